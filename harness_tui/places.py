@@ -1,0 +1,59 @@
+"""Where the program keeps its own files, and how it writes them privately."""
+
+import os
+import stat
+from pathlib import Path
+
+from harness_tui.errors import HarnessError
+
+
+def _xdg(variable: str, fallback: str) -> Path:
+    value = os.environ.get(variable, "")
+    return (Path(value) if os.path.isabs(value) else Path.home() / fallback) / "harness-tui"
+
+
+def config_folder() -> Path:
+    return _xdg("XDG_CONFIG_HOME", ".config")
+
+
+def state_folder(*parts: str) -> Path:
+    """A folder in the user's state, made private on first use."""
+    folder = _xdg("XDG_STATE_HOME", ".local/state")
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        for part in parts:
+            folder /= part
+            folder.mkdir(0o700, exist_ok=True)
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot create {folder}: {error.strerror}. Set XDG_STATE_HOME to a folder that you can write to."
+        ) from error
+    return folder
+
+
+def workspace_state(workspace: str) -> Path:
+    """The folder for what is remembered about one workspace."""
+    import hashlib
+
+    return state_folder("workspaces", hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16])
+
+
+def socket_folder() -> Path:
+    """Short, on this host, and kept at logout, which rules out the home folder and XDG_RUNTIME_DIR."""
+    folder = Path(f"/tmp/harness-tui-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise HarnessError(f"{folder} is not a private folder of yours. Remove it and start again.")
+    return folder
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace a file whole, readable by its owner alone."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,54 @@
+"""Classifies resolved paths: inside or outside, secret, or able to make something run later."""
+
+import fnmatch
+import posixpath
+import re
+
+
+def _any_of(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns.split()), re.IGNORECASE)
+
+
+_SECRET_NAME = _any_of(
+    ".env .env.* .env-* *.env .envrc id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p12 *.pfx *.jks *.keystore "
+    "*.ppk .netrc _netrc .npmrc .pypirc .pgpass .git-credentials .htpasswd credentials credentials.json "
+    "credentials.toml secrets.json secrets.yaml secrets.yml secrets.toml service-account*.json *.tfstate *.tfvars"
+)
+_PUBLIC_NAME = _any_of("*.example *.sample *.template *.dist *.pub example.env sample.env")
+_SECRET_FOLDER = re.compile(r"(^|/)(\.ssh|\.aws|\.gnupg|\.kube)(/|$)|(^|/)\.docker/config\.json$", re.IGNORECASE)
+_RUNS_LATER = re.compile(
+    r"(^|/)(\.git(/(.*/)?(config|config\.worktree|commondir|hooks(/.*)?|info/attributes))?|\.husky(/.*)?|\.envrc"
+    r"|\.mcp\.json|\.harness(/config\.toml)?|\.config/harness-tui(/.*)?|\.local/state/harness-tui(/.*)?"
+    r"|\.bashrc|\.bash_profile|\.profile|\.zshrc|\.gitconfig|\.vscode/tasks\.json)$",
+    re.IGNORECASE,
+)
+
+
+def inside(root: str, resolved: str) -> str | None:
+    """The path from `root` to `resolved`, or None if it lies outside. Compares whole parts, never a prefix."""
+    base, parts = ([part for part in posixpath.normpath(path).split("/") if part] for path in (root, resolved))
+    return "/".join(parts[len(base) :]) or "." if parts[: len(base)] == base else None
+
+
+def is_secret(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return bool((_SECRET_NAME.match(name) or _SECRET_FOLDER.search(path)) and not _PUBLIC_NAME.match(name))
+
+
+def runs_later(path: str) -> bool:
+    return bool(_RUNS_LATER.search(path))
+
+
+def in_git_folder(path: str) -> bool:
+    return ".git" in path.split("/")
+
+
+def concern(named: str, relative: str | None, writes: bool) -> str:
+    """Why a path needs the person's word in every mode short of `all`. `relative` is None for one outside."""
+    if relative is None:
+        return f"{named} is outside the workspace" + (", where undo does not reach" if writes else "")
+    if is_secret(relative) or is_secret(posixpath.basename(named)):
+        return f"{relative} may hold secrets"
+    if writes and (runs_later(relative) or runs_later(named)):
+        return f"{relative} can make something run later"
+    return ""

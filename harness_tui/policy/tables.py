@@ -1,0 +1,248 @@
+"""What is known about programs, as data. A flag that is missing from a reader's row makes the command ask."""
+
+from typing import Literal, NamedTuple
+
+from harness_tui.policy.flags import Flags
+
+
+class Reader(NamedTuple):
+    flags: Flags = Flags()
+    # What its operands are. With "pattern" the first is a pattern or script, unless a flag gave one.
+    operands: Literal["files", "text", "pattern"] = "files"
+    most: int | None = None  # One more operand would be something to write.
+    follows: str = ""  # Flags that make it follow links while it walks a folder.
+
+
+_COLOUR = "color? colour? "
+_GREP = Reader(
+    Flags(
+        "EFGPe:f<iywxcLlm:oqsbHhnTZzA:B:C:aIrRUv",
+        _COLOUR + "extended-regexp fixed-strings basic-regexp perl-regexp regexp: file< ignore-case word-regexp "
+        "line-regexp count files-with-matches files-without-match max-count: only-matching quiet silent no-messages "
+        "byte-offset with-filename no-filename line-number null null-data after-context: before-context: context: "
+        "text binary-files: recursive dereference-recursive invert-match include: exclude: exclude-dir: "
+        "line-buffered no-group-separator group-separator:",
+        numeric=True,
+    ),
+    "pattern",
+    follows="-R --dereference-recursive",
+)
+_SUM = Reader(Flags("bta:", "binary text tag"))
+_ENDS = Reader(Flags("c:n:qvz", "bytes: lines: quiet silent verbose zero-terminated", numeric=True))
+
+READERS: dict[str, Reader] = {
+    "basename": Reader(Flags("as:z"), "text"),
+    "cat": Reader(Flags("AbeEnstTuv", "show-all number number-nonblank show-ends squeeze-blank show-tabs")),
+    "cd": Reader(most=1),
+    "cksum": Reader(),
+    "cmp": Reader(Flags("bi:ln:s", "silent quiet verbose")),
+    "column": Reader(Flags("ts:c:xo:")),
+    "comm": Reader(Flags("123z")),
+    "cut": Reader(Flags("b:c:d:f:nsz", "bytes: characters: delimiter: fields: complement output-delimiter:")),
+    "date": Reader(Flags("uRI?d:", "utc date:"), "text", most=0),
+    "df": Reader(Flags("hHkTiPl")),
+    "diff": Reader(
+        Flags(
+            "qscC:uU:yW:rNaiwbBEZtTpx:",
+            _COLOUR + "brief unified? context? side-by-side recursive new-file text ignore-case ignore-all-space "
+            "ignore-space-change ignore-blank-lines exclude: strip-trailing-cr suppress-common-lines label:",
+        ),
+        follows="-r --recursive",
+    ),
+    "dirname": Reader(Flags("z"), "text"),
+    "du": Reader(
+        Flags("abchkmsSxd:", "all bytes total human-readable summarize max-depth: exclude: apparent-size")
+    ),
+    "egrep": _GREP,
+    "expand": Reader(Flags("it:")),
+    "fgrep": _GREP,
+    "file": Reader(Flags("bhiLk", "brief mime mime-type mime-encoding")),
+    "fold": Reader(Flags("bsw:")),
+    "grep": _GREP,
+    "head": _ENDS,
+    "hexdump": Reader(Flags("bcCdovxn:s:")),
+    "id": Reader(Flags("ugGnr"), "text"),
+    "jq": Reader(
+        Flags("rcjaSenRsCM", "raw-output compact-output sort-keys slurp null-input raw-input tab indent:"),
+        "pattern",
+    ),
+    "ls": Reader(
+        Flags(
+            "1aAbBcCdfFgGhHiI:klLmnNopqQrRsStuUvw:xX",
+            _COLOUR + "all almost-all directory classify human-readable inode recursive reverse size sort: time: "
+            "time-style: full-time group-directories-first ignore: hide: format:",
+        ),
+        follows="-L",
+    ),
+    "md5sum": _SUM,
+    "nl": Reader(Flags("b:d:f:h:i:l:n:ps:v:w:", "body-numbering: number-format: number-width: number-separator:")),
+    "nproc": Reader(Flags("", "all"), "text"),
+    "od": Reader(Flags("A:j:N:t:vw?abcdfilosx")),
+    "paste": Reader(Flags("d:sz")),
+    "pwd": Reader(Flags("LP"), "text"),
+    "readlink": Reader(Flags("femnqsvz")),
+    "realpath": Reader(Flags("emLPqsz")),
+    "rev": Reader(),
+    "rg": Reader(
+        Flags(
+            "e:f<iSsFwxvclnNHIoqA:B:C:m:M:g:t:T:UPua0.pr:Ld:",
+            _COLOUR + "regexp: ignore-case smart-case case-sensitive fixed-strings word-regexp line-regexp count "
+            "invert-match count-matches files files-with-matches files-without-match line-number no-line-number "
+            "with-filename no-filename only-matching quiet after-context: before-context: context: max-count: "
+            "max-columns: max-depth: glob: iglob: type: type-not: multiline pcre2 hidden no-ignore no-ignore-vcs text "
+            "null heading no-heading column vimgrep json stats sort: replace: trim follow no-messages",
+        ),
+        "pattern",
+        follows="-L --follow",
+    ),
+    "sed": Reader(
+        Flags("ne:Ersuz", "quiet silent expression: regexp-extended separate null-data posix"), "pattern"
+    ),
+    "awk": Reader(Flags("F:v:"), "pattern"),
+    "seq": Reader(Flags("f:s:w", numeric=True), "text"),
+    "sha1sum": _SUM,
+    "sha256sum": _SUM,
+    "sha512sum": _SUM,
+    "shasum": _SUM,
+    "sleep": Reader(operands="text"),
+    "sort": Reader(
+        Flags("bdfgiMhnRrVcCk:st:uz", "numeric-sort reverse unique key: field-separator: ignore-case version-sort")
+    ),
+    "stat": Reader(Flags("Lc:ft", "format: printf: terse dereference")),
+    "strings": Reader(Flags("an:t:", numeric=True)),
+    "tac": Reader(Flags("brs:")),
+    "tail": _ENDS,
+    "test": Reader(Flags("edfrwxsLhnz")),
+    "tr": Reader(Flags("cCdst", "delete squeeze-repeats complement"), "text"),
+    "tree": Reader(Flags("adfiFL:I:P:hspugDCn", "dirsfirst noreport gitignore prune charset: filelimit:")),
+    "type": Reader(Flags("atpP"), "text"),
+    "uname": Reader(Flags("asnrvmpio"), "text"),
+    "uniq": Reader(Flags("cdDf:is:uw:z", "count repeated unique ignore-case"), most=1),
+    "wc": Reader(Flags("cmlLw", "bytes chars lines words max-line-length")),
+    "which": Reader(Flags("a"), "text"),
+    "whoami": Reader(operands="text"),
+    "xxd": Reader(Flags("bc:g:l:ps:u"), most=1),
+}
+# These read nothing and write nothing, whatever their arguments turn out to be.
+HARMLESS = {"echo", "true", "false", ":"}
+HARMLESS_VARIABLES = {"LC_ALL", "LC_CTYPE", "LC_COLLATE", "LANG", "TZ", "NO_COLOR", "COLUMNS"}
+DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "-"}
+
+# How many words follow each of find's tests and printing actions.
+FIND = dict.fromkeys(
+    "( ) ! , -a -and -o -or -not -print -print0 -ls -prune -quit -empty -readable -writable -executable -true "  # noqa: SIM905
+    "-false -depth -xdev -mount -daystart -nouser -nogroup".split(),
+    0,
+) | dict.fromkeys(
+    "-name -iname -path -ipath -wholename -iwholename -regex -iregex -regextype -lname -type -xtype -maxdepth "  # noqa: SIM905
+    "-mindepth -size -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -perm -user -group -links -printf".split(),
+    1,
+)
+
+_GIT_DIFF = (
+    _COLOUR + "no-color stat? shortstat numstat summary name-only name-status cached staged patch no-patch raw "
+    "unified: word-diff? color-words? ignore-all-space ignore-space-change ignore-blank-lines diff-filter: check "
+    "no-ext-diff no-textconv no-renames find-renames? exit-code quiet relative? minimal patience histogram "
+    "function-context merge-base no-prefix "
+)
+_GIT_LOG = Flags(
+    "pn:S:G:L:swbU?M?C?iEPzWmc",
+    _GIT_DIFF + "oneline graph decorate? no-decorate all branches? tags? remotes? format? pretty? abbrev-commit "
+    "abbrev? author: committer: grep: since: until: after: before: max-count: skip: follow reverse merges no-merges "
+    "first-parent date: parents left-right count topo-order date-order regexp-ignore-case full-history",
+    numeric=True,
+)
+GIT: dict[str, Reader] = {
+    "blame": Reader(Flags("L:wslepnM?C?", "porcelain line-porcelain date: show-email")),
+    "branch": Reader(
+        Flags("arv", _COLOUR + "all remotes verbose list show-current contains: merged? sort:"), most=0
+    ),
+    "cat-file": Reader(Flags("ptse")),
+    "check-ignore": Reader(Flags("vqn", "verbose")),
+    "describe": Reader(Flags("", "tags always long abbrev? all exact-match contains")),
+    "diff": Reader(Flags("puwbU?M?C?RzWS:G:", _GIT_DIFF)),
+    "grep": Reader(
+        Flags("niwvlLcEFPhHIe:A:B:C:pWoq", _COLOUR + "line-number ignore-case cached count name-only untracked"),
+        "pattern",
+    ),
+    "log": Reader(_GIT_LOG),
+    "ls-files": Reader(Flags("cdmoiskutz", "cached deleted modified others ignored stage exclude-standard eol")),
+    "ls-tree": Reader(Flags("rdtlz", "name-only full-tree long")),
+    "merge-base": Reader(Flags("a", "is-ancestor all")),
+    "remote": Reader(Flags("v", "verbose"), most=0),
+    "rev-list": Reader(_GIT_LOG),
+    "rev-parse": Reader(
+        Flags("q", "abbrev-ref? short? verify show-toplevel git-dir is-inside-work-tree show-prefix")
+    ),
+    "shortlog": Reader(Flags("sne", "summary numbered email all no-merges since:")),
+    "show": Reader(_GIT_LOG),
+    "stash list": Reader(most=0),
+    "status": Reader(Flags("sbvu?z", "short branch porcelain? long untracked-files? ignored? show-stash")),
+    "tag": Reader(Flags("ln?", "list sort: contains: points-at:"), most=0),
+}
+
+# Programs that run the rest of their arguments, with the number of operands that come before it.
+WRAPPERS: dict[str, tuple[Flags, int]] = {
+    "command": (Flags(), 0),
+    "env": (Flags(), 0),
+    "nice": (Flags("n:"), 0),
+    "time": (Flags("p"), 0),
+    "timeout": (Flags("s:k:", "signal: kill-after: foreground preserve-status"), 1),
+    "xargs": (Flags("0rn:I:d:P:L:t", "null no-run-if-empty max-args:"), 0),
+    "sudo": (Flags("u:g:EHnS"), 0),
+    "doas": (Flags("u:n"), 0),
+    "exec": (Flags("a:cl"), 0),
+    "nohup": (Flags(), 0),
+    "setsid": (Flags("fw"), 0),
+    "stdbuf": (Flags("i:o:e:"), 0),
+    "builtin": (Flags(), 0),
+}
+TRANSPARENT = {"command", "env", "nice", "time", "timeout"}
+SHELLS = {"bash", "sh", "zsh", "dash"}
+
+EFFECTS = {
+    "rm": "deletes files",
+    "rmdir": "deletes folders",
+    "unlink": "deletes files",
+    "mv": "moves files",
+    "cp": "copies files",
+    "ln": "makes links",
+    "mkdir": "makes folders",
+    "touch": "creates or touches files",
+    "chmod": "changes permissions",
+    "chown": "changes owners",
+    "tee": "writes files",
+    "truncate": "cuts files short",
+    "dd": "writes files",
+    "patch": "edits files",
+    "tar": "may write files",
+    "sed -i": "edits files",
+    "sed --in-place": "edits files",
+    "sort -o": "writes a file",
+    "find -delete": "deletes files",
+    "git --output": "writes a file",
+    "git -c": "can make git run a program",
+    "sudo": "runs as another user",
+    "curl": "uses the network",
+    "wget": "uses the network",
+}
+RUNS_CODE = (
+    r"python[\d.]*|pytest|tox|nox|uv|node|npm|npx|pnpm|yarn|bun|deno|make|just|cargo|go|ruby|perl|mvn|gradle|.*/.*"
+)
+# Programs whose "always" rule may end in `*`, with how many words it keeps.
+WIDE_RULES = {"pytest": 1, "tox": 1, "mypy": 1, "ruff": 2, "tsc": 1, "mkdir": 1}
+WIDE_RULES |= dict.fromkeys(("cargo test", "cargo check", "cargo build", "go test", "go build", "go vet"), 2)
+WIDE_RULES |= dict.fromkeys(("npm test", "pnpm test", "yarn test", "git add", "git commit"), 2)
+
+# Matched against the start of a command's words, joined by spaces.
+NEEDS_NETWORK = (
+    r"(curl|wget|ssh|scp|sftp|rsync|nc|ping|gh|docker|podman|kubectl|helm|aws|gcloud|az|brew|npx|uvx)\b"
+    r"|git (-\S+ \S+ )*(clone|fetch|pull|push|ls-remote|submodule update)\b"
+    r"|(python[\d.]* -m )?(pip[\d.]*|pipx|uv pip|conda|mamba|gem|cargo|poetry) (install|download|update|publish|add)\b"
+    r"|(npm|pnpm|yarn|bun) (install|i|ci|add|update|publish)\b|uv (add|sync|lock)\b|go (get|install|mod download)\b"
+)
+NEEDS_PRIVILEGE = r"(sudo|doas|su|apt|apt-get|dnf|yum|apk|pacman|systemctl|mount|umount|kill|pkill|killall)( |$)"
+NEEDS_TERMINAL = (
+    r"(sudo|doas|su|passwd|ssh|vi|vim|nvim|nano|emacs|less|top|htop|tmux|gh auth login)( |$)"
+    r"|git (rebase|add|checkout|reset) (\S+ )*(-i|-p|--interactive|--patch)\b"
+)

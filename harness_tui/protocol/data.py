@@ -1,0 +1,147 @@
+"""The records that events and replies are made of."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Mode = Literal["read-only", "ask", "edit", "auto", "all"]
+MODES: tuple[Mode, ...] = ("read-only", "ask", "edit", "auto", "all")
+Effort = Literal["default", "low", "medium", "high"]
+Kind = Literal["file", "folder", "link", "other"]
+Mark = Literal["A", "M", "D"]
+CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted"]
+Effect = Literal["allow", "ask", "deny"]
+Choice = Literal["yes", "no", "edit", "keep", "session", "project", "terminal", "ran"]
+MAX_MESSAGE = 4_000_000
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Launch(Record, frozen=True):
+    """What the command line asked for. Empty fields fall to the settings."""
+
+    folder: str
+    sandbox: str = ""
+    model: str = ""
+    base_url: str = ""
+    mode: Mode | None = None
+    demo: bool = False
+
+
+class Version(Record, frozen=True):
+    """One state of a path. The digest names its bytes in the checkpoint store."""
+
+    kind: Kind
+    mode: int
+    digest: str
+
+
+class FileChange(Record, frozen=True):
+    path: str
+    before: Version | None
+    after: Version | None
+
+
+class FileDiff(Record, frozen=True):
+    path: str
+    mark: Mark
+    added: int = 0
+    removed: int = 0
+    before: str = ""
+    after: str = ""
+    # Each edit is (start before, end before, start after, end after), in lines.
+    edits: tuple[tuple[int, int, int, int], ...] = ()
+    note: str = ""
+    conflict: bool = False
+
+
+class Preview(Record, frozen=True):
+    state: Literal["predicted", "running", "complete", "incomplete"]
+    files: tuple[FileDiff, ...] = ()
+    summary: str = ""
+    warnings: tuple[str, ...] = ()
+    output: str = ""
+    can_keep: bool = False
+
+
+class Question(Record, frozen=True):
+    kind: Literal["command", "file", "access", "text", "trust"]
+    title: str
+    subject: str
+    reason: str = ""
+    preview: Preview | None = None
+    rules: tuple[str, ...] = ()  # What "always" would store.
+    caution: str = ""  # What "always" would trust.
+    options: tuple[str, ...] = ()
+    needs_terminal: bool = False
+    id: str = ""
+
+
+class Part(Record, frozen=True):
+    """A piece of a model's reply. `provider` is opaque data that its provider wants back."""
+
+    kind: Literal["text", "thinking", "call"]
+    text: str  # For a call, its arguments as the model wrote them.
+    name: str = ""
+    call_id: str = ""
+    provider: dict[str, Any] = {}
+
+
+class Usage(Record, frozen=True):
+    tokens: int = 0
+    cost: float = 0.0
+
+
+class Attachment(Record, frozen=True):
+    name: str
+    content: str  # Base64 if there is a media type.
+    media_type: str = ""
+
+
+class Todo(Record, frozen=True):
+    text: str
+    status: Literal["pending", "doing", "done"] = "pending"
+
+
+class Job(Record, frozen=True):
+    id: int
+    command: str
+    exit_code: int | None = None
+
+
+class Entry(Record, frozen=True):
+    name: str
+    is_folder: bool = False
+    ignored: bool = False
+
+
+class Match(Record, frozen=True):
+    path: str
+    line: int
+    text: str
+
+
+class Rule(Record, frozen=True):
+    effect: Effect
+    pattern: str
+    source: str = "session"
+
+
+class Plan(Record, frozen=True):
+    """What an undo, redo, rewind, revert or apply would do. Its token confirms exactly that."""
+
+    token: str
+    title: str
+    files: tuple[FileDiff, ...]
+    warning: str = ""
+
+
+class Page(Record, frozen=True):
+    """The start of a file's text, or all of it that the viewer shows."""
+
+    text: str = ""
+    more: bool = False
+    note: str = ""
+    diff: FileDiff | None = None

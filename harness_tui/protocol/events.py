@@ -1,0 +1,212 @@
+"""What a session tells its clients. `Recorded` events are also the log's format, so they only ever gain fields."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from harness_tui.protocol.data import (
+    Attachment,
+    CallStatus,
+    Effort,
+    FileChange,
+    Job,
+    Launch,
+    Mark,
+    Mode,
+    Part,
+    Question,
+    Rule,
+    Todo,
+    Usage,
+)
+
+
+class Event(Struct, frozen=True, omit_defaults=True, tag=True):
+    pass
+
+
+class Recorded(Event, frozen=True, kw_only=True):
+    seq: int = 0
+    time: float = 0.0
+
+
+class Opened(Recorded, frozen=True):
+    format: int
+    host: str
+    launch: Launch
+
+
+class Said(Recorded, frozen=True):
+    """The person's message. `prompt` is what the model gets, where that differs from what was typed."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    prompt: str = ""
+    mid_turn: bool = False
+
+
+class Replied(Recorded, frozen=True):
+    parts: tuple[Part, ...]
+    usage: Usage = Usage()
+    provider: str = ""
+    model: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if part.kind == "text")
+
+    @property
+    def calls(self) -> list[Part]:
+        return [part for part in self.parts if part.kind == "call"]
+
+
+class CallBegan(Recorded, frozen=True):
+    call_id: str
+    tool: str
+    subject: str
+
+
+class CallAllowed(Recorded, frozen=True):
+    """From here on the call may have had an effect."""
+
+    call_id: str
+    tracked: bool = False  # The checkpoint store holds the workspace as it was before the call.
+
+
+class CallEnded(Recorded, frozen=True):
+    call_id: str
+    status: CallStatus
+    output: str
+    summary: str = ""
+    saw: tuple[str, str] | None = None  # The path and digest of a file that the model has now read.
+
+
+class Changed(Recorded, frozen=True):
+    files: tuple[FileChange, ...]
+    moved_git: bool = False
+
+
+class Restored(Recorded, frozen=True):
+    """Files were put back. `undid` and `redid` hold the numbers of the steps concerned."""
+
+    action: Literal["undo", "redo", "rewind", "revert"]
+    files: tuple[FileChange, ...]
+    undid: tuple[int, ...] = ()
+    redid: tuple[int, ...] = ()
+
+
+class TurnEnded(Recorded, frozen=True):
+    outcome: Literal["done", "failed", "interrupted"]
+    planned: bool = False
+
+
+class Noted(Recorded, frozen=True):
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+    for_model: bool = False
+
+
+class Compacted(Recorded, frozen=True):
+    """Events before `upto` reach the model as the summary or, if there is none, without their tool output."""
+
+    upto: int
+    summary: str = ""
+
+
+class Rewound(Recorded, frozen=True):
+    to: int
+
+
+class Renamed(Recorded, frozen=True):
+    title: str
+
+
+class Switched(Recorded, frozen=True):
+    mode: Mode
+    model: str = ""
+    base_url: str = ""
+    effort: Effort = "default"
+
+
+class RulesSet(Recorded, frozen=True):
+    rules: tuple[Rule, ...]
+
+
+class TodosSet(Recorded, frozen=True):
+    todos: tuple[Todo, ...]
+
+
+class Spent(Recorded, frozen=True):
+    """The cost of a request whose reply is not part of the conversation."""
+
+    cost: float
+
+
+class Status(Event, frozen=True):
+    sandbox: str = ""
+    folder: str = ""
+    mode: Mode = "ask"
+    mode_note: str = ""
+    model: str = ""
+    effort: Effort = "default"
+    busy: bool = False
+    activity: str = ""
+    context: float = 0.0
+    cost: float = 0.0
+    queued: tuple[str, ...] = ()
+    todos: tuple[Todo, ...] = ()
+    jobs: tuple[Job, ...] = ()
+    is_copy: bool = False
+    expires_at: float | None = None
+    link: str = ""  # Trouble with the sandbox or its watcher.
+
+
+class Streamed(Event, frozen=True):
+    text: str
+    thinking: bool = False
+
+
+class StreamDropped(Event, frozen=True):
+    """The text streamed since the last reply is void, because its request failed."""
+
+
+class CallOutput(Event, frozen=True):
+    call_id: str
+    tail: str
+
+
+class Asking(Event, frozen=True):
+    """The open question, sent again when its preview fills in. None closes it."""
+
+    question: Question | None
+
+
+class FilesChanged(Event, frozen=True):
+    """Something on screen may be stale. `follow` names the file that the agent just edited."""
+
+    marks: dict[str, Mark]
+    follow: str = ""
+
+
+class Told(Event, frozen=True):
+    """A passing message that the log does not keep."""
+
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+class Reset(Event, frozen=True):
+    """Forget the transcript: its latest events follow. `more` says that there are older ones."""
+
+    more: bool = False
+
+
+class Ready(Event, frozen=True):
+    """Everything from here on is live."""
+
+
+class Closed(Event, frozen=True):
+    """The session ends on purpose."""
+
+    error: str = ""
+    wrong_usage: bool = False

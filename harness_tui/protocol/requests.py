@@ -1,0 +1,183 @@
+"""What a client asks of a session. Each request names the type of its reply."""
+
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from harness_tui.protocol.data import Choice, Effort, Entry, FileDiff, Match, Mode, Page, Plan, Rule
+
+R = TypeVar("R")
+
+
+class Request(Struct, Generic[R], frozen=True, omit_defaults=True, tag=True):
+    pass
+
+
+class Hello(Request[None], frozen=True):
+    protocol: int
+    environment: dict[str, str] = {}
+
+
+class Send(Request[None], frozen=True):
+    """Start a turn, or queue the message if one is running."""
+
+    text: str
+
+
+class TakeBack(Request[str], frozen=True):
+    """Remove the latest queued message and return it."""
+
+
+class RunOwn(Request[None], frozen=True):
+    command: str
+
+
+class Interrupt(Request[None], frozen=True):
+    pass
+
+
+class Answer(Request[bool], frozen=True):
+    """False comes back if another client answered first."""
+
+    question_id: str
+    choice: Choice
+    text: str = ""
+
+
+class TerminalCommand(Request[list[str]], frozen=True):
+    """The arguments that run a command in the sandbox on the person's own terminal."""
+
+    command: str
+
+
+class Switch(Request[None], frozen=True):
+    mode: Mode | None = None
+    model: str | None = None
+    base_url: str | None = None
+    effort: Effort | None = None
+
+
+class Connect(Request[str], frozen=True):
+    """Check a provider or server, then store it as the default. Returns the model's name."""
+
+    model: str
+    key: str = ""
+    base_url: str = ""
+
+
+class ListModels(Request[list[str]], frozen=True):
+    base_url: str = ""
+    key: str = ""
+
+
+class Compact(Request[None], frozen=True):
+    pass
+
+
+class Quit(Request[None], frozen=True):
+    discard: bool = False  # Drop a copy's unapplied changes.
+
+
+class Older(Request[list[object]], frozen=True):
+    """The page of recorded events that comes before this number."""
+
+    before: int
+
+
+class ListMessages(Request[list[tuple[int, str]]], frozen=True):
+    pass
+
+
+class Rename(Request[None], frozen=True):
+    title: str
+
+
+class Fork(Request[str], frozen=True):
+    pass
+
+
+class ListFolder(Request[list[Entry]], frozen=True):
+    path: str
+
+
+class View(Request[Page], frozen=True):
+    path: str
+    whole: bool = False
+
+
+class Watch(Request[None], frozen=True):
+    """The folders whose content this client has on screen."""
+
+    folders: tuple[str, ...]
+
+
+class FindPaths(Request[list[str]], frozen=True):
+    query: str
+
+
+class Search(Request[list[Match]], frozen=True):
+    text: str
+
+
+class CheckOut(Request[tuple[str, str]], frozen=True):
+    """A file's bytes in base64, and their digest for `CheckIn`."""
+
+    path: str
+
+
+class CheckIn(Request[None], frozen=True):
+    path: str
+    content: str
+    digest: str
+
+
+class ListChanges(Request[list[FileDiff]], frozen=True):
+    pass
+
+
+class PlanRestore(Request[Plan], frozen=True):
+    action: Literal["undo", "redo", "rewind", "revert", "apply"]
+    seq: int = 0
+    path: str = ""
+
+
+class Restore(Request[str], frozen=True):
+    token: str
+    paths: tuple[str, ...] | None = None
+
+
+class RewindTalk(Request[None], frozen=True):
+    seq: int
+
+
+class CountUnapplied(Request[int], frozen=True):
+    pass
+
+
+class Snapshot(Request[str], frozen=True):
+    pass
+
+
+class ListRules(Request[list[Rule]], frozen=True):
+    pass
+
+
+class RemoveRule(Request[None], frozen=True):
+    rule: Rule
+
+
+class ReviewTrust(Request[None], frozen=True):
+    pass
+
+
+class ListCommands(Request[list[tuple[str, str]]], frozen=True):
+    """The names and descriptions of the person's own slash commands."""
+
+
+class ListServers(Request[list[tuple[str, str]]], frozen=True):
+    """The names and states of the MCP servers."""
+
+
+class ReadJob(Request[str], frozen=True):
+    id: int
+    stop: bool = False

@@ -1,0 +1,256 @@
+"""The public Sandbox protocol, and the fuller interface that the workbench builds on."""
+
+import asyncio
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypedDict, runtime_checkable
+
+from harness_tui.encoding import decode
+from harness_tui.errors import HarnessError
+from harness_tui.policy.paths import inside
+from harness_tui.protocol.data import Entry, Kind, Match
+from harness_tui.sandbox.output import Output
+
+if TYPE_CHECKING:
+    from harness_tui.sandbox.confine import Confinement
+    from harness_tui.sandbox.origin import Origin
+
+MAX_FILE = 32 << 20  # The largest file that is read whole, edited or backed up.
+MAX_ENTRIES = 300_000
+POLL_SECONDS = 0.7
+Sink = Callable[[bytes], None]
+
+
+class ExecResult(TypedDict):
+    stdout: str  # Both streams, in order.
+    exit_code: int
+
+
+@runtime_checkable
+class Sandbox(Protocol):
+    type: str
+    working_directory: str
+
+    async def read_file(self, path: str) -> str: ...
+
+    async def exec(self, command: str) -> ExecResult: ...
+
+    async def stop(self) -> None: ...
+
+
+@runtime_checkable
+class Expiring(Protocol):
+    expires_at: float
+
+    async def snapshot(self) -> int:
+        """Save the work on this machine, and return how many paths that took."""
+
+
+class SandboxError(HarnessError):
+    pass
+
+
+class OutsideError(SandboxError, PermissionError):
+    pass
+
+
+class ResultUnknownError(SandboxError):
+    """The connection broke after a command was sent."""
+
+
+@dataclass(frozen=True)
+class Options:
+    home: Path  # A private folder that lasts as long as the session does.
+    name: str  # Unique to the session.
+    pass_env: tuple[str, ...] = ()
+    toolchains: tuple[str, ...] = ()
+    network: bool = False
+    memory_mb: int = 2048
+    cpus: float = 2.0
+    lifetime_minutes: float = 240.0
+    standalone: bool = False  # Made by a public function, so `stop()` also removes `home`.
+
+
+class Stat(NamedTuple):
+    kind: Kind
+    mode: int
+    size: int
+    stamp: str  # Changes whenever the entry does.
+    fresh: bool = False  # Written so lately that another write could leave the stamp as it is.
+
+
+class Node(NamedTuple):
+    """What is at a path. A link's data is its target. A file too large to hold has no data, only a stamp."""
+
+    kind: Kind
+    mode: int = 0
+    data: bytes | None = b""
+    stamp: str = ""
+    source: str = ""  # A file on this machine that has the bytes of a large node.
+
+
+class Listing(NamedTuple):
+    """The workspace without the content of its ignored folders."""
+
+    files: list[str]  # Not ignored.
+    secrets: list[str]
+    links: list[str]
+    specials: list[str]  # Sockets and FIFOs.
+    complete: bool = True
+
+
+class Query(NamedTuple):
+    pattern: str
+    limit: int
+    literal: bool = False
+    ignore_case: bool = False
+
+
+class Backend(ABC):
+    """Paths are absolute or start from the workspace. Only `locate` and the public members confine them."""
+
+    type: str
+    working_directory: str
+    origin: "Origin | None" = None  # Set if this is a copy.
+    confinement: "Confinement | None" = None
+    no_confinement = "commands run on another machine"
+    trouble = ""
+
+    def on_trouble(self) -> None:  # noqa: B027
+        """Replaced by whoever shows `trouble`."""
+
+    def report(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            self.trouble = trouble
+            self.on_trouble()
+
+    @property
+    def command_directory(self) -> str:
+        """The workspace's path as commands see it."""
+        return self.working_directory
+
+    def absolute(self, path: str) -> str:
+        if "\0" in path:
+            raise SandboxError("A path cannot hold a NUL character.")
+        return posixpath.join(self.working_directory, path)
+
+    async def locate(self, paths: Sequence[str]) -> list[tuple[str, str | None]]:
+        """For each path: where it really is, and its path from the workspace, or None if that is outside."""
+        return [(real, inside(self.working_directory, real)) for real in await self.resolve(paths)]
+
+    async def read_file(self, path: str) -> str:
+        await self.start()
+        ((real, relative),) = await self.locate([path])
+        if relative is None:
+            raise OutsideError(f"{path} is outside the workspace {self.working_directory}.")
+        data, size = await self.read(real, MAX_FILE)
+        text = decode(data)
+        if text is None or size > MAX_FILE:
+            raise SandboxError(f"{path} is not a text file under {MAX_FILE >> 20} MB. Inspect it with a command.")
+        return text
+
+    async def exec(self, command: str) -> ExecResult:
+        await self.start()
+        output = Output(MAX_FILE)
+        code = await self.run(command, output.add, None)
+        return {"stdout": output.text(), "exit_code": -1 if code is None else code}
+
+    async def capture(self, command: str, env: Mapping[str, str] | None = None) -> tuple[int | None, bytes]:
+        """Run one of this program's own short commands."""
+        chunks: list[bytes] = []
+        return await self.run(command, chunks.append, 20, env), b"".join(chunks)
+
+    async def node(self, path: str, limit: int = MAX_FILE) -> Node | None:
+        found = await self.stat(path)
+        if found is None:
+            return None
+        if found.kind == "link":
+            return Node("link", data=await self.read_link(path))
+        if found.kind != "file":
+            return Node(found.kind, found.mode)
+        if found.size > limit:
+            return Node("file", found.mode, None, found.stamp)
+        return Node("file", found.mode, (await self.read(path, MAX_FILE))[0])
+
+    async def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
+        """Yields once it is watching, and then whenever something directly in these folders has changed."""
+        last = None
+        while True:
+            try:
+                now = await self.fingerprint(folders)
+            except SandboxError:
+                now = None
+            if now is not None and now != last:
+                yield
+            last = now
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def start(self) -> None:  # noqa: B027
+        """Make it ready. Calling this again costs nothing."""
+
+    async def detach(self) -> None:  # noqa: B027
+        """Let go of what this process holds, and keep the work for a later one."""
+
+    async def stop(self) -> None:
+        await self.detach()
+
+    @abstractmethod
+    async def resolve(self, paths: Sequence[str]) -> list[str]:
+        """Expand `~` and follow links. Parts that do not exist stay as they are."""
+
+    @abstractmethod
+    async def expand(self, pattern: str) -> list[str]:
+        """What the shell would make of a glob."""
+
+    @abstractmethod
+    async def stat(self, path: str) -> Stat | None:
+        """Does not follow a link."""
+
+    @abstractmethod
+    async def read(self, path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
+        """Some of a regular file's bytes, and its size."""
+
+    @abstractmethod
+    async def read_link(self, path: str) -> bytes: ...
+
+    @abstractmethod
+    def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
+        """Files' bytes and links' targets, in batches, leaving out what cannot be read."""
+
+    @abstractmethod
+    async def put(self, path: str, node: Node | None) -> None:
+        """Replace what is at a path in one step. None removes a file, a link or an empty folder."""
+
+    @abstractmethod
+    async def list_folder(self, path: str) -> list[Entry]: ...
+
+    @abstractmethod
+    async def listing(self, folder: str = "") -> Listing:
+        """With a folder, what is in it, even if it is ignored."""
+
+    @abstractmethod
+    async def scan(self) -> dict[str, Stat]:
+        """Every entry, but for those inside ignored folders."""
+
+    @abstractmethod
+    def ignored(self, path: str, is_folder: bool = False) -> bool:
+        """By the ignore files as they were last read."""
+
+    @abstractmethod
+    async def fingerprint(self, folders: Sequence[str]) -> object: ...
+
+    @abstractmethod
+    async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
+        """The first matches, in the order of `files`."""
+
+    @abstractmethod
+    async def run(
+        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
+    ) -> int | None:
+        """The exit status, or None after a time-out. However it ends, the command's processes end too."""
+
+    @abstractmethod
+    def terminal_command(self, command: str) -> list[str]: ...

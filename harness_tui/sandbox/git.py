@@ -1,0 +1,66 @@
+"""Asks git about the workspace without letting the repository's settings run anything."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+
+from harness_tui.sandbox.base import Backend
+
+_SETTINGS = {
+    "core.fsmonitor": "false",
+    "core.hooksPath": "/dev/null",
+    "diff.ignoreSubmodules": "dirty",
+    "status.submoduleSummary": "false",
+    "safe.bareRepository": "explicit",
+}
+SAFE_GIT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_CONFIG_COUNT": str(len(_SETTINGS))}
+for _index, _setting in enumerate(_SETTINGS.items()):
+    SAFE_GIT[f"GIT_CONFIG_KEY_{_index}"], SAFE_GIT[f"GIT_CONFIG_VALUE_{_index}"] = _setting
+_NAMES_PROGRAM = re.compile(
+    r"^(?:local|worktree)\s+(core\.fsmonitor(?! (?:true|false)$)|diff\.external|diff\..*\.(?:command|textconv)"
+    r"|filter\.(?!lfs\.\w+ git-lfs [\w %-]*$).*\.(?:clean|smudge|process)|gpg\.(?:.*\.)?program"
+    r"|remote\..*\.uploadpack|core\.sshcommand)\s",
+    re.MULTILINE,
+)
+
+
+async def program_setting(backend: Backend, folder: str) -> str:
+    """A setting of the repository that would make a reading git command run a program."""
+    command = f"git -C {shlex.quote(folder)} config --show-scope --get-regexp '^(core|diff|filter|gpg|remote)\\.'"
+    _, output = await backend.capture(command)
+    found = _NAMES_PROGRAM.search(output.decode(errors="replace"))
+    return found[1] if found else ""
+
+
+async def head(backend: Backend) -> str:
+    """Changes with a commit or a switch of branch."""
+    found = await backend.stat(".git")
+    stamps = [await backend.stat(f".git/{name}") for name in ("HEAD", "logs/HEAD")] if found else []
+    return " ".join(stat.stamp for stat in stamps if stat)
+
+
+async def recoverable(backend: Backend, paths: Sequence[str]) -> set[str]:
+    """Which of these files git could bring back as they are."""
+    if not paths:
+        return set()
+    tops = shlex.join(sorted({f":(literal){path.split('/')[0]}" for path in paths})[:1000])
+    # `diff-files` may run a filter, so it is left out where the repository has one.
+    edited = (
+        "true" if await program_setting(backend, ".") else f"git diff-files --relative --name-only -z -- {tops}"
+    )
+    code, output = await backend.capture(f"git ls-files -z -- {tops} && printf '\\0//\\0' && {edited}", SAFE_GIT)
+    tracked, _, changed = os.fsdecode(output).partition("\0//\0")
+    return set(tracked.split("\0")) - set(changed.split("\0")) if code == 0 else set()
+
+
+def staged(index: bytes) -> list[bytes] | bytes:
+    """The modes, ids and names in an index file, without the file times that git refreshes as it reads."""
+    if index[:8] != b"DIRC\0\0\0\2":
+        return index
+    entries, position = [], 12
+    for _ in range(min(int.from_bytes(index[8:12]), len(index) // 62)):
+        end = index.find(b"\0", position + 62)
+        entries.append(index[position + 24 : position + 28] + index[position + 40 : end])
+        position += (end - position + 8) // 8 * 8
+    return entries

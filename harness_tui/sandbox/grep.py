@@ -1,0 +1,105 @@
+"""Searches files on this machine, with ripgrep where it exists.
+
+The fall-back is this module run as a program, so that a pattern which never finishes can be ended.
+"""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+
+from harness_tui.encoding import decode
+from harness_tui.protocol.data import Match
+from harness_tui.sandbox import disk
+from harness_tui.sandbox.base import MAX_FILE, Query, SandboxError
+from harness_tui.text import split_lines
+
+SECONDS = 30
+MAX_COLUMNS = 400
+TOO_SLOW = f"The search took over {SECONDS} s. Narrow the path or simplify the pattern."
+_ROW = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
+_NOTICE = re.compile(rb"\A(?:[^\0\n]*(?:binary file matches|stopped searching binary)[^\n]*\n)+")
+
+
+def to_match(path: str, line: int, data: bytes) -> Match:
+    text = (decode(data[: 4 * MAX_COLUMNS]) or "").rstrip("\r")
+    return Match(path, line, text if len(text) <= MAX_COLUMNS else f"{text[:MAX_COLUMNS]} [… line cut]")
+
+
+async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
+    pattern = re.escape(query.pattern).replace("\\ ", " ") if query.literal else query.pattern
+    flags = "(?i)" if query.ignore_case else ""
+    fallback = [sys.executable, "-P", "-m", __name__, flags + pattern]
+    # ripgrep would miss an accented word in a file that is not UTF-8.
+    ripgrep = shutil.which("rg") if pattern.isascii() else None
+    argv = fallback
+    if ripgrep:
+        argv = [
+            ripgrep,
+            "--no-config",
+            "--no-messages",
+            "-j1",
+            "-nH0",
+            "--crlf",
+            "--no-heading",
+            "--max-columns-preview",
+        ]
+        argv += [f"-M{4 * MAX_COLUMNS}", "-i" if query.ignore_case else "-s", *["-F"] * query.literal]
+        argv += ["-e", query.pattern, "--"]
+    found: list[Match] = []
+    try:
+        async with asyncio.timeout(SECONDS):
+            for start in range(0, len(files), 3000):
+                batch = files[start : start + 3000]
+                if await _run([*argv, *batch], root, found, query.limit):
+                    argv = fallback  # Python's expressions have look-behind, which ripgrep's lack.
+                    if complaint := await _run([*argv, *batch], root, found, query.limit):
+                        raise SandboxError(f"The pattern is not a valid regular expression: {complaint}")
+                if len(found) >= query.limit:
+                    break
+    except TimeoutError:
+        raise SandboxError(TOO_SLOW) from None
+    return found[: query.limit]
+
+
+async def _run(argv: list[str], root: str, found: list[Match], limit: int) -> str:
+    """Adds to `found`, and returns any complaint about the pattern."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *argv, cwd=root, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+    )
+    assert process.stdout
+    try:
+        pending = b""
+        while len(found) < limit and (chunk := await process.stdout.read(1 << 16)):
+            pending, position = pending + chunk, 0
+            while row := _ROW.match(pending, position):
+                found.append(to_match(os.fsdecode(_NOTICE.sub(b"", row[1])), int(row[2]), row[3]))
+                position = row.end()
+            pending = pending[position:]
+    finally:
+        if not process.stdout.at_eof():
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+        complaint = (await process.communicate())[1]
+    return complaint.decode(errors="replace").strip()
+
+
+def _main(pattern: str, *files: str) -> None:
+    try:
+        matches = re.compile(pattern).search
+    except (re.error, RecursionError, OverflowError) as error:
+        sys.exit(str(error))
+    for path in files:
+        with contextlib.suppress(OSError, SandboxError):
+            for number, line in enumerate(split_lines(decode(disk.read(path, MAX_FILE)[0]) or ""), 1):
+                if matches(line):
+                    row = line[: 4 * MAX_COLUMNS].encode(errors="replace")
+                    sys.stdout.buffer.write(b"%s\0%d:%s\n" % (os.fsencode(path), number, row))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,0 +1,124 @@
+"""Lists a folder tree on this machine, reading again only the folders that have changed."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harness_tui.policy.paths import is_secret
+from harness_tui.protocol.data import Entry
+from harness_tui.sandbox import disk, ignore
+from harness_tui.sandbox.base import MAX_ENTRIES, Listing, SandboxError, Stat
+
+
+class _Folder(NamedTuple):
+    stamp: int | None
+    has_rules: bool
+    paths: list[str]
+    folders: list[str]  # Not ignored.
+    listing: Listing
+
+
+class Index:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.ignore = ignore.Ignore()
+        self._folders: dict[str, _Folder] = {}
+        self._rules_changed = False
+        self._lock = threading.Lock()
+        self._last: tuple[list[int], list[_Folder], Listing] | None = None
+
+    def _learn(self, folder: str) -> None:
+        parts = []
+        for name in ignore.FILES if folder else ignore.ROOT_FILES:
+            with contextlib.suppress(OSError, SandboxError):
+                parts.append(disk.read(os.path.join(self.root, folder, name), 1 << 20)[0])
+        self._rules_changed |= self.ignore.learn(folder, b"\n".join(parts))
+
+    def entries(self, folder: str) -> list[Entry]:
+        parts = folder.split("/") if folder else []
+        for length in range(len(parts) + 1):
+            self._learn("/".join(parts[:length]))
+        within = bool(folder) and self.ignore.path(folder, True)
+        found = []
+        with os.scandir(os.path.join(self.root, folder)) as entries:
+            for entry in entries:
+                try:
+                    is_folder = entry.is_dir()
+                except OSError:
+                    is_folder = False
+                path = f"{folder}/{entry.name}" if folder else entry.name
+                found.append(Entry(entry.name, is_folder, within or self.ignore.entry(path, is_folder)))
+        return found
+
+    def _read(self, folder: str, everything: bool) -> _Folder:
+        full = f"{self.root}/{folder}"
+        stamp = os.stat(full).st_mtime_ns
+        known = None if everything else self._folders.get(folder)
+        if known and known.has_rules:
+            self._learn(folder)
+        if known and known.stamp == stamp and not self._rules_changed:
+            return known
+        trusted = None if disk.is_fresh(stamp) else stamp
+        with os.scandir(full) as scanner:
+            entries = sorted(scanner, key=lambda entry: entry.name)
+        has_rules = not folder or any(entry.name in ignore.FILES for entry in entries)
+        if has_rules and not everything:
+            self._learn(folder)
+        found = _Folder(trusted, has_rules, [], [], Listing([], [], [], []))
+        for entry in entries:
+            found.paths.append(path := f"{folder}/{entry.name}" if folder else entry.name)
+            is_folder = entry.is_dir(follow_symlinks=False)
+            wanted = entry.name != ".git" if everything else not self.ignore.entry(path, is_folder)
+            if is_folder:
+                found.folders.extend([path] * wanted)
+                continue
+            if entry.is_symlink():
+                found.listing.links.append(path)
+            elif not entry.is_file():
+                found.listing.specials.append(path)
+                continue
+            if is_secret(path):
+                found.listing.secrets.append(path)
+            if wanted:
+                found.listing.files.append(path)
+        if not everything:
+            self._folders[folder] = found
+        return found
+
+    def _walk(self, start: str = "") -> Iterator[_Folder]:
+        everything = bool(start) and self.ignore.path(start, True)
+        pending, seen = [start], 0
+        while pending and seen < MAX_ENTRIES:
+            with contextlib.suppress(OSError):
+                found = self._read(pending.pop(), everything)
+                pending += reversed(found.folders)
+                seen += len(found.paths)
+                yield found
+        if not start:
+            self._rules_changed = False
+
+    def listing(self, start: str = "") -> Listing:
+        """The same object comes back for as long as nothing has changed, so callers can cache by it."""
+        with self._lock:
+            folders = list(self._walk(start))
+            identity = [id(folder) for folder in folders]
+            if not self._last or self._last[0] != identity:
+                whole = Listing([], [], [], [], sum(len(folder.paths) for folder in folders) < MAX_ENTRIES)
+                for folder in folders:
+                    for gathered, part in zip(whole[:4], folder.listing[:4], strict=True):
+                        gathered += part
+                whole.files.sort()
+                self._last = identity, folders, whole
+            return self._last[2]
+
+    def scan(self) -> dict[str, Stat]:
+        with self._lock:
+            paths = [path for folder in self._walk() for path in folder.paths]
+        found = {}
+        for path in paths:
+            with contextlib.suppress(OSError):
+                if stat := disk.look(f"{self.root}/{path}"):
+                    found[path] = stat
+        return found

@@ -1,0 +1,134 @@
+"""The `local` back end: the real folder."""
+
+import asyncio
+import contextlib
+import glob
+import itertools
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+
+from harness_tui.errors import explain
+from harness_tui.protocol.data import Entry, Match
+from harness_tui.sandbox import disk, grep, process, watch
+from harness_tui.sandbox.base import MAX_ENTRIES, MAX_FILE, Backend, Listing, Node, Options, Query, Sink, Stat
+from harness_tui.sandbox.confine import Confinement
+from harness_tui.sandbox.index import Index
+
+_QUICK = 1 << 17  # Reading less than this takes less time than handing it to a thread.
+
+
+class LocalSandbox(Backend):
+    type = "local"
+    confinement: Confinement
+
+    def __init__(self, folder: str, options: Options) -> None:
+        self.working_directory = os.path.realpath(folder)
+        self.options = options
+        self.index = Index(self.working_directory)
+        self.confinement = Confinement(self, options)
+
+    async def detach(self) -> None:
+        await asyncio.to_thread(self.confinement.clean_up)
+
+    async def stop(self) -> None:
+        await self.detach()
+        if self.options.standalone:
+            await asyncio.to_thread(disk.remove_tree, self.options.home)
+
+    async def resolve(self, paths: Sequence[str]) -> list[str]:
+        return [os.path.realpath(self.absolute(os.path.expanduser(path))) for path in paths]
+
+    async def expand(self, pattern: str) -> list[str]:
+        found = glob.iglob(os.path.expanduser(pattern), root_dir=self.working_directory)
+        return await asyncio.to_thread(lambda: sorted(itertools.islice(found, MAX_ENTRIES)))
+
+    async def stat(self, path: str) -> Stat | None:
+        return disk.look(self.absolute(path))
+
+    async def read(self, path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
+        path = self.absolute(path)
+        if min(limit, os.stat(path).st_size) <= _QUICK:
+            return disk.read(path, limit, offset)
+        return await asyncio.to_thread(disk.read, path, limit, offset)
+
+    async def read_link(self, path: str) -> bytes:
+        return os.readlink(os.fsencode(self.absolute(path)))
+
+    async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
+        pending = list(paths)
+
+        def batch() -> dict[str, bytes]:
+            found: dict[str, bytes] = {}
+            size = 0
+            while pending and size < 8 << 20 and len(found) < 2000:
+                with contextlib.suppress(OSError):
+                    node = disk.node(self.absolute(path := pending.pop()), MAX_FILE)
+                    if node and node.data is not None:
+                        found[path], size = node.data, size + len(node.data)
+            return found
+
+        while pending:
+            yield await asyncio.to_thread(batch)
+
+    async def put(self, path: str, node: Node | None) -> None:
+        # Not in a thread, so that an interruption cannot part the write from its record.
+        disk.put(self.absolute(path), node)
+
+    async def list_folder(self, path: str) -> list[Entry]:
+        return await asyncio.to_thread(self.index.entries, path)
+
+    async def listing(self, folder: str = "") -> Listing:
+        return await asyncio.to_thread(self.index.listing, folder)
+
+    async def scan(self) -> dict[str, Stat]:
+        return await asyncio.to_thread(self.index.scan)
+
+    def ignored(self, path: str, is_folder: bool = False) -> bool:
+        return self.index.ignore.path(path, is_folder)
+
+    async def fingerprint(self, folders: Sequence[str]) -> object:
+        def stamps() -> list[object]:
+            found: list[object] = []
+            for folder in map(self.absolute, folders):
+                with contextlib.suppress(OSError):
+                    found += [disk.look(os.path.join(folder, name)) for name in sorted(os.listdir(folder))]
+            return found
+
+        return await asyncio.to_thread(stamps)
+
+    async def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
+        cause = watch.silent_mount(self.working_directory)
+        try:
+            if not cause:
+                self.report("")
+                async for _ in watch.notifications([os.path.normpath(self.absolute(f)) for f in folders]):
+                    yield
+        except (OSError, RuntimeError, ValueError) as error:
+            cause = explain(error)[:60]
+        self.report(f"polling for changes ({cause})")
+        async for _ in super().watch(folders):
+            yield
+
+    async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
+        return await grep.search(self.working_directory, query, files)
+
+    async def run(
+        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
+    ) -> int | None:
+        full = process.environment(self.options.pass_env) | {"PWD": self.command_directory} | dict(env or {})
+        async with self.command_prefix() as prefix:
+            return await process.run_bash(
+                command, sink, timeout, cwd=self.working_directory, env=full, prefix=prefix
+            )
+
+    @contextlib.asynccontextmanager
+    async def command_prefix(self) -> AsyncIterator[list[str]]:
+        yield []
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[dict[str, str]]:
+        """Folders from elsewhere that commands see, read-only, under these names in the workspace."""
+        yield {}
+
+    def terminal_command(self, command: str) -> list[str]:
+        return ["bash", "-c", 'cd -- "$1" && eval "$2"', "bash", self.working_directory, command]

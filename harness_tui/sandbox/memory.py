@@ -1,0 +1,124 @@
+"""The `memory` back end: a temporary copy of the folder."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+from harness_tui.policy.paths import inside
+from harness_tui.sandbox import disk
+from harness_tui.sandbox.base import MAX_FILE, Options, SandboxError
+from harness_tui.sandbox.local import LocalSandbox
+from harness_tui.sandbox.origin import Origin
+
+LEFT_OUT = {".venv", "__pycache__", ".git"}
+BORROWED = (".venv", ".git")
+MAX_BYTES = 4 << 30
+
+
+class MemorySandbox(LocalSandbox):
+    type = "memory"
+    origin: Origin
+
+    def __init__(self, folder: str, options: Options) -> None:
+        super().__init__(str(options.home / "copy"), options)
+        self.origin = Origin(LocalSandbox(folder, options), options.home)
+        self._original = self.origin.backend.working_directory
+        self._borrowers = 0
+        self._started = False
+        self._starting = asyncio.Lock()
+
+    def copy(self) -> None:
+        """Make the copy, unless an earlier process finished doing so."""
+        if self.origin.load():
+            return
+        disk.remove_tree(self.working_directory)
+        os.makedirs(self.working_directory)
+        pending, size = [""], 0
+        while pending:
+            folder = pending.pop()
+            with contextlib.suppress(PermissionError, FileNotFoundError):
+                for name in set(os.listdir(os.path.join(self._original, folder))) - LEFT_OUT:
+                    with contextlib.suppress(PermissionError, FileNotFoundError):
+                        size += self._copy_entry(os.path.join(folder, name), pending, MAX_BYTES - size)
+        self.origin.save()
+
+    def _copy_entry(self, path: str, pending: list[str], room: int) -> int:
+        source, target = os.path.join(self._original, path), os.path.join(self.working_directory, path)
+        found = disk.look(source)
+        if found is None or found.kind == "other" or source == os.path.realpath(self.options.home):
+            return 0
+        if found.size > room:
+            disk.remove_tree(self.working_directory)
+            raise SandboxError(
+                f"{self._original} holds over {MAX_BYTES >> 30} GB, too much to copy. Use --sandbox local."
+            )
+        if found.kind == "folder":
+            os.mkdir(target)
+            os.chmod(target, found.mode | 0o700)
+            pending.append(path)
+        elif found.kind == "link":
+            # A link into the original would let a write escape the copy.
+            link = os.readlink(source)
+            within = inside(self._original, link) if os.path.isabs(link) else None
+            os.symlink(os.path.relpath(within, os.path.dirname(path) or ".") if within else link, target)
+        else:
+            shutil.copy2(source, target)
+        self.origin.remember(path, disk.node(target, MAX_FILE), found, disk.look(target))
+        return found.size
+
+    async def start(self) -> None:
+        async with self._starting:
+            if not self._started:
+                await asyncio.to_thread(self.copy)
+                await self.confinement.probe()
+                self._started = True
+
+    async def stop(self) -> None:
+        await self.detach()
+        await asyncio.to_thread(disk.remove_tree, self.options.home)
+
+    @property
+    def command_directory(self) -> str:
+        return self._original if self.confinement.works and not self.options.standalone else self.working_directory
+
+    async def resolve(self, paths: Sequence[str]) -> list[str]:
+        """The original's path means the copy, as it does for a confined command."""
+        resolved = await super().resolve(paths)
+        for index, real in enumerate(resolved):
+            if not inside(self.working_directory, real) and (relative := inside(self._original, real)):
+                resolved[index] = os.path.realpath(self.absolute(relative))
+        return resolved
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[dict[str, str]]:
+        """Their mount points exist only while a command needs them."""
+        names = {name: path for name in BORROWED if os.path.isdir(path := os.path.join(self._original, name))}
+        self._borrowers += 1
+        try:
+            for name in names:
+                os.makedirs(self.absolute(name), exist_ok=True)
+            yield names
+        finally:
+            self._borrowers -= 1
+            for name in () if self._borrowers else names:
+                with contextlib.suppress(OSError):
+                    os.rmdir(self.absolute(name))
+
+    def _over_original(self, borrowed: dict[str, str]) -> list[str]:
+        argv = [self.confinement.bwrap, "--dev-bind", "/", "/", "--bind", self.working_directory, self._original]
+        for name, source in borrowed.items():
+            argv += ["--ro-bind", source, os.path.join(self._original, name)]
+        return [*argv, "--chdir", self.command_directory, "--"]
+
+    @contextlib.asynccontextmanager
+    async def command_prefix(self) -> AsyncIterator[list[str]]:
+        if not self.confinement.works:
+            yield []
+            return
+        with self.borrowed() as borrowed:
+            yield self._over_original(borrowed)
+
+    def terminal_command(self, command: str) -> list[str]:
+        return [*(self._over_original({}) if self.confinement.works else ()), *super().terminal_command(command)]

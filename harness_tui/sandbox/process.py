@@ -1,0 +1,164 @@
+"""Runs a process on this machine, streams its output, and ends all that it started."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from harness_tui.providers import KEY_VARIABLES
+from harness_tui.sandbox.base import SandboxError, Sink
+
+# Nothing may wait for a terminal that is not there.
+UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONUNBUFFERED": "1",
+    "TERM": "dumb",
+    "CDPATH": "",
+}
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|_PASS\b|_PWD\b|CREDENTIAL", re.IGNORECASE)
+# The first descriptor closes when this process dies, however it dies, and the group then ends itself.
+# The command comes by the second, because an argument cannot be longer than 128 KB.
+_LAUNCH = (
+    '( (read -u {0} _; kill -9 0) >/dev/null 2>&1 & ); exec {0}<&-; IFS= read -r -d "" -u {1} _command; exec {1}<&-; '
+    'eval "unset _command; $_command"'
+)
+_lifeline: list[int] = []
+
+
+def environment(pass_env: Sequence[str]) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES or name in pass_env}
+    return kept | UNATTENDED
+
+
+def require(program: str, purpose: str) -> str:
+    if path := shutil.which(program):
+        return path
+    raise SandboxError(f"{program} is needed for {purpose}, and is not on PATH. Install it and start again.")
+
+
+def descendants(pid: int) -> list[int]:
+    """Empty where there is no /proc."""
+    found = [pid]
+    for parent in found:
+        with contextlib.suppress(OSError):
+            for task in os.listdir(f"/proc/{parent}/task"):
+                found += map(int, Path(f"/proc/{parent}/task/{task}/children").read_bytes().split())
+    return found[1:]
+
+
+def memory_file(data: bytes) -> int:
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        return os.dup(file.fileno())
+
+
+async def run_bash(
+    command: str,
+    sink: Sink,
+    timeout: float | None,
+    *,
+    cwd: str,
+    env: Mapping[str, str],
+    prefix: Sequence[str] = (),
+    fds: Sequence[int] = (),
+    started: Callable[[int], None] | None = None,
+) -> int | None:
+    if "\0" in command:
+        raise SandboxError("A command cannot hold a NUL character.")
+    if not os.path.isdir(cwd):
+        raise SandboxError(f"The workspace {cwd} no longer exists. Create it again, or start in another folder.")
+    if not _lifeline:
+        _lifeline.extend(os.pipe())
+    script = memory_file(command.encode(errors="surrogateescape"))
+    try:
+        argv = [*prefix, require("bash", "commands"), "--norc", "-c", _LAUNCH.format(_lifeline[0], script), "bash"]
+        return await run_process(
+            argv, sink, timeout, cwd=cwd, env=env, fds=[_lifeline[0], script, *fds], started=started
+        )
+    finally:
+        os.close(script)
+
+
+async def run_process(
+    argv: Sequence[str],
+    sink: Sink,
+    timeout: float | None,
+    *,
+    cwd: str = "/",
+    env: Mapping[str, str] | None = None,
+    fds: Sequence[int] = (),
+    stdin: int = asyncio.subprocess.DEVNULL,
+    started: Callable[[int], None] | None = None,
+) -> int | None:
+    loop = asyncio.get_running_loop()
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+
+    def drain() -> bool:
+        try:
+            chunk = os.read(reading, 1 << 16)
+        except BlockingIOError:
+            return False
+        if chunk:
+            sink(chunk)
+        else:
+            loop.remove_reader(reading)
+        return bool(chunk)
+
+    process = None
+    try:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *argv,
+                stdin=stdin,
+                stdout=writing,
+                stderr=writing,
+                cwd=cwd,
+                env=env,
+                pass_fds=fds,
+                start_new_session=True,
+            )
+        finally:
+            os.close(writing)
+        if started:
+            started(process.pid)
+        loop.add_reader(reading, drain)
+        code = await asyncio.wait_for(process.wait(), timeout)
+        return code if code >= 0 else 128 - code
+    except TimeoutError:
+        return None
+    finally:
+        if process:
+            # A child in a group of its own is still found while its parent lives.
+            for pid in [*(descendants(process.pid) if process.returncode is None else ()), -process.pid]:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal.SIGKILL)
+        # Bounded, since a daemon that left the group may write for ever.
+        for _ in range(32):
+            if not drain():
+                break
+        loop.remove_reader(reading)
+        os.close(reading)
+        if process:
+            await process.wait()
+
+
+async def output_of(
+    argv: Sequence[str], timeout: float = 60, stdin: int = asyncio.subprocess.DEVNULL
+) -> tuple[bool, str]:
+    """Whether a helper program succeeded, and what it printed."""
+    chunks: list[bytes] = []
+    code = await run_process(argv, chunks.append, timeout, stdin=stdin)
+    text = b"".join(chunks).decode(errors="replace").strip()
+    return code == 0, text if code is not None else f"{text} (no answer in {timeout:g} s)".strip()

@@ -1,0 +1,63 @@
+"""Makes outside text safe to show and bounded in size."""
+
+import re
+
+_TERMINAL_CODE = re.compile(
+    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]{0,8}[0-~])"
+)
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
+    "\U000e0000-\U000e001f]"
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _escape(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else match[0].encode("unicode_escape").decode()
+
+
+def visible(text: str) -> str:
+    """Spell out every character that a terminal would obey or hide, but for tabs and line feeds."""
+    return _INVISIBLE.sub(_escape, text)
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def encodable(text: str) -> str:
+    """Spell out lone surrogates, which UTF-8 cannot carry."""
+    return text if text.isascii() else _SURROGATE.sub(_escape, text)
+
+
+def clean_output(text: str) -> str:
+    """A command's output without colours, and with only the last state of each progress bar."""
+    text = _TERMINAL_CODE.sub("", text)
+    if "\r" in text:
+        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+    return visible(text)
+
+
+def bounded(text: str, limit: int) -> str:
+    """Keep the head and the tail of a long text, and say what was cut."""
+    if len(text) <= limit:
+        return text
+    half = max(limit // 2, 1)
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters cut …]\n{text[-half:]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: list[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines as editors count them: `str.splitlines` would also break at form feeds."""
+    lines = text.replace("\r\n", "\n").split("\n") if "\n" in text else text.split("\r")
+    return lines[:-1] if not lines[-1] else lines
