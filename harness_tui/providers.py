@@ -14,9 +14,7 @@ PROVIDERS = {
         "Anthropic", ("ANTHROPIC_API_KEY",), ("claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5")
     ),
     "openai": Provider("OpenAI", ("OPENAI_API_KEY",), ("gpt-6.2-sol", "gpt-6.3-astra", "gpt-6-luna")),
-    "google": Provider(
-        "Google", ("GOOGLE_API_KEY", "GEMINI_API_KEY"), ("gemini-3.8-flash", "gemini-3.1-pro-preview")
-    ),
+    "google": Provider("Google", ("GOOGLE_API_KEY", "GEMINI_API_KEY"), ("gemini-3.8-flash", "gemini-3.1-pro-preview")),
     "openrouter": Provider("OpenRouter", ("OPENROUTER_API_KEY",), ("anthropic/claude-sonnet-5.5",)),
 }
 SERVER_KEY = "HARNESS_API_KEY"

@@ -73,9 +73,7 @@ def _printed(command: Command) -> str | None:
 
 def _writes(command: Command) -> Iterator[Write]:
     for target, appends in command.outputs:
-        yield Write(
-            "append" if appends else "write", target, _printed(command) if len(command.outputs) == 1 else None
-        )
+        yield Write("append" if appends else "write", target, _printed(command) if len(command.outputs) == 1 else None)
     words = command.words
     for _ in range(MAX_WRAPPERS):
         words = unwrap(words) or words
@@ -86,9 +84,7 @@ def _writes(command: Command) -> Iterator[Write]:
     elif name in _IN_PLACE:
         yield from _in_place(split(words[1:], _IN_PLACE[name]))
     elif name == "sort":
-        yield from (
-            Write("write", w) for w in split(words[1:], Flags("o:k:t:", "output:")).values("-o", "--output")
-        )
+        yield from (Write("write", w) for w in split(words[1:], Flags("o:k:t:", "output:")).values("-o", "--output"))
     elif name == "dd":
         yield from (Write("write", Word(w.text[3:])) for w in words if w.text.startswith("of="))
     elif name == "patch" or [name, *(word.text for word in words[1:2])] == ["git", "apply"]:

@@ -54,9 +54,7 @@ def judge_words(words: list[Word], depth: int = 0) -> Reading:
     if unknown := next((word for word in arguments if word.unknown), None):
         return Reading(f"the value of {unknown.text} is not known until it runs")
     if name == "printf":
-        plain = arguments and not (
-            arguments[0].pattern or re.search(r"^-|%[^a-zA-Z%]*[hljztL]*n", arguments[0].text)
-        )
+        plain = arguments and not (arguments[0].pattern or re.search(r"^-|%[^a-zA-Z%]*[hljztL]*n", arguments[0].text))
         return Reading("" if plain else "printf can set a variable")
     if name in tables.WRAPPERS:
         return _wrapper(name, words, depth)
@@ -104,9 +102,7 @@ def _wrapper(name: str, words: list[Word], depth: int) -> Reading:
     if unknown or any(word.pattern for word in outer):
         return Reading(_flag_objection(name, (unknown or ["*"])[0]))
     if name not in tables.TRANSPARENT or not inner or inner[0].text == "cd":
-        return Reading(
-            f"{name} {tables.EFFECTS.get(name, 'runs a command' if inner else 'is not known to only read')}"
-        )
+        return Reading(f"{name} {tables.EFFECTS.get(name, 'runs a command' if inner else 'is not known to only read')}")
     if objection := judge_assignments([word.text for word in outer if name == "env"]):
         return Reading(objection)
     return judge_words(inner, depth + 1)
@@ -151,13 +147,9 @@ def _git(words: list[Word]) -> Reading:
         return Reading(f"git {name} may change the repository")
     reading = _by_table(f"git {name}", tables.GIT[name], found.operands[length:])
     # `HEAD:.env` and `-L1,5:.env` name files too.
-    named = [
-        Word(w.text.rpartition(":")[2]) for w in found.operands if ":" in w.text.strip(":") and " " not in w.text
-    ]
+    named = [Word(w.text.rpartition(":")[2]) for w in found.operands if ":" in w.text.strip(":") and " " not in w.text]
     reading.git_folder = folders[0].text if folders else "."
     if folders:
-        reading.files = [
-            Word(posixpath.join(folders[0].text, w.text)) if not w.pattern else w for w in reading.files
-        ]
+        reading.files = [Word(posixpath.join(folders[0].text, w.text)) if not w.pattern else w for w in reading.files]
     reading.files += folders + named
     return reading

@@ -1,5 +1,6 @@
 """Parses a command line into the simple commands that it would run."""
 
+import itertools
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -123,7 +124,7 @@ class _Reader:
 
     def check_gaps(self, nodes: list[Node]) -> None:
         """Words of one command are parted by blanks, and by nothing else."""
-        for left, right in zip(nodes, nodes[1:], strict=False):
+        for left, right in itertools.pairwise(nodes):
             gap = self.source[left.end_byte : right.start_byte].replace(b"\\\n", b"")
             if gap.strip(b" \t") or not (gap or _text(right).startswith(("<", ">", "&>"))):
                 self.doubt("it could not be parsed with certainty")
@@ -244,9 +245,7 @@ class _Reader:
                 stack += reversed(part.children)
         words = read_word(_text(node))
         if check and words and words[0].unknown:
-            outer = _PLAIN_VARIABLE.sub(
-                "_", (rest + self.source[position : node.end_byte]).decode(errors="replace")
-            )
+            outer = _PLAIN_VARIABLE.sub("_", (rest + self.source[position : node.end_byte]).decode(errors="replace"))
             if any(word.unknown for word in read_word(outer)):
                 self.doubt("it uses an expansion that is not judged")
         return words

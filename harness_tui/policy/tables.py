@@ -50,9 +50,7 @@ READERS: dict[str, Reader] = {
         follows="-r --recursive",
     ),
     "dirname": Reader(Flags("z"), "text"),
-    "du": Reader(
-        Flags("abchkmsSxd:", "all bytes total human-readable summarize max-depth: exclude: apparent-size")
-    ),
+    "du": Reader(Flags("abchkmsSxd:", "all bytes total human-readable summarize max-depth: exclude: apparent-size")),
     "egrep": _GREP,
     "expand": Reader(Flags("it:")),
     "fgrep": _GREP,
@@ -95,9 +93,7 @@ READERS: dict[str, Reader] = {
         "pattern",
         follows="-L --follow",
     ),
-    "sed": Reader(
-        Flags("ne:Ersuz", "quiet silent expression: regexp-extended separate null-data posix"), "pattern"
-    ),
+    "sed": Reader(Flags("ne:Ersuz", "quiet silent expression: regexp-extended separate null-data posix"), "pattern"),
     "awk": Reader(Flags("F:v:"), "pattern"),
     "seq": Reader(Flags("f:s:w", numeric=True), "text"),
     "sha1sum": _SUM,
@@ -154,9 +150,7 @@ _GIT_LOG = Flags(
 )
 GIT: dict[str, Reader] = {
     "blame": Reader(Flags("L:wslepnM?C?", "porcelain line-porcelain date: show-email")),
-    "branch": Reader(
-        Flags("arv", _COLOUR + "all remotes verbose list show-current contains: merged? sort:"), most=0
-    ),
+    "branch": Reader(Flags("arv", _COLOUR + "all remotes verbose list show-current contains: merged? sort:"), most=0),
     "cat-file": Reader(Flags("ptse")),
     "check-ignore": Reader(Flags("vqn", "verbose")),
     "describe": Reader(Flags("", "tags always long abbrev? all exact-match contains")),
@@ -171,9 +165,7 @@ GIT: dict[str, Reader] = {
     "merge-base": Reader(Flags("a", "is-ancestor all")),
     "remote": Reader(Flags("v", "verbose"), most=0),
     "rev-list": Reader(_GIT_LOG),
-    "rev-parse": Reader(
-        Flags("q", "abbrev-ref? short? verify show-toplevel git-dir is-inside-work-tree show-prefix")
-    ),
+    "rev-parse": Reader(Flags("q", "abbrev-ref? short? verify show-toplevel git-dir is-inside-work-tree show-prefix")),
     "shortlog": Reader(Flags("sne", "summary numbered email all no-merges since:")),
     "show": Reader(_GIT_LOG),
     "stash list": Reader(most=0),

@@ -38,6 +38,13 @@ def _any_command(commands: list[Command], pattern: str) -> str:
     return ""
 
 
+def needs_more_than_a_layer(line: str) -> str:
+    for pattern, need in ((tables.NEEDS_NETWORK, "the network"), (tables.NEEDS_PRIVILEGE, "access to the host")):
+        if program := _any_command(parse(line).commands, pattern):
+            return f"{program} needs {need}"
+    return ""
+
+
 def judge_command(
     line: str, mode: Mode, rules: Sequence[Rule] = (), *, confines: bool = False, escapes: str = ""
 ) -> Verdict:
@@ -58,9 +65,7 @@ def judge_command(
                 objectors.append(command)
         files = [word for word in reading.files + command.inputs if word.text not in tables.DEVICES]
         extra = [
-            f"it writes to {w.text}"
-            for w, _ in command.outputs
-            if w.text not in tables.DEVICES - {"-", "/dev/stdin"}
+            f"it writes to {w.text}" for w, _ in command.outputs if w.text not in tables.DEVICES - {"-", "/dev/stdin"}
         ]
         extra += [f"the value of {word.text} is not known until it runs" for word in files if word.unknown]
         if None in command.folders:
@@ -86,24 +91,23 @@ def judge_command(
     if asked := rulebook.restricting(rules, "ask", line, script.commands):
         return escalate(facts, f"the ask rule `{asked.pattern}` covers it", mode)
     if mode == "all":
-        quiet = not objections and not ruled and not facts.git_folders
+        quiet = not objections and not ruled
         return replace(facts, decision="run", reason="the mode is all", how="reading" if quiet else "plain")
-    if escapes and (mode == "auto" or not objections) and not ruled:
-        return escalate(facts, "; ".join(filter(None, (escapes, facts.reason))), mode)
+    exact = any(rule.effect == "allow" and rule.pattern == rulebook.EXACT + line for rule in rules)
+    if escapes and (objections or not ruled) and not exact and mode != "read-only":
+        return replace(facts, reason="; ".join(filter(None, (escapes, facts.reason))))
+    if escapes and mode == "read-only":
+        return escalate(facts, escapes, mode)
     if not objections and not ruled:
         return replace(facts, decision="run", reason="it only reads", how="reading")
     if mode == "read-only":
         return replace(facts, decision="refuse", reason=f"the mode is read-only, and {facts.reason}")
-    if not objections or any(r.effect == "allow" and r.pattern == rulebook.EXACT + line for r in rules):
+    if not objections or exact:
         return replace(facts, decision="run", reason="an allow rule covers it")
     if mode != "auto" or not confines:
         return facts
-    for pattern, need in (
-        (tables.NEEDS_NETWORK, "the network"),
-        (tables.NEEDS_PRIVILEGE, "more than a layer allows"),
-    ):
-        if program := _any_command(objectors, pattern):
-            return replace(facts, reason=f"{program} needs {need}")
+    if need := needs_more_than_a_layer(line):
+        return replace(facts, reason=need)
     return replace(facts, decision="run", reason="it runs confined, and undo can take it back", how="layer")
 
 

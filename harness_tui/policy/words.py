@@ -43,9 +43,7 @@ def read_word(raw: str) -> list[Word]:
             value = single if single is not None else escaped.strip("\n")
         text, pattern, bare = text + value, pattern + literal_pattern(value), bare + "_"
     opening = bare.find("{")
-    if (opening >= 0 and "}" in bare[opening:] and ("," in bare or ".." in bare)) or re.search(
-        r"[\s;&|<>()]", bare
-    ):
+    if (opening >= 0 and "}" in bare[opening:] and ("," in bare or ".." in bare)) or re.search(r"[\s;&|<>()]", bare):
         return unknown
     if text.startswith("~") and not bare.startswith("~"):
         text, pattern = f"./{text}", f"./{pattern}"

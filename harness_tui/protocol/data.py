@@ -11,7 +11,7 @@ Kind = Literal["file", "folder", "link", "other"]
 Mark = Literal["A", "M", "D"]
 CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted"]
 Effect = Literal["allow", "ask", "deny"]
-Choice = Literal["yes", "no", "edit", "keep", "session", "project", "terminal", "ran"]
+Choice = Literal["yes", "no", "nobody", "edit", "keep", "session", "project", "terminal"]
 MAX_MESSAGE = 4_000_000
 
 
@@ -67,7 +67,7 @@ class Preview(Record, frozen=True):
 
 
 class Question(Record, frozen=True):
-    kind: Literal["command", "file", "access", "text", "trust"]
+    kind: Literal["command", "file", "access", "text", "trust", "terminal"]
     title: str
     subject: str
     reason: str = ""

@@ -20,6 +20,8 @@ from harness_tui.protocol.data import (
     Usage,
 )
 
+Level = Literal["quiet", "info", "warning", "error"]
+
 
 class Event(Struct, frozen=True, omit_defaults=True, tag=True):
     pass
@@ -87,12 +89,11 @@ class Changed(Recorded, frozen=True):
 
 
 class Restored(Recorded, frozen=True):
-    """Files were put back. `undid` and `redid` hold the numbers of the steps concerned."""
+    """Files were put back. `undid` holds the numbers of the steps that this took back."""
 
     action: Literal["undo", "redo", "rewind", "revert"]
     files: tuple[FileChange, ...]
     undid: tuple[int, ...] = ()
-    redid: tuple[int, ...] = ()
 
 
 class TurnEnded(Recorded, frozen=True):
@@ -102,7 +103,7 @@ class TurnEnded(Recorded, frozen=True):
 
 class Noted(Recorded, frozen=True):
     text: str
-    level: Literal["info", "warning", "error"] = "info"
+    level: Level = "info"
     for_model: bool = False
 
 
@@ -115,6 +116,10 @@ class Compacted(Recorded, frozen=True):
 
 class Rewound(Recorded, frozen=True):
     to: int
+
+
+class CopyRemoved(Recorded, frozen=True):
+    """The sandbox's copy is gone, and with it every change that was recorded so far."""
 
 
 class Renamed(Recorded, frozen=True):
@@ -192,7 +197,7 @@ class Told(Event, frozen=True):
     """A passing message that the log does not keep."""
 
     text: str
-    level: Literal["info", "warning", "error"] = "info"
+    level: Level = "info"
 
 
 class Reset(Event, frozen=True):

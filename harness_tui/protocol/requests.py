@@ -4,9 +4,21 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from harness_tui.protocol.data import Choice, Effort, Entry, FileDiff, Match, Mode, Page, Plan, Rule
+from harness_tui.protocol.data import Choice, Effort, Entry, FileDiff, Launch, Match, Mode, Page, Plan, Rule
 
 R = TypeVar("R")
+# What a new login changes, and so what attaching renews.
+LOGIN_VARIABLES = (
+    "SSH_AUTH_SOCK",
+    "SSH_CONNECTION",
+    "SSH_CLIENT",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "KRB5CCNAME",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_RUNTIME_DIR",
+)
 
 
 class Request(Struct, Generic[R], frozen=True, omit_defaults=True, tag=True):
@@ -55,6 +67,11 @@ class Switch(Request[None], frozen=True):
     model: str | None = None
     base_url: str | None = None
     effort: Effort | None = None
+
+    @classmethod
+    def asked_by(cls, launch: Launch) -> "Switch":
+        """Passes flags on to a session that was already running."""
+        return cls(launch.mode, launch.model or None, launch.base_url or None)
 
 
 class Connect(Request[str], frozen=True):

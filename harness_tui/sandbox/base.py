@@ -118,6 +118,7 @@ class Backend(ABC):
     confinement: "Confinement | None" = None
     no_confinement = "commands run on another machine"
     trouble = ""
+    new_file_mode = 0o644
 
     def on_trouble(self) -> None:  # noqa: B027
         """Replaced by whoever shows `trouble`."""

@@ -21,12 +21,40 @@ if TYPE_CHECKING:
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/snap", "/home/linuxbrew")
 SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/etc/kubernetes")
-TOOLCHAINS = (
-    ".pyenv .rbenv .nvm .asdf .volta .bun .deno .rustup .sdkman .cargo/bin .cargo/registry .cargo/git go "  # noqa: SIM905
-    ".local/bin .local/lib .local/pipx .local/share/pipx .local/share/uv/python .local/share/uv/tools "
-    ".local/share/mise .local/share/pnpm .local/share/virtualenvs .virtualenvs .m2/repository .nix-profile "
-    "miniconda3 miniforge3 anaconda3 .conda/envs .gitconfig .config/git/config .config/git/ignore"
-).split()
+TOOLCHAINS = [
+    ".pyenv",
+    ".rbenv",
+    ".nvm",
+    ".asdf",
+    ".volta",
+    ".bun",
+    ".deno",
+    ".rustup",
+    ".sdkman",
+    ".cargo/bin",
+    ".cargo/registry",
+    ".cargo/git",
+    "go",
+    ".local/bin",
+    ".local/lib",
+    ".local/pipx",
+    ".local/share/pipx",
+    ".local/share/uv/python",
+    ".local/share/uv/tools",
+    ".local/share/mise",
+    ".local/share/pnpm",
+    ".local/share/virtualenvs",
+    ".virtualenvs",
+    ".m2/repository",
+    ".nix-profile",
+    "miniconda3",
+    "miniforge3",
+    "anaconda3",
+    ".conda/envs",
+    ".gitconfig",
+    ".config/git/config",
+    ".config/git/ignore",
+]
 MAX_HIDDEN = 2000
 MAX_PROCESSES = 512
 MAX_DISK = 1 << 30
@@ -80,9 +108,7 @@ class Confinement:
         if not self.works:
             self.obstacle = f"bubblewrap cannot start here ({said})"
             apparmor = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").exists()
-            setting = (
-                "kernel.apparmor_restrict_unprivileged_userns=0" if apparmor else "user.max_user_namespaces=15000"
-            )
+            setting = "kernel.apparmor_restrict_unprivileged_userns=0" if apparmor else "user.max_user_namespaces=15000"
             self.remedy = f"sudo sysctl -w {setting}"
 
     def _visible(self, env: Mapping[str, str], whole_repository: bool) -> list[str]:
@@ -92,18 +118,14 @@ class Confinement:
         paths += [env.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT")]
         for folder in env.get("PATH", "").split(":"):
             parent = os.path.dirname(folder)
-            is_environment = any(
-                os.path.exists(os.path.join(parent, mark)) for mark in ("pyvenv.cfg", "conda-meta")
-            )
+            is_environment = any(os.path.exists(os.path.join(parent, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
             paths.append(parent if is_environment else folder)
         paths += _repository(workspace, whole_repository)
         if os.path.exists(python := os.path.join(workspace, ".venv/bin/python")):
             installed = os.path.dirname(os.path.dirname(os.path.realpath(python)))
             paths += [installed] * os.path.exists(os.path.join(installed, "include"))
         chosen: list[str] = []
-        for path in sorted(
-            {os.path.normpath(path) for path in paths if os.path.isabs(path) and os.path.exists(path)}
-        ):
+        for path in sorted({os.path.normpath(path) for path in paths if os.path.isabs(path) and os.path.exists(path)}):
             covered = any(inside(root, path) for root in (*SYSTEM, workspace, *chosen))
             if not covered and not inside(os.path.realpath(path), home) and path != "/tmp":
                 chosen.append(path)
@@ -129,8 +151,7 @@ class Confinement:
         full = {
             name: value
             for name, value in process.environment(self.options.pass_env).items()
-            if name in self.options.pass_env
-            or not (process.SECRET_NAME.search(name) or re.search(r"://.*:.*@", value))
+            if name in self.options.pass_env or not (process.SECRET_NAME.search(name) or re.search(r"://.*:.*@", value))
         }
         full |= {
             "PWD": place,

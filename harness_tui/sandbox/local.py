@@ -24,6 +24,8 @@ class LocalSandbox(Backend):
     def __init__(self, folder: str, options: Options) -> None:
         self.working_directory = os.path.realpath(folder)
         self.options = options
+        os.umask(umask := os.umask(0o022))
+        self.new_file_mode = 0o666 & ~umask
         self.index = Index(self.working_directory)
         self.confinement = Confinement(self, options)
 
@@ -117,9 +119,7 @@ class LocalSandbox(Backend):
     ) -> int | None:
         full = process.environment(self.options.pass_env) | {"PWD": self.command_directory} | dict(env or {})
         async with self.command_prefix() as prefix:
-            return await process.run_bash(
-                command, sink, timeout, cwd=self.working_directory, env=full, prefix=prefix
-            )
+            return await process.run_bash(command, sink, timeout, cwd=self.working_directory, env=full, prefix=prefix)
 
     @contextlib.asynccontextmanager
     async def command_prefix(self) -> AsyncIterator[list[str]]:

@@ -34,7 +34,8 @@ class MemorySandbox(LocalSandbox):
         if self.origin.load():
             return
         disk.remove_tree(self.working_directory)
-        os.makedirs(self.working_directory)
+        self.options.home.mkdir(0o700, exist_ok=True)
+        os.mkdir(self.working_directory)
         pending, size = [""], 0
         while pending:
             folder = pending.pop()

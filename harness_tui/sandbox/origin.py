@@ -38,9 +38,7 @@ class Origin:
     def save(self) -> None:
         write_private(self._file, wire.encode({"format": FORMAT, "paths": self.record}))
 
-    def remember(
-        self, path: str, node: Node | None, original: Stat | None = None, copy: Stat | None = None
-    ) -> None:
+    def remember(self, path: str, node: Node | None, original: Stat | None = None, copy: Stat | None = None) -> None:
         if found := version(node):
             stamps = ["" if stat is None or stat.fresh else stat.stamp for stat in (original, copy)]
             self.record[path] = Copied(found, *stamps)

@@ -30,8 +30,6 @@ def create_standalone(spec: str, folder: str) -> Backend:
     name = os.urandom(6).hex()
     home = Path(os.path.realpath(tempfile.gettempdir()), f"harness-tui-copy-{name}")
     backend = create(spec, folder, Options(home, name, standalone=True))
-    if backend.origin:
-        home.mkdir(0o700)
     if isinstance(backend, MemorySandbox):
         try:
             backend.copy()

@@ -1,0 +1,107 @@
+"""The sample project and the scripted model of `--demo`. Its tool calls are as real as any."""
+
+import asyncio
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness_tui.agent.context import Item, OnText
+from harness_tui.agent.tools import Spec
+from harness_tui.protocol.data import Part, Usage
+from harness_tui.protocol.events import CallEnded, Replied, Said
+from harness_tui.providers import DEMO_MODEL
+
+_FILES = {
+    "AGENTS.md": "Run the tests with `python3 -m unittest -q`.\n",
+    "README.md": "# greeter\n\nSays hi from the command line.\n\n    python3 -m greeter.app\n",
+    ".gitignore": "build/\n__pycache__/\n",
+    "build/greeter-0.1.txt": "An old build.\n",
+    "build/notes.txt": "Built by hand, and in no repository.\n",
+    "greeter/__init__.py": "",
+    "greeter/app.py": '''\
+"""Greets whoever runs it."""
+
+import sys
+
+
+def greeting(name: str = "world") -> str:
+    return f"hi, {name}!"
+
+
+def main(argv: list[str]) -> None:
+    print(greeting())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
+''',
+    "tests/__init__.py": "",
+    "tests/test_app.py": """\
+import unittest
+
+from greeter.app import greeting
+
+
+class GreetingTest(unittest.TestCase):
+    def test_greets_by_name(self):
+        self.assertEqual(greeting("Ada"), "hi, Ada!")
+""",
+}
+_NEW_MAIN = """\
+    parser = ArgumentParser()
+    parser.add_argument("--name", default="world")
+    args = parser.parse_args(argv)
+    print(greeting(args.name))
+"""
+_OLD_BODY = _FILES["greeter/app.py"].partition("import sys\n")[2].partition("\n\nif __name__")[0]
+_SCRIPT: list[tuple[str, str, dict[str, str]]] = [
+    ("I am a **scripted** model, so I always do this task. First, the code.", "read", {"path": "greeter/app.py"}),
+    (
+        "`main` ignores its arguments. I'll add the flag there.",
+        "edit",
+        {
+            "path": "greeter/app.py",
+            "old_string": _OLD_BODY,
+            "new_string": "from argparse import ArgumentParser\n"
+            + _OLD_BODY.replace("    print(greeting())\n", _NEW_MAIN),
+        },
+    ),
+    (
+        "Now a warmer greeting, and the old build can go.",
+        "bash",
+        {"command": "sed -i.bak 's/hi,/Hello,/' */*app.py && rm -r build */*.bak"},
+    ),
+    ("", "bash", {"command": "python3 -m unittest -q && python3 -m greeter.app --name Ada"}),
+]
+_STEPS = ("Read `greeter/app.py`", "Add `--name`", "Reword the greeting, remove `build/`", "Run the tests")
+
+
+def create_project(folder: Path) -> None:
+    for name, text in _FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+class DemoModel:
+    name = DEMO_MODEL
+    window = 200_000
+
+    async def reply(self, instructions: str, items: Sequence[Item], tools: Sequence[Spec], on_text: OnText) -> Replied:
+        results = [item for item in items if isinstance(item, CallEnded)]
+        calls = []
+        if len(results) < len(_SCRIPT) and tools:
+            text, tool, arguments = _SCRIPT[len(results)]
+            calls.append(Part("call", json.dumps(arguments), tool))
+        elif isinstance(items[-1], Said):
+            text = "My script has ended. Try `/diff`, `/undo` or `/rewind`, or `/connect` a real model."
+        else:
+            rows = (
+                f"- {step}: {'done' if r.status == 'ok' else r.status}"
+                for step, r in zip(_STEPS, results, strict=False)
+            )
+            text = "\n".join(["That is all.", "", *rows, "", "Review it with `/diff`, or take it back with `/undo`."])
+        for word in re.findall(r"\S+\s*", text):
+            on_text(word, False)
+            await asyncio.sleep(0.02)
+        return Replied((Part("text", text), *calls), Usage())

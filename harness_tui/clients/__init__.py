@@ -1,0 +1,1 @@
+"""The connection to a session, and the clients that need no screen."""

@@ -1,0 +1,178 @@
+"""One turn without a screen: the answer on stdout, progress on stderr."""
+
+import asyncio
+import contextlib
+import json
+import signal
+import sys
+import termios
+
+from harness_tui.clients.connection import Connection
+from harness_tui.clients.launching import Link
+from harness_tui.errors import HarnessError
+from harness_tui.protocol import events, requests
+from harness_tui.protocol.data import FileDiff, Question
+from harness_tui.text import count, one_line, split_lines, visible
+
+JSON_VERSION = 1
+DONE, FAILED, REFUSED, INTERRUPTED = 0, 1, 3, 130
+
+
+def progress(text: str, end: str = "\n") -> None:
+    print(visible(text), file=sys.stderr, flush=True, end=end)
+
+
+def file_row(file: FileDiff) -> str:
+    counts = f"  +{file.added} -{file.removed}" if file.edits else ""
+    return f"{'!' if file.conflict else file.mark} {one_line(file.path)}{counts}" + (
+        f" ({file.note})" if file.note else ""
+    )
+
+
+async def confirm(prompt: str) -> bool:
+    """What was typed before the question showed is thrown away, so that it cannot answer it."""
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    progress(f"{prompt} [y/N] ", end="")
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _describe(question: Question) -> str:
+    lines = [question.subject, f"Asks because: {question.reason}"]
+    if preview := question.preview:
+        lines += [preview.summary, *preview.warnings]
+        for file in preview.files[:50]:
+            old, new = split_lines(file.before), split_lines(file.after)
+            lines.append(f"  {file_row(file)}")
+            for a, b, c, d in file.edits if file.mark != "D" else ():
+                lines += [f"    -{line}" for line in old[a:b]] + [f"    +{line}" for line in new[c:d]]
+        lines += [f"  and {count(len(preview.files) - 50, 'more file')}"] * (len(preview.files) > 50)
+    return "\n".join(filter(None, lines))
+
+
+class OneShot:
+    def __init__(self, link: Link, as_json: bool, fresh: bool) -> None:
+        self._link = link
+        self._json = as_json
+        self._fresh = fresh
+        self._events: asyncio.Queue[events.Event | None] = asyncio.Queue()
+        self._status = events.Status()
+        self._answer = ""
+        self._refused = False
+        self._asking: asyncio.Task[None] | None = None
+        self._asked = ""
+
+    def _emit(self, kind: str, **fields: object) -> None:
+        if self._json:
+            print(json.dumps({"type": kind, **fields}), flush=True)
+
+    async def run(self, prompt: str) -> int:
+        connection = self._connection = Connection(self._link, self._events.put_nowait)
+        turn = asyncio.create_task(self._turn(prompt))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, turn.cancel)
+        try:
+            code = await turn
+        except asyncio.CancelledError:
+            code = INTERRUPTED
+            with contextlib.suppress(HarnessError):
+                await connection.call(requests.Interrupt())
+        except HarnessError as error:
+            code = 2 if connection.closed and connection.closed.wrong_usage else FAILED
+            self._error(str(error))
+        finally:
+            if self._link.started:
+                await connection.quit(discard=self._fresh)
+            connection.detach()
+        if self._status.is_copy:
+            kept = f"stay in the copy: `harness-tui --resume {self._link.session_id}` and /apply bring them back"
+            progress(f"Changes made in the {self._status.sandbox} sandbox {'were discarded' if self._fresh else kept}.")
+        self._emit("end", exit_code=code, answer=self._answer, cost=self._status.cost)
+        if self._answer and not self._json:
+            print(visible(self._answer.replace("\r\n", "\n")).rstrip("\n"), flush=True)
+        return code
+
+    def _error(self, message: str) -> None:
+        self._emit("error", message=message)
+        progress(f"harness-tui: {message}")
+
+    async def _next(self) -> events.Event:
+        event = await self._events.get()
+        if event is None or isinstance(event, events.Closed):
+            raise self._connection.failure()
+        if isinstance(event, events.Status):
+            self._status = event
+        return event
+
+    async def _turn(self, prompt: str) -> int:
+        while not isinstance(await self._next(), events.Ready):
+            pass
+        status, launch = self._status, self._link.launch
+        progress(f"Sandbox: {status.sandbox}")
+        self._emit(
+            "start", version=JSON_VERSION, session=self._link.session_id, sandbox=status.sandbox, model=status.model
+        )
+        if status.busy:
+            raise HarnessError("That session is in the middle of a turn. Attach to it without a prompt, or wait.")
+        if not self._link.started:
+            await self._connection.call(requests.Switch.asked_by(launch))
+        await self._connection.call(requests.Send(prompt))
+        while not isinstance(event := await self._next(), events.Said):
+            self._show(event)
+        if self._status.mode_note:
+            progress(f"The mode {self._status.mode} {self._status.mode_note}.")
+        while not isinstance(event := await self._next(), events.TurnEnded):
+            self._show(event)
+        return {"failed": FAILED, "interrupted": INTERRUPTED}.get(event.outcome, REFUSED if self._refused else DONE)
+
+    def _show(self, event: events.Event) -> None:
+        match event:
+            case events.Replied():
+                if event.text.strip():
+                    self._emit("text", text=event.text)
+                    if event.calls:
+                        progress(event.text.strip())
+                self._answer = "" if event.calls else event.text
+                for call in event.calls:
+                    self._emit("tool_call", id=call.call_id, tool=call.name, arguments=_arguments(call.text))
+            case events.CallBegan():
+                progress(f"> {event.tool} {one_line(event.subject)[:200]}")
+            case events.CallEnded():
+                self._refused |= event.status == "did not run"
+                self._emit("tool_result", id=event.call_id, status=event.status, output=event.output)
+                if event.status != "ok":
+                    progress(f"  {event.status}: {event.summary or one_line(event.output[:200])}")
+            case events.Noted(level="error"):
+                self._error(event.text)
+            case events.Noted() | events.Told() if event.level != "quiet":
+                progress(event.text)
+            case events.Asking(question=None) if self._asking:
+                self._asking.cancel()
+            case events.Asking(question=Question() as question) if question.id != self._asked:
+                previewing = question.preview and question.preview.state == "running"
+                if not (previewing and _at_terminal()):
+                    self._asked, self._asking = question.id, asyncio.create_task(self._ask(question))
+
+    async def _ask(self, question: Question) -> None:
+        answer = requests.Answer(question.id, "nobody")
+        if question.kind != "text" and _at_terminal():
+            progress(_describe(question))
+            answer = requests.Answer(question.id, "yes" if await confirm(question.title) else "no")
+        with contextlib.suppress(HarnessError):
+            await self._connection.call(answer)
+
+
+def _at_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def _arguments(text: str) -> object:
+    try:
+        return json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        return text

@@ -1,0 +1,60 @@
+"""Turns the command line's wishes into a session to attach to."""
+
+import os
+import sys
+from argparse import Namespace
+
+from harness_tui.clients import launching
+from harness_tui.errors import HarnessError, UsageError
+from harness_tui.places import state_folder
+from harness_tui.protocol.data import MAX_MESSAGE, Launch
+from harness_tui.store import catalog
+
+
+def _demo_folder() -> str:
+    """Each demo gets a project of its own. Those of earlier demos go, unless a session still runs in one."""
+    import shutil
+
+    from harness_tui.agent.demo import create_project
+
+    home = state_folder("demo")
+    for old in home.iterdir():
+        ids = [summary.id for summary in catalog.sessions(os.path.realpath(old / "greeter"))]
+        if not catalog.running() and not any(map(catalog.holder, ids)):
+            for session_id in ids:
+                catalog.delete(session_id)
+            shutil.rmtree(old, ignore_errors=True)
+    folder = home / os.urandom(3).hex() / "greeter"
+    create_project(folder)
+    return os.path.realpath(folder)
+
+
+def read_prompt(prompt: str) -> str:
+    if prompt == "-":
+        from harness_tui.encoding import decode
+
+        prompt = decode(sys.stdin.buffer.read(4 * MAX_MESSAGE + 1)) or ""
+    if not prompt.strip() or len(prompt) > MAX_MESSAGE:
+        raise UsageError(f"The prompt must be text of 1 to {MAX_MESSAGE:,} characters.")
+    return prompt
+
+
+def open_session(arguments: Namespace) -> launching.Link:
+    folder, sandbox, session_id = arguments.folder, arguments.sandbox or "", catalog.new_id()
+    if arguments.resume or arguments.latest:
+        found = catalog.find(arguments.resume) if arguments.resume else _latest(folder)
+        if sandbox and sandbox != found.sandbox:
+            raise UsageError(f"Session {found.id} works in {found.sandbox}, so it cannot go on in {sandbox}.")
+        folder, sandbox, session_id = found.folder or folder, found.sandbox, found.id
+    elif arguments.demo:
+        folder = _demo_folder()
+    launch = Launch(folder, sandbox, arguments.model or "", arguments.base_url or "", arguments.mode, arguments.demo)
+    return launching.reach(session_id, launch)
+
+
+def _latest(folder: str) -> catalog.Summary:
+    """One that is still running comes first, and one with only a draft counts too."""
+    found = catalog.sessions(folder)
+    if not found:
+        raise HarnessError(f"There is no session to continue in {folder}. Leave out --continue to start one.")
+    return next((summary for summary in found if summary.messages and catalog.holder(summary.id)), found[0])

@@ -1,0 +1,185 @@
+"""The subcommands that need no screen."""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from harness_tui import __version__
+from harness_tui.clients import launching
+from harness_tui.clients.connection import Connection
+from harness_tui.clients.oneshot import confirm, file_row, progress
+from harness_tui.errors import HarnessError, UsageError
+from harness_tui.places import state_folder
+from harness_tui.protocol import requests
+from harness_tui.protocol.data import Launch
+from harness_tui.store import catalog, export
+from harness_tui.text import one_line, visible
+
+if TYPE_CHECKING:
+    from harness_tui.sandbox.local import LocalSandbox
+
+
+@contextmanager
+def _local() -> Iterator["LocalSandbox"]:
+    from harness_tui.sandbox.base import Options
+    from harness_tui.sandbox.local import LocalSandbox
+
+    sandbox = LocalSandbox(".", Options(state_folder(), f"check-{os.getpid()}"))
+    try:
+        yield sandbox
+    finally:
+        sandbox.confinement.clean_up()
+
+
+async def check(arguments: Namespace) -> int:
+    from harness_tui.session.project import Project
+    from harness_tui.session.vetting import vet
+
+    project = Project(Launch(os.getcwd(), mode=arguments.mode))
+    rules, mode = project.rules(), project.settings.mode
+    if arguments.command is None and not arguments.json and sys.stdin.isatty():
+        raise UsageError("Name a command to check, as in: harness-tui check 'git status'")
+    with _local() as sandbox:
+        if not arguments.json:
+            verdict, _ = await vet(
+                sandbox, sys.stdin.read() if arguments.command is None else arguments.command, mode, rules
+            )
+            print(visible(f"{verdict.decision}: {verdict.reason}"))
+            return 0
+        status = 0
+        lines = sys.stdin.buffer if arguments.command is None else [json.dumps({"command": arguments.command}).encode()]
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            try:
+                command = json.loads(line)["command"]
+                if not isinstance(command, str):
+                    raise TypeError
+            except (ValueError, LookupError, TypeError, RecursionError):
+                status, answer = 2, {"verdict": "refuse", "reason": f'line {number} is not {{"command": "…"}}'}
+            else:
+                verdict, _ = await vet(sandbox, command, mode, rules)
+                answer = {"verdict": verdict.decision, "reason": verdict.reason}
+            print(json.dumps(answer), flush=True)
+        return status
+
+
+async def sessions(arguments: Namespace) -> int:
+    found = catalog.sessions()
+    for summary in found:
+        running = catalog.holder(summary.id) is not None
+        if arguments.json:
+            fields = {
+                name: getattr(summary, name) for name in ("id", "title", "folder", "sandbox", "messages", "updated")
+            }
+            print(json.dumps(fields | {"running": running}))
+        else:
+            state = "running" if running else "unapplied" if catalog.has_copy(summary.id) else ""
+            when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated))
+            print(f"{summary.id}  {when}  {state:9}  {one_line(summary.folder)}  {one_line(summary.title)}")
+    if not found and not arguments.json:
+        progress("No sessions yet. Start one with: harness-tui .")
+    return 0
+
+
+async def export_session(arguments: Namespace) -> int:
+    print(export.markdown(catalog.find(arguments.id).id), end="")
+    return 0
+
+
+async def undo(arguments: Namespace) -> int:
+    in_place = [s for s in catalog.sessions(arguments.folder) if s.changed and s.sandbox == "local"]
+    if not in_place:
+        raise HarnessError(f"There is nothing to undo in {arguments.folder}.")
+    link = launching.reach(max(in_place, key=lambda s: s.changed).id, Launch(arguments.folder))
+    connection = Connection(link, lambda event: None)
+    try:
+        plan = await connection.call(requests.PlanRestore("undo"))
+        progress("\n".join(filter(None, [plan.title, *(f"  {file_row(file)}" for file in plan.files), plan.warning])))
+        if sys.stdin.isatty() and not await confirm("Go ahead?"):
+            return 1
+        print(visible(await connection.call(requests.Restore(plan.token))).replace("The person undid", "Undid", 1))
+        return 1 if any(file.conflict for file in plan.files) else 0
+    finally:
+        if link.started:
+            await connection.quit()
+        connection.detach()
+
+
+async def trust(arguments: Namespace) -> int:
+    from harness_tui.session.project import Project
+
+    project = Project(Launch(arguments.folder))
+    if not project.wants_trust:
+        progress("This project has no settings that are waiting for trust.")
+        return 0
+    progress(project.shown())
+    if sys.stdin.isatty() and not await confirm("Trust these settings?"):
+        return 1
+    project.trust()
+    print("Trusted, until their content changes.")
+    return 0
+
+
+async def doctor(arguments: Namespace) -> int:
+    from harness_tui.agent import choosing
+    from harness_tui.session.project import Project
+
+    def row(good: object, name: str, detail: str, remedy: str = "") -> None:
+        print(visible(f"{'ok' if good else 'no'}  {name:12} {detail}"))
+        if remedy and not good:
+            print(f"    {'':12} fix: {remedy}")
+
+    print(f"harness-tui {__version__} on Python {sys.version.split()[0]}, {sys.platform}")
+    try:
+        settings = Project(Launch(os.getcwd())).settings
+        choosing.load_stored_keys()
+        model = settings.model or choosing.default_name(settings.base_url)
+        row(True, "settings", "valid")
+        row(model, "model", model or "no key or server is set", "export ANTHROPIC_API_KEY=…")
+    except HarnessError as error:
+        row(False, "settings", str(error))
+    with _local() as sandbox:
+        confinement = sandbox.confinement
+        works = await confinement.probe()
+        row(works, "confinement", confinement.obstacle or "previews and auto mode work", confinement.remedy)
+        if works:
+            slow = "layers copy the workspace, which is slow; an overlay needs bubblewrap 0.11 and Linux 5.11"
+            remedy = "conda install -c conda-forge bubblewrap"
+            row(confinement.overlay, "overlay", "layers are instant" if confinement.overlay else slow, remedy)
+    for names, purpose, package in (
+        ("bash", "commands", "bash"),
+        ("git", "telling which deleted files git has", "git"),
+        ("rg", "faster search", "ripgrep"),
+        ("ssh", "--sandbox ssh://…", "openssh-client"),
+        ("podman docker", "--sandbox container:…", "podman"),
+        ("kubectl", "--sandbox k8s:…", "kubernetes-client"),
+    ):
+        found = next((name for name in names.split() if shutil.which(name)), "")
+        remedy = f"{'brew' if sys.platform == 'darwin' else 'sudo apt'} install {package}"
+        row(
+            found,
+            found or names.split()[0],
+            f"for {purpose}" if found else f"not on PATH; needed for {purpose}",
+            remedy,
+        )
+    return 0
+
+
+def run(name: str, arguments: Namespace) -> int:
+    jobs = {
+        "check": check,
+        "sessions": sessions,
+        "export": export_session,
+        "undo": undo,
+        "trust": trust,
+        "doctor": doctor,
+    }
+    return asyncio.run(jobs[name](arguments))

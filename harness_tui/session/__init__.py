@@ -1,0 +1,1 @@
+"""The process that owns one session: its turns, approvals, log and checkpoints."""

@@ -1,0 +1,108 @@
+"""Describes changes as diffs that a client only has to draw."""
+
+from collections.abc import Collection, Sequence
+
+from harness_tui.encoding import decode
+from harness_tui.protocol.data import FileDiff, Mark
+from harness_tui.sandbox.base import Node
+from harness_tui.sandbox.changes import Change
+from harness_tui.text import count, some, split_lines
+
+MAX_TEXT = 2 << 20  # For the two sides of one file.
+MAX_TOTAL = 8 << 20
+MAX_FILES = 1000
+_MAX_GRID = 10**9
+_LISTED = 8
+
+
+def line_edits(old: list[str], new: list[str]) -> list[tuple[int, int, int, int]]:
+    from rapidfuzz.distance import Indel, Levenshtein
+
+    numbers: dict[str, int] = {}
+    left, right = ([numbers.setdefault(line, len(numbers)) for line in side] for side in (old, new))
+    # Indel gives the shortest diff but needs a bit for every pair of lines; Levenshtein does not.
+    method = Indel if len(left) * len(right) <= _MAX_GRID else Levenshtein
+    edits: list[tuple[int, int, int, int]] = []
+    for tag, *span in method.opcodes(left, right).as_list():
+        if tag != "equal":
+            joins = edits and (edits[-1][1], edits[-1][3]) == (span[0], span[2])
+            first = edits.pop() if joins else span
+            edits.append((first[0], span[1], first[2], span[3]))
+    return edits
+
+
+def _text(node: Node | None) -> str | None:
+    if node is None:
+        return ""
+    if node.data is None:
+        return None
+    return f"link to {node.data.decode(errors='replace')}\n" if node.kind == "link" else decode(node.data)
+
+
+def describe(change: Change, note: str = "", room: int = MAX_TEXT) -> FileDiff:
+    before, after = change.before, change.after
+    mark: Mark = "A" if before is None else "D" if after is None else "M"
+    nodes = [node for node in (before, after) if node]
+    path = change.path + "/" * all(node.kind == "folder" for node in nodes)
+    notes = [change.conflict, note]
+    if before and after and before.kind != after.kind:
+        notes.append(f"{before.kind} becomes {after.kind}")
+    elif before and after and before.mode != after.mode:
+        notes.append(f"mode {before.mode:o} → {after.mode:o}")
+    large = any(node.data is None for node in nodes) or sum(len(node.data or b"") for node in nodes) > room
+    old, new = (None, None) if large else (_text(before), _text(after))
+    edits = []
+    if old is None or new is None:
+        notes.append("too large to show" if large else "binary")
+        old = new = ""
+    else:
+        edits = line_edits(split_lines(old), split_lines(new))
+        if before and after and before.data != after.data and not edits:
+            notes.append("only line ends or encoding differ")
+    added, removed = sum(edit[3] - edit[2] for edit in edits), sum(edit[1] - edit[0] for edit in edits)
+    said = ", ".join(filter(None, notes))
+    return FileDiff(path, mark, added, removed, old, new, tuple(edits), said, bool(change.conflict))
+
+
+def is_folder(change: Change) -> bool:
+    return all(node.kind == "folder" for node in (change.before, change.after) if node)
+
+
+def describe_all(
+    changes: Sequence[Change], not_in_git: Collection[str] = (), fold: bool = False
+) -> tuple[FileDiff, ...]:
+    """Leaves out folders that their files imply. With `fold`, a big folder that came or went is one row."""
+    below: dict[str, list[Change]] = {change.path: [] for change in changes if is_folder(change)}
+    implied = set()
+    for change in changes:
+        parent = change.path
+        while parent := parent.rpartition("/")[0]:
+            if parent in below:
+                implied.add(parent)
+                below[parent] += [change] * (not is_folder(change))
+    found: list[FileDiff] = []
+    folded: set[str] = set()
+    room = MAX_TOTAL
+    for change in sorted(changes, key=lambda change: change.path):
+        if change.path in folded:
+            continue
+        files, whole = below.get(change.path, []), not (change.before and change.after)
+        if fold and whole and len(files) > _LISTED:
+            folded |= {file.path for file in files} | {path for path in below if path.startswith(f"{change.path}/")}
+            lost = sum(file.path in not_in_git for file in files)
+            note = count(len(files), "file") + (
+                f", {'' if lost == len(files) else f'{lost} '}not in git" if lost else ""
+            )
+            found.append(describe(change, f"{note}: {some([file.path[len(change.path) + 1 :] for file in files])}"))
+        elif change.path not in implied or not whole:
+            note = "not in git" if change.path in not_in_git else ""
+            found.append(describe(change, note, min(room, MAX_TEXT) if len(found) < MAX_FILES else 0))
+            room -= len(found[-1].before) + len(found[-1].after)
+    return tuple(found)
+
+
+def tally(changes: Sequence[Change]) -> str:
+    files = [change for change in changes if not is_folder(change)] or changes
+    created, deleted = sum(c.before is None for c in files), sum(c.after is None for c in files)
+    parts = ((created, "created"), (len(files) - created - deleted, "changed"), (deleted, "deleted"))
+    return ", ".join(f"{number:,} {verb}" for number, verb in parts if number)

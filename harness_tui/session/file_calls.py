@@ -1,0 +1,141 @@
+"""Runs the file tools: finds the real path, passes the gate, and records what changed."""
+
+import asyncio
+import posixpath
+
+from harness_tui.agent import editing, prompt, reading, tools
+from harness_tui.agent.tools import ToolError
+from harness_tui.errors import HarnessError
+from harness_tui.policy import paths, rules
+from harness_tui.policy.verdict import Verdict, judge_file
+from harness_tui.protocol.data import Preview, Question
+from harness_tui.sandbox import changes
+from harness_tui.sandbox.base import MAX_FILE, Node
+from harness_tui.sandbox.changes import Change, digest
+from harness_tui.session import diffs, tracking
+from harness_tui.session.gate import Call, Result
+from harness_tui.session.secrets import BLANK
+from harness_tui.text import count
+
+
+async def _judge(call: Call, named: str, writes: bool, follow: bool = True) -> tuple[str, Verdict]:
+    """The path from the workspace, or an absolute one if it lies outside, and the verdict on it."""
+    session = call.session
+    folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
+    ((real, _),) = await session.backend.locate([folder or "."])
+    real = posixpath.normpath(posixpath.join(real, name))
+    relative = paths.inside(session.backend.working_directory, real)
+    path, concern = relative or real, paths.concern(named, relative, writes)
+    if relative and writes and not concern and paths.in_git_folder(relative):
+        concern = f"{relative} is git's own state, which undo does not restore"
+    verdict = judge_file(path, concern, writes, "read-only" if call.delegated else session.choice.mode, session.rules())
+    call.refuse_unless_askable(verdict)
+    if paths.is_secret(path):
+        await session.secrets.learn(path)
+    return path, verdict
+
+
+async def _nearby_instructions(call: Call, path: str) -> str:
+    """The AGENTS.md of each folder above a file, the first time that the model works there."""
+    found, folder = [], posixpath.dirname(path)
+    while folder and not path.startswith("/") and not call.delegated:
+        if folder not in call.session.instructed and not call.session.backend.ignored(folder, True):
+            call.session.instructed.add(folder)
+            try:
+                found.append(await prompt.folder_instructions(call.session.backend, folder))
+            except HarnessError as error:
+                call.session.note(str(error), "warning")
+        folder = posixpath.dirname(folder)
+    return "".join(f"\n\n{text}" for text in reversed(found) if text)
+
+
+async def read(call: Call, tool: tools.Read) -> Result:
+    path, verdict = await _judge(call, tool.path, writes=False)
+    await call.permit(verdict, Question("access", "Let the agent read this?", path))
+    try:
+        data, size = await call.session.backend.read(path, MAX_FILE)
+    except IsADirectoryError:
+        raise ToolError(f"{tool.path} is a folder. List it with glob.") from None
+    except FileNotFoundError:
+        raise ToolError(f"{tool.path} does not exist. Find it with glob.") from None
+    arguments = tool.path, data, size, tool.offset, tool.limit
+    text = reading.page(*arguments) if size < 100_000 else await asyncio.to_thread(reading.page, *arguments)
+    return Result(text + await _nearby_instructions(call, path), saw=(path, digest(data)))
+
+
+async def grep(call: Call, tool: tools.Grep) -> Result:
+    path, verdict = await _judge(call, tool.path or ".", writes=False)
+    await call.permit(verdict, Question("access", "Let the agent search this?", path))
+    limits = [rule for rule in call.session.rules() if rule.effect != "allow" and rule.pattern.startswith("file:")]
+
+    def keep(file: str) -> bool:
+        return file == path or not (rules.find(limits, "deny", "file", file) or rules.find(limits, "ask", "file", file))
+
+    return Result(await reading.grep(call.session.backend, tool.pattern, path, tool.glob, keep if limits else None))
+
+
+async def glob(call: Call, tool: tools.Glob) -> Result:
+    return Result(await reading.glob(call.session.backend, tool.pattern))
+
+
+async def _current(call: Call, path: str, must_exist: bool) -> Node | None:
+    node = await call.session.backend.node(path)
+    if node is None and must_exist:
+        raise ToolError(f"{path} does not exist.")
+    if node and (node.kind in ("folder", "other") or node.data is None):
+        raise ToolError(f"{path} is not a regular file under {MAX_FILE >> 20} MB. Use bash for it.")
+    return node
+
+
+def _check_seen(call: Call, path: str, node: Node | None) -> None:
+    seen = call.session.ledger.seen.get(path)
+    if node and seen and node.kind == "file" and seen != digest(node.data or b""):
+        raise ToolError(f"{path} has changed since you read it, so nothing was changed. Read it again.")
+
+
+async def edit(call: Call, tool: tools.Edit) -> Result:
+    path, verdict = await _judge(call, tool.path, writes=True)
+    old = await _current(call, path, must_exist=True)
+    assert old
+    data = editing.replace(tool.path, old.data or b"", tool.old_string, tool.new_string, tool.replace_all)
+    return await _commit(call, verdict, "Edit", Change(path, old, old._replace(data=data)))
+
+
+async def write(call: Call, tool: tools.Write) -> Result:
+    path, verdict = await _judge(call, tool.path, writes=True)
+    old = await _current(call, path, must_exist=False)
+    _check_seen(call, path, old)
+    data = editing.rewrite(tool.path, old.data if old else None, tool.content)
+    new = Node("file", old.mode if old else call.session.backend.new_file_mode, data)
+    return await _commit(call, verdict, "Overwrite" if old else "Create", Change(path, old, new))
+
+
+async def delete(call: Call, tool: tools.Delete) -> Result:
+    path, verdict = await _judge(call, tool.path, writes=True, follow=False)
+    old = await _current(call, path, must_exist=True)
+    _check_seen(call, path, old)
+    return await _commit(call, verdict, "Delete", Change(path, old, None))
+
+
+async def _commit(call: Call, verdict: Verdict, verb: str, change: Change) -> Result:
+    session, backend, path = call.session, call.session.backend, change.path
+    old, new = ((node.data or b"") if node else b"" for node in (change.before, change.after))
+    if paths.is_secret(path) and new.count(BLANK.encode()) > old.count(BLANK.encode()):
+        raise ToolError(f"That would put the placeholder {BLANK} in place of a real value. Edit around it.")
+    if change.before and change.after and change.before.kind == "link":
+        raise ToolError(f"{path} is a link that leads in a loop.")
+    diff = diffs.describe(change)
+    await call.permit(verdict, Question("file", f"{verb} this file?", path, preview=Preview("complete", (diff,))))
+    planned = [change]
+    while change.after and (path := posixpath.dirname(path)).strip("/") and not await backend.stat(path):
+        mode = backend.new_file_mode
+        planned.insert(0, Change(path, None, Node("folder", mode | (mode & 0o444) >> 2)))
+    if problem := await changes.obstacle(backend, change):
+        raise ToolError(f"{change.path} was left alone, because {problem}. Read it again.")
+    call.begin()
+    left = await tracking.apply_exactly(session, planned)
+    if left:
+        raise ToolError(f"Cannot change {change.path}: {left[0].conflict}.")
+    done = {"Edit": "Edited", "Overwrite": "Overwrote", "Create": "Created", "Delete": "Deleted"}[verb]
+    output = f"{done} {change.path}: {count(diff.added, 'line')} added, {diff.removed:,} removed."
+    return Result(output + await _nearby_instructions(call, change.path), f"+{diff.added} −{diff.removed}")

@@ -1,0 +1,132 @@
+"""Starts and ends a session, and clears up after dead ones."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness_tui.errors import HarnessError
+from harness_tui.places import socket_folder, state_folder
+from harness_tui.protocol import events
+from harness_tui.sandbox import disk
+from harness_tui.sandbox.base import Options
+from harness_tui.sandbox.memory import MemorySandbox
+from harness_tui.session import restoring, turns
+from harness_tui.session.state import Session
+from harness_tui.store import catalog
+
+
+async def start(session: Session) -> None:
+    session.update(activity="starting the sandbox")
+    await session.backend.start()
+    if session.backend.confinement:
+        await session.backend.confinement.probe()
+    for problem in session.log_problems[:5]:
+        session.note(f"{problem} All other records are intact.", "warning")
+    await turns.recover(session)
+    session.started.set()
+    session.update(activity="")
+    session.describe()
+
+
+def advice(session: Session) -> list[events.Told]:
+    """What a person who attaches should know about this folder."""
+    said = []
+    if session.project.wants_trust:
+        said.append(
+            "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."
+        )
+    for other in map(catalog.summary, catalog.running()):
+        if other.id != session.id and other.folder == session.launch.folder:
+            said.append(
+                f"Another session is still running in this folder: “{other.title or 'no message yet'}”. Both can change "
+                f"the same files. Attach to it with /sessions, or `harness-tui --resume {other.id}`."
+            )
+    return [events.Told(text, "warning") for text in said]
+
+
+async def end(session: Session, discard: bool) -> None:
+    if session.work:
+        session.queue.clear()
+        session.work.cancel()
+        await asyncio.wait([session.work], timeout=20)
+    await session.cancel_tasks()
+    backend = session.backend
+    keep = bool(backend.origin) and not discard and catalog.has_copy(session.id)
+    if keep and session.started.is_set():
+        # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
+        with contextlib.suppress(HarnessError, OSError):
+            keep = bool(await restoring.unapplied(session))
+    await (backend.detach() if keep else backend.stop())
+    if backend.origin and not keep and session.ledger.first:
+        session.record(events.CopyRemoved())
+        session.note(
+            "The sandbox's copy was removed, with any changes that had not been applied.", "quiet", for_model=True
+        )
+    with contextlib.suppress(HarnessError):
+        session.checkpoints.blobs.prune(session.checkpoints.root if backend.origin and not keep else "")
+    session.summary.save()
+    if not keep and _is_empty(session.id):
+        disk.remove_tree(catalog.folder_of(session.id))
+
+
+def _is_empty(session_id: str) -> bool:
+    """A log that cannot be read is not an empty one."""
+    if catalog.draft_of(session_id).exists():
+        return False
+    with contextlib.suppress(FileNotFoundError), catalog.log_of(session_id).open("rb") as file:
+        return all(line.startswith((b'{"type":"Opened"', b'{"type":"Switched"')) for line in file)
+    return True
+
+
+async def sweep(session: Session) -> None:
+    """Removes what dead sessions left behind, and points out any copy that still holds changes."""
+    for path in await asyncio.to_thread(lambda: list(socket_folder().iterdir())):
+        if (
+            path.suffix in (".sock", ".scratch")
+            and catalog.folder_of(path.stem).exists()
+            and not catalog.holder(path.stem)
+        ):
+            with _locked(path.stem) as locked:
+                if locked:
+                    await asyncio.to_thread(disk.remove_tree if path.is_dir() else _unlink, path)
+                    if _is_empty(path.stem) and not catalog.has_copy(path.stem):
+                        disk.remove_tree(catalog.folder_of(path.stem))
+    for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/copied.json"))):
+        other = catalog.summary(record.parts[-3])
+        if other.folder != session.launch.folder:
+            continue
+        with _locked(other.id) as locked, contextlib.suppress(HarnessError, OSError):
+            if locked and not await _drop_if_unchanged(other, record.parent):
+                session.broadcast(
+                    events.Told(
+                        f"Session {other.id} may hold changes that were never applied. "
+                        f"`harness-tui --resume {other.id}` opens it, and /apply there brings them here.",
+                        "warning",
+                    )
+                )
+
+
+async def _drop_if_unchanged(other: catalog.Summary, home: Path) -> bool:
+    if other.sandbox != "memory" or other.changed:
+        return False
+    copy = MemorySandbox(other.folder, Options(home, other.id))
+    if not copy.origin.load() or await copy.origin.pending(copy):
+        return False
+    await copy.stop()
+    return True
+
+
+def _unlink(path: Path) -> None:
+    path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _locked(session_id: str) -> Iterator[bool]:
+    lock = catalog.try_lock(session_id)
+    try:
+        yield lock is not None
+    finally:
+        if lock is not None:
+            os.close(lock)

@@ -1,0 +1,137 @@
+"""Turns the policy's guess at a command's writes into the files that it would touch."""
+
+import contextlib
+import posixpath
+from typing import NamedTuple
+
+from harness_tui.errors import HarnessError
+from harness_tui.policy.paths import in_git_folder
+from harness_tui.policy.predict import Write
+from harness_tui.protocol.data import FileDiff, Preview
+from harness_tui.sandbox import git
+from harness_tui.sandbox.base import MAX_FILE, Backend, Node
+from harness_tui.sandbox.changes import Change, same
+from harness_tui.session import diffs
+from harness_tui.session.vetting import expanded
+from harness_tui.text import count, some
+
+MAX_PATHS = 2000
+MAX_REMOTE_PATHS = 50  # Each costs a round trip or two.
+_UNKNOWN = "?"  # The stamp of a node whose content cannot be predicted.
+
+
+class Prediction(NamedTuple):
+    changes: list[Change]
+    warnings: list[str]
+
+
+class _Predictor:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.changes: dict[str, Change] = {}
+        self.warnings: list[str] = []
+        self.room = MAX_PATHS if backend.confinement else MAX_REMOTE_PATHS
+        self.held = 0
+
+    async def path(self, name: str, follow: bool) -> str:
+        folder, last = posixpath.split(name)
+        if follow or last in ("", ".", "..") or name == "~":
+            folder, last = name, ""
+        ((real, relative),) = await self.backend.locate([folder or "."])
+        return posixpath.normpath(posixpath.join(relative or real, last))
+
+    async def now(self, path: str) -> Node | None:
+        if path in self.changes:
+            return self.changes[path].after
+        node = await self.backend.node(path, MAX_FILE if self.held < 4 * MAX_FILE else -1)
+        self.held += len(node.data or b"") if node else 0
+        return node
+
+    async def set(self, path: str, after: Node | None) -> None:
+        before = self.changes[path].before if path in self.changes else await self.now(path)
+        self.changes[path] = Change(path, before, after)
+
+    async def remove(self, path: str) -> None:
+        node = await self.now(path)
+        if node and node.kind == "folder" and path.startswith("/"):
+            self.warnings.append(f"It deletes the folder {path}, which is outside the workspace.")
+        elif node and node.kind == "folder":
+            listing = await self.backend.listing("" if path == "." else path)
+            files = sorted({*listing.files, *listing.secrets})
+            if len(files) > self.room:
+                covered = (
+                    "" if not self.backend.ignored(path, True) else " Undo does not cover an ignored folder this large."
+                )
+                self.warnings.append(f"It deletes {count(len(files), 'file')} in {path}/.{covered}")
+            else:
+                self.room -= len(files)
+                for file in files:
+                    await self.set(file, None)
+        if node:
+            await self.set(path, None)
+
+    async def add(self, write: Write) -> None:
+        if unknown := next((word for word in (write.target, *write.sources) if word.unknown), None):
+            self.warnings.append(f"It writes {unknown.text}, which is not known until it runs.")
+        names = await expanded(self.backend, [write.target])
+        if len(names) > self.room:
+            self.warnings.append(f"{write.target.text} matches {count(len(names), 'path')}; not all are listed.")
+        for name in names[: max(self.room, 0)]:
+            self.room -= 1
+            with contextlib.suppress(OSError, HarnessError):
+                await self.add_one(write, await self.path(name, follow=write.action not in ("delete", "move")))
+
+    async def add_one(self, write: Write, path: str) -> None:
+        old = await self.now(path)
+        mode = old.mode if old else 0o644
+        if write.action == "delete":
+            await self.remove(path)
+        elif write.action in ("copy", "move"):
+            for name in (await expanded(self.backend, write.sources))[: self.room]:
+                source = await self.path(name, follow=False)
+                into = old is not None and old.kind == "folder"
+                target = posixpath.normpath(f"{path}/{posixpath.basename(source)}") if into else path
+                await self.set(target, await self.now(source) or Node("file", mode, None, _UNKNOWN))
+                if write.action == "move":
+                    await self.remove(source)
+        elif write.action in ("folder", "touch"):
+            await self.set(path, old or Node("folder" if write.action == "folder" else "file", mode))
+        elif old or not write.target.pattern:
+            start = old.data if old and write.action == "append" else b""
+            known = write.content is not None and start is not None
+            data = (start or b"") + (write.content or "").encode(errors="replace") if known else None
+            await self.set(path, Node("file", mode, data, "" if known else _UNKNOWN))
+
+
+async def predict(backend: Backend, writes: tuple[Write, ...]) -> Prediction:
+    predictor = _Predictor(backend)
+    for write in writes:
+        await predictor.add(write)
+    return Prediction([c for c in predictor.changes.values() if not same(c.before, c.after)], predictor.warnings)
+
+
+async def assess(backend: Backend, changes: list[Change]) -> tuple[tuple[FileDiff, ...], list[str]]:
+    """The rows that a prompt shows for changes, and its warnings about what could not be brought back."""
+    within = [change for change in changes if not change.path.startswith("/")]
+    deleted = [c.path for c in within if c.after is None and not diffs.is_folder(c) and not in_git_folder(c.path)]
+    lost = set(deleted) - await git.recoverable(backend, deleted)
+    warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] * bool(lost)
+    if outside := [change.path for change in changes if change.path.startswith("/")]:
+        warnings.append(f"Outside the workspace, where undo does not reach: {some(outside)}")
+    if large := [c.path for c in within if c.before and c.before.data is None]:
+        warnings.append(f"Too large for undo to back up: {some(large)}")
+    if state := [change.path for change in within if in_git_folder(change.path)]:
+        warnings.append(f"Changes git's own state, which undo does not restore: {some(state)}")
+    vague = {change.path for change in changes if change.after and change.after.stamp == _UNKNOWN}
+    rows = diffs.describe_all([c for c in changes if c.path not in vague], lost, fold=True)
+    guessed = (FileDiff(c.path, "M" if c.before else "A") for c in changes if c.path in vague)
+    return tuple(
+        sorted([*rows, *guessed], key=lambda row: (in_git_folder(row.path), row.mark == "D", row.path))
+    ), warnings
+
+
+async def shown(backend: Backend, prediction: Prediction, runs_more: bool) -> Preview:
+    rows, warnings = await assess(backend, prediction.changes)
+    summary = diffs.tally(prediction.changes) or "the command line names no file that it writes"
+    caveat = "; what it runs may change more" if runs_more else ""
+    return Preview("predicted", rows, f"Prediction: {summary}{caveat}", (*prediction.warnings, *warnings))

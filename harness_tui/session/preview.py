@@ -1,0 +1,79 @@
+"""Tries a command in a layer, and judges what it did there."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from harness_tui.policy import paths, rules
+from harness_tui.protocol.data import Preview, Rule
+from harness_tui.sandbox import git
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.changes import Change
+from harness_tui.sandbox.layer import Layer
+from harness_tui.session import diffs
+from harness_tui.session.checkpoints import is_cache
+from harness_tui.session.prediction import assess
+from harness_tui.text import bounded, count, some
+
+MASS_DELETION = 25
+
+
+def notable(changes: list[Change]) -> list[Change]:
+    """Without caches, git's new objects, and the index when git has only refreshed its file times."""
+
+    def is_noise(change: Change) -> bool:
+        if not paths.in_git_folder(change.path):
+            return is_cache(change.path)
+        before, after = change.before, change.after
+        if change.path.endswith(".git/index") and before and after and before.data and after.data:
+            return git.staged(before.data) == git.staged(after.data)
+        return before is None and ".git/objects/" in change.path and "/info/" not in change.path
+
+    return [change for change in changes if not is_noise(change)]
+
+
+def needs_asking(backend: Backend, changes: list[Change], in_force: list[Rule]) -> str:
+    """Why `auto` may not apply these changes unasked."""
+    for change in changes:
+        path = change.path
+        if change.before is None and backend.ignored(path) and not paths.in_git_folder(path):
+            if paths.runs_later(path):
+                return paths.concern(path, path, True)
+            continue
+        if concern := paths.concern(path, path, True):
+            return concern
+        if paths.in_git_folder(path):
+            return "it changes git's refs, index or stash, which undo cannot take back"
+        if change.before and change.before.data is None:
+            return f"{path} is too large to back up"
+        if change.conflict:
+            return f"{path} was changed by someone else while the command ran"
+        if rule := rules.find(in_force, "ask", "file", path):
+            return f"the ask rule `{rule.pattern}` covers {path}"
+    deleted = sum(change.after is None and not diffs.is_folder(change) for change in changes)
+    return f"it deletes {count(deleted, 'file')}" if deleted >= MASS_DELETION else ""
+
+
+async def report(backend: Backend, layer: Layer, predicted: Preview | None = None, blind: str = "") -> Preview:
+    """`blind` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
+    changes = await asyncio.to_thread(notable, layer.changes)
+    rows, warnings = await assess(backend, changes)
+    if clashes := [change.path for change in changes if change.conflict]:
+        warnings.append(f"Changed by someone else meanwhile, and never overwritten: {some(clashes)}")
+    short = layer.stopped or (f"exit {layer.exit_code}" if layer.exit_code else "")
+    output, tally = bounded(layer.output.text().rstrip(), 8000), diffs.tally(changes)
+    if not short and not blind:
+        summary = f"Offline preview: exit 0 · {tally or 'no changes in the workspace'}"
+        return Preview("complete", rows, summary, tuple(warnings), output, can_keep=True)
+    warnings.insert(0, f"The real run may do more{f': {blind}' if blind else ' than this'}.")
+    if predicted:
+        listed = {row.path for row in rows}
+        rows += tuple(
+            replace(row, note=", ".join(filter(None, ("predicted", row.note))))
+            for row in predicted.files
+            if row.path not in listed
+        )
+        warnings += predicted.warnings
+    summary = f"Offline preview INCOMPLETE: {short or 'exit 0'}" + (f" · so far {tally}" if tally else "")
+    can_keep = bool(changes) and not layer.stopped
+    return Preview("incomplete", rows, summary, tuple(dict.fromkeys(warnings)), output, can_keep)

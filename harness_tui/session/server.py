@@ -1,0 +1,184 @@
+"""The session's socket: greets clients, routes their requests, and decides when the process ends."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import struct
+import sys
+import traceback
+from typing import Any
+
+from harness_tui.errors import HarnessError, UsageError, explain
+from harness_tui.protocol import events, requests, wire
+from harness_tui.protocol.data import Launch
+from harness_tui.sandbox import disk
+from harness_tui.session import history, lifetime, routes
+from harness_tui.session.state import Session
+from harness_tui.store import catalog
+
+MAX_BACKLOG = 128 << 20  # A client that falls this far behind is dropped, and attaches anew.
+_GREETING_SECONDS = 20
+
+
+def _is_owner(writer: asyncio.StreamWriter) -> bool:
+    """The folder's permissions are the only check where the system does not name the peer."""
+    if sys.platform != "linux":
+        return True
+    credentials = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return bool(struct.unpack("3i", credentials)[1] == os.getuid())
+
+
+class Server:
+    def __init__(self, session_id: str, lock: int, listener: socket.socket) -> None:
+        self._id = session_id
+        self._lock = lock
+        self._listener = listener
+        self._clients: dict[asyncio.StreamWriter, asyncio.Task[None] | None] = {}  # Each with its watcher.
+        self._session: Session | None = None
+        self._closed: events.Closed | None = None
+        self._discard = False
+        self._met_client = asyncio.Event()
+        self._stirred = asyncio.Event()
+
+    async def run(self, launch: Launch) -> None:
+        catalog.sign_lock(self._lock)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._close)
+        try:
+            self._session = Session(self._id, launch, self._broadcast)
+            self._session.spawn(self._start(self._session))
+        except (HarnessError, OSError) as error:
+            self._close(error)
+        server = await asyncio.start_unix_server(self._serve, sock=self._listener, limit=wire.MAX_LINE)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._met_client.wait(), _GREETING_SECONDS)
+        await self._until_done()
+        server.close()
+        catalog.socket_of(self._id).unlink(missing_ok=True)
+        closed = self._closed or events.Closed()
+        try:
+            if self._session:
+                await lifetime.end(self._session, self._discard)
+            elif not catalog.log_of(self._id).exists():
+                disk.remove_tree(catalog.folder_of(self._id))
+        except (HarnessError, OSError) as error:
+            closed = closed if closed.error else events.Closed(explain(error))
+        os.close(self._lock)
+        self._broadcast(closed)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                for writer in list(self._clients):
+                    writer.close()
+                    with contextlib.suppress(OSError):
+                        await writer.wait_closed()
+
+    async def _start(self, session: Session) -> None:
+        try:
+            await lifetime.start(session)
+        except Exception as error:
+            traceback.print_exc()
+            self._close(error)
+            return
+        await self._met_client.wait()
+        await lifetime.sweep(session)
+
+    def _close(self, error: Exception | None = None) -> None:
+        self._closed = self._closed or events.Closed(explain(error) if error else "", isinstance(error, UsageError))
+        self._stirred.set()
+
+    async def _until_done(self) -> None:
+        while not self._closed and (session := self._session):
+            self._stirred.clear()
+            needed = self._clients or session.status.busy or any(job.exit_code is None for job in session.status.jobs)
+            patience = session.settings.idle_minutes * 60 if session.summary.messages else 1
+            try:
+                await asyncio.wait_for(self._stirred.wait(), None if needed else patience)
+            except TimeoutError:
+                self._close()
+
+    def _broadcast(self, event: events.Event) -> None:
+        line = wire.encode(event) if self._clients else b""
+        for writer in self._clients:
+            self._write(writer, line)
+        if not self._clients and isinstance(event, events.Status):
+            self._stirred.set()
+
+    def _write(self, writer: asyncio.StreamWriter, line: bytes) -> None:
+        if writer.transport.get_write_buffer_size() > MAX_BACKLOG:
+            writer.transport.abort()
+        elif not writer.is_closing():
+            writer.write(line)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while _is_owner(writer) and (line := await reader.readline()):
+                number = None
+                try:
+                    message = wire.parse(line)
+                    number = message.get("id") if isinstance(message.get("id"), int) else None
+                    self._dispatch(writer, number, wire.to_request(message.get("request")))
+                except HarnessError as error:
+                    self._write(writer, wire.encode({"id": number, "error": str(error)}))
+        except (OSError, ValueError):
+            pass  # The client went away, or sent a line that is too long.
+        finally:
+            if watcher := self._clients.pop(writer, None):
+                watcher.cancel()
+            writer.close()
+            self._stirred.set()
+
+    def _dispatch(self, writer: asyncio.StreamWriter, number: int | None, request: requests.Request[Any]) -> None:
+        session = self._session
+        if isinstance(request, requests.Hello):
+            self._greet(writer, request)
+        elif writer not in self._clients:
+            raise HarnessError("Send Hello first.")
+        elif session is None or self._closed:
+            return  # The client is about to hear why.
+        elif isinstance(request, requests.Quit):
+            self._discard = request.discard
+            self._close()
+        elif isinstance(request, requests.Watch):
+            if watcher := self._clients[writer]:
+                watcher.cancel()
+            self._clients[writer] = session.spawn(self._watch(session, writer, request.folders))
+        elif type(request) in routes.ROUTES:
+            session.spawn(self._answer(session, writer, number, request))
+            return
+        else:
+            raise HarnessError(f"{type(request).__name__} is not a request that this session takes.")
+        self._write(writer, wire.encode({"id": number, "reply": None}))
+
+    def _greet(self, writer: asyncio.StreamWriter, hello: requests.Hello) -> None:
+        if hello.protocol != wire.PROTOCOL:
+            raise HarnessError(
+                f"This session was started by another version of harness-tui. End it with `kill {os.getpid()}`, "
+                f"which keeps its work, and then run `harness-tui --resume {self._id}`."
+            )
+        for name in set(hello.environment) & set(requests.LOGIN_VARIABLES):
+            os.environ.pop(name, None)
+            os.environ.update({name: hello.environment[name]} if hello.environment[name] else {})
+        self._clients[writer] = None
+        self._met_client.set()
+        self._stirred.set()
+        if (session := self._session) and not self._closed:
+            self._write(writer, b"".join(map(wire.encode, [*history.catch_up(session), *lifetime.advice(session)])))
+
+    async def _answer(
+        self, session: Session, writer: asyncio.StreamWriter, number: int | None, request: requests.Request[Any]
+    ) -> None:
+        try:
+            if type(request) not in routes.AT_ONCE:
+                await session.started.wait()
+            message = {"id": number, "reply": await routes.ROUTES[type(request)](session, request)}
+        except Exception as error:
+            if not isinstance(error, HarnessError | OSError):
+                traceback.print_exc()
+            message = {"id": number, "error": explain(error)}
+        self._write(writer, wire.encode(message))
+
+    async def _watch(self, session: Session, writer: asyncio.StreamWriter, folders: tuple[str, ...]) -> None:
+        await session.started.wait()
+        async for _ in session.backend.watch(folders):
+            self._write(writer, wire.encode(events.FilesChanged(session.ledger.marks)))

@@ -1,0 +1,272 @@
+"""Runs the `bash` tool: read-only, in a layer, or for real, as the verdict and the person decide."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Iterator
+
+from msgspec.structs import replace
+
+from harness_tui.agent import tools
+from harness_tui.errors import HarnessError, explain
+from harness_tui.policy import rules
+from harness_tui.policy.verdict import Verdict, needs_more_than_a_layer
+from harness_tui.protocol import events
+from harness_tui.protocol.data import FileChange, Preview, Question
+from harness_tui.protocol.requests import Answer
+from harness_tui.sandbox import changes, git
+from harness_tui.sandbox.base import Sink
+from harness_tui.sandbox.confine import ConfinementError
+from harness_tui.sandbox.layer import Layer
+from harness_tui.sandbox.output import Output
+from harness_tui.session import diffs, prediction, preview, tracking
+from harness_tui.session.gate import Call, RefusedError, Result
+from harness_tui.session.vetting import vet
+from harness_tui.text import some
+
+PREVIEW_SECONDS = 30
+_CONFINED = (
+    "\n[It ran confined: no network, no secret files, no writes outside the workspace, and an empty home folder. "
+    "If that is why it failed, call again with unconfined=true.]"
+)
+
+
+def result_of(output: Output, code: int | None, stopped: str) -> Result:
+    text = output.text().rstrip("\n")
+    if code is None:
+        return Result(f"Exit 124: {stopped}, so it was ended.\n{text or '(no output)'}", stopped, "failed")
+    if code:
+        return Result(f"Exit {code}: {text or '(no output)'}", f"exit {code}", "failed")
+    return Result(text or "(no output)")
+
+
+@contextlib.contextmanager
+def streaming(call: Call) -> Iterator[Sink]:
+    """Collects output in `call.output`, and shows its last lines at most ten times a second."""
+    session, output, loop = call.session, Output(), asyncio.get_running_loop()
+    call.output = output
+    timer: asyncio.TimerHandle | None = None
+
+    def show() -> None:
+        nonlocal timer
+        timer = None
+        session.outputs[call.id] = events.CallOutput(call.id, output.last_lines())
+        session.broadcast(session.outputs[call.id])
+
+    def sink(chunk: bytes) -> None:
+        nonlocal timer
+        output.add(chunk)
+        if not timer and not call.delegated:
+            timer = loop.call_later(0.1, show)
+
+    try:
+        yield sink
+    finally:
+        if timer:
+            timer.cancel()
+        session.outputs.pop(call.id, None)
+
+
+async def bash(call: Call, tool: tools.Bash) -> Result:
+    if not tool.command.strip() or "\0" in tool.command:
+        raise RefusedError("the command is empty or holds a NUL character")
+    try:
+        return await Command(call, tool).run()
+    finally:
+        with contextlib.suppress(HarnessError, OSError):
+            await call.session.secrets.learn()
+
+
+class Command:
+    def __init__(self, call: Call, tool: tools.Bash) -> None:
+        self.call = call
+        self.session = call.session
+        self.backend = call.session.backend
+        self.tool = tool
+        self.line = tool.command
+        self.timeout = min(tool.timeout, tools.MAX_TIMEOUT)
+        self.blind = ""
+        self.previewed: list[changes.Change] | None = None
+
+    async def judge(self) -> Verdict:
+        mode = "read-only" if self.call.delegated else self.session.choice.mode
+        escapes = (
+            "it runs in the background" * self.tool.background or "it asks to run unconfined" * self.tool.unconfined
+        )
+        verdict, concern = await vet(self.backend, self.line, mode, self.session.rules(), escapes)
+        self.blind = concern or needs_more_than_a_layer(self.line)
+        self.call.refuse_unless_askable(verdict)
+        return verdict
+
+    async def run(self) -> Result:
+        verdict = await self.judge()
+        if verdict.decision == "ask":
+            return await self.ask(verdict)
+        if verdict.how == "reading" and not (self.tool.background or self.tool.unconfined):
+            return await self.read_only()
+        if verdict.how == "layer":
+            try:
+                return await self.in_layer(verdict)
+            except ConfinementError as error:
+                return await self.ask(Verdict("ask", f"it could not be confined: {error}", writes=verdict.writes))
+        return await self.for_real(await prediction.predict(self.backend, verdict.writes))
+
+    async def read_only(self) -> Result:
+        self.call.begin()
+        env = dict(git.SAFE_GIT)
+        with streaming(self.call) as sink:
+            if confinement := self.backend.confinement:
+                # With `.` on PATH, a file in the workspace could pose as `ls`.
+                env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
+            if confinement and confinement.works:
+                with contextlib.suppress(ConfinementError):
+                    return self.result(await confinement.run(self.line, sink, self.timeout, env=env))
+        with streaming(self.call) as sink:
+            return self.result(await self.backend.run(self.line, sink, self.timeout, env))
+
+    def result(self, code: int | None) -> Result:
+        return result_of(self.call.output or Output(), code, f"timed out after {self.timeout:g} s")
+
+    async def for_real(self, predicted: prediction.Prediction) -> Result:
+        named = [change.path for change in [*predicted.changes, *(self.previewed or ())]]
+        async with tracking.tracked(self.call, named) as made:
+            with streaming(self.call) as sink:
+                result = self.result(await self.backend.run(self.line, sink, self.timeout))
+        if self.previewed is not None and (differing := _differences(self.previewed, made)):
+            self.session.note(f"The real run differed from its preview in {some(differing)}.", "warning")
+        return result
+
+    @contextlib.asynccontextmanager
+    async def layer(self) -> AsyncIterator[Layer]:
+        assert self.backend.confinement
+        layer = Layer(self.backend.confinement)
+        try:
+            yield layer
+        finally:
+            await asyncio.to_thread(layer.close)
+
+    async def in_layer(self, verdict: Verdict) -> Result:
+        async with self.layer() as layer:
+            with streaming(self.call) as sink:
+                await layer.run(self.line, self.timeout, lasting=True, sink=sink)
+            if layer.stopped:
+                result = result_of(layer.output, None, layer.stopped)
+                return result._replace(output=f"{result.output}\n[Its changes to files were dropped.]")
+            changed = preview.notable(layer.changes)
+            self.check_denied(changed)
+            if reason := preview.needs_asking(self.backend, changed, self.session.rules()):
+                shown = replace(await preview.report(self.backend, layer), can_keep=True)
+                question = Question("command", "Keep what this command did?", self.line, reason, shown)
+                answer = await self.session.questions.ask(question)
+                if answer.choice not in ("yes", "keep"):
+                    return await self.obey(question, answer, verdict)
+            return await self.keep(layer, _CONFINED if layer.exit_code else "")
+
+    def check_denied(self, changed: list[changes.Change]) -> None:
+        in_force = self.session.rules()
+        for change in changed:
+            if rule := rules.find(in_force, "deny", "file", change.path):
+                raise RefusedError(f"it would change {change.path}, which the deny rule `{rule.pattern}` covers")
+
+    async def keep(self, layer: Layer, remark: str) -> Result:
+        self.call.begin()
+        left = await tracking.apply_exactly(self.session, layer.changes)
+        result = result_of(layer.output, layer.exit_code, "")
+        if left:
+            said = some([f"{change.path} ({change.conflict})" for change in left], 10)
+            self.session.note(f"Left as they are: {said}.", "warning", for_model=True)
+        return result._replace(
+            output=result.output + remark, summary=result.summary or diffs.tally(preview.notable(layer.changes))
+        )
+
+    async def ask(self, verdict: Verdict) -> Result:
+        predicted = await prediction.predict(self.backend, verdict.writes)
+        first = await prediction.shown(self.backend, predicted, verdict.runs_code or not verdict.writes)
+        obstacle = self.no_preview()
+        note = f"No preview: {obstacle}. Undo covers the workspace, but not its ignored folders."
+        first = replace(first, warnings=(*first.warnings, note)) if obstacle else replace(first, state="running")
+        caution = "It runs project code, so this trusts whatever the agent writes there." * verdict.runs_code
+        question = Question(
+            "command",
+            "Run this command?",
+            self.line,
+            verdict.reason,
+            first,
+            verdict.rules,
+            caution,
+            needs_terminal=verdict.needs_terminal,
+        )
+        async with contextlib.AsyncExitStack() as stack:
+            layer = None if obstacle else await stack.enter_async_context(self.layer())
+            async with self.session.questions.asking(question) as pending:
+                filling = asyncio.create_task(self.fill(layer, first))
+                try:
+                    answer = await pending
+                finally:
+                    filling.cancel()
+                    await asyncio.wait([filling])
+            if layer and answer.choice == "keep":
+                self.check_denied(layer.changes)
+                return await self.keep(layer, "\n[The person kept the changes of an offline, confined run.]")
+        return await self.obey(question, answer, verdict)
+
+    def no_preview(self) -> str:
+        if not self.session.settings.previews:
+            return "previews are turned off"
+        if self.tool.background:
+            return "it runs in the background"
+        confinement = self.backend.confinement
+        return confinement.obstacle if confinement else self.backend.no_confinement
+
+    async def fill(self, layer: Layer | None, first: Preview) -> None:
+        if layer:
+            try:
+                await layer.run(self.line, min(self.timeout, PREVIEW_SECONDS))
+                shown = await preview.report(self.backend, layer, first, self.blind)
+                self.previewed = None if layer.stopped else preview.notable(layer.changes)
+            except (HarnessError, OSError) as error:
+                shown = replace(
+                    first, state="predicted", warnings=(*first.warnings, f"Could not preview: {explain(error)}.")
+                )
+            self.session.questions.show(shown)
+        # The first backup of a large tree is slow, and the person's reading time hides it.
+        self.session.spawn(tracking.warm_up(self.session))
+
+    async def obey(self, question: Question, answer: Answer, verdict: Verdict) -> Result:
+        self.call.accept(question, answer)
+        remark = ""
+        if answer.choice == "edit" and answer.text != self.line:
+            self.line, self.previewed = answer.text, None
+            remark = f"\n[The person changed the command before it ran, to: {self.line}]"
+            self.session.note(f"You changed the command to: {self.line}")
+            verdict = await self.judge()
+        predicted = await prediction.predict(self.backend, verdict.writes)
+        if answer.choice == "terminal":
+            return await self.in_terminal(predicted)
+        result = await self.for_real(predicted)
+        return result._replace(output=result.output + remark)
+
+    async def in_terminal(self, predicted: prediction.Prediction) -> Result:
+        """The client runs it, between this backup and its report of the exit status."""
+        async with tracking.tracked(self.call, [change.path for change in predicted.changes]):
+            answer = await self.session.questions.ask(Question("terminal", "Running in your terminal", self.line))
+        if answer.choice != "yes":
+            return Result("It was handed to the person's terminal, and may have run.", status="may have run")
+        said = "The person ran it in their own terminal, so its output is not available."
+        return (
+            Result(said)
+            if answer.text == "0"
+            else Result(f"Exit {answer.text}: {said}", f"exit {answer.text}", "failed")
+        )
+
+
+def _differences(previewed: list[changes.Change], made: list[FileChange]) -> list[str]:
+    expected = {c.path: changes.version(c.after) for c in previewed if ".git" not in c.path.split("/")}
+    real = {change.path: change.after for change in made}
+    return sorted(
+        {
+            path
+            for path, found in expected.items() ^ real.items()
+            if not found or not found.digest.startswith(changes.TOO_LARGE)
+        }
+    )

@@ -1,0 +1,178 @@
+"""Runs a turn: the model replies, its calls run one by one, and so on until it has no more."""
+
+import asyncio
+import contextlib
+import time
+import traceback
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from msgspec.structs import replace
+
+from harness_tui.agent import context, prompt
+from harness_tui.errors import HarnessError, explain
+from harness_tui.protocol import events, requests
+from harness_tui.protocol.data import MAX_MESSAGE
+from harness_tui.providers import HOW_TO_CONNECT
+from harness_tui.session import calls, tracking
+from harness_tui.session.requesting import Requester
+from harness_tui.session.state import Session
+from harness_tui.store.log import LogError
+
+MAX_REPEATS = 4
+_RECOVERY_SECONDS = 300
+
+
+def require_idle(session: Session) -> None:
+    if session.status.busy:
+        raise HarnessError("A turn is running. Wait for it, or press Esc to interrupt it.")
+
+
+async def send(session: Session, request: requests.Send) -> None:
+    if not request.text.strip() or len(request.text) > MAX_MESSAGE:
+        raise HarnessError(
+            f"A message holds 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file, and name it."
+        )
+    if not session.choice.model:
+        raise HarnessError(HOW_TO_CONNECT)
+    await session.secrets.learn()
+    blanked = session.secrets.blank(request.text)
+    said = events.Said(request.text, prompt=blanked if blanked != request.text else "")
+    if session.status.busy:
+        session.queue.append(said)
+        _show_queue(session)
+    else:
+        _begin(session, said)
+
+
+async def take_back(session: Session, request: requests.TakeBack) -> str:
+    text = session.queue.pop().text if session.queue else ""
+    _show_queue(session)
+    return text
+
+
+async def interrupt(session: Session, request: requests.Interrupt) -> None:
+    if session.work and not session.work.cancelling():
+        # Scheduled, so that a task which has not had its first step still gets to clean up.
+        asyncio.get_running_loop().call_soon(session.work.cancel)
+
+
+async def compact(session: Session, request: requests.Compact) -> None:
+    async def work() -> None:
+        requester = Requester(session, (await prompt.instructions(session.backend))[0])
+        window = (await session.model()).window
+        await requester.compact(window, summarise=True)
+        requester.fullness(window)
+
+    require_idle(session)
+    start(session, work)
+
+
+def _show_queue(session: Session) -> None:
+    session.update(queued=tuple(said.text for said in session.queue))
+
+
+def _begin(session: Session, said: events.Said) -> None:
+    planning = session.choice.mode == "read-only"
+    told = (
+        e.text
+        for e in reversed(session.talk)
+        if isinstance(e, events.Noted) and e.text in (prompt.PLANNING, prompt.NOT_PLANNING)
+    )
+    if planning != (next(told, "") == prompt.PLANNING):
+        session.note(prompt.PLANNING if planning else prompt.NOT_PLANNING, "quiet", for_model=True)
+    session.record(said)
+    start(session, lambda: _converse(session), plans=planning)
+
+
+def start(session: Session, work: Callable[[], Awaitable[None]], plans: bool = False) -> None:
+    """Runs the one piece of work that Esc interrupts."""
+    session.update(busy=True)
+    session.work = session.spawn(_supervise(session, work, plans))
+
+
+async def _supervise(session: Session, work: Callable[[], Awaitable[None]], plans: bool) -> None:
+    outcome: Literal["done", "failed", "interrupted"] = "done"
+    problem = ""
+    try:
+        await work()
+    except asyncio.CancelledError:
+        outcome = "interrupted"
+    except Exception as error:
+        if not isinstance(error, HarnessError | OSError):
+            traceback.print_exc()
+        outcome, problem = "failed", explain(error)
+    ended = events.TurnEnded(outcome, planned=plans and outcome == "done")
+    session.work = None
+    try:
+        calls.close_open(session, "the turn ended first")
+        if problem:
+            session.note(problem, "error")
+        session.record(ended)
+    except LogError as error:
+        session.broadcast(events.Noted(str(error), "error"))
+        session.broadcast(events.TurnEnded("failed"))
+    session.update(busy=False, activity="")
+    if session.queue:
+        with contextlib.suppress(LogError):
+            _begin(session, session.queue[0])
+            del session.queue[0]
+        _show_queue(session)
+
+
+async def _converse(session: Session) -> None:
+    settings, spent = session.settings, session.status.cost
+    instructions, problems = await prompt.instructions(session.backend)
+    for problem in problems:
+        session.note(problem, "warning")
+    requester = Requester(session, session.secrets.blank(instructions))
+    said = next(event for event in reversed(session.talk) if isinstance(event, events.Said))
+    session.update(activity="connecting")
+    if len(context.full_text(said)) > context.message_room((await session.model()).window):
+        session.note(
+            "That message is over half the context window, so the model gets its start and its end.", "warning"
+        )
+    failures: Counter[tuple[str, str]] = Counter()
+    for _ in range(settings.max_steps):
+        while session.queue:
+            session.record(replace(session.queue[0], mid_turn=True))
+            del session.queue[0]
+            _show_queue(session)
+        reply = await requester.next_reply(calls.offered(session))
+        if not reply.calls:
+            if not reply.text.strip():
+                session.note("The model ended its turn without an answer.", "warning")
+            return
+        for part in reply.calls:
+            result = await calls.run(session, part)
+            if result.status != "ok":
+                failures[part.name, part.text] += 1
+            elif part.name not in ("read", "grep", "glob"):
+                failures.clear()  # Something may have changed, so the same call may fare better now.
+        if max(failures.values(), default=0) >= MAX_REPEATS:
+            raise HarnessError(
+                f"Stopped: the model repeated one failing call {MAX_REPEATS} times. Tell it how to go on."
+            )
+        if session.status.cost - spent >= settings.max_cost:
+            raise HarnessError(
+                f"Stopped at this turn's limit of ${settings.max_cost:g} (max_cost). Send a message to go on."
+            )
+    raise HarnessError(
+        f"Stopped at this turn's limit of {settings.max_steps} steps (max_steps). Send a message to go on."
+    )
+
+
+async def recover(session: Session) -> None:
+    """Ends a turn that the last process left open. Nothing is run again."""
+    turn = (e for e in reversed(session.talk) if isinstance(e, events.Said | events.CallBegan | events.TurnEnded))
+    if isinstance(next(turn, None), events.TurnEnded | None):
+        return
+    tracked = calls.close_open(session, "the session stopped first")
+    session.note(
+        "The session stopped in the middle of a turn, and was resumed from its log.", "warning", for_model=True
+    )
+    session.record(events.TurnEnded("interrupted"))
+    # Much later, the difference would be mostly the person's own work.
+    if tracked and time.time() - session.last_seen < _RECOVERY_SECONDS:
+        await tracking.record_since(session, await session.checkpoints.last())

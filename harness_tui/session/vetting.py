@@ -1,0 +1,73 @@
+"""Finishes the policy's verdict on a command, with what only the sandbox knows about its paths."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness_tui.policy import paths
+from harness_tui.policy import rules as rulebook
+from harness_tui.policy.tables import DEVICES
+from harness_tui.policy.verdict import Verdict, escalate, judge_command
+from harness_tui.policy.words import Word
+from harness_tui.protocol.data import Mode, Rule
+from harness_tui.sandbox import git
+from harness_tui.sandbox.base import Backend
+
+
+async def expanded(backend: Backend, words: Sequence[Word]) -> list[str]:
+    names = []
+    for word in words:
+        if not word.unknown:
+            names += (await backend.expand(word.pattern) if word.pattern else []) or [word.text]
+    return [name for name in names if name not in DEVICES]
+
+
+async def vet(
+    backend: Backend, command: str, mode: Mode, rules: Sequence[Rule], escapes: str = ""
+) -> tuple[Verdict, str]:
+    """The verdict, and what the command does that confinement would hide or block."""
+    confines = bool(backend.confinement and await backend.confinement.probe())
+    verdict = judge_command(command, mode, rules, confines=confines, escapes=escapes)
+    if verdict.decision == "refuse" or "\0" in command:
+        return verdict, ""
+    reads = await expanded(backend, [*verdict.reads, *(w for write in verdict.writes for w in write.sources)])
+    moved = [word for write in verdict.writes if write.action == "move" for word in write.sources]
+    writes = await expanded(backend, [*(write.target for write in verdict.writes), *moved])
+    concerns = []
+    named = [(name, False) for name in reads] + [(name, True) for name in writes]
+    for (name, writing), (real, relative) in zip(named, await backend.locate(reads + writes), strict=True):
+        if relative and (denied := rulebook.find(rules, "deny", "file", relative)):
+            return Verdict("refuse", f"the deny rule `{denied.pattern}` covers {relative}"), ""
+        if relative and (asked := rulebook.find(rules, "ask", "file", relative)):
+            return escalate(verdict, f"the ask rule `{asked.pattern}` covers {relative}", mode), ""
+        # In a layer, /tmp is the session's own. What the host has there is not.
+        own_tmp = (
+            verdict.how == "layer" and relative is None and paths.inside("/tmp", real) and not await backend.stat(real)
+        )
+        if not own_tmp:
+            concerns.append(paths.concern(name, relative, writing))
+    if verdict.how == "reading" or verdict.git_folders:
+        concerns.append(await _hidden_effect(backend, verdict, reads))
+    concern = "; ".join([found for found in dict.fromkeys(concerns) if found][:3])
+    if not concern:
+        return verdict, ""
+    if mode == "all" and verdict.decision == "run":
+        return replace(verdict, how="plain"), concern
+    reason = f"{verdict.reason}; {concern}" if verdict.decision == "ask" else concern
+    return escalate(verdict, reason, mode), concern
+
+
+async def _hidden_effect(backend: Backend, verdict: Verdict, reads: list[str]) -> str:
+    if any(word.pattern for word in verdict.reads):
+        literal = {word.text for word in verdict.reads}
+        if flag := next((n for n in reads if n not in literal and posixpath.basename(n).startswith("-")), None):
+            return f"the file name {flag} could be taken for a flag"
+    for folder in verdict.git_folders:
+        if setting := await git.program_setting(backend, folder):
+            return f"git would run the program in the repository's setting {setting}"
+    if verdict.follows_links:
+        links = (await backend.listing()).links
+        for link, (_, relative) in zip(links, await backend.locate(links), strict=True):
+            if relative is None or paths.is_secret(relative):
+                return f"it follows links, and {link} leads outside the workspace or to a secret"
+    return ""

@@ -1,0 +1,138 @@
+"""Finds sessions on disk, and tells which of them are running."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import time
+from pathlib import Path
+
+import msgspec
+
+from harness_tui.errors import HarnessError, UsageError
+from harness_tui.places import socket_folder, state_folder, write_private
+from harness_tui.protocol import events, wire
+from harness_tui.store import log
+
+
+class Summary(msgspec.Struct):
+    """A cache of what lists need from a log. It is rebuilt if it is missing."""
+
+    id: str
+    folder: str = ""
+    sandbox: str = "local"
+    title: str = ""
+    messages: int = 0
+    updated: float = 0.0
+    changed: float = 0.0  # When the latest turn that can be undone ran.
+    format: int = 1
+
+    def follow(self, event: events.Recorded) -> None:
+        self.updated = event.time
+        if isinstance(event, events.Opened):
+            self.folder, self.sandbox = event.launch.folder, event.launch.sandbox
+        elif isinstance(event, events.Renamed):
+            self.title = event.title
+        elif isinstance(event, events.Said):
+            self.title = self.title or " ".join(event.text[:200].split())[:80]
+            self.messages += 1
+        elif isinstance(event, events.Changed):
+            self.changed = event.time
+
+    def save(self) -> None:
+        with contextlib.suppress(OSError):
+            write_private(folder_of(self.id) / "summary.json", wire.encode(self))
+
+
+def new_id() -> str:
+    return time.strftime("%y%m%d-") + os.urandom(3).hex()
+
+
+def folder_of(session_id: str) -> Path:
+    return state_folder("sessions") / session_id
+
+
+def log_of(session_id: str) -> Path:
+    return folder_of(session_id) / "log.jsonl"
+
+
+def draft_of(session_id: str) -> Path:
+    """The unsent message, as plain text. It exists only while there is one."""
+    return folder_of(session_id) / "draft"
+
+
+def socket_of(session_id: str) -> Path:
+    return socket_folder() / f"{session_id}.sock"
+
+
+def has_copy(session_id: str) -> bool:
+    """Whether a copy of the workspace, with changes that may be unapplied, is being kept."""
+    return (folder_of(session_id) / "sandbox/copied.json").exists()
+
+
+def summary(session_id: str) -> Summary:
+    with contextlib.suppress(OSError, ValueError, wire.WireError):
+        return msgspec.convert(wire.parse((folder_of(session_id) / "summary.json").read_bytes()), Summary)
+    rebuilt = Summary(session_id)
+    with contextlib.suppress(OSError, log.LogError):
+        for event in log.read(log_of(session_id))[0]:
+            rebuilt.follow(event)
+    return rebuilt
+
+
+def sessions(folder: str | None = None) -> list[Summary]:
+    """Those with something in them, latest first."""
+    found = (summary(name) for name in os.listdir(state_folder("sessions")))
+    chosen = [
+        s
+        for s in found
+        if s.folder and folder in (None, s.folder) and (s.messages or has_copy(s.id) or draft_of(s.id).exists())
+    ]
+    return sorted(chosen, key=lambda s: s.updated, reverse=True)
+
+
+def find(prefix: str) -> Summary:
+    names = [name for name in os.listdir(state_folder("sessions")) if prefix and name.startswith(prefix)]
+    if len(names) != 1:
+        problem = "Several sessions start with" if names else "There is no session"
+        raise UsageError(f"{problem} {prefix!r}. `harness-tui sessions` lists them.")
+    return summary(names[0])
+
+
+def try_lock(session_id: str) -> int | None:
+    """The lock lasts as long as any process holds the descriptor, so a crash cannot leave it behind."""
+    fd = os.open(state_folder("sessions", session_id) / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(fd)
+        return None
+    return fd
+
+
+def sign_lock(fd: int) -> None:
+    os.ftruncate(fd, 0)
+    os.pwrite(fd, f"{os.uname().nodename} {os.getpid()}".encode(), 0)
+
+
+def holder(session_id: str) -> tuple[str, str] | None:
+    """The host and process that a session is running in."""
+    with contextlib.suppress(OSError), (folder_of(session_id) / "lock").open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            host, _, pid = file.read().partition(" ")
+            return host or os.uname().nodename, pid
+    return None
+
+
+def running() -> list[str]:
+    """The sessions that are running on this host."""
+    return [path.stem for path in socket_folder().glob("*.sock") if holder(path.stem)]
+
+
+def delete(session_id: str) -> None:
+    if (lock := try_lock(session_id)) is None:
+        raise HarnessError(f"Session {session_id} is running. Attach to it and quit it first.")
+    shutil.rmtree(folder_of(session_id), ignore_errors=True)
+    os.close(lock)

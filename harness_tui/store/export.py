@@ -1,0 +1,29 @@
+"""Writes a session's log as Markdown."""
+
+import re
+
+from harness_tui.protocol import events
+from harness_tui.store import catalog, log
+from harness_tui.text import one_line, visible
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text.rstrip()}\n{fence}"
+
+
+def markdown(session_id: str) -> str:
+    blocks = [f"# {one_line(catalog.summary(session_id).title) or session_id}"]
+    for event in log.conversation(log.read(catalog.log_of(session_id))[0]):
+        match event:
+            case events.Said():
+                blocks.append(f"## You\n\n{event.text}")
+            case events.Replied() if event.text.strip():
+                blocks.append(f"## Agent\n\n{event.text}")
+            case events.CallBegan():
+                blocks.append(f"**{event.tool}**\n\n{fenced(event.subject)}")
+            case events.CallEnded():
+                blocks.append(f"Result ({event.status}):\n\n{fenced(event.output)}")
+            case events.Noted():
+                blocks.append("> " + event.text.replace("\n", "\n> "))
+    return visible("\n\n".join(blocks)) + "\n"

@@ -1,0 +1,89 @@
+"""The append-only log of a session: one recorded event a line."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness_tui.errors import HarnessError
+from harness_tui.protocol import events, wire
+from harness_tui.protocol.events import Recorded
+
+FORMAT = 1
+_TALK = (
+    events.Said,
+    events.Replied,
+    events.CallBegan,
+    events.CallEnded,
+    events.TurnEnded,
+    events.Noted,
+    events.Compacted,
+)
+
+
+class LogError(HarnessError):
+    pass
+
+
+def read(path: Path) -> tuple[list[Recorded], list[str]]:
+    """Every record that can be read, and what was wrong with the others."""
+    found: list[Recorded] = []
+    problems = []
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                if not line.endswith(b"\n"):
+                    raise wire.WireError("it was cut short, probably by a crash or a full disk")
+                value = wire.parse(line)
+                if value.get("type") == "Opened" and isinstance(value.get("format"), int) and value["format"] > FORMAT:
+                    raise LogError(f"{path} was written by a later harness-tui. Upgrade to open it.")
+                if not isinstance(event := wire.to_event(value), Recorded):
+                    raise wire.WireError("not a recorded event")
+                found.append(event)
+            except wire.WireError as error:
+                problems.append(f"Record {number} of the log was skipped: {error}.")
+    return found, problems
+
+
+def follow(talk: list[Recorded], event: Recorded) -> None:
+    """Keeps `talk` as the conversation stands after an event."""
+    if isinstance(event, events.Rewound):
+        talk[:] = [earlier for earlier in talk if earlier.seq < event.to]
+    elif isinstance(event, _TALK):
+        talk.append(event)
+
+
+def conversation(recorded: Iterable[Recorded]) -> list[Recorded]:
+    talk: list[Recorded] = []
+    for event in recorded:
+        follow(talk, event)
+    return talk
+
+
+class Writer:
+    """Only the holder of the session's lock makes one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        self._size = os.fstat(self._fd).st_size
+        if self._size and os.pread(self._fd, 1, self._size - 1) != b"\n":
+            whole, newline, torn = path.read_bytes().rpartition(b"\n")
+            with contextlib.suppress(OSError), path.with_suffix(".torn").open("ab") as aside:
+                aside.write(torn + b"\n")
+            self._size = len(whole + newline)
+            os.ftruncate(self._fd, self._size)
+
+    def append(self, event: Recorded) -> None:
+        rest = line = wire.encode(event)
+        try:
+            while rest:
+                rest = rest[os.write(self._fd, rest) :]
+            if isinstance(event, events.Said | events.TurnEnded):
+                os.fsync(self._fd)
+        except OSError as error:
+            os.ftruncate(self._fd, self._size)
+            raise LogError(
+                f"Cannot write the session's log {self._path}: {error.strerror}. Free some space, then send again."
+            ) from error
+        self._size += len(line)

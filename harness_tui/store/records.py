@@ -1,0 +1,53 @@
+"""Small JSON files in the user's state: a project's "always" rules and trust, stored keys, and typed history."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from harness_tui.errors import HarnessError
+from harness_tui.places import state_folder, workspace_state, write_private
+from harness_tui.protocol import wire
+
+FORMAT = 1
+
+
+class Stored(msgspec.Struct):
+    format: int = FORMAT
+
+
+class Grants(Stored):
+    allow: list[str] = []
+    trusted: str = ""  # The digest of the project's settings that the person has trusted.
+
+
+class Keys(Stored):
+    keys: dict[str, str] = {}  # By variable name, or by a server's URL.
+
+
+class History(Stored):
+    messages: list[str] = []
+
+
+S = TypeVar("S", bound=Stored)
+
+
+def _path(kind: type[Stored], workspace: str) -> Path:
+    return (workspace_state(workspace) if workspace else state_folder()) / f"{kind.__name__.lower()}.json"
+
+
+def load(kind: type[S], workspace: str = "") -> S:
+    path = _path(kind, workspace)
+    try:
+        stored = msgspec.convert(wire.parse(path.read_bytes()), kind)
+    except FileNotFoundError:
+        return kind()
+    except (ValueError, wire.WireError) as error:
+        raise HarnessError(f"{path} is damaged: {error}. Fix or remove it.") from error
+    if stored.format > FORMAT:
+        raise HarnessError(f"{path} was written by a later harness-tui. Upgrade to use it.")
+    return stored
+
+
+def save(stored: Stored, workspace: str = "") -> None:
+    write_private(_path(type(stored), workspace), wire.encode(stored))
