@@ -47,7 +47,7 @@ def _spawn(session_id: str, lock: int, launch: Launch) -> None:
             "harness_tui.session",
             session_id,
             *map(str, handed),
-            wire.encode(launch),
+            os.fsdecode(wire.encode(launch)),
         ]
         _children[:] = [child for child in _children if child.poll() is None]
         _children.append(

@@ -67,7 +67,7 @@ class Preview(Record, frozen=True):
 
 
 class Question(Record, frozen=True):
-    kind: Literal["command", "file", "access", "text", "trust", "terminal"]
+    kind: Literal["command", "layer", "file", "access", "text", "trust", "terminal"]
     title: str
     subject: str
     reason: str = ""
@@ -145,3 +145,5 @@ class Page(Record, frozen=True):
     more: bool = False
     note: str = ""
     diff: FileDiff | None = None
+    stamp: str = ""
+    unchanged: bool = False  # It still has the stamp that the request named, so nothing else is sent.

@@ -1,5 +1,6 @@
 """What a client asks of a session. Each request names the type of its reply."""
 
+import re
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from harness_tui.protocol.data import Choice, Effort, Entry, FileDiff, Launch, Match, Mode, Page, Plan, Rule
 
 R = TypeVar("R")
+SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
     "SSH_AUTH_SOCK",
@@ -120,6 +122,7 @@ class ListFolder(Request[list[Entry]], frozen=True):
 class View(Request[Page], frozen=True):
     path: str
     whole: bool = False
+    unless: str = ""
 
 
 class Watch(Request[None], frozen=True):

@@ -32,6 +32,11 @@ async def list_folder(session: Session, request: requests.ListFolder) -> list[En
 
 async def view(session: Session, request: requests.View) -> Page:
     path, ledger = _within(request.path), session.ledger
+    stamp = ""
+    if request.whole and (stat := await session.backend.stat(path)) and stat.kind == "file" and not stat.fresh:
+        stamp = f"{stat.stamp} {ledger.marks.get(path)}"
+        if stamp == request.unless:
+            return Page(unchanged=True)
     before = session.checkpoints.node(ledger.first.get(path))
     limit = MAX_FILE if request.whole else diffs.MAX_TEXT if path in ledger.first else FIRST_PAGE
     try:
@@ -57,7 +62,7 @@ async def view(session: Session, request: requests.View) -> Page:
         return Page(note=f"A binary file of {count(size, 'byte')}.")
     if cut and not request.whole:
         return Page(text[: text.rfind("\n") + 1 or None], more=True)
-    return Page(text, note=f"first {MAX_FILE >> 20} MB of {size >> 20:,}" * cut, diff=diff)
+    return Page(text, note=f"first {MAX_FILE >> 20} MB of {size >> 20:,}" * cut, diff=diff, stamp=stamp)
 
 
 async def search(session: Session, request: requests.Search) -> list[Match]:

@@ -40,8 +40,8 @@ def advice(session: Session) -> list[events.Told]:
     for other in map(catalog.summary, catalog.running()):
         if other.id != session.id and other.folder == session.launch.folder:
             said.append(
-                f"Another session is still running in this folder: “{other.title or 'no message yet'}”. Both can change "
-                f"the same files. Attach to it with /sessions, or `harness-tui --resume {other.id}`."
+                f"Another session is still running in this folder: “{other.title or 'no message yet'}”. "
+                f"Both can change the same files. Attach to it with /sessions, or `harness-tui --resume {other.id}`."
             )
     return [events.Told(text, "warning") for text in said]
 

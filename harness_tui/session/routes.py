@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from harness_tui.protocol import requests
-from harness_tui.session import browsing, choices, history, restoring, turns
+from harness_tui.session import browsing, choices, finder, history, mentions, own_commands, restoring, turns
 from harness_tui.session.state import Session
 
 Handler = Callable[[Session, Any], Awaitable[object]]
@@ -25,6 +25,9 @@ AT_ONCE: dict[type[requests.Request[Any]], Handler] = {
 }
 ROUTES: dict[type[requests.Request[Any]], Handler] = AT_ONCE | {
     requests.Send: turns.send,
+    requests.RunOwn: own_commands.run_own,
+    requests.ListCommands: mentions.list_commands,
+    requests.FindPaths: finder.find_paths,
     requests.Compact: turns.compact,
     requests.TerminalCommand: choices.terminal_command,
     requests.ReviewTrust: choices.review_trust,

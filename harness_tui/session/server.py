@@ -20,6 +20,7 @@ from harness_tui.store import catalog
 
 MAX_BACKLOG = 128 << 20  # A client that falls this far behind is dropped, and attaches anew.
 _GREETING_SECONDS = 20
+_FIRST_SCREEN_SECONDS = 0.3
 
 
 def _is_owner(writer: asyncio.StreamWriter) -> bool:
@@ -82,6 +83,10 @@ class Server:
             return
         await self._met_client.wait()
         await lifetime.sweep(session)
+        # Importing a provider takes seconds, so it waits until the first screen has had the processor.
+        await asyncio.sleep(_FIRST_SCREEN_SECONDS)
+        if session.choice.model:
+            session.load_model()
 
     def _close(self, error: Exception | None = None) -> None:
         self._closed = self._closed or events.Closed(explain(error) if error else "", isinstance(error, UsageError))

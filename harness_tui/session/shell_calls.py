@@ -106,7 +106,7 @@ class Command:
             return await self.read_only()
         if verdict.how == "layer":
             try:
-                return await self.in_layer(verdict)
+                return await self.in_layer()
             except ConfinementError as error:
                 return await self.ask(Verdict("ask", f"it could not be confined: {error}", writes=verdict.writes))
         return await self.for_real(await prediction.predict(self.backend, verdict.writes))
@@ -145,7 +145,7 @@ class Command:
         finally:
             await asyncio.to_thread(layer.close)
 
-    async def in_layer(self, verdict: Verdict) -> Result:
+    async def in_layer(self) -> Result:
         async with self.layer() as layer:
             with streaming(self.call) as sink:
                 await layer.run(self.line, self.timeout, lasting=True, sink=sink)
@@ -156,10 +156,8 @@ class Command:
             self.check_denied(changed)
             if reason := preview.needs_asking(self.backend, changed, self.session.rules()):
                 shown = replace(await preview.report(self.backend, layer), can_keep=True)
-                question = Question("command", "Keep what this command did?", self.line, reason, shown)
-                answer = await self.session.questions.ask(question)
-                if answer.choice not in ("yes", "keep"):
-                    return await self.obey(question, answer, verdict)
+                question = Question("layer", "Keep what this command did?", self.line, reason, shown)
+                self.call.accept(question, await self.session.questions.ask(question))
             return await self.keep(layer, _CONFINED if layer.exit_code else "")
 
     def check_denied(self, changed: list[changes.Change]) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from harness_tui.agent import choosing
 from harness_tui.agent.context import Model
+from harness_tui.agent.library import Library
 from harness_tui.config import Settings
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Launch, Rule, Usage
@@ -45,6 +46,7 @@ class Session:
         self.checkpoints = Checkpoints(self.backend, self.launch)
         self.questions = Questions(broadcast)
         self.secrets = Secrets(self.backend)
+        self.library = Library(self.backend)
         self.summary = catalog.Summary(session_id)
         self.ledger = Ledger()
         self.status = events.Status(self.backend.type, is_copy=self.backend.origin is not None)
@@ -60,6 +62,7 @@ class Session:
         self.queue: list[events.Said] = []
         self.work: asyncio.Task[None] | None = None
         self.started = asyncio.Event()
+        self.sending = asyncio.Lock()  # Keeps messages in the order they were sent.
         self._model: asyncio.Task[Model] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
         self._writer = log.Writer(catalog.log_of(session_id))

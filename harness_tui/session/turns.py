@@ -15,7 +15,7 @@ from harness_tui.errors import HarnessError, explain
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
-from harness_tui.session import calls, tracking
+from harness_tui.session import calls, mentions, tracking
 from harness_tui.session.requesting import Requester
 from harness_tui.session.state import Session
 from harness_tui.store.log import LogError
@@ -36,14 +36,13 @@ async def send(session: Session, request: requests.Send) -> None:
         )
     if not session.choice.model:
         raise HarnessError(HOW_TO_CONNECT)
-    await session.secrets.learn()
-    blanked = session.secrets.blank(request.text)
-    said = events.Said(request.text, prompt=blanked if blanked != request.text else "")
-    if session.status.busy:
-        session.queue.append(said)
-        _show_queue(session)
-    else:
-        _begin(session, said)
+    async with session.sending:
+        said = await mentions.compose(session, request.text)
+        if session.status.busy:
+            session.queue.append(said)
+            _show_queue(session)
+        else:
+            _begin(session, said)
 
 
 async def take_back(session: Session, request: requests.TakeBack) -> str:

@@ -1,0 +1,1 @@
+"""The workbench on screen. It reaches the workspace only through a session."""

@@ -1,0 +1,117 @@
+"""The application: its theme, its keys, and all that touches the terminal itself."""
+
+import asyncio
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import termios
+import threading
+from typing import Any
+
+from textual.app import App
+from textual.binding import Binding
+from textual.notifications import SeverityLevel
+from textual.screen import Screen
+
+from harness_tui.clients.launching import Link
+from harness_tui.config import Settings, nearest, user_file
+from harness_tui.errors import HarnessError, UsageError
+from harness_tui.text import one_line, visible
+from harness_tui.ui import theme
+from harness_tui.ui.actions import ACTIONS
+from harness_tui.ui.screens.workbench import Workbench
+
+
+class HarnessApp(App[str | Exception | None], inherit_bindings=False):
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False  # Its place is taken by the picker that files and sessions use too.
+    BINDINGS = [Binding("ctrl+q", "leave", priority=True, id="quit")]
+
+    def __init__(self, link: Link, settings: Settings, cooked: list[Any] | None = None) -> None:
+        """`cooked` is the state of a real terminal, to give back to other programs."""
+        super().__init__()
+        self._cooked = cooked
+        self._settings = settings
+        self._link = link
+        self.animation_level = "none"
+        for own in theme.THEMES:
+            self.register_theme(own)
+        self._check("theme", settings.theme, list(self.available_themes))
+        for name in settings.keys:
+            self._check("keys", name, [action.name for action in ACTIONS if action.keys])
+        self.theme = settings.theme
+        self.palette = theme.palette(self.current_theme, self.no_color)
+        self._keymap = self._normalize_keymap(settings.keys)
+
+    def _check(self, setting: str, value: str, known: list[str]) -> None:
+        if value not in known:
+            raise UsageError(f"{user_file()}: {setting} has no {value!r}. Did you mean {nearest(value, known)}?")
+
+    def get_default_screen(self) -> Workbench:
+        self.bench = Workbench(self._link, self._settings)
+        return self.bench
+
+    def on_mount(self) -> None:
+        if self._cooked:
+            loop = asyncio.get_running_loop()
+            loop.add_signal_handler(signal.SIGHUP, self._hang_up)
+            loop.add_signal_handler(signal.SIGTERM, self.exit)
+            threading.Thread(target=_await_hang_up, daemon=True).start()
+
+    def _hang_up(self) -> None:
+        """There is no terminal left to restore, and the session goes on without this process."""
+        self.bench.attachment.save_draft()
+        os._exit(129)
+
+    def on_unmount(self) -> None:
+        self.bench.attachment.save_draft()
+        self.bench.attachment.connection.detach()
+
+    def use_theme(self, name: str) -> None:
+        self.theme = name
+        self.palette = theme.palette(self.current_theme, self.no_color)
+
+    def action_leave(self) -> None:
+        self.bench.do("quit")
+
+    def close_down_to(self, screen: Screen[Any]) -> None:
+        while screen in self.screen_stack:
+            self.screen.dismiss(None)
+
+    def say(self, text: str, severity: SeverityLevel = "information") -> None:
+        self.notify(visible(text), severity=severity, markup=False, timeout=8 if severity == "error" else 3)
+
+    def call_attention(self, text: str) -> None:
+        if self._settings.notify and self._driver and not self.is_headless:
+            notice = f"\x1b]9;harness-tui: {one_line(text)}\x07"
+            if "TMUX" in os.environ:
+                notice = f"\x1bPtmux;\x1b{notice}\x1b\\"
+            self._driver.write(f"\x07{notice}")
+
+    def run_in_terminal(self, argv: list[str], pause: bool = False) -> int:
+        if not self._cooked:
+            raise HarnessError("That needs a real terminal.")
+        with self.suspend():
+            termios.tcsetattr(0, termios.TCSANOW, self._cooked)
+            # A handler, where ignoring the signal would be passed on to the command.
+            previous = signal.signal(signal.SIGINT, lambda number, frame: None)
+            try:
+                status = subprocess.call(argv)
+            except OSError as error:
+                print(f"Cannot run {argv[0]}: {error.strerror}")
+                status, pause = 127, True
+            if pause:
+                with contextlib.suppress(EOFError):
+                    input(f"\nExit {status}. Press Enter to go back. ")
+            signal.signal(signal.SIGINT, previous)
+        return status
+
+
+def _await_hang_up() -> None:
+    """Not every dropped terminal sends SIGHUP, and Textual would spin on its closed input."""
+    poller = select.poll()
+    poller.register(0, select.POLLHUP)
+    if not poller.poll()[0][1] & select.POLLNVAL:
+        os.kill(os.getpid(), signal.SIGHUP)

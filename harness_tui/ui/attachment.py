@@ -1,0 +1,127 @@
+"""The workbench's tie to a session: requests, the draft, and coming back when the process dies."""
+
+import asyncio
+import contextlib
+import time
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
+
+from harness_tui.clients import launching
+from harness_tui.clients.connection import Connection
+from harness_tui.errors import HarnessError
+from harness_tui.places import write_private
+from harness_tui.protocol import events, requests
+from harness_tui.protocol.data import Launch
+from harness_tui.store import catalog
+
+if TYPE_CHECKING:
+    from harness_tui.ui.screens.workbench import Workbench
+
+T = TypeVar("T")
+_DRAFT_SECONDS = 0.15
+
+
+class Attachment:
+    def __init__(self, bench: "Workbench", link: launching.Link) -> None:
+        self._bench = bench
+        self.link = link
+        self._saved = ""
+        self._saving: asyncio.TimerHandle | None = None
+        self._deaths: list[float] = []
+        self._slow = 0
+        self.unsent: list[str] = []  # Taken from the message box, and not yet in the log.
+
+    def attach(self, link: launching.Link, keep_draft: bool = False) -> None:
+        self.link = link
+        connection = self.connection = Connection(link, lambda event: self._receive(connection, event))
+        if not keep_draft:
+            self._saved = ""
+            with contextlib.suppress(OSError):
+                self._saved = catalog.draft_of(link.session_id).read_text(errors="replace")
+            if self._saved or self._bench.composer.text:
+                self._bench.composer.put(self._saved)
+        if not link.started:
+            self._bench.start(self.call(requests.Switch.asked_by(link.launch)))
+
+    async def switch_to(self, session_id: str, launch: Launch) -> None:
+        """The session that is left keeps running for as long as it has work."""
+        link = await asyncio.to_thread(launching.reach, session_id, launch)
+        self.save_draft()
+        self.connection.detach()
+        self.attach(link)
+
+    async def end_other(self, session_id: str) -> None:
+        """Ends another session of this host, if it is running and has no turn to finish."""
+        if session_id in catalog.running():
+            seen: list[events.Event | None] = []
+            other = Connection(await asyncio.to_thread(launching.reach, session_id, self.link.launch), seen.append)
+            await other.call(requests.ListRules())
+            if not any(isinstance(event, events.Status) and event.busy for event in seen):
+                await other.quit(discard=True)
+            other.detach()
+
+    async def call(self, request: requests.Request[T]) -> T:
+        bar = self._bench.bar
+        slow = False
+
+        def show(change: int) -> None:
+            nonlocal slow
+            slow, self._slow = True, self._slow + change
+            bar.waiting = "working…" * bool(self._slow)
+            bar.redraw()
+
+        timer = asyncio.get_running_loop().call_later(1, show, 1)
+        try:
+            return await self.connection.call(request)
+        finally:
+            timer.cancel()
+            if slow:
+                show(-1)
+
+    def _receive(self, connection: Connection, event: events.Event | None) -> None:
+        if connection is not self.connection:
+            return
+        if isinstance(event, events.Closed):
+            self._bench.app.exit(connection.failure() if event.error else None)
+        elif event is None:
+            self._bench.start(self._resume())
+        else:
+            self._bench.take(event)
+
+    async def _resume(self) -> None:
+        bench, now = self._bench, time.monotonic()
+        self._deaths = [*(when for when in self._deaths if now - when < 30), now]
+        try:
+            if len(self._deaths) > 3:
+                errors = catalog.folder_of(self.link.session_id) / "errors.log"
+                raise HarnessError(f"The session's process keeps dying. Its log is safe; see {errors} for the cause.")
+            # The mode and model may have been switched since the start, and the log has the latest.
+            launch = replace(self.link.launch, mode=None, model="", base_url="")
+            link = await asyncio.to_thread(launching.reach, self.link.session_id, launch)
+        except (HarnessError, OSError) as error:
+            bench.app.exit(error)
+            return
+        if queued := bench.status.queued:
+            bench.composer.put("\n".join(filter(None, (*queued, bench.composer.text))))
+        self.attach(link, keep_draft=True)
+        await self.call(requests.ListRules())
+        lost = "The session's process died. Resumed from its log." if link.started else "Attached again."
+        bench.take(events.Told(lost, "warning"))
+
+    def draft_changed(self) -> None:
+        self._saving = self._saving or asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self.save_draft)
+
+    def save_draft(self) -> None:
+        self._saving = None
+        text, path = (
+            "\n".join(filter(None, (*self.unsent, self._bench.composer.text))),
+            catalog.draft_of(self.link.session_id),
+        )
+        with contextlib.suppress(OSError):
+            if text != self._saved:
+                if text.strip():
+                    write_private(path, text.encode(errors="replace"))
+                else:
+                    path.unlink(missing_ok=True)
+                self._saved = text

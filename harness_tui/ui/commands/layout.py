@@ -1,0 +1,41 @@
+"""Moving between panes, and hiding or zooming them."""
+
+from harness_tui.ui.screens.workbench import Workbench
+
+
+def next_pane(bench: Workbench, _: str) -> None:
+    if bench.focused is bench.composer and bench.composer.is_offering:
+        bench.composer.accept()
+        return
+    # The chat's history is only worth a stop once there is some.
+    stops = [
+        s
+        for s in bench.stops
+        if s == bench.bar.scope or (s not in bench.panes.hidden and (s != "chat" or bench.transcript.entries))
+    ]
+    bench.go_to(stops[(stops.index(bench.bar.scope) + 1) % len(stops)])
+
+
+def toggle_tree(bench: Workbench, _: str) -> None:
+    if bench.files.display:
+        if not bench.panes.is_single and not bench.panes.has_class("drawer"):
+            bench.panes.hidden.add("tree")
+        bench.go_to("message" if bench.bar.scope == "tree" else bench.bar.scope)
+    else:
+        bench.panes.hidden.discard("tree")
+        bench.go_to("tree")
+
+
+def toggle_viewer(bench: Workbench, _: str) -> None:
+    bench.panes.hidden ^= {"viewer"}
+    bench.go_to("message")
+
+
+def zoom(bench: Workbench, _: str) -> None:
+    bench.panes.zoomed = not bench.panes.zoomed
+    bench.on_resize()
+
+
+def suspend(bench: Workbench, _: str) -> None:
+    bench.attachment.save_draft()
+    bench.app.action_suspend_process()

@@ -1,0 +1,167 @@
+"""The mode, the model, rules, themes and help."""
+
+import asyncio
+from typing import get_args
+
+from msgspec.structs import replace
+
+from harness_tui import config
+from harness_tui.errors import HarnessError
+from harness_tui.protocol import requests
+from harness_tui.protocol.data import MODES, Effort
+from harness_tui.providers import PROVIDERS
+from harness_tui.ui.actions import ACTIONS, reference
+from harness_tui.ui.drawing import cells
+from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.drawing.sheets import Rows
+from harness_tui.ui.screens.dialog import Choice, Prompt
+from harness_tui.ui.screens.picker import Option, Picker, among
+from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.theme import THEMES
+
+_PASSING_SECONDS = 1.0
+_SERVERS = {
+    "Ollama": "http://localhost:11434/v1",
+    "llama.cpp": "http://localhost:8080/v1",
+    "vLLM": "http://localhost:8000/v1",
+}
+
+
+def mode(bench: Workbench, name: str) -> None:
+    if name and name not in MODES:
+        raise HarnessError(f"There is no mode {name}. The modes are {', '.join(MODES)}.")
+    chosen = (
+        next(m for m in MODES if m == name) if name else MODES[(MODES.index(bench.bar.status.mode) + 1) % len(MODES)]
+    )
+    bench.bar.status = replace(bench.bar.status, mode=chosen, mode_note="")
+    bench.bar.redraw()
+    if bench.mode_timer:
+        bench.mode_timer.cancel()
+    # Passing through `all` on the way to `read-only` must not let anything run.
+    wait = _PASSING_SECONDS if chosen == "all" and not name else 0
+    bench.mode_timer = asyncio.get_running_loop().call_later(
+        wait, lambda: bench.start(bench.call(requests.Switch(chosen)))
+    )
+
+
+async def _use_model(bench: Workbench, name: str) -> None:
+    hosted = name.partition(":")[0] in PROVIDERS
+    await bench.call(requests.Switch(model=name, base_url="" if hosted else None))
+
+
+async def model(bench: Workbench, name: str) -> None:
+    if name:
+        await _use_model(bench, name)
+        return
+    listed = among(
+        [Option(m, m, "in use" * (m == bench.status.model)) for m in await bench.call(requests.ListModels())]
+    )
+
+    async def options(text: str) -> list[Option[str]]:
+        found = list(await listed(text))
+        return [
+            *found,
+            *[Option(text, text, "use this name")] * bool(text and Option(text, text) not in found),
+            Option("", "Connect another…"),
+        ]
+
+    if picked := await bench.show(Picker("Model", options)):
+        if not picked.value:
+            await connect(bench, "")
+            return
+        await _use_model(bench, picked.value)
+        await effort(bench, "")
+
+
+async def effort(bench: Workbench, name: str) -> None:
+    levels: list[Effort] = sorted(get_args(Effort), key=lambda level: level != bench.status.effort)
+    chosen = next((level for level in levels if level == name), None)
+    if not chosen and (picked := await bench.show(Picker("Reasoning effort", among([Option(e, e) for e in levels])))):
+        chosen = picked.value
+    if chosen:
+        await bench.call(requests.Switch(effort=chosen))
+
+
+async def connect(bench: Workbench, _: str) -> None:
+    options = [Option(name, provider.title, provider.variables[0]) for name, provider in PROVIDERS.items()]
+    options += [Option(url, name, url) for name, url in _SERVERS.items()] + [
+        Option("http://", "Another OpenAI-style server")
+    ]
+    if not (picked := await bench.show(Picker("Connect a model", among(options)))):
+        return
+    problem, place = "", picked.value
+    private = "It is checked with one small request, and stored where only you can read it."
+    while True:
+        try:
+            if provider := PROVIDERS.get(place):
+                if not (
+                    key := await bench.show(Prompt(f"{provider.title} API key", "", problem or private, secret=True))
+                ):
+                    return
+                request = requests.Connect(f"{place}:{provider.models[0]}", key.strip())
+            else:
+                if not (place := (await bench.show(Prompt("The server's URL", place, problem)) or "").strip()):
+                    return
+                if (key := await bench.show(Prompt("Its key, if it needs one", "", private, secret=True))) is None:
+                    return
+                names = await bench.call(requests.ListModels(place, key.strip()))
+                if not (name := await bench.show(Picker("Model", among([Option(n, n) for n in names])))):
+                    return
+                request = requests.Connect(name.value, key.strip(), place)
+            bench.tell(f"Connected to {await bench.call(request)}.")
+            return
+        except HarnessError as error:
+            problem = str(error)
+
+
+async def rules(bench: Workbench, _: str) -> None:
+    while True:
+        options = [
+            Option(rule, f"{rule.effect:5} {rule.pattern}", rule.source)
+            for rule in await bench.call(requests.ListRules())
+        ]
+        empty = "No rules. Answer a prompt with a, or write them in the settings."
+        if not (picked := await bench.show(Picker("Rules", among(options), removable="remove", empty=empty))):
+            return
+        rule = picked.value
+        detail = Choice(f"{rule.effect} rule, from {rule.source}", rule.pattern, [("r", "remove")])
+        answer = "r" if picked.remove else await bench.show(detail)
+        if answer:
+            await bench.call(requests.RemoveRule(rule))
+
+
+async def trust(bench: Workbench, _: str) -> None:
+    await bench.call(requests.ReviewTrust())
+
+
+async def theme(bench: Workbench, name: str) -> None:
+    names = list(dict.fromkeys([*(own.name for own in THEMES), *sorted(bench.app.available_themes)]))
+    if name not in names:
+        if not (picked := await bench.show(Picker("Theme", among([Option(n, n) for n in names]), name))):
+            return
+        name = picked.value
+    bench.app.use_theme(name)
+    config.edit_user_file(theme=name)
+
+
+async def palette(bench: Workbench, _: str) -> None:
+    options = [
+        Option(a.name, a.title, f"{f'/{a.name}' * a.slash}  {bench.key(a.name)}".strip())
+        for a in ACTIONS
+        if a.name != "palette"
+    ]
+    if picked := await bench.show(Picker("Actions", among(options))):
+        bench.do(picked.value)
+
+
+async def show_help(bench: Workbench, _: str) -> None:
+    def rows(width: int) -> list[Line]:
+        found: list[Line] = []
+        for heading, actions in reference(bench.settings.keys).items():
+            found += [[]] * bool(found) + [[(heading, "bold")]]
+            for keys, name, title in actions:
+                label = f"{keys}  {name if name.startswith('/') else ''}".strip()
+                found += cells.wrapped([(title, "text")], width, first=[(f"  {label:24}", "primary")])
+        return found
+
+    await bench.show(Choice("Keys and commands", Rows(rows)))

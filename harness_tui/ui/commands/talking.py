@@ -1,0 +1,89 @@
+"""Actions on the conversation and the message box."""
+
+from harness_tui.errors import HarnessError
+from harness_tui.protocol import requests
+from harness_tui.ui.commands.editor import edit_bytes
+from harness_tui.ui.screens.picker import Option, Picker, among
+from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.widgets.transcript import PATH, Transcript
+
+START_PLAN = "Go ahead with that plan."
+
+
+def interrupt(bench: Workbench, _: str) -> None:
+    """Esc first closes what is open, and only then reaches the turn."""
+    if bench.composer.is_offering:
+        bench.composer.offers = []
+        bench.offers.show([])
+    elif bench.focused is bench.viewer and (bench.viewer.anchor_row is not None or bench.viewer.found):
+        bench.viewer.anchor_row = bench.viewer.found = bench.viewer.sheet.found = None
+        bench.viewer.redraw()
+    elif bench.asking.is_waiting and bench.focused is not bench.composer:
+        bench.go_to("message")
+        bench.asking.offer(asked_for=True)
+    elif bench.status.busy:
+        bench.start(bench.call(requests.Interrupt()))
+    else:
+        bench.go_to("message")
+
+
+async def answer(bench: Workbench, _: str) -> None:
+    if bench.asking.is_waiting:
+        bench.go_to("message")
+        bench.asking.offer(asked_for=True)
+    elif bench.has_plan and not bench.status.busy:
+        if bench.status.mode == "read-only":
+            await bench.call(requests.Switch("ask" if bench.settings.mode == "read-only" else bench.settings.mode))
+        await bench.call(requests.Send(START_PLAN))
+
+
+async def compact(bench: Workbench, _: str) -> None:
+    await bench.call(requests.Compact())
+
+
+def copy(bench: Workbench, text: str, what: str) -> None:
+    if not text:
+        raise HarnessError("There is nothing to copy.")
+    bench.app.copy_to_clipboard(text.encode(errors="replace").decode())
+    bench.app.say(f"Copied {what}.")
+
+
+def copy_answer(bench: Workbench, _: str) -> None:
+    copy(bench, bench.transcript.talk.last_answer, "the last answer")
+
+
+def copy_entry(bench: Workbench, _: str) -> None:
+    copy(bench, bench.transcript.chosen.text if bench.transcript.chosen else "", "it")
+
+
+def unfold(bench: Workbench, _: str) -> None:
+    bench.transcript.unfold()
+
+
+def open_path(bench: Workbench, _: str) -> None:
+    if entry := bench.transcript.chosen:
+        bench.transcript.post_message(Transcript.PathsChosen(PATH.findall(entry.text[:2000])))
+
+
+def clear(bench: Workbench, _: str) -> None:
+    if bench.composer.selected_text:
+        copy(bench, bench.composer.selected_text, "the selection")
+    elif text := bench.composer.text:
+        bench.writing.remember(text)
+        bench.composer.clear()
+    elif bench.status.busy:
+        bench.do("interrupt")
+    else:
+        bench.app.say(f"{bench.key('quit')} quits.")
+
+
+async def history(bench: Workbench, query: str) -> None:
+    options = [Option(text, text[:300]) for text in reversed(bench.writing.history())]
+    if picked := await bench.show(Picker("Earlier messages", among(options), query)):
+        bench.writing.remember(bench.composer.text or picked.value)
+        bench.composer.put(picked.value)
+
+
+def editor(bench: Workbench, _: str) -> None:
+    with edit_bytes(bench, "message.md", bench.composer.text.encode(errors="replace")) as edited:
+        bench.composer.put(edited.decode(errors="replace").removesuffix("\n"))

@@ -1,0 +1,66 @@
+"""Reviewing changes, and taking them back or applying them. Each shows its diff first."""
+
+from typing import Literal
+
+from harness_tui.errors import HarnessError
+from harness_tui.protocol import requests
+from harness_tui.ui.screens.picker import Option, Picker, among
+from harness_tui.ui.screens.review import Review
+from harness_tui.ui.screens.workbench import Workbench
+
+
+async def _confirmed(bench: Workbench, action: Literal["undo", "redo", "revert", "apply"], path: str = "") -> bool:
+    plan = await bench.call(requests.PlanRestore(action, path=path))
+    ticks = action == "apply"
+    keys = [("y", "apply the ticked files" if ticks else action)]
+    if answer := await bench.show(Review(plan.title, plan.files, keys, plan.warning, ticks)):
+        every = not ticks or len(answer.chosen) == sum(not file.conflict for file in plan.files)
+        await bench.call(requests.Restore(plan.token, None if every else answer.chosen))
+    return answer is not None
+
+
+async def undo(bench: Workbench, _: str) -> None:
+    await _confirmed(bench, "undo")
+
+
+async def redo(bench: Workbench, _: str) -> None:
+    await _confirmed(bench, "redo")
+
+
+async def apply(bench: Workbench, _: str) -> None:
+    await _confirmed(bench, "apply")
+
+
+async def diff(bench: Workbench, _: str) -> None:
+    while True:
+        files = await bench.call(requests.ListChanges())
+        keys = [("Enter", "open"), ("r", "revert")] * bool(files) + [("a", "apply")] * bench.status.is_copy
+        answer = await bench.show(Review("Changed in this session", files, keys))
+        if answer is None:
+            return
+        if answer.key == "enter":
+            bench.go_to("viewer")
+            await bench.browser.open(answer.path)
+            return
+        await _confirmed(bench, "revert" if answer.key == "r" else "apply", answer.path)
+
+
+async def rewind(bench: Workbench, _: str) -> None:
+    messages = await bench.call(requests.ListMessages())
+    if not messages:
+        raise HarnessError("There is no message to go back to.")
+    picked = await bench.show(
+        Picker("Rewind to before which message?", among([Option(m, m[1][:300]) for m in messages]))
+    )
+    if not picked:
+        return
+    seq, text = picked.value
+    plan = await bench.call(requests.PlanRestore("rewind", seq))
+    keys = [("b", "both"), ("f", "files"), ("c", "conversation")]
+    if not (answer := await bench.show(Review(plan.title, plan.files, keys, plan.warning))):
+        return
+    if answer.key != "c" and plan.files:
+        await bench.call(requests.Restore(plan.token))
+    if answer.key != "f":
+        await bench.call(requests.RewindTalk(seq))
+        bench.composer.put("\n".join(filter(None, (text, bench.composer.text))))

@@ -1,0 +1,1 @@
+"""Turns text, code and diffs into rows of styled cells, one row at a time."""

@@ -1,0 +1,67 @@
+"""Folds a session's events into the entries of the chat."""
+
+import time
+
+from harness_tui.protocol import events
+from harness_tui.ui.drawing import entries
+from harness_tui.ui.drawing.entries import Entry
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.first_seq = 0
+        self.last_answer = ""
+        self.calls: dict[str, entries.Call] = {}  # Those still running.
+        self.live: list[Entry] = []  # The entries of the reply that is streaming.
+        self._answer: entries.Answer | None = None
+
+    def take(self, event: events.Event) -> None:
+        if isinstance(event, events.Recorded):
+            self.first_seq = self.first_seq or event.seq
+        match event:
+            case events.Streamed():
+                self._stream(event.text, event.thinking)
+            case events.StreamDropped():
+                dropped = set(map(id, self.live))
+                self.entries = [entry for entry in self.entries if id(entry) not in dropped]
+                self.live, self._answer = [], None
+            case events.Replied():
+                for part in () if self.live else event.parts:
+                    if part.kind != "call" and part.text:
+                        self._stream(part.text, part.kind == "thinking")
+                self._stream("\n" * bool(self._answer), False)
+                self.live, self._answer, self.last_answer = [], None, event.text or self.last_answer
+            case events.Said():
+                self.entries.append(entries.Message(event))
+            case events.CallBegan():
+                gap = bool(self.entries) and not isinstance(self.entries[-1], entries.Call)
+                self.calls[event.call_id] = entries.Call(event, gap)
+                self.entries.append(self.calls[event.call_id])
+            case events.CallOutput() if event.call_id in self.calls:
+                self.calls[event.call_id].tail = event.tail
+            case events.CallEnded() if event.call_id in self.calls:
+                self.calls.pop(event.call_id).end(event)
+            case events.Asking():
+                for call in self.calls.values():
+                    call.since = time.time() if call.waiting else call.since
+                    call.waiting = event.question is not None
+            case events.Noted() | events.Told() if event.level != "quiet":
+                self.entries.append(entries.Note(event.text, event.level))
+            case events.Compacted():
+                done = "Summarised the conversation so far" if event.summary else "Cleared old tool output"
+                self.entries.append(entries.Note(f"{done} for the model. The log keeps everything."))
+            case events.TurnEnded(outcome="interrupted"):
+                self.entries.append(entries.Note("Interrupted."))
+
+    def _stream(self, text: str, thinking: bool) -> None:
+        new: list[Entry] = []
+        if thinking:
+            if not self.live or not isinstance(self.live[-1], entries.Thinking):
+                new.append(entries.Thinking())
+            (new or self.live)[-1].text += text
+        elif text:
+            self._answer = self._answer or entries.Answer()
+            new = self._answer.feed(text)
+        self.live += new
+        self.entries += new

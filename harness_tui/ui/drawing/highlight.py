@@ -1,0 +1,119 @@
+"""Highlights with Pygments from the top of a text, only as far as it is looked at, and a slice of time at once."""
+
+import os
+import time
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from harness_tui.text import split_lines
+from harness_tui.ui.drawing.cells import MAX_COLUMNS, Line
+
+SLICE_SECONDS = 0.004
+_MAX_LEXED_LINE = 20_000
+_ROLES = (
+    ("Token.Comment", "comment"),
+    ("Token.Literal.String.Doc", "comment"),
+    ("Token.Literal.String.Escape", "accent"),
+    ("Token.Literal.String", "success"),
+    ("Token.Literal", "warning"),
+    ("Token.Keyword.Constant", "warning"),
+    ("Token.Keyword.Type", "accent"),
+    ("Token.Keyword", "secondary"),
+    ("Token.Operator.Word", "secondary"),
+    ("Token.Name.Function", "primary"),
+    ("Token.Name.Class", "primary"),
+    ("Token.Name.Tag", "primary"),
+    ("Token.Name.Decorator", "warning"),
+    ("Token.Name.Builtin", "accent"),
+    ("Token.Name.Attribute", "accent"),
+    ("Token.Name.Variable", "accent"),
+    ("Token.Generic.Heading", "heading"),
+    ("Token.Generic.Subheading", "heading"),
+    ("Token.Generic.Strong", "bold"),
+    ("Token.Generic.Inserted", "success"),
+    ("Token.Generic.Deleted", "error"),
+)
+_lexers: dict[str, Any] = {}
+
+
+@cache
+def _role(token: object) -> str:
+    return next((role for prefix, role in _ROLES if str(token).startswith(prefix)), "text")
+
+
+def _load(name: str) -> Any:
+    from pygments import lexers
+    from pygments.util import ClassNotFound
+
+    for find in (lexers.get_lexer_by_name, lexers.get_lexer_for_filename):
+        try:
+            return find(name)
+        except ClassNotFound:
+            continue
+    return None
+
+
+class Source:
+    """A text whose lines are plain until the lexer has reached them. `name` is a path or a language."""
+
+    def __init__(self, text: str, name: str) -> None:
+        self.lines = split_lines(text)
+        self.name = os.path.basename(name)
+        self._lexed: list[tuple[tuple[int, str], ...]] = []  # For each line, where each run ends and its role.
+        self._lexing: Iterator[tuple[tuple[int, str], ...]] | None = None
+        self._wanted = 0
+        self._finished = not name
+
+    @property
+    def behind(self) -> bool:
+        return not self._finished and len(self._lexed) < min(self._wanted, len(self.lines))
+
+    @property
+    def has_lexer(self) -> bool:
+        return self.name in _lexers
+
+    def load_lexer(self) -> None:
+        """Slow the first time, so it belongs in a thread."""
+        _lexers[self.name] = _load(self.name)
+
+    def advance(self) -> None:
+        lexer = _lexers[self.name]
+        if self._lexing is None:
+            usable = lexer and max(map(len, self.lines), default=0) <= _MAX_LEXED_LINE
+            self._lexing = self._lex(lexer) if usable else iter(())
+        until = time.perf_counter() + SLICE_SECONDS
+        while self.behind and time.perf_counter() < until:
+            if (runs := next(self._lexing, None)) is None:
+                self._finished = True
+            else:
+                self._lexed.append(runs)
+
+    def _lex(self, lexer: Any) -> Iterator[tuple[tuple[int, str], ...]]:
+        runs: list[tuple[int, str]] = []
+        column = 0
+        for _, token, value in lexer.get_tokens_unprocessed("\n".join(self.lines) + "\n"):
+            role = _role(token)
+            for index, part in enumerate(value.split("\n")):
+                if index:
+                    yield tuple(runs)
+                    runs, column = [], 0
+                column += len(part)
+                if runs and runs[-1][1] == role:
+                    runs.pop()
+                runs.append((column, role))
+
+    def line(self, index: int) -> Line:
+        # A screen's worth ahead, so that scrolling meets lines that are ready.
+        self._wanted = max(self._wanted, index + 80)
+        if index >= len(self._lexed) and index - len(self._lexed) < 80 and self.behind and self.has_lexer:
+            self.advance()
+        text, runs, start = self.lines[index], [], 0
+        for end, role in self._lexed[index] if index < len(self._lexed) else ():
+            if start < MAX_COLUMNS:
+                runs.append((text[start : min(end, MAX_COLUMNS)], role))
+            start = end
+        runs.append((text[start:MAX_COLUMNS], "text"))
+        if len(text) > MAX_COLUMNS:
+            runs.append((f" … {len(text) - MAX_COLUMNS:,} more characters", "alarm"))
+        return runs

@@ -1,0 +1,40 @@
+"""Starts the session and the screen side by side, and leaves the terminal as it was found."""
+
+import contextlib
+import gc
+import sys
+import termios
+from collections.abc import Callable
+
+from harness_tui import config
+from harness_tui.clients.launching import Link
+from harness_tui.protocol.data import Launch
+from harness_tui.text import visible
+
+
+def run(open_session: Callable[[], Link]) -> int:
+    link = open_session()
+    found = termios.tcgetattr(0)
+    try:
+        # Keys typed while the screen loads wait unechoed, and Enter stays Enter.
+        quiet = termios.tcgetattr(0)
+        quiet[0] &= ~(termios.ICRNL | termios.IXON)
+        quiet[3] &= ~(termios.ECHO | termios.ICANON)
+        termios.tcsetattr(0, termios.TCSANOW, quiet)
+        user = config.user_table()
+        project = config.tightening(config.project_table(link.launch.folder), config.merge(user, {}, Launch("")))
+        gc.disable()  # Importing makes many objects and no garbage.
+        from harness_tui.ui.app import HarnessApp
+
+        app = HarnessApp(link, config.merge(user, project, link.launch), cooked=found)
+        gc.freeze()
+        gc.enable()
+        farewell = app.run()
+    finally:
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(0, termios.TCSANOW, found)
+    if isinstance(farewell, Exception):
+        raise farewell
+    if farewell:
+        print(visible(farewell), file=sys.stderr)
+    return app.return_code or 0

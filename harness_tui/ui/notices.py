@@ -1,0 +1,39 @@
+"""What the chat says around the conversation: its welcome, and the rows above the message box."""
+
+from harness_tui.protocol.data import Question
+from harness_tui.protocol.events import Status
+from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT
+from harness_tui.ui.drawing.cells import Line
+
+_TODO = {"pending": ("○ ", "muted"), "doing": ("● ", "primary"), "done": ("✓ ", "success")}
+_MAX_TODOS = 5
+
+
+def welcome(status: Status) -> list[tuple[str, str]]:
+    if not status.model:
+        return [("\nPress Enter to connect a model.\n", "heading"), (HOW_TO_CONNECT, "muted")]
+    if status.model == DEMO_MODEL:
+        scripted = "Only the model is scripted. Its tools, the prompts and the diffs are real, on a sample project."
+        return [("\nType “Add a --name flag” and press Enter.\n", "heading"), (scripted, "muted")]
+    tips = "@ attaches a file\n! runs your own command\n/ lists commands\n? shows every key"
+    return [("\nDescribe a task and press Enter.\n", "heading"), (tips, "muted")]
+
+
+def banner(status: Status, question: Question | None, has_plan: bool, key: str) -> list[Line]:
+    rows: list[Line] = []
+    if open_items := [index for index, todo in enumerate(status.todos) if todo.status != "done"]:
+        first = max(min(open_items[0] - 1, len(status.todos) - _MAX_TODOS), 0)
+        rows.append([(f"To do · {len(status.todos) - len(open_items)} of {len(status.todos)} done", "muted")])
+        rows += [
+            [_TODO[todo.status], (todo.text, "muted" if todo.status == "done" else "text")]
+            for todo in status.todos[first : first + _MAX_TODOS]
+        ]
+    rows += [[("queued (↑ takes back) ", "accent"), (text, "muted")] for text in status.queued[-3:]]
+    if question:
+        rows.append([(f"? {key} to answer: ", "alarm"), (question.title, "warning")])
+    elif has_plan and not status.busy:
+        rows.append([(f"{key} starts this plan", "heading")])
+    elif status.busy or status.activity:
+        # Always one row during a turn, so that the chat above it does not jump.
+        rows.append([(f"{status.activity or 'working'}…", "warning" if "retry" in status.activity else "comment")])
+    return rows

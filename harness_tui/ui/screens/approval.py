@@ -1,0 +1,234 @@
+"""The prompt: what would happen, and the keys to allow or deny it. Typing never answers it."""
+
+import time
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from textual import events
+from textual.widget import Widget
+
+from harness_tui.protocol.data import Choice, Preview, Question
+from harness_tui.text import count
+from harness_tui.ui.drawing import cells, diff
+from harness_tui.ui.drawing.sheets import Command, Rows, Sheet, Stack, prose
+from harness_tui.ui.screens.dialog import Body, Dialog
+from harness_tui.ui.widgets.composer import TextBox
+
+QUIET_SECONDS = 0.4
+_LISTED, _DIFFED = 200, 40
+_SUMMARY = {"predicted": "accent", "running": "accent", "complete": "success", "incomplete": "alarm"}
+_YES = {"command": "run", "file": "apply", "access": "allow", "trust": "trust"}
+_SCROLLS = {"up", "down", "pageup", "pagedown", "home", "end"}
+
+
+class Outcome(NamedTuple):
+    """Without a choice the question is put aside, and `text` is typing that belongs in the message box."""
+
+    choice: Choice | None
+    text: str = ""
+
+
+def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
+    """The facts, the details below them, and where in those each file starts."""
+    waiting = " · previewing…" * (preview.state == "running")
+    facts: list[Sheet] = [prose(preview.summary + waiting, _SUMMARY[preview.state])] if preview.summary else []
+    facts += [prose(warning, "warning", [("! ", "alarm")]) for warning in preview.warnings]
+    listed, more = preview.files[:_LISTED], len(preview.files) - _LISTED
+    facts.append(
+        Rows(
+            lambda width: [
+                row for file in listed for row in cells.wrapped(diff.heading(file), width, first=[("  ", "text")])
+            ]
+        )
+    )
+    facts += [prose(f"  and {count(more, 'more file')}", "alarm")] * (more > 0)
+    details: list[Sheet] = []
+    stops: list[Sheet] = []
+
+    def section(title: str, sheet: Sheet) -> None:
+        stops.append(
+            Rows(lambda width: [cells.piece(cells.shown([(f"── {title} " + "─" * width, "muted")]), 0, width)])
+        )
+        details.extend((stops[-1], sheet))
+
+    edited = [file for file in preview.files if file.edits][:_DIFFED]
+    for file in edited:
+        if file.mark != "D":
+            section(file.path, diff.Diff(file, context=2))
+    if preview.output:
+        section("output", prose(preview.output, "text", at_words=False))
+    for file in edited:
+        if file.mark == "D":
+            section(f"{file.path} (deleted)", diff.Diff(file))
+    return facts, details, stops
+
+
+def sheet_for(question: Question) -> Sheet:
+    subject: list[Sheet] = [prose(question.subject, "bold")] * (question.kind != "file")
+    if question.kind in ("command", "terminal", "trust"):
+        subject = [Command(question.subject, "toml" if question.kind == "trust" else "bash")]
+    reason: list[Sheet] = [prose(f"Asks because: {question.reason}", "muted")] * bool(question.reason)
+    reason += [prose(option, "text", [(f"{n} ", "heading")]) for n, option in enumerate(question.options, 1)]
+    facts, details, stops = _effects(question.preview) if question.preview else ([], [], [])
+    gap = [prose("")] * bool(subject)
+    # A long command would push what it does out of sight, so then that comes first.
+    if (question.subject.count("\n") > 8 or len(question.subject) > 700) and len(
+        question.preview.files if question.preview else ()
+    ) < 8:
+        return Stack([*reason, *facts, *gap, *subject, *details], stops)
+    return Stack([*subject, *gap, *reason, *facts, *details], stops)
+
+
+class Approval(Dialog[Outcome]):
+    AUTO_FOCUS = ""
+
+    def __init__(self, question: Question, may_be_typing: bool, done: Callable[[Question, Outcome], None]) -> None:
+        super().__init__(question.title)
+        self.question = question
+        self.body = Body(self)
+        self.body.sheet = sheet_for(question)
+        self._box = TextBox("reply")
+        self._box.display = False
+        self._step: Literal["keys", "no", "edit", "yes", "always"] = "keys"
+        self._may_be_typing = may_be_typing
+        self._done = done
+        self._held = ""
+        self._quiet_from = float("inf")
+        self._keep_from = 0.0
+
+    @property
+    def room(self) -> int:
+        return max(super().room - (9 if self._box.display else 0), 3)
+
+    @property
+    def armed(self) -> bool:
+        return time.monotonic() - self._quiet_from >= QUIET_SECONDS
+
+    def parts(self) -> list[Widget]:
+        return [self.body, self._box]
+
+    def on_mount(self) -> None:
+        # The quiet time counts from when it can be seen.
+        self.call_after_refresh(self._wait_for_quiet)
+
+    def _wait_for_quiet(self) -> None:
+        self._quiet_from = time.monotonic()
+        self.set_timer(QUIET_SECONDS + 0.01, self.show_hints)
+        self.show_hints()
+
+    def finish(self, result: Outcome | None) -> None:
+        """Reports at once, where Textual's callback would come after the next key."""
+        if result and self.is_active:
+            self.dismiss(result)
+            self._done(self.question, result)
+
+    def update(self, question: Question) -> None:
+        self.question, self._keep_from = question, time.monotonic()
+        if self._step != "always":
+            self.body.show(sheet_for(question), keep_place=True)
+            self.body.refresh(layout=True)
+        self.show_hints()
+
+    def _offered(self) -> list[tuple[str, str]]:
+        question = self.question
+        if self._step == "always":
+            return [("s", "for this session"), ("p", "for this project"), ("Esc", "back")]
+        if self._step != "keys":
+            return [("Enter", "run it" if self._step == "edit" else "send"), ("Ctrl+J", "new line"), ("Esc", "back")]
+        if question.kind == "terminal":
+            return [("n", "stop waiting for it")]
+        if question.kind == "text":
+            return [(f"1-{len(question.options)}", "choose")] * bool(question.options) + [
+                ("t", "type an answer"),
+                ("n", "skip"),
+                ("v", "peek"),
+            ]
+        kept = question.kind == "layer"
+        hints = [("y", "keep these" if kept else _YES[question.kind])]
+        hints += [("k", "keep these")] * bool(question.preview and question.preview.can_keep and not kept)
+        hints += [
+            ("n", "deny"),
+            *[("t", "tell why")] * (question.kind != "trust"),
+            *[("a", "always")] * bool(question.rules),
+        ]
+        hints += [("e", "edit")] * (question.kind == "command") + [("!", "in your terminal")] * question.needs_terminal
+        return [*hints, ("v", "peek")]
+
+    def show_hints(self, role: str = "heading") -> None:
+        self.hints = self._offered()
+        super().show_hints(role if self.armed else "muted")
+
+    def _go(self, step: Literal["keys", "no", "edit", "yes", "always"]) -> None:
+        question, self._step = self.question, step
+        self._box.display = step in ("no", "edit", "yes")
+        self._box.placeholder = "Tell the model why, or what to do instead" if step == "no" else ""
+        self._box.put(question.subject if step == "edit" else "")
+        self.field = self._box if self._box.display else None
+        self.set_focus(self.field)
+        sheet = sheet_for(question)
+        if step == "always":
+            rules = [Command(rule, "") for rule in question.rules]
+            sheet = Stack(
+                [prose("Always allow, without asking:\n"), *rules, prose(f"\n{question.caution}".rstrip(), "warning")]
+            )
+        self.body.show(sheet)
+        self.body.refresh(layout=True)
+        self.show_hints()
+
+    def on_text_box_submitted(self, event: TextBox.Submitted) -> None:
+        if self._step in ("no", "edit", "yes") and (event.text.strip() or self._step == "no"):
+            self.finish(Outcome(self._step, event.text))
+
+    def action_close(self) -> None:
+        if self._step != "keys":
+            self._go("keys")
+        elif self.armed:
+            self.finish(Outcome("no"))
+
+    def _is_typing(self, event: events.Key) -> bool:
+        """An early `y` or `n` is held until the next key shows whether it began a word. Other letters are words."""
+        letter = event.character if event.is_printable else None
+        if not self._may_be_typing or letter is None:
+            return False
+        if letter in "yn" and (not self._held or self.armed or letter == self._held):
+            self._held = letter
+            return False
+        if self._held or not self.armed:
+            self.finish(Outcome(None, self._held + letter))
+            return True
+        return False
+
+    def pressed(self, event: events.Key) -> None:
+        key = event.key
+        if key in _SCROLLS:
+            self.body.scroll_by_key(key)
+        elif self._is_typing(event):
+            pass
+        elif not self.armed:
+            self._wait_for_quiet()
+        elif self._step == "always":
+            if key in ("s", "p"):
+                self.finish(Outcome("session" if key == "s" else "project"))
+        else:
+            self._answer(key)
+
+    def _answer(self, key: str) -> None:
+        question, offered = self.question, dict(self._offered())
+        if key.isdigit() and 0 < int(key) <= len(question.options):
+            self.finish(Outcome("yes", question.options[int(key) - 1]))
+        elif key == "exclamation_mark" and question.kind == "command":
+            self.finish(Outcome("terminal"))
+        elif key == "k" and question.kind in ("command", "layer"):
+            # A preview that has only just appeared has not been seen.
+            if (
+                question.preview
+                and question.preview.can_keep
+                and time.monotonic() - self._keep_from >= QUIET_SECONDS / 2
+            ):
+                self.finish(Outcome("keep"))
+        elif key not in offered:
+            self.body.scroll_by_key(key)
+        elif key in ("y", "n", "v"):
+            self.finish(Outcome("yes" if key == "y" else "no" if key == "n" else None))
+        else:
+            self._go("always" if key == "a" else "edit" if key == "e" else "yes" if question.kind == "text" else "no")

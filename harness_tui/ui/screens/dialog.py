@@ -1,0 +1,140 @@
+"""What all dialogs share, and the small ones: a text to read, a choice by key, and a line to type."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Input
+
+from harness_tui.text import count
+from harness_tui.ui.drawing.sheets import Sheet, prose
+from harness_tui.ui.widgets.pager import FAR, Pager
+from harness_tui.ui.widgets.painted import Label, set_titles
+from harness_tui.ui.widgets.status import key_hints
+
+T = TypeVar("T")
+_SCROLL = {"up": -1, "down": 1, "j": 1, "k": -1, "home": -FAR, "g": -FAR, "end": FAR, "G": FAR}
+_PAGE = {"pageup": -1, "pagedown": 1, "space": 1, "b": -1, "ctrl+u": -1, "ctrl+d": 1}
+_STOP = {"left_square_bracket": -1, "right_square_bracket": 1}
+
+
+class Body(Pager):
+    """As tall as its sheet, up to the room that it has, and says when there is more."""
+
+    def __init__(self, dialog: "Dialog[T]", titled: bool = True) -> None:
+        super().__init__()
+        self._titled = titled
+        self._dialog = dialog
+
+    def get_content_height(self, container: object, viewport: object, width: int) -> int:
+        self.lay_out(width)
+        return min(self.sheet.height, self._dialog.room)
+
+    def framed(self) -> None:
+        more = f"↓ {count(self.below, 'more line')}" if self.below else "↑ more above" if self.top else ""
+        if self._titled:
+            set_titles(self._dialog.box, self._dialog.heading, more)
+
+    def scroll_by_key(self, key: str) -> bool:
+        for table, move in ((_SCROLL, self.action_move), (_PAGE, self.action_page), (_STOP, self.action_stop)):
+            if key in table:
+                move(table[key])
+                return True
+        return False
+
+
+class Dialog(ModalScreen[T | None]):
+    BINDINGS = [Binding("escape", "close")]
+    AUTO_FOCUS = "Input"
+    field: Widget | None = None  # Where typing goes.
+
+    def __init__(self, heading: str, hints: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__()
+        self.heading = heading
+        self.hints = list(hints)
+        self.box = Vertical(classes="dialog")
+        self.footer = Label(classes="label keys")
+        set_titles(self.box, heading)
+
+    @property
+    def room(self) -> int:
+        return max(self.app.size.height - 5 - len(self.footer.rows), 3)
+
+    def parts(self) -> list[Widget]:
+        return []
+
+    def compose(self) -> ComposeResult:
+        with self.box:
+            yield from self.parts()
+            yield self.footer
+
+    def show_hints(self, role: str = "heading") -> None:
+        width = self.footer.size.width or min(self.app.size.width - 6, 76)
+        self.footer.show(key_hints(self.hints, width, role) if self.hints else [])
+
+    def on_mount(self) -> None:
+        self.show_hints()
+
+    def _forward_event(self, event: events.Event) -> None:
+        """Takes keys as they arrive. Through a queue, those of a burst would be lost as dialogs open and close."""
+        if not isinstance(event, events.Key):
+            super()._forward_event(event)
+        elif event.key == "escape":
+            self.action_close()
+        elif self.field:
+            self.field._forward_event(event)
+        else:
+            self.pressed(event)
+
+    def pressed(self, event: events.Key) -> None:
+        pass
+
+    def finish(self, result: T | None) -> None:
+        """Safe to call twice, as a key that is held down would."""
+        if self.is_active:
+            self.dismiss(result)
+
+    def action_close(self) -> None:
+        self.finish(None)
+
+
+class Choice(Dialog[str]):
+    """Shows a sheet, and closes with the key that was pressed."""
+
+    def __init__(self, heading: str, content: Sheet | str, keys: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__(heading, [*keys, ("Esc", "cancel" if keys else "close")])
+        self._keys = {key.lower() for key, _ in keys}
+        self.body = Body(self)
+        self.body.sheet = prose(content) if isinstance(content, str) else content
+
+    def parts(self) -> list[Widget]:
+        return [self.body]
+
+    def pressed(self, event: events.Key) -> None:
+        if event.key in self._keys:
+            self.finish(event.key)
+        elif event.key in ("q", "n") or (event.key == "question_mark" and not self._keys):
+            self.finish(None)
+        else:
+            self.body.scroll_by_key(event.key)
+
+
+class Prompt(Dialog[str]):
+    def __init__(self, heading: str, value: str = "", explanation: str = "", secret: bool = False) -> None:
+        super().__init__(heading, [("Enter", "ok"), ("Esc", "cancel")])
+        self._input = Input(value, password=secret, compact=True)
+        self._input.cursor_blink = False
+        self.field = self._input
+        self._body = Body(self)
+        self._body.sheet = prose(f"{explanation}\n", "muted") if explanation else Sheet()
+
+    def parts(self) -> list[Widget]:
+        return [self._body, self._input]
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.finish(event.value)

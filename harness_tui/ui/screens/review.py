@@ -1,0 +1,85 @@
+"""A list of changed files beside their diffs: for /diff, and before any undo, rewind or apply."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from textual import events
+from textual.widget import Widget
+
+from harness_tui.protocol.data import FileDiff
+from harness_tui.ui.drawing import diff
+from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, prose
+from harness_tui.ui.screens.dialog import Body, Dialog
+from harness_tui.ui.screens.picker import Lines, Menu
+
+
+class Reviewed(NamedTuple):
+    key: str
+    path: str  # Under the cursor.
+    chosen: tuple[str, ...]
+
+
+class Review(Dialog[Reviewed]):
+    def __init__(
+        self,
+        heading: str,
+        files: Sequence[FileDiff],
+        keys: Sequence[tuple[str, str]],
+        warning: str = "",
+        ticks: bool = False,
+    ) -> None:
+        hints = [*keys, *[("x", "tick")] * ticks, ("↑↓", "file"), ("Space", "scroll"), ("d", "view"), ("Esc", "close")]
+        totals = f"+{sum(file.added for file in files)} −{sum(file.removed for file in files)}"
+        super().__init__(f"{heading} · {totals}" if files else heading, hints)
+        self._files = files
+        self._keys = {key.lower() for key, _ in keys}
+        self._ticked = {file.path for file in files if not file.conflict} if ticks else None
+        self._split: bool | None = None
+        self._warning = Body(self, titled=False)
+        self._warning.sheet = prose(warning, "warning", [("! ", "warning")]) if warning else Sheet()
+        self._menu = Menu()
+        self._body = Body(self)
+        self._body.add_class("fill")
+
+    def parts(self) -> list[Widget]:
+        return [self._warning, self._menu, self._body]
+
+    def on_mount(self) -> None:
+        self._menu.styles.height = max(min(len(self._files), self.app.size.height // 4), 1)
+        self._show()
+
+    def _show(self) -> None:
+        def tick(file: FileDiff) -> list[tuple[str, str]]:
+            return [] if self._ticked is None else [("[x] " if file.path in self._ticked else "[ ] ", "primary")]
+
+        rows = [(tick(file) + diff.heading(file), list[tuple[str, str]]()) for file in self._files]
+        self._menu.show(Lines(rows) if rows else prose("No file changes.", "muted"), keep_place=True)
+        if self._files:
+            file = self._files[self._menu.cursor]
+            split = self.app.size.width >= 120 and file.mark == "M" if self._split is None else self._split
+            place = f" {self._menu.cursor + 1} of {len(self._files)} "
+            rule = Rows(lambda width: [[(place.center(width, "─"), "muted")]])
+            self._body.show(Stack([rule, diff.Diff(file, split, context=3)]))
+
+    def pressed(self, event: events.Key) -> None:
+        path = self._files[self._menu.cursor].path if self._files else ""
+        if event.key in self._keys:
+            self.finish(Reviewed(event.key, path, tuple(self._ticked or ())))
+        elif event.key in ("q", "n"):
+            self.finish(None)
+        elif event.key in ("up", "down", "j", "k"):
+            self._menu.action_move(1 if event.key in ("down", "j") else -1)
+            self._show()
+        elif event.key == "x" and self._ticked is not None:
+            self._ticked ^= {path}
+            self._show()
+        elif event.key == "d":
+            self._split = self.app.size.width < 120 if self._split is None else not self._split
+            self._show()
+        else:
+            self._body.scroll_by_key(event.key)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self._menu and (row := self._menu.row_under(event)) is not None:
+            self._menu.go_to(row)
+            self._show()

@@ -1,0 +1,156 @@
+"""The message box."""
+
+import re
+import time
+
+from textual import events
+from textual.message import Message
+from textual.widgets import TextArea
+
+from harness_tui.text import visible
+from harness_tui.ui.actions import bindings
+
+MAX_ROWS = 8
+ECHO_SECONDS = 2
+_COMPLETING = re.compile(r"(?:(?<=\s)|^)@[^\s:]*$")
+
+
+class TextBox(TextArea):
+    """A text area that grows with its text, and where Enter submits."""
+
+    class Submitted(Message):
+        def __init__(self, text: str) -> None:
+            super().__init__()
+            self.text = text
+
+    def __init__(self, id: str, placeholder: str = "") -> None:
+        super().__init__(id=id, compact=True, highlight_cursor_line=False, placeholder=placeholder)
+        self.cursor_blink = False  # A blink would send bytes to an idle terminal for ever.
+        self.match_cursor_bracket = False
+        self._rows = 1
+
+    def put(self, text: str) -> None:
+        """Replace the text, in a way that undo can take back."""
+        self.history.checkpoint()
+        self.replace(visible(text.replace("\r\n", "\n")), (0, 0), self.document.end)
+        self.move_cursor(self.document.end)
+
+    def submit(self) -> None:
+        self.post_message(self.Submitted(self.text))
+
+    async def handle(self, key: str) -> bool:
+        """Textual runs a binding only after later letters are in, which scrambles keys that arrive in a burst."""
+        if key == "enter":
+            self.submit()
+        elif key in ("ctrl+j", "shift+enter"):
+            self.insert("\n")
+        elif bound := self._bindings.key_to_bindings.get(key):
+            await self.run_action(bound[-1].action)
+        return key in ("enter", "ctrl+j", "shift+enter") or key in self._bindings.key_to_bindings
+
+    async def _on_key(self, event: events.Key) -> None:
+        if await self.handle(event.key):
+            event.stop()
+            event.prevent_default()
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        event.prevent_default()
+        self.replace(visible(re.sub(r"\r\n?", "\n", event.text)), *self.selection, maintain_selection_offset=False)
+
+    def _fit(self) -> None:
+        rows = min(self.wrapped_document.height, MAX_ROWS)
+        if rows != self._rows:
+            self._rows = self.styles.height = rows
+            self.call_after_refresh(self.scroll_cursor_visible)
+
+    def on_text_area_changed(self) -> None:
+        self._fit()
+
+    def on_resize(self) -> None:
+        self.call_next(self._fit)
+
+
+class Composer(TextBox):
+    BINDINGS = bindings("message")
+
+    class Completing(Message):
+        """The word before the cursor starts with @ or /, or no longer does."""
+
+    class Recalled(Message):
+        def __init__(self, direction: int) -> None:
+            super().__init__()
+            self.direction = direction
+
+    class Paged(Message):
+        def __init__(self, pages: int) -> None:
+            super().__init__()
+            self.pages = pages
+
+    def __init__(self) -> None:
+        super().__init__("composer", "Ask, or type / @ ! ?")
+        self.offers: list[tuple[str, str]] = []  # What to insert, and its description.
+        self.offered_for = ""
+        self.offer = 0
+        self.word = ""
+        self._echo, self._echo_until, self._held = "", 0.0, False
+
+    def expect_echo(self, letter: str) -> None:
+        """A prompt was just answered with this key. If it comes again it is a second answer, not a word."""
+        self._echo, self._echo_until, self._held = letter, time.monotonic() + ECHO_SECONDS, False
+
+    def on_mount(self) -> None:
+        self._bindings.apply_keymap(self.app._keymap)
+
+    def submit(self) -> None:
+        super().submit()
+        self.clear()
+
+    def _current_word(self) -> str:
+        row, column = self.cursor_location
+        before = self.document[row][:column]
+        if self.document.line_count == 1 and re.fullmatch(r"/[\w:-]*", before):
+            return before
+        found = _COMPLETING.search(before[-300:])
+        return found[0] if found else ""
+
+    def on_text_area_changed(self) -> None:
+        if (word := self._current_word()) != self.word:
+            self.word = word
+            self.post_message(self.Completing())
+
+    @property
+    def is_offering(self) -> bool:
+        return bool(self.offers) and self.offered_for == self._current_word()
+
+    def accept(self) -> None:
+        row, column = self.cursor_location
+        self.replace(self.offers[self.offer][0] + " ", (row, column - len(self.offered_for)), (row, column))
+
+    async def handle(self, key: str) -> bool:
+        if not self.text and time.monotonic() < self._echo_until and len(key) == 1:
+            if key == self._echo:
+                self._held = True
+                return True
+            self.insert(self._echo * self._held)
+            self._echo_until = 0.0
+        offering = key in ("up", "down", "enter") and self.is_offering
+        if offering and key == "enter":
+            whole = self.offered_for.startswith("/") or self.offers[self.offer][0] == self.offered_for
+            self.accept()
+            if whole:
+                self.submit()
+        elif offering:
+            self.offer = (self.offer + (1 if key == "down" else -1)) % len(self.offers)
+            self.post_message(self.Completing())
+        elif key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location):
+            self.post_message(self.Recalled(-1))
+        elif key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):
+            self.post_message(self.Recalled(1))
+        elif key in ("pageup", "pagedown"):
+            self.post_message(self.Paged(1 if key == "pagedown" else -1))
+        elif key == "question_mark" and not self.text:
+            await self.run_action("screen.do('help')")
+        else:
+            return await super().handle(key)
+        return True

@@ -1,0 +1,122 @@
+"""Scrolls a sheet by arrows, vi keys and the mouse, with or without a cursor."""
+
+from collections.abc import Iterable
+
+from textual import events
+from textual.binding import Binding, BindingType
+
+from harness_tui.ui.drawing import cells
+from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.drawing.highlight import Source
+from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.widgets.painted import Painted
+
+FAR = 1 << 40
+MOVES: list[BindingType] = [
+    Binding("up,k", "move(-1)"),
+    Binding("down,j", "move(1)"),
+    Binding("pageup,ctrl+u", "page(-1)"),
+    Binding("pagedown,ctrl+d", "page(1)"),
+    Binding("home,g", f"move({-FAR})"),
+    Binding("end,G", f"move({FAR})"),
+    Binding("left,h", "sideways(-1)"),
+    Binding("right,l", "sideways(1)"),
+    Binding("question_mark", "screen.do('help')"),
+]
+
+
+class Pager(Painted):
+    has_cursor = False
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.sheet = Sheet()
+        self.top = self.cursor = 0
+        self._laid_out = 0
+
+    def show(self, sheet: Sheet, keep_place: bool = False) -> None:
+        self.sheet, self._laid_out = sheet, 0
+        if not keep_place:
+            self.top = self.cursor = 0
+        self.lay_out(self.size.width or 80)
+        self.redraw()
+
+    def lay_out(self, width: int) -> None:
+        if width != self._laid_out:
+            self.sheet.lay_out(width)
+            self._laid_out = width
+
+    def sources(self) -> Iterable[Source]:
+        return self.sheet.sources
+
+    @property
+    def below(self) -> int:
+        return max(self.sheet.height - self.top - self.size.height, 0)
+
+    def is_selected(self, y: int) -> bool:
+        return False
+
+    def frame(self, width: int, height: int) -> list[Line]:
+        self.lay_out(width)
+        self.cursor = max(min(self.cursor, self.sheet.height - 1), 0)
+        self.top = max(min(self.top, self.sheet.height - height), 0)
+        rows = []
+        for y in range(self.top, min(self.top + height, self.sheet.height)):
+            row = self.sheet.row(y)
+            if self.is_selected(y) or (self.has_cursor and y == self.cursor and self.has_focus):
+                row = [(text, f"{role}+cursor") for text, role in cells.padded(row, width)]
+            rows.append(row)
+        self.framed()
+        return rows
+
+    def framed(self) -> None:
+        """Called after each frame, when the position is settled."""
+
+    def go_to(self, row: int, centre: bool = False) -> None:
+        height = self.size.height or 20
+        self.cursor = row = max(min(row, self.sheet.height - 1), 0)
+        if centre and not self.top <= row < self.top + height * 2 // 3:
+            self.top = max(row - height // 3, 0)
+        self.top = min(max(self.top, row - height + 1), row)
+        self.redraw()
+
+    def scroll_rows(self, rows: int) -> None:
+        self.top = max(min(self.top + rows, self.sheet.height - self.size.height), 0)
+        self.cursor = min(max(self.cursor, self.top), self.top + max(self.size.height - 1, 0))
+        self.redraw()
+
+    def action_move(self, rows: int) -> None:
+        if self.has_cursor:
+            self.go_to(self.cursor + rows)
+        else:
+            self.scroll_rows(rows)
+
+    def action_page(self, pages: int) -> None:
+        rows = pages * max(self.size.height - 2, 1)
+        cursor = self.cursor + rows
+        self.scroll_rows(rows)
+        if self.has_cursor:
+            self.go_to(cursor)
+
+    def action_stop(self, direction: int) -> bool:
+        here = self.cursor if self.has_cursor else self.top
+        ahead = [row for row in self.sheet.stops[::direction] if (row - here) * direction > 0]
+        if ahead and self.has_cursor:
+            self.go_to(ahead[0], centre=True)
+        elif ahead:
+            self.scroll_rows(ahead[0] - here)
+        return bool(ahead)
+
+    def action_sideways(self, direction: int) -> None:
+        self.sheet.shift = min(max(self.sheet.shift + 12 * direction, 0), cells.MAX_COLUMNS)
+        self.redraw()
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self.scroll_rows(3)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self.scroll_rows(-3)
+
+    def row_under(self, event: events.MouseEvent) -> int | None:
+        offset = event.get_content_offset(self)
+        return self.top + offset.y if offset is not None and self.top + offset.y < self.sheet.height else None

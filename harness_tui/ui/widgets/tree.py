@@ -1,0 +1,142 @@
+"""The file tree. It holds only the folders that are open."""
+
+from typing import NamedTuple
+
+from textual import events
+from textual.binding import Binding
+from textual.message import Message
+
+from harness_tui.protocol.data import Entry, Mark
+from harness_tui.ui.actions import bindings
+from harness_tui.ui.drawing import cells
+from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.widgets.pager import MOVES, Pager
+from harness_tui.ui.widgets.painted import set_titles
+
+
+class Item(NamedTuple):
+    path: str
+    entry: Entry
+    problem: bool = False
+
+
+def parents(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[:length]) for length in range(1, len(parts))]
+
+
+class _Items(Sheet):
+    def __init__(self, tree: "FileTree", items: list[Item]) -> None:
+        self._tree = tree
+        self.items = items
+        self.height = len(items)
+
+    def row(self, y: int) -> Line:
+        (path, entry, problem), tree = self.items[y], self._tree
+        indent = "  " * path.count("/")
+        mark = None if problem else tree.shown_marks.get(path)
+        role = "warning" if problem else mark or ("muted" if entry.ignored else "text")
+        sign = ("▾ " if tree.is_open(path) else "▸ ") if entry.is_folder else "  "
+        name = [(indent + sign, "muted"), (entry.name, f"{role}+bold" if path == tree.current else role)]
+        return cells.spread(name, [(mark, mark)] if mark else [], self.width)
+
+
+class FileTree(Pager, can_focus=True):
+    BINDINGS = [*MOVES, Binding("enter,space", "choose"), *bindings("tree")]
+    has_cursor = True
+
+    class Toggled(Message):
+        pass
+
+    class Chosen(Message):
+        def __init__(self, path: str) -> None:
+            super().__init__()
+            self.path = path
+
+    def __init__(self) -> None:
+        super().__init__(id="tree")
+        self.opened = {""}
+        self.listings: dict[str, list[Entry] | str] = {}  # A string says why a folder cannot be listed.
+        self.marks: dict[str, Mark] = {}
+        self.shown_marks: dict[str, Mark] = {}
+        self.changed_only = False
+        self.current = ""
+        self._items: list[Item] = []
+        self._wanted = ""
+        set_titles(self, "Files")
+
+    @property
+    def item(self) -> Item | None:
+        return self._items[self.cursor] if self.cursor < len(self._items) else None
+
+    def is_open(self, path: str) -> bool:
+        return self.changed_only or path in self.opened
+
+    def folders(self) -> list[str]:
+        return sorted(path for path in self.opened if self.opened.issuperset(parents(path)))
+
+    def reveal(self, path: str) -> None:
+        self.current = self._wanted = path
+        self.opened.update(parents(path))
+        self.rebuild()
+
+    def rebuild(self) -> None:
+        here = self.item.path if self.item else ""
+        marked: dict[str, dict[str, Entry]] = {}
+        self.shown_marks = dict(self.marks)
+        for path, mark in self.marks.items():
+            for node in (*parents(path), path):
+                folder, _, name = node.rpartition("/")
+                marked.setdefault(folder, {})[name] = Entry(name, node != path)
+                self.shown_marks[node] = mark if self.shown_marks.get(node, mark) == mark else "M"
+        self._items = []
+        self._add("", marked)
+        wanted = next((y for y, item in enumerate(self._items) if item.path == self._wanted), None)
+        self.cursor = next((y for y, item in enumerate(self._items) if item.path == here), self.cursor)
+        self.show(_Items(self, self._items), keep_place=True)
+        if wanted is not None:
+            self._wanted = ""
+            self.go_to(wanted)
+        changed = f" · {len(self.marks):,} changed" if self.marks or self.changed_only else ""
+        set_titles(self, f"Files{changed}", "changed only" * self.changed_only)
+
+    def _add(self, folder: str, marked: dict[str, dict[str, Entry]]) -> None:
+        listing = [] if self.changed_only else self.listings.get(folder, [])
+        prefix = f"{folder}/" if folder else ""
+        if isinstance(listing, str):
+            if folder not in marked:
+                self._items.append(Item(prefix, Entry(listing), problem=True))
+            listing = []
+        if extra := marked.get(folder):
+            names = {entry.name for entry in listing}
+            if missing := [entry for name, entry in extra.items() if name not in names]:
+                listing = sorted(listing + missing, key=lambda entry: (not entry.is_folder, entry.name.casefold()))
+        for entry in listing:
+            self._items.append(Item(path := prefix + entry.name, entry))
+            if entry.is_folder and self.is_open(path):
+                self._add(path, marked)
+
+    def action_choose(self) -> None:
+        item = self.item
+        if item and item.entry.is_folder:
+            self.opened ^= {item.path}
+            self.rebuild()
+            self.post_message(self.Toggled())
+        elif item and not item.problem:
+            self.post_message(self.Chosen(item.path))
+
+    def action_sideways(self, direction: int) -> None:
+        if not (item := self.item):
+            return
+        is_open = item.entry.is_folder and item.path in self.opened
+        if is_open == (direction < 0):
+            self.action_choose()
+        elif direction < 0:
+            parent = item.path.rpartition("/")[0]
+            self.go_to(next((y for y, other in enumerate(self._items) if other.path == parent), self.cursor))
+
+    def on_click(self, event: events.Click) -> None:
+        if (row := self.row_under(event)) is not None:
+            self.go_to(row)
+            self.action_choose()

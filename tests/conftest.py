@@ -1,0 +1,22 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.world import World  # noqa: E402
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=20_000)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    made = World(tmp_path)
+    monkeypatch.setenv("HOME", str(made.home))
+    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "SANDBOX"):
+        monkeypatch.delenv(name, raising=False)
+    yield made
+    made.close()

@@ -1,0 +1,157 @@
+"""A home, a workspace and a model of a test's own, and the installed program to run in them."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.model import Model
+from tests.support.terminal import Terminal, until
+
+PROGRAM = os.environ.get("HARNESS_UNDER_TEST") or str(Path(sys.executable).with_name("harness-tui"))
+
+
+def alive(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def tree(root, skip=("__pycache__",)):
+    """Every path with its kind, mode and bytes."""
+    found = {}
+    for folder, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name not in skip]
+        for path in (Path(folder, name) for name in folders + files):
+            content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
+            found[str(path.relative_to(root))] = path.lstat().st_mode, content
+    return found
+
+
+class World:
+    def __init__(self, root):
+        self.root = Path(os.path.realpath(root))
+        self.home, self.folder = self.root / "home", self.root / "project"
+        self.home.mkdir()
+        self.folder.mkdir()
+        self.state = self.home / ".local/state/harness-tui"
+        self.model = Model()
+        self.terminals = []
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "COLORTERM": "truecolor",
+            "HARNESS_BASE_URL": self.model.url,
+            "HARNESS_MODEL": "scripted",
+        }
+        if bwrap := shutil.which("bwrap"):
+            self.env["PATH"] = f"{Path(bwrap).parent}:{self.env['PATH']}" if "/usr/" not in bwrap else self.env["PATH"]
+
+    def write(self, name, content=""):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def read(self, name):
+        return (self.folder / name).read_text()
+
+    def has(self, name):
+        return os.path.lexists(self.folder / name)
+
+    def configure(self, text, name="config.toml"):
+        return self.write(self.home / ".config/harness-tui" / name, text)
+
+    def without_model(self):
+        del self.env["HARNESS_BASE_URL"], self.env["HARNESS_MODEL"]
+
+    def use_anthropic(self):
+        self.without_model()
+        self.env |= {"ANTHROPIC_BASE_URL": self.model.origin, "ANTHROPIC_API_KEY": "sk-ant-test-12345"}
+
+    def without_programs(self, *names):
+        links = self.root / "bin"
+        links.mkdir()
+        for folder in self.env["PATH"].split(":"):
+            for program in Path(folder).iterdir():
+                if program.name not in names and not os.path.lexists(links / program.name):
+                    (links / program.name).symlink_to(program)
+        self.env["PATH"] = str(links)
+
+    def shell(self, command):
+        who = {f"GIT_{role}_{part}": "t@example.com" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+        done = subprocess.run(
+            ["bash", "-c", command], cwd=self.folder, env=self.env | who, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def commit(self):
+        self.shell("git init -q -b main . && git config user.name t && git config user.email t@example.com")
+        self.shell("git add -A && git commit -qm start")
+
+    def run(self, *arguments, stdin=""):
+        done = subprocess.run(
+            [PROGRAM, *arguments],
+            cwd=self.folder,
+            env=self.env,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def results(self, *calls, mode="all", flags=()):
+        """Has the model make these calls in a one-shot run, and returns what it was told."""
+        self.model.calls_all(*calls)
+        self.last = self.run(".", "go", "--mode", mode, *flags)
+        assert self.last.returncode in (0, 3), self.last.stderr
+        return self.model.results[-len(calls) :]
+
+    def terminal(self, *argv, size=(160, 45)):
+        self.terminals.append(Terminal(argv, self.env, self.folder, size))
+        return self.terminals[-1]
+
+    def open(self, *arguments, size=(160, 45)):
+        terminal = self.terminal(PROGRAM, ".", *arguments, size=size)
+        terminal.sees("Chat")
+        terminal.loses("starting")
+        return terminal
+
+    def sessions(self):
+        return [json.loads(line) for line in self.run("sessions", "--json").stdout.splitlines()]
+
+    def session_pids(self):
+        pids = []
+        for lock in self.state.glob("sessions/*/lock"):
+            with contextlib.suppress(OSError, ValueError, IndexError):
+                pid = int(lock.read_text().split()[1])
+                if alive(pid) and lock.parent.name in Path(f"/proc/{pid}/cmdline").read_text():
+                    pids.append(pid)
+        return pids
+
+    def kill_session(self):
+        (pid,) = until(self.session_pids)
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: not alive(pid))
+
+    def close(self):
+        for terminal in self.terminals:
+            terminal.close()
+        for pid in self.session_pids():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        until(lambda: not self.session_pids(), lambda: "sessions to end")
+        self.model.close()
+        errors = "".join(path.read_text() for path in self.state.glob("sessions/*/errors.log"))
+        assert "Traceback" not in errors, errors
+        assert not any(b"Traceback" in terminal.raw for terminal in self.terminals), self.terminals[-1].text
+        assert not self.model.refused
