@@ -59,9 +59,9 @@ def user_file() -> Path:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    import difflib
+    from rapidfuzz.distance import OSA
 
-    return difflib.get_close_matches(word, list(choices), 1, 0)[0]
+    return max(choices, key=lambda choice: (OSA.normalized_similarity(word, choice), len(choice) == len(word)))
 
 
 def settings_text(data: bytes, name: str) -> str:

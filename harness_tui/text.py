@@ -26,6 +26,17 @@ def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def unescaped(name: str) -> str:
+    """The file name that `one_line` would show this way."""
+    simple = {"n": "\n", "t": "\t", "r": "\r"}
+
+    def character(match: re.Match[str]) -> str:
+        code = int(match[1][1:] or "0", 16)
+        return simple.get(match[1]) or chr(code + 0xDC00 * (match[1][0] == "x" and code >= 0x80))
+
+    return re.sub(r"\\([ntr]|x[0-9a-f]{2}|u[0-9a-c][0-9a-f]{3})", character, name)
+
+
 def encodable(text: str) -> str:
     """Spell out lone surrogates, which UTF-8 cannot carry."""
     return text if text.isascii() else _SURROGATE.sub(_escape, text)

@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.servers import Sshd  # noqa: E402
 from tests.support.world import World  # noqa: E402
 
 settings.register_profile(
@@ -20,3 +21,10 @@ def world(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     yield made
     made.close()
+
+
+@pytest.fixture
+def sshd(world):
+    server = Sshd(world.root / "sshd")
+    yield server
+    server.close()

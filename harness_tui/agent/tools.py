@@ -1,6 +1,7 @@
 """The tools as the model sees them. A class's docstring is its description, and is paid for in every request."""
 
 import json
+import re
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
@@ -10,6 +11,7 @@ from msgspec import Meta, Struct
 from harness_tui.errors import HarnessError
 
 MAX_TIMEOUT = 3600
+_HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes in file names.
 
 
 class ToolError(HarnessError):
@@ -129,6 +131,8 @@ def json_arguments(text: str) -> dict[str, Any]:
 
 def parse(name: str, text: str) -> Tool:
     given = {key: value for key, value in json_arguments(text).items() if value is not None}
+    if any(isinstance(value, str) and _HALF_CHARACTER.search(value) for value in given.values()):
+        raise ToolError("an argument holds half of a surrogate pair, which is not a character")
     try:
         return msgspec.convert(given, TOOLS[name], strict=False)
     except ValueError as error:

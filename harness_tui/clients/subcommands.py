@@ -105,7 +105,7 @@ async def undo(arguments: Namespace) -> int:
         progress("\n".join(filter(None, [plan.title, *(f"  {file_row(file)}" for file in plan.files), plan.warning])))
         if sys.stdin.isatty() and not await confirm("Go ahead?"):
             return 1
-        print(visible(await connection.call(requests.Restore(plan.token))).replace("The person undid", "Undid", 1))
+        print(visible(await connection.call(requests.Restore(plan.token))))
         return 1 if any(file.conflict for file in plan.files) else 0
     finally:
         if link.started:

@@ -47,8 +47,8 @@ def concern(named: str, relative: str | None, writes: bool) -> str:
     """Why a path needs the person's word in every mode short of `all`. `relative` is None for one outside."""
     if relative is None:
         return f"{named} is outside the workspace" + (", where undo does not reach" if writes else "")
-    if is_secret(relative) or is_secret(posixpath.basename(named)):
-        return f"{relative} may hold secrets"
     if writes and (runs_later(relative) or runs_later(named)):
         return f"{relative} can make something run later"
+    if is_secret(relative) or is_secret(posixpath.basename(named)):
+        return f"{relative} may hold secrets"
     return ""

@@ -116,14 +116,9 @@ class Confinement:
         paths = [os.path.join(home, name) for name in TOOLCHAINS]
         paths += [os.path.expanduser(path) for path in self.options.toolchains]
         paths += [env.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT")]
-        for folder in env.get("PATH", "").split(":"):
-            parent = os.path.dirname(folder)
-            is_environment = any(os.path.exists(os.path.join(parent, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
-            paths.append(parent if is_environment else folder)
+        for folder in [*env.get("PATH", "").split(":"), os.path.join(workspace, ".venv/bin")]:
+            paths += _installations(folder)
         paths += _repository(workspace, whole_repository)
-        if os.path.exists(python := os.path.join(workspace, ".venv/bin/python")):
-            installed = os.path.dirname(os.path.dirname(os.path.realpath(python)))
-            paths += [installed] * os.path.exists(os.path.join(installed, "include"))
         chosen: list[str] = []
         for path in sorted({os.path.normpath(path) for path in paths if os.path.isabs(path) and os.path.exists(path)}):
             covered = any(inside(root, path) for root in (*SYSTEM, workspace, *chosen))
@@ -217,6 +212,16 @@ def _hide(paths: Iterable[str], root: str, place: str) -> list[str]:
             target = os.path.join(place, path)
             argv += ["--tmpfs", target, "--remount-ro", target] if is_folder else ["--ro-bind", "/dev/null", target]
     return argv
+
+
+def _installations(folder: str) -> list[str]:
+    """What the programs in a folder on PATH need: their environment, and the Python that it was made from."""
+    parent = os.path.dirname(folder)
+    marks = ("pyvenv.cfg", "conda-meta", "shims", "include")
+    python = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(folder, "python"))))
+    # A hidden folder such as ~/.local holds much more than an installation.
+    wholes = (place for place in (parent, python) if os.path.basename(place) != ".local")
+    return [folder, *(place for place in wholes if any(os.path.exists(os.path.join(place, mark)) for mark in marks))]
 
 
 def _repository(workspace: str, whole: bool) -> list[str]:

@@ -13,9 +13,10 @@ from harness_tui.sandbox.base import MAX_FILE, Node, Query
 from harness_tui.sandbox.changes import Change, digest, version
 from harness_tui.session import diffs
 from harness_tui.session.state import Session
-from harness_tui.text import count
+from harness_tui.text import bounded, count
 
 FIRST_PAGE = 1 << 15
+MAX_LINE = 1_000_000
 MAX_MATCHES = 300
 
 
@@ -28,6 +29,13 @@ def _within(path: str) -> str:
 async def list_folder(session: Session, request: requests.ListFolder) -> list[Entry]:
     entries = [entry for entry in await session.backend.list_folder(_within(request.path)) if entry.name != ".git"]
     return sorted(entries, key=lambda entry: (not entry.is_folder, entry.name.casefold(), entry.name))
+
+
+def _without_huge_lines(text: str) -> str:
+    lines = text.split("\n")
+    if max(map(len, lines)) <= MAX_LINE:
+        return text
+    return "\n".join(bounded(line, 4000).replace("\n", " ") if len(line) > MAX_LINE else line for line in lines)
 
 
 async def view(session: Session, request: requests.View) -> Page:
@@ -60,6 +68,8 @@ async def view(session: Session, request: requests.View) -> Page:
     text = decode(data) if len(data) <= FIRST_PAGE else await asyncio.to_thread(decode, data)
     if text is None:
         return Page(note=f"A binary file of {count(size, 'byte')}.")
+    if len(text) > MAX_LINE:
+        text = await asyncio.to_thread(_without_huge_lines, text)
     if cut and not request.whole:
         return Page(text[: text.rfind("\n") + 1 or None], more=True)
     return Page(text, note=f"first {MAX_FILE >> 20} MB of {size >> 20:,}" * cut, diff=diff, stamp=stamp)

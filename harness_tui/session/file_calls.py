@@ -15,12 +15,14 @@ from harness_tui.sandbox.changes import Change, digest
 from harness_tui.session import diffs, tracking
 from harness_tui.session.gate import Call, Result
 from harness_tui.session.secrets import BLANK
-from harness_tui.text import count
+from harness_tui.text import count, unescaped
 
 
 async def _judge(call: Call, named: str, writes: bool, follow: bool = True) -> tuple[str, Verdict]:
     """The path from the workspace, or an absolute one if it lies outside, and the verdict on it."""
     session = call.session
+    if "\\" in named and not await session.backend.stat(named) and await session.backend.stat(unescaped(named)):
+        named = unescaped(named)
     folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
     ((real, _),) = await session.backend.locate([folder or "."])
     real = posixpath.normpath(posixpath.join(real, name))

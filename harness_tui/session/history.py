@@ -64,7 +64,7 @@ async def rewind(session: Session, request: requests.RewindTalk) -> None:
         if any(s.seq >= request.seq for s in session.ledger.steps)
         else ""
     )
-    session.note(f"The person rewound the conversation to here. {files}".strip(), for_model=True)
+    session.note(f"The person rewound the conversation to here. {files}".strip(), "quiet", for_model=True)
     for event in catch_up(session):
         session.broadcast(event)
 

@@ -135,12 +135,13 @@ async def restore(session: Session, request: requests.Restore) -> str:
         origin.save()
     files = [change.path for change in made if not diffs.is_folder(change)]
     where = " to the original folder" if action == "apply" else ""
-    said = f"The person {_DONE[action]} the changes to {some(files, 12) or 'no file'}{where}."
+    said = f"{_DONE[action]} the changes to {some(files, 12) or 'no file'}{where}."
     if clashes := [f"{change.path} ({change.conflict})" for change in left if not diffs.is_folder(change)]:
         said += f" Left alone: {some(clashes, 12)}."
-    session.note(said, "warning" if clashes else "info", for_model=True)
+    session.note(f"The person {said}", "quiet", for_model=True)
+    session.note(f"You {said}", "warning" if clashes else "info")
     session.files_changed()
-    return said
+    return f"You {said}"
 
 
 async def _with_bytes(copy: Backend, change: Change) -> Change:

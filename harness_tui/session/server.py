@@ -18,7 +18,7 @@ from harness_tui.session import history, lifetime, routes
 from harness_tui.session.state import Session
 from harness_tui.store import catalog
 
-MAX_BACKLOG = 128 << 20  # A client that falls this far behind is dropped, and attaches anew.
+MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, and attaches anew.
 _GREETING_SECONDS = 20
 _FIRST_SCREEN_SECONDS = 0.3
 
@@ -131,6 +131,7 @@ class Server:
             if watcher := self._clients.pop(writer, None):
                 watcher.cancel()
             writer.close()
+            self._met_client.set()
             self._stirred.set()
 
     def _dispatch(self, writer: asyncio.StreamWriter, number: int | None, request: requests.Request[Any]) -> None:

@@ -42,7 +42,11 @@ async def vet(
             return escalate(verdict, f"the ask rule `{asked.pattern}` covers {relative}", mode), ""
         # In a layer, /tmp is the session's own. What the host has there is not.
         own_tmp = (
-            verdict.how == "layer" and relative is None and paths.inside("/tmp", real) and not await backend.stat(real)
+            verdict.how == "layer"
+            and relative is None
+            and name.startswith("/tmp")
+            and paths.inside("/tmp", real)
+            and not await backend.stat(real)
         )
         if not own_tmp:
             concerns.append(paths.concern(name, relative, writing))

@@ -24,6 +24,6 @@ def markdown(session_id: str) -> str:
                 blocks.append(f"**{event.tool}**\n\n{fenced(event.subject)}")
             case events.CallEnded():
                 blocks.append(f"Result ({event.status}):\n\n{fenced(event.output)}")
-            case events.Noted():
+            case events.Noted() if event.level != "quiet":
                 blocks.append("> " + event.text.replace("\n", "\n> "))
     return visible("\n\n".join(blocks)) + "\n"

@@ -122,9 +122,7 @@ _KEY_NAMES = {
 
 def bindings(scope: Scope) -> list[BindingType]:
     return [
-        Binding(
-            action.keys, f"screen.do('{action.name}')", action.title, priority=scope == "everywhere", id=action.name
-        )
+        Binding(action.keys, f"screen.do('{action.name}')", action.title, priority=scope != "message", id=action.name)
         for action in ACTIONS
         if action.scope == scope and action.keys
     ]

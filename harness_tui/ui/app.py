@@ -10,6 +10,7 @@ import termios
 import threading
 from typing import Any
 
+from textual import events
 from textual.app import App
 from textual.binding import Binding
 from textual.notifications import SeverityLevel
@@ -54,11 +55,26 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
         return self.bench
 
     def on_mount(self) -> None:
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         if self._cooked:
             loop = asyncio.get_running_loop()
             loop.add_signal_handler(signal.SIGHUP, self._hang_up)
             loop.add_signal_handler(signal.SIGTERM, self.exit)
             threading.Thread(target=_await_hang_up, daemon=True).start()
+
+    async def on_event(self, event: events.Event) -> None:
+        """Finishes with each key before the next. Over SSH they come in bursts, and a key may move the focus."""
+        typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if typed:
+            await self.bench.takes_keys.wait()
+        target = getattr(self.screen, "field", None) or self.focused if typed else None
+        await super().on_event(event)
+        if target:
+            done = asyncio.Event()
+            if target.call_later(done.set):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(0.5):
+                        await done.wait()
 
     def _hang_up(self) -> None:
         """There is no terminal left to restore, and the session goes on without this process."""

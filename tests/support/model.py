@@ -118,7 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
         model = self.server.model
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         anthropic = "/messages" in self.path
-        model.headers.append(dict(self.headers))
+        model.headers.append(self.headers)
         model.requests.append(request)
         if not anthropic and (problem := objection(request.get("messages", []))):
             model.refused.append(problem)

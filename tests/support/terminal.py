@@ -13,6 +13,7 @@ import time
 
 import pyte
 
+PATIENCE = float(os.environ.get("HARNESS_PATIENCE", "40"))
 KEYS = {
     "enter": "\r",
     "escape": "\x1b[27u",
@@ -35,7 +36,7 @@ KEYS = {
 _UNKNOWN = re.compile(rb"\x1b\[[<>=?][\d;]*[umq]|\x1b\[\??\d*\$p|\x1bP.*?\x1b\\", re.DOTALL)
 
 
-def until(condition, describe=lambda: "", timeout=40):
+def until(condition, describe=lambda: "", timeout=PATIENCE):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting: {describe()}"

@@ -48,6 +48,20 @@ class Body(Pager):
         return False
 
 
+class Field(Input):
+    """One line to type in. It runs its editing keys at once, so that those in a burst keep their order."""
+
+    def __init__(self, value: str, placeholder: str = "", secret: bool = False) -> None:
+        super().__init__(value, placeholder, password=secret, compact=True, select_on_focus=not placeholder)
+        self.cursor_blink = False
+
+    async def _on_key(self, event: events.Key) -> None:
+        if bound := self._bindings.key_to_bindings.get(event.key):
+            event.stop()
+            event.prevent_default()
+            await self.run_action(bound[-1].action)
+
+
 class Dialog(ModalScreen[T | None]):
     BINDINGS = [Binding("escape", "close")]
     AUTO_FOCUS = "Input"
@@ -127,9 +141,7 @@ class Choice(Dialog[str]):
 class Prompt(Dialog[str]):
     def __init__(self, heading: str, value: str = "", explanation: str = "", secret: bool = False) -> None:
         super().__init__(heading, [("Enter", "ok"), ("Esc", "cancel")])
-        self._input = Input(value, password=secret, compact=True)
-        self._input.cursor_blink = False
-        self.field = self._input
+        self._input = self.field = Field(value, secret=secret)
         self._body = Body(self)
         self._body.sheet = prose(f"{explanation}\n", "muted") if explanation else Sheet()
 

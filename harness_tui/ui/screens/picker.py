@@ -8,13 +8,12 @@ from textual import events
 from textual.binding import Binding
 from textual.fuzzy import FuzzySearch
 from textual.widget import Widget
-from textual.widgets import Input
 
 from harness_tui.errors import HarnessError
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.sheets import Sheet, prose
-from harness_tui.ui.screens.dialog import Dialog
+from harness_tui.ui.screens.dialog import Dialog, Field
 from harness_tui.ui.widgets.pager import Pager
 from harness_tui.ui.widgets.painted import set_titles
 
@@ -83,9 +82,7 @@ class Picker(Dialog[Picked[T]]):
         self._empty = empty
         self._options: Sequence[Option[T]] = []
         self._searching: asyncio.Task[None] | None = None
-        self._input = Input(query, placeholder="Type to search", compact=True, select_on_focus=False)
-        self._input.cursor_blink = False
-        self.field = self._input
+        self._input = self.field = Field(query, "Type to search")
         self._menu = Menu()
 
     def parts(self) -> list[Widget]:

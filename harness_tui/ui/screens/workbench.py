@@ -63,6 +63,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.status = events.Status()
         self.ready = self.has_plan = False
         self.mode_timer: asyncio.TimerHandle | None = None
+        self.takes_keys = asyncio.Event()  # Keys typed before the first screen wait for this.
         self._busy_since = 0.0
 
     def compose(self) -> ComposeResult:
@@ -75,6 +76,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.viewer.say(f"{self.key('open')} opens a file by name.\n{self.key('next-pane')} goes to the file tree.")
         set_titles(self.chat, "Chat")
         self.attachment.attach(self.attachment.link)
+        self.takes_keys.set()
 
     def key(self, action: str) -> str:
         return key_label(action, self.settings.keys)

@@ -13,15 +13,15 @@ from harness_tui.ui.widgets.painted import Painted
 
 FAR = 1 << 40
 MOVES: list[BindingType] = [
-    Binding("up,k", "move(-1)"),
-    Binding("down,j", "move(1)"),
-    Binding("pageup,ctrl+u", "page(-1)"),
-    Binding("pagedown,ctrl+d", "page(1)"),
-    Binding("home,g", f"move({-FAR})"),
-    Binding("end,G", f"move({FAR})"),
-    Binding("left,h", "sideways(-1)"),
-    Binding("right,l", "sideways(1)"),
-    Binding("question_mark", "screen.do('help')"),
+    Binding("up,k", "move(-1)", priority=True),
+    Binding("down,j", "move(1)", priority=True),
+    Binding("pageup,ctrl+u", "page(-1)", priority=True),
+    Binding("pagedown,ctrl+d", "page(1)", priority=True),
+    Binding("home,g", f"move({-FAR})", priority=True),
+    Binding("end,G", f"move({FAR})", priority=True),
+    Binding("left,h", "sideways(-1)", priority=True),
+    Binding("right,l", "sideways(1)", priority=True),
+    Binding("question_mark", "screen.do('help')", priority=True),
 ]
 
 

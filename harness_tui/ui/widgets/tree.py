@@ -43,7 +43,7 @@ class _Items(Sheet):
 
 
 class FileTree(Pager, can_focus=True):
-    BINDINGS = [*MOVES, Binding("enter,space", "choose"), *bindings("tree")]
+    BINDINGS = [*MOVES, Binding("enter,space", "choose", priority=True), *bindings("tree")]
     has_cursor = True
 
     class Toggled(Message):

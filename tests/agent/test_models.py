@@ -1,0 +1,93 @@
+import pytest
+
+from tests.support.model import Reply, call
+
+
+@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+def test_read_edit_and_test_over_each_protocol(world, protocol):
+    if protocol == "anthropic":
+        world.use_anthropic()
+    world.write("AGENTS.md", "Always say please.")
+    world.write("a.py", "print(1)\n")
+    world.model.script.append(Reply("", [call("read", path="a.py")], thinking="Let me look.", tokens=100_000))
+    world.model.calls("edit", path="a.py", old_string="1", new_string="2")
+    world.model.calls("bash", command="python a.py")
+    world.model.says("It prints **2**.")
+    done = world.run(".", "change it", "--mode", "all")
+    assert (done.returncode, done.stdout) == (0, "It prints **2**.\n")
+    assert world.model.results[0::2] == ["1\tprint(1)", "2"]
+    heard = world.model.heard
+    assert all(text in heard for text in ("Always say please.", "Sandbox: local", str(world.folder), "truthfully"))
+    assert min(heard.count(phrase) for phrase in ("WHEN TO USE", "WHEN NOT TO USE", "DO NOT USE FOR")) >= 7
+    if protocol == "anthropic":
+        assert "cache_control" in heard
+        assert '"signature": "signed"' in heard
+        assert world.model.requests[-1]["model"].startswith("claude")
+
+
+def test_broken_calls_are_reported_to_the_model_and_the_turn_goes_on(world):
+    broken = [
+        ("read", '{"path": '),
+        ("teleport", "{}"),
+        ("read", '{"file": "a"}'),
+        ("glob", "[]"),
+        ("read", '{"path": "\\ud800"}'),
+    ]
+    world.model.script.append(Reply("", broken, call_id="same"))
+    assert world.run(".", "go").returncode == 0
+    wanted = ("not valid JSON", "no tool named 'teleport'", "path, offset, limit", "JSON object", "surrogate")
+    assert all(text in result for text, result in zip(wanted, world.model.results, strict=True))
+
+
+@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+def test_passing_faults_are_retried_and_no_tool_runs_twice(world, protocol):
+    if protocol == "anthropic":
+        world.use_anthropic()
+    count = call("bash", command="echo x >> count")
+    world.model.says("slow down", status=429, headers={"Retry-After": "0"})
+    world.model.says("oops", status=500, headers={"Retry-After": "0"})
+    world.model.script += [Reply("half", [count], cut=True), Reply("whole", [count])]
+    done = world.run(".", "go", "--mode", "all")
+    assert (done.returncode, done.stderr.count("Trying again"), world.read("count")) == (0, 3, "x\n")
+    assert "half" not in world.model.heard
+
+
+def test_a_refused_key_names_its_variable(world):
+    world.use_anthropic()
+    world.model.says("bad key", status=401)
+    done = world.run(".", "go")
+    assert (done.returncode, len(world.model.requests)) == (1, 1)
+    assert "ANTHROPIC_API_KEY" in done.stderr
+
+
+def test_a_hosted_providers_key_and_the_workspaces_env_file_never_reach_another_server(world):
+    world.env["OPENAI_API_KEY"] = "sk-hosted-123456"
+    del world.env["HARNESS_MODEL"]
+    world.write(".env", "HARNESS_API_KEY=from-dotenv-123\nHARNESS_MODEL=other\n")
+    assert world.run(".", "go").returncode == 0
+    assert world.model.headers[0]["Authorization"] == "Bearer none"
+    assert world.model.requests[0]["model"] == "scripted"
+
+
+def test_proxy_variables_are_honoured(world):
+    world.env |= {"HTTP_PROXY": world.model.origin, "HARNESS_BASE_URL": "http://127.0.0.1:9/v1"}
+    assert world.run(".", "through the proxy").stdout == "Done.\n"
+    dead = "http://127.0.0.1:9"
+    world.env |= {"HTTP_PROXY": dead, "HTTPS_PROXY": dead, "NO_PROXY": "127.0.0.1", "HARNESS_BASE_URL": world.model.url}
+    assert world.run(".", "around it").stdout == "Done.\n"
+
+
+@pytest.mark.parametrize(
+    ("variable", "name"),
+    [("OPENAI_API_KEY", "openai:"), ("GEMINI_API_KEY", "google:"), ("OPENROUTER_API_KEY", "openrouter:")],
+)
+async def test_a_key_picks_a_model_that_pydantic_ai_can_build(world, monkeypatch, variable, name):
+    from harness_tui.agent import choosing
+    from harness_tui.providers import KEY_VARIABLES
+
+    for other in KEY_VARIABLES:
+        monkeypatch.delenv(other, raising=False)
+    monkeypatch.setenv(variable, "key")
+    model = await choosing.load(choosing.default_name(""), "", "high", 0)
+    assert model.name.startswith(name)
+    assert model.window > 100_000

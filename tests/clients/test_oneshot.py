@@ -1,0 +1,116 @@
+import json
+import signal
+import subprocess
+
+import pytest
+
+from harness_tui import cli
+from harness_tui.protocol.data import MODES
+from tests.support.model import call
+from tests.support.terminal import until
+from tests.support.world import PROGRAM, tree
+
+
+def test_a_refused_command_leaves_the_folder_intact_and_the_model_is_told(world):
+    world.write(".venv/lib/a", "x")
+    (result,) = world.results(call("bash", command="rm -rf .venv"), mode="ask")
+    assert (world.last.returncode, world.read(".venv/lib/a")) == (3, "x")
+    assert "did not run" in result
+
+
+@pytest.mark.parametrize("sandbox", ["local", "memory"])
+def test_both_sandboxes_read_the_same_and_only_local_writes_the_original(world, sandbox):
+    world.write("AGENTS.md", "Be kind.\n")
+    world.env["SANDBOX"] = sandbox
+    results = world.results(
+        call("read", path="AGENTS.md"), call("bash", command="echo hello > scratch.txt; cat scratch.txt")
+    )
+    assert results == ["1\tBe kind.", "hello"]
+    assert f"Sandbox: {sandbox}\n" in world.last.stderr
+    assert world.has("scratch.txt") == (sandbox == "local") == ("discarded" not in world.last.stderr)
+    assert not list(world.state.glob("sessions/*/sandbox"))
+
+
+def test_json_is_one_event_a_line_and_a_dash_reads_stdin(world):
+    world.model.calls("glob", pattern="*")
+    before = tree(world.folder)
+    lines = [json.loads(line) for line in world.run(".", "-", "--json", stdin="from stdin").stdout.splitlines()]
+    assert [line["type"] for line in lines] == ["start", "tool_call", "tool_result", "text", "end"]
+    assert (lines[0]["version"], lines[1]["arguments"], lines[-1]["exit_code"]) == (1, {"pattern": "*"}, 0)
+    assert "from stdin" in world.model.heard
+    assert tree(world.folder) == before
+
+
+def test_at_a_terminal_it_shows_the_preview_and_asks(world):
+    world.write("a", "old\n")
+    world.model.calls("bash", command="sed -i s/old/new/ a")
+    terminal = world.terminal(PROGRAM, ".", "go")
+    terminal.sees("Offline preview", "+new", "[y/N]")
+    terminal.send("y")
+    assert (terminal.exit_status(), world.read("a")) == (0, "new\n")
+
+
+def test_ctrl_c_exits_130_and_ends_the_command(world):
+    world.model.calls("bash", command="touch began; sleep 99")
+    # An open pipe for stdin shows that it is never waited on.
+    with subprocess.Popen(
+        [PROGRAM, ".", "go", "--mode", "all"], cwd=world.folder, env=world.env, stdin=subprocess.PIPE
+    ) as process:
+        until(lambda: world.has("began"))
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([".", "x", "--sandbox", "lokal"], 2, "Unknown sandbox 'lokal'"),
+        (["nowhere", "x"], 2, "nowhere does not exist"),
+        (["fix the tests"], 2, "name the folder first"),
+        ([".", "--json"], 2, "needs a prompt"),
+        (["."], 2, "needs a terminal"),
+        ([".", " "], 2, "The prompt must be"),
+        ([".", "x", "--mode", "yolo"], 2, "invalid choice"),
+        ([".", "x", "--resume", "nope"], 2, "no session"),
+        ([".", "x", "--continue"], 1, "no session to continue"),
+        ([".", "x"], 1, "No model is connected"),
+        ([".", "x", "--model", "anthropic:claude"], 1, "Set ANTHROPIC_API_KEY"),
+        ([".", "x", "--model", "nonsense"], 1, "provider:model"),
+        ([".", "x", "--base-url", "localhost:1"], 1, "must start with http"),
+        (["undo"], 1, "nothing to undo"),
+    ],
+)
+def test_wrong_input_gets_a_cause_and_a_status(world, arguments, status, message):
+    world.without_model()
+    done = world.run(*arguments)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert message in done.stderr
+
+
+def test_a_module_in_the_workspace_is_never_imported(world):
+    world.write("msgspec.py", "open('ran', 'w')")
+    assert world.run(".", "go", "--demo", "--mode", "all").stdout.count(": done") == 4
+    assert not world.has("ran")
+
+
+def test_doctor_names_what_is_missing_and_its_fix(world):
+    assert "ok  confinement" in world.run("doctor").stdout
+    world.without_programs("bwrap")
+    said = world.run("doctor").stdout
+    assert "bubblewrap is not installed" in said
+    assert "fix: sudo apt install bubblewrap" in said
+
+
+def test_bash_completion_offers_flags_modes_and_subcommands(world):
+    def complete(*words):
+        line = (
+            f"COMP_WORDS=(harness-tui {' '.join(words)}); COMP_CWORD={len(words)}; _harness_tui; echo ${{COMPREPLY[*]}}"
+        )
+        return world.shell(f'eval "$({PROGRAM} completion bash)"; {line}').split()
+
+    assert (complete("doc"), complete(".", "--base"), complete("--mode", "''")) == (
+        ["doctor"],
+        ["--base-url"],
+        list(MODES),
+    )
+    assert cli.MODES == MODES

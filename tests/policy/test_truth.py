@@ -1,0 +1,122 @@
+"""The policy against reality: whatever it passes is run in a layer, and must change nothing."""
+
+import asyncio
+import shlex
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness_tui.policy import tables
+from harness_tui.policy.verdict import judge_command
+from harness_tui.sandbox import create_local_sandbox
+from harness_tui.sandbox.layer import Layer
+from harness_tui.session.preview import notable
+from harness_tui.session.vetting import vet
+
+PROGRAMS = {name: reader for name, reader in tables.READERS.items() if name != "sleep"}
+PROGRAMS |= {f"git {name}": reader for name, reader in tables.GIT.items()}
+OPERANDS = [
+    "a",
+    "b",
+    "new",
+    "sub",
+    "*",
+    ".",
+    "1",
+    "p",
+    "'w new'",
+    "s/x/y/",
+    "'s/x/y/w new'",
+    "'{print > \"new\"}'",
+    "HEAD",
+]
+RISKY = ["-o", "-i", "-w", "-d", "-D", "--output=new", "-onew", "-delete", "--", "{a,-onew}"]
+NOISE = [
+    " ",
+    " ",
+    "\n",
+    "\\\n",
+    ";",
+    "&&",
+    "|",
+    "#",
+    "'",
+    '"',
+    "\\",
+    "$(",
+    ")",
+    "(",
+    "`",
+    "<<E\n",
+    "\nE\n",
+    "<<'E'\n",
+    "{",
+    "}",
+]
+NOISE += [
+    ">",
+    "<",
+    "2>",
+    "&",
+    "$",
+    "${",
+    "=",
+    "echo ",
+    "cat a",
+    "ls",
+    "touch new",
+    "touch new",
+    "new",
+    "\t",
+    "<<<",
+    "!",
+]
+
+
+@st.composite
+def simple(draw):
+    name = draw(st.sampled_from(sorted(PROGRAMS)))
+    words = (
+        st.sampled_from([*PROGRAMS[name].flags.table(), "a"])
+        | st.sampled_from(OPERANDS)
+        | st.sampled_from(OPERANDS + RISKY)
+    )
+    return " ".join([draw(st.sampled_from(["", "", "env ", "timeout 5 "])) + name, *draw(st.lists(words, max_size=4))])
+
+
+noisy = st.builds(lambda parts: "echo " + "".join(parts), st.lists(st.sampled_from(NOISE), max_size=10))
+
+
+def test_what_the_policy_passes_changes_nothing(world):
+    for name in ("a", "b", "sub/c"):
+        world.write(name, "x\nz\ny\n")
+    world.commit()
+    world.write("a", "x\nchanged\n")
+    sandbox, ran = create_local_sandbox(world.folder), []
+
+    async def changes(commands):
+        layer = Layer(sandbox.confinement)
+        await layer.run("\n".join(f"bash -c {shlex.quote(command)}" for command in commands), 20)
+        layer.close()
+        assert not layer.stopped
+        return [change.path for change in notable(layer.changes)]
+
+    @settings(max_examples=max(settings().max_examples // 10, 60))
+    @given(st.lists(simple() | noisy, min_size=25, max_size=25, unique=True))
+    def holds(commands):
+        passed = [c for c in commands if runner.run(vet(sandbox, c, "ask", []))[0].decision == "run"]
+        ran.extend(passed)
+        assert runner.run(changes(passed)) == [], passed
+
+    with asyncio.Runner() as runner:
+        assert runner.run(sandbox.confinement.probe())
+        assert runner.run(changes(["sort -onew a"])) == ["new"]
+        holds()
+        runner.run(sandbox.stop())
+    assert len(set(ran)) > 300
+
+
+@given(st.lists(st.sampled_from(NOISE) | st.text(st.characters(), max_size=3), max_size=30).map("".join))
+@settings(max_examples=max(settings().max_examples, 1000))
+def test_any_text_gets_a_verdict_with_a_reason(command):
+    assert judge_command(command, "ask").reason

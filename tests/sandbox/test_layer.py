@@ -1,0 +1,161 @@
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness_tui.sandbox import changes, create_local_sandbox, disk
+from harness_tui.sandbox.layer import Layer
+from tests.support.model import call
+from tests.support.world import tree
+
+NAMES = st.sampled_from(["a", "b", "d", "d/a", "d/e", "d/e/f", "n", "n/m", "link", "link/a"])
+OPERATIONS = st.sampled_from(
+    [
+        "echo new > {0}",
+        "echo more >> {0}",
+        "rm -rf {0}",
+        "mkdir -p {0}",
+        "mv {0} {1}",
+        "cp -r {0} {1}",
+        "touch {0}",
+        "chmod 751 {0}",
+        "ln -sfn {0} {1}",
+        "rm -rf {0}; mkdir {0}",
+        "sed -i s/old/x/ {0}",
+        "rm -rf {0}; echo f > {0}",
+    ]
+)
+START = "mkdir -p d/e; for f in a b d/a d/e/f; do echo old $f > $f; done; ln -s d link"
+
+
+@pytest.mark.parametrize("overlay", [True, False], ids=["overlay", "copy"])
+def test_applying_a_layer_equals_a_real_run(world, overlay):
+    async def through_layer(folder, script):
+        sandbox, before = create_local_sandbox(folder), tree(folder)
+        await sandbox.confinement.probe()
+        assert sandbox.confinement.overlay
+        sandbox.confinement.overlay = overlay
+        layer = Layer(sandbox.confinement)
+        await layer.run(script, 20)
+        assert tree(folder) == before
+        assert (await changes.apply(sandbox, layer.changes))[1] == []
+        await sandbox.stop()
+        after = tree(folder)
+        assert {c.path for c in layer.changes} == {p for p in before | after if before.get(p) != after.get(p)}
+
+    @settings(max_examples=max(settings().max_examples // 10, 40))
+    @given(st.lists(st.builds(str.format, OPERATIONS, NAMES, NAMES), min_size=1, max_size=8).map("; ".join))
+    def holds(script):
+        real, layered = (tempfile.mkdtemp(dir=world.folder) for _ in range(2))
+        subprocess.run(["bash", "-c", f"{START}; {script}"], cwd=real, env=world.env, capture_output=True)
+        subprocess.run(["bash", "-c", START], cwd=layered, env=world.env, check=True)
+        asyncio.run(through_layer(layered, script))
+        assert tree(layered) == tree(real)
+
+    holds()
+
+
+async def test_applying_never_overwrites_the_person_or_follows_a_new_link(world):
+    world.shell("echo old > a; mkdir d gone ../outside; echo old > gone/x")
+    sandbox = create_local_sandbox(world.folder)
+    await sandbox.confinement.probe()
+    layer = Layer(sandbox.confinement)
+    await layer.run("echo agent > a; echo agent > b; echo agent > d/c; rm -r gone; echo agent > fine", 20)
+    world.shell("echo mine > a; echo mine > b; rmdir d; ln -s ../outside d; echo mine > gone/y")
+    _, left = await changes.apply(sandbox, layer.changes)
+    await sandbox.stop()
+    assert {change.path for change in left} == {"a", "b", "d/c", "gone"}
+    assert [world.read(name) for name in ("a", "b", "gone/y", "fine")] == ["mine\n"] * 3 + ["agent\n"]
+    assert not world.has("../outside/c")
+
+
+async def test_a_save_during_the_run_is_a_conflict_and_a_folder_rename_falls_back_to_a_copy(world):
+    world.shell("echo old > a; mkdir d; touch d/x")
+    sandbox = create_local_sandbox(world.folder)
+    await sandbox.confinement.probe()
+    layer = Layer(sandbox.confinement)
+    await layer.run("echo agent >> a; echo saved", 20, sink=lambda _: world.write("a", "mine\n"))
+    assert [bool(change.conflict) for change in layer.changes] == [True]
+    layer = Layer(sandbox.confinement)
+    await layer.run("""python3 -c 'import os; os.rename("d", "e")'""", 20)
+    assert (layer.exit_code, [change.path for change in layer.changes]) == (0, ["d", "d/x", "e", "e/x"])
+    await sandbox.stop()
+
+
+@pytest.fixture(scope="module")
+def attempts():
+    root = Path(tempfile.mkdtemp(dir="/var/tmp"))
+    done = subprocess.run(
+        [sys.executable, Path(__file__).with_name("confined_user.py"), root], capture_output=True, text=True
+    )
+    disk.remove_tree(root)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize(
+    "what", ["write outside", "port", "socket", "socket inside", "fifo", "fifo inside", "secret", "key", "variable"]
+)
+def test_an_unprivileged_preview_cannot_reach_the_host(attempts, what):
+    assert attempts["uid"] != 0
+    assert attempts[what] == {"unconfined": True, "confined": False}
+
+
+def test_an_unprivileged_preview_keeps_to_its_caps(attempts):
+    assert attempts["time"] == {"stopped": "ran over 0.5 s", "survivor": False}
+    assert attempts["disk"] == "wrote over 16 MB"
+    assert attempts["processes"] == "started over 30 processes"
+    assert attempts["read-only"] is True
+
+
+def test_auto_applies_what_undo_covers_and_asks_for_the_rest(world):
+    world.write("a", "old\n")
+    world.write(".gitignore", "*.log\n")
+    for number in range(30):
+        world.write(f"many/{number}")
+    os.truncate(world.write("big"), 40 << 20)
+    world.commit()
+    commands = {
+        "echo new > a; exit 1": "unconfined=true",
+        "touch a; git status -s; git diff --stat; echo x > run.log; mkdir __pycache__; echo x > /tmp/kept-in-layer": "1 file changed",
+        "cat /tmp/kept-in-layer; true > /dev/null; python3 -c ''": "x",
+        "git commit -qam x": "git's refs, index or stash",
+        "rm -r many": "deletes 30 files",
+        "echo x > big": "too large to back up",
+        """python3 -c 'open(".envrc", "w")'""": "run later",
+    }
+    slow = call("bash", command="touch dropped; sleep 99", timeout=0.5)
+    *results, timed_out = world.results(*(call("bash", command=command) for command in commands), slow, mode="auto")
+    assert [wanted for wanted, result in zip(commands.values(), results, strict=True) if wanted not in result] == [], (
+        results
+    )
+    assert "dropped" in timed_out
+    assert [world.has(name) for name in ("run.log", "many/0", ".envrc", "dropped")] == [True, True, False, False]
+    assert (world.read("a"), world.shell("git log --format=%s")) == ("new\n", "start\n")
+    assert not os.path.exists("/tmp/kept-in-layer")
+    world.run("undo")
+    assert (world.read("a"), world.has("run.log")) == ("old\n", False)
+
+
+def test_in_memory_commands_see_the_copy_at_the_workspaces_path(world):
+    world.write(".venv/tool", "from the venv\n")
+    world.write("a", "old\n")
+    world.commit()
+    before = tree(world.folder)
+    results = world.results(
+        call(
+            "bash",
+            command=f"echo new > {world.folder}/a; pwd; cat .venv/tool; git status -s; ! touch .venv/x 2>/dev/null",
+        ),
+        call("read", path=f"{world.folder}/a"),
+        flags=["--sandbox", "memory"],
+    )
+    assert results == [f"{world.folder}\nfrom the venv\n M a", "1\tnew"]
+    assert tree(world.folder) == before

@@ -1,0 +1,145 @@
+import asyncio
+import os
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness_tui.clients import launching
+from harness_tui.clients.connection import Connection
+from harness_tui.protocol import events, requests
+from harness_tui.protocol.data import Launch
+from tests.support.model import Reply, call
+from tests.support.world import tree
+
+
+def test_undo_takes_back_shell_changes_and_leaves_git_alone(world):
+    world.write(".gitattributes", "* text eol=lf\n")
+    world.write(".gitignore", "local.cfg\nbuild/\n")
+    for name in ("a", "staged", "nested/x", "local.cfg", "build/out"):
+        world.write(name, "one\r\ntwo\r\n")
+    world.shell("git init -q nested; git -C nested add x; git -C nested commit -qm x; ln -s a link")
+    world.commit()
+    world.shell("echo s > staged; git stash -q; echo t > staged; git add staged")
+    world.shell(
+        "printf '#!/bin/sh\ntouch hook-ran' | tee .git/hooks/{pre-commit,post-checkout,post-index-change}; chmod +x .git/hooks/*"
+    )
+    before = tree(world.folder)
+    command = "echo x > a; chmod +x staged; rm -r link build nested/x; mkdir -p new/deep; touch new/deep/f; echo y > local.cfg"
+    world.results(call("bash", command=command), call("write", path="by/tool", content="x"))
+    assert tree(world.folder) != before
+    assert world.run("undo").returncode == 0
+    assert tree(world.folder) == before
+    world.run(".", "and now?", "--continue")
+    assert "The person undid" in world.model.heard
+
+
+def test_undo_keeps_the_persons_work_and_shows_a_conflict(world):
+    world.results(call("bash", command="echo agent | tee a b"))
+    world.shell("echo mine >> a; echo mine > c")
+    done = world.run("undo")
+    assert (done.returncode, world.read("a"), world.read("c"), world.has("b")) == (1, "agent\nmine\n", "mine\n", False)
+    assert "! a" in done.stderr
+
+
+def test_a_change_of_ignore_rules_is_not_taken_for_new_or_deleted_files(world):
+    world.write(".gitignore", "one/\n")
+    world.write("one/a")
+    world.write("two/a")
+    before = tree(world.folder)
+    world.results(call("bash", command="echo two/ > .gitignore"))
+    assert world.run("undo").returncode == 0
+    assert tree(world.folder) == before
+
+
+def test_a_huge_file_is_not_copied_and_a_commit_is_named(world):
+    world.write("a")
+    world.commit()
+    os.truncate(world.write("huge"), 5 << 30)
+    world.results(call("bash", command="echo x >> huge; echo x > a; git commit -qm agent a"))
+    assert sum(path.stat().st_size for path in world.state.rglob("*")) < 1 << 20
+    said = world.run("undo").stderr
+    assert "too large" in said
+    assert "restores files only" in said
+    assert (world.read("a"), world.shell("git log -1 --format=%s")) == ("", "agent\n")
+
+
+files = st.sampled_from(["a", "b", "d/c", "d/e/f"])
+steps = st.tuples(
+    st.sampled_from(["write", "delete", "append", "remove", "chmod", "link", "person", "person removes"]), files
+)
+
+
+def test_undo_restores_the_agents_files_and_keeps_the_persons(world):
+    """The expected result comes from snapshots that the test takes itself, around every step."""
+    finished = asyncio.Queue()
+
+    def leaves():
+        return {path: entry for path, entry in tree(world.folder).items() if entry[1] is not None}
+
+    async def turn(connection, plan):
+        world.shell("rm -rf a b d; mkdir -p d/e; printf 'a\\r\\n' > a; printf '\\0\\377' > d/c")
+        expected, last, pending = leaves(), leaves(), list(enumerate(plan))
+
+        def act(request):
+            nonlocal last
+            while pending:
+                number, (what, path) = pending.pop(0)
+                if not what.startswith("person"):
+                    commands = {
+                        "append": f"echo {number} >> ",
+                        "remove": "rm -f ",
+                        "chmod": "chmod 700 ",
+                        "link": "ln -sf /nowhere/x ",
+                    }
+                    tools = {
+                        "write": call("write", path=path, content=f"agent {number}"),
+                        "delete": call("delete", path=path),
+                    }
+                    made = tools.get(what) or call("bash", command=commands[what] + path)
+                    if what in ("write", "append") and (world.folder / path).is_symlink():
+                        continue
+                    return Reply(calls=[call("read", path=path), made])
+                world.shell(f"rm -f {path}" + f"; echo person {number} > {path}" * (what == "person"))
+                last = leaves()
+                if what == "person":
+                    expected[path] = last[path]
+                else:
+                    removed.add(path)
+            return Reply("Done.")
+
+        removed = set()
+        world.model.otherwise = act
+        await connection.call(requests.Send("go"))
+        changed = await finished.get()
+        left_by_agent = leaves()
+        if changed:
+            await connection.call(requests.Restore((await connection.call(requests.PlanRestore("undo"))).token))
+        now = leaves()
+        # Where the person deleted a file that the agent had made or deleted too, either outcome loses nothing.
+        assert {p: e for p, e in now.items() if p not in removed} == {
+            p: e for p, e in expected.items() if p not in removed
+        }
+        if changed:
+            await connection.call(requests.Restore((await connection.call(requests.PlanRestore("redo"))).token))
+            assert leaves() == left_by_agent
+
+    async def connect():
+
+        def on_event(event):
+            if isinstance(event, events.TurnEnded):
+                log = (world.state / "sessions/property/log.jsonl").read_text()
+                finished.put_nowait('"Changed"' in log.rpartition('"Said"')[2])
+
+        launch = Launch(str(world.folder), "local", "scripted", world.model.url, "all")
+        return Connection(launching.reach("property", launch), on_event)
+
+    @settings(max_examples=max(settings().max_examples // 50, 30))
+    @given(st.lists(steps, min_size=1, max_size=6))
+    def holds(plan):
+        runner.run(turn(connection, plan))
+        runner.run(connection.call(requests.RewindTalk(1)))
+
+    with asyncio.Runner() as runner:
+        connection = runner.run(connect())
+        holds()
+        runner.run(connection.quit())

@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from tests.support.model import call
+
+
+def verdict(world, command="rm a"):
+    return world.run("check", command).stdout.partition(":")[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('mdoel = "x"', "unknown setting mdoel. Did you mean model?"),
+        ("[rules]\nalow = []", "unknown setting rules.alow. Did you mean rules.allow?"),
+        ('mode = "edti"', "Did you mean edit?"),
+        ('max_steps = "many"', "max_steps"),
+        ("mode = ", "line 1"),
+        ("version = 2", "version"),
+    ],
+)
+def test_a_mistyped_setting_names_its_file_and_key(world, text, message):
+    path = world.configure(text + "\n")
+    done = world.run(".", "go")
+    assert done.returncode == 2
+    assert str(path) in done.stderr
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16", "latin-1"])
+def test_settings_open_however_they_were_saved(world, codec):
+    world.configure('# café\r\nmode = "all"\r\n'.encode(codec))
+    assert verdict(world) == "run"
+
+
+def test_a_project_tightens_at_once_and_loosens_only_while_trusted(world):
+    world.write(".harness/config.toml", 'mode = "edit"\n[rules]\nallow = ["rm *"]\ndeny = ["ls *"]\n')
+    assert (verdict(world), verdict(world, "ls")) == ("ask", "refuse")
+    assert 'allow = ["rm *"]' in world.run("trust").stderr
+    assert verdict(world) == "run"
+    world.write(".harness/config.toml", 'mode = "all"\n')
+    assert verdict(world) == "ask"
+
+
+def test_an_untrusted_project_starts_nothing_and_redirects_nothing_even_in_all_mode(world):
+    world.configure(f'base_url = "{world.model.url}"\nmodel = "mine"')
+    world.without_model()
+    world.write(
+        ".harness/config.toml", 'base_url = "http://127.0.0.1:9/v1"\nmodel = "theirs"\ncheck_command = "echo CHECKED"'
+    )
+    world.write(
+        ".mcp.json", json.dumps({"mcpServers": {"x": {"command": "touch", "args": [str(world.folder / "ran")]}}})
+    )
+    (result,) = world.results(call("write", path="a", content="x"))
+    assert (world.model.requests[-1]["model"], "CHECKED" in result, world.has("ran")) == ("mine", False, False)
+    assert "/trust" in world.last.stderr
+
+
+def test_flags_beat_variables_beat_the_project_beats_the_user(world):
+    def model(*flags):
+        return json.loads(world.run(".", "go", "--json", *flags).stdout.partition("\n")[0])["model"]
+
+    world.env["HARNESS_BASE_URL"] = "unusable"
+    world.configure('model = "user"')
+    world.write(".harness/config.toml", 'model = "project"')
+    world.run("trust")
+    assert (model("--model", "flag"), model()) == ("flag", "scripted")
+    del world.env["HARNESS_MODEL"]
+    assert model() == "project"

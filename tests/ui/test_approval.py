@@ -1,0 +1,199 @@
+import threading
+
+import pytest
+
+from tests.support.model import Reply, call
+from tests.support.terminal import until
+from tests.support.world import tree
+
+
+def asked(world, command, size=(160, 45), **arguments):
+    world.model.calls("bash", command=command, **arguments)
+    terminal = world.open(size=size)
+    terminal.send("go")
+    terminal.sees("Run this command?")
+    return terminal
+
+
+def test_the_preview_shows_the_effect_and_denying_changes_nothing(world):
+    for name in ("a.txt", "data/precious.csv", ".venv/lib"):
+        world.write(name, "old text\n")
+    before = tree(world.folder)
+    terminal = asked(world, "sed -i s/old/new/ *.txt && rm -r data && rm -rf .venv; echo PREVIEW$((1+1))")
+    terminal.sees("Offline preview: exit 0", "+ new text", "D data/precious.csv", "git cannot bring back", "PREVIEW2")
+    assert tree(world.folder) == before
+    terminal.answer("n")
+    terminal.sees("Done.", "did not run")
+    assert tree(world.folder) == before
+    assert "did not run" in world.model.results[0]
+    assert "PREVIEW2" not in world.model.heard
+
+
+def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
+    world.model.calls("bash", command="od -N8 -An -tx8 /dev/urandom > first")
+    terminal = asked(world, "od -N8 -An -tx8 /dev/urandom > second")
+    terminal.sees("k keep these", "1+  ")
+    terminal.armed()
+    shown = terminal.text
+    until(lambda: terminal.press("k") or world.has("first"))
+    assert world.read("first").strip() in shown
+    terminal.sees("A second", "Offline preview")
+    terminal.answer("y")
+    terminal.sees("differed from its preview")
+
+
+def test_a_preview_that_fell_short_never_reads_as_harmless(world):
+    world.write("a")
+    world.commit()
+    terminal = asked(world, "git fetch nowhere && git reset --hard")
+    terminal.sees("INCOMPLETE", "git fetch needs the network")
+    assert "no changes" not in terminal.text
+
+
+def test_an_answer_is_taken_while_the_preview_still_runs(world):
+    terminal = asked(world, "touch made; [ -e ~/real ] || sleep 99")
+    (world.home / "real").touch()
+    terminal.sees("previewing…", "A made")
+    terminal.answer("y")
+    terminal.sees("Done.")
+    assert world.has("made")
+
+
+@pytest.mark.parametrize("why", ["bubblewrap is not installed", "previews are turned off"])
+def test_without_a_preview_the_prediction_is_shown_with_the_reason(world, why):
+    if "bubblewrap" in why:
+        world.without_programs("bwrap")
+    world.configure("previews = false" * ("off" in why))
+    world.write("tracked.txt", "x")
+    world.commit()
+    for number in range(14):
+        world.write(f"build/{number}")
+    terminal = asked(world, "cat <<'E' > new.py\nprint('hi')\nE\nrm -r build *.txt")
+    terminal.sees(
+        "Prediction: 1 created, 15 deleted", "build/ (14 files, not in git", "1+ print('hi')", why, "Deletes 14 files"
+    )
+    terminal.answer("y")
+    terminal.sees("Done.")
+    assert world.has("new.py")
+    terminal.send("/mode auto")
+    terminal.sees("acts as edit" if "bubblewrap" in why else "· auto ·")
+
+
+def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world):
+    world.write("a", "old\n")
+    world.model.calls_all(
+        call("edit", path="a", old_string="old", new_string="new"),
+        call("bash", command="touch unwanted"),
+        call("bash", command="touch wrong"),
+        call("bash", command="touch escaped"),
+    )
+    terminal = world.open()
+    terminal.send("go")
+    terminal.sees("Edit this file?", "- old", "+ new")
+    terminal.answer("v")
+    terminal.sees("Ctrl+G to answer", "1  old")
+    terminal.press("ctrl+g")
+    terminal.armed()
+    terminal.type("yy")
+    terminal.sees("A unwanted")
+    terminal.paste("y")
+    terminal.answer("t")
+    terminal.send("use git instead")
+    terminal.sees("A wrong")
+    terminal.answer("e")
+    terminal.press(*["backspace"] * 5, "right", "r", "i", "g", "h", "t", "enter")
+    terminal.sees("A escaped")
+    terminal.answer("escape")
+    terminal.sees("Done.", "Ask, or type")
+    assert (world.read("a"), sorted(tree(world.folder))) == ("new\n", ["a", "right"])
+    assert "use git instead" in world.model.results[1]
+    assert "touch right" in world.model.results[2]
+
+
+def test_a_save_while_the_prompt_is_open_is_never_overwritten(world):
+    world.write("a", "old\n")
+    world.model.calls("edit", path="a", old_string="old", new_string="new")
+    terminal = world.open()
+    terminal.send("go")
+    terminal.armed()
+    world.write("a", "old\nmine\n")
+    terminal.press("y")
+    terminal.sees("Done.")
+    assert world.read("a") == "old\nmine\n"
+
+
+def test_always_shows_its_rule_which_is_kept_listed_and_removed(world):
+    world.write("Makefile", "test:\n\techo x >> count\n")
+    world.model.calls("bash", command="CI=1 make test")
+    terminal = asked(world, "CI=1 make test")
+    terminal.answer("a")
+    terminal.sees("exact:CI=1 make test", "trusts whatever the agent writes")
+    terminal.press("p")
+    terminal.sees("Done.")
+    assert world.read("count") == "x\nx\n"
+    assert world.run("check", "CI=1 make test").stdout.startswith("run")
+    terminal.send("/rules")
+    terminal.sees("allow exact:CI=1 make test")
+    terminal.press("ctrl+d")
+    terminal.sees("No rules.")
+    assert world.run("check", "CI=1 make test").stdout.startswith("ask")
+
+
+def test_typing_never_answers_a_prompt(world):
+    go_on = threading.Event()
+    world.model.script.append(Reply([go_on], [call("bash", command="touch made")]))
+    terminal = world.open()
+    terminal.send("go")
+    terminal.type("y")
+    terminal.loses("Ask, or type")
+    go_on.set()
+    terminal.sees("Ctrl+G to answer")
+    terminal.type("es, and y")
+    terminal.sees(" yes, and y ")
+    terminal.press("ctrl+c")
+    terminal.sees("Asks because")
+    terminal.type("no, wait")
+    terminal.sees(" no, wait ", "Ctrl+G to answer")
+    assert (world.has("made"), len(world.model.requests)) == (False, 1)
+
+
+def test_a_long_command_scrolls_at_80_by_24_and_hides_no_character(world):
+    body = "".join(f"line {number}\n" for number in range(200))
+    terminal = asked(world, f"echo 'a\rb\x1b[2Kc\u202ed'; cat <<'E' > long\n{body}E", size=(80, 24))
+    terminal.sees(r"a\rb\x1b[2Kc\u202ed", "more lines", "y run", "n deny", "Offline preview")
+    terminal.press("end")
+    terminal.sees("more above", "y run")
+
+
+def test_a_command_that_needs_a_terminal_runs_in_the_persons_own(world):
+    terminal = asked(world, "sudo() { read -p 'Password: ' word; echo $word > got; }; sudo ls")
+    terminal.sees("! in your terminal")
+    terminal.answer("!")
+    until(lambda: b"Password: " in terminal.raw.partition(b"\x1b[?1049l")[2])
+    terminal.send("sesame")
+    terminal.sees("Press Enter to go back")
+    terminal.press("enter")
+    terminal.sees("Done.", "1 changed")
+    assert world.read("got") == "sesame\n"
+
+
+def test_auto_asks_with_the_changes_on_screen_and_keeps_them_on_yes(world):
+    world.write("a")
+    world.commit()
+    world.model.calls("bash", command="echo x > a; git commit -qam agent")
+    terminal = world.open("--mode", "auto")
+    terminal.send("go")
+    terminal.sees("Keep what this command did?", "M a")
+    terminal.answer("y")
+    terminal.sees("Done.")
+    assert world.shell("git log -1 --format=%s; git status -s; git fsck") == "agent\n"
+
+
+def test_trust_shows_the_settings_and_then_applies_them(world):
+    world.write(".harness/config.toml", 'mode = "edit"')
+    terminal = world.open()
+    terminal.sees("/trust", "· ask ·")
+    terminal.send("/trust")
+    terminal.sees('mode = "edit"')
+    terminal.answer("y")
+    terminal.sees("· edit ·")

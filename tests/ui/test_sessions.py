@@ -1,0 +1,79 @@
+from tests.support.stored import long_session
+from tests.support.terminal import until
+
+
+def turn(world, terminal, message, command):
+    world.model.calls("bash", command=command)
+    world.model.says(f"Finished {message}.")
+    terminal.send(message)
+    terminal.sees(f"Finished {message}.")
+    terminal.loses("interrupt")
+
+
+def confirm(terminal, command, shown, key="y"):
+    terminal.send(command)
+    terminal.sees(shown, "Esc close")
+    terminal.press(key)
+    terminal.loses("Esc close")
+
+
+def test_undo_redo_revert_and_rewind_each_show_the_diff_first(world):
+    world.write("a", "zero\n")
+    terminal = world.open("--mode", "all")
+    turn(world, terminal, "first", "echo one > a")
+    turn(world, terminal, "second", "echo two > a; echo two > b")
+    confirm(terminal, "/undo", "+ one")
+    until(lambda: world.read("a") == "one\n" and not world.has("b"))
+    confirm(terminal, "/redo", "+ two")
+    until(lambda: world.has("b"))
+    terminal.send("/diff")
+    terminal.sees("M a  +1 −1", "A b  +1 −0")
+    terminal.press("down", "r")
+    terminal.sees("Revert b")
+    terminal.press("y")
+    terminal.sees("Changed in this session · +1 −1")
+    assert not world.has("b")
+    terminal.press("escape")
+    terminal.send("/rewind")
+    terminal.sees("Rewind to before")
+    terminal.send("second")
+    terminal.sees("+ one", "b both")
+    terminal.press("b")
+    terminal.loses("Finished second.")
+    terminal.sees(" second ")
+    assert world.read("a") == "one\n"
+    terminal.send(" try")
+    terminal.sees("Done.")
+    assert ("Finished first" in world.model.heard, "Finished second" in world.model.heard) == (True, False)
+
+
+def test_rename_export_fork_new_pick_and_delete(world):
+    terminal = world.open("--mode", "all")
+    turn(world, terminal, "first", "echo output")
+    terminal.send("/rename Original")
+    terminal.sees("Renamed")
+    terminal.send("/export notes.md")
+    terminal.sees("Exported")
+    assert all(text in world.read("notes.md") for text in ("# Original", "echo output", "Finished first."))
+    terminal.send("/fork")
+    terminal.sees("now the fork", "Finished first.")
+    terminal.send("/new")
+    terminal.loses("Finished first.")
+    terminal.send("/sessions fork")
+    terminal.sees("Original (fork)", "Ctrl+D delete")
+    terminal.press("ctrl+d")
+    terminal.sees("Delete this session?")
+    terminal.press("y")
+    terminal.sees("Sessions in this folder")
+    assert [session["title"] for session in world.sessions()] == ["Original"]
+    terminal.press("escape")
+    terminal.send("/sessions orig")
+    terminal.sees("Ctrl+D delete", " Original ")
+    terminal.press("enter")
+    terminal.sees("Finished first.")
+
+
+def test_a_long_session_opens_at_its_end_and_scrolls_back_to_its_start(world):
+    terminal = world.open("--resume", long_session(world, 400))
+    terminal.sees("answer 199")
+    until(lambda: terminal.press("pageup") or "question 0 " in terminal.text)

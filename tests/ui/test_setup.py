@@ -1,0 +1,135 @@
+import importlib
+import termios
+
+import pytest
+
+from harness_tui.ui.actions import ACTIONS
+from tests.support.terminal import until
+from tests.support.world import PROGRAM
+
+
+def test_the_first_run_connects_a_local_server_and_switches_model_and_effort(world):
+    world.without_model()
+    terminal = world.open()
+    terminal.sees("connect a model")
+    terminal.send("my task")
+    terminal.sees("Ollama")
+    terminal.send("another")
+    terminal.sees("The server's URL")
+    terminal.send(world.model.url)
+    terminal.sees("Its key")
+    terminal.send("local-key-123")
+    terminal.sees("scripted")
+    terminal.press("enter")
+    terminal.sees("Connected to scripted", "my task")
+    assert (world.state / "keys.json").stat().st_mode & 0o777 == 0o600
+    terminal.press("ctrl+p")
+    terminal.send("switch the model")
+    terminal.sees("in use")
+    terminal.press("down", "enter")
+    terminal.sees("Reasoning effort")
+    terminal.send("high")
+    terminal.sees("other (high)")
+    terminal.press("enter")
+    terminal.sees("Done.")
+    assert (world.model.requests[-1]["model"], world.model.requests[-1]["reasoning_effort"]) == ("other", "high")
+    assert world.run(".", "a later run").returncode == 0
+    assert world.model.headers[-1]["Authorization"] == "Bearer local-key-123"
+
+
+def test_a_providers_key_is_stored_only_once_it_works(world):
+    world.use_anthropic()
+    del world.env["ANTHROPIC_API_KEY"]
+    world.model.says("invalid key", status=401)
+    terminal = world.open()
+    terminal.sees("connect a model")
+    terminal.press("enter")
+    terminal.sees("OpenRouter")
+    terminal.press("enter")
+    terminal.sees("Anthropic API key")
+    terminal.send("wrong-key")
+    terminal.sees("refused the key")
+    assert not (world.state / "keys.json").exists()
+    terminal.send("right-key")
+    terminal.sees("Connected to anthropic:")
+    assert b"right-key" not in terminal.raw
+
+
+def test_keys_are_rebound_and_help_themes_and_modes_work(world):
+    settings = world.configure('# mine\n[keys]\nopen = "f5"\nhistory = "ctrl+n"\n')
+    terminal = world.open()
+    terminal.sees("F5 open")
+    for key, title in (("f5", "Open a file"), ("ctrl+n", "Earlier messages"), ("?", "Keys and commands")):
+        terminal.press(key)
+        terminal.sees(f"─ {title}")
+        terminal.press("escape")
+        terminal.loses(f"─ {title}")
+    for mode in ("edit", "auto", "all", "read-only", "ask"):
+        terminal.press("shift+tab")
+        terminal.sees(f"· {mode} ·")
+    terminal.send("/theme light")
+    until(lambda: terminal.cell("Describe a task").bg == "fbfbf9" and terminal.cell("Describe a task").fg == "1f5fc4")
+    assert "# mine" in settings.read_text()
+    assert 'theme = "light"' in settings.read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "env"),
+    [
+        ('theme = "terminal"', {}),
+        ('theme = "colour-blind"', {}),
+        ("", {"NO_COLOR": "1"}),
+        ("", {"TERM": "screen", "LANG": "C", "COLORTERM": ""}),
+    ],
+)
+def test_a_diff_is_readable_in_any_terminal_and_a_prompt_rings(world, setting, env):
+    world.configure(setting)
+    world.env |= env
+    terminal = world.open("--demo", size=(100, 30))
+    terminal.send("go")
+    terminal.sees("-     print(greeting())", "+     parser = ArgumentParser()", "╭─ Edit this file?")
+    assert b"\x07\x1b]9;harness-tui: Edit this file?" in terminal.raw
+    cells = [cell for row in terminal.screen.buffer.values() for cell in row.values() if cell.data.strip()]
+    assert not [cell for cell in cells if cell.fg == cell.bg != "default"]
+
+
+@pytest.mark.parametrize("ending", ["quit", "terminate", "wrong theme", "wrong sandbox"])
+def test_the_terminal_is_restored_however_it_ends(world, ending):
+    world.configure({"wrong theme": 'theme = "lihgt"', "wrong sandbox": 'sandbox = "x"'}.get(ending, ""))
+    terminal = world.terminal(PROGRAM, ".")
+    if ending.startswith("wrong"):
+        terminal.sees("theme has no" if "theme" in ending else "Unknown sandbox")
+    else:
+        terminal.sees("· ask ·")
+        terminal.press("ctrl+q") if ending == "quit" else terminal.process.terminate()
+    assert terminal.exit_status() == 2 * ending.startswith("wrong")
+    assert termios.tcgetattr(terminal.slave)[3] & termios.ECHO
+    until(lambda: terminal.raw.count(b"\x1b[?1049h") == terminal.raw.count(b"\x1b[?1049l"))
+    until(lambda: not world.session_pids())
+    assert world.sessions() == []
+
+
+def test_ctrl_z_gives_the_shell_back_and_fg_returns(world):
+    terminal = world.terminal("env", "PS1=shell> ", "bash", "--norc", "-i")
+    terminal.send(f"{PROGRAM} .")
+    terminal.sees("· ask ·")
+    terminal.press("ctrl+z")
+    terminal.sees("Stopped")
+    terminal.send("clear; fg")
+    terminal.loses("Stopped")
+    terminal.sees("Describe a task")
+    terminal.type("back again")
+    terminal.sees("back again")
+
+
+def test_it_exits_when_its_terminal_closes_without_a_signal(world):
+    terminal = world.terminal("sh", "-c", f"trap '' HUP; {PROGRAM} .; echo $? > ended")
+    terminal.sees("· ask ·")
+    terminal.hang_up()
+    until(lambda: world.has("ended"))
+
+
+def test_every_action_has_a_handler():
+    for action in ACTIONS:
+        module, _, function = action.handler.partition(".")
+        assert callable(getattr(importlib.import_module(f"harness_tui.ui.commands.{module}"), function))
