@@ -74,7 +74,7 @@ class Library:
                     name = f"{folder}/{entry.name}" + "/SKILL.md" * (shelf == "skills")
                     if name.endswith(".md") and (data := await read_inside(self._backend, name)) is not None:
                         files[entry.name.removesuffix(".md")] = name, data, False
-        found = {}
+        found, self.problems = {}, []
         for name, file in sorted(files.items()):
             try:
                 found[name] = parse(*file)

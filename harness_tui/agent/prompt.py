@@ -21,6 +21,10 @@ SUMMARISE = (
     "Summarise this conversation so that a coding agent can carry on from the summary alone: the person's requests "
     "and limits in their own words, decisions, files changed, calls refused, what was verified, and what is left."
 )
+EXPLORE = (
+    "You are a read-only subagent. Find what the task asks for, then report it briefly, with paths and line numbers."
+)
+REPORT_NOW = "You are out of steps. Call no more tools: report what you have found."
 PLANNING = "The mode is now read-only: explore, change nothing, and if work is asked for, end with a numbered plan."
 NOT_PLANNING = "The mode is no longer read-only: you may change files and run commands."
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from harness_tui.errors import HarnessError
+from harness_tui.protocol.data import Todo
 
 MAX_TIMEOUT = 3600
 _HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes in file names.
@@ -99,7 +100,70 @@ class Bash(Tool, frozen=True):
     unconfined: bool = False
 
 
-TOOLS: dict[str, type[Tool]] = {tool.__name__.lower(): tool for tool in (Read, Grep, Glob, Edit, Write, Delete, Bash)}
+class Todos(Tool, frozen=True):
+    """Replace the to-do list that the person sees.
+    WHEN TO USE: for 3+ steps; update as you go. WHEN NOT TO USE: small tasks. DO NOT USE FOR: answers."""
+
+    items: tuple[Todo, ...]
+
+    @property
+    def subject(self) -> str:
+        doing = next((f": {item.text}" for item in self.items if item.status == "doing"), "")
+        return f"{sum(item.status == 'done' for item in self.items)} of {len(self.items)} done{doing}"
+
+
+class Ask(Tool, frozen=True):
+    """Ask the person, and wait.
+    WHEN TO USE: a choice only they can make. WHEN NOT TO USE: if you can find out. DO NOT USE FOR: approval."""
+
+    question: str
+    options: tuple[str, ...] = ()
+
+
+class Explore(Tool, frozen=True):
+    """A read-only subagent researches and reports. Several in one reply run side by side.
+    WHEN TO USE: broad searches. WHEN NOT TO USE: a known file. DO NOT USE FOR: changes."""
+
+    task: str
+
+
+class Fetch(Tool, frozen=True):
+    """Get a web page as text.
+    WHEN TO USE: docs. WHEN NOT TO USE: if the workspace has it. DO NOT USE FOR: sending data."""
+
+    url: str
+    offset: int = 0
+
+
+class Job(Tool, frozen=True):
+    """Get a background job's new output, or stop it.
+    WHEN TO USE: after bash with background. WHEN NOT TO USE: to wait in a loop. DO NOT USE FOR: starting one."""
+
+    id: int
+    stop: bool = False
+
+
+class Skill(Tool, frozen=True):
+    """Load a skill's instructions, or one of its files.
+    WHEN TO USE: before a task that one describes. WHEN NOT TO USE: if none fits. DO NOT USE FOR: other files."""
+
+    name: str
+    file: str = ""
+
+
+class McpCall(Tool, frozen=True):
+    name: str
+    arguments: dict[str, Any]
+
+    @property
+    def subject(self) -> str:
+        return json.dumps(self.arguments, ensure_ascii=False)
+
+
+TOOLS: dict[str, type[Tool]] = {
+    tool.__name__.lower().removesuffix("s"): tool
+    for tool in (Read, Grep, Glob, Edit, Write, Delete, Bash, Todos, Ask, Explore, Fetch, Job, Skill)
+}
 
 
 def _lean(schema: Any, definitions: dict[str, Any]) -> Any:

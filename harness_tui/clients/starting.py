@@ -8,6 +8,7 @@ from harness_tui.clients import launching
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.places import state_folder
 from harness_tui.protocol.data import MAX_MESSAGE, Launch
+from harness_tui.session.project import Project
 from harness_tui.store import catalog
 
 
@@ -49,6 +50,15 @@ def open_session(arguments: Namespace) -> launching.Link:
     elif arguments.demo:
         folder = _demo_folder()
     launch = Launch(folder, sandbox, arguments.model or "", arguments.base_url or "", arguments.mode, arguments.demo)
+    return reach(session_id, launch)
+
+
+def reach(session_id: str, launch: Launch) -> launching.Link:
+    """Wrong settings and ssh's questions come first, while the terminal is still an ordinary one."""
+    if (spec := Project(launch).settings.sandbox).startswith("ssh://"):
+        from harness_tui.sandbox.remote.ssh import SshSandbox
+
+        SshSandbox(spec).log_in()
     return launching.reach(session_id, launch)
 
 

@@ -12,13 +12,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from harness_tui import __version__
-from harness_tui.clients import launching
+from harness_tui.clients import starting
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.oneshot import confirm, file_row, progress
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.places import state_folder
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Launch
+from harness_tui.session.project import Project
 from harness_tui.store import catalog, export
 from harness_tui.text import one_line, visible
 
@@ -39,7 +40,6 @@ def _local() -> Iterator["LocalSandbox"]:
 
 
 async def check(arguments: Namespace) -> int:
-    from harness_tui.session.project import Project
     from harness_tui.session.vetting import vet
 
     project = Project(Launch(os.getcwd(), mode=arguments.mode))
@@ -95,10 +95,11 @@ async def export_session(arguments: Namespace) -> int:
 
 
 async def undo(arguments: Namespace) -> int:
-    in_place = [s for s in catalog.sessions(arguments.folder) if s.changed and s.sandbox == "local"]
+    in_place = [s for s in catalog.sessions(arguments.folder) if s.changed and s.sandbox.startswith(("local", "ssh:"))]
     if not in_place:
         raise HarnessError(f"There is nothing to undo in {arguments.folder}.")
-    link = launching.reach(max(in_place, key=lambda s: s.changed).id, Launch(arguments.folder))
+    latest = max(in_place, key=lambda summary: summary.changed)
+    link = starting.reach(latest.id, Launch(arguments.folder, latest.sandbox))
     connection = Connection(link, lambda event: None)
     try:
         plan = await connection.call(requests.PlanRestore("undo"))
@@ -114,7 +115,6 @@ async def undo(arguments: Namespace) -> int:
 
 
 async def trust(arguments: Namespace) -> int:
-    from harness_tui.session.project import Project
 
     project = Project(Launch(arguments.folder))
     if not project.wants_trust:
@@ -130,7 +130,6 @@ async def trust(arguments: Namespace) -> int:
 
 async def doctor(arguments: Namespace) -> int:
     from harness_tui.agent import choosing
-    from harness_tui.session.project import Project
 
     def row(good: object, name: str, detail: str, remedy: str = "") -> None:
         print(visible(f"{'ok' if good else 'no'}  {name:12} {detail}"))

@@ -3,7 +3,7 @@
 import asyncio
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypedDict, runtime_checkable
@@ -119,6 +119,7 @@ class Backend(ABC):
     no_confinement = "commands run on another machine"
     trouble = ""
     new_file_mode = 0o644
+    touched: Iterable[str] = ()  # Paths that a snapshot saves even if they are ignored.
 
     def on_trouble(self) -> None:  # noqa: B027
         """Replaced by whoever shows `trouble`."""

@@ -67,7 +67,10 @@ def put(path: str, new: Node | None) -> None:
         old = None
     if new is None:
         return
-    os.makedirs(path if new.kind == "folder" else os.path.dirname(path), exist_ok=True)
+    try:
+        os.makedirs(path if new.kind == "folder" else os.path.dirname(path), exist_ok=True)
+    except FileExistsError as error:
+        raise NotADirectoryError(errno.ENOTDIR, "Not a directory", error.filename) from error
     if new.kind == "folder":
         os.chmod(path, new.mode)
         return

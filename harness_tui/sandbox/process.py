@@ -141,7 +141,7 @@ async def run_process(
     finally:
         if process:
             # A child in a group of its own is still found while its parent lives.
-            for pid in [*(descendants(process.pid) if process.returncode is None else ()), -process.pid]:
+            for pid in [-process.pid, *(descendants(process.pid) if process.returncode is None else ())]:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)
         # Bounded, since a daemon that left the group may write for ever.

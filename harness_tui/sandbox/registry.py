@@ -4,9 +4,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from harness_tui.errors import UsageError
+from harness_tui.errors import UsageError, explain
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.base import Backend, Options
+from harness_tui.sandbox.base import Backend, Options, SandboxError
 
 
 def create(spec: str, folder: str, options: Options) -> Backend:
@@ -19,7 +19,35 @@ def create(spec: str, folder: str, options: Options) -> Backend:
         from harness_tui.sandbox.memory import MemorySandbox
 
         return MemorySandbox(folder, options)
-    raise UsageError(f"Unknown sandbox {spec!r}. Use local or memory.")
+    if spec.startswith("ssh://"):
+        from harness_tui.sandbox.remote.ssh import SshSandbox
+
+        return SshSandbox(spec)
+    name, _, argument = spec.partition(":")
+    if name not in ("container", "k8s"):
+        return _from_entry_point(name, argument, folder)
+    if not argument:
+        raise UsageError(f"Name an image, as in --sandbox {name}:python:3.13.")
+    from harness_tui.sandbox.remote.container import ContainerSandbox
+    from harness_tui.sandbox.remote.kubernetes import KubernetesSandbox
+
+    return (ContainerSandbox if name == "container" else KubernetesSandbox)(argument, folder, options)
+
+
+def _from_entry_point(name: str, argument: str, folder: str) -> Backend:
+    from importlib.metadata import entry_points
+
+    from harness_tui.sandbox.remote.foreign import ForeignSandbox
+
+    installed = entry_points(group="harness_tui.sandboxes")
+    if name not in installed.names:
+        known = ["local", "memory", "ssh://HOST/PATH", "container:IMAGE", "k8s:IMAGE", *sorted(installed.names)]
+        raise UsageError(f"Unknown sandbox {name!r}. Use one of {', '.join(known)}.")
+    try:
+        made = installed[name].load()(folder, argument)
+    except Exception as error:
+        raise SandboxError(f"The sandbox {name} failed to start: {explain(error)}") from error
+    return ForeignSandbox(name, made)
 
 
 def create_standalone(spec: str, folder: str) -> Backend:

@@ -1,6 +1,7 @@
 """Takes one tool call from the model's words to its recorded result. Every call gets one, however it ends."""
 
 import asyncio
+import itertools
 import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -11,13 +12,14 @@ from harness_tui.errors import HarnessError, explain
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Part
 from harness_tui.sandbox.base import ResultUnknownError
-from harness_tui.session import file_calls, shell_calls
+from harness_tui.session import exploring, file_calls, other_calls, shell_calls
 from harness_tui.session.gate import Call, RefusedError, Result
 from harness_tui.session.state import Session
 from harness_tui.store.log import LogError
 from harness_tui.text import bounded
 
 MAX_OUTPUT = 100_000
+SIDE_BY_SIDE = 4
 RUNNERS: dict[type[tools.Tool], Callable[[Call, Any], Awaitable[Result]]] = {
     tools.Read: file_calls.read,
     tools.Grep: file_calls.grep,
@@ -26,11 +28,23 @@ RUNNERS: dict[type[tools.Tool], Callable[[Call, Any], Awaitable[Result]]] = {
     tools.Write: file_calls.write,
     tools.Delete: file_calls.delete,
     tools.Bash: shell_calls.bash,
+    tools.Todos: other_calls.todo,
+    tools.Ask: other_calls.ask,
+    tools.Explore: lambda call, tool: exploring.explore(call, tool, _perform),
+    tools.Fetch: other_calls.fetch,
+    tools.Job: other_calls.job,
+    tools.Skill: other_calls.skill,
+    tools.McpCall: other_calls.mcp,
 }
 
 
 def offered(session: Session) -> list[tools.Spec]:
-    return [tools.spec(name) for name in tools.TOOLS]
+    """A tool with nothing to work on is left out, so that it costs no tokens."""
+    specs = [tools.spec(name) for name in tools.TOOLS if name != "skill" and (name != "job" or session.status.jobs)]
+    if session.skills:
+        listed = "".join(f"\n- {name}: {skill.description}" for name, skill in session.skills.items())
+        specs.append(tools.spec("skill")._replace(description=tools.spec("skill").description + listed))
+    return specs + [found.spec for found in session.servers.tools.values()]
 
 
 def not_run(reason: str) -> Result:
@@ -40,7 +54,17 @@ def not_run(reason: str) -> Result:
 def parse(part: Part, names: list[str]) -> tools.Tool:
     if part.name not in names:
         raise tools.ToolError(f"there is no tool named {part.name!r}. The tools are {', '.join(names)}")
+    if part.name not in tools.TOOLS:
+        return tools.McpCall(part.name, tools.json_arguments(part.text))
     return tools.parse(part.name, part.text)
+
+
+async def _perform(call: Call, part: Part, names: list[str]) -> Result:
+    """A subagent's call, which is not recorded."""
+    try:
+        return await execute(call, parse(part, names))
+    except tools.ToolError as error:
+        return not_run(str(error))
 
 
 async def execute(call: Call, tool: tools.Tool) -> Result:
@@ -93,6 +117,18 @@ async def run(session: Session, part: Part) -> events.CallEnded:
                 ),
             )
         raise
+
+
+async def run_all(session: Session, parts: list[Part]) -> list[events.CallEnded]:
+    """One by one, but for subagents that follow each other, which run side by side."""
+    results = []
+    for explores, group in itertools.groupby(parts, lambda part: part.name == "explore"):
+        while batch := list(itertools.islice(group, SIDE_BY_SIDE if explores else 1)):
+            for result in await asyncio.gather(*(run(session, part) for part in batch), return_exceptions=True):
+                if isinstance(result, BaseException):
+                    raise result
+                results.append(result)
+    return results
 
 
 def close_open(session: Session, reason: str) -> bool:

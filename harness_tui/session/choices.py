@@ -82,6 +82,7 @@ async def review_trust(session: Session, request: requests.ReviewTrust) -> None:
     if answer.choice == "yes":
         old = project.settings
         project.trust()
+        session.servers.start(project)
         new = project.settings
         changed = {
             name: getattr(new, name)

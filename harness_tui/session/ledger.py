@@ -36,7 +36,8 @@ class Ledger:
         elif isinstance(event, events.Restored):
             self._restored(event)
         elif isinstance(event, events.CopyRemoved):
-            self.first, self.marks, self.seen, self.steps, self.undone = {}, {}, {}, [], []
+            for record in (self.first, self.marks, self.seen, self.steps, self.undone):
+                record.clear()
 
     def _changed(self, event: events.Changed) -> None:
         if not self.steps or self.steps[-1] is not self._turn:

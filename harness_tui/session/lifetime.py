@@ -12,13 +12,14 @@ from harness_tui.protocol import events
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.base import Options
 from harness_tui.sandbox.memory import MemorySandbox
-from harness_tui.session import restoring, turns
+from harness_tui.session import restoring, snapshots, turns
 from harness_tui.session.state import Session
 from harness_tui.store import catalog
 
 
 async def start(session: Session) -> None:
     session.update(activity="starting the sandbox")
+    session.servers.start(session.project)
     await session.backend.start()
     if session.backend.confinement:
         await session.backend.confinement.probe()
@@ -28,11 +29,12 @@ async def start(session: Session) -> None:
     session.started.set()
     session.update(activity="")
     session.describe()
+    session.spawn(snapshots.before_expiry(session))
 
 
 def advice(session: Session) -> list[events.Told]:
     """What a person who attaches should know about this folder."""
-    said = []
+    said = list(session.servers.problems)
     if session.project.wants_trust:
         said.append(
             "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."

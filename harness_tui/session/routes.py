@@ -4,7 +4,18 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from harness_tui.protocol import requests
-from harness_tui.session import browsing, choices, finder, history, mentions, own_commands, restoring, turns
+from harness_tui.session import (
+    browsing,
+    choices,
+    finder,
+    history,
+    mentions,
+    other_calls,
+    own_commands,
+    restoring,
+    snapshots,
+    turns,
+)
 from harness_tui.session.state import Session
 
 Handler = Callable[[Session, Any], Awaitable[object]]
@@ -19,6 +30,7 @@ AT_ONCE: dict[type[requests.Request[Any]], Handler] = {
     requests.ListModels: choices.list_models,
     requests.ListRules: choices.list_rules,
     requests.RemoveRule: choices.remove_rule,
+    requests.ListServers: other_calls.list_servers,
     requests.Older: history.older,
     requests.ListMessages: history.list_messages,
     requests.Rename: history.rename,
@@ -28,6 +40,8 @@ ROUTES: dict[type[requests.Request[Any]], Handler] = AT_ONCE | {
     requests.RunOwn: own_commands.run_own,
     requests.ListCommands: mentions.list_commands,
     requests.FindPaths: finder.find_paths,
+    requests.Snapshot: snapshots.on_demand,
+    requests.ReadJob: other_calls.read_job,
     requests.Compact: turns.compact,
     requests.TerminalCommand: choices.terminal_command,
     requests.ReviewTrust: choices.review_trust,

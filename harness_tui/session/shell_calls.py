@@ -11,7 +11,6 @@ from harness_tui.agent import tools
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy import rules
 from harness_tui.policy.verdict import Verdict, needs_more_than_a_layer
-from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox import changes, git
@@ -50,8 +49,7 @@ def streaming(call: Call) -> Iterator[Sink]:
     def show() -> None:
         nonlocal timer
         timer = None
-        session.outputs[call.id] = events.CallOutput(call.id, output.last_lines())
-        session.broadcast(session.outputs[call.id])
+        session.show_output(call.id, output.last_lines())
 
     def sink(chunk: bytes) -> None:
         nonlocal timer
@@ -128,6 +126,9 @@ class Command:
         return result_of(self.call.output or Output(), code, f"timed out after {self.timeout:g} s")
 
     async def for_real(self, predicted: prediction.Prediction) -> Result:
+        if self.tool.background:
+            self.call.begin()
+            return Result(await self.session.jobs.start(self.line), "job")
         named = [change.path for change in [*predicted.changes, *(self.previewed or ())]]
         async with tracking.tracked(self.call, named) as made:
             with streaming(self.call) as sink:
@@ -181,7 +182,8 @@ class Command:
         predicted = await prediction.predict(self.backend, verdict.writes)
         first = await prediction.shown(self.backend, predicted, verdict.runs_code or not verdict.writes)
         obstacle = self.no_preview()
-        note = f"No preview: {obstacle}. Undo covers the workspace, but not its ignored folders."
+        covers = "does not cover a job" if self.tool.background else "covers the workspace, but not its ignored folders"
+        note = f"No preview: {obstacle}. Undo {covers}."
         first = replace(first, warnings=(*first.warnings, note)) if obstacle else replace(first, state="running")
         caution = "It runs project code, so this trusts whatever the agent writes there." * verdict.runs_code
         question = Question(

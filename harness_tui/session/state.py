@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness_tui.agent import choosing
 from harness_tui.agent.context import Model
-from harness_tui.agent.library import Library
+from harness_tui.agent.library import Document, Library
 from harness_tui.config import Settings
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Launch, Rule, Usage
@@ -19,10 +19,12 @@ from harness_tui.providers import DEMO_MODEL
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring, Options
 from harness_tui.session.checkpoints import Checkpoints
+from harness_tui.session.jobs import Jobs
 from harness_tui.session.ledger import Ledger
 from harness_tui.session.project import Project
 from harness_tui.session.questions import Questions
 from harness_tui.session.secrets import Secrets
+from harness_tui.session.servers import Servers
 from harness_tui.store import catalog, log
 
 R = TypeVar("R", bound=Recorded)
@@ -49,6 +51,13 @@ class Session:
         self.library = Library(self.backend)
         self.summary = catalog.Summary(session_id)
         self.ledger = Ledger()
+        self.backend.touched = self.ledger.first
+        self.jobs = Jobs(self.backend, self.spawn, lambda jobs: self.update(jobs=jobs))
+        self.servers = Servers(
+            catalog.folder_of(session_id), self.spawn, lambda text: broadcast(events.Told(text, "warning"))
+        )
+        self.skills: dict[str, Document] = {}
+        self.budget = 0.0  # The total cost at which the running turn stops.
         self.status = events.Status(self.backend.type, is_copy=self.backend.origin is not None)
         self.history: list[Recorded] = []
         self.talk: list[Recorded] = []
@@ -198,6 +207,10 @@ class Session:
 
     def note(self, text: str, level: events.Level = "info", *, for_model: bool = False) -> None:
         self.record(events.Noted(text, level, for_model))
+
+    def show_output(self, call_id: str, tail: str) -> None:
+        self.outputs[call_id] = events.CallOutput(call_id, tail)
+        self.broadcast(self.outputs[call_id])
 
     def files_changed(self, follow: str = "") -> None:
         self.broadcast(events.FilesChanged(self.ledger.marks, follow))

@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
+import itertools
+import operator
 import time
 import traceback
 from collections import Counter
@@ -15,7 +18,7 @@ from harness_tui.errors import HarnessError, explain
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
-from harness_tui.session import calls, mentions, tracking
+from harness_tui.session import calls, checking, mentions, snapshots, tracking
 from harness_tui.session.requesting import Requester
 from harness_tui.session.state import Session
 from harness_tui.store.log import LogError
@@ -102,6 +105,8 @@ async def _supervise(session: Session, work: Callable[[], Awaitable[None]], plan
         if not isinstance(error, HarnessError | OSError):
             traceback.print_exc()
         outcome, problem = "failed", explain(error)
+    with contextlib.suppress(asyncio.CancelledError):
+        await snapshots.save(session)
     ended = events.TurnEnded(outcome, planned=plans and outcome == "done")
     session.work = None
     try:
@@ -121,9 +126,11 @@ async def _supervise(session: Session, work: Callable[[], Awaitable[None]], plan
 
 
 async def _converse(session: Session) -> None:
-    settings, spent = session.settings, session.status.cost
+    settings = session.settings
+    session.budget = session.status.cost + settings.max_cost
     instructions, problems = await prompt.instructions(session.backend)
-    for problem in problems:
+    session.skills = await session.library.load("skills")
+    for problem in [*problems, *session.library.problems]:
         session.note(problem, "warning")
     requester = Requester(session, session.secrets.blank(instructions))
     said = next(event for event in reversed(session.talk) if isinstance(event, events.Said))
@@ -132,6 +139,7 @@ async def _converse(session: Session) -> None:
         session.note(
             "That message is over half the context window, so the model gets its start and its end.", "warning"
         )
+    await session.servers.settle()
     failures: Counter[tuple[str, str]] = Counter()
     for _ in range(settings.max_steps):
         while session.queue:
@@ -143,17 +151,19 @@ async def _converse(session: Session) -> None:
             if not reply.text.strip():
                 session.note("The model ended its turn without an answer.", "warning")
             return
-        for part in reply.calls:
-            result = await calls.run(session, part)
+        for part, result in zip(reply.calls, await calls.run_all(session, reply.calls), strict=True):
             if result.status != "ok":
                 failures[part.name, part.text] += 1
             elif part.name not in ("read", "grep", "glob"):
                 failures.clear()  # Something may have changed, so the same call may fare better now.
+        since = itertools.takewhile(functools.partial(operator.is_not, reply), reversed(session.history))
+        if settings.check_command and any(isinstance(event, events.Changed) for event in since):
+            await checking.check(session)
         if max(failures.values(), default=0) >= MAX_REPEATS:
             raise HarnessError(
                 f"Stopped: the model repeated one failing call {MAX_REPEATS} times. Tell it how to go on."
             )
-        if session.status.cost - spent >= settings.max_cost:
+        if session.status.cost >= session.budget:
             raise HarnessError(
                 f"Stopped at this turn's limit of ${settings.max_cost:g} (max_cost). Send a message to go on."
             )

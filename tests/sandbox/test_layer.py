@@ -124,8 +124,8 @@ def test_auto_applies_what_undo_covers_and_asks_for_the_rest(world):
     world.commit()
     commands = {
         "echo new > a; exit 1": "unconfined=true",
-        "touch a; git status -s; git diff --stat; echo x > run.log; mkdir __pycache__; echo x > /tmp/kept-in-layer": "1 file changed",
-        "cat /tmp/kept-in-layer; true > /dev/null; python3 -c ''": "x",
+        "touch a; git status -s; git diff --stat; touch run.log; mkdir __pycache__; echo x > /tmp/in-layer": "1 file",
+        "cat /tmp/in-layer; true > /dev/null; python3 -c ''": "x",
         "git commit -qam x": "git's refs, index or stash",
         "rm -r many": "deletes 30 files",
         "echo x > big": "too large to back up",
@@ -139,7 +139,7 @@ def test_auto_applies_what_undo_covers_and_asks_for_the_rest(world):
     assert "dropped" in timed_out
     assert [world.has(name) for name in ("run.log", "many/0", ".envrc", "dropped")] == [True, True, False, False]
     assert (world.read("a"), world.shell("git log --format=%s")) == ("new\n", "start\n")
-    assert not os.path.exists("/tmp/kept-in-layer")
+    assert not os.path.exists("/tmp/in-layer")
     world.run("undo")
     assert (world.read("a"), world.has("run.log")) == ("old\n", False)
 

@@ -159,7 +159,8 @@ def test_a_reading_command_cannot_see_secrets_or_run_the_repositorys_programs(wo
     world.commit()
     world.write(".env", "KEY=short\n")
     world.shell(
-        "git config core.pager 'touch ran'; printf '#!/bin/sh\ntouch ran' > .git/hooks/post-index-change; chmod +x .git/hooks/*; touch a"
+        "git config core.pager 'touch ran'; echo 'touch ran' > .git/hooks/post-index-change; "
+        "chmod +x .git/hooks/*; touch a"
     )
     found, _ = world.results(
         call("bash", command="grep -r KEY . --exclude-dir=.git"), call("bash", command="git diff; git log"), mode="ask"

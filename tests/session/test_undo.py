@@ -20,11 +20,9 @@ def test_undo_takes_back_shell_changes_and_leaves_git_alone(world):
     world.shell("git init -q nested; git -C nested add x; git -C nested commit -qm x; ln -s a link")
     world.commit()
     world.shell("echo s > staged; git stash -q; echo t > staged; git add staged")
-    world.shell(
-        "printf '#!/bin/sh\ntouch hook-ran' | tee .git/hooks/{pre-commit,post-checkout,post-index-change}; chmod +x .git/hooks/*"
-    )
+    world.shell("echo 'touch ran' | tee .git/hooks/{pre-commit,post-checkout,post-index-change}; chmod +x .git/hooks/*")
     before = tree(world.folder)
-    command = "echo x > a; chmod +x staged; rm -r link build nested/x; mkdir -p new/deep; touch new/deep/f; echo y > local.cfg"
+    command = "echo x > a; chmod +x staged; rm -r link build nested/x; mkdir -p n/d; touch n/d/f; echo y > local.cfg"
     world.results(call("bash", command=command), call("write", path="by/tool", content="x"))
     assert tree(world.folder) != before
     assert world.run("undo").returncode == 0

@@ -105,7 +105,8 @@ def test_slash_completes_and_a_wrong_command_is_kept_for_fixing(world):
 
 def test_markdown_streams_with_reasoning_folded_and_outside_text_stays_text(world):
     go_on = threading.Event()
-    answer = "# Title\n\n- **bold** [red]x[/b] \x1b[2J\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```python\ndef f(): ...\n```\nend"
+    answer = "# Title\n\n- **bold** [red]x[/b] \x1b[2J\n\n"
+    answer += "| a | b |\n|---|---|\n| 1 | 2 |\n\n```python\ndef f(): ...\n```\nend"
     world.model.script.append(Reply([answer[:20], go_on, *answer[20:]], thinking="private musing"))
     terminal = world.open()
     terminal.send("go")

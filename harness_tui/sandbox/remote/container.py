@@ -1,0 +1,60 @@
+"""The `container:` back end, on the person's own podman or Docker."""
+
+import shutil
+
+from harness_tui.sandbox.base import SandboxError
+from harness_tui.sandbox.process import output_of, require
+from harness_tui.sandbox.remote.uploaded import UploadedSandbox
+
+MAX_PROCESSES = 1024
+
+
+class ContainerSandbox(UploadedSandbox):
+    type = "container"
+    no_confinement = "commands run in a container, on a copy"
+
+    async def find_place(self) -> str:
+        engine = next(filter(shutil.which, ("podman", "docker")), "")
+        if not engine:
+            raise SandboxError("A container sandbox needs podman or docker, and neither is on PATH. Install one.")
+        return engine
+
+    @property
+    def _engine(self) -> str:
+        return require(self.saved.place, "this session's container")
+
+    async def create(self, seconds: int) -> None:
+        options = self.options
+        argv = [self._engine, "run", "--detach", "--rm", "--name", self.saved.name, "--label", "harness-tui"]
+        argv += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--pids-limit", str(MAX_PROCESSES)]
+        argv += ["--memory", f"{options.memory_mb}m", "--cpus", str(options.cpus)]
+        argv += [] if options.network else ["--network", "none"]
+        # podman would pass on proxy variables, which may hold a password. Its time limit holds from outside.
+        argv += ["--http-proxy=false", "--timeout", str(seconds + 1)] if self.saved.place == "podman" else []
+        # The shell stays as the first process, to reap orphans.
+        worked, said = await output_of(
+            [*argv, "--entrypoint", "sh", "--", self.image, "-c", f"sleep {seconds} & wait"], 900
+        )
+        if not worked:
+            raise SandboxError(
+                f"{self.saved.place} cannot start {self.image} ({said[-400:]}). "
+                "Check the image's name, and that it has sh."
+            )
+
+    async def is_alive(self) -> bool:
+        worked, said = await output_of(
+            [self._engine, "ps", "--filter", f"name={self.saved.name}", "--format", "{{.Names}}"]
+        )
+        if not worked:
+            raise SandboxError(self.unreachable(said))
+        return self.saved.name in said.split()
+
+    async def destroy(self) -> None:
+        await output_of(
+            [self._engine, "rm", "--force", *["--time=0"] * (self.saved.place == "podman"), self.saved.name]
+        )
+
+    def spawn(self, argv: list[str], terminal: bool = False) -> list[str]:
+        # By default podman takes Ctrl+P Ctrl+Q in the stream as a wish to detach, even without a terminal.
+        keys = ["--detach-keys="] * (self.saved.place == "podman")
+        return [self._engine, "exec", "-it" if terminal else "-i", *keys, self.saved.name, *argv]

@@ -1,0 +1,161 @@
+"""The shell scripts behind each operation. They use only what GNU and BusyBox both have."""
+
+import errno
+import posixpath
+import re
+import stat
+from collections.abc import Iterable, Mapping, Sequence
+from shlex import join, quote
+
+from harness_tui.policy.words import literal_pattern
+from harness_tui.sandbox import disk, ignore
+from harness_tui.sandbox.base import MAX_ENTRIES, Node, Query, Stat
+
+# A script that fails for a known reason exits with 100 plus that reason's place in this list.
+ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.ENOTEMPTY, errno.EINVAL)
+_MISSING, _IS_FOLDER, _DENIED, _NOT_FOLDER, _NOT_EMPTY, _SPECIAL = range(100, 100 + len(ERRORS))
+# No path that find prints holds `//`, so this format parts names that hold line feeds.
+_STAT = "stat -c '//%f %s %Y %i %y %z//%n'"
+
+HELLO = """printf '%s\\0' "$(pwd -P)" "$HOME" "$(umask)" "$(command -v bash || echo sh)" "$(command -v setsid)"
+for tool in base64 md5sum find stat tar readlink; do command -v $tool >/dev/null || printf '%s ' $tool; done"""
+
+_RESOLVE = """resolve() {
+  p=$1 rest= n=0
+  while [ $n -lt 300 ]; do
+    n=$((n+1))
+    if [ -e "$p" ]; then p=$(readlink -f "$p"; echo x); p=${p%?x}; break
+    elif [ -L "$p" ]; then t=$(readlink "$p"; echo x); t=${t%?x}; case $t in /*) p=$t;; *) p=${p%/*}/$t;; esac
+    else rest=/${p##*/}$rest; p=${p%/*}; p=${p:-/}
+    fi
+  done
+  printf '%s\\0' "${p%/}$rest"
+}"""
+
+_END_TREE = """below() { for c in $(cat /proc/$1/task/*/children 2>/dev/null); do echo $c; below $c; done; }"""
+
+
+def resolve(paths: Sequence[str]) -> str:
+    return f'{_RESOLVE}\nfor path in {join(paths)}; do resolve "$path"; done'
+
+
+def expand(pattern: str) -> str:
+    word = "".join(c if c in "*?[]!-" else quote(c) for c in pattern)
+    return f'for f in {word}; do if [ -e "$f" ] || [ -L "$f" ]; then printf "%s\\0" "$f"; fi; done'
+
+
+def look(path: str) -> str:
+    return f"date +%s; {_STAT} {quote(path)} 2>/dev/null; :"
+
+
+def parse_stats(output: str) -> dict[str, Stat]:
+    now, *records = output.removesuffix("\n").split("\n//")
+    found = {}
+    for record in records:
+        header, _, name = record.partition("//")
+        if fields := re.fullmatch(r"([0-9a-f]{1,8}) (\d{1,20}) (-?\d{1,20}) .*", header):
+            kind = disk.kind_of(mode := int(fields[1], 16))
+            fresh = not now.isdecimal() or int(now[:20]) - int(fields[3]) in (0, 1)
+            found[name.removeprefix("./")] = Stat(
+                kind, stat.S_IMODE(mode) * (kind != "link"), int(fields[2]), header, fresh
+            )
+    return found
+
+
+def _exists(path: str) -> str:
+    parent = quote(posixpath.dirname(path))
+    return f'p={quote(path)}; [ -e "$p" ] || {{ [ -f {parent} ] && exit {_NOT_FOLDER}; exit {_MISSING}; }}'
+
+
+def read(path: str, limit: int, offset: int) -> str:
+    return f"""{_exists(path)}
+[ -d "$p" ] && exit {_IS_FOLDER}; [ -f "$p" ] || exit {_SPECIAL}; [ -r "$p" ] || exit {_DENIED}
+stat -L -c %s "$p"; tail -c +{offset + 1} "$p" 2>/dev/null | head -c {limit}"""
+
+
+def rules(folders: Iterable[str]) -> str:
+    steps = []
+    for folder in folders:
+        names = join(f"./{posixpath.join(folder, name)}" for name in (ignore.FILES if folder else ignore.ROOT_FILES))
+        each = f'for f in {names}; do [ -f "$f" ] && head -c 1000000 "$f"; echo; done 2>/dev/null'
+        steps.append(f'{each} | tr -d "\\000"; printf "\\0"')
+    return "\n".join(steps)
+
+
+def list_folder(path: str, above: Iterable[str]) -> str:
+    return f"""{_exists(path)}
+[ -d "$p" ] || exit {_NOT_FOLDER}; [ -r "$p" ] || exit {_DENIED}
+{rules(above)}
+cd "$p" && for f in * .[!.]* ..?*; do
+  if [ -d "$f" ]; then printf 'd%s\\0' "$f"; elif [ -e "$f" ] || [ -L "$f" ]; then printf 'f%s\\0' "$f"; fi
+done"""
+
+
+def scan(start: str, names: Iterable[str], pruned: Iterable[str], known_sum: str) -> str:
+    """Prints a chemd5sum, and the entries only if it is not the known one."""
+    tests = [f"-name {quote(name)}" for name in sorted(names)]
+    tests += ["-path " + quote(literal_pattern(f"./{path}")) for path in pruned]
+    top, prune = quote(f"./{start}" if start else "."), f"\\( {' -o '.join(tests)} \\) -prune"
+    return f"""found=$(find {top} -mindepth 1 -exec {_STAT} {{}} + {prune} 2>/dev/null | head -n {MAX_ENTRIES})
+sum=$(printf %s "$found" | md5sum); echo "$sum"; date +%s; [ "$sum" = {quote(known_sum)} ] || printf '%s\\n' "$found"
+"""
+
+
+def fingerprint(folders: Sequence[str]) -> str:
+    return f"find {join(folders)} -maxdepth 1 -exec {_STAT} {{}} + 2>/dev/null | md5sum"
+
+
+def remove(path: str) -> str:
+    return f"""p={quote(path)}
+if [ -d "$p" ] && [ ! -L "$p" ]; then [ -z "$(ls -A "$p")" ] || exit {_NOT_EMPTY}; rmdir "$p"; else rm -f "$p"; fi"""
+
+
+def make_parent(path: str) -> str:
+    parent = quote(posixpath.dirname(path))
+    return f"mkdir -p {parent} 2>/dev/null; [ -f {parent} ] && exit {_NOT_FOLDER}; [ -w {parent} ] || exit {_DENIED}"
+
+
+def append(draft: str, encoded: str) -> str:
+    return f"(umask 077; printf %s '{encoded}' | base64 -d >> {quote(draft)}) || {{ rm -f {quote(draft)}; exit 1; }}"
+
+
+def place(path: str, draft: str, node: Node, target: str) -> str:
+    """Puts a finished draft, a link to `target` or a folder in place of whatever is there."""
+    start = f"p={quote(path)} t={quote(draft)}; trap 'rm -f \"$t\"' EXIT; set -e\n"
+    if node.kind == "folder":
+        return f'{start}if [ -L "$p" ] || [ ! -d "$p" ]; then rm -f "$p"; mkdir "$p"; fi; chmod {node.mode:o} "$p"'
+    start += f'if [ -d "$p" ]; then\n{remove(path)}\nfi\n'
+    if node.kind == "link":
+        return f'{start}ln -s -- {quote(target)} "$t"; mv -f "$t" "$p"'
+    return f"""{start}chmod {node.mode:o} "$t"
+if [ -f "$p" ] && [ ! -L "$p" ] && [ "$(stat -c %h "$p")" -gt 1 ]; then cat "$t" > "$p"; chmod {node.mode:o} "$p"
+else mv -f "$t" "$p"; fi"""
+
+
+def grep(query: Query, files: Sequence[str], columns: int) -> str:
+    classes = {"d": "[0-9]", "D": "[^0-9]", "t": "\t"}
+    extended = re.sub(r"\\(.)", lambda escape: classes.get(escape[1], escape[0]), query.pattern).replace("(?:", "(")
+    flags = "-i" * (query.ignore_case or extended.startswith("(?i)"))
+    chosen = f"set -- -F {quote(query.pattern)}"
+    if not query.literal:
+        perl, plain = quote(query.pattern), quote(extended.removeprefix("(?i)"))
+        chosen = f"if echo x | grep -qP x 2>/dev/null; then set -- -P {perl}; else set -- -E {plain}; fi"
+    return f"""export LC_ALL=C; {chosen}
+echo x | grep "$1" -e "$2" >/dev/null; [ $? -le 1 ] || exit 2
+printf '%s\\0' {join(files)} | xargs -0 grep -snHI {flags} "$1" -e "$2" -- 2>/dev/null |
+  head -n {query.limit} | cut -b -{columns}"""
+
+
+def run(job: str, command: str, env: Mapping[str, str], shell: str, setsid: str, timeout: float | None) -> str:
+    """The far side keeps the time limit too, in case the connection drops."""
+    alarm = f"( (sleep {int(timeout) + 5}; kill -9 0) >/dev/null 2>&1 & ); " if timeout and setsid else ""
+    inner = f'echo $$ > "$1"; _command=$(cat "$1.sh"); rm -f "$1.sh"; shift; {alarm}eval "unset _command; $_command"'
+    return f"""j={quote(job)}; (umask 077; set -C; printf %s {quote(command)} > "$j.sh" && : > "$j") || exit 126
+export {join(f"{name}={value}" for name, value in env.items())}
+exec 3>&2 2>/dev/null; (exec {setsid} {quote(shell)} -c {quote(inner)} {posixpath.basename(shell)} "$j" 2>&3 3>&-)
+s=$?; kill -9 "-$(cat "$j")" 2>/dev/null; rm -f "$j"; exit $s"""
+
+
+def end(job: str) -> str:
+    return f"""{_END_TREE}
+j={quote(job)}; [ -s "$j" ] || sleep 1; p=$(cat "$j") && [ -n "$p" ] && kill -9 "$p" "-$p" $(below "$p"); :"""

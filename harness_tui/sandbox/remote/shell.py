@@ -1,0 +1,288 @@
+"""Builds every operation of a back end on one ability: running a script on the far side."""
+
+import asyncio
+import base64
+import contextlib
+import errno
+import io
+import os
+import posixpath
+import re
+import shlex
+import tarfile
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Literal
+
+from harness_tui.policy.paths import is_secret
+from harness_tui.protocol.data import Entry, Match
+from harness_tui.sandbox import grep, ignore
+from harness_tui.sandbox.base import (
+    MAX_ENTRIES,
+    Backend,
+    Listing,
+    Node,
+    Query,
+    ResultUnknownError,
+    SandboxError,
+    Sink,
+    Stat,
+)
+from harness_tui.sandbox.process import UNATTENDED
+from harness_tui.sandbox.remote import scripts
+
+# Slow work has a lane of its own, so that opening a file never waits behind a scan.
+Lane = Literal["quick", "bulk", "command"]
+_GONE = 99
+
+
+class ShellBackend(Backend):
+    chunk = 3 << 20  # The most bytes that one script may carry.
+    batch = 2000  # The most paths.
+
+    def __init__(self) -> None:
+        self._ignore = ignore.Ignore()
+        self._home, self._shell, self._setsid = "/", "sh", ""
+        self._scan: dict[str, Stat] = {}
+        self._sum = ""
+        self._pruned: list[str] = []
+        self._scanning = asyncio.Lock()
+        self._starting = asyncio.Lock()
+        self.started = False
+
+    @abstractmethod
+    async def execute(self, script: str, sink: Sink, lane: Lane) -> int: ...
+
+    async def prepare(self) -> None:
+        await self.greet()
+
+    async def start(self) -> None:
+        async with self._starting:
+            if not self.started:
+                await self.prepare()
+                self.started = True
+
+    async def greet(self) -> None:
+        *_, folder, self._home, umask, self._shell, self._setsid, missing = os.fsdecode(
+            await self.ask(scripts.HELLO)
+        ).split("\0")
+        if missing.strip():
+            raise SandboxError(
+                f"The sandbox lacks {missing.strip()}. Install coreutils, findutils and tar, or BusyBox."
+            )
+        self.working_directory, self.new_file_mode = folder, 0o666 & ~int(umask, 8)
+
+    def _in_workspace(self, script: str) -> str:
+        return f"cd {shlex.quote(self.working_directory)} 2>/dev/null || exit {_GONE}\n{script}"
+
+    async def ask(self, script: str, path: str = "", lane: Lane = "quick", repeatable: bool = True) -> bytes:
+        chunks: list[bytes] = []
+        try:
+            status = await self.execute(self._in_workspace(script), chunks.append, lane)
+        except ResultUnknownError:
+            if not repeatable:
+                raise
+            return await self.ask(script, path, lane, repeatable=False)
+        if status == _GONE:
+            raise SandboxError(
+                f"The workspace {self.working_directory} does not exist in the sandbox. Create it, or name another."
+            )
+        if 100 <= status < 100 + len(scripts.ERRORS):
+            if (number := scripts.ERRORS[status - 100]) == errno.EINVAL:
+                raise SandboxError(f"{path} is a FIFO, socket or device, not a regular file.")
+            raise OSError(number, os.strerror(number), path)
+        if status:
+            raise SandboxError(
+                b"".join(chunks)[-400:].decode(errors="replace").strip() or f"A script failed with {status}."
+            )
+        return b"".join(chunks)
+
+    async def _fields(self, script: str, path: str = "") -> list[str]:
+        return os.fsdecode(await self.ask(script, path)).split("\0")[:-1]
+
+    def _expand_home(self, path: str) -> str:
+        if path == "~" or path.startswith("~/"):
+            return self._home + path[1:]
+        return f"/home/{path[1:]}" if path.startswith("~") else path
+
+    async def resolve(self, paths: Sequence[str]) -> list[str]:
+        found = []
+        for start in range(0, len(paths), self.batch):
+            found += await self._fields(
+                scripts.resolve([self.absolute(self._expand_home(p)) for p in paths[start : start + self.batch]])
+            )
+        for index, path in enumerate(found):
+            found[index] = posixpath.normpath(path or "/")
+            # `missing/../link` has only now come to a link.
+            if ".." in path.split("/"):
+                (found[index],) = await self.resolve([found[index]])
+        return found
+
+    async def expand(self, pattern: str) -> list[str]:
+        return sorted(await self._fields(scripts.expand(self._expand_home(pattern))))
+
+    async def stat(self, path: str) -> Stat | None:
+        found = scripts.parse_stats(os.fsdecode(await self.ask(scripts.look(self.absolute(path)))))
+        return next(iter(found.values()), None)
+
+    async def read(self, path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
+        size, _, data = (await self.ask(scripts.read(full := self.absolute(path), limit, offset), full)).partition(
+            b"\n"
+        )
+        return data, int(size)
+
+    async def read_link(self, path: str) -> bytes:
+        return (await self.ask(f"readlink {shlex.quote(self.absolute(path))}"))[:-1]
+
+    async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
+        pending = list(paths)
+        while pending:
+            names: list[str] = []
+            size = 0
+            while pending and size < 8 << 20 and len(names) < min(self.batch, 500):
+                names.append(f"./{(path := pending.pop())}")
+                size += self._scan[path].size if path in self._scan else 0
+            archive = await self.ask(f"tar -cf - {shlex.join(names)} 2>/dev/null; :", lane="bulk")
+            found = {}
+            with (
+                contextlib.suppress(tarfile.TarError, KeyError),
+                tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar,
+            ):
+                for member in tar:
+                    if member.issym():
+                        found[member.name] = os.fsencode(member.linkname)
+                    elif file := tar.extractfile(member):
+                        found[member.name] = file.read()
+            yield {name[2:]: found[key] for name in names for key in (name, name[2:]) if key in found}
+
+    async def put(self, path: str, node: Node | None) -> None:
+        path = self.absolute(path)
+        if node is None:
+            await self.ask(scripts.remove(path), path)
+            return
+        if node.data is None:
+            raise SandboxError(f"{path} is too large to send to the sandbox.")
+        draft = f"{posixpath.dirname(path)}/.harness-{os.urandom(6).hex()}.tmp"
+        steps = [""]
+        if node.kind == "file":
+            pieces = (node.data[start : start + self.chunk] for start in range(0, len(node.data) or 1, self.chunk))
+            steps = [scripts.append(draft, base64.b64encode(piece).decode()) for piece in pieces]
+        steps[0] = f"{scripts.make_parent(path)}\n{steps[0]}"
+        steps[-1] += "\n" + scripts.place(path, draft, node, os.fsdecode(node.data) if node.kind == "link" else "")
+        for step in steps:
+            await self.ask(step, path, repeatable=False)
+
+    async def list_folder(self, path: str) -> list[Entry]:
+        parts = path.split("/") if path else []
+        above = ["/".join(parts[:length]) for length in range(len(parts) + 1)]
+        fields = await self._fields(scripts.list_folder(full := self.absolute(path), above), full)
+        for folder, rules in zip(above, fields, strict=False):
+            self._ignore.learn(folder, os.fsencode(rules))
+        entries = ((field[1:], field[0] == "d") for field in fields[len(above) :])
+        return [
+            Entry(name, is_folder, self.ignored(posixpath.join(path, name), is_folder)) for name, is_folder in entries
+        ]
+
+    async def _find(self, start: str, names: set[str], pruned: list[str], known: str) -> tuple[str, dict[str, Stat]]:
+        output = os.fsdecode(await self.ask(scripts.scan(start, names, pruned, known), lane="bulk"))
+        checksum, _, records = output.partition("\n")
+        return checksum, scripts.parse_stats(records)
+
+    async def scan(self) -> dict[str, Stat]:
+        async with self._scanning:
+            while True:
+                known = "" if any(stat.fresh for stat in self._scan.values()) else self._sum
+                checksum, found = await self._find("", ignore.ALWAYS, self._pruned, known)
+                if checksum == known:
+                    return dict(self._scan)
+                ruled = sorted(
+                    {
+                        "",
+                        *(posixpath.dirname(p) for p in (*found, *self._scan) if posixpath.basename(p) in ignore.FILES),
+                    }
+                )
+                for start in range(0, len(ruled), 100):
+                    folders = ruled[start : start + 100]
+                    for folder, rules in zip(folders, await self._fields(scripts.rules(folders)), strict=True):
+                        self._ignore.learn(folder, os.fsencode(rules))
+                visible, closed = await asyncio.to_thread(self._without_ignored, found)
+                was_pruned, self._pruned = (
+                    self._pruned,
+                    [p for p in closed if posixpath.basename(p) not in ignore.ALWAYS][:200],
+                )
+                cut_short = len(found) >= MAX_ENTRIES and set(self._pruned) - set(was_pruned)
+                if not cut_short and not any(
+                    path in visible and path not in closed and visible[path].kind == "folder" for path in was_pruned
+                ):
+                    self._sum, self._scan = checksum, visible
+                    return dict(visible)
+                self._sum = ""
+
+    def _without_ignored(self, found: dict[str, Stat]) -> tuple[dict[str, Stat], list[str]]:
+        open_folders, visible, closed = {""}, {}, []
+        for path in sorted(found):
+            if posixpath.dirname(path) in open_folders:
+                visible[path] = found[path]
+                if found[path].kind == "folder":
+                    closed.append(path) if self._ignore.entry(path, True) else open_folders.add(path)
+        return visible, closed
+
+    async def listing(self, folder: str = "") -> Listing:
+        found, everything = await self.scan(), bool(folder) and (folder.startswith("/") or self.ignored(folder, True))
+        if everything:
+            _, found = await self._find(
+                posixpath.relpath(self.absolute(folder), self.working_directory), {".git"}, [], ""
+            )
+        kinds = {
+            p: stat.kind
+            for p, stat in sorted(found.items())
+            if everything or p.startswith(f"{folder}/" if folder else "")
+        }
+        leaves = [path for path, kind in kinds.items() if kind in ("file", "link")]
+        return Listing(
+            [path for path in leaves if everything or not self._ignore.entry(path, False)],
+            list(filter(is_secret, leaves)),
+            [path for path in leaves if kinds[path] == "link"],
+            [path for path, kind in kinds.items() if kind == "other"],
+            len(found) < MAX_ENTRIES,
+        )
+
+    def ignored(self, path: str, is_folder: bool = False) -> bool:
+        return self._ignore.path(path, is_folder)
+
+    async def fingerprint(self, folders: Sequence[str]) -> object:
+        return await self.ask(scripts.fingerprint([self.absolute(folder) for folder in folders]), lane="bulk")
+
+    async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
+        found: list[Match] = []
+        for start in range(0, len(files), self.batch):
+            names = set(batch := files[start : start + self.batch])
+            output = await self.ask(scripts.grep(query, batch, 5 * grep.MAX_COLUMNS), lane="bulk")
+            for row in output.split(b"\n"):
+                # A name may hold `:1:` itself, so the first split that gives a known name is the right one.
+                splits = (s for s in re.finditer(rb":(\d+):", row) if os.fsdecode(row[: s.start()]) in names)
+                if split := next(splits, None):
+                    found.append(grep.to_match(os.fsdecode(row[: split.start()]), int(split[1]), row[split.end() :]))
+            if len(found) >= query.limit:
+                break
+        return found[: query.limit]
+
+    async def run(
+        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
+    ) -> int | None:
+        if "\0" in command:
+            raise SandboxError("A command cannot hold a NUL character.")
+        job = f"/tmp/harness-job-{os.urandom(8).hex()}"
+        script = scripts.run(job, command, UNATTENDED | dict(env or {}), self._shell, self._setsid, timeout)
+        running = asyncio.ensure_future(self.execute(self._in_workspace(script), sink, "command"))
+        try:
+            finished, _ = await asyncio.wait([running], timeout=timeout)
+        finally:
+            if not running.done():
+                with contextlib.suppress(SandboxError, TimeoutError):
+                    await asyncio.wait_for(self.execute(scripts.end(job), lambda output: None, "quick"), 10)
+                    await asyncio.wait_for(running, 3)
+                running.cancel()
+        if finished and running.result() == _GONE:
+            await self.ask(":")  # Raises if that status meant a missing workspace.
+        return running.result() if finished else None

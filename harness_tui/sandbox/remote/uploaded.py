@@ -1,0 +1,149 @@
+"""What a container and a pod share: an uploaded copy, a lifetime, and snapshots to rebuild it from."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+import time
+from abc import abstractmethod
+
+import msgspec
+
+from harness_tui.places import write_private
+from harness_tui.protocol import wire
+from harness_tui.protocol.data import Kind
+from harness_tui.sandbox import changes, disk, process
+from harness_tui.sandbox.base import Node, Options, SandboxError
+from harness_tui.sandbox.local import LocalSandbox
+from harness_tui.sandbox.origin import Origin
+from harness_tui.sandbox.remote import upload
+from harness_tui.sandbox.remote.connected import ConnectedBackend
+
+FORMAT = 1
+
+
+class Saved(msgspec.Struct):
+    format: int = FORMAT
+    name: str = ""
+    place: str = ""  # The engine or the cluster context that it was made on.
+    expires_at: float = 0.0
+    ready: bool = False  # It holds the whole copy, with the snapshot's work in it.
+    work: dict[str, tuple[Kind, int, bytes] | None] = {}
+
+
+class UploadedSandbox(ConnectedBackend):
+    origin: Origin
+    working_directory = "/tmp/workspace"  # Writable whichever user an image runs as.
+
+    def __init__(self, image: str, folder: str, options: Options) -> None:
+        super().__init__()
+        self.image = image
+        self.options = options
+        self.origin = Origin(LocalSandbox(folder, options), options.home)
+        self._file = options.home / "remote.json"
+        self.saved = msgspec.convert(wire.parse(self._file.read_bytes()), Saved) if self._file.exists() else Saved()
+        if self.saved.format > FORMAT:
+            raise SandboxError(f"{self._file} was written by a later harness-tui. Upgrade to resume this session.")
+        self.expires_at = self.saved.expires_at
+
+    @abstractmethod
+    async def find_place(self) -> str: ...
+
+    @abstractmethod
+    async def create(self, seconds: int) -> None:
+        """Start it under `saved.name`, so that it ends by itself after that time."""
+
+    @abstractmethod
+    async def is_alive(self) -> bool:
+        """Raises if that cannot be told, so that a sandbox that is only out of reach is never replaced."""
+
+    @abstractmethod
+    async def destroy(self) -> None: ...
+
+    def _save(self) -> None:
+        self.options.home.mkdir(0o700, exist_ok=True)
+        write_private(self._file, wire.encode(self.saved))
+
+    async def prepare(self) -> None:
+        self.origin.load()
+        if self.saved.ready and self.expires_at > time.time() and await self.is_alive():
+            await self.greet()
+            return
+        if self.saved.name:
+            await self.destroy()
+        seconds, work = max(round(self.options.lifetime_minutes * 60), 1), self.saved.work
+        name = f"harness-{self.options.name}-{os.urandom(2).hex()}"
+        self.saved = Saved(FORMAT, name, await self.find_place(), time.time() + seconds, False, work)
+        self._save()
+        try:
+            await self.create(seconds)
+            await self._upload()
+        except BaseException:
+            await self.destroy()
+            raise
+        self.saved.ready, self.expires_at = True, self.saved.expires_at
+        self._save()
+
+    async def _upload(self) -> None:
+        origin, work = self.origin, self.saved.work
+        # The saved work was done on the older copy, so that is what a conflict is judged against.
+        older = {path: origin.record.get(path) for path in work}
+        try:
+            with tempfile.TemporaryFile() as archive:
+                await asyncio.to_thread(upload.pack, origin, await origin.backend.scan(), archive)
+                archive.seek(0)
+                script = f"mkdir -p {self.working_directory} && cd {self.working_directory} && umask 0 && tar -xof -"
+                worked, said = await process.output_of(self.spawn(["sh", "-c", script]), 900, archive.fileno())
+        finally:
+            uploaded = set(origin.record) - set(older)
+            origin.record = {p: c for p, c in (origin.record | older).items() if c}
+        if not worked:
+            raise SandboxError(
+                f"Cannot upload the workspace to {self.image} ({said[-300:]}). The image needs sh and tar."
+            )
+        await self.greet()
+        for path, stat in (await self.scan()).items():
+            if path in uploaded and not stat.fresh:
+                origin.record[path].copy_stamp = stat.stamp
+        planned = [
+            changes.Change(path, await self.node(path), Node(*node) if node else None) for path, node in work.items()
+        ]
+        _, left = await changes.apply(self, planned)
+        if lost := [change for change in left if change.after]:
+            raise SandboxError(f"Cannot restore {lost[0].path}: {lost[0].conflict}. The saved work is in {self._file}.")
+        origin.save()
+
+    async def snapshot(self) -> int:
+        await self.start()
+        edited = await self.origin.edited(self, [*self.touched, *self.saved.work])
+        self.saved.work = {
+            path: (node.kind, node.mode, node.data or b"") if node else None
+            for path, node in edited.items()
+            if node is None or node.data is not None
+        }
+        self._save()
+        if large := sorted(edited.keys() - self.saved.work.keys()):
+            raise SandboxError(f"The snapshot leaves out {large[0]}, which is too large. All smaller files are saved.")
+        return len(edited)
+
+    async def detach(self) -> None:
+        if self.started:
+            with contextlib.suppress(SandboxError):
+                await self.snapshot()
+        await super().detach()
+
+    async def stop(self) -> None:
+        await super().detach()
+        if self.saved.name:
+            await self.destroy()
+        await asyncio.to_thread(disk.remove_tree, self.options.home)
+
+    def unreachable(self, said: str) -> str:
+        expired = self.expires_at and time.time() >= self.expires_at
+        problem = "has expired" if expired else f"cannot be reached ({said.rstrip('.')})"
+        if expired:
+            self.report("expired")
+        return (
+            f"The {self.type} sandbox {problem}. Its last snapshot is safe: quit, then "
+            f"`harness-tui --resume {self.options.name}` finds it again or rebuilds it."
+        )

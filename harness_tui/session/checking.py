@@ -1,0 +1,47 @@
+"""Runs the person's check command, such as a linter, after the agent has changed files."""
+
+import asyncio
+import os
+
+from harness_tui.agent import tools
+from harness_tui.errors import HarnessError, explain
+from harness_tui.policy.verdict import judge_command
+from harness_tui.protocol import events
+from harness_tui.sandbox.layer import Layer
+from harness_tui.session import calls, shell_calls
+from harness_tui.session.gate import Call, Result
+from harness_tui.session.prediction import Prediction
+from harness_tui.session.state import Session
+
+SECONDS = 120
+
+
+async def _run(call: Call, command: str) -> Result:
+    session = call.session
+    if (verdict := judge_command(command, "all", session.rules())).decision == "refuse":
+        return calls.not_run(verdict.reason)
+    if not session.confines:
+        return await shell_calls.Command(call, tools.Bash(command, SECONDS)).for_real(Prediction([], []))
+    assert session.backend.confinement
+    # Its changes are dropped: a check only reports.
+    layer = Layer(session.backend.confinement)
+    try:
+        with shell_calls.streaming(call) as sink:
+            await layer.run(command, SECONDS, lasting=True, sink=sink)
+    finally:
+        await asyncio.to_thread(layer.close)
+    return shell_calls.result_of(layer.output, layer.exit_code, layer.stopped)
+
+
+async def check(session: Session) -> None:
+    command, call = session.settings.check_command, Call(session, f"check_{os.urandom(4).hex()}")
+    session.record(events.CallBegan(call.id, "check", command))
+    result = Result("It was interrupted.", status="interrupted")
+    try:
+        result = await _run(call, command)
+    except (HarnessError, OSError) as error:
+        result = Result(explain(error), status="failed")
+    finally:
+        output = calls.end(session, call.id, result).output
+    verdict = "passed." if result.status == "ok" else f"failed:\n{output}"
+    session.note(f"The check `{command}` ran after your changes, and {verdict}", "quiet", for_model=True)

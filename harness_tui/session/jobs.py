@@ -1,0 +1,75 @@
+"""Commands that run in the background until they end, are stopped, or the session ends."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from harness_tui.errors import HarnessError, explain
+from harness_tui.protocol.data import Job
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.output import Output
+
+MAX_RUNNING = 16
+_SETTLE_SECONDS = 1  # Long enough to see a command that fails at once.
+_STOPPED = 137
+
+
+class _Running:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.whole, self.unread = Output(), Output()
+        self.task: asyncio.Task[None]
+
+    def take(self, chunk: bytes) -> None:
+        self.whole.add(chunk)
+        self.unread.add(chunk)
+
+
+class Jobs:
+    def __init__(
+        self,
+        backend: Backend,
+        spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"],
+        show: Callable[[tuple[Job, ...]], None],
+    ) -> None:
+        self._backend = backend
+        self._spawn = spawn
+        self._show = show
+        self._jobs: dict[int, _Running] = {}
+
+    def _changed(self) -> None:
+        self._show(tuple(running.job for running in self._jobs.values()))
+
+    async def start(self, command: str) -> str:
+        if sum(running.job.exit_code is None for running in self._jobs.values()) >= MAX_RUNNING:
+            raise HarnessError(f"{MAX_RUNNING} jobs are running. Stop one first.")
+        number = len(self._jobs) + 1
+        running = self._jobs[number] = _Running(Job(number, command))
+        running.task = self._spawn(self._run(running))
+        self._changed()
+        await asyncio.wait([running.task], timeout=_SETTLE_SECONDS)
+        return await self.report(number)
+
+    async def _run(self, running: _Running) -> None:
+        code: int | None = _STOPPED
+        try:
+            code = await self._backend.run(running.job.command, running.take, None)
+        except (HarnessError, OSError) as error:
+            running.take(f"\n{explain(error)}".encode(errors="replace"))
+        finally:
+            running.job = Job(running.job.id, running.job.command, code)
+            self._changed()
+
+    async def report(self, number: int, stop: bool = False, for_model: bool = True) -> str:
+        """The model gets what is new since it last looked, and the person all of it."""
+        if not (running := self._jobs.get(number)):
+            raise HarnessError(f"There is no job {number}. Jobs end with the process that started them.")
+        if stop:
+            running.task.cancel()
+            await asyncio.wait([running.task])
+        text = (running.unread if for_model else running.whole).text().rstrip()
+        if for_model:
+            running.unread = Output()
+        code = running.job.exit_code
+        state = "is running" if code is None else "was stopped" if code == _STOPPED else f"ended with exit {code}"
+        return f"Job {number} {state}.\n{text or '(no new output)'}"

@@ -1,0 +1,115 @@
+"""Starts a session's MCP servers in the background, and keeps track of their tools."""
+
+import asyncio
+import contextlib
+import hashlib
+import importlib
+import re
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from harness_tui import config
+from harness_tui.agent import mcp_config
+from harness_tui.agent.tools import Spec
+from harness_tui.errors import explain
+from harness_tui.places import config_folder
+from harness_tui.session.project import MCP_FILE, Project
+from harness_tui.text import bounded, clean_output, count
+
+if TYPE_CHECKING:
+    from harness_tui.agent.mcp import Client
+
+PATIENCE_SECONDS = 8  # How long the first turn waits for servers that are still starting.
+_STARTING = "starting"
+
+
+class Offered(NamedTuple):
+    spec: Spec
+    server: str
+    tool: str
+    client: "Client"
+
+
+def _public_name(server: str, tool: str) -> str:
+    """Providers take at most 64 letters, digits, dashes and underscores."""
+    name = f"mcp__{server}__{tool}"
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return (
+        name
+        if safe == name and len(name) <= 64
+        else f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
+    )
+
+
+class Servers:
+    def __init__(
+        self, home: Path, spawn: Callable[[Coroutine[Any, Any, None]], object], warn: Callable[[str], None]
+    ) -> None:
+        self._home = home
+        self._spawn = spawn
+        self._warn = warn
+        self._imported = asyncio.Event()
+        self._settled = asyncio.Event()
+        self._waited = False
+        self.states: dict[str, str] = {}
+        self.problems: list[str] = []
+        self.tools: dict[str, Offered] = {}
+
+    def start(self, project: Project) -> None:
+        """Starts those that have not been started, so it is called again once a project is trusted."""
+        own = config_folder() / "mcp.json"
+        listed = mcp_config.parse(config.read_optional(own), str(own))
+        if project.trusted:
+            listed |= mcp_config.parse(project.files[MCP_FILE], MCP_FILE)
+        for name, server in listed.items():
+            if name in self.states:
+                continue
+            if isinstance(server, str):
+                self._fail(name, server)
+            else:
+                self.states[name], self._waited = _STARTING, False
+                self._settled.clear()
+                self._spawn(self._serve(name, server, project.launch.folder))
+
+    def _set(self, name: str, state: str) -> None:
+        self.states[name] = state
+        if _STARTING not in self.states.values():
+            self._settled.set()
+
+    def _fail(self, name: str, cause: str) -> None:
+        self._set(name, f"failed: {cause}")
+        self.problems.append(f"MCP: {name} did not start: {cause}")
+        self._warn(self.problems[-1])
+
+    async def _serve(self, name: str, server: mcp_config.Server, folder: str) -> None:
+        log = self._home / f"{_public_name(name, 'stderr')}.log"
+
+        def ready(specs: list[Spec]) -> None:
+            for spec in specs:
+                public = _public_name(name, spec.name)
+                self.tools[public] = Offered(spec._replace(name=public), name, spec.name, client)
+            self._set(name, count(len(specs), "tool"))
+
+        try:
+            try:
+                module = await asyncio.to_thread(importlib.import_module, "harness_tui.agent.mcp")
+            finally:
+                self._imported.set()
+            client: Client = module.Client(server, folder, log)
+            await client.serve(ready)
+        except Exception as error:
+            said = ""
+            with contextlib.suppress(OSError):
+                said = clean_output(log.read_text(errors="replace")).strip().rpartition("\n")[2]
+            self._fail(name, bounded(" ".join(filter(None, (explain(error), said))), 400))
+
+    async def settle(self) -> None:
+        if _STARTING in self.states.values() and not self._waited:
+            self._waited = True
+            await self._imported.wait()
+            try:
+                await asyncio.wait_for(self._settled.wait(), PATIENCE_SECONDS)
+            except TimeoutError:
+                slow = ", ".join(name for name, state in self.states.items() if state == _STARTING)
+                self._warn(f"MCP: {slow} has not answered yet. Its tools are offered once it does.")

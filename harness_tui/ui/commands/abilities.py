@@ -1,0 +1,42 @@
+"""Looking at background jobs, MCP servers and snapshots."""
+
+from harness_tui.protocol import requests
+from harness_tui.ui.drawing.sheets import prose
+from harness_tui.ui.screens.dialog import Choice
+from harness_tui.ui.screens.picker import Option, Picker, among
+from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.widgets.pager import FAR
+
+
+async def jobs(bench: Workbench, _: str) -> None:
+    while True:
+        options = [
+            Option(job, f"{job.id}  {job.command}", "running" if job.exit_code is None else f"exit {job.exit_code}")
+            for job in reversed(bench.status.jobs)
+        ]
+        if not (
+            picked := await bench.show(Picker("Jobs", among(options), removable="stop", empty="No background jobs."))
+        ):
+            return
+        job, answer = picked.value, "s" if picked.remove else "r"
+        while answer == "r":
+            dialog = Choice(
+                job.command,
+                prose(await bench.call(requests.ReadJob(job.id)), at_words=False),
+                [("r", "refresh"), ("s", "stop")],
+            )
+            dialog.body.top = FAR
+            answer = await bench.show(dialog) or ""
+        if answer:
+            await bench.call(requests.ReadJob(job.id, stop=True))
+
+
+async def servers(bench: Workbench, _: str) -> None:
+    states = "\n".join(f"{name}: {state}" for name, state in await bench.call(requests.ListServers()))
+    await bench.show(
+        Choice("MCP servers", states or "None. List them in mcp.json beside your settings, or in .mcp.json.")
+    )
+
+
+async def snapshot(bench: Workbench, _: str) -> None:
+    bench.tell(await bench.call(requests.Snapshot()))

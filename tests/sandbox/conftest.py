@@ -1,0 +1,66 @@
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness_tui.sandbox import disk
+from tests.support.engines import IMAGE, Cluster, Podman
+
+
+@pytest.fixture(scope="session")
+def podman():
+    # podman wants a short path.
+    engine = Podman(Path(tempfile.mkdtemp(prefix="podman-")))
+    yield engine
+    engine.close()
+    disk.remove_tree(engine.folder)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory, podman):
+    made = Cluster(tmp_path_factory.mktemp("cluster"), podman)
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="session")
+def plugin(tmp_path_factory):
+    target, source = tmp_path_factory.mktemp("plugin"), Path(__file__).with_name("example_plugin")
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            "--no-build-isolation",
+            "--no-index",
+            "--target",
+            target,
+            source,
+        ],
+        check=True,
+    )
+    return str(target)
+
+
+@pytest.fixture
+def spec(request, world, monkeypatch):
+    """The --sandbox value for a back end, with what it needs running and in both environments."""
+    name, env = request.param, {}
+    if name == "ssh":
+        env["PATH"] = f"{request.getfixturevalue('sshd').path}:{world.env['PATH']}"
+        name = f"ssh://box{world.folder}"
+    elif name == "container":
+        env, name = request.getfixturevalue("podman").env, f"container:{IMAGE}"
+    elif name == "k8s":
+        env["PATH"], name = f"{request.getfixturevalue('cluster').path}:{world.env['PATH']}", f"k8s:{IMAGE}"
+    elif name in ("example", "hosted"):
+        env["PYTHONPATH"] = request.getfixturevalue("plugin")
+        monkeypatch.syspath_prepend(env["PYTHONPATH"])
+    world.env |= env | {"SANDBOX": name}
+    for variable, value in (env | {"SANDBOX": name}).items():
+        monkeypatch.setenv(variable, value)
+    return name

@@ -1,0 +1,156 @@
+"""The one suite that every back end passes."""
+
+import asyncio
+import os
+
+import pytest
+
+from harness_tui.sandbox import Sandbox, create_memory_sandbox, create_sandbox
+from harness_tui.sandbox.base import Node, OutsideError, Query, SandboxError
+from tests.sandbox.backends import ALL, on
+from tests.support.model import call
+
+ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff"), "it's $(x) *"]
+
+
+async def public_members(sandbox):
+    assert isinstance(sandbox, Sandbox)
+    assert await sandbox.read_file("src/a.txt") == "one\r\ntwo"
+    assert await sandbox.exec("echo out; echo err >&2; echo more; cd /; exit 3") == {
+        "stdout": "out\nerr\nmore\n",
+        "exit_code": 3,
+    }
+    assert (await sandbox.exec("pwd -P"))["stdout"] == f"{sandbox.working_directory}\n"
+    assert (await sandbox.exec("sleep 600 & read x || echo no input"))["stdout"] == "no input\n"
+    with pytest.raises(FileNotFoundError):
+        await sandbox.read_file("missing")
+
+
+async def paths_are_confined(sandbox):
+    await sandbox.exec("ln -s /etc/passwd out; ln -s /nowhere/x dangling; ln -s .. up; ln -s src/a.txt in")
+    sibling = f"{sandbox.working_directory}-2/a"
+    for path in (
+        "..",
+        "../x",
+        "~/x",
+        "/etc/passwd",
+        sibling,
+        "out",
+        "dangling",
+        "up/x",
+        "missing/../out",
+        "src/../../x",
+    ):
+        with pytest.raises(OutsideError):
+            await sandbox.read_file(path)
+    assert await sandbox.read_file("in") == await sandbox.read_file(f"{sandbox.working_directory}/src/../src/a.txt")
+
+
+async def bytes_and_odd_names_round_trip(sandbox):
+    data = bytes(range(256)) * 1000
+    for name in ODD:
+        await sandbox.put(f"odd/{name}", Node("file", 0o750, data))
+        assert await sandbox.node(f"odd/{name}") == Node("file", 0o750, data)
+    assert await sandbox.read("odd/é", 2, 255) == (b"\xff\0", len(data))
+    assert {entry.name for entry in await sandbox.list_folder("odd")} == set(ODD)
+    assert set(await sandbox.expand("odd/*")) == set((await sandbox.listing("odd")).files) == {f"odd/{n}" for n in ODD}
+    batches = [batch async for batch in sandbox.read_many([f"odd/{name}" for name in ODD] + ["missing"])]
+    assert {path: found for batch in batches for path, found in batch.items()} == {f"odd/{n}": data for n in ODD}
+    for node in (
+        Node("link", 0, b"src"),
+        Node("folder", 0o700),
+        Node("file", 0o600, b""),
+        Node("link", 0, b"-x"),
+        None,
+    ):
+        await sandbox.put("odd/é", node)
+        assert await sandbox.node("odd/é") == node
+
+
+async def links_and_special_files(sandbox):
+    await sandbox.exec("echo old > hard; ln hard twin; mkfifo fifo; ln -s loop loop")
+    await sandbox.put("hard", Node("file", 0o644, b"new"))
+    assert await sandbox.read_file("twin") == "new"
+    for path, error in (("fifo", SandboxError), ("src", IsADirectoryError), ("loop", OSError)):
+        with pytest.raises(error):
+            await sandbox.read_file(path)
+    with pytest.raises(OSError, match="not empty"):
+        await sandbox.put("src", None)
+
+
+async def ignore_rules_and_search(sandbox):
+    await sandbox.exec(
+        "mkdir -p out2/deep; echo two > out2/deep/x; echo two > x.log; printf 'out2/\\n*.log\\n' > .gitignore"
+    )
+    assert {entry.name for entry in await sandbox.list_folder("") if entry.ignored} >= {"out2", "x.log"}
+    for _ in range(2):
+        assert {"out2", "x.log", "out2/deep"} & (await sandbox.scan()).keys() == {"out2", "x.log"}
+    assert "x.log" not in (await sandbox.listing()).files
+    await sandbox.exec(": > .gitignore")
+    assert "out2/deep/x" in (await sandbox.listing()).files
+    found = await sandbox.grep(Query(r"(?:t\w+o|\d)", 9), ["src/a.txt", "x.log"])
+    assert [(match.path, match.line, match.text) for match in found] == [("src/a.txt", 2, "two"), ("x.log", 1, "two")]
+
+
+async def a_time_out_ends_the_whole_tree(sandbox):
+    chunks = []
+    script = "sh -c 'echo $$ > child; exec sleep 600' & until [ -s child ]; do sleep 0.1; done; echo early; wait"
+    assert await sandbox.run(script, chunks.append, 3) is None
+    assert b"".join(chunks) == b"early\n"
+    await sandbox.exec("while grep -qs '^State:.[RSD]' /proc/$(cat child)/status; do sleep 0.1; done")
+
+
+async def other_programs_changes_are_seen(sandbox):
+    changes = sandbox.watch(["", "src"])
+    await anext(changes)
+    await sandbox.exec("echo more >> src/a.txt")
+    await asyncio.wait_for(anext(changes), 30)
+    await changes.aclose()
+
+
+@on(*ALL, "example", "hosted")
+async def test_the_contract(world, spec):
+    world.write("src/a.txt", "one\r\ntwo")
+    sandbox = create_sandbox(world.folder)
+    assert spec.startswith(sandbox.type)
+    try:
+        await public_members(sandbox)
+        await paths_are_confined(sandbox)
+        await bytes_and_odd_names_round_trip(sandbox)
+        await links_and_special_files(sandbox)
+        await ignore_rules_and_search(sandbox)
+        await a_time_out_ends_the_whole_tree(sandbox)
+        await other_programs_changes_are_seen(sandbox)
+    finally:
+        await sandbox.stop()
+    assert world.has("twin") == (sandbox.origin is None)
+
+
+@on(*ALL, "hosted")
+def test_one_task_gives_the_same_results_everywhere(world, spec):
+    world.write("src/app.py", "# café\r\nvalue = 1\r\n".encode("latin-1"))
+    world.write("AGENTS.md", "Be kind.")
+    steps = [
+        (call("glob", pattern="**/*.py"), "src/app.py"),
+        (call("read", path="src/app.py"), "1\t# café\n2\tvalue = 1"),
+        (
+            call("edit", path="src/app.py", old_string="= 1", new_string="= 2"),
+            "Edited src/app.py: 1 line added, 1 removed.",
+        ),
+        (call("write", path="new/b.txt", content="value = 3\n"), "Created new/b.txt: 1 line added, 0 removed."),
+        (call("grep", pattern=r"value = \d"), "new/b.txt:1:value = 3\nsrc/app.py:2:value = 2"),
+        (call("bash", command="cat new/*; mv new old; exit 2"), "Exit 2: value = 3"),
+        (call("delete", path="old/b.txt"), "Deleted old/b.txt: 0 lines added, 1 removed."),
+        (call("read", path="old/b.txt"), "Error: old/b.txt does not exist. Find it with glob."),
+    ]
+    assert world.results(*(made for made, _ in steps)) == [result for _, result in steps]
+    assert "Be kind." in world.model.heard
+
+
+async def test_memory_leaves_out_what_is_large_and_stop_removes_it(world):
+    for name in (".venv/a", "src/__pycache__/a", ".git/HEAD", "src/a"):
+        world.write(name)
+    sandbox = create_memory_sandbox(world.folder)
+    assert (os.listdir(sandbox.working_directory), os.listdir(f"{sandbox.working_directory}/src")) == (["src"], ["a"])
+    await sandbox.stop()
+    assert not os.path.exists(sandbox.working_directory)

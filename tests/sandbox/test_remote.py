@@ -1,0 +1,188 @@
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness_tui.sandbox.remote.channel import Framer
+from harness_tui.sandbox.remote.scripts import parse_stats
+from tests.sandbox.backends import on
+from tests.support.model import call
+from tests.support.servers import Sshd
+from tests.support.terminal import until
+from tests.support.world import PROGRAM
+
+
+@on("ssh", "container", "k8s")
+def test_tree_viewer_marks_approval_and_undo_work(world, spec):
+    world.write("a.txt", "old\n")
+    world.model.calls("bash", command="sed -i s/old/new/ a.txt")
+    terminal = world.open()
+    terminal.sees("a.txt")
+    terminal.send("go")
+    terminal.sees("Prediction: 1 changed", "No preview: commands run")
+    terminal.answer("y")
+    terminal.sees("Done.", "1 changed", "- old", "+ new")
+    terminal.loses("interrupt")
+    terminal.send("/undo")
+    terminal.sees("y undo")
+    terminal.press("y")
+    terminal.sees("You undid", "1  old")
+    terminal.send("!(setsid sh -c 'sleep 1; touch later' >/dev/null 2>&1 &); sleep 0.3")
+    terminal.sees("  later")
+
+
+@on("ssh")
+def test_a_broken_connection_reconnects_and_never_repeats_a_command(world, spec, sshd):
+    world.model.calls("bash", command="echo x >> count; sleep 5")
+    terminal = world.open("--mode", "all")
+    terminal.send("go")
+    until(lambda: world.has("count"))
+    sshd.relay.cut()
+    terminal.sees("disconnected", "may have run", "Done.")
+    world.write("made-meanwhile")
+    sshd.relay.accepting = True
+    terminal.sees("made-meanwhile")
+    terminal.loses("disconnected")
+    assert world.read("count") == "x\n"
+
+
+def test_ssh_asks_about_a_host_key_and_a_passphrase_before_the_screen_opens(world):
+    sshd = Sshd(world.root / "sshd", passphrase="sesame")
+    sshd.known_hosts.write_text("")
+    world.write("remote.txt")
+    world.env |= {"PATH": f"{sshd.path}:{world.env['PATH']}", "SANDBOX": f"ssh://box{world.folder}"}
+    try:
+        assert "Host key verification failed" in world.run(".", "go").stderr
+        terminal = world.terminal(PROGRAM, ".")
+        terminal.sees("continue connecting")
+        terminal.send("yes")
+        terminal.sees("passphrase")
+        terminal.send("sesame")
+        terminal.sees("remote.txt", "ssh · ask")
+    finally:
+        sshd.close()
+
+
+@on("container", "k8s")
+def test_no_secret_is_uploaded_and_nothing_is_privileged(world, spec):
+    world.write("open.txt", "PLANTED in the open")
+    world.write(".gitignore", "ignored*\n")
+    world.commit()
+    for name in (".env", "sub/.env.local", "id_ed25519", "ignored.txt", "ignored/a", ".aws/config"):
+        world.write(name, "PLANTED")
+    world.write("deploy", "-----BEGIN OPENSSH PRIVATE KEY-----\nPLANTEDPLANTEDPLANTEDPLANTED\n")
+    world.shell("git remote add origin https://me:PLANTED@example.com/x; echo PLANTED > .git/FETCH_HEAD")
+    world.env |= {"MY_SETTING": "PLANTED", "ftp_proxy": "http://me:PLANTED@example.com"}
+    search = "grep -rl PLANT[E]D /tmp/workspace; cat /proc/*/environ | grep -c PLANT[E]D; ls .git/HEAD"
+    limits = "grep -E 'CapEff|NoNewPrivs' /proc/self/status; ls /run/secrets/kubernetes.io /var/run/secrets 2>/dev/null"
+    found, status, devices = world.results(
+        *(call("bash", command=c) for c in (search, f"{limits}; :", "ls /sys/class/net"))
+    )
+    assert found == "/tmp/workspace/open.txt\n0\n.git/HEAD"
+    assert status.split() == ["CapEff:", "0000000000000000", "NoNewPrivs:", "1"]
+    assert spec.startswith("k8s") or devices == "lo"
+
+
+def remote(world):
+    return json.loads(next(world.state.glob("sessions/*/sandbox/remote.json")).read_text())
+
+
+@on("container", "k8s")
+def test_resuming_finds_the_same_sandbox_or_rebuilds_it_from_the_snapshot(world, spec, podman, request):
+    def lose(name):
+        if spec.startswith("k8s"):
+            pod = json.loads((cluster := request.getfixturevalue("cluster"))("get", "pod", name, "-o", "json"))["spec"]
+            assert (pod["activeDeadlineSeconds"], pod["containers"][0]["resources"]["limits"]["memory"]) == (
+                14400,
+                "2Gi",
+            )
+            cluster("delete", "pod", name, "--wait=false")
+        else:
+            assert (
+                podman("inspect", name, "--format", "{{.HostConfig.Memory}} {{.HostConfig.CpuQuota}}")
+                == "2147483648 200000\n"
+            )
+            podman("rm", "--force", "--time=0", name)
+
+    world.write("gone")
+    world.model.calls("bash", command="echo work > made; rm gone; echo same > /tmp/mark")
+    terminal = world.open("--mode", "all")
+    terminal.sees("expires in 3 h")
+    terminal.send("go")
+    terminal.sees("Done.")
+    terminal.loses("interrupt")
+    terminal.close()
+    world.kill_session()
+    look = call("bash", command="ls; cat /tmp/mark 2>/dev/null; :")
+    assert world.results(look, flags=["--continue"]) == ["made\nsame"]
+    lose(remote(world)["name"])
+    terminal = world.open("--continue")
+    terminal.send("/snapshot")
+    terminal.sees("Saved 2 changed paths")
+    terminal.send("/apply")
+    terminal.sees("[x] A made", "[x] D gone")
+    terminal.press("y")
+    terminal.sees("You applied")
+    assert (world.read("made"), world.has("gone")) == ("work\n", False)
+    terminal.press("ctrl+q")
+    assert terminal.exit_status() == 0
+    assert not list(world.state.glob("sessions/*/sandbox"))
+
+
+@on("container")
+def test_a_sandbox_expires_by_itself_and_its_work_is_saved_first(world, spec, podman):
+    world.configure("[container]\nlifetime_minutes = 0.2")
+    terminal = world.open()
+    terminal.send("!echo work > made; sleep 999")
+    terminal.sees("about to expire")
+    until(lambda: "made" in remote(world)["work"])
+    terminal.close()
+    world.kill_session()
+    until(lambda: remote(world)["name"] not in podman("ps", "--all"))
+    assert time.time() >= remote(world)["expires_at"]
+    world.configure("")
+    (session,) = world.state.glob("sessions/*")
+    assert world.results(call("read", path="made"), flags=["--resume", session.name]) == ["1\twork"]
+
+
+@on("ssh", "container", "k8s")
+def test_a_sandbox_that_cannot_start_says_why(world, spec):
+    kind = spec.partition(":")[0]
+    bad = {
+        "ssh": ("ssh://box/no/such/folder", "does not exist"),
+        "container": ("container:NOT AN IMAGE", "cannot start"),
+        "k8s": ("k8s:NOT-AN-IMAGE", "InvalidImageName"),
+    }
+    done = world.run(".", "go", "--sandbox", bad[kind][0])
+    assert (done.returncode, bad[kind][1] in done.stderr) == (1, True), done.stderr
+    world.without_programs("ssh", "podman", "docker", "kubectl")
+    assert "on PATH" in world.run(".", "go").stderr
+    assert not list(world.state.glob("sessions/*/sandbox"))
+
+
+@pytest.mark.parametrize("wrong", ["ssh://host", "ssh://-oProxyCommand=x/a", "ssh://h:port/a", "container:"])
+def test_a_malformed_spec_is_wrong_usage(world, wrong):
+    assert world.run(".", "go", "--sandbox", wrong).returncode == 2
+
+
+@given(
+    st.lists(
+        st.tuples(st.lists(st.sampled_from([b"@", b"@en", b"x", b"\n", b"1"])).map(b"".join), st.integers(0, 255))
+    ),
+    st.integers(1, 9),
+)
+def test_replies_are_parted_wherever_the_stream_is_cut(replies, size):
+    stream, framer, found, output = b"".join(b"%s@end%03d" % reply for reply in replies), Framer(b"@end"), [], b""
+    for start in range(0, len(stream), size):
+        for piece in framer.feed(stream[start : start + size]):
+            found, output = ([*found, (output, piece)], b"") if isinstance(piece, int) else (found, output + piece)
+    assert found == replies
+
+
+@given(
+    st.lists(st.sampled_from(["\n//", "//", "81a4 ", "1 ", "-", "²", "9" * 5000]) | st.text(max_size=3)).map("".join)
+)
+def test_any_answer_from_the_far_side_parses(text):
+    assert all(stat.size >= 0 for stat in parse_stats(text).values())
