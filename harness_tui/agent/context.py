@@ -52,9 +52,9 @@ def items(talk: Sequence[Recorded], window: int) -> list[Item]:
             found.append(_fitted(event, room))
         elif isinstance(event, Noted) and event.for_model:
             found.append(Said(bounded(f"[Note from the workbench] {event.text}", room), seq=event.seq))
-        elif isinstance(event, Replied) and (event.calls or event.text.strip()):
+        elif isinstance(event, Replied) and ((calls := event.calls) or event.text.strip()):
             found.append(event)
-            for call in event.calls:
+            for call in calls:
                 result = results.get(call.call_id) or CallEnded(call.call_id, "may have run", MAY_HAVE_RUN)
                 if result.seq < cleared and len(result.output) > 300:
                     result = replace(result, output=CLEARED)

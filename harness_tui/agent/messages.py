@@ -16,7 +16,22 @@ from harness_tui.text import encodable
 _PROVIDER_FIELDS = ("id", "signature", "provider_name", "provider_details")
 
 
-def to_messages(items: Sequence[Item]) -> list[ai.ModelMessage]:
+class Translator:
+    """Remembers the last history, since the next one is nearly always that and a step more."""
+
+    def __init__(self) -> None:
+        self._items: Sequence[Item] = []
+        self._messages: list[ai.ModelMessage] = []
+
+    def to_messages(self, items: Sequence[Item]) -> list[ai.ModelMessage]:
+        known = len(self._items)
+        grows = known < len(items) and isinstance(items[known], Replied) and items[:known] == self._items
+        self._messages = self._messages + _to_messages(items[known:]) if grows else _to_messages(items)
+        self._items = list(items)
+        return self._messages
+
+
+def _to_messages(items: Sequence[Item]) -> list[ai.ModelMessage]:
     messages: list[ai.ModelMessage] = []
     names: dict[str, str] = {}
     pending: list[ai.ModelRequestPart] = []

@@ -8,6 +8,7 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic_ai import exceptions
 from pydantic_ai import messages as ai
@@ -17,7 +18,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from harness_tui.agent.context import Item, ModelError, OnText
-from harness_tui.agent.messages import from_response, to_messages
+from harness_tui.agent.messages import Translator, from_response
 from harness_tui.agent.tools import Spec
 from harness_tui.errors import explain
 from harness_tui.protocol.data import Effort
@@ -42,6 +43,14 @@ def _on_server(name: str, base_url: str, key: str) -> Model:
     )
     # Without a key of its own the client would send OPENAI_API_KEY to this server.
     provider = OpenAIProvider(base_url=base_url, api_key=key or "none")
+    completions = provider.client.chat.completions
+    create: Any = completions.create
+
+    def create_quickly(*, messages: object, extra_body: dict[str, object] | None = None, **rest: object) -> Any:
+        """The SDK walks every message against its types at every request, but passes `extra_body` as it is."""
+        return create(messages=[], extra_body={**(extra_body or {}), "messages": messages}, **rest)
+
+    completions.create = create_quickly  # type: ignore[assignment]
     return OpenAIChatModel(re.sub(r"^(openai|openai-chat|ollama):", "", name), provider=provider, profile=profile)
 
 
@@ -49,6 +58,7 @@ class ProviderModel:
     def __init__(self, name: str, base_url: str, key: str, effort: Effort, window: int) -> None:
         self.name = name
         self._base_url = base_url
+        self._translator = Translator()
         provider = PROVIDERS.get(name.partition(":")[0].partition("-")[0])
         self._variable = SERVER_KEY if base_url else provider.variables[0] if provider else "the provider's key"
         if provider and not base_url and not any(map(os.environ.get, provider.variables)):
@@ -76,7 +86,7 @@ class ProviderModel:
             instruction_parts=[ai.InstructionPart(encodable(instructions))],
         )
         try:
-            history = self._model.prepare_messages(to_messages(items), parameters)
+            history = self._translator.to_messages(items)
             async with model_request_stream(
                 self._model,
                 history,

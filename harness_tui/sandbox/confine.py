@@ -74,6 +74,7 @@ class Confinement:
         self.overlay = False
         self.obstacle = ""
         self.remedy = ""
+        self._known_visible: dict[object, list[str]] = {}
         self._probing: asyncio.Task[None] | None = None
 
     def scratch(self, name: str) -> Path:
@@ -164,8 +165,15 @@ class Confinement:
         argv += ["--bind", str(self.scratch("tmp")), "/tmp"] if lasting else [*small, "/tmp"]
         argv += [*small, home] if home != "/" else []
         argv += ["--bind", str(self.scratch("cache")), f"{home}/.cache"] if lasting else []
-        for path in self._visible(full, whole_repository=not mount):
-            argv += ["--ro-bind", path, path]
+        # Worked out again only when the home folder or the project's environment has changed.
+        key = (
+            bool(mount),
+            *(found and found.stamp for found in map(disk.look, (home, f"{place}/.venv", f"{place}/.git/HEAD"))),
+        )
+        if key not in self._known_visible:
+            self._known_visible[key] = self._visible(full, whole_repository=not mount)
+        for path in self._known_visible[key]:
+            argv += ["--ro-bind-try", path, path]
         listing = await sandbox.listing()
         hidden = sorted(set(listing.secrets + listing.specials) - set(listing.links))
         if len(hidden) > MAX_HIDDEN or not listing.complete:

@@ -1,12 +1,16 @@
 """Watches folders on this machine with the operating system's notifications."""
 
+import asyncio
 import contextlib
 import os
+import threading
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from harness_tui.policy.paths import inside
 
+_STEP_MS = 65  # A change shows after one or two steps. Each step is also a wake-up while idle.
+_BURST_MS = 1000
 # Changes made from the other side of these mounts send no events.
 _SILENT_MOUNTS = ("nfs", "cifs", "smb", "9p", "virtiofs", "vboxsf", "fuse.", "ceph", "lustre")
 
@@ -24,28 +28,26 @@ def silent_mount(root: str) -> str:
 
 async def notifications(folders: Sequence[str]) -> AsyncIterator[None]:
     """Only the given folders are watched, so the size of the tree costs nothing."""
-    from watchfiles import awatch
+    # watchfiles' documented lower level. Unlike `awatch`, it tells when the watch stands, without waking to ask.
+    from watchfiles._rust_notify import RustNotify
 
     while True:
         present = [folder for folder in folders if os.access(folder, os.R_OK) and os.path.isdir(folder)]
         if not present:
             raise FileNotFoundError("the workspace is gone")
-        first = True
-        stream = awatch(
-            *present,
-            watch_filter=None,
-            recursive=False,
-            step=35,
-            debounce=1000,
-            rust_timeout=300,
-            yield_on_timeout=True,
-            ignore_permission_denied=True,
-        )
-        async with contextlib.aclosing(stream):
-            async for changes in stream:
-                # The first quiet spell shows that the watch stands, and covers what happened before it did.
-                if changes or first:
-                    yield
-                first = False
-                if any(path in folders for _, path in changes):
-                    break  # A watched folder was removed or replaced, and its watch went with it.
+        watcher, stop = RustNotify(present, False, False, 0, False, True), threading.Event()
+        waiting = None
+        try:
+            yield
+            while True:
+                waiting = asyncio.ensure_future(asyncio.to_thread(watcher.watch, _BURST_MS, _STEP_MS, 0, stop))
+                changes = await asyncio.shield(waiting)
+                # A watched folder that was removed or replaced took its watch with it.
+                if isinstance(changes, str) or any(path in folders for _, path in changes):
+                    break
+                yield
+        finally:
+            stop.set()
+            if waiting:
+                await asyncio.wait([waiting])
+            watcher.close()

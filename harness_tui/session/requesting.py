@@ -69,18 +69,22 @@ class Requester:
         self.instructions = instructions
         self._ids = {part.call_id for e in session.history if isinstance(e, events.Replied) for part in e.calls}
         self._can_compact = True
+        self._guesses: dict[int, float] = {}  # For a server that counts no tokens: the size up to each reply.
 
     def fullness(self, window: int) -> float:
-        """The provider's last count plus a guess at what came since, or else a guess at everything."""
-        items, talk = context.items(self.session.talk, window), self.session.talk
-        guess = context.tokens(items) + len(self.instructions) / context.CHARACTERS_PER_TOKEN
-        for event in reversed(talk):
-            if isinstance(event, events.Compacted):
+        """The last count plus a guess at what came since, or else a guess at everything."""
+        talk, counted, start = self.session.talk, len(self.instructions) / context.CHARACTERS_PER_TOKEN, 0
+        for index in reversed(range(len(talk))):
+            if isinstance(event := talk[index], events.Compacted):
                 break
-            if isinstance(event, events.Replied) and event.usage.tokens:
-                guess = event.usage.tokens + context.tokens([item for item in items if item.seq > event.seq])
+            if isinstance(event, events.Replied) and (known := event.usage.tokens or self._guesses.get(event.seq)):
+                counted, start = known, index
                 break
+        items = context.items(talk[start:], window)
+        guess = counted + context.tokens([i for i in items if not start or i.seq != talk[start].seq])
         self.session.update(context=round(min(guess / window, 1), 2))
+        if talk and isinstance(talk[-1], events.Replied):
+            self._guesses[talk[-1].seq] = guess
         return guess / window
 
     async def next_reply(self, tools: Sequence[Spec]) -> events.Replied:

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -63,6 +64,17 @@ def streaming(call: Call) -> Iterator[Sink]:
         if timer:
             timer.cancel()
         session.outputs.pop(call.id, None)
+
+
+@contextlib.asynccontextmanager
+async def _alongside(work: Coroutine[Any, Any, None]) -> AsyncIterator["asyncio.Task[None]"]:
+    """Runs for as long as the block does, and has cleared up when the block ends."""
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
 
 
 async def bash(call: Call, tool: tools.Bash) -> Result:
@@ -178,33 +190,29 @@ class Command:
             output=result.output + remark, summary=result.summary or diffs.tally(preview.notable(layer.changes))
         )
 
-    async def ask(self, verdict: Verdict) -> Result:
+    async def question(self, verdict: Verdict, obstacle: str) -> Question:
         predicted = await prediction.predict(self.backend, verdict.writes)
         first = await prediction.shown(self.backend, predicted, verdict.runs_code or not verdict.writes)
-        obstacle = self.no_preview()
         covers = "does not cover a job" if self.tool.background else "covers the workspace, but not its ignored folders"
         note = f"No preview: {obstacle}. Undo {covers}."
         first = replace(first, warnings=(*first.warnings, note)) if obstacle else replace(first, state="running")
         caution = "It runs project code, so this trusts whatever the agent writes there." * verdict.runs_code
-        question = Question(
-            "command",
-            "Run this command?",
-            self.line,
-            verdict.reason,
-            first,
-            verdict.rules,
-            caution,
-            needs_terminal=verdict.needs_terminal,
-        )
+        question = Question("command", "Run this command?", self.line, verdict.reason, first, verdict.rules, caution)
+        return replace(question, needs_terminal=verdict.needs_terminal)
+
+    async def ask(self, verdict: Verdict) -> Result:
+        obstacle = self.no_preview()
         async with contextlib.AsyncExitStack() as stack:
             layer = None if obstacle else await stack.enter_async_context(self.layer())
-            async with self.session.questions.asking(question) as pending:
-                filling = asyncio.create_task(self.fill(layer, first))
-                try:
+            async with _alongside(
+                layer.run(self.line, min(self.timeout, PREVIEW_SECONDS)) if layer else asyncio.sleep(0)
+            ) as trial:
+                question = await self.question(verdict, obstacle)
+                async with (
+                    self.session.questions.asking(question) as pending,
+                    _alongside(self.fill(layer, trial, question.preview)),
+                ):
                     answer = await pending
-                finally:
-                    filling.cancel()
-                    await asyncio.wait([filling])
             if layer and answer.choice == "keep":
                 self.check_denied(layer.changes)
                 return await self.keep(layer, "\n[The person kept the changes of an offline, confined run.]")
@@ -218,10 +226,10 @@ class Command:
         confinement = self.backend.confinement
         return confinement.obstacle if confinement else self.backend.no_confinement
 
-    async def fill(self, layer: Layer | None, first: Preview) -> None:
-        if layer:
+    async def fill(self, layer: Layer | None, trial: Awaitable[None], first: Preview | None) -> None:
+        if layer and first:
             try:
-                await layer.run(self.line, min(self.timeout, PREVIEW_SECONDS))
+                await trial
                 shown = await preview.report(self.backend, layer, first, self.blind)
                 self.previewed = None if layer.stopped else preview.notable(layer.changes)
             except (HarnessError, OSError) as error:

@@ -3,11 +3,9 @@
 import asyncio
 import contextlib
 import os
-import select
 import signal
 import subprocess
 import termios
-import threading
 from typing import Any
 
 from textual import events
@@ -22,6 +20,7 @@ from harness_tui.errors import HarnessError, UsageError
 from harness_tui.text import one_line, visible
 from harness_tui.ui import theme
 from harness_tui.ui.actions import ACTIONS
+from harness_tui.ui.driver import Driver
 from harness_tui.ui.screens.workbench import Workbench
 
 
@@ -32,7 +31,7 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
 
     def __init__(self, link: Link, settings: Settings, cooked: list[Any] | None = None) -> None:
         """`cooked` is the state of a real terminal, to give back to other programs."""
-        super().__init__()
+        super().__init__(driver_class=Driver)
         self._cooked = cooked
         self._settings = settings
         self._link = link
@@ -42,7 +41,10 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
         self._check("theme", settings.theme, list(self.available_themes))
         for name in settings.keys:
             self._check("keys", name, [action.name for action in ACTIONS if action.keys])
-        self.theme = settings.theme
+        # Assigning the theme would style and paint the first screen twice.
+        self.set_reactive(App.theme, settings.theme)
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._refresh_truecolor_filter(self.ansi_theme)
         self.palette = theme.palette(self.current_theme, self.no_color)
         self._keymap = self._normalize_keymap(settings.keys)
 
@@ -60,7 +62,6 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
             loop = asyncio.get_running_loop()
             loop.add_signal_handler(signal.SIGHUP, self._hang_up)
             loop.add_signal_handler(signal.SIGTERM, self.exit)
-            threading.Thread(target=_await_hang_up, daemon=True).start()
 
     async def on_event(self, event: events.Event) -> None:
         """Finishes with each key before the next. Over SSH they come in bursts, and a key may move the focus."""
@@ -123,11 +124,3 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
                     input(f"\nExit {status}. Press Enter to go back. ")
             signal.signal(signal.SIGINT, previous)
         return status
-
-
-def _await_hang_up() -> None:
-    """Not every dropped terminal sends SIGHUP, and Textual would spin on its closed input."""
-    poller = select.poll()
-    poller.register(0, select.POLLHUP)
-    if not poller.poll()[0][1] & select.POLLNVAL:
-        os.kill(os.getpid(), signal.SIGHUP)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import sys
 import termios
 from collections.abc import Callable
@@ -23,11 +24,16 @@ def run(open_session: Callable[[], Link]) -> int:
         termios.tcsetattr(0, termios.TCSANOW, quiet)
         user = config.user_table()
         project = config.tightening(config.project_table(link.launch.folder), config.merge(user, {}, Launch("")))
+        # At Textual's usual 60 frames a second, a key typed while text streams waits for the next frame.
+        os.environ.setdefault("TEXTUAL_FPS", "1000")
         gc.disable()  # Importing makes many objects and no garbage.
         from harness_tui.ui.app import HarnessApp
 
         app = HarnessApp(link, config.merge(user, project, link.launch), cooked=found)
+        if os.environ["TEXTUAL_FPS"] == "1000":
+            del os.environ["TEXTUAL_FPS"]  # Not for the editor or the next session to inherit.
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
         farewell = app.run()
     finally:

@@ -13,8 +13,8 @@ from harness_tui.sandbox import create_sandbox
 from harness_tui.sandbox.base import MAX_FILE, Node, SandboxError
 from tests.sandbox.backends import ALL, on
 
-# A Sandbox has no references to attach by, and these rules test only those, or a user that is not root.
-NOT_FOR_A_SANDBOX = ("by_ref", "destroy", "concurrent_first_use", "permission_denied")
+# A Sandbox has no references to attach by, root is denied nothing, and a command's background children end with it.
+NOT_FOR_A_SANDBOX = ("by_ref", "destroy", "concurrent_first_use", "permission_denied", "background_child")
 
 
 class AsWorkspace:

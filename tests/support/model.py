@@ -57,6 +57,7 @@ class Model:
         self.requests = []
         self.headers = []
         self.refused = []
+        self.strict = True
         self.otherwise = lambda request: Reply("Done.")
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -120,12 +121,21 @@ class _Handler(BaseHTTPRequestHandler):
         anthropic = "/messages" in self.path
         model.headers.append(self.headers)
         model.requests.append(request)
-        if not anthropic and (problem := objection(request.get("messages", []))):
+        if model.strict and not anthropic and (problem := objection(request.get("messages", []))):
             model.refused.append(problem)
             return self._json(400, {"error": {"message": problem}})
         reply = model.script.popleft() if model.script else model.otherwise(request)
         if reply.status != 200:
             return self._json(reply.status, {"error": {"message": reply.text}}, reply.headers)
+        if not request.get("stream"):
+            choice = {
+                "index": 0,
+                "finish_reason": "stop",
+                "message": {"role": "assistant", "content": "".join(_pieces(reply))},
+            }
+            return self._json(
+                200, {"id": "r", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
+            )
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")

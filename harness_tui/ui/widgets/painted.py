@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Protocol, cast
 from weakref import WeakKeyDictionary
 
+from rich.style import Style
 from textual.content import Content
 from textual.geometry import Region
 from textual.strip import Strip
@@ -30,6 +31,7 @@ class Painted(Widget):
     _frame: list[Line] | None = None
     _frame_size = (0, 0)
     _lexing = False
+    _look: tuple[Palette, Style, dict[object, Strip]] | None = None  # A row that only moved is not built again.
 
     def frame(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -65,12 +67,23 @@ class Painted(Widget):
         new = self._compose_frame()
         for y in range(max(len(old), len(new))):
             if old[y : y + 1] != new[y : y + 1]:
-                self.refresh(Region(0, y, self.size.width, 1))
+                used = max(map(cells.width_of, (*old[y : y + 1], *new[y : y + 1])))
+                self.refresh(Region(0, y, min(max(used, 1), self.size.width), 1))
 
     def render_line(self, y: int) -> Strip:
         frame = self._frame if self._frame is not None and self._frame_size == self.size else self._compose_frame()
-        palette = cast(_Themed, self.app).palette
-        return cells.strip(frame[y] if y < len(frame) else [], self.size.width, palette, self.rich_style)
+        palette, width = cast(_Themed, self.app).palette, self._frame_size[0]
+        if self._look is None or self._look[0] is not palette or len(self._look[2]) > 500:
+            self._look = palette, self.rich_style, {}
+        _, base, strips = self._look
+        line = frame[y] if y < len(frame) else []
+        if (key := (width, *line)) not in strips:
+            strips[key] = cells.strip(line, width, palette, base)
+        return strips[key]
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._look = None
 
     def on_focus(self) -> None:
         self.call_next(self.redraw)

@@ -1,0 +1,1 @@
+"""Drives the installed program, its peers and a floor in a real pseudo-terminal. See docs/performance.md."""

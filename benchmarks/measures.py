@@ -1,0 +1,345 @@
+"""The measures. Each takes a driver and returns its figures by name."""
+
+import itertools
+import json
+import os
+import random
+import shutil
+import subprocess
+import threading
+import time
+from statistics import median, quantiles
+
+from benchmarks.driver import NOBODY, UNPRIVILEGED, Driver
+from benchmarks.programs import CAN_CHAT, READ_TOOLS
+from tests.support.model import Reply, call
+from tests.support.servers import Sshd
+from tests.support.stored import long_session
+
+SOURCE = 'def function_{0}(value):\n    """Doubles it."""\n    return value * 2 + {0}  # a comment\n\n'
+SECTION = (
+    "## Part {0}\n\nA paragraph with **bold** words and `code`, which goes on for long enough to wrap in a pane.\n\n"
+    "- one item\n- another item\n\n```python\n" + SOURCE + "```\n\n"
+)
+
+
+def filled(template, size):
+    return "".join(template.format(number) for number in range(size // len(template)))
+
+
+def grow_tree(world, files):
+    for number in range(files):
+        folder = world.folder / f"package{number % 10}/module{number // 10 % 10}/part{number // 2500}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{('view', 'model', 'test_route')[number % 3]}_{number}.py").write_text(f"value = {number}\n")
+
+
+def answering(driver, reply):
+    """Some peers also ask for a title, without tools. Returns the times at which real requests came."""
+    times = []
+
+    def answer(request):
+        if driver.name in READ_TOOLS and not request.get("tools"):
+            return Reply("A title")
+        times.append(time.perf_counter())
+        return reply(len(times) - 1)
+
+    driver.world.model.otherwise = answer
+    return times
+
+
+def warm_up(driver, *arguments):
+    driver.ready(*arguments)
+    answering(driver, lambda _: Reply("Warmedup"))
+    driver.timed(lambda: driver.say("hello"), "Warmedup")
+    driver.settle()
+
+
+def in_turn(timers, rounds):
+    """Medians in ms. Taking turns spreads the machine's slow spells over all of them, and the first round warms up."""
+    times = [[timer() for timer in timers.values()] for _ in range(rounds + 1)][1:]
+    return {
+        name: round(1000 * median(column), 1) for name, column in zip(timers, zip(*times, strict=True), strict=True)
+    }
+
+
+def p95(driver, keys=100):
+    return round(1000 * quantiles([driver.key() for _ in range(keys)], n=20)[-1], 1)
+
+
+def start(driver):
+    grow_tree(driver.world, 100)
+    floor = Driver("floor", driver.world, driver.installed)
+    driver.hand_over()
+    driver.ready()
+    timers = {"start, ms": driver.start, "the floor's start, in turn with it, ms": floor.start}
+    return in_turn(timers, 15 if driver.name in OWN else 3)
+
+
+def idle(driver):
+    driver.hand_over()
+    warm_up(driver) if driver.name in CAN_CHAT else driver.ready()
+    time.sleep(2)
+    cpu, sent = driver.cpu_seconds(), len(driver.terminal.raw)
+    time.sleep(10)
+    figures = {
+        "idle CPU, % of a core": round((driver.cpu_seconds() - cpu) * 10, 2),
+        "idle bytes in 10 s": len(driver.terminal.raw) - sent,
+        "memory, MB": round(driver.megabytes()),
+        "idle key p95, ms": p95(driver, 60),
+    }
+    if driver.name != "toad" and (requests := driver.world.model.requests):
+        figures["prompt and tools, bytes"] = max(
+            len(json.dumps(request, separators=(",", ":"))) for request in requests
+        )
+    return figures
+
+
+def paced(words):
+    began = time.perf_counter()
+    for number, word in enumerate(words):
+        time.sleep(max(began + number / 200 - time.perf_counter(), 0))
+        yield word
+
+
+def keys_while_streaming(driver):
+    done, words = threading.Event(), [f"{word} " for word in filled(SECTION, 100_000).split(" ") if word]
+    times = answering(driver, lambda _: Reply(paced(itertools.takewhile(lambda _: not done.is_set(), words))))
+    driver.say("stream")
+    while not times:
+        time.sleep(0.05)
+    time.sleep(0.5)
+    try:
+        return p95(driver)
+    finally:
+        done.set()
+
+
+def streaming(driver):
+    driver.hand_over()
+    warm_up(driver)
+    words = [f"{word} " for word in filled(SECTION, 5000).split(" ")]
+    answering(driver, lambda _: Reply(paced([*words, "\n\nStreamended"])))
+    before = len(driver.terminal.raw)
+    driver.timed(lambda: driver.say("stream"), "Streamended")
+    driver.settle()
+    figures = {"KB sent for a 5 KB answer": round((len(driver.terminal.raw) - before) / 1000)}
+    # aider takes no keys while it answers.
+    return figures | ({"streaming key p95, ms": keys_while_streaming(driver)} if driver.name != "aider" else {})
+
+
+def long_answer(driver):
+    driver.hand_over()
+    warm_up(driver)
+    figures = {}
+    for name, size in {"100 KB": 100_000, **({"1 MB": 1_000_000} if driver.name == "harness-tui" else {})}.items():
+        times = answering(driver, lambda _, size=size: Reply(f"{filled(SECTION, size)}Lastline{size}"))
+        driver.timed(lambda: driver.say("answer"), f"Lastline{size}", timeout=45)
+        figures[f"{name} answer, ms"] = round(1000 * (time.perf_counter() - times[0]))
+        driver.settle()
+    return figures
+
+
+def tool_calls(driver):
+    tool, argument = READ_TOOLS[driver.name]
+    paths = [driver.world.write(f"file{number}.txt", f"content {number}\n") for number in range(100)]
+    driver.hand_over()
+    warm_up(driver)
+    times = answering(
+        driver, lambda n: Reply(calls=[call(tool, **{argument: str(paths[n])})]) if n < 100 else Reply("Allread")
+    )
+    driver.timed(lambda: driver.say("read"), "Allread", timeout=120)
+    elapsed = time.perf_counter() - times[0]
+    assert any("content 99" in json.dumps(request["messages"][-3:]) for request in driver.world.model.requests[-3:]), (
+        driver.world.model.results[-1]
+    )
+    return {
+        "100 tool calls, s": round(elapsed, 2),
+        "last ten / first ten": round((times[100] - times[90]) / (times[10] - times[0]), 2),
+    }
+
+
+def long_sessions(driver):
+    sessions = {messages: long_session(driver.world, messages) for messages in (2000, 5000)}
+    driver.hand_over()
+
+    def shown(text, *arguments):
+        driver.start(*arguments)
+        driver.shows(text)
+        return time.perf_counter() - driver.terminal.started
+
+    timers = {
+        "empty session on screen, ms": lambda: shown("scripted"),
+        "5,000 messages on screen, ms": lambda: shown("answer 2499", "--resume", sessions[5000]),
+    }
+    figures = in_turn(timers, 7)
+    warm_up(driver, "--resume", sessions[2000])
+    return figures | {"streaming key p95 after 2,000 messages, ms": keys_while_streaming(driver)}
+
+
+def open_file(driver, query, text):
+    driver.terminal.press("ctrl+o")
+    driver.terminal.type(query)
+    driver.settle()
+    return driver.timed(lambda: driver.terminal.press("enter"), text)
+
+
+def large_tree(driver):
+    world, large = driver.world, driver.world.folder
+
+    def start_in(folder):
+        world.folder = folder
+        return driver.start()
+
+    grow_tree(world, 100_000)
+    world.folder = small = world.root / "small"
+    grow_tree(world, 100)
+    driver.hand_over()
+    figures = in_turn(
+        {"start in 100 files, ms": lambda: start_in(small), "start in 100,000 files, ms": lambda: start_in(large)}, 15
+    )
+    driver.ready()
+    figures["fuzzy open, first list, ms"] = round(
+        1000 * driver.timed(lambda: driver.terminal.press("ctrl+o"), "view_0.py")
+    )
+    driver.settle()
+    times = []
+    for key in "mod7testroute4217":
+        # Until the list has been redrawn: the last output before a quiet spell.
+        began, since = time.perf_counter(), len(driver.terminal.raw)
+        driver.terminal.type(key)
+        last = began
+        with driver.terminal.arrived:
+            while driver.terminal.arrived.wait(0.3):
+                last = time.perf_counter()
+        assert len(driver.terminal.raw) > since
+        times.append(last - began)
+    return figures | {
+        "fuzzy open per key, median, ms": round(1000 * median(times)),
+        "fuzzy open per key, worst, ms": round(1000 * max(times)),
+    }
+
+
+def files(driver):
+    world = driver.world
+    for size, number in itertools.product((10_000, 10_000_000), range(4)):
+        world.write(f"size{size}_{number}.py", f"first{size}x{number} = 1\n{filled(SOURCE, size)}")
+    world.write("watched.txt", "watching\n")
+    driver.hand_over()
+    driver.ready()
+    opens = {
+        size: [open_file(driver, f"size{size}_{n}", f"first{size}x{n}") for n in range(4)][1:]
+        for size in (10_000, 10_000_000)
+    }
+    open_file(driver, "watched", "watching")
+    saves = []
+    for number in range(20):
+        time.sleep(random.uniform(0.2, 0.4))
+        saves.append(
+            driver.timed(lambda number=number: world.write("watched.txt", f"save{number}x\n"), f"save{number}x")
+        )
+    return {
+        "open 10 KB, ms": round(1000 * median(opens[10_000])),
+        "open 10 MB, ms": round(1000 * median(opens[10_000_000])),
+        "outside save shown, ms": round(1000 * median(saves)),
+    }
+
+
+def flood(driver):
+    driver.hand_over()
+    warm_up(driver, "--mode", "all")
+    answering(
+        driver,
+        lambda n: Reply("Floodover") if n else Reply(calls=[call("bash", command="yes | head -c 1G", timeout=300)]),
+    )
+    before, since, seen = driver.megabytes(), len(driver.terminal.raw), []
+    driver.say("flood")
+    while not driver.shows("Floodover", since, 0.05, required=False):
+        seen.append(driver.megabytes())
+    return {"memory growth while 1 GB prints, MB": round(max(seen) - before, 1)}
+
+
+def command_line(driver):
+    def run(*argv):
+        began = time.perf_counter()
+        subprocess.run(
+            [driver.installed / "harness-tui/bin" / argv[0], *argv[1:]], stdout=subprocess.DEVNULL, check=True
+        )
+        return time.perf_counter() - began
+
+    lines = {
+        "python -c pass": ("python", "-c", "pass"),
+        "--help": ("harness-tui", "--help"),
+        "--version": ("harness-tui", "--version"),
+    }
+    return in_turn({f"{name}, ms": lambda argv=argv: run(*argv) for name, argv in lines.items()}, 30)
+
+
+def preview(driver):
+    world = driver.world
+    grow_tree(world, 10_000)
+    world.write("edit.txt", "old\n")
+    for name in ("upper", "work"):
+        (world.root / name).mkdir()
+    driver.hand_over()
+    mount = ["--overlay-src", world.folder, "--overlay", world.root / "upper", world.root / "work", world.folder]
+    bare = []
+    for _ in range(9):
+        began = time.perf_counter()
+        subprocess.run(
+            [*UNPRIVILEGED, shutil.which("bwrap"), "--unshare-all", "--ro-bind", "/", "/", *mount, "true"], check=True
+        )
+        bare.append(time.perf_counter() - began)
+    warm_up(driver)
+    opened, filled_in = [], []
+    for number in range(8):
+        edit = Reply(calls=[call("bash", command=f"sed -i s/old/new{number}/ edit.txt")])
+        times, since = answering(driver, lambda n, edit=edit: Reply("Denied") if n else edit), len(driver.terminal.raw)
+        driver.say("edit")
+        driver.shows("Run this command?", since)
+        shown = time.perf_counter()
+        driver.shows("Offline preview", since)
+        opened.append(shown - times[0])
+        filled_in.append(time.perf_counter() - times[0])
+        driver.settle()
+        driver.timed(lambda: driver.terminal.press("n"), "Denied")
+        driver.settle()
+    return {
+        "bare overlay mount, ms": round(1000 * median(bare), 1),
+        "prompt on screen, ms": round(1000 * median(opened[1:])),
+        "preview on screen, ms": round(1000 * median(filled_in[1:])),
+    }
+
+
+def remote(driver):
+    world = driver.world
+    for number in range(6):
+        world.write(f"far{number}.txt", f"remote{number}x\n" * 200)
+    sshd = Sshd(world.root / "sshd", round_trip=0.05)
+    world.env |= {"PATH": f"{sshd.path}:{world.env['PATH']}", "SANDBOX": f"ssh://root@box{world.folder}"}
+    driver.hand_over()
+    os.chown(sshd.folder / "host", 0, NOBODY)
+    try:
+        driver.ready()
+        keys = p95(driver, 60)
+        opens = [open_file(driver, f"far{number}", f"remote{number}x") for number in range(6)]
+        saves = [driver.timed(lambda n=n: world.write("far5.txt", f"save{n}x\n"), f"save{n}x") for n in range(5)]
+    finally:
+        driver.stop()
+        sshd.close()
+    return {
+        "remote open, round trips": round(median(opens) / 0.05, 2),
+        "remote idle key p95, ms": keys,
+        "remote save shown, worst, ms": round(1000 * max(saves)),
+    }
+
+
+OWN = ("harness-tui",)
+MEASURES = {
+    start: (*CAN_CHAT, "codex"),
+    idle: None,
+    streaming: CAN_CHAT,
+    long_answer: CAN_CHAT,
+    tool_calls: tuple(READ_TOOLS),
+    **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, remote), OWN),
+}
