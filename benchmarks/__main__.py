@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.driver import Driver
+from benchmarks.driver import NOBODY, Driver
 from benchmarks.measures import MEASURES
 from benchmarks.programs import PROGRAMS
 from tests.support.world import World
@@ -25,6 +25,7 @@ def measure_inside(installed, program, name):
     finally:
         driver.stop()
         shutil.rmtree(root)
+        shutil.rmtree(f"/tmp/harness-tui-{NOBODY}", ignore_errors=True)
 
 
 def main():

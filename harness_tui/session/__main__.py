@@ -1,20 +1,34 @@
 """Runs a session. The client that starts it hands over the lock and the listening socket."""
 
-import asyncio
 import os
+import select
 import socket
 import sys
 
-import msgspec
+_FEW_CORES = 2
+_SECONDS = 20
 
-from harness_tui.protocol import wire
-from harness_tui.protocol.data import Launch
-from harness_tui.session.server import Server
 
-if __name__ == "__main__":
-    session_id, lock, listener, launch = sys.argv[1:]
-    server = Server(session_id, int(lock), socket.socket(fileno=int(listener)))
-    asyncio.new_event_loop().run_until_complete(server.run(msgspec.convert(wire.parse(os.fsencode(launch)), Launch)))
+def main(session_id: str, lock: str, listening: str, launch: str) -> None:
+    listener = socket.socket(fileno=int(listening))
+    first = listener.accept()[0] if select.select([listener], [], [], _SECONDS)[0] else None
+    # On a small machine, loading beside the client would slow its first screen. It speaks once it has loaded.
+    if first and (os.cpu_count() or 1) <= _FEW_CORES:
+        select.select([first], [], [], _SECONDS)
+    import asyncio
+
+    import msgspec
+
+    from harness_tui.protocol import wire
+    from harness_tui.protocol.data import Launch
+    from harness_tui.session.server import Server
+
+    asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
+    asyncio.new_event_loop().run_until_complete(Server(session_id, int(lock), listener).run(asked, first))
     # All is saved by now. A normal exit would wait for any thread that is still importing a provider.
     sys.stderr.flush()
     os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import os
+import socket
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from harness_tui.sandbox.memory import MemorySandbox
 from harness_tui.session import restoring, snapshots, turns
 from harness_tui.session.state import Session
 from harness_tui.store import catalog
+from harness_tui.store.blobs import DAY
 
 
 async def start(session: Session) -> None:
@@ -95,6 +98,8 @@ async def sweep(session: Session) -> None:
                     await asyncio.to_thread(disk.remove_tree if path.is_dir() else _unlink, path)
                     if _is_empty(path.stem) and not catalog.has_copy(path.stem):
                         disk.remove_tree(catalog.folder_of(path.stem))
+        elif path.suffix in (".sock", ".scratch") and await asyncio.to_thread(_is_abandoned, path):
+            await asyncio.to_thread(disk.remove_tree if path.is_dir() else _unlink, path)
     for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/copied.json"))):
         other = catalog.summary(record.parts[-3])
         if other.folder != session.launch.folder:
@@ -118,6 +123,13 @@ async def _drop_if_unchanged(other: catalog.Summary, home: Path) -> bool:
         return False
     await copy.stop()
     return True
+
+
+def _is_abandoned(path: Path) -> bool:
+    """For what belongs to no session in this state folder: it is old, and nothing listens for it."""
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        return time.time() - path.stat().st_mtime > DAY and probe.connect_ex(str(path.with_suffix(".sock"))) != 0
+    return False
 
 
 def _unlink(path: Path) -> None:

@@ -43,7 +43,7 @@ class Server:
         self._met_client = asyncio.Event()
         self._stirred = asyncio.Event()
 
-    async def run(self, launch: Launch) -> None:
+    async def run(self, launch: Launch, first: socket.socket | None) -> None:
         catalog.sign_lock(self._lock)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._close)
         try:
@@ -52,8 +52,12 @@ class Server:
         except (HarnessError, OSError) as error:
             self._close(error)
         server = await asyncio.start_unix_server(self._serve, sock=self._listener, limit=wire.MAX_LINE)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._met_client.wait(), _GREETING_SECONDS)
+        if first:
+            self._first = asyncio.create_task(
+                self._serve(*await asyncio.open_unix_connection(sock=first, limit=wire.MAX_LINE))
+            )
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._met_client.wait(), _GREETING_SECONDS)
         await self._until_done()
         server.close()
         catalog.socket_of(self._id).unlink(missing_ok=True)
