@@ -18,7 +18,7 @@ UNPRIVILEGED = ["prlimit", f"--data={8 << 30}", "setpriv", f"--reuid={NOBODY}", 
 ANSWERS = {b"\x1b[6n": b"\x1b[1;1R", b"\x1b[c": b"\x1b[?62c", b"\x1b]11;?": b"\x1b]11;rgb:0000/0000/0000\x1b\\"}
 ANSWERS[b"\x1b]10;?"] = b"\x1b]10;rgb:ffff/ffff/ffff\x1b\\"
 # Letters that no screen draws by itself.
-RARE = itertools.cycle("ЖЩЮЯФЦЧШЪЫЭБГДЗИЙЛП")
+RARE = itertools.cycle("ξψζφθ")
 
 
 class Driver:
@@ -74,13 +74,13 @@ class Driver:
         self.shows(text, since, timeout)
         return time.perf_counter() - began
 
-    def key(self):
-        key = next(RARE)
-        elapsed = self.timed(lambda: self.terminal.type(key), key)
-        time.sleep(0.03)
-        self.terminal.press("backspace")
-        time.sleep(0.04)
-        return elapsed
+    def keys(self):
+        """The time that each of 60 different keys takes to show."""
+        times = []
+        for key in map(chr, range(0x410, 0x410 + 60)):
+            times.append(self.timed(lambda key=key: self.terminal.type(key), key))
+            time.sleep(0.07)
+        return times
 
     def say(self, message):
         """Enter comes apart from the text, which some programs would otherwise take for a paste."""

@@ -63,8 +63,8 @@ def in_turn(timers, rounds):
     }
 
 
-def p95(driver, keys=100):
-    return round(1000 * quantiles([driver.key() for _ in range(keys)], n=20)[-1], 1)
+def p95(driver):
+    return round(1000 * quantiles(driver.keys(), n=20)[-1], 1)
 
 
 def start(driver):
@@ -86,7 +86,7 @@ def idle(driver):
         "idle CPU, % of a core": round((driver.cpu_seconds() - cpu) * 10, 2),
         "idle bytes in 10 s": len(driver.terminal.raw) - sent,
         "memory, MB": round(driver.megabytes()),
-        "idle key p95, ms": p95(driver, 60),
+        "idle key p95, ms": p95(driver),
     }
     if driver.name != "toad" and (requests := driver.world.model.requests):
         figures["prompt and tools, bytes"] = max(
@@ -117,6 +117,9 @@ def keys_while_streaming(driver):
 
 def streaming(driver):
     driver.hand_over()
+    if driver.name == "floor":
+        driver.ready()
+        return {"streaming key p95, ms": p95(driver)}
     warm_up(driver)
     words = [f"{word} " for word in filled(SECTION, 5000).split(" ")]
     answering(driver, lambda _: Reply(paced([*words, "\n\nStreamended"])))
@@ -321,7 +324,7 @@ def remote(driver):
     os.chown(sshd.folder / "host", 0, NOBODY)
     try:
         driver.ready()
-        keys = p95(driver, 60)
+        keys = p95(driver)
         opens = [open_file(driver, f"far{number}", f"remote{number}x") for number in range(6)]
         saves = [driver.timed(lambda n=n: world.write("far5.txt", f"save{n}x\n"), f"save{n}x") for n in range(5)]
     finally:
@@ -338,7 +341,7 @@ OWN = ("harness-tui",)
 MEASURES = {
     start: (*CAN_CHAT, "codex"),
     idle: None,
-    streaming: CAN_CHAT,
+    streaming: (*CAN_CHAT, "floor"),
     long_answer: CAN_CHAT,
     tool_calls: tuple(READ_TOOLS),
     **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, remote), OWN),

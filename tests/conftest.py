@@ -3,6 +3,8 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.backends import cluster, plugin, podman, spec  # noqa: E402, F401
+from tests.support.engines import needs  # noqa: E402
 from tests.support.servers import Sshd  # noqa: E402
 from tests.support.world import World  # noqa: E402
 
@@ -21,6 +23,11 @@ def world(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     yield made
     made.close()
+
+
+@pytest.fixture
+def confinement():
+    needs("bwrap")
 
 
 @pytest.fixture

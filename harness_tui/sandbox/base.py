@@ -1,6 +1,7 @@
 """The public Sandbox protocol, and the fuller interface that the workbench builds on."""
 
 import asyncio
+import os
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
@@ -22,6 +23,14 @@ MAX_FILE = 32 << 20  # The largest file that is read whole, edited or backed up.
 MAX_ENTRIES = 300_000
 POLL_SECONDS = 0.7
 Sink = Callable[[bytes], None]
+
+
+DRAFTS = ".harness-*.tmp"
+
+
+def draft_beside(path: str) -> str:
+    """Where a file is written before it takes the place of `path`."""
+    return posixpath.join(posixpath.dirname(path), DRAFTS.replace("*", os.urandom(6).hex()))
 
 
 class ExecResult(TypedDict):

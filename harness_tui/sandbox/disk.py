@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 
 from harness_tui.protocol.data import Kind
-from harness_tui.sandbox.base import Node, SandboxError, Stat
+from harness_tui.sandbox.base import Node, SandboxError, Stat, draft_beside
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
@@ -74,7 +74,7 @@ def put(path: str, new: Node | None) -> None:
     if new.kind == "folder":
         os.chmod(path, new.mode)
         return
-    draft = os.path.join(os.path.dirname(path), f".harness-{os.urandom(6).hex()}.tmp")
+    draft = draft_beside(path)
     try:
         if new.kind == "link":
             os.symlink(new.data or b"", draft)

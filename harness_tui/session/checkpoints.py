@@ -30,6 +30,7 @@ class Checkpoints:
         self.blobs = Blobs(self._workspace)
         self._last: Stamped | None = None
         self._scanning = asyncio.Lock()
+        self._too_many = False
 
     @property
     def root(self) -> str:
@@ -44,8 +45,9 @@ class Checkpoints:
         """`also` adds paths from inside ignored folders. None means that the workspace has too many files."""
         async with self._scanning:
             backend, last = self._backend, await self.last()
-            scan = await backend.scan()
-            if len(scan) >= MAX_ENTRIES:
+            scan = {} if self._too_many else await backend.scan()
+            self._too_many |= len(scan) >= MAX_ENTRIES
+            if self._too_many:
                 return None
             for path in set(also) - scan.keys():
                 if found := await backend.stat(path):

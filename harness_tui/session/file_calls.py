@@ -5,6 +5,7 @@ import posixpath
 
 from harness_tui.agent import editing, prompt, reading, tools
 from harness_tui.agent.tools import ToolError
+from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError
 from harness_tui.policy import paths, rules
 from harness_tui.policy.verdict import Verdict, judge_file
@@ -122,7 +123,7 @@ async def delete(call: Call, tool: tools.Delete) -> Result:
 async def _commit(call: Call, verdict: Verdict, verb: str, change: Change) -> Result:
     session, backend, path = call.session, call.session.backend, change.path
     old, new = ((node.data or b"") if node else b"" for node in (change.before, change.after))
-    if paths.is_secret(path) and new.count(BLANK.encode()) > old.count(BLANK.encode()):
+    if new.count(BLANK.encode()) > old.count(BLANK.encode()) and session.secrets.are_in(decode(old) or ""):
         raise ToolError(f"That would put the placeholder {BLANK} in place of a real value. Edit around it.")
     if change.before and change.after and change.before.kind == "link":
         raise ToolError(f"{path} is a link that leads in a loop.")

@@ -14,7 +14,7 @@ from harness_tui.protocol import events
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.base import Options
 from harness_tui.sandbox.memory import MemorySandbox
-from harness_tui.session import restoring, snapshots, turns
+from harness_tui.session import recovery, restoring, snapshots
 from harness_tui.session.state import Session
 from harness_tui.store import catalog
 from harness_tui.store.blobs import DAY
@@ -28,7 +28,7 @@ async def start(session: Session) -> None:
         await session.backend.confinement.probe()
     for problem in session.log_problems[:5]:
         session.note(f"{problem} All other records are intact.", "warning")
-    await turns.recover(session)
+    await recovery.recover(session)
     session.started.set()
     session.update(activity="")
     session.describe()

@@ -11,6 +11,7 @@ from harness_tui.sandbox.process import SECRET_NAME
 
 BLANK = "[secret hidden]"
 _MIN_LENGTH = 8  # A shorter value would blank ordinary words.
+_STAND_INS = {"password", "postgres", "changeme", "development", "localhost", "production", "secret_key"}
 _SETTING = re.compile(r"""([\w.-]{1,80})["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,]+))""")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _KEY_LINE = re.compile(r"^[A-Za-z0-9+/=]{32,}(?=\r?$)", re.MULTILINE)
@@ -48,7 +49,12 @@ class Secrets:
                     text = decode((await self._backend.read(path, 1 << 16))[0]) or ""
                     self._values |= set(_URL_PASSWORD.findall(text)) if path == ".git/config" else values_in(text)
                     self._stamps[path] = "" if found.fresh else found.stamp
-        self._ordered = sorted((v for v in self._values if len(v) >= _MIN_LENGTH), key=len, reverse=True)
+        self._ordered = sorted(
+            (v for v in self._values if len(v) >= _MIN_LENGTH and v.lower() not in _STAND_INS), key=len, reverse=True
+        )
+
+    def are_in(self, text: str) -> bool:
+        return any(value in text for value in self._ordered)
 
     def blank(self, text: str) -> str:
         for value in self._ordered:

@@ -123,14 +123,14 @@ class Command:
 
     async def read_only(self) -> Result:
         self.call.begin()
-        env = dict(git.SAFE_GIT)
+        env, lasting = dict(git.SAFE_GIT), self.session.choice.mode == "auto"
         with streaming(self.call) as sink:
             if confinement := self.backend.confinement:
                 # With `.` on PATH, a file in the workspace could pose as `ls`.
                 env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
             if confinement and confinement.works:
                 with contextlib.suppress(ConfinementError):
-                    return self.result(await confinement.run(self.line, sink, self.timeout, env=env))
+                    return self.result(await confinement.run(self.line, sink, self.timeout, env=env, lasting=lasting))
         with streaming(self.call) as sink:
             return self.result(await self.backend.run(self.line, sink, self.timeout, env))
 

@@ -5,7 +5,6 @@ import contextlib
 import functools
 import itertools
 import operator
-import time
 import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -18,13 +17,12 @@ from harness_tui.errors import HarnessError, explain
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
-from harness_tui.session import calls, checking, mentions, snapshots, tracking
+from harness_tui.session import calls, checking, mentions, snapshots
 from harness_tui.session.requesting import Requester
 from harness_tui.session.state import Session
 from harness_tui.store.log import LogError
 
 MAX_REPEATS = 4
-_RECOVERY_SECONDS = 300
 
 
 def require_idle(session: Session) -> None:
@@ -170,18 +168,3 @@ async def _converse(session: Session) -> None:
     raise HarnessError(
         f"Stopped at this turn's limit of {settings.max_steps} steps (max_steps). Send a message to go on."
     )
-
-
-async def recover(session: Session) -> None:
-    """Ends a turn that the last process left open. Nothing is run again."""
-    turn = (e for e in reversed(session.talk) if isinstance(e, events.Said | events.CallBegan | events.TurnEnded))
-    if isinstance(next(turn, None), events.TurnEnded | None):
-        return
-    tracked = calls.close_open(session, "the session stopped first")
-    session.note(
-        "The session stopped in the middle of a turn, and was resumed from its log.", "warning", for_model=True
-    )
-    session.record(events.TurnEnded("interrupted"))
-    # Much later, the difference would be mostly the person's own work.
-    if tracked and time.time() - session.last_seen < _RECOVERY_SECONDS:
-        await tracking.record_since(session, await session.checkpoints.last())

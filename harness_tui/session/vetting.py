@@ -33,22 +33,16 @@ async def vet(
     reads = await expanded(backend, [*verdict.reads, *(w for write in verdict.writes for w in write.sources)])
     moved = [word for write in verdict.writes if write.action == "move" for word in write.sources]
     writes = await expanded(backend, [*(write.target for write in verdict.writes), *moved])
-    concerns = []
+    concerns, has_own_tmp = [], mode == "auto" and confines and verdict.how != "plain"
     named = [(name, False) for name in reads] + [(name, True) for name in writes]
     for (name, writing), (real, relative) in zip(named, await backend.locate(reads + writes), strict=True):
         if relative and (denied := rulebook.find(rules, "deny", "file", relative)):
             return Verdict("refuse", f"the deny rule `{denied.pattern}` covers {relative}"), ""
         if relative and (asked := rulebook.find(rules, "ask", "file", relative)):
             return escalate(verdict, f"the ask rule `{asked.pattern}` covers {relative}", mode), ""
-        # In a layer, /tmp is the session's own. What the host has there is not.
-        own_tmp = (
-            verdict.how == "layer"
-            and relative is None
-            and name.startswith("/tmp")
-            and paths.inside("/tmp", real)
-            and not await backend.stat(real)
-        )
-        if not own_tmp:
+        # In `auto`, /tmp is the session's own. What the host has there is not.
+        in_tmp = has_own_tmp and relative is None and name.startswith("/tmp") and paths.inside("/tmp", real)
+        if not in_tmp or await backend.stat(real):
             concerns.append(paths.concern(name, relative, writing))
     if verdict.how == "reading" or verdict.git_folders:
         concerns.append(await _hidden_effect(backend, verdict, reads))

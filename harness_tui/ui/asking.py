@@ -71,6 +71,9 @@ class Asking:
         self.offer()
 
     async def _run_in_terminal(self, question: Question) -> None:
-        argv = await self._bench.call(requests.TerminalCommand(question.subject))
-        status = self._bench.app.run_in_terminal(argv, pause=True)
-        await self._bench.call(requests.Answer(question.id, "yes", str(status)))
+        answer = requests.Answer(question.id, "no")
+        try:
+            argv = await self._bench.call(requests.TerminalCommand(question.subject))
+            answer = requests.Answer(question.id, "yes", str(self._bench.app.run_in_terminal(argv, pause=True)))
+        finally:
+            await self._bench.call(answer)

@@ -41,7 +41,7 @@ def test_json_is_one_event_a_line_and_a_dash_reads_stdin(world):
     assert tree(world.folder) == before
 
 
-def test_at_a_terminal_it_shows_the_preview_and_asks(world):
+def test_at_a_terminal_it_shows_the_preview_and_asks(world, confinement):
     world.write("a", "old\n")
     world.model.calls("bash", command="sed -i s/old/new/ a")
     terminal = world.terminal(PROGRAM, ".", "go")
@@ -93,7 +93,7 @@ def test_a_module_in_the_workspace_is_never_imported(world):
     assert not world.has("ran")
 
 
-def test_doctor_names_what_is_missing_and_its_fix(world):
+def test_doctor_names_what_is_missing_and_its_fix(world, confinement):
     assert "ok  confinement" in world.run("doctor").stdout
     world.without_programs("bwrap")
     said = world.run("doctor").stdout

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +13,8 @@ from harness_tui.sandbox import create_local_sandbox
 from harness_tui.sandbox.layer import Layer
 from harness_tui.session.preview import notable
 from harness_tui.session.vetting import vet
+
+pytestmark = pytest.mark.usefixtures("confinement")
 
 PROGRAMS = {name: reader for name, reader in tables.READERS.items() if name != "sleep"}
 PROGRAMS |= {f"git {name}": reader for name, reader in tables.GIT.items()}

@@ -181,7 +181,7 @@ def test_paths_are_resolved_before_a_reading_command_runs(world):
     assert set(check(world, *asks, mode="all").values()) == {"run"}
 
 
-def test_auto_still_asks_for_secrets_outside_paths_and_files_that_run_later(world):
+def test_auto_still_asks_for_secrets_outside_paths_and_files_that_run_later(world, confinement):
     asks = ["cp .env copy", "echo x > ~/x", "echo x > .git/hooks/pre-commit", "rm -r ~/x", "mv .envrc a"]
     assert check(world, *asks, "echo x > a", mode="auto") == dict.fromkeys(asks, "ask") | {"echo x > a": "run"}
 

@@ -11,7 +11,7 @@ from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
 
 from harness_tui.sandbox import create_sandbox
 from harness_tui.sandbox.base import MAX_FILE, Node, SandboxError
-from tests.sandbox.backends import ALL, on
+from tests.support.backends import ALL, on
 
 # A Sandbox has no references to attach by, root is denied nothing, and a command's background children end with it.
 NOT_FOR_A_SANDBOX = ("by_ref", "destroy", "concurrent_first_use", "permission_denied", "background_child")

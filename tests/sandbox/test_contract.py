@@ -7,7 +7,7 @@ import pytest
 
 from harness_tui.sandbox import Sandbox, create_memory_sandbox, create_sandbox
 from harness_tui.sandbox.base import Node, OutsideError, Query, SandboxError
-from tests.sandbox.backends import ALL, on
+from tests.support.backends import ALL, on
 from tests.support.model import call
 
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff"), "it's $(x) *"]

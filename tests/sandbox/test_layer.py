@@ -12,8 +12,11 @@ from hypothesis import strategies as st
 
 from harness_tui.sandbox import changes, create_local_sandbox, disk
 from harness_tui.sandbox.layer import Layer
+from tests.support.engines import needs
 from tests.support.model import call
 from tests.support.world import tree
+
+pytestmark = pytest.mark.usefixtures("confinement")
 
 NAMES = st.sampled_from(["a", "b", "d", "d/a", "d/e", "d/e/f", "n", "n/m", "link", "link/a"])
 OPERATIONS = st.sampled_from(
@@ -91,6 +94,7 @@ async def test_a_save_during_the_run_is_a_conflict_and_a_folder_rename_falls_bac
 
 @pytest.fixture(scope="module")
 def attempts():
+    needs("bwrap")
     root = Path(tempfile.mkdtemp(dir="/var/tmp"))
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("confined_user.py"), root], capture_output=True, text=True
@@ -124,8 +128,8 @@ def test_auto_applies_what_undo_covers_and_asks_for_the_rest(world):
     world.commit()
     commands = {
         "echo new > a; exit 1": "unconfined=true",
-        "touch a; git status -s; git diff --stat; touch run.log; mkdir __pycache__; echo x > /tmp/in-layer": "1 file",
-        "cat /tmp/in-layer; true > /dev/null; python3 -c ''": "x",
+        "touch a; git status -s; git diff --stat; touch run.log; mkdir __pycache__; echo xxx > /tmp/in-layer": "1 file",
+        "cat /tmp/in-layer | tr x y": "yyy",
         "git commit -qam x": "git's refs, index or stash",
         "rm -r many": "deletes 30 files",
         "echo x > big": "too large to back up",

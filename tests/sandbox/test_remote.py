@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from harness_tui.sandbox.remote.channel import Framer
 from harness_tui.sandbox.remote.scripts import parse_stats
-from tests.sandbox.backends import on
+from tests.support.backends import on
 from tests.support.model import call
 from tests.support.servers import Sshd
 from tests.support.terminal import until

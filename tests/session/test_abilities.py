@@ -149,7 +149,7 @@ def test_a_linked_agents_file_cannot_bring_in_a_file_from_outside(world):
     assert "PRIVATE" not in world.model.heard
 
 
-def test_the_check_command_runs_confined_after_edits_and_reports(world):
+def test_the_check_command_runs_confined_after_edits_and_reports(world, confinement):
     world.configure("check_command = 'touch side-effect; ! grep -n TODO a'")
     world.model.calls("glob", pattern="*")
     world.results(call("write", path="a", content="TODO\n"), mode="edit")

@@ -166,42 +166,53 @@ def test_a_log_that_cannot_grow_is_named_and_the_message_is_given_back(world):
     assert log.read(path)[1] == []
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HARNESS_KILLS", "3"))))
-async def test_kill_9_at_a_random_moment_loses_nothing(world, seed):
-    contents = [letter * 1_000_000 for letter in "ab"]
+KILLS = int(os.environ.get("HARNESS_KILLS", "4"))
+
+
+@pytest.mark.parametrize("first", range(0, KILLS, 10))
+async def test_kill_9_at_a_random_moment_loses_nothing(world, first):
+    """One session is killed up to ten times. The strict server judges the first request after each."""
+    contents, shown = [letter * 1_000_000 for letter in "ab"], []
     world.write("big", contents[0])
-    chance, shown, seen = random.Random(seed), [], asyncio.Queue()
+    launch = Launch(str(world.folder), "local", "scripted", world.model.url, "all")
 
     def busy(request):
         if request["messages"][-1]["role"] == "tool":
             return Reply(["Turn ", "done."])
-        number = len(world.model.requests)
-        swap = {"old_string": world.read("big")[0] * 1000, "new_string": "ab"[world.read("big")[0] == "a"] * 1000}
-        return Reply(
-            "Working.",
-            [call("edit", path="big", replace_all=True, **swap), call("bash", command=f"echo {number} >> ran")],
-        )
+        letter = world.read("big")[0]
+        swap = call("edit", path="big", old_string=letter * 100, new_string="ab"[letter == "a"] * 100, replace_all=True)
+        return Reply("Working.", [swap, call("bash", command=f"echo {len(world.model.requests)} >> ran")])
 
     async def chatter():
-        for number in range(10_000):
-            await connection.call(requests.Send(f"message {number}."))
-            while not isinstance(event := await seen.get(), events.TurnEnded):
-                shown.extend([event.text] if isinstance(event, events.Said) else [])
+        seen = asyncio.Queue()
+        connection = Connection(launching.reach(f"kill-{first}", launch), seen.put_nowait)
+        while not isinstance(await seen.get(), events.Ready):
+            pass
+        while True:
+            await connection.call(requests.Send(text := f"message {len(shown)}."))
+            while not (isinstance(event := await seen.get(), events.Said) and event.text == text):
+                pass
+            shown.append(text)
+            while not isinstance(await seen.get(), events.TurnEnded):
+                pass
+
+    def kill(seed, before):
+        until(lambda: len(world.model.requests) > before)
+        time.sleep(random.Random(seed).uniform(0, 0.6))  # The moment of the kill is this test's input.
+        world.kill_session()
 
     world.model.otherwise = busy
-    launch = Launch(str(world.folder), "local", "scripted", world.model.url, "all")
-    connection = Connection(launching.reach(f"kill-{seed}", launch), seen.put_nowait)
-    talking = asyncio.create_task(chatter())
-    await asyncio.to_thread(until, lambda: world.model.requests)
-    # The moment of the kill is the input of this test.
-    await asyncio.to_thread(lambda: (time.sleep(chance.uniform(0, 0.6)), world.kill_session()))
-    talking.cancel()
-    await asyncio.gather(talking, return_exceptions=True)
-    assert world.read("big") in contents
+    for seed in range(first, min(first + 10, KILLS)):
+        talking = asyncio.create_task(chatter())
+        await asyncio.to_thread(kill, seed, len(world.model.requests))
+        talking.cancel()
+        await asyncio.gather(talking, return_exceptions=True)
+        recorded, _ = log.read(world.state / f"sessions/kill-{first}/log.jsonl")
+        assert shown
+        assert set(shown) <= {event.text for event in recorded if isinstance(event, events.Said)}
+        assert world.read("big") in contents
     world.model.otherwise = lambda request: Reply("Back.")
     assert world.run(".", "again", "--continue").stdout == "Back.\n"
-    assert shown
-    assert all(text in world.model.heard for text in shown)
     ran = world.read("ran").split() if world.has("ran") else []
     assert len(ran) == len(set(ran))
     assert not list(world.folder.glob(".harness-*"))

@@ -2,12 +2,14 @@ import os
 
 import pytest
 
+from tests.support.backends import on
 from tests.support.model import call
 from tests.support.terminal import until
 from tests.support.world import alive
 
 
-def test_read_pages_and_bounds_every_kind_of_file(world):
+@on("local", "ssh")
+def test_read_pages_and_bounds_every_kind_of_file(world, spec):
     world.write("long", "".join(f"line {n}\n" for n in range(1, 5001)))
     world.write("binary", b"\0\1\2")
     world.write("wide", "x" * 24_000_000)
@@ -54,7 +56,8 @@ def test_grep_and_glob_respect_ignore_files_and_skip_secrets(world, missing):
     assert "not a valid regular expression" in broken
 
 
-def test_edits_keep_modes_and_links_and_take_odd_names(world):
+@on("local", "ssh")
+def test_edits_keep_modes_and_links_and_take_odd_names(world, spec):
     world.shell("echo old > run; chmod 750 run; echo old > hard; ln hard twin; echo old > target; ln -s target link")
     odd = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff")]
     for name in odd:
@@ -103,7 +106,9 @@ def test_known_secret_values_are_blanked(world):
     world.write(".env", "API_TOKEN='tok-1234567890'\nHOST=localhost\nDB=postgres://u:pass-12345@h/db\n")
     world.write("notes", "tok-1234567890 pass-12345 localhost env-secret-123")
     world.env["MY_SECRET"] = "env-secret-123"
-    read, _ = world.results(call("read", path="notes"), call("bash", command="cat .env"))
+    rewrite = call("write", path="notes", content="[secret hidden] and more")
+    read, _, rewritten = world.results(call("read", path="notes"), call("bash", command="cat .env"), rewrite)
+    assert "placeholder" in rewritten
     assert read == "1\t[secret hidden] [secret hidden] localhost [secret hidden]"
     assert "tok-1234567890" not in world.model.heard
 
@@ -137,7 +142,8 @@ def test_commands_never_wait_and_their_output_is_clean_and_bounded(world):
     )
 
 
-def test_a_time_out_ends_every_descendant_and_returns_the_output_so_far(world):
+@on("local", "ssh")
+def test_a_time_out_ends_every_descendant_and_returns_the_output_so_far(world, spec):
     spawn = "echo early; (sh -c 'echo $$ >> pids; exec sleep 99' & setsid sh -c 'echo $$ >> pids; exec sleep 99'; :); :"
     slow, endless = world.results(call("bash", command=spawn, timeout=2), call("bash", command="yes", timeout=1))
     assert slow.startswith("Exit 124: timed out after 2 s")
@@ -154,7 +160,7 @@ def test_the_session_outlives_its_workspace(world):
     world.folder.mkdir()
 
 
-def test_a_reading_command_cannot_see_secrets_or_run_the_repositorys_programs(world):
+def test_a_reading_command_cannot_see_secrets_or_run_the_repositorys_programs(world, confinement):
     world.write("a", "KEY in the open\n")
     world.commit()
     world.write(".env", "KEY=short\n")

@@ -8,11 +8,15 @@ from harness_tui.clients import launching
 from harness_tui.clients.connection import Connection
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
+from harness_tui.sandbox import create_local_sandbox, index
+from harness_tui.session import checkpoints
+from tests.support.backends import on
 from tests.support.model import Reply, call
 from tests.support.world import tree
 
 
-def test_undo_takes_back_shell_changes_and_leaves_git_alone(world):
+@on("local", "ssh")
+def test_undo_takes_back_shell_changes_and_leaves_git_alone(world, spec):
     world.write(".gitattributes", "* text eol=lf\n")
     world.write(".gitignore", "local.cfg\nbuild/\n")
     for name in ("a", "staged", "nested/x", "local.cfg", "build/out"):
@@ -59,6 +63,16 @@ def test_a_huge_file_is_not_copied_and_a_commit_is_named(world):
     assert "too large" in said
     assert "restores files only" in said
     assert (world.read("a"), world.shell("git log -1 --format=%s")) == ("", "agent\n")
+
+
+async def test_a_workspace_past_the_limit_is_not_backed_up(world, monkeypatch):
+    for module in (checkpoints, index):
+        monkeypatch.setattr(module, "MAX_ENTRIES", 3)
+    for name in "abcd":
+        world.write(f"{name}/file")
+    sandbox = create_local_sandbox(world.folder)
+    assert await checkpoints.Checkpoints(sandbox, Launch(str(world.folder))).take() is None
+    assert not (await sandbox.listing()).complete
 
 
 files = st.sampled_from(["a", "b", "d/c", "d/e/f"])

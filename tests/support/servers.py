@@ -10,6 +10,7 @@ import subprocess
 import threading
 import time
 
+from tests.support.engines import needs
 from tests.support.terminal import until
 
 
@@ -61,7 +62,8 @@ class Relay:
 class Sshd:
     """`ssh box` reaches it, through an `ssh` on `self.path` that only adds the test's own config file."""
 
-    def __init__(self, folder, round_trip=0.0, passphrase="", far_path=""):
+    def __init__(self, folder, round_trip=0.0, passphrase=""):
+        needs("sshd", "ssh")
         self.folder = folder
         (folder / "bin").mkdir(parents=True)
         for name, phrase in (("host", ""), ("user", passphrase)):
@@ -69,9 +71,7 @@ class Sshd:
         port = free_port()
         (folder / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nUsePAM no\n"
-            f"StrictModes no\nPidFile none\nPasswordAuthentication no\nSetEnv HOME={folder}"
-            + f" PATH={far_path}" * bool(far_path)
-            + "\n"
+            f"StrictModes no\nPidFile none\nPasswordAuthentication no\nSetEnv HOME={folder}\n"
         )
         if os.getuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)

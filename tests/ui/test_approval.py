@@ -6,6 +6,8 @@ from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import tree
 
+pytestmark = pytest.mark.usefixtures("confinement")
+
 
 def asked(world, command, size=(160, 45), **arguments):
     world.model.calls("bash", command=command, **arguments)

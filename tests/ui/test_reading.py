@@ -3,6 +3,7 @@ import os
 
 from tests.support.model import Reply, call
 from tests.support.terminal import until
+from tests.support.world import PROGRAM
 
 
 def opened(terminal, name):
@@ -177,3 +178,24 @@ def test_a_path_in_the_chat_opens_by_mouse_and_by_key(world):
     terminal.sees("│ 1")
     terminal.press("o")
     terminal.sees("1  bee")
+
+
+def test_at_the_inotify_limit_it_polls_and_says_so(world):
+    # The limit is that of a user namespace made for this test.
+    limited = f"echo 0 > /proc/sys/user/max_inotify_watches && exec {PROGRAM} ."
+    terminal = world.terminal("unshare", "--user", "--map-root-user", "sh", "-c", limited)
+    terminal.sees("polling for changes")
+    world.write("found-by-polling")
+    terminal.sees("found-by-polling")
+
+
+def test_an_unreadable_folder_is_named_and_the_rest_works(world):
+    world.write("locked/x")
+    world.write("open.txt", "readable\n")
+    (world.folder / "locked").chmod(0)
+    terminal = world.terminal("setpriv", "--bounding-set=-all", PROGRAM, ".") if os.getuid() == 0 else world.open()
+    terminal.click("locked")
+    terminal.sees("Permission denied")
+    opened(terminal, "open")
+    terminal.sees("1  readable")
+    (world.folder / "locked").chmod(0o700)

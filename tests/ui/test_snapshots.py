@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.terminal import until
 
+pytestmark = pytest.mark.usefixtures("confinement")
+
 
 def snapshot(terminal):
     lines, styles, rows = terminal.lines(), {}, []

@@ -27,6 +27,7 @@ from harness_tui.sandbox.base import (
     SandboxError,
     Sink,
     Stat,
+    draft_beside,
 )
 from harness_tui.sandbox.process import UNATTENDED
 from harness_tui.sandbox.remote import scripts
@@ -162,7 +163,7 @@ class ShellBackend(Backend):
             return
         if node.data is None:
             raise SandboxError(f"{path} is too large to send to the sandbox.")
-        draft = f"{posixpath.dirname(path)}/.harness-{os.urandom(6).hex()}.tmp"
+        draft = draft_beside(path)
         steps = [""]
         if node.kind == "file":
             pieces = (node.data[start : start + self.chunk] for start in range(0, len(node.data) or 1, self.chunk))

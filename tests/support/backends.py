@@ -1,3 +1,5 @@
+"""Fixtures that put a test on a back end."""
+
 import subprocess
 import sys
 import tempfile
@@ -27,7 +29,7 @@ def cluster(tmp_path_factory, podman):
 
 @pytest.fixture(scope="session")
 def plugin(tmp_path_factory):
-    target, source = tmp_path_factory.mktemp("plugin"), Path(__file__).with_name("example_plugin")
+    target, source = tmp_path_factory.mktemp("plugin"), Path(__file__).parents[1] / "sandbox/example_plugin"
     subprocess.run(
         [
             sys.executable,
@@ -64,3 +66,12 @@ def spec(request, world, monkeypatch):
     for variable, value in (env | {"SANDBOX": name}).items():
         monkeypatch.setenv(variable, value)
     return name
+
+
+def on(*names):
+    """Runs a test on these back ends. Those that share a slow server stay in one worker."""
+    marks = {name: [pytest.mark.xdist_group("engines")] * (name in ("container", "k8s")) for name in names}
+    return pytest.mark.parametrize("spec", [pytest.param(name, marks=marks[name]) for name in names], indirect=True)
+
+
+ALL = ("local", "memory", "ssh", "container", "k8s")

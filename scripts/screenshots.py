@@ -1,0 +1,63 @@
+"""Regenerates screenshots/ from the demo, running in a real pseudo-terminal."""
+
+import tempfile
+import time
+from pathlib import Path
+
+from scripts.picture import picture
+from tests.support.world import World
+
+OUT = Path(__file__).parents[1] / "screenshots"
+
+
+def save(terminal, name):
+    time.sleep(0.7)
+    picture(terminal).save(OUT / f"{name}.png", optimize=True)
+
+
+def demo(world, size, shot, film=lambda terminal, seconds: None):
+    terminal = world.open("--demo", size=size)
+    terminal.sees("Add a --name flag")
+    film(terminal, 0.8)
+    for word in ("Add ", "a ", "--name ", "flag"):
+        terminal.type(word)
+        film(terminal, 0.2)
+    terminal.press("enter")
+    for name, shown in (("edit", "Edit this file?"), ("preview", "2 changed, 2 deleted"), ("", "no changes in the")):
+        while shown not in terminal.text:
+            film(terminal, 0.1)
+        terminal.armed()
+        film(terminal, 3)
+        shot(terminal, name)
+        terminal.press("y")
+    terminal.sees("take it back")
+    film(terminal, 3)
+    shot(terminal, "workbench")
+    terminal.send("/undo")
+    terminal.sees("y undo")
+    film(terminal, 3)
+    shot(terminal, "undo")
+    terminal.press("escape", "ctrl+q")
+    terminal.exit_status()
+
+
+def main():
+    frames, durations = [], []
+
+    def film(terminal, seconds):
+        time.sleep(min(seconds, 0.3))
+        frames.append(picture(terminal).quantize(128, dither=0))
+        durations.append(int(seconds * 1000))
+
+    with tempfile.TemporaryDirectory() as root:
+        world = World(root)
+        demo(world, (140, 36), lambda terminal, name: name and save(terminal, name))
+        demo(world, (80, 24), lambda terminal, name: name == "preview" and save(terminal, "80x24"))
+        demo(world, (124, 32), lambda terminal, name: None, film)
+        world.configure('theme = "light"')
+        demo(world, (100, 30), lambda terminal, name: name == "workbench" and save(terminal, "light"))
+        world.close()
+    frames[0].save(OUT / "demo.gif", save_all=True, append_images=frames[1:], duration=durations, loop=0, optimize=True)
+
+
+main()

@@ -1,0 +1,71 @@
+"""`format-1` is what release 0.1 stored for one session. It is never regenerated."""
+
+import shutil
+import sqlite3
+import time
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness_tui.places import workspace_state
+from harness_tui.store import blobs, log
+
+SAMPLE = Path(__file__).with_name("format-1")
+LOG = (SAMPLE / "log.jsonl").read_bytes()
+
+
+def install(world):
+    folder, workspace = world.state / "sessions/sample", workspace_state(str(world.folder))
+    world.write(folder / "log.jsonl", LOG.replace(b"/project", bytes(world.folder)))
+    shutil.copy(SAMPLE / "grants.json", workspace)
+    with sqlite3.connect(workspace / "checkpoints.db") as db:
+        db.executescript((SAMPLE / "checkpoints.sql").read_text())
+    return folder
+
+
+def test_a_session_of_format_1_opens_whole_goes_on_and_is_undone(world):
+    folder = install(world)
+    assert (len(log.read(folder / "log.jsonl")[0]), log.read(folder / "log.jsonl")[1]) == (LOG.count(b"\n"), [])
+    assert [session["title"] for session in world.sessions()] == ["A sample"]
+    assert world.run("check", "touch made").stdout.startswith("run")
+    world.write("a.txt", "new\n")
+    world.write("made")
+    assert world.run("undo").returncode == 0
+    assert (world.read("a.txt"), world.has("made")) == ("old\n", False)
+    assert world.run(".", "go on", "--resume", "sample").returncode == 0
+    assert all(text in world.model.heard for text in ("change @a.txt", "Edited a.txt", "did not run", "Changed it."))
+
+
+def test_a_log_from_a_later_release_is_refused_and_left_alone(world):
+    path = install(world) / "log.jsonl"
+    path.write_bytes(later := path.read_bytes().replace(b'"format":1', b'"format":2'))
+    assert "Upgrade" in world.run(".", "go", "--resume", "sample").stderr
+    assert path.read_bytes() == later
+
+
+def test_damage_costs_only_the_records_that_it_touches(tmp_path):
+    @given(st.integers(0, len(LOG) - 1), st.binary(max_size=9), st.booleans())
+    def holds(position, junk, torn):
+        (tmp_path / "log").write_bytes(LOG[:position] + junk + LOG[position + len(junk) :] * (not torn))
+        try:
+            found, _ = log.read(tmp_path / "log")
+        except log.LogError:
+            assert b'"format":1' not in (tmp_path / "log").read_bytes()
+            return
+        before = LOG[:position].count(b"\n")
+        assert found[:before] == log.read(SAMPLE / "log.jsonl")[0][:before]
+        assert torn or len(found) >= LOG.count(b"\n") - 2
+
+    holds()
+
+
+def test_backups_are_pruned_once_they_have_expired(world, monkeypatch):
+    store = blobs.Blobs(str(world.folder))
+    store.add({"passing": b"a", "kept": b"b"})
+    store.keep(["kept"], {})
+    now = time.time()
+    for days, left in ((0, [b"a", b"b"]), (2, [None, b"b"]), (31, [None, None])):
+        monkeypatch.setattr(time, "time", lambda days=days: now + days * blobs.DAY)
+        store.prune()
+        assert [store.get("passing"), store.get("kept")] == left
