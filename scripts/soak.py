@@ -80,6 +80,7 @@ def main(path, tasks):
         )
     terminal.press("escape", "ctrl+q")
     assert terminal.exit_status() == 0
+    terminal.raw.clear()  # The commands print tracebacks of their own.
     world.close()
     until(lambda: processes() <= before, lambda: f"stray processes {processes() - before}")
     assert not (left := [*Path("/tmp").glob("harness-*/*"), *world.folder.rglob(".harness-*")]), left

@@ -54,8 +54,12 @@ async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
         async with asyncio.timeout(SECONDS):
             for start in range(0, len(files), 3000):
                 batch = files[start : start + 3000]
-                if await _run([*argv, *batch], root, found, query.limit):
-                    argv = fallback  # Python's expressions have look-behind, which ripgrep's lack.
+                known = len(found)
+                complaint = await _run([*argv, *batch], root, found, query.limit)
+                # ripgrep has no look-behind, and takes a file whose lines end in a bare CR for one line.
+                if complaint or any("\r" in match.text for match in found[known:]):
+                    argv = fallback
+                    del found[known:]
                     if complaint := await _run([*argv, *batch], root, found, query.limit):
                         raise SandboxError(f"The pattern is not a valid regular expression: {complaint}")
                 if len(found) >= query.limit:

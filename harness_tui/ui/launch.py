@@ -33,7 +33,6 @@ def run(open_session: Callable[[], Link]) -> int:
         if os.environ["TEXTUAL_FPS"] == "1000":
             del os.environ["TEXTUAL_FPS"]  # Not for the editor or the next session to inherit.
         gc.freeze()
-        gc.set_threshold(20_000)
         gc.enable()
         farewell = app.run()
     finally:

@@ -32,6 +32,8 @@ def test_grep_and_glob_respect_ignore_files_and_skip_secrets(world, missing):
     world.write("latin.txt", "needle café\n".encode("latin-1"))
     world.write("wide.txt", "needle café\r\n".encode("utf-16"))
     world.write("binary", b"needle\0")
+    world.write("old-mac.txt", "first\rsecond\r")
+    assert world.results(call("grep", pattern="second")) == ["old-mac.txt:2:second"]
     world.write("many.md", "hay\n" * 999)
     found, accented, paths, only, many, broken, behind = world.results(
         call("grep", pattern="need.e"),

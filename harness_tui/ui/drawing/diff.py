@@ -75,11 +75,11 @@ class Diff(Sheet):
 
     def _breaks(self, side: int, index: int | None) -> list[int]:
         text = "" if index is None else self.sources[side].lines[index]
-        if len(text) <= self._room and text.isascii() and text.isprintable():
+        if len(text) < self._room and text.isascii() and text.isprintable():
             return [0]
         if len(text) > cells.MAX_COLUMNS and index is not None:
             text = cells.plain(self.sources[side].line(index))
-        return cells.breaks(cells.plain(cells.shown([(text, "text")])), self._room)
+        return cells.breaks(cells.plain(cells.shown([(text, "text")])), self._room - 1, at_words=True)
 
     def lay_out(self, width: int) -> None:
         if width == self.width:

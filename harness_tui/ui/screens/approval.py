@@ -145,7 +145,8 @@ class Approval(Dialog[Outcome]):
             ]
         kept = question.kind == "layer"
         hints = [("y", "keep these" if kept else _YES[question.kind])]
-        hints += [("k", "keep these")] * bool(question.preview and question.preview.can_keep and not kept)
+        keep = "keep these" if question.preview and question.preview.files else "use this output"
+        hints += [("k", keep)] * bool(question.preview and question.preview.can_keep and not kept)
         hints += [
             ("n", "deny"),
             *[("t", "tell why")] * (question.kind != "trust"),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from textual import events
+from textual._styles_cache import StylesCache
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -88,11 +89,15 @@ class Dialog(ModalScreen[T | None]):
             yield self.footer
 
     def show_hints(self, role: str = "heading") -> None:
-        width = self.footer.size.width or min(self.app.size.width - 6, 76)
+        width = self.footer.size.width or min(self.app.size.width - 4, 80)
         self.footer.show(key_hints(self.hints, width, role) if self.hints else [])
 
     def on_mount(self) -> None:
         self.show_hints()
+
+    def on_unmount(self) -> None:
+        # Textual's cache of this method holds on to every row that a closed dialog drew.
+        StylesCache.get_inner_outer.cache_clear()
 
     def _forward_event(self, event: events.Event) -> None:
         """Takes keys as they arrive. Through a queue, those of a burst would be lost as dialogs open and close."""

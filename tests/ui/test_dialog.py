@@ -1,0 +1,21 @@
+import gc
+
+from textual.app import App
+from textual.strip import Strip
+
+from harness_tui.ui import theme
+from harness_tui.ui.screens.dialog import Choice
+
+
+async def test_closed_dialogs_are_freed():
+    app, kept = App(), []
+    app.palette = theme.palette(theme.THEMES[0], no_colour=False)
+    async with app.run_test() as pilot:
+        for _ in range(8):
+            await app.push_screen(Choice("Title", "text"))
+            await pilot.pause()
+            app.export_screenshot()
+            await app.pop_screen()
+            gc.collect()
+            kept.append(sum(isinstance(found, Strip) for found in gc.get_objects()))
+    assert kept[-1] <= kept[1] * 1.5
