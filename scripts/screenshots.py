@@ -35,6 +35,7 @@ def demo(world, size, shot, film=lambda terminal, seconds: None):
     shot(terminal, "workbench")
     terminal.send("/undo")
     terminal.sees("y undo")
+    terminal.press("down", "down")
     film(terminal, 3)
     shot(terminal, "undo")
     terminal.press("escape", "ctrl+q")

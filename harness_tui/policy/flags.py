@@ -43,6 +43,9 @@ def split(words: list[Word], known: Flags, stop_at_operand: bool = False) -> Arg
             found.unknown.append(name)
         elif takes in (":", "<") and value is None:
             value = next(rest, None)
+            # If a table is wrong about a value, the program would take this for a flag of its own.
+            if value and value.text.startswith("--") and name not in ("-e", "--regexp"):
+                found.unknown.append(value.text)
             # A glob can become several words, and the later ones would be operands.
             if value and value.pattern and takes == ":":
                 found.files.append(value)

@@ -3,7 +3,7 @@
 import re
 
 # Some seds let a bracket hide the delimiter and some do not, so a bracket that holds one is never accepted.
-_REGEX = r"(?:\\.|\[\^?\]?(?:\[:[a-z]+:\]|[^\]\[\n{d}])*\]|[^\\\[\n{d}])*"
+_REGEX = r"(?:\\.|\[\^?+\]?+(?:\[:[a-z]+:\]|[^\]\[\n{d}])*+\]|[^\\\[\n{d}])*+"
 _ADDRESS = rf"(?:\d+(?:~\d+)?|\$|/{_REGEX.format(d='/')}/[IM]*)"
 _SUBSTITUTE = "|".join(
     rf"s{d}{_REGEX.format(d=d)}{d}(?:\\.|[^\\\n{d}])*{d}[gpiImM\d]*" for d in map(re.escape, "/|#,@:!%")

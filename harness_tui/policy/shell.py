@@ -47,6 +47,7 @@ class Command:
 @dataclass
 class Script:
     commands: list[Command] = field(default_factory=list)
+    is_whole: bool = True  # False if a limit kept part of it from being looked at.
     doubts: list[str] = field(default_factory=list)  # Why the commands above may not be the whole story.
 
 
@@ -70,6 +71,7 @@ class _Reader:
         """Returns where the shell may be after success, and where it may be after anything."""
         if self.depth >= MAX_DEPTH:
             self.doubt(f"it nests deeper than {MAX_DEPTH} levels")
+            self.script.is_whole = False
             return here, here
         self.depth += 1
         try:
@@ -259,7 +261,7 @@ def join(folder: str, path: str) -> str:
 @lru_cache(maxsize=8)
 def parse(line: str) -> Script:
     if len(line) > MAX_LENGTH:
-        return Script(doubts=[f"it is longer than {MAX_LENGTH:,} characters"])
+        return Script(is_whole=False, doubts=[f"it is longer than {MAX_LENGTH:,} characters"])
     source = line.encode(errors="replace")
     reader = _Reader(source)
     root = _PARSER.parse(source).root_node

@@ -137,7 +137,7 @@ FIND = dict.fromkeys(
 
 _GIT_DIFF = (
     _COLOUR + "no-color stat? shortstat numstat summary name-only name-status cached staged patch no-patch raw "
-    "unified: word-diff? color-words? ignore-all-space ignore-space-change ignore-blank-lines diff-filter: check "
+    "unified? word-diff? color-words? ignore-all-space ignore-space-change ignore-blank-lines diff-filter: check "
     "no-ext-diff no-textconv no-renames find-renames? exit-code quiet relative? minimal patience histogram "
     "function-context merge-base no-prefix "
 )

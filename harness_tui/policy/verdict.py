@@ -90,6 +90,8 @@ def judge_command(
     )
     if asked := rulebook.restricting(rules, "ask", line, script.commands):
         return escalate(facts, f"the ask rule `{asked.pattern}` covers it", mode)
+    if not script.is_whole and any(rule.effect != "allow" for rule in rules):
+        return escalate(facts, f"{facts.reason}, so the rules cannot be checked", mode)
     if mode == "all":
         quiet = not objections and not ruled
         return replace(facts, decision="run", reason="the mode is all", how="reading" if quiet else "plain")

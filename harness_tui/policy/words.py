@@ -49,6 +49,6 @@ def read_word(raw: str) -> list[Word]:
         text, pattern = f"./{text}", f"./{pattern}"
     is_glob = bool(re.search(r"[*?]", bare)) or "]" in bare.partition("[")[2]
     # Python's glob reads classes and `[^…]` differently from bash, so it could miss what they match.
-    if is_glob and re.search(r"\[[\^:]|\[[^\]]*_", bare):
+    if is_glob and re.search(r"\[[\^:]|\[[^\]\[]*_|\[\[", bare):
         return unknown
     return [Word(text, pattern if is_glob else "")]

@@ -162,6 +162,7 @@ class Status(Event, frozen=True):
     todos: tuple[Todo, ...] = ()
     jobs: tuple[Job, ...] = ()
     is_copy: bool = False
+    started: bool = False  # The sandbox is up.
     expires_at: float | None = None
     link: str = ""  # Trouble with the sandbox or its watcher.
 

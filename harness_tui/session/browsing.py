@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import posixpath
+import time
 
 from harness_tui.agent.reading import searchable
 from harness_tui.encoding import decode
@@ -12,12 +13,14 @@ from harness_tui.protocol.data import Entry, Match, Page
 from harness_tui.sandbox.base import MAX_FILE, Node, Query
 from harness_tui.sandbox.changes import Change, digest, version
 from harness_tui.session import diffs
+from harness_tui.session.finder import MAX_RESULTS, Finder
 from harness_tui.session.state import Session
 from harness_tui.text import bounded, count
 
 FIRST_PAGE = 1 << 15
 MAX_LINE = 1_000_000
 MAX_MATCHES = 300
+_FRESH_SECONDS = 2
 
 
 def _within(path: str) -> str:
@@ -73,6 +76,20 @@ async def view(session: Session, request: requests.View) -> Page:
     if cut and not request.whole:
         return Page(text[: text.rfind("\n") + 1 or None], more=True)
     return Page(text, note=f"first {MAX_FILE >> 20} MB of {size >> 20:,}" * cut, diff=diff, stamp=stamp)
+
+
+async def find_paths(session: Session, request: requests.FindPaths) -> list[str]:
+    finder = session.finder
+    # The listing is checked when a search begins, not at every key of it.
+    if finder is None or len(request.query) < 2 or time.monotonic() - finder.checked > _FRESH_SECONDS:
+        files = (await session.backend.listing()).files
+        if finder is None or (finder.files is not files and finder.files != files):
+            finder = session.finder = await asyncio.to_thread(Finder, files)
+    finder.checked = time.monotonic()
+    if request.query:
+        return finder.find(request.query)
+    changed = [path for path, mark in session.ledger.marks.items() if mark != "D"]
+    return list(dict.fromkeys([*changed, *finder.find("")]))[:MAX_RESULTS]
 
 
 async def search(session: Session, request: requests.Search) -> list[Match]:

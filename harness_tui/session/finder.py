@@ -1,14 +1,9 @@
 """Ranks the workspace's paths against a few typed letters."""
 
-import asyncio
 import time
-
-from harness_tui.protocol import requests
-from harness_tui.session.state import Session
 
 MAX_RESULTS = 40
 _CANDIDATES = 200
-_FRESH_SECONDS = 2
 
 
 class Finder:
@@ -47,20 +42,3 @@ class Finder:
             )
 
         return [self._paths[index] for index in sorted(found, key=rank)[:MAX_RESULTS]]
-
-
-_finders: dict[str, Finder] = {}
-
-
-async def find_paths(session: Session, request: requests.FindPaths) -> list[str]:
-    finder = _finders.get(session.id)
-    # The listing is checked when a search begins, not at every key of it.
-    if finder is None or len(request.query) < 2 or time.monotonic() - finder.checked > _FRESH_SECONDS:
-        files = (await session.backend.listing()).files
-        if finder is None or (finder.files is not files and finder.files != files):
-            finder = _finders[session.id] = await asyncio.to_thread(Finder, files)
-    finder.checked = time.monotonic()
-    if request.query:
-        return finder.find(request.query)
-    changed = [path for path, mark in session.ledger.marks.items() if mark != "D"]
-    return list(dict.fromkeys([*changed, *finder.find("")]))[:MAX_RESULTS]

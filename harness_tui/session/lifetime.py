@@ -30,7 +30,7 @@ async def start(session: Session) -> None:
         session.note(f"{problem} All other records are intact.", "warning")
     await recovery.recover(session)
     session.started.set()
-    session.update(activity="")
+    session.update(activity="", started=True)
     session.describe()
     session.spawn(snapshots.before_expiry(session))
 

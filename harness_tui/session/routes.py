@@ -7,7 +7,6 @@ from harness_tui.protocol import requests
 from harness_tui.session import (
     browsing,
     choices,
-    finder,
     history,
     mentions,
     other_calls,
@@ -39,7 +38,7 @@ ROUTES: dict[type[requests.Request[Any]], Handler] = AT_ONCE | {
     requests.Send: turns.send,
     requests.RunOwn: own_commands.run_own,
     requests.ListCommands: mentions.list_commands,
-    requests.FindPaths: finder.find_paths,
+    requests.FindPaths: browsing.find_paths,
     requests.Snapshot: snapshots.on_demand,
     requests.ReadJob: other_calls.read_job,
     requests.Compact: turns.compact,

@@ -19,6 +19,7 @@ from harness_tui.providers import DEMO_MODEL
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring, Options
 from harness_tui.session.checkpoints import Checkpoints
+from harness_tui.session.finder import Finder
 from harness_tui.session.jobs import Jobs
 from harness_tui.session.ledger import Ledger
 from harness_tui.session.project import Project
@@ -57,6 +58,7 @@ class Session:
             catalog.folder_of(session_id), self.spawn, lambda text: broadcast(events.Told(text, "warning"))
         )
         self.skills: dict[str, Document] = {}
+        self.finder: Finder | None = None
         self.budget = 0.0  # The total cost at which the running turn stops.
         self.status = events.Status(self.backend.type, is_copy=self.backend.origin is not None)
         self.history: list[Recorded] = []

@@ -16,7 +16,14 @@ ASKS = [
     *("sort -o a a", "sort a -ob", "sort --compress-program=x a", "uniq a b", "uniq *", "xxd a b", "tree -o a"),
     *("awk '{print > \"a\"}' b", "awk 'BEGIN{system(\"x\")}'", "awk '{print | \"sh\"}' a", "rg --pre x y", "date -s 1"),
     *("git diff --output=a", "git branch -D x", "git branch x", "git tag x", "git -c core.pager=x log", "git stash"),
-    *("git grep -Ox y", "git log --ext-diff", "git remote add a b", "git --exec-path=. log"),
+    *(
+        "git grep -Ox y",
+        "git diff --unified --output=a",
+        "git log --author --output=a",
+        "git log --ext-diff",
+        "git remote add a b",
+        "git --exec-path=. log",
+    ),
     *(
         "lsof",
         "catdoc a",
@@ -127,6 +134,10 @@ def test_always_proposes_a_narrow_rule(command, covered, not_covered):
 def test_a_deny_rule_holds_through_wrappers_in_all_mode(command):
     rules = [Rule("deny", "git push *"), Rule("allow", "*")]
     assert judge_command(command, "all", rules).decision == "refuse"
+
+
+def test_a_deny_rule_cannot_be_passed_by_going_over_a_limit():
+    assert judge_command("git push" + " && ls" * 300, "all", [Rule("deny", "git push *")]).decision == "ask"
 
 
 def test_an_ask_rule_stops_a_reading_command():

@@ -31,7 +31,8 @@ async def quit_session(bench: Workbench, _: str) -> None:
         if answer != "y":
             return
     answer = None
-    while bench.status.is_copy and answer not in ("k", "x") and (number := await _unapplied(bench)):
+    has_copy = bench.status.is_copy and bench.status.started
+    while has_copy and answer not in ("k", "x") and (number := await _unapplied(bench)):
         text = f"The copy has {count(number, 'changed file')} that the original does not."
         keys = [("a", "review and apply"), ("k", "quit, keep them for later"), ("x", "quit, discard them")]
         if (answer := await bench.show(Choice("Quit?", text, keys))) is None:

@@ -1,0 +1,52 @@
+import json
+import subprocess
+
+import pytest
+
+from tests.support.model import call
+from tests.support.world import PROGRAM
+
+HUGE = {
+    "long": "x" * 20_000_000,
+    "deep": "(" * 100_000 + "ls" + ")" * 100_000,
+    "chained": "ls && " * 20_000 + "ls",
+    "brackets": "cat " + "[" * 100_000 + "]*",
+    "sed": "sed '/" + "[^a]" * 200 + "/w x' a",
+    "braces": "rm " + "{a,b}" * 100,
+}
+
+
+def capped(world, *arguments, stdin):
+    """Going over either cap kills the program, which fails the test."""
+    argv = ["prlimit", "--cpu=30", f"--data={1 << 30}", PROGRAM, *arguments]
+    return subprocess.run(argv, cwd=world.folder, env=world.env, input=stdin, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", HUGE)
+def test_a_command_built_to_be_costly_gets_its_verdict_under_caps(world, name):
+    done = capped(world, "check", "--json", stdin=json.dumps({"command": HUGE[name]}))
+    assert json.loads(done.stdout)["verdict"] == "ask"
+
+
+def test_a_message_past_the_limit_is_refused_under_caps(world):
+    done = capped(world, ".", "-", stdin="x" * 100_000_000)
+    assert (done.returncode, "4,000,000 characters" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+def test_it_connects_to_nothing_but_the_model(world, protocol):
+    if protocol == "anthropic":
+        world.use_anthropic()
+    seen = world.root / "connections"
+    world.write(
+        "../hooks/sitecustomize.py",
+        "import sys\n"
+        "def hook(event, arguments):\n"
+        "    place = {'socket.connect': arguments[-1:], 'socket.getaddrinfo': [arguments]}.get(event)\n"
+        "    if place and isinstance(place[0], tuple):\n"
+        f"        print(place[0][1], file=open({str(seen)!r}, 'a'), flush=True)\n"
+        "sys.addaudithook(hook)\n",
+    )
+    world.env["PYTHONPATH"] = str(world.root / "hooks")
+    world.results(call("glob", pattern="*"))
+    assert set(seen.read_text().split()) == {world.model.origin.rpartition(":")[2]}
