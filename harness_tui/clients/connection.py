@@ -94,5 +94,13 @@ class Connection:
             await self.call(requests.Quit(discard))
         await asyncio.wait([self._listening])
 
+    async def leave(self) -> None:
+        """Detaches, and waits for the session to end if nothing else needs it."""
+        self._on_event = lambda event: None
+        with contextlib.suppress(HarnessError):
+            if await self.call(requests.Leave()):
+                await asyncio.wait([self._listening], timeout=5)
+        self.detach()
+
     def detach(self) -> None:
         self._listening.cancel()

@@ -97,6 +97,10 @@ class Quit(Request[None], frozen=True):
     discard: bool = False  # Drop a copy's unapplied changes.
 
 
+class Leave(Request[bool], frozen=True):
+    """End the session unless it has work or another client. Returns whether it ends."""
+
+
 class Older(Request[list[object]], frozen=True):
     """The page of recorded events that comes before this number."""
 

@@ -35,7 +35,8 @@ async def notifications(folders: Sequence[str]) -> AsyncIterator[None]:
         present = [folder for folder in folders if os.access(folder, os.R_OK) and os.path.isdir(folder)]
         if not present:
             raise FileNotFoundError("the workspace is gone")
-        watcher, stop = RustNotify(present, False, False, 0, False, True), threading.Event()
+        # Told to ignore denied folders, it would ignore the system's limit on watches too.
+        watcher, stop = RustNotify(present, False, False, 0, False, False), threading.Event()
         waiting = None
         try:
             yield

@@ -31,6 +31,10 @@ def _is_owner(writer: asyncio.StreamWriter) -> bool:
     return bool(struct.unpack("3i", credentials)[1] == os.getuid())
 
 
+def _has_work(session: Session) -> bool:
+    return session.status.busy or any(job.exit_code is None for job in session.status.jobs)
+
+
 class Server:
     def __init__(self, session_id: str, lock: int, listener: socket.socket) -> None:
         self._id = session_id
@@ -99,7 +103,7 @@ class Server:
     async def _until_done(self) -> None:
         while not self._closed and (session := self._session):
             self._stirred.clear()
-            needed = self._clients or session.status.busy or any(job.exit_code is None for job in session.status.jobs)
+            needed = self._clients or _has_work(session)
             patience = session.settings.idle_minutes * 60 if session.summary.messages else 1
             try:
                 await asyncio.wait_for(self._stirred.wait(), None if needed else patience)
@@ -139,7 +143,7 @@ class Server:
             self._stirred.set()
 
     def _dispatch(self, writer: asyncio.StreamWriter, number: int | None, request: requests.Request[Any]) -> None:
-        session = self._session
+        session, reply = self._session, None
         if isinstance(request, requests.Hello):
             self._greet(writer, request)
         elif writer not in self._clients:
@@ -149,6 +153,10 @@ class Server:
         elif isinstance(request, requests.Quit):
             self._discard = request.discard
             self._close()
+        elif isinstance(request, requests.Leave):
+            reply = len(self._clients) == 1 and not _has_work(session)
+            if reply:
+                self._close()
         elif isinstance(request, requests.Watch):
             if watcher := self._clients[writer]:
                 watcher.cancel()
@@ -158,7 +166,7 @@ class Server:
             return
         else:
             raise HarnessError(f"{type(request).__name__} is not a request that this session takes.")
-        self._write(writer, wire.encode({"id": number, "reply": None}))
+        self._write(writer, wire.encode({"id": number, "reply": reply}))
 
     def _greet(self, writer: asyncio.StreamWriter, hello: requests.Hello) -> None:
         if hello.protocol != wire.PROTOCOL:

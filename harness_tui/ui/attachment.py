@@ -48,18 +48,14 @@ class Attachment:
         """The session that is left keeps running for as long as it has work."""
         link = await asyncio.to_thread(launching.reach, session_id, launch)
         self.save_draft()
-        self.connection.detach()
+        await self.connection.leave()
         self.attach(link)
 
     async def end_other(self, session_id: str) -> None:
-        """Ends another session of this host, if it is running and has no turn to finish."""
+        """Ends another session of this host, if it is running and nothing needs it."""
         if session_id in catalog.running():
-            seen: list[events.Event | None] = []
-            other = Connection(await asyncio.to_thread(launching.reach, session_id, self.link.launch), seen.append)
-            await other.call(requests.ListRules())
-            if not any(isinstance(event, events.Status) and event.busy for event in seen):
-                await other.quit(discard=True)
-            other.detach()
+            link = await asyncio.to_thread(launching.reach, session_id, self.link.launch)
+            await Connection(link, lambda event: None).leave()
 
     async def call(self, request: requests.Request[T]) -> T:
         bar = self._bench.bar

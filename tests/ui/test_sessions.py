@@ -59,12 +59,14 @@ def test_rename_export_fork_new_pick_and_delete(world):
     terminal.sees("now the fork", "Finished first.")
     terminal.send("/new")
     terminal.loses("Finished first.")
+    terminal.sees("Describe a task")
+    assert len(world.session_pids()) == 1
     terminal.send("/sessions fork")
     terminal.sees("Original (fork)", "Ctrl+D delete")
     terminal.press("ctrl+d")
     terminal.sees("Delete this session?")
     terminal.press("y")
-    terminal.sees("Sessions in this folder")
+    terminal.sees("Nothing matches.")
     assert [session["title"] for session in world.sessions()] == ["Original"]
     terminal.press("escape")
     terminal.send("/sessions orig")

@@ -17,6 +17,10 @@ def test_keys_typed_before_the_screen_and_in_bursts_keep_their_order(world):
     terminal.press("x", "backspace", "!", "ctrl+j", "b", "left", "a", "enter", "n", "e", "x", "t")
     terminal.sees("Done.", " next ")
     assert last_message(world) == "early!\nab"
+    terminal.press("ctrl+o")
+    terminal.sees("─ Open a file")
+    terminal.press("x", "escape", "-", "o", "n", "e")
+    terminal.sees(" next-one ")
 
 
 def test_a_paste_is_one_editable_message_and_the_editor_writes_one(world):

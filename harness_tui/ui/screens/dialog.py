@@ -64,7 +64,7 @@ class Field(Input):
 
 
 class Dialog(ModalScreen[T | None]):
-    BINDINGS = [Binding("escape", "close")]
+    BINDINGS = [Binding("escape", "close", priority=True)]
     AUTO_FOCUS = "Input"
     field: Widget | None = None  # Where typing goes.
 
@@ -103,8 +103,6 @@ class Dialog(ModalScreen[T | None]):
         """Takes keys as they arrive. Through a queue, those of a burst would be lost as dialogs open and close."""
         if not isinstance(event, events.Key):
             super()._forward_event(event)
-        elif event.key == "escape":
-            self.action_close()
         elif self.field:
             self.field._forward_event(event)
         else:
