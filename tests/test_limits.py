@@ -36,7 +36,7 @@ def test_a_message_past_the_limit_is_refused_under_caps(world):
 @pytest.mark.parametrize("protocol", ["openai", "anthropic"])
 def test_it_connects_to_nothing_but_the_model(world, protocol):
     if protocol == "anthropic":
-        world.use_anthropic()
+        world.use_provider("anthropic")
     seen = world.root / "connections"
     world.write(
         "../hooks/sitecustomize.py",

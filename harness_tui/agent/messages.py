@@ -14,6 +14,7 @@ from harness_tui.protocol.events import Replied, Said
 from harness_tui.text import encodable
 
 _PROVIDER_FIELDS = ("id", "signature", "provider_name", "provider_details")
+_CUT_BY = {"length": "the output limit or the context window", "content_filter": "the provider's content filter"}
 
 
 class Translator:
@@ -85,4 +86,5 @@ def from_response(response: ai.ModelResponse, priced: bool) -> Replied:
         with contextlib.suppress(LookupError, AssertionError, ValueError):
             cost = response.cost().total_price
     usage = Usage(response.usage.total_tokens, float(cost or 0))
-    return Replied(tuple(parts), usage, response.provider_name or "", response.model_name or "")
+    cut_by = _CUT_BY.get(response.finish_reason or "", "")
+    return Replied(tuple(parts), usage, response.provider_name or "", response.model_name or "", cut_by)

@@ -54,6 +54,17 @@ def _on_server(name: str, base_url: str, key: str) -> Model:
     return OpenAIChatModel(re.sub(r"^(openai|openai-chat|ollama):", "", name), provider=provider, profile=profile)
 
 
+def _hosted(name: str) -> Model:
+    if not name.startswith("openrouter:"):
+        return infer_model(name)
+    from pydantic_ai.models.openrouter import OpenRouterModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+
+    # Otherwise a stream that was cut midway would pass for a whole answer.
+    profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+    return OpenRouterModel(name.removeprefix("openrouter:"), profile=profile)
+
+
 class ProviderModel:
     def __init__(self, name: str, base_url: str, key: str, effort: Effort, window: int) -> None:
         self.name = name
@@ -64,7 +75,7 @@ class ProviderModel:
         if provider and not base_url and not any(map(os.environ.get, provider.variables)):
             raise ModelError(f"{name} needs a key. Set {self._variable}, or type /connect in the workbench.")
         try:
-            self._model = _on_server(name, base_url, key) if base_url else infer_model(name)
+            self._model = _on_server(name, base_url, key) if base_url else _hosted(name)
         except (exceptions.UserError, ImportError, ValueError) as error:
             raise ModelError(f"Cannot use the model {name!r}: {error} Name one as provider:model.") from error
         self.window = window or self._model.context_window or DEFAULT_WINDOW
@@ -104,7 +115,7 @@ class ProviderModel:
                 response = stream.get()
         except (exceptions.AgentRunError, exceptions.UserError) as error:
             raise self._explained(error) from error
-        if response.finish_reason is None and response.provider_name == "anthropic":
+        if response.state == "incomplete" or response.finish_reason == "error":
             raise ModelError(f"The answer from {self.name} broke off.", passing=True)
         return from_response(response, priced=not self._base_url)
 

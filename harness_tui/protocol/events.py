@@ -52,6 +52,7 @@ class Replied(Recorded, frozen=True):
     usage: Usage = Usage()
     provider: str = ""
     model: str = ""
+    cut_by: str = ""  # What ended it before the model did.
 
     @property
     def text(self) -> str:

@@ -145,8 +145,10 @@ async def _converse(session: Session) -> None:
             del session.queue[0]
             _show_queue(session)
         reply = await requester.next_reply(calls.offered(session))
+        if reply.cut_by:
+            session.note(f"That reply was cut short by {reply.cut_by}.", "warning", for_model=True)
         if not reply.calls:
-            if not reply.text.strip():
+            if not reply.text.strip() and not reply.cut_by:
                 session.note("The model ended its turn without an answer.", "warning")
             return
         for part, result in zip(reply.calls, await calls.run_all(session, reply.calls), strict=True):

@@ -3,10 +3,14 @@ import pytest
 from tests.support.model import Reply, call
 
 
-@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
-def test_read_edit_and_test_over_each_protocol(world, protocol):
-    if protocol == "anthropic":
-        world.use_anthropic()
+@pytest.fixture(params=["base-url", "anthropic", "openai", "google", "openrouter"])
+def provider(request, world):
+    if request.param != "base-url":
+        world.use_provider(request.param)
+    return request.param
+
+
+def test_read_edit_and_test_over_each_protocol(world, provider):
     world.write("AGENTS.md", "Always say please.")
     world.write("a.py", "print(1)\n")
     world.model.script.append(Reply("", [call("read", path="a.py")], thinking="Let me look.", tokens=100_000))
@@ -19,10 +23,14 @@ def test_read_edit_and_test_over_each_protocol(world, protocol):
     heard = world.model.heard
     assert all(text in heard for text in ("Always say please.", "Sandbox: local", str(world.folder), "truthfully"))
     assert min(heard.count(phrase) for phrase in ("WHEN TO USE", "WHEN NOT TO USE", "DO NOT USE FOR")) >= 7
-    if protocol == "anthropic":
-        assert "cache_control" in heard
-        assert '"signature": "signed"' in heard
-        assert world.model.requests[-1]["model"].startswith("claude")
+    # Reasoning goes back signed, and the cache is asked for where it is not the provider's default.
+    wanted = {
+        "anthropic": ['"model": "claude', '"signature": "signed"', "cache_control"],
+        "openai": ['"model": "gpt', '"encrypted_content": "signed"'],
+        "google": ['"thoughtSignature": "c2lnbmVk"'],
+        "openrouter": ['"model": "anthropic/', "cache_control"],
+    }
+    assert all(text in heard for text in wanted.get(provider, ())), heard
 
 
 def test_broken_calls_are_reported_to_the_model_and_the_turn_goes_on(world):
@@ -39,25 +47,22 @@ def test_broken_calls_are_reported_to_the_model_and_the_turn_goes_on(world):
     assert all(text in result for text, result in zip(wanted, world.model.results, strict=True))
 
 
-@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
-def test_passing_faults_are_retried_and_no_tool_runs_twice(world, protocol):
-    if protocol == "anthropic":
-        world.use_anthropic()
+def test_passing_faults_are_retried_no_tool_runs_twice_and_a_cut_answer_is_named(world, provider):
     count = call("bash", command="echo x >> count")
     world.model.says("slow down", status=429, headers={"Retry-After": "0"})
     world.model.says("oops", status=500, headers={"Retry-After": "0"})
-    world.model.script += [Reply("half", [count], cut=True), Reply("whole", [count])]
+    world.model.script += [Reply("half", [count], cut=True), Reply("whole", [count]), Reply("At the", too_long=True)]
     done = world.run(".", "go", "--mode", "all")
+    assert (done.stdout, "cut short by the output limit" in done.stderr) == ("At the\n", True)
     assert (done.returncode, done.stderr.count("Trying again"), world.read("count")) == (0, 3, "x\n")
     assert "half" not in world.model.heard
 
 
-def test_a_refused_key_names_its_variable(world):
-    world.use_anthropic()
+def test_a_refused_key_names_its_variable(world, provider):
     world.model.says("bad key", status=401)
     done = world.run(".", "go")
     assert (done.returncode, len(world.model.requests)) == (1, 1)
-    assert "ANTHROPIC_API_KEY" in done.stderr
+    assert f"{'HARNESS' if provider == 'base-url' else provider.upper()}_API_KEY" in done.stderr
 
 
 def test_a_hosted_providers_key_and_the_workspaces_env_file_never_reach_another_server(world):
@@ -75,19 +80,3 @@ def test_proxy_variables_are_honoured(world):
     dead = "http://127.0.0.1:9"
     world.env |= {"HTTP_PROXY": dead, "HTTPS_PROXY": dead, "NO_PROXY": "127.0.0.1", "HARNESS_BASE_URL": world.model.url}
     assert world.run(".", "around it").stdout == "Done.\n"
-
-
-@pytest.mark.parametrize(
-    ("variable", "name"),
-    [("OPENAI_API_KEY", "openai:"), ("GEMINI_API_KEY", "google:"), ("OPENROUTER_API_KEY", "openrouter:")],
-)
-async def test_a_key_picks_a_model_that_pydantic_ai_can_build(world, monkeypatch, variable, name):
-    from harness_tui.agent import choosing
-    from harness_tui.providers import KEY_VARIABLES
-
-    for other in KEY_VARIABLES:
-        monkeypatch.delenv(other, raising=False)
-    monkeypatch.setenv(variable, "key")
-    model = await choosing.load(choosing.default_name(""), "", "high", 0)
-    assert model.name.startswith(name)
-    assert model.window > 100_000

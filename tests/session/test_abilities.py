@@ -72,7 +72,7 @@ def test_jobs_start_are_read_listed_and_stopped_and_end_with_the_session(world):
 
 
 def test_subagents_run_side_by_side_only_read_and_are_paid_for(world):
-    world.use_anthropic()
+    world.use_provider("anthropic")
     world.write("a", "inner detail")
     both = threading.Barrier(2, timeout=60)
 

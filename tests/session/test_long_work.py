@@ -30,7 +30,7 @@ def test_near_the_limit_old_output_is_cleared_and_the_log_keeps_it(world):
 
 
 def test_compact_summarises_and_the_status_line_shows_use_and_cost(world):
-    world.use_anthropic()
+    world.use_provider("anthropic")
     world.configure("context_window = 1000000")
     world.model.says("An early answer.", tokens=120_000)
     summarising(world)
@@ -78,7 +78,7 @@ def test_steps_and_cost_are_limited_per_turn(world):
     world.configure("max_steps = 3")
     world.model.otherwise = lambda request: Reply(calls=[call("glob", pattern="*")], tokens=50_000)
     assert "limit of 3 steps" in world.run(".", "go").stderr
-    world.use_anthropic()
+    world.use_provider("anthropic")
     world.configure("max_cost = 0.01")
     assert "limit of $0.01" in world.run(".", "go").stderr
     assert len(world.model.requests) == 4

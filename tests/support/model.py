@@ -1,14 +1,15 @@
-"""A scripted model behind a real HTTP server that streams as OpenAI and Anthropic do."""
+"""A scripted model behind a real HTTP server that streams as each provider does."""
 
 import contextlib
-import itertools
 import json
+import ssl
+import subprocess
 import threading
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-_ids = itertools.count(1)
+from tests.support import protocols
 
 
 @dataclass
@@ -18,7 +19,8 @@ class Reply:
     thinking: str = ""
     status: int = 200
     headers: dict = field(default_factory=dict)
-    cut: bool = False
+    cut: bool = False  # The stream ends before its last event.
+    too_long: bool = False  # It ends at the output limit.
     tokens: int = 0
     call_id: str = ""
 
@@ -70,6 +72,16 @@ class Model:
         self._server.shutdown()
         self._server.server_close()
 
+    def pose_as(self, host, folder):
+        """Returns the variables that make this server, as an HTTPS proxy, answer for that host itself."""
+        key, certificate = folder / "key.pem", folder / "certificate.pem"
+        names = ["-subj", f"/CN={host}", "-addext", f"subjectAltName=DNS:{host}"]
+        make = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-keyout", key, "-out", certificate]
+        subprocess.run([*make, *names], check=True, capture_output=True)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(certificate, key)
+        return {"HTTPS_PROXY": self.origin, "SSL_CERT_FILE": str(certificate)}
+
     def says(self, text, **options):
         self.script.append(Reply(text, **options))
 
@@ -82,14 +94,7 @@ class Model:
     @property
     def results(self):
         """The tool results in the latest request."""
-        found = []
-        for message in self.requests[-1]["messages"]:
-            if message["role"] == "tool":
-                found.append(message["content"])
-            elif isinstance(message.get("content"), list):
-                blocks = [block["content"] for block in message["content"] if block["type"] == "tool_result"]
-                found += [b if isinstance(b, str) else "".join(part["text"] for part in b) for b in blocks]
-        return found
+        return protocols.results_in(self.requests[-1])
 
     @property
     def heard(self):
@@ -112,26 +117,34 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def do_CONNECT(self):
+        self.send_response(200)
+        self.end_headers()
+        self.request = self.server.model.tls.wrap_socket(self.connection, server_side=True)
+        self.setup()
+        self.close_connection = False
+
     def do_GET(self):
         self._json(200, {"object": "list", "data": [{"id": name, "object": "model"} for name in ("scripted", "other")]})
 
     def do_POST(self):
         model = self.server.model
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        anthropic = "/messages" in self.path
+        stream = protocols.stream_for(self.path)
         model.headers.append(self.headers)
         model.requests.append(request)
-        if model.strict and not anthropic and (problem := objection(request.get("messages", []))):
+        is_chat = stream is protocols.chat_completions
+        if model.strict and is_chat and (problem := objection(request.get("messages", []))):
             model.refused.append(problem)
             return self._json(400, {"error": {"message": problem}})
         reply = model.script.popleft() if model.script else model.otherwise(request)
         if reply.status != 200:
             return self._json(reply.status, {"error": {"message": reply.text}}, reply.headers)
-        if not request.get("stream"):
+        if is_chat and not request.get("stream"):
             choice = {
                 "index": 0,
                 "finish_reason": "stop",
-                "message": {"role": "assistant", "content": "".join(_pieces(reply))},
+                "message": {"role": "assistant", "content": "".join(protocols.pieces(reply))},
             }
             return self._json(
                 200, {"id": "r", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
@@ -141,69 +154,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         with contextlib.suppress(OSError):
-            for event in (_anthropic if anthropic else _openai)(reply, request.get("model")):
+            for event in stream(reply, request.get("model")):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(data := event.encode()), data))
             self.wfile.write(b"0\r\n\r\n")
         return None
-
-
-def _pieces(reply):
-    for piece in [reply.text] if isinstance(reply.text, str) else reply.text:
-        if isinstance(piece, threading.Event):
-            piece.wait(120)
-        else:
-            yield piece
-
-
-def _openai(reply, name):
-    def chunk(delta, finish=None, **more):
-        choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
-        body = {"id": "r", "object": "chat.completion.chunk", "created": 1, "model": name, "choices": choices}
-        return f"data: {json.dumps(body | more)}\n\n"
-
-    yield chunk({"role": "assistant"})
-    if reply.thinking:
-        yield chunk({"reasoning_content": reply.thinking})
-    yield from (chunk({"content": piece}) for piece in _pieces(reply))
-    for index, (tool, arguments) in enumerate(reply.calls):
-        first = {"index": index, "id": reply.call_id or f"call_{next(_ids)}", "type": "function"}
-        yield chunk({"tool_calls": [first | {"function": {"name": tool, "arguments": arguments[:5]}}]})
-        yield chunk({"tool_calls": [{"index": index, "function": {"arguments": arguments[5:]}}]})
-    if not reply.cut:
-        usage = {"prompt_tokens": reply.tokens, "completion_tokens": 0, "total_tokens": reply.tokens}
-        yield chunk({}, "tool_calls" if reply.calls else "stop", usage=usage)
-        yield "data: [DONE]\n\n"
-
-
-def _anthropic(reply, name):
-    def event(kind, **fields):
-        return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
-
-    usage = {"input_tokens": reply.tokens, "output_tokens": 1}
-    yield event(
-        "message_start",
-        message={"id": "m", "type": "message", "role": "assistant", "model": name, "content": [], "usage": usage},
-    )
-    blocks = []
-    if reply.thinking:
-        deltas = [
-            {"type": "thinking_delta", "thinking": reply.thinking},
-            {"type": "signature_delta", "signature": "signed"},
-        ]
-        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
-    if reply.text:
-        blocks.append(({"type": "text", "text": ""}, ({"type": "text_delta", "text": text} for text in _pieces(reply))))
-    for tool, arguments in reply.calls:
-        start = {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": tool, "input": {}}
-        blocks.append((start, [{"type": "input_json_delta", "partial_json": arguments}]))
-    for index, (start, deltas) in enumerate(blocks):
-        yield event("content_block_start", index=index, content_block=start)
-        yield from (event("content_block_delta", index=index, delta=delta) for delta in deltas)
-        yield event("content_block_stop", index=index)
-    if not reply.cut:
-        yield event(
-            "message_delta",
-            delta={"stop_reason": "tool_use" if reply.calls else "end_turn"},
-            usage={"output_tokens": 1},
-        )
-        yield event("message_stop")

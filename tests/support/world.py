@@ -16,8 +16,10 @@ PROGRAM = os.environ.get("HARNESS_UNDER_TEST") or str(Path(sys.executable).with_
 
 
 def alive(pid):
+    """Its sockets stay open until its last thread has gone, which can be after the first shows as a zombie."""
     with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        threads = len(os.listdir(f"/proc/{pid}/task"))
+        return threads > 1 or Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     return False
 
 
@@ -71,9 +73,15 @@ class World:
     def without_model(self):
         del self.env["HARNESS_BASE_URL"], self.env["HARNESS_MODEL"]
 
-    def use_anthropic(self):
+    def use_provider(self, name):
+        """Only its key is set, so the program picks the model, and the scripted server answers for the provider."""
         self.without_model()
-        self.env |= {"ANTHROPIC_BASE_URL": self.model.origin, "ANTHROPIC_API_KEY": "sk-ant-test-12345"}
+        self.env[f"{name.upper()}_API_KEY"] = "sk-test-12345"
+        if name == "openrouter":
+            self.env |= self.model.pose_as("openrouter.ai", self.root)
+        else:
+            variable = "GOOGLE_GEMINI_BASE_URL" if name == "google" else f"{name.upper()}_BASE_URL"
+            self.env[variable] = self.model.url if name == "openai" else self.model.origin
 
     def without_programs(self, *names):
         links = self.root / "bin"

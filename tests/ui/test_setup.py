@@ -38,7 +38,7 @@ def test_the_first_run_connects_a_local_server_and_switches_model_and_effort(wor
 
 
 def test_a_providers_key_is_stored_only_once_it_works(world):
-    world.use_anthropic()
+    world.use_provider("anthropic")
     del world.env["ANTHROPIC_API_KEY"]
     world.model.says("invalid key", status=401)
     terminal = world.open()

@@ -92,7 +92,7 @@ done"""
 
 
 def scan(start: str, names: Iterable[str], pruned: Iterable[str], known_sum: str) -> str:
-    """Prints a chemd5sum, and the entries only if it is not the known one."""
+    """Prints a checksum, and the entries only if it is not the known one."""
     tests = [f"-name {quote(name)}" for name in sorted(names)]
     tests += ["-path " + quote(literal_pattern(f"./{path}")) for path in pruned]
     top, prune = quote(f"./{start}" if start else "."), f"\\( {' -o '.join(tests)} \\) -prune"
