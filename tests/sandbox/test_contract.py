@@ -92,6 +92,20 @@ async def ignore_rules_and_search(sandbox):
     assert [(match.path, match.line, match.text) for match in found] == [("src/a.txt", 2, "two"), ("x.log", 1, "two")]
 
 
+async def search_reads_every_saved_form(sandbox):
+    text = "top\nend café\n"
+    forms = {codec: text.encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16", "latin-1")}
+    forms |= {"crlf": text.replace("\n", "\r\n").encode(), "cr": text.replace("\n", "\r").encode()}
+    for name, data in forms.items():
+        await sandbox.put(f"forms/{name}", Node("file", 0o644, data))
+    files = sorted(f"forms/{name}" for name in forms)
+    for pattern, line in (("^top", 1), ("end c", 2), ("café$", 2), ("top$", 1)):
+        # Anchors do not see a bare CR, as the manual says.
+        searched = [path for path in files if (pattern, path) != ("top$", "forms/cr")]
+        found = await sandbox.grep(Query(pattern, 99), searched)
+        assert [(m.path, m.line, m.text) for m in found] == [(p, line, text.split("\n")[line - 1]) for p in searched]
+
+
 async def a_time_out_ends_the_whole_tree(sandbox):
     chunks = []
     script = "sh -c 'echo $$ > child; exec sleep 600' & until [ -s child ]; do sleep 0.1; done; echo early; wait"
@@ -119,6 +133,7 @@ async def test_the_contract(world, spec):
         await bytes_and_odd_names_round_trip(sandbox)
         await links_and_special_files(sandbox)
         await ignore_rules_and_search(sandbox)
+        await search_reads_every_saved_form(sandbox)
         await a_time_out_ends_the_whole_tree(sandbox)
         await other_programs_changes_are_seen(sandbox)
     finally:

@@ -32,6 +32,10 @@ _RESOLVE = """resolve() {
   printf '%s\\0' "${p%/}$rest"
 }"""
 
+# The files that start with a byte order mark, and those that hold any byte beyond ASCII.
+_MARKED = r"""each head -v -c 2 | grep -a -B1 -E "^($(printf '\377\376|\376\377|\357\273'))" |
+  sed -n 's/^==> \(.*\) <==$/\1/p' """
+_ACCENTED = r"""each grep -slI -e "$(printf '[\200-\377]')" """
 _END_TREE = """below() { for c in $(cat /proc/$1/task/*/children 2>/dev/null); do echo $c; below $c; done; }"""
 
 
@@ -133,17 +137,23 @@ else mv -f "$t" "$p"; fi"""
 
 
 def grep(query: Query, files: Sequence[str], columns: int) -> str:
+    """Prints the files whose encoding may hide a match, a NUL, and then the matches."""
+    # `$` also has to match before the CR of a CRLF.
+    perl = re.sub(r"\\.|\[\^?\]?[^\]]*\]|(\$)", lambda piece: "\r?$" if piece[1] else piece[0], query.pattern)
     classes = {"d": "[0-9]", "D": "[^0-9]", "t": "\t"}
-    extended = re.sub(r"\\(.)", lambda escape: classes.get(escape[1], escape[0]), query.pattern).replace("(?:", "(")
+    extended = re.sub(r"\\(.)", lambda escape: classes.get(escape[1], escape[0]), perl).replace("(?:", "(")
     flags = "-i" * (query.ignore_case or extended.startswith("(?i)"))
     chosen = f"set -- -F {quote(query.pattern)}"
     if not query.literal:
-        perl, plain = quote(query.pattern), quote(extended.removeprefix("(?i)"))
-        chosen = f"if echo x | grep -qP x 2>/dev/null; then set -- -P {perl}; else set -- -E {plain}; fi"
+        plain = quote(extended.removeprefix("(?i)"))
+        chosen = f"if echo x | grep -qP x 2>/dev/null; then set -- -P {quote(perl)}; else set -- -E {plain}; fi"
+    accented = "" if query.pattern.isascii() else _ACCENTED
     return f"""export LC_ALL=C; {chosen}
 echo x | grep "$1" -e "$2" >/dev/null; [ $? -le 1 ] || exit 2
-printf '%s\\0' {join(files)} | xargs -0 grep -snHI {flags} "$1" -e "$2" -- 2>/dev/null |
-  head -n {query.limit} | cut -b -{columns}"""
+each() {{ printf '%s\\0' {join(files)} | xargs -0 "$@" -- 2>/dev/null; }}
+{_MARKED}
+{accented}
+printf '\\0'; each grep -snHI {flags} "$1" -e "$2" | head -n {query.limit} | cut -b -{columns}"""
 
 
 def run(job: str, command: str, env: Mapping[str, str], shell: str, setsid: str, timeout: float | None) -> str:

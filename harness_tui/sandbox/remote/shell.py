@@ -7,7 +7,6 @@ import errno
 import io
 import os
 import posixpath
-import re
 import shlex
 import tarfile
 from abc import abstractmethod
@@ -16,7 +15,7 @@ from typing import Literal
 
 from harness_tui.policy.paths import is_secret
 from harness_tui.protocol.data import Entry, Match
-from harness_tui.sandbox import grep, ignore
+from harness_tui.sandbox import ignore
 from harness_tui.sandbox.base import (
     MAX_ENTRIES,
     Backend,
@@ -30,7 +29,7 @@ from harness_tui.sandbox.base import (
     draft_beside,
 )
 from harness_tui.sandbox.process import UNATTENDED
-from harness_tui.sandbox.remote import scripts
+from harness_tui.sandbox.remote import scripts, searching
 
 # Slow work has a lane of its own, so that opening a file never waits behind a scan.
 Lane = Literal["quick", "bulk", "command"]
@@ -255,18 +254,7 @@ class ShellBackend(Backend):
         return await self.ask(scripts.fingerprint([self.absolute(folder) for folder in folders]), lane="bulk")
 
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
-        found: list[Match] = []
-        for start in range(0, len(files), self.batch):
-            names = set(batch := files[start : start + self.batch])
-            output = await self.ask(scripts.grep(query, batch, 5 * grep.MAX_COLUMNS), lane="bulk")
-            for row in output.split(b"\n"):
-                # A name may hold `:1:` itself, so the first split that gives a known name is the right one.
-                splits = (s for s in re.finditer(rb":(\d+):", row) if os.fsdecode(row[: s.start()]) in names)
-                if split := next(splits, None):
-                    found.append(grep.to_match(os.fsdecode(row[: split.start()]), int(split[1]), row[split.end() :]))
-            if len(found) >= query.limit:
-                break
-        return found[: query.limit]
+        return await searching.search(self, query, files)
 
     async def run(
         self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
