@@ -105,7 +105,7 @@ class Listing(NamedTuple):
     """The workspace without the content of its ignored folders."""
 
     files: list[str]  # Not ignored.
-    secrets: list[str]
+    secrets: list[str]  # On this machine, also those in ignored folders.
     links: list[str]
     specials: list[str]  # Sockets and FIFOs.
     complete: bool = True

@@ -10,6 +10,7 @@ from harness_tui.policy.paths import is_secret
 from harness_tui.protocol.data import Entry
 from harness_tui.sandbox import disk, ignore
 from harness_tui.sandbox.base import MAX_ENTRIES, Listing, SandboxError, Stat
+from harness_tui.sandbox.buried import Buried
 
 
 class _Folder(NamedTuple):
@@ -17,6 +18,7 @@ class _Folder(NamedTuple):
     has_rules: bool
     paths: list[str]
     folders: list[str]  # Not ignored.
+    ignored: list[str]  # Its other folders.
     listing: Listing
 
 
@@ -27,7 +29,8 @@ class Index:
         self._folders: dict[str, _Folder] = {}
         self._rules_changed = False
         self._lock = threading.Lock()
-        self._last: tuple[list[int], list[_Folder], Listing] | None = None
+        self._last: tuple[object, list[_Folder], Listing] | None = None
+        self._buried = Buried(root)
 
     def _learn(self, folder: str) -> None:
         parts = []
@@ -66,13 +69,13 @@ class Index:
         has_rules = not folder or any(entry.name in ignore.FILES for entry in entries)
         if has_rules and not everything:
             self._learn(folder)
-        found = _Folder(trusted, has_rules, [], [], Listing([], [], [], []))
+        found = _Folder(trusted, has_rules, [], [], [], Listing([], [], [], []))
         for entry in entries:
             found.paths.append(path := f"{folder}/{entry.name}" if folder else entry.name)
             is_folder = entry.is_dir(follow_symlinks=False)
             wanted = entry.name != ".git" if everything else not self.ignore.entry(path, is_folder)
             if is_folder:
-                found.folders.extend([path] * wanted)
+                (found.folders if wanted else found.ignored).append(path)
                 continue
             if entry.is_symlink():
                 found.listing.links.append(path)
@@ -91,11 +94,13 @@ class Index:
         everything = bool(start) and self.ignore.path(start, True)
         pending, seen = [start], 0
         while pending and seen < MAX_ENTRIES:
-            with contextlib.suppress(OSError):
+            try:
                 found = self._read(pending.pop(), everything)
-                pending += reversed(found.folders)
-                seen += len(found.paths)
-                yield found
+            except OSError:
+                continue
+            pending += reversed(found.folders)
+            seen += len(found.paths)
+            yield found
         if not start:
             self._rules_changed = False
 
@@ -103,9 +108,10 @@ class Index:
         """The same object comes back for as long as nothing has changed, so callers can cache by it."""
         with self._lock:
             folders = list(self._walk(start))
-            identity = [id(folder) for folder in folders]
+            buried = [] if start else self._buried.secrets(path for folder in folders for path in folder.ignored)
+            identity = list(map(id, folders)), buried
             if not self._last or self._last[0] != identity:
-                whole = Listing([], [], [], [], sum(len(folder.paths) for folder in folders) < MAX_ENTRIES)
+                whole = Listing([], [*buried], [], [], sum(len(folder.paths) for folder in folders) < MAX_ENTRIES)
                 for folder in folders:
                     for gathered, part in zip(whole[:4], folder.listing[:4], strict=True):
                         gathered += part

@@ -165,7 +165,11 @@ def test_the_session_outlives_its_workspace(world):
 def test_a_reading_command_cannot_see_secrets_or_run_the_repositorys_programs(world, confinement):
     world.write("a", "KEY in the open\n")
     world.commit()
-    world.write(".env", "KEY=short\n")
+    world.write(".gitignore", "private/\nenv/\n")
+    for name in (".env", "private/deep/.env", "private/server.key"):
+        world.write(name, "KEY=short\n")
+    world.write("env/pyvenv.cfg")
+    world.write("env/lib/cacert.pem", "KEY of a library\n")
     world.shell(
         "git config core.pager 'touch ran'; echo 'touch ran' > .git/hooks/post-index-change; "
         "chmod +x .git/hooks/*; touch a"
@@ -174,5 +178,6 @@ def test_a_reading_command_cannot_see_secrets_or_run_the_repositorys_programs(wo
         call("bash", command="grep -r KEY . --exclude-dir=.git"), call("bash", command="git diff; git log"), mode="ask"
     )
     assert "in the open" in found
+    assert "of a library" in found
     assert "short" not in found
     assert not world.has("ran")
