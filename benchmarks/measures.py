@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import shlex
 import shutil
 import subprocess
 import threading
@@ -286,32 +287,34 @@ def preview(driver):
         (world.root / name).mkdir()
     driver.hand_over()
     mount = ["--overlay-src", world.folder, "--overlay", world.root / "upper", world.root / "work", world.folder]
-    bare = []
-    for _ in range(9):
-        began = time.perf_counter()
-        subprocess.run(
-            [*UNPRIVILEGED, shutil.which("bwrap"), "--unshare-all", "--ro-bind", "/", "/", *mount, "true"], check=True
-        )
-        bare.append(time.perf_counter() - began)
+    bwrap = [shutil.which("bwrap"), "--unshare-all", "--ro-bind", "/", "/", *mount, "true"]
     warm_up(driver)
-    opened, filled_in = [], []
-    for number in range(8):
-        edit = Reply(calls=[call("bash", command=f"sed -i s/old/new{number}/ edit.txt")])
-        times, since = answering(driver, lambda n, edit=edit: Reply("Denied") if n else edit), len(driver.terminal.raw)
+
+    def bare_mount():
+        driver.settle()
+        # Timed from inside, so that giving up root is not counted as part of the mount.
+        timer = f"began=$EPOCHREALTIME; {shlex.join(map(str, bwrap))} && echo $began $EPOCHREALTIME"
+        began, ended = map(float, subprocess.check_output([*UNPRIVILEGED, "bash", "-c", timer]).split())
+        return ended - began
+
+    def call_until(text, command):
+        """From the moment that the model sends the call."""
+        release = threading.Event()
+        edit = Reply([release], [call("bash", command=command)])
+        answering(driver, lambda n: Reply("Denied") if n else edit)
         driver.say("edit")
-        driver.shows("Run this command?", since)
-        shown = time.perf_counter()
-        driver.shows("Offline preview", since)
-        opened.append(shown - times[0])
-        filled_in.append(time.perf_counter() - times[0])
+        driver.settle()
+        elapsed = driver.timed(release.set, text)
         driver.settle()
         driver.timed(lambda: driver.terminal.press("n"), "Denied")
-        driver.settle()
-    return {
-        "bare overlay mount, ms": round(1000 * median(bare), 1),
-        "prompt on screen, ms": round(1000 * median(opened[1:])),
-        "preview on screen, ms": round(1000 * median(filled_in[1:])),
+        return elapsed
+
+    timers = {
+        "bare overlay mount, ms": bare_mount,
+        "prompt for a slow command, ms": lambda: call_until("Asks because", "sleep 9; rm edit.txt"),
+        "preview on screen, ms": lambda: call_until("Offline preview", "sed -i s/old/new/ edit.txt"),
     }
+    return in_turn(timers, 15)
 
 
 def remote(driver):

@@ -131,11 +131,12 @@ class Confinement:
         self,
         command: str,
         sink: Sink,
-        timeout: float,
+        timeout: float | None,
         *,
         mount: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         lasting: bool = False,
+        fds: Sequence[int] = (),
         started: Callable[[int], None] | None = None,
     ) -> int | None:
         """`mount` puts a writable view at the workspace's path; without one the workspace is read-only.
@@ -201,7 +202,7 @@ class Confinement:
                     cwd=sandbox.working_directory,
                     env=full,
                     prefix=argv,
-                    fds=[rules],
+                    fds=[rules, *fds],
                     started=started,
                 )
         finally:

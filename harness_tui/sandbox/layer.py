@@ -3,11 +3,14 @@
 import asyncio
 import contextlib
 import os
+import select
 import stat
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from harness_tui.sandbox import confine, disk, process
-from harness_tui.sandbox.base import MAX_FILE, Node, Sink, Stat
+from harness_tui.sandbox.base import MAX_FILE, Listing, Node, Sink, Stat
 from harness_tui.sandbox.changes import Change, same
 from harness_tui.sandbox.confine import Confinement, ConfinementError
 from harness_tui.sandbox.output import Output
@@ -15,6 +18,14 @@ from harness_tui.sandbox.output import Output
 MAX_HELD = 256 << 20  # Past this, further files count as too large to back up.
 # An overlay cannot write a file of a foreign group, or rename a folder that came from below.
 _OVERLAY_FAULTS = ("Value too large for defined data type", "Invalid cross-device link", "EXDEV", "EOVERFLOW")
+
+
+class _Waiting(NamedTuple):
+    """A shell in a mounted layer, which runs what comes through the pipe."""
+
+    shell: "asyncio.Task[int | None]"
+    pipe: tuple[int, int]
+    listing: Listing  # Its secrets were hidden by this.
 
 
 class Layer:
@@ -25,60 +36,103 @@ class Layer:
         self._real = confinement.sandbox.working_directory
         self._folder = confinement.scratch(f"layer-{os.urandom(4).hex()}")
         self._view = ""
+        self._copied: dict[str, Stat | None] | None = None  # None for an overlay.
+        self._waiting: _Waiting | None = None
+        self._sink: Sink | None = None
+        self._lasting = False
+        self._pids: list[int] = []
         self._held = 0
         self.output = Output()
         self.exit_code: int | None = None
         self.stopped = ""  # Which cap ended the command.
         self.changes: list[Change] = []
 
-    def close(self) -> None:
-        disk.remove_tree(self._folder)
+    async def close(self) -> None:
+        await self._stand_down()
+        await asyncio.to_thread(disk.remove_tree, self._folder)
+
+    async def stand_by(self) -> None:
+        """Mounts the overlay before the command is known, which is most of what a short one costs."""
+        listing, mount, pipe = await self._confinement.sandbox.listing(), await self._mount(overlay=True), os.pipe()
+        self._waiting = _Waiting(self._start(process.read_and_run(pipe[0]), mount, [pipe[0]]), pipe, listing)
+
+    async def _stand_down(self) -> None:
+        if waiting := self._waiting:
+            self._waiting = None
+            waiting.shell.cancel()
+            try:
+                await asyncio.gather(waiting.shell, return_exceptions=True)
+            finally:
+                for end in waiting.pipe:
+                    os.close(end)
 
     async def run(self, command: str, timeout: float, *, lasting: bool = False, sink: Sink | None = None) -> None:
+        self._lasting, self._sink = lasting, sink
         if self._confinement.overlay:
             with contextlib.suppress(ConfinementError):
-                await self._attempt(command, timeout, lasting, sink, overlay=True)
+                await self._attempt(command, timeout, overlay=True)
                 if not any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
                     return
-        await self._attempt(command, timeout, lasting, sink, overlay=False)
+        await self._attempt(command, timeout, overlay=False)
 
-    async def _attempt(self, command: str, timeout: float, lasting: bool, sink: Sink | None, overlay: bool) -> None:
+    async def _attempt(self, command: str, timeout: float, overlay: bool) -> None:
+        # The file system's own clock, which is what the workspace's files are stamped by.
+        os.utime(self._folder)
+        began = os.stat(self._folder).st_ctime_ns
+        shell = await self._hand_over(command) if overlay else None
+        if shell is None:
+            await self._stand_down()
+            shell = self._start(command, await self._mount(overlay))
+        await self._supervise(shell, timeout)
+        paths = self._in_upper() if self._copied is None else self._in_copy(self._copied)
+        self.changes = await asyncio.to_thread(self._compare, paths, began)
+
+    async def _hand_over(self, command: str) -> "asyncio.Task[int | None] | None":
+        """Gives the command to the waiting shell. That run is void if a file has come or gone since it started."""
+        waiting, line = self._waiting, command.encode(errors="surrogateescape") + b"\0"
+        # Nothing of a void run may get out, by a sink or by a folder that lasts.
+        if not waiting or waiting.shell.done() or self._sink or self._lasting or len(line) > select.PIPE_BUF:
+            return None
+        os.write(waiting.pipe[1], line)
+        return waiting.shell if await self._confinement.sandbox.listing() is waiting.listing else None
+
+    async def _mount(self, overlay: bool) -> list[str]:
         place = self._confinement.sandbox.command_directory
-        self._view, self.output = str(self._folder / ("upper" if overlay else "copy")), Output()
-        os.mkdir(self._view)
+        self._view = tempfile.mkdtemp(dir=self._folder)
         os.chmod(self._view, stat.S_IMODE(os.stat(self._real).st_mode))
-        began = os.stat(self._view).st_ctime_ns
-        copied: dict[str, Stat | None] = {}
         if overlay:
-            (self._folder / "work").mkdir()
-            mount = ["--overlay-src", self._real, "--overlay", self._view, str(self._folder / "work"), place]
-        else:
-            copied = await self._copy()
-            mount = ["--bind", self._view, place]
+            return ["--overlay-src", self._real, "--overlay", self._view, tempfile.mkdtemp(dir=self._folder), place]
+        self._copied = await self._copy()
+        return ["--bind", self._view, place]
 
+    def _start(self, command: str, mount: list[str], fds: Sequence[int] = ()) -> "asyncio.Task[int | None]":
         def take(chunk: bytes) -> None:
             self.output.add(chunk)
-            if sink:
-                sink(chunk)
+            if self._sink:
+                self._sink(chunk)
 
-        pids: list[int] = []
-        written = [self._view, *(str(self._confinement.scratch(name)) for name in ("tmp", "cache") if lasting)]
-        allowance = confine.MAX_DISK + sum(max(found.size, 4096) for found in copied.values() if found)
-        running = asyncio.create_task(
-            self._confinement.run(command, take, timeout, mount=mount, lasting=lasting, started=pids.append)
+        self.output, self._pids = Output(), []
+        return asyncio.create_task(
+            self._confinement.run(
+                command, take, None, mount=mount, lasting=self._lasting, fds=fds, started=self._pids.append
+            )
         )
+
+    async def _supervise(self, shell: "asyncio.Task[int | None]", timeout: float) -> None:
+        written = [self._view, *(str(self._confinement.scratch(name)) for name in ("tmp", "cache") if self._lasting)]
+        allowance = confine.MAX_DISK + sum(max(found.size, 4096) for found in (self._copied or {}).values() if found)
+        deadline = asyncio.get_running_loop().call_later(timeout, shell.cancel)
         try:
             self.stopped = ""
-            while not self.stopped and not (await asyncio.wait([running], timeout=0.1))[0]:
-                self.stopped = await asyncio.to_thread(_over_cap, pids, written, allowance)
+            while not self.stopped and not (await asyncio.wait([shell], timeout=0.1))[0]:
+                self.stopped = await asyncio.to_thread(_over_cap, self._pids, written, allowance)
         finally:
-            running.cancel()
-            await asyncio.wait([running])
-        self.exit_code = None if running.cancelled() else running.result()
+            deadline.cancel()
+            shell.cancel()
+            await asyncio.wait([shell])
+        self.exit_code = None if shell.cancelled() else shell.result()
         if self.exit_code is None:
             self.stopped = self.stopped or f"ran over {timeout:g} s"
-        paths = self._in_upper() if overlay else self._in_copy(copied)
-        self.changes = await asyncio.to_thread(self._compare, paths, began)
 
     async def _copy(self) -> dict[str, Stat | None]:
         if await asyncio.to_thread(_larger, [self._real], 2 * confine.MAX_DISK):

@@ -24,12 +24,8 @@ UNATTENDED = {
     "CDPATH": "",
 }
 SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|_PASS\b|_PWD\b|CREDENTIAL", re.IGNORECASE)
-# The first descriptor closes when this process dies, however it dies, and the group then ends itself.
-# The command comes by the second, because an argument cannot be longer than 128 KB.
-_LAUNCH = (
-    '( (read -u {0} _; kill -9 0) >/dev/null 2>&1 & ); exec {0}<&-; IFS= read -r -d "" -u {1} _command; exec {1}<&-; '
-    'eval "unset _command; $_command"'
-)
+# The descriptor closes when this process dies, however it dies, and the group then ends itself.
+_END_WITH_US = "( (read -u {0} _; kill -9 0) >/dev/null 2>&1 & ); exec {0}<&-; "
 _lifeline: list[int] = []
 
 
@@ -63,6 +59,11 @@ def memory_file(data: bytes) -> int:
         return os.dup(file.fileno())
 
 
+def read_and_run(fd: int) -> str:
+    """A script that takes its command from a descriptor, because an argument cannot be longer than 128 KB."""
+    return f'IFS= read -r -d "" -u {fd} _command; exec {fd}<&-; eval "unset _command; $_command"'
+
+
 async def run_bash(
     command: str,
     sink: Sink,
@@ -82,7 +83,8 @@ async def run_bash(
         _lifeline.extend(os.pipe())
     script = memory_file(command.encode(errors="surrogateescape"))
     try:
-        argv = [*prefix, require("bash", "commands"), "--norc", "-c", _LAUNCH.format(_lifeline[0], script), "bash"]
+        launch = _END_WITH_US.format(_lifeline[0]) + read_and_run(script)
+        argv = [*prefix, require("bash", "commands"), "--norc", "-c", launch, "bash"]
         return await run_process(
             argv, sink, timeout, cwd=cwd, env=env, fds=[_lifeline[0], script, *fds], started=started
         )

@@ -1,13 +1,11 @@
 """Runs the person's check command, such as a linter, after the agent has changed files."""
 
-import asyncio
 import os
 
 from harness_tui.agent import tools
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy.verdict import judge_command
 from harness_tui.protocol import events
-from harness_tui.sandbox.layer import Layer
 from harness_tui.session import calls, shell_calls
 from harness_tui.session.gate import Call, Result
 from harness_tui.session.prediction import Prediction
@@ -22,14 +20,10 @@ async def _run(call: Call, command: str) -> Result:
         return calls.not_run(verdict.reason)
     if not session.confines:
         return await shell_calls.Command(call, tools.Bash(command, SECONDS)).for_real(Prediction([], []))
-    assert session.backend.confinement
     # Its changes are dropped: a check only reports.
-    layer = Layer(session.backend.confinement)
-    try:
+    async with session.standby.layer() as layer:
         with shell_calls.streaming(call) as sink:
             await layer.run(command, SECONDS, lasting=True, sink=sink)
-    finally:
-        await asyncio.to_thread(layer.close)
     return shell_calls.result_of(layer.output, layer.exit_code, layer.stopped)
 
 

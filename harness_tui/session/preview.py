@@ -1,7 +1,5 @@
 """Tries a command in a layer, and judges what it did there."""
 
-import asyncio
-
 from msgspec.structs import replace
 
 from harness_tui.policy import paths, rules
@@ -56,7 +54,7 @@ def needs_asking(backend: Backend, changes: list[Change], in_force: list[Rule]) 
 
 async def report(backend: Backend, layer: Layer, predicted: Preview | None = None, blind: str = "") -> Preview:
     """`blind` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
-    changes = await asyncio.to_thread(notable, layer.changes)
+    changes = notable(layer.changes)
     rows, warnings = await assess(backend, changes)
     if clashes := [change.path for change in changes if change.conflict]:
         warnings.append(f"Changed by someone else meanwhile, and never overwritten: {some(clashes)}")

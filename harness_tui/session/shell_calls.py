@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -24,7 +24,9 @@ from harness_tui.session.gate import Call, RefusedError, Result
 from harness_tui.session.vetting import vet
 from harness_tui.text import some
 
+T = TypeVar("T")
 PREVIEW_SECONDS = 30
+_FRAME_SECONDS = 0.016
 _CONFINED = (
     "\n[It ran confined: no network, no secret files, no writes outside the workspace, and an empty home folder. "
     "If that is why it failed, call again with unconfined=true.]"
@@ -67,7 +69,7 @@ def streaming(call: Call) -> Iterator[Sink]:
 
 
 @contextlib.asynccontextmanager
-async def _alongside(work: Coroutine[Any, Any, None]) -> AsyncIterator["asyncio.Task[None]"]:
+async def _alongside(work: Coroutine[Any, Any, T]) -> AsyncIterator["asyncio.Task[T]"]:
     """Runs for as long as the block does, and has cleared up when the block ends."""
     task = asyncio.create_task(work)
     try:
@@ -149,17 +151,8 @@ class Command:
             self.session.note(f"The real run differed from its preview in {some(differing)}.", "warning")
         return result
 
-    @contextlib.asynccontextmanager
-    async def layer(self) -> AsyncIterator[Layer]:
-        assert self.backend.confinement
-        layer = Layer(self.backend.confinement)
-        try:
-            yield layer
-        finally:
-            await asyncio.to_thread(layer.close)
-
     async def in_layer(self) -> Result:
-        async with self.layer() as layer:
+        async with self.session.standby.layer() as layer:
             with streaming(self.call) as sink:
                 await layer.run(self.line, self.timeout, lasting=True, sink=sink)
             if layer.stopped:
@@ -201,22 +194,30 @@ class Command:
         return replace(question, needs_terminal=verdict.needs_terminal)
 
     async def ask(self, verdict: Verdict) -> Result:
-        obstacle = self.no_preview()
-        async with contextlib.AsyncExitStack() as stack:
-            layer = None if obstacle else await stack.enter_async_context(self.layer())
-            async with _alongside(
-                layer.run(self.line, min(self.timeout, PREVIEW_SECONDS)) if layer else asyncio.sleep(0)
-            ) as trial:
-                question = await self.question(verdict, obstacle)
-                async with (
-                    self.session.questions.asking(question) as pending,
-                    _alongside(self.fill(layer, trial, question.preview)),
-                ):
-                    answer = await pending
-            if layer and answer.choice == "keep":
+        if obstacle := self.no_preview():
+            question = await self.question(verdict, obstacle)
+            self.session.spawn(tracking.warm_up(self.session))
+            return await self.obey(question, await self.session.questions.ask(question), verdict)
+        async with self.session.standby.layer() as layer:
+            async with _alongside(layer.run(self.line, min(self.timeout, PREVIEW_SECONDS))) as trial:
+                question = await self.question(verdict, "")
+                async with _alongside(self.outcome(layer, trial, question)) as outcome:
+                    answer = await self.ask_while_previewing(question, outcome)
+            if answer.choice == "keep":
                 self.check_denied(layer.changes)
                 return await self.keep(layer, "\n[The person kept the changes of an offline, confined run.]")
         return await self.obey(question, answer, verdict)
+
+    async def ask_while_previewing(self, question: Question, outcome: "asyncio.Task[Preview]") -> Answer:
+        """A preview that is ready within a frame opens with the prompt, which then does not jump."""
+        questions = self.session.questions
+        ready, _ = await asyncio.wait([outcome], timeout=_FRAME_SECONDS)
+        async with questions.asking(replace(question, preview=outcome.result()) if ready else question) as pending:
+            await asyncio.wait(set[asyncio.Future[Any]]((outcome, pending)), return_when=asyncio.FIRST_COMPLETED)
+            if not ready and not pending.done():
+                questions.show(outcome.result())
+            self.session.spawn(tracking.warm_up(self.session))
+            return await pending
 
     def no_preview(self) -> str:
         if not self.session.settings.previews:
@@ -226,19 +227,17 @@ class Command:
         confinement = self.backend.confinement
         return confinement.obstacle if confinement else self.backend.no_confinement
 
-    async def fill(self, layer: Layer | None, trial: Awaitable[None], first: Preview | None) -> None:
-        if layer and first:
-            try:
-                await trial
-                shown = await preview.report(self.backend, layer, first, self.blind)
-                self.previewed = None if layer.stopped else preview.notable(layer.changes)
-            except (HarnessError, OSError) as error:
-                shown = replace(
-                    first, state="predicted", warnings=(*first.warnings, f"Could not preview: {explain(error)}.")
-                )
-            self.session.questions.show(shown)
-        # The first backup of a large tree is slow, and the person's reading time hides it.
-        self.session.spawn(tracking.warm_up(self.session))
+    async def outcome(self, layer: Layer, trial: Awaitable[None], question: Question) -> Preview:
+        predicted = question.preview
+        assert predicted
+        try:
+            await trial
+            shown = await preview.report(self.backend, layer, predicted, self.blind)
+            self.previewed = None if layer.stopped else preview.notable(layer.changes)
+        except (HarnessError, OSError) as error:
+            warnings = (*predicted.warnings, f"Could not preview: {explain(error)}.")
+            shown = replace(predicted, state="predicted", warnings=warnings)
+        return shown
 
     async def obey(self, question: Question, answer: Answer, verdict: Verdict) -> Result:
         self.call.accept(question, answer)

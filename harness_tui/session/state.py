@@ -26,6 +26,7 @@ from harness_tui.session.project import Project
 from harness_tui.session.questions import Questions
 from harness_tui.session.secrets import Secrets
 from harness_tui.session.servers import Servers
+from harness_tui.session.standby import Standby
 from harness_tui.store import catalog, log
 
 R = TypeVar("R", bound=Recorded)
@@ -59,6 +60,7 @@ class Session:
         )
         self.skills: dict[str, Document] = {}
         self.finder: Finder | None = None
+        self.standby = Standby(self.backend.confinement)
         self.budget = 0.0  # The total cost at which the running turn stops.
         self.status = events.Status(self.backend.type, is_copy=self.backend.origin is not None)
         self.history: list[Recorded] = []

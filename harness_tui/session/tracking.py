@@ -33,6 +33,7 @@ async def uninterrupted(work: Awaitable[T]) -> T:
 
 
 async def warm_up(session: Session) -> None:
+    """The first backup of a large tree is slow, and the time that a person takes to read a prompt hides it."""
     with contextlib.suppress(HarnessError, OSError):
         if not await session.checkpoints.last():
             await session.checkpoints.take()

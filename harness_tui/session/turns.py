@@ -144,14 +144,18 @@ async def _converse(session: Session) -> None:
             session.record(replace(session.queue[0], mid_turn=True))
             del session.queue[0]
             _show_queue(session)
-        reply = await requester.next_reply(calls.offered(session))
+        # In a copy, a waiting layer would leave its mount points on show.
+        previews = settings.previews and session.choice.mode in ("ask", "edit") and not session.status.is_copy
+        async with session.standby.during_step(previews):
+            reply = await requester.next_reply(calls.offered(session))
+            results = await calls.run_all(session, reply.calls)
         if reply.cut_by:
             session.note(f"That reply was cut short by {reply.cut_by}.", "warning", for_model=True)
         if not reply.calls:
             if not reply.text.strip() and not reply.cut_by:
                 session.note("The model ended its turn without an answer.", "warning")
             return
-        for part, result in zip(reply.calls, await calls.run_all(session, reply.calls), strict=True):
+        for part, result in zip(reply.calls, results, strict=True):
             if result.status != "ok":
                 failures[part.name, part.text] += 1
             elif part.name not in ("read", "grep", "glob"):

@@ -17,6 +17,7 @@ class Asking:
         self._bench = bench
         self.question: Question | None = None
         self._prompt: Approval | None = None
+        self._blank: Approval | None = None
         self._put_aside = ""
         self._answered = ""
         self._answered_at = -float(ECHO_SECONDS)
@@ -25,6 +26,15 @@ class Asking:
     @property
     def is_waiting(self) -> bool:
         return self.question is not None and self._prompt is None and self.question.id != self._answered
+
+    def prepare(self) -> "Approval":
+        """Builds the next prompt while the model thinks."""
+        from harness_tui.ui.screens.approval import Approval
+
+        if self._blank is None:
+            self._blank = Approval(self._closed)
+            self._blank.mount_unseen()
+        return self._blank
 
     def take(self, question: Question | None) -> None:
         is_new = question is not None and (self.question is None or question.id != self.question.id)
@@ -45,12 +55,10 @@ class Asking:
         bench, question = self._bench, self.question
         free = question and not bench.composer.text and question.id != self._put_aside
         if question and self.is_waiting and bench.app.screen is bench and (asked_for or free):
-            from harness_tui.ui.screens.approval import Approval
-
             # A key that comes straight after an answer is a second answer, not the start of a message.
             answering = asked_for or time.monotonic() - self._answered_at < ECHO_SECONDS
-            prompt = self._prompt = Approval(question, bench.focused is bench.composer and not answering, self._closed)
-            bench.app.push_screen(prompt)
+            self._prompt, self._blank = self.prepare(), None
+            self._prompt.open(question, bench.focused is bench.composer and not answering)
         bench.show_banner()
 
     def _closed(self, question: Question, outcome: "Outcome") -> None:

@@ -101,6 +101,7 @@ class Attachment:
         if queued := bench.status.queued:
             bench.composer.put("\n".join(filter(None, (*queued, bench.composer.text))))
         self.attach(link, keep_draft=True)
+        # Any reply comes after the replayed transcript, which would wipe the notice below.
         await self.call(requests.ListRules())
         lost = "The session's process died. Resumed from its log." if link.started else "Attached again."
         bench.take(events.Told(lost, "warning"))

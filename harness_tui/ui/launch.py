@@ -26,6 +26,8 @@ def run(open_session: Callable[[], Link]) -> int:
         project = config.tightening(config.project_table(link.launch.folder), config.merge(user, {}, Launch("")))
         # At Textual's usual 60 frames a second, a key typed while text streams waits for the next frame.
         os.environ.setdefault("TEXTUAL_FPS", "1000")
+        # Threads read keys and write frames, and would otherwise wait 5 ms for their turn while a frame is drawn.
+        sys.setswitchinterval(0.0002)
         gc.disable()  # Importing makes many objects and no garbage.
         from harness_tui.ui.app import HarnessApp
 

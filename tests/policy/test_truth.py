@@ -100,7 +100,7 @@ def test_what_the_policy_passes_changes_nothing(world):
     async def changes(commands):
         layer = Layer(sandbox.confinement)
         await layer.run("\n".join(f"bash -c {shlex.quote(command)}" for command in commands), 20)
-        layer.close()
+        await layer.close()
         assert not layer.stopped
         return [change.path for change in notable(layer.changes)]
 

@@ -58,7 +58,7 @@ async def main(root):
     async def layered(command, timeout=20):
         layer = Layer(sandbox.confinement)
         await layer.run(command, timeout)
-        layer.close()
+        await layer.close()
         return layer
 
     attempts = {

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from harness_tui.sandbox.process import descendants
 from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import tree
@@ -199,3 +200,24 @@ def test_trust_shows_the_settings_and_then_applies_them(world):
     terminal.sees('mode = "edit"')
     terminal.answer("y")
     terminal.sees("· edit ·")
+
+
+@pytest.mark.parametrize("secret", [False, True])
+def test_a_layer_that_waited_for_the_model_shows_what_happened_meanwhile(world, confinement, secret):
+    world.write("a.txt", "old\n")
+    world.write("script", "cat .env 2>&1 | tr a-z A-Z; sed -i s/$/!/ a.txt")
+    thinking = threading.Event()
+    world.model.script.append(Reply([thinking], [call("bash", command="sh script")]))
+    terminal = world.open()
+    terminal.send("go")
+    (session,) = world.session_pids()
+    until(lambda: len(descendants(session)) > 2)
+    world.write("a.txt", "saved\n")
+    if secret:
+        world.write(".env", "plain\n")
+    thinking.set()
+    terminal.sees("Offline preview: exit 0", "+ saved!", "PERMISSION DENIED" if secret else "NO SUCH FILE")
+    terminal.answer("k")
+    terminal.sees("Done.")
+    assert world.read("a.txt") == "saved!\n"
+    until(lambda: not descendants(session))

@@ -13,6 +13,7 @@ from harness_tui.ui.drawing import cells, diff
 from harness_tui.ui.drawing.sheets import Command, Rows, Sheet, Stack, prose
 from harness_tui.ui.screens.dialog import Body, Dialog
 from harness_tui.ui.widgets.composer import TextBox
+from harness_tui.ui.widgets.painted import set_titles
 
 QUIET_SECONDS = 0.4
 _LISTED, _DIFFED = 200, 40
@@ -80,17 +81,16 @@ def sheet_for(question: Question) -> Sheet:
 
 
 class Approval(Dialog[Outcome]):
+    """Made blank and ahead of time, and then opened for one question."""
+
     AUTO_FOCUS = ""
 
-    def __init__(self, question: Question, may_be_typing: bool, done: Callable[[Question, Outcome], None]) -> None:
-        super().__init__(question.title)
-        self.question = question
+    def __init__(self, done: Callable[[Question, Outcome], None]) -> None:
+        super().__init__("")
+        self.question = Question("command", "", "")
         self.body = Body(self)
-        self.body.sheet = sheet_for(question)
-        self._box = TextBox("reply")
-        self._box.display = False
         self._step: Literal["keys", "no", "edit", "yes", "always"] = "keys"
-        self._may_be_typing = may_be_typing
+        self._may_be_typing = False
         self._done = done
         self._held = ""
         self._quiet_from = float("inf")
@@ -98,16 +98,20 @@ class Approval(Dialog[Outcome]):
 
     @property
     def room(self) -> int:
-        return max(super().room - (9 if self._box.display else 0), 3)
+        return max(super().room - (9 if self.field else 0), 3)
 
     @property
     def armed(self) -> bool:
         return time.monotonic() - self._quiet_from >= QUIET_SECONDS
 
     def parts(self) -> list[Widget]:
-        return [self.body, self._box]
+        return [self.body]
 
-    def on_mount(self) -> None:
+    def open(self, question: Question, may_be_typing: bool) -> None:
+        self.heading, self._may_be_typing = question.title, may_be_typing
+        set_titles(self.box, self.heading)
+        self.update(question)
+        self.app.push_screen(self)
         # The quiet time counts from when it can be seen.
         self.call_after_refresh(self._wait_for_quiet)
 
@@ -161,10 +165,14 @@ class Approval(Dialog[Outcome]):
 
     def _go(self, step: Literal["keys", "no", "edit", "yes", "always"]) -> None:
         question, self._step = self.question, step
-        self._box.display = step in ("no", "edit", "yes")
-        self._box.placeholder = "Tell the model why, or what to do instead" if step == "no" else ""
-        self._box.put(question.subject if step == "edit" else "")
-        self.field = self._box if self._box.display else None
+        if self.field:
+            self.field.remove()
+        self.field = None
+        if step in ("no", "edit", "yes"):
+            # Made only now, since it takes as long as the rest of the prompt.
+            hint = "Tell the model why, or what to do instead" if step == "no" else ""
+            self.field = TextBox(hint, question.subject if step == "edit" else "")
+            self.box.mount(self.field, after=self.body)
         self.set_focus(self.field)
         sheet = sheet_for(question)
         if step == "always":

@@ -8,12 +8,12 @@ from textual._styles_cache import StylesCache
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
-from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input
 
 from harness_tui.text import count
 from harness_tui.ui.drawing.sheets import Sheet, prose
+from harness_tui.ui.screens.overlay import Overlay
 from harness_tui.ui.widgets.pager import FAR, Pager
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.status import key_hints
@@ -63,7 +63,7 @@ class Field(Input):
             await self.run_action(bound[-1].action)
 
 
-class Dialog(ModalScreen[T | None]):
+class Dialog(Overlay[T | None]):
     BINDINGS = [Binding("escape", "close", priority=True)]
     AUTO_FOCUS = "Input"
     field: Widget | None = None  # Where typing goes.
@@ -84,6 +84,7 @@ class Dialog(ModalScreen[T | None]):
         return []
 
     def compose(self) -> ComposeResult:
+        self.show_hints()
         with self.box:
             yield from self.parts()
             yield self.footer
@@ -91,9 +92,6 @@ class Dialog(ModalScreen[T | None]):
     def show_hints(self, role: str = "heading") -> None:
         width = self.footer.size.width or min(self.app.size.width - 4, 80)
         self.footer.show(key_hints(self.hints, width, role) if self.hints else [])
-
-    def on_mount(self) -> None:
-        self.show_hints()
 
     def on_unmount(self) -> None:
         # Textual's cache of this method holds on to every row that a closed dialog drew.

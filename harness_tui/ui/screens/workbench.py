@@ -26,7 +26,7 @@ from harness_tui.ui.widgets.composer import Composer, TextBox
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.panes import Panes
 from harness_tui.ui.widgets.status import StatusBar
-from harness_tui.ui.widgets.transcript import Transcript
+from harness_tui.ui.widgets.transcript import BURST_SECONDS, Transcript
 from harness_tui.ui.widgets.tree import FileTree
 from harness_tui.ui.widgets.viewer import Viewer
 from harness_tui.ui.writing import Writing
@@ -142,12 +142,13 @@ class Workbench(Screen[None], inherit_bindings=False):
             self._busy_since = time.monotonic()
         elif self.status.busy and not status.busy and time.monotonic() - self._busy_since > LONG_TURN_SECONDS:
             self.app.call_attention("The turn has ended")
+        if status.activity == "thinking":
+            self.call_after_refresh(self.asking.prepare)
         if status.expires_at and not self.status.expires_at:
             self.set_interval(20, self.bar.redraw)
-        self.status = self.bar.status = status
-        self.transcript.placeholder = notices.welcome(status)
-        self.bar.redraw()
-        self.show_banner()
+        in_turn, self.status = self.status.busy and status.busy, status
+        self.bar.status, self.transcript.placeholder = status, notices.welcome(status)
+        asyncio.get_running_loop().call_later(BURST_SECONDS if in_turn else 0, self.show_banner)
 
     def show_banner(self) -> None:
         question = self.asking.question if self.asking.is_waiting else None

@@ -23,11 +23,16 @@ class TextBox(TextArea):
             super().__init__()
             self.text = text
 
-    def __init__(self, id: str, placeholder: str = "") -> None:
+    def __init__(self, placeholder: str, text: str = "", id: str | None = None) -> None:
         super().__init__(id=id, compact=True, highlight_cursor_line=False, placeholder=placeholder)
+        self._first_text = text
         self.cursor_blink = False  # A blink would send bytes to an idle terminal for ever.
         self.match_cursor_bracket = False
         self._rows = 1
+
+    def on_mount(self) -> None:
+        if self._first_text:
+            self.put(self._first_text)
 
     def put(self, text: str) -> None:
         """Replace the text, in a way that undo can take back."""
@@ -88,7 +93,7 @@ class Composer(TextBox):
             self.pages = pages
 
     def __init__(self) -> None:
-        super().__init__("composer", "Ask, or type / @ ! ?")
+        super().__init__("Ask, or type / @ ! ?", id="composer")
         self.offers: list[tuple[str, str]] = []  # What to insert, and its description.
         self.offered_for = ""
         self.offer = 0

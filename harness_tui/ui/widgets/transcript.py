@@ -19,6 +19,8 @@ from harness_tui.ui.widgets.pager import FAR, MOVES
 from harness_tui.ui.widgets.painted import Painted
 
 FRAME_SECONDS = 0.05
+BURST_SECONDS = 0.03
+_AROUND_CALLS = (events.Replied, events.CallBegan, events.Status)
 PATH = re.compile(r"([\w@~./+-]*\w[./][\w./+-]*\w|\.\w[\w.-]*)(?::(\d+))?")
 Place = tuple[int, int]  # An entry, and a row in it.
 
@@ -61,7 +63,8 @@ class Transcript(Painted, can_focus=True):
             self.reset(event.more)
         self.following |= isinstance(event, events.Said)
         self.talk.take(event)
-        self.draw_soon()
+        # A call comes in a burst of events, and often ends or asks at once, so its first frame would be wasted.
+        self.draw_soon(BURST_SECONDS if isinstance(event, _AROUND_CALLS) else 0.001)
 
     def prepend(self, older: list[events.Event]) -> None:
         page = Conversation()
@@ -73,10 +76,10 @@ class Transcript(Painted, can_focus=True):
         self.cursor = None if self.cursor is None else self.cursor + len(page.entries)
         self.redraw()
 
-    def draw_soon(self) -> None:
+    def draw_soon(self, least: float = 0.001) -> None:
         """At once after a pause, and otherwise at most once a frame."""
         if not self._timer:
-            wait = max(self._last_frame + FRAME_SECONDS - time.monotonic(), 0.001)
+            wait = max(self._last_frame + FRAME_SECONDS - time.monotonic(), least)
             self._timer = self.set_timer(wait, self._draw_now)
 
     def _draw_now(self) -> None:

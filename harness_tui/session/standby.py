@@ -1,0 +1,52 @@
+"""Has a layer ready while the model thinks, so that a prompt can open with its preview."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from harness_tui.sandbox.confine import Confinement
+from harness_tui.sandbox.layer import Layer
+
+_THINKING_SECONDS = 0.2  # A step that is over sooner is not worth a process.
+
+
+class Standby:
+    def __init__(self, confinement: Confinement | None) -> None:
+        self._confinement = confinement
+        self._ready: Layer | None = None
+
+    @contextlib.asynccontextmanager
+    async def during_step(self, wanted: bool) -> AsyncIterator[None]:
+        preparing = asyncio.create_task(self._prepare(wanted))
+        try:
+            yield
+        finally:
+            preparing.cancel()
+            await asyncio.gather(preparing, return_exceptions=True)
+            if self._ready:
+                await self._take().close()
+
+    async def _prepare(self, wanted: bool) -> None:
+        if wanted and self._confinement and self._confinement.overlay:
+            await asyncio.sleep(_THINKING_SECONDS)
+            layer = Layer(self._confinement)
+            try:
+                await layer.stand_by()
+            except BaseException:
+                await layer.close()
+                raise
+            self._ready = layer
+
+    def _take(self) -> Layer:
+        assert self._confinement
+        layer, self._ready = self._ready or Layer(self._confinement), None
+        return layer
+
+    @contextlib.asynccontextmanager
+    async def layer(self) -> AsyncIterator[Layer]:
+        """The one that is ready, or else a new one."""
+        layer = self._take()
+        try:
+            yield layer
+        finally:
+            await layer.close()
