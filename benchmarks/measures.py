@@ -138,8 +138,10 @@ def long_answer(driver):
     figures = {}
     for name, size in {"100 KB": 100_000, **({"1 MB": 1_000_000} if driver.name == "harness-tui" else {})}.items():
         times = answering(driver, lambda _, size=size: Reply(f"{filled(SECTION, size)}Lastline{size}"))
-        driver.timed(lambda: driver.say("answer"), f"Lastline{size}", timeout=45)
-        figures[f"{name} answer, ms"] = round(1000 * (time.perf_counter() - times[0]))
+        driver.say("answer")
+        shown = driver.shows(f"Lastline{size}", timeout=45, required=False)
+        elapsed = round(1000 * (time.perf_counter() - times[0]))
+        figures[f"{name} answer, ms"] = elapsed if shown else f"over {elapsed}"
         driver.settle()
     return figures
 

@@ -9,7 +9,7 @@ HERE = Path(__file__).parent
 READ_TOOLS = {
     "harness-tui": ("read", "path"),
     "deepagents": ("read_file", "file_path"),
-    "vibe": ("read_file", "file_path"),
+    "vibe": ("read_file", "path"),
     "opencode": ("read", "filePath"),
 }
 CAN_CHAT = ("harness-tui", "deepagents", "vibe", "toad", "aider", "opencode")

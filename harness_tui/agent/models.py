@@ -43,6 +43,8 @@ def _on_server(name: str, base_url: str, key: str) -> Model:
     )
     # Without a key of its own the client would send OPENAI_API_KEY to this server.
     provider = OpenAIProvider(base_url=base_url, api_key=key or "none")
+    # Given as a model setting, this would make a copy of the client for each request, without the change below.
+    provider.client.max_retries = 0
     completions = provider.client.chat.completions
     create: Any = completions.create
 
@@ -80,9 +82,7 @@ class ProviderModel:
             raise ModelError(f"Cannot use the model {name!r}: {error} Name one as provider:model.") from error
         self.window = window or self._model.context_window or DEFAULT_WINDOW
         # The session retries, so that the wait can be shown and ended.
-        self._settings = ModelSettings(max_retries=0)
-        if not base_url:
-            self._settings["cache"] = True
+        self._settings = ModelSettings() if base_url else ModelSettings(max_retries=0, cache=True)
         if effort != "default":
             self._settings["thinking"] = effort
             if base_url:
