@@ -75,9 +75,9 @@ class Driver:
         return time.perf_counter() - began
 
     def keys(self):
-        """The time that each of 60 different keys takes to show."""
+        """The time that each of 120 different keys takes to show."""
         times = []
-        for key in map(chr, range(0x410, 0x410 + 60)):
+        for key in map(chr, [*range(0x410, 0x450), *range(0x100, 0x138)]):
             times.append(self.timed(lambda key=key: self.terminal.type(key), key))
             time.sleep(0.07)
         return times

@@ -150,19 +150,23 @@ def tool_calls(driver):
     tool, argument = READ_TOOLS[driver.name]
     paths = [driver.world.write(f"file{number}.txt", f"content {number}\n") for number in range(100)]
     driver.hand_over()
+    runs = [
+        hundred_calls(driver, [call(tool, **{argument: str(path)}) for path in paths])
+        for _ in range(5 if driver.name in OWN else 1)
+    ]
+    seconds, growth = (round(median(column), 2) for column in zip(*runs, strict=True))
+    return {"100 tool calls, s": seconds, "last ten / first ten": growth}
+
+
+def hundred_calls(driver, calls):
     warm_up(driver)
-    times = answering(
-        driver, lambda n: Reply(calls=[call(tool, **{argument: str(paths[n])})]) if n < 100 else Reply("Allread")
-    )
+    times = answering(driver, lambda n: Reply(calls=[calls[n]]) if n < 100 else Reply("Allread"))
     driver.timed(lambda: driver.say("read"), "Allread", timeout=120)
     elapsed = time.perf_counter() - times[0]
     assert any("content 99" in json.dumps(request["messages"][-3:]) for request in driver.world.model.requests[-3:]), (
         driver.world.model.results[-1]
     )
-    return {
-        "100 tool calls, s": round(elapsed, 2),
-        "last ten / first ten": round((times[100] - times[90]) / (times[10] - times[0]), 2),
-    }
+    return elapsed, (times[100] - times[90]) / (times[10] - times[0])
 
 
 def long_sessions(driver):
@@ -220,10 +224,7 @@ def large_tree(driver):
                 last = time.perf_counter()
         assert len(driver.terminal.raw) > since
         times.append(last - began)
-    return figures | {
-        "fuzzy open per key, median, ms": round(1000 * median(times)),
-        "fuzzy open per key, worst, ms": round(1000 * max(times)),
-    }
+    return figures | {"fuzzy open, slowest key, ms": round(1000 * max(times))}
 
 
 def files(driver):

@@ -81,7 +81,7 @@ async def view(session: Session, request: requests.View) -> Page:
 async def find_paths(session: Session, request: requests.FindPaths) -> list[str]:
     finder = session.finder
     # The listing is checked when a search begins, not at every key of it.
-    if finder is None or len(request.query) < 2 or time.monotonic() - finder.checked > _FRESH_SECONDS:
+    if finder is None or not request.query or time.monotonic() - finder.checked > _FRESH_SECONDS:
         files = (await session.backend.listing()).files
         if finder is None or (finder.files is not files and finder.files != files):
             finder = session.finder = await asyncio.to_thread(Finder, files)

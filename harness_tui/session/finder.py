@@ -1,5 +1,7 @@
 """Ranks the workspace's paths against a few typed letters."""
 
+import importlib
+import itertools
 import time
 
 MAX_RESULTS = 40
@@ -13,6 +15,7 @@ class Finder:
         self._paths = sorted(files, key=len)
         self._folded = [path.casefold() for path in self._paths]
         self._names = [path.rpartition("/")[2] for path in self._folded]
+        importlib.import_module("rapidfuzz")  # Now, rather than at the first key.
 
     def find(self, query: str) -> list[str]:
         from rapidfuzz import process
@@ -22,9 +25,10 @@ class Finder:
         if not query:
             return self._paths[:MAX_RESULTS]
         part = query.rpartition("/")[2]
-        found = {index for index, path in enumerate(self._folded) if query in path} if len(query) > 2 else set()
-        found = set(sorted(found, key=lambda index: (part not in self._names[index], index))[:_CANDIDATES])
-        for texts in (self._names, self._folded):
+        exact = [index for index, path in enumerate(self._folded) if query in path] if len(query) > 2 else []
+        named = (index for index in exact if part in self._names[index])
+        found = {*itertools.islice(named, _CANDIDATES), *exact[:_CANDIDATES]}
+        for texts in (self._folded,) if "/" in query else (self._names, self._folded):
             if len(found) < MAX_RESULTS:
                 hits = process.extract(
                     query, texts, scorer=LCSseq.similarity, score_cutoff=len(query), limit=_CANDIDATES

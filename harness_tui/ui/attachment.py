@@ -26,7 +26,7 @@ class Attachment:
     def __init__(self, bench: "Workbench", link: launching.Link) -> None:
         self._bench = bench
         self.link = link
-        self._saved = ""
+        self._saved, self._saved_at = "", 0.0
         self._saving: asyncio.TimerHandle | None = None
         self._deaths: list[float] = []
         self._slow = 0
@@ -107,10 +107,14 @@ class Attachment:
         bench.take(events.Told(lost, "warning"))
 
     def draft_changed(self) -> None:
-        self._saving = self._saving or asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self.save_draft)
+        """Saves in a pause, or else just after a key, where it cannot hold up the next one."""
+        if self._saving:
+            self._saving.cancel()
+        overdue = time.monotonic() - self._saved_at > _DRAFT_SECONDS
+        self._saving = asyncio.get_running_loop().call_later(0.02 if overdue else _DRAFT_SECONDS, self.save_draft)
 
     def save_draft(self) -> None:
-        self._saving = None
+        self._saved_at = time.monotonic()
         text, path = (
             "\n".join(filter(None, (*self.unsent, self._bench.composer.text))),
             catalog.draft_of(self.link.session_id),

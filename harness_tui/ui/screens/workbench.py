@@ -171,6 +171,8 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_text_area_changed(self) -> None:
         self.attachment.draft_changed()
+        if self.composer.text:
+            self.transcript.keep_step()
         if self.asking.is_waiting:
             self.asking.offer()
 

@@ -4,7 +4,9 @@ import re
 import time
 
 from textual import events
+from textual.geometry import Region
 from textual.message import Message
+from textual.strip import Strip
 from textual.widgets import TextArea
 
 from harness_tui.text import visible
@@ -17,6 +19,8 @@ _COMPLETING = re.compile(r"(?:(?<=\s)|^)@[^\s:]*$")
 
 class TextBox(TextArea):
     """A text area that grows with its text, and where Enter submits."""
+
+    _styled_for: object = None
 
     class Submitted(Message):
         def __init__(self, text: str) -> None:
@@ -33,6 +37,17 @@ class TextBox(TextArea):
     def on_mount(self) -> None:
         if self._first_text:
             self.put(self._first_text)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._styled_for = None
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Textual works out its colours anew for every frame, which is a quarter of the time that a key takes."""
+        if self._styled_for == (state := (id(self._theme), self.has_focus)):
+            return super(TextArea, self).render_lines(crop)
+        self._styled_for = state
+        return super().render_lines(crop)
 
     def put(self, text: str) -> None:
         """Replace the text, in a way that undo can take back."""

@@ -20,6 +20,7 @@ from harness_tui.ui.widgets.painted import Painted
 
 FRAME_SECONDS = 0.05
 BURST_SECONDS = 0.03
+AFTER_KEY_SECONDS, TYPING_SECONDS = 0.01, 0.2
 _AROUND_CALLS = (events.Replied, events.CallBegan, events.Status)
 PATH = re.compile(r"([\w@~./+-]*\w[./][\w./+-]*\w|\.\w[\w.-]*)(?::(\d+))?")
 Place = tuple[int, int]  # An entry, and a row in it.
@@ -43,7 +44,7 @@ class Transcript(Painted, can_focus=True):
         self.placeholder: list[tuple[str, str]] = []
         self._timer: Timer | None = None
         self._clock: Timer | None = None
-        self._last_frame = 0.0
+        self._last_frame = self._last_key = 0.0
         self.reset(False)
 
     def reset(self, more: bool) -> None:
@@ -79,8 +80,15 @@ class Transcript(Painted, can_focus=True):
     def draw_soon(self, least: float = 0.001) -> None:
         """At once after a pause, and otherwise at most once a frame."""
         if not self._timer:
-            wait = max(self._last_frame + FRAME_SECONDS - time.monotonic(), least)
-            self._timer = self.set_timer(wait, self._draw_now)
+            due = max(self._last_frame + FRAME_SECONDS, self._last_key + TYPING_SECONDS)
+            self._timer = self.set_timer(max(due - time.monotonic(), least), self._draw_now)
+
+    def keep_step(self) -> None:
+        """While the person types, a frame comes just after each key, where it cannot hold up the next one."""
+        self._last_key = time.monotonic()
+        if self._timer:
+            self._timer.stop()
+            self._timer = self.set_timer(AFTER_KEY_SECONDS, self._draw_now)
 
     def _draw_now(self) -> None:
         self._timer, self._last_frame = None, time.monotonic()
