@@ -50,7 +50,7 @@ def main(path, tasks):
     rows, chance, before = map(json.loads, Path(path).read_text().splitlines()), random.Random(1), processes()
     world = World(tempfile.mkdtemp(dir="/var/tmp"))
     world.configure("context_window = 30000")
-    terminal, pending, total = world.open("--mode", "auto"), [], 0
+    terminal, pending, sizes, total = world.open("--mode", "auto"), [], [], 0
     assert "acts as edit" not in terminal.text
     world.model.otherwise = lambda request: Reply(
         "Next.", [call("bash", command=pending.pop(0), timeout=5)] if pending and "tools" in request else []
@@ -67,24 +67,17 @@ def main(path, tasks):
                 time.sleep(0.2)
             assert terminal.process.poll() is None, terminal.text
             world.model.requests.clear()
-        print(
-            task,
-            total,
-            "commands;",
-            "screen",
-            megabytes([terminal.process.pid]),
-            "MB; session",
-            megabytes(world.session_pids()),
-            "MB",
-            flush=True,
-        )
+        sizes.append((megabytes([terminal.process.pid]), megabytes(world.session_pids())))
+        print(f"{task}: {total} commands; screen {sizes[-1][0]} MB; session {sizes[-1][1]} MB", flush=True)
+    # Caches fill in the first half. In the second, only the conversation itself may add to memory.
+    assert sum(sizes[-1]) <= 1.05 * sum(sizes[len(sizes) // 2]), sizes
     terminal.press("escape", "ctrl+q")
     assert terminal.exit_status() == 0
     terminal.raw.clear()  # The commands print tracebacks of their own.
     world.close()
     until(lambda: processes() <= before, lambda: f"stray processes {processes() - before}")
     assert not (left := [*Path("/tmp").glob("harness-*/*"), *world.folder.rglob(".harness-*")]), left
-    print("No crash, stray process or leftover folder.")
+    print("No crash, stray process or leftover folder. Memory grew by under 5% in the second half.")
 
 
 main(*sys.argv[1:])

@@ -1,3 +1,4 @@
+from harness_tui.ui.drawing.conversation import KEPT_ENTRIES
 from tests.support.stored import long_session
 from tests.support.terminal import until
 
@@ -79,3 +80,20 @@ def test_a_long_session_opens_at_its_end_and_scrolls_back_to_its_start(world):
     terminal = world.open("--resume", long_session(world, 400))
     terminal.sees("answer 199")
     until(lambda: terminal.press("pageup") or "question 0 " in terminal.text)
+
+
+def test_turns_that_the_screen_has_let_go_come_back_on_scrolling(world):
+    world.model.says("The first answer.")
+    world.model.says("\n\n".join(f"Paragraph {number}." for number in range(KEPT_ENTRIES + 9)))
+    terminal = world.open()
+    for message, answer in (
+        ("one", "The first answer."),
+        ("two", f"Paragraph {KEPT_ENTRIES + 8}."),
+        ("three", "Done."),
+    ):
+        terminal.send(message)
+        terminal.sees(answer)
+        terminal.loses("interrupt")
+    until(lambda: terminal.press("pageup") or "› one" in terminal.text)
+    terminal.sees("The first answer.", "› two", "Paragraph 0.")
+    assert terminal.text.count("› two") == 1

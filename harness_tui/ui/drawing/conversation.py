@@ -6,6 +6,8 @@ from harness_tui.protocol import events
 from harness_tui.ui.drawing import entries
 from harness_tui.ui.drawing.entries import Entry
 
+KEPT_ENTRIES = 300
+
 
 class Conversation:
     def __init__(self) -> None:
@@ -53,6 +55,14 @@ class Conversation:
                 self.entries.append(entries.Note(f"{done} for the model. The log keeps everything."))
             case events.TurnEnded(outcome="interrupted"):
                 self.entries.append(entries.Note("Interrupted."))
+
+    def forget_old(self) -> int:
+        """Drops whole turns from the start, which can be fetched again. Returns how many entries went."""
+        for index in reversed(range(1, len(self.entries) - KEPT_ENTRIES)):
+            if isinstance(message := self.entries[index], entries.Message):
+                self.entries, self.first_seq = self.entries[index:], message.seq
+                return index
+        return 0
 
     def _stream(self, text: str, thinking: bool) -> None:
         new: list[Entry] = []

@@ -54,6 +54,7 @@ def _folded(text: str, role: str, width: int, unfolded: bool, from_end: bool = F
 
 class Message(Entry):
     def __init__(self, said: events.Said) -> None:
+        self.seq = said.seq
         self.text = said.text
         self._attached = [attachment.name for attachment in said.attachments]
 

@@ -62,7 +62,11 @@ class Transcript(Painted, can_focus=True):
     def take(self, event: events.Event) -> None:
         if isinstance(event, events.Reset):
             self.reset(event.more)
-        self.following |= isinstance(event, events.Said)
+        if isinstance(event, events.Said):
+            self.following = True
+            if gone := self.talk.forget_old():
+                self.more, self.cursor, self._on_screen = True, None, []
+                self._top = max(self._top[0] - gone, 0), self._top[1]
         self.talk.take(event)
         # A call comes in a burst of events, and often ends or asks at once, so its first frame would be wasted.
         self.draw_soon(BURST_SECONDS if isinstance(event, _AROUND_CALLS) else 0.001)
