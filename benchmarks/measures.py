@@ -152,7 +152,7 @@ def tool_calls(driver):
     driver.hand_over()
     runs = [
         hundred_calls(driver, [call(tool, **{argument: str(path)}) for path in paths])
-        for _ in range(5 if driver.name in OWN else 1)
+        for _ in range(9 if driver.name in OWN else 1)
     ]
     seconds, growth = (round(median(column), 2) for column in zip(*runs, strict=True))
     return {"100 tool calls, s": seconds, "last ten / first ten": growth}

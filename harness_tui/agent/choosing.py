@@ -1,6 +1,7 @@
 """Picks the model from the settings and keys, and loads it without holding up the session."""
 
 import asyncio
+import gc
 import os
 
 from harness_tui.agent.context import Model, ModelError
@@ -67,6 +68,9 @@ async def load(name: str, base_url: str, effort: Effort, window: int, key: str =
     def build() -> Model:
         from harness_tui.agent.models import ProviderModel
 
-        return ProviderModel(name, base_url, key, effort, window)
+        model = ProviderModel(name, base_url, key, effort, window)
+        # Every full collection would otherwise stop the session for 0.1 s to walk the provider's classes.
+        gc.freeze()
+        return model
 
     return await asyncio.to_thread(build)

@@ -65,6 +65,15 @@ def test_ssh_asks_about_a_host_key_and_a_passphrase_before_the_screen_opens(worl
         sshd.close()
 
 
+def test_ssh_goes_through_the_jump_host_in_the_persons_config(world, sshd):
+    world.write("remote.txt", "far away")
+    config = sshd.folder / "ssh_config"
+    config.write_text(config.read_text().replace("Host box", "Host far\nProxyJump box\nHost box far"))
+    world.env |= {"PATH": f"{sshd.path}:{world.env['PATH']}", "SANDBOX": f"ssh://far{world.folder}"}
+    assert world.results(call("read", path="remote.txt")) == ["1\tfar away"]
+    assert (sshd.folder / "log").read_text().count("Accepted publickey") == 2
+
+
 @on("container", "k8s")
 def test_no_secret_is_uploaded_and_nothing_is_privileged(world, spec):
     world.write("open.txt", "PLANTED in the open")
@@ -131,17 +140,22 @@ def test_resuming_finds_the_same_sandbox_or_rebuilds_it_from_the_snapshot(world,
     assert not list(world.state.glob("sessions/*/sandbox"))
 
 
-@on("container")
-def test_a_sandbox_expires_by_itself_and_its_work_is_saved_first(world, spec, podman):
-    world.configure("[container]\nlifetime_minutes = 0.2")
+@on("container", "k8s")
+def test_a_sandbox_expires_by_itself_and_its_work_is_saved_first(world, spec, podman, request):
+    def is_running(name):
+        if spec.startswith("container"):
+            return name in podman("ps", "--all")
+        return request.getfixturevalue("cluster")("get", "pod", name, "-o", "jsonpath={.status.phase}") == "Running"
+
+    world.configure(f"[container]\nlifetime_minutes = {0.4 if spec.startswith('k8s') else 0.2}")
     terminal = world.open()
     terminal.send("!echo work > made; sleep 999")
     terminal.sees("about to expire")
     until(lambda: "made" in remote(world)["work"])
     terminal.close()
     world.kill_session()
-    until(lambda: remote(world)["name"] not in podman("ps", "--all"))
-    assert time.time() >= remote(world)["expires_at"]
+    until(lambda: not is_running(remote(world)["name"]))
+    assert time.time() >= remote(world)["expires_at"] - 1  # A cluster counts in whole seconds.
     world.configure("")
     (session,) = world.state.glob("sessions/*")
     assert world.results(call("read", path="made"), flags=["--resume", session.name]) == ["1\twork"]

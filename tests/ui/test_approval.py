@@ -221,3 +221,16 @@ def test_a_layer_that_waited_for_the_model_shows_what_happened_meanwhile(world, 
     terminal.sees("Done.")
     assert world.read("a.txt") == "saved!\n"
     until(lambda: not descendants(session))
+
+
+def test_a_prompt_that_was_built_ahead_of_time_takes_a_new_theme(world):
+    terminal = world.open()
+    terminal.send("hello")
+    terminal.sees("Done.")
+    terminal.loses("interrupt")
+    terminal.send("/theme light")
+    until(lambda: terminal.cell("Done.").bg == "fbfbf9")
+    world.model.calls("write", path="a", content="x")
+    terminal.send("go")
+    terminal.armed()
+    assert terminal.cell("Asks because").bg == "fbfbf9"

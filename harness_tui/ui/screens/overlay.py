@@ -34,14 +34,18 @@ class Overlay(ModalScreen[T]):
     """What is on it goes to the terminal first, and the dimmed rest, which is most of the bytes, a moment later."""
 
     _dims = False
+    _theme = ""  # The one that it was styled for.
     _rows: list[Strip] = []
 
     def mount_unseen(self) -> None:
         """Does ahead of time what is slowest in pushing a screen."""
         self.app._get_screen(self)
 
+    def on_mount(self) -> None:
+        self._theme = self.app.theme
+
     def on_screen_resume(self, event: events.ScreenResume) -> None:
-        event.refresh_styles = False  # It has just been styled, or never left the screen.
+        event.refresh_styles, self._theme = self._theme != self.app.theme, self.app.theme
         if not self._dims:
             self.set_timer(_DIM_SECONDS, self._dim)
 
