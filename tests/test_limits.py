@@ -28,6 +28,15 @@ def test_a_command_built_to_be_costly_gets_its_verdict_under_caps(world, name):
     assert json.loads(done.stdout)["verdict"] == "ask"
 
 
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8", "POSIX"])
+def test_no_character_crashes_the_parser(world, locale):
+    """What lies beyond the scanner's table depends on the locale."""
+    world.env["LC_ALL"] = locale
+    commands = [f"echo {{{chr(code)}" for code in range(0x10000, 0x110000, 0x1000)]
+    done = capped(world, "check", "--json", stdin="\n".join(json.dumps({"command": c}) for c in commands))
+    assert (done.returncode, done.stdout.count("verdict")) == (0, len(commands))
+
+
 def test_a_message_past_the_limit_is_refused_under_caps(world):
     done = capped(world, ".", "-", stdin="x" * 100_000_000)
     assert (done.returncode, "4,000,000 characters" in done.stderr) == (2, True)

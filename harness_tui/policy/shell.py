@@ -15,6 +15,8 @@ from harness_tui.text import visible
 MAX_LENGTH = 1_000_000
 MAX_DEPTH = 200
 _PARSER = Parser(Language(tree_sitter_bash.language()))
+# The grammar's scanner looks characters up in a table of 256, and can crash on others. To bash they are all plain.
+_ASCII_ONLY = bytes(range(128)) + b"%" * 128
 _SEQUENCES = {"program", "compound_statement", "do_group", "if_statement", "elif_clause", "else_clause"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
@@ -51,10 +53,6 @@ class Script:
     doubts: list[str] = field(default_factory=list)  # Why the commands above may not be the whole story.
 
 
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
 class _Reader:
     """Walks the tree. The grammar and bash disagree in corners, and each known corner becomes a doubt."""
 
@@ -62,6 +60,9 @@ class _Reader:
         self.source = source
         self.script = Script()
         self.depth = 0
+
+    def text(self, node: Node) -> str:
+        return self.source[node.start_byte : node.end_byte].decode(errors="replace")
 
     def doubt(self, reason: str) -> None:
         if reason not in self.script.doubts:
@@ -102,7 +103,7 @@ class _Reader:
             return here, here
         if kind not in _SEQUENCES | _SUBSTITUTIONS | {"pipeline", "subshell", "negated_command"}:
             self.doubt(f"it uses {_CONSTRUCTS.get(kind, 'shell syntax that is not judged')}")
-        if _text(node).startswith(("((", "`")) and kind != "program":
+        if self.text(node).startswith(("((", "`")) and kind != "program":
             self.doubt("it uses arithmetic or backquotes")
         inside = here
         for child in children:
@@ -128,7 +129,7 @@ class _Reader:
         """Words of one command are parted by blanks, and by nothing else."""
         for left, right in itertools.pairwise(nodes):
             gap = self.source[left.end_byte : right.start_byte].replace(b"\\\n", b"")
-            if gap.strip(b" \t") or not (gap or _text(right).startswith(("<", ">", "&>"))):
+            if gap.strip(b" \t") or not (gap or self.text(right).startswith(("<", ">", "&>"))):
                 self.doubt("it could not be parsed with certainty")
 
     def command(self, node: Node, here: Folders) -> tuple[Folders, Folders]:
@@ -179,7 +180,7 @@ class _Reader:
         self.check_gaps(operands)
         words = [word for child in operands for word in self.words(child, here)]
         operator = next((child.type for child in node.children if not child.is_named), "")
-        if not re.match(r"\d*[<>&]", _text(node)) or (
+        if not re.match(r"\d*[<>&]", self.text(node)) or (
             operands and b"\n" in self.source[node.start_byte : operands[0].start_byte]
         ):
             self.doubt("it could not be parsed with certainty")
@@ -199,7 +200,7 @@ class _Reader:
             self.doubt("its here-document has no end")
             return here
         start, end = parts["heredoc_start"], parts["heredoc_end"]
-        opening = re.fullmatch(r"""(['"]?)([\w.-]+)\1""", _text(start))
+        opening = re.fullmatch(r"""(['"]?)([\w.-]+)\1""", self.text(start))
         lines = self.source[start.end_byte : end.end_byte].decode(errors="replace").split("\n")[1:]
         if "<<-" in parts:
             lines = [line.lstrip("\t") for line in lines]
@@ -228,7 +229,7 @@ class _Reader:
         return here
 
     def test(self, node: Node, here: Folders) -> None:
-        raw = _text(node)
+        raw = self.text(node)
         if re.fullmatch(r"\[ [\w ./!=\"'-]+ \]", raw):
             self.add(Command([w for part in ["test", *raw[1:-1].split()] for w in read_word(part)], folders=here))
         else:
@@ -245,7 +246,7 @@ class _Reader:
                 rest, position = rest + self.source[position : part.start_byte] + b"$_", part.end_byte
             else:
                 stack += reversed(part.children)
-        words = read_word(_text(node))
+        words = read_word(self.text(node))
         if check and words and words[0].unknown:
             outer = _PLAIN_VARIABLE.sub("_", (rest + self.source[position : node.end_byte]).decode(errors="replace"))
             if any(word.unknown for word in read_word(outer)):
@@ -264,7 +265,7 @@ def parse(line: str) -> Script:
         return Script(is_whole=False, doubts=[f"it is longer than {MAX_LENGTH:,} characters"])
     source = line.encode(errors="replace")
     reader = _Reader(source)
-    root = _PARSER.parse(source).root_node
+    root = _PARSER.parse(source.translate(_ASCII_ONLY)).root_node
     if root.has_error:
         reader.doubt("it could not be parsed")
     if visible(line) != line:

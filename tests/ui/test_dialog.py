@@ -13,7 +13,8 @@ async def test_closed_dialogs_are_freed():
     async with app.run_test() as pilot:
         for _ in range(8):
             await app.push_screen(Choice("Title", "text"))
-            await pilot.pause()
+            while not app.screen._dims:
+                await pilot.pause()
             app.export_screenshot()
             await app.pop_screen()
             gc.collect()
