@@ -25,7 +25,11 @@ def script(shell: str, parsers: dict[str, ArgumentParser]) -> str:
                 choices = f" -x -a '{' '.join(values[flag])}'" if flag in values else ""
                 lines.append(f"complete -c harness-tui -n '{when}' -l {flag[2:]}{choices}")
         return "\n".join(lines)
-    lines = ["autoload -U +X bashcompinit && bashcompinit"] if shell == "zsh" else []
+    as_bash = [
+        "(( $+functions[compdef] )) || { autoload -U compinit; compinit; }",
+        "autoload -U bashcompinit; bashcompinit",
+    ]
+    lines = as_bash if shell == "zsh" else []
     lines += ["_harness_tui() {", "  local offered", '  case "${COMP_WORDS[1]}" in']
     lines += [f'    {name}) offered="{" ".join(_flags(parser))}";;' for name, parser in parsers.items() if name]
     lines += [f'    *) offered="{" ".join(_flags(parsers[""]))}";;', "  esac"]
