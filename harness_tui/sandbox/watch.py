@@ -15,11 +15,11 @@ _BURST_MS = 1000
 _SILENT_MOUNTS = ("nfs", "cifs", "smb", "9p", "virtiofs", "vboxsf", "fuse.", "ceph", "lustre")
 
 
-def silent_mount(root: str) -> str:
+def silent_mount(root: str, table: Path = Path("/proc/mounts")) -> str:
     """The type of the file system at `root`, if it is one that cannot be watched."""
     kind, longest = "", -1
     with contextlib.suppress(OSError):
-        for line in Path("/proc/mounts").read_text(errors="replace").splitlines():
+        for line in table.read_text(errors="replace").splitlines():
             _, place, found = line.split()[:3]
             if len(place) >= longest and inside(place.replace("\\040", " "), root):
                 kind, longest = found, len(place)

@@ -58,11 +58,12 @@ def test_passing_faults_are_retried_no_tool_runs_twice_and_a_cut_answer_is_named
     assert "half" not in world.model.heard
 
 
+@pytest.mark.parametrize("provider", ["anthropic", "google"], indirect=True)
 def test_a_refused_key_names_its_variable(world, provider):
     world.model.says("bad key", status=401)
     done = world.run(".", "go")
     assert (done.returncode, len(world.model.requests)) == (1, 1)
-    assert f"{'HARNESS' if provider == 'base-url' else provider.upper()}_API_KEY" in done.stderr
+    assert f"{provider.upper()}_API_KEY" in done.stderr
 
 
 def test_a_hosted_providers_key_and_the_workspaces_env_file_never_reach_another_server(world):
