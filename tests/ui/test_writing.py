@@ -1,6 +1,8 @@
 import base64
 import threading
 
+import pytest
+
 from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import PROGRAM
@@ -122,3 +124,20 @@ def test_markdown_streams_with_reasoning_folded_and_outside_text_stays_text(worl
     assert "musing" not in terminal.text
     terminal.click("reasoning")
     terminal.sees("private musing")
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_the_chat_comes_to_rest_with_no_spare_rows_however_the_text_arrived(world, asks):
+    def rows_below(text):
+        return terminal.find(" a draft ")[1] - terminal.find(text)[1] - 1
+
+    go_on = threading.Event()
+    answer = "".join(f"- item {number}\n" for number in range(60))
+    world.model.script.append(Reply([answer, go_on, "- the end"], [call("write", path="a", content="x")] * asks))
+    terminal = world.open(size=(80, 24))
+    terminal.send("go")
+    terminal.type("a draft")
+    until(lambda: rows_below("item 59") > 2, lambda: terminal.text)
+    go_on.set()
+    # One row parts the chat from the message box, and a question that waits takes another.
+    until(lambda: rows_below("asks you" if asks else "the end") == 1 + asks, lambda: terminal.text)

@@ -16,6 +16,7 @@ class Conversation:
         self.last_answer = ""
         self.calls: dict[str, entries.Call] = {}  # Those still running.
         self.live: list[Entry] = []  # The entries of the reply that is streaming.
+        self.at_rest = True  # Nothing more comes until the person acts.
         self._answer: entries.Answer | None = None
 
     def take(self, event: events.Event) -> None:
@@ -23,6 +24,7 @@ class Conversation:
             self.first_seq = self.first_seq or event.seq
         match event:
             case events.Streamed():
+                self.at_rest = False
                 self._stream(event.text, event.thinking)
             case events.StreamDropped():
                 dropped = set(map(id, self.live))
@@ -48,13 +50,16 @@ class Conversation:
                 for call in self.calls.values():
                     call.since = time.time() if call.waiting else call.since
                     call.waiting = event.question is not None
+                self.at_rest |= event.question is not None
             case events.Noted() | events.Told() if event.level != "quiet":
                 self.entries.append(entries.Note(event.text, event.level))
             case events.Compacted():
                 done = "Summarised the conversation so far" if event.summary else "Cleared old tool output"
                 self.entries.append(entries.Note(f"{done} for the model. The log keeps everything."))
-            case events.TurnEnded(outcome="interrupted"):
-                self.entries.append(entries.Note("Interrupted."))
+            case events.TurnEnded():
+                self.at_rest = True
+                if event.outcome == "interrupted":
+                    self.entries.append(entries.Note("Interrupted."))
 
     def forget_old(self) -> int:
         """Drops whole turns from the start, which can be fetched again. Returns how many entries went."""

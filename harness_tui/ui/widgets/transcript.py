@@ -125,7 +125,7 @@ class Transcript(Painted, can_focus=True):
         bottom = self._bottom()
         if self.following:
             # While text streams, scroll a few rows ahead: each scroll resends the whole pane.
-            ahead = self._bottom(height // 4)
+            ahead = bottom if self.talk.at_rest else self._bottom(height // 4)
             if not bottom <= self._top <= ahead:
                 self._top = ahead if self.talk.live and self._top < bottom else bottom
         else:
