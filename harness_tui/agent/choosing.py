@@ -1,11 +1,11 @@
 """Picks the model from the settings and keys, and loads it without holding up the session."""
 
 import asyncio
-import gc
 import os
 
 from harness_tui.agent.context import Model, ModelError
 from harness_tui.errors import explain
+from harness_tui.loading import uncollected
 from harness_tui.protocol.data import Effort
 from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY
 from harness_tui.store import records
@@ -66,11 +66,9 @@ async def load(name: str, base_url: str, effort: Effort, window: int, key: str =
         name = next(iter(await server_models(base_url, key)), "default")
 
     def build() -> Model:
-        from harness_tui.agent.models import ProviderModel
+        with uncollected():
+            from harness_tui.agent.models import ProviderModel
 
-        model = ProviderModel(name, base_url, key, effort, window)
-        # Every full collection would otherwise stop the session for 0.1 s to walk the provider's classes.
-        gc.freeze()
-        return model
+            return ProviderModel(name, base_url, key, effort, window)
 
     return await asyncio.to_thread(build)

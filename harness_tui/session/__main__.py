@@ -5,6 +5,8 @@ import select
 import socket
 import sys
 
+from harness_tui.loading import uncollected
+
 _FEW_CORES = 2
 _SECONDS = 20
 
@@ -15,13 +17,14 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
     # On a small machine, loading beside the client would slow its first screen. It speaks once it has loaded.
     if first and (os.cpu_count() or 1) <= _FEW_CORES:
         select.select([first], [], [], _SECONDS)
-    import asyncio
+    with uncollected():
+        import asyncio
 
-    import msgspec
+        import msgspec
 
-    from harness_tui.protocol import wire
-    from harness_tui.protocol.data import Launch
-    from harness_tui.session.server import Server
+        from harness_tui.protocol import wire
+        from harness_tui.protocol.data import Launch
+        from harness_tui.session.server import Server
 
     asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
     asyncio.new_event_loop().run_until_complete(Server(session_id, int(lock), listener).run(asked, first))

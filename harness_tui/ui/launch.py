@@ -1,7 +1,6 @@
 """Starts the session and the screen side by side, and leaves the terminal as it was found."""
 
 import contextlib
-import gc
 import os
 import sys
 import termios
@@ -9,6 +8,7 @@ from collections.abc import Callable
 
 from harness_tui import config
 from harness_tui.clients.launching import Link
+from harness_tui.loading import uncollected
 from harness_tui.protocol.data import Launch
 from harness_tui.text import visible
 
@@ -28,14 +28,12 @@ def run(open_session: Callable[[], Link]) -> int:
         os.environ.setdefault("TEXTUAL_FPS", "1000")
         # Threads read keys and write frames, and would otherwise wait 5 ms for their turn while a frame is drawn.
         sys.setswitchinterval(0.0002)
-        gc.disable()  # Importing makes many objects and no garbage.
-        from harness_tui.ui.app import HarnessApp
+        with uncollected():
+            from harness_tui.ui.app import HarnessApp
 
-        app = HarnessApp(link, config.merge(user, project, link.launch), cooked=found)
+            app = HarnessApp(link, config.merge(user, project, link.launch), cooked=found)
         if os.environ["TEXTUAL_FPS"] == "1000":
             del os.environ["TEXTUAL_FPS"]  # Not for the editor or the next session to inherit.
-        gc.freeze()
-        gc.enable()
         farewell = app.run()
     finally:
         with contextlib.suppress(termios.error):

@@ -51,6 +51,7 @@ class Terminal:
         self.answers = {}  # What to reply when the program sends a query.
         self._stream = pyte.ByteStream(self.screen)
         self._fed = 0
+        self._lines = None
         self.arrived = threading.Condition()
         self.master, self.slave = os.openpty()
         self._set_size(*size)
@@ -79,14 +80,18 @@ class Terminal:
     def resize(self, columns, rows):
         self.lines()
         self.screen.resize(rows, columns)
+        self._lines = None
         self._set_size(columns, rows)
 
     def lines(self):
         new = bytes(self.raw[self._fed :])
-        self._fed += len(new)
-        self._stream.feed(_UNKNOWN.sub(b"", new))
-        buffer = self.screen.buffer
-        return ["".join(buffer[y][x].data for x in range(self.screen.columns)) for y in range(self.screen.lines)]
+        # A waiting test asks a hundred times a second, and must leave the processor to the program.
+        if new or self._lines is None:
+            self._fed += len(new)
+            self._stream.feed(_UNKNOWN.sub(b"", new))
+            rows = (self.screen.buffer[y] for y in range(self.screen.lines))
+            self._lines = ["".join(row[x].data for x in range(self.screen.columns)) for row in rows]
+        return self._lines
 
     @property
     def text(self):
