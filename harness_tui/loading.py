@@ -2,15 +2,20 @@
 
 import contextlib
 import gc
+import threading
 from collections.abc import Iterator
+
+# Two threads that import one web of modules can each be handed a module that the other has only half run.
+_one_at_a_time = threading.Lock()
 
 
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
     """Importing makes many objects and no garbage, so walking them, now or in any later collection, only costs time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+    with _one_at_a_time:
+        gc.disable()
+        try:
+            yield
+        finally:
+            gc.freeze()
+            gc.enable()

@@ -87,19 +87,7 @@ def _is_empty(session_id: str) -> bool:
 
 async def sweep(session: Session) -> None:
     """Removes what dead sessions left behind, and points out any copy that still holds changes."""
-    for path in await asyncio.to_thread(lambda: list(socket_folder().iterdir())):
-        if (
-            path.suffix in (".sock", ".scratch")
-            and catalog.folder_of(path.stem).exists()
-            and not catalog.holder(path.stem)
-        ):
-            with _locked(path.stem) as locked:
-                if locked:
-                    await asyncio.to_thread(disk.remove_tree if path.is_dir() else _unlink, path)
-                    if _is_empty(path.stem) and not catalog.has_copy(path.stem):
-                        disk.remove_tree(catalog.folder_of(path.stem))
-        elif path.suffix in (".sock", ".scratch") and await asyncio.to_thread(_is_abandoned, path):
-            await asyncio.to_thread(disk.remove_tree if path.is_dir() else _unlink, path)
+    await asyncio.to_thread(_sweep_socket_folder)
     for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/copied.json"))):
         other = catalog.summary(record.parts[-3])
         if other.folder != session.launch.folder:
@@ -113,6 +101,18 @@ async def sweep(session: Session) -> None:
                         "warning",
                     )
                 )
+
+
+def _sweep_socket_folder() -> None:
+    for path in [*socket_folder().glob("*.sock"), *socket_folder().glob("*.scratch")]:
+        if catalog.folder_of(path.stem).exists() and not catalog.holder(path.stem):
+            with _locked(path.stem) as locked:
+                if locked:
+                    _remove(path)
+                    if _is_empty(path.stem) and not catalog.has_copy(path.stem):
+                        disk.remove_tree(catalog.folder_of(path.stem))
+        elif _is_abandoned(path):
+            _remove(path)
 
 
 async def _drop_if_unchanged(other: catalog.Summary, home: Path) -> bool:
@@ -132,8 +132,8 @@ def _is_abandoned(path: Path) -> bool:
     return False
 
 
-def _unlink(path: Path) -> None:
-    path.unlink(missing_ok=True)
+def _remove(path: Path) -> None:
+    disk.remove_tree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -52,9 +52,10 @@ def needs_asking(backend: Backend, changes: list[Change], in_force: list[Rule]) 
     return f"it deletes {count(deleted, 'file')}" if deleted >= MASS_DELETION else ""
 
 
-async def report(backend: Backend, layer: Layer, predicted: Preview | None = None, blind: str = "") -> Preview:
+async def report(
+    backend: Backend, layer: Layer, changes: list[Change], predicted: Preview | None = None, blind: str = ""
+) -> Preview:
     """`blind` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
-    changes = notable(layer.changes)
     rows, warnings = await assess(backend, changes)
     if clashes := [change.path for change in changes if change.conflict]:
         warnings.append(f"Changed by someone else meanwhile, and never overwritten: {some(clashes)}")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import hashlib
-import importlib
 import re
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -13,6 +12,7 @@ from harness_tui import config
 from harness_tui.agent import mcp_config
 from harness_tui.agent.tools import Spec
 from harness_tui.errors import explain
+from harness_tui.loading import uncollected
 from harness_tui.places import config_folder
 from harness_tui.session.project import MCP_FILE, Project
 from harness_tui.text import bounded, clean_output, count
@@ -40,6 +40,12 @@ def _public_name(server: str, tool: str) -> str:
         if safe == name and len(name) <= 64
         else f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
     )
+
+
+def _load_client() -> type["Client"]:
+    with uncollected():
+        from harness_tui.agent.mcp import Client
+    return Client
 
 
 class Servers:
@@ -93,10 +99,10 @@ class Servers:
 
         try:
             try:
-                module = await asyncio.to_thread(importlib.import_module, "harness_tui.agent.mcp")
+                client_class = await asyncio.to_thread(_load_client)
             finally:
                 self._imported.set()
-            client: Client = module.Client(server, folder, log)
+            client = client_class(server, folder, log)
             await client.serve(ready)
         except Exception as error:
             said = ""

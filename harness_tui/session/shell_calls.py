@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterator
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -20,11 +20,11 @@ from harness_tui.sandbox.confine import ConfinementError
 from harness_tui.sandbox.layer import Layer
 from harness_tui.sandbox.output import Output
 from harness_tui.session import diffs, prediction, preview, tracking
+from harness_tui.session.alongside import alongside
 from harness_tui.session.gate import Call, RefusedError, Result
 from harness_tui.session.vetting import vet
 from harness_tui.text import some
 
-T = TypeVar("T")
 PREVIEW_SECONDS = 30
 _FRAME_SECONDS = 0.016
 _CONFINED = (
@@ -66,17 +66,6 @@ def streaming(call: Call) -> Iterator[Sink]:
         if timer:
             timer.cancel()
         session.outputs.pop(call.id, None)
-
-
-@contextlib.asynccontextmanager
-async def _alongside(work: Coroutine[Any, Any, T]) -> AsyncIterator["asyncio.Task[T]"]:
-    """Runs for as long as the block does, and has cleared up when the block ends."""
-    task = asyncio.create_task(work)
-    try:
-        yield task
-    finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
 
 
 async def bash(call: Call, tool: tools.Bash) -> Result:
@@ -158,10 +147,10 @@ class Command:
             if layer.stopped:
                 result = result_of(layer.output, None, layer.stopped)
                 return result._replace(output=f"{result.output}\n[Its changes to files were dropped.]")
-            changed = preview.notable(layer.changes)
+            changed = self.previewed = preview.notable(layer.changes)
             self.check_denied(changed)
             if reason := preview.needs_asking(self.backend, changed, self.session.rules()):
-                shown = replace(await preview.report(self.backend, layer), can_keep=True)
+                shown = replace(await preview.report(self.backend, layer, changed), can_keep=True)
                 question = Question("layer", "Keep what this command did?", self.line, reason, shown)
                 self.call.accept(question, await self.session.questions.ask(question))
             return await self.keep(layer, _CONFINED if layer.exit_code else "")
@@ -180,7 +169,7 @@ class Command:
             said = some([f"{change.path} ({change.conflict})" for change in left], 10)
             self.session.note(f"Left as they are: {said}.", "warning", for_model=True)
         return result._replace(
-            output=result.output + remark, summary=result.summary or diffs.tally(preview.notable(layer.changes))
+            output=result.output + remark, summary=result.summary or diffs.tally(self.previewed or [])
         )
 
     async def question(self, verdict: Verdict, obstacle: str) -> Question:
@@ -199,9 +188,9 @@ class Command:
             self.session.spawn(tracking.warm_up(self.session))
             return await self.obey(question, await self.session.questions.ask(question), verdict)
         async with self.session.standby.layer() as layer:
-            async with _alongside(layer.run(self.line, min(self.timeout, PREVIEW_SECONDS))) as trial:
+            async with alongside(layer.run(self.line, min(self.timeout, PREVIEW_SECONDS))) as trial:
                 question = await self.question(verdict, "")
-                async with _alongside(self.outcome(layer, trial, question)) as outcome:
+                async with alongside(self.outcome(layer, trial, question)) as outcome:
                     answer = await self.ask_while_previewing(question, outcome)
             if answer.choice == "keep":
                 self.check_denied(layer.changes)
@@ -232,8 +221,9 @@ class Command:
         assert predicted
         try:
             await trial
-            shown = await preview.report(self.backend, layer, predicted, self.blind)
-            self.previewed = None if layer.stopped else preview.notable(layer.changes)
+            changed = preview.notable(layer.changes)
+            shown = await preview.report(self.backend, layer, changed, predicted, self.blind)
+            self.previewed = None if layer.stopped else changed
         except (HarnessError, OSError) as error:
             warnings = (*predicted.warnings, f"Could not preview: {explain(error)}.")
             shown = replace(predicted, state="predicted", warnings=warnings)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 from harness_tui.sandbox.confine import Confinement
 from harness_tui.sandbox.layer import Layer
+from harness_tui.session.alongside import alongside
 
 _THINKING_SECONDS = 0.2  # A step that is over sooner is not worth a process.
 
@@ -17,12 +18,10 @@ class Standby:
 
     @contextlib.asynccontextmanager
     async def during_step(self, wanted: bool) -> AsyncIterator[None]:
-        preparing = asyncio.create_task(self._prepare(wanted))
         try:
-            yield
+            async with alongside(self._prepare(wanted)):
+                yield
         finally:
-            preparing.cancel()
-            await asyncio.gather(preparing, return_exceptions=True)
             if self._ready:
                 await self._take().close()
 

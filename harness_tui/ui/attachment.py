@@ -32,6 +32,11 @@ class Attachment:
         self._slow = 0
         self.unsent: list[str] = []  # Taken from the message box, and not yet in the log.
 
+    @property
+    def resuming(self) -> Launch:
+        """The mode and model may have been switched since the start, and a session's log has the latest."""
+        return replace(self.link.launch, mode=None, model="", base_url="")
+
     def attach(self, link: launching.Link, keep_draft: bool = False) -> None:
         self.link = link
         connection = self.connection = Connection(link, lambda event: self._receive(connection, event))
@@ -92,9 +97,7 @@ class Attachment:
             if len(self._deaths) > 3:
                 errors = catalog.folder_of(self.link.session_id) / "errors.log"
                 raise HarnessError(f"The session's process keeps dying. Its log is safe; see {errors} for the cause.")
-            # The mode and model may have been switched since the start, and the log has the latest.
-            launch = replace(self.link.launch, mode=None, model="", base_url="")
-            link = await asyncio.to_thread(launching.reach, self.link.session_id, launch)
+            link = await asyncio.to_thread(launching.reach, self.link.session_id, self.resuming)
         except (HarnessError, OSError) as error:
             bench.app.exit(error)
             return

@@ -4,12 +4,9 @@ import asyncio
 import time
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from harness_tui.errors import HarnessError
 from harness_tui.places import state_folder
 from harness_tui.protocol import requests
-from harness_tui.protocol.data import Launch
 from harness_tui.store import catalog
 from harness_tui.store import export as exporting
 from harness_tui.text import count
@@ -57,12 +54,8 @@ async def new(bench: Workbench, _: str) -> None:
     await bench.attachment.switch_to(catalog.new_id(), bench.attachment.link.launch)
 
 
-def _resumed(bench: Workbench) -> Launch:
-    return replace(bench.attachment.link.launch, mode=None, model="", base_url="")
-
-
 async def fork(bench: Workbench, _: str) -> None:
-    await bench.attachment.switch_to(await bench.call(requests.Fork()), _resumed(bench))
+    await bench.attachment.switch_to(await bench.call(requests.Fork()), bench.attachment.resuming)
     bench.app.say("This is now the fork. /sessions goes back.")
 
 
@@ -83,7 +76,7 @@ async def pick(bench: Workbench, query: str) -> None:
         chosen = picked.value
         if not picked.remove:
             if chosen.id != link.session_id:
-                await bench.attachment.switch_to(chosen.id, _resumed(bench))
+                await bench.attachment.switch_to(chosen.id, bench.attachment.resuming)
             return
         copy = " It has a copy of the workspace whose unapplied changes go with it." * catalog.has_copy(chosen.id)
         if await bench.show(
