@@ -53,7 +53,7 @@ class Jobs:
     async def _run(self, running: _Running) -> None:
         code: int | None = _STOPPED
         try:
-            code = await self._backend.run(running.job.command, running.take, None)
+            code = await self._backend.run_job(running.job.command, running.take)
         except (HarnessError, OSError) as error:
             running.take(f"\n{explain(error)}".encode(errors="replace"))
         finally:

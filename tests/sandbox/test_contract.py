@@ -114,6 +114,16 @@ async def a_time_out_ends_the_whole_tree(sandbox):
     await sandbox.exec("while grep -qs '^State:.[RSD]' /proc/$(cat child)/status; do sleep 0.1; done")
 
 
+async def a_job_ends_or_is_stopped_and_the_next_command_runs(sandbox):
+    chunks = []
+    assert (await sandbox.run_job("echo served; exit 4", chunks.append), b"".join(chunks)) == (4, b"served\n")
+    job = asyncio.create_task(sandbox.run_job("echo $$ > job; exec sleep 600", chunks.append))
+    await sandbox.exec("until [ -s job ]; do sleep 0.1; done")
+    job.cancel()
+    await asyncio.wait([job])
+    await sandbox.exec("while grep -qs '^State:.[RSD]' /proc/$(cat job)/status; do sleep 0.1; done")
+
+
 async def other_programs_changes_are_seen(sandbox):
     changes = sandbox.watch(["", "src"])
     await anext(changes)
@@ -135,6 +145,7 @@ async def test_the_contract(world, spec):
         await ignore_rules_and_search(sandbox)
         await search_reads_every_saved_form(sandbox)
         await a_time_out_ends_the_whole_tree(sandbox)
+        await a_job_ends_or_is_stopped_and_the_next_command_runs(sandbox)
         await other_programs_changes_are_seen(sandbox)
     finally:
         await sandbox.stop()

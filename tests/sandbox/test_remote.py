@@ -11,7 +11,7 @@ from tests.support.backends import on
 from tests.support.model import call
 from tests.support.servers import Sshd
 from tests.support.terminal import until
-from tests.support.world import PROGRAM
+from tests.support.world import PROGRAM, alive
 
 
 @on("ssh", "container", "k8s")
@@ -46,6 +46,29 @@ def test_a_broken_connection_reconnects_and_never_repeats_a_command(world, spec,
     terminal.sees("made-meanwhile")
     terminal.loses("disconnected")
     assert world.read("count") == "x\n"
+
+
+@on("ssh")
+def test_a_job_ends_when_its_connection_breaks_or_its_session_is_killed(world, spec, sshd):
+    def start(name):
+        world.model.calls("bash", command=f"sh -c 'echo $$ > {name}; exec sleep 999'; :", background=True)
+        world.model.says(f"Started {name}.")
+        terminal.send("go")
+        terminal.sees(f"Started {name}.", "1 job")
+        return until(lambda: world.has(name) and world.read(name).strip())
+
+    terminal = world.open("--mode", "all")
+    job = start("first")
+    assert alive(job)
+    sshd.relay.cut()
+    until(lambda: not alive(job))
+    terminal.loses("1 job")
+    sshd.relay.accepting = True
+    terminal.loses("disconnected")
+    job = start("second")
+    terminal.close()
+    world.kill_session()
+    until(lambda: not alive(job))
 
 
 def test_ssh_asks_about_a_host_key_and_a_passphrase_before_the_screen_opens(world):

@@ -94,7 +94,8 @@ class Channel:
         done: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._waiting.append((sink, done))
         # The shell reads to the closing bracket before it runs anything, so half a script does nothing.
-        self._process.stdin.write(os.fsencode(f"(\n{script}\n) </dev/null 2>&1; printf '{self._marker}%03d' $?\n"))
+        # A script that waits on descriptor 4, with nothing else being sent, learns when the channel closes.
+        self._process.stdin.write(os.fsencode(f"(\n{script}\n) 4<&0 </dev/null 2>&1; printf '{self._marker}%03d' $?\n"))
         return await done
 
     async def close(self) -> None:

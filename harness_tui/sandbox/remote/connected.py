@@ -61,6 +61,9 @@ class ConnectedBackend(ShellBackend):
         self.report("")
         return status
 
+    async def run_job(self, command: str, sink: Sink) -> int | None:
+        return await self._run(command, sink, None, {}, tethered=True)
+
     async def detach(self) -> None:
         channels = [*self._shared.values(), *self._idle]
         self._shared, self._idle = {}, []

@@ -162,8 +162,14 @@ def run(job: str, command: str, env: Mapping[str, str], shell: str, setsid: str,
     inner = f'echo $$ > "$1"; _command=$(cat "$1.sh"); rm -f "$1.sh"; shift; {alarm}eval "unset _command; $_command"'
     return f"""j={quote(job)}; (umask 077; set -C; printf %s {quote(command)} > "$j.sh" && : > "$j") || exit 126
 export {join(f"{name}={value}" for name, value in env.items())}
-exec 3>&2 2>/dev/null; (exec {setsid} {quote(shell)} -c {quote(inner)} {posixpath.basename(shell)} "$j" 2>&3 3>&-)
+exec 3>&2 2>/dev/null; (exec {setsid} {quote(shell)} -c {quote(inner)} {posixpath.basename(shell)} "$j" 2>&3 3>&- 4<&-)
 s=$?; kill -9 "-$(cat "$j")" 2>/dev/null; rm -f "$j"; exit $s"""
+
+
+def tethered(job: str, script: str) -> str:
+    """Ends the job if the channel closes first. The watcher must be gone before the next script is sent."""
+    return f"""(read -r _ <&4; {end(job)}) >/dev/null 2>&1 &
+w=$!; ({script}); s=$?; {{ kill -9 $w; wait $w; }} 2>/dev/null; exit $s"""
 
 
 def end(job: str) -> str:
