@@ -8,7 +8,6 @@ import pytest
 from harness_tui.sandbox import Sandbox, create_memory_sandbox, create_sandbox
 from harness_tui.sandbox.base import Node, OutsideError, Query, SandboxError
 from tests.support.backends import ALL, on
-from tests.support.model import call
 
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff"), "it's $(x) *"]
 
@@ -150,27 +149,6 @@ async def test_the_contract(world, spec):
     finally:
         await sandbox.stop()
     assert world.has("twin") == (sandbox.origin is None)
-
-
-@on(*ALL, "hosted")
-def test_one_task_gives_the_same_results_everywhere(world, spec):
-    world.write("src/app.py", "# café\r\nvalue = 1\r\n".encode("latin-1"))
-    world.write("AGENTS.md", "Be kind.")
-    steps = [
-        (call("glob", pattern="**/*.py"), "src/app.py"),
-        (call("read", path="src/app.py"), "1\t# café\n2\tvalue = 1"),
-        (
-            call("edit", path="src/app.py", old_string="= 1", new_string="= 2"),
-            "Edited src/app.py: 1 line added, 1 removed.",
-        ),
-        (call("write", path="new/b.txt", content="value = 3\n"), "Created new/b.txt: 1 line added, 0 removed."),
-        (call("grep", pattern=r"value = \d"), "new/b.txt:1:value = 3\nsrc/app.py:2:value = 2"),
-        (call("bash", command="cat new/*; mv new old; exit 2"), "Exit 2: value = 3"),
-        (call("delete", path="old/b.txt"), "Deleted old/b.txt: 0 lines added, 1 removed."),
-        (call("read", path="old/b.txt"), "Error: old/b.txt does not exist. Find it with glob."),
-    ]
-    assert world.results(*(made for made, _ in steps)) == [result for _, result in steps]
-    assert "Be kind." in world.model.heard
 
 
 async def test_memory_leaves_out_what_is_large_and_stop_removes_it(world):

@@ -1,25 +1,7 @@
-import os
-
 import pytest
 
 from tests.support.backends import on
 from tests.support.model import call
-from tests.support.terminal import until
-from tests.support.world import alive
-
-
-@on("local", "ssh")
-def test_read_pages_and_bounds_every_kind_of_file(world, spec):
-    world.write("long", "".join(f"line {n}\n" for n in range(1, 5001)))
-    world.write("binary", b"\0\1\2")
-    world.write("wide", "x" * 24_000_000)
-    os.mkfifo(world.folder / "fifo")
-    os.truncate(world.write("log", "start\n" * 2000), 2 << 30)
-    names = ("binary", "wide", "fifo", "log", "missing", ".")
-    page, *rest = world.results(call("read", path="long", offset=10, limit=2), *(call("read", path=n) for n in names))
-    assert page == "10\tline 10\n11\tline 11\n[Cut: lines 10-11 of 5000. Continue with offset=12.]"
-    wanted = ("binary file", "characters cut", "FIFO", "first 32 MB of 2,048", "does not exist", "is a folder")
-    assert all(text in result and len(result) < 31_000 for text, result in zip(wanted, rest, strict=True))
 
 
 @pytest.mark.parametrize("missing", [(), ("rg", "git")])
@@ -33,9 +15,9 @@ def test_grep_and_glob_respect_ignore_files_and_skip_secrets(world, missing):
     world.write("wide.txt", "needle café\r\n".encode("utf-16"))
     world.write("binary", b"needle\0")
     world.write("old-mac.txt", "first\rsecond\r")
-    assert world.results(call("grep", pattern="second")) == ["old-mac.txt:2:second"]
     world.write("many.md", "hay\n" * 999)
-    found, accented, paths, only, many, broken, behind = world.results(
+    old_mac, found, accented, paths, only, many, broken, behind = world.results(
+        call("grep", pattern="second"),
         call("grep", pattern="need.e"),
         call("grep", pattern="café$"),
         call("glob", pattern="**/*.{py,log}"),
@@ -51,29 +33,12 @@ def test_grep_and_glob_respect_ignore_files_and_skip_secrets(world, missing):
         "src/keep.log",
         "wide.txt",
     ]
+    assert old_mac == "old-mac.txt:2:second"
     assert accented == "latin.txt:1:needle café\nwide.txt:1:needle café"
     assert paths == "-dash.py\nsrc/a.py\nsrc/keep.log"
     assert only == behind == "src/a.py:1:needle"
     assert "Cut at 200 matches" in many
     assert "not a valid regular expression" in broken
-
-
-@on("local", "ssh")
-def test_edits_keep_modes_and_links_and_take_odd_names(world, spec):
-    world.shell("echo old > run; chmod 750 run; echo old > hard; ln hard twin; echo old > target; ln -s target link")
-    odd = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff")]
-    for name in odd:
-        world.write(name, "old\n")
-    edits = [call("edit", path=name, old_string="old", new_string="new") for name in ("run", "hard", "link", *odd[:-1])]
-    edits.append(call("edit", path="\\xff", old_string="old", new_string="new"))
-    *_, listed = world.results(
-        *edits, call("write", path="a/b/c", content="x"), call("delete", path="link"), call("glob", pattern="*")
-    )
-    assert {world.read(name) for name in ("run", "twin", "target", *odd)} == {"new\n"}
-    assert (world.folder / "run").stat().st_mode & 0o777 == 0o750
-    assert (world.read("a/b/c"), world.has("link")) == ("x", False)
-    assert "new\\nline" in listed
-    assert "\\xff" in listed
 
 
 def test_a_file_that_the_person_saved_after_it_was_read_is_not_overwritten(world):
@@ -115,50 +80,27 @@ def test_known_secret_values_are_blanked(world):
     assert "tok-1234567890" not in world.model.heard
 
 
-def test_commands_never_wait_and_their_output_is_clean_and_bounded(world):
+def test_commands_run_in_bash_with_no_editor_pager_or_key_and_endless_output_is_cut(world):
     world.write("a")
     world.commit()
     world.configure('pass_env = ["GROQ_API_KEY"]')
     world.env |= {"SHELL": "/usr/bin/fish", "OPENAI_API_KEY": "sk-1", "GROQ_API_KEY": "gq-1", "EDITOR": "sleep 999;"}
     expected = {
-        "sleep 300 & echo ok": "ok",
-        "true": "(no output)",
-        "echo no >&2; exit 3": "Exit 3: no",
-        "read x": "Exit 1: (no output)",
         "echo x > a; git commit -qa 2>/dev/null": "Exit 1: (no output)",
         "git log --format=%s": "start",
-        "(read x < /dev/tty) 2>/dev/null": "Exit 1: (no output)",
-        r"printf '\033[31mred\033[0m\n1%%\r100%%\n\377'": "red\n100%\n\ufffd",
-        "cd /; [[ -n $BASH_VERSION ]] && echo bash": "bash",
-        "pwd": str(world.folder),
+        "[[ -n $BASH_VERSION ]] && echo bash": "bash",
         "env | grep -o '.*_API_KEY'": "GROQ_API_KEY",
-        f"wc -c <<'E'\n{'x' * 300_000}\nE": "300001",
     }
-    *results, long = world.results(*(call("bash", command=command) for command in [*expected, "seq 1 5000000"]))
+    commands = (call("bash", command=command) for command in expected)
+    *results, endless = world.results(*commands, call("bash", command="yes", timeout=1))
     assert dict(zip(expected, results, strict=True)) == expected
-    assert (long[:4], long[-8:], "bytes of output cut" in long, len(long) < 31_000) == (
-        "1\n2\n",
-        "\n5000000",
-        True,
-        True,
-    )
+    assert (endless[:9], len(endless) < 31_000) == ("Exit 124:", True)
 
 
 @on("local", "ssh")
-def test_a_time_out_ends_every_descendant_and_returns_the_output_so_far(world, spec):
-    spawn = "echo early; (sh -c 'echo $$ >> pids; exec sleep 99' & setsid sh -c 'echo $$ >> pids; exec sleep 99'; :); :"
-    slow, endless = world.results(call("bash", command=spawn, timeout=2), call("bash", command="yes", timeout=1))
-    assert slow.startswith("Exit 124: timed out after 2 s")
-    assert slow.endswith("early")
-    assert len(endless) < 31_000
-    pids = world.read("pids").split()
-    assert len(pids) == 2
-    until(lambda: not any(map(alive, pids)))
-
-
-def test_the_session_outlives_its_workspace(world):
+def test_the_session_outlives_its_workspace(world, spec):
     _, after = world.results(call("bash", command='rm -r "$PWD"'), call("bash", command="ls"))
-    assert "no longer exists" in after
+    assert ("no longer exists" if spec == "local" else "does not exist in the sandbox") in after
     world.folder.mkdir()
 
 

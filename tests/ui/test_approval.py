@@ -1,3 +1,4 @@
+import os
 import threading
 
 import pytest
@@ -30,6 +31,23 @@ def test_the_preview_shows_the_effect_and_denying_changes_nothing(world):
     assert tree(world.folder) == before
     assert "did not run" in world.model.results[0]
     assert "PREVIEW2" not in world.model.heard
+
+
+def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(world):
+    world.write("a.txt", "old\n")
+    for package in range(100):
+        first = world.write(f"node_modules/{package}/index.js", "old\n")
+        for number in range(999):
+            os.link(first, f"{first.parent}/{number}.js")
+    world.model.calls("grep", pattern="old")
+    terminal = asked(world, "sed -i s/old/new/ a.txt")
+    terminal.sees("node_modules", "Offline preview: exit 0 · 1 changed")
+    terminal.answer("y")
+    terminal.sees("Done.")
+    terminal.loses("interrupt")
+    assert world.model.results[0] == "a.txt:1:old"
+    assert (world.run("undo").returncode, world.read("a.txt")) == (0, "old\n")
+    assert sum(path.stat().st_size for path in world.state.rglob("*") if path.is_file()) < 1 << 20
 
 
 def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
