@@ -13,6 +13,7 @@ class Flags(NamedTuple):
     short: str = ""
     long: str = ""
     numeric: bool = False  # Takes `-5`.
+    getopt: bool = True  # Without it, `-ab` may not mean what it seems to when one of the two takes a value.
 
     def table(self) -> dict[str, str]:
         short = {f"-{name}": takes for name, takes in re.findall(r"([^:<?])([:<?]?)", self.short)}
@@ -67,6 +68,8 @@ def split(words: list[Word], known: Flags, stop_at_operand: bool = False) -> Arg
         elif not (known.numeric and text[1:].isdigit()):
             for index, letter in enumerate(text[1:], 2):
                 if table.get(f"-{letter}"):
+                    if not known.getopt and not re.fullmatch(r"-.\d*", text):
+                        found.unknown.append(text)
                     take(f"-{letter}", text[index:] or None)
                     break
                 take(f"-{letter}", None)

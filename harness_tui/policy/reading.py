@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from harness_tui.policy import tables
-from harness_tui.policy.flags import Flags, split
+from harness_tui.policy.flags import Arguments, Flags, split
 from harness_tui.policy.scripts import ONLY_PRINTS
 from harness_tui.policy.words import Word
 
@@ -66,7 +66,7 @@ def judge_words(words: list[Word], depth: int = 0) -> Reading:
         arguments = [word for word in arguments if not word.text.startswith("+")]
     if name == "cd" and (not arguments or arguments[0].text == "-"):
         return Reading("cd leaves the workspace")
-    return _by_table(name, tables.READERS[name], arguments)
+    return _either_way(name, tables.READERS[name], arguments)
 
 
 def _flag_objection(name: str, flag: str) -> str:
@@ -74,8 +74,15 @@ def _flag_objection(name: str, flag: str) -> str:
     return f"{name} {flag} {effect}"
 
 
-def _by_table(name: str, reader: tables.Reader, words: list[Word]) -> Reading:
-    found = split(words, reader.flags)
+def _either_way(name: str, reader: tables.Reader, words: list[Word]) -> Reading:
+    """GNU's programs take flags after an operand, where xxd, awk and BSD's take more operands. Both must only read."""
+    gnu, posix = (_by_table(name, reader, split(words, reader.flags, stops)) for stops in (False, True))
+    gnu.objection = gnu.objection or posix.objection
+    gnu.files = list(dict.fromkeys(gnu.files + [word for word in posix.files if not word.text.startswith("-")]))
+    return gnu
+
+
+def _by_table(name: str, reader: tables.Reader, found: Arguments) -> Reading:
     if found.unknown:
         return Reading(_flag_objection(name, found.unknown[0]))
     operands = found.operands
@@ -145,7 +152,7 @@ def _git(words: list[Word]) -> Reading:
             break
     else:
         return Reading(f"git {name} may change the repository")
-    reading = _by_table(f"git {name}", tables.GIT[name], found.operands[length:])
+    reading = _by_table(f"git {name}", tables.GIT[name], split(found.operands[length:], tables.GIT[name].flags))
     # `HEAD:.env` and `-L1,5:.env` name files too.
     named = [Word(w.text.rpartition(":")[2]) for w in found.operands if ":" in w.text.strip(":") and " " not in w.text]
     reading.git_folder = folders[0].text if folders else "."

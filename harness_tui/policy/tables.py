@@ -110,14 +110,16 @@ READERS: dict[str, Reader] = {
     "tail": _ENDS,
     "test": Reader(Flags("edfrwxsLhnz")),
     "tr": Reader(Flags("cCdst", "delete squeeze-repeats complement"), "text"),
-    "tree": Reader(Flags("adfiFL:I:P:hspugDCn", "dirsfirst noreport gitignore prune charset: filelimit:")),
+    "tree": Reader(
+        Flags("adfiFL:I:P:hspugDCn", "dirsfirst noreport gitignore prune charset: filelimit:", getopt=False)
+    ),
     "type": Reader(Flags("atpP"), "text"),
     "uname": Reader(Flags("asnrvmpio"), "text"),
     "uniq": Reader(Flags("cdDf:is:uw:z", "count repeated unique ignore-case"), most=1),
     "wc": Reader(Flags("cmlLw", "bytes chars lines words max-line-length")),
     "which": Reader(Flags("a"), "text"),
     "whoami": Reader(operands="text"),
-    "xxd": Reader(Flags("bc:g:l:ps:u"), most=1),
+    "xxd": Reader(Flags("bc:g:l:ps:u", getopt=False), most=1),
 }
 # These read nothing and write nothing, whatever their arguments turn out to be.
 HARMLESS = {"echo", "true", "false", ":"}

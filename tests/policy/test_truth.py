@@ -79,8 +79,10 @@ NOISE += [
 @st.composite
 def simple(draw):
     name = draw(st.sampled_from(sorted(PROGRAMS)))
+    flags = st.sampled_from([*PROGRAMS[name].flags.table(), "a"])
     words = (
-        st.sampled_from([*PROGRAMS[name].flags.table(), "a"])
+        flags
+        | st.builds(lambda first, second: first + second[-1], flags, flags | st.just("-o"))
         | st.sampled_from(OPERANDS)
         | st.sampled_from(OPERANDS + RISKY)
     )
@@ -97,19 +99,22 @@ def test_what_the_policy_passes_changes_nothing(world):
     world.write("a", "x\nchanged\n")
     sandbox, ran = create_local_sandbox(world.folder), []
 
-    async def changes(commands):
+    async def changes(commands, posix=False):
+        """With `posix`, GNU's programs take no flags after an operand, as on macOS."""
         layer = Layer(sandbox.confinement)
-        await layer.run("\n".join(f"bash -c {shlex.quote(command)}" for command in commands), 20)
+        await layer.run(
+            "\n".join(f"{'POSIXLY_CORRECT=1 ' * posix}bash -c {shlex.quote(command)}" for command in commands), 20
+        )
         await layer.close()
         assert not layer.stopped
         return [change.path for change in notable(layer.changes)]
 
     @settings(max_examples=max(settings().max_examples // 10, 60))
-    @given(st.lists(simple() | noisy, min_size=25, max_size=25, unique=True))
-    def holds(commands):
+    @given(st.lists(simple() | noisy, min_size=25, max_size=25, unique=True), st.booleans())
+    def holds(commands, posix):
         passed = [c for c in commands if runner.run(vet(sandbox, c, "ask", []))[0].decision == "run"]
         ran.extend(passed)
-        assert runner.run(changes(passed)) == [], passed
+        assert runner.run(changes(passed, posix)) == [], passed
 
     with asyncio.Runner() as runner:
         assert runner.run(sandbox.confinement.probe())

@@ -15,6 +15,7 @@ ASKS = [
     *("sed -n p a --in-place", "sed --in a", "sed -f script a", "sed -e p -e 'w b' a", "sed 's/[/]/x/w c' a"),
     *("sort -o a a", "sort a -ob", "sort --compress-program=x a", "uniq a b", "uniq *", "xxd a b", "tree -o a"),
     *("awk '{print > \"a\"}' b", "awk 'BEGIN{system(\"x\")}'", "awk '{print | \"sh\"}' a", "rg --pre x y", "date -s 1"),
+    *("xxd a -b", "xxd a --", "uniq a -c", "sed 'w b' -e p", "xxd -ps a b", "xxd -bc a b", "tree -Lo 1 a"),
     *("git diff --output=a", "git branch -D x", "git branch x", "git tag x", "git -c core.pager=x log", "git stash"),
     *(
         "git grep -Ox y",
@@ -66,6 +67,7 @@ RUNS = [
         "wc -l *.py",
     ),
     *("find . -name '*.py' -not -path './x/*'", "find . -name '*.py' -exec grep -l x {} \\;", "rg -n 'a$' -g '*.py'"),
+    *("xxd -s 16 -l8 a", "tree -a -L 2 sub", "sed -n p a -E", "grep x a -A 5", "git log main --grep /x"),
     *("# look\nls -la", "echo $HOME", 'echo "now $(pwd)"', "LC_ALL=C sort a", "timeout 5 cat a", "cat {a,b}.txt"),
     *('grep -A 5 "a\\|b$" c', "[ -f a ] && cat a || echo none", "cat <<'E'\n$(rm a)\nE", "ls \\\n  -l", "date +%F"),
 ]
@@ -186,7 +188,16 @@ def test_paths_are_resolved_before_a_reading_command_runs(world):
     asks = ["grep KEY .env", "cat .e*", "cat ~/.ssh/id_ed25519", "cat ../other/a", "cat ../project-2/a", "cat out/a"]
     asks += ["cat innocent", "cat < .env", "cd .. && ls", "cd nowhere; cat ../a", "grep -f .env a", "grep -R x ."]
     asks += ["git show HEAD:.env", "cd flags && sort *", "cd down/../.. && ls", "cat .{env,x}", "cat '.'e\\nv", "ls /"]
-    runs = ["cat .env.example", "cd sub && cat ../a", "grep -r x .", f"cat {world.folder}/a", "cat down/a", "ls ."]
+    asks += ["head a -n .env", "awk 1 a -F ../x"]
+    runs = [
+        "grep -r x . --exclude=*.pem",
+        "cat .env.example",
+        "cd sub && cat ../a",
+        "grep -r x .",
+        f"cat {world.folder}/a",
+        "cat down/a",
+        "ls .",
+    ]
     assert check(world, *asks, *runs) == dict.fromkeys(asks, "ask") | dict.fromkeys(runs, "run")
     assert set(check(world, *asks, mode="read-only").values()) == {"refuse"}
     assert set(check(world, *asks, mode="all").values()) == {"run"}
