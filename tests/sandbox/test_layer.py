@@ -26,7 +26,8 @@ OPERATIONS = st.sampled_from(
         "rm -rf {0}",
         "mkdir -p {0}",
         "mv {0} {1}",
-        "cp -r {0} {1}",
+        # In two steps: how far cp gets with a folder copied into itself depends on inode numbers.
+        "cp -r {0} .copy && cp -rT .copy {1}; rm -rf .copy",
         "touch {0}",
         "chmod 751 {0}",
         "ln -sfn {0} {1}",
