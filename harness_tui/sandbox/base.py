@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from harness_tui.sandbox.origin import Origin
 
 MAX_FILE = 32 << 20  # The largest file that is read whole, edited or backed up.
+MAX_LINKS = 100
+NOWHERE = "/dev/null/links/too-tangled-to-follow"  # Outside every workspace, and it cannot be opened.
 MAX_ENTRIES = 300_000
 POLL_SECONDS = 0.7
 Sink = Callable[[bytes], None]
@@ -210,7 +212,10 @@ class Backend(ABC):
 
     @abstractmethod
     async def resolve(self, paths: Sequence[str]) -> list[str]:
-        """Expand `~` and follow links. Parts that do not exist stay as they are."""
+        """Expand `~` and follow links. Parts that do not exist stay as they are, and so does a link met within itself.
+
+        A path that takes more than MAX_LINKS links, or grows too long to look at, gives NOWHERE.
+        """
 
     @abstractmethod
     async def expand(self, pattern: str) -> list[str]:

@@ -9,9 +9,10 @@ import time
 from collections.abc import Iterator
 
 from harness_tui.protocol.data import Kind
-from harness_tui.sandbox.base import Node, SandboxError, Stat, draft_beside
+from harness_tui.sandbox.base import MAX_LINKS, NOWHERE, Node, SandboxError, Stat, draft_beside
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+_MAX_PATH = os.pathconf("/", "PC_PATH_MAX")
 
 
 def kind_of(mode: int) -> Kind:
@@ -21,6 +22,34 @@ def kind_of(mode: int) -> Kind:
 def is_fresh(modified_ns: int) -> bool:
     """Whole seconds suggest a file system with a coarse clock."""
     return 0 <= time.time_ns() - modified_ns < (30_000_000 if modified_ns % 1_000_000_000 else 2_500_000_000)
+
+
+def resolve(path: str) -> str:
+    """os.path.realpath stops following links after a loop, before Python 3.13, or in a path that is too long."""
+    real, links = "", 0
+    ahead: list[tuple[str, tuple[str, ...]]] = [(name, ()) for name in reversed(path.split("/"))]
+    while ahead:
+        name, within = ahead.pop()
+        here = f"{real}/{name}"
+        if links > MAX_LINKS or len(os.fsencode(here)) >= _MAX_PATH:
+            return NOWHERE
+        if name == "..":
+            real = real.rpartition("/")[0]
+        elif name in ("", "."):
+            continue
+        elif here in within or (target := _target(here)) is None:
+            real = here
+        else:
+            real, links = "" if target.startswith("/") else real, links + 1
+            ahead += [(part, (*within, here)) for part in reversed(target.split("/"))]
+    return real or "/"
+
+
+def _target(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
 
 
 def look(path: str) -> Stat | None:

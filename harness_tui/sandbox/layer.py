@@ -186,7 +186,7 @@ class Layer:
 def _reachable(root: str, path: str) -> bool:
     """False if a link stands above the path, so that looking at it would look somewhere else."""
     parent = os.path.dirname(f"{root}/{path}")
-    return os.path.realpath(parent) == os.path.normpath(os.path.join(os.path.realpath(root), os.path.dirname(path)))
+    return disk.resolve(parent) == os.path.normpath(os.path.join(os.path.realpath(root), os.path.dirname(path)))
 
 
 def _is_opaque(folder: str) -> bool:

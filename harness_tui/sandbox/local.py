@@ -38,7 +38,7 @@ class LocalSandbox(Backend):
             await asyncio.to_thread(disk.remove_tree, self.options.home)
 
     async def resolve(self, paths: Sequence[str]) -> list[str]:
-        return [os.path.realpath(self.absolute(os.path.expanduser(path))) for path in paths]
+        return [disk.resolve(self.absolute(os.path.expanduser(path))) for path in paths]
 
     async def expand(self, pattern: str) -> list[str]:
         found = glob.iglob(os.path.expanduser(pattern), root_dir=self.working_directory)

@@ -89,7 +89,7 @@ class MemorySandbox(LocalSandbox):
         resolved = await super().resolve(paths)
         for index, real in enumerate(resolved):
             if not inside(self.working_directory, real) and (relative := inside(self._original, real)):
-                resolved[index] = os.path.realpath(self.absolute(relative))
+                resolved[index] = disk.resolve(self.absolute(relative))
         return resolved
 
     @contextlib.contextmanager

@@ -48,7 +48,7 @@ async def skill(call: Call, tool: tools.Skill) -> Result:
         return Result(f"{found.body}\n\n[This skill's own files are in {found.folder}. Load one with `file`.]")
     if not found.own:
         raise ToolError(f"That file is in the workspace. Read {found.folder}/{tool.file}.")
-    path = str(Path(found.folder, tool.file).resolve())
+    path = disk.resolve(str(Path(found.folder, tool.file).absolute()))
     if not inside(str(Path(found.folder).resolve()), path) or is_secret(path):
         raise ToolError(f"{tool.file} is not one of this skill's files.")
     return Result(reading.page(tool.file, *disk.read(path, MAX_FILE), 1, 2000))

@@ -45,6 +45,19 @@ async def paths_are_confined(sandbox):
     assert await sandbox.read_file("in") == await sandbox.read_file(f"{sandbox.working_directory}/src/../src/a.txt")
 
 
+async def a_tangle_of_links_hides_no_way_out(sandbox):
+    await sandbox.exec(
+        "ln -s self self; ln -s grow/a grow; ln -s src/../round round; ln -s gone/../gap gap; ln -s self/../out past;"
+        "ln -s out n0; ln -s src x0; for n in $(seq 50); do ln -s n$((n-1)) n$n; ln -s x$((n-1))/../x$((n-1)) x$n; done"
+    )
+    for path in ("self/../out", "past", "up/" + "x/" * 400, "n39", "n45", "x50/../out"):
+        with pytest.raises(OutsideError):
+            await sandbox.read_file(path)
+    for path in ("self", "self/x", "grow", "round", "gap"):
+        with pytest.raises(OSError, match=r"symbolic links|link loop|No such file"):
+            await sandbox.read_file(path)
+
+
 async def bytes_and_odd_names_round_trip(sandbox):
     data = bytes(range(256)) * 1000
     for name in ODD:
@@ -139,6 +152,7 @@ async def test_the_contract(world, spec):
     try:
         await public_members(sandbox)
         await paths_are_confined(sandbox)
+        await a_tangle_of_links_hides_no_way_out(sandbox)
         await bytes_and_odd_names_round_trip(sandbox)
         await links_and_special_files(sandbox)
         await ignore_rules_and_search(sandbox)

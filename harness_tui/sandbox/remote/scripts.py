@@ -9,7 +9,7 @@ from shlex import join, quote
 
 from harness_tui.policy.words import literal_pattern
 from harness_tui.sandbox import disk, ignore
-from harness_tui.sandbox.base import MAX_ENTRIES, Node, Query, Stat
+from harness_tui.sandbox.base import MAX_ENTRIES, MAX_LINKS, NOWHERE, Node, Query, Stat
 
 # A script that fails for a known reason exits with 100 plus that reason's place in this list.
 ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.ENOTEMPTY, errno.EINVAL)
@@ -20,17 +20,23 @@ _STAT = "stat -c '//%f %s %Y %i %y %z//%n'"
 HELLO = """printf '%s\\0' "$(pwd -P)" "$HOME" "$(umask)" "$(command -v bash || echo sh)" "$(command -v setsid)"
 for tool in base64 md5sum find stat tar readlink; do command -v $tool >/dev/null || printf '%s ' $tool; done"""
 
-_RESOLVE = """resolve() {
-  p=$1 rest= n=0
-  while [ $n -lt 300 ]; do
-    n=$((n+1))
-    if [ -e "$p" ]; then p=$(readlink -f "$p"; echo x); p=${p%?x}; break
-    elif [ -L "$p" ]; then t=$(readlink "$p"; echo x); t=${t%?x}; case $t in /*) p=$t;; *) p=${p%/*}/$t;; esac
-    else rest=/${p##*/}$rest; p=${p%/*}; p=${p:-/}
+# As `disk.resolve`. $2 lists the links that are being followed. GNU's readlink -f never returns from `a -> a/b`.
+_RESOLVE = f"""set -f; IFS=/ LC_ALL=C
+walk() {{
+  case $1 in /*) p=;; esac
+  for n in $1; do
+    here=$p/$n
+    [ $links -le {MAX_LINKS} ] && [ ${{#here}} -lt 4096 ] || return 1
+    case $n in ''|.) continue;; ..) p=${{p%/*}}; continue;; esac
+    case $2 in *"/$here//"*) p=$here; continue;; esac
+    if [ -L "$here" ]; then
+      links=$((links+1)) t=$(readlink "$here"; echo x)
+      walk "${{t%?x}}" "$2/$here//" || return 1
+    else p=$here
     fi
   done
-  printf '%s\\0' "${p%/}$rest"
-}"""
+}}
+resolve() {{ links=0; walk "$1" "" || p={NOWHERE}; printf '%s\\0' "${{p:-/}}"; }}"""
 
 # The files that start with a byte order mark, and those that hold any byte beyond ASCII.
 _MARKED = r"""each head -v -c 2 | grep -a -B1 -E "^($(printf '\377\376|\376\377|\357\273'))" |

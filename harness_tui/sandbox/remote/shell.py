@@ -111,11 +111,6 @@ class ShellBackend(Backend):
             found += await self._fields(
                 scripts.resolve([self.absolute(self._expand_home(p)) for p in paths[start : start + self.batch]])
             )
-        for index, path in enumerate(found):
-            found[index] = posixpath.normpath(path or "/")
-            # `missing/../link` has only now come to a link.
-            if ".." in path.split("/"):
-                (found[index],) = await self.resolve([found[index]])
         return found
 
     async def expand(self, pattern: str) -> list[str]:
