@@ -59,3 +59,12 @@ def test_it_connects_to_nothing_but_the_model(world, protocol):
     world.env["PYTHONPATH"] = str(world.root / "hooks")
     world.results(call("glob", pattern="*"))
     assert set(seen.read_text().split()) == {world.model.origin.rpartition(":")[2]}
+
+
+def test_edits_far_apart_in_the_longest_file_get_their_diff_under_caps(world):
+    world.write("data", "end0\n" + "".join(f"{n * n % 10}\n" for n in range(500_000)) + "end0\n")
+    world.model.calls_all(
+        *(call("edit", path="data", old_string=f"end{n}", new_string=f"end{n + 1}", replace_all=True) for n in range(4))
+    )
+    assert capped(world, ".", "go", "--mode", "edit", stdin="").returncode == 0
+    assert ["2 lines added, 2 removed" in result for result in world.model.results] == [True] * 4

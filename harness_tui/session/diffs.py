@@ -1,6 +1,7 @@
 """Describes changes as diffs that a client only has to draw."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 
 from harness_tui.encoding import decode
 from harness_tui.protocol.data import FileDiff, Mark
@@ -11,24 +12,43 @@ from harness_tui.text import count, some, split_lines
 MAX_TEXT = 2 << 20  # For the two sides of one file.
 MAX_TOTAL = 8 << 20
 MAX_FILES = 1000
-_MAX_GRID = 10**9
+_MAX_BAND = 10_000
+_MAX_GRID = _MAX_BAND**2
 _LISTED = 8
 
 
 def line_edits(old: list[str], new: list[str]) -> list[tuple[int, int, int, int]]:
-    from rapidfuzz.distance import Indel, Levenshtein
-
-    numbers: dict[str, int] = {}
-    left, right = ([numbers.setdefault(line, len(numbers)) for line in side] for side in (old, new))
-    # Indel gives the shortest diff but needs a bit for every pair of lines; Levenshtein does not.
-    method = Indel if len(left) * len(right) <= _MAX_GRID else Levenshtein
-    edits: list[tuple[int, int, int, int]] = []
-    for tag, *span in method.opcodes(left, right).as_list():
-        if tag != "equal":
-            joins = edits and (edits[-1][1], edits[-1][3]) == (span[0], span[2])
-            first = edits.pop() if joins else span
-            edits.append((first[0], span[1], first[2], span[3]))
+    """The spans of `old` and `new` that differ."""
+    # A line that only one side has cannot match, and most changed lines are such.
+    numbers = {line: number for number, line in enumerate(dict.fromkeys(old))}
+    shared = numbers.keys() & new
+    left, right = ([index for index, line in enumerate(side) if line in shared] for side in (old, new))
+    runs = _common_runs([numbers[old[index]] for index in left], [numbers[new[index]] for index in right])
+    pairs = (pair for a, b, size in runs for pair in zip(left[a : a + size], right[b : b + size], strict=True))
+    edits, old_start, new_start = [], 0, 0
+    for old_end, new_end in chain(pairs, [(len(old), len(new))]):
+        if old_end > old_start or new_end > new_start:
+            edits.append((old_start, old_end, new_start, new_end))
+        old_start, new_start = old_end + 1, new_end + 1
     return edits
+
+
+def _common_runs(left: list[int], right: list[int]) -> list[tuple[int, int, int]]:
+    """Where each run of equal items starts on either side, and its length."""
+    from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix
+
+    head = Prefix.similarity(left, right)
+    tail = Postfix.similarity(left[head:], right[head:])
+    old, new = left[head : len(left) - tail], right[head : len(right) - tail]
+    # Indel gives the shortest diff but looks at every pair of lines. Levenshtein can keep to a band.
+    if len(old) * len(new) <= _MAX_GRID:
+        blocks = Indel.editops(old, new).as_matching_blocks()
+    elif (distance := Levenshtein.distance(old, new, score_cutoff=_MAX_BAND, score_hint=1)) <= _MAX_BAND:
+        blocks = Levenshtein.editops(old, new, score_hint=distance).as_matching_blocks()
+    else:
+        blocks = []
+    middle = [(head + block.a, head + block.b, block.size) for block in blocks]
+    return [(0, 0, head), *middle, (len(left) - tail, len(right) - tail, tail)]
 
 
 def _text(node: Node | None) -> str | None:
