@@ -11,7 +11,9 @@ async def test_closed_dialogs_are_freed():
     app, kept = App(), []
     app.palette = theme.palette(theme.THEMES[0], no_colour=False)
     async with app.run_test() as pilot:
-        for _ in range(8):
+        # Now and then a dialog lasts until the next one closes. Leaked ones never let the count come back down.
+        while len(kept) < 8 or kept[-1] > kept[0]:
+            assert len(kept) < 16, kept
             await app.push_screen(Choice("Title", "text"))
             while not app.screen._dims:
                 await pilot.pause()
@@ -19,4 +21,3 @@ async def test_closed_dialogs_are_freed():
             await app.pop_screen()
             gc.collect()
             kept.append(sum(isinstance(found, Strip) for found in gc.get_objects()))
-    assert kept[-1] <= kept[1] * 1.5
