@@ -100,7 +100,9 @@ class Prose(Entry):
 
     def state(self) -> object:
         block, lines = self._splitter.blocks[self._index], self._lines()
-        return id(block), len(lines), lines[-1:]
+        # Code gets its colours when a line ends, and the last of them when its fence closes.
+        colours = block.code is not None and (len(block.lines), block is self._splitter.blocks[-1])
+        return id(block), len(lines), lines[-1:], colours
 
     def draw(self, width: int) -> list[Line]:
         block, lines = self._splitter.blocks[self._index], self._lines()
@@ -113,7 +115,7 @@ class Prose(Entry):
         # Lexing starts from the top of the fence, so a long one that is still growing is lexed anew only now and then.
         grown = len(block.code) - len(source.lines) if source else 1
         if source is None or (grown and (grown > len(block.code) // 50 or block is not self._splitter.blocks[-1])):
-            source = self._lexed[id(block.code)] = Source("\n".join(block.code) + "\n", block.language)
+            source = self._lexed[id(block.code)] = Source("".join(f"{line}\n" for line in block.code), block.language)
         self.sources = [source]
         runs = (
             source.line(i) if i < min(len(source.lines), len(block.code)) else [(text, "text")]
