@@ -64,9 +64,15 @@ class Source:
         self._lexing: Iterator[tuple[tuple[int, str], ...]] | None = None
         self._wanted = 0
         self._finished = not name
+        self._gave_plain = False
 
     @property
     def behind(self) -> bool:
+        """Whether to call `advance` and draw again. The lexer may have passed a line since it was given out plain."""
+        return self._gave_plain or self._lags
+
+    @property
+    def _lags(self) -> bool:
         return not self._finished and len(self._lexed) < min(self._wanted, len(self.lines))
 
     @property
@@ -78,12 +84,16 @@ class Source:
         _lexers[self.name] = _load(self.name)
 
     def advance(self) -> None:
+        self._gave_plain = False
+        self._lex_a_slice()
+
+    def _lex_a_slice(self) -> None:
         lexer = _lexers[self.name]
         if self._lexing is None:
             usable = lexer and max(map(len, self.lines), default=0) <= _MAX_LEXED_LINE
             self._lexing = self._lex(lexer) if usable else iter(())
         until = time.perf_counter() + SLICE_SECONDS
-        while self.behind and time.perf_counter() < until:
+        while self._lags and time.perf_counter() < until:
             if (runs := next(self._lexing, None)) is None:
                 self._finished = True
             else:
@@ -106,8 +116,9 @@ class Source:
     def line(self, index: int) -> Line:
         # A screen's worth ahead, so that scrolling meets lines that are ready.
         self._wanted = max(self._wanted, index + 80)
-        if index >= len(self._lexed) and index - len(self._lexed) < 80 and self.behind and self.has_lexer:
-            self.advance()
+        if index >= len(self._lexed) and index - len(self._lexed) < 80 and self._lags and self.has_lexer:
+            self._lex_a_slice()
+        self._gave_plain |= index >= len(self._lexed) and not self._finished
         text, runs, start = self.lines[index], [], 0
         for end, role in self._lexed[index] if index < len(self._lexed) else ():
             if start < MAX_COLUMNS:
