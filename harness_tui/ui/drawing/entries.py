@@ -93,15 +93,18 @@ class Prose(Entry):
         self._index = index
         self._lexed = lexed
 
+    @property
+    def _is_last(self) -> bool:
+        return self._index == len(self._splitter.blocks) - 1
+
     def _lines(self) -> list[str]:
-        last = self._index == len(self._splitter.blocks) - 1
-        partial = self._splitter.partial if last else ""
+        partial = self._splitter.partial if self._is_last else ""
         return self._splitter.blocks[self._index].lines + [partial] * bool(partial.strip())
 
     def state(self) -> object:
         block, lines = self._splitter.blocks[self._index], self._lines()
         # Code gets its colours when a line ends, and the last of them when its fence closes.
-        colours = block.code is not None and (len(block.lines), block is self._splitter.blocks[-1])
+        colours = block.code is not None and (len(block.lines), self._is_last)
         return id(block), len(lines), lines[-1:], colours
 
     def draw(self, width: int) -> list[Line]:
@@ -114,7 +117,7 @@ class Prose(Entry):
         source = self._lexed.get(id(block.code))
         # Lexing starts from the top of the fence, so a long one that is still growing is lexed anew only now and then.
         grown = len(block.code) - len(source.lines) if source else 1
-        if source is None or (grown and (grown > len(block.code) // 50 or block is not self._splitter.blocks[-1])):
+        if source is None or (grown and (grown > len(block.code) // 50 or not self._is_last)):
             source = self._lexed[id(block.code)] = Source("".join(f"{line}\n" for line in block.code), block.language)
         self.sources = [source]
         runs = (
