@@ -5,6 +5,7 @@ import sqlite3
 import time
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,8 @@ from harness_tui.store import blobs, log
 
 SAMPLE = Path(__file__).with_name("format-1")
 LOG = (SAMPLE / "log.jsonl").read_bytes()
+# A session's id names its socket, whatever the home folder, so tests of the one id must take turns.
+pytestmark = pytest.mark.xdist_group("sample")
 
 
 def install(world):

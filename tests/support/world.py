@@ -131,6 +131,8 @@ class World:
     def open(self, *arguments, size=(160, 45)):
         terminal = self.terminal(PROGRAM, ".", *arguments, size=size)
         terminal.sees("Chat")
+        # In a half-drawn first frame, the status line has yet to say "starting".
+        until(lambda: terminal.lines()[-1].strip(), lambda: f"the last row of\n{terminal.text}")
         terminal.loses("starting")
         return terminal
 

@@ -228,7 +228,7 @@ def test_a_layer_that_waited_for_the_model_shows_what_happened_meanwhile(world, 
     world.model.script.append(Reply([thinking], [call("bash", command="sh script")]))
     terminal = world.open()
     terminal.send("go")
-    (session,) = world.session_pids()
+    (session,) = until(world.session_pids)
     until(lambda: len(descendants(session)) > 2)
     world.write("a.txt", "saved\n")
     if secret:
