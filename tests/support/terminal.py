@@ -34,6 +34,8 @@ KEYS = {
 }
 # The emulator would print the tail of these as text.
 _UNKNOWN = re.compile(rb"\x1b\[[<>=?][\d;]*[umq]|\x1b\[\??\d*\$p|\x1bP.*?\x1b\\", re.DOTALL)
+_UNFINISHED = re.compile(rb"\x1b(?:\[[ -?]*)?\Z")
+_FRAME_START, _FRAME_END = b"\x1b[?2026h", b"\x1b[?2026l"
 
 
 def until(condition, describe=lambda: "", timeout=PATIENCE):
@@ -48,7 +50,7 @@ class Terminal:
     def __init__(self, argv, env, cwd, size=(160, 45)):
         self.screen = pyte.Screen(*size)
         self.raw = bytearray()
-        self.answers = {}  # What to reply when the program sends a query.
+        self.answers = {b"\x1b[?2026$p": b"\x1b[?2026;2$y"}  # What to reply when the program sends a query.
         self._stream = pyte.ByteStream(self.screen)
         self._fed = 0
         self._lines = None
@@ -85,6 +87,10 @@ class Terminal:
 
     def lines(self):
         new = bytes(self.raw[self._fed :])
+        # A terminal with synchronized output shows a frame only once it is whole.
+        if (begun := new.rfind(_FRAME_START)) > new.rfind(_FRAME_END):
+            new = new[:begun]
+        new = _UNFINISHED.sub(b"", new)
         # A waiting test asks a hundred times a second, and must leave the processor to the program.
         if new or self._lines is None:
             self._fed += len(new)
