@@ -71,11 +71,13 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
         target = getattr(self.screen, "field", None) or self.focused if typed else None
         await super().on_event(event)
         if target:
-            done = asyncio.Event()
-            if target.call_later(done.set):
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(0.5):
-                        await done.wait()
+            # What Enter or an arrow asks for climbs to the workbench as a message, through the queue of each parent.
+            climbs = isinstance(event, events.Key) and not event.is_printable and self.screen is self.bench
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.5):
+                    for node in target.ancestors_with_self[:-1] if climbs else [target]:
+                        if node.call_later((done := asyncio.Event()).set):
+                            await done.wait()
 
     def _hang_up(self) -> None:
         """There is no terminal left to restore, and the session goes on without this process."""

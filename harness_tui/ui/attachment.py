@@ -30,6 +30,7 @@ class Attachment:
         self._saving: asyncio.TimerHandle | None = None
         self._deaths: list[float] = []
         self._slow = 0
+        self._moving = asyncio.Lock()  # Held on the way from one session to another.
         self.unsent: list[str] = []  # Taken from the message box, and not yet in the log.
 
     @property
@@ -37,24 +38,24 @@ class Attachment:
         """The mode and model may have been switched since the start, and a session's log has the latest."""
         return replace(self.link.launch, mode=None, model="", base_url="")
 
-    def attach(self, link: launching.Link, keep_draft: bool = False) -> None:
+    def attach(self, link: launching.Link) -> None:
         self.link = link
         connection = self.connection = Connection(link, lambda event: self._receive(connection, event))
-        if not keep_draft:
-            self._saved = ""
-            with contextlib.suppress(OSError):
-                self._saved = catalog.draft_of(link.session_id).read_text(errors="replace")
-            if self._saved or self._bench.composer.text:
-                self._bench.composer.put(self._saved)
         if not link.started:
             self._bench.start(self.call(requests.Switch.asked_by(link.launch)))
 
-    async def switch_to(self, session_id: str, launch: Launch) -> None:
-        """The session that is left keeps running for as long as it has work."""
-        link = await asyncio.to_thread(launching.reach, session_id, launch)
-        self.save_draft()
-        await self.connection.leave()
-        self.attach(link)
+    async def switch_to(self, target: str | requests.Fork, launch: Launch) -> None:
+        """What is typed or sent meanwhile is for the new session. The old one keeps running while it has work."""
+        async with self._moving:
+            self._write_draft()
+            self._bench.composer.clear()
+            try:
+                session_id = target if isinstance(target, str) else await self.connection.call(target)
+                link = await asyncio.to_thread(launching.reach, session_id, launch)
+                await self.connection.leave()
+                self.attach(link)
+            finally:
+                self.load_draft()
 
     async def end_other(self, session_id: str) -> None:
         """Ends another session of this host, if it is running and nothing needs it."""
@@ -74,7 +75,9 @@ class Attachment:
 
         timer = asyncio.get_running_loop().call_later(1, show, 1)
         try:
-            return await self.connection.call(request)
+            async with self._moving:
+                connection = self.connection
+            return await connection.call(request)
         finally:
             timer.cancel()
             if slow:
@@ -101,9 +104,8 @@ class Attachment:
         except (HarnessError, OSError) as error:
             bench.app.exit(error)
             return
-        if queued := bench.status.queued:
-            bench.composer.put("\n".join(filter(None, (*queued, bench.composer.text))))
-        self.attach(link, keep_draft=True)
+        bench.composer.put_back(*bench.status.queued)
+        self.attach(link)
         # Any reply comes after the replayed transcript, which would wipe the notice below.
         await self.call(requests.ListRules())
         lost = "The session's process died. Resumed from its log." if link.started else "Attached again."
@@ -116,7 +118,19 @@ class Attachment:
         overdue = time.monotonic() - self._saved_at > _DRAFT_SECONDS
         self._saving = asyncio.get_running_loop().call_later(0.02 if overdue else _DRAFT_SECONDS, self.save_draft)
 
+    def load_draft(self) -> None:
+        self._saved = ""
+        with contextlib.suppress(OSError):
+            self._saved = catalog.draft_of(self.link.session_id).read_text(errors="replace")
+        self._bench.composer.put_back(self._saved)
+        if self._bench.composer.text:
+            self.draft_changed()
+
     def save_draft(self) -> None:
+        if not self._moving.locked():
+            self._write_draft()
+
+    def _write_draft(self) -> None:
         self._saved_at = time.monotonic()
         text, path = (
             "\n".join(filter(None, (*self.unsent, self._bench.composer.text))),

@@ -1,5 +1,6 @@
 """What happens around the message box: sending, completing, and walking through earlier messages."""
 
+import asyncio
 import contextlib
 import re
 from typing import TYPE_CHECKING
@@ -27,6 +28,8 @@ class Writing:
         self._bench = bench
         self._walk: list[str] = []  # Earlier messages, then the draft that the walk began from.
         self._step = 0
+        self._all_sent = asyncio.Event()
+        self._all_sent.set()
 
     def history(self) -> list[str]:
         return records.load(records.History, self._bench.attachment.link.launch.folder).messages
@@ -39,35 +42,52 @@ class Writing:
             )
             records.save(records.History(messages=messages[-MAX_HISTORY:]), self._bench.attachment.link.launch.folder)
 
-    async def submit(self, text: str) -> None:
-        """A message that could not be sent goes back into the box."""
+    def submit(self, text: str) -> None:
         bench = self._bench
         slash = requests.SLASH.fullmatch(text.strip())
         if slash and any(action.slash and action.name == slash[1] for action in ACTIONS):
             bench.do(slash[1], slash[2] or "")
-            return
-        if not text.strip() and bench.status.model:
+        elif not text.strip() and bench.status.model:
             bench.asking.offer(asked_for=True)
-            return
-        bench.attachment.unsent.append(text)
+        else:
+            bench.mode.settle()
+            bench.attachment.unsent.append(text)
+            self._all_sent.clear()
+            bench.start(self._send(text, slash[1] if slash else ""))
+
+    async def _send(self, text: str, command: str) -> None:
+        """A message that could not be sent goes back into the box."""
+        bench = self._bench
         try:
-            if slash and slash[1] not in (names := [name for name, _ in await self.commands()]):
-                raise HarnessError(f"There is no command /{slash[1]}. Did you mean /{nearest(slash[1], names)}?")
+            if command and command not in (names := [name for name, _ in await self.commands()]):
+                raise HarnessError(f"There is no command /{command}. Did you mean /{nearest(command, names)}?")
             if text.startswith("!"):
                 await bench.call(requests.RunOwn(text[1:].strip()))
             elif bench.status.model or not bench.ready:
                 await bench.call(requests.Send(text))
             else:
-                bench.composer.put(text)
+                bench.composer.put_back(text)
                 bench.do("connect")
                 return
             self.remember(text)
         except HarnessError:
-            bench.composer.put("\n".join(filter(None, (text, bench.composer.text))))
+            bench.composer.put_back(text)
             raise
         finally:
             bench.attachment.unsent.remove(text)
             bench.attachment.draft_changed()
+            if not bench.attachment.unsent:
+                self._all_sent.set()
+
+    @property
+    def can_interrupt(self) -> bool:
+        return self._bench.status.busy or bool(self._bench.attachment.unsent)
+
+    async def interrupt(self) -> None:
+        """A message that is still on its way has no turn to interrupt yet."""
+        if not self._bench.status.busy:
+            await self._all_sent.wait()
+        await self._bench.call(requests.Interrupt())
 
     async def commands(self) -> list[tuple[str, str]]:
         own = await self._bench.call(requests.ListCommands())
@@ -98,7 +118,7 @@ class Writing:
     async def recall(self, direction: int) -> None:
         bench, composer = self._bench, self._bench.composer
         if direction < 0 and bench.status.queued and not composer.text:
-            composer.put(await bench.call(requests.TakeBack()))
+            composer.put_back(await bench.call(requests.TakeBack()))
             return
         if not self._walk or composer.text != self._walk[self._step]:
             self._walk = [*self.history(), composer.text]

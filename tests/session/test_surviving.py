@@ -160,6 +160,10 @@ def test_a_log_that_cannot_grow_is_named_and_the_message_is_given_back(world):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (path.stat().st_size + 10, -1))
     terminal.send("second message")
     terminal.sees("Cannot write the session's log", "second message")
+    with world.stalled():
+        terminal.press("shift+tab")
+        terminal.sees("· edit ·")
+    terminal.sees("· ask ·")
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (-1, -1))
     terminal.press("enter")
     terminal.sees("› second message")

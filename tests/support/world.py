@@ -148,6 +148,16 @@ class World:
                     pids.append(pid)
         return pids
 
+    @contextlib.contextmanager
+    def stalled(self):
+        """The session answers nothing until the block ends, as on a machine under load."""
+        (pid,) = until(self.session_pids)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
     def kill_session(self):
         (pid,) = until(self.session_pids)
         os.kill(pid, signal.SIGKILL)

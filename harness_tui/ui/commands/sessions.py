@@ -55,7 +55,7 @@ async def new(bench: Workbench, _: str) -> None:
 
 
 async def fork(bench: Workbench, _: str) -> None:
-    await bench.attachment.switch_to(await bench.call(requests.Fork()), bench.attachment.resuming)
+    await bench.attachment.switch_to(requests.Fork(), bench.attachment.resuming)
     bench.app.say("This is now the fork. /sessions goes back.")
 
 

@@ -1,9 +1,6 @@
 """The mode, the model, rules, themes and help."""
 
-import asyncio
 from typing import get_args
-
-from msgspec.structs import replace
 
 from harness_tui import config
 from harness_tui.errors import HarnessError
@@ -19,7 +16,6 @@ from harness_tui.ui.screens.picker import Option, Picker, among
 from harness_tui.ui.screens.workbench import Workbench
 from harness_tui.ui.theme import THEMES
 
-_PASSING_SECONDS = 1.0
 _SERVERS = {
     "Ollama": "http://localhost:11434/v1",
     "llama.cpp": "http://localhost:8080/v1",
@@ -28,20 +24,12 @@ _SERVERS = {
 
 
 def mode(bench: Workbench, name: str) -> None:
-    if name and name not in MODES:
+    if not name:
+        bench.mode.step()
+    elif name in MODES:
+        bench.mode.choose(name)
+    else:
         raise HarnessError(f"There is no mode {name}. The modes are {', '.join(MODES)}.")
-    chosen = (
-        next(m for m in MODES if m == name) if name else MODES[(MODES.index(bench.bar.status.mode) + 1) % len(MODES)]
-    )
-    bench.bar.status = replace(bench.bar.status, mode=chosen, mode_note="")
-    bench.bar.redraw()
-    if bench.mode_timer:
-        bench.mode_timer.cancel()
-    # Passing through `all` on the way to `read-only` must not let anything run.
-    wait = _PASSING_SECONDS if chosen == "all" and not name else 0
-    bench.mode_timer = asyncio.get_running_loop().call_later(
-        wait, lambda: bench.start(bench.call(requests.Switch(chosen)))
-    )
 
 
 async def _use_model(bench: Workbench, name: str) -> None:

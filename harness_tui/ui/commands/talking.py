@@ -21,8 +21,8 @@ def interrupt(bench: Workbench, _: str) -> None:
     elif bench.asking.is_waiting and bench.focused is not bench.composer:
         bench.go_to("message")
         bench.asking.offer(asked_for=True)
-    elif bench.status.busy:
-        bench.start(bench.call(requests.Interrupt()))
+    elif bench.writing.can_interrupt:
+        bench.start(bench.writing.interrupt())
     else:
         bench.go_to("message")
 
@@ -32,7 +32,7 @@ async def answer(bench: Workbench, _: str) -> None:
         bench.go_to("message")
         bench.asking.offer(asked_for=True)
     elif bench.has_plan and not bench.status.busy:
-        if bench.status.mode == "read-only":
+        if bench.mode.shown == "read-only":
             await bench.call(requests.Switch("ask" if bench.settings.mode == "read-only" else bench.settings.mode))
         await bench.call(requests.Send(START_PLAN))
 
@@ -71,7 +71,7 @@ def clear(bench: Workbench, _: str) -> None:
     elif text := bench.composer.text:
         bench.writing.remember(text)
         bench.composer.clear()
-    elif bench.status.busy:
+    elif bench.writing.can_interrupt:
         bench.do("interrupt")
     else:
         bench.app.say(f"{bench.key('quit')} quits.")

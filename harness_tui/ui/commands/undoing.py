@@ -63,4 +63,4 @@ async def rewind(bench: Workbench, _: str) -> None:
         await bench.call(requests.Restore(plan.token))
     if answer.key != "f":
         await bench.call(requests.RewindTalk(seq))
-        bench.composer.put("\n".join(filter(None, (text, bench.composer.text))))
+        bench.composer.put_back(text)

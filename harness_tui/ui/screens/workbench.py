@@ -22,6 +22,7 @@ from harness_tui.ui.actions import BY_NAME, Scope, bindings, key_label
 from harness_tui.ui.asking import Asking
 from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.browser import Browser
+from harness_tui.ui.mode_switch import ModeSwitch
 from harness_tui.ui.widgets.composer import Composer, TextBox
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.panes import Panes
@@ -58,11 +59,10 @@ class Workbench(Screen[None], inherit_bindings=False):
             "chat": self.transcript,
         }
         self.attachment, self.asking = Attachment(self, link), Asking(self)
-        self.browser, self.writing = Browser(self), Writing(self)
+        self.browser, self.writing, self.mode = Browser(self), Writing(self), ModeSwitch(self)
         self.call = self.attachment.call
         self.status = events.Status()
         self.ready = self.has_plan = False
-        self.mode_timer: asyncio.TimerHandle | None = None
         self.takes_keys = asyncio.Event()  # Keys typed before the first screen wait for this.
         self._busy_since = 0.0
 
@@ -76,6 +76,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.viewer.say(f"{self.key('open')} opens a file by name.\n{self.key('next-pane')} goes to the file tree.")
         set_titles(self.chat, "Chat")
         self.attachment.attach(self.attachment.link)
+        self.attachment.load_draft()
         self.takes_keys.set()
 
     def key(self, action: str) -> str:
@@ -94,6 +95,8 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.app.run_worker(guarded())
 
     def do(self, name: str, argument: str = "") -> None:
+        if name != "mode":
+            self.mode.settle()
         module, _, function = BY_NAME[name].handler.partition(".")
         try:
             job = getattr(importlib.import_module(f"harness_tui.ui.commands.{module}"), function)(
@@ -177,7 +180,7 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.asking.offer()
 
     def on_text_box_submitted(self, event: TextBox.Submitted) -> None:
-        self.start(self.writing.submit(event.text))
+        self.writing.submit(event.text)
 
     def on_composer_completing(self) -> None:
         self.start(self.writing.complete(), quiet=True)

@@ -126,6 +126,11 @@ class Composer(TextBox):
         super().submit()
         self.clear()
 
+    def put_back(self, *texts: str) -> None:
+        """Puts these above whatever has been typed since they left the box."""
+        if any(texts):
+            self.put("\n".join(filter(None, (*texts, self.text))))
+
     def _current_word(self) -> str:
         row, column = self.cursor_location
         before = self.document[row][:column]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 
+from harness_tui.protocol.data import Mode
 from harness_tui.protocol.events import Status
 from harness_tui.text import count
 from harness_tui.ui.actions import ACTIONS, Scope, key_label
@@ -28,6 +29,7 @@ class StatusBar(Painted):
     def __init__(self, keymap: Mapping[str, str]) -> None:
         super().__init__()
         self.status = Status()
+        self.chosen: Mode | None = None  # Shown in place of the session's mode, until the session has it.
         self.scope: Scope = "message"
         self.tabs: Line = []
         self.waiting = ""  # A request that is taking a while.
@@ -38,9 +40,11 @@ class StatusBar(Painted):
         status = self.status
         running = sum(job.exit_code is None for job in status.jobs)
         left = max(int((status.expires_at - time.time()) / 60), 0) if status.expires_at else None
+        mode = self.chosen or status.mode
+        note = status.mode_note * (mode == status.mode)
         facts = [
             (status.sandbox or "starting", "text"),
-            (f"{status.mode} ({status.mode_note})" if status.mode_note else status.mode, f"bold+{_MODES[status.mode]}"),
+            (f"{mode} ({note})" if note else mode, f"bold+{_MODES[mode]}"),
             (self.question, "alarm"),
             (self.waiting or status.link, "warning"),
             (
