@@ -1,4 +1,6 @@
 import importlib
+import os
+import signal
 import termios
 
 import pytest
@@ -102,6 +104,7 @@ def test_the_terminal_is_restored_however_it_ends(world, ending):
     else:
         terminal.sees("· ask ·")
         terminal.press("ctrl+q") if ending == "quit" else terminal.process.terminate()
+        terminal.process.send_signal(signal.SIGCONT)  # As systemd and timeout do after SIGTERM.
     assert terminal.exit_status() == 2 * ending.startswith("wrong")
     assert termios.tcgetattr(terminal.slave)[3] & termios.ECHO
     until(lambda: terminal.raw.count(b"\x1b[?1049h") == terminal.raw.count(b"\x1b[?1049l"))
@@ -109,17 +112,21 @@ def test_the_terminal_is_restored_however_it_ends(world, ending):
     assert world.sessions() == []
 
 
-def test_ctrl_z_gives_the_shell_back_and_fg_returns(world):
+@pytest.mark.parametrize("stop", ["ctrl+z", "SIGSTOP"])
+def test_stopping_gives_the_shell_back_and_fg_returns(world, stop):
     terminal = world.terminal("env", "PS1=shell> ", "bash", "--norc", "-i")
     terminal.send(f"{PROGRAM} .")
     terminal.sees("· ask ·")
-    terminal.press("ctrl+z")
+    terminal.press(stop) if stop == "ctrl+z" else os.killpg(os.tcgetpgrp(terminal.master), signal.SIGSTOP)
     terminal.sees("Stopped")
     terminal.send("clear; fg")
     terminal.loses("Stopped")
     terminal.sees("Describe a task")
     terminal.type("back again")
     terminal.sees("back again")
+    terminal.press("ctrl+q")
+    until(lambda: os.tcgetpgrp(terminal.master) == terminal.process.pid)
+    until(lambda: terminal.raw.count(b"\x1b[?1049h") == terminal.raw.count(b"\x1b[?1049l"))
 
 
 def test_it_exits_when_its_terminal_closes_without_a_signal(world):
