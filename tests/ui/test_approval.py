@@ -56,9 +56,10 @@ def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
     terminal.sees("k keep these", "1+  ")
     terminal.armed()
     shown = terminal.text
-    until(lambda: terminal.press("k") or world.has("first"))
-    assert world.read("first").strip() in shown
+    # A preview that has only just appeared cannot be kept yet.
+    until(lambda: "A first" not in terminal.text or terminal.press("k"))
     terminal.sees("A second", "Offline preview")
+    assert world.read("first").strip() in shown
     terminal.answer("y")
     terminal.sees("differed from its preview")
 

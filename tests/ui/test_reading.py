@@ -47,8 +47,8 @@ def test_changes_are_marked_and_followed_before_the_turn_ends(world):
     terminal = world.open("--mode", "all", size=(200, 50))
     terminal.send("go")
     terminal.sees("src/a.py · +2 −2", "3 changed", "│ live output", "- value = 1", "+ value = 2")
-    marks = {line[1:36].split()[-2]: line[1:36].split()[-1] for line in terminal.lines()[1:6]}
-    assert marks == {"new": "A", "file": "A", "src": "M", "a.py": "M", "gone": "D"}
+    marks = {("new", "A"), ("file", "A"), ("src", "M"), ("a.py", "M"), ("gone", "D")}
+    until(lambda: {tuple(line[1:36].split()[-2:]) for line in terminal.lines()[1:6]} == marks, lambda: terminal.text)
     x, y = terminal.find("+ value = 2")
     assert terminal.screen.buffer[y][x + 10].bg != terminal.screen.buffer[y][x + 2].bg
     terminal.press("escape")

@@ -40,6 +40,7 @@ def test_undo_redo_revert_and_rewind_each_show_the_diff_first(world):
     terminal.send("second")
     terminal.sees("+ one", "b both")
     terminal.press("b")
+    terminal.loses("b both")
     terminal.loses("Finished second.")
     terminal.sees(" second ")
     assert world.read("a") == "one\n"
