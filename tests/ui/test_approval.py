@@ -54,14 +54,19 @@ def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
     world.model.calls("bash", command="od -N8 -An -tx8 /dev/urandom > first")
     terminal = asked(world, "od -N8 -An -tx8 /dev/urandom > second")
     terminal.sees("k keep these", "1+  ")
-    terminal.armed()
     shown = terminal.text
-    # A preview that has only just appeared cannot be kept yet.
-    until(lambda: "A first" not in terminal.text or terminal.press("k"))
+    terminal.answer("k")
     terminal.sees("A second", "Offline preview")
     assert world.read("first").strip() in shown
     terminal.answer("y")
     terminal.sees("differed from its preview")
+
+
+def test_keep_shows_as_ready_only_once_a_slow_preview_takes_it(world):
+    terminal = asked(world, "sleep 1; touch made")
+    terminal.answer("k")
+    terminal.sees("Done.")
+    assert world.has("made")
 
 
 def test_a_preview_that_fell_short_never_reads_as_harmless(world):
@@ -172,9 +177,7 @@ def test_typing_never_answers_a_prompt(world):
     terminal.sees("Ctrl+G to answer")
     terminal.type("es, and y")
     terminal.sees(" yes, and y ")
-    terminal.press("ctrl+c")
-    terminal.sees("Asks because")
-    terminal.type("no, wait")
+    terminal.press("ctrl+c", *"no, wait")  # The empty box lets the prompt open.
     terminal.sees(" no, wait ", "Ctrl+G to answer")
     assert (world.has("made"), len(world.model.requests)) == (False, 1)
 

@@ -1,7 +1,7 @@
 """The prompt: what would happen, and the keys to allow or deny it. Typing never answers it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Literal, NamedTuple
 
 from textual import events
@@ -104,6 +104,12 @@ class Approval(Dialog[Outcome]):
     def armed(self) -> bool:
         return time.monotonic() - self._quiet_from >= QUIET_SECONDS
 
+    @property
+    def _keeps(self) -> bool:
+        """A preview that has only just appeared has not been seen."""
+        preview = self.question.preview
+        return bool(preview and preview.can_keep) and time.monotonic() - self._keep_from >= QUIET_SECONDS / 2
+
     def parts(self) -> list[Widget]:
         return [self.body]
 
@@ -131,6 +137,8 @@ class Approval(Dialog[Outcome]):
         if self._step != "always":
             self.body.show(sheet_for(question), keep_place=True)
             self.body.refresh(layout=True)
+        if self.is_attached and question.preview and question.preview.can_keep:
+            self.set_timer(QUIET_SECONDS / 2 + 0.01, self.show_hints)
         self.show_hints()
 
     def _offered(self) -> list[tuple[str, str]]:
@@ -159,9 +167,9 @@ class Approval(Dialog[Outcome]):
         hints += [("e", "edit")] * (question.kind == "command") + [("!", "in your terminal")] * question.needs_terminal
         return [*hints, ("v", "peek")]
 
-    def show_hints(self, role: str = "heading") -> None:
+    def show_hints(self, off: Container[str] = ()) -> None:
         self.hints = self._offered()
-        super().show_hints(role if self.armed else "muted")
+        super().show_hints(["k"] * (not self._keeps) if self.armed else dict(self.hints))
 
     def _go(self, step: Literal["keys", "no", "edit", "yes", "always"]) -> None:
         question, self._step = self.question, step
@@ -228,12 +236,7 @@ class Approval(Dialog[Outcome]):
         elif key == "exclamation_mark" and question.kind == "command":
             self.finish(Outcome("terminal"))
         elif key == "k" and question.kind in ("command", "layer"):
-            # A preview that has only just appeared has not been seen.
-            if (
-                question.preview
-                and question.preview.can_keep
-                and time.monotonic() - self._keep_from >= QUIET_SECONDS / 2
-            ):
+            if self._keeps:
                 self.finish(Outcome("keep"))
         elif key not in offered:
             self.body.scroll_by_key(key)

@@ -1,6 +1,6 @@
 """What all dialogs share, and the small ones: a text to read, a choice by key, and a line to type."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TypeVar
 
 from textual import events
@@ -89,9 +89,9 @@ class Dialog(Overlay[T | None]):
             yield from self.parts()
             yield self.footer
 
-    def show_hints(self, role: str = "heading") -> None:
+    def show_hints(self, off: Container[str] = ()) -> None:
         width = self.footer.size.width or min(self.app.size.width - 4, 80)
-        self.footer.show(key_hints(self.hints, width, role) if self.hints else [])
+        self.footer.show(key_hints(self.hints, width, off) if self.hints else [])
 
     def on_unmount(self) -> None:
         # Textual's cache of this method holds on to every row that a closed dialog drew.

@@ -1,7 +1,7 @@
 """The status line and the footer of keys."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from harness_tui.protocol.data import Mode
 from harness_tui.protocol.events import Status
@@ -15,13 +15,13 @@ MAX_KEYS = 6
 _MODES = {"read-only": "accent", "ask": "success", "edit": "primary", "auto": "secondary", "all": "error"}
 
 
-def key_hints(hints: list[tuple[str, str]], width: int, role: str = "heading") -> list[Line]:
-    """As many rows as it takes."""
+def key_hints(hints: list[tuple[str, str]], width: int, off: Container[str] = ()) -> list[Line]:
+    """As many rows as it takes. Keys that are `off` do nothing yet."""
     rows: list[Line] = [[]]
     for key, word in hints:
         if rows[-1] and cells.width_of(rows[-1]) + len(key + word) + 1 > width:
             rows.append([])
-        rows[-1] += [(key, role), (f" {word}  ", "muted")]
+        rows[-1] += [(key, "muted" if key in off else "heading"), (f" {word}  ", "muted")]
     return rows
 
 
