@@ -102,13 +102,15 @@ class Approval(Dialog[Outcome]):
 
     @property
     def armed(self) -> bool:
-        return time.monotonic() - self._quiet_from >= QUIET_SECONDS
+        return self._armed_at(time.monotonic())
 
-    @property
-    def _keeps(self) -> bool:
+    def _armed_at(self, moment: float) -> bool:
+        return moment - self._quiet_from >= QUIET_SECONDS
+
+    def _keeps_at(self, moment: float) -> bool:
         """A preview that has only just appeared has not been seen."""
         preview = self.question.preview
-        return bool(preview and preview.can_keep) and time.monotonic() - self._keep_from >= QUIET_SECONDS / 2
+        return bool(preview and preview.can_keep) and moment - self._keep_from >= QUIET_SECONDS / 2
 
     def parts(self) -> list[Widget]:
         return [self.body]
@@ -119,10 +121,10 @@ class Approval(Dialog[Outcome]):
         self.update(question)
         self.app.push_screen(self)
         # The quiet time counts from when it can be seen.
-        self.call_after_refresh(self._wait_for_quiet)
+        self.call_after_refresh(lambda: self._wait_for_quiet(time.monotonic()))
 
-    def _wait_for_quiet(self) -> None:
-        self._quiet_from = time.monotonic()
+    def _wait_for_quiet(self, since: float) -> None:
+        self._quiet_from = since
         self.set_timer(QUIET_SECONDS + 0.01, self.show_hints)
         self.show_hints()
 
@@ -169,7 +171,7 @@ class Approval(Dialog[Outcome]):
 
     def show_hints(self, off: Container[str] = ()) -> None:
         self.hints = self._offered()
-        super().show_hints(["k"] * (not self._keeps) if self.armed else dict(self.hints))
+        super().show_hints(["k"] * (not self._keeps_at(time.monotonic())) if self.armed else dict(self.hints))
 
     def _go(self, step: Literal["keys", "no", "edit", "yes", "always"]) -> None:
         question, self._step = self.question, step
@@ -204,39 +206,40 @@ class Approval(Dialog[Outcome]):
 
     def _is_typing(self, event: events.Key) -> bool:
         """An early `y` or `n` is held until the next key shows whether it began a word. Other letters are words."""
-        letter = event.character if event.is_printable else None
+        letter, armed = event.character if event.is_printable else None, self._armed_at(event.time)
         if not self._may_be_typing or letter is None:
             return False
-        if letter in "yn" and (not self._held or self.armed or letter == self._held):
+        if letter in "yn" and (not self._held or armed or letter == self._held):
             self._held = letter
             return False
-        if self._held or not self.armed:
+        if self._held or not armed:
             self.finish(Outcome(None, self._held + letter))
             return True
         return False
 
     def pressed(self, event: events.Key) -> None:
+        """A key is judged by when it was typed: it may have waited in a queue since before this prompt."""
         key = event.key
         if key in _SCROLLS:
             self.body.scroll_by_key(key)
         elif self._is_typing(event):
             pass
-        elif not self.armed:
-            self._wait_for_quiet()
+        elif not self._armed_at(event.time):
+            self._wait_for_quiet(max(self._quiet_from, event.time))
         elif self._step == "always":
             if key in ("s", "p"):
                 self.finish(Outcome("session" if key == "s" else "project"))
         else:
-            self._answer(key)
+            self._answer(key, event.time)
 
-    def _answer(self, key: str) -> None:
+    def _answer(self, key: str, typed_at: float) -> None:
         question, offered = self.question, dict(self._offered())
         if key.isdigit() and 0 < int(key) <= len(question.options):
             self.finish(Outcome("yes", question.options[int(key) - 1]))
         elif key == "exclamation_mark" and question.kind == "command":
             self.finish(Outcome("terminal"))
         elif key == "k" and question.kind in ("command", "layer"):
-            if self._keeps:
+            if self._keeps_at(typed_at):
                 self.finish(Outcome("keep"))
         elif key not in offered:
             self.body.scroll_by_key(key)
