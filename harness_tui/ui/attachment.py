@@ -48,14 +48,17 @@ class Attachment:
         """What is typed or sent meanwhile is for the new session. The old one keeps running while it has work."""
         async with self._moving:
             self._write_draft()
+            draft = self._bench.composer.text
             self._bench.composer.clear()
             try:
                 session_id = target if isinstance(target, str) else await self.connection.call(target)
                 link = await asyncio.to_thread(launching.reach, session_id, launch)
-                await self.connection.leave()
-                self.attach(link)
-            finally:
-                self.load_draft()
+            except BaseException:
+                self._bench.composer.put_back(draft)
+                raise
+            await self.connection.leave()
+            self.attach(link)
+            self.load_draft()
 
     async def end_other(self, session_id: str) -> None:
         """Ends another session of this host, if it is running and nothing needs it."""

@@ -1,4 +1,7 @@
+import threading
+
 from harness_tui.ui.drawing.conversation import KEPT_ENTRIES
+from tests.support.model import Reply
 from tests.support.stored import long_session
 from tests.support.terminal import until
 
@@ -98,3 +101,24 @@ def test_turns_that_the_screen_has_let_go_come_back_on_scrolling(world):
     until(lambda: terminal.press("pageup") or "› one" in terminal.text)
     terminal.sees("The first answer.", "› two", "Paragraph 0.")
     assert terminal.text.count("› two") == 1
+
+
+def test_a_draft_stays_with_its_session_and_in_the_box_if_leaving_fails(world):
+    def act(title):
+        terminal.press("ctrl+p")
+        terminal.sees("─ Actions")
+        terminal.send(title)
+
+    world.model.script.append(Reply(["Thinking", go_on := threading.Event()]))
+    terminal = world.open()
+    terminal.type("go\rhalf a thought")
+    terminal.sees("Thinking", "half a thought")
+    act("/fork")
+    terminal.sees("A turn is running", "half a thought")
+    act("/new")
+    terminal.sees("Describe a task", "Ask, or type")
+    terminal.send("/sessions go")
+    terminal.sees("running ·")
+    terminal.press("enter")
+    terminal.sees("Thinking", "half a thought")
+    go_on.set()
