@@ -1,5 +1,6 @@
 import base64
 import os
+import threading
 
 from tests.support.model import Reply, call
 from tests.support.terminal import until
@@ -42,10 +43,12 @@ def test_changes_are_marked_and_followed_before_the_turn_ends(world):
     world.write("src/a.py", "keep = 0\nvalue = 1\n" + "pass\n" * 200 + "last = 1\n")
     world.write("gone")
     world.model.calls("bash", command="rm gone; mkdir new; touch new/file")
-    world.model.calls("bash", command="sed -i s/1$/2/ src/a.py")
+    world.model.script.append(Reply([go_on := threading.Event()], [call("bash", command="sed -i s/1$/2/ src/a.py")]))
     world.model.calls("bash", command="echo live output; sleep 99")
     terminal = world.open("--mode", "all", size=(200, 50))
     terminal.send("go")
+    terminal.sees("▾ new")  # Of changes that come together, only the last is followed.
+    go_on.set()
     terminal.sees("src/a.py · +2 −2", "3 changed", "│ live output", "- value = 1", "+ value = 2")
     marks = {("new", "A"), ("file", "A"), ("src", "M"), ("a.py", "M"), ("gone", "D")}
     until(lambda: {tuple(line[1:36].split()[-2:]) for line in terminal.lines()[1:6]} == marks, lambda: terminal.text)
