@@ -11,7 +11,7 @@ from harness_tui.policy.reading import MAX_WRAPPERS, unwrap
 from harness_tui.policy.shell import Command, Script, join
 from harness_tui.policy.words import Word, literal_pattern
 
-Action = Literal["write", "append", "edit", "touch", "folder", "delete", "copy", "move"]
+Action = Literal["write", "append", "edit", "touch", "folder", "delete", "copy", "move", "link"]
 
 
 class Write(NamedTuple):
@@ -34,7 +34,7 @@ _WRITERS: dict[str, tuple[Action, Flags, int]] = {
     "chown": ("edit", Flags(), 1),
     "tee": ("write", Flags(), 0),
     "cp": ("copy", Flags("t:S:", "target-directory:"), 0),
-    "ln": ("copy", Flags("t:S:", "target-directory:"), 0),
+    "ln": ("link", Flags("t:S:", "target-directory:"), 0),
     "install": ("copy", Flags("t:m:o:g:", "target-directory:"), 0),
     "mv": ("move", Flags("t:S:", "target-directory:"), 0),
 }
@@ -46,6 +46,11 @@ def located(word: Word, folder: str) -> Word:
     return word._replace(
         text=join(folder, word.text), pattern=word.pattern and join(literal_pattern(folder), word.pattern)
     )
+
+
+def landing(source: str, target: str, into_folder: bool) -> str:
+    """Where a copy, move or link of `source`, as it was written, ends up."""
+    return posixpath.normpath(f"{target}/{posixpath.basename(source.rstrip('/'))}") if into_folder else target
 
 
 def predict(script: Script) -> list[Write]:
@@ -101,7 +106,7 @@ def _writes(command: Command) -> Iterator[Write]:
 
 def _by_operands(action: Action, found: Arguments, skip: int, command: Command) -> Iterator[Write]:
     operands = found.operands[skip:]
-    if action in ("copy", "move"):
+    if action in ("copy", "move", "link"):
         operands += found.values("-t", "--target-directory")
         if len(operands) > 1:
             yield Write(action, operands[-1], sources=tuple(operands[:-1]))

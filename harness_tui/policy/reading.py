@@ -105,11 +105,11 @@ def _wrapper(name: str, words: list[Word], depth: int) -> Reading:
         return Reading()
     inner = unwrap(words)
     outer = words[1 : len(words) - len(inner or ())]
-    unknown = split(outer, tables.WRAPPERS[name][0]).unknown
-    if unknown or any(word.pattern for word in outer):
-        return Reading(_flag_objection(name, (unknown or ["*"])[0]))
     if name not in tables.TRANSPARENT or not inner or inner[0].text == "cd":
         return Reading(f"{name} {tables.EFFECTS.get(name, 'runs a command' if inner else 'is not known to only read')}")
+    unknown = split(outer, tables.TRANSPARENT[name]).unknown
+    if unknown or any(word.pattern for word in outer):
+        return Reading(_flag_objection(name, (unknown or ["*"])[0]))
     if objection := judge_assignments([word.text for word in outer if name == "env"]):
         return Reading(objection)
     return judge_words(inner, depth + 1)

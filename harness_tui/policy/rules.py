@@ -1,12 +1,14 @@
 """Matches allow, ask and deny rules, and proposes narrow ones."""
 
 import fnmatch
+import itertools
 import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator
 
 from harness_tui.policy import tables
+from harness_tui.policy.flags import Flags, split
 from harness_tui.policy.reading import MAX_WRAPPERS, unwrap
 from harness_tui.policy.shell import Command, parse
 from harness_tui.policy.words import Word
@@ -30,7 +32,7 @@ def matches_words(pattern: str, words: list[str]) -> bool:
 
 
 def find(rules: Iterable[Rule], effect: Effect, kind: str, name: str) -> Rule | None:
-    """The first rule such as `file:src/*` that covers a file, a host or an MCP tool."""
+    """The first rule such as `fetch:*.org` that covers a host, an MCP tool or a file."""
     return next(
         (
             rule
@@ -43,30 +45,41 @@ def find(rules: Iterable[Rule], effect: Effect, kind: str, name: str) -> Rule | 
     )
 
 
-def spellings(words: list[Word], depth: int = 0) -> Iterator[list[str]]:
-    """A command and every command inside it, so that `sudo /bin/rm` and `sh -c 'rm …'` both count as `rm`."""
-    if not words or depth > MAX_WRAPPERS:
+def nested(command: Command, depth: int = 0) -> Iterator[list[Word]]:
+    """A command and every command inside it, such as the `rm` in `sudo rm` and in `sh -c 'rm …'`."""
+    if not (words := command.words) or depth > MAX_WRAPPERS:
         return
-    texts = [word.text for word in words]
-    name = posixpath.basename(texts[0])
-    yield texts
-    yield [name, *texts[1:]]
-    yield from spellings(unwrap(words) or [], depth + 1)
-    nested = " ".join(texts[1:]) if name == "eval" else ""
-    for index, text in enumerate(texts[1:-1], 2):
-        if name in tables.SHELLS and re.fullmatch(r"-\w*c", text):
-            nested = texts[index]
-        elif name == "find" and text in ("-exec", "-execdir", "-ok"):
-            yield [posixpath.basename(texts[index]), *texts[index + 1 :]]
-        elif name == "git" and text in ("-C", "-c") and index == 2:
-            yield from spellings([words[0], *words[3:]], depth + 1)
-    for command in parse(nested).commands if nested else ():
-        yield from spellings(command.words, depth + 1)
+    yield words
+    name, texts = posixpath.basename(command.name), [word.text for word in words[1:]]
+    inner = [Command(unwrap(words) or [], document=command.document)]
+    if name == "eval":
+        inner += parse(" ".join(texts)).commands
+    elif name in tables.SHELLS:
+        found = split(words[1:], Flags("o:O:", "rcfile: init-file:"), stop_at_operand=True)
+        script = found.operands[0].text if found.operands and found.has("-c") else command.document
+        inner += parse(script).commands if script else []
+    elif name == "git":
+        operands = split(words[1:], tables.GIT_OWN_FLAGS, stop_at_operand=True).operands
+        yield [words[0], *operands]
+    elif name == "find":
+        rest = iter(words)
+        for word in rest:
+            if word.text in ("-exec", "-execdir", "-ok", "-okdir"):
+                inner.append(Command(list(itertools.takewhile(lambda w: w.text not in (";", "+"), rest))))
+    for other in inner:
+        yield from nested(other, depth + 1)
+
+
+def spellings(command: Command) -> Iterator[list[str]]:
+    """Each nested command as written, and with `/bin/rm` as `rm`."""
+    for words in nested(command):
+        yield [word.text for word in words]
+        yield [posixpath.basename(words[0].text), *(word.text for word in words[1:])]
 
 
 def restricting(rules: Iterable[Rule], effect: Effect, line: str, commands: list[Command]) -> Rule | None:
     chosen = [rule for rule in rules if rule.effect == effect]
-    forms = [form for command in commands if chosen for form in spellings(command.words)]
+    forms = [form for command in commands if chosen for form in spellings(command)]
     forms += [_as_written(command) for command in commands]
     for rule in chosen:
         if rule.pattern == EXACT + line or any(matches_words(rule.pattern, form) for form in forms):

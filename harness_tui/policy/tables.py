@@ -175,23 +175,31 @@ GIT: dict[str, Reader] = {
     "tag": Reader(Flags("ln?", "list sort: contains: points-at:"), most=0),
 }
 
-# Programs that run the rest of their arguments, with the number of operands that come before it.
+# Programs that run the rest of their arguments: their flags that take a value, and how many operands come first.
 WRAPPERS: dict[str, tuple[Flags, int]] = {
     "command": (Flags(), 0),
-    "env": (Flags(), 0),
-    "nice": (Flags("n:"), 0),
-    "time": (Flags("p"), 0),
-    "timeout": (Flags("s:k:", "signal: kill-after: foreground preserve-status"), 1),
-    "xargs": (Flags("0rn:I:d:P:L:t", "null no-run-if-empty max-args:"), 0),
-    "sudo": (Flags("u:g:EHnS"), 0),
-    "doas": (Flags("u:n"), 0),
-    "exec": (Flags("a:cl"), 0),
+    "env": (Flags("u:C:", "unset: chdir:"), 0),
+    "nice": (Flags("n:", "adjustment:"), 0),
+    "time": (Flags("f:o:", "format: output:"), 0),
+    "timeout": (Flags("s:k:", "signal: kill-after:"), 1),
+    "xargs": (Flags("a:d:E:I:L:n:P:s:", "arg-file: delimiter: max-args: max-chars: max-procs:"), 0),
+    "sudo": (Flags("C:D:g:p:R:r:T:t:U:u:", "chdir: group: prompt: user:"), 0),
+    "doas": (Flags("C:u:"), 0),
+    "exec": (Flags("a:"), 0),
     "nohup": (Flags(), 0),
-    "setsid": (Flags("fw"), 0),
-    "stdbuf": (Flags("i:o:e:"), 0),
+    "setsid": (Flags(), 0),
+    "stdbuf": (Flags("i:o:e:", "input: output: error:"), 0),
     "builtin": (Flags(), 0),
 }
-TRANSPARENT = {"command", "env", "nice", "time", "timeout"}
+# Those of them that add no effect of their own, as long as they keep to these flags.
+TRANSPARENT = {
+    "command": Flags(),
+    "env": Flags(),
+    "nice": Flags("n:"),
+    "time": Flags("p"),
+    "timeout": Flags("s:k:", "signal: kill-after: foreground preserve-status"),
+}
+GIT_OWN_FLAGS = Flags("C:c:", "git-dir: work-tree: namespace: config-env:")
 SHELLS = {"bash", "sh", "zsh", "dash"}
 
 EFFECTS = {

@@ -1,7 +1,7 @@
 """Combines the parse, the mode and the rules into a verdict. The strictest part wins."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -22,7 +22,8 @@ class Verdict:
     reason: str
     how: Literal["reading", "layer", "plain"] = "plain"
     rules: tuple[str, ...] = ()  # What "always" would store.
-    reads: tuple[Word, ...] = ()  # For the sandbox to resolve, like the next three.
+    reads: tuple[Word, ...] = ()  # For the sandbox to resolve, like the next four.
+    mentions: tuple[Word, ...] = ()  # Words that may be paths, of programs that are not known to only read.
     writes: tuple[Write, ...] = ()
     git_folders: tuple[str, ...] = ()
     follows_links: bool = False
@@ -32,10 +33,17 @@ class Verdict:
 
 def _any_command(commands: list[Command], pattern: str) -> str:
     for command in commands:
-        for form in rulebook.spellings(command.words):
+        for form in rulebook.spellings(command):
             if found := re.match(pattern, " ".join(form[:12])):
                 return found[0].strip()
     return ""
+
+
+def _mentions(command: Command) -> Iterator[Word]:
+    for words in rulebook.nested(command):
+        for word in words:
+            if len(word.text) < 1024 and "\n" not in word.text:
+                yield Word(word.text.partition("=")[2]) if word.text.startswith("--") else word
 
 
 def needs_more_than_a_layer(line: str) -> str:
@@ -53,7 +61,7 @@ def judge_command(
     if denied := rulebook.restricting(rules, "deny", line, script.commands):
         return Verdict("refuse", f"the deny rule `{denied.pattern}` covers it")
     objections, reads, git_folders, follows = list(script.doubts), list[Word](), list[str](), False
-    objectors: list[Command] = []
+    objectors, mentions = list[Command](), list[Word]()
     ruled, coverable = False, not script.doubts
     for command in script.commands:
         reading = judge_words(command.words)
@@ -74,6 +82,7 @@ def judge_command(
         coverable &= not extra
         folders = sorted(folder for folder in command.folders if folder is not None)
         reads += [located(word, folder) for word in files if not word.unknown for folder in folders]
+        mentions += [located(word, folder) for word in _mentions(command) for folder in folders] if objection else []
         reads += [Word(folder) for folder in folders if folder != "."]
         git_folders += [join(folder, reading.git_folder) for folder in folders if reading.git_folder]
         follows |= reading.follows_links
@@ -82,6 +91,7 @@ def judge_command(
         "; ".join(list(dict.fromkeys(objections))[:4]),
         rules=rulebook.propose(line, objectors if coverable else []),
         reads=tuple(dict.fromkeys(reads)),
+        mentions=tuple(dict.fromkeys(mentions)),
         writes=tuple(predict(script)),
         git_folders=tuple(dict.fromkeys(git_folders)),
         follows_links=follows,
@@ -120,11 +130,15 @@ def escalate(verdict: Verdict, concern: str, mode: Mode) -> Verdict:
     return replace(verdict, decision="ask", reason=concern, how="plain", rules=())
 
 
-def judge_file(path: str, concern: str, writes: bool, mode: Mode, rules: Sequence[Rule]) -> Verdict:
-    if denied := rulebook.find(rules, "deny", "file", path):
-        return Verdict("refuse", f"the deny rule `{denied.pattern}` covers {path}")
-    if asked := rulebook.find(rules, "ask", "file", path):
-        return escalate(Verdict("ask", ""), f"the ask rule `{asked.pattern}` covers {path}", mode)
+def restrict(verdict: Verdict, rule: Rule, path: str, mode: Mode) -> Verdict:
+    """For a call that reaches a path under a deny or ask rule."""
+    reason = f"the {rule.effect} rule `{rule.pattern}` covers {path}"
+    return Verdict("refuse", reason) if rule.effect == "deny" else escalate(verdict, reason, mode)
+
+
+def judge_file(path: str, concern: str, writes: bool, mode: Mode, rules: Sequence[Rule], guard: Rule | None) -> Verdict:
+    if guard:
+        return restrict(Verdict("ask", ""), guard, path, mode)
     if concern and mode != "all":
         return escalate(Verdict("ask", ""), concern, mode)
     if writes and mode == "read-only":

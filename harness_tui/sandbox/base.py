@@ -244,8 +244,8 @@ class Backend(ABC):
     async def list_folder(self, path: str) -> list[Entry]: ...
 
     @abstractmethod
-    async def listing(self, folder: str = "") -> Listing:
-        """With a folder, what is in it, even if it is ignored."""
+    async def listing(self, folder: str = "", whole: bool = False) -> Listing:
+        """With a folder, what is in it, even if it is ignored. `whole` leaves out nothing below it, not even `.git`."""
 
     @abstractmethod
     async def scan(self) -> dict[str, Stat]:

@@ -55,7 +55,7 @@ class Index:
                 found.append(Entry(entry.name, is_folder, within or self.ignore.entry(path, is_folder)))
         return found
 
-    def _read(self, folder: str, everything: bool) -> _Folder:
+    def _read(self, folder: str, everything: bool, whole: bool) -> _Folder:
         full = f"{self.root}/{folder}"
         stamp = os.stat(full).st_mtime_ns
         known = None if everything else self._folders.get(folder)
@@ -73,7 +73,7 @@ class Index:
         for entry in entries:
             found.paths.append(path := f"{folder}/{entry.name}" if folder else entry.name)
             is_folder = entry.is_dir(follow_symlinks=False)
-            wanted = entry.name != ".git" if everything else not self.ignore.entry(path, is_folder)
+            wanted = whole or (entry.name != ".git" if everything else not self.ignore.entry(path, is_folder))
             if is_folder:
                 (found.folders if wanted else found.ignored).append(path)
                 continue
@@ -90,33 +90,35 @@ class Index:
             self._folders[folder] = found
         return found
 
-    def _walk(self, start: str = "") -> Iterator[_Folder]:
-        everything = bool(start) and self.ignore.path(start, True)
+    def _walk(self, start: str = "", whole: bool = False) -> Iterator[_Folder]:
+        everything = whole or (bool(start) and self.ignore.path(start, True))
         pending, seen = [start], 0
         while pending and seen < MAX_ENTRIES:
             try:
-                found = self._read(pending.pop(), everything)
+                found = self._read(pending.pop(), everything, whole)
             except OSError:
                 continue
             pending += reversed(found.folders)
             seen += len(found.paths)
             yield found
-        if not start:
+        if not start and not whole:
             self._rules_changed = False
 
-    def listing(self, start: str = "") -> Listing:
+    def listing(self, start: str = "", whole: bool = False) -> Listing:
         """The same object comes back for as long as nothing has changed, so callers can cache by it."""
         with self._lock:
-            folders = list(self._walk(start))
-            buried = [] if start else self._buried.secrets(path for folder in folders for path in folder.ignored)
+            folders = list(self._walk(start, whole))
+            buried = (
+                [] if start or whole else self._buried.secrets(path for folder in folders for path in folder.ignored)
+            )
             identity = list(map(id, folders)), buried
             if not self._last or self._last[0] != identity:
-                whole = Listing([], [*buried], [], [], sum(len(folder.paths) for folder in folders) < MAX_ENTRIES)
+                merged = Listing([], [*buried], [], [], sum(len(folder.paths) for folder in folders) < MAX_ENTRIES)
                 for folder in folders:
-                    for gathered, part in zip(whole[:4], folder.listing[:4], strict=True):
+                    for gathered, part in zip(merged[:4], folder.listing[:4], strict=True):
                         gathered += part
-                whole.files.sort()
-                self._last = identity, folders, whole
+                merged.files.sort()
+                self._last = identity, folders, merged
             return self._last[2]
 
     def scan(self) -> dict[str, Stat]:

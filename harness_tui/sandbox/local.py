@@ -79,8 +79,8 @@ class LocalSandbox(Backend):
     async def list_folder(self, path: str) -> list[Entry]:
         return await asyncio.to_thread(self.index.entries, path)
 
-    async def listing(self, folder: str = "") -> Listing:
-        return await asyncio.to_thread(self.index.listing, folder)
+    async def listing(self, folder: str = "", whole: bool = False) -> Listing:
+        return await asyncio.to_thread(self.index.listing, folder, whole)
 
     async def scan(self) -> dict[str, Stat]:
         return await asyncio.to_thread(self.index.scan)

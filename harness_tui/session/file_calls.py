@@ -7,7 +7,7 @@ from harness_tui.agent import editing, prompt, reading, tools
 from harness_tui.agent.tools import ToolError
 from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError
-from harness_tui.policy import paths, rules
+from harness_tui.policy import paths
 from harness_tui.policy.verdict import Verdict, judge_file
 from harness_tui.protocol.data import Preview, Question
 from harness_tui.sandbox import changes
@@ -31,7 +31,8 @@ async def _judge(call: Call, named: str, writes: bool, follow: bool = True) -> t
     path, concern = relative or real, paths.concern(named, relative, writes)
     if relative and writes and not concern and paths.in_git_folder(relative):
         concern = f"{relative} is git's own state, which undo does not restore"
-    verdict = judge_file(path, concern, writes, "read-only" if call.delegated else session.choice.mode, session.rules())
+    mode, guards = "read-only" if call.delegated else session.choice.mode, await session.guards()
+    verdict = judge_file(path, concern, writes, mode, session.rules(), guards.covering(path))
     call.refuse_unless_askable(verdict)
     if paths.is_secret(path):
         await session.secrets.learn(path)
@@ -69,12 +70,13 @@ async def read(call: Call, tool: tools.Read) -> Result:
 async def grep(call: Call, tool: tools.Grep) -> Result:
     path, verdict = await _judge(call, tool.path or ".", writes=False)
     await call.permit(verdict, Question("access", "Let the agent search this?", path))
-    limits = [rule for rule in call.session.rules() if rule.effect != "allow" and rule.pattern.startswith("file:")]
+    guards = await call.session.guards()
+    approved = guards.covering(path)
 
     def keep(file: str) -> bool:
-        return file == path or not (rules.find(limits, "deny", "file", file) or rules.find(limits, "ask", "file", file))
+        return guards.covering(file) in (None, approved)
 
-    return Result(await reading.grep(call.session.backend, tool.pattern, path, tool.glob, keep if limits else None))
+    return Result(await reading.grep(call.session.backend, tool.pattern, path, tool.glob, keep if guards else None))
 
 
 async def glob(call: Call, tool: tools.Glob) -> Result:

@@ -6,7 +6,6 @@ import re
 
 from harness_tui.agent import library, reading
 from harness_tui.errors import HarnessError
-from harness_tui.policy import rules
 from harness_tui.policy.paths import is_secret
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
@@ -44,13 +43,15 @@ async def _attach(session: Session, name: str, first: int, last: int) -> list[At
     ((real, relative),) = await session.backend.locate([name])
     try:
         data, size = await session.backend.read(real, MAX_FILE)
+        if (rule := (await session.guards()).covering(relative or real)) and rule.effect == "deny":
+            raise HarnessError(f"the deny rule `{rule.pattern}` covers it")
         media_type = next((kind for start, kind in _IMAGES.items() if data.startswith(start)), "")
         if media_type and (media_type != "image/webp" or data[8:12] == b"WEBP"):
             if size > MAX_IMAGE:
                 raise HarnessError(f"it is over {MAX_IMAGE // 1_000_000} MB")
             return [Attachment(name, base64.b64encode(data).decode(), media_type)]
-        if relative is None or is_secret(relative) or rules.find(session.rules(), "deny", "file", relative):
-            raise HarnessError("it is outside the workspace, may hold secrets, or is denied by a rule")
+        if relative is None or is_secret(relative):
+            raise HarnessError("it is outside the workspace, or may hold secrets")
         page = reading.page(name, data, size, first, max(last - first + 1, 1) if first else 2000)
     except HarnessError as error:
         session.broadcast(events.Told(f"@{name} was not attached: {error}", "warning"))

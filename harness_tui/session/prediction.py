@@ -2,17 +2,20 @@
 
 import contextlib
 import posixpath
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness_tui.errors import HarnessError
 from harness_tui.policy.paths import in_git_folder
-from harness_tui.policy.predict import Write
+from harness_tui.policy.predict import Write, landing
+from harness_tui.policy.tables import DEVICES
+from harness_tui.policy.words import Word
 from harness_tui.protocol.data import FileDiff, Preview
 from harness_tui.sandbox import git
 from harness_tui.sandbox.base import MAX_FILE, Backend, Node
 from harness_tui.sandbox.changes import Change, same
 from harness_tui.session import diffs
-from harness_tui.session.vetting import expanded
+from harness_tui.session.checkpoints import is_cache
 from harness_tui.text import count, some
 
 MAX_PATHS = 2000
@@ -23,6 +26,18 @@ _UNKNOWN = "?"  # The stamp of a node whose content cannot be predicted.
 class Prediction(NamedTuple):
     changes: list[Change]
     warnings: list[str]
+
+
+async def expanded(backend: Backend, words: Sequence[Word]) -> list[str]:
+    names = []
+    for word in words:
+        if not word.unknown:
+            names += (await backend.expand(word.pattern) if word.pattern else []) or [word.text]
+    return [name for name in names if name not in DEVICES]
+
+
+def _unknown() -> Node:
+    return Node("file", 0o644, None, _UNKNOWN)
 
 
 class _Predictor:
@@ -51,24 +66,38 @@ class _Predictor:
         before = self.changes[path].before if path in self.changes else await self.now(path)
         self.changes[path] = Change(path, before, after)
 
+    async def files_in(self, folder: str, verb: str) -> list[str]:
+        """As many as there is room for. Ignored ones count, since git cannot bring those back."""
+        if folder.startswith("/"):
+            self.warnings.append(f"It {verb} the folder {folder}, which is outside the workspace.")
+            return []
+        start = "" if folder == "." else folder
+        whole = (await self.backend.listing(start, whole=True)).files
+        files = whole = whole if is_cache(folder) else [file for file in whole if not is_cache(file)]
+        if len(whole) > self.room:
+            files = [] if self.backend.ignored(folder, True) else (await self.backend.listing(start)).files
+            risk = " Undo does not cover those in ignored folders." * (len(files) < len(whole) and verb != "copies")
+            self.warnings.append(f"It {verb} {count(len(whole), 'file')} in {folder}/.{risk}")
+        if len(files) > self.room:
+            return []
+        self.room -= len(files)
+        return files
+
     async def remove(self, path: str) -> None:
-        node = await self.now(path)
-        if node and node.kind == "folder" and path.startswith("/"):
-            self.warnings.append(f"It deletes the folder {path}, which is outside the workspace.")
-        elif node and node.kind == "folder":
-            listing = await self.backend.listing("" if path == "." else path)
-            files = sorted({*listing.files, *listing.secrets})
-            if len(files) > self.room:
-                covered = (
-                    "" if not self.backend.ignored(path, True) else " Undo does not cover an ignored folder this large."
-                )
-                self.warnings.append(f"It deletes {count(len(files), 'file')} in {path}/.{covered}")
-            else:
-                self.room -= len(files)
-                for file in files:
-                    await self.set(file, None)
-        if node:
-            await self.set(path, None)
+        if node := await self.now(path):
+            for gone in [*(await self.files_in(path, "deletes") if node.kind == "folder" else ()), path]:
+                await self.set(gone, None)
+
+    async def carry(self, source: str, target: str, moves: bool) -> None:
+        node = await self.now(source)
+        await self.set(target, node or _unknown())
+        matters = node and node.kind == "folder" and (moves or not target.startswith("/"))
+        files = await self.files_in(source, "moves" if moves else "copies") if matters else []
+        for file in files:
+            if carried := await self.now(file):
+                await self.set(posixpath.normpath(f"{target}/{posixpath.relpath(file, source)}"), carried)
+        for gone in [*files, source] if moves else ():
+            await self.set(gone, None)
 
     async def add(self, write: Write) -> None:
         if unknown := next((word for word in (write.target, *write.sources) if word.unknown), None):
@@ -86,14 +115,13 @@ class _Predictor:
         mode = old.mode if old else 0o644
         if write.action == "delete":
             await self.remove(path)
-        elif write.action in ("copy", "move"):
+        elif write.sources:
             for name in (await expanded(self.backend, write.sources))[: self.room]:
-                source = await self.path(name, follow=False)
-                into = old is not None and old.kind == "folder"
-                target = posixpath.normpath(f"{path}/{posixpath.basename(source)}") if into else path
-                await self.set(target, await self.now(source) or Node("file", mode, None, _UNKNOWN))
-                if write.action == "move":
-                    await self.remove(source)
+                target = landing(name, path, old is not None and old.kind == "folder")
+                if write.action == "link":
+                    await self.set(target, _unknown())
+                else:
+                    await self.carry(await self.path(name, follow=False), target, write.action == "move")
         elif write.action in ("folder", "touch"):
             await self.set(path, old or Node("folder" if write.action == "folder" else "file", mode))
         elif old or not write.target.pattern:

@@ -2,14 +2,15 @@
 
 from msgspec.structs import replace
 
-from harness_tui.policy import paths, rules
-from harness_tui.protocol.data import Preview, Rule
+from harness_tui.policy import paths
+from harness_tui.protocol.data import Preview
 from harness_tui.sandbox import git
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import Change
 from harness_tui.sandbox.layer import Layer
 from harness_tui.session import diffs
 from harness_tui.session.checkpoints import is_cache
+from harness_tui.session.guards import Guards
 from harness_tui.session.prediction import assess
 from harness_tui.text import bounded, count, some
 
@@ -30,10 +31,12 @@ def notable(changes: list[Change]) -> list[Change]:
     return [change for change in changes if not is_noise(change)]
 
 
-def needs_asking(backend: Backend, changes: list[Change], in_force: list[Rule]) -> str:
+def needs_asking(backend: Backend, changes: list[Change], guards: Guards) -> str:
     """Why `auto` may not apply these changes unasked."""
     for change in changes:
         path = change.path
+        if rule := guards.covering(path):
+            return f"the ask rule `{rule.pattern}` covers {path}"
         if change.before is None and backend.ignored(path) and not paths.in_git_folder(path):
             if paths.runs_later(path):
                 return paths.concern(path, path, True)
@@ -46,8 +49,6 @@ def needs_asking(backend: Backend, changes: list[Change], in_force: list[Rule]) 
             return f"{path} is too large to back up"
         if change.conflict:
             return f"{path} was changed by someone else while the command ran"
-        if rule := rules.find(in_force, "ask", "file", path):
-            return f"the ask rule `{rule.pattern}` covers {path}"
     deleted = sum(change.after is None and not diffs.is_folder(change) for change in changes)
     return f"it deletes {count(deleted, 'file')}" if deleted >= MASS_DELETION else ""
 
@@ -60,9 +61,11 @@ async def report(
     if clashes := [change.path for change in changes if change.conflict]:
         warnings.append(f"Changed by someone else meanwhile, and never overwritten: {some(clashes)}")
     short = layer.stopped or (f"exit {layer.exit_code}" if layer.exit_code else "")
+    caches = sum(is_cache(change.path) and not diffs.is_folder(change) for change in layer.changes)
     output, tally = bounded(layer.output.text().rstrip(), 8000), diffs.tally(changes)
     if not short and not blind:
-        summary = f"Offline preview: exit 0 · {tally or 'no changes in the workspace'}"
+        aside = f", apart from {count(caches, 'cache file')}" * bool(caches)
+        summary = f"Offline preview: exit 0 · {tally or 'no changes in the workspace'}{aside}"
         return Preview("complete", rows, summary, tuple(warnings), output, can_keep=True)
     warnings.insert(0, f"The real run may do more{f': {blind}' if blind else ' than this'}.")
     if predicted:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from harness_tui.agent import tools
 from harness_tui.errors import HarnessError, explain
-from harness_tui.policy import rules
 from harness_tui.policy.verdict import Verdict, needs_more_than_a_layer
 from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
@@ -22,6 +21,7 @@ from harness_tui.sandbox.output import Output
 from harness_tui.session import diffs, prediction, preview, tracking
 from harness_tui.session.alongside import alongside
 from harness_tui.session.gate import Call, RefusedError, Result
+from harness_tui.session.guards import Guards
 from harness_tui.session.vetting import vet
 from harness_tui.text import some
 
@@ -148,18 +148,12 @@ class Command:
                 result = result_of(layer.output, None, layer.stopped)
                 return result._replace(output=f"{result.output}\n[Its changes to files were dropped.]")
             changed = self.previewed = preview.notable(layer.changes)
-            self.check_denied(changed)
-            if reason := preview.needs_asking(self.backend, changed, self.session.rules()):
+            _refuse_denied(guards := await self.session.guards(), changed)
+            if reason := preview.needs_asking(self.backend, changed, guards):
                 shown = replace(await preview.report(self.backend, layer, changed), can_keep=True)
                 question = Question("layer", "Keep what this command did?", self.line, reason, shown)
                 self.call.accept(question, await self.session.questions.ask(question))
             return await self.keep(layer, _CONFINED if layer.exit_code else "")
-
-    def check_denied(self, changed: list[changes.Change]) -> None:
-        in_force = self.session.rules()
-        for change in changed:
-            if rule := rules.find(in_force, "deny", "file", change.path):
-                raise RefusedError(f"it would change {change.path}, which the deny rule `{rule.pattern}` covers")
 
     async def keep(self, layer: Layer, remark: str) -> Result:
         self.call.begin()
@@ -193,7 +187,6 @@ class Command:
                 async with alongside(self.outcome(layer, trial, question)) as outcome:
                     answer = await self.ask_while_previewing(question, outcome)
             if answer.choice == "keep":
-                self.check_denied(layer.changes)
                 return await self.keep(layer, "\n[The person kept the changes of an offline, confined run.]")
         return await self.obey(question, answer, verdict)
 
@@ -227,6 +220,7 @@ class Command:
         except (HarnessError, OSError) as error:
             warnings = (*predicted.warnings, f"Could not preview: {explain(error)}.")
             shown = replace(predicted, state="predicted", warnings=warnings)
+        _refuse_denied(await self.session.guards(), preview.notable(layer.changes))
         return shown
 
     async def obey(self, question: Question, answer: Answer, verdict: Verdict) -> Result:
@@ -255,6 +249,12 @@ class Command:
             if answer.text == "0"
             else Result(f"Exit {answer.text}: {said}", f"exit {answer.text}", "failed")
         )
+
+
+def _refuse_denied(guards: Guards, changed: list[changes.Change]) -> None:
+    rule, path = guards.strictest([change.path for change in changed]) or (None, "")
+    if rule and rule.effect == "deny":
+        raise RefusedError(f"it would change {path}, which the deny rule `{rule.pattern}` covers")
 
 
 def _differences(previewed: list[changes.Change], made: list[FileChange]) -> list[str]:

@@ -20,6 +20,7 @@ from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring, Options
 from harness_tui.session.checkpoints import Checkpoints
 from harness_tui.session.finder import Finder
+from harness_tui.session.guards import Guards
 from harness_tui.session.jobs import Jobs
 from harness_tui.session.ledger import Ledger
 from harness_tui.session.project import Project
@@ -157,6 +158,9 @@ class Session:
 
     def rules(self) -> list[Rule]:
         return [*self.project.rules(), *self.own_rules]
+
+    async def guards(self) -> Guards:
+        return await Guards.of(self.backend, self.rules())
 
     def spawn(self, job: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         task = asyncio.create_task(job)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Sequence
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from harness_tui.errors import HarnessError
@@ -55,7 +56,8 @@ async def record_since(
 async def tracked(call: Call, named: Sequence[str]) -> AsyncIterator[list[FileChange]]:
     """`named` are paths that the command is expected to touch, which are covered even inside ignored folders."""
     session = call.session
-    also = [path for path in named if not path.startswith("/") and not in_git_folder(path)]
+    within = [path for path in named if not path.startswith("/") and not in_git_folder(path)]
+    also = list({*within, *(str(folder) for path in within for folder in PurePosixPath(path).parents[:-1])})
     session.update(activity="backing up")
     before, head = await session.checkpoints.take(also), await git.head(session.backend)
     session.update(activity="")

@@ -5,21 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness_tui.policy import paths
-from harness_tui.policy import rules as rulebook
-from harness_tui.policy.tables import DEVICES
-from harness_tui.policy.verdict import Verdict, escalate, judge_command
-from harness_tui.policy.words import Word
+from harness_tui.policy.verdict import Verdict, escalate, judge_command, restrict
 from harness_tui.protocol.data import Mode, Rule
 from harness_tui.sandbox import git
 from harness_tui.sandbox.base import Backend
-
-
-async def expanded(backend: Backend, words: Sequence[Word]) -> list[str]:
-    names = []
-    for word in words:
-        if not word.unknown:
-            names += (await backend.expand(word.pattern) if word.pattern else []) or [word.text]
-    return [name for name in names if name not in DEVICES]
+from harness_tui.session.guards import Guards, Reach
+from harness_tui.session.prediction import expanded
 
 
 async def vet(
@@ -30,16 +21,17 @@ async def vet(
     verdict = judge_command(command, mode, rules, confines=confines, escapes=escapes)
     if verdict.decision == "refuse" or "\0" in command:
         return verdict, ""
+    guards = await Guards.of(backend, rules)
+    if guards and (covered := guards.strictest(await Reach(backend, guards).of(verdict))):
+        verdict = restrict(verdict, *covered, mode)
+        if verdict.decision == "refuse":
+            return verdict, ""
     reads = await expanded(backend, [*verdict.reads, *(w for write in verdict.writes for w in write.sources)])
     moved = [word for write in verdict.writes if write.action == "move" for word in write.sources]
     writes = await expanded(backend, [*(write.target for write in verdict.writes), *moved])
     concerns, has_own_tmp = [], mode == "auto" and confines and verdict.how != "plain"
     named = [(name, False) for name in reads] + [(name, True) for name in writes]
     for (name, writing), (real, relative) in zip(named, await backend.locate(reads + writes), strict=True):
-        if relative and (denied := rulebook.find(rules, "deny", "file", relative)):
-            return Verdict("refuse", f"the deny rule `{denied.pattern}` covers {relative}"), ""
-        if relative and (asked := rulebook.find(rules, "ask", "file", relative)):
-            return escalate(verdict, f"the ask rule `{asked.pattern}` covers {relative}", mode), ""
         # In `auto`, /tmp is the session's own. What the host has there is not.
         in_tmp = has_own_tmp and relative is None and name.startswith("/tmp") and paths.inside("/tmp", real)
         if not in_tmp or await backend.stat(real):

@@ -131,6 +131,13 @@ def test_always_proposes_a_narrow_rule(command, covered, not_covered):
         "sh -c 'git push'",
         "echo $(git push)",
         "git -C a push",
+        "git --no-pager --git-dir .git -c a=b push",
+        "env -u PAGER git push",
+        "sudo --user root git push",
+        "xargs -a branches git push",
+        "bash -ce -- 'git push'",
+        "bash <<'E'\ngit push\nE",
+        "find . -exec true \\; -exec sh -c 'git push' \\;",
     ],
 )
 def test_a_deny_rule_holds_through_wrappers_in_all_mode(command):

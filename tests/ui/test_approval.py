@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from harness_tui.sandbox.process import descendants
+from tests.support.backends import on
 from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import tree
@@ -104,6 +105,47 @@ def test_without_a_preview_the_prediction_is_shown_with_the_reason(world, why):
     assert world.has("new.py")
     terminal.send("/mode auto")
     terminal.sees("acts as edit" if "bubblewrap" in why else "· auto ·")
+
+
+@on("local", "ssh")
+def test_a_prediction_names_the_ignored_files_in_a_folder_and_undo_restores_them(world, spec):
+    world.configure("previews = false")
+    for name in ("app/main.py", "app/local.db", "app/uploads/photo", "docs/drafts/uploads/plan", "docs/.git/HEAD"):
+        world.write(name, "mine\n")
+    world.write("app/__pycache__/main.pyc")
+    world.write(".gitignore", "*.db\nuploads/\n")
+    terminal = asked(world, "rm -r app; mv docs/drafts notes; rm -rf docs")
+    terminal.sees("D app/local.db", "D app/uploads/photo", "A notes/uploads/plan", "git's own state")
+    assert "main.pyc" not in terminal.text
+    terminal.answer("y")
+    terminal.sees("Done.")
+    terminal.loses("interrupt")
+    assert world.run("undo").returncode == 0
+    assert {world.read(name) for name in ("app/local.db", "app/uploads/photo", "docs/drafts/uploads/plan")} == {
+        "mine\n"
+    }
+    assert not world.has("notes")
+
+
+def test_a_prediction_says_when_a_folder_holds_more_ignored_files_than_undo_takes(world):
+    world.configure("previews = false")
+    world.write("app/main.py")
+    for number in range(2001):
+        world.write(f"app/node_modules/{number}")
+    asked(world, "rm -r app").sees("D app/main.py", "2,002 files in app/", "not cover those in ignored folders")
+
+
+def test_a_long_preview_has_a_diff_for_each_listed_file_and_hides_no_deletion_or_cache(world):
+    world.write("precious")
+    for number in range(230):
+        world.write(f"f{number:03}", f"old {number}\n")
+    terminal = asked(world, "sed -i s/old/new/ f*; rm precious; mkdir __pycache__; touch __pycache__/a.pyc")
+    terminal.sees("230 changed, 1 deleted, apart from 1 cache file")
+    terminal.armed()
+    terminal.press("end")
+    terminal.sees("+ new 199")
+    terminal.press("home", *["pagedown"] * 5)
+    terminal.sees("D precious", "and 30 more files")
 
 
 def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world):

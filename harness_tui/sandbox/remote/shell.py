@@ -222,12 +222,12 @@ class ShellBackend(Backend):
                     closed.append(path) if self._ignore.entry(path, True) else open_folders.add(path)
         return visible, closed
 
-    async def listing(self, folder: str = "") -> Listing:
-        found, everything = await self.scan(), bool(folder) and (folder.startswith("/") or self.ignored(folder, True))
+    async def listing(self, folder: str = "", whole: bool = False) -> Listing:
+        found = await self.scan()
+        everything = whole or (bool(folder) and (folder.startswith("/") or self.ignored(folder, True)))
         if everything:
-            _, found = await self._find(
-                posixpath.relpath(self.absolute(folder), self.working_directory), {".git"}, [], ""
-            )
+            start = folder and posixpath.relpath(self.absolute(folder), self.working_directory)
+            _, found = await self._find(start, set() if whole else {".git"}, [], "")
         kinds = {
             p: stat.kind
             for p, stat in sorted(found.items())

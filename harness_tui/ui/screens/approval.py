@@ -1,7 +1,9 @@
 """The prompt: what would happen, and the keys to allow or deny it. Typing never answers it."""
 
+import itertools
 import time
-from collections.abc import Callable, Container
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
 from typing import Literal, NamedTuple
 
 from textual import events
@@ -16,7 +18,7 @@ from harness_tui.ui.widgets.composer import TextBox
 from harness_tui.ui.widgets.painted import set_titles
 
 QUIET_SECONDS = 0.4
-_LISTED, _DIFFED = 200, 40
+_LISTED = 200  # For each mark, so that many edits cannot hide one deletion.
 _SUMMARY = {"predicted": "accent", "running": "accent", "complete": "success", "incomplete": "alarm"}
 _YES = {"command": "run", "file": "apply", "access": "allow", "trust": "trust"}
 _SCROLLS = {"up", "down", "pageup", "pagedown", "home", "end"}
@@ -34,7 +36,9 @@ def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
     waiting = " · previewing…" * (preview.state == "running")
     facts: list[Sheet] = [prose(preview.summary + waiting, _SUMMARY[preview.state])] if preview.summary else []
     facts += [prose(warning, "warning", [("! ", "alarm")]) for warning in preview.warnings]
-    listed, more = preview.files[:_LISTED], len(preview.files) - _LISTED
+    places = defaultdict[str, Iterator[int]](itertools.count)
+    listed = [file for file in preview.files if next(places[file.mark]) < _LISTED]
+    more = len(preview.files) - len(listed)
     facts.append(
         Rows(
             lambda width: [
@@ -52,7 +56,7 @@ def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
         )
         details.extend((stops[-1], sheet))
 
-    edited = [file for file in preview.files if file.edits][:_DIFFED]
+    edited = [file for file in listed if file.edits]
     for file in edited:
         if file.mark != "D":
             section(file.path, diff.Diff(file, context=2))
