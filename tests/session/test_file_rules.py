@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.support.backends import on
 from tests.support.model import call
 from tests.support.world import tree
@@ -48,20 +46,18 @@ def test_a_denied_file_is_not_reached_through_its_folder(world, spec):
     assert tree(world.folder) == before
 
 
-@pytest.mark.parametrize(
-    "pattern", ["gen", "gen/", "./gen/*", "**/gen/**", "gen/**/a.py", "{folder}/gen/*", "~/work/gen/*", "link/*"]
-)
-def test_a_rule_holds_in_each_form_that_people_write(world, pattern):
-    world.write("gen/a.py", "private\n")
-    world.write("general/a.py", "public\n")
-    (world.folder / "link").symlink_to("gen")
+def test_a_rule_holds_in_each_form_that_people_write(world):
+    forms = ["a", "b/", "./c/*", "**/d/**", "e/**/x.py", f"{world.folder}/f/*", "~/work/g/*", "link/*"]
+    files = [f"{folder}/x.py" for folder in "abcdefgh"]
+    for name in [*files, "also/x.py"]:
+        world.write(name, "text\n")
+    (world.folder / "link").symlink_to("h")
     (world.home / "work").symlink_to(world.folder)
-    deny(world, pattern.format(folder=world.folder))
-    *refused, found = world.results(
-        call("read", path="gen/a.py"), call("delete", path="gen/a.py"), bash("cat gen/a.py"), call("grep", pattern="p")
-    )
-    assert all("deny rule" in result for result in refused), refused
-    assert found == "general/a.py:1:public"
+    deny(world, *forms)
+    calls = [made for f in files for made in (call("read", path=f), call("delete", path=f), bash(f"cat {f}"))]
+    *refused, found = world.results(*calls, call("grep", pattern="text"))
+    assert [result.split("`")[1] for result in refused] == [f"file:{form}" for form in forms for _ in range(3)]
+    assert found == "also/x.py:1:text"
 
 
 def test_a_rule_holds_outside_the_workspace(world):
