@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ from harness_tui.protocol.data import MODES, Effort, Launch, Mode
 PROJECT_FILE = ".harness/config.toml"
 MAX_BYTES = 1 << 20
 Table = dict[str, Any]
+_RULE_KINDS = ("exact", "file", "fetch", "mcp")
 
 
 class Rules(Struct, frozen=True):
@@ -85,6 +87,26 @@ def _check_keys(table: Table, kind: type[Struct], name: str, prefix: str = "") -
         )
 
 
+def _rule_advice(pattern: str) -> str:
+    """How to mend a rule that can match nothing. Left alone, it would look like a guard and be none."""
+    if found := re.match(r"([A-Za-z]+):(?!\*$)(.*)", pattern, re.DOTALL):
+        return "" if found[1] in _RULE_KINDS else f"Did you mean `{nearest(found[1].lower(), _RULE_KINDS)}:{found[2]}`?"
+    if re.fullmatch(r"[A-Z]\w*\(.*\)", pattern):
+        return "Write a command such as `git push *`, or `file:GLOB`, `fetch:HOST` or `mcp:SERVER.TOOL`."
+    try:
+        shlex.split(pattern)
+    except ValueError:
+        return "Close its quotes."
+    return ""
+
+
+def _check_rules(rules: Rules, name: str) -> None:
+    for effect in Rules.__struct_fields__:
+        for pattern in getattr(rules, effect):
+            if advice := _rule_advice(pattern):
+                raise UsageError(f"{name}: rules.{effect} has `{pattern}`, which can match nothing. {advice}")
+
+
 def parse(data: bytes, name: str) -> Table:
     if not data:
         return {}
@@ -93,7 +115,7 @@ def parse(data: bytes, name: str) -> Table:
     try:
         table = tomllib.loads(settings_text(data, name))
         _check_keys(table, Settings, name)
-        msgspec.convert(table, Settings)
+        _check_rules(msgspec.convert(table, Settings).rules, name)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name}: {str(error).replace('$.', '')}. Fix that setting and start again.") from error
     return table

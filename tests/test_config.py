@@ -18,6 +18,9 @@ def verdict(world, command="rm a"):
         ('max_steps = "many"', "max_steps"),
         ("mode = ", "line 1"),
         ("version = 2", "version"),
+        ('rules.deny = ["files:a/*"]', "rules.deny has `files:a/*`, which can match nothing. Did you mean `file:a/*`?"),
+        ('rules.ask = ["Bash(git push:*)"]', "such as `git push *`"),
+        ("""rules.allow = ["echo 'a"]""", "Close its quotes"),
     ],
 )
 def test_a_mistyped_setting_names_its_file_and_key(world, text, message):

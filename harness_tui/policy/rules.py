@@ -11,11 +11,12 @@ from harness_tui.policy import tables
 from harness_tui.policy.flags import Flags, split
 from harness_tui.policy.reading import MAX_WRAPPERS, unwrap
 from harness_tui.policy.shell import Command, parse
-from harness_tui.policy.words import Word
+from harness_tui.policy.words import Word, literal_pattern
 from harness_tui.protocol.data import Effect, Rule
 
 EXACT = "exact:"
 _OTHER_KINDS = ("file:", "fetch:", "mcp:", EXACT)
+_PARTS = {"fetch": ":*", "mcp": ".*"}  # A host's ports and a server's tools.
 
 
 def matches_words(pattern: str, words: list[str]) -> bool:
@@ -33,16 +34,13 @@ def matches_words(pattern: str, words: list[str]) -> bool:
 
 def find(rules: Iterable[Rule], effect: Effect, kind: str, name: str) -> Rule | None:
     """The first rule such as `fetch:*.org` that covers a host, an MCP tool or a file."""
-    return next(
-        (
-            rule
-            for rule in rules
-            if rule.effect == effect
-            and rule.pattern.startswith(f"{kind}:")
-            and fnmatch.fnmatchcase(name, rule.pattern.partition(":")[2])
-        ),
-        None,
-    )
+    tails = ("", _PARTS.get(kind, "")) if effect != "allow" else ("",)
+    for rule in rules:
+        if rule.effect == effect and rule.pattern.startswith(f"{kind}:"):
+            pattern = rule.pattern.partition(":")[2]
+            if any(fnmatch.fnmatchcase(name, (pattern.lower() if kind == "fetch" else pattern) + t) for t in tails):
+                return rule
+    return None
 
 
 def nested(command: Command, depth: int = 0) -> Iterator[list[Word]]:
@@ -84,7 +82,18 @@ def restricting(rules: Iterable[Rule], effect: Effect, line: str, commands: list
     for rule in chosen:
         if rule.pattern == EXACT + line or any(matches_words(rule.pattern, form) for form in forms):
             return rule
+        spans_commands = any(sign in rule.pattern for sign in "|;&<>")
+        if _matches_text(rule.pattern, [line] if spans_commands else map(" ".join, forms)):
+            return rule
     return None
+
+
+def _matches_text(pattern: str, texts: Iterable[str]) -> bool:
+    """A `*` stands for any text, and so does the `:*` that other agents' rules end in. Too wide for an allow rule."""
+    if pattern.startswith(_OTHER_KINDS):
+        return False
+    glob = "*".join(map(literal_pattern, re.sub(r":\*$", "*", pattern).split("*")))
+    return any(fnmatch.fnmatchcase(text, glob) for text in texts)
 
 
 def _as_written(command: Command) -> list[str]:

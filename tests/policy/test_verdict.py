@@ -4,7 +4,7 @@ import pytest
 
 from harness_tui.policy.predict import predict
 from harness_tui.policy.shell import MAX_LENGTH, parse
-from harness_tui.policy.verdict import judge_command
+from harness_tui.policy.verdict import judge_command, judge_service
 from harness_tui.protocol.data import Rule
 
 ASKS = [
@@ -143,6 +143,32 @@ def test_always_proposes_a_narrow_rule(command, covered, not_covered):
 def test_a_deny_rule_holds_through_wrappers_in_all_mode(command):
     rules = [Rule("deny", "git push *"), Rule("allow", "*")]
     assert judge_command(command, "all", rules).decision == "refuse"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "covered", "other"),
+    [
+        ("git push*", "git push origin", "git pull"),
+        ("git push:*", "ls && git push", "git pull"),
+        ("git * --force*", "git push a --force-with-lease", "git push a"),
+        ("rm *.txt", "rm -f a.txt", "rm a.py && cat b.txt"),
+        ("curl * | sh", "curl localhost | sh", "curl localhost"),
+    ],
+)
+def test_a_star_stands_for_any_text_in_a_deny_rule_but_not_in_an_allow_rule(pattern, covered, other):
+    decisions = [judge_command(line, "all", [Rule("deny", pattern)]).decision for line in (covered, other)]
+    assert decisions == ["refuse", "run"]
+    assert judge_command(covered, "ask", [Rule("allow", pattern)]).decision == "ask"
+
+
+@pytest.mark.parametrize(
+    ("kind", "pattern", "name", "other"),
+    [("fetch", "LocalHost", "localhost:8080", "localhost.example"), ("mcp", "github", "github.merge", "github2.merge")],
+)
+def test_a_deny_rule_covers_each_port_of_a_host_and_each_tool_of_a_server(kind, pattern, name, other):
+    rules = [Rule("deny", f"{kind}:{pattern}")]
+    assert [judge_service(kind, n, "all", rules).decision for n in (name, other)] == ["refuse", "run"]
+    assert judge_service(kind, name, "ask", [Rule("allow", f"{kind}:{pattern}")]).decision == "ask"
 
 
 def test_a_deny_rule_cannot_be_passed_by_going_over_a_limit():
