@@ -109,12 +109,13 @@ class Reach:
             for below in await self._held(target) if write.action in ("delete", "edit") else ():
                 yield _below(target, below)
             into = bool(write.sources) and await self._kind(target) == "folder"
-            for name in await expanded(self._backend, write.sources):
-                for source in await self._places([Word(name)]):
-                    held = await self._held(source) if write.action != "link" else []
-                    for top in (source, landing(name, target, into)):
-                        for path in (top, *(_below(top, below) for below in held)):
-                            yield path
+            names = await expanded(self._backend, write.sources)
+            for name, source in zip(names, await self._places([*map(Word, names)]), strict=True):
+                held = await self._held(source) if write.action != "link" else []
+                for top in (source, landing(name, target, into)):
+                    yield top
+                    for below in held:
+                        yield _below(top, below)
 
 
 def _below(folder: str, path: str) -> str:
