@@ -13,12 +13,11 @@ from msgspec import Meta, Struct
 from harness_tui.encoding import decode
 from harness_tui.errors import UsageError
 from harness_tui.places import config_folder, write_private
-from harness_tui.protocol.data import MODES, Effort, Launch, Mode
+from harness_tui.protocol.data import MODES, RULE_KINDS, Effort, Launch, Mode
 
 PROJECT_FILE = ".harness/config.toml"
 MAX_BYTES = 1 << 20
 Table = dict[str, Any]
-_RULE_KINDS = ("exact", "file", "fetch", "mcp")
 
 
 class Rules(Struct, frozen=True):
@@ -90,7 +89,7 @@ def _check_keys(table: Table, kind: type[Struct], name: str, prefix: str = "") -
 def _rule_advice(pattern: str) -> str:
     """How to mend a rule that can match nothing. Left alone, it would look like a guard and be none."""
     if found := re.match(r"([A-Za-z]+):(?!\*$)(.*)", pattern, re.DOTALL):
-        return "" if found[1] in _RULE_KINDS else f"Did you mean `{nearest(found[1].lower(), _RULE_KINDS)}:{found[2]}`?"
+        return "" if found[1] in RULE_KINDS else f"Did you mean `{nearest(found[1].lower(), RULE_KINDS)}:{found[2]}`?"
     if re.fullmatch(r"[A-Z]\w*\(.*\)", pattern):
         return "Write a command such as `git push *`, or `file:GLOB`, `fetch:HOST` or `mcp:SERVER.TOOL`."
     try:

@@ -12,10 +12,10 @@ from harness_tui.policy.flags import Flags, split
 from harness_tui.policy.reading import MAX_WRAPPERS, unwrap
 from harness_tui.policy.shell import Command, parse
 from harness_tui.policy.words import Word, literal_pattern
-from harness_tui.protocol.data import Effect, Rule
+from harness_tui.protocol.data import RULE_KINDS, Effect, Rule
 
 EXACT = "exact:"
-_OTHER_KINDS = ("file:", "fetch:", "mcp:", EXACT)
+_OTHER_KINDS = tuple(f"{kind}:" for kind in RULE_KINDS)
 _PARTS = {"fetch": ":*", "mcp": ".*"}  # A host's ports and a server's tools.
 
 

@@ -59,7 +59,7 @@ def judge_command(
     """`escapes` names why the call cannot run in a layer, such as "it runs in the background"."""
     script = parse(line)
     if denied := rulebook.restricting(rules, "deny", line, script.commands):
-        return Verdict("refuse", f"the deny rule `{denied.pattern}` covers it")
+        return Verdict("refuse", denied.reason())
     objections, reads, git_folders, follows = list(script.doubts), list[Word](), list[str](), False
     objectors, mentions = list[Command](), list[Word]()
     ruled, coverable = False, not script.doubts
@@ -99,7 +99,7 @@ def judge_command(
         needs_terminal=bool(_any_command(objectors, tables.NEEDS_TERMINAL)),
     )
     if asked := rulebook.restricting(rules, "ask", line, script.commands):
-        return escalate(facts, f"the ask rule `{asked.pattern}` covers it", mode)
+        return escalate(facts, asked.reason(), mode)
     if not script.is_whole and any(rule.effect != "allow" for rule in rules):
         return escalate(facts, f"{facts.reason}, so the rules cannot be checked", mode)
     if mode == "all":
@@ -132,7 +132,7 @@ def escalate(verdict: Verdict, concern: str, mode: Mode) -> Verdict:
 
 def restrict(verdict: Verdict, rule: Rule, path: str, mode: Mode) -> Verdict:
     """For a call that reaches a path under a deny or ask rule."""
-    reason = f"the {rule.effect} rule `{rule.pattern}` covers {path}"
+    reason = rule.reason(path)
     return Verdict("refuse", reason) if rule.effect == "deny" else escalate(verdict, reason, mode)
 
 
@@ -151,11 +151,11 @@ def judge_file(path: str, concern: str, writes: bool, mode: Mode, rules: Sequenc
 def judge_service(kind: Literal["fetch", "mcp"], name: str, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     """For a host to fetch from, or an MCP tool. Neither can be confined or undone."""
     if denied := rulebook.find(rules, "deny", kind, name):
-        return Verdict("refuse", f"the deny rule `{denied.pattern}` covers {name}")
+        return Verdict("refuse", denied.reason(name))
     if mode == "read-only" and kind == "mcp":
         return Verdict("refuse", "the mode is read-only, and an MCP tool may change things")
     if asked := rulebook.find(rules, "ask", kind, name):
-        return Verdict("ask", f"the ask rule `{asked.pattern}` covers {name}")
+        return Verdict("ask", asked.reason(name))
     if mode == "all" or rulebook.find(rules, "allow", kind, name):
         return Verdict("run", "a rule or the mode allows it")
     reason = f"it sends a request to {name}" if kind == "fetch" else "an MCP tool acts where undo does not reach"

@@ -11,6 +11,7 @@ Kind = Literal["file", "folder", "link", "other"]
 Mark = Literal["A", "M", "D"]
 CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted"]
 Effect = Literal["allow", "ask", "deny"]
+RULE_KINDS = ("exact", "file", "fetch", "mcp")  # A rule that starts with none of these names a command.
 Choice = Literal["yes", "no", "nobody", "edit", "keep", "session", "project", "terminal"]
 MAX_MESSAGE = 4_000_000
 
@@ -127,6 +128,9 @@ class Rule(Record, frozen=True):
     effect: Effect
     pattern: str
     source: str = "session"
+
+    def reason(self, covered: str = "it") -> str:
+        return f"the {self.effect} rule `{self.pattern}` covers {covered}"
 
 
 class Plan(Record, frozen=True):

@@ -44,7 +44,7 @@ async def _attach(session: Session, name: str, first: int, last: int) -> list[At
     try:
         data, size = await session.backend.read(real, MAX_FILE)
         if (rule := (await session.guards()).covering(relative or real)) and rule.effect == "deny":
-            raise HarnessError(f"the deny rule `{rule.pattern}` covers it")
+            raise HarnessError(rule.reason())
         media_type = next((kind for start, kind in _IMAGES.items() if data.startswith(start)), "")
         if media_type and (media_type != "image/webp" or data[8:12] == b"WEBP"):
             if size > MAX_IMAGE:

@@ -36,7 +36,7 @@ def needs_asking(backend: Backend, changes: list[Change], guards: Guards) -> str
     for change in changes:
         path = change.path
         if rule := guards.covering(path):
-            return f"the ask rule `{rule.pattern}` covers {path}"
+            return rule.reason(path)
         if change.before is None and backend.ignored(path) and not paths.in_git_folder(path):
             if paths.runs_later(path):
                 return paths.concern(path, path, True)

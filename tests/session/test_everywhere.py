@@ -7,13 +7,9 @@ import re
 from shlex import quote
 
 from tests.support.backends import ALL, on
-from tests.support.model import call
+from tests.support.model import bash, call
 
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff")]
-
-
-def bash(command, **options):
-    return call("bash", command=command, **options)
 
 
 def edit(path, old="old", new="new"):

@@ -3,17 +3,13 @@
 import json
 
 from tests.support.backends import on
-from tests.support.model import call
+from tests.support.model import bash, call
 from tests.support.world import tree
 
 
 def deny(world, *patterns, ask=()):
     rules = {"deny": [f"file:{p}" for p in patterns], "ask": [f"file:{p}" for p in ask]}
     world.configure("[rules]\n" + "".join(f"{effect} = {json.dumps(listed)}\n" for effect, listed in rules.items()))
-
-
-def bash(command):
-    return call("bash", command=command)
 
 
 @on("local", "memory", "ssh", "container")

@@ -29,6 +29,10 @@ def call(tool, **arguments):
     return tool, json.dumps(arguments)
 
 
+def bash(command, **options):
+    return call("bash", command=command, **options)
+
+
 def objection(messages):
     """What a strict server would refuse in an OpenAI-style history."""
     if sum(message["role"] in ("system", "developer") for message in messages) > 1:
