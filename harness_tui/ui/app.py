@@ -1,11 +1,8 @@
-"""The application: its theme, its keys, and all that touches the terminal itself."""
+"""The application: its theme, its keys and its notices."""
 
 import asyncio
 import contextlib
 import os
-import signal
-import subprocess
-import termios
 from typing import Any
 
 from textual import events
@@ -21,6 +18,7 @@ from harness_tui.text import one_line, visible
 from harness_tui.ui import theme
 from harness_tui.ui.actions import ACTIONS
 from harness_tui.ui.driver import Driver
+from harness_tui.ui.job_control import Job
 from harness_tui.ui.screens.workbench import Workbench
 
 
@@ -32,7 +30,7 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
     def __init__(self, link: Link, settings: Settings, cooked: list[Any] | None = None) -> None:
         """`cooked` is the state of a real terminal, to give back to other programs."""
         super().__init__(driver_class=Driver)
-        self._cooked = cooked
+        self._job = Job(self, cooked, lambda: self.bench.attachment.save_draft()) if cooked else None
         self._settings = settings
         self._link = link
         self.animation_level = "none"
@@ -57,11 +55,8 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
         return self.bench
 
     def on_mount(self) -> None:
-        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
-        if self._cooked:
-            loop = asyncio.get_running_loop()
-            loop.add_signal_handler(signal.SIGHUP, self._hang_up)
-            loop.add_signal_handler(signal.SIGTERM, self.exit)
+        if self._job:
+            self._job.listen()
 
     async def on_event(self, event: events.Event) -> None:
         """Finishes with each key before the next. Over SSH they come in bursts, and a key may move the focus."""
@@ -78,11 +73,6 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
                     for node in target.ancestors_with_self[:-1] if climbs else [target]:
                         if node.call_later((done := asyncio.Event()).set):
                             await done.wait()
-
-    def _hang_up(self) -> None:
-        """There is no terminal left to restore, and the session goes on without this process."""
-        self.bench.attachment.save_draft()
-        os._exit(129)
 
     def on_unmount(self) -> None:
         self.bench.attachment.save_draft()
@@ -110,19 +100,6 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
             self._driver.write(f"\x07{notice}")
 
     def run_in_terminal(self, argv: list[str], pause: bool = False) -> int:
-        if not self._cooked:
+        if not self._job:
             raise HarnessError("That needs a real terminal.")
-        with self.suspend():
-            termios.tcsetattr(0, termios.TCSANOW, self._cooked)
-            # A handler, where ignoring the signal would be passed on to the command.
-            previous = signal.signal(signal.SIGINT, lambda number, frame: None)
-            try:
-                status = subprocess.call(argv)
-            except OSError as error:
-                print(f"Cannot run {argv[0]}: {error.strerror}")
-                status, pause = 127, True
-            if pause:
-                with contextlib.suppress(EOFError):
-                    input(f"\nExit {status}. Press Enter to go back. ")
-            signal.signal(signal.SIGINT, previous)
-        return status
+        return self._job.run(argv, pause)

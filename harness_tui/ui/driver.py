@@ -1,12 +1,10 @@
 """Textual's terminal driver, made thriftier: it sleeps when nobody types, and repeats no colour code."""
 
 import codecs
-import contextlib
 import os
 import re
 import select
 import signal
-import termios
 from functools import lru_cache
 
 from textual._xterm_parser import XTermParser
@@ -52,15 +50,11 @@ class Driver(LinuxDriver):
     def write(self, data: str) -> None:
         super().write(without_repeats(data))
 
+    def _sigtstp_application(self, *_: object) -> None:
+        """Left to `job_control`."""
+
     def _sigcont_application(self, *_: object) -> None:
-        """Textual starts a second reader of keys at any SIGCONT, even the one that often follows SIGTERM."""
-        with contextlib.suppress(termios.error):
-            if self._key_thread and self._key_thread.is_alive() and termios.tcgetattr(self.fileno)[3] & termios.ISIG:
-                # Stopped without warning, and a shell has had the terminal since.
-                self.suspend_application_mode()
-                self._must_signal_resume = True
-        if self._must_signal_resume:
-            super()._sigcont_application()
+        """Left to `job_control`."""
 
     def disable_input(self) -> None:
         if self._wake and not self.exit_event.is_set():

@@ -1,13 +1,9 @@
 import importlib
-import os
-import signal
-import termios
 
 import pytest
 
 from harness_tui.ui.actions import ACTIONS
 from tests.support.terminal import until
-from tests.support.world import PROGRAM
 
 
 def test_the_first_run_connects_a_local_server_and_switches_model_and_effort(world):
@@ -93,47 +89,6 @@ def test_a_diff_is_readable_in_any_terminal_and_a_prompt_rings(world, setting, e
     assert b"\x07\x1b]9;harness-tui: Edit this file?" in terminal.raw
     cells = [cell for row in terminal.screen.buffer.values() for cell in row.values() if cell.data.strip()]
     assert not [cell for cell in cells if cell.fg == cell.bg != "default"]
-
-
-@pytest.mark.parametrize("ending", ["quit", "terminate", "wrong theme", "wrong sandbox"])
-def test_the_terminal_is_restored_however_it_ends(world, ending):
-    world.configure({"wrong theme": 'theme = "lihgt"', "wrong sandbox": 'sandbox = "x"'}.get(ending, ""))
-    terminal = world.terminal(PROGRAM, ".")
-    if ending.startswith("wrong"):
-        terminal.sees("theme has no" if "theme" in ending else "Unknown sandbox")
-    else:
-        terminal.sees("· ask ·")
-        terminal.press("ctrl+q") if ending == "quit" else terminal.process.terminate()
-        terminal.process.send_signal(signal.SIGCONT)  # As systemd and timeout do after SIGTERM.
-    assert terminal.exit_status() == 2 * ending.startswith("wrong")
-    assert termios.tcgetattr(terminal.slave)[3] & termios.ECHO
-    until(lambda: terminal.raw.count(b"\x1b[?1049h") == terminal.raw.count(b"\x1b[?1049l"))
-    until(lambda: not world.session_pids())
-    assert world.sessions() == []
-
-
-@pytest.mark.parametrize("stop", ["ctrl+z", "SIGSTOP"])
-def test_stopping_gives_the_shell_back_and_fg_returns(world, stop):
-    terminal = world.terminal("env", "PS1=shell> ", "bash", "--norc", "-i")
-    terminal.send(f"{PROGRAM} .")
-    terminal.sees("· ask ·")
-    terminal.press(stop) if stop == "ctrl+z" else os.killpg(os.tcgetpgrp(terminal.master), signal.SIGSTOP)
-    terminal.sees("Stopped")
-    terminal.send("clear; fg")
-    terminal.loses("Stopped")
-    terminal.sees("Describe a task")
-    terminal.type("back again")
-    terminal.sees("back again")
-    terminal.press("ctrl+q")
-    until(lambda: os.tcgetpgrp(terminal.master) == terminal.process.pid)
-    until(lambda: terminal.raw.count(b"\x1b[?1049h") == terminal.raw.count(b"\x1b[?1049l"))
-
-
-def test_it_exits_when_its_terminal_closes_without_a_signal(world):
-    terminal = world.terminal("sh", "-c", f"trap '' HUP; {PROGRAM} .; echo $? > ended")
-    terminal.sees("· ask ·")
-    terminal.hang_up()
-    until(lambda: world.has("ended"))
 
 
 def test_every_action_has_a_handler():

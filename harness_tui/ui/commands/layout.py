@@ -37,5 +37,4 @@ def zoom(bench: Workbench, _: str) -> None:
 
 
 def suspend(bench: Workbench, _: str) -> None:
-    bench.attachment.save_draft()
     bench.app.action_suspend_process()
