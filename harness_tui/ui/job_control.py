@@ -6,6 +6,7 @@ terminal can wait for ever on a lock that the write it interrupted still holds.
 
 import asyncio
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -24,10 +25,6 @@ def _handled(number: int, handler: Callable[[int, FrameType | None], None] | sig
         yield
     finally:
         signal.signal(number, previous)
-
-
-def _wait_for_the_foreground() -> None:
-    termios.tcdrain(0)  # The kernel stops a background process that asks for this.
 
 
 class Job:
@@ -63,19 +60,25 @@ class Job:
         """The event loop stands still meanwhile, so Ctrl+Z must work without it."""
         self._save()
         with self._app.suspend(), _handled(signal.SIGTSTP, signal.SIG_DFL):
+            self._cook()
+            yield
+            self._cook()
+
+    def _cook(self) -> None:
+        """Sets the terminal as it was found. In the background, the kernel holds the process here until `fg`."""
+        while True:
             try:
-                termios.tcsetattr(0, termios.TCSANOW, self._cooked)
-                yield
-                _wait_for_the_foreground()
-            except termios.error:
-                self._hang_up()
+                return termios.tcsetattr(0, termios.TCSANOW, self._cooked)
+            except termios.error as error:
+                if error.args[0] != errno.EINTR:
+                    self._hang_up()
 
     def _stop(self) -> None:
         if self._app.is_running:
             with self._lent(), _handled(signal.SIGTERM, signal.SIG_DFL):
                 # A wrapper such as uvx has to stop too. With no shell to go back to, the kernel drops this signal.
                 os.killpg(0, signal.SIGTSTP)
-                _wait_for_the_foreground()
+                self._cook()
 
     def _retake(self) -> None:
         """After a stop without warning, a shell has had the terminal and has set it up for itself."""

@@ -1,8 +1,10 @@
 """The terminal is shared with a shell: stopping, going on, and ending."""
 
+import contextlib
 import os
 import signal
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,14 @@ from tests.support.terminal import until
 from tests.support.world import PROGRAM, alive
 
 TAKEN, GIVEN_BACK = b"\x1b[?1049h", b"\x1b[?1049l"
+
+
+def states_in(group):
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            state, _, its_group, *_ = (path / "stat").read_text().rpartition(") ")[2].split()
+            if int(its_group) == group:
+                yield state
 
 
 class Job:
@@ -23,6 +33,8 @@ class Job:
 
     def leaves_the_terminal(self):
         until(lambda: os.tcgetpgrp(self.terminal.master) == self.terminal.process.pid, lambda: "the shell")
+        # The shell waits for its own child only, and another process of the job could still take a key.
+        until(lambda: set(states_in(self.group)) <= {"T", "Z"}, lambda: "the whole job to stop")
 
     def returns(self, command="fg"):
         taken = self.terminal.raw.count(TAKEN)
