@@ -42,11 +42,13 @@ class Guards:
     @classmethod
     async def of(cls, backend: Backend, rules: Sequence[Rule]) -> "Guards":
         chosen = [rule for rule in rules if rule.effect != "allow" and rule.pattern.startswith("file:")]
+        if not chosen:
+            return cls([])
         patterns = [rule.pattern.removeprefix("file:") for rule in chosen]
         rests = [_FIXED_START.sub("", pattern) for pattern in patterns]
         starts = [pattern.removesuffix(rest) or "." for pattern, rest in zip(patterns, rests, strict=True)]
         guards = []
-        for side in (backend, *([backend.origin.backend] if backend.origin else [])) if chosen else ():
+        for side in (backend, *([backend.origin.backend] if backend.origin else [])):
             for rule, pattern, rest, start in zip(chosen, patterns, rests, await side.resolve(starts), strict=True):
                 anchored = posixpath.join(literal_pattern(start), rest)
                 guards.append(_Guard(rule, side.working_directory, start, _regex(anchored), _regex(pattern)))

@@ -72,12 +72,13 @@ class _Predictor:
             self.warnings.append(f"It {verb} the folder {folder}, which is outside the workspace.")
             return []
         start = "" if folder == "." else folder
-        whole = (await self.backend.listing(start, whole=True)).files
-        files = whole = whole if is_cache(folder) else [file for file in whole if not is_cache(file)]
-        if len(whole) > self.room:
+        files = (await self.backend.listing(start, whole=True)).files
+        if not is_cache(folder):
+            files = [file for file in files if not is_cache(file)]
+        if (total := len(files)) > self.room:
             files = [] if self.backend.ignored(folder, True) else (await self.backend.listing(start)).files
-            risk = " Undo does not cover those in ignored folders." * (len(files) < len(whole) and verb != "copies")
-            self.warnings.append(f"It {verb} {count(len(whole), 'file')} in {folder}/.{risk}")
+            risk = " Undo does not cover those in ignored folders." * (len(files) < total and verb != "copies")
+            self.warnings.append(f"It {verb} {count(total, 'file')} in {folder}/.{risk}")
         if len(files) > self.room:
             return []
         self.room -= len(files)

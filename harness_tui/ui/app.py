@@ -18,7 +18,7 @@ from harness_tui.text import one_line, visible
 from harness_tui.ui import theme
 from harness_tui.ui.actions import ACTIONS
 from harness_tui.ui.driver import Driver
-from harness_tui.ui.job_control import Job
+from harness_tui.ui.job_control import JobControl
 from harness_tui.ui.screens.workbench import Workbench
 
 
@@ -30,7 +30,7 @@ class HarnessApp(App[str | Exception | None], inherit_bindings=False):
     def __init__(self, link: Link, settings: Settings, cooked: list[Any] | None = None) -> None:
         """`cooked` is the state of a real terminal, to give back to other programs."""
         super().__init__(driver_class=Driver)
-        self._job = Job(self, cooked, lambda: self.bench.attachment.save_draft()) if cooked else None
+        self._job = JobControl(self, cooked, lambda: self.bench.attachment.save_draft()) if cooked else None
         self._settings = settings
         self._link = link
         self.animation_level = "none"

@@ -27,7 +27,7 @@ def _handled(number: int, handler: Callable[[int, FrameType | None], None] | sig
         signal.signal(number, previous)
 
 
-class Job:
+class JobControl:
     def __init__(self, app: App[Any], cooked: list[Any], save: Callable[[], None]) -> None:
         """`save` runs wherever the process may end without another turn."""
         self._app = app
@@ -78,7 +78,7 @@ class Job:
             with self._lent(), _handled(signal.SIGTERM, signal.SIG_DFL):
                 # A wrapper such as uvx has to stop too. With no shell to go back to, the kernel drops this signal.
                 os.killpg(0, signal.SIGTSTP)
-                self._cook()
+                self._cook()  # After `bg`, wait here, where `kill` still ends the process.
 
     def _retake(self) -> None:
         """After a stop without warning, a shell has had the terminal and has set it up for itself."""

@@ -15,11 +15,16 @@ from tests.support.terminal import Terminal, until
 PROGRAM = os.environ.get("HARNESS_UNDER_TEST") or str(Path(sys.executable).with_name("harness-tui"))
 
 
+def state_and_group(pid):
+    state, _, group, *_ = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+    return state, int(group)
+
+
 def alive(pid):
     """Its sockets stay open until its last thread has gone, which can be after the first shows as a zombie."""
     with contextlib.suppress(OSError):
         threads = len(os.listdir(f"/proc/{pid}/task"))
-        return threads > 1 or Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return threads > 1 or state_and_group(pid)[0] != "Z"
     return False
 
 

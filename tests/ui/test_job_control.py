@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.terminal import until
-from tests.support.world import PROGRAM, alive
+from tests.support.world import PROGRAM, alive, state_and_group
 
 TAKEN, GIVEN_BACK = b"\x1b[?1049h", b"\x1b[?1049l"
 
@@ -17,8 +17,8 @@ TAKEN, GIVEN_BACK = b"\x1b[?1049h", b"\x1b[?1049l"
 def states_in(group):
     for path in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            state, _, its_group, *_ = (path / "stat").read_text().rpartition(") ")[2].split()
-            if int(its_group) == group:
+            state, its_group = state_and_group(path.name)
+            if its_group == group:
                 yield state
 
 
