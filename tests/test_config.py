@@ -55,7 +55,7 @@ def test_an_untrusted_project_starts_nothing_and_redirects_nothing_even_in_all_m
     world.write(
         ".mcp.json", json.dumps({"mcpServers": {"x": {"command": "touch", "args": [str(world.folder / "ran")]}}})
     )
-    world.results(call("write", path="a", content="x"))
+    world.one_shot(call("write", path="a", content="x"))
     assert (world.model.requests[-1]["model"], "CHECKED" in world.model.heard, world.has("ran")) == (
         "mine",
         False,

@@ -57,7 +57,7 @@ def test_it_connects_to_nothing_but_the_model(world, protocol):
         "sys.addaudithook(hook)\n",
     )
     world.env["PYTHONPATH"] = str(world.root / "hooks")
-    world.results(call("glob", pattern="*"))
+    world.one_shot(call("glob", pattern="*"))
     assert set(seen.read_text().split()) == {world.model.origin.rpartition(":")[2]}
 
 

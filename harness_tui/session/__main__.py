@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import socket
 import sys
 
@@ -27,7 +28,9 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
         from harness_tui.session.server import Server
 
     asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
-    asyncio.new_event_loop().run_until_complete(Server(session_id, int(lock), listener).run(asked, first))
+    loop, server = asyncio.new_event_loop(), Server(session_id, int(lock), listener)
+    loop.add_signal_handler(signal.SIGTERM, server.close)
+    loop.run_until_complete(server.run(asked, first))
     # All is saved by now. A normal exit would wait for any thread that is still importing a provider.
     sys.stderr.flush()
     os._exit(0)

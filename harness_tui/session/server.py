@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import signal
 import socket
 import struct
 import sys
@@ -49,12 +48,11 @@ class Server:
 
     async def run(self, launch: Launch, first: socket.socket | None) -> None:
         catalog.sign_lock(self._lock)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._close)
         try:
             self._session = Session(self._id, launch, self._broadcast)
             self._session.spawn(self._start(self._session))
         except (HarnessError, OSError) as error:
-            self._close(error)
+            self.close(error)
         server = await asyncio.start_unix_server(self._serve, sock=self._listener, limit=wire.MAX_LINE)
         if first:
             self._first = asyncio.create_task(
@@ -87,7 +85,7 @@ class Server:
             await lifetime.start(session)
         except Exception as error:
             traceback.print_exc()
-            self._close(error)
+            self.close(error)
             return
         await self._met_client.wait()
         await lifetime.sweep(session)
@@ -96,7 +94,7 @@ class Server:
         if session.choice.model:
             session.load_model()
 
-    def _close(self, error: Exception | None = None) -> None:
+    def close(self, error: Exception | None = None) -> None:
         self._closed = self._closed or events.Closed(explain(error) if error else "", isinstance(error, UsageError))
         self._stirred.set()
 
@@ -108,7 +106,7 @@ class Server:
             try:
                 await asyncio.wait_for(self._stirred.wait(), None if needed else patience)
             except TimeoutError:
-                self._close()
+                self.close()
 
     def _broadcast(self, event: events.Event) -> None:
         line = wire.encode(event) if self._clients else b""
@@ -152,11 +150,11 @@ class Server:
             return  # The client is about to hear why.
         elif isinstance(request, requests.Quit):
             self._discard = request.discard
-            self._close()
+            self.close()
         elif isinstance(request, requests.Leave):
             reply = len(self._clients) == 1 and not _has_work(session)
             if reply:
-                self._close()
+                self.close()
         elif isinstance(request, requests.Watch):
             if watcher := self._clients[writer]:
                 watcher.cancel()

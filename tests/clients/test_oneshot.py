@@ -13,7 +13,7 @@ from tests.support.world import PROGRAM, tree
 
 def test_a_refused_command_leaves_the_folder_intact_and_the_model_is_told(world):
     world.write(".venv/lib/a", "x")
-    (result,) = world.results(call("bash", command="rm -rf .venv"), mode="ask")
+    (result,) = world.one_shot(call("bash", command="rm -rf .venv"), mode="ask")
     assert (world.last.returncode, world.read(".venv/lib/a")) == (3, "x")
     assert "did not run" in result
 
@@ -22,7 +22,7 @@ def test_a_refused_command_leaves_the_folder_intact_and_the_model_is_told(world)
 def test_both_sandboxes_read_the_same_and_only_local_writes_the_original(world, sandbox):
     world.write("AGENTS.md", "Be kind.\n")
     world.env["SANDBOX"] = sandbox
-    results = world.results(
+    results = world.one_shot(
         call("read", path="AGENTS.md"), call("bash", command="echo hello > scratch.txt; cat scratch.txt")
     )
     assert results == ["1\tBe kind.", "hello"]

@@ -160,7 +160,7 @@ def test_in_memory_commands_see_the_copy_at_the_workspaces_path(world):
             command=f"echo new > {world.folder}/a; pwd; cat .venv/tool; git status -s; ! touch .venv/x 2>/dev/null",
         ),
         call("read", path=f"{world.folder}/a"),
-        flags=["--sandbox", "memory"],
+        sandbox="memory",
     )
     assert results == [f"{world.folder}\nfrom the venv\n M a", "1\tnew"]
     assert tree(world.folder) == before

@@ -148,7 +148,7 @@ def test_resuming_finds_the_same_sandbox_or_rebuilds_it_from_the_snapshot(world,
     terminal.close()
     world.kill_session()
     look = call("bash", command="ls; cat /tmp/mark 2>/dev/null; :")
-    assert world.results(look, flags=["--continue"]) == ["made\nsame"]
+    assert world.one_shot(look, flags=["--continue"]) == ["made\nsame"]
     lose(remote(world)["name"])
     terminal = world.open("--continue")
     terminal.send("/snapshot")
@@ -181,7 +181,7 @@ def test_a_sandbox_expires_by_itself_and_its_work_is_saved_first(world, spec, po
     assert time.time() >= remote(world)["expires_at"] - 1  # A cluster counts in whole seconds.
     world.configure("")
     (session,) = world.state.glob("sessions/*")
-    assert world.results(call("read", path="made"), flags=["--resume", session.name]) == ["1\twork"]
+    assert world.results(call("read", path="made"), resume=session.name) == ["1\twork"]
 
 
 @on("ssh", "container", "k8s")

@@ -87,7 +87,7 @@ def test_subagents_run_side_by_side_only_read_and_are_paid_for(world):
         return Reply("A report.", tokens=100_000)
 
     world.model.otherwise = subagent
-    results = world.results(call("explore", task="one"), call("explore", task="two"), flags=["--json"])
+    results = world.one_shot(call("explore", task="one"), call("explore", task="two"), flags=["--json"])
     assert (results, world.has("made"), world.has("b")) == (["A report."] * 2, False, False)
     assert "inner detail" not in world.model.heard
     assert json.loads(world.last.stdout.splitlines()[-1])["cost"] > 0.1

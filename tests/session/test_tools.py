@@ -43,13 +43,14 @@ def test_grep_and_glob_respect_ignore_files_and_skip_secrets(world, missing):
 
 def test_a_file_that_the_person_saved_after_it_was_read_is_not_overwritten(world):
     world.write("a", "one\n")
-    world.results(call("read", path="a"))
+    first = world.session()
+    first.results(call("read", path="a"))
     world.write("a", "one\nmine\n")
     results = world.results(
         call("write", path="a", content="x"),
         call("edit", path="a", old_string="one", new_string="two"),
         call("delete", path="a"),
-        flags=["--continue"],
+        resume=first.id,
     )
     assert ["changed since you read it" in result for result in results] == [True, False, True]
     assert world.read("a") == "two\nmine\n"

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from tests.support.model import Model
+from tests.support.session import Session
 from tests.support.terminal import Terminal, until
 
 PROGRAM = os.environ.get("HARNESS_UNDER_TEST") or str(Path(sys.executable).with_name("harness-tui"))
@@ -48,6 +49,7 @@ class World:
         self.state = self.home / ".local/state/harness-tui"
         self.model = Model()
         self.terminals = []
+        self._in_process = None
         self.env = {
             "HOME": str(self.home),
             "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
@@ -122,8 +124,20 @@ class World:
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
-    def results(self, *calls, mode="all", flags=()):
-        """Has the model make these calls in a one-shot run, and returns what it was told."""
+    def session(self, mode=None, **options):
+        """Starts one in this process, in place of any earlier one."""
+        if self._in_process:
+            self._in_process.close()
+        self._in_process = Session(self, mode, **options)
+        return self._in_process
+
+    def results(self, *calls, mode="all", **options):
+        """Has the model make these calls in a session that then ends, and returns what it was told."""
+        with contextlib.closing(self.session(mode, **options)) as session:
+            return session.results(*calls)
+
+    def one_shot(self, *calls, mode="all", flags=()):
+        """The same through the installed program, whose run is kept in `last`."""
         self.model.calls_all(*calls)
         self.last = self.run(".", "go", "--mode", mode, *flags)
         assert self.last.returncode in (0, 3), self.last.stderr
@@ -169,6 +183,8 @@ class World:
         until(lambda: not alive(pid))
 
     def close(self):
+        if self._in_process:
+            self._in_process.close()
         for terminal in self.terminals:
             terminal.close()
         for pid in self.session_pids():
@@ -176,7 +192,9 @@ class World:
                 os.kill(pid, signal.SIGTERM)
         until(lambda: not self.session_pids(), lambda: "sessions to end")
         self.model.close()
-        errors = "".join(path.read_text() for path in self.state.glob("sessions/*/errors.log"))
+        errors = "".join(
+            path.read_text() for path in (*self.state.glob("sessions/*/errors.log"), *self.root.glob("errors.log"))
+        )
         assert "Traceback" not in errors, errors
         assert not any(b"Traceback" in terminal.raw for terminal in self.terminals), self.terminals[-1].text
         assert not self.model.refused

@@ -1,0 +1,117 @@
+"""A real session in the test's own process, reached through its socket. It runs only while the test waits on it."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from unittest import mock
+
+from harness_tui.clients.connection import Connection
+from harness_tui.clients.launching import Link
+from harness_tui.protocol import events, requests
+from harness_tui.protocol.data import Launch
+from harness_tui.session.server import Server
+from harness_tui.store import catalog
+from tests.support.terminal import PATIENCE
+
+
+class Session:
+    def __init__(self, world, mode=None, sandbox="", resume=""):
+        self._world = world
+        self._exits = contextlib.ExitStack()
+        self._exits.enter_context(mock.patch.dict(os.environ, world.env, clear=True))
+        self._errors = self._exits.enter_context((world.root / "errors.log").open("a"))
+        self._runner = self._exits.enter_context(asyncio.Runner())
+        self._answered = set()
+        self.id = resume or catalog.new_id()
+        self.events = []  # All that a client has been told.
+        self.run(self._start(Launch(str(world.folder), sandbox, mode=mode)))
+        self.until(lambda: self.status.started)
+
+    async def _start(self, launch):
+        lock, path = catalog.try_lock(self.id), catalog.socket_of(self.id)
+        path.unlink(missing_ok=True)
+        listener = socket.create_server(str(path), family=socket.AF_UNIX)
+        near, far = socket.socketpair()
+        self._serving = asyncio.create_task(Server(self.id, lock, listener).run(launch, far))
+        self._connection = Connection(Link(self.id, launch, near, started=True), self.events.append)
+
+    def run(self, work):
+        with contextlib.redirect_stderr(self._errors):
+            return self._runner.run(work)
+
+    def until(self, condition, timeout=PATIENCE):
+        async def wait():
+            deadline = asyncio.get_running_loop().time() + timeout
+            while not (value := condition()):
+                assert not self._serving.done(), f"the session has ended: {self.events[-1:]}"
+                assert asyncio.get_running_loop().time() < deadline, f"still waiting after {self.events[-8:]}"
+                await asyncio.sleep(0.005)
+            return value
+
+        return self.run(wait())
+
+    def call(self, request):
+        return self.run(self._connection.call(request))
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def latest(self, kind):
+        return next((event for event in reversed(self.events) if isinstance(event, kind)), None)
+
+    @property
+    def status(self):
+        return self.latest(events.Status) or events.Status()
+
+    @property
+    def notes(self):
+        return [event.text for event in self.seen(events.Noted | events.Told)]
+
+    def _unanswered(self):
+        question = self.latest(events.Asking).question
+        return question if question and question.id not in self._answered else None
+
+    def question(self):
+        return self.until(self._unanswered)
+
+    def preview(self):
+        """That of the open question, once it has filled in."""
+        self.until(lambda: (question := self._unanswered()) and question.preview.state != "running")
+        return self._unanswered().preview
+
+    def answer(self, choice, text=""):
+        self._answered.add((question := self.question()).id)
+        return self.call(requests.Answer(question.id, choice, text))
+
+    def send(self, text="go"):
+        self.call(requests.Send(text))
+
+    def finish(self):
+        """Waits for the turn to end, with nobody there to answer its questions, and returns how it ended."""
+        # A turn may be long, so only the test's own time limit bounds it.
+        while self.until(lambda: self._unanswered() or not self.status.busy, float("inf")) is not True:
+            self.answer("nobody")
+        return self.latest(events.TurnEnded).outcome
+
+    def turn(self, text="go"):
+        self.send(text)
+        return self.finish()
+
+    def results(self, *calls):
+        """Has the model make these calls, and returns what it was told."""
+        self._world.model.calls_all(*calls)
+        assert self.turn() == "done", self.notes
+        return self._world.model.results[-len(calls) :]
+
+    def restore(self, action):
+        return self.call(requests.Restore(self.call(requests.PlanRestore(action)).token))
+
+    def close(self):
+        async def end():
+            await self._connection.quit(discard=True)
+            await self._serving
+
+        if not self._errors.closed:
+            with self._exits:
+                self.run(end())
