@@ -180,7 +180,7 @@ class Confinement:
         if len(hidden) > MAX_HIDDEN or not listing.complete:
             raise ConfinementError("the workspace is too large to hide its secret files")
         rules = process.memory_file(seccomp.program() or b"")
-        first = bytearray()
+        witness, first = process.memory_file(b""), bytearray()
 
         def watch_start(chunk: bytes) -> None:
             first.extend(chunk[: 400 - len(first)])
@@ -194,20 +194,23 @@ class Confinement:
                 argv += _hide(hidden, sandbox.working_directory, place)
                 argv += ["--remount-ro", "/", "--seccomp", str(rules), "--chdir", place, "--"]
                 # bash counts file sizes in KB. The kernel exempts root from the process limit, so layers count too.
-                limited = f"ulimit -u {2 * MAX_PROCESSES} -f {MAX_DISK >> 10} -c 0 2>/dev/null; {command}"
+                limits = f"ulimit -u {2 * MAX_PROCESSES} -f {MAX_DISK >> 10} -c 0 2>/dev/null; "
                 code = await process.run_bash(
-                    limited,
+                    command,
                     watch_start,
                     timeout,
                     cwd=sandbox.working_directory,
                     env=full,
                     prefix=argv,
-                    fds=[rules, *fds],
+                    prelude=f"echo >&{witness}; exec {witness}>&-; {limits}",
+                    fds=[rules, witness, *fds],
                     started=started,
                 )
+            began = os.fstat(witness).st_size > 0
         finally:
             os.close(rules)
-        if code == 1 and first.startswith(b"bwrap: "):
+            os.close(witness)
+        if code is not None and not began:
             raise ConfinementError(first.decode(errors="replace").strip())
         return code
 

@@ -71,7 +71,7 @@ class Layer:
         if self._confinement.overlay:
             with contextlib.suppress(ConfinementError):
                 await self._attempt(command, timeout, overlay=True)
-                if not any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
+                if lasting or not any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
                     return
         await self._attempt(command, timeout, overlay=False)
 

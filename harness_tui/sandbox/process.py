@@ -72,9 +72,11 @@ async def run_bash(
     cwd: str,
     env: Mapping[str, str],
     prefix: Sequence[str] = (),
+    prelude: str = "",
     fds: Sequence[int] = (),
     started: Callable[[int], None] | None = None,
 ) -> int | None:
+    """`prelude` runs first, even if the command does not parse."""
     if "\0" in command:
         raise SandboxError("A command cannot hold a NUL character.")
     if not os.path.isdir(cwd):
@@ -83,7 +85,7 @@ async def run_bash(
         _lifeline.extend(os.pipe())
     script = memory_file(command.encode(errors="surrogateescape"))
     try:
-        launch = _END_WITH_US.format(_lifeline[0]) + read_and_run(script)
+        launch = prelude + _END_WITH_US.format(_lifeline[0]) + read_and_run(script)
         argv = [*prefix, require("bash", "commands"), "--norc", "-c", launch, "bash"]
         return await run_process(
             argv, sink, timeout, cwd=cwd, env=env, fds=[_lifeline[0], script, *fds], started=started

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness_tui.agent import tools
 from harness_tui.errors import HarnessError, explain
-from harness_tui.policy.verdict import Verdict, needs_more_than_a_layer
+from harness_tui.policy.verdict import Verdict, escalate, needs_more_than_a_layer
 from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox import changes, git
@@ -28,7 +28,8 @@ from harness_tui.text import some
 PREVIEW_SECONDS = 30
 _FRAME_SECONDS = 0.016
 _CONFINED = (
-    "\n[It ran confined: no network, no secret files, no writes outside the workspace, and an empty home folder. "
+    "\n[It ran confined: no network, no secret files, no writes outside the workspace, an empty home folder, "
+    "and folders that were there before cannot be renamed but by mv. "
     "If that is why it failed, call again with unconfined=true.]"
 )
 
@@ -104,7 +105,14 @@ class Command:
         if verdict.decision == "ask":
             return await self.ask(verdict)
         if verdict.how == "reading" and not (self.tool.background or self.tool.unconfined):
-            return await self.read_only()
+            try:
+                return await self.read_only()
+            except ConfinementError as error:
+                if self.session.choice.mode != "all":
+                    verdict = escalate(verdict, f"it could not be confined: {error}", self.session.choice.mode)
+                    self.call.refuse_unless_askable(verdict)
+                    return await self.ask(verdict)
+                self.session.note(f"It runs unconfined, since {error}.", "warning")
         if verdict.how == "layer":
             try:
                 return await self.in_layer()
@@ -120,9 +128,7 @@ class Command:
                 # With `.` on PATH, a file in the workspace could pose as `ls`.
                 env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
             if confinement and confinement.works:
-                with contextlib.suppress(ConfinementError):
-                    return self.result(await confinement.run(self.line, sink, self.timeout, env=env, lasting=lasting))
-        with streaming(self.call) as sink:
+                return self.result(await confinement.run(self.line, sink, self.timeout, env=env, lasting=lasting))
             return self.result(await self.backend.run(self.line, sink, self.timeout, env))
 
     def result(self, code: int | None) -> Result:
