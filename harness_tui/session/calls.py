@@ -132,25 +132,20 @@ async def run_all(session: Session, parts: list[Part]) -> list[events.CallEnded]
 
 
 def close_open(session: Session, reason: str) -> bool:
-    """Gives a result to each call of the last reply that has none. Returns whether one of them was being tracked."""
-    ended, begun, allowed = set(), set(), {}
-    for event in reversed(session.history):
-        if isinstance(event, events.CallEnded):
-            ended.add(event.call_id)
-        elif isinstance(event, events.CallBegan):
-            begun.add(event.call_id)
-        elif isinstance(event, events.CallAllowed):
-            allowed[event.call_id] = event.tracked
-        elif isinstance(event, events.Replied):
-            left = [part for part in event.calls if part.call_id not in ended]
-            for part in left:
-                if part.call_id not in begun:
-                    session.record(events.CallBegan(part.call_id, part.name, bounded(part.text, 200)))
-                unknown = Result(MAY_HAVE_RUN, status="may have run")
-                end(
-                    session,
-                    part.call_id,
-                    unknown if part.call_id in allowed else not_run(reason)._replace(status="interrupted"),
-                )
-            return any(allowed.get(part.call_id) for part in left)
-    return False
+    """Gives a result to each call of this turn that has none. Returns whether one of them was being tracked."""
+    turn = list(itertools.takewhile(lambda e: not isinstance(e, events.TurnEnded), reversed(session.history)))[::-1]
+    asked_for = {part.call_id: part for e in turn if isinstance(e, events.Replied) for part in e.calls}
+    begun = [e.call_id for e in turn if isinstance(e, events.CallBegan)]
+    allowed = {e.call_id: e.tracked for e in turn if isinstance(e, events.CallAllowed)}
+    ended = {e.call_id for e in turn if isinstance(e, events.CallEnded)}
+    left = [call_id for call_id in dict.fromkeys([*begun, *asked_for]) if call_id not in ended]
+    for call_id in left:
+        if call_id not in begun:
+            part = asked_for[call_id]
+            session.record(events.CallBegan(call_id, part.name, bounded(part.text, 200)))
+        # The person's own commands need nobody's leave, so they may have run as soon as they began.
+        if call_id in allowed or call_id not in asked_for:
+            end(session, call_id, Result(MAY_HAVE_RUN, status="may have run"))
+        else:
+            end(session, call_id, not_run(reason)._replace(status="interrupted"))
+    return any(allowed.get(call_id) for call_id in left)

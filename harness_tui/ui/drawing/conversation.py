@@ -57,7 +57,10 @@ class Conversation:
                 done = "Summarised the conversation so far" if event.summary else "Cleared old tool output"
                 self.entries.append(entries.Note(f"{done} for the model. The log keeps everything."))
             case events.TurnEnded():
-                self.at_rest = True
+                self.at_rest, self.live, self._answer = True, [], None
+                while self.calls:
+                    call_id, call = self.calls.popitem()
+                    call.end(events.CallEnded(call_id, "may have run", "Its result was not recorded."))
                 if event.outcome == "interrupted":
                     self.entries.append(entries.Note("Interrupted."))
 
