@@ -16,11 +16,12 @@ from harness_tui.clients import starting
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.oneshot import confirm, file_row, progress
 from harness_tui.errors import HarnessError, UsageError
+from harness_tui.journal import export
 from harness_tui.places import state_folder
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Launch
 from harness_tui.session.project import Project
-from harness_tui.store import catalog, export
+from harness_tui.store import catalog
 from harness_tui.text import one_line, visible
 
 if TYPE_CHECKING:

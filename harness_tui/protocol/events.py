@@ -148,6 +148,9 @@ class Spent(Recorded, frozen=True):
     cost: float
 
 
+Talk = Said | Replied | CallBegan | CallEnded | TurnEnded | Noted | Compacted  # What the chat shows.
+
+
 class Status(Event, frozen=True):
     sandbox: str = ""
     folder: str = ""

@@ -43,8 +43,8 @@ async def _nearby_instructions(call: Call, path: str) -> str:
     """The AGENTS.md of each folder above a file, the first time that the model works there."""
     found, folder = [], posixpath.dirname(path)
     while folder and not path.startswith("/") and not call.delegated:
-        if folder not in call.session.instructed and not call.session.backend.ignored(folder, True):
-            call.session.instructed.add(folder)
+        if folder not in call.session.conversation.instructed and not call.session.backend.ignored(folder, True):
+            call.session.conversation.instructed.add(folder)
             try:
                 found.append(await prompt.folder_instructions(call.session.backend, folder))
             except HarnessError as error:
@@ -93,7 +93,7 @@ async def _current(call: Call, path: str, must_exist: bool) -> Node | None:
 
 
 def _check_seen(call: Call, path: str, node: Node | None) -> None:
-    seen = call.session.ledger.seen.get(path)
+    seen = call.session.conversation.seen.get(path)
     if node and seen and node.kind == "file" and seen != digest(node.data or b""):
         raise ToolError(f"{path} has changed since you read it, so nothing was changed. Read it again.")
 

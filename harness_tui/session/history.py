@@ -14,7 +14,7 @@ from harness_tui.store import catalog, log
 PAGE = 120
 
 
-def _page(talk: list[Recorded], end: int) -> int:
+def _page(talk: list[events.Talk], end: int) -> int:
     """Where the page before `end` starts: never between a call and its result."""
     start = max(end - PAGE, 0)
     while start and not isinstance(talk[start], events.Said | events.Replied):
@@ -24,7 +24,7 @@ def _page(talk: list[Recorded], end: int) -> int:
 
 def catch_up(session: Session) -> list[Event]:
     """All that a client needs to show the session as it stands. Its cost does not grow with the session."""
-    start = _page(session.talk, len(session.talk))
+    start = _page(session.conversation.talk, len(session.conversation.talk))
     streamed = [
         events.Streamed(text, thinking)
         for thinking in (True, False)
@@ -32,7 +32,7 @@ def catch_up(session: Session) -> list[Event]:
     ]
     return [
         events.Reset(more=start > 0),
-        *session.talk[start:],
+        *session.conversation.talk[start:],
         *streamed,
         *session.outputs.values(),
         session.status,
@@ -43,12 +43,14 @@ def catch_up(session: Session) -> list[Event]:
 
 
 async def older(session: Session, request: requests.Older) -> list[object]:
-    end = bisect.bisect_left(session.talk, request.before, key=lambda event: event.seq)
-    return list(session.talk[_page(session.talk, end) : end])
+    end = bisect.bisect_left(session.conversation.talk, request.before, key=lambda event: event.seq)
+    return list(session.conversation.talk[_page(session.conversation.talk, end) : end])
 
 
 async def list_messages(session: Session, request: requests.ListMessages) -> list[tuple[int, str]]:
-    return [(e.seq, e.text) for e in reversed(session.talk) if isinstance(e, events.Said) and not e.mid_turn]
+    return [
+        (e.seq, e.text) for e in reversed(session.conversation.talk) if isinstance(e, events.Said) and not e.mid_turn
+    ]
 
 
 async def rename(session: Session, request: requests.Rename) -> None:
@@ -58,7 +60,6 @@ async def rename(session: Session, request: requests.Rename) -> None:
 async def rewind(session: Session, request: requests.RewindTalk) -> None:
     require_idle(session)
     session.record(events.Rewound(request.seq))
-    session.instructed.clear()
     files = (
         "Files keep the changes that were made after it."
         if any(s.seq >= request.seq for s in session.ledger.steps)

@@ -23,7 +23,11 @@ async def _remove_drafts(session: Session) -> None:
 
 async def recover(session: Session) -> None:
     """Ends a turn that the last process left open. Nothing is run again."""
-    turn = (e for e in reversed(session.talk) if isinstance(e, events.Said | events.CallBegan | events.TurnEnded))
+    turn = (
+        e
+        for e in reversed(session.conversation.talk)
+        if isinstance(e, events.Said | events.CallBegan | events.TurnEnded)
+    )
     if isinstance(next(turn, None), events.TurnEnded | None):
         return
     await _remove_drafts(session)

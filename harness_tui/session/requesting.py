@@ -73,7 +73,7 @@ class Requester:
 
     def fullness(self, window: int) -> float:
         """The last count plus a guess at what came since, or else a guess at everything."""
-        talk, counted, start = self.session.talk, len(self.instructions) / context.CHARACTERS_PER_TOKEN, 0
+        talk, counted, start = self.session.conversation.talk, len(self.instructions) / context.CHARACTERS_PER_TOKEN, 0
         for index in reversed(range(len(talk))):
             if isinstance(event := talk[index], events.Compacted):
                 break
@@ -102,7 +102,7 @@ class Requester:
                 raise
             self._can_compact = False
             # The real window is smaller than the assumed one, and smaller than what was just sent.
-            window = min(window, max(context.tokens(context.items(session.talk, window)) // 2, 1000))
+            window = min(window, max(context.tokens(context.items(session.conversation.talk, window)) // 2, 1000))
             await self.compact(window, summarise=True)
             reply = await self._stream(window, tools)
             self._can_compact = True
@@ -113,7 +113,9 @@ class Requester:
         session = self.session
         session.update(activity="thinking")
         try:
-            reply = await with_retries(session, self.instructions, context.items(session.talk, window), tools, True)
+            reply = await with_retries(
+                session, self.instructions, context.items(session.conversation.talk, window), tools, True
+            )
             return session.record(with_own_ids(reply, self._ids))
         except asyncio.CancelledError:
             if text := "".join(piece.text for piece in session.streamed if not piece.thinking):
@@ -125,14 +127,13 @@ class Requester:
 
     async def compact(self, window: int, summarise: bool) -> None:
         session = self.session
-        session.instructed.clear()
-        items = context.items(session.talk, window)
+        items = context.items(session.conversation.talk, window)
         results = [item for item in items if isinstance(item, events.CallEnded)][:-_KEPT_RESULTS]
         if not summarise and any(len(result.output) > 300 for result in results):
             session.record(events.Compacted(results[-1].seq + 1))
             if self.fullness(window) < ROOMY:
                 return
-            items = context.items(session.talk, window)
+            items = context.items(session.conversation.talk, window)
         # What the model must answer next stays word for word: a message, or a reply with its results.
         start = max((index for index, item in enumerate(items) if not isinstance(item, events.CallEnded)), default=0)
         if items and isinstance(items[-1], events.Replied):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness_tui.errors import HarnessError
+from harness_tui.journal.ledger import Step
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileChange, FileDiff, Plan
 from harness_tui.sandbox import changes
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import Change, version
 from harness_tui.session import diffs
-from harness_tui.session.ledger import Step
 from harness_tui.session.state import Session
 from harness_tui.session.turns import require_idle
 from harness_tui.text import count, some

@@ -12,6 +12,8 @@ from harness_tui.agent import choosing
 from harness_tui.agent.context import Model
 from harness_tui.agent.library import Document, Library
 from harness_tui.config import Settings
+from harness_tui.journal.conversation import Conversation
+from harness_tui.journal.ledger import Ledger
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Launch, Rule, Usage
 from harness_tui.protocol.events import Event, Recorded
@@ -22,7 +24,6 @@ from harness_tui.session.checkpoints import Checkpoints
 from harness_tui.session.finder import Finder
 from harness_tui.session.guards import Guards
 from harness_tui.session.jobs import Jobs
-from harness_tui.session.ledger import Ledger
 from harness_tui.session.project import Project
 from harness_tui.session.questions import Questions
 from harness_tui.session.secrets import Secrets
@@ -65,12 +66,11 @@ class Session:
         self.budget = 0.0  # The total cost at which the running turn stops.
         self.status = events.Status(self.backend.type, is_copy=self.backend.origin is not None)
         self.history: list[Recorded] = []
-        self.talk: list[Recorded] = []
+        self.conversation = Conversation()
         self.own_rules: tuple[Rule, ...] = ()
         self.choice = events.Switched(self.settings.mode)
         self.streamed: list[events.Streamed] = []
         self.outputs: dict[str, events.CallOutput] = {}
-        self.instructed: set[str] = set()  # Folders whose AGENTS.md the model has been given.
         self.pending: object = None  # The plan that a client is looking at.
         self.last_seen = past[-1].time if past else 0.0
         self.queue: list[events.Said] = []
@@ -184,7 +184,7 @@ class Session:
             or first_change
         ):
             self.summary.save()
-        if self.talk and self.talk[-1] is event:
+        if isinstance(event, events.Talk):
             self.broadcast(event)
         if self.status != before:
             self.broadcast(self.status)
@@ -192,7 +192,7 @@ class Session:
 
     def _follow(self, event: Recorded) -> None:
         self.history.append(event)
-        log.follow(self.talk, event)
+        self.conversation.follow(event)
         self.summary.follow(event)
         self.ledger.follow(event)
         match event:
@@ -200,8 +200,8 @@ class Session:
                 self.choice = event
             case events.RulesSet():
                 self.own_rules = event.rules
-            case events.TodosSet():
-                self.status = replace(self.status, todos=event.todos)
+            case events.TodosSet() | events.Rewound():
+                self.status = replace(self.status, todos=self.conversation.todos)
             case events.Replied(usage=Usage(cost=cost)) | events.Spent(cost=cost) if cost:
                 self.status = replace(self.status, cost=self.status.cost + cost)
             case events.Restored():

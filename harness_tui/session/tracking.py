@@ -61,7 +61,9 @@ async def tracked(call: Call, named: Sequence[str]) -> AsyncIterator[list[FileCh
     session.update(activity="backing up")
     before, head = await session.checkpoints.take(also), await git.head(session.backend)
     session.update(activity="")
-    if before is None and not any(isinstance(e, events.Noted) and e.text == _TOO_MANY for e in session.talk):
+    if before is None and not any(
+        isinstance(e, events.Noted) and e.text == _TOO_MANY for e in session.conversation.talk
+    ):
         session.note(_TOO_MANY, "warning")
     call.begin(tracked=before is not None)
     made: list[FileChange] = []

@@ -77,7 +77,7 @@ def _begin(session: Session, said: events.Said) -> None:
     planning = session.choice.mode == "read-only"
     told = (
         e.text
-        for e in reversed(session.talk)
+        for e in reversed(session.conversation.talk)
         if isinstance(e, events.Noted) and e.text in (prompt.PLANNING, prompt.NOT_PLANNING)
     )
     if planning != (next(told, "") == prompt.PLANNING):
@@ -131,7 +131,7 @@ async def _converse(session: Session) -> None:
     for problem in [*problems, *session.library.problems]:
         session.note(problem, "warning")
     requester = Requester(session, session.secrets.blank(instructions))
-    said = next(event for event in reversed(session.talk) if isinstance(event, events.Said))
+    said = next(event for event in reversed(session.conversation.talk) if isinstance(event, events.Said))
     session.update(activity="connecting")
     if len(context.full_text(said)) > context.message_room((await session.model()).window):
         session.note(

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
@@ -10,15 +9,6 @@ from harness_tui.protocol import events, wire
 from harness_tui.protocol.events import Recorded
 
 FORMAT = 1
-_TALK = (
-    events.Said,
-    events.Replied,
-    events.CallBegan,
-    events.CallEnded,
-    events.TurnEnded,
-    events.Noted,
-    events.Compacted,
-)
 
 
 class LogError(HarnessError):
@@ -43,21 +33,6 @@ def read(path: Path) -> tuple[list[Recorded], list[str]]:
             except wire.WireError as error:
                 problems.append(f"Record {number} of the log was skipped: {error}.")
     return found, problems
-
-
-def follow(talk: list[Recorded], event: Recorded) -> None:
-    """Keeps `talk` as the conversation stands after an event."""
-    if isinstance(event, events.Rewound):
-        talk[:] = [earlier for earlier in talk if earlier.seq < event.to]
-    elif isinstance(event, _TALK):
-        talk.append(event)
-
-
-def conversation(recorded: Iterable[Recorded]) -> list[Recorded]:
-    talk: list[Recorded] = []
-    for event in recorded:
-        follow(talk, event)
-    return talk
 
 
 class Writer:

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
+from harness_tui.journal import export as exporting
 from harness_tui.places import state_folder
 from harness_tui.protocol import requests
 from harness_tui.store import catalog
-from harness_tui.store import export as exporting
 from harness_tui.text import count
 from harness_tui.ui.screens.dialog import Choice, Prompt
 from harness_tui.ui.screens.picker import Option, Picker, among

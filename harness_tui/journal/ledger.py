@@ -21,7 +21,6 @@ class Ledger:
     def __init__(self) -> None:
         self.first: dict[str, Version | None] = {}  # Each touched path as it was before the session touched it.
         self.marks: dict[str, Mark] = {}
-        self.seen: dict[str, str] = {}  # The digest of each file as the model last knew it.
         self.steps: list[Step] = []
         self.undone: list[tuple[list[Step], events.Restored]] = []
         self._turn = Step(0, "", 0.0)
@@ -29,14 +28,12 @@ class Ledger:
     def follow(self, event: events.Recorded) -> None:
         if isinstance(event, events.Said) and not event.mid_turn:
             self._turn = Step(event.seq, " ".join(event.text[:60].split()), event.time)
-        elif isinstance(event, events.CallEnded) and event.saw:
-            self.seen[event.saw[0]] = event.saw[1]
         elif isinstance(event, events.Changed):
             self._changed(event)
         elif isinstance(event, events.Restored):
             self._restored(event)
         elif isinstance(event, events.CopyRemoved):
-            for record in (self.first, self.marks, self.seen, self.steps, self.undone):
+            for record in (self.first, self.marks, self.steps, self.undone):
                 record.clear()
 
     def _changed(self, event: events.Changed) -> None:
@@ -48,16 +45,10 @@ class Ledger:
         for change in event.files:
             self.first.setdefault(change.path, change.before)
             self.observe(change.path, change.after)
-            known = self.seen.pop(change.path, None)
-            if change.after:
-                # If the person had edited it unseen, the model's own change does not mean that it has seen theirs.
-                unseen = known and change.before and known != change.before.digest
-                self.seen[change.path] = known if known and unseen else change.after.digest
 
     def _restored(self, event: events.Restored) -> None:
         for change in event.files:
             self.observe(change.path, change.after)
-            self.seen.pop(change.path, None)
         if event.action == "revert":
             self.steps.append(Step(event.seq, "a revert", event.time, list(event.files)))
         elif event.action == "redo":

@@ -2,6 +2,7 @@
 
 import re
 
+from harness_tui.journal.conversation import Conversation
 from harness_tui.protocol import events
 from harness_tui.store import catalog, log
 from harness_tui.text import one_line, visible
@@ -14,7 +15,10 @@ def fenced(text: str) -> str:
 
 def markdown(session_id: str) -> str:
     blocks = [f"# {one_line(catalog.summary(session_id).title) or session_id}"]
-    for event in log.conversation(log.read(catalog.log_of(session_id))[0]):
+    conversation = Conversation()
+    for recorded in log.read(catalog.log_of(session_id))[0]:
+        conversation.follow(recorded)
+    for event in conversation.talk:
         match event:
             case events.Said():
                 blocks.append(f"## You\n\n{event.text}")

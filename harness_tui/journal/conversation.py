@@ -1,0 +1,49 @@
+"""What the model has been told and has said. A rewind takes all of it back together."""
+
+from harness_tui.protocol import events
+from harness_tui.protocol.data import FileChange, Todo
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self._events: list[events.Recorded] = []
+        self.talk: list[events.Talk] = []
+        self.todos: tuple[Todo, ...] = ()
+        self.seen: dict[str, str] = {}  # The digest of each file as the model last knew it.
+        self.instructed: set[str] = set()  # Folders whose AGENTS.md the model has been given by this process.
+
+    def follow(self, event: events.Recorded) -> None:
+        if isinstance(event, events.Rewound):
+            self._rewind(event.to)
+            return
+        self._events.append(event)
+        if isinstance(event, events.Talk):
+            self.talk.append(event)
+        match event:
+            case events.TodosSet():
+                self.todos = event.todos
+            case events.CallEnded(saw=(path, digest)):
+                self.seen[path] = digest
+            case events.Changed():
+                for change in event.files:
+                    self._changed(change)
+            case events.Restored():
+                for change in event.files:
+                    self.seen.pop(change.path, None)
+            case events.CopyRemoved():
+                self.seen.clear()
+            case events.Compacted():
+                self.instructed.clear()
+
+    def _changed(self, change: FileChange) -> None:
+        known = self.seen.pop(change.path, None)
+        if change.after:
+            # If the person had edited it unseen, the model's own change does not mean that it has seen theirs.
+            unseen = known and change.before and known != change.before.digest
+            self.seen[change.path] = known if known and unseen else change.after.digest
+
+    def _rewind(self, seq: int) -> None:
+        kept = [event for event in self._events if event.seq < seq]
+        self._events, self.talk, self.todos, self.seen, self.instructed = [], [], (), {}, set()
+        for event in kept:
+            self.follow(event)
