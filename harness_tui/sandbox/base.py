@@ -245,7 +245,10 @@ class Backend(ABC):
 
     @abstractmethod
     async def listing(self, folder: str = "", whole: bool = False) -> Listing:
-        """With a folder, what is in it, even if it is ignored. `whole` leaves out nothing below it, not even `.git`."""
+        """With a folder, what is in it, even if it is ignored. `whole` leaves out nothing below it, not even `.git`.
+
+        An absolute folder gives absolute paths.
+        """
 
     @abstractmethod
     async def scan(self) -> dict[str, Stat]:

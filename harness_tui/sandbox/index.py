@@ -56,7 +56,7 @@ class Index:
         return found
 
     def _read(self, folder: str, everything: bool, whole: bool) -> _Folder:
-        full = f"{self.root}/{folder}"
+        full = os.path.join(self.root, folder)
         stamp = os.stat(full).st_mtime_ns
         known = None if everything else self._folders.get(folder)
         if known and known.has_rules:
@@ -70,8 +70,9 @@ class Index:
         if has_rules and not everything:
             self._learn(folder)
         found = _Folder(trusted, has_rules, [], [], [], Listing([], [], [], []))
+        prefix = os.path.join(folder, "")
         for entry in entries:
-            found.paths.append(path := f"{folder}/{entry.name}" if folder else entry.name)
+            found.paths.append(path := prefix + entry.name)
             is_folder = entry.is_dir(follow_symlinks=False)
             wanted = whole or (entry.name != ".git" if everything else not self.ignore.entry(path, is_folder))
             if is_folder:
@@ -91,7 +92,7 @@ class Index:
         return found
 
     def _walk(self, start: str = "", whole: bool = False) -> Iterator[_Folder]:
-        everything = whole or (bool(start) and self.ignore.path(start, True))
+        everything = whole or start.startswith("/") or (bool(start) and self.ignore.path(start, True))
         pending, seen = [start], 0
         while pending and seen < MAX_ENTRIES:
             try:

@@ -105,7 +105,7 @@ def scan(start: str, names: Iterable[str], pruned: Iterable[str], known_sum: str
     """Prints a checksum, and the entries only if it is not the known one."""
     tests = [f"-name {quote(name)}" for name in sorted(names) or [""]]
     tests += ["-path " + quote(literal_pattern(f"./{path}")) for path in pruned]
-    top, prune = quote(f"./{start}" if start else "."), f"\\( {' -o '.join(tests)} \\) -prune"
+    top, prune = quote(posixpath.join(".", start) if start else "."), f"\\( {' -o '.join(tests)} \\) -prune"
     return f"""found=$(find {top} -mindepth 1 -exec {_STAT} {{}} + {prune} 2>/dev/null | head -n {MAX_ENTRIES})
 sum=$(printf %s "$found" | md5sum); echo "$sum"; date +%s; [ "$sum" = {quote(known_sum)} ] || printf '%s\\n' "$found"
 """

@@ -135,7 +135,7 @@ class ShellBackend(Backend):
             names: list[str] = []
             size = 0
             while pending and size < 8 << 20 and len(names) < min(self.batch, 500):
-                names.append(f"./{(path := pending.pop())}")
+                names.append(posixpath.join(".", path := pending.pop()))
                 size += self._scan[path].size if path in self._scan else 0
             archive = await self.ask(f"tar -cf - {shlex.join(names)} 2>/dev/null; :", lane="bulk")
             found = {}
@@ -148,7 +148,11 @@ class ShellBackend(Backend):
                         found[member.name] = os.fsencode(member.linkname)
                     elif file := tar.extractfile(member):
                         found[member.name] = file.read()
-            yield {name[2:]: found[key] for name in names for key in (name, name[2:]) if key in found}
+            # tar drops a leading slash, and some drop a leading dot too.
+            keys = {
+                key: name.removeprefix("./") for name in names for key in (name.lstrip("/"), name.removeprefix("./"))
+            }
+            yield {keys[key]: data for key, data in found.items() if key in keys}
 
     async def put(self, path: str, node: Node | None) -> None:
         path = self.absolute(path)
@@ -226,8 +230,7 @@ class ShellBackend(Backend):
         found = await self.scan()
         everything = whole or (bool(folder) and (folder.startswith("/") or self.ignored(folder, True)))
         if everything:
-            start = folder and posixpath.relpath(self.absolute(folder), self.working_directory)
-            _, found = await self._find(start, set() if whole else {".git"}, [], "")
+            _, found = await self._find(folder, set() if whole else {".git"}, [], "")
         kinds = {
             p: stat.kind
             for p, stat in sorted(found.items())
