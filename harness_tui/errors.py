@@ -9,6 +9,10 @@ class UsageError(HarnessError):
     """A flag or setting is wrong, so the program exits with status 2."""
 
 
+class SandboxError(HarnessError):
+    """The workspace, or a command in it, cannot be reached."""
+
+
 def explain(error: BaseException) -> str:
     """One readable line for any error."""
     if isinstance(error, BaseExceptionGroup):

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from harness_tui.agent.tools import ToolError
 from harness_tui.encoding import decode
-from harness_tui.sandbox.base import MAX_FILE, Backend, Listing, Query
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.files import MAX_FILE, Listing, Query
 from harness_tui.sandbox.ignore import glob_matcher
 from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.text import count, one_line, split_lines

@@ -30,14 +30,14 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _local() -> Iterator["LocalSandbox"]:
-    from harness_tui.sandbox.base import Options
     from harness_tui.sandbox.local import LocalSandbox
+    from harness_tui.sandbox.options import Options
 
     sandbox = LocalSandbox(".", Options(state_folder(), f"check-{os.getpid()}"))
     try:
         yield sandbox
     finally:
-        sandbox.confinement.clean_up()
+        sandbox.confined().clean_up()
 
 
 async def check(arguments: Namespace) -> int:
@@ -147,8 +147,8 @@ async def doctor(arguments: Namespace) -> int:
     except HarnessError as error:
         row(False, "settings", str(error))
     with _local() as sandbox:
-        confinement = sandbox.confinement
-        works = await confinement.probe()
+        confinement = await sandbox.confined().probe()
+        works = not confinement.obstacle
         row(works, "confinement", confinement.obstacle or "previews and auto mode work", confinement.remedy)
         if works:
             slow = "layers copy the workspace, which is slow; an overlay needs bubblewrap 0.11 and Linux 5.11"

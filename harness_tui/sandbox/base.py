@@ -1,38 +1,22 @@
 """The public Sandbox protocol, and the fuller interface that the workbench builds on."""
 
 import asyncio
-import os
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypedDict, runtime_checkable
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
 
+from harness_tui.confinement.spec import ConfinementError
 from harness_tui.encoding import decode
-from harness_tui.errors import HarnessError
+from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import inside
-from harness_tui.protocol.data import Entry, Kind, Match
+from harness_tui.process import Sink
+from harness_tui.protocol.data import Entry, Match
+from harness_tui.sandbox.confined import Confined
+from harness_tui.sandbox.files import MAX_FILE, Listing, Node, Query, Stat
 from harness_tui.sandbox.output import Output
 
-if TYPE_CHECKING:
-    from harness_tui.sandbox.confine import Confinement
-    from harness_tui.sandbox.origin import Origin
-
-MAX_FILE = 32 << 20  # The largest file that is read whole, edited or backed up.
-MAX_LINKS = 100
-NOWHERE = "/dev/null/links/too-tangled-to-follow"  # Outside every workspace, and it cannot be opened.
-MAX_ENTRIES = 300_000
 POLL_SECONDS = 0.7
-Sink = Callable[[bytes], None]
-
-
-DRAFTS = ".harness-*.tmp"
-
-
-def draft_beside(path: str) -> str:
-    """Where a file is written before it takes the place of `path`."""
-    return posixpath.join(posixpath.dirname(path), DRAFTS.replace("*", os.urandom(6).hex()))
 
 
 class ExecResult(TypedDict):
@@ -60,10 +44,6 @@ class Expiring(Protocol):
         """Save the work on this machine, and return how many paths that took."""
 
 
-class SandboxError(HarnessError):
-    pass
-
-
 class OutsideError(SandboxError, PermissionError):
     pass
 
@@ -72,52 +52,16 @@ class ResultUnknownError(SandboxError):
     """The connection broke after a command was sent."""
 
 
-@dataclass(frozen=True)
-class Options:
-    home: Path  # A private folder that lasts as long as the session does.
-    name: str  # Unique to the session.
-    pass_env: tuple[str, ...] = ()
-    toolchains: tuple[str, ...] = ()
-    network: bool = False
-    memory_mb: int = 2048
-    cpus: float = 2.0
-    lifetime_minutes: float = 240.0
-    standalone: bool = False  # Made by a public function, so `stop()` also removes `home`.
+class Abilities(NamedTuple):
+    """What a back end can do, once it has been probed. See also `Expiring`, and `Copy` in `origin`."""
 
+    local: bool = False  # Its files and commands are on this machine, so a look costs no round trip.
+    cannot_confine: str = "commands run on another machine"  # Empty if it can.
+    overlay: bool = False  # A layer needs no copy of the workspace.
 
-class Stat(NamedTuple):
-    kind: Kind
-    mode: int
-    size: int
-    stamp: str  # Changes whenever the entry does.
-    fresh: bool = False  # Written so lately that another write could leave the stamp as it is.
-
-
-class Node(NamedTuple):
-    """What is at a path. A link's data is its target. A file too large to hold has no data, only a stamp."""
-
-    kind: Kind
-    mode: int = 0
-    data: bytes | None = b""
-    stamp: str = ""
-    source: str = ""  # A file on this machine that has the bytes of a large node.
-
-
-class Listing(NamedTuple):
-    """The workspace without the content of its ignored folders."""
-
-    files: list[str]  # Not ignored.
-    secrets: list[str]  # On this machine, also those in ignored folders.
-    links: list[str]
-    specials: list[str]  # Sockets and FIFOs.
-    complete: bool = True
-
-
-class Query(NamedTuple):
-    pattern: str
-    limit: int
-    literal: bool = False
-    ignore_case: bool = False
+    @property
+    def confines(self) -> bool:
+        return not self.cannot_confine
 
 
 class Backend(ABC):
@@ -125,20 +69,24 @@ class Backend(ABC):
 
     type: str
     working_directory: str
-    origin: "Origin | None" = None  # Set if this is a copy.
-    confinement: "Confinement | None" = None
-    no_confinement = "commands run on another machine"
-    trouble = ""
+    address = ""  # Names the workspace, if it is neither the person's folder nor a copy of that.
+    abilities = Abilities()
     new_file_mode = 0o644
-    touched: Iterable[str] = ()  # Paths that a snapshot saves even if they are ignored.
+    _on_trouble: Callable[[str], None] | None = None
 
-    def on_trouble(self) -> None:  # noqa: B027
-        """Replaced by whoever shows `trouble`."""
+    def report_to(self, listener: Callable[[str], None]) -> None:
+        """It hears of trouble with the connection or the watcher, and gets "" when all is well."""
+        self._on_trouble = listener
 
     def report(self, trouble: str) -> None:
-        if trouble != self.trouble:
-            self.trouble = trouble
-            self.on_trouble()
+        if self._on_trouble:
+            self._on_trouble(trouble)
+
+    async def probe(self) -> Abilities:
+        return self.abilities
+
+    def confined(self) -> Confined:
+        raise ConfinementError(self.abilities.cannot_confine)
 
     @property
     def command_directory(self) -> str:

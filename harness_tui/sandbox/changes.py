@@ -1,39 +1,12 @@
 """Applies a list of changes without overwriting anything that is not as expected."""
 
 import errno
-import hashlib
 import posixpath
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from harness_tui.errors import HarnessError, explain
-from harness_tui.protocol.data import Version
-from harness_tui.sandbox.base import Backend, Node, ResultUnknownError
-
-TOO_LARGE = "large:"
-
-
-class Change(NamedTuple):
-    path: str
-    before: Node | None
-    after: Node | None
-    conflict: str = ""
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:40]
-
-
-def version(node: Node | None) -> Version | None:
-    if node is None:
-        return None
-    return Version(node.kind, node.mode, TOO_LARGE + node.stamp if node.data is None else digest(node.data))
-
-
-def same(left: Node | None, right: Node | None) -> bool:
-    if left is None or right is None:
-        return left is right
-    return left[:3] == right[:3] and (left.data is not None or left.stamp == right.stamp)
+from harness_tui.sandbox.base import Backend, ResultUnknownError
+from harness_tui.sandbox.files import Change, same
 
 
 async def obstacle(backend: Backend, change: Change) -> str:

@@ -8,8 +8,9 @@ import stat
 import time
 from collections.abc import Iterator
 
+from harness_tui.errors import SandboxError
 from harness_tui.protocol.data import Kind
-from harness_tui.sandbox.base import MAX_LINKS, NOWHERE, Node, SandboxError, Stat, draft_beside
+from harness_tui.sandbox.files import MAX_LINKS, NOWHERE, Node, Stat, draft_beside
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _MAX_PATH = os.pathconf("/", "PC_PATH_MAX")

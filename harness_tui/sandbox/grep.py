@@ -12,9 +12,10 @@ import sys
 from collections.abc import Sequence
 
 from harness_tui.encoding import decode
+from harness_tui.errors import SandboxError
 from harness_tui.protocol.data import Match
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.base import MAX_FILE, Query, SandboxError
+from harness_tui.sandbox.files import MAX_FILE, Query
 from harness_tui.text import split_lines
 
 SECONDS = 30
@@ -47,7 +48,9 @@ async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
             "--no-heading",
             "--max-columns-preview",
         ]
-        argv += [f"-M{4 * MAX_COLUMNS}", "-i" if query.ignore_case else "-s", *["-F"] * query.literal]
+        argv += [f"-M{4 * MAX_COLUMNS}", "-i" if query.ignore_case else "-s"]
+        if query.literal:
+            argv.append("-F")
         argv += ["-e", query.pattern, "--"]
     found: list[Match] = []
     try:

@@ -47,7 +47,7 @@ def _compile(data: bytes) -> Check:
     could_match, spec = re.compile("|".join(names) or "(?!)").match, GitIgnoreSpec.from_lines(lines)
 
     def check(path: str, name: str, is_folder: bool) -> bool | None:
-        return spec.check_file(path + "/" * is_folder).include if could_match(name) else None
+        return spec.check_file(f"{path}/" if is_folder else path).include if could_match(name) else None
 
     return check
 
@@ -70,7 +70,7 @@ class Ignore:
         folder, _, name = path.rpartition("/")
         while self._checks:
             if check := self._checks.get(folder):
-                verdict = check(path[len(folder) + bool(folder) :], name, is_folder)
+                verdict = check(path.removeprefix(f"{folder}/"), name, is_folder)
                 if verdict is not None:
                     return verdict
             if not folder:

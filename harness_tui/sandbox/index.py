@@ -6,11 +6,12 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import is_secret
 from harness_tui.protocol.data import Entry
 from harness_tui.sandbox import disk, ignore
-from harness_tui.sandbox.base import MAX_ENTRIES, Listing, SandboxError, Stat
-from harness_tui.sandbox.buried import Buried
+from harness_tui.sandbox.files import MAX_ENTRIES, Listing, Stat
+from harness_tui.sandbox.ignored_secrets import IgnoredSecrets
 
 
 class _Folder(NamedTuple):
@@ -30,7 +31,7 @@ class Index:
         self._rules_changed = False
         self._lock = threading.Lock()
         self._last: tuple[object, list[_Folder], Listing] | None = None
-        self._buried = Buried(root)
+        self._ignored_secrets = IgnoredSecrets(root)
 
     def _learn(self, folder: str) -> None:
         parts = []
@@ -109,12 +110,11 @@ class Index:
         """The same object comes back for as long as nothing has changed, so callers can cache by it."""
         with self._lock:
             folders = list(self._walk(start, whole))
-            buried = (
-                [] if start or whole else self._buried.secrets(path for folder in folders for path in folder.ignored)
-            )
-            identity = list(map(id, folders)), buried
+            ignored = (path for folder in folders for path in folder.ignored)
+            secrets = [] if start or whole else self._ignored_secrets.below(ignored)
+            identity = list(map(id, folders)), secrets
             if not self._last or self._last[0] != identity:
-                merged = Listing([], [*buried], [], [], sum(len(folder.paths) for folder in folders) < MAX_ENTRIES)
+                merged = Listing([], [*secrets], [], [], sum(len(folder.paths) for folder in folders) < MAX_ENTRIES)
                 for folder in folders:
                     for gathered, part in zip(merged[:4], folder.listing[:4], strict=True):
                         gathered += part

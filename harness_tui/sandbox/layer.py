@@ -9,10 +9,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from harness_tui.sandbox import confine, disk, process
-from harness_tui.sandbox.base import MAX_FILE, Listing, Node, Sink, Stat
-from harness_tui.sandbox.changes import Change, same
-from harness_tui.sandbox.confine import Confinement, ConfinementError
+from harness_tui import process
+from harness_tui.confinement.spec import MAX_DISK, MAX_PROCESSES, ConfinementError, Overlay, View
+from harness_tui.process import Sink
+from harness_tui.sandbox import disk
+from harness_tui.sandbox.confined import Confined
+from harness_tui.sandbox.files import MAX_FILE, Change, Listing, Node, Stat, same
 from harness_tui.sandbox.output import Output
 
 MAX_HELD = 256 << 20  # Past this, further files count as too large to back up.
@@ -31,15 +33,14 @@ class _Waiting(NamedTuple):
 class Layer:
     """Use it once, and `close` it when its changes have been applied or dropped."""
 
-    def __init__(self, confinement: Confinement) -> None:
-        self._confinement = confinement
-        self._real = confinement.sandbox.working_directory
-        self._folder = confinement.scratch(f"layer-{os.urandom(4).hex()}")
+    def __init__(self, confined: Confined) -> None:
+        self._confined = confined
+        self._real = confined.read_only.source
+        self._folder = confined.scratch(f"layer-{os.urandom(4).hex()}")
         self._view = ""
         self._copied: dict[str, Stat | None] | None = None  # None for an overlay.
         self._waiting: _Waiting | None = None
-        self._sink: Sink | None = None
-        self._lasting = False
+        self._sink: Sink | None = None  # Only a real run has one.
         self._pids: list[int] = []
         self._held = 0
         self.output = Output()
@@ -53,8 +54,8 @@ class Layer:
 
     async def stand_by(self) -> None:
         """Mounts the overlay before the command is known, which is most of what a short one costs."""
-        listing, mount, pipe = await self._confinement.sandbox.listing(), await self._mount(overlay=True), os.pipe()
-        self._waiting = _Waiting(self._start(process.read_and_run(pipe[0]), mount, [pipe[0]]), pipe, listing)
+        listing, view, pipe = await self._confined.listing(), await self._mount(overlay=True), os.pipe()
+        self._waiting = _Waiting(self._start(process.read_and_run(pipe[0]), view, [pipe[0]]), pipe, listing)
 
     async def _stand_down(self) -> None:
         if waiting := self._waiting:
@@ -66,14 +67,25 @@ class Layer:
                 for end in waiting.pipe:
                     os.close(end)
 
-    async def run(self, command: str, timeout: float, *, lasting: bool = False, sink: Sink | None = None) -> None:
-        self._lasting, self._sink = lasting, sink
-        if self._confinement.overlay:
+    async def preview(self, command: str, timeout: float) -> None:
+        """Nothing of it gets out, so a run that may have met an overlay's limits can be tried again in a copy."""
+        ran = await self._on_overlay(command, timeout)
+        if not ran or any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
+            await self._attempt(command, timeout, overlay=False)
+
+    async def run(self, command: str, timeout: float, sink: Sink) -> None:
+        """For real, and so only once: its output is shown, and /tmp and the cache keep what it writes."""
+        self._sink = sink
+        if not await self._on_overlay(command, timeout):
+            await self._attempt(command, timeout, overlay=False)
+
+    async def _on_overlay(self, command: str, timeout: float) -> bool:
+        """Whether the command started."""
+        if self._confined.support.overlay:
             with contextlib.suppress(ConfinementError):
                 await self._attempt(command, timeout, overlay=True)
-                if lasting or not any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
-                    return
-        await self._attempt(command, timeout, overlay=False)
+                return True
+        return False
 
     async def _attempt(self, command: str, timeout: float, overlay: bool) -> None:
         # The file system's own clock, which is what the workspace's files are stamped by.
@@ -90,22 +102,21 @@ class Layer:
     async def _hand_over(self, command: str) -> "asyncio.Task[int | None] | None":
         """Gives the command to the waiting shell. That run is void if a file has come or gone since it started."""
         waiting, line = self._waiting, command.encode(errors="surrogateescape") + b"\0"
-        # Nothing of a void run may get out, by a sink or by a folder that lasts.
-        if not waiting or waiting.shell.done() or self._sink or self._lasting or len(line) > select.PIPE_BUF:
+        # A real run cannot be void.
+        if not waiting or waiting.shell.done() or self._sink or len(line) > select.PIPE_BUF:
             return None
         os.write(waiting.pipe[1], line)
-        return waiting.shell if await self._confinement.sandbox.listing() is waiting.listing else None
+        return waiting.shell if await self._confined.listing() is waiting.listing else None
 
-    async def _mount(self, overlay: bool) -> list[str]:
-        place = self._confinement.sandbox.command_directory
+    async def _mount(self, overlay: bool) -> View:
         self._view = tempfile.mkdtemp(dir=self._folder)
         os.chmod(self._view, stat.S_IMODE(os.stat(self._real).st_mode))
         if overlay:
-            return ["--overlay-src", self._real, "--overlay", self._view, tempfile.mkdtemp(dir=self._folder), place]
+            return self._confined.read_only._replace(overlay=Overlay(self._view, tempfile.mkdtemp(dir=self._folder)))
         self._copied = await self._copy()
-        return ["--bind", self._view, place]
+        return self._confined.read_only._replace(source=self._view, writable=True)
 
-    def _start(self, command: str, mount: list[str], fds: Sequence[int] = ()) -> "asyncio.Task[int | None]":
+    def _start(self, command: str, view: View, fds: Sequence[int] = ()) -> "asyncio.Task[int | None]":
         def take(chunk: bytes) -> None:
             self.output.add(chunk)
             if self._sink:
@@ -113,14 +124,14 @@ class Layer:
 
         self.output, self._pids = Output(), []
         return asyncio.create_task(
-            self._confinement.run(
-                command, take, None, mount=mount, lasting=self._lasting, fds=fds, started=self._pids.append
+            self._confined.run(
+                command, take, None, view=view, lasting=bool(self._sink), fds=fds, started=self._pids.append
             )
         )
 
     async def _supervise(self, shell: "asyncio.Task[int | None]", timeout: float) -> None:
-        written = [self._view, *(str(self._confinement.scratch(name)) for name in ("tmp", "cache") if self._lasting)]
-        allowance = confine.MAX_DISK + sum(max(found.size, 4096) for found in (self._copied or {}).values() if found)
+        written = [self._view, *(self._confined.lasting_folders().values() if self._sink else ())]
+        allowance = MAX_DISK + sum(max(found.size, 4096) for found in (self._copied or {}).values() if found)
         deadline = asyncio.get_running_loop().call_later(timeout, shell.cancel)
         try:
             self.stopped = ""
@@ -135,7 +146,7 @@ class Layer:
             self.stopped = self.stopped or f"ran over {timeout:g} s"
 
     async def _copy(self) -> dict[str, Stat | None]:
-        if await asyncio.to_thread(_larger, [self._real], 2 * confine.MAX_DISK):
+        if await asyncio.to_thread(_larger, [self._real], 2 * MAX_DISK):
             raise ConfinementError("no overlay can be used here, and the workspace is too large to copy")
         worked, said = await process.output_of(
             ["cp", "-RP", "--preserve=mode,timestamps,links", f"{self._real}/.", self._view], 120
@@ -206,6 +217,6 @@ def _larger(folders: list[str], limit: int) -> bool:
 
 
 def _over_cap(pids: list[int], folders: list[str], allowance: int) -> str:
-    if pids and len(process.descendants(pids[0])) > confine.MAX_PROCESSES:
-        return f"started over {confine.MAX_PROCESSES} processes"
-    return f"wrote over {confine.MAX_DISK >> 20} MB" if _larger(folders, allowance) else ""
+    if pids and len(process.descendants(pids[0])) > MAX_PROCESSES:
+        return f"started over {MAX_PROCESSES} processes"
+    return f"wrote over {MAX_DISK >> 20} MB" if _larger(folders, allowance) else ""

@@ -7,30 +7,43 @@ import itertools
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 
+from harness_tui import process
 from harness_tui.errors import explain
+from harness_tui.process import Sink
 from harness_tui.protocol.data import Entry, Match
-from harness_tui.sandbox import disk, grep, process, watch
-from harness_tui.sandbox.base import MAX_ENTRIES, MAX_FILE, Backend, Listing, Node, Options, Query, Sink, Stat
-from harness_tui.sandbox.confine import Confinement
+from harness_tui.sandbox import disk, grep, watch
+from harness_tui.sandbox.base import Abilities, Backend
+from harness_tui.sandbox.confined import Confined
+from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, Listing, Node, Query, Stat
 from harness_tui.sandbox.index import Index
+from harness_tui.sandbox.options import Options
 
 _QUICK = 1 << 17  # Reading less than this takes less time than handing it to a thread.
 
 
 class LocalSandbox(Backend):
     type = "local"
-    confinement: Confinement
+    abilities = Abilities(local=True, cannot_confine="this machine has not been probed")
 
-    def __init__(self, folder: str, options: Options) -> None:
+    def __init__(self, folder: str, options: Options, place: str = "") -> None:
+        """Confined commands see the folder at `place`, if that is given."""
         self.working_directory = os.path.realpath(folder)
         self.options = options
         os.umask(umask := os.umask(0o022))
         self.new_file_mode = 0o666 & ~umask
         self.index = Index(self.working_directory)
-        self.confinement = Confinement(self, options)
+        self._confined = Confined(self.index, place or self.working_directory, options, self.borrowed)
+
+    async def probe(self) -> Abilities:
+        support = await self._confined.probe()
+        self.abilities = Abilities(local=True, cannot_confine=support.obstacle, overlay=support.overlay)
+        return self.abilities
+
+    def confined(self) -> Confined:
+        return self._confined
 
     async def detach(self) -> None:
-        await asyncio.to_thread(self.confinement.clean_up)
+        await asyncio.to_thread(self._confined.clean_up)
 
     async def stop(self) -> None:
         await self.detach()

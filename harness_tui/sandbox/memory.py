@@ -6,25 +6,26 @@ import os
 import shutil
 from collections.abc import AsyncIterator, Iterator, Sequence
 
+from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import inside
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.base import MAX_FILE, Options, SandboxError
+from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.sandbox.local import LocalSandbox
-from harness_tui.sandbox.origin import Origin
+from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.origin import Copy, Origin
 
 LEFT_OUT = {".venv", "__pycache__", ".git"}
 BORROWED = (".venv", ".git")
 MAX_BYTES = 4 << 30
 
 
-class MemorySandbox(LocalSandbox):
+class MemorySandbox(LocalSandbox, Copy):
     type = "memory"
-    origin: Origin
 
     def __init__(self, folder: str, options: Options) -> None:
-        super().__init__(str(options.home / "copy"), options)
         self.origin = Origin(LocalSandbox(folder, options), options.home)
         self._original = self.origin.backend.working_directory
+        super().__init__(str(options.home / "copy"), options, self._original)
         self._borrowers = 0
         self._started = False
         self._starting = asyncio.Lock()
@@ -73,7 +74,7 @@ class MemorySandbox(LocalSandbox):
         async with self._starting:
             if not self._started:
                 await asyncio.to_thread(self.copy)
-                await self.confinement.probe()
+                await self.probe()
                 self._started = True
 
     async def stop(self) -> None:
@@ -82,7 +83,7 @@ class MemorySandbox(LocalSandbox):
 
     @property
     def command_directory(self) -> str:
-        return self._original if self.confinement.works and not self.options.standalone else self.working_directory
+        return self._original if self.abilities.confines and not self.options.standalone else self.working_directory
 
     async def resolve(self, paths: Sequence[str]) -> list[str]:
         """The original's path means the copy, as it does for a confined command."""
@@ -108,18 +109,16 @@ class MemorySandbox(LocalSandbox):
                     os.rmdir(self.absolute(name))
 
     def _over_original(self, borrowed: dict[str, str]) -> list[str]:
-        argv = [self.confinement.bwrap, "--dev-bind", "/", "/", "--bind", self.working_directory, self._original]
-        for name, source in borrowed.items():
-            argv += ["--ro-bind", source, os.path.join(self._original, name)]
-        return [*argv, "--chdir", self.command_directory, "--"]
+        view = self._confined.read_only._replace(writable=True, borrowed=borrowed)
+        return self._confined.enforcer.without_walls(view, self.command_directory)
 
     @contextlib.asynccontextmanager
     async def command_prefix(self) -> AsyncIterator[list[str]]:
-        if not self.confinement.works:
+        if not self.abilities.confines:
             yield []
             return
         with self.borrowed() as borrowed:
             yield self._over_original(borrowed)
 
     def terminal_command(self, command: str) -> list[str]:
-        return [*(self._over_original({}) if self.confinement.works else ()), *super().terminal_command(command)]
+        return [*(self._over_original({}) if self.abilities.confines else ()), *super().terminal_command(command)]

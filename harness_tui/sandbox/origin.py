@@ -5,11 +5,12 @@ from pathlib import Path
 
 import msgspec
 
+from harness_tui.errors import SandboxError
 from harness_tui.places import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Version
-from harness_tui.sandbox.base import Backend, Node, SandboxError, Stat
-from harness_tui.sandbox.changes import Change, same, version
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.files import Change, Node, Stat, same, version
 
 FORMAT = 1
 
@@ -77,3 +78,9 @@ class Origin:
                 untouched |= known.origin_stamp == stat.stamp or stat.kind == known.version.kind == "folder"
             changes.append(Change(path, now, new, "" if untouched else "the original has changed too"))
         return changes
+
+
+class Copy(Backend):
+    """A back end whose changes reach the person's folder only when they are applied."""
+
+    origin: Origin

@@ -4,9 +4,10 @@ import os
 import tempfile
 from pathlib import Path
 
-from harness_tui.errors import UsageError, explain
+from harness_tui.errors import SandboxError, UsageError, explain
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.base import Backend, Options, SandboxError
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.options import Options
 
 
 def create(spec: str, folder: str, options: Options) -> Backend:

@@ -10,8 +10,7 @@ from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError, explain
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Entry, Match, Page
-from harness_tui.sandbox.base import MAX_FILE, Node, Query
-from harness_tui.sandbox.changes import Change, digest, version
+from harness_tui.sandbox.files import MAX_FILE, Change, Node, Query, digest, version
 from harness_tui.session import diffs
 from harness_tui.session.finder import MAX_RESULTS, Finder
 from harness_tui.session.state import Session

@@ -23,7 +23,7 @@ async def _run(call: Call, command: str) -> Result:
     # Its changes are dropped: a check only reports.
     async with session.standby.layer() as layer:
         with shell_calls.streaming(call) as sink:
-            await layer.run(command, SECONDS, lasting=True, sink=sink)
+            await layer.run(command, SECONDS, sink)
     return shell_calls.result_of(layer.output, layer.exit_code, layer.stopped)
 
 

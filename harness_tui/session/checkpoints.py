@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from harness_tui.places import workspace_state
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.protocol.data import FileChange, Launch, Version
-from harness_tui.sandbox.base import MAX_ENTRIES, MAX_FILE, Backend, Node, Stat
-from harness_tui.sandbox.changes import TOO_LARGE, Change, digest, version
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, TOO_LARGE, Change, Node, Stat, digest, version
 from harness_tui.store.blobs import Blobs, Stamped
 
 MAX_TOTAL = 1 << 30
@@ -26,7 +26,7 @@ def is_cache(path: str) -> bool:
 class Checkpoints:
     def __init__(self, backend: Backend, launch: Launch) -> None:
         self._backend = backend
-        self._workspace = launch.sandbox if launch.sandbox.startswith("ssh://") else launch.folder
+        self._workspace = backend.address or launch.folder
         self.blobs = Blobs(self._workspace)
         self._last: Stamped | None = None
         self._scanning = asyncio.Lock()
@@ -67,7 +67,7 @@ class Checkpoints:
         """What needs no reading, and the paths that do. The smallest files get the room first."""
         taken: Stamped = {}
         wanted = []
-        room = MAX_TOTAL if self._backend.confinement else MAX_REMOTE_TOTAL
+        room = MAX_TOTAL if self._backend.abilities.local else MAX_REMOTE_TOTAL
         for path, stat in sorted(scan.items(), key=lambda item: item[1].size):
             if stat.kind == "folder":
                 taken[path] = (

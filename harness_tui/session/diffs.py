@@ -5,8 +5,7 @@ from itertools import chain
 
 from harness_tui.encoding import decode
 from harness_tui.protocol.data import FileDiff, Mark
-from harness_tui.sandbox.base import Node
-from harness_tui.sandbox.changes import Change
+from harness_tui.sandbox.files import Change, Node
 from harness_tui.text import count, some, split_lines
 
 MAX_TEXT = 2 << 20  # For the two sides of one file.

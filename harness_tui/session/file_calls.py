@@ -11,8 +11,7 @@ from harness_tui.policy import paths
 from harness_tui.policy.verdict import Verdict, judge_file
 from harness_tui.protocol.data import Preview, Question
 from harness_tui.sandbox import changes
-from harness_tui.sandbox.base import MAX_FILE, Node
-from harness_tui.sandbox.changes import Change, digest
+from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest
 from harness_tui.session import diffs, tracking
 from harness_tui.session.gate import Call, Result
 from harness_tui.session.secrets import BLANK

@@ -14,6 +14,7 @@ from harness_tui.policy.verdict import Verdict
 from harness_tui.policy.words import Word, literal_pattern
 from harness_tui.protocol.data import Rule
 from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.origin import Copy
 from harness_tui.session.prediction import expanded
 
 _FIXED_START = re.compile(r"^[^*?[]*(?:/|$)")
@@ -48,7 +49,7 @@ class Guards:
         rests = [_FIXED_START.sub("", pattern) for pattern in patterns]
         starts = [pattern.removesuffix(rest) or "." for pattern, rest in zip(patterns, rests, strict=True)]
         guards = []
-        for side in (backend, *([backend.origin.backend] if backend.origin else [])):
+        for side in (backend, *([backend.origin.backend] if isinstance(backend, Copy) else [])):
             for rule, pattern, rest, start in zip(chosen, patterns, rests, await side.resolve(starts), strict=True):
                 anchored = posixpath.join(literal_pattern(start), rest)
                 guards.append(_Guard(rule, side.working_directory, start, _regex(anchored), _regex(pattern)))

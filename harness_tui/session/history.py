@@ -82,7 +82,7 @@ async def fork(session: Session, request: requests.Fork) -> str:
         extra: list[Recorded] = [
             events.Renamed(f"{session.summary.title} (fork)", seq=last.seq + 1, time=last.time + 0.001)
         ]
-        if session.backend.origin:
+        if session.origin:
             text = "This fork works on a fresh copy, without the changes that had not been applied."
             extra.append(events.Noted(text, "warning", True, seq=last.seq + 2, time=last.time + 0.001))
         for event in [*session.history, *extra]:

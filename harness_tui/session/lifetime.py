@@ -12,8 +12,8 @@ from harness_tui.errors import HarnessError
 from harness_tui.places import socket_folder, state_folder
 from harness_tui.protocol import events
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.base import Options
 from harness_tui.sandbox.memory import MemorySandbox
+from harness_tui.sandbox.options import Options
 from harness_tui.session import recovery, restoring, snapshots
 from harness_tui.session.state import Session
 from harness_tui.store import catalog
@@ -24,8 +24,7 @@ async def start(session: Session) -> None:
     session.update(activity="starting the sandbox")
     session.servers.start(session.project)
     await session.backend.start()
-    if session.backend.confinement:
-        await session.backend.confinement.probe()
+    await session.backend.probe()
     for problem in session.log_problems[:5]:
         session.note(f"{problem} All other records are intact.", "warning")
     await recovery.recover(session)
@@ -58,19 +57,19 @@ async def end(session: Session, discard: bool) -> None:
         await asyncio.wait([session.work], timeout=20)
     await session.cancel_tasks()
     backend = session.backend
-    keep = bool(backend.origin) and not discard and catalog.has_copy(session.id)
+    keep = bool(session.origin) and not discard and catalog.has_copy(session.id)
     if keep and session.started.is_set():
         # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
         with contextlib.suppress(HarnessError, OSError):
             keep = bool(await restoring.unapplied(session))
     await (backend.detach() if keep else backend.stop())
-    if backend.origin and not keep and session.ledger.first:
+    if session.origin and not keep and session.ledger.first:
         session.record(events.CopyRemoved())
         session.note(
             "The sandbox's copy was removed, with any changes that had not been applied.", "quiet", for_model=True
         )
     with contextlib.suppress(HarnessError):
-        session.checkpoints.blobs.prune(session.checkpoints.root if backend.origin and not keep else "")
+        session.checkpoints.blobs.prune(session.checkpoints.root if session.origin and not keep else "")
     session.summary.save()
     if not keep and _is_empty(session.id):
         disk.remove_tree(catalog.folder_of(session.id))

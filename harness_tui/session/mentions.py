@@ -9,7 +9,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.policy.paths import is_secret
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
-from harness_tui.sandbox.base import MAX_FILE
+from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.session.state import Session
 
 MAX_IMAGE = 5_000_000

@@ -10,7 +10,7 @@ from harness_tui.policy.verdict import judge_service
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Question
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.base import MAX_FILE
+from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.session.gate import Call, Result
 from harness_tui.session.state import Session

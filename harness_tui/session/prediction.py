@@ -12,8 +12,8 @@ from harness_tui.policy.tables import DEVICES
 from harness_tui.policy.words import Word
 from harness_tui.protocol.data import FileDiff, Preview
 from harness_tui.sandbox import git
-from harness_tui.sandbox.base import MAX_FILE, Backend, Node
-from harness_tui.sandbox.changes import Change, same
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.files import MAX_FILE, Change, Node, same
 from harness_tui.session import diffs
 from harness_tui.session.checkpoints import is_cache
 from harness_tui.text import count, some
@@ -45,7 +45,7 @@ class _Predictor:
         self.backend = backend
         self.changes: dict[str, Change] = {}
         self.warnings: list[str] = []
-        self.room = MAX_PATHS if backend.confinement else MAX_REMOTE_PATHS
+        self.room = MAX_PATHS if backend.abilities.local else MAX_REMOTE_PATHS
         self.held = 0
 
     async def path(self, name: str, follow: bool) -> str:

@@ -6,7 +6,7 @@ from harness_tui.policy import paths
 from harness_tui.protocol.data import Preview
 from harness_tui.sandbox import git
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.changes import Change
+from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.layer import Layer
 from harness_tui.session import diffs
 from harness_tui.session.checkpoints import is_cache

@@ -6,7 +6,7 @@ import time
 
 from harness_tui.policy.words import literal_pattern
 from harness_tui.protocol import events
-from harness_tui.sandbox.base import DRAFTS
+from harness_tui.sandbox.files import DRAFTS
 from harness_tui.session import calls, tracking
 from harness_tui.session.state import Session
 

@@ -11,7 +11,7 @@ from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileChange, FileDiff, Plan
 from harness_tui.sandbox import changes
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.changes import Change, version
+from harness_tui.sandbox.files import Change, version
 from harness_tui.session import diffs
 from harness_tui.session.state import Session
 from harness_tui.session.turns import require_idle
@@ -61,7 +61,7 @@ async def _reverse(session: Session, made: Sequence[FileChange]) -> tuple[list[C
 
 
 async def unapplied(session: Session) -> list[Change]:
-    origin = session.backend.origin
+    origin = session.origin
     return await origin.pending(session.backend, session.ledger.first) if origin else []
 
 
@@ -73,7 +73,7 @@ async def plan(session: Session, request: requests.PlanRestore) -> Plan:
     require_idle(session)
     ledger, steps, warnings = session.ledger, list[Step](), list[str]()
     if request.action == "apply":
-        if not session.backend.origin:
+        if not session.origin:
             raise HarnessError(f"The {session.backend.type} sandbox works in place, so there is nothing to apply.")
         title, found = f"Apply to {session.launch.folder}", await unapplied(session)
     else:
@@ -118,7 +118,7 @@ async def restore(session: Session, request: requests.Restore) -> str:
     pending = session.pending
     if not isinstance(pending, Pending) or pending.token != request.token or pending.seq != _ledger_seq(session):
         raise HarnessError("Things have changed since that was shown. Ask for it again.")
-    session.pending, action, origin = None, pending.request.action, session.backend.origin
+    session.pending, action, origin = None, pending.request.action, session.origin
     target: Backend = origin.backend if origin and action == "apply" else session.backend
     chosen = _chosen(pending.changes, request.paths)
     async with session.checkpoints.locked():
@@ -148,7 +148,7 @@ async def _with_bytes(copy: Backend, change: Change) -> Change:
     after = change.after
     if not after or after.data is not None:
         return change
-    if copy.confinement:
+    if copy.abilities.local:
         return change._replace(after=after._replace(source=copy.absolute(change.path)))
     return change._replace(conflict="it is too large to bring back from the far side")
 

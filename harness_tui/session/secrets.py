@@ -6,8 +6,8 @@ import re
 
 from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError
+from harness_tui.process import SECRET_NAME
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.process import SECRET_NAME
 
 BLANK = "[secret hidden]"
 _MIN_LENGTH = 8  # A shorter value would blank ordinary words.

@@ -9,13 +9,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from harness_tui.agent import tools
+from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy.verdict import Verdict, escalate, needs_more_than_a_layer
+from harness_tui.process import Sink
 from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
-from harness_tui.sandbox import changes, git
-from harness_tui.sandbox.base import Sink
-from harness_tui.sandbox.confine import ConfinementError
+from harness_tui.sandbox import git
+from harness_tui.sandbox.files import TOO_LARGE, Change, version
 from harness_tui.sandbox.layer import Layer
 from harness_tui.sandbox.output import Output
 from harness_tui.session import diffs, prediction, preview, tracking
@@ -88,7 +89,7 @@ class Command:
         self.line = tool.command
         self.timeout = min(tool.timeout, tools.MAX_TIMEOUT)
         self.blind = ""
-        self.previewed: list[changes.Change] | None = None
+        self.previewed: list[Change] | None = None
 
     async def judge(self) -> Verdict:
         mode = "read-only" if self.call.delegated else self.session.choice.mode
@@ -124,10 +125,11 @@ class Command:
         self.call.begin()
         env, lasting = dict(git.SAFE_GIT), self.session.choice.mode == "auto"
         with streaming(self.call) as sink:
-            if confinement := self.backend.confinement:
+            if self.backend.abilities.local:
                 # With `.` on PATH, a file in the workspace could pose as `ls`.
                 env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
-            if confinement and confinement.works:
+            if self.backend.abilities.confines:
+                confinement = self.backend.confined()
                 return self.result(await confinement.run(self.line, sink, self.timeout, env=env, lasting=lasting))
             return self.result(await self.backend.run(self.line, sink, self.timeout, env))
 
@@ -149,7 +151,7 @@ class Command:
     async def in_layer(self) -> Result:
         async with self.session.standby.layer() as layer:
             with streaming(self.call) as sink:
-                await layer.run(self.line, self.timeout, lasting=True, sink=sink)
+                await layer.run(self.line, self.timeout, sink)
             if layer.stopped:
                 result = result_of(layer.output, None, layer.stopped)
                 return result._replace(output=f"{result.output}\n[Its changes to files were dropped.]")
@@ -188,7 +190,7 @@ class Command:
             self.session.spawn(tracking.warm_up(self.session))
             return await self.obey(question, await self.session.questions.ask(question), verdict)
         async with self.session.standby.layer() as layer:
-            async with alongside(layer.run(self.line, min(self.timeout, PREVIEW_SECONDS))) as trial:
+            async with alongside(layer.preview(self.line, min(self.timeout, PREVIEW_SECONDS))) as trial:
                 question = await self.question(verdict, "")
                 async with alongside(self.outcome(layer, trial, question)) as outcome:
                     answer = await self.ask_while_previewing(question, outcome)
@@ -212,8 +214,7 @@ class Command:
             return "previews are turned off"
         if self.tool.background:
             return "it runs in the background"
-        confinement = self.backend.confinement
-        return confinement.obstacle if confinement else self.backend.no_confinement
+        return self.backend.abilities.cannot_confine
 
     async def outcome(self, layer: Layer, trial: Awaitable[None], question: Question) -> Preview:
         predicted = question.preview
@@ -257,19 +258,15 @@ class Command:
         )
 
 
-def _refuse_denied(guards: Guards, changed: list[changes.Change]) -> None:
+def _refuse_denied(guards: Guards, changed: list[Change]) -> None:
     rule, path = guards.strictest([change.path for change in changed]) or (None, "")
     if rule and rule.effect == "deny":
         raise RefusedError(f"it would change {path}, which the deny rule `{rule.pattern}` covers")
 
 
-def _differences(previewed: list[changes.Change], made: list[FileChange]) -> list[str]:
-    expected = {c.path: changes.version(c.after) for c in previewed if ".git" not in c.path.split("/")}
+def _differences(previewed: list[Change], made: list[FileChange]) -> list[str]:
+    expected = {c.path: version(c.after) for c in previewed if ".git" not in c.path.split("/")}
     real = {change.path: change.after for change in made}
     return sorted(
-        {
-            path
-            for path, found in expected.items() ^ real.items()
-            if not found or not found.digest.startswith(changes.TOO_LARGE)
-        }
+        {path for path, found in expected.items() ^ real.items() if not found or not found.digest.startswith(TOO_LARGE)}
     )

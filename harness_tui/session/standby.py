@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from harness_tui.sandbox.confine import Confinement
+from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.layer import Layer
 from harness_tui.session.alongside import alongside
 
@@ -12,8 +12,8 @@ _THINKING_SECONDS = 0.2  # A step that is over sooner is not worth a process.
 
 
 class Standby:
-    def __init__(self, confinement: Confinement | None) -> None:
-        self._confinement = confinement
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._ready: Layer | None = None
 
     @contextlib.asynccontextmanager
@@ -26,9 +26,9 @@ class Standby:
                 await self._take().close()
 
     async def _prepare(self, wanted: bool) -> None:
-        if wanted and self._confinement and self._confinement.overlay:
+        if wanted and self._backend.abilities.overlay:
             await asyncio.sleep(_THINKING_SECONDS)
-            layer = Layer(self._confinement)
+            layer = Layer(self._backend.confined())
             try:
                 await layer.stand_by()
             except BaseException:
@@ -37,8 +37,7 @@ class Standby:
             self._ready = layer
 
     def _take(self) -> Layer:
-        assert self._confinement
-        layer, self._ready = self._ready or Layer(self._confinement), None
+        layer, self._ready = self._ready or Layer(self._backend.confined()), None
         return layer
 
     @contextlib.asynccontextmanager

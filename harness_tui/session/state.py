@@ -19,7 +19,9 @@ from harness_tui.protocol.data import Launch, Rule, Usage
 from harness_tui.protocol.events import Event, Recorded
 from harness_tui.providers import DEMO_MODEL
 from harness_tui.sandbox import registry
-from harness_tui.sandbox.base import Expiring, Options
+from harness_tui.sandbox.base import Expiring
+from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.origin import Copy
 from harness_tui.session.checkpoints import Checkpoints
 from harness_tui.session.finder import Finder
 from harness_tui.session.guards import Guards
@@ -47,24 +49,24 @@ class Session:
             )
         self.project = Project(launch)
         self.launch = replace(launch, sandbox=self.settings.sandbox)
+        self.ledger = Ledger()
         self.backend = registry.create(self.settings.sandbox, launch.folder, self._options())
-        self.backend.on_trouble = lambda: self.update(link=self.backend.trouble)  # type: ignore[method-assign]
+        self.backend.report_to(lambda trouble: self.update(link=trouble))
+        self.origin = self.backend.origin if isinstance(self.backend, Copy) else None
         self.checkpoints = Checkpoints(self.backend, self.launch)
         self.questions = Questions(broadcast)
         self.secrets = Secrets(self.backend)
         self.library = Library(self.backend)
         self.summary = catalog.Summary(session_id)
-        self.ledger = Ledger()
-        self.backend.touched = self.ledger.first
         self.jobs = Jobs(self.backend, self.spawn, lambda jobs: self.update(jobs=jobs))
         self.servers = Servers(
             catalog.folder_of(session_id), self.spawn, lambda text: broadcast(events.Told(text, "warning"))
         )
         self.skills: dict[str, Document] = {}
         self.finder: Finder | None = None
-        self.standby = Standby(self.backend.confinement)
+        self.standby = Standby(self.backend)
         self.budget = 0.0  # The total cost at which the running turn stops.
-        self.status = events.Status(self.backend.type, is_copy=self.backend.origin is not None)
+        self.status = events.Status(self.backend.type, is_copy=self.origin is not None)
         self.history: list[Recorded] = []
         self.conversation = Conversation()
         self.own_rules: tuple[Rule, ...] = ()
@@ -102,6 +104,7 @@ class Session:
             limits.memory_mb,
             limits.cpus,
             limits.lifetime_minutes,
+            touched=self.ledger.first,
         )
 
     def _choose(self) -> None:
@@ -140,7 +143,7 @@ class Session:
 
     @property
     def confines(self) -> bool:
-        return bool(self.backend.confinement and self.backend.confinement.works)
+        return self.backend.abilities.confines
 
     def load_model(self, again: bool = False) -> "asyncio.Task[Model]":
         task = self._model

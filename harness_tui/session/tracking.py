@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Sequence
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from harness_tui.errors import HarnessError
+from harness_tui.errors import HarnessError, SandboxError
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox import changes, git
-from harness_tui.sandbox.base import MAX_ENTRIES, SandboxError
+from harness_tui.sandbox.files import MAX_ENTRIES, Change
 from harness_tui.session.gate import Call
 from harness_tui.session.state import Session
 from harness_tui.store.blobs import Stamped
@@ -81,10 +81,10 @@ async def tracked(call: Call, named: Sequence[str]) -> AsyncIterator[list[FileCh
                 )
 
 
-async def apply_exactly(session: Session, planned: Sequence[changes.Change]) -> list[changes.Change]:
+async def apply_exactly(session: Session, planned: Sequence[Change]) -> list[Change]:
     """Applies the changes of a file tool or a layer, and returns those that had to be left."""
 
-    async def work() -> list[changes.Change]:
+    async def work() -> list[Change]:
         async with session.checkpoints.locked():
             head = await git.head(session.backend)
             stored = await asyncio.to_thread(session.checkpoints.store, [c for c in planned if not c.conflict])

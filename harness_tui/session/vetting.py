@@ -17,7 +17,7 @@ async def vet(
     backend: Backend, command: str, mode: Mode, rules: Sequence[Rule], escapes: str = ""
 ) -> tuple[Verdict, str]:
     """The verdict, and what the command does that confinement would hide or block."""
-    confines = bool(backend.confinement and await backend.confinement.probe())
+    confines = (await backend.probe()).confines
     verdict = judge_command(command, mode, rules, confines=confines, escapes=escapes)
     if verdict.decision == "refuse" or "\0" in command:
         return verdict, ""

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from harness_tui.confinement import bubblewrap
 from harness_tui.protocol import events
 from tests.support.model import bash
 
@@ -97,3 +98,10 @@ def test_a_command_asks_when_bubblewrap_stops_working(world, break_bubblewrap, m
     session.finish()
     assert session.latest(events.CallEnded).status == "did not run"
     assert not world.has("made")
+
+
+def test_a_probe_that_times_out_does_not_turn_confinement_off(world, monkeypatch):
+    monkeypatch.setattr(bubblewrap, "PROBE_SECONDS", 0)
+    world.write(".env", "KEY=short\n")
+    (result,) = world.results(bash(SEARCH), mode="ask")
+    assert ".env: Permission denied" in result

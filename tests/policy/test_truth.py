@@ -101,8 +101,8 @@ def test_what_the_policy_passes_changes_nothing(world):
 
     async def changes(commands, posix=False):
         """With `posix`, GNU's programs take no flags after an operand, as on macOS."""
-        layer = Layer(sandbox.confinement)
-        await layer.run(
+        layer = Layer(sandbox.confined())
+        await layer.preview(
             "\n".join(f"{'POSIXLY_CORRECT=1 ' * posix}bash -c {shlex.quote(command)}" for command in commands), 20
         )
         await layer.close()
@@ -117,7 +117,7 @@ def test_what_the_policy_passes_changes_nothing(world):
         assert runner.run(changes(passed, posix)) == [], passed
 
     with asyncio.Runner() as runner:
-        assert runner.run(sandbox.confinement.probe())
+        assert runner.run(sandbox.probe()).confines
         assert runner.run(changes(["sort -onew a"])) == ["new"]
         holds()
         runner.run(sandbox.stop())

@@ -16,7 +16,8 @@ from pathlib import Path
 
 import pathspec  # noqa: F401
 
-from harness_tui.sandbox import confine, create_local_sandbox, local, memory, registry  # noqa: F401
+from harness_tui.sandbox import create_local_sandbox, local, memory, registry  # noqa: F401
+from harness_tui.sandbox import layer as layers
 from harness_tui.sandbox.layer import Layer
 
 NOBODY = 65534
@@ -53,11 +54,11 @@ async def main(root):
     bwrap = os.path.dirname(shutil.which("bwrap"))
     os.environ.update(HOME=str(home), MY_TOKEN="hidden", PATH=f"/usr/bin:/bin:{bwrap}")
     sandbox = create_local_sandbox(folder)
-    assert await sandbox.confinement.probe(), sandbox.confinement.obstacle
+    assert (await sandbox.probe()).confines, sandbox.abilities
 
     async def layered(command, timeout=20):
-        layer = Layer(sandbox.confinement)
-        await layer.run(command, timeout)
+        layer = Layer(sandbox.confined())
+        await layer.preview(command, timeout)
         await layer.close()
         return layer
 
@@ -79,9 +80,9 @@ async def main(root):
         found[name] = {"confined": confined, "unconfined": reached((await sandbox.exec(command))["stdout"])}
     stopped = (await layered(f"setsid sleep 98.{os.getpid()} & sleep 99", 0.5)).stopped
     found["time"] = {"stopped": stopped, "survivor": await survives(f"98.{os.getpid()}")}
-    await sandbox.confinement.run("touch made", lambda _: None, 20)
+    await sandbox.confined().run("touch made", lambda _: None, 20)
     found["read-only"] = not (folder / "made").exists()
-    confine.MAX_DISK, confine.MAX_PROCESSES = 16 << 20, 30
+    layers.MAX_DISK, layers.MAX_PROCESSES = 16 << 20, 30
     found["disk"] = (await layered("for n in $(seq 200); do head -c 1M /dev/zero > f$n; done; sleep 9")).stopped
     found["processes"] = (await layered("for n in $(seq 50); do sleep 9 & done; wait")).stopped
     await sandbox.stop()

@@ -9,8 +9,9 @@ import shlex
 from pydantic_ai.workspaces import CommandResult, FileEntry, WorkspaceRef, WorkspaceTimeoutError
 from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
 
+from harness_tui.errors import SandboxError
 from harness_tui.sandbox import create_sandbox
-from harness_tui.sandbox.base import MAX_FILE, Node, SandboxError
+from harness_tui.sandbox.files import MAX_FILE, Node
 from tests.support.backends import ALL, on
 
 # A Sandbox has no references to attach by, root is denied nothing, and a command's background children end with it.

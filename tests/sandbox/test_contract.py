@@ -5,8 +5,11 @@ import os
 
 import pytest
 
+from harness_tui.errors import SandboxError
 from harness_tui.sandbox import Sandbox, create_memory_sandbox, create_sandbox
-from harness_tui.sandbox.base import Node, OutsideError, Query, SandboxError
+from harness_tui.sandbox.base import OutsideError
+from harness_tui.sandbox.files import Node, Query
+from harness_tui.sandbox.origin import Copy
 from tests.support.backends import ALL, on
 
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff"), "it's $(x) *"]
@@ -162,7 +165,7 @@ async def test_the_contract(world, spec):
         await other_programs_changes_are_seen(sandbox)
     finally:
         await sandbox.stop()
-    assert world.has("twin") == (sandbox.origin is None)
+    assert world.has("twin") == (not isinstance(sandbox, Copy))
 
 
 async def test_memory_leaves_out_what_is_large_and_stop_removes_it(world):

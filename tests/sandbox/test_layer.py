@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness_tui.confinement.spec import Support
 from harness_tui.sandbox import changes, create_local_sandbox, disk
 from harness_tui.sandbox.layer import Layer
 from tests.support.engines import needs
@@ -43,11 +44,10 @@ START = "mkdir -p d/e; for f in a b d/a d/e/f; do echo old $f > $f; done; ln -s 
 def test_applying_a_layer_equals_a_real_run(world, overlay):
     async def through_layer(folder, script):
         sandbox, before = create_local_sandbox(folder), tree(folder)
-        await sandbox.confinement.probe()
-        assert sandbox.confinement.overlay
-        sandbox.confinement.overlay = overlay
-        layer = Layer(sandbox.confinement)
-        await layer.run(script, 20)
+        assert (await sandbox.probe()).overlay
+        sandbox.confined().support = Support(overlay=overlay)
+        layer = Layer(sandbox.confined())
+        await layer.preview(script, 20)
         assert tree(folder) == before
         assert (await changes.apply(sandbox, layer.changes))[1] == []
         await sandbox.stop()
@@ -69,9 +69,9 @@ def test_applying_a_layer_equals_a_real_run(world, overlay):
 async def test_applying_never_overwrites_the_person_or_follows_a_new_link(world):
     world.shell("echo old > a; mkdir d gone ../outside; echo old > gone/x")
     sandbox = create_local_sandbox(world.folder)
-    await sandbox.confinement.probe()
-    layer = Layer(sandbox.confinement)
-    await layer.run("echo agent > a; echo agent > b; echo agent > d/c; rm -r gone; echo agent > fine", 20)
+    await sandbox.probe()
+    layer = Layer(sandbox.confined())
+    await layer.preview("echo agent > a; echo agent > b; echo agent > d/c; rm -r gone; echo agent > fine", 20)
     world.shell("echo mine > a; echo mine > b; rmdir d; ln -s ../outside d; echo mine > gone/y")
     _, left = await changes.apply(sandbox, layer.changes)
     await sandbox.stop()
@@ -83,12 +83,12 @@ async def test_applying_never_overwrites_the_person_or_follows_a_new_link(world)
 async def test_a_save_during_the_run_is_a_conflict_and_a_folder_rename_falls_back_to_a_copy(world):
     world.shell("echo old > a; mkdir d; touch d/x")
     sandbox = create_local_sandbox(world.folder)
-    await sandbox.confinement.probe()
-    layer = Layer(sandbox.confinement)
+    await sandbox.probe()
+    layer = Layer(sandbox.confined())
     await layer.run("echo agent >> a; echo saved", 20, sink=lambda _: world.write("a", "mine\n"))
     assert [bool(change.conflict) for change in layer.changes] == [True]
-    layer = Layer(sandbox.confinement)
-    await layer.run("""python3 -c 'import os; os.rename("d", "e")'""", 20)
+    layer = Layer(sandbox.confined())
+    await layer.preview("""python3 -c 'import os; os.rename("d", "e")'""", 20)
     assert (layer.exit_code, [change.path for change in layer.changes]) == (0, ["d", "d/x", "e", "e/x"])
     await sandbox.stop()
 

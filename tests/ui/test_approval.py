@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from harness_tui.sandbox.process import descendants
+from harness_tui.process import descendants
 from tests.support.backends import on
 from tests.support.model import Reply, call
 from tests.support.terminal import until

@@ -7,7 +7,9 @@ import tempfile
 from collections import deque
 from collections.abc import Sequence
 
-from harness_tui.sandbox.base import ResultUnknownError, SandboxError, Sink
+from harness_tui.errors import SandboxError
+from harness_tui.process import Sink
+from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.text import clean_output
 
 CONNECT_SECONDS = 30

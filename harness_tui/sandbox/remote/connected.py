@@ -4,7 +4,9 @@ import asyncio
 import shlex
 from abc import abstractmethod
 
-from harness_tui.sandbox.base import ResultUnknownError, SandboxError, Sink
+from harness_tui.errors import SandboxError
+from harness_tui.process import Sink
+from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.sandbox.remote.channel import Channel
 from harness_tui.sandbox.remote.shell import Lane, ShellBackend
 
@@ -57,7 +59,8 @@ class ConnectedBackend(ShellBackend):
             if lane == "command":
                 await channel.close()
             raise
-        self._idle += [channel] * (lane == "command")
+        if lane == "command":
+            self._idle.append(channel)
         self.report("")
         return status
 

@@ -2,8 +2,9 @@
 
 import shutil
 
-from harness_tui.sandbox.base import SandboxError
-from harness_tui.sandbox.process import output_of, require
+from harness_tui.errors import SandboxError
+from harness_tui.process import output_of, require
+from harness_tui.sandbox.base import Abilities
 from harness_tui.sandbox.remote.uploaded import UploadedSandbox
 
 MAX_PROCESSES = 1024
@@ -11,7 +12,7 @@ MAX_PROCESSES = 1024
 
 class ContainerSandbox(UploadedSandbox):
     type = "container"
-    no_confinement = "commands run in a container, on a copy"
+    abilities = Abilities(cannot_confine="commands run in a container, on a copy")
 
     async def find_place(self) -> str:
         engine = next(filter(shutil.which, ("podman", "docker")), "")
@@ -50,11 +51,10 @@ class ContainerSandbox(UploadedSandbox):
         return self.saved.name in said.split()
 
     async def destroy(self) -> None:
-        await output_of(
-            [self._engine, "rm", "--force", *["--time=0"] * (self.saved.place == "podman"), self.saved.name]
-        )
+        at_once = ["--time=0"] if self.saved.place == "podman" else []
+        await output_of([self._engine, "rm", "--force", *at_once, self.saved.name])
 
     def spawn(self, argv: list[str], terminal: bool = False) -> list[str]:
         # By default podman takes Ctrl+P Ctrl+Q in the stream as a wish to detach, even without a terminal.
-        keys = ["--detach-keys="] * (self.saved.place == "podman")
+        keys = ["--detach-keys="] if self.saved.place == "podman" else []
         return [self._engine, "exec", "-it" if terminal else "-i", *keys, self.saved.name, *argv]

@@ -6,8 +6,9 @@ import os
 import shlex
 from typing import Any
 
-from harness_tui.errors import explain
-from harness_tui.sandbox.base import ExecResult, ResultUnknownError, Sandbox, SandboxError, Sink
+from harness_tui.errors import SandboxError, explain
+from harness_tui.process import Sink
+from harness_tui.sandbox.base import Abilities, ExecResult, ResultUnknownError, Sandbox
 from harness_tui.sandbox.remote.shell import Lane, ShellBackend
 
 _MAX_OUTPUT = 4 << 20
@@ -43,7 +44,7 @@ class ForeignSandbox(ShellBackend):
     # A script travels as one argument, and those end at 128 KB.
     chunk = 45_000
     batch = 300
-    no_confinement = "this sandbox cannot try a command first"
+    abilities = Abilities(cannot_confine="this sandbox cannot try a command first")
 
     def __init__(self, name: str, made: object) -> None:
         super().__init__()
@@ -66,7 +67,9 @@ class ForeignSandbox(ShellBackend):
             status = int(output[-3:])
         except Exception as error:
             raise ResultUnknownError(f"The {self.type} sandbox failed: {explain(error)}.") from error
-        sink(b"[... earlier output cut ...]\n" * (bool(bound) and len(output) >= _MAX_OUTPUT) + output[:-3])
+        if bound and len(output) >= _MAX_OUTPUT:
+            sink(b"[... earlier output cut ...]\n")
+        sink(output[:-3])
         return status
 
     async def stop(self) -> None:

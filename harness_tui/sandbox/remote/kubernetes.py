@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-import os
 import time
 from typing import Any
 
-from harness_tui.sandbox.base import SandboxError
-from harness_tui.sandbox.process import memory_file, output_of, require
+from harness_tui.errors import SandboxError
+from harness_tui.process import memory_file, output_of, require
+from harness_tui.sandbox.base import Abilities
 from harness_tui.sandbox.remote.uploaded import UploadedSandbox
 
 START_SECONDS = 300
@@ -16,7 +16,7 @@ _HOPELESS = ("ErrImage", "ImagePullBackOff", "InvalidImageName", "CreateContaine
 
 class KubernetesSandbox(UploadedSandbox):
     type = "k8s"
-    no_confinement = "commands run in a pod, on a copy"
+    abilities = Abilities(cannot_confine="commands run in a pod, on a copy")
 
     def _kubectl(self, *arguments: str) -> list[str]:
         """Stays with the context and namespace that the pod was made in, whatever the person switches to."""
@@ -73,11 +73,8 @@ class KubernetesSandbox(UploadedSandbox):
         return {} if pod.get("metadata", {}).get("deletionTimestamp") else dict(pod.get("status", {}))
 
     async def create(self, seconds: int) -> None:
-        manifest = memory_file(json.dumps(self._manifest(seconds)).encode())
-        try:
+        with memory_file(json.dumps(self._manifest(seconds)).encode()) as manifest:
             worked, said = await output_of(self._kubectl("create", "--validate=false", "-f", "-"), 60, manifest)
-        finally:
-            os.close(manifest)
         if not worked:
             raise SandboxError(
                 f"The cluster did not create the pod ({said[-400:]}). Check `kubectl auth can-i create pods`."

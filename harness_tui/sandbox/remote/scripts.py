@@ -9,7 +9,7 @@ from shlex import join, quote
 
 from harness_tui.policy.words import literal_pattern
 from harness_tui.sandbox import disk, ignore
-from harness_tui.sandbox.base import MAX_ENTRIES, MAX_LINKS, NOWHERE, Node, Query, Stat
+from harness_tui.sandbox.files import MAX_ENTRIES, MAX_LINKS, NOWHERE, Node, Query, Stat
 
 # A script that fails for a known reason exits with 100 plus that reason's place in this list.
 ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.ENOTEMPTY, errno.EINVAL)
@@ -66,9 +66,8 @@ def parse_stats(output: str) -> dict[str, Stat]:
         if fields := re.fullmatch(r"([0-9a-f]{1,8}) (\d{1,20}) (-?\d{1,20}) .*", header):
             kind = disk.kind_of(mode := int(fields[1], 16))
             fresh = not now.isdecimal() or int(now[:20]) - int(fields[3]) in (0, 1)
-            found[name.removeprefix("./")] = Stat(
-                kind, stat.S_IMODE(mode) * (kind != "link"), int(fields[2]), header, fresh
-            )
+            permissions = 0 if kind == "link" else stat.S_IMODE(mode)
+            found[name.removeprefix("./")] = Stat(kind, permissions, int(fields[2]), header, fresh)
     return found
 
 
@@ -148,7 +147,7 @@ def grep(query: Query, files: Sequence[str], columns: int) -> str:
     perl = re.sub(r"\\.|\[\^?\]?[^\]]*\]|(\$)", lambda piece: "\r?$" if piece[1] else piece[0], query.pattern)
     classes = {"d": "[0-9]", "D": "[^0-9]", "t": "\t"}
     extended = re.sub(r"\\(.)", lambda escape: classes.get(escape[1], escape[0]), perl).replace("(?:", "(")
-    flags = "-i" * (query.ignore_case or extended.startswith("(?i)"))
+    flags = "-i" if query.ignore_case or extended.startswith("(?i)") else ""
     chosen = f"set -- -F {quote(query.pattern)}"
     if not query.literal:
         plain = quote(extended.removeprefix("(?i)"))

@@ -13,23 +13,15 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Literal
 
+from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import is_secret
+from harness_tui.process import UNATTENDED, Sink
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox import ignore
-from harness_tui.sandbox.base import (
-    MAX_ENTRIES,
-    Backend,
-    Listing,
-    Node,
-    Query,
-    ResultUnknownError,
-    SandboxError,
-    Sink,
-    Stat,
-    draft_beside,
-)
-from harness_tui.sandbox.process import UNATTENDED
-from harness_tui.sandbox.remote import scripts, searching
+from harness_tui.sandbox.base import Backend, ResultUnknownError
+from harness_tui.sandbox.files import MAX_ENTRIES, Listing, Node, Query, Stat, draft_beside
+from harness_tui.sandbox.grep import MAX_COLUMNS
+from harness_tui.sandbox.remote import grep, scripts
 
 # Slow work has a lane of its own, so that opening a file never waits behind a scan.
 Lane = Literal["quick", "bulk", "command"]
@@ -252,7 +244,14 @@ class ShellBackend(Backend):
         return await self.ask(scripts.fingerprint([self.absolute(folder) for folder in folders]), lane="bulk")
 
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
-        return await searching.search(self, query, files)
+        found: list[Match] = []
+        for start in range(0, len(files), self.batch):
+            batch = files[start : start + self.batch]
+            output = await self.ask(scripts.grep(query, batch, 5 * MAX_COLUMNS), lane="bulk")
+            found += await grep.matches_in(output, query, batch, self.read_many)
+            if len(found) >= query.limit:
+                break
+        return found[: query.limit]
 
     async def run(
         self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None

@@ -5,10 +5,9 @@ import shlex
 import subprocess
 from urllib.parse import unquote, urlsplit
 
-from harness_tui.errors import UsageError
+from harness_tui.errors import SandboxError, UsageError
 from harness_tui.places import socket_folder
-from harness_tui.sandbox.base import SandboxError
-from harness_tui.sandbox.process import require
+from harness_tui.process import require
 from harness_tui.sandbox.remote.connected import ConnectedBackend
 
 
@@ -17,6 +16,7 @@ class SshSandbox(ConnectedBackend):
 
     def __init__(self, spec: str) -> None:
         super().__init__()
+        self.address = spec
         wrong = UsageError(
             f"{spec} is not of the form ssh://[user@]host[:port]/path. /~/path starts from the home folder."
         )

@@ -7,9 +7,10 @@ import re
 import tarfile
 from typing import IO
 
+from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.base import MAX_FILE, SandboxError, Stat
+from harness_tui.sandbox.files import MAX_FILE, Stat
 from harness_tui.sandbox.origin import Origin
 
 MAX_BYTES = 2 << 30

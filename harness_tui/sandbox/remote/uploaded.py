@@ -9,13 +9,16 @@ from abc import abstractmethod
 
 import msgspec
 
+from harness_tui import process
+from harness_tui.errors import SandboxError
 from harness_tui.places import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Kind
-from harness_tui.sandbox import changes, disk, process
-from harness_tui.sandbox.base import Node, Options, SandboxError
+from harness_tui.sandbox import changes, disk
+from harness_tui.sandbox.files import Change, Node
 from harness_tui.sandbox.local import LocalSandbox
-from harness_tui.sandbox.origin import Origin
+from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.origin import Copy, Origin
 from harness_tui.sandbox.remote import upload
 from harness_tui.sandbox.remote.connected import ConnectedBackend
 
@@ -31,8 +34,7 @@ class Saved(msgspec.Struct):
     work: dict[str, tuple[Kind, int, bytes] | None] = {}
 
 
-class UploadedSandbox(ConnectedBackend):
-    origin: Origin
+class UploadedSandbox(ConnectedBackend, Copy):
     working_directory = "/tmp/workspace"  # Writable whichever user an image runs as.
 
     def __init__(self, image: str, folder: str, options: Options) -> None:
@@ -105,9 +107,7 @@ class UploadedSandbox(ConnectedBackend):
         for path, stat in (await self.scan()).items():
             if path in uploaded and not stat.fresh:
                 origin.record[path].copy_stamp = stat.stamp
-        planned = [
-            changes.Change(path, await self.node(path), Node(*node) if node else None) for path, node in work.items()
-        ]
+        planned = [Change(path, await self.node(path), Node(*node) if node else None) for path, node in work.items()]
         _, left = await changes.apply(self, planned)
         if lost := [change for change in left if change.after]:
             raise SandboxError(f"Cannot restore {lost[0].path}: {lost[0].conflict}. The saved work is in {self._file}.")
@@ -115,7 +115,7 @@ class UploadedSandbox(ConnectedBackend):
 
     async def snapshot(self) -> int:
         await self.start()
-        edited = await self.origin.edited(self, [*self.touched, *self.saved.work])
+        edited = await self.origin.edited(self, [*self.options.touched, *self.saved.work])
         self.saved.work = {
             path: (node.kind, node.mode, node.data or b"") if node else None
             for path, node in edited.items()

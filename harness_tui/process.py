@@ -6,12 +6,13 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from harness_tui.errors import SandboxError
 from harness_tui.providers import KEY_VARIABLES
-from harness_tui.sandbox.base import SandboxError, Sink
 
+Sink = Callable[[bytes], None]
 # Nothing may wait for a terminal that is not there.
 UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
@@ -50,13 +51,15 @@ def descendants(pid: int) -> list[int]:
     return found[1:]
 
 
-def memory_file(data: bytes) -> int:
+@contextlib.contextmanager
+def memory_file(data: bytes) -> Iterator[int]:
+    """The descriptor of a nameless file that holds these bytes."""
     import tempfile
 
     with tempfile.TemporaryFile() as file:
         file.write(data)
         file.seek(0)
-        return os.dup(file.fileno())
+        yield file.fileno()
 
 
 def read_and_run(fd: int) -> str:
@@ -83,15 +86,12 @@ async def run_bash(
         raise SandboxError(f"The workspace {cwd} no longer exists. Create it again, or start in another folder.")
     if not _lifeline:
         _lifeline.extend(os.pipe())
-    script = memory_file(command.encode(errors="surrogateescape"))
-    try:
+    with memory_file(command.encode(errors="surrogateescape")) as script:
         launch = prelude + _END_WITH_US.format(_lifeline[0]) + read_and_run(script)
         argv = [*prefix, require("bash", "commands"), "--norc", "-c", launch, "bash"]
         return await run_process(
             argv, sink, timeout, cwd=cwd, env=env, fds=[_lifeline[0], script, *fds], started=started
         )
-    finally:
-        os.close(script)
 
 
 async def run_process(

@@ -1,35 +1,22 @@
-"""Searches with the far side's grep. That sees only bytes, so files in other encodings are searched here."""
+"""Reads the far side's grep. That sees only bytes, so files in other encodings are searched here."""
 
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness_tui.protocol.data import Match
 from harness_tui.sandbox import grep
-from harness_tui.sandbox.base import Query
-from harness_tui.sandbox.remote import scripts
-
-if TYPE_CHECKING:
-    from harness_tui.sandbox.remote.shell import ShellBackend
+from harness_tui.sandbox.files import Query
 
 MAX_FETCHED = 300  # Of one batch.
+ReadMany = Callable[[Sequence[str]], AsyncIterator[dict[str, bytes]]]
 
 
-async def search(backend: "ShellBackend", query: Query, files: Sequence[str]) -> list[Match]:
-    found: list[Match] = []
-    for start in range(0, len(files), backend.batch):
-        found += await _search_batch(backend, query, files[start : start + backend.batch])
-        if len(found) >= query.limit:
-            break
-    return found[: query.limit]
-
-
-async def _search_batch(backend: "ShellBackend", query: Query, files: Sequence[str]) -> list[Match]:
+async def matches_in(output: bytes, query: Query, files: Sequence[str], read_many: ReadMany) -> list[Match]:
+    """`output` is what the script for these files printed."""
     order = {path: index for index, path in enumerate(files)}
-    output = await backend.ask(scripts.grep(query, files, 5 * grep.MAX_COLUMNS), lane="bulk")
     listed, _, rows = output.partition(b"\0")
     found = []
     for row in rows.split(b"\n"):
@@ -38,7 +25,7 @@ async def _search_batch(backend: "ShellBackend", query: Query, files: Sequence[s
         if split := next(splits, None):
             found.append(grep.to_match(os.fsdecode(row[: split.start()]), int(split[1]), row[split.end() :]))
     doubtful = [*os.fsdecode(listed).split("\n"), *(match.path for match in found if "\r" in match.text)]
-    async for batch in backend.read_many([path for path in dict.fromkeys(doubtful) if path in order][:MAX_FETCHED]):
+    async for batch in read_many([path for path in dict.fromkeys(doubtful) if path in order][:MAX_FETCHED]):
         found = [match for match in found if match.path not in batch] + await _search_here(query, batch)
     return sorted(found, key=lambda match: (order[match.path], match.line))
 

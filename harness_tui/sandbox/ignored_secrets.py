@@ -22,12 +22,12 @@ class _Folder(NamedTuple):
     secrets: list[str]
 
 
-class Buried:
+class IgnoredSecrets:
     def __init__(self, root: str) -> None:
         self._root = root
         self._known: dict[str, _Folder] = {}
 
-    def secrets(self, ignored: Iterable[str]) -> list[str]:
+    def below(self, ignored: Iterable[str]) -> list[str]:
         """The shallowest folders come first, so that a large build cannot crowd out the others."""
         pending, seen = deque(ignored), dict[str, _Folder]()
         while pending and len(seen) < MAX_FOLDERS:

@@ -1,0 +1,1 @@
+"""Walls around a command on this machine: a `Spec` says what they are, and bubblewrap builds them."""
