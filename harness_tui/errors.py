@@ -13,6 +13,10 @@ class SandboxError(HarnessError):
     """The workspace, or a command in it, cannot be reached."""
 
 
+class ToolError(HarnessError):
+    """A call failed, and the model is told why."""
+
+
 def explain(error: BaseException) -> str:
     """One readable line for any error."""
     if isinstance(error, BaseExceptionGroup):

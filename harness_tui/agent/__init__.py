@@ -1,1 +1,1 @@
-"""The model, its prompt and its tools. `models`, `messages` and `mcp` import pydantic-ai, so they load late."""
+"""The loop in which a model works, for a turn and for a subagent."""

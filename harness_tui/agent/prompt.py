@@ -1,17 +1,10 @@
 """What the model is told about its job, its sandbox and the project."""
 
-import contextlib
-import posixpath
-
-from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError
 from harness_tui.places import config_folder
-from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox.base import Backend
-from harness_tui.text import split_lines
+from harness_tui.workspace.instructions import NAMES, folder_instructions, instruction_text
 
-MAX_INSTRUCTIONS = 64_000
-NAMES = ("AGENTS.md", "CLAUDE.md")
 _JOB = """\
 You are a coding agent. Sandbox: {type}. Workspace: {folder}; paths start there.
 Read before you change, and keep changes small. Verify your work by running the tests or the code, and say what \
@@ -27,32 +20,6 @@ EXPLORE = (
 REPORT_NOW = "You are out of steps. Call no more tools: report what you have found."
 PLANNING = "The mode is now read-only: explore, change nothing, and if work is asked for, end with a numbered plan."
 NOT_PLANNING = "The mode is no longer read-only: you may change files and run commands."
-
-
-def instruction_text(name: str, data: bytes) -> str:
-    text = decode(data[: 4 * MAX_INSTRUCTIONS])
-    if text is None:
-        raise HarnessError(f"{name} is not a text file, so it was left out. Save it as UTF-8.")
-    text = "\n".join(line.rstrip("\r") for line in split_lines(text)).strip()
-    return text if len(text) <= MAX_INSTRUCTIONS else f"{text[:MAX_INSTRUCTIONS]}\n[Cut. Read {name} for the rest.]"
-
-
-async def read_inside(backend: Backend, path: str) -> bytes | None:
-    """A project's file that goes to the model unasked, so a link must not lead it outside or to a secret."""
-    with contextlib.suppress(OSError):
-        if await backend.stat(path):
-            ((real, relative),) = await backend.locate([path])
-            if relative and not is_secret(relative):
-                return (await backend.read(real, 4 * MAX_INSTRUCTIONS))[0]
-    return None
-
-
-async def folder_instructions(backend: Backend, folder: str) -> str:
-    for name in NAMES:
-        path = posixpath.join(folder, name)
-        if (data := await read_inside(backend, path)) is not None:
-            return f"Instructions from {path}:\n{instruction_text(path, data)}"
-    return ""
 
 
 async def instructions(backend: Backend) -> tuple[str, list[str]]:

@@ -4,8 +4,8 @@ import asyncio
 import re
 from collections.abc import Callable
 
-from harness_tui.agent.tools import ToolError
 from harness_tui.encoding import decode
+from harness_tui.errors import ToolError
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE, Listing, Query
 from harness_tui.sandbox.ignore import glob_matcher

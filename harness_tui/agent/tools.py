@@ -3,26 +3,17 @@
 import json
 import re
 from functools import cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from harness_tui.errors import HarnessError
+from harness_tui.errors import ToolError
+from harness_tui.model.base import ToolSchema, json_arguments
 from harness_tui.protocol.data import Todo
 
 MAX_TIMEOUT = 3600
 _HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes in file names.
-
-
-class ToolError(HarnessError):
-    """The call failed, and the model is told why."""
-
-
-class Spec(NamedTuple):
-    name: str
-    description: str
-    schema: dict[str, Any]
 
 
 class Tool(Struct, frozen=True, forbid_unknown_fields=True):
@@ -178,19 +169,9 @@ def _lean(schema: Any, definitions: dict[str, Any]) -> Any:
 
 
 @cache
-def spec(name: str) -> Spec:
+def spec(name: str) -> ToolSchema:
     schema = msgspec.json.schema(TOOLS[name])
-    return Spec(name, " ".join((TOOLS[name].__doc__ or "").split()), _lean(schema, schema["$defs"]))
-
-
-def json_arguments(text: str) -> dict[str, Any]:
-    try:
-        value = json.loads(text or "{}", strict=False)
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"the arguments are not valid JSON ({error}). Send the call again") from error
-    if not isinstance(value, dict):
-        raise ToolError("the arguments must be a JSON object. Send the call again")
-    return value
+    return ToolSchema(name, " ".join((TOOLS[name].__doc__ or "").split()), _lean(schema, schema["$defs"]))
 
 
 def parse(name: str, text: str) -> Tool:

@@ -7,9 +7,8 @@ from collections.abc import Awaitable, Callable
 import httpx2
 
 from harness_tui import __version__
-from harness_tui.agent.tools import ToolError
 from harness_tui.encoding import decode
-from harness_tui.errors import explain
+from harness_tui.errors import ToolError, explain
 
 MAX_BYTES = 3 << 20
 MAX_REDIRECTS = 8

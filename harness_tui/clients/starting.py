@@ -8,15 +8,15 @@ from harness_tui.clients import launching
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.places import state_folder
 from harness_tui.protocol.data import MAX_MESSAGE, Launch
-from harness_tui.session.project import Project
 from harness_tui.store import catalog
+from harness_tui.workspace.project import Project
 
 
 def _demo_folder() -> str:
     """Each demo gets a project of its own. Those of earlier demos go, unless a session still runs in one."""
     import shutil
 
-    from harness_tui.agent.demo import create_project
+    from harness_tui.model.demo import create_project
 
     home = state_folder("demo")
     for old in home.iterdir():

@@ -20,9 +20,9 @@ from harness_tui.journal import export
 from harness_tui.places import state_folder
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Launch
-from harness_tui.session.project import Project
 from harness_tui.store import catalog
 from harness_tui.text import one_line, visible
+from harness_tui.workspace.project import Project
 
 if TYPE_CHECKING:
     from harness_tui.sandbox.local import LocalSandbox
@@ -130,7 +130,7 @@ async def trust(arguments: Namespace) -> int:
 
 
 async def doctor(arguments: Namespace) -> int:
-    from harness_tui.agent import choosing
+    from harness_tui.model import choosing
 
     def row(good: object, name: str, detail: str, remedy: str = "") -> None:
         print(visible(f"{'ok' if good else 'no'}  {name:12} {detail}"))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from harness_tui.policy import tables
 from harness_tui.policy.flags import Arguments, Flags, split
-from harness_tui.policy.reading import MAX_WRAPPERS, unwrap
+from harness_tui.policy.readers import MAX_WRAPPERS, unwrap
 from harness_tui.policy.shell import Command, Script, join
 from harness_tui.policy.words import Word, literal_pattern
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from harness_tui.policy import tables
 from harness_tui.policy.flags import Flags, split
-from harness_tui.policy.reading import MAX_WRAPPERS, unwrap
+from harness_tui.policy.readers import MAX_WRAPPERS, unwrap
 from harness_tui.policy.shell import Command, parse
 from harness_tui.policy.words import Word, literal_pattern
 from harness_tui.protocol.data import RULE_KINDS, Effect, Rule

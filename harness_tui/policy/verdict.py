@@ -8,7 +8,7 @@ from typing import Literal
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy import tables
 from harness_tui.policy.predict import Write, located, predict
-from harness_tui.policy.reading import judge_assignments, judge_words
+from harness_tui.policy.readers import judge_assignments, judge_words
 from harness_tui.policy.shell import Command, join, parse
 from harness_tui.policy.words import Word, literal_pattern
 from harness_tui.protocol.data import Mode, Rule

@@ -11,10 +11,10 @@ from harness_tui.errors import HarnessError, explain
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Entry, Match, Page
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, Query, digest, version
-from harness_tui.session import diffs
-from harness_tui.session.finder import MAX_RESULTS, Finder
 from harness_tui.session.state import Session
 from harness_tui.text import bounded, count
+from harness_tui.workspace import diffs
+from harness_tui.workspace.finder import MAX_RESULTS, Finder
 
 FIRST_PAGE = 1 << 15
 MAX_LINE = 1_000_000

@@ -7,8 +7,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from harness_tui.agent import tools
-from harness_tui.agent.context import MAY_HAVE_RUN
-from harness_tui.errors import HarnessError, explain
+from harness_tui.errors import HarnessError, ToolError, explain
+from harness_tui.model.base import ToolSchema, json_arguments
+from harness_tui.model.context import MAY_HAVE_RUN
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Part
 from harness_tui.sandbox.base import ResultUnknownError
@@ -38,7 +39,7 @@ RUNNERS: dict[type[tools.Tool], Callable[[Call, Any], Awaitable[Result]]] = {
 }
 
 
-def offered(session: Session) -> list[tools.Spec]:
+def offered(session: Session) -> list[ToolSchema]:
     """A tool with nothing to work on is left out, so that it costs no tokens."""
     specs = [tools.spec(name) for name in tools.TOOLS if name != "skill" and (name != "job" or session.status.jobs)]
     if session.skills:
@@ -53,9 +54,9 @@ def not_run(reason: str) -> Result:
 
 def parse(part: Part, names: list[str]) -> tools.Tool:
     if part.name not in names:
-        raise tools.ToolError(f"there is no tool named {part.name!r}. The tools are {', '.join(names)}")
+        raise ToolError(f"there is no tool named {part.name!r}. The tools are {', '.join(names)}")
     if part.name not in tools.TOOLS:
-        return tools.McpCall(part.name, tools.json_arguments(part.text))
+        return tools.McpCall(part.name, json_arguments(part.text))
     return tools.parse(part.name, part.text)
 
 
@@ -63,7 +64,7 @@ async def _perform(call: Call, part: Part, names: list[str]) -> Result:
     """A subagent's call, which is not recorded."""
     try:
         return await execute(call, parse(part, names))
-    except tools.ToolError as error:
+    except ToolError as error:
         return not_run(str(error))
 
 
@@ -91,7 +92,7 @@ def end(session: Session, call_id: str, result: Result) -> events.CallEnded:
 async def run(session: Session, part: Part) -> events.CallEnded:
     try:
         tool = parse(part, [spec.name for spec in offered(session)])
-    except tools.ToolError as error:
+    except ToolError as error:
         session.record(events.CallBegan(part.call_id, part.name, bounded(part.text, 200)))
         return end(session, part.call_id, not_run(str(error))._replace(status="failed"))
     session.record(events.CallBegan(part.call_id, part.name, tool.subject))

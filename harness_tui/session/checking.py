@@ -3,12 +3,12 @@
 import os
 
 from harness_tui.agent import tools
+from harness_tui.approval.prediction import Prediction
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy.verdict import judge_command
 from harness_tui.protocol import events
 from harness_tui.session import calls, shell_calls
 from harness_tui.session.gate import Call, Result
-from harness_tui.session.prediction import Prediction
 from harness_tui.session.state import Session
 
 SECONDS = 120

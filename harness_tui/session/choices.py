@@ -5,8 +5,8 @@ import os
 from msgspec.structs import replace
 
 from harness_tui import config
-from harness_tui.agent import choosing
 from harness_tui.errors import HarnessError
+from harness_tui.model import choosing
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Question, Rule
 from harness_tui.providers import DEMO_MODEL, PROVIDERS

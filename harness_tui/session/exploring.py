@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from harness_tui.agent import context, prompt, tools
+from harness_tui.agent import prompt, tools
+from harness_tui.model import context
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Part
 from harness_tui.session.gate import Call, Result

@@ -3,19 +3,20 @@
 import asyncio
 import posixpath
 
-from harness_tui.agent import editing, prompt, reading, tools
-from harness_tui.agent.tools import ToolError
+from harness_tui.agent import reading, tools
 from harness_tui.encoding import decode
-from harness_tui.errors import HarnessError
+from harness_tui.errors import HarnessError, ToolError
 from harness_tui.policy import paths
 from harness_tui.policy.verdict import Verdict, judge_file
 from harness_tui.protocol.data import Preview, Question
 from harness_tui.sandbox import changes
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest
-from harness_tui.session import diffs, tracking
+from harness_tui.session import tracking
 from harness_tui.session.gate import Call, Result
-from harness_tui.session.secrets import BLANK
 from harness_tui.text import count, unescaped
+from harness_tui.workspace import diffs, editing
+from harness_tui.workspace.instructions import folder_instructions
+from harness_tui.workspace.secrets import BLANK
 
 
 async def _judge(call: Call, named: str, writes: bool, follow: bool = True) -> tuple[str, Verdict]:
@@ -45,7 +46,7 @@ async def _nearby_instructions(call: Call, path: str) -> str:
         if folder not in call.session.conversation.instructed and not call.session.backend.ignored(folder, True):
             call.session.conversation.instructed.add(folder)
             try:
-                found.append(await prompt.folder_instructions(call.session.backend, folder))
+                found.append(await folder_instructions(call.session.backend, folder))
             except HarnessError as error:
                 call.session.note(str(error), "warning")
         folder = posixpath.dirname(folder)

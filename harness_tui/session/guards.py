@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from harness_tui.approval.prediction import expanded
 from harness_tui.policy.paths import inside
 from harness_tui.policy.predict import Write, landing
 from harness_tui.policy.verdict import Verdict
@@ -15,7 +16,6 @@ from harness_tui.policy.words import Word, literal_pattern
 from harness_tui.protocol.data import Rule
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.origin import Copy
-from harness_tui.session.prediction import expanded
 
 _FIXED_START = re.compile(r"^[^*?[]*(?:/|$)")
 

@@ -4,13 +4,14 @@ import base64
 import contextlib
 import re
 
-from harness_tui.agent import library, reading
+from harness_tui.agent import reading
 from harness_tui.errors import HarnessError
 from harness_tui.policy.paths import is_secret
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
 from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.session.state import Session
+from harness_tui.workspace import library
 
 MAX_IMAGE = 5_000_000
 MAX_MENTIONS = 30

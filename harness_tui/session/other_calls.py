@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from harness_tui.agent import reading, tools
-from harness_tui.agent.tools import ToolError
+from harness_tui.errors import ToolError
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.policy.verdict import judge_service
 from harness_tui.protocol import events, requests

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.agent import context, prompt
-from harness_tui.agent.context import Item, ModelError
-from harness_tui.agent.tools import Spec
+from harness_tui.agent import prompt
+from harness_tui.model import context
+from harness_tui.model.base import Item, ModelError, ToolSchema
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Part
 from harness_tui.session.state import Session
@@ -22,7 +22,7 @@ _KEPT_RESULTS = 3
 
 
 async def with_retries(
-    session: Session, instructions: str, items: Sequence[Item], tools: Sequence[Spec], shown: bool
+    session: Session, instructions: str, items: Sequence[Item], tools: Sequence[ToolSchema], shown: bool
 ) -> events.Replied:
     """No tool runs until a reply is whole, so a retry can never run one twice."""
 
@@ -87,7 +87,7 @@ class Requester:
             self._guesses[talk[-1].seq] = guess
         return guess / window
 
-    async def next_reply(self, tools: Sequence[Spec]) -> events.Replied:
+    async def next_reply(self, tools: Sequence[ToolSchema]) -> events.Replied:
         session = self.session
         session.update(activity="connecting")
         window = (await session.model()).window
@@ -109,7 +109,7 @@ class Requester:
         self.fullness((await session.model()).window)
         return reply
 
-    async def _stream(self, window: int, tools: Sequence[Spec]) -> events.Replied:
+    async def _stream(self, window: int, tools: Sequence[ToolSchema]) -> events.Replied:
         session = self.session
         session.update(activity="thinking")
         try:

@@ -12,10 +12,10 @@ from harness_tui.protocol.data import FileChange, FileDiff, Plan
 from harness_tui.sandbox import changes
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import Change, version
-from harness_tui.session import diffs
 from harness_tui.session.state import Session
 from harness_tui.session.turns import require_idle
 from harness_tui.text import count, some
+from harness_tui.workspace import diffs
 
 _GIT = "That turn also made a commit or switched branch. Undo restores files only; git's state stays as it is."
 _DONE = {"undo": "undid", "redo": "redid", "rewind": "rewound", "revert": "reverted", "apply": "applied"}

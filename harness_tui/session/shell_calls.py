@@ -9,22 +9,23 @@ from typing import Any
 from msgspec.structs import replace
 
 from harness_tui.agent import tools
+from harness_tui.approval import prediction, preview
+from harness_tui.background import in_background
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy.verdict import Verdict, escalate, needs_more_than_a_layer
 from harness_tui.process import Sink
 from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
-from harness_tui.sandbox import git
 from harness_tui.sandbox.files import TOO_LARGE, Change, version
 from harness_tui.sandbox.layer import Layer
 from harness_tui.sandbox.output import Output
-from harness_tui.session import diffs, prediction, preview, tracking
-from harness_tui.session.alongside import alongside
+from harness_tui.session import tracking
 from harness_tui.session.gate import Call, RefusedError, Result
 from harness_tui.session.guards import Guards
 from harness_tui.session.vetting import vet
 from harness_tui.text import some
+from harness_tui.workspace import diffs, git
 
 PREVIEW_SECONDS = 30
 _FRAME_SECONDS = 0.016
@@ -190,9 +191,9 @@ class Command:
             self.session.spawn(tracking.warm_up(self.session))
             return await self.obey(question, await self.session.questions.ask(question), verdict)
         async with self.session.standby.layer() as layer:
-            async with alongside(layer.preview(self.line, min(self.timeout, PREVIEW_SECONDS))) as trial:
+            async with in_background(layer.preview(self.line, min(self.timeout, PREVIEW_SECONDS))) as trial:
                 question = await self.question(verdict, "")
-                async with alongside(self.outcome(layer, trial, question)) as outcome:
+                async with in_background(self.outcome(layer, trial, question)) as outcome:
                     answer = await self.ask_while_previewing(question, outcome)
             if answer.choice == "keep":
                 return await self.keep(layer, "\n[The person kept the changes of an offline, confined run.]")

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from harness_tui.agent import choosing
-from harness_tui.agent.context import Model
-from harness_tui.agent.library import Document, Library
+from harness_tui.approval.questions import Questions
+from harness_tui.approval.spare_layer import SpareLayer
 from harness_tui.config import Settings
 from harness_tui.journal.conversation import Conversation
 from harness_tui.journal.ledger import Ledger
+from harness_tui.mcp.servers import McpServers
+from harness_tui.model import choosing
+from harness_tui.model.base import Model
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Launch, Rule, Usage
 from harness_tui.protocol.events import Event, Recorded
@@ -22,16 +24,14 @@ from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring
 from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Copy
-from harness_tui.session.checkpoints import Checkpoints
-from harness_tui.session.finder import Finder
 from harness_tui.session.guards import Guards
-from harness_tui.session.jobs import Jobs
-from harness_tui.session.project import Project
-from harness_tui.session.questions import Questions
-from harness_tui.session.secrets import Secrets
-from harness_tui.session.servers import Servers
-from harness_tui.session.standby import Standby
 from harness_tui.store import catalog, log
+from harness_tui.workspace.checkpoints import Checkpoints
+from harness_tui.workspace.finder import Finder
+from harness_tui.workspace.jobs import Jobs
+from harness_tui.workspace.library import Document, Library
+from harness_tui.workspace.project import Project
+from harness_tui.workspace.secrets import Secrets
 
 R = TypeVar("R", bound=Recorded)
 T = TypeVar("T")
@@ -59,12 +59,12 @@ class Session:
         self.library = Library(self.backend)
         self.summary = catalog.Summary(session_id)
         self.jobs = Jobs(self.backend, self.spawn, lambda jobs: self.update(jobs=jobs))
-        self.servers = Servers(
+        self.servers = McpServers(
             catalog.folder_of(session_id), self.spawn, lambda text: broadcast(events.Told(text, "warning"))
         )
         self.skills: dict[str, Document] = {}
         self.finder: Finder | None = None
-        self.standby = Standby(self.backend)
+        self.standby = SpareLayer(self.backend)
         self.budget = 0.0  # The total cost at which the running turn stops.
         self.status = events.Status(self.backend.type, is_copy=self.origin is not None)
         self.history: list[Recorded] = []

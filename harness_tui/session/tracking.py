@@ -10,11 +10,12 @@ from harness_tui.errors import HarnessError, SandboxError
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange
-from harness_tui.sandbox import changes, git
+from harness_tui.sandbox import changes
 from harness_tui.sandbox.files import MAX_ENTRIES, Change
 from harness_tui.session.gate import Call
 from harness_tui.session.state import Session
 from harness_tui.store.blobs import Stamped
+from harness_tui.workspace import git
 
 T = TypeVar("T")
 _TOO_MANY = (

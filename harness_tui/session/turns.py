@@ -12,8 +12,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from harness_tui.agent import context, prompt
+from harness_tui.agent import prompt
 from harness_tui.errors import HarnessError, explain
+from harness_tui.model import context
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT

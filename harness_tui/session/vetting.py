@@ -4,13 +4,13 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness_tui.approval.prediction import expanded
 from harness_tui.policy import paths
 from harness_tui.policy.verdict import Verdict, escalate, judge_command, restrict
 from harness_tui.protocol.data import Mode, Rule
-from harness_tui.sandbox import git
 from harness_tui.sandbox.base import Backend
 from harness_tui.session.guards import Guards, Reach
-from harness_tui.session.prediction import expanded
+from harness_tui.workspace import git
 
 
 async def vet(

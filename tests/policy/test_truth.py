@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness_tui.approval.preview import notable
 from harness_tui.policy import tables
 from harness_tui.policy.verdict import judge_command
 from harness_tui.sandbox import create_local_sandbox
 from harness_tui.sandbox.layer import Layer
-from harness_tui.session.preview import notable
 from harness_tui.session.vetting import vet
 
 pytestmark = pytest.mark.usefixtures("confinement")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pydantic_ai import messages as ai
 from pydantic_core import to_jsonable_python
 
-from harness_tui.agent.context import Item
-from harness_tui.agent.tools import ToolError, json_arguments
+from harness_tui.errors import ToolError
+from harness_tui.model.base import Item, json_arguments
 from harness_tui.protocol.data import Part, Usage
 from harness_tui.protocol.events import Replied, Said
 from harness_tui.text import encodable
@@ -40,7 +40,8 @@ def _to_messages(items: Sequence[Item]) -> list[ai.ModelMessage]:
         if isinstance(item, Replied):
             names |= {call.call_id: call.name for call in item.calls}
             parts = [_to_part(part) for part in item.parts if part.kind != "text" or part.text.strip()]
-            messages += [ai.ModelRequest(pending)] * bool(pending)
+            if pending:
+                messages.append(ai.ModelRequest(pending))
             messages.append(ai.ModelResponse(parts, provider_name=item.provider or None, model_name=item.model or None))
             pending = []
         elif isinstance(item, Said):

@@ -2,17 +2,16 @@
 
 from msgspec.structs import replace
 
+from harness_tui.approval.prediction import assess
 from harness_tui.policy import paths
 from harness_tui.protocol.data import Preview
-from harness_tui.sandbox import git
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.layer import Layer
-from harness_tui.session import diffs
-from harness_tui.session.checkpoints import is_cache
 from harness_tui.session.guards import Guards
-from harness_tui.session.prediction import assess
 from harness_tui.text import bounded, count, some
+from harness_tui.workspace import diffs, git
+from harness_tui.workspace.checkpoints import is_cache
 
 MASS_DELETION = 25
 

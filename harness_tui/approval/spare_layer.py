@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from harness_tui.background import in_background
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.layer import Layer
-from harness_tui.session.alongside import alongside
 
 _THINKING_SECONDS = 0.2  # A step that is over sooner is not worth a process.
 
 
-class Standby:
+class SpareLayer:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._ready: Layer | None = None
@@ -19,7 +19,7 @@ class Standby:
     @contextlib.asynccontextmanager
     async def during_step(self, wanted: bool) -> AsyncIterator[None]:
         try:
-            async with alongside(self._prepare(wanted)):
+            async with in_background(self._prepare(wanted)):
                 yield
         finally:
             if self._ready:

@@ -2,8 +2,8 @@
 
 import re
 
-from harness_tui.agent.tools import ToolError
 from harness_tui.encoding import Encoding, detect
+from harness_tui.errors import ToolError
 from harness_tui.text import some, split_lines
 
 _LINE_END = re.compile(r"\r*\n")

@@ -11,12 +11,11 @@ from harness_tui.policy.predict import Write, landing
 from harness_tui.policy.tables import DEVICES
 from harness_tui.policy.words import Word
 from harness_tui.protocol.data import FileDiff, Preview
-from harness_tui.sandbox import git
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, same
-from harness_tui.session import diffs
-from harness_tui.session.checkpoints import is_cache
 from harness_tui.text import count, some
+from harness_tui.workspace import diffs, git
+from harness_tui.workspace.checkpoints import is_cache
 
 MAX_PATHS = 2000
 MAX_REMOTE_PATHS = 50  # Each costs a round trip or two.

@@ -9,23 +9,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness_tui import config
-from harness_tui.agent import mcp_config
-from harness_tui.agent.tools import Spec
 from harness_tui.errors import explain
 from harness_tui.loading import uncollected
+from harness_tui.mcp.config import Server, parse
+from harness_tui.model.base import ToolSchema
 from harness_tui.places import config_folder
-from harness_tui.session.project import MCP_FILE, Project
 from harness_tui.text import bounded, clean_output, count
+from harness_tui.workspace.project import MCP_FILE, Project
 
 if TYPE_CHECKING:
-    from harness_tui.agent.mcp import Client
+    from harness_tui.model.mcp_client import Client
 
 PATIENCE_SECONDS = 8  # How long the first turn waits for servers that are still starting.
 _STARTING = "starting"
 
 
 class Offered(NamedTuple):
-    spec: Spec
+    spec: ToolSchema
     server: str
     tool: str
     client: "Client"
@@ -44,11 +44,11 @@ def _public_name(server: str, tool: str) -> str:
 
 def _load_client() -> type["Client"]:
     with uncollected():
-        from harness_tui.agent.mcp import Client
+        from harness_tui.model.mcp_client import Client
     return Client
 
 
-class Servers:
+class McpServers:
     def __init__(
         self, home: Path, spawn: Callable[[Coroutine[Any, Any, None]], object], warn: Callable[[str], None]
     ) -> None:
@@ -65,9 +65,9 @@ class Servers:
     def start(self, project: Project) -> None:
         """Starts those that have not been started, so it is called again once a project is trusted."""
         own = config_folder() / "mcp.json"
-        listed = mcp_config.parse(config.read_optional(own), str(own))
+        listed = parse(config.read_optional(own), str(own))
         if project.trusted:
-            listed |= mcp_config.parse(project.files[MCP_FILE], MCP_FILE)
+            listed |= parse(project.files[MCP_FILE], MCP_FILE)
         for name, server in listed.items():
             if name in self.states:
                 continue
@@ -88,10 +88,10 @@ class Servers:
         self.problems.append(f"MCP: {name} did not start: {cause}")
         self._warn(self.problems[-1])
 
-    async def _serve(self, name: str, server: mcp_config.Server, folder: str) -> None:
+    async def _serve(self, name: str, server: Server, folder: str) -> None:
         log = self._home / f"{_public_name(name, 'stderr')}.log"
 
-        def ready(specs: list[Spec]) -> None:
+        def ready(specs: list[ToolSchema]) -> None:
             for spec in specs:
                 public = _public_name(name, spec.name)
                 self.tools[public] = Offered(spec._replace(name=public), name, spec.name, client)

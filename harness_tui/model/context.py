@@ -1,38 +1,17 @@
-"""Turns the recorded conversation into what a model is sent, and what a model must offer in return."""
+"""Turns the recorded conversation into what a model is sent."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.agent.tools import Spec
-from harness_tui.errors import HarnessError
+from harness_tui.model.base import Item
 from harness_tui.protocol.events import CallEnded, Compacted, Noted, Recorded, Replied, Said
 from harness_tui.text import bounded
 
-Item = Said | Replied | CallEnded
-OnText = Callable[[str, bool], None]  # A fragment, and whether it is reasoning.
 CHARACTERS_PER_TOKEN = 3.5
 IMAGE_TOKENS = 1500
 CLEARED = "[Old output cleared to save room. Run the call again if you need it.]"
 MAY_HAVE_RUN = "This call may have run: its result was lost. It was not run again. Check before you repeat it."
-
-
-class ModelError(HarnessError):
-    def __init__(self, message: str, *, passing: bool = False, wait: float | None = None, overflow: bool = False):
-        super().__init__(message)
-        self.passing = passing
-        self.wait = wait
-        self.overflow = overflow
-
-
-class Model(Protocol):
-    name: str
-    window: int
-
-    async def reply(
-        self, instructions: str, items: Sequence[Item], tools: Sequence[Spec], on_text: OnText
-    ) -> Replied: ...
 
 
 def items(talk: Sequence[Recorded], window: int) -> list[Item]:

@@ -9,9 +9,9 @@ from typing import Any
 from fastmcp.client.transports import SSETransport, StdioTransport, StreamableHttpTransport
 from pydantic_ai.mcp import MCPToolset
 
-from harness_tui.agent.mcp_config import Server
-from harness_tui.agent.tools import Spec, ToolError
-from harness_tui.errors import explain
+from harness_tui.errors import ToolError, explain
+from harness_tui.mcp.config import Server
+from harness_tui.model.base import ToolSchema
 
 START_SECONDS = 60
 CALL_SECONDS = 600
@@ -31,11 +31,11 @@ class Client:
             transport, id="server", tool_error_behavior="error", init_timeout=START_SECONDS, read_timeout=CALL_SECONDS
         )
 
-    async def serve(self, ready: Callable[[list[Spec]], None]) -> None:
+    async def serve(self, ready: Callable[[list[ToolSchema]], None]) -> None:
         """Holds the connection until it is cancelled."""
         async with self._toolset:
             tools = await self._toolset.list_tools()
-            ready([Spec(tool.name, tool.description or "", tool.input_schema) for tool in tools])
+            ready([ToolSchema(tool.name, tool.description or "", tool.input_schema) for tool in tools])
             await asyncio.Future()
 
     async def call(self, name: str, arguments: dict[str, Any]) -> str:

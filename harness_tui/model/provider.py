@@ -17,10 +17,9 @@ from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from harness_tui.agent.context import Item, ModelError, OnText
-from harness_tui.agent.messages import Translator, from_response
-from harness_tui.agent.tools import Spec
 from harness_tui.errors import explain
+from harness_tui.model.base import Item, ModelError, OnText, ToolSchema
+from harness_tui.model.messages import Translator, from_response
 from harness_tui.protocol.data import Effort
 from harness_tui.protocol.events import Replied
 from harness_tui.providers import PROVIDERS, SERVER_KEY
@@ -88,10 +87,14 @@ class ProviderModel:
             if base_url:
                 self._settings["extra_body"] = {"reasoning_effort": effort}
 
-    async def reply(self, instructions: str, items: Sequence[Item], tools: Sequence[Spec], on_text: OnText) -> Replied:
+    async def reply(
+        self, instructions: str, items: Sequence[Item], tools: Sequence[ToolSchema], on_text: OnText
+    ) -> Replied:
         parameters = ModelRequestParameters(
             function_tools=[
-                ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.schema, strict=False)
+                ToolDefinition(
+                    name=t.name, description=t.description, parameters_json_schema=t.parameters, strict=False
+                )
                 for t in tools
             ],
             instruction_parts=[ai.InstructionPart(encodable(instructions))],

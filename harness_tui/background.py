@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 @contextlib.asynccontextmanager
-async def alongside(work: Coroutine[Any, Any, T]) -> AsyncIterator["asyncio.Task[T]"]:
+async def in_background(work: Coroutine[Any, Any, T]) -> AsyncIterator["asyncio.Task[T]"]:
     """Runs for as long as the block does, and has cleared up when the block ends."""
     task = asyncio.create_task(work)
     try:

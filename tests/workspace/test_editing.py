@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_tui.agent.editing import replace, rewrite
-from harness_tui.agent.tools import ToolError
 from harness_tui.encoding import decode
+from harness_tui.errors import ToolError
+from harness_tui.workspace.editing import replace, rewrite
 
 
 @pytest.mark.parametrize(

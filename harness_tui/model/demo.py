@@ -6,8 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness_tui.agent.context import Item, OnText
-from harness_tui.agent.tools import Spec
+from harness_tui.model.base import Item, OnText, ToolSchema
 from harness_tui.protocol.data import Part, Usage
 from harness_tui.protocol.events import CallEnded, Replied, Said
 from harness_tui.providers import DEMO_MODEL
@@ -87,7 +86,9 @@ class DemoModel:
     name = DEMO_MODEL
     window = 200_000
 
-    async def reply(self, instructions: str, items: Sequence[Item], tools: Sequence[Spec], on_text: OnText) -> Replied:
+    async def reply(
+        self, instructions: str, items: Sequence[Item], tools: Sequence[ToolSchema], on_text: OnText
+    ) -> Replied:
         results = [item for item in items if isinstance(item, CallEnded)]
         calls = []
         if len(results) < len(_SCRIPT) and tools:

@@ -6,10 +6,10 @@ import shlex
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness_tui.agent.prompt import instruction_text, read_inside
 from harness_tui.errors import HarnessError
 from harness_tui.places import config_folder
 from harness_tui.sandbox.base import Backend
+from harness_tui.workspace.instructions import instruction_text, read_inside
 
 Shelf = Literal["skills", "commands"]
 HOMES = (".claude", ".agents", ".harness")  # A later one wins a name.
@@ -71,7 +71,7 @@ class Library:
         for folder in (f"{name}/{shelf}" for name in HOMES if name in present):
             with contextlib.suppress(OSError):
                 for entry in (await self._backend.list_folder(folder))[:MAX_ITEMS]:
-                    name = f"{folder}/{entry.name}" + "/SKILL.md" * (shelf == "skills")
+                    name = f"{folder}/{entry.name}/SKILL.md" if shelf == "skills" else f"{folder}/{entry.name}"
                     if name.endswith(".md") and (data := await read_inside(self._backend, name)) is not None:
                         files[entry.name.removesuffix(".md")] = name, data, False
         found, self.problems = {}, []

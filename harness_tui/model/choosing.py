@@ -3,9 +3,9 @@
 import asyncio
 import os
 
-from harness_tui.agent.context import Model, ModelError
 from harness_tui.errors import explain
 from harness_tui.loading import uncollected
+from harness_tui.model.base import Model, ModelError
 from harness_tui.protocol.data import Effort
 from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY
 from harness_tui.store import records
@@ -54,7 +54,7 @@ async def server_models(base_url: str, key: str) -> list[str]:
 
 async def load(name: str, base_url: str, effort: Effort, window: int, key: str = "") -> Model:
     if name == DEMO_MODEL:
-        from harness_tui.agent.demo import DemoModel
+        from harness_tui.model.demo import DemoModel
 
         return DemoModel()
     if not name:
@@ -67,7 +67,7 @@ async def load(name: str, base_url: str, effort: Effort, window: int, key: str =
 
     def build() -> Model:
         with uncollected():
-            from harness_tui.agent.models import ProviderModel
+            from harness_tui.model.provider import ProviderModel
 
             return ProviderModel(name, base_url, key, effort, window)
 

@@ -9,7 +9,7 @@ from harness_tui.clients.connection import Connection
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.sandbox import create_local_sandbox, index
-from harness_tui.session import checkpoints
+from harness_tui.workspace import checkpoints
 from tests.support.backends import on
 from tests.support.model import Reply, call
 from tests.support.world import tree

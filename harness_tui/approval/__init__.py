@@ -1,0 +1,1 @@
+"""Asking the person, and working out what to show them."""

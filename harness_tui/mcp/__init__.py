@@ -1,0 +1,1 @@
+"""The MCP servers of a session, and the tools that they offer."""
