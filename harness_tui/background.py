@@ -1,11 +1,30 @@
-"""Runs work beside a block of code."""
+"""Runs work beside other work, and sees to it that it ends."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+class Background:
+    """Work that lasts until the session ends, at the longest."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def cancel_all(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=10)
 
 
 @contextlib.asynccontextmanager
@@ -17,3 +36,13 @@ async def in_background(work: Coroutine[Any, Any, T]) -> AsyncIterator["asyncio.
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """Finishes the work even if Esc comes meanwhile, and then lets the interruption through."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise

@@ -67,12 +67,6 @@ async def glob(backend: Backend, pattern: str) -> str:
     return "\n".join(rows + _partial(listing))
 
 
-def searchable(listing: Listing, keep: Callable[[str], bool] | None = None) -> list[str]:
-    """Links are left out, since one may lead outside or to a secret."""
-    skipped = {*listing.secrets, *listing.links}
-    return [path for path in listing.files if path not in skipped and (keep is None or keep(path))]
-
-
 async def grep(backend: Backend, pattern: str, path: str, glob: str, keep: Callable[[str], bool] | None) -> str:
     found = await backend.stat(path)
     if found is None:
@@ -82,7 +76,7 @@ async def grep(backend: Backend, pattern: str, path: str, glob: str, keep: Calla
     listing = Listing([path], [], [], [])
     if found.kind == "folder":
         listing = await backend.listing("" if path == "." else path)
-    files = searchable(listing, keep)
+    files = list(filter(keep, listing.searchable()))
     if glob:
         files = await asyncio.to_thread(_matching, files, glob, "" if path == "." else path)
     matches = await backend.grep(Query(pattern, MAX_MATCHES + 1), files)

@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from harness_tui.approval.prediction import assess
 from harness_tui.policy import paths
+from harness_tui.policy.file_rules import FileRules
 from harness_tui.protocol.data import Preview
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.layer import Layer
-from harness_tui.session.guards import Guards
 from harness_tui.text import bounded, count, some
 from harness_tui.workspace import diffs, git
 from harness_tui.workspace.checkpoints import is_cache
@@ -30,7 +30,7 @@ def notable(changes: list[Change]) -> list[Change]:
     return [change for change in changes if not is_noise(change)]
 
 
-def needs_asking(backend: Backend, changes: list[Change], guards: Guards) -> str:
+def needs_asking(backend: Backend, changes: list[Change], guards: FileRules) -> str:
     """Why `auto` may not apply these changes unasked."""
     for change in changes:
         path = change.path

@@ -23,6 +23,7 @@ class Ledger:
         self.marks: dict[str, Mark] = {}
         self.steps: list[Step] = []
         self.undone: list[tuple[list[Step], events.Restored]] = []
+        self.seq = 0  # Of the last event that changed files.
         self._turn = Step(0, "", 0.0)
 
     def follow(self, event: events.Recorded) -> None:
@@ -37,6 +38,7 @@ class Ledger:
                 record.clear()
 
     def _changed(self, event: events.Changed) -> None:
+        self.seq = event.seq
         if not self.steps or self.steps[-1] is not self._turn:
             self.steps.append(self._turn)
         self._turn.changes += event.files
@@ -47,6 +49,7 @@ class Ledger:
             self.observe(change.path, change.after)
 
     def _restored(self, event: events.Restored) -> None:
+        self.seq = event.seq
         for change in event.files:
             self.observe(change.path, change.after)
         if event.action == "revert":

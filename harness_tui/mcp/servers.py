@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import hashlib
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from harness_tui import config
+from harness_tui.background import Background
 from harness_tui.errors import explain
 from harness_tui.loading import uncollected
 from harness_tui.mcp.config import Server, parse
@@ -49,11 +50,9 @@ def _load_client() -> type["Client"]:
 
 
 class McpServers:
-    def __init__(
-        self, home: Path, spawn: Callable[[Coroutine[Any, Any, None]], object], warn: Callable[[str], None]
-    ) -> None:
+    def __init__(self, home: Path, background: Background, warn: Callable[[str], None]) -> None:
         self._home = home
-        self._spawn = spawn
+        self._background = background
         self._warn = warn
         self._imported = asyncio.Event()
         self._settled = asyncio.Event()
@@ -76,7 +75,7 @@ class McpServers:
             else:
                 self.states[name], self._waited = _STARTING, False
                 self._settled.clear()
-                self._spawn(self._serve(name, server, project.launch.folder))
+                self._background.spawn(self._serve(name, server, project.launch.folder))
 
     def _set(self, name: str, state: str) -> None:
         self.states[name] = state

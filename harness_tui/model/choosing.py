@@ -3,12 +3,15 @@
 import asyncio
 import os
 
+from harness_tui.background import Background
 from harness_tui.errors import explain
+from harness_tui.journal.journal import Journal
 from harness_tui.loading import uncollected
 from harness_tui.model.base import Model, ModelError
 from harness_tui.protocol.data import Effort
 from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY
 from harness_tui.store import records
+from harness_tui.workspace.project import Project
 
 FIRST_ON_SERVER = "the server's model"
 
@@ -72,3 +75,28 @@ async def load(name: str, base_url: str, effort: Effort, window: int, key: str =
             return ProviderModel(name, base_url, key, effort, window)
 
     return await asyncio.to_thread(build)
+
+
+class ChosenModel:
+    """The model that the journal says is chosen, loaded once for each choice."""
+
+    def __init__(self, journal: Journal, project: Project, background: Background) -> None:
+        self._journal = journal
+        self._project = project
+        self._background = background
+        self._loading: asyncio.Task[Model] | None = None
+        self._loaded_for: tuple[str, str, Effort] | None = None
+
+    def load(self, again: bool = False) -> "asyncio.Task[Model]":
+        choice, task = self._journal.choice, self._loading
+        wanted = choice.model, choice.base_url, choice.effort
+        if again or task is None or wanted != self._loaded_for or (task.done() and task.exception()):
+            task = self._background.spawn(load(*wanted, self._project.settings.context_window))
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+            self._loading, self._loaded_for = task, wanted
+        return task
+
+    async def get(self) -> Model:
+        model = await asyncio.shield(self.load())
+        self._journal.live.update(model=model.name)
+        return model

@@ -133,7 +133,7 @@ class Rule(Record, frozen=True):
         return f"the {self.effect} rule `{self.pattern}` covers {covered}"
 
 
-class Plan(Record, frozen=True):
+class RestorePlan(Record, frozen=True):
     """What an undo, redo, rewind, revert or apply would do. Its token confirms exactly that."""
 
     token: str

@@ -5,9 +5,11 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from harness_tui.protocol.data import Choice, Effort, Entry, FileDiff, Launch, Match, Mode, Page, Plan, Rule
+from harness_tui.protocol.data import Choice, Effort, Entry, FileDiff, Launch, Match, Mode, Page, RestorePlan, Rule
+from harness_tui.protocol.events import Talk
 
 R = TypeVar("R")
+RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply"]
 SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
@@ -24,7 +26,9 @@ LOGIN_VARIABLES = (
 
 
 class Request(Struct, Generic[R], frozen=True, omit_defaults=True, tag=True):
-    pass
+    def reply(self, value: R) -> R:
+        """Has mypy check that a reply is of the type that the request names."""
+        return value
 
 
 class Hello(Request[None], frozen=True):
@@ -101,7 +105,7 @@ class Leave(Request[bool], frozen=True):
     """End the session unless it has work or another client. Returns whether it ends."""
 
 
-class Older(Request[list[object]], frozen=True):
+class Older(Request[list[Talk]], frozen=True):
     """The page of recorded events that comes before this number."""
 
     before: int
@@ -159,8 +163,8 @@ class ListChanges(Request[list[FileDiff]], frozen=True):
     pass
 
 
-class PlanRestore(Request[Plan], frozen=True):
-    action: Literal["undo", "redo", "rewind", "revert", "apply"]
+class PlanRestore(Request[RestorePlan], frozen=True):
+    action: RestoreAction
     seq: int = 0
     path: str = ""
 

@@ -47,6 +47,11 @@ class Listing(NamedTuple):
     specials: list[str]  # Sockets and FIFOs.
     complete: bool = True
 
+    def searchable(self) -> list[str]:
+        """Links are left out, since one may lead outside or to a secret."""
+        skipped = {*self.secrets, *self.links}
+        return [path for path in self.files if path not in skipped]
+
 
 class Query(NamedTuple):
     pattern: str

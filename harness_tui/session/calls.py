@@ -15,7 +15,7 @@ from harness_tui.protocol.data import Part
 from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.session import exploring, file_calls, other_calls, shell_calls
 from harness_tui.session.gate import Call, RefusedError, Result
-from harness_tui.session.state import Session
+from harness_tui.session.session import Session
 from harness_tui.store.log import LogError
 from harness_tui.text import bounded
 
@@ -41,11 +41,15 @@ RUNNERS: dict[type[tools.Tool], Callable[[Call, Any], Awaitable[Result]]] = {
 
 def offered(session: Session) -> list[ToolSchema]:
     """A tool with nothing to work on is left out, so that it costs no tokens."""
-    specs = [tools.spec(name) for name in tools.TOOLS if name != "skill" and (name != "job" or session.status.jobs)]
+    specs = [
+        tools.spec(name)
+        for name in tools.TOOLS
+        if name != "skill" and (name != "job" or session.journal.live.status.jobs)
+    ]
     if session.skills:
         listed = "".join(f"\n- {name}: {skill.description}" for name, skill in session.skills.items())
         specs.append(tools.spec("skill")._replace(description=tools.spec("skill").description + listed))
-    return specs + [found.spec for found in session.servers.tools.values()]
+    return specs + [found.spec for found in session.mcp.tools.values()]
 
 
 def not_run(reason: str) -> Result:
@@ -85,17 +89,17 @@ async def execute(call: Call, tool: tools.Tool) -> Result:
 
 
 def end(session: Session, call_id: str, result: Result) -> events.CallEnded:
-    output = bounded(session.secrets.blank(result.output), MAX_OUTPUT)
-    return session.record(events.CallEnded(call_id, result.status, output, result.summary, result.saw))
+    output = bounded(session.workspace.secrets.blank(result.output), MAX_OUTPUT)
+    return session.journal.record(events.CallEnded(call_id, result.status, output, result.summary, result.saw))
 
 
 async def run(session: Session, part: Part) -> events.CallEnded:
     try:
         tool = parse(part, [spec.name for spec in offered(session)])
     except ToolError as error:
-        session.record(events.CallBegan(part.call_id, part.name, bounded(part.text, 200)))
+        session.journal.record(events.CallBegan(part.call_id, part.name, bounded(part.text, 200)))
         return end(session, part.call_id, not_run(str(error))._replace(status="failed"))
-    session.record(events.CallBegan(part.call_id, part.name, tool.subject))
+    session.journal.record(events.CallBegan(part.call_id, part.name, tool.subject))
     call = Call(session, part.call_id)
     try:
         return end(session, call.id, await execute(call, tool))
@@ -134,7 +138,9 @@ async def run_all(session: Session, parts: list[Part]) -> list[events.CallEnded]
 
 def close_open(session: Session, reason: str) -> bool:
     """Gives a result to each call of this turn that has none. Returns whether one of them was being tracked."""
-    turn = list(itertools.takewhile(lambda e: not isinstance(e, events.TurnEnded), reversed(session.history)))[::-1]
+    turn = list(itertools.takewhile(lambda e: not isinstance(e, events.TurnEnded), reversed(session.journal.history)))[
+        ::-1
+    ]
     asked_for = {part.call_id: part for e in turn if isinstance(e, events.Replied) for part in e.calls}
     begun = [e.call_id for e in turn if isinstance(e, events.CallBegan)]
     allowed = {e.call_id: e.tracked for e in turn if isinstance(e, events.CallAllowed)}
@@ -143,7 +149,7 @@ def close_open(session: Session, reason: str) -> bool:
     for call_id in left:
         if call_id not in begun:
             part = asked_for[call_id]
-            session.record(events.CallBegan(call_id, part.name, bounded(part.text, 200)))
+            session.journal.record(events.CallBegan(call_id, part.name, bounded(part.text, 200)))
         # The person's own commands need nobody's leave, so they may have run as soon as they began.
         if call_id in allowed or call_id not in asked_for:
             end(session, call_id, Result(MAY_HAVE_RUN, status="may have run"))

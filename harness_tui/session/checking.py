@@ -9,16 +9,18 @@ from harness_tui.policy.verdict import judge_command
 from harness_tui.protocol import events
 from harness_tui.session import calls, shell_calls
 from harness_tui.session.gate import Call, Result
-from harness_tui.session.state import Session
+from harness_tui.session.session import Session
 
 SECONDS = 120
 
 
 async def _run(call: Call, command: str) -> Result:
     session = call.session
-    if (verdict := judge_command(command, "all", session.rules())).decision == "refuse":
+    if (
+        verdict := judge_command(command, "all", session.workspace.project.rules(session.journal.rules))
+    ).decision == "refuse":
         return calls.not_run(verdict.reason)
-    if not session.confines:
+    if not session.workspace.backend.abilities.confines:
         return await shell_calls.Command(call, tools.Bash(command, SECONDS)).for_real(Prediction([], []))
     # Its changes are dropped: a check only reports.
     async with session.standby.layer() as layer:
@@ -28,8 +30,8 @@ async def _run(call: Call, command: str) -> Result:
 
 
 async def check(session: Session) -> None:
-    command, call = session.settings.check_command, Call(session, f"check_{os.urandom(4).hex()}")
-    session.record(events.CallBegan(call.id, "check", command))
+    command, call = session.workspace.project.settings.check_command, Call(session, f"check_{os.urandom(4).hex()}")
+    session.journal.record(events.CallBegan(call.id, "check", command))
     result = Result("It was interrupted.", status="interrupted")
     try:
         result = await _run(call, command)
@@ -38,4 +40,4 @@ async def check(session: Session) -> None:
     finally:
         output = calls.end(session, call.id, result).output
     verdict = "passed." if result.status == "ok" else f"failed:\n{output}"
-    session.note(f"The check `{command}` ran after your changes, and {verdict}", "quiet", for_model=True)
+    session.journal.note(f"The check `{command}` ran after your changes, and {verdict}", "quiet", for_model=True)

@@ -18,28 +18,36 @@ Perform = Callable[[Call, Part, list[str]], Awaitable[Result]]
 async def explore(call: Call, tool: tools.Explore, perform: Perform) -> Result:
     session = call.session
     call.begin()
-    instructions = session.secrets.blank(f"{(await prompt.instructions(session.backend))[0]}\n\n{prompt.EXPLORE}")
-    window, specs = (await session.model()).window, [tools.spec(name) for name in TOOLS]
+    instructions = session.workspace.secrets.blank(
+        f"{(await prompt.instructions(session.workspace.backend))[0]}\n\n{prompt.EXPLORE}"
+    )
+    window, specs = (await session.model.get()).window, [tools.spec(name) for name in TOOLS]
     talk: list[events.Recorded] = [events.Said(tool.task)]
     used: set[str] = set()
     done: list[str] = []
     try:
         for step in range(MAX_STEPS + 1):
             items = context.items(talk, window)
-            last = step == MAX_STEPS or context.tokens(items) > FULL * window or session.status.cost >= session.budget
+            last = (
+                step == MAX_STEPS
+                or context.tokens(items) > FULL * window
+                or session.journal.live.status.cost >= session.budget
+            )
             items += [events.Said(prompt.REPORT_NOW)] * last
             reply = with_own_ids(await with_retries(session, instructions, items, specs, shown=False), used)
-            session.record(events.Spent(reply.usage.cost))
+            session.journal.record(events.Spent(reply.usage.cost))
             if last or not reply.calls:
                 break
             talk.append(reply)
             for part in reply.calls:
                 done.append(f"{part.name} {one_line(part.text[:200])}")
-                session.show_output(call.id, "\n".join(done[-3:]))
+                session.journal.live.show_output(call.id, "\n".join(done[-3:]))
                 result = await perform(Call(session, part.call_id, delegated=True), part, TOOLS)
-                talk.append(events.CallEnded(part.call_id, result.status, session.secrets.blank(result.output)))
+                talk.append(
+                    events.CallEnded(part.call_id, result.status, session.workspace.secrets.blank(result.output))
+                )
     finally:
-        session.outputs.pop(call.id, None)
+        session.journal.live.end_output(call.id)
     return Result(
         bounded(reply.text.strip(), 30_000) or "The subagent stopped without a report.", count(len(done), "call")
     )

@@ -11,31 +11,40 @@ from harness_tui.policy.verdict import Verdict, judge_file
 from harness_tui.protocol.data import Preview, Question
 from harness_tui.sandbox import changes
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest
-from harness_tui.session import tracking
 from harness_tui.session.gate import Call, Result
 from harness_tui.text import count, unescaped
-from harness_tui.workspace import diffs, editing
+from harness_tui.workspace import diffs, editing, tracking
 from harness_tui.workspace.instructions import folder_instructions
 from harness_tui.workspace.secrets import BLANK
+from harness_tui.workspace.workspace import file_rules
 
 
 async def _judge(call: Call, named: str, writes: bool, follow: bool = True) -> tuple[str, Verdict]:
     """The path from the workspace, or an absolute one if it lies outside, and the verdict on it."""
     session = call.session
-    if "\\" in named and not await session.backend.stat(named) and await session.backend.stat(unescaped(named)):
+    if (
+        "\\" in named
+        and not await session.workspace.backend.stat(named)
+        and await session.workspace.backend.stat(unescaped(named))
+    ):
         named = unescaped(named)
     folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
-    ((real, _),) = await session.backend.locate([folder or "."])
+    ((real, _),) = await session.workspace.backend.locate([folder or "."])
     real = posixpath.normpath(posixpath.join(real, name))
-    relative = paths.inside(session.backend.working_directory, real)
+    relative = paths.inside(session.workspace.backend.working_directory, real)
     path, concern = relative or real, paths.concern(named, relative, writes)
     if relative and writes and not concern and paths.in_git_folder(relative):
         concern = f"{relative} is git's own state, which undo does not restore"
-    mode, guards = "read-only" if call.delegated else session.choice.mode, await session.guards()
-    verdict = judge_file(path, concern, writes, mode, session.rules(), guards.covering(path))
+    mode, guards = (
+        "read-only" if call.delegated else session.journal.choice.mode,
+        await file_rules(session.workspace.backend, session.workspace.project.rules(session.journal.rules)),
+    )
+    verdict = judge_file(
+        path, concern, writes, mode, session.workspace.project.rules(session.journal.rules), guards.covering(path)
+    )
     call.refuse_unless_askable(verdict)
     if paths.is_secret(path):
-        await session.secrets.learn(path)
+        await session.workspace.secrets.learn(path)
     return path, verdict
 
 
@@ -43,12 +52,14 @@ async def _nearby_instructions(call: Call, path: str) -> str:
     """The AGENTS.md of each folder above a file, the first time that the model works there."""
     found, folder = [], posixpath.dirname(path)
     while folder and not path.startswith("/") and not call.delegated:
-        if folder not in call.session.conversation.instructed and not call.session.backend.ignored(folder, True):
-            call.session.conversation.instructed.add(folder)
+        if folder not in call.session.journal.conversation.instructed and not call.session.workspace.backend.ignored(
+            folder, True
+        ):
+            call.session.journal.conversation.instructed.add(folder)
             try:
-                found.append(await folder_instructions(call.session.backend, folder))
+                found.append(await folder_instructions(call.session.workspace.backend, folder))
             except HarnessError as error:
-                call.session.note(str(error), "warning")
+                call.session.journal.note(str(error), "warning")
         folder = posixpath.dirname(folder)
     return "".join(f"\n\n{text}" for text in reversed(found) if text)
 
@@ -57,7 +68,7 @@ async def read(call: Call, tool: tools.Read) -> Result:
     path, verdict = await _judge(call, tool.path, writes=False)
     await call.permit(verdict, Question("access", "Let the agent read this?", path))
     try:
-        data, size = await call.session.backend.read(path, MAX_FILE)
+        data, size = await call.session.workspace.backend.read(path, MAX_FILE)
     except IsADirectoryError:
         raise ToolError(f"{tool.path} is a folder. List it with glob.") from None
     except FileNotFoundError:
@@ -70,21 +81,25 @@ async def read(call: Call, tool: tools.Read) -> Result:
 async def grep(call: Call, tool: tools.Grep) -> Result:
     path, verdict = await _judge(call, tool.path or ".", writes=False)
     await call.permit(verdict, Question("access", "Let the agent search this?", path))
-    guards = await call.session.guards()
+    guards = await file_rules(
+        call.session.workspace.backend, call.session.workspace.project.rules(call.session.journal.rules)
+    )
     approved = guards.covering(path)
 
     def keep(file: str) -> bool:
         return guards.covering(file) in (None, approved)
 
-    return Result(await reading.grep(call.session.backend, tool.pattern, path, tool.glob, keep if guards else None))
+    return Result(
+        await reading.grep(call.session.workspace.backend, tool.pattern, path, tool.glob, keep if guards else None)
+    )
 
 
 async def glob(call: Call, tool: tools.Glob) -> Result:
-    return Result(await reading.glob(call.session.backend, tool.pattern))
+    return Result(await reading.glob(call.session.workspace.backend, tool.pattern))
 
 
 async def _current(call: Call, path: str, must_exist: bool) -> Node | None:
-    node = await call.session.backend.node(path)
+    node = await call.session.workspace.backend.node(path)
     if node is None and must_exist:
         raise ToolError(f"{path} does not exist.")
     if node and (node.kind in ("folder", "other") or node.data is None):
@@ -93,7 +108,7 @@ async def _current(call: Call, path: str, must_exist: bool) -> Node | None:
 
 
 def _check_seen(call: Call, path: str, node: Node | None) -> None:
-    seen = call.session.conversation.seen.get(path)
+    seen = call.session.journal.conversation.seen.get(path)
     if node and seen and node.kind == "file" and seen != digest(node.data or b""):
         raise ToolError(f"{path} has changed since you read it, so nothing was changed. Read it again.")
 
@@ -111,7 +126,7 @@ async def write(call: Call, tool: tools.Write) -> Result:
     old = await _current(call, path, must_exist=False)
     _check_seen(call, path, old)
     data = editing.rewrite(tool.path, old.data if old else None, tool.content)
-    new = Node("file", old.mode if old else call.session.backend.new_file_mode, data)
+    new = Node("file", old.mode if old else call.session.workspace.backend.new_file_mode, data)
     return await _commit(call, verdict, "Overwrite" if old else "Create", Change(path, old, new))
 
 
@@ -123,9 +138,9 @@ async def delete(call: Call, tool: tools.Delete) -> Result:
 
 
 async def _commit(call: Call, verdict: Verdict, verb: str, change: Change) -> Result:
-    session, backend, path = call.session, call.session.backend, change.path
+    session, backend, path = call.session, call.session.workspace.backend, change.path
     old, new = ((node.data or b"") if node else b"" for node in (change.before, change.after))
-    if new.count(BLANK.encode()) > old.count(BLANK.encode()) and session.secrets.are_in(decode(old) or ""):
+    if new.count(BLANK.encode()) > old.count(BLANK.encode()) and session.workspace.secrets.are_in(decode(old) or ""):
         raise ToolError(f"That would put the placeholder {BLANK} in place of a real value. Edit around it.")
     if change.before and change.after and change.before.kind == "link":
         raise ToolError(f"{path} is a link that leads in a loop.")
@@ -138,7 +153,7 @@ async def _commit(call: Call, verdict: Verdict, verb: str, change: Change) -> Re
     if problem := await changes.obstacle(backend, change):
         raise ToolError(f"{change.path} was left alone, because {problem}. Read it again.")
     call.begin()
-    left = await tracking.apply_exactly(session, planned)
+    left = await tracking.apply_exactly(session.workspace, session.journal, planned)
     if left:
         raise ToolError(f"Cannot change {change.path}: {left[0].conflict}.")
     done = {"Edit": "Edited", "Overwrite": "Overwrote", "Create": "Created", "Delete": "Deleted"}[verb]

@@ -11,7 +11,7 @@ from harness_tui.protocol import events
 from harness_tui.protocol.data import CallStatus, Question, Rule
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.output import Output
-from harness_tui.session.state import Session
+from harness_tui.session.session import Session
 
 
 class RefusedError(HarnessError):
@@ -36,7 +36,7 @@ class Call:
     def begin(self, tracked: bool = False) -> None:
         """Record that the call may have an effect, before it has one."""
         if not self.delegated:
-            self.session.record(events.CallAllowed(self.id, tracked))
+            self.session.journal.record(events.CallAllowed(self.id, tracked))
         self.allowed = True
 
     def accept(self, question: Question, answer: Answer) -> None:
@@ -49,9 +49,11 @@ class Call:
         if answer.choice == "nobody":
             raise RefusedError(f"it needs approval ({question.reason}), and nobody is at a terminal to give it")
         if answer.choice == "project":
-            session.project.allow(question.rules)
+            session.workspace.project.allow(question.rules)
         elif answer.choice == "session":
-            session.record(events.RulesSet((*session.own_rules, *(Rule("allow", rule) for rule in question.rules))))
+            session.journal.record(
+                events.RulesSet((*session.journal.rules, *(Rule("allow", rule) for rule in question.rules)))
+            )
 
     def refuse_unless_askable(self, verdict: Verdict) -> None:
         if verdict.decision == "refuse" or (verdict.decision == "ask" and self.delegated):

@@ -1,82 +1,21 @@
 """Holds the deny and ask rules on files against the paths that a call reaches."""
 
 import contextlib
-import fnmatch
 import posixpath
-import re
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from harness_tui.approval.prediction import expanded
-from harness_tui.policy.paths import inside
+from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.predict import Write, landing
 from harness_tui.policy.verdict import Verdict
-from harness_tui.policy.words import Word, literal_pattern
-from harness_tui.protocol.data import Rule
+from harness_tui.policy.words import Word
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.origin import Copy
-
-_FIXED_START = re.compile(r"^[^*?[]*(?:/|$)")
-
-
-class _Guard(NamedTuple):
-    rule: Rule
-    root: str  # The workspace, or the original of a copy.
-    start: str  # Where the part of the pattern before its first wildcard really is.
-    anchored: re.Pattern[str]
-    as_written: re.Pattern[str]
-
-
-def _regex(pattern: str) -> re.Pattern[str]:
-    """A folder stands for all that is in it, and `**/` may stand for no folder."""
-    forms = (form.rstrip("/") + tail for form in (pattern, pattern.replace("**/", "")) for tail in ("", "/*"))
-    return re.compile("|".join(map(fnmatch.translate, forms)))
-
-
-@dataclass
-class Guards:
-    """A path starts from the workspace, or is absolute if it lies outside."""
-
-    _all: list[_Guard]  # Deny rules first.
-
-    @classmethod
-    async def of(cls, backend: Backend, rules: Sequence[Rule]) -> "Guards":
-        chosen = [rule for rule in rules if rule.effect != "allow" and rule.pattern.startswith("file:")]
-        if not chosen:
-            return cls([])
-        patterns = [rule.pattern.removeprefix("file:") for rule in chosen]
-        rests = [_FIXED_START.sub("", pattern) for pattern in patterns]
-        starts = [pattern.removesuffix(rest) or "." for pattern, rest in zip(patterns, rests, strict=True)]
-        guards = []
-        for side in (backend, *([backend.origin.backend] if isinstance(backend, Copy) else [])):
-            for rule, pattern, rest, start in zip(chosen, patterns, rests, await side.resolve(starts), strict=True):
-                anchored = posixpath.join(literal_pattern(start), rest)
-                guards.append(_Guard(rule, side.working_directory, start, _regex(anchored), _regex(pattern)))
-        return cls(sorted(guards, key=lambda guard: guard.rule.effect != "deny"))
-
-    def __bool__(self) -> bool:
-        return bool(self._all)
-
-    def starts_in(self, folder: str) -> list[str]:
-        return [below for guard in self._all if (below := inside(folder, guard.start))]
-
-    def covering(self, path: str) -> Rule | None:
-        for guard in self._all:
-            full = guard.root if path in (".", "./") else posixpath.join(guard.root, path)
-            if guard.anchored.match(full) or (path.startswith("/") and guard.as_written.match(path)):
-                return guard.rule
-        return None
-
-    def strictest(self, paths: Sequence[str]) -> tuple[Rule, str] | None:
-        covered = ((rule, path) for path in paths if (rule := self.covering(path)))
-        return min(covered, key=lambda found: found[0].effect != "deny", default=None)
 
 
 class Reach:
     """The paths that a command line shows that it reaches, as far as these guards care."""
 
-    def __init__(self, backend: Backend, guards: Guards) -> None:
+    def __init__(self, backend: Backend, guards: FileRules) -> None:
         self._backend = backend
         self._guards = guards
 

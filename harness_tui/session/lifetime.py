@@ -14,35 +14,36 @@ from harness_tui.protocol import events
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.memory import MemorySandbox
 from harness_tui.sandbox.options import Options
-from harness_tui.session import recovery, restoring, snapshots
-from harness_tui.session.state import Session
+from harness_tui.session import recovery
+from harness_tui.session.session import Session
 from harness_tui.store import catalog
 from harness_tui.store.blobs import DAY
+from harness_tui.workspace import snapshots, undo
 
 
 async def start(session: Session) -> None:
-    session.update(activity="starting the sandbox")
-    session.servers.start(session.project)
-    await session.backend.start()
-    await session.backend.probe()
-    for problem in session.log_problems[:5]:
-        session.note(f"{problem} All other records are intact.", "warning")
+    session.journal.live.update(activity="starting the sandbox")
+    session.mcp.start(session.workspace.project)
+    await session.workspace.backend.start()
+    await session.workspace.backend.probe()
+    for problem in session.journal.problems[:5]:
+        session.journal.note(f"{problem} All other records are intact.", "warning")
     await recovery.recover(session)
     session.started.set()
-    session.update(activity="", started=True)
+    session.journal.live.update(activity="", started=True)
     session.describe()
-    session.spawn(snapshots.before_expiry(session))
+    session.background.spawn(snapshots.before_expiry(session.workspace.backend, session.journal.live))
 
 
 def advice(session: Session) -> list[events.Told]:
     """What a person who attaches should know about this folder."""
-    said = list(session.servers.problems)
-    if session.project.wants_trust:
+    said = list(session.mcp.problems)
+    if session.workspace.project.wants_trust:
         said.append(
             "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."
         )
     for other in map(catalog.summary, catalog.running()):
-        if other.id != session.id and other.folder == session.launch.folder:
+        if other.id != session.journal.id and other.folder == session.workspace.project.launch.folder:
             said.append(
                 f"Another session is still running in this folder: “{other.title or 'no message yet'}”. "
                 f"Both can change the same files. Attach to it with /sessions, or `harness-tui --resume {other.id}`."
@@ -55,24 +56,26 @@ async def end(session: Session, discard: bool) -> None:
         session.queue.clear()
         session.work.cancel()
         await asyncio.wait([session.work], timeout=20)
-    await session.cancel_tasks()
-    backend = session.backend
-    keep = bool(session.origin) and not discard and catalog.has_copy(session.id)
+    await session.background.cancel_all()
+    backend = session.workspace.backend
+    keep = bool(session.workspace.origin) and not discard and catalog.has_copy(session.journal.id)
     if keep and session.started.is_set():
         # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
         with contextlib.suppress(HarnessError, OSError):
-            keep = bool(await restoring.unapplied(session))
+            keep = bool(await undo.unapplied(session.workspace, session.journal.ledger))
     await (backend.detach() if keep else backend.stop())
-    if session.origin and not keep and session.ledger.first:
-        session.record(events.CopyRemoved())
-        session.note(
+    if session.workspace.origin and not keep and session.journal.ledger.first:
+        session.journal.record(events.CopyRemoved())
+        session.journal.note(
             "The sandbox's copy was removed, with any changes that had not been applied.", "quiet", for_model=True
         )
     with contextlib.suppress(HarnessError):
-        session.checkpoints.blobs.prune(session.checkpoints.root if session.origin and not keep else "")
-    session.summary.save()
-    if not keep and _is_empty(session.id):
-        disk.remove_tree(catalog.folder_of(session.id))
+        session.workspace.checkpoints.blobs.prune(
+            session.workspace.checkpoints.root if session.workspace.origin and not keep else ""
+        )
+    session.journal.summary.save()
+    if not keep and _is_empty(session.journal.id):
+        disk.remove_tree(catalog.folder_of(session.journal.id))
 
 
 def _is_empty(session_id: str) -> bool:
@@ -89,16 +92,13 @@ async def sweep(session: Session) -> None:
     await asyncio.to_thread(_sweep_socket_folder)
     for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/copied.json"))):
         other = catalog.summary(record.parts[-3])
-        if other.folder != session.launch.folder:
+        if other.folder != session.workspace.project.launch.folder:
             continue
         with _locked(other.id) as locked, contextlib.suppress(HarnessError, OSError):
             if locked and not await _drop_if_unchanged(other, record.parent):
-                session.broadcast(
-                    events.Told(
-                        f"Session {other.id} may hold changes that were never applied. "
-                        f"`harness-tui --resume {other.id}` opens it, and /apply there brings them here.",
-                        "warning",
-                    )
+                session.journal.live.warn(
+                    f"Session {other.id} may hold changes that were never applied. "
+                    f"`harness-tui --resume {other.id}` opens it, and /apply there brings them here."
                 )
 
 

@@ -7,18 +7,17 @@ from harness_tui.agent import reading, tools
 from harness_tui.errors import ToolError
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.policy.verdict import judge_service
-from harness_tui.protocol import events, requests
+from harness_tui.protocol import events
 from harness_tui.protocol.data import Question
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.session.gate import Call, Result
-from harness_tui.session.state import Session
 from harness_tui.text import bounded
 
 
 async def todo(call: Call, tool: tools.Todos) -> Result:
-    call.session.record(events.TodosSet(tool.items))
+    call.session.journal.record(events.TodosSet(tool.items))
     return Result("Noted.")
 
 
@@ -31,14 +30,7 @@ async def ask(call: Call, tool: tools.Ask) -> Result:
 
 
 async def job(call: Call, tool: tools.Job) -> Result:
-    return Result(await call.session.jobs.report(tool.id, tool.stop))
-
-
-async def read_job(session: Session, request: requests.ReadJob) -> str:
-    report = await session.jobs.report(request.id, request.stop, for_model=False)
-    if request.stop:
-        session.note(f"The person stopped job {request.id}.", "quiet", for_model=True)
-    return report
+    return Result(await call.session.workspace.jobs.report(tool.id, tool.stop))
 
 
 async def skill(call: Call, tool: tools.Skill) -> Result:
@@ -60,7 +52,13 @@ async def fetch(call: Call, tool: tools.Fetch) -> Result:
     async def permit(host: str, url: str) -> None:
         title = f"Follow a redirect to {host}?" if call.allowed else f"Fetch from {host}?"
         await call.permit(
-            judge_service("fetch", host, call.session.choice.mode, call.session.rules()), Question("access", title, url)
+            judge_service(
+                "fetch",
+                host,
+                call.session.journal.choice.mode,
+                call.session.workspace.project.rules(call.session.journal.rules),
+            ),
+            Question("access", title, url),
         )
         call.begin()
 
@@ -74,18 +72,14 @@ async def fetch(call: Call, tool: tools.Fetch) -> Result:
 
 async def mcp(call: Call, tool: tools.McpCall) -> Result:
     session = call.session
-    offered = session.servers.tools[tool.name]
+    offered = session.mcp.tools[tool.name]
     name = f"{offered.server}.{offered.tool}"
     subject = f"{name} {json.dumps(tool.arguments, indent=2, ensure_ascii=False)}"
     await call.permit(
-        judge_service("mcp", name, session.choice.mode, session.rules()),
+        judge_service("mcp", name, session.journal.choice.mode, session.workspace.project.rules(session.journal.rules)),
         Question("access", "Call this MCP tool?", subject),
     )
     call.begin()
     output = await offered.client.call(offered.tool, tool.arguments)
-    session.files_changed()
+    session.journal.files_changed()
     return Result(bounded(output, MAX_RESULT))
-
-
-async def list_servers(session: Session, request: requests.ListServers) -> list[tuple[str, str]]:
-    return list(session.servers.states.items())

@@ -1,58 +1,100 @@
-"""Which function answers each request."""
+"""Hands each request to the function that answers it, with the state that this one needs."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any
 
+from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.session import (
-    browsing,
-    choices,
-    history,
-    mentions,
-    other_calls,
-    own_commands,
-    restoring,
-    snapshots,
-    turns,
+from harness_tui.session import choices, history, mentions, own_commands, turns
+from harness_tui.session.client import Client
+from harness_tui.session.session import Session
+from harness_tui.workspace import browsing, snapshots, undo
+
+_BETWEEN_TURNS = (
+    requests.RunOwn | requests.Compact | requests.RewindTalk | requests.Fork | requests.PlanRestore | requests.Restore
 )
-from harness_tui.session.state import Session
 
-Handler = Callable[[Session, Any], Awaitable[object]]
 
-# These need no sandbox, so they are answered while one is still starting.
-AT_ONCE: dict[type[requests.Request[Any]], Handler] = {
-    requests.Interrupt: turns.interrupt,
-    requests.TakeBack: turns.take_back,
-    requests.Answer: choices.answer,
-    requests.Switch: choices.switch,
-    requests.Connect: choices.connect,
-    requests.ListModels: choices.list_models,
-    requests.ListRules: choices.list_rules,
-    requests.RemoveRule: choices.remove_rule,
-    requests.ListServers: other_calls.list_servers,
-    requests.Older: history.older,
-    requests.ListMessages: history.list_messages,
-    requests.Rename: history.rename,
-}
-ROUTES: dict[type[requests.Request[Any]], Handler] = AT_ONCE | {
-    requests.Send: turns.send,
-    requests.RunOwn: own_commands.run_own,
-    requests.ListCommands: mentions.list_commands,
-    requests.FindPaths: browsing.find_paths,
-    requests.Snapshot: snapshots.on_demand,
-    requests.ReadJob: other_calls.read_job,
-    requests.Compact: turns.compact,
-    requests.TerminalCommand: choices.terminal_command,
-    requests.ReviewTrust: choices.review_trust,
-    requests.Fork: history.fork,
-    requests.RewindTalk: history.rewind,
-    requests.ListFolder: browsing.list_folder,
-    requests.View: browsing.view,
-    requests.Search: browsing.search,
-    requests.CheckOut: browsing.check_out,
-    requests.CheckIn: browsing.check_in,
-    requests.ListChanges: restoring.list_changes,
-    requests.PlanRestore: restoring.plan,
-    requests.Restore: restoring.restore,
-    requests.CountUnapplied: restoring.count_unapplied,
-}
+async def answer(session: Session, client: Client, request: requests.Request[Any]) -> object:
+    """These need no sandbox, so they are answered while one is still starting."""
+    journal, project = session.journal, session.workspace.project
+    match request:
+        case requests.Answer():
+            return request.reply(session.questions.answer(request))
+        case requests.Interrupt():
+            turns.interrupt(session)
+        case requests.TakeBack():
+            return request.reply(turns.take_back(session))
+        case requests.Watch():
+            client.watch(session, request.folders)
+        case requests.Switch():
+            choices.switch(session, request)
+        case requests.Connect():
+            return request.reply(await choices.connect(session, request))
+        case requests.ListModels():
+            return request.reply(await choices.list_models(journal.choice.base_url, project.launch.demo, request))
+        case requests.ListRules():
+            return request.reply(project.rules(journal.rules))
+        case requests.RemoveRule():
+            choices.remove_rule(project, journal, request.rule)
+        case requests.ListServers():
+            return request.reply(list(session.mcp.states.items()))
+        case requests.Older():
+            return request.reply(history.older(journal.conversation.talk, request.before))
+        case requests.ListMessages():
+            return request.reply(history.list_messages(journal.conversation.talk))
+        case requests.Rename():
+            history.rename(journal, request.title)
+        case _:
+            await session.started.wait()
+            return await _in_workspace(session, client, request)
+    return None
+
+
+async def _in_workspace(session: Session, client: Client, request: requests.Request[Any]) -> object:
+    workspace, backend, journal = session.workspace, session.workspace.backend, session.journal
+    if isinstance(request, _BETWEEN_TURNS) and journal.live.status.busy:
+        raise HarnessError("A turn is running. Wait for it, or press Esc to interrupt it.")
+    match request:
+        case requests.Send():
+            await turns.send(session, request)
+        case requests.RunOwn():
+            await own_commands.run_own(session, request)
+        case requests.Compact():
+            await turns.compact(session, request)
+        case requests.RewindTalk():
+            history.rewind(journal, session.questions, request.seq)
+        case requests.Fork():
+            return request.reply(history.fork(journal, works_on_copy=workspace.origin is not None))
+        case requests.ReviewTrust():
+            await choices.review_trust(session)
+        case requests.TerminalCommand():
+            return request.reply(backend.terminal_command(request.command))
+        case requests.ListCommands():
+            return request.reply(await mentions.list_commands(backend))
+        case requests.ReadJob():
+            return request.reply(await choices.read_job(workspace.jobs, journal, request))
+        case requests.Snapshot():
+            return request.reply(await snapshots.on_demand(backend))
+        case requests.ListFolder():
+            return request.reply(await browsing.list_folder(backend, request.path))
+        case requests.View():
+            return request.reply(await browsing.view(workspace, journal, request))
+        case requests.FindPaths():
+            return request.reply(await browsing.find_paths(workspace.finder, journal.ledger, request.query))
+        case requests.Search():
+            return request.reply(await browsing.search(backend, request.text))
+        case requests.CheckOut():
+            return request.reply(await browsing.check_out(backend, request))
+        case requests.CheckIn():
+            await browsing.check_in(backend, journal, request)
+        case requests.ListChanges():
+            return request.reply(await undo.list_changes(workspace, journal.ledger))
+        case requests.CountUnapplied():
+            return request.reply(await undo.count_unapplied(workspace, journal.ledger))
+        case requests.PlanRestore():
+            return request.reply(client.offer(await undo.plan(workspace, journal.ledger, request)))
+        case requests.Restore():
+            return request.reply(await undo.restore(workspace, journal, client.take_restoration(), request))
+        case _:
+            raise HarnessError(f"{type(request).__name__} is not a request that this session takes.")
+    return None

@@ -14,10 +14,10 @@ from harness_tui.protocol import events, requests, wire
 from harness_tui.protocol.data import Launch
 from harness_tui.sandbox import disk
 from harness_tui.session import history, lifetime, routes
-from harness_tui.session.state import Session
+from harness_tui.session.client import Client
+from harness_tui.session.session import Session
 from harness_tui.store import catalog
 
-MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, and attaches anew.
 _GREETING_SECONDS = 20
 _FIRST_SCREEN_SECONDS = 0.3
 
@@ -31,7 +31,7 @@ def _is_owner(writer: asyncio.StreamWriter) -> bool:
 
 
 def _has_work(session: Session) -> bool:
-    return session.status.busy or any(job.exit_code is None for job in session.status.jobs)
+    return session.journal.live.status.busy or any(job.exit_code is None for job in session.journal.live.status.jobs)
 
 
 class Server:
@@ -39,7 +39,7 @@ class Server:
         self._id = session_id
         self._lock = lock
         self._listener = listener
-        self._clients: dict[asyncio.StreamWriter, asyncio.Task[None] | None] = {}  # Each with its watcher.
+        self._clients: set[Client] = set()  # Those that have said hello.
         self._session: Session | None = None
         self._closed: events.Closed | None = None
         self._discard = False
@@ -50,7 +50,7 @@ class Server:
         catalog.sign_lock(self._lock)
         try:
             self._session = Session(self._id, launch, self._broadcast)
-            self._session.spawn(self._start(self._session))
+            self._session.background.spawn(self._start(self._session))
         except (HarnessError, OSError) as error:
             self.close(error)
         server = await asyncio.start_unix_server(self._serve, sock=self._listener, limit=wire.MAX_LINE)
@@ -75,10 +75,10 @@ class Server:
         self._broadcast(closed)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
-                for writer in list(self._clients):
-                    writer.close()
+                for client in list(self._clients):
+                    client.close()
                     with contextlib.suppress(OSError):
-                        await writer.wait_closed()
+                        await client.writer.wait_closed()
 
     async def _start(self, session: Session) -> None:
         try:
@@ -91,8 +91,8 @@ class Server:
         await lifetime.sweep(session)
         # Importing a provider takes seconds, so it waits until the first screen has had the processor.
         await asyncio.sleep(_FIRST_SCREEN_SECONDS)
-        if session.choice.model:
-            session.load_model()
+        if session.journal.choice.model:
+            session.model.load()
 
     def close(self, error: Exception | None = None) -> None:
         self._closed = self._closed or events.Closed(explain(error) if error else "", isinstance(error, UsageError))
@@ -102,7 +102,7 @@ class Server:
         while not self._closed and (session := self._session):
             self._stirred.clear()
             needed = self._clients or _has_work(session)
-            patience = session.settings.idle_minutes * 60 if session.summary.messages else 1
+            patience = session.workspace.project.settings.idle_minutes * 60 if session.journal.summary.messages else 1
             try:
                 await asyncio.wait_for(self._stirred.wait(), None if needed else patience)
             except TimeoutError:
@@ -110,41 +110,35 @@ class Server:
 
     def _broadcast(self, event: events.Event) -> None:
         line = wire.encode(event) if self._clients else b""
-        for writer in self._clients:
-            self._write(writer, line)
+        for client in self._clients:
+            client.write(line)
         if not self._clients and isinstance(event, events.Status):
             self._stirred.set()
 
-    def _write(self, writer: asyncio.StreamWriter, line: bytes) -> None:
-        if writer.transport.get_write_buffer_size() > MAX_BACKLOG:
-            writer.transport.abort()
-        elif not writer.is_closing():
-            writer.write(line)
-
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        client = Client(writer)
         try:
             while _is_owner(writer) and (line := await reader.readline()):
                 number = None
                 try:
                     message = wire.parse(line)
                     number = message.get("id") if isinstance(message.get("id"), int) else None
-                    self._dispatch(writer, number, wire.to_request(message.get("request")))
+                    self._dispatch(client, number, wire.to_request(message.get("request")))
                 except HarnessError as error:
-                    self._write(writer, wire.encode({"id": number, "error": str(error)}))
+                    client.write(wire.encode({"id": number, "error": str(error)}))
         except (OSError, ValueError):
             pass  # The client went away, or sent a line that is too long.
         finally:
-            if watcher := self._clients.pop(writer, None):
-                watcher.cancel()
-            writer.close()
+            self._clients.discard(client)
+            client.close()
             self._met_client.set()
             self._stirred.set()
 
-    def _dispatch(self, writer: asyncio.StreamWriter, number: int | None, request: requests.Request[Any]) -> None:
+    def _dispatch(self, client: Client, number: int | None, request: requests.Request[Any]) -> None:
         session, reply = self._session, None
         if isinstance(request, requests.Hello):
-            self._greet(writer, request)
-        elif writer not in self._clients:
+            self._greet(client, request)
+        elif client not in self._clients:
             raise HarnessError("Send Hello first.")
         elif session is None or self._closed:
             return  # The client is about to hear why.
@@ -155,18 +149,12 @@ class Server:
             reply = len(self._clients) == 1 and not _has_work(session)
             if reply:
                 self.close()
-        elif isinstance(request, requests.Watch):
-            if watcher := self._clients[writer]:
-                watcher.cancel()
-            self._clients[writer] = session.spawn(self._watch(session, writer, request.folders))
-        elif type(request) in routes.ROUTES:
-            session.spawn(self._answer(session, writer, number, request))
-            return
         else:
-            raise HarnessError(f"{type(request).__name__} is not a request that this session takes.")
-        self._write(writer, wire.encode({"id": number, "reply": reply}))
+            session.background.spawn(self._answer(session, client, number, request))
+            return
+        client.write(wire.encode({"id": number, "reply": reply}))
 
-    def _greet(self, writer: asyncio.StreamWriter, hello: requests.Hello) -> None:
+    def _greet(self, client: Client, hello: requests.Hello) -> None:
         if hello.protocol != wire.PROTOCOL:
             raise HarnessError(
                 f"This session was started by another version of harness-tui. End it with `kill {os.getpid()}`, "
@@ -175,26 +163,23 @@ class Server:
         for name in set(hello.environment) & set(requests.LOGIN_VARIABLES):
             os.environ.pop(name, None)
             os.environ.update({name: hello.environment[name]} if hello.environment[name] else {})
-        self._clients[writer] = None
+        self._clients.add(client)
         self._met_client.set()
         self._stirred.set()
         if (session := self._session) and not self._closed:
-            self._write(writer, b"".join(map(wire.encode, [*history.catch_up(session), *lifetime.advice(session)])))
+            client.write(
+                b"".join(
+                    map(wire.encode, [*history.catch_up(session.journal, session.questions), *lifetime.advice(session)])
+                )
+            )
 
     async def _answer(
-        self, session: Session, writer: asyncio.StreamWriter, number: int | None, request: requests.Request[Any]
+        self, session: Session, client: Client, number: int | None, request: requests.Request[Any]
     ) -> None:
         try:
-            if type(request) not in routes.AT_ONCE:
-                await session.started.wait()
-            message = {"id": number, "reply": await routes.ROUTES[type(request)](session, request)}
+            message = {"id": number, "reply": await routes.answer(session, client, request)}
         except Exception as error:
             if not isinstance(error, HarnessError | OSError):
                 traceback.print_exc()
             message = {"id": number, "error": explain(error)}
-        self._write(writer, wire.encode(message))
-
-    async def _watch(self, session: Session, writer: asyncio.StreamWriter, folders: tuple[str, ...]) -> None:
-        await session.started.wait()
-        async for _ in session.backend.watch(folders):
-            self._write(writer, wire.encode(events.FilesChanged(session.ledger.marks)))
+        client.write(wire.encode(message))

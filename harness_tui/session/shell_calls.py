@@ -13,6 +13,7 @@ from harness_tui.approval import prediction, preview
 from harness_tui.background import in_background
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import HarnessError, explain
+from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.verdict import Verdict, escalate, needs_more_than_a_layer
 from harness_tui.process import Sink
 from harness_tui.protocol.data import FileChange, Preview, Question
@@ -20,12 +21,11 @@ from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.files import TOO_LARGE, Change, version
 from harness_tui.sandbox.layer import Layer
 from harness_tui.sandbox.output import Output
-from harness_tui.session import tracking
 from harness_tui.session.gate import Call, RefusedError, Result
-from harness_tui.session.guards import Guards
 from harness_tui.session.vetting import vet
 from harness_tui.text import some
-from harness_tui.workspace import diffs, git
+from harness_tui.workspace import diffs, git, tracking
+from harness_tui.workspace.workspace import file_rules
 
 PREVIEW_SECONDS = 30
 _FRAME_SECONDS = 0.016
@@ -55,7 +55,7 @@ def streaming(call: Call) -> Iterator[Sink]:
     def show() -> None:
         nonlocal timer
         timer = None
-        session.show_output(call.id, output.last_lines())
+        session.journal.live.show_output(call.id, output.last_lines())
 
     def sink(chunk: bytes) -> None:
         nonlocal timer
@@ -68,7 +68,7 @@ def streaming(call: Call) -> Iterator[Sink]:
     finally:
         if timer:
             timer.cancel()
-        session.outputs.pop(call.id, None)
+        session.journal.live.end_output(call.id)
 
 
 async def bash(call: Call, tool: tools.Bash) -> Result:
@@ -78,14 +78,14 @@ async def bash(call: Call, tool: tools.Bash) -> Result:
         return await Command(call, tool).run()
     finally:
         with contextlib.suppress(HarnessError, OSError):
-            await call.session.secrets.learn()
+            await call.session.workspace.secrets.learn()
 
 
 class Command:
     def __init__(self, call: Call, tool: tools.Bash) -> None:
         self.call = call
         self.session = call.session
-        self.backend = call.session.backend
+        self.backend = call.session.workspace.backend
         self.tool = tool
         self.line = tool.command
         self.timeout = min(tool.timeout, tools.MAX_TIMEOUT)
@@ -93,11 +93,13 @@ class Command:
         self.previewed: list[Change] | None = None
 
     async def judge(self) -> Verdict:
-        mode = "read-only" if self.call.delegated else self.session.choice.mode
+        mode = "read-only" if self.call.delegated else self.session.journal.choice.mode
         escapes = (
             "it runs in the background" * self.tool.background or "it asks to run unconfined" * self.tool.unconfined
         )
-        verdict, concern = await vet(self.backend, self.line, mode, self.session.rules(), escapes)
+        verdict, concern = await vet(
+            self.backend, self.line, mode, self.session.workspace.project.rules(self.session.journal.rules), escapes
+        )
         self.blind = concern or needs_more_than_a_layer(self.line)
         self.call.refuse_unless_askable(verdict)
         return verdict
@@ -110,11 +112,11 @@ class Command:
             try:
                 return await self.read_only()
             except ConfinementError as error:
-                if self.session.choice.mode != "all":
-                    verdict = escalate(verdict, f"it could not be confined: {error}", self.session.choice.mode)
+                if self.session.journal.choice.mode != "all":
+                    verdict = escalate(verdict, f"it could not be confined: {error}", self.session.journal.choice.mode)
                     self.call.refuse_unless_askable(verdict)
                     return await self.ask(verdict)
-                self.session.note(f"It runs unconfined, since {error}.", "warning")
+                self.session.journal.note(f"It runs unconfined, since {error}.", "warning")
         if verdict.how == "layer":
             try:
                 return await self.in_layer()
@@ -124,7 +126,7 @@ class Command:
 
     async def read_only(self) -> Result:
         self.call.begin()
-        env, lasting = dict(git.SAFE_GIT), self.session.choice.mode == "auto"
+        env, lasting = dict(git.SAFE_GIT), self.session.journal.choice.mode == "auto"
         with streaming(self.call) as sink:
             if self.backend.abilities.local:
                 # With `.` on PATH, a file in the workspace could pose as `ls`.
@@ -140,13 +142,13 @@ class Command:
     async def for_real(self, predicted: prediction.Prediction) -> Result:
         if self.tool.background:
             self.call.begin()
-            return Result(await self.session.jobs.start(self.line), "job")
+            return Result(await self.session.workspace.jobs.start(self.line), "job")
         named = [change.path for change in [*predicted.changes, *(self.previewed or ())]]
-        async with tracking.tracked(self.call, named) as made:
+        async with tracking.tracked(self.session.workspace, self.session.journal, named, self.call.begin) as made:
             with streaming(self.call) as sink:
                 result = self.result(await self.backend.run(self.line, sink, self.timeout))
         if self.previewed is not None and (differing := _differences(self.previewed, made)):
-            self.session.note(f"The real run differed from its preview in {some(differing)}.", "warning")
+            self.session.journal.note(f"The real run differed from its preview in {some(differing)}.", "warning")
         return result
 
     async def in_layer(self) -> Result:
@@ -157,7 +159,12 @@ class Command:
                 result = result_of(layer.output, None, layer.stopped)
                 return result._replace(output=f"{result.output}\n[Its changes to files were dropped.]")
             changed = self.previewed = preview.notable(layer.changes)
-            _refuse_denied(guards := await self.session.guards(), changed)
+            _refuse_denied(
+                guards := await file_rules(
+                    self.session.workspace.backend, self.session.workspace.project.rules(self.session.journal.rules)
+                ),
+                changed,
+            )
             if reason := preview.needs_asking(self.backend, changed, guards):
                 shown = replace(await preview.report(self.backend, layer, changed), can_keep=True)
                 question = Question("layer", "Keep what this command did?", self.line, reason, shown)
@@ -166,11 +173,11 @@ class Command:
 
     async def keep(self, layer: Layer, remark: str) -> Result:
         self.call.begin()
-        left = await tracking.apply_exactly(self.session, layer.changes)
+        left = await tracking.apply_exactly(self.session.workspace, self.session.journal, layer.changes)
         result = result_of(layer.output, layer.exit_code, "")
         if left:
             said = some([f"{change.path} ({change.conflict})" for change in left], 10)
-            self.session.note(f"Left as they are: {said}.", "warning", for_model=True)
+            self.session.journal.note(f"Left as they are: {said}.", "warning", for_model=True)
         return result._replace(
             output=result.output + remark, summary=result.summary or diffs.tally(self.previewed or [])
         )
@@ -188,7 +195,7 @@ class Command:
     async def ask(self, verdict: Verdict) -> Result:
         if obstacle := self.no_preview():
             question = await self.question(verdict, obstacle)
-            self.session.spawn(tracking.warm_up(self.session))
+            self.session.background.spawn(self.session.workspace.checkpoints.warm_up())
             return await self.obey(question, await self.session.questions.ask(question), verdict)
         async with self.session.standby.layer() as layer:
             async with in_background(layer.preview(self.line, min(self.timeout, PREVIEW_SECONDS))) as trial:
@@ -207,11 +214,11 @@ class Command:
             await asyncio.wait(set[asyncio.Future[Any]]((outcome, pending)), return_when=asyncio.FIRST_COMPLETED)
             if not ready and not pending.done():
                 questions.show(outcome.result())
-            self.session.spawn(tracking.warm_up(self.session))
+            self.session.background.spawn(self.session.workspace.checkpoints.warm_up())
             return await pending
 
     def no_preview(self) -> str:
-        if not self.session.settings.previews:
+        if not self.session.workspace.project.settings.previews:
             return "previews are turned off"
         if self.tool.background:
             return "it runs in the background"
@@ -228,7 +235,12 @@ class Command:
         except (HarnessError, OSError) as error:
             warnings = (*predicted.warnings, f"Could not preview: {explain(error)}.")
             shown = replace(predicted, state="predicted", warnings=warnings)
-        _refuse_denied(await self.session.guards(), preview.notable(layer.changes))
+        _refuse_denied(
+            await file_rules(
+                self.session.workspace.backend, self.session.workspace.project.rules(self.session.journal.rules)
+            ),
+            preview.notable(layer.changes),
+        )
         return shown
 
     async def obey(self, question: Question, answer: Answer, verdict: Verdict) -> Result:
@@ -237,7 +249,7 @@ class Command:
         if answer.choice == "edit" and answer.text != self.line:
             self.line, self.previewed = answer.text, None
             remark = f"\n[The person changed the command before it ran, to: {self.line}]"
-            self.session.note(f"You changed the command to: {self.line}")
+            self.session.journal.note(f"You changed the command to: {self.line}")
             verdict = await self.judge()
         predicted = await prediction.predict(self.backend, verdict.writes)
         if answer.choice == "terminal":
@@ -247,7 +259,9 @@ class Command:
 
     async def in_terminal(self, predicted: prediction.Prediction) -> Result:
         """The client runs it, between this backup and its report of the exit status."""
-        async with tracking.tracked(self.call, [change.path for change in predicted.changes]):
+        async with tracking.tracked(
+            self.session.workspace, self.session.journal, [change.path for change in predicted.changes], self.call.begin
+        ):
             answer = await self.session.questions.ask(Question("terminal", "Running in your terminal", self.line))
         if answer.choice != "yes":
             return Result("It was handed to the person's terminal, and may have run.", status="may have run")
@@ -259,7 +273,7 @@ class Command:
         )
 
 
-def _refuse_denied(guards: Guards, changed: list[Change]) -> None:
+def _refuse_denied(guards: FileRules, changed: list[Change]) -> None:
     rule, path = guards.strictest([change.path for change in changed]) or (None, "")
     if rule and rule.effect == "deny":
         raise RefusedError(f"it would change {path}, which the deny rule `{rule.pattern}` covers")

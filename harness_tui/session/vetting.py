@@ -9,8 +9,9 @@ from harness_tui.policy import paths
 from harness_tui.policy.verdict import Verdict, escalate, judge_command, restrict
 from harness_tui.protocol.data import Mode, Rule
 from harness_tui.sandbox.base import Backend
-from harness_tui.session.guards import Guards, Reach
+from harness_tui.session.guards import Reach
 from harness_tui.workspace import git
+from harness_tui.workspace.workspace import file_rules
 
 
 async def vet(
@@ -21,7 +22,7 @@ async def vet(
     verdict = judge_command(command, mode, rules, confines=confines, escapes=escapes)
     if verdict.decision == "refuse" or "\0" in command:
         return verdict, ""
-    guards = await Guards.of(backend, rules)
+    guards = await file_rules(backend, rules)
     if guards and (covered := guards.strictest(await Reach(backend, guards).of(verdict))):
         verdict = restrict(verdict, *covered, mode)
         if verdict.decision == "refuse":

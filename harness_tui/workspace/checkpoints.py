@@ -5,9 +5,10 @@ import contextlib
 import fcntl
 from collections.abc import AsyncIterator, Iterable, Sequence
 
+from harness_tui.errors import HarnessError
 from harness_tui.places import workspace_state
 from harness_tui.policy.paths import in_git_folder
-from harness_tui.protocol.data import FileChange, Launch, Version
+from harness_tui.protocol.data import FileChange, Version
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, TOO_LARGE, Change, Node, Stat, digest, version
 from harness_tui.store.blobs import Blobs, Stamped
@@ -24,9 +25,9 @@ def is_cache(path: str) -> bool:
 
 
 class Checkpoints:
-    def __init__(self, backend: Backend, launch: Launch) -> None:
+    def __init__(self, backend: Backend, folder: str) -> None:
         self._backend = backend
-        self._workspace = backend.address or launch.folder
+        self._workspace = backend.address or folder
         self.blobs = Blobs(self._workspace)
         self._last: Stamped | None = None
         self._scanning = asyncio.Lock()
@@ -63,6 +64,12 @@ class Checkpoints:
             self._last = taken
             return taken
 
+    async def warm_up(self) -> None:
+        """The first backup of a large tree is slow, and the time that a person takes to read a prompt hides it."""
+        with contextlib.suppress(HarnessError, OSError):
+            if not await self.last():
+                await self.take()
+
     def _reuse(self, scan: dict[str, Stat], last: Stamped) -> tuple[Stamped, list[str]]:
         """What needs no reading, and the paths that do. The smallest files get the room first."""
         taken: Stamped = {}
@@ -70,17 +77,16 @@ class Checkpoints:
         room = MAX_TOTAL if self._backend.abilities.local else MAX_REMOTE_TOTAL
         for path, stat in sorted(scan.items(), key=lambda item: item[1].size):
             if stat.kind == "folder":
-                taken[path] = (
-                    "",
-                    Version("folder", stat.mode, _CLOSED if self._backend.ignored(path, True) else _EMPTY),
-                )
+                content = _CLOSED if self._backend.ignored(path, True) else _EMPTY
+                taken[path] = "", Version("folder", stat.mode, content)
             elif stat.kind != "other":
                 room -= stat.size
                 if (known := last.get(path)) and known[0] == stat.stamp:
                     taken[path] = known
                 else:
                     taken[path] = stat.stamp, Version(stat.kind, stat.mode, TOO_LARGE + stat.stamp)
-                    wanted += [path] * (stat.size <= MAX_FILE and room >= 0)
+                    if stat.size <= MAX_FILE and room >= 0:
+                        wanted.append(path)
         return taken, wanted
 
     def difference(self, before: Stamped, after: Stamped, also: Iterable[str] = ()) -> list[FileChange]:

@@ -1,17 +1,37 @@
 """Ranks the workspace's paths against a few typed letters."""
 
+import asyncio
 import importlib
 import itertools
 import time
 
+from harness_tui.sandbox.base import Backend
+
 MAX_RESULTS = 40
 _CANDIDATES = 200
+_FRESH_SECONDS = 2
 
 
 class Finder:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._paths: _Paths | None = None
+        self._checked = 0.0
+
+    async def find(self, query: str) -> list[str]:
+        paths = self._paths
+        # The listing is checked when a search begins, not at every key of it.
+        if paths is None or not query or time.monotonic() - self._checked > _FRESH_SECONDS:
+            files = (await self._backend.listing()).files
+            if paths is None or (paths.files is not files and paths.files != files):
+                paths = self._paths = await asyncio.to_thread(_Paths, files)
+        self._checked = time.monotonic()
+        return paths.find(query)
+
+
+class _Paths:
     def __init__(self, files: list[str]) -> None:
         self.files = files
-        self.checked = time.monotonic()
         self._paths = sorted(files, key=len)
         self._folded = [path.casefold() for path in self._paths]
         self._names = [path.rpartition("/")[2] for path in self._folded]

@@ -1,10 +1,10 @@
 """Commands that run in the background until they end, are stopped, or the session ends."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Any
 
+from harness_tui.background import Background
 from harness_tui.errors import HarnessError, explain
+from harness_tui.journal.live import Live
 from harness_tui.protocol.data import Job
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.output import Output
@@ -26,26 +26,21 @@ class _Running:
 
 
 class Jobs:
-    def __init__(
-        self,
-        backend: Backend,
-        spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"],
-        show: Callable[[tuple[Job, ...]], None],
-    ) -> None:
+    def __init__(self, backend: Backend, background: Background, live: Live) -> None:
         self._backend = backend
-        self._spawn = spawn
-        self._show = show
+        self._background = background
+        self._live = live
         self._jobs: dict[int, _Running] = {}
 
     def _changed(self) -> None:
-        self._show(tuple(running.job for running in self._jobs.values()))
+        self._live.update(jobs=tuple(running.job for running in self._jobs.values()))
 
     async def start(self, command: str) -> str:
         if sum(running.job.exit_code is None for running in self._jobs.values()) >= MAX_RUNNING:
             raise HarnessError(f"{MAX_RUNNING} jobs are running. Stop one first.")
         number = len(self._jobs) + 1
         running = self._jobs[number] = _Running(Job(number, command))
-        running.task = self._spawn(self._run(running))
+        running.task = self._background.spawn(self._run(running))
         self._changed()
         await asyncio.wait([running.task], timeout=_SETTLE_SECONDS)
         return await self.report(number)

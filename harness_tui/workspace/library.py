@@ -54,30 +54,26 @@ def expand(body: str, arguments: str) -> str:
     return text if used else f"{body}\n\n{arguments}".strip()
 
 
-class Library:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self.problems: list[str] = []
-
-    async def load(self, shelf: Shelf) -> dict[str, Document]:
-        files: dict[str, tuple[str, bytes, bool]] = {}
-        for home in (*(Path.home() / name for name in HOMES[:-1]), config_folder()):
-            for path in sorted((home / shelf).glob("*/SKILL.md" if shelf == "skills" else "*.md"))[:MAX_ITEMS]:
-                with contextlib.suppress(OSError):
-                    files[path.parent.name if shelf == "skills" else path.stem] = str(path), path.read_bytes(), True
-        present = []
-        with contextlib.suppress(OSError):
-            present = [entry.name for entry in await self._backend.list_folder("")]
-        for folder in (f"{name}/{shelf}" for name in HOMES if name in present):
+async def load(backend: Backend, shelf: Shelf) -> tuple[dict[str, Document], list[str]]:
+    """Those that could be read, by name, and what was wrong with the others."""
+    files: dict[str, tuple[str, bytes, bool]] = {}
+    for home in (*(Path.home() / name for name in HOMES[:-1]), config_folder()):
+        for path in sorted((home / shelf).glob("*/SKILL.md" if shelf == "skills" else "*.md"))[:MAX_ITEMS]:
             with contextlib.suppress(OSError):
-                for entry in (await self._backend.list_folder(folder))[:MAX_ITEMS]:
-                    name = f"{folder}/{entry.name}/SKILL.md" if shelf == "skills" else f"{folder}/{entry.name}"
-                    if name.endswith(".md") and (data := await read_inside(self._backend, name)) is not None:
-                        files[entry.name.removesuffix(".md")] = name, data, False
-        found, self.problems = {}, []
-        for name, file in sorted(files.items()):
-            try:
-                found[name] = parse(*file)
-            except HarnessError as error:
-                self.problems.append(str(error))
-        return found
+                files[path.parent.name if shelf == "skills" else path.stem] = str(path), path.read_bytes(), True
+    present = []
+    with contextlib.suppress(OSError):
+        present = [entry.name for entry in await backend.list_folder("")]
+    for folder in (f"{name}/{shelf}" for name in HOMES if name in present):
+        with contextlib.suppress(OSError):
+            for entry in (await backend.list_folder(folder))[:MAX_ITEMS]:
+                name = f"{folder}/{entry.name}/SKILL.md" if shelf == "skills" else f"{folder}/{entry.name}"
+                if name.endswith(".md") and (data := await read_inside(backend, name)) is not None:
+                    files[entry.name.removesuffix(".md")] = name, data, False
+    found, problems = {}, []
+    for name, file in sorted(files.items()):
+        try:
+            found[name] = parse(*file)
+        except HarnessError as error:
+            problems.append(str(error))
+    return found, problems

@@ -1,6 +1,7 @@
 """The settings and rules in force for a folder, given what the person has trusted."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness_tui import config
@@ -41,14 +42,15 @@ class Project:
             f"# {name}\n{config.settings_text(data, name).strip()}" for name, data in self.files.items() if data
         )
 
-    def rules(self) -> list[Rule]:
+    def rules(self, of_session: Sequence[Rule] = ()) -> list[Rule]:
         written = [
             Rule(effect, pattern, source)
             for effect in _EFFECTS
             for source, table in (("user settings", self._user), ("project settings", self._in_force))
             for pattern in table.get("rules", {}).get(effect, ())
         ]
-        return written + [Rule("allow", p, "project") for p in records.load(records.Grants, self.launch.folder).allow]
+        granted = records.load(records.Grants, self.launch.folder).allow
+        return [*written, *(Rule("allow", pattern, "project") for pattern in granted), *of_session]
 
     def allow(self, patterns: tuple[str, ...]) -> None:
         grants = records.load(records.Grants, self.launch.folder)

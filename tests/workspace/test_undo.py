@@ -71,7 +71,7 @@ async def test_a_workspace_past_the_limit_is_not_backed_up(world, monkeypatch):
     for name in "abcd":
         world.write(f"{name}/file")
     sandbox = create_local_sandbox(world.folder)
-    assert await checkpoints.Checkpoints(sandbox, Launch(str(world.folder))).take() is None
+    assert await checkpoints.Checkpoints(sandbox, str(world.folder)).take() is None
     assert not (await sandbox.listing()).complete
 
 

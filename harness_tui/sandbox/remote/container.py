@@ -25,11 +25,11 @@ class ContainerSandbox(UploadedSandbox):
         return require(self.saved.place, "this session's container")
 
     async def create(self, seconds: int) -> None:
-        options = self.options
+        limits = self.options.container
         argv = [self._engine, "run", "--detach", "--rm", "--name", self.saved.name, "--label", "harness-tui"]
         argv += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--pids-limit", str(MAX_PROCESSES)]
-        argv += ["--memory", f"{options.memory_mb}m", "--cpus", str(options.cpus)]
-        argv += [] if options.network else ["--network", "none"]
+        argv += ["--memory", f"{limits.memory_mb}m", "--cpus", str(limits.cpus)]
+        argv += [] if limits.network else ["--network", "none"]
         # podman would pass on proxy variables, which may hold a password. Its time limit holds from outside.
         argv += ["--http-proxy=false", "--timeout", str(seconds + 1)] if self.saved.place == "podman" else []
         # The shell stays as the first process, to reap orphans.

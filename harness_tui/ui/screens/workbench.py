@@ -16,7 +16,7 @@ from harness_tui.clients.connection import SessionLostError
 from harness_tui.clients.launching import Link
 from harness_tui.config import Settings
 from harness_tui.errors import HarnessError, explain
-from harness_tui.protocol import events, requests, wire
+from harness_tui.protocol import events, requests
 from harness_tui.ui import notices
 from harness_tui.ui.actions import BY_NAME, Scope, bindings, key_label
 from harness_tui.ui.asking import Asking
@@ -205,6 +205,6 @@ class Workbench(Screen[None], inherit_bindings=False):
     def on_transcript_wants_older(self) -> None:
         async def fetch() -> None:
             older = await self.call(requests.Older(self.transcript.talk.first_seq))
-            self.transcript.prepend([wire.to_event(event) for event in older])
+            self.transcript.prepend(older)
 
         self.start(fetch())

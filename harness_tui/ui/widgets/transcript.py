@@ -71,7 +71,7 @@ class Transcript(Painted, can_focus=True):
         # A call comes in a burst of events, and often ends or asks at once, so its first frame would be wasted.
         self.draw_soon(BURST_SECONDS if isinstance(event, _AROUND_CALLS) else 0.001)
 
-    def prepend(self, older: list[events.Event]) -> None:
+    def prepend(self, older: list[events.Talk]) -> None:
         page = Conversation()
         for event in older:
             page.take(event)

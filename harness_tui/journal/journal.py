@@ -1,0 +1,71 @@
+"""A session's log and all that follows from it. Every event is recorded first, and then broadcast."""
+
+import time
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from harness_tui.journal.conversation import Conversation
+from harness_tui.journal.ledger import Ledger
+from harness_tui.journal.live import Live
+from harness_tui.protocol import events
+from harness_tui.protocol.data import Launch, Rule, Usage
+from harness_tui.store import catalog, log
+
+R = TypeVar("R", bound=events.Recorded)
+_SUMMARISED = events.Opened | events.Said | events.Renamed | events.TurnEnded | events.Restored
+
+
+class Journal:
+    def __init__(self, session_id: str, live: Live) -> None:
+        self.id = session_id
+        self.live = live
+        self.history: list[events.Recorded] = []
+        self.conversation = Conversation()
+        self.ledger = Ledger()
+        self.summary = catalog.Summary(session_id)
+        self.launch: Launch | None = None  # What the session was first opened with.
+        self.choice = events.Switched("ask")
+        self.rules: tuple[Rule, ...] = ()  # Those of this session alone.
+        self.cost = 0.0
+        self._writer: log.Writer | None = None  # A session that fails to open leaves no log.
+        past, self.problems = log.read(catalog.log_of(session_id))
+        self.last_seen = past[-1].time if past else 0.0
+        for event in past:
+            self._follow(event)
+
+    def record(self, event: R) -> R:
+        event = replace(event, seq=self.history[-1].seq + 1 if self.history else 1, time=round(time.time(), 3))
+        self._writer = self._writer or log.Writer(catalog.log_of(self.id))
+        self._writer.append(event)
+        first_change = isinstance(event, events.Changed) and not self.summary.changed
+        self._follow(event)
+        if first_change or isinstance(event, _SUMMARISED):
+            self.summary.save()
+        if isinstance(event, events.Talk):
+            self.live.broadcast(event)
+        self.live.update(cost=self.cost, todos=self.conversation.todos)
+        return event
+
+    def _follow(self, event: events.Recorded) -> None:
+        self.history.append(event)
+        self.conversation.follow(event)
+        self.summary.follow(event)
+        self.ledger.follow(event)
+        match event:
+            case events.Opened():
+                self.launch = event.launch
+            case events.Switched():
+                self.choice = event
+            case events.RulesSet():
+                self.rules = event.rules
+            case events.Replied(usage=Usage(cost=cost)) | events.Spent(cost=cost):
+                self.cost += cost
+            case events.Restored():
+                self.summary.changed = self.ledger.steps[-1].time if self.ledger.steps else 0.0
+
+    def note(self, text: str, level: events.Level = "info", *, for_model: bool = False) -> None:
+        self.record(events.Noted(text, level, for_model))
+
+    def files_changed(self, follow: str = "") -> None:
+        self.live.broadcast(events.FilesChanged(self.ledger.marks, follow))

@@ -1,0 +1,63 @@
+"""Matches paths against the deny and ask rules on files."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from harness_tui.policy.paths import inside
+from harness_tui.policy.words import literal_pattern
+from harness_tui.protocol.data import Rule
+
+_FIXED_START = re.compile(r"^[^*?[]*(?:/|$)")
+
+
+class Anchor(NamedTuple):
+    rule: Rule
+    root: str  # The workspace, or the original of a copy.
+    start: str  # Where the rule's `fixed_start` really is, seen from there.
+
+
+def restricts_files(rule: Rule) -> bool:
+    return rule.effect != "allow" and rule.pattern.startswith("file:")
+
+
+def fixed_start(rule: Rule) -> str:
+    """The part of its pattern before the first wildcard."""
+    found = _FIXED_START.match(rule.pattern.removeprefix("file:"))
+    return (found and found[0]) or "."
+
+
+def _regex(pattern: str) -> re.Pattern[str]:
+    """A folder stands for all that is in it, and `**/` may stand for no folder."""
+    forms = (form.rstrip("/") + tail for form in (pattern, pattern.replace("**/", "")) for tail in ("", "/*"))
+    return re.compile("|".join(map(fnmatch.translate, forms)))
+
+
+class FileRules:
+    """A path starts from the workspace, or is absolute if it lies outside."""
+
+    def __init__(self, anchors: Iterable[Anchor] = ()) -> None:
+        self._all = []
+        for anchor in sorted(anchors, key=lambda anchor: anchor.rule.effect != "deny"):
+            pattern = anchor.rule.pattern.removeprefix("file:")
+            anchored = posixpath.join(literal_pattern(anchor.start), _FIXED_START.sub("", pattern))
+            self._all.append((anchor, _regex(anchored), _regex(pattern)))
+
+    def __bool__(self) -> bool:
+        return bool(self._all)
+
+    def starts_in(self, folder: str) -> list[str]:
+        return [below for anchor, _, _ in self._all if (below := inside(folder, anchor.start))]
+
+    def covering(self, path: str) -> Rule | None:
+        for anchor, anchored, as_written in self._all:
+            full = anchor.root if path in (".", "./") else posixpath.join(anchor.root, path)
+            if anchored.match(full) or (path.startswith("/") and as_written.match(path)):
+                return anchor.rule
+        return None
+
+    def strictest(self, paths: Sequence[str]) -> tuple[Rule, str] | None:
+        covered = ((rule, path) for path in paths if (rule := self.covering(path)))
+        return min(covered, key=lambda found: found[0].effect != "deny", default=None)

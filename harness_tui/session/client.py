@@ -1,0 +1,47 @@
+"""All that lasts as long as one client is connected."""
+
+import asyncio
+from collections.abc import Sequence
+
+from harness_tui.protocol import events, wire
+from harness_tui.protocol.data import RestorePlan
+from harness_tui.session.session import Session
+from harness_tui.workspace import undo
+
+MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, and attaches anew.
+
+
+class Client:
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self.writer = writer
+        self._watcher: asyncio.Task[None] | None = None
+        self._restoration: undo.Restoration | None = None
+
+    def write(self, line: bytes) -> None:
+        if self.writer.transport.get_write_buffer_size() > MAX_BACKLOG:
+            self.writer.transport.abort()
+        elif not self.writer.is_closing():
+            self.writer.write(line)
+
+    def watch(self, session: Session, folders: Sequence[str]) -> None:
+        async def report() -> None:
+            await session.started.wait()
+            async for _ in session.workspace.backend.watch(folders):
+                self.write(wire.encode(events.FilesChanged(session.journal.ledger.marks)))
+
+        if self._watcher:
+            self._watcher.cancel()
+        self._watcher = session.background.spawn(report())
+
+    def offer(self, restoration: undo.Restoration) -> RestorePlan:
+        self._restoration = restoration
+        return restoration.shown
+
+    def take_restoration(self) -> undo.Restoration | None:
+        restoration, self._restoration = self._restoration, None
+        return restoration
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+        self.writer.close()
