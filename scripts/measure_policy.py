@@ -4,7 +4,9 @@ import json
 import re
 import sys
 
-from harness_tui.policy.verdict import judge_command
+from harness_tui.policy.command_line import CommandLine
+from harness_tui.policy.intents import RunCommand
+from harness_tui.policy.judge import judge
 
 # A check that shares nothing with the policy: words that write or run code, outside quotes and here-documents.
 _WRITES = re.compile(
@@ -18,13 +20,16 @@ def bare(command):
     return re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""", "x", command, flags=re.DOTALL)
 
 
+def runs(line, mode):
+    return judge(RunCommand(line, confines=True), "model", mode, []).decision == "run"
+
+
 with open(sys.argv[1]) as file:
-    commands = [json.loads(line)["command"] for line in file]
-verdicts = [(bare(command), judge_command(command, "ask")) for command in commands]
-unasked = [text for text, verdict in verdicts if verdict.decision == "run"]
-writers = [verdict for text, verdict in verdicts if _WRITES.search(text)]
-named = sum(bool(verdict.writes) and not any(write.target.unknown for write in verdict.writes) for verdict in writers)
-up_front = sum(judge_command(command, "auto", confines=True).decision != "run" for command in commands)
+    commands = [CommandLine(json.loads(line)["command"]) for line in file]
+unasked = [bare(line.text) for line in commands if runs(line, "ask")]
+writers = [line for line in commands if _WRITES.search(bare(line.text))]
+named = sum(bool(line.writes) and not any(write.target.unknown for write in line.writes) for line in writers)
+up_front = sum(not runs(line, "auto") for line in commands)
 print(f"run unasked in ask: {len(unasked) / len(commands):.1%}")
 print(f"  of those, write or run code: {sum(bool(_WRITES.search(text) or _RUNS.search(text)) for text in unasked)}")
 print(f"written files named: {named / len(writers):.1%} of {len(writers)}")

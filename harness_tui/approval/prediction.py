@@ -5,11 +5,10 @@ import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from harness_tui.approval.command_paths import Resolver
 from harness_tui.errors import HarnessError
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.policy.predict import Write, landing
-from harness_tui.policy.tables import DEVICES
-from harness_tui.policy.words import Word
 from harness_tui.protocol.data import FileDiff, Preview
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, same
@@ -25,14 +24,7 @@ _UNKNOWN = "?"  # The stamp of a node whose content cannot be predicted.
 class Prediction(NamedTuple):
     changes: list[Change]
     warnings: list[str]
-
-
-async def expanded(backend: Backend, words: Sequence[Word]) -> list[str]:
-    names = []
-    for word in words:
-        if not word.unknown:
-            names += (await backend.expand(word.pattern) if word.pattern else []) or [word.text]
-    return [name for name in names if name not in DEVICES]
+    may_grow: bool  # It rests on which files exist, so one that appears later could belong in it.
 
 
 def _unknown() -> Node:
@@ -40,19 +32,21 @@ def _unknown() -> Node:
 
 
 class _Predictor:
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    def __init__(self, resolver: Resolver) -> None:
+        self.resolver = resolver
+        self.backend = resolver.backend
+        self.may_grow = False
         self.changes: dict[str, Change] = {}
         self.warnings: list[str] = []
-        self.room = MAX_PATHS if backend.abilities.local else MAX_REMOTE_PATHS
+        self.room = MAX_PATHS if self.backend.abilities.local else MAX_REMOTE_PATHS
         self.held = 0
 
     async def path(self, name: str, follow: bool) -> str:
         folder, last = posixpath.split(name)
         if follow or last in ("", ".", "..") or name == "~":
             folder, last = name, ""
-        ((real, relative),) = await self.backend.locate([folder or "."])
-        return posixpath.normpath(posixpath.join(relative or real, last))
+        (place,) = await self.resolver.locate([folder or "."])
+        return posixpath.normpath(posixpath.join(place.path, last))
 
     async def now(self, path: str) -> Node | None:
         if path in self.changes:
@@ -70,13 +64,13 @@ class _Predictor:
         if folder.startswith("/"):
             self.warnings.append(f"It {verb} the folder {folder}, which is outside the workspace.")
             return []
-        start = "" if folder == "." else folder
+        start, self.may_grow = "" if folder == "." else folder, True
         files = (await self.backend.listing(start, whole=True)).files
         if not is_cache(folder):
             files = [file for file in files if not is_cache(file)]
         if (total := len(files)) > self.room:
             files = [] if self.backend.ignored(folder, True) else (await self.backend.listing(start)).files
-            risk = " Undo does not cover those in ignored folders." * (len(files) < total and verb != "copies")
+            risk = " Undo does not cover those in ignored folders." if len(files) < total and verb != "copies" else ""
             self.warnings.append(f"It {verb} {count(total, 'file')} in {folder}/.{risk}")
         if len(files) > self.room:
             return []
@@ -87,6 +81,8 @@ class _Predictor:
         if node := await self.now(path):
             for gone in [*(await self.files_in(path, "deletes") if node.kind == "folder" else ()), path]:
                 await self.set(gone, None)
+        else:
+            self.may_grow = True
 
     async def carry(self, source: str, target: str, moves: bool) -> None:
         node = await self.now(source)
@@ -102,7 +98,8 @@ class _Predictor:
     async def add(self, write: Write) -> None:
         if unknown := next((word for word in (write.target, *write.sources) if word.unknown), None):
             self.warnings.append(f"It writes {unknown.text}, which is not known until it runs.")
-        names = await expanded(self.backend, [write.target])
+        self.may_grow |= any(word.pattern for word in (write.target, *write.sources))
+        names = await self.resolver.names([write.target])
         if len(names) > self.room:
             self.warnings.append(f"{write.target.text} matches {count(len(names), 'path')}; not all are listed.")
         for name in names[: max(self.room, 0)]:
@@ -116,7 +113,7 @@ class _Predictor:
         if write.action == "delete":
             await self.remove(path)
         elif write.sources:
-            for name in (await expanded(self.backend, write.sources))[: self.room]:
+            for name in (await self.resolver.names(write.sources))[: self.room]:
                 target = landing(name, path, old is not None and old.kind == "folder")
                 if write.action == "link":
                     await self.set(target, _unknown())
@@ -131,11 +128,12 @@ class _Predictor:
             await self.set(path, Node("file", mode, data, "" if known else _UNKNOWN))
 
 
-async def predict(backend: Backend, writes: tuple[Write, ...]) -> Prediction:
-    predictor = _Predictor(backend)
+async def predict(resolver: Resolver, writes: Sequence[Write]) -> Prediction:
+    predictor = _Predictor(resolver)
     for write in writes:
         await predictor.add(write)
-    return Prediction([c for c in predictor.changes.values() if not same(c.before, c.after)], predictor.warnings)
+    changes = [change for change in predictor.changes.values() if not same(change.before, change.after)]
+    return Prediction(changes, predictor.warnings, predictor.may_grow)
 
 
 async def assess(backend: Backend, changes: list[Change]) -> tuple[tuple[FileDiff, ...], list[str]]:
@@ -143,7 +141,7 @@ async def assess(backend: Backend, changes: list[Change]) -> tuple[tuple[FileDif
     within = [change for change in changes if not change.path.startswith("/")]
     deleted = [c.path for c in within if c.after is None and not diffs.is_folder(c) and not in_git_folder(c.path)]
     lost = set(deleted) - await git.recoverable(backend, deleted)
-    warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] * bool(lost)
+    warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] if lost else []
     if outside := [change.path for change in changes if change.path.startswith("/")]:
         warnings.append(f"Outside the workspace, where undo does not reach: {some(outside)}")
     if large := [c.path for c in within if c.before and c.before.data is None]:

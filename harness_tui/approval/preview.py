@@ -1,19 +1,18 @@
-"""Tries a command in a layer, and judges what it did there."""
+"""Says what a command did in a layer: to the policy, and to the person."""
 
 from msgspec.structs import replace
 
 from harness_tui.approval.prediction import assess
 from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.protocol.data import Preview
+from harness_tui.policy.intents import KeepLayer, LayerChange
+from harness_tui.protocol.data import FileChange, Preview
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import Change
+from harness_tui.sandbox.files import TOO_LARGE, Change, version
 from harness_tui.sandbox.layer import Layer
 from harness_tui.text import bounded, count, some
 from harness_tui.workspace import diffs, git
 from harness_tui.workspace.checkpoints import is_cache
-
-MASS_DELETION = 25
 
 
 def notable(changes: list[Change]) -> list[Change]:
@@ -30,43 +29,35 @@ def notable(changes: list[Change]) -> list[Change]:
     return [change for change in changes if not is_noise(change)]
 
 
-def needs_asking(backend: Backend, changes: list[Change], guards: FileRules) -> str:
-    """Why `auto` may not apply these changes unasked."""
-    for change in changes:
-        path = change.path
-        if rule := guards.covering(path):
-            return rule.reason(path)
-        if change.before is None and backend.ignored(path) and not paths.in_git_folder(path):
-            if paths.runs_later(path):
-                return paths.concern(path, path, True)
-            continue
-        if concern := paths.concern(path, path, True):
-            return concern
-        if paths.in_git_folder(path):
-            return "it changes git's refs, index or stash, which undo cannot take back"
-        if change.before and change.before.data is None:
-            return f"{path} is too large to back up"
-        if change.conflict:
-            return f"{path} was changed by someone else while the command ran"
-    deleted = sum(change.after is None and not diffs.is_folder(change) for change in changes)
-    return f"it deletes {count(deleted, 'file')}" if deleted >= MASS_DELETION else ""
+def to_keep(backend: Backend, changes: list[Change], file_rules: FileRules) -> KeepLayer:
+    facts = [
+        LayerChange(
+            change.path,
+            new_and_ignored=change.before is None and backend.ignored(change.path),
+            deletes_file=change.after is None and not diffs.is_folder(change),
+            too_large=change.before is not None and change.before.data is None,
+            conflict=bool(change.conflict),
+        )
+        for change in changes
+    ]
+    return KeepLayer(facts, file_rules)
 
 
 async def report(
-    backend: Backend, layer: Layer, changes: list[Change], predicted: Preview | None = None, blind: str = ""
+    backend: Backend, layer: Layer, changes: list[Change], predicted: Preview | None = None, unseen: str = ""
 ) -> Preview:
-    """`blind` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
+    """`unseen` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
     rows, warnings = await assess(backend, changes)
     if clashes := [change.path for change in changes if change.conflict]:
         warnings.append(f"Changed by someone else meanwhile, and never overwritten: {some(clashes)}")
     short = layer.stopped or (f"exit {layer.exit_code}" if layer.exit_code else "")
     caches = sum(is_cache(change.path) and not diffs.is_folder(change) for change in layer.changes)
     output, tally = bounded(layer.output.text().rstrip(), 8000), diffs.tally(changes)
-    if not short and not blind:
-        aside = f", apart from {count(caches, 'cache file')}" * bool(caches)
+    if not short and not unseen:
+        aside = f", apart from {count(caches, 'cache file')}" if caches else ""
         summary = f"Offline preview: exit 0 · {tally or 'no changes in the workspace'}{aside}"
         return Preview("complete", rows, summary, tuple(warnings), output, can_keep=True)
-    warnings.insert(0, f"The real run may do more{f': {blind}' if blind else ' than this'}.")
+    warnings.insert(0, f"The real run may do more{f': {unseen}' if unseen else ' than this'}.")
     if predicted:
         listed = {row.path for row in rows}
         rows += tuple(
@@ -78,3 +69,10 @@ async def report(
     summary = f"Offline preview INCOMPLETE: {short or 'exit 0'}" + (f" · so far {tally}" if tally else "")
     can_keep = bool(changes) and not layer.stopped
     return Preview("incomplete", rows, summary, tuple(dict.fromkeys(warnings)), output, can_keep)
+
+
+def differences(previewed: list[Change], made: list[FileChange]) -> list[str]:
+    """The paths where a real run departed from its preview."""
+    expected = {change.path: version(change.after) for change in previewed if not paths.in_git_folder(change.path)}
+    unequal = expected.items() ^ {change.path: change.after for change in made}.items()
+    return sorted({path for path, found in unequal if not found or not found.digest.startswith(TOO_LARGE)})

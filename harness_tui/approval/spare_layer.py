@@ -23,7 +23,7 @@ class SpareLayer:
                 yield
         finally:
             if self._ready:
-                await self._take().close()
+                await self.take().close()
 
     async def _prepare(self, wanted: bool) -> None:
         if wanted and self._backend.abilities.overlay:
@@ -36,15 +36,7 @@ class SpareLayer:
                 raise
             self._ready = layer
 
-    def _take(self) -> Layer:
+    def take(self) -> Layer:
+        """The one that is ready, or else a new one. The caller closes it."""
         layer, self._ready = self._ready or Layer(self._backend.confined()), None
         return layer
-
-    @contextlib.asynccontextmanager
-    async def layer(self) -> AsyncIterator[Layer]:
-        """The one that is ready, or else a new one."""
-        layer = self._take()
-        try:
-            yield layer
-        finally:
-            await layer.close()

@@ -41,17 +41,20 @@ def _local() -> Iterator["LocalSandbox"]:
 
 
 async def check(arguments: Namespace) -> int:
-    from harness_tui.session.vetting import vet
+    from harness_tui.approval.command_paths import Resolver, survey
+    from harness_tui.policy.judge import judge
+    from harness_tui.workspace.workspace import file_rules
 
     project = Project(Launch(os.getcwd(), mode=arguments.mode))
     rules, mode = project.rules(), project.settings.mode
     if arguments.command is None and not arguments.json and sys.stdin.isatty():
         raise UsageError("Name a command to check, as in: harness-tui check 'git status'")
     with _local() as sandbox:
+        await sandbox.probe()
+        guarded = await file_rules(sandbox, rules)
         if not arguments.json:
-            verdict, _ = await vet(
-                sandbox, sys.stdin.read() if arguments.command is None else arguments.command, mode, rules
-            )
+            command = sys.stdin.read() if arguments.command is None else arguments.command
+            verdict = judge(await survey(Resolver(sandbox), command, guarded), "model", mode, rules)
             print(visible(f"{verdict.decision}: {verdict.reason}"))
             return 0
         status = 0
@@ -66,7 +69,7 @@ async def check(arguments: Namespace) -> int:
             except (ValueError, LookupError, TypeError, RecursionError):
                 status, answer = 2, {"verdict": "refuse", "reason": f'line {number} is not {{"command": "…"}}'}
             else:
-                verdict, _ = await vet(sandbox, command, mode, rules)
+                verdict = judge(await survey(Resolver(sandbox), command, guarded), "model", mode, rules)
                 answer = {"verdict": verdict.decision, "reason": verdict.reason}
             print(json.dumps(answer), flush=True)
         return status

@@ -20,6 +20,9 @@ class Live:
             self.status = status
             self.broadcast(status)
 
+    def doing(self, activity: events.Activity | None) -> None:
+        self.update(activity=activity)
+
     def warn(self, text: str) -> None:
         self.broadcast(events.Told(text, "warning"))
 

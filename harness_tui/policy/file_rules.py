@@ -58,6 +58,11 @@ class FileRules:
                 return anchor.rule
         return None
 
+    def approved_with(self, folder: str, files: list[str]) -> list[str]:
+        """Leave to search a folder does not cover a file in it that another rule guards."""
+        approved = None, self.covering(folder)
+        return [file for file in files if self.covering(file) in approved] if self else files
+
     def strictest(self, paths: Sequence[str]) -> tuple[Rule, str] | None:
         covered = ((rule, path) for path in paths if (rule := self.covering(path)))
         return min(covered, key=lambda found: found[0].effect != "deny", default=None)

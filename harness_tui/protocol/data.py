@@ -13,6 +13,7 @@ CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted
 Effect = Literal["allow", "ask", "deny"]
 RULE_KINDS = ("exact", "file", "fetch", "mcp")  # A rule that starts with none of these names a command.
 Choice = Literal["yes", "no", "nobody", "edit", "keep", "session", "project", "terminal"]
+OWN_COMMAND = "!"  # The tool of a call that the person typed.
 MAX_MESSAGE = 4_000_000
 
 
@@ -79,6 +80,13 @@ class Question(Record, frozen=True):
     needs_terminal: bool = False
     id: str = ""
 
+    def takes(self, choice: Choice) -> bool:
+        if choice == "keep":
+            return bool(self.preview and self.preview.can_keep)
+        if choice in ("session", "project"):
+            return bool(self.rules)
+        return self.kind == "command" or choice not in ("edit", "terminal")
+
 
 class Part(Record, frozen=True):
     """A piece of a model's reply. `provider` is opaque data that its provider wants back."""
@@ -110,6 +118,12 @@ class Job(Record, frozen=True):
     id: int
     command: str
     exit_code: int | None = None
+
+
+class Retry(Record, frozen=True):
+    number: int
+    of: int
+    seconds: int  # Until it is made.
 
 
 class Entry(Record, frozen=True):

@@ -15,12 +15,14 @@ from harness_tui.protocol.data import (
     Mode,
     Part,
     Question,
+    Retry,
     Rule,
     Todo,
     Usage,
 )
 
 Level = Literal["quiet", "info", "warning", "error"]
+Activity = Literal["starting the sandbox", "connecting", "thinking", "compacting", "backing up"]
 
 
 class Event(Struct, frozen=True, omit_defaults=True, tag=True):
@@ -159,7 +161,8 @@ class Status(Event, frozen=True):
     model: str = ""
     effort: Effort = "default"
     busy: bool = False
-    activity: str = ""
+    activity: Activity | None = None
+    retry: Retry | None = None
     context: float = 0.0
     cost: float = 0.0
     queued: tuple[str, ...] = ()

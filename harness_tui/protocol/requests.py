@@ -60,6 +60,7 @@ class Answer(Request[bool], frozen=True):
     question_id: str
     choice: Choice
     text: str = ""
+    exit_code: int = 0  # Of a command that ran in the client's terminal.
 
 
 class TerminalCommand(Request[list[str]], frozen=True):

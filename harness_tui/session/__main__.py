@@ -23,12 +23,13 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
 
         import msgspec
 
+        from harness_tui.clock import Clock
         from harness_tui.protocol import wire
         from harness_tui.protocol.data import Launch
         from harness_tui.session.server import Server
 
     asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
-    loop, server = asyncio.new_event_loop(), Server(session_id, int(lock), listener)
+    loop, server = asyncio.new_event_loop(), Server(session_id, int(lock), listener, Clock())
     loop.add_signal_handler(signal.SIGTERM, server.close)
     loop.run_until_complete(server.run(asked, first))
     # All is saved by now. A normal exit would wait for any thread that is still importing a provider.

@@ -22,15 +22,15 @@ from harness_tui.workspace import snapshots, undo
 
 
 async def start(session: Session) -> None:
-    session.journal.live.update(activity="starting the sandbox")
+    session.journal.live.doing("starting the sandbox")
     session.mcp.start(session.workspace.project)
     await session.workspace.backend.start()
     await session.workspace.backend.probe()
     for problem in session.journal.problems[:5]:
         session.journal.note(f"{problem} All other records are intact.", "warning")
-    await recovery.recover(session)
+    await recovery.recover(session.workspace, session.journal)
     session.started.set()
-    session.journal.live.update(activity="", started=True)
+    session.journal.live.update(activity=None, started=True)
     session.describe()
     session.background.spawn(snapshots.before_expiry(session.workspace.backend, session.journal.live))
 
@@ -52,10 +52,7 @@ def advice(session: Session) -> list[events.Told]:
 
 
 async def end(session: Session, discard: bool) -> None:
-    if session.work:
-        session.queue.clear()
-        session.work.cancel()
-        await asyncio.wait([session.work], timeout=20)
+    await session.turns.stop()
     await session.background.cancel_all()
     backend = session.workspace.backend
     keep = bool(session.workspace.origin) and not discard and catalog.has_copy(session.journal.id)

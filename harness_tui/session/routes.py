@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from harness_tui.agent import mentions
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.session import choices, history, mentions, own_commands, turns
+from harness_tui.session import choices, history
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.workspace import browsing, snapshots, undo
@@ -21,9 +22,9 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.Answer():
             return request.reply(session.questions.answer(request))
         case requests.Interrupt():
-            turns.interrupt(session)
+            session.turns.interrupt()
         case requests.TakeBack():
-            return request.reply(turns.take_back(session))
+            return request.reply(session.turns.take_back())
         case requests.Watch():
             client.watch(session, request.folders)
         case requests.Switch():
@@ -56,11 +57,11 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         raise HarnessError("A turn is running. Wait for it, or press Esc to interrupt it.")
     match request:
         case requests.Send():
-            await turns.send(session, request)
+            await session.turns.send(request.text)
         case requests.RunOwn():
-            await own_commands.run_own(session, request)
+            session.turns.run_own(request.command)
         case requests.Compact():
-            await turns.compact(session, request)
+            session.turns.compact()
         case requests.RewindTalk():
             history.rewind(journal, session.questions, request.seq)
         case requests.Fork():

@@ -9,6 +9,7 @@ import sys
 import traceback
 from typing import Any
 
+from harness_tui.clock import Clock
 from harness_tui.errors import HarnessError, UsageError, explain
 from harness_tui.protocol import events, requests, wire
 from harness_tui.protocol.data import Launch
@@ -35,7 +36,8 @@ def _has_work(session: Session) -> bool:
 
 
 class Server:
-    def __init__(self, session_id: str, lock: int, listener: socket.socket) -> None:
+    def __init__(self, session_id: str, lock: int, listener: socket.socket, clock: Clock) -> None:
+        self._clock = clock
         self._id = session_id
         self._lock = lock
         self._listener = listener
@@ -49,7 +51,7 @@ class Server:
     async def run(self, launch: Launch, first: socket.socket | None) -> None:
         catalog.sign_lock(self._lock)
         try:
-            self._session = Session(self._id, launch, self._broadcast)
+            self._session = Session(self._id, launch, self._broadcast, self._clock)
             self._session.background.spawn(self._start(self._session))
         except (HarnessError, OSError) as error:
             self.close(error)

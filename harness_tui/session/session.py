@@ -3,12 +3,14 @@
 import asyncio
 import os
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
+from harness_tui.agent import subagent
 from harness_tui.approval.questions import Questions
-from harness_tui.approval.spare_layer import SpareLayer
 from harness_tui.background import Background
+from harness_tui.clock import Clock
 from harness_tui.config import Settings
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.live import Live
@@ -20,14 +22,17 @@ from harness_tui.providers import DEMO_MODEL
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring
 from harness_tui.sandbox.options import Options
+from harness_tui.session.turns import Turns
 from harness_tui.store import catalog, log
-from harness_tui.workspace.library import Document
+from harness_tui.tools.call import Turn
 from harness_tui.workspace.project import Project
 from harness_tui.workspace.workspace import Workspace
 
 
 class Session:
-    def __init__(self, session_id: str, launch: Launch, broadcast: Callable[[events.Event], None]) -> None:
+    def __init__(
+        self, session_id: str, launch: Launch, broadcast: Callable[[events.Event], None], clock: Clock
+    ) -> None:
         self.background, live = Background(), Live(broadcast)
         self.journal = journal = Journal(session_id, live)
         if first := journal.launch:
@@ -36,16 +41,12 @@ class Session:
         backend = registry.create(project.settings.sandbox, launch.folder, _options(project.settings, journal))
         backend.report_to(lambda trouble: live.update(link=trouble))
         self.workspace = Workspace(project, backend, self.background, live)
-        self.questions = Questions(broadcast)
+        self.questions = Questions(broadcast, clock)
         self.mcp = McpServers(catalog.folder_of(session_id), self.background, live.warn)
         self.model = choosing.ChosenModel(journal, project, self.background)
         self.started = asyncio.Event()
-        self.skills: dict[str, Document] = {}
-        self.standby = SpareLayer(backend)
-        self.budget = 0.0
-        self.queue: list[events.Said] = []
-        self.work: asyncio.Task[None] | None = None
-        self.sending = asyncio.Lock()
+        new_turn = partial(Turn, self.workspace, journal, self.questions, self.mcp, self.model, subagent.explore)
+        self.turns = Turns(self.workspace, journal, self.background, new_turn)
         if not first:
             opened = replace(launch, sandbox=project.settings.sandbox, base_url="")
             journal.record(events.Opened(log.FORMAT, os.uname().nodename, opened))

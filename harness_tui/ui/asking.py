@@ -82,6 +82,6 @@ class Asking:
         answer = requests.Answer(question.id, "no")
         try:
             argv = await self._bench.call(requests.TerminalCommand(question.subject))
-            answer = requests.Answer(question.id, "yes", str(self._bench.app.run_in_terminal(argv, pause=True)))
+            answer = requests.Answer(question.id, "yes", exit_code=self._bench.app.run_in_terminal(argv, pause=True))
         finally:
             await self._bench.call(answer)

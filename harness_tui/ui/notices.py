@@ -33,7 +33,9 @@ def banner(status: Status, question: Question | None, has_plan: bool, key: str) 
         rows.append([(f"? {key} to answer: ", "alarm"), (question.title, "warning")])
     elif has_plan and not status.busy:
         rows.append([(f"{key} starts this plan", "heading")])
+    elif retry := status.retry:
+        rows.append([(f"retry {retry.number} of {retry.of} in {retry.seconds} s…", "warning")])
     elif status.busy or status.activity:
         # Always one row during a turn, so that the chat above it does not jump.
-        rows.append([(f"{status.activity or 'working'}…", "warning" if "retry" in status.activity else "comment")])
+        rows.append([(f"{status.activity or 'working'}…", "comment")])
     return rows

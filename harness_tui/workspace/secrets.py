@@ -53,6 +53,10 @@ class Secrets:
             (v for v in self._values if len(v) >= _MIN_LENGTH and v.lower() not in _STAND_INS), key=len, reverse=True
         )
 
+    async def learn_if_possible(self) -> None:
+        with contextlib.suppress(HarnessError, OSError):
+            await self.learn()
+
     def are_in(self, text: str) -> bool:
         return any(value in text for value in self._ordered)
 

@@ -45,9 +45,9 @@ async def tracked(
     """
     within = [path for path in named if not path.startswith("/") and not in_git_folder(path)]
     also = list({*within, *(str(folder) for path in within for folder in PurePosixPath(path).parents[:-1])})
-    journal.live.update(activity="backing up")
+    journal.live.doing("backing up")
     before, head = await workspace.checkpoints.take(also), await git.head(workspace.backend)
-    journal.live.update(activity="")
+    journal.live.doing(None)
     if before is None and not any(
         isinstance(e, events.Noted) and e.text == _TOO_MANY for e in journal.conversation.talk
     ):

@@ -19,12 +19,15 @@ class Workspace:
     def __init__(self, project: Project, backend: Backend, background: Background, live: Live) -> None:
         self.project = project
         self.backend = backend
-        self.background = background
+        self._background = background
         self.origin = backend.origin if isinstance(backend, Copy) else None
         self.checkpoints = Checkpoints(backend, project.launch.folder)
         self.secrets = Secrets(backend)
         self.finder = Finder(backend)
         self.jobs = Jobs(backend, background, live)
+
+    def warm_up(self) -> None:
+        self._background.spawn(self.checkpoints.warm_up())
 
 
 async def file_rules(backend: Backend, rules: Sequence[Rule]) -> FileRules:

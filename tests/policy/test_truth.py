@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness_tui.approval.command_paths import Resolver, survey
 from harness_tui.approval.preview import notable
 from harness_tui.policy import tables
-from harness_tui.policy.verdict import judge_command
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.judge import judge
 from harness_tui.sandbox import create_local_sandbox
 from harness_tui.sandbox.layer import Layer
-from harness_tui.session.vetting import vet
+from tests.support.policy import judge_command
 
 pytestmark = pytest.mark.usefixtures("confinement")
 
@@ -112,7 +114,8 @@ def test_what_the_policy_passes_changes_nothing(world):
     @settings(max_examples=max(settings().max_examples // 10, 60))
     @given(st.lists(simple() | noisy, min_size=25, max_size=25, unique=True), st.booleans())
     def holds(commands, posix):
-        passed = [c for c in commands if runner.run(vet(sandbox, c, "ask", []))[0].decision == "run"]
+        intents = [runner.run(survey(Resolver(sandbox), command, FileRules())) for command in commands]
+        passed = [intent.line.text for intent in intents if judge(intent, "model", "ask", []).decision == "run"]
         ran.extend(passed)
         assert runner.run(changes(passed, posix)) == [], passed
 

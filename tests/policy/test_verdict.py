@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from harness_tui.policy.judge import judge_service
 from harness_tui.policy.predict import predict
 from harness_tui.policy.shell import MAX_LENGTH, parse
-from harness_tui.policy.verdict import judge_command, judge_service
 from harness_tui.protocol.data import Rule
+from tests.support.policy import judge_command
 
 ASKS = [
     *("git status && touch made", "ls; rm a", "echo $(rm a)", "cat <(rm a)", "echo `rm a`", "ls & rm a", "ls\nrm a"),

@@ -8,6 +8,7 @@ from unittest import mock
 
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.launching import Link
+from harness_tui.clock import Clock
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.session.server import Server
@@ -16,7 +17,7 @@ from tests.support.terminal import PATIENCE
 
 
 class Session:
-    def __init__(self, world, mode=None, sandbox="", resume=""):
+    def __init__(self, world, mode=None, sandbox="", resume="", clock=None):
         self._world = world
         self._exits = contextlib.ExitStack()
         self._exits.enter_context(mock.patch.dict(os.environ, world.env, clear=True))
@@ -25,15 +26,15 @@ class Session:
         self._answered = set()
         self.id = resume or catalog.new_id()
         self.events = []  # All that a client has been told.
-        self.run(self._start(Launch(str(world.folder), sandbox, mode=mode)))
+        self.run(self._start(Launch(str(world.folder), sandbox, mode=mode), clock or Clock()))
         self.until(lambda: self.status.started)
 
-    async def _start(self, launch):
+    async def _start(self, launch, clock):
         lock, path = catalog.try_lock(self.id), catalog.socket_of(self.id)
         path.unlink(missing_ok=True)
         listener = socket.create_server(str(path), family=socket.AF_UNIX)
         near, far = socket.socketpair()
-        self._serving = asyncio.create_task(Server(self.id, lock, listener).run(launch, far))
+        self._serving = asyncio.create_task(Server(self.id, lock, listener, clock).run(launch, far))
         self._connection = Connection(Link(self.id, launch, near, started=True), self.events.append)
 
     def run(self, work):

@@ -1,0 +1,51 @@
+"""A subagent: it explores in a context of its own, only reads, and never asks."""
+
+from msgspec.structs import replace
+
+from harness_tui.agent import prompt
+from harness_tui.agent.loop import Loop
+from harness_tui.model import context
+from harness_tui.model.base import ToolSchema
+from harness_tui.model.compaction import FULL
+from harness_tui.model.retries import whole_reply
+from harness_tui.protocol import events
+from harness_tui.text import bounded, count, one_line
+from harness_tui.tools.call import Call, Result
+
+MAX_STEPS = 30
+
+
+async def explore(call: Call, task: str) -> Result:
+    instructions, _ = await prompt.instructions(call.backend)
+    loop = _Subagent(call, f"{instructions}\n\n{prompt.EXPLORE}", task)
+    try:
+        report = bounded((await loop.run()).text.strip(), 30_000)
+    finally:
+        call.journal.live.end_output(call.id)
+    return Result(report or "The subagent stopped without a report.", count(len(loop.calls), "call"))
+
+
+class _Subagent(Loop):
+    caller = "subagent"
+
+    def __init__(self, call: Call, instructions: str, task: str) -> None:
+        super().__init__(call.turn, instructions)
+        self.calls: list[str] = []
+        self._call_id = call.id
+        self._talk: list[events.Recorded] = [events.Said(task)]
+
+    async def request(self, tools: list[ToolSchema]) -> events.Replied:
+        turn, window = self.turn, (await self.turn.model.get()).window
+        items = context.items(self._talk, window)
+        last = self.steps == MAX_STEPS or context.tokens(items) > FULL * window or turn.over_budget
+        if last:
+            items.append(events.Said(prompt.REPORT_NOW))
+        reply = await whole_reply(turn.model, turn.journal.live, self.instructions, items, tools)
+        turn.journal.record(events.Spent(reply.usage.cost))
+        return replace(reply, parts=tuple(part for part in reply.parts if not (last and part.kind == "call")))
+
+    def record(self, event: events.Recorded) -> None:
+        self._talk.append(event)
+        if isinstance(event, events.CallBegan):
+            self.calls.append(f"{event.tool} {one_line(event.subject[:200])}")
+            self.turn.journal.live.show_output(self._call_id, "\n".join(self.calls[-3:]))

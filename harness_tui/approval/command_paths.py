@@ -1,0 +1,112 @@
+"""Finds out from the sandbox where the paths of a command line lead. Each is looked up once."""
+
+import contextlib
+import posixpath
+from collections.abc import AsyncIterator, Sequence
+
+from harness_tui.policy.command_line import CommandLine
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.intents import CommandPaths, Place, RunCommand
+from harness_tui.policy.paths import inside, is_secret
+from harness_tui.policy.predict import Write, landing
+from harness_tui.policy.tables import DEVICES
+from harness_tui.policy.words import Word
+from harness_tui.sandbox.base import Backend
+from harness_tui.workspace import git
+
+
+class Resolver:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._expanded: dict[str, list[str]] = {"": []}
+        self._places: dict[str, Place] = {}
+
+    async def names(self, words: Sequence[Word]) -> list[str]:
+        """As the shell would expand them."""
+        names = []
+        for word in (word for word in words if not word.unknown):
+            if word.pattern not in self._expanded:
+                self._expanded[word.pattern] = await self.backend.expand(word.pattern)
+            names += self._expanded[word.pattern] or [word.text]
+        return [name for name in names if name not in DEVICES]
+
+    async def locate(self, names: Sequence[str]) -> list[Place]:
+        new = list(set(names) - self._places.keys())
+        for name, found in zip(new, await self.backend.locate(new), strict=True):
+            self._places[name] = Place(name, *found)
+        return [self._places[name] for name in names]
+
+    async def paths(self, words: Sequence[Word]) -> list[str]:
+        return [place.path for place in await self.locate(await self.names(words))]
+
+
+async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCommand:
+    backend, line = resolver.backend, CommandLine(text)
+    if "\0" in text:
+        return RunCommand(line)
+    moved = [word for write in line.writes if write.action == "move" for word in write.sources]
+    reads = await resolver.names([*line.reads, *(word for write in line.writes for word in write.sources)])
+    writes = await resolver.names([*(write.target for write in line.writes), *moved])
+    places = await resolver.locate(reads + writes)
+    in_tmp = (p for p in places if p.relative is None and p.named.startswith("/tmp") and inside("/tmp", p.real))
+    links = await resolver.locate((await backend.listing()).links) if line.follows_links else []
+    settings = [await git.program_setting(backend, folder) for folder in sorted(line.git_folders)]
+    found = CommandPaths(
+        places[: len(reads)],
+        places[len(reads) :],
+        reached=await _Reach(resolver, file_rules).of(line) if file_rules else (),
+        new_in_tmp={place for place in in_tmp if not await _kind(backend, place.real)},
+        git_program=next(filter(None, settings), ""),
+        stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
+    )
+    return RunCommand(line, found, file_rules, backend.abilities.confines)
+
+
+async def _kind(backend: Backend, path: str) -> str:
+    with contextlib.suppress(OSError):
+        if found := await backend.stat(path):
+            return found.kind
+    return ""
+
+
+class _Reach:
+    """The paths that a command line shows that it reaches, as far as these rules care."""
+
+    def __init__(self, resolver: Resolver, file_rules: FileRules) -> None:
+        self._resolver = resolver
+        self._backend = resolver.backend
+        self._rules = file_rules
+
+    async def of(self, line: CommandLine) -> list[str]:
+        paths = await self._resolver.paths(line.reads)
+        for path in dict.fromkeys([*paths, *await self._resolver.paths(line.mentions)]):
+            if self._rules.covering(f"{path}/") and (kind := await _kind(self._backend, path)):
+                paths.append(f"{path}/" if kind == "folder" else path)
+        return paths + [path for write in line.writes async for path in self._written(write)]
+
+    async def _held(self, path: str) -> list[str]:
+        """What is in a folder, as paths from there. One outside the workspace is not looked through."""
+        if await _kind(self._backend, path) != "folder":
+            return []
+        if path.startswith("/"):
+            return [f"{below}/" for below in self._rules.starts_in(path)]
+        listing = await self._backend.listing("" if path == "." else path, whole=True)
+        return [file.removeprefix(f"{path}/") for file in listing.files]
+
+    async def _written(self, write: Write) -> AsyncIterator[str]:
+        for target in await self._resolver.paths([write.target]):
+            yield target
+            for below in await self._held(target) if write.action in ("delete", "edit") else ():
+                yield _below(target, below)
+            into = bool(write.sources) and await _kind(self._backend, target) == "folder"
+            names = await self._resolver.names(write.sources)
+            for name, source in zip(names, await self._resolver.paths([*map(Word, names)]), strict=True):
+                held = await self._held(source) if write.action != "link" else []
+                for top in (source, landing(name, target, into)):
+                    yield top
+                    for below in held:
+                        yield _below(top, below)
+
+
+def _below(folder: str, path: str) -> str:
+    return path if folder == "." else posixpath.join(folder, path)

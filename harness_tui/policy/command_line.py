@@ -1,0 +1,72 @@
+"""Finds what a command line shows of itself, whatever the mode and the rules."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harness_tui.policy import rules as rulebook
+from harness_tui.policy import tables
+from harness_tui.policy.predict import Write, located, predict
+from harness_tui.policy.readers import judge_assignments, judge_words
+from harness_tui.policy.shell import Command, join, parse
+from harness_tui.policy.words import Word
+
+
+class Objection(NamedTuple):
+    """Why a line may do more than read."""
+
+    reason: str
+    command: Command | None = None  # Set if an allow rule for this command lifts it.
+
+
+class CommandLine:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.script = parse(text)
+        self.objections = [Objection(doubt) for doubt in self.script.doubts]
+        self.reads: list[Word] = []
+        self.mentions: list[Word] = []  # Words that may be paths, of programs that are not known to only read.
+        self.writes: list[Write] = predict(self.script)
+        self.git_folders: set[str] = set()
+        self.follows_links = False
+        for command in self.script.commands:
+            self._add(command)
+
+    def _add(self, command: Command) -> None:
+        reading = judge_words(command.words)
+        folders = sorted(folder for folder in command.folders if folder is not None)
+        if reason := reading.objection or judge_assignments(command.assignments):
+            self.objections.append(Objection(reason, command))
+            self.mentions += [located(word, folder) for word in _mentions(command) for folder in folders]
+        files = [word for word in reading.files + command.inputs if word.text not in tables.DEVICES]
+        sinks = tables.DEVICES - {"-", "/dev/stdin"}
+        reasons = [f"it writes to {word.text}" for word, _ in command.outputs if word.text not in sinks]
+        reasons += [f"the value of {word.text} is not known until it runs" for word in files if word.unknown]
+        if None in command.folders:
+            reasons.append("the folder that it runs in is not known until it runs")
+        self.objections += map(Objection, reasons)
+        self.reads += [located(word, folder) for word in files if not word.unknown for folder in folders]
+        self.reads += [Word(folder) for folder in folders if folder != "."]
+        self.git_folders |= {join(folder, reading.git_folder) for folder in folders if reading.git_folder}
+        self.follows_links |= reading.follows_links
+
+    def needs_more_than_a_layer(self) -> str:
+        for pattern, need in ((tables.NEEDS_NETWORK, "the network"), (tables.NEEDS_PRIVILEGE, "access to the host")):
+            if program := any_command(self.script.commands, pattern):
+                return f"{program} needs {need}"
+        return ""
+
+
+def any_command(commands: list[Command], pattern: str) -> str:
+    for command in commands:
+        for form in rulebook.spellings(command):
+            if found := re.match(pattern, " ".join(form[:12])):
+                return found[0].strip()
+    return ""
+
+
+def _mentions(command: Command) -> Iterator[Word]:
+    for words in rulebook.nested(command):
+        for word in words:
+            if len(word.text) < 1024 and "\n" not in word.text:
+                yield Word(word.text.partition("=")[2]) if word.text.startswith("--") else word

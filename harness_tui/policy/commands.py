@@ -1,0 +1,102 @@
+"""Judges a command: first by its line, and then by where its paths lead. The strictest part wins."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness_tui.policy import paths, tables
+from harness_tui.policy import rules as rulebook
+from harness_tui.policy.command_line import any_command
+from harness_tui.policy.intents import RunCommand
+from harness_tui.policy.verdict import Verdict
+from harness_tui.protocol.data import Mode, Rule
+
+
+def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
+    verdict = _by_line(intent, mode, rules)
+    if verdict.decision != "refuse" and (covered := intent.file_rules.strictest(intent.paths.reached)):
+        verdict = verdict.restricted(*covered, mode)
+    if verdict.decision == "refuse":
+        return verdict
+    concern = _concern(intent, verdict, mode)
+    if concern and mode == "all" and verdict.decision == "run":
+        verdict = replace(verdict, how="tracked")
+    elif concern:
+        verdict = verdict.escalated(f"{verdict.reason}; {concern}" if verdict.decision == "ask" else concern, mode)
+    if verdict.decision == "ask" and intent.edited:
+        return verdict.runs("the person wrote it")
+    if verdict.decision == "ask":
+        return replace(verdict, unseen=concern or intent.line.needs_more_than_a_layer())
+    if intent.escapes or intent.edited:
+        return replace(verdict, how="tracked")
+    return replace(verdict, how="read-only") if verdict.how == "reading" and intent.confines else verdict
+
+
+def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
+    line, script, escapes = intent.line, intent.line.script, intent.escapes
+    if denied := rulebook.restricting(rules, "deny", line.text, script.commands):
+        return Verdict("refuse", denied.reason())
+    allowing = () if mode == "read-only" else rules
+    objections = [o for o in line.objections if not (o.command and rulebook.allows(allowing, o.command))]
+    objectors = [objection.command for objection in objections if objection.command]
+    asking = Verdict(
+        "ask",
+        "; ".join(list(dict.fromkeys(objection.reason for objection in objections))[:4]),
+        rulebook.propose(line.text, objectors if len(objectors) == len(objections) else []),
+        runs_code=any(re.fullmatch(tables.RUNS_CODE, c.name) or c.name in tables.SHELLS for c in objectors),
+        needs_terminal=bool(any_command(objectors, tables.NEEDS_TERMINAL)),
+    )
+    only_reads = not line.objections
+    exact = any(rule.effect == "allow" and rule.pattern == rulebook.EXACT + line.text for rule in allowing)
+    allowed = exact or not (objections or only_reads)
+    if asked := rulebook.restricting(rules, "ask", line.text, script.commands):
+        return asking.escalated(asked.reason(), mode)
+    if not script.is_whole and any(rule.effect != "allow" for rule in rules):
+        return asking.escalated(f"{asking.reason}, so the rules cannot be checked", mode)
+    if mode == "all":
+        return asking.runs("the mode is all", "reading" if only_reads else "tracked")
+    if escapes and mode == "read-only":
+        return asking.escalated(escapes, mode)
+    if escapes and not allowed:
+        return replace(asking, reason="; ".join(filter(None, (escapes, asking.reason))))
+    if only_reads:
+        return asking.runs("it only reads", "reading")
+    if mode == "read-only":
+        return asking.escalated(asking.reason, mode)
+    if allowed:
+        return asking.runs("an allow rule covers it")
+    if mode != "auto" or not intent.confines:
+        return asking
+    if need := line.needs_more_than_a_layer():
+        return replace(asking, reason=need)
+    return asking.runs("it runs confined, and undo can take it back", "layer")
+
+
+def _concern(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
+    """What the command does that confinement would hide or block."""
+    found = intent.paths
+    # In `auto`, /tmp is the session's own. What the host has there is not.
+    has_own_tmp = mode == "auto" and intent.confines and not intent.escapes and verdict.how != "tracked"
+    concerns = [
+        paths.concern(place.named, place.relative, writes)
+        for places, writes in ((found.reads, False), (found.writes, True))
+        for place in places
+        if not (has_own_tmp and place in found.new_in_tmp)
+    ]
+    if verdict.how == "reading" or intent.line.git_folders:
+        concerns.append(_hidden_effect(intent))
+    return "; ".join([concern for concern in dict.fromkeys(concerns) if concern][:3])
+
+
+def _hidden_effect(intent: RunCommand) -> str:
+    if any(word.pattern for word in intent.line.reads):
+        literal = {word.text for word in intent.line.reads}
+        for place in intent.paths.reads:
+            if place.named not in literal and posixpath.basename(place.named).startswith("-"):
+                return f"the file name {place.named} could be taken for a flag"
+    if setting := intent.paths.git_program:
+        return f"git would run the program in the repository's setting {setting}"
+    if link := intent.paths.stray_link:
+        return f"it follows links, and {link} leads outside the workspace or to a secret"
+    return ""

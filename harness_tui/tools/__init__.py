@@ -1,0 +1,1 @@
+"""The pipeline that every call takes, and one file for each tool."""

@@ -1,0 +1,22 @@
+"""The `delete` tool."""
+
+from harness_tui.sandbox.files import Node
+from harness_tui.tools.base import Plan, Tool
+from harness_tui.tools.call import Call
+from harness_tui.tools.file_access import ChangePlan, existing, locate
+
+
+class Delete(Tool, frozen=True):
+    """Delete one file.
+    WHEN TO USE: to remove a file. WHEN NOT TO USE: to replace one (write).
+    DO NOT USE FOR: folders (bash)."""
+
+    tool_name = "delete"
+
+    path: str
+
+    async def plan(self, call: Call) -> Plan:
+        return ChangePlan(call, await locate(call, self.path, writes=True, follow=False), self._nothing)
+
+    def _nothing(self, old: Node | None) -> None:
+        existing(self.path, old)

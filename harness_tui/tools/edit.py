@@ -1,0 +1,28 @@
+"""The `edit` tool."""
+
+from harness_tui.sandbox.files import Node
+from harness_tui.tools.base import Plan, Tool
+from harness_tui.tools.call import Call
+from harness_tui.tools.file_access import ChangePlan, existing, locate
+from harness_tui.workspace import editing
+
+
+class Edit(Tool, frozen=True):
+    """Replace exact text, which must occur once unless `replace_all`.
+    WHEN TO USE: to change part of a file. WHEN NOT TO USE: before reading it.
+    DO NOT USE FOR: new files (write)."""
+
+    tool_name = "edit"
+
+    path: str
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+
+    async def plan(self, call: Call) -> Plan:
+        return ChangePlan(call, await locate(call, self.path, writes=True), self._edited, in_part=True)
+
+    def _edited(self, node: Node | None) -> Node:
+        old = existing(self.path, node)
+        data = editing.replace(self.path, old.data or b"", self.old_string, self.new_string, self.replace_all)
+        return old._replace(data=data)

@@ -1,0 +1,109 @@
+"""What the file tools share: finding the real path, and making one change to it."""
+
+import contextlib
+import posixpath
+from collections.abc import AsyncIterator, Callable
+
+from harness_tui.encoding import decode
+from harness_tui.errors import HarnessError, ToolError
+from harness_tui.policy import paths
+from harness_tui.policy.intents import Place, UseFile
+from harness_tui.policy.verdict import Verdict
+from harness_tui.protocol.data import FileDiff, Preview, Question
+from harness_tui.protocol.requests import Answer
+from harness_tui.sandbox import changes
+from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest
+from harness_tui.text import count, unescaped
+from harness_tui.tools.base import Prompt
+from harness_tui.tools.call import Call, Result
+from harness_tui.workspace import diffs, tracking
+from harness_tui.workspace.instructions import folder_instructions
+from harness_tui.workspace.secrets import BLANK
+
+
+async def locate(call: Call, named: str, writes: bool, follow: bool = True) -> UseFile:
+    backend = call.backend
+    if "\\" in named and not await backend.stat(named) and await backend.stat(unescaped(named)):
+        named = unescaped(named)
+    folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
+    (real,) = await backend.resolve([folder or "."])
+    real = posixpath.normpath(posixpath.join(real, name))
+    place = Place(named, real, paths.inside(backend.working_directory, real))
+    if paths.is_secret(place.path):
+        await call.workspace.secrets.learn(place.path)
+    return UseFile(place, writes, await call.file_rules())
+
+
+async def nearby_instructions(call: Call, path: str) -> str:
+    """The AGENTS.md of each folder above a file, the first time that the model works there."""
+    found, folder, given = [], posixpath.dirname(path), call.journal.conversation.instructed
+    while folder and not path.startswith("/") and call.caller == "model":
+        if folder not in given and not call.backend.ignored(folder, True):
+            given.add(folder)
+            try:
+                found.append(await folder_instructions(call.backend, folder))
+            except HarnessError as error:
+                call.journal.note(str(error), "warning")
+        folder = posixpath.dirname(folder)
+    return "".join(f"\n\n{text}" for text in reversed(found) if text)
+
+
+def existing(path: str, node: Node | None) -> Node:
+    if node is None:
+        raise ToolError(f"{path} does not exist.")
+    return node
+
+
+class ChangePlan:
+    """The file is read only after the verdict, so that a refused call learns nothing of it."""
+
+    def __init__(self, call: Call, intent: UseFile, new: Callable[[Node | None], Node | None], in_part: bool = False):
+        self.intent = intent
+        self._call = call
+        self._new = new
+        self._in_part = in_part
+        self._shown: tuple[Change, FileDiff] | None = None
+
+    async def _work_out(self) -> tuple[Change, FileDiff]:
+        call, path = self._call, self.intent.place.path
+        old, seen = await call.backend.node(path), call.journal.conversation.seen.get(path)
+        if old and (old.kind in ("folder", "other") or old.data is None):
+            raise ToolError(f"{path} is not a regular file under {MAX_FILE >> 20} MB. Use bash for it.")
+        if not self._in_part and old and seen and old.kind == "file" and seen != digest(old.data or b""):
+            raise ToolError(f"{path} has changed since you read it, so nothing was changed. Read it again.")
+        new = self._new(old)
+        was, will_be = ((node.data or b"") if node else b"" for node in (old, new))
+        if will_be.count(BLANK.encode()) > was.count(BLANK.encode()) and call.workspace.secrets.are_in(
+            decode(was) or ""
+        ):
+            raise ToolError(f"That would put the placeholder {BLANK} in place of a real value. Edit around it.")
+        if old and new and old.kind == "link":
+            raise ToolError(f"{path} is a link that leads in a loop.")
+        change = Change(path, old, new)
+        return change, diffs.describe(change)
+
+    def _verbs(self, change: Change) -> tuple[str, str]:
+        if not change.after:
+            return "Delete", "Deleted"
+        if not change.before:
+            return "Create", "Created"
+        return ("Edit", "Edited") if self._in_part else ("Overwrite", "Overwrote")
+
+    @contextlib.asynccontextmanager
+    async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
+        change, diff = self._shown = await self._work_out()
+        title = f"{self._verbs(change)[0]} this file?"
+        yield Prompt(Question("file", title, change.path, preview=Preview("complete", (diff,))))
+
+    async def run(self, verdict: Verdict, answer: Answer | None) -> Result:
+        call, (change, diff) = self._call, self._shown or await self._work_out()
+        planned, path, mode = [change], change.path, call.backend.new_file_mode
+        while change.after and (path := posixpath.dirname(path)).strip("/") and not await call.backend.stat(path):
+            planned.insert(0, Change(path, None, Node("folder", mode | (mode & 0o444) >> 2)))
+        if problem := await changes.obstacle(call.backend, change):
+            raise ToolError(f"{change.path} was left alone, because {problem}. Read it again.")
+        call.begin()
+        if left := await tracking.apply_exactly(call.workspace, call.journal, planned):
+            raise ToolError(f"Cannot change {change.path}: {left[0].conflict}.")
+        output = f"{self._verbs(change)[1]} {change.path}: {count(diff.added, 'line')} added, {diff.removed:,} removed."
+        return Result(output + await nearby_instructions(call, change.path), f"+{diff.added} −{diff.removed}")

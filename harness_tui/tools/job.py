@@ -1,0 +1,22 @@
+"""The `job` tool."""
+
+from harness_tui.model.base import ToolSchema
+from harness_tui.tools.base import HarmlessTool, schema_of
+from harness_tui.tools.call import Call, Result, Turn
+
+
+class CheckJob(HarmlessTool, frozen=True):
+    """Get a background job's new output, or stop it.
+    WHEN TO USE: after bash with background. WHEN NOT TO USE: to wait in a loop. DO NOT USE FOR: starting one."""
+
+    tool_name = "job"
+
+    id: int
+    stop: bool = False
+
+    @classmethod
+    def offer(cls, turn: Turn) -> ToolSchema | None:
+        return schema_of(cls) if turn.journal.live.status.jobs else None
+
+    async def run(self, call: Call) -> Result:
+        return Result(await call.workspace.jobs.report(self.id, self.stop))

@@ -1,0 +1,162 @@
+"""The one path of every call, whoever makes it: parse, plan, verdict, ask, run, record."""
+
+import asyncio
+import itertools
+import re
+import traceback
+
+import msgspec
+from msgspec.structs import replace
+
+from harness_tui.errors import HarnessError, ToolError, explain
+from harness_tui.journal.journal import Journal
+from harness_tui.model.base import ToolSchema, json_arguments
+from harness_tui.model.context import MAY_HAVE_RUN
+from harness_tui.policy.intents import Caller
+from harness_tui.policy.judge import judge
+from harness_tui.policy.verdict import Verdict
+from harness_tui.protocol import events
+from harness_tui.protocol.data import Part, Rule
+from harness_tui.protocol.requests import Answer
+from harness_tui.sandbox.base import ResultUnknownError
+from harness_tui.store.log import LogError
+from harness_tui.text import bounded
+from harness_tui.tools import builtin
+from harness_tui.tools.base import Plan, Tool
+from harness_tui.tools.call import Call, Record, RefusedError, Result, Turn
+from harness_tui.tools.mcp import McpCall
+
+TOOLS = {tool.tool_name: tool for tool in vars(builtin).values() if isinstance(tool, type) and issubclass(tool, Tool)}
+SIDE_BY_SIDE = 4
+_HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes in file names.
+
+
+def offered(turn: Turn, caller: Caller) -> list[ToolSchema]:
+    tools = [tool for tool in TOOLS.values() if tool.for_subagents or caller != "subagent"]
+    from_servers = [] if caller == "subagent" else [found.spec for found in turn.mcp.tools.values()]
+    return [schema for tool in tools if (schema := tool.offer(turn))] + from_servers
+
+
+async def run_reply(turn: Turn, parts: list[Part], caller: Caller, record: Record) -> list[events.CallEnded]:
+    results = []
+    for together, group in itertools.groupby(parts, lambda part: part.name in TOOLS and TOOLS[part.name].side_by_side):
+        while batch := list(itertools.islice(group, SIDE_BY_SIDE if together else 1)):
+            running = (_run_part(Call(turn, part.call_id, caller, record), part) for part in batch)
+            for result in await asyncio.gather(*running, return_exceptions=True):
+                if isinstance(result, BaseException):
+                    raise result
+                results.append(result)
+    return results
+
+
+async def _run_part(call: Call, part: Part) -> events.CallEnded:
+    try:
+        tool = _parse(part, [schema.name for schema in offered(call.turn, call.caller)])
+    except ToolError as error:
+        call.record(events.CallBegan(call.id, part.name, bounded(part.text, 200)))
+        return call.end(_not_run(str(error))._replace(status="failed"))
+    return await run(call, part.name, tool)
+
+
+def _parse(part: Part, names: list[str]) -> Tool:
+    if part.name not in names:
+        raise ToolError(f"there is no tool named {part.name!r}. The tools are {', '.join(names)}")
+    arguments = json_arguments(part.text)
+    if not (tool := TOOLS.get(part.name)):
+        return McpCall(part.name, arguments)
+    given = {key: value for key, value in arguments.items() if value is not None}
+    if any(isinstance(value, str) and _HALF_CHARACTER.search(value) for value in given.values()):
+        raise ToolError("an argument holds half of a surrogate pair, which is not a character")
+    try:
+        return msgspec.convert(given, tool, strict=False)
+    except ValueError as error:
+        raise ToolError(f"{error}. The arguments of {part.name} are {', '.join(tool.__struct_fields__)}") from error
+
+
+async def run(call: Call, label: str, tool: Tool) -> events.CallEnded:
+    """Every call gets a recorded result, however it ends."""
+    call.record(events.CallBegan(call.id, label, tool.subject))
+    try:
+        async with call.cleanup:
+            step: Result | Plan = await tool.plan(call)
+            while not isinstance(step, Result):
+                step = await _carry_out(call, step)
+    except asyncio.CancelledError:
+        call.end(_interrupted(call))
+        raise
+    except LogError:
+        raise
+    except Exception as error:
+        step = _failed(call, error)
+    return call.end(step)
+
+
+async def _carry_out(call: Call, plan: Plan) -> Result | Plan:
+    rules = call.workspace.project.rules(call.journal.rules)
+    verdict = judge(plan.intent, call.caller, call.journal.choice.mode, rules)
+    if verdict.decision == "refuse":
+        raise RefusedError(verdict.reason)
+    answer = await _ask(call, plan, verdict) if verdict.decision == "ask" else None
+    return await plan.run(verdict, answer)
+
+
+async def _ask(call: Call, plan: Plan, verdict: Verdict) -> Answer:
+    """Raises unless the answer lets the call go on."""
+    async with plan.prompt(verdict) as (question, preview):
+        answer = await call.turn.questions.ask(replace(question, reason=verdict.reason, rules=verdict.rules), preview)
+    if answer.choice == "no":
+        raise RefusedError(f"the person denied it, and says: {answer.text}" if answer.text else "the person denied it")
+    if answer.choice == "nobody":
+        raise RefusedError(f"it needs approval ({verdict.reason}), and nobody is at a terminal to give it")
+    if answer.choice == "project":
+        call.workspace.project.allow(verdict.rules)
+    elif answer.choice == "session":
+        call.journal.record(events.RulesSet((*call.journal.rules, *(Rule("allow", rule) for rule in verdict.rules))))
+    return answer
+
+
+def _not_run(reason: str) -> Result:
+    return Result(f"This call did not run: {reason.rstrip('.')}.", bounded(reason, 200), "did not run")
+
+
+def _failed(call: Call, error: Exception) -> Result:
+    if isinstance(error, RefusedError):
+        return _not_run(str(error))
+    if isinstance(error, ResultUnknownError) and call.began:
+        return Result(f"{error} {MAY_HAVE_RUN}", status="may have run")
+    if isinstance(error, HarnessError | OSError):
+        return Result(f"Error: {explain(error)}", status="failed")
+    traceback.print_exception(error)
+    return Result(f"Error: the tool failed unexpectedly ({explain(error)}).", status="failed")
+
+
+def _interrupted(call: Call) -> Result:
+    if call.began:
+        text = "The person interrupted this call while it ran."
+    else:
+        text = "This call did not run: the person interrupted the turn."
+        if call.output:
+            text += " It had started in a layer, whose changes were dropped."
+    if call.output and call.output.size:
+        text += f" Its output so far:\n{call.output.text()}"
+    return Result(text, status="interrupted")
+
+
+def close_open(journal: Journal, reason: str) -> bool:
+    """Gives a result to each call of this turn that has none. Returns whether one of them was being tracked."""
+    turn = list(itertools.takewhile(lambda e: not isinstance(e, events.TurnEnded), reversed(journal.history)))[::-1]
+    asked_for = {part.call_id: part for e in turn if isinstance(e, events.Replied) for part in e.calls}
+    begun = [e.call_id for e in turn if isinstance(e, events.CallBegan)]
+    allowed = {e.call_id: e.tracked for e in turn if isinstance(e, events.CallAllowed)}
+    ended = {e.call_id for e in turn if isinstance(e, events.CallEnded)}
+    left = [call_id for call_id in dict.fromkeys([*begun, *asked_for]) if call_id not in ended]
+    for call_id in left:
+        if call_id not in begun:
+            part = asked_for[call_id]
+            journal.record(events.CallBegan(call_id, part.name, bounded(part.text, 200)))
+        # The person's own commands need nobody's leave, so they may have run as soon as they began.
+        if call_id in allowed or call_id not in asked_for:
+            journal.record(events.CallEnded(call_id, "may have run", MAY_HAVE_RUN))
+        else:
+            journal.record(events.CallEnded(call_id, "interrupted", _not_run(reason).output, reason))
+    return any(allowed.get(call_id) for call_id in left)
