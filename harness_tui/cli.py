@@ -106,7 +106,7 @@ def _run(words: list[str]) -> int:
         print(script(arguments.shell, {name: parser(name) for name in ("", *SUBCOMMANDS)}))
         return 0
     if subcommand:
-        from harness_tui.clients.subcommands import run
+        from harness_tui.subcommands import run
 
         return run(subcommand, arguments)
     return _start(arguments)

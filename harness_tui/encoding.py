@@ -34,7 +34,7 @@ class Encoding(NamedTuple):
 def _fits(data: bytes, codec: str) -> bool:
     try:
         # Not final, because a sample may end inside a character.
-        return isinstance(codecs.getincrementaldecoder(codec)().decode(data + b"\n" * (len(data) < 4096)), str)
+        return isinstance(codecs.getincrementaldecoder(codec)().decode(data + b"\n" if len(data) < 4096 else data), str)
     except (ValueError, LookupError, TypeError, AssertionError):
         return False
 

@@ -32,7 +32,8 @@ def unescaped(name: str) -> str:
 
     def character(match: re.Match[str]) -> str:
         code = int(match[1][1:] or "0", 16)
-        return simple.get(match[1]) or chr(code + 0xDC00 * (match[1][0] == "x" and code >= 0x80))
+        is_byte = match[1][0] == "x" and code >= 0x80
+        return simple.get(match[1]) or chr(code + 0xDC00 if is_byte else code)
 
     return re.sub(r"\\([ntr]|x[0-9a-f]{2}|u[0-9a-c][0-9a-f]{3})", character, name)
 

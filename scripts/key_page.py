@@ -13,7 +13,7 @@ def page():
     for heading, rows in reference({}).items():
         columns = (0, 1, 2) if rows[0][1] else (0, 2)
         table = [("Keys", "Name", "Does"), ("---",) * 3]
-        table += [(f"`{keys}`" * bool(keys), f"`{name}`", title) for keys, name, title in rows]
+        table += [(f"`{keys}`" if keys else "", f"`{name}`", title) for keys, name, title in rows]
         lines += ["", f"## {heading}", "", *(f"| {' | '.join(row[column] for column in columns)} |" for row in table)]
     return "\n".join(lines)
 

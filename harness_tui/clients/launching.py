@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui.errors import HarnessError
@@ -22,6 +23,10 @@ class Link(NamedTuple):
     started: bool  # False if the session was already running.
 
 
+def errors_of(session_id: str) -> Path:
+    return catalog.folder_of(session_id) / "errors.log"
+
+
 def _connect(session_id: str) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX)
     if connection.connect_ex(str(catalog.socket_of(session_id))) == 0:
@@ -34,7 +39,7 @@ def _spawn(session_id: str, lock: int, launch: Launch) -> None:
     """The socket listens before the process exists, so nobody has to wait or poll for it."""
     path = catalog.socket_of(session_id)
     path.unlink(missing_ok=True)
-    errors = os.open(catalog.folder_of(session_id) / "errors.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    errors = os.open(errors_of(session_id), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     with socket.socket(socket.AF_UNIX) as listener, open(errors, "wb") as stderr:
         listener.bind(str(path))
         listener.listen()
@@ -63,9 +68,9 @@ def _spawn(session_id: str, lock: int, launch: Launch) -> None:
         )
 
 
-def reach(session_id: str, launch: Launch) -> Link:
-    """Whoever gets the lock starts the process, so two clients can never start two."""
-    deadline = time.monotonic() + 25
+def reach(session_id: str | None, launch: Launch) -> Link:
+    """None is a new session. Whoever gets the lock starts the process, so two clients can never start two."""
+    session_id, deadline = session_id or catalog.new_id(), time.monotonic() + 25
     while True:
         if connection := _connect(session_id):
             return Link(session_id, launch, connection, started=False)

@@ -51,7 +51,8 @@ def _describe(question: Question) -> str:
             lines.append(f"  {file_row(file)}")
             for a, b, c, d in file.edits if file.mark != "D" else ():
                 lines += [f"    -{line}" for line in old[a:b]] + [f"    +{line}" for line in new[c:d]]
-        lines += [f"  and {count(len(preview.files) - 50, 'more file')}"] * (len(preview.files) > 50)
+        if len(preview.files) > 50:
+            lines.append(f"  and {count(len(preview.files) - 50, 'more file')}")
     return "\n".join(filter(None, lines))
 
 

@@ -1,8 +1,11 @@
 """Writes a session's log as Markdown."""
 
 import re
+from pathlib import Path
 
+from harness_tui.errors import HarnessError
 from harness_tui.journal.conversation import Conversation
+from harness_tui.places import state_folder
 from harness_tui.protocol import events
 from harness_tui.store import catalog, log
 from harness_tui.text import one_line, visible
@@ -31,3 +34,13 @@ def markdown(session_id: str) -> str:
             case events.Noted() if event.level != "quiet":
                 blocks.append("> " + event.text.replace("\n", "\n> "))
     return visible("\n\n".join(blocks)) + "\n"
+
+
+def save(session_id: str, folder: str, name: str) -> str:
+    path = Path(folder, Path(name).expanduser()) if name else state_folder("exports") / f"{session_id}.md"
+    try:
+        with path.open("x" if name else "w", encoding="utf-8") as file:
+            file.write(markdown(session_id))
+    except FileExistsError:
+        raise HarnessError(f"{path} exists already. Give /export another name.") from None
+    return str(path)

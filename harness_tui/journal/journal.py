@@ -44,7 +44,7 @@ class Journal:
             self.summary.save()
         if isinstance(event, events.Talk):
             self.live.broadcast(event)
-        self.live.update(cost=self.cost, todos=self.conversation.todos)
+        self.live.update(title=self.summary.title, cost=self.cost, todos=self.conversation.todos)
         return event
 
     def _follow(self, event: events.Recorded) -> None:

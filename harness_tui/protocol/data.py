@@ -57,6 +57,7 @@ class FileDiff(Record, frozen=True):
     edits: tuple[tuple[int, int, int, int], ...] = ()
     note: str = ""
     conflict: bool = False
+    not_in_git: bool = False  # It, or a file in it, is deleted and git cannot bring it back.
 
 
 class Preview(Record, frozen=True):
@@ -124,6 +125,14 @@ class Retry(Record, frozen=True):
     number: int
     of: int
     seconds: int  # Until it is made.
+
+
+class SessionRow(Record, frozen=True):
+    id: str
+    title: str
+    updated: float
+    running: bool
+    has_copy: bool
 
 
 class Entry(Record, frozen=True):

@@ -154,6 +154,7 @@ Talk = Said | Replied | CallBegan | CallEnded | TurnEnded | Noted | Compacted  #
 
 
 class Status(Event, frozen=True):
+    title: str = ""
     sandbox: str = ""
     folder: str = ""
     mode: Mode = "ask"

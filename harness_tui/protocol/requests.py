@@ -5,7 +5,19 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from harness_tui.protocol.data import Choice, Effort, Entry, FileDiff, Launch, Match, Mode, Page, RestorePlan, Rule
+from harness_tui.protocol.data import (
+    Choice,
+    Effort,
+    Entry,
+    FileDiff,
+    Launch,
+    Match,
+    Mode,
+    Page,
+    RestorePlan,
+    Rule,
+    SessionRow,
+)
 from harness_tui.protocol.events import Talk
 
 R = TypeVar("R")
@@ -124,7 +136,23 @@ class Fork(Request[str], frozen=True):
     pass
 
 
-class ListFolder(Request[list[Entry]], frozen=True):
+class ListSessions(Request[list[SessionRow]], frozen=True):
+    """Those of this session's folder, latest first."""
+
+
+class DeleteSession(Request[None], frozen=True):
+    id: str
+
+
+class Export(Request[str], frozen=True):
+    """Write the conversation as Markdown, and return where."""
+
+    name: str
+
+
+class ListFolder(Request[list[Entry] | str], frozen=True):
+    """A string says why it cannot be listed."""
+
     path: str
 
 

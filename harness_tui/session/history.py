@@ -1,4 +1,4 @@
-"""Pages through, renames, forks and rewinds the conversation."""
+"""Lists conversations, and pages through, renames, forks and rewinds this one."""
 
 import bisect
 import os
@@ -8,6 +8,7 @@ from harness_tui.approval.questions import Questions
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
+from harness_tui.protocol.data import SessionRow
 from harness_tui.protocol.events import Event, Recorded
 from harness_tui.store import catalog, log
 
@@ -43,6 +44,13 @@ def older(talk: list[events.Talk], before: int) -> list[events.Talk]:
 def list_messages(talk: list[events.Talk]) -> list[tuple[int, str]]:
     return [
         (event.seq, event.text) for event in reversed(talk) if isinstance(event, events.Said) and not event.mid_turn
+    ]
+
+
+def list_sessions(folder: str) -> list[SessionRow]:
+    return [
+        SessionRow(found.id, found.title, found.updated, bool(catalog.holder(found.id)), catalog.has_copy(found.id))
+        for found in catalog.sessions(folder)
     ]
 
 

@@ -1,13 +1,16 @@
 """Hands each request to the function that answers it, with the state that this one needs."""
 
+import asyncio
 from typing import Any
 
 from harness_tui.agent import mentions
 from harness_tui.errors import HarnessError
+from harness_tui.journal import export
 from harness_tui.protocol import requests
 from harness_tui.session import choices, history
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
+from harness_tui.store import catalog
 from harness_tui.workspace import browsing, snapshots, undo
 
 _BETWEEN_TURNS = (
@@ -43,6 +46,12 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
             return request.reply(history.older(journal.conversation.talk, request.before))
         case requests.ListMessages():
             return request.reply(history.list_messages(journal.conversation.talk))
+        case requests.ListSessions():
+            return request.reply(await asyncio.to_thread(history.list_sessions, project.launch.folder))
+        case requests.DeleteSession():
+            await asyncio.to_thread(catalog.delete, catalog.find(request.id).id)
+        case requests.Export():
+            return request.reply(await asyncio.to_thread(export.save, journal.id, project.launch.folder, request.name))
         case requests.Rename():
             history.rename(journal, request.title)
         case _:

@@ -14,8 +14,8 @@ from harness_tui.clock import Clock
 from harness_tui.config import Settings
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.live import Live
-from harness_tui.mcp.servers import McpServers
 from harness_tui.model import choosing
+from harness_tui.model.mcp_servers import McpServers
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Launch
 from harness_tui.providers import DEMO_MODEL

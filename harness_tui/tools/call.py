@@ -10,8 +10,8 @@ from harness_tui.approval.questions import Questions
 from harness_tui.approval.spare_layer import SpareLayer
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
-from harness_tui.mcp.servers import McpServers
 from harness_tui.model.choosing import ChosenModel
+from harness_tui.model.mcp_servers import McpServers
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import Caller
 from harness_tui.process import Sink

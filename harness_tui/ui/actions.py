@@ -5,12 +5,13 @@ from typing import Literal, NamedTuple
 
 from textual.binding import Binding, BindingType
 
+from harness_tui.protocol.data import Choice
+
 Scope = Literal["everywhere", "message", "chat", "tree", "viewer"]
 
 
 class Action(NamedTuple):
     name: str  # Also its key in the settings.
-    handler: str  # A function in `commands`.
     title: str
     keys: str = ""
     scope: Scope = "everywhere"
@@ -18,65 +19,86 @@ class Action(NamedTuple):
     slash: bool = True
 
 
-ACTIONS = (
-    Action("interrupt", "talking.interrupt", "Interrupt the turn", "escape", slash=False),
-    Action("answer", "talking.answer", "Open the waiting question, or start the plan", "ctrl+g", slash=False),
-    Action("mode", "setup.mode", "Switch the approval mode", "shift+tab", hint="mode"),
-    Action("next-pane", "layout.next_pane", "Go to the next pane", "tab", hint="pane", slash=False),
-    Action("open", "reading.open_file", "Open a file by name", "ctrl+o", hint="open"),
-    Action("search", "reading.search", "Search the project", "ctrl+f"),
-    Action("palette", "setup.palette", "All actions", "ctrl+p", hint="actions", slash=False),
-    Action("help", "setup.show_help", "Keys and commands", "f1", hint="help"),
-    Action("quit", "sessions.quit_session", "Quit, and end the session", "ctrl+q", hint="quit"),
-    Action("detach", "sessions.detach", "Leave, and keep the session running"),
-    Action("suspend", "layout.suspend", "Suspend to the shell", "ctrl+z", slash=False),
-    Action("tree", "layout.toggle_tree", "Show or hide the file tree", "ctrl+t"),
-    Action("viewer", "layout.toggle_viewer", "Show or hide the viewer"),
-    Action("zoom", "layout.zoom", "Zoom the pane, or restore it", "ctrl+l"),
-    Action("diff", "undoing.diff", "Review every changed file"),
-    Action("undo", "undoing.undo", "Undo the last turn's changes"),
-    Action("redo", "undoing.redo", "Redo what was undone"),
-    Action("rewind", "undoing.rewind", "Go back to an earlier message"),
-    Action("apply", "undoing.apply", "Write a copy's changes to the original"),
-    Action("snapshot", "abilities.snapshot", "Save an expiring sandbox's work now"),
-    Action("jobs", "abilities.jobs", "List, read and stop background jobs"),
-    Action("mcp", "abilities.servers", "Show the MCP servers"),
-    Action("new", "sessions.new", "Start a new session"),
-    Action("sessions", "sessions.pick", "Open or delete a session"),
-    Action("fork", "sessions.fork", "Fork this session"),
-    Action("rename", "sessions.rename", "Rename this session"),
-    Action("export", "sessions.export", "Export this session as Markdown"),
-    Action("compact", "talking.compact", "Summarise the conversation to free context"),
-    Action("copy", "talking.copy_answer", "Copy the last answer"),
-    Action("model", "setup.model", "Switch the model"),
-    Action("effort", "setup.effort", "Set the reasoning effort"),
-    Action("connect", "setup.connect", "Connect a provider or a local server"),
-    Action("rules", "setup.rules", "List and remove rules"),
-    Action("trust", "setup.trust", "Review this project's settings"),
-    Action("theme", "setup.theme", "Choose a theme"),
-    Action("history", "talking.history", "Search earlier messages", "ctrl+r", "message"),
-    Action("editor", "talking.editor", "Write the message in $EDITOR", "ctrl+x", "message"),
-    Action("clear", "talking.clear", "Clear the message", "ctrl+c", "message", slash=False),
-    Action("unfold", "talking.unfold", "Open or fold a call or reasoning", "enter,space", "chat", "unfold", False),
-    Action("open-path", "talking.open_path", "Open the path in it", "o", "chat", "open path", False),
-    Action("copy-entry", "talking.copy_entry", "Copy it", "y", "chat", "copy", False),
-    Action("changed", "reading.changed_only", "Show only changed files, or all", "c", "tree", "changed only"),
-    Action("mention", "reading.mention", "Attach the file to the message", "at", "tree", "attach", False),
-    Action("view", "reading.cycle_view", "Before/After, unified or plain", "d", "viewer", "view", False),
-    Action("find", "reading.find", "Find in the file", "slash", "viewer", "find"),
-    Action("next-match", "reading.next_match", "Next match", "n", "viewer", slash=False),
-    Action("previous-match", "reading.previous_match", "Previous match", "N", "viewer", slash=False),
-    Action("line", "reading.go_to_line", "Go to a line", "colon", "viewer"),
-    Action("next-change", "reading.next_change", "Next change", "right_square_bracket", "viewer", slash=False),
-    Action(
-        "previous-change", "reading.previous_change", "Previous change", "left_square_bracket", "viewer", slash=False
-    ),
-    Action("select", "reading.select", "Start or drop a selection of lines", "v", "viewer", "select", False),
-    Action("copy-lines", "reading.copy_lines", "Copy the lines", "y", "viewer", slash=False),
-    Action("quote", "reading.quote", "Quote the lines in the message", "q", "viewer", "quote", False),
-    Action("edit", "reading.edit", "Open the file in $EDITOR", "e", "viewer"),
-)
-BY_NAME = {action.name: action for action in ACTIONS}
+INTERRUPT = Action("interrupt", "Interrupt the turn", "escape", hint="interrupt", slash=False)
+ANSWER = Action("answer", "Open the waiting question, or start the plan", "ctrl+g", slash=False)
+MODE = Action("mode", "Switch the approval mode", "shift+tab", hint="mode")
+NEXT_PANE = Action("next-pane", "Go to the next pane", "tab", hint="pane", slash=False)
+OPEN = Action("open", "Open a file by name", "ctrl+o", hint="open")
+SEARCH = Action("search", "Search the project", "ctrl+f")
+PALETTE = Action("palette", "All actions", "ctrl+p", hint="actions", slash=False)
+HELP = Action("help", "Keys and commands", "f1", hint="help")
+QUIT = Action("quit", "Quit, and end the session", "ctrl+q", hint="quit")
+DETACH = Action("detach", "Leave, and keep the session running")
+SUSPEND = Action("suspend", "Suspend to the shell", "ctrl+z", slash=False)
+TREE = Action("tree", "Show or hide the file tree", "ctrl+t")
+VIEWER = Action("viewer", "Show or hide the viewer")
+ZOOM = Action("zoom", "Zoom the pane, or restore it", "ctrl+l")
+DIFF = Action("diff", "Review every changed file")
+UNDO = Action("undo", "Undo the last turn's changes")
+REDO = Action("redo", "Redo what was undone")
+REWIND = Action("rewind", "Go back to an earlier message")
+APPLY = Action("apply", "Write a copy's changes to the original")
+SNAPSHOT = Action("snapshot", "Save an expiring sandbox's work now")
+JOBS = Action("jobs", "List, read and stop background jobs")
+MCP = Action("mcp", "Show the MCP servers")
+NEW = Action("new", "Start a new session")
+SESSIONS = Action("sessions", "Open or delete a session")
+FORK = Action("fork", "Fork this session")
+RENAME = Action("rename", "Rename this session")
+EXPORT = Action("export", "Export this session as Markdown")
+COMPACT = Action("compact", "Summarise the conversation to free context")
+COPY = Action("copy", "Copy the last answer")
+MODEL = Action("model", "Switch the model")
+EFFORT = Action("effort", "Set the reasoning effort")
+CONNECT = Action("connect", "Connect a provider or a local server")
+RULES = Action("rules", "List and remove rules")
+TRUST = Action("trust", "Review this project's settings")
+THEME = Action("theme", "Choose a theme")
+HISTORY = Action("history", "Search earlier messages", "ctrl+r", "message")
+EDITOR = Action("editor", "Write the message in $EDITOR", "ctrl+x", "message")
+CLEAR = Action("clear", "Clear the message", "ctrl+c", "message", slash=False)
+UNFOLD = Action("unfold", "Open or fold a call or reasoning", "enter,space", "chat", "unfold", False)
+OPEN_PATH = Action("open-path", "Open the path in it", "o", "chat", "open path", False)
+COPY_ENTRY = Action("copy-entry", "Copy it", "y", "chat", "copy", False)
+CHANGED = Action("changed", "Show only changed files, or all", "c", "tree", "changed only")
+MENTION = Action("mention", "Attach the file to the message", "at", "tree", "attach", False)
+VIEW = Action("view", "Before/After, unified or plain", "d", "viewer", "view", False)
+FIND = Action("find", "Find in the file", "slash", "viewer", "find")
+NEXT_MATCH = Action("next-match", "Next match", "n", "viewer", slash=False)
+PREVIOUS_MATCH = Action("previous-match", "Previous match", "N", "viewer", slash=False)
+LINE = Action("line", "Go to a line", "colon", "viewer")
+NEXT_CHANGE = Action("next-change", "Next change", "right_square_bracket", "viewer", slash=False)
+PREVIOUS_CHANGE = Action("previous-change", "Previous change", "left_square_bracket", "viewer", slash=False)
+SELECT = Action("select", "Start or drop a selection of lines", "v", "viewer", "select", False)
+COPY_LINES = Action("copy-lines", "Copy the lines", "y", "viewer", slash=False)
+QUOTE = Action("quote", "Quote the lines in the message", "q", "viewer", "quote", False)
+EDIT = Action("edit", "Open the file in $EDITOR", "e", "viewer")
+ACTIONS = {action.name: action for action in list(globals().values()) if isinstance(action, Action)}
+
+
+class PromptKey(NamedTuple):
+    key: str
+    hint: str
+    title: str
+    choice: Choice | None = None  # What it answers at once.
+    also: str = ""
+
+    @property
+    def label(self) -> str:
+        return _label(self.key)
+
+
+APPROVE = PromptKey("y", "run", "Run it, or make the change", "yes")
+DENY = PromptKey("n", "deny", "Deny", "no", also="Esc")
+KEEP = PromptKey("k", "keep these", "Keep exactly the previewed changes, and run nothing", "keep")
+TELL = PromptKey("t", "tell why", "Deny, and tell the model why")
+AMEND = PromptKey("e", "edit", "Edit the command, then run it")
+ALWAYS = PromptKey("a", "always", "Always allow, after showing the rule")
+FOR_SESSION = PromptKey("s", "for this session", "Keep that rule for this session", "session")
+FOR_PROJECT = PromptKey("p", "for this project", "Keep that rule for this project", "project")
+IN_TERMINAL = PromptKey("exclamation_mark", "in your terminal", "Run it in your own terminal", "terminal")
+PEEK = PromptKey("v", "peek", "Peek at the code behind the prompt")
+PROMPT_KEYS = {entry.key: entry for entry in list(globals().values()) if isinstance(entry, PromptKey)}
 SCOPES: dict[Scope, str] = {
     "everywhere": "Everywhere",
     "message": "In the message box",
@@ -101,22 +123,12 @@ FIXED: dict[str, tuple[tuple[str, str], ...]] = {
         ("PgUp PgDn Ctrl+U Ctrl+D", "By a page"),
         ("Home End g G", "To the top or the bottom"),
     ),
-    "At a prompt": (
-        ("y", "Run it, or make the change"),
-        ("n Esc", "Deny"),
-        ("k", "Keep exactly the previewed changes, and run nothing"),
-        ("t", "Deny, and tell the model why"),
-        ("e", "Edit the command, then run it"),
-        ("a", "Always allow, after showing the rule"),
-        ("!", "Run it in your own terminal"),
-        ("v", "Peek at the code behind the prompt"),
-        ("↑ ↓ Space ] [", "Scroll by a line, a page or a file"),
-    ),
 }
 _KEY_NAMES = {
     "escape": "Esc",
     "slash": "/",
     "colon": ":",
+    "exclamation_mark": "!",
     "at": "@",
     "right_square_bracket": "]",
     "left_square_bracket": "[",
@@ -126,24 +138,26 @@ _KEY_NAMES = {
 def bindings(scope: Scope) -> list[BindingType]:
     return [
         Binding(action.keys, f"screen.do('{action.name}')", action.title, priority=scope != "message", id=action.name)
-        for action in ACTIONS
+        for action in ACTIONS.values()
         if action.scope == scope and action.keys
     ]
 
 
-def key_label(name: str, keymap: Mapping[str, str], every: bool = False) -> str:
-    keys = keymap.get(name, BY_NAME[name].keys).split(",")
-    return " ".join(_KEY_NAMES.get(key, key.title() if len(key) > 1 else key) for key in (keys if every else keys[:1]))
+def _label(key: str) -> str:
+    return _KEY_NAMES.get(key, key.title() if len(key) > 1 else key)
+
+
+def key_label(action: Action, keymap: Mapping[str, str], every: bool = False) -> str:
+    keys = keymap.get(action.name, action.keys).split(",")
+    return " ".join(map(_label, keys if every else keys[:1]))
 
 
 def reference(keymap: Mapping[str, str]) -> dict[str, list[tuple[str, str, str]]]:
     """For each heading: keys, name or slash command, and what it does."""
-    rebindable = {
-        heading: [
-            (key_label(a.name, keymap, every=True), f"/{a.name}" if a.slash else a.name, a.title)
-            for a in ACTIONS
-            if a.scope == scope
-        ]
-        for scope, heading in SCOPES.items()
-    }
-    return {heading: [(keys, "", title) for keys, title in rows] for heading, rows in FIXED.items()} | rebindable
+    prompt = [(f"{entry.label} {entry.also}".strip(), entry.title) for entry in PROMPT_KEYS.values()]
+    fixed = {**FIXED, "At a prompt": (*prompt, ("↑ ↓ Space ] [", "Scroll by a line, a page or a file"))}
+    found = {heading: [(keys, "", title) for keys, title in rows] for heading, rows in fixed.items()}
+    for action in ACTIONS.values():
+        name = f"/{action.name}" if action.slash else action.name
+        found.setdefault(SCOPES[action.scope], []).append((key_label(action, keymap, every=True), name, action.title))
+    return found

@@ -3,29 +3,34 @@
 import asyncio
 import contextlib
 import time
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from harness_tui.clients import launching
+from harness_tui.clients import launching, typed
 from harness_tui.clients.connection import Connection
 from harness_tui.errors import HarnessError
-from harness_tui.places import write_private
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
-from harness_tui.store import catalog
-
-if TYPE_CHECKING:
-    from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.widgets.composer import Composer
+from harness_tui.ui.widgets.status import StatusBar
 
 T = TypeVar("T")
+Take = Callable[[events.Event], None]
 _DRAFT_SECONDS = 0.15
 
 
 class Attachment:
-    def __init__(self, bench: "Workbench", link: launching.Link) -> None:
-        self._bench = bench
+    def __init__(self, app: BaseApp, link: launching.Link, composer: Composer, bar: StatusBar, take: Take) -> None:
+        self._app = app
+        self._composer = composer
+        self._bar = bar
+        self._take = take
         self.link = link
+        self.status = events.Status()
+        self.ready = False
         self._saved, self._saved_at = "", 0.0
         self._saving: asyncio.TimerHandle | None = None
         self._deaths: list[float] = []
@@ -42,38 +47,37 @@ class Attachment:
         self.link = link
         connection = self.connection = Connection(link, lambda event: self._receive(connection, event))
         if not link.started:
-            self._bench.start(self.call(requests.Switch.asked_by(link.launch)))
+            self._app.start(self.call(requests.Switch.asked_by(link.launch)))
 
-    async def switch_to(self, target: str | requests.Fork, launch: Launch) -> None:
+    async def switch_to(self, target: str | requests.Fork | None, launch: Launch) -> None:
         """What is typed or sent meanwhile is for the new session. The old one keeps running while it has work."""
         async with self._moving:
             self._write_draft()
-            draft = self._bench.composer.text
-            self._bench.composer.clear()
+            draft = self._composer.text
+            self._composer.clear()
             try:
-                session_id = target if isinstance(target, str) else await self.connection.call(target)
+                session_id = await self.connection.call(target) if isinstance(target, requests.Fork) else target
                 link = await asyncio.to_thread(launching.reach, session_id, launch)
             except BaseException:
-                self._bench.composer.put_back(draft)
+                self._composer.put_back(draft)
                 raise
             await self.connection.leave()
             self.attach(link)
             self.load_draft()
 
     async def end_other(self, session_id: str) -> None:
-        """Ends another session of this host, if it is running and nothing needs it."""
-        if session_id in catalog.running():
-            link = await asyncio.to_thread(launching.reach, session_id, self.link.launch)
-            await Connection(link, lambda event: None).leave()
+        """Ends another session that is running, if nothing needs it."""
+        link = await asyncio.to_thread(launching.reach, session_id, self.resuming)
+        await Connection(link, lambda event: None).leave()
 
     async def call(self, request: requests.Request[T]) -> T:
-        bar = self._bench.bar
+        bar = self._bar
         slow = False
 
         def show(change: int) -> None:
             nonlocal slow
             slow, self._slow = True, self._slow + change
-            bar.waiting = "working…" * bool(self._slow)
+            bar.waiting = "working…" if self._slow else ""
             bar.redraw()
 
         timer = asyncio.get_running_loop().call_later(1, show, 1)
@@ -90,29 +94,31 @@ class Attachment:
         if connection is not self.connection:
             return
         if isinstance(event, events.Closed):
-            self._bench.app.exit(connection.failure() if event.error else None)
+            self._app.exit(connection.failure() if event.error else None)
         elif event is None:
-            self._bench.start(self._resume())
+            self._app.start(self._resume())
         else:
-            self._bench.take(event)
+            self.status = event if isinstance(event, events.Status) else self.status
+            self.ready |= isinstance(event, events.Ready)
+            self._take(event)
 
     async def _resume(self) -> None:
-        bench, now = self._bench, time.monotonic()
+        now = time.monotonic()
         self._deaths = [*(when for when in self._deaths if now - when < 30), now]
         try:
             if len(self._deaths) > 3:
-                errors = catalog.folder_of(self.link.session_id) / "errors.log"
+                errors = launching.errors_of(self.link.session_id)
                 raise HarnessError(f"The session's process keeps dying. Its log is safe; see {errors} for the cause.")
             link = await asyncio.to_thread(launching.reach, self.link.session_id, self.resuming)
         except (HarnessError, OSError) as error:
-            bench.app.exit(error)
+            self._app.exit(error)
             return
-        bench.composer.put_back(*bench.status.queued)
+        self._composer.put_back(*self.status.queued)
         self.attach(link)
         # Any reply comes after the replayed transcript, which would wipe the notice below.
         await self.call(requests.ListRules())
         lost = "The session's process died. Resumed from its log." if link.started else "Attached again."
-        bench.take(events.Told(lost, "warning"))
+        self._take(events.Told(lost, "warning"))
 
     def draft_changed(self) -> None:
         """Saves in a pause, or else just after a key, where it cannot hold up the next one."""
@@ -122,11 +128,9 @@ class Attachment:
         self._saving = asyncio.get_running_loop().call_later(0.02 if overdue else _DRAFT_SECONDS, self.save_draft)
 
     def load_draft(self) -> None:
-        self._saved = ""
-        with contextlib.suppress(OSError):
-            self._saved = catalog.draft_of(self.link.session_id).read_text(errors="replace")
-        self._bench.composer.put_back(self._saved)
-        if self._bench.composer.text:
+        self._saved = typed.draft(self.link.session_id)
+        self._composer.put_back(self._saved)
+        if self._composer.text:
             self.draft_changed()
 
     def save_draft(self) -> None:
@@ -135,14 +139,8 @@ class Attachment:
 
     def _write_draft(self) -> None:
         self._saved_at = time.monotonic()
-        text, path = (
-            "\n".join(filter(None, (*self.unsent, self._bench.composer.text))),
-            catalog.draft_of(self.link.session_id),
-        )
-        with contextlib.suppress(OSError):
-            if text != self._saved:
-                if text.strip():
-                    write_private(path, text.encode(errors="replace"))
-                else:
-                    path.unlink(missing_ok=True)
+        text = "\n".join(filter(None, (*self.unsent, self._composer.text)))
+        if text != self._saved:
+            with contextlib.suppress(OSError):
+                typed.save_draft(self.link.session_id, text)
                 self._saved = text

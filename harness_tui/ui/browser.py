@@ -2,19 +2,21 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import Entry
-
-if TYPE_CHECKING:
-    from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.attachment import Attachment
+from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.widgets.tree import FileTree
+from harness_tui.ui.widgets.viewer import Viewer
 
 
 class Browser:
-    def __init__(self, bench: "Workbench") -> None:
-        self._bench = bench
+    def __init__(self, app: BaseApp, attachment: Attachment, tree: FileTree, viewer: Viewer) -> None:
+        self._app = app
+        self._attachment = attachment
+        self._tree = tree
+        self._viewer = viewer
         self._watched: tuple[str, ...] = ()
         self._wanted = ""
         self._follow = ""
@@ -25,7 +27,7 @@ class Browser:
         if isinstance(event, events.Reset):
             self._watched = ()
             return
-        tree, viewer = self._bench.files, self._bench.viewer
+        tree, viewer = self._tree, self._viewer
         if event.marks != tree.marks:
             tree.marks = event.marks
             tree.rebuild()
@@ -38,7 +40,7 @@ class Browser:
         self._stale = True
         if not self._refreshing:
             self._refreshing = True
-            self._bench.start(self._keep_up(), quiet=True)
+            self._app.start(self._keep_up(), quiet=True)
 
     async def _keep_up(self) -> None:
         try:
@@ -46,7 +48,7 @@ class Browser:
                 self._stale, began = False, time.monotonic()
                 await asyncio.gather(self._refresh_viewer(), self._refresh_tree())
                 # A log that is written all the time must not keep the screen busy.
-                await asyncio.sleep((time.monotonic() - began) * self._stale)
+                await asyncio.sleep(time.monotonic() - began if self._stale else 0)
         finally:
             self._refreshing = False
 
@@ -55,57 +57,48 @@ class Browser:
         if follow:
             await self.open(follow, by_person=False)
         elif path := self._wanted:
-            viewer = self._bench.viewer
-            page = await self._bench.call(
-                requests.View(path, whole=True, unless=viewer.page.stamp * (viewer.path == path))
-            )
+            viewer = self._viewer
+            known = viewer.page.stamp if viewer.path == path else ""
+            page = await self._attachment.call(requests.View(path, whole=True, unless=known))
             if path == self._wanted and not page.unchanged:
                 viewer.load(path, page)
 
-    async def _list(self, folder: str) -> list[Entry] | str:
-        try:
-            return await self._bench.call(requests.ListFolder(folder))
-        except HarnessError as error:
-            return str(error).rpartition(": ")[2]
-
     async def _refresh_tree(self) -> None:
-        tree = self._bench.files
+        tree = self._tree
         folders = tree.folders()
         watched = tuple(sorted({*folders, self._wanted.rpartition("/")[0]}))
         if watched != self._watched:
             self._watched = watched
-            await self._bench.call(requests.Watch(watched))
-        listings = dict(zip(folders, await asyncio.gather(*map(self._list, folders)), strict=True))
+            await self._attachment.call(requests.Watch(watched))
+        listing = (self._attachment.call(requests.ListFolder(folder)) for folder in folders)
+        listings = dict(zip(folders, await asyncio.gather(*listing), strict=True))
         if listings != tree.listings:
             tree.listings = listings
             tree.rebuild()
 
     async def open(self, path: str, line: int | None = None, by_person: bool = True) -> None:
         """The first screen comes first, and the rest of a large file after it."""
-        bench, self._wanted = self._bench, path
+        self._wanted = path
         if by_person:
-            bench.viewer.touched = time.monotonic()
+            self._viewer.touched = time.monotonic()
         for whole in (False, True):
-            page = await bench.call(requests.View(path, whole))
+            page = await self._attachment.call(requests.View(path, whole))
             if path != self._wanted:
                 return
-            bench.viewer.load(path, page, line, to_change=not by_person)
+            self._viewer.load(path, page, line, to_change=not by_person)
             if not page.more:
                 break
             shown = asyncio.Event()
-            bench.call_after_refresh(shown.set)
+            self._viewer.screen.call_after_refresh(shown.set)
             await shown.wait()
-        bench.files.reveal(path)
+        self._tree.reveal(path)
         self.refresh()
 
-    async def open_first(self, candidates: list[tuple[str, str]]) -> None:
-        """Opens the first of these that is a file: by its whole path, or else by how its path ends."""
-        bench = self._bench
+    async def first_file(self, candidates: list[tuple[str, str]]) -> tuple[str, int | None]:
+        """The first of these that is a file, by its whole path or else by how its path ends, and its line."""
         for name, line in candidates[:8]:
-            name = name.lstrip("@").removeprefix(f"{bench.status.folder}/").removeprefix("./")
-            paths = await bench.call(requests.FindPaths(name))
+            name = name.lstrip("@").removeprefix(f"{self._attachment.status.folder}/").removeprefix("./")
+            paths = await self._attachment.call(requests.FindPaths(name))
             if path := min((p for p in paths if f"/{p}".endswith(f"/{name}")), key=len, default=""):
-                bench.go_to("viewer")
-                await self.open(path, int(line) - 1 if line else None)
-                return
+                return path, int(line) - 1 if line else None
         raise HarnessError("That names no file in the workspace.")

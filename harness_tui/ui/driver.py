@@ -41,7 +41,7 @@ def without_repeats(data: str) -> str:
             style = ""
         pieces += (between, _transition(style, run[1]), run[2])
         style, position = run[1], run.end()
-    return "".join((*pieces, "\x1b[0m" * bool(style), data[position:]))
+    return "".join((*pieces, "\x1b[0m" if style else "", data[position:]))
 
 
 class Driver(LinuxDriver):

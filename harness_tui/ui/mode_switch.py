@@ -1,26 +1,27 @@
 """The mode that the person has chosen, from the key until the session has taken it."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import MODES, Mode
-
-if TYPE_CHECKING:
-    from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.attachment import Attachment
+from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.widgets.status import StatusBar
 
 _PASSING_SECONDS = 1.0
 
 
 class ModeSwitch:
-    def __init__(self, bench: "Workbench") -> None:
-        self._bench = bench
+    def __init__(self, app: BaseApp, attachment: Attachment, bar: StatusBar) -> None:
+        self._app = app
+        self._attachment = attachment
+        self._bar = bar
         self._sent: list[Mode] = []  # The session's status is out of date until it has answered these.
         self._held: tuple[Mode, asyncio.TimerHandle] | None = None
 
     @property
     def _in_force(self) -> Mode:
-        return self._sent[-1] if self._sent else self._bench.status.mode
+        return self._sent[-1] if self._sent else self._attachment.status.mode
 
     @property
     def shown(self) -> Mode:
@@ -45,11 +46,11 @@ class ModeSwitch:
         self._release()
         self._sent.append(mode)
         self._show()
-        self._bench.start(self._send(mode))
+        self._app.start(self._send(mode))
 
     async def _send(self, mode: Mode) -> None:
         try:
-            await self._bench.call(requests.Switch(mode))
+            await self._attachment.call(requests.Switch(mode))
         finally:
             self._sent.remove(mode)
             self._show()
@@ -60,5 +61,5 @@ class ModeSwitch:
         self._held = None
 
     def _show(self) -> None:
-        self._bench.bar.chosen = self.shown if self._held or self._sent else None
-        self._bench.bar.redraw()
+        self._bar.chosen = self.shown if self._held or self._sent else None
+        self._bar.redraw()

@@ -28,8 +28,11 @@ def _within(path: str) -> str:
     return path
 
 
-async def list_folder(backend: Backend, path: str) -> list[Entry]:
-    entries = [entry for entry in await backend.list_folder(_within(path)) if entry.name != ".git"]
+async def list_folder(backend: Backend, path: str) -> list[Entry] | str:
+    try:
+        entries = [entry for entry in await backend.list_folder(_within(path)) if entry.name != ".git"]
+    except (OSError, HarnessError) as error:
+        return getattr(error, "strerror", None) or str(error)
     return sorted(entries, key=lambda entry: (not entry.is_folder, entry.name.casefold(), entry.name))
 
 

@@ -58,11 +58,11 @@ def _text(node: Node | None) -> str | None:
     return f"link to {node.data.decode(errors='replace')}\n" if node.kind == "link" else decode(node.data)
 
 
-def describe(change: Change, note: str = "", room: int = MAX_TEXT) -> FileDiff:
+def describe(change: Change, note: str = "", room: int = MAX_TEXT, not_in_git: bool = False) -> FileDiff:
     before, after = change.before, change.after
     mark: Mark = "A" if before is None else "D" if after is None else "M"
     nodes = [node for node in (before, after) if node]
-    path = change.path + "/" * all(node.kind == "folder" for node in nodes)
+    path = f"{change.path}/" if is_folder(change) else change.path
     notes = [change.conflict, note]
     if before and after and before.kind != after.kind:
         notes.append(f"{before.kind} becomes {after.kind}")
@@ -80,7 +80,7 @@ def describe(change: Change, note: str = "", room: int = MAX_TEXT) -> FileDiff:
             notes.append("only line ends or encoding differ")
     added, removed = sum(edit[3] - edit[2] for edit in edits), sum(edit[1] - edit[0] for edit in edits)
     said = ", ".join(filter(None, notes))
-    return FileDiff(path, mark, added, removed, old, new, tuple(edits), said, bool(change.conflict))
+    return FileDiff(path, mark, added, removed, old, new, tuple(edits), said, bool(change.conflict), not_in_git)
 
 
 def is_folder(change: Change) -> bool:
@@ -98,7 +98,8 @@ def describe_all(
         while parent := parent.rpartition("/")[0]:
             if parent in below:
                 implied.add(parent)
-                below[parent] += [change] * (not is_folder(change))
+                if not is_folder(change):
+                    below[parent].append(change)
     found: list[FileDiff] = []
     folded: set[str] = set()
     room = MAX_TOTAL
@@ -109,13 +110,14 @@ def describe_all(
         if fold and whole and len(files) > _LISTED:
             folded |= {file.path for file in files} | {path for path in below if path.startswith(f"{change.path}/")}
             lost = sum(file.path in not_in_git for file in files)
-            note = count(len(files), "file") + (
-                f", {'' if lost == len(files) else f'{lost} '}not in git" if lost else ""
-            )
-            found.append(describe(change, f"{note}: {some([file.path[len(change.path) + 1 :] for file in files])}"))
+            note = count(len(files), "file")
+            if lost:
+                note += ", not in git" if lost == len(files) else f", {lost} not in git"
+            names = some([file.path[len(change.path) + 1 :] for file in files])
+            found.append(describe(change, f"{note}: {names}", not_in_git=lost > 0))
         elif change.path not in implied or not whole:
-            note = "not in git" if change.path in not_in_git else ""
-            found.append(describe(change, note, min(room, MAX_TEXT) if len(found) < MAX_FILES else 0))
+            is_lost, allowance = change.path in not_in_git, min(room, MAX_TEXT) if len(found) < MAX_FILES else 0
+            found.append(describe(change, "not in git" if is_lost else "", allowance, is_lost))
             room -= len(found[-1].before) + len(found[-1].after)
     return tuple(found)
 

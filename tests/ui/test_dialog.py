@@ -4,10 +4,11 @@ from textual.app import App
 from textual.events import Key
 from textual.strip import Strip
 
+from harness_tui.clock import Clock
 from harness_tui.protocol.data import Question
 from harness_tui.ui import theme
-from harness_tui.ui.screens.approval import Approval
-from harness_tui.ui.screens.dialog import Choice
+from harness_tui.ui.dialogs.approval import Approval
+from harness_tui.ui.dialogs.dialog import KeyDialog
 
 
 async def test_closed_dialogs_are_freed():
@@ -17,7 +18,7 @@ async def test_closed_dialogs_are_freed():
         # Now and then a dialog lasts until the next one closes. Leaked ones never let the count come back down.
         while len(kept) < 8 or kept[-1] > kept[0]:
             assert len(kept) < 16, kept
-            await app.push_screen(Choice("Title", "text"))
+            await app.push_screen(KeyDialog("Title", "text"))
             while not app.screen._dims:
                 await pilot.pause()
             app.export_screenshot()
@@ -31,7 +32,7 @@ async def test_a_key_that_waited_in_the_queue_never_answers_a_later_prompt():
     app.palette = theme.palette(theme.THEMES[0], no_colour=False)
     async with app.run_test() as pilot:
         early = Key("y", "y")
-        prompt = Approval(lambda question, outcome: answers.append(outcome.choice))
+        prompt = Approval(lambda question, outcome: answers.append(outcome.choice), Clock())
         prompt.open(Question("command", "Run this command?", "make"), may_be_typing=False)
         while not prompt.armed:
             await pilot.pause()

@@ -1,8 +1,7 @@
-import importlib
-
 import pytest
 
 from harness_tui.ui.actions import ACTIONS
+from harness_tui.ui.commands.handlers import HANDLERS
 from tests.support.terminal import until
 
 
@@ -92,6 +91,5 @@ def test_a_diff_is_readable_in_any_terminal_and_a_prompt_rings(world, setting, e
 
 
 def test_every_action_has_a_handler():
-    for action in ACTIONS:
-        module, _, function = action.handler.partition(".")
-        assert callable(getattr(importlib.import_module(f"harness_tui.ui.commands.{module}"), function))
+    for action in ACTIONS.values():
+        assert callable(HANDLERS[action])

@@ -1,11 +1,11 @@
 """Looking at background jobs, MCP servers and snapshots."""
 
 from harness_tui.protocol import requests
+from harness_tui.ui.dialogs.dialog import KeyDialog
+from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.drawing.sheets import prose
-from harness_tui.ui.screens.dialog import Choice
-from harness_tui.ui.screens.picker import Option, Picker, among
-from harness_tui.ui.screens.workbench import Workbench
 from harness_tui.ui.widgets.pager import FAR
+from harness_tui.ui.workbench import Workbench
 
 
 async def jobs(bench: Workbench, _: str) -> None:
@@ -20,7 +20,7 @@ async def jobs(bench: Workbench, _: str) -> None:
             return
         job, answer = picked.value, "s" if picked.remove else "r"
         while answer == "r":
-            dialog = Choice(
+            dialog = KeyDialog(
                 job.command,
                 prose(await bench.call(requests.ReadJob(job.id)), at_words=False),
                 [("r", "refresh"), ("s", "stop")],
@@ -34,7 +34,7 @@ async def jobs(bench: Workbench, _: str) -> None:
 async def servers(bench: Workbench, _: str) -> None:
     states = "\n".join(f"{name}: {state}" for name, state in await bench.call(requests.ListServers()))
     await bench.show(
-        Choice("MCP servers", states or "None. List them in mcp.json beside your settings, or in .mcp.json.")
+        KeyDialog("MCP servers", states or "None. List them in mcp.json beside your settings, or in .mcp.json.")
     )
 
 

@@ -1,6 +1,6 @@
 """Moving between panes, and hiding or zooming them."""
 
-from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.workbench import Workbench
 
 
 def next_pane(bench: Workbench, _: str) -> None:

@@ -7,14 +7,15 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import MODES, Effort
 from harness_tui.providers import PROVIDERS
+from harness_tui.ui import actions
 from harness_tui.ui.actions import ACTIONS, reference
+from harness_tui.ui.dialogs.dialog import KeyDialog, TextDialog
+from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.sheets import Rows
-from harness_tui.ui.screens.dialog import Choice, Prompt
-from harness_tui.ui.screens.picker import Option, Picker, among
-from harness_tui.ui.screens.workbench import Workbench
 from harness_tui.ui.theme import THEMES
+from harness_tui.ui.workbench import Workbench
 
 _SERVERS = {
     "Ollama": "http://localhost:11434/v1",
@@ -41,17 +42,14 @@ async def model(bench: Workbench, name: str) -> None:
     if name:
         await _use_model(bench, name)
         return
-    listed = among(
-        [Option(m, m, "in use" * (m == bench.status.model)) for m in await bench.call(requests.ListModels())]
-    )
+    names = await bench.call(requests.ListModels())
+    listed = among([Option(name, name, "in use" if name == bench.status.model else "") for name in names])
 
     async def options(text: str) -> list[Option[str]]:
         found = list(await listed(text))
-        return [
-            *found,
-            *[Option(text, text, "use this name")] * bool(text and Option(text, text) not in found),
-            Option("", "Connect another…"),
-        ]
+        if text and Option(text, text) not in found:
+            found.append(Option(text, text, "use this name"))
+        return [*found, Option("", "Connect another…")]
 
     if picked := await bench.show(Picker("Model", options)):
         if not picked.value:
@@ -83,14 +81,16 @@ async def connect(bench: Workbench, _: str) -> None:
         try:
             if provider := PROVIDERS.get(place):
                 if not (
-                    key := await bench.show(Prompt(f"{provider.title} API key", "", problem or private, secret=True))
+                    key := await bench.show(
+                        TextDialog(f"{provider.title} API key", "", problem or private, secret=True)
+                    )
                 ):
                     return
                 request = requests.Connect(f"{place}:{provider.models[0]}", key.strip())
             else:
-                if not (place := (await bench.show(Prompt("The server's URL", place, problem)) or "").strip()):
+                if not (place := (await bench.show(TextDialog("The server's URL", place, problem)) or "").strip()):
                     return
-                if (key := await bench.show(Prompt("Its key, if it needs one", "", private, secret=True))) is None:
+                if (key := await bench.show(TextDialog("Its key, if it needs one", "", private, secret=True))) is None:
                     return
                 names = await bench.call(requests.ListModels(place, key.strip()))
                 if not (name := await bench.show(Picker("Model", among([Option(n, n) for n in names])))):
@@ -112,7 +112,7 @@ async def rules(bench: Workbench, _: str) -> None:
         if not (picked := await bench.show(Picker("Rules", among(options), removable="remove", empty=empty))):
             return
         rule = picked.value
-        detail = Choice(f"{rule.effect} rule, from {rule.source}", rule.pattern, [("r", "remove")])
+        detail = KeyDialog(f"{rule.effect} rule, from {rule.source}", rule.pattern, [("r", "remove")])
         answer = "r" if picked.remove else await bench.show(detail)
         if answer:
             await bench.call(requests.RemoveRule(rule))
@@ -134,9 +134,9 @@ async def theme(bench: Workbench, name: str) -> None:
 
 async def palette(bench: Workbench, _: str) -> None:
     options = [
-        Option(a.name, a.title, f"{f'/{a.name}' * a.slash}  {bench.key(a.name)}".strip())
-        for a in ACTIONS
-        if a.name != "palette"
+        Option(action, action.title, f"{f'/{action.name}' if action.slash else ''}  {bench.key(action)}".strip())
+        for action in ACTIONS.values()
+        if action != actions.PALETTE
     ]
     if picked := await bench.show(Picker("Actions", among(options))):
         bench.do(picked.value)
@@ -145,11 +145,11 @@ async def palette(bench: Workbench, _: str) -> None:
 async def show_help(bench: Workbench, _: str) -> None:
     def rows(width: int) -> list[Line]:
         found: list[Line] = []
-        for heading, actions in reference(bench.settings.keys).items():
-            found += [[]] * bool(found) + [[(heading, "bold")]]
-            for keys, name, title in actions:
+        for heading, entries in reference(bench.app.settings.keys).items():
+            found += [[], [(heading, "bold")]]
+            for keys, name, title in entries:
                 label = f"{keys}  {name if name.startswith('/') else ''}".strip()
                 found += cells.wrapped([(title, "text")], width, first=[(f"  {label:24}", "primary")])
-        return found
+        return found[1:]
 
-    await bench.show(Choice("Keys and commands", Rows(rows)))
+    await bench.show(KeyDialog("Keys and commands", Rows(rows)))

@@ -2,10 +2,11 @@
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
+from harness_tui.ui import actions
 from harness_tui.ui.commands.editor import edit_bytes
-from harness_tui.ui.screens.picker import Option, Picker, among
-from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.widgets.transcript import PATH, Transcript
+from harness_tui.ui.workbench import Workbench
 
 START_PLAN = "Go ahead with that plan."
 
@@ -18,22 +19,24 @@ def interrupt(bench: Workbench, _: str) -> None:
     elif bench.focused is bench.viewer and (bench.viewer.anchor_row is not None or bench.viewer.found):
         bench.viewer.anchor_row = bench.viewer.found = bench.viewer.sheet.found = None
         bench.viewer.redraw()
-    elif bench.asking.is_waiting and bench.focused is not bench.composer:
+    elif bench.prompting.is_waiting and bench.focused is not bench.composer:
         bench.go_to("message")
-        bench.asking.offer(asked_for=True)
+        bench.prompting.offer(asked_for=True)
     elif bench.writing.can_interrupt:
-        bench.start(bench.writing.interrupt())
+        bench.app.start(bench.writing.interrupt())
     else:
         bench.go_to("message")
 
 
 async def answer(bench: Workbench, _: str) -> None:
-    if bench.asking.is_waiting:
+    if bench.prompting.is_waiting:
         bench.go_to("message")
-        bench.asking.offer(asked_for=True)
+        bench.prompting.offer(asked_for=True)
     elif bench.has_plan and not bench.status.busy:
         if bench.mode.shown == "read-only":
-            await bench.call(requests.Switch("ask" if bench.settings.mode == "read-only" else bench.settings.mode))
+            await bench.call(
+                requests.Switch("ask" if bench.app.settings.mode == "read-only" else bench.app.settings.mode)
+            )
         await bench.call(requests.Send(START_PLAN))
 
 
@@ -72,9 +75,9 @@ def clear(bench: Workbench, _: str) -> None:
         bench.writing.remember(text)
         bench.composer.clear()
     elif bench.writing.can_interrupt:
-        bench.do("interrupt")
+        bench.do(actions.INTERRUPT)
     else:
-        bench.app.say(f"{bench.key('quit')} quits.")
+        bench.app.say(f"{bench.key(actions.QUIT)} quits.")
 
 
 async def history(bench: Workbench, query: str) -> None:

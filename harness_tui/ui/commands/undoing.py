@@ -4,9 +4,9 @@ from typing import Literal
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.ui.screens.picker import Option, Picker, among
-from harness_tui.ui.screens.review import Review
-from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.dialogs.picker import Option, Picker, among
+from harness_tui.ui.dialogs.review import Review
+from harness_tui.ui.workbench import Workbench
 
 
 async def _confirmed(bench: Workbench, action: Literal["undo", "redo", "revert", "apply"], path: str = "") -> bool:
@@ -34,7 +34,9 @@ async def apply(bench: Workbench, _: str) -> None:
 async def diff(bench: Workbench, _: str) -> None:
     while True:
         files = await bench.call(requests.ListChanges())
-        keys = [("Enter", "open"), ("r", "revert")] * bool(files) + [("a", "apply")] * bench.status.is_copy
+        keys = [("Enter", "open"), ("r", "revert")] if files else []
+        if bench.status.is_copy:
+            keys.append(("a", "apply"))
         answer = await bench.show(Review("Changed in this session", files, keys))
         if answer is None:
             return

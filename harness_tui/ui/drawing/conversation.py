@@ -34,7 +34,8 @@ class Conversation:
                 for part in () if self.live else event.parts:
                     if part.kind != "call" and part.text:
                         self._stream(part.text, part.kind == "thinking")
-                self._stream("\n" * bool(self._answer), False)
+                if self._answer:
+                    self._stream("\n", False)
                 self.live, self._answer, self.last_answer = [], None, event.text or self.last_answer
             case events.Said():
                 self.entries.append(entries.Message(event))

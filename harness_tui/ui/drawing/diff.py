@@ -23,8 +23,8 @@ def counts(diff: FileDiff) -> Line:
 
 def heading(diff: FileDiff) -> Line:
     mark = ("! ", "alarm") if diff.conflict else (f"{diff.mark} ", diff.mark)
-    note = [(f" ({diff.note})", "warning" if diff.conflict or "not in git" in diff.note else "muted")] * bool(diff.note)
-    return [mark, (diff.path, "text"), *[("  ", "text")] * bool(diff.edits), *counts(diff), *note]
+    note = [(f" ({diff.note})", "warning" if diff.conflict or diff.not_in_git else "muted")] if diff.note else []
+    return [mark, (f"{diff.path}  " if diff.edits else diff.path, "text"), *counts(diff), *note]
 
 
 def changed_words(line: str, other: str) -> list[tuple[int, int]]:
@@ -59,8 +59,9 @@ class Diff(Sheet):
         ends = len(self.sources[OLD].lines), len(self.sources[NEW].lines)
         for index, (a, b, c, d) in enumerate([*self.diff.edits, (ends[OLD], ends[OLD], ends[NEW], ends[NEW])]):
             same, keep = a - old, self._context
-            head = same if keep is None else keep * (index > 0)
-            tail = 0 if keep is None else keep * (index < len(self.diff.edits))
+            head, tail = same, 0
+            if keep is not None:
+                head, tail = keep if index else 0, keep if index < len(self.diff.edits) else 0
             for offset in range(same) if head + tail >= same else [*range(head), -1, *range(same - tail, same)]:
                 if offset >= 0:
                     yield _Row((old + offset, new + offset), False)

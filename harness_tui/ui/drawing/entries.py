@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from harness_tui.protocol import events
+from harness_tui.protocol.data import OWN_COMMAND
 from harness_tui.text import bounded, count
 from harness_tui.ui.drawing import cells, markdown
 from harness_tui.ui.drawing.cells import Line
@@ -48,7 +49,7 @@ def _folded(text: str, role: str, width: int, unfolded: bool, from_end: bool = F
         return cells.paragraphs("\n".join(lines), role, width, at_words=False)
     kept = lines[-_FOLDED_LINES:] if from_end else lines[:_FOLDED_LINES]
     rows = [row for line in kept for row in cells.wrapped([(bounded(line, 600).replace("\n", " "), role)], width)]
-    more = [[(f"… {count(len(lines) - len(kept), 'more line')}", "muted")]] * (len(lines) > len(kept))
+    more = [[(f"… {count(len(lines) - len(kept), 'more line')}", "muted")]] if len(lines) > len(kept) else []
     return more + rows if from_end else rows + more
 
 
@@ -99,7 +100,7 @@ class Prose(Entry):
 
     def _lines(self) -> list[str]:
         partial = self._splitter.partial if self._is_last else ""
-        return self._splitter.blocks[self._index].lines + [partial] * bool(partial.strip())
+        return self._splitter.blocks[self._index].lines + ([partial] if partial.strip() else [])
 
     def state(self) -> object:
         block, lines = self._splitter.blocks[self._index], self._lines()
@@ -112,8 +113,9 @@ class Prose(Entry):
         self.text = "\n".join(block.code or lines)
         if not lines:
             return []
+        gap: list[Line] = [[]] if block.gap else []
         if block.code is None:
-            return [[]] * block.gap + markdown.draw(self.text, width)
+            return gap + markdown.draw(self.text, width)
         source = self._lexed.get(id(block.code))
         # Lexing starts from the top of the fence, so a long one that is still growing is lexed anew only now and then.
         grown = len(block.code) - len(source.lines) if source else 1
@@ -125,7 +127,7 @@ class Prose(Entry):
             for i, text in enumerate(lines, block.first)
         )
         rule = [("▏ ", "muted")]
-        return [[]] * block.gap + [row for line in runs for row in cells.wrapped(line, width, False, rule, rule)]
+        return gap + [row for line in runs for row in cells.wrapped(line, width, False, rule, rule)]
 
 
 class Answer:
@@ -168,15 +170,15 @@ class Call(Entry):
         else:
             right = ended.summary if ended.status in ("ok", "failed") and len(ended.summary) < 30 else ended.status
         first, _, rest = self.began.subject.partition("\n")
-        title = [(f"{sign} ", role), (f"{self.began.tool} ", "bold"), (first + " …" * bool(rest), "text")]
-        rows: list[Line] = [[]] * self._gap
-        rows += [cells.spread(title, [(right, "muted" if sign in "✓●" else role)] * bool(right), width)]
+        title = [(f"{sign} ", role), (f"{self.began.tool} ", "bold"), (f"{first} …" if rest else first, "text")]
+        rows: list[Line] = [[]] if self._gap else []
+        rows += [cells.spread(title, [(right, "muted" if sign in "✓●" else role)] if right else [], width)]
         if self.unfolded:
             body = _folded(self.text, "muted", width - 4, True)
         elif ended and ended.status == "did not run":
             body = cells.paragraphs(ended.summary, "muted", width - 4)
         elif ended:
-            opens = ended.status != "ok" or self.began.tool == "!"
+            opens = ended.status != "ok" or self.began.tool == OWN_COMMAND
             body = _folded(ended.output, "muted", width - 4, False, from_end=True) if opens else []
         else:
             body = [cells.fitted([(line, "muted")], width - 4) for line in self.tail.split("\n") if self.tail]

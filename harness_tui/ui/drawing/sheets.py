@@ -68,7 +68,7 @@ class Code(Sheet):
         return [(gutter, "muted"), *cells.fitted(cells.piece(line, self.shift, 1 << 60), self.width - len(gutter))]
 
 
-class Command(Sheet):
+class Verbatim(Sheet):
     """Highlighted and wrapped, with every character shown, since what is read must be what runs."""
 
     def __init__(self, text: str, language: str) -> None:

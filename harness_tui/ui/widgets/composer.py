@@ -157,7 +157,7 @@ class Composer(TextBox):
             if key == self._echo:
                 self._held = True
                 return True
-            self.insert(self._echo * self._held)
+            self.insert(self._echo if self._held else "")
             self._echo_until = 0.0
         offering = key in ("up", "down", "enter") and self.is_offering
         if offering and key == "enter":

@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 from harness_tui.protocol.data import Mode
 from harness_tui.protocol.events import Status
 from harness_tui.text import count
+from harness_tui.ui import actions
 from harness_tui.ui.actions import ACTIONS, Scope, key_label
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
@@ -41,28 +42,26 @@ class StatusBar(Painted):
         running = sum(job.exit_code is None for job in status.jobs)
         left = max(int((status.expires_at - time.time()) / 60), 0) if status.expires_at else None
         mode = self.chosen or status.mode
-        note = status.mode_note * (mode == status.mode)
-        facts = [
-            (status.sandbox or "starting", "text"),
-            (f"{mode} ({note})" if note else mode, f"bold+{_MODES[mode]}"),
-            (self.question, "alarm"),
-            (self.waiting or status.link, "warning"),
-            (
-                "" if left is None else f"expires in {left // 60} h {left % 60} min".replace(" 0 h", ""),
-                "text" if left and left > 10 else "alarm",
-            ),
-            (count(running, "job") * bool(running), "accent"),
-            (status.model + f" ({status.effort})" * (status.effort != "default") or "no model", "muted"),
-            (f"{status.context:.0%} of context" * bool(status.context), "alarm" if status.context > 0.7 else "muted"),
-            (f"${status.cost:.2f}" * bool(status.cost), "muted"),
+        noted = f"{mode} ({status.mode_note})" if status.mode_note and mode == status.mode else mode
+        facts = [(status.sandbox or "starting", "text"), (noted, f"bold+{_MODES[mode]}")]
+        facts += [(self.question, "alarm"), (self.waiting or status.link, "warning")]
+        if left is not None:
+            expiry = f"expires in {left // 60} h {left % 60} min".replace(" 0 h", "")
+            facts.append((expiry, "text" if left > 10 else "alarm"))
+        model = status.model if status.effort == "default" else f"{status.model} ({status.effort})"
+        context = f"{status.context:.0%} of context" if status.context else ""
+        facts += [
+            (count(running, "job") if running else "", "accent"),
+            (model or "no model", "muted"),
+            (context, "alarm" if status.context > 0.7 else "muted"),
+            (f"${status.cost:.2f}" if status.cost else "", "muted"),
         ]
         return [run for fact in facts if fact[0] for run in ((" · ", "muted"), fact)][1:]
 
     def frame(self, width: int, height: int) -> list[Line]:
-        own = [(a.name, a.hint) for a in ACTIONS if a.hint and a.scope == self.scope]
-        common = [
-            (a.name, a.hint) for a in ACTIONS if a.hint and a.scope == "everywhere" and not (own and a.name == "mode")
-        ]
-        chosen = [("interrupt", "interrupt")] * self.status.busy + own + common
-        hints = [(key_label(name, self._keymap), word) for name, word in chosen[:MAX_KEYS]]
+        hinted = [a for a in ACTIONS.values() if a.hint and (a != actions.INTERRUPT or self.status.busy)]
+        own = [action for action in hinted if action.scope == self.scope]
+        common = [action for action in hinted if action.scope == "everywhere" and not (own and action == actions.MODE)]
+        chosen = sorted(own + common, key=lambda action: action != actions.INTERRUPT)[:MAX_KEYS]
+        hints = [(key_label(action, self._keymap), action.hint) for action in chosen]
         return [cells.spread(self._facts(), self.tabs, width), key_hints(hints, width)[0]]

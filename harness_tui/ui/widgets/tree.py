@@ -99,7 +99,7 @@ class FileTree(Pager, can_focus=True):
             self._wanted = ""
             self.go_to(wanted)
         changed = f" · {len(self.marks):,} changed" if self.marks or self.changed_only else ""
-        set_titles(self, f"Files{changed}", "changed only" * self.changed_only)
+        set_titles(self, f"Files{changed}", "changed only" if self.changed_only else "")
 
     def _add(self, folder: str, marked: dict[str, dict[str, Entry]]) -> None:
         listing = [] if self.changed_only else self.listings.get(folder, [])

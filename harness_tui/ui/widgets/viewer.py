@@ -46,7 +46,7 @@ class Viewer(Pager, can_focus=True):
         changes = self.page.diff
         if not changes or not changes.edits:
             return "plain"
-        return self.view or VIEWS[not (width >= _SPLIT_WIDTH and changes.mark == "M")]
+        return self.view or VIEWS[0 if width >= _SPLIT_WIDTH and changes.mark == "M" else 1]
 
     def load(self, path: str, page: Page, line: int | None = None, to_change: bool = False) -> None:
         """The same file keeps its place, unless it is told where to go."""
@@ -74,7 +74,7 @@ class Viewer(Pager, can_focus=True):
             sheet = diff.Diff(page.diff, side_by_side=self._shown_view == VIEWS[0])
         elif not page.text:
             sheet = prose(f"\n{page.note or 'This file is empty.'}", "muted", [(" ", "text")])
-        sheet.found, sheet.shift = self.found, shift * keep_place
+        sheet.found, sheet.shift = self.found, shift if keep_place else 0
         sheet.lay_out(width)
         self.sheet, self._laid_out = sheet, width
         self.cursor = sheet.row_of(line) if keep_place else 0
@@ -96,7 +96,12 @@ class Viewer(Pager, can_focus=True):
         counts = cells.plain(diff.counts(changes)) if changes else ""
         note = changes.note if changes else self.page.note if self.page.text else ""
         place = f"{self.sheet.line_at(self.cursor) + 1:,}" if self.has_focus and self.page.text else ""
-        subtitle = (self._shown_view if counts else "", note, "loading" * self.page.more, place and f"line {place}")
+        subtitle = (
+            self._shown_view if counts else "",
+            note,
+            "loading" if self.page.more else "",
+            place and f"line {place}",
+        )
         room = max(self.size.width - len(counts) - 8, 8)
         path = self.path if len(self.path) <= room else f"…{self.path[-room:]}"
         set_titles(self, " · ".join(filter(None, (path or "Viewer", counts))), " · ".join(filter(None, subtitle)))

@@ -1,7 +1,6 @@
 """The prompt: what would happen, and the keys to allow or deny it. Typing never answers it."""
 
 import itertools
-import time
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from typing import Literal, NamedTuple
@@ -9,18 +8,34 @@ from typing import Literal, NamedTuple
 from textual import events
 from textual.widget import Widget
 
+from harness_tui.clock import Clock
 from harness_tui.protocol.data import Choice, Preview, Question
 from harness_tui.text import count
+from harness_tui.ui.actions import (
+    ALWAYS,
+    AMEND,
+    APPROVE,
+    DENY,
+    FOR_PROJECT,
+    FOR_SESSION,
+    IN_TERMINAL,
+    KEEP,
+    PEEK,
+    PROMPT_KEYS,
+    TELL,
+    PromptKey,
+)
+from harness_tui.ui.dialogs.dialog import Body, Dialog
 from harness_tui.ui.drawing import cells, diff
-from harness_tui.ui.drawing.sheets import Command, Rows, Sheet, Stack, prose
-from harness_tui.ui.screens.dialog import Body, Dialog
+from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, Verbatim, prose
 from harness_tui.ui.widgets.composer import TextBox
 from harness_tui.ui.widgets.painted import set_titles
 
 QUIET_SECONDS = 0.4
 _LISTED = 200  # For each mark, so that many edits cannot hide one deletion.
 _SUMMARY = {"predicted": "accent", "running": "accent", "complete": "success", "incomplete": "alarm"}
-_YES = {"command": "run", "file": "apply", "access": "allow", "trust": "trust"}
+_UNLISTED = {"command": (IN_TERMINAL, KEEP), "layer": (KEEP,)}  # They work even where the footer leaves them out.
+_YES = {"layer": KEEP.hint, "file": "apply", "access": "allow", "trust": "trust"}
 _SCROLLS = {"up", "down", "pageup", "pagedown", "home", "end"}
 
 
@@ -33,7 +48,7 @@ class Outcome(NamedTuple):
 
 def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
     """The facts, the details below them, and where in those each file starts."""
-    waiting = " · previewing…" * (preview.state == "running")
+    waiting = " · previewing…" if preview.state == "running" else ""
     facts: list[Sheet] = [prose(preview.summary + waiting, _SUMMARY[preview.state])] if preview.summary else []
     facts += [prose(warning, "warning", [("! ", "alarm")]) for warning in preview.warnings]
     places = defaultdict[str, Iterator[int]](itertools.count)
@@ -46,7 +61,8 @@ def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
             ]
         )
     )
-    facts += [prose(f"  and {count(more, 'more file')}", "alarm")] * (more > 0)
+    if more:
+        facts.append(prose(f"  and {count(more, 'more file')}", "alarm"))
     details: list[Sheet] = []
     stops: list[Sheet] = []
 
@@ -69,17 +85,16 @@ def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
 
 
 def sheet_for(question: Question) -> Sheet:
-    subject: list[Sheet] = [prose(question.subject, "bold")] * (question.kind != "file")
+    subject: list[Sheet] = [] if question.kind == "file" else [prose(question.subject, "bold")]
     if question.kind in ("command", "terminal", "trust"):
-        subject = [Command(question.subject, "toml" if question.kind == "trust" else "bash")]
-    reason: list[Sheet] = [prose(f"Asks because: {question.reason}", "muted")] * bool(question.reason)
+        subject = [Verbatim(question.subject, "toml" if question.kind == "trust" else "bash")]
+    reason: list[Sheet] = [prose(f"Asks because: {question.reason}", "muted")] if question.reason else []
     reason += [prose(option, "text", [(f"{n} ", "heading")]) for n, option in enumerate(question.options, 1)]
     facts, details, stops = _effects(question.preview) if question.preview else ([], [], [])
-    gap = [prose("")] * bool(subject)
+    gap = [prose("")] if subject else []
     # A long command would push what it does out of sight, so then that comes first.
-    if (question.subject.count("\n") > 8 or len(question.subject) > 700) and len(
-        question.preview.files if question.preview else ()
-    ) < 8:
+    is_long = question.subject.count("\n") > 8 or len(question.subject) > 700
+    if is_long and len(question.preview.files if question.preview else ()) < 8:
         return Stack([*reason, *facts, *gap, *subject, *details], stops)
     return Stack([*subject, *gap, *reason, *facts, *details], stops)
 
@@ -89,8 +104,9 @@ class Approval(Dialog[Outcome]):
 
     AUTO_FOCUS = ""
 
-    def __init__(self, done: Callable[[Question, Outcome], None]) -> None:
+    def __init__(self, done: Callable[[Question, Outcome], None], clock: Clock) -> None:
         super().__init__("")
+        self._clock = clock
         self.question = Question("command", "", "")
         self.body = Body(self)
         self._step: Literal["keys", "no", "edit", "yes", "always"] = "keys"
@@ -106,7 +122,7 @@ class Approval(Dialog[Outcome]):
 
     @property
     def armed(self) -> bool:
-        return self._armed_at(time.monotonic())
+        return self._armed_at(self._clock.now())
 
     def _armed_at(self, moment: float) -> bool:
         return moment - self._quiet_from >= QUIET_SECONDS
@@ -125,7 +141,7 @@ class Approval(Dialog[Outcome]):
         self.update(question)
         self.app.push_screen(self)
         # The quiet time counts from when it can be seen.
-        self.call_after_refresh(lambda: self._wait_for_quiet(time.monotonic()))
+        self.call_after_refresh(lambda: self._wait_for_quiet(self._clock.now()))
 
     def _wait_for_quiet(self, since: float) -> None:
         self._quiet_from = since
@@ -139,7 +155,7 @@ class Approval(Dialog[Outcome]):
             self._done(self.question, result)
 
     def update(self, question: Question) -> None:
-        self.question, self._keep_from = question, time.monotonic()
+        self.question, self._keep_from = question, self._clock.now()
         if self._step != "always":
             self.body.show(sheet_for(question), keep_place=True)
             self.body.refresh(layout=True)
@@ -147,35 +163,40 @@ class Approval(Dialog[Outcome]):
             self.set_timer(QUIET_SECONDS / 2 + 0.01, self.show_hints)
         self.show_hints()
 
-    def _offered(self) -> list[tuple[str, str]]:
+    def _offered(self) -> dict[PromptKey, str]:
+        """The keys that the footer shows, each with its word for this question."""
         question = self.question
+        words: dict[PromptKey, str] = {}
         if self._step == "always":
-            return [("s", "for this session"), ("p", "for this project"), ("Esc", "back")]
-        if self._step != "keys":
-            return [("Enter", "run it" if self._step == "edit" else "send"), ("Ctrl+J", "new line"), ("Esc", "back")]
-        if question.kind == "terminal":
-            return [("n", "stop waiting for it")]
-        if question.kind == "text":
-            return [(f"1-{len(question.options)}", "choose")] * bool(question.options) + [
-                ("t", "type an answer"),
-                ("n", "skip"),
-                ("v", "peek"),
-            ]
-        kept = question.kind == "layer"
-        hints = [("y", "keep these" if kept else _YES[question.kind])]
-        keep = "keep these" if question.preview and question.preview.files else "use this output"
-        hints += [("k", keep)] * bool(question.preview and question.preview.can_keep and not kept)
-        hints += [
-            ("n", "deny"),
-            *[("t", "tell why")] * (question.kind != "trust"),
-            *[("a", "always")] * bool(question.rules),
-        ]
-        hints += [("e", "edit")] * (question.kind == "command") + [("!", "in your terminal")] * question.needs_terminal
-        return [*hints, ("v", "peek")]
+            keys = [FOR_SESSION, FOR_PROJECT]
+        elif question.kind == "terminal":
+            keys, words = [DENY], {DENY: "stop waiting for it"}
+        elif question.kind == "text":
+            keys, words = [TELL, DENY, PEEK], {TELL: "type an answer", DENY: "skip"}
+        else:
+            unless = {
+                KEEP: question.kind == "layer" or not question.takes("keep"),
+                TELL: question.kind == "trust",
+                ALWAYS: not question.takes("session"),
+                AMEND: not question.takes("edit"),
+                IN_TERMINAL: not question.needs_terminal,
+            }
+            keys = [key for key in (APPROVE, KEEP, DENY, TELL, ALWAYS, AMEND, IN_TERMINAL, PEEK) if not unless.get(key)]
+            words = {APPROVE: _YES.get(question.kind, APPROVE.hint)}
+            if question.preview and not question.preview.files:
+                words[KEEP] = "use this output"
+        return {key: words.get(key, key.hint) for key in keys}
 
     def show_hints(self, off: Container[str] = ()) -> None:
-        self.hints = self._offered()
-        super().show_hints(["k"] * (not self._keeps_at(time.monotonic())) if self.armed else dict(self.hints))
+        self.hints = [(key.label, word) for key, word in self._offered().items()]
+        if self.field:
+            self.hints = [("Enter", "run it" if self._step == "edit" else "send"), ("Ctrl+J", "new line")]
+        if self._step != "keys":
+            self.hints.append(("Esc", "back"))
+        elif self.question.options:
+            self.hints.insert(0, (f"1-{len(self.question.options)}", "choose"))
+        waiting = [] if self._keeps_at(self._clock.now()) else [KEEP.label]
+        super().show_hints(waiting if self.armed else dict(self.hints))
 
     def _go(self, step: Literal["keys", "no", "edit", "yes", "always"]) -> None:
         question, self._step = self.question, step
@@ -190,7 +211,7 @@ class Approval(Dialog[Outcome]):
         self.set_focus(self.field)
         sheet = sheet_for(question)
         if step == "always":
-            rules = [Command(rule, "") for rule in question.rules]
+            rules = [Verbatim(rule, "") for rule in question.rules]
             sheet = Stack(
                 [prose("Always allow, without asking:\n"), *rules, prose(f"\n{question.caution}".rstrip(), "warning")]
             )
@@ -213,7 +234,7 @@ class Approval(Dialog[Outcome]):
         letter, armed = event.character if event.is_printable else None, self._armed_at(event.time)
         if not self._may_be_typing or letter is None:
             return False
-        if letter in "yn" and (not self._held or armed or letter == self._held):
+        if letter in (APPROVE.key, DENY.key) and (not self._held or armed or letter == self._held):
             self._held = letter
             return False
         if self._held or not armed:
@@ -230,24 +251,21 @@ class Approval(Dialog[Outcome]):
             pass
         elif not self._armed_at(event.time):
             self._wait_for_quiet(max(self._quiet_from, event.time))
-        elif self._step == "always":
-            if key in ("s", "p"):
-                self.finish(Outcome("session" if key == "s" else "project"))
+        elif self._step == "keys" and key.isdigit() and 0 < int(key) <= len(self.question.options):
+            self.finish(Outcome("yes", self.question.options[int(key) - 1]))
         else:
-            self._answer(key, event.time)
+            self._answer(PROMPT_KEYS.get(key), event)
 
-    def _answer(self, key: str, typed_at: float) -> None:
-        question, offered = self.question, dict(self._offered())
-        if key.isdigit() and 0 < int(key) <= len(question.options):
-            self.finish(Outcome("yes", question.options[int(key) - 1]))
-        elif key == "exclamation_mark" and question.kind == "command":
-            self.finish(Outcome("terminal"))
-        elif key == "k" and question.kind in ("command", "layer"):
-            if self._keeps_at(typed_at):
-                self.finish(Outcome("keep"))
-        elif key not in offered:
-            self.body.scroll_by_key(key)
-        elif key in ("y", "n", "v"):
-            self.finish(Outcome("yes" if key == "y" else "no" if key == "n" else None))
-        else:
-            self._go("always" if key == "a" else "edit" if key == "e" else "yes" if question.kind == "text" else "no")
+    def _answer(self, key: PromptKey | None, event: events.Key) -> None:
+        kind, first_step = self.question.kind, self._step == "keys"
+        unlisted = first_step and key in _UNLISTED.get(kind, ())
+        if key is None or not (unlisted or key in self._offered()):
+            self.body.scroll_by_key(event.key)
+        elif key == ALWAYS:
+            self._go("always")
+        elif key == AMEND:
+            self._go("edit")
+        elif key == TELL:
+            self._go("yes" if kind == "text" else "no")
+        elif key != KEEP or self._keeps_at(event.time):
+            self.finish(Outcome(key.choice))

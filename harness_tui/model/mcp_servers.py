@@ -12,8 +12,8 @@ from harness_tui import config
 from harness_tui.background import Background
 from harness_tui.errors import explain
 from harness_tui.loading import uncollected
-from harness_tui.mcp.config import Server, parse
 from harness_tui.model.base import ToolSchema
+from harness_tui.model.mcp_config import Server, parse
 from harness_tui.places import config_folder
 from harness_tui.text import bounded, clean_output, count
 from harness_tui.workspace.project import MCP_FILE, Project

@@ -1,20 +1,35 @@
 """Decides when an open question takes the screen, and when it waits as a banner."""
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from harness_tui.clock import Clock
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Question
-from harness_tui.ui.widgets.composer import ECHO_SECONDS
+from harness_tui.ui.actions import APPROVE, DENY, KEEP
+from harness_tui.ui.attachment import Attachment
+from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.widgets.composer import ECHO_SECONDS, Composer
 
 if TYPE_CHECKING:
-    from harness_tui.ui.screens.approval import Approval, Outcome
-    from harness_tui.ui.screens.workbench import Workbench
+    from harness_tui.ui.dialogs.approval import Approval, Outcome
 
 
-class Asking:
-    def __init__(self, bench: "Workbench") -> None:
-        self._bench = bench
+class Prompting:
+    def __init__(
+        self,
+        app: BaseApp,
+        attachment: Attachment,
+        composer: Composer,
+        show_banner: Callable[[], None],
+        peek: Callable[[Question], None],
+    ) -> None:
+        self._app = app
+        self._attachment = attachment
+        self._composer = composer
+        self._show_banner = show_banner
+        self._peek = peek
         self.question: Question | None = None
         self._prompt: Approval | None = None
         self._blank: Approval | None = None
@@ -29,10 +44,10 @@ class Asking:
 
     def prepare(self) -> "Approval":
         """Builds the next prompt while the model thinks."""
-        from harness_tui.ui.screens.approval import Approval
+        from harness_tui.ui.dialogs.approval import Approval
 
         if self._blank is None:
-            self._blank = Approval(self._closed)
+            self._blank = Approval(self._closed, Clock())
             self._blank.mount_unseen()
         return self._blank
 
@@ -43,45 +58,42 @@ class Asking:
             self._prompt.update(question)
         elif prompt := self._prompt:
             self._prompt = None
-            self._bench.app.close_down_to(prompt)
+            self._app.close_down_to(prompt)
         if question and question.kind == "terminal" and self._for_terminal:
             self._for_terminal, self._answered = False, question.id
-            self._bench.start(self._run_in_terminal(question))
+            self._app.start(self._run_in_terminal(question))
         elif question and is_new:
-            self._bench.app.call_attention(question.title)
+            self._app.call_attention(question.title)
         self.offer()
 
     def offer(self, asked_for: bool = False) -> None:
-        bench, question = self._bench, self.question
-        free = question and not bench.composer.text and question.id != self._put_aside
-        if question and self.is_waiting and bench.app.screen is bench and (asked_for or free):
+        question = self.question
+        free = question and not self._composer.text and question.id != self._put_aside
+        if question and self.is_waiting and self._app.screen is self._composer.screen and (asked_for or free):
             # A key that comes straight after an answer is a second answer, not the start of a message.
             answering = asked_for or time.monotonic() - self._answered_at < ECHO_SECONDS
             self._prompt, self._blank = self.prepare(), None
-            self._prompt.open(question, bench.focused is bench.composer and not answering)
-        bench.show_banner()
+            self._prompt.open(question, self._app.focused is self._composer and not answering)
+        self._show_banner()
 
     def _closed(self, question: Question, outcome: "Outcome") -> None:
-        bench, self._prompt = self._bench, None
+        self._prompt = None
         if outcome.choice:
-            bench.composer.expect_echo({"yes": "y", "no": "n", "keep": "k"}.get(outcome.choice, ""))
+            self._composer.expect_echo({key.choice: key.key for key in (APPROVE, DENY, KEEP)}.get(outcome.choice, ""))
             self._answered, self._answered_at = question.id, time.monotonic()
             self._for_terminal = outcome.choice == "terminal"
-            bench.start(bench.call(requests.Answer(question.id, outcome.choice, outcome.text)))
+            self._app.start(self._attachment.call(requests.Answer(question.id, outcome.choice, outcome.text)))
         elif outcome.text:
-            bench.composer.insert(outcome.text)
+            self._composer.insert(outcome.text)
         else:
             self._put_aside = question.id
-            files = [file.path for file in question.preview.files if file.mark != "A"] if question.preview else []
-            if files and not files[0].endswith("/") and not files[0].startswith("/"):
-                bench.start(bench.browser.open(files[0]))
-            bench.go_to("viewer")
+            self._peek(question)
         self.offer()
 
     async def _run_in_terminal(self, question: Question) -> None:
         answer = requests.Answer(question.id, "no")
         try:
-            argv = await self._bench.call(requests.TerminalCommand(question.subject))
-            answer = requests.Answer(question.id, "yes", exit_code=self._bench.app.run_in_terminal(argv, pause=True))
+            argv = await self._attachment.call(requests.TerminalCommand(question.subject))
+            answer = requests.Answer(question.id, "yes", exit_code=self._app.run_in_terminal(argv, pause=True))
         finally:
-            await self._bench.call(answer)
+            await self._attachment.call(answer)

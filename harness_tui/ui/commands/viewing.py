@@ -7,18 +7,18 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Match
 from harness_tui.text import count
-from harness_tui.ui import writing
+from harness_tui.ui import actions, writing
 from harness_tui.ui.commands.editor import edit_bytes
 from harness_tui.ui.commands.talking import copy
-from harness_tui.ui.screens.dialog import Prompt
-from harness_tui.ui.screens.picker import Option, Picker
-from harness_tui.ui.screens.workbench import Workbench
+from harness_tui.ui.dialogs.dialog import TextDialog
+from harness_tui.ui.dialogs.picker import Option, Picker
 from harness_tui.ui.widgets.viewer import Viewer
+from harness_tui.ui.workbench import Workbench
 
 
 def _viewer(bench: Workbench) -> Viewer:
     if not bench.viewer.path:
-        raise HarnessError(f"No file is open. {bench.key('open')} opens one.")
+        raise HarnessError(f"No file is open. {bench.key(actions.OPEN)} opens one.")
     return bench.viewer
 
 
@@ -57,7 +57,7 @@ async def search(bench: Workbench, query: str) -> None:
 
 async def find(bench: Workbench, text: str) -> None:
     viewer = _viewer(bench)
-    if text := text or await bench.show(Prompt("Find in the file")) or "":
+    if text := text or await bench.show(TextDialog("Find in the file")) or "":
         viewer.found = _pattern(text)
         bench.go_to("viewer")
         if not viewer.find(1, include_cursor=True):
@@ -74,7 +74,7 @@ def previous_match(bench: Workbench, _: str) -> None:
 
 async def go_to_line(bench: Workbench, text: str) -> None:
     viewer = _viewer(bench)
-    if text := (text or await bench.show(Prompt(f"Go to line (1 to {len(viewer.source.lines):,})")) or "").strip():
+    if text := (text or await bench.show(TextDialog(f"Go to line (1 to {len(viewer.source.lines):,})")) or "").strip():
         if not text.isdecimal() or len(text) > 10:
             raise HarnessError(f"{text} is not a line number.")
         bench.go_to("viewer")
@@ -128,7 +128,7 @@ def copy_lines(bench: Workbench, _: str) -> None:
 
 def _add_to_message(bench: Workbench, text: str) -> None:
     bench.go_to("message")
-    bench.composer.insert(f"{' ' * bool(bench.composer.text[-1:].strip())}{text} ")
+    bench.composer.insert(f" {text} " if bench.composer.text[-1:].strip() else f"{text} ")
 
 
 def quote(bench: Workbench, _: str) -> None:

@@ -12,8 +12,8 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from harness_tui.text import count
+from harness_tui.ui.dialogs.overlay import Overlay
 from harness_tui.ui.drawing.sheets import Sheet, prose
-from harness_tui.ui.screens.overlay import Overlay
 from harness_tui.ui.widgets.pager import FAR, Pager
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.status import key_hints
@@ -118,7 +118,7 @@ class Dialog(Overlay[T | None]):
         self.finish(None)
 
 
-class Choice(Dialog[str]):
+class KeyDialog(Dialog[str]):
     """Shows a sheet, and closes with the key that was pressed."""
 
     def __init__(self, heading: str, content: Sheet | str, keys: Sequence[tuple[str, str]] = ()) -> None:
@@ -139,7 +139,7 @@ class Choice(Dialog[str]):
             self.body.scroll_by_key(event.key)
 
 
-class Prompt(Dialog[str]):
+class TextDialog(Dialog[str]):
     def __init__(self, heading: str, value: str = "", explanation: str = "", secret: bool = False) -> None:
         super().__init__(heading, [("Enter", "ok"), ("Esc", "cancel")])
         self._input = self.field = Field(value, secret=secret)

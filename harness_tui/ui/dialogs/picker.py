@@ -10,10 +10,10 @@ from textual.fuzzy import FuzzySearch
 from textual.widget import Widget
 
 from harness_tui.errors import HarnessError
+from harness_tui.ui.dialogs.dialog import Dialog, Field
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.sheets import Sheet, prose
-from harness_tui.ui.screens.dialog import Dialog, Field
 from harness_tui.ui.widgets.pager import Pager
 from harness_tui.ui.widgets.painted import set_titles
 
@@ -74,9 +74,8 @@ class Picker(Dialog[Picked[T]]):
     def __init__(
         self, heading: str, options: Options[T], query: str = "", removable: str = "", empty: str = "Nothing matches."
     ) -> None:
-        super().__init__(
-            heading, [("↑↓", "move"), ("Enter", "choose"), *[("Ctrl+D", removable)] * bool(removable), ("Esc", "close")]
-        )
+        removal = [("Ctrl+D", removable)] if removable else []
+        super().__init__(heading, [("↑↓", "move"), ("Enter", "choose"), *removal, ("Esc", "close")])
         self._source = options
         self._removable = bool(removable)
         self._empty = empty
@@ -109,7 +108,7 @@ class Picker(Dialog[Picked[T]]):
             except HarnessError as error:
                 self._options, message = [], str(error)
             slow.stop()
-            rows = [([(o.label, "text")], [(o.detail, "muted")] * bool(o.detail)) for o in self._options]
+            rows = [([(o.label, "text")], [(o.detail, "muted")] if o.detail else []) for o in self._options]
             self._menu.show(Lines(rows) if rows else prose(message, "muted"))
             set_titles(self.box, self.heading)
 

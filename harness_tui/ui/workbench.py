@@ -1,9 +1,8 @@
 """The main screen. It composes the panes, and routes messages to requests and events to widgets."""
 
 import asyncio
-import importlib
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from textual import events as ui
@@ -12,17 +11,17 @@ from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widget import Widget
 
-from harness_tui.clients.connection import SessionLostError
 from harness_tui.clients.launching import Link
-from harness_tui.config import Settings
-from harness_tui.errors import HarnessError, explain
+from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
-from harness_tui.ui import notices
-from harness_tui.ui.actions import BY_NAME, Scope, bindings, key_label
-from harness_tui.ui.asking import Asking
+from harness_tui.protocol.data import Question
+from harness_tui.ui import actions, notices
+from harness_tui.ui.actions import ACTIONS, Action, Scope, bindings, key_label
 from harness_tui.ui.attachment import Attachment
+from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.browser import Browser
 from harness_tui.ui.mode_switch import ModeSwitch
+from harness_tui.ui.prompting import Prompting
 from harness_tui.ui.widgets.composer import Composer, TextBox
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.panes import Panes
@@ -33,23 +32,23 @@ from harness_tui.ui.widgets.viewer import Viewer
 from harness_tui.ui.writing import Writing
 
 if TYPE_CHECKING:
-    from harness_tui.ui.app import HarnessApp
-    from harness_tui.ui.screens.dialog import Dialog
+    from harness_tui.ui.dialogs.dialog import Dialog
 
 T = TypeVar("T")
+Perform = Callable[["Workbench", Action, str], Awaitable[None] | None]
 LONG_TURN_SECONDS = 15
 
 
 class Workbench(Screen[None], inherit_bindings=False):
     BINDINGS = bindings("everywhere")
     AUTO_FOCUS = "#composer"
-    app: "HarnessApp"
+    app: BaseApp
 
-    def __init__(self, link: Link, settings: Settings) -> None:
+    def __init__(self, app: BaseApp, link: Link, perform: Perform) -> None:
         super().__init__()
-        self.settings = settings
+        self._perform = perform
         self.files, self.viewer, self.transcript, self.composer = FileTree(), Viewer(), Transcript(), Composer()
-        self.banner, self.offers, self.bar = Label(), Label(), StatusBar(settings.keys)
+        self.banner, self.offers, self.bar = Label(), Label(), StatusBar(app.settings.keys)
         self.chat = Vertical(self.transcript, self.banner, self.offers, self.composer, id="chat")
         self.panes = Panes(self.files, self.viewer, self.chat)
         self.stops: dict[Scope, Widget] = {
@@ -58,11 +57,13 @@ class Workbench(Screen[None], inherit_bindings=False):
             "viewer": self.viewer,
             "chat": self.transcript,
         }
-        self.attachment, self.asking = Attachment(self, link), Asking(self)
-        self.browser, self.writing, self.mode = Browser(self), Writing(self), ModeSwitch(self)
-        self.call = self.attachment.call
-        self.status = events.Status()
-        self.ready = self.has_plan = False
+        self.attachment = attachment = Attachment(app, link, self.composer, self.bar, self.take)
+        self.mode = ModeSwitch(app, attachment, self.bar)
+        self.browser = Browser(app, attachment, self.files, self.viewer)
+        self.writing = Writing(app, attachment, self.composer, self.offers)
+        self.prompting = Prompting(app, attachment, self.composer, self.show_banner, self._peek)
+        self.call = attachment.call
+        self.has_plan = False
         self.takes_keys = asyncio.Event()  # Keys typed before the first screen wait for this.
         self._busy_since = 0.0
 
@@ -73,43 +74,32 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.set_focus(self.composer)
-        self.viewer.say(f"{self.key('open')} opens a file by name.\n{self.key('next-pane')} goes to the file tree.")
+        self.viewer.say(
+            f"{self.key(actions.OPEN)} opens a file by name.\n{self.key(actions.NEXT_PANE)} goes to the file tree."
+        )
         set_titles(self.chat, "Chat")
         self.attachment.attach(self.attachment.link)
         self.attachment.load_draft()
         self.takes_keys.set()
 
-    def key(self, action: str) -> str:
-        return key_label(action, self.settings.keys)
+    @property
+    def status(self) -> events.Status:
+        return self.attachment.status
 
-    def start(self, job: Awaitable[object], quiet: bool = False) -> None:
-        """Runs a job beside the screen, and shows its error if it has one."""
+    def key(self, action: Action) -> str:
+        return key_label(action, self.app.settings.keys)
 
-        async def guarded() -> None:
-            try:
-                await job
-            except (HarnessError, OSError) as error:
-                if not quiet and not isinstance(error, SessionLostError):
-                    self.app.say(explain(error), "error")
-
-        self.app.run_worker(guarded())
-
-    def do(self, name: str, argument: str = "") -> None:
-        if name != "mode":
+    def do(self, action: Action, argument: str = "") -> None:
+        if action != actions.MODE:
             self.mode.settle()
-        module, _, function = BY_NAME[name].handler.partition(".")
         try:
-            job = getattr(importlib.import_module(f"harness_tui.ui.commands.{module}"), function)(
-                self, argument.strip()
-            )
+            if job := self._perform(self, action, argument.strip()):
+                self.app.start(job)
         except HarnessError as error:
             self.app.say(str(error), "error")
-            return
-        if job:
-            self.start(job)
 
     async def action_do(self, name: str) -> None:
-        self.do(name)
+        self.do(ACTIONS[name])
         # Lets the handler open its dialog before the next key is read.
         for _ in range(3):
             await asyncio.sleep(0)
@@ -132,32 +122,36 @@ class Workbench(Screen[None], inherit_bindings=False):
                 self.browser.take(event)
                 self.has_plan &= not isinstance(event, events.Reset)
             case events.Asking():
-                self.asking.take(event.question)
-            case events.Ready():
-                self.ready = True
+                self.prompting.take(event.question)
             case events.Said() | events.TurnEnded():
                 self.has_plan = isinstance(event, events.TurnEnded) and event.planned
             case events.Status():
                 self._take_status(event)
 
     def _take_status(self, status: events.Status) -> None:
-        if status.busy and not self.status.busy:
+        old = self.bar.status
+        if status.busy and not old.busy:
             self._busy_since = time.monotonic()
-        elif self.status.busy and not status.busy and time.monotonic() - self._busy_since > LONG_TURN_SECONDS:
+        elif old.busy and not status.busy and time.monotonic() - self._busy_since > LONG_TURN_SECONDS:
             self.app.call_attention("The turn has ended")
         if status.activity == "thinking":
-            self.call_after_refresh(self.asking.prepare)
-        if status.expires_at and not self.status.expires_at:
+            self.call_after_refresh(self.prompting.prepare)
+        if status.expires_at and not old.expires_at:
             self.set_interval(20, self.bar.redraw)
-        in_turn, self.status = self.status.busy and status.busy, status
         self.bar.status, self.transcript.placeholder = status, notices.welcome(status)
-        asyncio.get_running_loop().call_later(BURST_SECONDS if in_turn else 0, self.show_banner)
+        asyncio.get_running_loop().call_later(BURST_SECONDS if old.busy and status.busy else 0, self.show_banner)
 
     def show_banner(self) -> None:
-        question = self.asking.question if self.asking.is_waiting else None
-        self.banner.show(notices.banner(self.status, question, self.has_plan, self.key("answer")))
-        self.bar.question = f"{self.key('answer')} answers the question" if question else ""
+        question = self.prompting.question if self.prompting.is_waiting else None
+        self.banner.show(notices.banner(self.status, question, self.has_plan, self.key(actions.ANSWER)))
+        self.bar.question = f"{self.key(actions.ANSWER)} answers the question" if question else ""
         self.bar.redraw()
+
+    def _peek(self, question: Question) -> None:
+        files = [file.path for file in question.preview.files if file.mark != "A"] if question.preview else []
+        if files and not files[0].endswith("/") and not files[0].startswith("/"):
+            self.app.start(self.browser.open(files[0]))
+        self.go_to("viewer")
 
     def on_resize(self) -> None:
         self.panes.fit()
@@ -170,23 +164,30 @@ class Workbench(Screen[None], inherit_bindings=False):
                 self.go_to(scope)
 
     def on_screen_resume(self) -> None:
-        self.asking.offer()
+        self.prompting.offer()
 
     def on_text_area_changed(self) -> None:
         self.attachment.draft_changed()
         if self.composer.text:
             self.transcript.keep_step()
-        if self.asking.is_waiting:
-            self.asking.offer()
+        if self.prompting.is_waiting:
+            self.prompting.offer()
 
     def on_text_box_submitted(self, event: TextBox.Submitted) -> None:
-        self.writing.submit(event.text)
+        slash = requests.SLASH.fullmatch(event.text.strip())
+        if slash and (action := ACTIONS.get(slash[1])) and action.slash:
+            self.do(action, slash[2] or "")
+        elif not event.text.strip() and self.status.model:
+            self.prompting.offer(asked_for=True)
+        else:
+            self.mode.settle()
+            self.writing.send(event.text, slash[1] if slash else "", lambda: self.do(actions.CONNECT))
 
     def on_composer_completing(self) -> None:
-        self.start(self.writing.complete(), quiet=True)
+        self.app.start(self.writing.complete(), quiet=True)
 
     def on_composer_recalled(self, event: Composer.Recalled) -> None:
-        self.start(self.writing.recall(event.direction))
+        self.app.start(self.writing.recall(event.direction))
 
     def on_composer_paged(self, event: Composer.Paged) -> None:
         self.transcript.action_page(event.pages)
@@ -195,16 +196,21 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.browser.refresh()
 
     def on_file_tree_chosen(self, event: FileTree.Chosen) -> None:
-        self.start(self.browser.open(event.path))
+        self.app.start(self.browser.open(event.path))
         if self.panes.is_single or self.panes.has_class("drawer") or "viewer" in self.panes.hidden:
             self.go_to("viewer")
 
     def on_transcript_paths_chosen(self, event: Transcript.PathsChosen) -> None:
-        self.start(self.browser.open_first(event.candidates))
+        async def show() -> None:
+            path, line = await self.browser.first_file(event.candidates)
+            self.go_to("viewer")
+            await self.browser.open(path, line)
+
+        self.app.start(show())
 
     def on_transcript_wants_older(self) -> None:
         async def fetch() -> None:
             older = await self.call(requests.Older(self.transcript.talk.first_seq))
             self.transcript.prepend(older)
 
-        self.start(fetch())
+        self.app.start(fetch())

@@ -7,10 +7,10 @@ from textual import events
 from textual.widget import Widget
 
 from harness_tui.protocol.data import FileDiff
+from harness_tui.ui.dialogs.dialog import Body, Dialog
+from harness_tui.ui.dialogs.picker import Lines, Menu
 from harness_tui.ui.drawing import diff
 from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, prose
-from harness_tui.ui.screens.dialog import Body, Dialog
-from harness_tui.ui.screens.picker import Lines, Menu
 
 
 class Reviewed(NamedTuple):
@@ -28,7 +28,8 @@ class Review(Dialog[Reviewed]):
         warning: str = "",
         ticks: bool = False,
     ) -> None:
-        hints = [*keys, *[("x", "tick")] * ticks, ("↑↓", "file"), ("Space", "scroll"), ("d", "view"), ("Esc", "close")]
+        ticking = [("x", "tick")] if ticks else []
+        hints = [*keys, *ticking, ("↑↓", "file"), ("Space", "scroll"), ("d", "view"), ("Esc", "close")]
         totals = f"+{sum(file.added for file in files)} −{sum(file.removed for file in files)}"
         super().__init__(f"{heading} · {totals}" if files else heading, hints)
         self._files = files

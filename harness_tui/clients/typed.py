@@ -1,0 +1,33 @@
+"""What the person has typed. A client keeps it by itself, since it must outlive a session that has died."""
+
+import contextlib
+
+from harness_tui.errors import HarnessError
+from harness_tui.places import write_private
+from harness_tui.store import catalog, records
+
+MAX_HISTORY = 500
+
+
+def draft(session_id: str) -> str:
+    with contextlib.suppress(OSError):
+        return catalog.draft_of(session_id).read_text(errors="replace")
+    return ""
+
+
+def save_draft(session_id: str, text: str) -> None:
+    if text.strip():
+        write_private(catalog.draft_of(session_id), text.encode(errors="replace"))
+    else:
+        catalog.draft_of(session_id).unlink(missing_ok=True)
+
+
+def history(folder: str) -> list[str]:
+    return records.load(records.History, folder).messages
+
+
+def remember(folder: str, text: str) -> None:
+    if len(text) < 100_000:
+        with contextlib.suppress(HarnessError, OSError):
+            messages = [*(old for old in history(folder) if old != text), text]
+            records.save(records.History(messages=messages[-MAX_HISTORY:]), folder)

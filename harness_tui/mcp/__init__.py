@@ -1,1 +1,0 @@
-"""The MCP servers of a session, and the tools that they offer."""

@@ -1,1 +1,0 @@
-"""The workbench, and the dialogs that open over it."""
