@@ -53,12 +53,7 @@ def parser(subcommand: str = "") -> ArgumentParser:
         add("--model", metavar="NAME", help="provider:model, or a name on the server at --base-url")
         add("--base-url", metavar="URL", help="an OpenAI-style server, such as http://localhost:11434/v1")
         add("--sandbox", metavar="SPEC", help="local, memory, ssh://HOST/PATH, container:IMAGE or k8s:IMAGE")
-        add(
-            "--continue",
-            dest="latest",
-            action="store_true",
-            help="attach to, or resume, the folder's latest session",
-        )
+        add("--continue", dest="latest", action="store_true", help="attach to, or resume, the latest session here")
         add("--resume", metavar="ID", help="attach to, or resume, that session")
         add("--demo", action="store_true", help="a sample project and a scripted model; needs no key")
         add("--version", action="version", version=f"harness-tui {__version__}")

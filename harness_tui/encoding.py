@@ -20,15 +20,12 @@ class Encoding(NamedTuple):
     mark: bytes = b""
 
     def decode(self, data: bytes) -> str:
-        """Stray bytes become surrogates, so that `encode` restores them."""
+        """Stray bytes become surrogates, so that encoding restores them."""
         body = data.removeprefix(self.mark)
         try:
             return body.decode(self.codec, "surrogateescape")
         except UnicodeDecodeError:
             return body.decode(self.codec, "replace")
-
-    def encode(self, text: str) -> bytes:
-        return self.mark + text.encode(self.codec, "surrogateescape")
 
 
 def _fits(data: bytes, codec: str) -> bool:

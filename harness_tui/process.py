@@ -67,31 +67,16 @@ def read_and_run(fd: int) -> str:
     return f'IFS= read -r -d "" -u {fd} _command; exec {fd}<&-; eval "unset _command; $_command"'
 
 
-async def run_bash(
-    command: str,
-    sink: Sink,
-    timeout: float | None,
-    *,
-    cwd: str,
-    env: Mapping[str, str],
-    prefix: Sequence[str] = (),
-    prelude: str = "",
-    fds: Sequence[int] = (),
-    started: Callable[[int], None] | None = None,
-) -> int | None:
-    """`prelude` runs first, even if the command does not parse."""
+@contextlib.contextmanager
+def bash(command: str, prelude: str = "") -> Iterator[tuple[list[str], list[int]]]:
+    """The arguments that run a command, and their descriptors. `prelude` runs even if it does not parse."""
     if "\0" in command:
         raise SandboxError("A command cannot hold a NUL character.")
-    if not os.path.isdir(cwd):
-        raise SandboxError(f"The workspace {cwd} no longer exists. Create it again, or start in another folder.")
     if not _lifeline:
         _lifeline.extend(os.pipe())
     with memory_file(command.encode(errors="surrogateescape")) as script:
         launch = prelude + _END_WITH_US.format(_lifeline[0]) + read_and_run(script)
-        argv = [*prefix, require("bash", "commands"), "--norc", "-c", launch, "bash"]
-        return await run_process(
-            argv, sink, timeout, cwd=cwd, env=env, fds=[_lifeline[0], script, *fds], started=started
-        )
+        yield [require("bash", "commands"), "--norc", "-c", launch, "bash"], [_lifeline[0], script]
 
 
 async def run_process(
@@ -105,6 +90,8 @@ async def run_process(
     stdin: int = asyncio.subprocess.DEVNULL,
     started: Callable[[int], None] | None = None,
 ) -> int | None:
+    if not os.path.isdir(cwd):
+        raise SandboxError(f"The workspace {cwd} no longer exists. Create it again, or start in another folder.")
     loop = asyncio.get_running_loop()
     reading, writing = os.pipe()
     os.set_blocking(reading, False)

@@ -16,7 +16,7 @@ from harness_tui.clients import starting
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.oneshot import confirm, file_row, progress
 from harness_tui.errors import HarnessError, UsageError
-from harness_tui.journal import export
+from harness_tui.journal.export import markdown
 from harness_tui.places import state_folder
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Launch
@@ -26,6 +26,8 @@ from harness_tui.workspace.project import Project
 
 if TYPE_CHECKING:
     from harness_tui.sandbox.local import LocalSandbox
+
+_LISTED = ("id", "title", "folder", "sandbox", "messages", "updated")
 
 
 @contextmanager
@@ -80,9 +82,7 @@ async def sessions(arguments: Namespace) -> int:
     for summary in found:
         running = catalog.holder(summary.id) is not None
         if arguments.json:
-            fields = {
-                name: getattr(summary, name) for name in ("id", "title", "folder", "sandbox", "messages", "updated")
-            }
+            fields = {name: getattr(summary, name) for name in _LISTED}
             print(json.dumps(fields | {"running": running}))
         else:
             state = "running" if running else "unapplied" if catalog.has_copy(summary.id) else ""
@@ -93,8 +93,8 @@ async def sessions(arguments: Namespace) -> int:
     return 0
 
 
-async def export_session(arguments: Namespace) -> int:
-    print(export.markdown(catalog.find(arguments.id).id), end="")
+async def export(arguments: Namespace) -> int:
+    print(markdown(catalog.find(arguments.id).id), end="")
     return 0
 
 
@@ -119,7 +119,6 @@ async def undo(arguments: Namespace) -> int:
 
 
 async def trust(arguments: Namespace) -> int:
-
     project = Project(Launch(arguments.folder))
     if not project.wants_trust:
         progress("This project has no settings that are waiting for trust.")
@@ -167,22 +166,11 @@ async def doctor(arguments: Namespace) -> int:
     ):
         found = next((name for name in names.split() if shutil.which(name)), "")
         remedy = f"{'brew' if sys.platform == 'darwin' else 'sudo apt'} install {package}"
-        row(
-            found,
-            found or names.split()[0],
-            f"for {purpose}" if found else f"not on PATH; needed for {purpose}",
-            remedy,
-        )
+        detail = f"for {purpose}" if found else f"not on PATH; needed for {purpose}"
+        row(found, found or names.split()[0], detail, remedy)
     return 0
 
 
 def run(name: str, arguments: Namespace) -> int:
-    jobs = {
-        "check": check,
-        "sessions": sessions,
-        "export": export_session,
-        "undo": undo,
-        "trust": trust,
-        "doctor": doctor,
-    }
+    jobs = {"check": check, "sessions": sessions, "export": export, "undo": undo, "trust": trust, "doctor": doctor}
     return asyncio.run(jobs[name](arguments))

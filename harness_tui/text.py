@@ -69,6 +69,11 @@ def some(names: list[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def parents(path: str) -> list[str]:
+    """The folders above a relative path, outermost first."""
+    return [path[:index] for index, character in enumerate(path) if character == "/"]
+
+
 def split_lines(text: str) -> list[str]:
     """Lines as editors count them: `str.splitlines` would also break at form feeds."""
     lines = text.replace("\r\n", "\n").split("\n") if "\n" in text else text.split("\r")

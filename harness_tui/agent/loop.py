@@ -10,7 +10,7 @@ from harness_tui.model.base import ToolSchema
 from harness_tui.policy.intents import Caller
 from harness_tui.protocol import events
 from harness_tui.tools import pipeline
-from harness_tui.tools.call import Turn
+from harness_tui.tools.base import Turn
 
 
 class Loop(ABC):

@@ -14,7 +14,7 @@ from harness_tui.model.compaction import FULL, Compactor
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Part
-from harness_tui.tools.call import Turn
+from harness_tui.tools.base import Turn
 from harness_tui.tools.pipeline import TOOLS
 from harness_tui.workspace import library
 

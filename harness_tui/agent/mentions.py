@@ -5,7 +5,6 @@ import re
 
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
-from harness_tui.policy.intents import Place
 from harness_tui.policy.judge import judge_attachment
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
@@ -47,8 +46,7 @@ async def compose(workspace: Workspace, journal: Journal, text: str) -> events.S
 
 
 async def _attach(workspace: Workspace, journal: Journal, name: str, first: int, last: int) -> Attachment:
-    (found,) = await workspace.backend.locate([name])
-    place = Place(name, *found)
+    (place,) = await workspace.backend.locate([name])
     data, size = await workspace.backend.read(place.real, MAX_FILE)
     media_type = next((kind for start, kind in _IMAGES.items() if data.startswith(start)), "")
     is_image = bool(media_type) and (media_type != "image/webp" or data[8:12] == b"WEBP")

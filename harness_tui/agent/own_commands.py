@@ -4,8 +4,8 @@ import os
 
 from harness_tui.protocol.data import OWN_COMMAND
 from harness_tui.tools import pipeline
+from harness_tui.tools.base import Call, Turn
 from harness_tui.tools.bash import Bash
-from harness_tui.tools.call import Call, Turn
 
 CHECK_SECONDS = 120
 

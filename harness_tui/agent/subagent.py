@@ -10,7 +10,7 @@ from harness_tui.model.compaction import FULL
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events
 from harness_tui.text import bounded, count, one_line
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, Result
 
 MAX_STEPS = 30
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.intents import CommandPaths, Place, RunCommand
-from harness_tui.policy.paths import inside, is_secret
+from harness_tui.policy.intents import CommandPaths, RunCommand
+from harness_tui.policy.paths import Place, inside, is_secret
 from harness_tui.policy.predict import Write, landing
 from harness_tui.policy.tables import DEVICES
 from harness_tui.policy.words import Word
@@ -32,8 +32,7 @@ class Resolver:
 
     async def locate(self, names: Sequence[str]) -> list[Place]:
         new = list(set(names) - self._places.keys())
-        for name, found in zip(new, await self.backend.locate(new), strict=True):
-            self._places[name] = Place(name, *found)
+        self._places |= {place.named: place for place in await self.backend.locate(new)}
         return [self._places[name] for name in names]
 
     async def paths(self, words: Sequence[Word]) -> list[str]:

@@ -139,7 +139,7 @@ async def predict(resolver: Resolver, writes: Sequence[Write]) -> Prediction:
 async def assess(backend: Backend, changes: list[Change]) -> tuple[tuple[FileDiff, ...], list[str]]:
     """The rows that a prompt shows for changes, and its warnings about what could not be brought back."""
     within = [change for change in changes if not change.path.startswith("/")]
-    deleted = [c.path for c in within if c.after is None and not diffs.is_folder(c) and not in_git_folder(c.path)]
+    deleted = [c.path for c in within if c.after is None and not c.is_folder and not in_git_folder(c.path)]
     lost = set(deleted) - await git.recoverable(backend, deleted)
     warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] if lost else []
     if outside := [change.path for change in changes if change.path.startswith("/")]:

@@ -34,7 +34,7 @@ def to_keep(backend: Backend, changes: list[Change], file_rules: FileRules) -> K
         LayerChange(
             change.path,
             new_and_ignored=change.before is None and backend.ignored(change.path),
-            deletes_file=change.after is None and not diffs.is_folder(change),
+            deletes_file=change.after is None and not change.is_folder,
             too_large=change.before is not None and change.before.data is None,
             conflict=bool(change.conflict),
         )
@@ -51,7 +51,7 @@ async def report(
     if clashes := [change.path for change in changes if change.conflict]:
         warnings.append(f"Changed by someone else meanwhile, and never overwritten: {some(clashes)}")
     short = layer.stopped or (f"exit {layer.exit_code}" if layer.exit_code else "")
-    caches = sum(is_cache(change.path) and not diffs.is_folder(change) for change in layer.changes)
+    caches = sum(is_cache(change.path) and not change.is_folder for change in layer.changes)
     output, tally = bounded(layer.output.text().rstrip(), 8000), diffs.tally(changes)
     if not short and not unseen:
         aside = f", apart from {count(caches, 'cache file')}" if caches else ""

@@ -45,27 +45,19 @@ def _spawn(session_id: str, lock: int, launch: Launch) -> None:
         listener.listen()
         handed = (lock, listener.fileno())
         # -P keeps a module in the workspace from standing in for one of ours.
-        argv = [
-            sys.executable,
-            "-P",
-            "-m",
-            "harness_tui.session",
-            session_id,
-            *map(str, handed),
-            os.fsdecode(wire.encode(launch)),
-        ]
+        argv = [sys.executable, "-P", "-m", "harness_tui.session", session_id, *map(str, handed)]
+        argv.append(os.fsdecode(wire.encode(launch)))
         _children[:] = [child for child in _children if child.poll() is None]
-        _children.append(
-            subprocess.Popen(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=stderr,
-                stderr=stderr,
-                cwd="/",
-                pass_fds=handed,
-                start_new_session=True,
-            )
+        child = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=stderr,
+            stderr=stderr,
+            cwd="/",
+            pass_fds=handed,
+            start_new_session=True,
         )
+        _children.append(child)
 
 
 def reach(session_id: str | None, launch: Launch) -> Link:

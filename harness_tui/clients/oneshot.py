@@ -24,9 +24,8 @@ def progress(text: str, end: str = "\n") -> None:
 
 def file_row(file: FileDiff) -> str:
     counts = f"  +{file.added} -{file.removed}" if file.edits else ""
-    return f"{'!' if file.conflict else file.mark} {one_line(file.path)}{counts}" + (
-        f" ({file.note})" if file.note else ""
-    )
+    note = f" ({file.note})" if file.note else ""
+    return f"{'!' if file.conflict else file.mark} {one_line(file.path)}{counts}{note}"
 
 
 async def confirm(prompt: str) -> bool:

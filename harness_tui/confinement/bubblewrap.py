@@ -64,18 +64,11 @@ class Bubblewrap:
             sink(chunk)
 
         with process.memory_file(seccomp.program() or b"") as rules, process.memory_file(b"") as witness:
-            code = await process.run_bash(
-                command,
-                take,
-                timeout,
-                cwd=spec.workspace.source,
-                env=spec.environment,
-                prefix=[self._program, *_walls(spec), "--seccomp", str(rules), "--"],
-                # The shell says that the walls stand before the command starts, which so cannot pose as a failure.
-                prelude=f"echo >&{witness}; exec {witness}>&-; {_LIMITS}",
-                fds=[rules, witness, *fds],
-                started=started,
-            )
+            # The shell says that the walls stand before the command starts, so no command can pose as a failure.
+            with process.bash(command, f"echo >&{witness}; exec {witness}>&-; {_LIMITS}") as (bash, own):
+                argv = [self._program, *_walls(spec), "--seccomp", str(rules), "--", *bash]
+                cwd, env, fds = spec.workspace.source, spec.environment, [rules, witness, *own, *fds]
+                code = await process.run_process(argv, take, timeout, cwd=cwd, env=env, fds=fds, started=started)
             if code is not None and not os.fstat(witness).st_size:
                 raise ConfinementError(complaint.decode(errors="replace").strip() or f"bubblewrap ended with {code}")
         return code

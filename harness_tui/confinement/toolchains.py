@@ -8,40 +8,14 @@ from harness_tui.policy.paths import inside
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/snap", "/home/linuxbrew")
 SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/etc/kubernetes")
-TOOLCHAINS = [
-    ".pyenv",
-    ".rbenv",
-    ".nvm",
-    ".asdf",
-    ".volta",
-    ".bun",
-    ".deno",
-    ".rustup",
-    ".sdkman",
-    ".cargo/bin",
-    ".cargo/registry",
-    ".cargo/git",
-    "go",
-    ".local/bin",
-    ".local/lib",
-    ".local/pipx",
-    ".local/share/pipx",
-    ".local/share/uv/python",
-    ".local/share/uv/tools",
-    ".local/share/mise",
-    ".local/share/pnpm",
-    ".local/share/virtualenvs",
-    ".virtualenvs",
-    ".m2/repository",
-    ".nix-profile",
-    "miniconda3",
-    "miniforge3",
-    "anaconda3",
-    ".conda/envs",
-    ".gitconfig",
-    ".config/git/config",
-    ".config/git/ignore",
-]
+TOOLCHAINS = (  # In the home folder.
+    *(".pyenv", ".rbenv", ".nvm", ".asdf", ".volta", ".bun", ".deno", ".rustup", ".sdkman", ".nix-profile"),
+    *(".cargo/bin", ".cargo/registry", ".cargo/git", "go", ".m2/repository"),
+    *(".local/bin", ".local/lib", ".local/pipx", ".virtualenvs"),
+    *(f".local/share/{name}" for name in ("pipx", "uv/python", "uv/tools", "mise", "pnpm", "virtualenvs")),
+    *("miniconda3", "miniforge3", "anaconda3", ".conda/envs"),
+    *(".gitconfig", ".config/git/config", ".config/git/ignore"),
+)
 
 
 def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_repository: bool) -> list[str]:

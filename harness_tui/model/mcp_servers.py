@@ -36,11 +36,9 @@ def _public_name(server: str, tool: str) -> str:
     """Providers take at most 64 letters, digits, dashes and underscores."""
     name = f"mcp__{server}__{tool}"
     safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    return (
-        name
-        if safe == name and len(name) <= 64
-        else f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
-    )
+    if safe == name and len(name) <= 64:
+        return name
+    return f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
 
 
 def _load_client() -> type["Client"]:

@@ -90,15 +90,12 @@ class ProviderModel:
     async def reply(
         self, instructions: str, items: Sequence[Item], tools: Sequence[ToolSchema], on_text: OnText
     ) -> Replied:
-        parameters = ModelRequestParameters(
-            function_tools=[
-                ToolDefinition(
-                    name=t.name, description=t.description, parameters_json_schema=t.parameters, strict=False
-                )
-                for t in tools
-            ],
-            instruction_parts=[ai.InstructionPart(encodable(instructions))],
-        )
+        definitions = [
+            ToolDefinition(name=name, description=text, parameters_json_schema=schema, strict=False)
+            for name, text, schema in tools
+        ]
+        parts = [ai.InstructionPart(encodable(instructions))]
+        parameters = ModelRequestParameters(function_tools=definitions, instruction_parts=parts)
         try:
             history = self._translator.to_messages(items)
             async with model_request_stream(

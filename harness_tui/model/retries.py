@@ -15,17 +15,12 @@ RETRIES = 4
 
 
 async def whole_reply(
-    model: ChosenModel,
-    live: Live,
-    instructions: str,
-    items: Sequence[Item],
-    tools: Sequence[ToolSchema],
-    shown: bool = False,
+    model: ChosenModel, live: Live, prompt: str, items: Sequence[Item], tools: Sequence[ToolSchema], shown: bool = False
 ) -> Replied:
     retry, on_text = 0, live.stream if shown else lambda text, thinking: None
     while True:
         try:
-            return await (await model.get()).reply(instructions, items, tools, on_text)
+            return await (await model.get()).reply(prompt, items, tools, on_text)
         except ModelError as error:
             live.end_stream(void=True)
             if not error.passing or retry == RETRIES:

@@ -79,7 +79,7 @@ def _concern(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
     # In `auto`, /tmp is the session's own. What the host has there is not.
     has_own_tmp = mode == "auto" and intent.confines and not intent.escapes and verdict.how != "tracked"
     concerns = [
-        paths.concern(place.named, place.relative, writes)
+        paths.concern(place, writes)
         for places, writes in ((found.reads, False), (found.writes, True))
         for place in places
         if not (has_own_tmp and place in found.new_in_tmp)

@@ -5,18 +5,9 @@ from typing import Literal, NamedTuple
 
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.paths import Place
 
 Caller = Literal["model", "subagent", "person", "check"]
-
-
-class Place(NamedTuple):
-    named: str
-    real: str
-    relative: str | None  # From the workspace. None if it lies outside.
-
-    @property
-    def path(self) -> str:
-        return self.relative or self.real
 
 
 class Harmless(NamedTuple):

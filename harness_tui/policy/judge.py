@@ -7,17 +7,8 @@ from harness_tui.policy import paths
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.commands import judge_command
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.intents import (
-    Caller,
-    Harmless,
-    Intent,
-    KeepLayer,
-    LayerChange,
-    Place,
-    RunCommand,
-    UseFile,
-    UseService,
-)
+from harness_tui.policy.intents import Caller, Harmless, Intent, KeepLayer, LayerChange, RunCommand, UseFile, UseService
+from harness_tui.policy.paths import Place
 from harness_tui.policy.verdict import Verdict
 from harness_tui.policy.words import literal_pattern
 from harness_tui.protocol.data import Mode, Rule
@@ -60,8 +51,8 @@ def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
 
 
 def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
-    (named, _, relative), path, writes = intent.place, intent.place.path, intent.writes
-    concern = paths.concern(named, relative, writes)
+    relative, path, writes = intent.place.relative, intent.place.path, intent.writes
+    concern = paths.concern(intent.place, writes)
     if relative and writes and not concern and paths.in_git_folder(relative):
         concern = f"{relative} is git's own state, which undo does not restore"
     if rule := intent.file_rules.covering(path):
@@ -114,7 +105,7 @@ def _needs_asking(change: LayerChange, file_rules: FileRules) -> str:
         return rule.reason(path)
     if change.new_and_ignored and not paths.in_git_folder(path) and not paths.runs_later(path):
         return ""
-    if concern := paths.concern(path, path, True):
+    if concern := paths.concern(Place(path, path, path), True):
         return concern
     if paths.in_git_folder(path):
         return "it changes git's refs, index or stash, which undo cannot take back"

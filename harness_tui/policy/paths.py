@@ -3,6 +3,17 @@
 import fnmatch
 import posixpath
 import re
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    named: str
+    real: str
+    relative: str | None  # From the workspace. None if it lies outside.
+
+    @property
+    def path(self) -> str:
+        return self.relative or self.real
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -43,8 +54,9 @@ def in_git_folder(path: str) -> bool:
     return ".git" in path.split("/")
 
 
-def concern(named: str, relative: str | None, writes: bool) -> str:
-    """Why a path needs the person's word in every mode short of `all`. `relative` is None for one outside."""
+def concern(place: Place, writes: bool) -> str:
+    """Why a path needs the person's word in every mode short of `all`."""
+    named, _, relative = place
     if relative is None:
         return f"{named} is outside the workspace" + (", where undo does not reach" if writes else "")
     if writes and (runs_later(relative) or runs_later(named)):

@@ -18,6 +18,8 @@ _PARSER = Parser(Language(tree_sitter_bash.language()))
 # The grammar's scanner looks characters up in a table of 256, and can crash on others. To bash they are all plain.
 _ASCII_ONLY = bytes(range(128)) + b"%" * 128
 _SEQUENCES = {"program", "compound_statement", "do_group", "if_statement", "elif_clause", "else_clause"}
+_COMMANDS = {"command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments"}
+_NO_CODE = {"heredoc_start", "heredoc_end", "file_descriptor", "comment"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 _CONSTRUCTS = {
@@ -83,13 +85,7 @@ class _Reader:
     def _statement(self, node: Node, here: Folders) -> tuple[Folders, Folders]:
         kind, children = node.type, [child for child in node.named_children if child.type != "comment"]
         self.check_comments(node)
-        if kind in (
-            "command",
-            "declaration_command",
-            "unset_command",
-            "variable_assignment",
-            "variable_assignments",
-        ):
+        if kind in _COMMANDS:
             return self.command(node, here)
         if kind == "list" and len(children) == 2:
             success, anyhow = self.statement(children[0], here)
@@ -219,12 +215,7 @@ class _Reader:
                 owner.words += self.words(child, here)
             elif child.type == "heredoc_body":
                 self.words(child, here, check=False)
-            elif child.is_named and child.type not in (
-                "heredoc_start",
-                "heredoc_end",
-                "file_descriptor",
-                "comment",
-            ):
+            elif child.is_named and child.type not in _NO_CODE:
                 here = self.statement(child, here)[1]
         return here
 

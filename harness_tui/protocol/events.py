@@ -4,22 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from harness_tui.protocol.data import (
-    Attachment,
-    CallStatus,
-    Effort,
-    FileChange,
-    Job,
-    Launch,
-    Mark,
-    Mode,
-    Part,
-    Question,
-    Retry,
-    Rule,
-    Todo,
-    Usage,
-)
+from harness_tui.protocol import data
 
 Level = Literal["quiet", "info", "warning", "error"]
 Activity = Literal["starting the sandbox", "connecting", "thinking", "compacting", "backing up"]
@@ -37,21 +22,21 @@ class Recorded(Event, frozen=True, kw_only=True):
 class Opened(Recorded, frozen=True):
     format: int
     host: str
-    launch: Launch
+    launch: data.Launch
 
 
 class Said(Recorded, frozen=True):
     """The person's message. `prompt` is what the model gets, where that differs from what was typed."""
 
     text: str
-    attachments: tuple[Attachment, ...] = ()
+    attachments: tuple[data.Attachment, ...] = ()
     prompt: str = ""
     mid_turn: bool = False
 
 
 class Replied(Recorded, frozen=True):
-    parts: tuple[Part, ...]
-    usage: Usage = Usage()
+    parts: tuple[data.Part, ...]
+    usage: data.Usage = data.Usage()
     provider: str = ""
     model: str = ""
     cut_by: str = ""  # What ended it before the model did.
@@ -61,7 +46,7 @@ class Replied(Recorded, frozen=True):
         return "".join(part.text for part in self.parts if part.kind == "text")
 
     @property
-    def calls(self) -> list[Part]:
+    def calls(self) -> list[data.Part]:
         return [part for part in self.parts if part.kind == "call"]
 
 
@@ -80,14 +65,14 @@ class CallAllowed(Recorded, frozen=True):
 
 class CallEnded(Recorded, frozen=True):
     call_id: str
-    status: CallStatus
+    status: data.CallStatus
     output: str
     summary: str = ""
     saw: tuple[str, str] | None = None  # The path and digest of a file that the model has now read.
 
 
 class Changed(Recorded, frozen=True):
-    files: tuple[FileChange, ...]
+    files: tuple[data.FileChange, ...]
     moved_git: bool = False
 
 
@@ -95,7 +80,7 @@ class Restored(Recorded, frozen=True):
     """Files were put back. `undid` holds the numbers of the steps that this took back."""
 
     action: Literal["undo", "redo", "rewind", "revert"]
-    files: tuple[FileChange, ...]
+    files: tuple[data.FileChange, ...]
     undid: tuple[int, ...] = ()
 
 
@@ -130,18 +115,18 @@ class Renamed(Recorded, frozen=True):
 
 
 class Switched(Recorded, frozen=True):
-    mode: Mode
+    mode: data.Mode
     model: str = ""
     base_url: str = ""
-    effort: Effort = "default"
+    effort: data.Effort = "default"
 
 
 class RulesSet(Recorded, frozen=True):
-    rules: tuple[Rule, ...]
+    rules: tuple[data.Rule, ...]
 
 
 class TodosSet(Recorded, frozen=True):
-    todos: tuple[Todo, ...]
+    todos: tuple[data.Todo, ...]
 
 
 class Spent(Recorded, frozen=True):
@@ -157,18 +142,18 @@ class Status(Event, frozen=True):
     title: str = ""
     sandbox: str = ""
     folder: str = ""
-    mode: Mode = "ask"
+    mode: data.Mode = "ask"
     mode_note: str = ""
     model: str = ""
-    effort: Effort = "default"
+    effort: data.Effort = "default"
     busy: bool = False
     activity: Activity | None = None
-    retry: Retry | None = None
+    retry: data.Retry | None = None
     context: float = 0.0
     cost: float = 0.0
     queued: tuple[str, ...] = ()
-    todos: tuple[Todo, ...] = ()
-    jobs: tuple[Job, ...] = ()
+    todos: tuple[data.Todo, ...] = ()
+    jobs: tuple[data.Job, ...] = ()
     is_copy: bool = False
     started: bool = False  # The sandbox is up.
     expires_at: float | None = None
@@ -192,13 +177,13 @@ class CallOutput(Event, frozen=True):
 class Asking(Event, frozen=True):
     """The open question, sent again when its preview fills in. None closes it."""
 
-    question: Question | None
+    question: data.Question | None
 
 
 class FilesChanged(Event, frozen=True):
     """Something on screen may be stale. `follow` names the file that the agent just edited."""
 
-    marks: dict[str, Mark]
+    marks: dict[str, data.Mark]
     follow: str = ""
 
 

@@ -5,19 +5,7 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from harness_tui.protocol.data import (
-    Choice,
-    Effort,
-    Entry,
-    FileDiff,
-    Launch,
-    Match,
-    Mode,
-    Page,
-    RestorePlan,
-    Rule,
-    SessionRow,
-)
+from harness_tui.protocol import data
 from harness_tui.protocol.events import Talk
 
 R = TypeVar("R")
@@ -25,15 +13,8 @@ RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply"]
 SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
-    "SSH_AUTH_SOCK",
-    "SSH_CONNECTION",
-    "SSH_CLIENT",
-    "DISPLAY",
-    "WAYLAND_DISPLAY",
-    "XAUTHORITY",
-    "KRB5CCNAME",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "XDG_RUNTIME_DIR",
+    *("SSH_AUTH_SOCK", "SSH_CONNECTION", "SSH_CLIENT", "KRB5CCNAME"),
+    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"),
 )
 
 
@@ -70,7 +51,7 @@ class Answer(Request[bool], frozen=True):
     """False comes back if another client answered first."""
 
     question_id: str
-    choice: Choice
+    choice: data.Choice
     text: str = ""
     exit_code: int = 0  # Of a command that ran in the client's terminal.
 
@@ -82,13 +63,13 @@ class TerminalCommand(Request[list[str]], frozen=True):
 
 
 class Switch(Request[None], frozen=True):
-    mode: Mode | None = None
+    mode: data.Mode | None = None
     model: str | None = None
     base_url: str | None = None
-    effort: Effort | None = None
+    effort: data.Effort | None = None
 
     @classmethod
-    def asked_by(cls, launch: Launch) -> "Switch":
+    def asked_by(cls, launch: data.Launch) -> "Switch":
         """Passes flags on to a session that was already running."""
         return cls(launch.mode, launch.model or None, launch.base_url or None)
 
@@ -136,7 +117,7 @@ class Fork(Request[str], frozen=True):
     pass
 
 
-class ListSessions(Request[list[SessionRow]], frozen=True):
+class ListSessions(Request[list[data.SessionRow]], frozen=True):
     """Those of this session's folder, latest first."""
 
 
@@ -150,13 +131,13 @@ class Export(Request[str], frozen=True):
     name: str
 
 
-class ListFolder(Request[list[Entry] | str], frozen=True):
+class ListFolder(Request[list[data.Entry] | str], frozen=True):
     """A string says why it cannot be listed."""
 
     path: str
 
 
-class View(Request[Page], frozen=True):
+class View(Request[data.Page], frozen=True):
     path: str
     whole: bool = False
     unless: str = ""
@@ -172,7 +153,7 @@ class FindPaths(Request[list[str]], frozen=True):
     query: str
 
 
-class Search(Request[list[Match]], frozen=True):
+class Search(Request[list[data.Match]], frozen=True):
     text: str
 
 
@@ -188,11 +169,11 @@ class CheckIn(Request[None], frozen=True):
     digest: str
 
 
-class ListChanges(Request[list[FileDiff]], frozen=True):
+class ListChanges(Request[list[data.FileDiff]], frozen=True):
     pass
 
 
-class PlanRestore(Request[RestorePlan], frozen=True):
+class PlanRestore(Request[data.RestorePlan], frozen=True):
     action: RestoreAction
     seq: int = 0
     path: str = ""
@@ -215,12 +196,12 @@ class Snapshot(Request[str], frozen=True):
     pass
 
 
-class ListRules(Request[list[Rule]], frozen=True):
+class ListRules(Request[list[data.Rule]], frozen=True):
     pass
 
 
 class RemoveRule(Request[None], frozen=True):
-    rule: Rule
+    rule: data.Rule
 
 
 class ReviewTrust(Request[None], frozen=True):

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
-from harness_tui.policy.paths import inside
+from harness_tui.policy.paths import Place, inside
 from harness_tui.process import Sink
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox.confined import Confined
@@ -57,7 +57,7 @@ class Abilities(NamedTuple):
 
     local: bool = False  # Its files and commands are on this machine, so a look costs no round trip.
     cannot_confine: str = "commands run on another machine"  # Empty if it can.
-    overlay: bool = False  # A layer needs no copy of the workspace.
+    overlay: bool = False  # A layer needs no copy.
 
     @property
     def confines(self) -> bool:
@@ -98,13 +98,13 @@ class Backend(ABC):
             raise SandboxError("A path cannot hold a NUL character.")
         return posixpath.join(self.working_directory, path)
 
-    async def locate(self, paths: Sequence[str]) -> list[tuple[str, str | None]]:
-        """For each path: where it really is, and its path from the workspace, or None if that is outside."""
-        return [(real, inside(self.working_directory, real)) for real in await self.resolve(paths)]
+    async def locate(self, paths: Sequence[str]) -> list[Place]:
+        found = zip(paths, await self.resolve(paths), strict=True)
+        return [Place(named, real, inside(self.working_directory, real)) for named, real in found]
 
     async def read_file(self, path: str) -> str:
         await self.start()
-        ((real, relative),) = await self.locate([path])
+        ((_, real, relative),) = await self.locate([path])
         if relative is None:
             raise OutsideError(f"{path} is outside the workspace {self.working_directory}.")
         data, size = await self.read(real, MAX_FILE)

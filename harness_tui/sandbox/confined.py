@@ -92,7 +92,7 @@ class Confined:
         return system + sorted(set(listing.secrets + listing.specials) - set(listing.links))
 
     def _environment(self) -> dict[str, str]:
-        passed = self._options.pass_env
+        passed = self._options.settings.pass_env
         harmless = {
             name: value
             for name, value in process.environment(passed).items()
@@ -111,5 +111,5 @@ class Confined:
         looks = map(disk.look, (str(Path.home()), os.path.join(place, ".venv"), os.path.join(place, ".git/HEAD")))
         key = whole_repository, *(found and found.stamp for found in looks)
         if key not in self._readable:
-            self._readable[key] = toolchains.readable(place, env, self._options.toolchains, whole_repository)
+            self._readable[key] = toolchains.readable(place, env, self._options.settings.toolchains, whole_repository)
         return self._readable[key]

@@ -66,6 +66,10 @@ class Change(NamedTuple):
     after: Node | None
     conflict: str = ""
 
+    @property
+    def is_folder(self) -> bool:
+        return all(node.kind == "folder" for node in (self.before, self.after) if node)
+
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:40]

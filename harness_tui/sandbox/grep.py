@@ -38,17 +38,8 @@ async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
     ripgrep = shutil.which("rg") if pattern.isascii() else None
     argv = fallback
     if ripgrep:
-        argv = [
-            ripgrep,
-            "--no-config",
-            "--no-messages",
-            "-j1",
-            "-nH0",
-            "--crlf",
-            "--no-heading",
-            "--max-columns-preview",
-        ]
-        argv += [f"-M{4 * MAX_COLUMNS}", "-i" if query.ignore_case else "-s"]
+        argv = [ripgrep, "--no-config", "--no-messages", "-j1", "-nH0", "--crlf", "--no-heading"]
+        argv += ["--max-columns-preview", f"-M{4 * MAX_COLUMNS}", "-i" if query.ignore_case else "-s"]
         if query.literal:
             argv.append("-F")
         argv += ["-e", query.pattern, "--"]

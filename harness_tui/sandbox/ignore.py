@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from harness_tui.encoding import decode
-from harness_tui.text import split_lines
+from harness_tui.text import parents, split_lines
 
 FILES = (".gitignore", ".ignore")
 ROOT_FILES = (".git/info/exclude", *FILES)
@@ -79,8 +79,4 @@ class Ignore:
         return name in ALWAYS
 
     def path(self, path: str, is_folder: bool) -> bool:
-        parts = path.split("/")
-        return any(
-            self.entry("/".join(parts[:length]), is_folder or length < len(parts))
-            for length in range(1, len(parts) + 1)
-        )
+        return any(self.entry(folder, True) for folder in parents(path)) or self.entry(path, is_folder)

@@ -12,6 +12,7 @@ from harness_tui.protocol.data import Entry
 from harness_tui.sandbox import disk, ignore
 from harness_tui.sandbox.files import MAX_ENTRIES, Listing, Stat
 from harness_tui.sandbox.ignored_secrets import IgnoredSecrets
+from harness_tui.text import parents
 
 
 class _Folder(NamedTuple):
@@ -41,9 +42,8 @@ class Index:
         self._rules_changed |= self.ignore.learn(folder, b"\n".join(parts))
 
     def entries(self, folder: str) -> list[Entry]:
-        parts = folder.split("/") if folder else []
-        for length in range(len(parts) + 1):
-            self._learn("/".join(parts[:length]))
+        for above in {"", *parents(folder), folder}:
+            self._learn(above)
         within = bool(folder) and self.ignore.path(folder, True)
         found = []
         with os.scandir(os.path.join(self.root, folder)) as entries:

@@ -123,11 +123,9 @@ class Layer:
                 self._sink(chunk)
 
         self.output, self._pids = Output(), []
-        return asyncio.create_task(
-            self._confined.run(
-                command, take, None, view=view, lasting=bool(self._sink), fds=fds, started=self._pids.append
-            )
-        )
+        lasting, started = bool(self._sink), self._pids.append
+        running = self._confined.run(command, take, None, view=view, lasting=lasting, fds=fds, started=started)
+        return asyncio.create_task(running)
 
     async def _supervise(self, shell: "asyncio.Task[int | None]", timeout: float) -> None:
         written = [self._view, *(self._confined.lasting_folders().values() if self._sink else ())]

@@ -130,13 +130,13 @@ class LocalSandbox(Backend):
     async def run(
         self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
     ) -> int | None:
-        full = process.environment(self.options.pass_env) | {"PWD": self.command_directory} | dict(env or {})
-        async with self.command_prefix() as prefix:
-            return await process.run_bash(command, sink, timeout, cwd=self.working_directory, env=full, prefix=prefix)
+        full = process.environment(self.options.settings.pass_env) | {"PWD": self.command_directory} | dict(env or {})
+        with self.borrowed() as borrowed, process.bash(command) as (bash, fds):
+            argv = [*self.command_prefix(borrowed), *bash]
+            return await process.run_process(argv, sink, timeout, cwd=self.working_directory, env=full, fds=fds)
 
-    @contextlib.asynccontextmanager
-    async def command_prefix(self) -> AsyncIterator[list[str]]:
-        yield []
+    def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
+        return []
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:
@@ -144,4 +144,12 @@ class LocalSandbox(Backend):
         yield {}
 
     def terminal_command(self, command: str) -> list[str]:
-        return ["bash", "-c", 'cd -- "$1" && eval "$2"', "bash", self.working_directory, command]
+        return [
+            *self.command_prefix({}),
+            "bash",
+            "-c",
+            'cd -- "$1" && eval "$2"',
+            "bash",
+            self.working_directory,
+            command,
+        ]

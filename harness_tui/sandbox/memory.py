@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import inside
@@ -96,7 +96,8 @@ class MemorySandbox(LocalSandbox, Copy):
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:
         """Their mount points exist only while a command needs them."""
-        names = {name: path for name in BORROWED if os.path.isdir(path := os.path.join(self._original, name))}
+        wanted = BORROWED if self.abilities.confines else ()
+        names = {name: path for name in wanted if os.path.isdir(path := os.path.join(self._original, name))}
         self._borrowers += 1
         try:
             for name in names:
@@ -108,17 +109,6 @@ class MemorySandbox(LocalSandbox, Copy):
                 with contextlib.suppress(OSError):
                     os.rmdir(self.absolute(name))
 
-    def _over_original(self, borrowed: dict[str, str]) -> list[str]:
+    def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
         view = self._confined.read_only._replace(writable=True, borrowed=borrowed)
-        return self._confined.enforcer.without_walls(view, self.command_directory)
-
-    @contextlib.asynccontextmanager
-    async def command_prefix(self) -> AsyncIterator[list[str]]:
-        if not self.abilities.confines:
-            yield []
-            return
-        with self.borrowed() as borrowed:
-            yield self._over_original(borrowed)
-
-    def terminal_command(self, command: str) -> list[str]:
-        return [*(self._over_original({}) if self.abilities.confines else ()), *super().terminal_command(command)]
+        return self._confined.enforcer.without_walls(view, self.command_directory) if self.abilities.confines else []

@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from harness_tui.config import Container
+from harness_tui.config import Settings
 
 
 class Options(NamedTuple):
     home: Path  # A private folder that lasts as long as the session does.
     name: str  # Unique to the session.
-    pass_env: tuple[str, ...] = ()
-    toolchains: tuple[str, ...] = ()
-    container: Container = Container()
+    settings: Settings = Settings()
     standalone: bool = False  # Made by a public function, so `stop()` also removes `home`.
     touched: Iterable[str] = ()  # A live view of the paths that a snapshot saves even if they are ignored.

@@ -1,7 +1,6 @@
-"""Lists conversations, and pages through, renames, forks and rewinds this one."""
+"""Lists conversations, and pages through, forks and rewinds this one."""
 
 import bisect
-import os
 import shutil
 
 from harness_tui.approval.questions import Questions
@@ -9,7 +8,6 @@ from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
 from harness_tui.protocol.data import SessionRow
-from harness_tui.protocol.events import Event, Recorded
 from harness_tui.store import catalog, log
 
 PAGE = 120
@@ -23,7 +21,7 @@ def _page(talk: list[events.Talk], end: int) -> int:
     return start
 
 
-def catch_up(journal: Journal, questions: Questions) -> list[Event]:
+def catch_up(journal: Journal, questions: Questions) -> list[events.Event]:
     """All that a client needs to show the session as it stands. Its cost does not grow with the session."""
     start = _page(journal.conversation.talk, len(journal.conversation.talk))
     return [
@@ -42,9 +40,7 @@ def older(talk: list[events.Talk], before: int) -> list[events.Talk]:
 
 
 def list_messages(talk: list[events.Talk]) -> list[tuple[int, str]]:
-    return [
-        (event.seq, event.text) for event in reversed(talk) if isinstance(event, events.Said) and not event.mid_turn
-    ]
+    return [(e.seq, e.text) for e in reversed(talk) if isinstance(e, events.Said) and not e.mid_turn]
 
 
 def list_sessions(folder: str) -> list[SessionRow]:
@@ -52,10 +48,6 @@ def list_sessions(folder: str) -> list[SessionRow]:
         SessionRow(found.id, found.title, found.updated, bool(catalog.holder(found.id)), catalog.has_copy(found.id))
         for found in catalog.sessions(folder)
     ]
-
-
-def rename(journal: Journal, title: str) -> None:
-    journal.record(events.Renamed(title.strip()[:200]))
 
 
 def rewind(journal: Journal, questions: Questions, seq: int) -> None:
@@ -71,26 +63,20 @@ def rewind(journal: Journal, questions: Questions, seq: int) -> None:
 
 def fork(journal: Journal, works_on_copy: bool) -> str:
     """The fork gets the conversation. Undo stays with this session, so that no change can be taken back twice."""
-    new_id = catalog.new_id()
-    lock = catalog.try_lock(new_id)
-    assert lock is not None
-    try:
+    new_id, last = catalog.new_id(), journal.history[-1]
+    copied = [event for event in journal.history if not isinstance(event, events.Changed | events.Restored)]
+    copied.append(events.Renamed(f"{journal.summary.title} (fork)", seq=last.seq + 1, time=last.time + 0.001))
+    if works_on_copy:
+        text = "This fork works on a fresh copy, without the changes that had not been applied."
+        copied.append(events.Noted(text, "warning", True, seq=last.seq + 2, time=last.time + 0.001))
+    with catalog.locked(new_id):
         writer, summary = log.Writer(catalog.log_of(new_id)), catalog.Summary(new_id)
-        last = journal.history[-1]
-        extra: list[Recorded] = [
-            events.Renamed(f"{journal.summary.title} (fork)", seq=last.seq + 1, time=last.time + 0.001)
-        ]
-        if works_on_copy:
-            text = "This fork works on a fresh copy, without the changes that had not been applied."
-            extra.append(events.Noted(text, "warning", True, seq=last.seq + 2, time=last.time + 0.001))
-        for event in [*journal.history, *extra]:
-            if not isinstance(event, events.Changed | events.Restored):
+        try:
+            for event in copied:
                 writer.append(event)
                 summary.follow(event)
+        except HarnessError:
+            shutil.rmtree(catalog.folder_of(new_id))
+            raise
         summary.save()
-    except HarnessError:
-        shutil.rmtree(catalog.folder_of(new_id))
-        raise
-    finally:
-        os.close(lock)
     return new_id

@@ -13,6 +13,7 @@ from harness_tui.workspace import tracking
 from harness_tui.workspace.workspace import Workspace
 
 _RECOVERY_SECONDS = 300
+_TURN = events.Said | events.CallBegan | events.TurnEnded
 
 
 async def _remove_drafts(workspace: Workspace, journal: Journal) -> None:
@@ -25,18 +26,13 @@ async def _remove_drafts(workspace: Workspace, journal: Journal) -> None:
 
 async def recover(workspace: Workspace, journal: Journal) -> None:
     """Ends a turn that the last process left open. Nothing is run again."""
-    turn = (
-        e
-        for e in reversed(journal.conversation.talk)
-        if isinstance(e, events.Said | events.CallBegan | events.TurnEnded)
-    )
+    turn = (event for event in reversed(journal.history) if isinstance(event, _TURN))
     if isinstance(next(turn, None), events.TurnEnded | None):
         return
     await _remove_drafts(workspace, journal)
     tracked = close_open(journal, "the session stopped first")
-    journal.note(
-        "The session stopped in the middle of a turn, and was resumed from its log.", "warning", for_model=True
-    )
+    text = "The session stopped in the middle of a turn, and was resumed from its log."
+    journal.note(text, "warning", for_model=True)
     journal.record(events.TurnEnded("interrupted"))
     # Much later, the difference would be mostly the person's own work.
     if tracked and time.time() - journal.last_seen < _RECOVERY_SECONDS:

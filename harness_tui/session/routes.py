@@ -6,7 +6,7 @@ from typing import Any
 from harness_tui.agent import mentions
 from harness_tui.errors import HarnessError
 from harness_tui.journal import export
-from harness_tui.protocol import requests
+from harness_tui.protocol import events, requests
 from harness_tui.session import choices, history
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
@@ -53,7 +53,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.Export():
             return request.reply(await asyncio.to_thread(export.save, journal.id, project.launch.folder, request.name))
         case requests.Rename():
-            history.rename(journal, request.title)
+            journal.record(events.Renamed(request.title.strip()[:200]))
         case _:
             await session.started.wait()
             return await _in_workspace(session, client, request)
@@ -100,7 +100,7 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.ListChanges():
             return request.reply(await undo.list_changes(workspace, journal.ledger))
         case requests.CountUnapplied():
-            return request.reply(await undo.count_unapplied(workspace, journal.ledger))
+            return request.reply(sum(not c.is_folder for c in await undo.unapplied(workspace, journal.ledger)))
         case requests.PlanRestore():
             return request.reply(client.offer(await undo.plan(workspace, journal.ledger, request)))
         case requests.Restore():

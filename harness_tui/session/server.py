@@ -14,7 +14,7 @@ from harness_tui.errors import HarnessError, UsageError, explain
 from harness_tui.protocol import events, requests, wire
 from harness_tui.protocol.data import Launch
 from harness_tui.sandbox import disk
-from harness_tui.session import history, lifetime, routes
+from harness_tui.session import leftovers, routes
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.store import catalog
@@ -68,7 +68,7 @@ class Server:
         closed = self._closed or events.Closed()
         try:
             if self._session:
-                await lifetime.end(self._session, self._discard)
+                await self._session.end(self._discard)
             elif not catalog.log_of(self._id).exists():
                 disk.remove_tree(catalog.folder_of(self._id))
         except (HarnessError, OSError) as error:
@@ -84,13 +84,13 @@ class Server:
 
     async def _start(self, session: Session) -> None:
         try:
-            await lifetime.start(session)
+            await session.start()
         except Exception as error:
             traceback.print_exc()
             self.close(error)
             return
         await self._met_client.wait()
-        await lifetime.sweep(session)
+        await leftovers.sweep(session.workspace.project.launch.folder, session.journal.live)
         # Importing a provider takes seconds, so it waits until the first screen has had the processor.
         await asyncio.sleep(_FIRST_SCREEN_SECONDS)
         if session.journal.choice.model:
@@ -169,11 +169,7 @@ class Server:
         self._met_client.set()
         self._stirred.set()
         if (session := self._session) and not self._closed:
-            client.write(
-                b"".join(
-                    map(wire.encode, [*history.catch_up(session.journal, session.questions), *lifetime.advice(session)])
-                )
-            )
+            client.write(b"".join(map(wire.encode, session.greeting())))
 
     async def _answer(
         self, session: Session, client: Client, number: int | None, request: requests.Request[Any]

@@ -1,6 +1,7 @@
-"""Wires the parts of a session together. Each of them keeps its own state."""
+"""Wires the parts of a session together, and starts and ends them. Each keeps its own state."""
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,7 @@ from harness_tui.agent import subagent
 from harness_tui.approval.questions import Questions
 from harness_tui.background import Background
 from harness_tui.clock import Clock
-from harness_tui.config import Settings
+from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.live import Live
 from harness_tui.model import choosing
@@ -22,11 +23,15 @@ from harness_tui.providers import DEMO_MODEL
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring
 from harness_tui.sandbox.options import Options
+from harness_tui.session import history, leftovers, recovery
 from harness_tui.session.turns import Turns
 from harness_tui.store import catalog, log
-from harness_tui.tools.call import Turn
+from harness_tui.tools.base import Turn
+from harness_tui.workspace import snapshots, undo
 from harness_tui.workspace.project import Project
 from harness_tui.workspace.workspace import Workspace
+
+_UNTRUSTED = "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."
 
 
 class Session:
@@ -38,25 +43,75 @@ class Session:
         if first := journal.launch:
             launch = replace(launch, folder=first.folder, sandbox=first.sandbox, demo=first.demo)
         project = Project(launch)
-        backend = registry.create(project.settings.sandbox, launch.folder, _options(project.settings, journal))
+        settings, home = project.settings, catalog.folder_of(session_id)
+        options = Options(home / "sandbox", session_id, settings, touched=journal.ledger.first)
+        backend = registry.create(settings.sandbox, launch.folder, options)
         backend.report_to(lambda trouble: live.update(link=trouble))
         self.workspace = Workspace(project, backend, self.background, live)
         self.questions = Questions(broadcast, clock)
-        self.mcp = McpServers(catalog.folder_of(session_id), self.background, live.warn)
+        self.mcp = McpServers(home, self.background, live.warn)
         self.model = choosing.ChosenModel(journal, project, self.background)
         self.started = asyncio.Event()
         new_turn = partial(Turn, self.workspace, journal, self.questions, self.mcp, self.model, subagent.explore)
         self.turns = Turns(self.workspace, journal, self.background, new_turn)
         if not first:
-            opened = replace(launch, sandbox=project.settings.sandbox, base_url="")
+            opened = replace(launch, sandbox=settings.sandbox, base_url="")
             journal.record(events.Opened(log.FORMAT, os.uname().nodename, opened))
         self.switch(_first_choice(project, journal.choice))
 
+    async def start(self) -> None:
+        journal, backend = self.journal, self.workspace.backend
+        journal.live.doing("starting the sandbox")
+        self.mcp.start(self.workspace.project)
+        await backend.start()
+        await backend.probe()
+        for problem in journal.problems[:5]:
+            journal.note(f"{problem} All other records are intact.", "warning")
+        await recovery.recover(self.workspace, journal)
+        self.started.set()
+        journal.live.update(activity=None, started=True)
+        self._describe()
+        self.background.spawn(snapshots.before_expiry(backend, journal.live))
+
+    async def end(self, discard: bool) -> None:
+        await self.turns.stop()
+        await self.background.cancel_all()
+        journal, workspace = self.journal, self.workspace
+        keep = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
+        if keep and self.started.is_set():
+            # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
+            with contextlib.suppress(HarnessError, OSError):
+                keep = bool(await undo.unapplied(workspace, journal.ledger))
+        await (workspace.backend.detach() if keep else workspace.backend.stop())
+        copy_gone = workspace.origin and not keep
+        if copy_gone and journal.ledger.first:
+            journal.record(events.CopyRemoved())
+            text = "The sandbox's copy was removed, with any changes that had not been applied."
+            journal.note(text, "quiet", for_model=True)
+        with contextlib.suppress(HarnessError):
+            workspace.checkpoints.blobs.prune(workspace.checkpoints.root if copy_gone else "")
+        journal.summary.save()
+        leftovers.remove_if_empty(journal.id)
+
+    def greeting(self) -> list[events.Event]:
+        """The session as it stands, and what a person who attaches should know about this folder."""
+        project, advice = self.workspace.project, list(self.mcp.problems)
+        if project.wants_trust:
+            advice.append(_UNTRUSTED)
+        for other in map(catalog.summary, catalog.running()):
+            if other.id != self.journal.id and other.folder == project.launch.folder:
+                advice.append(
+                    f"Another session is still running in this folder: “{other.title or 'no message yet'}”. "
+                    f"Both can change the same files. "
+                    f"Attach to it with /sessions, or `harness-tui --resume {other.id}`."
+                )
+        return [*history.catch_up(self.journal, self.questions), *(events.Told(text, "warning") for text in advice)]
+
     def switch(self, choice: events.Switched) -> None:
         self.journal.record(choice)
-        self.describe()
+        self._describe()
 
-    def describe(self) -> None:
+    def _describe(self) -> None:
         backend, choice = self.workspace.backend, self.journal.choice
         unconfined = self.started.is_set() and choice.mode == "auto" and not backend.abilities.confines
         self.journal.live.update(
@@ -69,17 +124,6 @@ class Session:
             effort=choice.effort,
             expires_at=backend.expires_at or None if isinstance(backend, Expiring) else None,
         )
-
-
-def _options(settings: Settings, journal: Journal) -> Options:
-    return Options(
-        catalog.folder_of(journal.id) / "sandbox",
-        journal.id,
-        settings.pass_env,
-        settings.toolchains,
-        settings.container,
-        touched=journal.ledger.first,
-    )
 
 
 def _first_choice(project: Project, last: events.Switched) -> events.Switched:

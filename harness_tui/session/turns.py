@@ -16,7 +16,7 @@ from harness_tui.protocol import events
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.store.log import LogError
-from harness_tui.tools.call import Turn
+from harness_tui.tools.base import Turn
 from harness_tui.tools.pipeline import close_open
 from harness_tui.workspace import snapshots
 from harness_tui.workspace.workspace import Workspace

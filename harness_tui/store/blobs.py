@@ -99,10 +99,8 @@ class Blobs:
         if self._connection:
             with self._open() as db:
                 db.execute("DELETE FROM stamps WHERE root = ?", (forget_root,))
-                db.execute(
-                    "DELETE FROM blobs WHERE expires < ? AND digest NOT IN (SELECT digest FROM stamps)",
-                    (time.time(),),
-                )
+                unused = "digest NOT IN (SELECT digest FROM stamps)"
+                db.execute(f"DELETE FROM blobs WHERE expires < ? AND {unused}", (time.time(),))
                 db.commit()
                 db.executescript("PRAGMA incremental_vacuum;")
         stores: Iterable[Path] = state_folder("workspaces").glob("*/checkpoints.db")

@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -83,11 +84,8 @@ def summary(session_id: str) -> Summary:
 def sessions(folder: str | None = None) -> list[Summary]:
     """Those with something in them, latest first."""
     found = (summary(name) for name in os.listdir(state_folder("sessions")))
-    chosen = [
-        s
-        for s in found
-        if s.folder and folder in (None, s.folder) and (s.messages or has_copy(s.id) or draft_of(s.id).exists())
-    ]
+    here = (s for s in found if s.folder and folder in (None, s.folder))
+    chosen = (s for s in here if s.messages or has_copy(s.id) or draft_of(s.id).exists())
     return sorted(chosen, key=lambda s: s.updated, reverse=True)
 
 
@@ -108,6 +106,17 @@ def try_lock(session_id: str) -> int | None:
         os.close(fd)
         return None
     return fd
+
+
+@contextlib.contextmanager
+def locked(session_id: str) -> Iterator[bool]:
+    """False if another process has the lock."""
+    lock = try_lock(session_id)
+    try:
+        yield lock is not None
+    finally:
+        if lock is not None:
+            os.close(lock)
 
 
 def sign_lock(fd: int) -> None:
@@ -132,7 +141,7 @@ def running() -> list[str]:
 
 
 def delete(session_id: str) -> None:
-    if (lock := try_lock(session_id)) is None:
-        raise HarnessError(f"Session {session_id} is running. Attach to it and quit it first.")
-    shutil.rmtree(folder_of(session_id), ignore_errors=True)
-    os.close(lock)
+    with locked(session_id) as is_ours:
+        if not is_ours:
+            raise HarnessError(f"Session {session_id} is running. Attach to it and quit it first.")
+        shutil.rmtree(folder_of(session_id), ignore_errors=True)

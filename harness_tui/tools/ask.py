@@ -1,8 +1,7 @@
 """The `ask` tool."""
 
 from harness_tui.protocol.data import Question
-from harness_tui.tools.base import HarmlessTool
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, HarmlessTool, Result
 
 
 class Ask(HarmlessTool, frozen=True):

@@ -1,20 +1,117 @@
-"""What a tool is: a schema for the model, and a plan for the pipeline."""
+"""What a tool is, a schema for the model and a plan for the pipeline, and the turn and call that it works in."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import msgspec
 
+from harness_tui.approval.questions import Questions
+from harness_tui.approval.spare_layer import SpareLayer
+from harness_tui.errors import HarnessError
+from harness_tui.journal.journal import Journal
 from harness_tui.model.base import ToolSchema
-from harness_tui.policy.intents import Harmless, Intent
+from harness_tui.model.choosing import ChosenModel
+from harness_tui.model.mcp_servers import McpServers
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.intents import Caller, Harmless, Intent
 from harness_tui.policy.verdict import Verdict
-from harness_tui.protocol.data import Preview, Question
+from harness_tui.process import Sink
+from harness_tui.protocol import events
+from harness_tui.protocol.data import CallStatus, Preview, Question
 from harness_tui.protocol.requests import Answer
-from harness_tui.tools.call import Call, Result, Turn
+from harness_tui.sandbox.output import Output
+from harness_tui.text import bounded
+from harness_tui.workspace.library import Document
+from harness_tui.workspace.workspace import Workspace, file_rules
+
+MAX_OUTPUT = 100_000
+Record = Callable[[events.Recorded], object]
+
+
+class RefusedError(HarnessError):
+    """The call did not run, for this reason."""
+
+
+class Result(NamedTuple):
+    output: str
+    summary: str = ""
+    status: CallStatus = "ok"
+    saw: tuple[str, str] | None = None
+
+
+@dataclass
+class Turn:
+    workspace: Workspace
+    journal: Journal
+    questions: Questions
+    mcp: McpServers
+    model: ChosenModel
+    subagent: Callable[["Call", str], Awaitable[Result]]
+    skills: dict[str, Document] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.spare_layer = SpareLayer(self.workspace.backend)
+        self._budget = self.journal.cost + self.workspace.project.settings.max_cost
+
+    @property
+    def over_budget(self) -> bool:
+        return self.journal.cost >= self._budget
+
+
+class Call:
+    def __init__(self, turn: Turn, call_id: str, caller: Caller, record: Record) -> None:
+        """`record` takes its events: to the journal, or to a subagent's own conversation."""
+        self.turn, self.id, self.caller, self.record = turn, call_id, caller, record
+        self.workspace, self.backend, self.journal = turn.workspace, turn.workspace.backend, turn.journal
+        self.cleanup = contextlib.AsyncExitStack()  # Closed before the result is recorded.
+        self.began = False
+        self.output: Output | None = None
+        self.ended: events.CallEnded | None = None
+
+    async def file_rules(self) -> FileRules:
+        return await file_rules(self.backend, self.workspace.project.rules(self.journal.rules))
+
+    def begin(self, tracked: bool = False) -> None:
+        """Record that the call may have an effect, before it has one."""
+        self.record(events.CallAllowed(self.id, tracked))
+        self.began = True
+
+    def not_begun(self) -> None:
+        self.began, self.output = False, None
+
+    def end(self, result: Result) -> events.CallEnded:
+        output = bounded(self.workspace.secrets.blank(result.output), MAX_OUTPUT)
+        self.ended = events.CallEnded(self.id, result.status, output, result.summary, result.saw)
+        self.record(self.ended)
+        return self.ended
+
+    @contextlib.contextmanager
+    def streaming(self) -> Iterator[tuple[Output, Sink]]:
+        """Collects a command's output, and shows its last lines at most ten times a second."""
+        output = self.output = Output()
+        timer: asyncio.TimerHandle | None = None
+
+        def show() -> None:
+            nonlocal timer
+            timer = None
+            self.journal.live.show_output(self.id, output.last_lines())
+
+        def sink(chunk: bytes) -> None:
+            nonlocal timer
+            output.add(chunk)
+            if not timer and self.caller != "subagent":
+                timer = asyncio.get_running_loop().call_later(0.1, show)
+
+        try:
+            yield output, sink
+        finally:
+            if timer:
+                timer.cancel()
+            self.journal.live.end_output(self.id)
 
 
 class Prompt(NamedTuple):

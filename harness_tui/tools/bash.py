@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
@@ -25,16 +25,16 @@ from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.layer import Layer
 from harness_tui.sandbox.output import Output
 from harness_tui.text import some
-from harness_tui.tools.base import Plan, Prompt, Tool
-from harness_tui.tools.call import Call, RefusedError, Result
+from harness_tui.tools.base import Call, Plan, Prompt, RefusedError, Result, Tool
 from harness_tui.workspace import diffs, git, tracking
 
 MAX_TIMEOUT = 3600
 PREVIEW_SECONDS = 30
+_NOT_A_JOB = "Undo does not cover a job."
+_NOT_IGNORED = "Undo covers the workspace, but not its ignored folders."
 _CONFINED = (
     "\n[It ran confined: no network, no secret files, no writes outside the workspace, an empty home folder, "
-    "and folders that were there before cannot be renamed but by mv. "
-    "If that is why it failed, call again with unconfined=true.]"
+    "and a folder cannot be renamed except by mv. If that is why it failed, call again with unconfined=true.]"
 )
 
 
@@ -60,66 +60,62 @@ class Bash(Tool, frozen=True):
             intent = RunCommand(CommandLine(self.command), confines=call.backend.abilities.confines)
         else:
             intent = await survey(resolver, self.command, await call.file_rules())
-        if self.background or self.unconfined:
-            intent = intent._replace(
-                escapes="it runs in the background" if self.background else "it asks to run unconfined"
-            )
-        return _CommandPlan(call, self, intent._replace(edited=edited), resolver)
+        escapes = "it runs in the background" if self.background else "it asks to run unconfined"
+        intent = intent._replace(escapes=escapes if self.background or self.unconfined else "", edited=edited)
+        return _CommandPlan(call, self, intent, resolver)
 
 
+@dataclass
 class _CommandPlan:
-    def __init__(self, call: Call, tool: Bash, intent: RunCommand, resolver: Resolver) -> None:
-        self.intent = intent
-        self._call = call
-        self._tool = tool
-        self._resolver = resolver
-        self._timeout = min(tool.timeout, MAX_TIMEOUT)
-        self._cannot_confine = call.backend.abilities.cannot_confine
-        self._predicted: prediction.Prediction | None = None
-        self._layer: Layer | None = None
-        self._previewed: list[Change] | None = None
+    call: Call
+    tool: Bash
+    intent: RunCommand
+    resolver: Resolver
+    failure: str = ""  # Why confinement failed, once it has.
+    predicted: prediction.Prediction | None = None
+    layer: Layer | None = None
+    previewed: list[Change] | None = None
 
     @contextlib.asynccontextmanager
     async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
-        workspace = self._call.workspace
+        workspace = self.call.workspace
         if obstacle := self._no_preview():
-            covers = (
-                "does not cover a job" if self._tool.background else "covers the workspace, but not its ignored folders"
-            )
-            shown = await self._prediction(verdict)
-            shown = replace(shown, warnings=(*shown.warnings, f"No preview: {obstacle}. Undo {covers}."))
+            shown, covers = await self._prediction(verdict), _NOT_A_JOB if self.tool.background else _NOT_IGNORED
+            warnings = (*shown.warnings, f"No preview: {obstacle}. {covers}")
             workspace.warm_up()
-            yield Prompt(self._question(verdict, shown))
+            yield Prompt(self._question(verdict, replace(shown, warnings=warnings)))
             return
-        layer = self._layer = self._new_layer()
-        async with in_background(layer.preview(self._tool.command, min(self._timeout, PREVIEW_SECONDS))) as trial:
+        layer = self._new_layer()
+        async with in_background(layer.preview(self.tool.command, min(self.tool.timeout, PREVIEW_SECONDS))) as trial:
             shown = await self._prediction(verdict)
             async with in_background(self._preview(layer, trial, shown, verdict)) as filling:
                 filling.add_done_callback(lambda _: workspace.warm_up())
                 yield Prompt(self._question(verdict, replace(shown, state="running")), filling)
 
     def _no_preview(self) -> str:
-        if not self._call.workspace.project.settings.previews:
+        if not self.call.workspace.project.settings.previews:
             return "previews are turned off"
-        return "it runs in the background" if self._tool.background else self._cannot_confine
+        if self.tool.background:
+            return "it runs in the background"
+        return self.failure or self.call.backend.abilities.cannot_confine
 
     def _question(self, verdict: Verdict, shown: Preview) -> Question:
         caution = "It runs project code, so this trusts whatever the agent writes there." if verdict.runs_code else ""
-        question = Question("command", "Run this command?", self._tool.command, preview=shown, caution=caution)
+        question = Question("command", "Run this command?", self.tool.command, preview=shown, caution=caution)
         return replace(question, needs_terminal=verdict.needs_terminal)
 
     async def _prediction(self, verdict: Verdict) -> Preview:
         writes = self.intent.line.writes
-        self._predicted = await prediction.predict(self._resolver, writes)
-        return await prediction.shown(self._call.backend, self._predicted, verdict.runs_code or not writes)
+        self.predicted = await prediction.predict(self.resolver, writes)
+        return await prediction.shown(self.call.backend, self.predicted, verdict.runs_code or not writes)
 
     async def _preview(self, layer: Layer, trial: Awaitable[None], predicted: Preview, verdict: Verdict) -> Preview:
         changed = []
         try:
             await trial
             changed = preview.notable(layer.changes)
-            shown = await preview.report(self._call.backend, layer, changed, predicted, verdict.unseen)
-            self._previewed = None if layer.stopped else changed
+            shown = await preview.report(self.call.backend, layer, changed, predicted, verdict.unseen)
+            self.previewed = None if layer.stopped else changed
         except (HarnessError, OSError) as error:
             shown = replace(predicted, warnings=(*predicted.warnings, f"Could not preview: {explain(error)}."))
         verdict = judge_preview([change.path for change in changed], self.intent.file_rules)
@@ -130,81 +126,82 @@ class _CommandPlan:
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
         if answer:
             return await self._obey(answer)
-        if verdict.how == "tracked":
-            if self._cannot_confine != self._call.backend.abilities.cannot_confine:
-                self._call.journal.note(f"It runs unconfined, since {self._cannot_confine}.", "warning")
-            return await self._for_real()
         try:
-            return await (self._in_layer if verdict.how in ("layer", "dropped layer") else self._untracked)(verdict.how)
+            match verdict.how:
+                case "tracked":
+                    if self.failure:
+                        self.call.journal.note(f"It runs unconfined, since {self.failure}.", "warning")
+                    return await self._for_real()
+                case "layer" | "dropped layer":
+                    return await self._in_layer(keeps=verdict.how == "layer")
+                case "untracked" | "reading" | "read-only":
+                    self.call.begin()
+                    return await self._execute(verdict.how)
         except ConfinementError as error:
-            self._call.not_begun()
-            self._cannot_confine = str(error)
+            self.call.not_begun()
+            self.failure = str(error)
             self.intent = self.intent._replace(escapes=f"it could not be confined: {error}")
             return self
 
     async def _obey(self, answer: Answer) -> Result | Plan:
-        if self._layer and answer.choice == "keep":
-            return await _keep(self._call, self._layer, "\n[The person kept the changes of an offline, confined run.]")
-        if self._layer:
-            await self._layer.close()
-        if answer.choice == "edit" and answer.text != self._tool.command:
-            self._call.journal.note(f"You changed the command to: {answer.text}")
-            return await replace(self._tool, command=answer.text).plan(self._call, edited=True)
+        if self.layer and answer.choice == "keep":
+            return await _keep(self.call, self.layer, "\n[The person kept the changes of an offline, confined run.]")
+        if self.layer:
+            await self.layer.close()
+        if answer.choice == "edit" and answer.text != self.tool.command:
+            self.call.journal.note(f"You changed the command to: {answer.text}")
+            return await replace(self.tool, command=answer.text).plan(self.call, edited=True)
         return await (self._in_terminal() if answer.choice == "terminal" else self._for_real())
 
-    async def _untracked(self, how: How) -> Result:
-        call, env = self._call, {} if how == "untracked" else dict(git.SAFE_GIT)
+    async def _execute(self, how: How) -> Result:
+        call, command = self.call, self.tool.command
+        timeout = None if call.caller == "person" else min(self.tool.timeout, MAX_TIMEOUT)
+        env = dict(git.SAFE_GIT) if how in ("reading", "read-only") else {}
         if env and call.backend.abilities.local:
             # With `.` on PATH, a file in the workspace could pose as `ls`.
             env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
-        call.begin()
-        return await self._execute(env, confined=how == "read-only")
-
-    async def _execute(self, env: dict[str, str], confined: bool = False) -> Result:
-        call, command = self._call, self._tool.command
-        timeout = None if call.caller == "person" else self._timeout
         with call.streaming() as (output, sink):
-            if confined:
+            if how == "read-only":
                 lasting = call.journal.choice.mode == "auto"
                 code = await call.backend.confined().run(command, sink, timeout, env=env, lasting=lasting)
             else:
                 code = await call.backend.run(command, sink, timeout, env)
-        return _result(output, code, f"timed out after {self._timeout:g} s")
+        return _result(output, code, f"timed out after {timeout or 0:g} s")
 
     def _new_layer(self) -> Layer:
-        layer = self._call.turn.spare_layer.take()
-        self._call.cleanup.push_async_callback(layer.close)
-        return layer
+        self.layer = self.call.turn.spare_layer.take()
+        self.call.cleanup.push_async_callback(self.layer.close)
+        return self.layer
 
-    async def _in_layer(self, how: How) -> Result | Plan:
+    async def _in_layer(self, keeps: bool) -> Result | Plan:
         layer = self._new_layer()
-        with self._call.streaming() as (_, sink):
-            await layer.run(self._tool.command, self._timeout, sink)
+        with self.call.streaming() as (_, sink):
+            await layer.run(self.tool.command, min(self.tool.timeout, MAX_TIMEOUT), sink)
         result = _result(layer.output, layer.exit_code, layer.stopped)
-        if how == "dropped layer":
+        if not keeps:
             return result
         if layer.stopped:
             return result._replace(output=f"{result.output}\n[Its changes to files were dropped.]")
-        return _KeepPlan(self._call, self._tool.command, layer, self.intent.file_rules)
+        return _KeepPlan(self.call, self.tool.command, layer, self.intent.file_rules)
 
-    async def _tracked(self) -> AbstractAsyncContextManager[list[FileChange]]:
-        call, predicted = self._call, self._predicted
+    async def _tracked(self) -> contextlib.AbstractAsyncContextManager[list[FileChange]]:
+        call, predicted = self.call, self.predicted
         # A file that appeared in an ignored folder while the prompt was open must be backed up too.
         if not predicted or predicted.may_grow:
-            resolver = Resolver(call.backend) if predicted else self._resolver
+            resolver = Resolver(call.backend) if predicted else self.resolver
             predicted = await prediction.predict(resolver, self.intent.line.writes)
-        named = [change.path for change in [*predicted.changes, *(self._previewed or ())]]
+        named = [change.path for change in [*predicted.changes, *(self.previewed or ())]]
         return tracking.tracked(call.workspace, call.journal, named, call.begin)
 
     async def _for_real(self) -> Result:
-        call, command = self._call, self._tool.command
-        if self._tool.background:
+        call, command = self.call, self.tool.command
+        if self.tool.background:
             call.begin()
             result = Result(await call.workspace.jobs.start(command), "job")
         else:
             async with await self._tracked() as made:
-                result = await self._execute({})
-            if self._previewed is not None and (differing := preview.differences(self._previewed, made)):
+                result = await self._execute("tracked")
+            if self.previewed is not None and (differing := preview.differences(self.previewed, made)):
                 call.journal.note(f"The real run differed from its preview in {some(differing)}.", "warning")
         remark = f"\n[The person changed the command before it ran, to: {command}]" if self.intent.edited else ""
         return result._replace(output=result.output + remark)
@@ -212,9 +209,8 @@ class _CommandPlan:
     async def _in_terminal(self) -> Result:
         """The client runs it, between this backup and its report of the exit status."""
         async with await self._tracked():
-            answer = await self._call.turn.questions.ask(
-                Question("terminal", "Running in your terminal", self._tool.command)
-            )
+            question = Question("terminal", "Running in your terminal", self.tool.command)
+            answer = await self.call.turn.questions.ask(question)
         if answer.choice != "yes":
             return Result("It was handed to the person's terminal, and may have run.", status="may have run")
         said, code = "The person ran it in their own terminal, so its output is not available.", answer.exit_code

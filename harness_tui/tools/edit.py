@@ -1,8 +1,7 @@
 """The `edit` tool."""
 
 from harness_tui.sandbox.files import Node
-from harness_tui.tools.base import Plan, Tool
-from harness_tui.tools.call import Call
+from harness_tui.tools.base import Call, Plan, Tool
 from harness_tui.tools.file_access import ChangePlan, existing, locate
 from harness_tui.workspace import editing
 

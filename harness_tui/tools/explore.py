@@ -1,7 +1,6 @@
 """The `explore` tool. Each call of its subagent is judged in its turn."""
 
-from harness_tui.tools.base import HarmlessTool
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, HarmlessTool, Result
 
 
 class Explore(HarmlessTool, frozen=True):

@@ -11,8 +11,7 @@ from harness_tui.encoding import decode
 from harness_tui.errors import ToolError, explain
 from harness_tui.policy.intents import UseService
 from harness_tui.sandbox.output import MAX_RESULT
-from harness_tui.tools.base import Plan, SimplePlan, Tool
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 
 if TYPE_CHECKING:
     import httpx2  # Loaded at the first call, since it is slow to import.

@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator, Callable
 from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError, ToolError
 from harness_tui.policy import paths
-from harness_tui.policy.intents import Place, UseFile
+from harness_tui.policy.intents import UseFile
+from harness_tui.policy.paths import Place
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol.data import FileDiff, Preview, Question
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox import changes
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest
-from harness_tui.text import count, unescaped
-from harness_tui.tools.base import Prompt
-from harness_tui.tools.call import Call, Result
+from harness_tui.text import count, parents, unescaped
+from harness_tui.tools.base import Call, Prompt, Result
 from harness_tui.workspace import diffs, tracking
 from harness_tui.workspace.instructions import folder_instructions
 from harness_tui.workspace.secrets import BLANK
@@ -36,16 +36,15 @@ async def locate(call: Call, named: str, writes: bool, follow: bool = True) -> U
 
 async def nearby_instructions(call: Call, path: str) -> str:
     """The AGENTS.md of each folder above a file, the first time that the model works there."""
-    found, folder, given = [], posixpath.dirname(path), call.journal.conversation.instructed
-    while folder and not path.startswith("/") and call.caller == "model":
+    found, given = [], call.journal.conversation.instructed
+    for folder in parents(path) if call.caller == "model" and not path.startswith("/") else ():
         if folder not in given and not call.backend.ignored(folder, True):
             given.add(folder)
             try:
                 found.append(await folder_instructions(call.backend, folder))
             except HarnessError as error:
                 call.journal.note(str(error), "warning")
-        folder = posixpath.dirname(folder)
-    return "".join(f"\n\n{text}" for text in reversed(found) if text)
+    return "".join(f"\n\n{text}" for text in found if text)
 
 
 def existing(path: str, node: Node | None) -> Node:

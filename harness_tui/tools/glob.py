@@ -7,8 +7,7 @@ from harness_tui.errors import ToolError
 from harness_tui.sandbox.files import Listing
 from harness_tui.sandbox.ignore import glob_matcher
 from harness_tui.text import one_line
-from harness_tui.tools.base import HarmlessTool
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, HarmlessTool, Result
 
 MAX_PATHS = 500
 

@@ -6,8 +6,7 @@ from harness_tui.errors import ToolError
 from harness_tui.policy.intents import UseFile
 from harness_tui.sandbox.files import Listing, Query
 from harness_tui.text import one_line
-from harness_tui.tools.base import Plan, SimplePlan, Tool
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 from harness_tui.tools.file_access import locate
 from harness_tui.tools.glob import cut_notice, matching
 

@@ -1,8 +1,7 @@
 """The `job` tool."""
 
 from harness_tui.model.base import ToolSchema
-from harness_tui.tools.base import HarmlessTool, schema_of
-from harness_tui.tools.call import Call, Result, Turn
+from harness_tui.tools.base import Call, HarmlessTool, Result, Turn, schema_of
 
 
 class CheckJob(HarmlessTool, frozen=True):

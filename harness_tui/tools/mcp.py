@@ -6,8 +6,7 @@ from typing import Any
 from harness_tui.policy.intents import UseService
 from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.text import bounded
-from harness_tui.tools.base import Plan, SimplePlan, Tool
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 
 
 class McpCall(Tool, frozen=True):

@@ -22,8 +22,7 @@ from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.store.log import LogError
 from harness_tui.text import bounded
 from harness_tui.tools import builtin
-from harness_tui.tools.base import Plan, Tool
-from harness_tui.tools.call import Call, Record, RefusedError, Result, Turn
+from harness_tui.tools.base import Call, Plan, Record, RefusedError, Result, Tool, Turn
 from harness_tui.tools.mcp import McpCall
 
 TOOLS = {tool.tool_name: tool for tool in vars(builtin).values() if isinstance(tool, type) and issubclass(tool, Tool)}

@@ -7,8 +7,7 @@ from msgspec import Meta
 
 from harness_tui.errors import ToolError
 from harness_tui.sandbox.files import MAX_FILE, digest
-from harness_tui.tools.base import Plan, SimplePlan, Tool
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 from harness_tui.tools.file_access import locate, nearby_instructions
 from harness_tui.workspace.excerpt import excerpt
 

@@ -7,8 +7,7 @@ from harness_tui.model.base import ToolSchema
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.files import MAX_FILE
-from harness_tui.tools.base import HarmlessTool, schema_of
-from harness_tui.tools.call import Call, Result, Turn
+from harness_tui.tools.base import Call, HarmlessTool, Result, Turn, schema_of
 from harness_tui.workspace.excerpt import excerpt
 
 

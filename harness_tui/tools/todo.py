@@ -2,8 +2,7 @@
 
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Todo
-from harness_tui.tools.base import HarmlessTool
-from harness_tui.tools.call import Call, Result
+from harness_tui.tools.base import Call, HarmlessTool, Result
 
 
 class SetTodos(HarmlessTool, frozen=True):

@@ -1,8 +1,7 @@
 """The `write` tool."""
 
 from harness_tui.sandbox.files import Node
-from harness_tui.tools.base import Plan, Tool
-from harness_tui.tools.call import Call
+from harness_tui.tools.base import Call, Plan, Tool
 from harness_tui.tools.file_access import ChangePlan, locate
 from harness_tui.workspace import editing
 

@@ -1,6 +1,7 @@
 """The one table of actions. It feeds the keys, the footer, the palette, slash commands, help and the manual."""
 
 from collections.abc import Mapping
+from enum import Enum
 from typing import Literal, NamedTuple
 
 from textual.binding import Binding, BindingType
@@ -76,29 +77,23 @@ EDIT = Action("edit", "Open the file in $EDITOR", "e", "viewer")
 ACTIONS = {action.name: action for action in list(globals().values()) if isinstance(action, Action)}
 
 
-class PromptKey(NamedTuple):
-    key: str
-    hint: str
-    title: str
-    choice: Choice | None = None  # What it answers at once.
-    also: str = ""
+class PromptKey(Enum):
+    APPROVE = "y", "run", "Run it, or make the change", "yes"
+    KEEP = "k", "keep these", "Keep exactly the previewed changes, and run nothing", "keep"
+    DENY = "n", "deny", "Deny; so does Esc", "no"
+    TELL = "t", "tell why", "Deny, and tell the model why", None
+    ALWAYS = "a", "always", "Always allow, after showing the rule", None
+    SESSION = "s", "for this session", "Keep that rule for this session", "session"
+    PROJECT = "p", "for this project", "Keep that rule for this project", "project"
+    EDIT = "e", "edit", "Edit the command, then run it", None
+    TERMINAL = "exclamation_mark", "in your terminal", "Run it in your own terminal", "terminal"
+    PEEK = "v", "peek", "Peek at the code behind the prompt", None
 
-    @property
-    def label(self) -> str:
-        return _label(self.key)
+    def __init__(self, key: str, hint: str, title: str, choice: Choice | None) -> None:
+        """`choice` is what it answers at once."""
+        self.key, self.hint, self.title, self.choice = key, hint, title, choice
 
 
-APPROVE = PromptKey("y", "run", "Run it, or make the change", "yes")
-DENY = PromptKey("n", "deny", "Deny", "no", also="Esc")
-KEEP = PromptKey("k", "keep these", "Keep exactly the previewed changes, and run nothing", "keep")
-TELL = PromptKey("t", "tell why", "Deny, and tell the model why")
-AMEND = PromptKey("e", "edit", "Edit the command, then run it")
-ALWAYS = PromptKey("a", "always", "Always allow, after showing the rule")
-FOR_SESSION = PromptKey("s", "for this session", "Keep that rule for this session", "session")
-FOR_PROJECT = PromptKey("p", "for this project", "Keep that rule for this project", "project")
-IN_TERMINAL = PromptKey("exclamation_mark", "in your terminal", "Run it in your own terminal", "terminal")
-PEEK = PromptKey("v", "peek", "Peek at the code behind the prompt")
-PROMPT_KEYS = {entry.key: entry for entry in list(globals().values()) if isinstance(entry, PromptKey)}
 SCOPES: dict[Scope, str] = {
     "everywhere": "Everywhere",
     "message": "In the message box",
@@ -143,18 +138,18 @@ def bindings(scope: Scope) -> list[BindingType]:
     ]
 
 
-def _label(key: str) -> str:
+def label(key: str) -> str:
     return _KEY_NAMES.get(key, key.title() if len(key) > 1 else key)
 
 
 def key_label(action: Action, keymap: Mapping[str, str], every: bool = False) -> str:
     keys = keymap.get(action.name, action.keys).split(",")
-    return " ".join(map(_label, keys if every else keys[:1]))
+    return " ".join(map(label, keys if every else keys[:1]))
 
 
 def reference(keymap: Mapping[str, str]) -> dict[str, list[tuple[str, str, str]]]:
     """For each heading: keys, name or slash command, and what it does."""
-    prompt = [(f"{entry.label} {entry.also}".strip(), entry.title) for entry in PROMPT_KEYS.values()]
+    prompt = [(label(entry.key), entry.title) for entry in PromptKey]
     fixed = {**FIXED, "At a prompt": (*prompt, ("↑ ↓ Space ] [", "Scroll by a line, a page or a file"))}
     found = {heading: [(keys, "", title) for keys, title in rows] for heading, rows in fixed.items()}
     for action in ACTIONS.values():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from harness_tui.clock import Clock
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Question
-from harness_tui.ui.actions import APPROVE, DENY, KEEP
+from harness_tui.ui.actions import PromptKey
 from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.widgets.composer import ECHO_SECONDS, Composer
@@ -16,19 +16,18 @@ if TYPE_CHECKING:
     from harness_tui.ui.dialogs.approval import Approval, Outcome
 
 
+Peek = Callable[[Question], None]
+_ECHOES = {key.choice: key.key for key in (PromptKey.APPROVE, PromptKey.DENY, PromptKey.KEEP)}
+
+
 class Prompting:
     def __init__(
-        self,
-        app: BaseApp,
-        attachment: Attachment,
-        composer: Composer,
-        show_banner: Callable[[], None],
-        peek: Callable[[Question], None],
+        self, app: BaseApp, attachment: Attachment, composer: Composer, changed: Callable[[], None], peek: Peek
     ) -> None:
         self._app = app
         self._attachment = attachment
         self._composer = composer
-        self._show_banner = show_banner
+        self._changed = changed
         self._peek = peek
         self.question: Question | None = None
         self._prompt: Approval | None = None
@@ -74,12 +73,12 @@ class Prompting:
             answering = asked_for or time.monotonic() - self._answered_at < ECHO_SECONDS
             self._prompt, self._blank = self.prepare(), None
             self._prompt.open(question, self._app.focused is self._composer and not answering)
-        self._show_banner()
+        self._changed()
 
     def _closed(self, question: Question, outcome: "Outcome") -> None:
         self._prompt = None
         if outcome.choice:
-            self._composer.expect_echo({key.choice: key.key for key in (APPROVE, DENY, KEEP)}.get(outcome.choice, ""))
+            self._composer.expect_echo(_ECHOES.get(outcome.choice, ""))
             self._answered, self._answered_at = question.id, time.monotonic()
             self._for_terminal = outcome.choice == "terminal"
             self._app.start(self._attachment.call(requests.Answer(question.id, outcome.choice, outcome.text)))

@@ -100,7 +100,7 @@ async def check_out(backend: Backend, request: requests.CheckOut) -> tuple[str, 
 
 
 async def check_in(backend: Backend, journal: Journal, request: requests.CheckIn) -> None:
-    ((real, _),) = await backend.locate([_within(request.path)])
+    (real,) = await backend.resolve([_within(request.path)])
     now = await backend.node(real)
     if now is None or digest(now.data or b"") != request.digest:
         raise HarnessError(

@@ -12,6 +12,7 @@ from harness_tui.protocol.data import FileChange, Version
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, TOO_LARGE, Change, Node, Stat, digest, version
 from harness_tui.store.blobs import Blobs, Stamped
+from harness_tui.text import parents
 
 MAX_TOTAL = 1 << 30
 MAX_REMOTE_TOTAL = 200 << 20
@@ -96,8 +97,7 @@ class Checkpoints:
         changes = []
         for path in sorted({path for path, _ in before.items() ^ after.items()}):
             old, new = (_opened(side[path][1]) if path in side else None for side in (before, after))
-            parts = path.split("/")
-            hidden = any("/".join(parts[: index + 1]) in closed for index in range(len(parts)))
+            hidden = not closed.isdisjoint([*parents(path), path])
             if old != new and (path in named or not hidden) and not is_cache(path):
                 changes.append(FileChange(path, old, new))
         self.blobs.keep((v.digest for change in changes for v in (change.before, change.after) if v), {})

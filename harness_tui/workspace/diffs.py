@@ -6,7 +6,7 @@ from itertools import chain
 from harness_tui.encoding import decode
 from harness_tui.protocol.data import FileDiff, Mark
 from harness_tui.sandbox.files import Change, Node
-from harness_tui.text import count, some, split_lines
+from harness_tui.text import count, parents, some, split_lines
 
 MAX_TEXT = 2 << 20  # For the two sides of one file.
 MAX_TOTAL = 8 << 20
@@ -62,7 +62,7 @@ def describe(change: Change, note: str = "", room: int = MAX_TEXT, not_in_git: b
     before, after = change.before, change.after
     mark: Mark = "A" if before is None else "D" if after is None else "M"
     nodes = [node for node in (before, after) if node]
-    path = f"{change.path}/" if is_folder(change) else change.path
+    path = f"{change.path}/" if change.is_folder else change.path
     notes = [change.conflict, note]
     if before and after and before.kind != after.kind:
         notes.append(f"{before.kind} becomes {after.kind}")
@@ -83,23 +83,17 @@ def describe(change: Change, note: str = "", room: int = MAX_TEXT, not_in_git: b
     return FileDiff(path, mark, added, removed, old, new, tuple(edits), said, bool(change.conflict), not_in_git)
 
 
-def is_folder(change: Change) -> bool:
-    return all(node.kind == "folder" for node in (change.before, change.after) if node)
-
-
 def describe_all(
     changes: Sequence[Change], not_in_git: Collection[str] = (), fold: bool = False
 ) -> tuple[FileDiff, ...]:
     """Leaves out folders that their files imply. With `fold`, a big folder that came or went is one row."""
-    below: dict[str, list[Change]] = {change.path: [] for change in changes if is_folder(change)}
+    below: dict[str, list[Change]] = {change.path: [] for change in changes if change.is_folder}
     implied = set()
     for change in changes:
-        parent = change.path
-        while parent := parent.rpartition("/")[0]:
-            if parent in below:
-                implied.add(parent)
-                if not is_folder(change):
-                    below[parent].append(change)
+        for parent in below.keys() & parents(change.path):
+            implied.add(parent)
+            if not change.is_folder:
+                below[parent].append(change)
     found: list[FileDiff] = []
     folded: set[str] = set()
     room = MAX_TOTAL
@@ -123,7 +117,7 @@ def describe_all(
 
 
 def tally(changes: Sequence[Change]) -> str:
-    files = [change for change in changes if not is_folder(change)] or changes
+    files = [change for change in changes if not change.is_folder] or changes
     created, deleted = sum(c.before is None for c in files), sum(c.after is None for c in files)
     parts = ((created, "created"), (len(files) - created - deleted, "changed"), (deleted, "deleted"))
     return ", ".join(f"{number:,} {verb}" for number, verb in parts if number)

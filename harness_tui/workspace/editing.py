@@ -97,11 +97,8 @@ def _nearest(text: str, old: str) -> str:
     if "".join(theirs.split()) != "".join(ours.split()):
         difference = "its text differs"
     elif ("\t" in theirs) != ("\t" in ours):
-        difference = (
-            "the file has tabs where old_string has spaces"
-            if "\t" in theirs
-            else "the file has spaces where old_string has tabs"
-        )
+        has, lacks = ("tabs", "spaces") if "\t" in theirs else ("spaces", "tabs")
+        difference = f"the file has {has} where old_string has {lacks}"
     else:
         difference = "only white space differs"
     shown = "\n".join(f"{number}\t{line[:300]}" for number, line in enumerate(near[:30], start + 1))

@@ -57,12 +57,7 @@ class _Paths:
 
         def rank(index: int) -> tuple[bool, bool, bool, int, int]:
             name, path = self._names[index], self._folded[index]
-            return (
-                not name.startswith(part),
-                part not in name,
-                query not in path,
-                -LCSseq.similarity(query, name),
-                index,
-            )
+            similarity = LCSseq.similarity(query, name)
+            return not name.startswith(part), part not in name, query not in path, -similarity, index
 
         return [self._paths[index] for index in sorted(found, key=rank)[:MAX_RESULTS]]

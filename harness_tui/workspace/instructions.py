@@ -25,7 +25,7 @@ async def read_inside(backend: Backend, path: str) -> bytes | None:
     """A project's file that goes to the model unasked, so a link must not lead it outside or to a secret."""
     with contextlib.suppress(OSError):
         if await backend.stat(path):
-            ((real, relative),) = await backend.locate([path])
+            ((_, real, relative),) = await backend.locate([path])
             if relative and not is_secret(relative):
                 return (await backend.read(real, 4 * MAX_INSTRUCTIONS))[0]
     return None

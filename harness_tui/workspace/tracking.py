@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from pathlib import PurePosixPath
 
 from harness_tui.background import uninterrupted
 from harness_tui.errors import SandboxError
@@ -14,6 +13,7 @@ from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox import changes
 from harness_tui.sandbox.files import MAX_ENTRIES, Change
 from harness_tui.store.blobs import Stamped
+from harness_tui.text import parents
 from harness_tui.workspace import git
 from harness_tui.workspace.workspace import Workspace
 
@@ -44,13 +44,12 @@ async def tracked(
     `begin` is called last thing before the command, with whether there is a backup.
     """
     within = [path for path in named if not path.startswith("/") and not in_git_folder(path)]
-    also = list({*within, *(str(folder) for path in within for folder in PurePosixPath(path).parents[:-1])})
+    also = list({*within, *(folder for path in within for folder in parents(path))})
     journal.live.doing("backing up")
     before, head = await workspace.checkpoints.take(also), await git.head(workspace.backend)
     journal.live.doing(None)
-    if before is None and not any(
-        isinstance(e, events.Noted) and e.text == _TOO_MANY for e in journal.conversation.talk
-    ):
+    notes = (event.text for event in journal.conversation.talk if isinstance(event, events.Noted))
+    if before is None and _TOO_MANY not in notes:
         journal.note(_TOO_MANY, "warning")
     begin(before is not None)
     made: list[FileChange] = []

@@ -13,7 +13,7 @@ from harness_tui.protocol.data import FileChange, FileDiff, RestorePlan
 from harness_tui.sandbox import changes
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import Change, version
-from harness_tui.text import count, some
+from harness_tui.text import count, parents, some
 from harness_tui.workspace import diffs
 from harness_tui.workspace.workspace import Workspace
 
@@ -109,7 +109,7 @@ def _chosen(found: list[Change], paths: Sequence[str] | None) -> list[Change]:
     if paths is None:
         return found
     wanted = {path.rstrip("/") for path in paths}
-    above = {"/".join(path.split("/")[:length]) for path in wanted for length in range(path.count("/") + 1)}
+    above = {folder for path in wanted for folder in parents(path)}
     return [change for change in found if change.path in wanted or change.path in above]
 
 
@@ -133,19 +133,15 @@ async def restore(
         for change in made:
             origin.remember(change.path, change.after)
         origin.save()
-    files = [change.path for change in made if not diffs.is_folder(change)]
+    files = [change.path for change in made if not change.is_folder]
     where = " to the original folder" if action == "apply" else ""
     said = f"{_DONE[action]} the changes to {some(files, 12) or 'no file'}{where}."
-    if clashes := [f"{change.path} ({change.conflict})" for change in left if not diffs.is_folder(change)]:
+    if clashes := [f"{change.path} ({change.conflict})" for change in left if not change.is_folder]:
         said += f" Left alone: {some(clashes, 12)}."
     journal.note(f"The person {said}", "quiet", for_model=True)
     journal.note(f"You {said}", "warning" if clashes else "info")
     journal.files_changed()
     return f"You {said}"
-
-
-async def count_unapplied(workspace: Workspace, ledger: Ledger) -> int:
-    return sum(not diffs.is_folder(change) for change in await unapplied(workspace, ledger))
 
 
 async def _with_bytes(copy: Backend, change: Change) -> Change:

@@ -25,7 +25,7 @@ class ContainerSandbox(UploadedSandbox):
         return require(self.saved.place, "this session's container")
 
     async def create(self, seconds: int) -> None:
-        limits = self.options.container
+        limits = self.options.settings.container
         argv = [self._engine, "run", "--detach", "--rm", "--name", self.saved.name, "--label", "harness-tui"]
         argv += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--pids-limit", str(MAX_PROCESSES)]
         argv += ["--memory", f"{limits.memory_mb}m", "--cpus", str(limits.cpus)]
@@ -37,10 +37,8 @@ class ContainerSandbox(UploadedSandbox):
             [*argv, "--entrypoint", "sh", "--", self.image, "-c", f"sleep {seconds} & wait"], 900
         )
         if not worked:
-            raise SandboxError(
-                f"{self.saved.place} cannot start {self.image} ({said[-400:]}). "
-                "Check the image's name, and that it has sh."
-            )
+            advice = "Check the image's name, and that it has sh."
+            raise SandboxError(f"{self.saved.place} cannot start {self.image} ({said[-400:]}). {advice}")
 
     async def is_alive(self) -> bool:
         worked, said = await output_of(

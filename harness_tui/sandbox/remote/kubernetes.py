@@ -34,7 +34,7 @@ class KubernetesSandbox(UploadedSandbox):
         return f"{namespace or 'default'} {context}"
 
     def _manifest(self, seconds: int) -> dict[str, Any]:
-        memory, cpu = self.options.container.memory_mb, round(self.options.container.cpus * 1000)
+        memory, cpu = self.options.settings.container.memory_mb, round(self.options.settings.container.cpus * 1000)
         container = {
             "name": "workspace",
             "image": self.image,

@@ -22,6 +22,7 @@ from harness_tui.sandbox.base import Backend, ResultUnknownError
 from harness_tui.sandbox.files import MAX_ENTRIES, Listing, Node, Query, Stat, draft_beside
 from harness_tui.sandbox.grep import MAX_COLUMNS
 from harness_tui.sandbox.remote import grep, scripts
+from harness_tui.text import parents
 
 # Slow work has a lane of its own, so that opening a file never waits behind a scan.
 Lane = Literal["quick", "bulk", "command"]
@@ -164,8 +165,7 @@ class ShellBackend(Backend):
             await self.ask(step, path, repeatable=False)
 
     async def list_folder(self, path: str) -> list[Entry]:
-        parts = path.split("/") if path else []
-        above = ["/".join(parts[:length]) for length in range(len(parts) + 1)]
+        above = sorted({"", *parents(path), path})
         fields = await self._fields(scripts.list_folder(full := self.absolute(path), above), full)
         for folder, rules in zip(above, fields, strict=False):
             self._ignore.learn(folder, os.fsencode(rules))
@@ -186,21 +186,15 @@ class ShellBackend(Backend):
                 checksum, found = await self._find("", ignore.ALWAYS, self._pruned, known)
                 if checksum == known:
                     return dict(self._scan)
-                ruled = sorted(
-                    {
-                        "",
-                        *(posixpath.dirname(p) for p in (*found, *self._scan) if posixpath.basename(p) in ignore.FILES),
-                    }
-                )
+                rule_files = (path for path in (*found, *self._scan) if posixpath.basename(path) in ignore.FILES)
+                ruled = sorted({"", *map(posixpath.dirname, rule_files)})
                 for start in range(0, len(ruled), 100):
                     folders = ruled[start : start + 100]
                     for folder, rules in zip(folders, await self._fields(scripts.rules(folders)), strict=True):
                         self._ignore.learn(folder, os.fsencode(rules))
                 visible, closed = await asyncio.to_thread(self._without_ignored, found)
-                was_pruned, self._pruned = (
-                    self._pruned,
-                    [p for p in closed if posixpath.basename(p) not in ignore.ALWAYS][:200],
-                )
+                was_pruned = self._pruned
+                self._pruned = [path for path in closed if posixpath.basename(path) not in ignore.ALWAYS][:200]
                 cut_short = len(found) >= MAX_ENTRIES and set(self._pruned) - set(was_pruned)
                 if not cut_short and not any(
                     path in visible and path not in closed and visible[path].kind == "folder" for path in was_pruned
@@ -223,11 +217,8 @@ class ShellBackend(Backend):
         everything = whole or (bool(folder) and (folder.startswith("/") or self.ignored(folder, True)))
         if everything:
             _, found = await self._find(folder, set() if whole else {".git"}, [], "")
-        kinds = {
-            p: stat.kind
-            for p, stat in sorted(found.items())
-            if everything or p.startswith(f"{folder}/" if folder else "")
-        }
+        prefix = "" if everything else posixpath.join(folder, "")
+        kinds = {path: stat.kind for path, stat in sorted(found.items()) if path.startswith(prefix)}
         leaves = [path for path, kind in kinds.items() if kind in ("file", "link")]
         return Listing(
             [path for path in leaves if everything or not self._ignore.entry(path, False)],

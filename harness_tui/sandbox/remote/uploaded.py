@@ -73,7 +73,7 @@ class UploadedSandbox(ConnectedBackend, Copy):
             return
         if self.saved.name:
             await self.destroy()
-        seconds, work = max(round(self.options.container.lifetime_minutes * 60), 1), self.saved.work
+        seconds, work = max(round(self.options.settings.container.lifetime_minutes * 60), 1), self.saved.work
         name = f"harness-{self.options.name}-{os.urandom(2).hex()}"
         self.saved = Saved(FORMAT, name, await self.find_place(), time.time() + seconds, False, work)
         self._save()

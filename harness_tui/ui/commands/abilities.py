@@ -20,11 +20,8 @@ async def jobs(bench: Workbench, _: str) -> None:
             return
         job, answer = picked.value, "s" if picked.remove else "r"
         while answer == "r":
-            dialog = KeyDialog(
-                job.command,
-                prose(await bench.call(requests.ReadJob(job.id)), at_words=False),
-                [("r", "refresh"), ("s", "stop")],
-            )
+            output = prose(await bench.call(requests.ReadJob(job.id)), at_words=False)
+            dialog = KeyDialog(job.command, output, [("r", "refresh"), ("s", "stop")])
             dialog.body.top = FAR
             answer = await bench.show(dialog) or ""
         if answer:

@@ -8,11 +8,8 @@ def next_pane(bench: Workbench, _: str) -> None:
         bench.composer.accept()
         return
     # The chat's history is only worth a stop once there is some.
-    stops = [
-        s
-        for s in bench.stops
-        if s == bench.bar.scope or (s not in bench.panes.hidden and (s != "chat" or bench.transcript.entries))
-    ]
+    skipped = bench.panes.hidden if bench.transcript.entries else bench.panes.hidden | {"chat"}
+    stops = [stop for stop in bench.stops if stop == bench.bar.scope or stop not in skipped]
     bench.go_to(stops[(stops.index(bench.bar.scope) + 1) % len(stops)])
 
 
@@ -34,7 +31,3 @@ def toggle_viewer(bench: Workbench, _: str) -> None:
 def zoom(bench: Workbench, _: str) -> None:
     bench.panes.zoomed = not bench.panes.zoomed
     bench.on_resize()
-
-
-def suspend(bench: Workbench, _: str) -> None:
-    bench.app.action_suspend_process()

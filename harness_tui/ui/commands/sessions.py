@@ -7,7 +7,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import SessionRow
 from harness_tui.text import count
-from harness_tui.ui.commands.undoing import apply
+from harness_tui.ui.commands.undoing import restore
 from harness_tui.ui.dialogs.dialog import KeyDialog, TextDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.workbench import Workbench
@@ -33,7 +33,7 @@ async def quit_session(bench: Workbench, _: str) -> None:
         if (answer := await bench.show(KeyDialog("Quit?", text, keys))) is None:
             return
         if answer == "a":
-            await apply(bench, "")
+            await restore(bench, "apply")
     bench.attachment.save_draft()
     await bench.call(requests.Quit(discard=answer == "x"))
 

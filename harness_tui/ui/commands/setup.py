@@ -70,9 +70,8 @@ async def effort(bench: Workbench, name: str) -> None:
 
 async def connect(bench: Workbench, _: str) -> None:
     options = [Option(name, provider.title, provider.variables[0]) for name, provider in PROVIDERS.items()]
-    options += [Option(url, name, url) for name, url in _SERVERS.items()] + [
-        Option("http://", "Another OpenAI-style server")
-    ]
+    options += [Option(url, name, url) for name, url in _SERVERS.items()]
+    options.append(Option("http://", "Another OpenAI-style server"))
     if not (picked := await bench.show(Picker("Connect a model", among(options)))):
         return
     problem, place = "", picked.value
@@ -80,11 +79,8 @@ async def connect(bench: Workbench, _: str) -> None:
     while True:
         try:
             if provider := PROVIDERS.get(place):
-                if not (
-                    key := await bench.show(
-                        TextDialog(f"{provider.title} API key", "", problem or private, secret=True)
-                    )
-                ):
+                dialog = TextDialog(f"{provider.title} API key", "", problem or private, secret=True)
+                if not (key := await bench.show(dialog)):
                     return
                 request = requests.Connect(f"{place}:{provider.models[0]}", key.strip())
             else:
@@ -116,10 +112,6 @@ async def rules(bench: Workbench, _: str) -> None:
         answer = "r" if picked.remove else await bench.show(detail)
         if answer:
             await bench.call(requests.RemoveRule(rule))
-
-
-async def trust(bench: Workbench, _: str) -> None:
-    await bench.call(requests.ReviewTrust())
 
 
 async def theme(bench: Workbench, name: str) -> None:

@@ -40,10 +40,6 @@ async def answer(bench: Workbench, _: str) -> None:
         await bench.call(requests.Send(START_PLAN))
 
 
-async def compact(bench: Workbench, _: str) -> None:
-    await bench.call(requests.Compact())
-
-
 def copy(bench: Workbench, text: str, what: str) -> None:
     if not text:
         raise HarnessError("There is nothing to copy.")
@@ -57,10 +53,6 @@ def copy_answer(bench: Workbench, _: str) -> None:
 
 def copy_entry(bench: Workbench, _: str) -> None:
     copy(bench, bench.transcript.chosen.text if bench.transcript.chosen else "", "it")
-
-
-def unfold(bench: Workbench, _: str) -> None:
-    bench.transcript.unfold()
 
 
 def open_path(bench: Workbench, _: str) -> None:

@@ -1,7 +1,5 @@
 """Reviewing changes, and taking them back or applying them. Each shows its diff first."""
 
-from typing import Literal
-
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.ui.dialogs.picker import Option, Picker, among
@@ -9,26 +7,13 @@ from harness_tui.ui.dialogs.review import Review
 from harness_tui.ui.workbench import Workbench
 
 
-async def _confirmed(bench: Workbench, action: Literal["undo", "redo", "revert", "apply"], path: str = "") -> bool:
+async def restore(bench: Workbench, action: requests.RestoreAction, path: str = "") -> None:
     plan = await bench.call(requests.PlanRestore(action, path=path))
     ticks = action == "apply"
     keys = [("y", "apply the ticked files" if ticks else action)]
     if answer := await bench.show(Review(plan.title, plan.files, keys, plan.warning, ticks)):
         every = not ticks or len(answer.chosen) == sum(not file.conflict for file in plan.files)
         await bench.call(requests.Restore(plan.token, None if every else answer.chosen))
-    return answer is not None
-
-
-async def undo(bench: Workbench, _: str) -> None:
-    await _confirmed(bench, "undo")
-
-
-async def redo(bench: Workbench, _: str) -> None:
-    await _confirmed(bench, "redo")
-
-
-async def apply(bench: Workbench, _: str) -> None:
-    await _confirmed(bench, "apply")
 
 
 async def diff(bench: Workbench, _: str) -> None:
@@ -44,7 +29,7 @@ async def diff(bench: Workbench, _: str) -> None:
             bench.go_to("viewer")
             await bench.browser.open(answer.path)
             return
-        await _confirmed(bench, "revert" if answer.key == "r" else "apply", answer.path)
+        await restore(bench, "revert" if answer.key == "r" else "apply", answer.path)
 
 
 async def rewind(bench: Workbench, _: str) -> None:

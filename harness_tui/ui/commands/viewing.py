@@ -64,12 +64,8 @@ async def find(bench: Workbench, text: str) -> None:
             raise HarnessError(f"{text} is not in this file.")
 
 
-def next_match(bench: Workbench, _: str) -> None:
-    _viewer(bench).find(1)
-
-
-def previous_match(bench: Workbench, _: str) -> None:
-    _viewer(bench).find(-1)
+def go_to_match(bench: Workbench, direction: int) -> None:
+    _viewer(bench).find(direction)
 
 
 async def go_to_line(bench: Workbench, text: str) -> None:
@@ -81,7 +77,7 @@ async def go_to_line(bench: Workbench, text: str) -> None:
         viewer.go_to(viewer.sheet.row_of(int(text) - 1), centre=True)
 
 
-async def _change(bench: Workbench, direction: int) -> None:
+async def go_to_change(bench: Workbench, direction: int) -> None:
     """Past a file's last change, on to the next changed file."""
     viewer = bench.viewer
     if viewer.action_stop(direction):
@@ -93,14 +89,6 @@ async def _change(bench: Workbench, direction: int) -> None:
     await bench.browser.open((ahead or paths)[0])
     if viewer.sheet.stops:
         viewer.go_to(viewer.sheet.stops[0 if direction > 0 else -1], centre=True)
-
-
-async def next_change(bench: Workbench, _: str) -> None:
-    await _change(bench, 1)
-
-
-async def previous_change(bench: Workbench, _: str) -> None:
-    await _change(bench, -1)
 
 
 def cycle_view(bench: Workbench, _: str) -> None:

@@ -11,20 +11,8 @@ from textual.widget import Widget
 from harness_tui.clock import Clock
 from harness_tui.protocol.data import Choice, Preview, Question
 from harness_tui.text import count
-from harness_tui.ui.actions import (
-    ALWAYS,
-    AMEND,
-    APPROVE,
-    DENY,
-    FOR_PROJECT,
-    FOR_SESSION,
-    IN_TERMINAL,
-    KEEP,
-    PEEK,
-    PROMPT_KEYS,
-    TELL,
-    PromptKey,
-)
+from harness_tui.ui.actions import PromptKey as Key
+from harness_tui.ui.actions import label
 from harness_tui.ui.dialogs.dialog import Body, Dialog
 from harness_tui.ui.drawing import cells, diff
 from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, Verbatim, prose
@@ -34,8 +22,8 @@ from harness_tui.ui.widgets.painted import set_titles
 QUIET_SECONDS = 0.4
 _LISTED = 200  # For each mark, so that many edits cannot hide one deletion.
 _SUMMARY = {"predicted": "accent", "running": "accent", "complete": "success", "incomplete": "alarm"}
-_UNLISTED = {"command": (IN_TERMINAL, KEEP), "layer": (KEEP,)}  # They work even where the footer leaves them out.
-_YES = {"layer": KEEP.hint, "file": "apply", "access": "allow", "trust": "trust"}
+_UNLISTED = {"command": (Key.TERMINAL, Key.KEEP), "layer": (Key.KEEP,)}  # They work even if not shown.
+_YES = {"layer": Key.KEEP.hint, "file": "apply", "access": "allow", "trust": "trust"}
 _SCROLLS = {"up", "down", "pageup", "pagedown", "home", "end"}
 
 
@@ -54,13 +42,8 @@ def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
     places = defaultdict[str, Iterator[int]](itertools.count)
     listed = [file for file in preview.files if next(places[file.mark]) < _LISTED]
     more = len(preview.files) - len(listed)
-    facts.append(
-        Rows(
-            lambda width: [
-                row for file in listed for row in cells.wrapped(diff.heading(file), width, first=[("  ", "text")])
-            ]
-        )
-    )
+    headings, indent = list(map(diff.heading, listed)), [("  ", "text")]
+    facts.append(Rows(lambda width: [row for line in headings for row in cells.wrapped(line, width, first=indent)]))
     if more:
         facts.append(prose(f"  and {count(more, 'more file')}", "alarm"))
     details: list[Sheet] = []
@@ -163,39 +146,37 @@ class Approval(Dialog[Outcome]):
             self.set_timer(QUIET_SECONDS / 2 + 0.01, self.show_hints)
         self.show_hints()
 
-    def _offered(self) -> dict[PromptKey, str]:
+    def _offered(self) -> dict[Key, str]:
         """The keys that the footer shows, each with its word for this question."""
         question = self.question
-        words: dict[PromptKey, str] = {}
         if self._step == "always":
-            keys = [FOR_SESSION, FOR_PROJECT]
-        elif question.kind == "terminal":
-            keys, words = [DENY], {DENY: "stop waiting for it"}
-        elif question.kind == "text":
-            keys, words = [TELL, DENY, PEEK], {TELL: "type an answer", DENY: "skip"}
-        else:
-            unless = {
-                KEEP: question.kind == "layer" or not question.takes("keep"),
-                TELL: question.kind == "trust",
-                ALWAYS: not question.takes("session"),
-                AMEND: not question.takes("edit"),
-                IN_TERMINAL: not question.needs_terminal,
-            }
-            keys = [key for key in (APPROVE, KEEP, DENY, TELL, ALWAYS, AMEND, IN_TERMINAL, PEEK) if not unless.get(key)]
-            words = {APPROVE: _YES.get(question.kind, APPROVE.hint)}
-            if question.preview and not question.preview.files:
-                words[KEEP] = "use this output"
-        return {key: words.get(key, key.hint) for key in keys}
+            return {key: key.hint for key in (Key.SESSION, Key.PROJECT)}
+        if question.kind == "terminal":
+            return {Key.DENY: "stop waiting for it"}
+        if question.kind == "text":
+            return {Key.TELL: "type an answer", Key.DENY: "skip", Key.PEEK: Key.PEEK.hint}
+        words = {key: key.hint for key in Key if key not in (Key.SESSION, Key.PROJECT)}
+        words[Key.APPROVE] = _YES.get(question.kind, Key.APPROVE.hint)
+        if question.preview and not question.preview.files:
+            words[Key.KEEP] = "use this output"
+        left_out = {
+            Key.KEEP: question.kind == "layer" or not question.takes("keep"),
+            Key.TELL: question.kind == "trust",
+            Key.ALWAYS: not question.takes("session"),
+            Key.EDIT: not question.takes("edit"),
+            Key.TERMINAL: not question.needs_terminal,
+        }
+        return {key: word for key, word in words.items() if not left_out.get(key)}
 
     def show_hints(self, off: Container[str] = ()) -> None:
-        self.hints = [(key.label, word) for key, word in self._offered().items()]
+        self.hints = [(label(key.key), word) for key, word in self._offered().items()]
         if self.field:
             self.hints = [("Enter", "run it" if self._step == "edit" else "send"), ("Ctrl+J", "new line")]
         if self._step != "keys":
             self.hints.append(("Esc", "back"))
         elif self.question.options:
             self.hints.insert(0, (f"1-{len(self.question.options)}", "choose"))
-        waiting = [] if self._keeps_at(self._clock.now()) else [KEEP.label]
+        waiting = [] if self._keeps_at(self._clock.now()) else [Key.KEEP.key]
         super().show_hints(waiting if self.armed else dict(self.hints))
 
     def _go(self, step: Literal["keys", "no", "edit", "yes", "always"]) -> None:
@@ -234,7 +215,7 @@ class Approval(Dialog[Outcome]):
         letter, armed = event.character if event.is_printable else None, self._armed_at(event.time)
         if not self._may_be_typing or letter is None:
             return False
-        if letter in (APPROVE.key, DENY.key) and (not self._held or armed or letter == self._held):
+        if letter in (Key.APPROVE.key, Key.DENY.key) and (not self._held or armed or letter == self._held):
             self._held = letter
             return False
         if self._held or not armed:
@@ -254,18 +235,18 @@ class Approval(Dialog[Outcome]):
         elif self._step == "keys" and key.isdigit() and 0 < int(key) <= len(self.question.options):
             self.finish(Outcome("yes", self.question.options[int(key) - 1]))
         else:
-            self._answer(PROMPT_KEYS.get(key), event)
+            self._answer(next((entry for entry in Key if entry.key == key), None), event)
 
-    def _answer(self, key: PromptKey | None, event: events.Key) -> None:
+    def _answer(self, key: Key | None, event: events.Key) -> None:
         kind, first_step = self.question.kind, self._step == "keys"
         unlisted = first_step and key in _UNLISTED.get(kind, ())
         if key is None or not (unlisted or key in self._offered()):
             self.body.scroll_by_key(event.key)
-        elif key == ALWAYS:
+        elif key == Key.ALWAYS:
             self._go("always")
-        elif key == AMEND:
+        elif key == Key.EDIT:
             self._go("edit")
-        elif key == TELL:
+        elif key == Key.TELL:
             self._go("yes" if kind == "text" else "no")
-        elif key != KEEP or self._keeps_at(event.time):
+        elif key != Key.KEEP or self._keeps_at(event.time):
             self.finish(Outcome(key.choice))

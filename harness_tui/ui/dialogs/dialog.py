@@ -19,6 +19,7 @@ from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.status import key_hints
 
 T = TypeVar("T")
+Hints = Sequence[tuple[str, str]]  # Keys, each with its word in the footer.
 _SCROLL = {"up": -1, "down": 1, "j": 1, "k": -1, "home": -FAR, "g": -FAR, "end": FAR, "G": FAR}
 _PAGE = {"pageup": -1, "pagedown": 1, "space": 1, "b": -1, "ctrl+u": -1, "ctrl+d": 1}
 _STOP = {"left_square_bracket": -1, "right_square_bracket": 1}
@@ -68,7 +69,7 @@ class Dialog(Overlay[T | None]):
     AUTO_FOCUS = "Input"
     field: Widget | None = None  # Where typing goes.
 
-    def __init__(self, heading: str, hints: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(self, heading: str, hints: Hints = ()) -> None:
         super().__init__()
         self.heading = heading
         self.hints = list(hints)
@@ -121,7 +122,7 @@ class Dialog(Overlay[T | None]):
 class KeyDialog(Dialog[str]):
     """Shows a sheet, and closes with the key that was pressed."""
 
-    def __init__(self, heading: str, content: Sheet | str, keys: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(self, heading: str, content: Sheet | str, keys: Hints = ()) -> None:
         super().__init__(heading, [*keys, ("Esc", "cancel" if keys else "close")])
         self._keys = {key.lower() for key, _ in keys}
         self.body = Body(self)

@@ -7,7 +7,7 @@ from textual import events
 from textual.widget import Widget
 
 from harness_tui.protocol.data import FileDiff
-from harness_tui.ui.dialogs.dialog import Body, Dialog
+from harness_tui.ui.dialogs.dialog import Body, Dialog, Hints
 from harness_tui.ui.dialogs.picker import Lines, Menu
 from harness_tui.ui.drawing import diff
 from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, prose
@@ -21,12 +21,7 @@ class Reviewed(NamedTuple):
 
 class Review(Dialog[Reviewed]):
     def __init__(
-        self,
-        heading: str,
-        files: Sequence[FileDiff],
-        keys: Sequence[tuple[str, str]],
-        warning: str = "",
-        ticks: bool = False,
+        self, heading: str, files: Sequence[FileDiff], keys: Hints, warning: str = "", ticks: bool = False
     ) -> None:
         ticking = [("x", "tick")] if ticks else []
         hints = [*keys, *ticking, ("↑↓", "file"), ("Space", "scroll"), ("d", "view"), ("Esc", "close")]

@@ -80,10 +80,8 @@ class Thinking(Entry):
 
     def draw(self, width: int) -> list[Line]:
         title = [(f"{'▾' if self.unfolded else '▸'} reasoning · {count(len(self.text.split()), 'word')}", "comment")]
-        return [
-            title,
-            *(cells.paragraphs(bounded(self.text.strip(), 20_000), "comment", width, _MARGIN) if self.unfolded else ()),
-        ]
+        text = bounded(self.text.strip(), 20_000)
+        return [title, *cells.paragraphs(text, "comment", width, _MARGIN)] if self.unfolded else [title]
 
 
 class Prose(Entry):

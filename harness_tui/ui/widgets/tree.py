@@ -7,6 +7,7 @@ from textual.binding import Binding
 from textual.message import Message
 
 from harness_tui.protocol.data import Entry, Mark
+from harness_tui.text import parents
 from harness_tui.ui.actions import bindings
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
@@ -19,11 +20,6 @@ class Item(NamedTuple):
     path: str
     entry: Entry
     problem: bool = False
-
-
-def parents(path: str) -> list[str]:
-    parts = path.split("/")
-    return ["/".join(parts[:length]) for length in range(1, len(parts))]
 
 
 class _Items(Sheet):

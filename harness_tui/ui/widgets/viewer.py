@@ -96,20 +96,15 @@ class Viewer(Pager, can_focus=True):
         counts = cells.plain(diff.counts(changes)) if changes else ""
         note = changes.note if changes else self.page.note if self.page.text else ""
         place = f"{self.sheet.line_at(self.cursor) + 1:,}" if self.has_focus and self.page.text else ""
-        subtitle = (
-            self._shown_view if counts else "",
-            note,
-            "loading" if self.page.more else "",
-            place and f"line {place}",
-        )
+        view, loading = self._shown_view if counts else "", "loading" if self.page.more else ""
+        subtitle = view, note, loading, place and f"line {place}"
         room = max(self.size.width - len(counts) - 8, 8)
         path = self.path if len(self.path) <= room else f"…{self.path[-room:]}"
         set_titles(self, " · ".join(filter(None, (path or "Viewer", counts))), " · ".join(filter(None, subtitle)))
 
     def is_selected(self, y: int) -> bool:
-        return self.anchor_row is not None and min(self.anchor_row, self.cursor) <= y <= max(
-            self.anchor_row, self.cursor
-        )
+        anchor = self.anchor_row
+        return anchor is not None and min(anchor, self.cursor) <= y <= max(anchor, self.cursor)
 
     def take_selection(self) -> range:
         """The selected lines of the file, or the cursor's."""

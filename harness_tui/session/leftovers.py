@@ -1,0 +1,77 @@
+"""Clears up after sessions that have ended or died."""
+
+import asyncio
+import contextlib
+import socket
+import time
+from pathlib import Path
+
+from harness_tui.errors import HarnessError
+from harness_tui.journal.live import Live
+from harness_tui.places import socket_folder, state_folder
+from harness_tui.sandbox import disk
+from harness_tui.sandbox.memory import MemorySandbox
+from harness_tui.sandbox.options import Options
+from harness_tui.store import catalog
+from harness_tui.store.blobs import DAY
+
+
+def remove_if_empty(session_id: str) -> None:
+    if _is_empty(session_id) and not catalog.has_copy(session_id):
+        disk.remove_tree(catalog.folder_of(session_id))
+
+
+def _is_empty(session_id: str) -> bool:
+    """A log that cannot be read is not an empty one."""
+    if catalog.draft_of(session_id).exists():
+        return False
+    with contextlib.suppress(FileNotFoundError), catalog.log_of(session_id).open("rb") as file:
+        return all(line.startswith((b'{"type":"Opened"', b'{"type":"Switched"')) for line in file)
+    return True
+
+
+async def sweep(folder: str, live: Live) -> None:
+    """Removes what dead sessions left behind, and points out any copy that still holds changes."""
+    await asyncio.to_thread(_sweep_socket_folder)
+    for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/copied.json"))):
+        other = catalog.summary(record.parts[-3])
+        if other.folder != folder:
+            continue
+        with catalog.locked(other.id) as locked, contextlib.suppress(HarnessError, OSError):
+            if locked and not await _drop_if_unchanged(other, record.parent):
+                live.warn(
+                    f"Session {other.id} may hold changes that were never applied. "
+                    f"`harness-tui --resume {other.id}` opens it, and /apply there brings them here."
+                )
+
+
+def _sweep_socket_folder() -> None:
+    for path in [*socket_folder().glob("*.sock"), *socket_folder().glob("*.scratch")]:
+        if catalog.folder_of(path.stem).exists() and not catalog.holder(path.stem):
+            with catalog.locked(path.stem) as locked:
+                if locked:
+                    _remove(path)
+                    remove_if_empty(path.stem)
+        elif _is_abandoned(path):
+            _remove(path)
+
+
+async def _drop_if_unchanged(other: catalog.Summary, home: Path) -> bool:
+    if other.sandbox != "memory" or other.changed:
+        return False
+    copy = MemorySandbox(other.folder, Options(home, other.id))
+    if not copy.origin.load() or await copy.origin.pending(copy):
+        return False
+    await copy.stop()
+    return True
+
+
+def _is_abandoned(path: Path) -> bool:
+    """For what belongs to no session in this state folder: it is old, and nothing listens for it."""
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        return time.time() - path.stat().st_mtime > DAY and probe.connect_ex(str(path.with_suffix(".sock"))) != 0
+    return False
+
+
+def _remove(path: Path) -> None:
+    disk.remove_tree(path) if path.is_dir() else path.unlink(missing_ok=True)
