@@ -9,6 +9,7 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 from harness_tui.clients.connection import SessionLostError
+from harness_tui.clock import Clock
 from harness_tui.config import Settings, nearest, user_file
 from harness_tui.errors import HarnessError, UsageError, explain
 from harness_tui.text import one_line, visible
@@ -19,9 +20,9 @@ from harness_tui.ui.job_control import JobControl
 
 
 class BaseApp(App[str | Exception | None], inherit_bindings=False):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, clock: Clock) -> None:
         super().__init__(driver_class=Driver)
-        self.settings = settings
+        self.settings, self.clock = settings, clock
         self.job_control: JobControl | None = None  # Set on a real terminal.
         self.animation_level = "none"
         for own in theme.THEMES:

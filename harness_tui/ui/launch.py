@@ -29,9 +29,10 @@ def run(open_session: Callable[[], Link]) -> int:
         # Threads read keys and write frames, and would otherwise wait 5 ms for their turn while a frame is drawn.
         sys.setswitchinterval(0.0002)
         with uncollected():
+            from harness_tui.clock import Clock
             from harness_tui.ui.app import HarnessApp
 
-            app = HarnessApp(link, config.merge(user, project, link.launch), cooked=found)
+            app = HarnessApp(link, config.merge(user, project, link.launch), Clock(), cooked=found)
         if os.environ["TEXTUAL_FPS"] == "1000":
             del os.environ["TEXTUAL_FPS"]  # Not for the editor or the next session to inherit.
         farewell = app.run()

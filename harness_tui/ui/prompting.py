@@ -1,10 +1,8 @@
 """Decides when an open question takes the screen, and when it waits as a banner."""
 
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from harness_tui.clock import Clock
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Question
 from harness_tui.ui.actions import PromptKey
@@ -46,7 +44,7 @@ class Prompting:
         from harness_tui.ui.dialogs.approval import Approval
 
         if self._blank is None:
-            self._blank = Approval(self._closed, Clock())
+            self._blank = Approval(self._closed, self._app.clock)
             self._blank.mount_unseen()
         return self._blank
 
@@ -70,7 +68,7 @@ class Prompting:
         free = question and not self._composer.text and question.id != self._put_aside
         if question and self.is_waiting and self._app.screen is self._composer.screen and (asked_for or free):
             # A key that comes straight after an answer is a second answer, not the start of a message.
-            answering = asked_for or time.monotonic() - self._answered_at < ECHO_SECONDS
+            answering = asked_for or self._app.clock.now() - self._answered_at < ECHO_SECONDS
             self._prompt, self._blank = self.prepare(), None
             self._prompt.open(question, self._app.focused is self._composer and not answering)
         self._changed()
@@ -79,7 +77,7 @@ class Prompting:
         self._prompt = None
         if outcome.choice:
             self._composer.expect_echo(_ECHOES.get(outcome.choice, ""))
-            self._answered, self._answered_at = question.id, time.monotonic()
+            self._answered, self._answered_at = question.id, self._app.clock.now()
             self._for_terminal = outcome.choice == "terminal"
             self._app.start(self._attachment.call(requests.Answer(question.id, outcome.choice, outcome.text)))
         elif outcome.text:

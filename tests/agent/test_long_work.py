@@ -23,7 +23,7 @@ def test_near_the_limit_old_output_is_cleared_and_the_log_keeps_it(world):
         world.write(f"f{number}", f"content {number} " + "word " * 600 + "\n" + "more " * 200)
         world.model.calls("read", path=f"f{number}")
     summarising(world)
-    assert world.run(".", "read them all").returncode == 0
+    assert world.ask("read them all").returncode == 0
     assert "content 0 " not in world.model.heard
     assert "content 11 " in world.model.heard
     assert "content 0 " in world.run("export", world.sessions()[0]["id"]).stdout
@@ -34,14 +34,14 @@ def test_compact_summarises_and_the_status_line_shows_use_and_cost(world):
     world.configure("context_window = 1000000")
     world.model.says("An early answer.", tokens=120_000)
     summarising(world)
-    terminal = world.open()
-    terminal.send("an early question")
-    terminal.sees("12% of context", "· $0.")
-    terminal.loses("interrupt")
-    terminal.send("/compact")
-    terminal.sees("Summarised", "An early answer.")
-    terminal.send("next")
-    terminal.sees("Done.")
+    screen = world.screen()
+    screen.send("an early question")
+    screen.sees("12% of context", "· $0.")
+    screen.loses("interrupt")
+    screen.send("/compact")
+    screen.sees("Summarised", "An early answer.")
+    screen.send("next")
+    screen.sees("Done.")
     assert "THE SUMMARY" in world.model.heard
     assert "early question" not in world.model.heard
 
@@ -60,16 +60,16 @@ def test_an_overflow_is_recovered_from_once_and_otherwise_named(world):
     world.write("big", "some words here\n" * 1500)
     world.model.calls("read", path="big")
     summarising(world, limit=15_000)
-    assert world.run(".", "go").returncode == 0
+    assert world.ask("go").returncode == 0
     summarising(world, limit=10)
     world.model.requests.clear()
-    done = world.run(".", "again", "--continue")
+    done = world.ask("again", latest=True)
     assert (done.returncode, "context_window" in done.stderr, len(world.model.requests) <= 3) == (1, True, True)
 
 
 def test_a_repeated_failing_call_stops_the_turn(world):
     world.model.otherwise = lambda request: Reply(calls=[call("read", path="missing")])
-    done = world.run(".", "go")
+    done = world.ask("go")
     assert (done.returncode, len(world.model.requests)) == (1, 4)
     assert "repeated one failing call" in done.stderr
 
@@ -77,18 +77,18 @@ def test_a_repeated_failing_call_stops_the_turn(world):
 def test_steps_and_cost_are_limited_per_turn(world):
     world.configure("max_steps = 3")
     world.model.otherwise = lambda request: Reply(calls=[call("glob", pattern="*")], tokens=50_000)
-    assert "limit of 3 steps" in world.run(".", "go").stderr
+    assert "limit of 3 steps" in world.ask("go").stderr
     world.use_provider("anthropic")
     world.configure("max_cost = 0.01")
-    assert "limit of $0.01" in world.run(".", "go").stderr
+    assert "limit of $0.01" in world.ask("go").stderr
     assert len(world.model.requests) == 4
 
 
 def test_a_long_retry_wait_is_shown_and_esc_ends_it(world):
     world.model.says("slow down", status=429, headers={"Retry-After": "600"})
-    terminal = world.open()
-    terminal.send("go")
-    terminal.sees("retry 1 of 4 in")
-    terminal.press("escape")
-    terminal.sees("Interrupted.")
+    screen = world.screen()
+    screen.send("go")
+    screen.sees("retry 1 of 4 in")
+    screen.press("escape")
+    screen.sees("Interrupted.")
     assert len(world.model.requests) == 1

@@ -77,9 +77,9 @@ def test_a_command_whose_preview_changes_a_denied_file_is_refused(world, confine
     world.write("clean.sh", "rm -r migrations\n")
     deny(world, "migrations/*")
     world.model.calls("bash", command="sh clean.sh")
-    terminal = world.open()
-    terminal.send("go")
-    terminal.sees("did not run", "Done.")
+    screen = world.screen()
+    screen.send("go")
+    screen.sees("did not run", "Done.")
     assert "deny rule `file:migrations/*`" in world.model.results[0]
     assert world.has("migrations/1.sql")
 
@@ -87,5 +87,5 @@ def test_a_command_whose_preview_changes_a_denied_file_is_refused(world, confine
 def test_a_denied_image_is_not_attached(world):
     world.write("scans/passport.png", b"\x89PNG\r\n\x1a\n")
     deny(world, "scans/*")
-    assert "not attached" in world.run(".", "see @scans/passport.png").stderr
+    assert "not attached" in world.ask("see @scans/passport.png").stderr
     assert "image/png" not in world.model.heard

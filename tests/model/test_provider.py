@@ -17,7 +17,7 @@ def test_read_edit_and_test_over_each_protocol(world, provider):
     world.model.calls("edit", path="a.py", old_string="1", new_string="2")
     world.model.calls("bash", command="python a.py")
     world.model.says("It prints **2**.")
-    done = world.run(".", "change it", "--mode", "all")
+    done = world.ask("change it", "all")
     assert (done.returncode, done.stdout) == (0, "It prints **2**.\n")
     assert world.model.results[0::2] == ["1\tprint(1)", "2"]
     heard = world.model.heard
@@ -42,7 +42,7 @@ def test_broken_calls_are_reported_to_the_model_and_the_turn_goes_on(world):
         ("read", '{"path": "\\ud800"}'),
     ]
     world.model.script.append(Reply("", broken, call_id="same"))
-    assert world.run(".", "go").returncode == 0
+    assert world.ask("go").returncode == 0
     wanted = ("not valid JSON", "no tool named 'teleport'", "path, offset, limit", "JSON object", "surrogate")
     assert all(text in result for text, result in zip(wanted, world.model.results, strict=True))
 
@@ -52,7 +52,7 @@ def test_passing_faults_are_retried_no_tool_runs_twice_and_a_cut_answer_is_named
     world.model.says("slow down", status=429, headers={"Retry-After": "0"})
     world.model.says("oops", status=500, headers={"Retry-After": "0"})
     world.model.script += [Reply("half", [count], cut=True), Reply("whole", [count]), Reply("At the", too_long=True)]
-    done = world.run(".", "go", "--mode", "all")
+    done = world.ask("go", "all")
     assert (done.stdout, "cut short by the output limit" in done.stderr) == ("At the\n", True)
     assert (done.returncode, done.stderr.count("Trying again"), world.read("count")) == (0, 3, "x\n")
     assert "half" not in world.model.heard
@@ -61,7 +61,7 @@ def test_passing_faults_are_retried_no_tool_runs_twice_and_a_cut_answer_is_named
 @pytest.mark.parametrize("provider", ["anthropic", "google"], indirect=True)
 def test_a_refused_key_names_its_variable(world, provider):
     world.model.says("bad key", status=401)
-    done = world.run(".", "go")
+    done = world.ask("go")
     assert (done.returncode, len(world.model.requests)) == (1, 1)
     assert f"{provider.upper()}_API_KEY" in done.stderr
 
@@ -70,14 +70,14 @@ def test_a_hosted_providers_key_and_the_workspaces_env_file_never_reach_another_
     world.env["OPENAI_API_KEY"] = "sk-hosted-123456"
     del world.env["HARNESS_MODEL"]
     world.write(".env", "HARNESS_API_KEY=from-dotenv-123\nHARNESS_MODEL=other\n")
-    assert world.run(".", "go").returncode == 0
+    assert world.ask("go").returncode == 0
     assert world.model.headers[0]["Authorization"] == "Bearer none"
     assert world.model.requests[0]["model"] == "scripted"
 
 
 def test_proxy_variables_are_honoured(world):
     world.env |= {"HTTP_PROXY": world.model.origin, "HARNESS_BASE_URL": "http://127.0.0.1:9/v1"}
-    assert world.run(".", "through the proxy").stdout == "Done.\n"
+    assert world.ask("through the proxy").stdout == "Done.\n"
     dead = "http://127.0.0.1:9"
     world.env |= {"HTTP_PROXY": dead, "HTTPS_PROXY": dead, "NO_PROXY": "127.0.0.1", "HARNESS_BASE_URL": world.model.url}
-    assert world.run(".", "around it").stdout == "Done.\n"
+    assert world.ask("around it").stdout == "Done.\n"

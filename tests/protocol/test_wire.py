@@ -1,13 +1,16 @@
 import contextlib
 import json
+import os
 import socket
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_tui.protocol import events, requests, wire
 from harness_tui.store import catalog
+from tests.support.model import call
 
 KINDS = [
     kind for module in (events, requests) for kind in vars(module).values() if isinstance(kind, msgspec.StructMeta)
@@ -56,3 +59,13 @@ def test_a_session_answers_nonsense_and_other_versions_with_errors(world):
     assert [error[:8] for error in errors] == ["not JSON", "not JSON", "Send Hel", "This ses"]
     terminal.send("still there?")
     terminal.sees("Done.")
+
+
+@pytest.mark.parametrize("arguments", [(".", "again", "--continue"), ("undo",)])
+def test_a_session_that_speaks_another_protocol_is_named_with_the_way_on(world, monkeypatch, arguments):
+    session = world.session("all")
+    session.results(call("write", path="a", content=""))
+    monkeypatch.setattr(wire, "PROTOCOL", 1)
+    done = world.run(*arguments)
+    assert (done.returncode, f"`kill {os.getpid()}`" in done.stderr) == (1, True)
+    assert f"harness-tui --resume {session.id}" in done.stderr

@@ -24,16 +24,18 @@ def test_to_dos_show_and_a_question_is_answered_by_key_or_text(world):
     world.model.calls_all(
         call("ask", question="Which one?", options=["red", "blue"]), call("ask", question="Its name?")
     )
-    terminal = world.open()
-    terminal.send("go")
-    terminal.sees("To do · 1 of 2 done", "● Decide", "Which one?", "2 blue")
-    terminal.armed("n skip")
-    terminal.press("2")
-    terminal.sees("─ The agent asks")
-    terminal.loses("2 blue")
-    terminal.armed("n skip")
-    terminal.send("tAda")
-    terminal.sees("Done.")
+    screen = world.screen()
+    screen.send("go")
+    screen.sees("To do · 1 of 2 done", "● Decide", "Which one?", "2 blue")
+    screen.sees("n skip")
+    screen.armed()
+    screen.press("2")
+    screen.sees("─ The agent asks")
+    screen.loses("2 blue")
+    screen.sees("n skip")
+    screen.armed()
+    screen.send("tAda")
+    screen.sees("Done.")
     assert world.model.results[1:] == ["The person answers: blue", "The person answers: Ada"]
     assert not {"job", "skill"} & set(offered(world))
 
@@ -42,12 +44,12 @@ def test_read_only_ends_with_a_plan_that_one_key_starts(world):
     world.model.calls("write", path="a", content="x")
     world.model.says("1. Make the file")
     world.model.calls("write", path="a", content="x")
-    terminal = world.open("--mode", "read-only")
-    terminal.send("plan it")
-    terminal.sees("did not run", "Ctrl+G starts this plan")
+    screen = world.screen("read-only")
+    screen.send("plan it")
+    screen.sees("did not run", "Ctrl+G starts this plan")
     assert "numbered plan" in world.model.heard
-    terminal.press("ctrl+g")
-    terminal.sees("Create this file?")
+    screen.press("ctrl+g")
+    screen.sees("Create this file?")
     assert "no longer read-only" in world.model.heard
 
 
@@ -96,11 +98,11 @@ def test_subagents_run_side_by_side_only_read_and_are_paid_for(world):
 def test_esc_ends_subagents(world):
     world.model.calls_all(call("explore", task="one"), call("explore", task="two"))
     world.model.otherwise = lambda request: Reply(calls=[call("bash", command="sleep 99")])
-    terminal = world.open()
-    terminal.send("go")
-    until(lambda: terminal.text.count("sleep 99") == 2)
-    terminal.press("escape")
-    terminal.sees("■ explore one", "■ explore two", "Interrupted.")
+    screen = world.screen()
+    screen.send("go")
+    screen.session.until(lambda: screen.text.count("sleep 99") == 2)
+    screen.press("escape")
+    screen.sees("■ explore one", "■ explore two", "Interrupted.")
 
 
 def test_instructions_skills_and_commands_come_from_the_files_that_people_have(world):
@@ -121,11 +123,11 @@ def test_instructions_skills_and_commands_come_from_the_files_that_people_have(w
         call("skill", name="mine", file="notes.md"),
         call("skill", name="mine", file="../../AGENTS.md"),
     )
-    terminal = world.open()
-    terminal.type("/rev")
-    terminal.sees("Review a file")
-    terminal.send("iew a.py bugs")
-    terminal.sees("Done.", "› /review a.py bugs")
+    screen = world.screen()
+    screen.press(*"/rev")
+    screen.sees("Review a file")
+    screen.send("iew a.py bugs")
+    screen.sees("Done.", "› /review a.py bugs")
     first = json.dumps(world.model.requests[0], ensure_ascii=False)
     assert all(
         text in first
@@ -145,7 +147,7 @@ def test_instructions_skills_and_commands_come_from_the_files_that_people_have(w
 def test_a_linked_agents_file_cannot_bring_in_a_file_from_outside(world):
     world.write("../private", "PRIVATE")
     world.shell("ln -s ../private AGENTS.md")
-    world.run(".", "go")
+    world.ask("go")
     assert "PRIVATE" not in world.model.heard
 
 
@@ -183,16 +185,16 @@ def test_fetch_asks_by_host_and_again_for_a_redirect(world, sites):
     world.model.calls_all(
         *(call("fetch", url=url) for url in (f"http://{first}/", f"http://{first}/away", "file:///etc/passwd"))
     )
-    terminal = world.open()
-    terminal.send("go")
-    terminal.sees(f"Fetch from {first}?")
+    screen = world.screen()
+    screen.send("go")
+    screen.sees(f"Fetch from {first}?")
     assert not hits
-    terminal.answer("a")
-    terminal.sees(f"fetch:{first}")
-    terminal.press("s")
-    terminal.sees(f"Follow a redirect to {second}?")
-    terminal.answer("n")
-    terminal.sees("Done.")
+    screen.answer("a")
+    screen.sees(f"fetch:{first}")
+    screen.press("s")
+    screen.sees(f"Follow a redirect to {second}?")
+    screen.answer("n")
+    screen.sees("Done.")
     page, redirected, local = world.model.results
     assert (page, len(set(hits))) == ("# Café\n\nSome **docs**", 1)
     assert ("did not run" in redirected, "not an http" in local) == (True, True)
@@ -242,6 +244,6 @@ def test_a_silent_mcp_server_holds_up_neither_the_screen_nor_the_turn_and_ends_w
         json.dumps({"mcpServers": {"slow": {"command": "sh", "args": ["-c", "echo $$ > pid; exec sleep 999"]}}}),
     )
     world.run("trust")
-    done = world.run(".", "go")
+    done = world.ask("go")
     assert (done.stdout, "slow has not answered" in done.stderr) == ("Done.\n", True)
     until(lambda: not alive(world.read("pid").strip()))

@@ -2,12 +2,20 @@
 
 import asyncio
 import contextlib
+import io
 import os
 import socket
+import subprocess
 from unittest import mock
 
+# A provider takes seconds to import, and many times that on a busy machine. No wait in a test should include it.
+import pydantic_ai.models.anthropic
+import pydantic_ai.models.openai  # noqa: F401
+
+from harness_tui.clients import launching
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.launching import Link
+from harness_tui.clients.oneshot import OneShot
 from harness_tui.clock import Clock
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
@@ -26,7 +34,8 @@ class Session:
         self._answered = set()
         self.id = resume or catalog.new_id()
         self.events = []  # All that a client has been told.
-        self.run(self._start(Launch(str(world.folder), sandbox, mode=mode), clock or Clock()))
+        self.launch = Launch(str(world.folder), sandbox, mode=mode)
+        self.run(self._start(self.launch, clock or Clock()))
         self.until(lambda: self.status.started)
 
     async def _start(self, launch, clock):
@@ -37,16 +46,23 @@ class Session:
         self._serving = asyncio.create_task(Server(self.id, lock, listener, clock).run(launch, far))
         self._connection = Connection(Link(self.id, launch, near, started=True), self.events.append)
 
+    @property
+    def is_open(self):
+        return not self._errors.closed
+
     def run(self, work):
         with contextlib.redirect_stderr(self._errors):
             return self._runner.run(work)
 
-    def until(self, condition, timeout=PATIENCE):
+    def spawn(self, work):
+        return self._runner.get_loop().create_task(work)
+
+    def until(self, condition, describe=None, timeout=PATIENCE):
         async def wait():
             deadline = asyncio.get_running_loop().time() + timeout
             while not (value := condition()):
                 assert not self._serving.done(), f"the session has ended: {self.events[-1:]}"
-                assert asyncio.get_running_loop().time() < deadline, f"still waiting after {self.events[-8:]}"
+                assert asyncio.get_running_loop().time() < deadline, describe() if describe else self.events[-8:]
                 await asyncio.sleep(0.005)
             return value
 
@@ -91,7 +107,7 @@ class Session:
     def finish(self):
         """Waits for the turn to end, with nobody there to answer its questions, and returns how it ended."""
         # A turn may be long, so only the test's own time limit bounds it.
-        while self.until(lambda: self._unanswered() or not self.status.busy, float("inf")) is not True:
+        while self.until(lambda: self._unanswered() or not self.status.busy, timeout=float("inf")) is not True:
             self.answer("nobody")
         return self.latest(events.TurnEnded).outcome
 
@@ -105,6 +121,15 @@ class Session:
         assert self.turn() == "done", self.notes
         return self._world.model.results[-len(calls) :]
 
+    def one_shot(self, prompt, as_json=False):
+        """What `harness-tui . PROMPT` would print and exit with."""
+        out, err = io.StringIO(), io.StringIO()
+        client = OneShot(launching.reach(self.id, self.launch), as_json, fresh=False)
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            code = self._runner.run(client.run(prompt))
+        assert "Traceback" not in err.getvalue(), err.getvalue()
+        return subprocess.CompletedProcess(prompt, code, out.getvalue(), err.getvalue())
+
     def restore(self, action):
         return self.call(requests.Restore(self.call(requests.PlanRestore(action)).token))
 
@@ -113,6 +138,6 @@ class Session:
             await self._connection.quit(discard=True)
             await self._serving
 
-        if not self._errors.closed:
+        if self.is_open:
             with self._exits:
                 self.run(end())

@@ -1,6 +1,8 @@
 """A home, a workspace and a model of a test's own, and the installed program to run in them."""
 
+import asyncio
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -10,7 +12,6 @@ import sys
 from pathlib import Path
 
 from tests.support.model import Model
-from tests.support.session import Session
 from tests.support.terminal import Terminal, until
 
 PROGRAM = os.environ.get("HARNESS_UNDER_TEST") or str(Path(sys.executable).with_name("harness-tui"))
@@ -49,7 +50,7 @@ class World:
         self.state = self.home / ".local/state/harness-tui"
         self.model = Model()
         self.terminals = []
-        self._in_process = None
+        self._session = self._screen = None
         self.env = {
             "HOME": str(self.home),
             "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
@@ -112,7 +113,8 @@ class World:
         self.shell("git add -A && git commit -qm start")
 
     def run(self, *arguments, stdin=""):
-        done = subprocess.run(
+        running = functools.partial(
+            subprocess.run,
             [PROGRAM, *arguments],
             cwd=self.folder,
             env=self.env,
@@ -121,15 +123,40 @@ class World:
             text=True,
             timeout=120,
         )
+        # A session in this process must go on answering meanwhile.
+        done = self._session.run(asyncio.to_thread(running)) if self._session and self._session.is_open else running()
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
     def session(self, mode=None, **options):
         """Starts one in this process, in place of any earlier one."""
-        if self._in_process:
-            self._in_process.close()
-        self._in_process = Session(self, mode, **options)
-        return self._in_process
+        from tests.support.session import Session  # Slow to import, and the benchmark has no use for it.
+
+        self._leave_process()
+        self._session = Session(self, mode, **options)
+        return self._session
+
+    def screen(self, mode=None, **options):
+        """The same, with the workbench in this process too."""
+        from tests.support.screen import Screen
+
+        self._screen = Screen(self.session(mode, **options))
+        return self._screen
+
+    def _leave_process(self):
+        screen, self._screen = self._screen, None
+        try:
+            if screen:
+                screen.close()
+        finally:
+            if self._session:
+                self._session.close()
+
+    def ask(self, prompt, mode=None, as_json=False, latest=False):
+        """A one-shot run in this process. With `latest`, it goes on from the last one."""
+        resume = self._session.id if latest else ""
+        with contextlib.closing(self.session(mode, resume=resume)) as session:
+            return session.one_shot(prompt, as_json)
 
     def results(self, *calls, mode="all", **options):
         """Has the model make these calls in a session that then ends, and returns what it was told."""
@@ -183,8 +210,7 @@ class World:
         until(lambda: not alive(pid))
 
     def close(self):
-        if self._in_process:
-            self._in_process.close()
+        self._leave_process()
         for terminal in self.terminals:
             terminal.close()
         for pid in self.session_pids():

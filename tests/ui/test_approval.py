@@ -20,15 +20,24 @@ def asked(world, command, size=(160, 45), **arguments):
     return terminal
 
 
+def shown(world, command):
+    """The same in this process, for tests in which the terminal is not the point."""
+    world.model.calls("bash", command=command)
+    screen = world.screen()
+    screen.send("go")
+    screen.sees("Run this command?")
+    return screen
+
+
 def test_the_preview_shows_the_effect_and_denying_changes_nothing(world):
     for name in ("a.txt", "data/precious.csv", ".venv/lib"):
         world.write(name, "old text\n")
     before = tree(world.folder)
-    terminal = asked(world, "sed -i s/old/new/ *.txt && rm -r data && rm -rf .venv; echo PREVIEW$((1+1))")
-    terminal.sees("Offline preview: exit 0", "+ new text", "D data/precious.csv", "git cannot bring back", "PREVIEW2")
+    screen = shown(world, "sed -i s/old/new/ *.txt && rm -r data && rm -rf .venv; echo PREVIEW$((1+1))")
+    screen.sees("Offline preview: exit 0", "+ new text", "D data/precious.csv", "git cannot bring back", "PREVIEW2")
     assert tree(world.folder) == before
-    terminal.answer("n")
-    terminal.sees("Done.", "did not run")
+    screen.answer("n")
+    screen.sees("Done.", "did not run")
     assert tree(world.folder) == before
     assert "did not run" in world.model.results[0]
     assert "PREVIEW2" not in world.model.heard
@@ -41,11 +50,11 @@ def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(wo
         for number in range(999):
             os.link(first, f"{first.parent}/{number}.js")
     world.model.calls("grep", pattern="old")
-    terminal = asked(world, "sed -i s/old/new/ a.txt")
-    terminal.sees("node_modules", "Offline preview: exit 0 · 1 changed")
-    terminal.answer("y")
-    terminal.sees("Done.")
-    terminal.loses("interrupt")
+    screen = shown(world, "sed -i s/old/new/ a.txt")
+    screen.sees("node_modules", "Offline preview: exit 0 · 1 changed")
+    screen.answer("y")
+    screen.sees("Done.")
+    screen.loses("interrupt")
     assert world.model.results[0] == "a.txt:1:old"
     assert (world.run("undo").returncode, world.read("a.txt")) == (0, "old\n")
     assert sum(path.stat().st_size for path in world.state.rglob("*") if path.is_file()) < 1 << 20
@@ -53,14 +62,14 @@ def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(wo
 
 def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
     world.model.calls("bash", command="od -N8 -An -tx8 /dev/urandom > first")
-    terminal = asked(world, "od -N8 -An -tx8 /dev/urandom > second")
-    terminal.sees("k keep these", "1+  ")
-    shown = terminal.text
-    terminal.answer("k")
-    terminal.sees("A second", "Offline preview")
-    assert world.read("first").strip() in shown
-    terminal.answer("y")
-    terminal.sees("differed from its preview")
+    screen = shown(world, "od -N8 -An -tx8 /dev/urandom > second")
+    screen.sees("k keep these", "1+  ")
+    previewed = screen.text
+    screen.answer("k")
+    screen.sees("A second", "Offline preview")
+    assert world.read("first").strip() in previewed
+    screen.answer("y")
+    screen.sees("differed from its preview")
 
 
 def test_keep_shows_as_ready_only_once_a_slow_preview_takes_it(world):
@@ -73,17 +82,17 @@ def test_keep_shows_as_ready_only_once_a_slow_preview_takes_it(world):
 def test_a_preview_that_fell_short_never_reads_as_harmless(world):
     world.write("a")
     world.commit()
-    terminal = asked(world, "git fetch nowhere && git reset --hard")
-    terminal.sees("INCOMPLETE", "git fetch needs the network")
-    assert "no changes" not in terminal.text
+    screen = shown(world, "git fetch nowhere && git reset --hard")
+    screen.sees("INCOMPLETE", "git fetch needs the network")
+    assert "no changes" not in screen.text
 
 
 def test_an_answer_is_taken_while_the_preview_still_runs(world):
-    terminal = asked(world, "touch made; [ -e ~/real ] || sleep 99")
+    screen = shown(world, "touch made; [ -e ~/real ] || sleep 99")
     (world.home / "real").touch()
-    terminal.sees("previewing…", "A made")
-    terminal.answer("y")
-    terminal.sees("Done.")
+    screen.sees("previewing…", "A made")
+    screen.answer("y")
+    screen.sees("Done.")
     assert world.has("made")
 
 
@@ -96,15 +105,15 @@ def test_without_a_preview_the_prediction_is_shown_with_the_reason(world, why):
     world.commit()
     for number in range(14):
         world.write(f"build/{number}")
-    terminal = asked(world, "cat <<'E' > new.py\nprint('hi')\nE\nrm -r build *.txt")
-    terminal.sees(
+    screen = shown(world, "cat <<'E' > new.py\nprint('hi')\nE\nrm -r build *.txt")
+    screen.sees(
         "Prediction: 1 created, 15 deleted", "build/ (14 files, not in git", "1+ print('hi')", why, "Deletes 14 files"
     )
-    terminal.answer("y")
-    terminal.sees("Done.")
+    screen.answer("y")
+    screen.sees("Done.")
     assert world.has("new.py")
-    terminal.send("/mode auto")
-    terminal.sees("acts as edit" if "bubblewrap" in why else "· auto ·")
+    screen.send("/mode auto")
+    screen.sees("acts as edit" if "bubblewrap" in why else "· auto ·")
 
 
 @on("local", "ssh")
@@ -114,12 +123,12 @@ def test_a_prediction_names_the_ignored_files_in_a_folder_and_undo_restores_them
         world.write(name, "mine\n")
     world.write("app/__pycache__/main.pyc")
     world.write(".gitignore", "*.db\nuploads/\n")
-    terminal = asked(world, "rm -r app; mv docs/drafts notes; rm -rf docs")
-    terminal.sees("D app/local.db", "D app/uploads/photo", "A notes/uploads/plan", "git's own state")
-    assert "main.pyc" not in terminal.text
-    terminal.answer("y")
-    terminal.sees("Done.")
-    terminal.loses("interrupt")
+    screen = shown(world, "rm -r app; mv docs/drafts notes; rm -rf docs")
+    screen.sees("D app/local.db", "D app/uploads/photo", "A notes/uploads/plan", "git's own state")
+    assert "main.pyc" not in screen.text
+    screen.answer("y")
+    screen.sees("Done.")
+    screen.loses("interrupt")
     assert world.run("undo").returncode == 0
     assert {world.read(name) for name in ("app/local.db", "app/uploads/photo", "docs/drafts/uploads/plan")} == {
         "mine\n"
@@ -132,20 +141,20 @@ def test_a_prediction_says_when_a_folder_holds_more_ignored_files_than_undo_take
     world.write("app/main.py")
     for number in range(2001):
         world.write(f"app/node_modules/{number}")
-    asked(world, "rm -r app").sees("D app/main.py", "2,002 files in app/", "not cover those in ignored folders")
+    shown(world, "rm -r app").sees("D app/main.py", "2,002 files in app/", "not cover those in ignored folders")
 
 
 def test_a_long_preview_has_a_diff_for_each_listed_file_and_hides_no_deletion_or_cache(world):
     world.write("precious")
     for number in range(230):
         world.write(f"f{number:03}", f"old {number}\n")
-    terminal = asked(world, "sed -i s/old/new/ f*; rm precious; mkdir __pycache__; touch __pycache__/a.pyc")
-    terminal.sees("230 changed, 1 deleted, apart from 1 cache file")
-    terminal.armed()
-    terminal.press("end")
-    terminal.sees("+ new 199")
-    terminal.press("home", *["pagedown"] * 5)
-    terminal.sees("D precious", "and 30 more files")
+    screen = shown(world, "sed -i s/old/new/ f*; rm precious; mkdir __pycache__; touch __pycache__/a.pyc")
+    screen.sees("230 changed, 1 deleted, apart from 1 cache file")
+    screen.armed()
+    screen.press("end")
+    screen.sees("+ new 199")
+    screen.press("home", *["pagedown"] * 5)
+    screen.sees("D precious", "and 30 more files")
 
 
 def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world):
@@ -182,29 +191,29 @@ def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world):
 def test_a_save_while_the_prompt_is_open_is_never_overwritten(world):
     world.write("a", "old\n")
     world.model.calls("edit", path="a", old_string="old", new_string="new")
-    terminal = world.open()
-    terminal.send("go")
-    terminal.armed()
+    screen = world.screen()
+    screen.send("go")
+    screen.armed()
     world.write("a", "old\nmine\n")
-    terminal.press("y")
-    terminal.sees("Done.")
+    screen.press("y")
+    screen.sees("Done.")
     assert world.read("a") == "old\nmine\n"
 
 
 def test_always_shows_its_rule_which_is_kept_listed_and_removed(world):
     world.write("Makefile", "test:\n\techo x >> count\n")
     world.model.calls("bash", command="CI=1 make test")
-    terminal = asked(world, "CI=1 make test")
-    terminal.answer("a")
-    terminal.sees("exact:CI=1 make test", "trusts whatever the agent writes")
-    terminal.press("p")
-    terminal.sees("Done.")
+    screen = shown(world, "CI=1 make test")
+    screen.answer("a")
+    screen.sees("exact:CI=1 make test", "trusts whatever the agent writes")
+    screen.press("p")
+    screen.sees("Done.")
     assert world.read("count") == "x\nx\n"
     assert world.run("check", "CI=1 make test").stdout.startswith("run")
-    terminal.send("/rules")
-    terminal.sees("allow exact:CI=1 make test")
-    terminal.press("ctrl+d")
-    terminal.sees("No rules.")
+    screen.send("/rules")
+    screen.sees("allow exact:CI=1 make test")
+    screen.press("ctrl+d")
+    screen.sees("No rules.")
     assert world.run("check", "CI=1 make test").stdout.startswith("ask")
 
 
@@ -248,22 +257,22 @@ def test_auto_asks_with_the_changes_on_screen_and_keeps_them_on_yes(world):
     world.write("a")
     world.commit()
     world.model.calls("bash", command="echo x > a; git commit -qam agent")
-    terminal = world.open("--mode", "auto")
-    terminal.send("go")
-    terminal.sees("Keep what this command did?", "M a")
-    terminal.answer("y")
-    terminal.sees("Done.")
+    screen = world.screen("auto")
+    screen.send("go")
+    screen.sees("Keep what this command did?", "M a")
+    screen.answer("y")
+    screen.sees("Done.")
     assert world.shell("git log -1 --format=%s; git status -s; git fsck") == "agent\n"
 
 
 def test_trust_shows_the_settings_and_then_applies_them(world):
     world.write(".harness/config.toml", 'mode = "edit"')
-    terminal = world.open()
-    terminal.sees("/trust", "· ask ·")
-    terminal.send("/trust")
-    terminal.sees('mode = "edit"')
-    terminal.answer("y")
-    terminal.sees("· edit ·")
+    screen = world.screen()
+    screen.sees("/trust", "· ask ·")
+    screen.send("/trust")
+    screen.sees('mode = "edit"')
+    screen.answer("y")
+    screen.sees("· edit ·")
 
 
 @pytest.mark.parametrize("secret", [False, True])

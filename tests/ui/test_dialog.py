@@ -1,13 +1,9 @@
 import gc
 
 from textual.app import App
-from textual.events import Key
 from textual.strip import Strip
 
-from harness_tui.clock import Clock
-from harness_tui.protocol.data import Question
 from harness_tui.ui import theme
-from harness_tui.ui.dialogs.approval import Approval
 from harness_tui.ui.dialogs.dialog import KeyDialog
 
 
@@ -25,17 +21,3 @@ async def test_closed_dialogs_are_freed():
             await app.pop_screen()
             gc.collect()
             kept.append(sum(isinstance(found, Strip) for found in gc.get_objects()))
-
-
-async def test_a_key_that_waited_in_the_queue_never_answers_a_later_prompt():
-    app, answers = App(), []
-    app.palette = theme.palette(theme.THEMES[0], no_colour=False)
-    async with app.run_test() as pilot:
-        early = Key("y", "y")
-        prompt = Approval(lambda question, outcome: answers.append(outcome.choice), Clock())
-        prompt.open(Question("command", "Run this command?", "make"), may_be_typing=False)
-        while not prompt.armed:
-            await pilot.pause()
-        app.post_message(early)
-        await pilot.press("n")
-        assert answers == ["no"]

@@ -19,6 +19,7 @@ def test_the_first_run_connects_a_local_server_and_switches_model_and_effort(wor
     terminal.sees("scripted")
     terminal.press("enter")
     terminal.sees("Connected to scripted", "my task")
+    assert b"local-key-123" not in terminal.raw
     assert (world.state / "keys.json").stat().st_mode & 0o777 == 0o600
     terminal.press("ctrl+p")
     terminal.send("switch the model")
@@ -38,18 +39,21 @@ def test_a_providers_key_is_stored_only_once_it_works(world):
     world.use_provider("anthropic")
     del world.env["ANTHROPIC_API_KEY"]
     world.model.says("invalid key", status=401)
-    terminal = world.open()
-    terminal.sees("connect a model")
-    terminal.press("enter")
-    terminal.sees("OpenRouter")
-    terminal.press("enter")
-    terminal.sees("Anthropic API key")
-    terminal.send("wrong-key")
-    terminal.sees("refused the key")
+    screen = world.screen()
+    screen.sees("connect a model")
+    screen.press("enter")
+    screen.sees("OpenRouter")
+    screen.press("enter")
+    screen.sees("Anthropic API key")
+    screen.send("wrong-key")
+    screen.sees("refused the key")
     assert not (world.state / "keys.json").exists()
-    terminal.send("right-key")
-    terminal.sees("Connected to anthropic:")
-    assert b"right-key" not in terminal.raw
+    screen.press(*"right-key")
+    screen.sees("•" * len("right-key"))
+    screen.press("enter")
+    screen.sees("Connected to anthropic:")
+    assert "right-key" not in screen.text
+    assert "right-key" in (world.state / "keys.json").read_text()
 
 
 def test_keys_are_rebound_and_help_themes_and_modes_work(world):

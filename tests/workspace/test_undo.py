@@ -31,7 +31,7 @@ def test_undo_takes_back_shell_changes_and_leaves_git_alone(world, spec):
     assert tree(world.folder) != before
     assert world.run("undo").returncode == 0
     assert tree(world.folder) == before
-    world.run(".", "and now?", "--continue")
+    world.ask("and now?", latest=True)
     assert "The person undid" in world.model.heard
 
 
