@@ -90,7 +90,13 @@ class ChangePlan:
 
     @contextlib.asynccontextmanager
     async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
-        change, diff = self._shown = await self._work_out()
+        try:
+            change, diff = self._shown = await self._work_out()
+        except ToolError:
+            if verdict.rules:
+                raise
+            # No rule could allow this file, and the usual error would quote its lines before anyone was asked.
+            raise ToolError(f"That change does not fit {self.intent.place.path}. Read it first.") from None
         title = f"{self._verbs(change)[0]} this file?"
         yield Prompt(Question("file", title, change.path, preview=Preview("complete", (diff,))))
 
