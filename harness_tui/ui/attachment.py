@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from harness_tui.clients import launching, typed
-from harness_tui.clients.connection import Connection
+from harness_tui.clients.connection import Connection, SessionLostError
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
@@ -65,10 +65,14 @@ class Attachment:
             self.attach(link)
             self.load_draft()
 
-    async def end_other(self, session_id: str) -> None:
-        """Ends another session that is running, if nothing needs it."""
-        link = await asyncio.to_thread(launching.reach, session_id, self.resuming)
-        await Connection(link, lambda event: None).leave()
+    async def visit(self, session_id: str) -> Connection:
+        """Raises, with what to do, if another version of this program runs that session."""
+        visitor = Connection(await asyncio.to_thread(launching.reach, session_id, self.resuming), lambda event: None)
+        try:
+            await visitor.call(requests.ListRules())
+        except SessionLostError as error:
+            raise HarnessError(str(error)) from error
+        return visitor
 
     async def call(self, request: requests.Request[T]) -> T:
         bar = self._bar

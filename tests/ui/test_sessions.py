@@ -1,5 +1,10 @@
+import asyncio
+import os
 import threading
 
+import pytest
+
+from harness_tui.protocol import wire
 from harness_tui.ui.drawing.conversation import KEPT_ENTRIES
 from tests.support.model import Reply
 from tests.support.stored import long_session
@@ -122,3 +127,23 @@ def test_a_draft_stays_with_its_session_and_in_the_box_if_leaving_fails(world):
     terminal.press("enter")
     terminal.sees("Thinking", "half a thought")
     go_on.set()
+
+
+@pytest.mark.parametrize("keys", [["enter"], ["ctrl+d", "y"]], ids=["open", "delete"])
+def test_a_session_of_another_version_is_named_and_this_one_stays_open(world, monkeypatch, keys):
+    other = world.session()
+    other.turn("from before the upgrade")
+    monkeypatch.setattr(wire, "PROTOCOL", 1)
+
+    def person():
+        terminal = world.open()
+        terminal.send("/sessions before")
+        terminal.sees("running ·")
+        for key in keys:
+            terminal.press(key)
+            terminal.loses("running ·")
+        terminal.sees("another version", f"{os.getpid()}")
+        terminal.send("still here")
+        terminal.sees("› still here", "Done.")
+
+    other.run(asyncio.to_thread(person))

@@ -72,6 +72,8 @@ async def pick(bench: Workbench, query: str) -> None:
         chosen = picked.value
         if not picked.remove:
             if chosen.id != link.session_id:
+                if chosen.running:
+                    (await bench.attachment.visit(chosen.id)).detach()
                 await bench.attachment.switch_to(chosen.id, bench.attachment.resuming)
             return
         copy = " It has a copy of the workspace whose unapplied changes go with it." if chosen.has_copy else ""
@@ -81,7 +83,7 @@ async def pick(bench: Workbench, query: str) -> None:
             if chosen.id == link.session_id:
                 raise HarnessError("This session is open. Start another with /new, then delete it.")
             if chosen.running:
-                await bench.attachment.end_other(chosen.id)
+                await (await bench.attachment.visit(chosen.id)).leave()
             await bench.call(requests.DeleteSession(chosen.id))
 
 
