@@ -4,7 +4,7 @@ import contextlib
 import posixpath
 from collections.abc import AsyncIterator, Sequence
 
-from harness_tui.policy.command_line import CommandLine
+from harness_tui.policy.command_line import CommandLine, any_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import CommandPaths, RunCommand
 from harness_tui.policy.paths import Place, inside, is_secret
@@ -50,11 +50,13 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
     in_tmp = (p for p in places if p.relative is None and p.named.startswith("/tmp") and inside("/tmp", p.real))
     links = await resolver.locate((await backend.listing()).links) if line.follows_links else []
     settings = [await git.program_setting(backend, folder) for folder in sorted(line.git_folders)]
+    renamed = await resolver.paths(moved) if any_command(line.script.commands, "git mv") else []
     found = CommandPaths(
         places[: len(reads)],
         places[len(reads) :],
         reached=await _Reach(resolver, file_rules).of(line) if file_rules else (),
         new_in_tmp={place for place in in_tmp if not await _kind(backend, place.real)},
+        renames_folder="folder" in [await _kind(backend, path) for path in renamed],
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
     )

@@ -31,6 +31,7 @@ class CommandPaths(NamedTuple):
     writes: Sequence[Place] = ()
     reached: Sequence[str] = ()  # All that the file rules must be held against.
     new_in_tmp: Container[Place] = ()
+    renames_folder: bool = False  # In one step, which an overlay cannot do. `mv` falls back to copying.
     git_program: str = ""  # A setting of the repository that names one.
     stray_link: str = ""  # One that it would follow, outside or to a secret.
 

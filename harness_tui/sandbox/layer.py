@@ -73,10 +73,10 @@ class Layer:
         if not ran or any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
             await self._attempt(command, timeout, overlay=False)
 
-    async def run(self, command: str, timeout: float, sink: Sink) -> None:
+    async def run(self, command: str, timeout: float, sink: Sink, in_copy: bool = False) -> None:
         """For real, and so only once: its output is shown, and /tmp and the cache keep what it writes."""
         self._sink = sink
-        if not await self._on_overlay(command, timeout):
+        if in_copy or not await self._on_overlay(command, timeout):
             await self._attempt(command, timeout, overlay=False)
 
     async def _on_overlay(self, command: str, timeout: float) -> bool:

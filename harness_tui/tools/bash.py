@@ -174,9 +174,9 @@ class _CommandPlan:
         return self.layer
 
     async def _in_layer(self, keeps: bool) -> Result | Plan:
-        layer = self._new_layer()
+        layer, in_copy = self._new_layer(), self.intent.paths.renames_folder
         with self.call.streaming() as (_, sink):
-            await layer.run(self.tool.command, min(self.tool.timeout, MAX_TIMEOUT), sink)
+            await layer.run(self.tool.command, min(self.tool.timeout, MAX_TIMEOUT), sink, in_copy)
         result = _result(layer.output, layer.exit_code, layer.stopped)
         if not keeps:
             return result

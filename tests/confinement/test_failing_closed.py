@@ -105,3 +105,15 @@ def test_a_probe_that_times_out_does_not_turn_confinement_off(world, monkeypatch
     world.write(".env", "KEY=short\n")
     (result,) = world.results(bash(SEARCH), mode="ask")
     assert ".env: Permission denied" in result
+
+
+def test_auto_gives_git_mv_of_a_folder_a_copy_to_run_in_once(world):
+    world.write("pkg/m.py")
+    world.commit()
+    world.model.calls("bash", command="echo run >> /tmp/n; git mv pkg lib")
+    session = world.session("auto")
+    session.send()
+    session.answer("yes")
+    session.finish()
+    assert world.shell("git status -s") == "R  pkg/m.py -> lib/m.py\n"
+    assert session.results(bash("cat /tmp/n")) == ["run"]
