@@ -45,8 +45,6 @@ def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
     """It only reports, so its changes are dropped where they can be. It never asks."""
     if denied := rulebook.restricting(rules, "deny", intent.line.text, intent.line.script.commands):
         return Verdict("refuse", denied.reason())
-    if intent.escapes:
-        return Verdict("refuse", intent.escapes)
     return _RUN.runs("the settings name it", "dropped layer" if intent.confines else "tracked")
 
 

@@ -56,7 +56,6 @@ def rewind(journal: Journal, questions: Questions, seq: int) -> None:
     if any(step.seq >= seq for step in journal.ledger.steps):
         text += " Files keep the changes that were made after it."
     journal.note(text, "quiet", for_model=True)
-    journal.live.update(context=0.0)
     for event in catch_up(journal, questions):
         journal.live.broadcast(event)
 

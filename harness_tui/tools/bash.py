@@ -138,6 +138,8 @@ class _CommandPlan:
                     self.call.begin()
                     return await self._execute(verdict.how)
         except ConfinementError as error:
+            if self.call.caller == "check":
+                raise  # It has no prompt to fall back on.
             self.call.not_begun()
             self.failure = str(error)
             self.intent = self.intent._replace(escapes=f"it could not be confined: {error}")

@@ -130,15 +130,14 @@ def _failed(call: Call, error: Exception) -> Result:
 
 
 def _interrupted(call: Call) -> Result:
-    if call.began:
-        text = "The person interrupted this call while it ran."
-    else:
-        text = "This call did not run: the person interrupted the turn."
-        if call.output:
-            text += " It had started in a layer, whose changes were dropped."
-    if call.output and call.output.size:
-        text += f" Its output so far:\n{call.output.text()}"
-    return Result(text, status="interrupted")
+    output = call.output.text() if call.output else ""
+    if call.caller in ("person", "check"):
+        return Result(f"{output}\n[Interrupted.]", status="interrupted")
+    text = "The person interrupted this call while it ran."
+    if not call.began:
+        dropped = " It had started in a layer, whose changes were dropped." if call.output else ""
+        text = f"This call did not run: the person interrupted the turn.{dropped}"
+    return Result(f"{text} Its output so far:\n{output}" if output else text, status="interrupted")
 
 
 def close_open(journal: Journal, reason: str) -> bool:

@@ -17,7 +17,7 @@ def test_the_model_hears_what_an_interrupted_typed_command_printed(world):
     session.call(requests.Interrupt())
     assert session.finish() == "interrupted"
     session.turn()
-    assert "so far:\\n42" in world.model.heard
+    assert "42\\n\\n[Interrupted.]" in world.model.heard
 
 
 def test_a_deny_rule_holds_for_the_check_command(world):

@@ -117,3 +117,10 @@ def test_auto_gives_git_mv_of_a_folder_a_copy_to_run_in_once(world):
     session.finish()
     assert world.shell("git status -s") == "R  pkg/m.py -> lib/m.py\n"
     assert session.results(bash("cat /tmp/n")) == ["run"]
+
+
+def test_a_check_that_cannot_be_confined_fails_without_running(world, too_many_to_hide):
+    world.configure("check_command = 'touch checked'")
+    world.model.calls("write", path="a", content="")
+    assert world.ask("go", "edit").returncode == 0
+    assert ("too many to hide" in world.model.heard, world.has("checked")) == (True, False)
