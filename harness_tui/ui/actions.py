@@ -119,6 +119,7 @@ FIXED: dict[str, tuple[tuple[str, str], ...]] = {
         ("Home End g G", "To the top or the bottom"),
     ),
 }
+_NO_KEY = "unbound"  # Textual gives a key from the settings only to a binding that exists.
 _KEY_NAMES = {
     "escape": "Esc",
     "slash": "/",
@@ -132,9 +133,9 @@ _KEY_NAMES = {
 
 def bindings(scope: Scope) -> list[BindingType]:
     return [
-        Binding(action.keys, f"screen.do('{action.name}')", action.title, priority=scope != "message", id=action.name)
+        Binding(action.keys or _NO_KEY, f"screen.do('{action.name}')", priority=scope != "message", id=action.name)
         for action in ACTIONS.values()
-        if action.scope == scope and action.keys
+        if action.scope == scope
     ]
 
 

@@ -29,7 +29,7 @@ class BaseApp(App[str | Exception | None], inherit_bindings=False):
             self.register_theme(own)
         self._check("theme", settings.theme, list(self.available_themes))
         for name in settings.keys:
-            self._check("keys", name, [action.name for action in ACTIONS.values() if action.keys])
+            self._check("keys", name, list(ACTIONS))
         # Assigning the theme would style and paint the first screen twice.
         self.set_reactive(App.theme, settings.theme)
         self.stylesheet.set_variables(self.get_css_variables())

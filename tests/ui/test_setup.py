@@ -97,3 +97,10 @@ def test_a_diff_is_readable_in_any_terminal_and_a_prompt_rings(world, setting, e
 def test_every_action_has_a_handler():
     for action in ACTIONS.values():
         assert callable(HANDLERS[action])
+
+
+def test_a_command_without_a_key_can_be_given_one(world):
+    world.configure('keys.rules = "f5"')
+    terminal = world.open()
+    terminal.press("f5")
+    terminal.sees("No rules.")
