@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "sessions": "list sessions",
     "export": "print a session as Markdown",
     "undo": "take back the last turn that changed files",
+    "kept": "list what was removed or replaced in a workspace, and restore any of it",
     "trust": "trust a project's own settings",
     "doctor": "say what this machine supports",
     "completion": "print a completion script for bash, zsh or fish",
@@ -36,14 +37,21 @@ def parser(subcommand: str = "") -> ArgumentParser:
         allow_abbrev=False,
     )
     add = made.add_argument
-    if subcommand in ("", "undo", "trust"):
+    if subcommand in ("", "undo", "kept", "trust"):
         add("folder", nargs="?", default=".", metavar="DIR", help="the workspace (default: this folder)")
     if subcommand in ("", "check"):
         add("--mode", choices=MODES, help="what runs without asking (default: ask)")
-    if subcommand in ("", "check", "sessions"):
+    if subcommand in ("", "check", "sessions", "kept"):
         add("--json", action="store_true", help="one JSON object a line")
     if subcommand == "check":
         add("command", nargs="?", metavar="COMMAND", help='with --json, stdin gives {"command": ...} a line')
+    elif subcommand == "undo":
+        add("--leave", action="append", default=[], metavar="PATH", help="leave this file or folder as it is")
+    elif subcommand == "kept":
+        add("--show", metavar="ID", help="list all the files of that entry")
+        add("--restore", metavar="ID", help="bring them back; what they replace is kept in turn")
+        add("--only", action="append", default=[], metavar="PATH", help="restore only this file or folder")
+        add("--sandbox", metavar="SPEC", help="ssh://HOST/PATH, for a workspace on another machine")
     elif subcommand == "export":
         add("id", metavar="ID")
     elif subcommand == "completion":

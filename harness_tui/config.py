@@ -45,6 +45,7 @@ class Settings(Struct, frozen=True):
     max_steps: Annotated[int, Meta(ge=1)] = 200
     max_cost: Annotated[float, Meta(gt=0)] = 10.0
     idle_minutes: Annotated[float, Meta(gt=0)] = 10.0
+    kept_mb: Annotated[int, Meta(ge=1)] = 4096
     check_command: str = ""
     pass_env: tuple[str, ...] = ()
     toolchains: tuple[str, ...] = ()

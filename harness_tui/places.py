@@ -6,6 +6,8 @@ from pathlib import Path
 
 from harness_tui.errors import HarnessError
 
+_STATE = ".local/state"
+
 
 def _xdg(variable: str, fallback: str) -> Path:
     value = os.environ.get(variable, "")
@@ -18,7 +20,7 @@ def config_folder() -> Path:
 
 def state_folder(*parts: str) -> Path:
     """A folder in the user's state, made private on first use."""
-    folder = _xdg("XDG_STATE_HOME", ".local/state")
+    folder = _xdg("XDG_STATE_HOME", _STATE)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         for part in parts:
@@ -31,11 +33,12 @@ def state_folder(*parts: str) -> Path:
     return folder
 
 
-def workspace_state(workspace: str) -> Path:
+def workspace_state(workspace: str, create: bool = True) -> Path:
     """The folder for what is remembered about one workspace."""
     import hashlib
 
-    return state_folder("workspaces", hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16])
+    name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
+    return state_folder("workspaces", name) if create else _xdg("XDG_STATE_HOME", _STATE) / "workspaces" / name
 
 
 def socket_folder() -> Path:
@@ -48,12 +51,25 @@ def socket_folder() -> Path:
     return folder
 
 
-def write_private(path: Path, data: bytes) -> None:
+def sync(path: str | Path) -> None:
+    """Waits until a file's bytes, or a folder's names, would survive a power cut."""
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def write_private(path: Path, data: bytes, durable: bool = False) -> None:
     """Replace a file whole, readable by its owner alone."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(data)
+        if durable:
+            sync(draft)
         draft.replace(path)
+        if durable:
+            sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)

@@ -12,13 +12,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from harness_tui import __version__
-from harness_tui.clients import starting
-from harness_tui.clients.connection import Connection
-from harness_tui.clients.oneshot import confirm, file_row, progress
+from harness_tui.clients.oneshot import confirm, progress
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.journal.export import markdown
-from harness_tui.places import state_folder
-from harness_tui.protocol import requests
+from harness_tui.places import state_folder, workspace_state
 from harness_tui.protocol.data import Launch
 from harness_tui.store import catalog
 from harness_tui.text import one_line, visible
@@ -98,26 +95,6 @@ async def export(arguments: Namespace) -> int:
     return 0
 
 
-async def undo(arguments: Namespace) -> int:
-    in_place = [s for s in catalog.sessions(arguments.folder) if s.changed and s.sandbox.startswith(("local", "ssh:"))]
-    if not in_place:
-        raise HarnessError(f"There is nothing to undo in {arguments.folder}.")
-    latest = max(in_place, key=lambda summary: summary.changed)
-    link = starting.reach(latest.id, Launch(arguments.folder, latest.sandbox))
-    connection = Connection(link, lambda event: None)
-    try:
-        plan = await connection.call(requests.PlanRestore("undo"))
-        progress("\n".join(filter(None, [plan.title, *(f"  {file_row(file)}" for file in plan.files), plan.warning])))
-        if sys.stdin.isatty() and not await confirm("Go ahead?"):
-            return 1
-        print(visible(await connection.call(requests.Restore(plan.token))))
-        return 1 if any(file.conflict for file in plan.files) else 0
-    finally:
-        if link.started:
-            await connection.quit()
-        connection.detach()
-
-
 async def trust(arguments: Namespace) -> int:
     project = Project(Launch(arguments.folder))
     if not project.wants_trust:
@@ -171,6 +148,17 @@ async def doctor(arguments: Namespace) -> int:
     return 0
 
 
+async def _run(name: str, arguments: Namespace) -> int:
+    folder = getattr(arguments, "folder", None) or os.getcwd()
+    if name in ("undo", "kept") or any((workspace_state(folder, create=False) / "pending").glob("*")):
+        from harness_tui import undo_commands
+
+        await undo_commands.recover(folder)
+        if name in ("undo", "kept"):
+            return await (undo_commands.undo if name == "undo" else undo_commands.kept)(arguments)
+    jobs = {"check": check, "sessions": sessions, "export": export, "trust": trust, "doctor": doctor}
+    return await jobs[name](arguments)
+
+
 def run(name: str, arguments: Namespace) -> int:
-    jobs = {"check": check, "sessions": sessions, "export": export, "undo": undo, "trust": trust, "doctor": doctor}
-    return asyncio.run(jobs[name](arguments))
+    return asyncio.run(_run(name, arguments))

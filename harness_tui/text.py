@@ -63,6 +63,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def size(number: int) -> str:
+    if number < 1 << 10:
+        return f"{number} B"
+    return f"{number / (1 << 10):.0f} KB" if number < 1 << 20 else f"{number / (1 << 20):,.1f} MB"
+
+
 def some(names: list[str], most: int = 3) -> str:
     """The first few names, and how many more there are."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""

@@ -1,5 +1,6 @@
 """Turns the policy's guess at a command's writes into the files that it would touch."""
 
+import asyncio
 import contextlib
 import posixpath
 from collections.abc import Sequence
@@ -10,15 +11,16 @@ from harness_tui.errors import HarnessError
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.policy.predict import Write, landing
 from harness_tui.protocol.data import FileDiff, Preview
+from harness_tui.sandbox import moves
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import MAX_FILE, Change, Node, same
+from harness_tui.sandbox.files import MAX_FILE, UNREAD, Change, Node, same
 from harness_tui.text import count, some
 from harness_tui.workspace import diffs, git
 from harness_tui.workspace.checkpoints import is_cache
 
 MAX_PATHS = 2000
 MAX_REMOTE_PATHS = 50  # Each costs a round trip or two.
-_UNKNOWN = "?"  # The stamp of a node whose content cannot be predicted.
+_UNKNOWN = "?"  # The digest of a node whose content cannot be predicted.
 
 
 class Prediction(NamedTuple):
@@ -84,15 +86,15 @@ class _Predictor:
         else:
             self.may_grow = True
 
-    async def carry(self, source: str, target: str, moves: bool) -> None:
+    async def carry(self, source: str, target: str, is_move: bool) -> None:
         node = await self.now(source)
         await self.set(target, node or _unknown())
-        matters = node and node.kind == "folder" and (moves or not target.startswith("/"))
-        files = await self.files_in(source, "moves" if moves else "copies") if matters else []
+        matters = node and node.kind == "folder" and (is_move or not target.startswith("/"))
+        files = await self.files_in(source, "moves" if is_move else "copies") if matters else []
         for file in files:
             if carried := await self.now(file):
                 await self.set(posixpath.normpath(f"{target}/{posixpath.relpath(file, source)}"), carried)
-        for gone in [*files, source] if moves else ():
+        for gone in [*files, source] if is_move else ():
             await self.set(gone, None)
 
     async def add(self, write: Write) -> None:
@@ -133,23 +135,25 @@ async def predict(resolver: Resolver, writes: Sequence[Write]) -> Prediction:
     for write in writes:
         await predictor.add(write)
     changes = [change for change in predictor.changes.values() if not same(change.before, change.after)]
-    return Prediction(changes, predictor.warnings, predictor.may_grow)
+    return Prediction(moves.paired(changes), predictor.warnings, predictor.may_grow)
 
 
 async def assess(backend: Backend, changes: list[Change]) -> tuple[tuple[FileDiff, ...], list[str]]:
     """The rows that a prompt shows for changes, and its warnings about what could not be brought back."""
     within = [change for change in changes if not change.path.startswith("/")]
-    deleted = [c.path for c in within if c.after is None and not c.is_folder and not in_git_folder(c.path)]
+    moved = moves.targets(changes)
+    losing = [change for change in within if change.path not in moved]
+    deleted = [c.path for c in losing if c.after is None and not c.is_folder and not in_git_folder(c.path)]
     lost = set(deleted) - await git.recoverable(backend, deleted)
     warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] if lost else []
     if outside := [change.path for change in changes if change.path.startswith("/")]:
         warnings.append(f"Outside the workspace, where undo does not reach: {some(outside)}")
-    if large := [c.path for c in within if c.before and c.before.data is None]:
-        warnings.append(f"Too large for undo to back up: {some(large)}")
+    if large := [c.path for c in losing if c.before and c.before.data is None and c.before.digest.startswith(UNREAD)]:
+        warnings.append(f"Too large for undo to back up before a real run: {some(large)}")
     if state := [change.path for change in within if in_git_folder(change.path)]:
         warnings.append(f"Changes git's own state, which undo does not restore: {some(state)}")
-    vague = {change.path for change in changes if change.after and change.after.stamp == _UNKNOWN}
-    rows = diffs.describe_all([c for c in changes if c.path not in vague], lost, fold=True)
+    vague = {change.path for change in changes if change.after and change.after.digest == _UNKNOWN}
+    rows = await asyncio.to_thread(diffs.describe_all, [c for c in changes if c.path not in vague], lost, fold=True)
     guessed = (FileDiff(c.path, "M" if c.before else "A") for c in changes if c.path in vague)
     return tuple(
         sorted([*rows, *guessed], key=lambda row: (in_git_folder(row.path), row.mark == "D", row.path))

@@ -7,8 +7,10 @@ from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import KeepLayer, LayerChange
 from harness_tui.protocol.data import FileChange, Preview
+from harness_tui.sandbox import moves
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import TOO_LARGE, Change, version
+from harness_tui.sandbox.changes import in_use
+from harness_tui.sandbox.files import Change, is_unread, version
 from harness_tui.sandbox.layer import Layer
 from harness_tui.text import bounded, count, some
 from harness_tui.workspace import diffs, git
@@ -30,17 +32,26 @@ def notable(changes: list[Change]) -> list[Change]:
 
 
 def to_keep(backend: Backend, changes: list[Change], file_rules: FileRules) -> KeepLayer:
+    moved = moves.targets(changes)
     facts = [
         LayerChange(
             change.path,
             new_and_ignored=change.before is None and backend.ignored(change.path),
-            deletes_file=change.after is None and not change.is_folder,
-            too_large=change.before is not None and change.before.data is None,
-            conflict=bool(change.conflict),
+            deletes_file=change.after is None and not change.is_folder and change.path not in moved,
         )
         for change in changes
     ]
     return KeepLayer(facts, file_rules)
+
+
+async def obstacle(backend: Backend, layer: Layer) -> str:
+    """Why the layer's changes cannot take the place of a real run."""
+    every = [change for change in (*layer.changes, *layer.touched) if not is_cache(change.path)]
+    if busy := sorted(await in_use(backend, every)):
+        return f"another program has {some(busy)} open, and its later writes would be lost"
+    if clashes := [change.path for change in every if change.conflict]:
+        return f"someone else changed {some(clashes)} while the command ran"
+    return ""
 
 
 async def report(
@@ -48,15 +59,15 @@ async def report(
 ) -> Preview:
     """`unseen` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
     rows, warnings = await assess(backend, changes)
-    if clashes := [change.path for change in changes if change.conflict]:
-        warnings.append(f"Changed by someone else meanwhile, and never overwritten: {some(clashes)}")
+    if blocked := await obstacle(backend, layer):
+        warnings.append(f"These changes cannot be kept as they are, since {blocked}.")
     short = layer.stopped or (f"exit {layer.exit_code}" if layer.exit_code else "")
     caches = sum(is_cache(change.path) and not change.is_folder for change in layer.changes)
     output, tally = bounded(layer.output.text().rstrip(), 8000), diffs.tally(changes)
     if not short and not unseen:
         aside = f", apart from {count(caches, 'cache file')}" if caches else ""
         summary = f"Offline preview: exit 0 · {tally or 'no changes in the workspace'}{aside}"
-        return Preview("complete", rows, summary, tuple(warnings), output, can_keep=True)
+        return Preview("complete", rows, summary, tuple(warnings), output, can_keep=not blocked)
     warnings.insert(0, f"The real run may do more{f': {unseen}' if unseen else ' than this'}.")
     if predicted:
         listed = {row.path for row in rows}
@@ -67,7 +78,7 @@ async def report(
         )
         warnings += predicted.warnings
     summary = f"Offline preview INCOMPLETE: {short or 'exit 0'}" + (f" · so far {tally}" if tally else "")
-    can_keep = bool(changes) and not layer.stopped
+    can_keep = bool(changes) and not layer.stopped and not blocked
     return Preview("incomplete", rows, summary, tuple(dict.fromkeys(warnings)), output, can_keep)
 
 
@@ -75,4 +86,4 @@ def differences(previewed: list[Change], made: list[FileChange]) -> list[str]:
     """The paths where a real run departed from its preview."""
     expected = {change.path: version(change.after) for change in previewed if not paths.in_git_folder(change.path)}
     unequal = expected.items() ^ {change.path: change.after for change in made}.items()
-    return sorted({path for path, found in unequal if not found or not found.digest.startswith(TOO_LARGE)})
+    return sorted({path for path, found in unequal if not found or not is_unread(found)})

@@ -6,6 +6,8 @@ import json
 import signal
 import sys
 import termios
+import time
+from collections.abc import Callable
 
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.launching import Link
@@ -20,6 +22,19 @@ DONE, FAILED, REFUSED, INTERRUPTED = 0, 1, 3, 130
 
 def progress(text: str, end: str = "\n") -> None:
     print(visible(text), file=sys.stderr, flush=True, end=end)
+
+
+def progress_printer() -> Callable[[events.Status], None]:
+    """Prints how far long work has come, once a second at most."""
+    last = 0.0
+
+    def show(status: events.Status) -> None:
+        nonlocal last
+        if status.progress and time.monotonic() - last >= 1:
+            last = time.monotonic()
+            progress(f"  {status.progress}")
+
+    return show
 
 
 def file_row(file: FileDiff) -> str:
@@ -62,6 +77,7 @@ class OneShot:
         self._fresh = fresh
         self._events: asyncio.Queue[events.Event | None] = asyncio.Queue()
         self._status = events.Status()
+        self._show_progress = progress_printer()
         self._answer = ""
         self._refused = False
         self._asking: asyncio.Task[None] | None = None
@@ -90,8 +106,9 @@ class OneShot:
                 await connection.quit(discard=self._fresh)
             connection.detach()
         if self._status.is_copy:
+            discarded = "were discarded; `harness-tui kept` lists its files"
             kept = f"stay in the copy: `harness-tui --resume {self._link.session_id}` and /apply bring them back"
-            progress(f"Changes made in the {self._status.sandbox} sandbox {'were discarded' if self._fresh else kept}.")
+            progress(f"Changes made in the {self._status.sandbox} sandbox {discarded if self._fresh else kept}.")
         self._emit("end", exit_code=code, answer=self._answer, cost=self._status.cost)
         if self._answer and not self._json:
             print(visible(self._answer.replace("\r\n", "\n")).rstrip("\n"), flush=True)
@@ -107,6 +124,7 @@ class OneShot:
             raise self._connection.failure()
         if isinstance(event, events.Status):
             self._status = event
+            self._show_progress(event)
         return event
 
     async def _turn(self, prompt: str) -> int:

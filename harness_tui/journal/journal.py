@@ -29,15 +29,21 @@ class Journal:
         self.rules: tuple[Rule, ...] = ()  # Those of this session alone.
         self.cost = 0.0
         self._writer: log.Writer | None = None  # A session that fails to open leaves no log.
+        self._unwritten: list[events.Recorded] = []
         past, self.problems = log.read(catalog.log_of(session_id))
-        self.last_seen = past[-1].time if past else 0.0
         for event in past:
             self._follow(event)
 
     def record(self, event: R) -> R:
         event = replace(event, seq=self.history[-1].seq + 1 if self.history else 1, time=round(time.time(), 3))
-        self._writer = self._writer or log.Writer(catalog.log_of(self.id))
-        self._writer.append(event)
+        self._unwritten.append(event)
+        try:
+            self._flush()
+        except log.LogError:
+            # What has happened must be shown even so. It is written as soon as there is room.
+            if not isinstance(event, log.OUTCOMES):
+                self._unwritten.pop()
+                raise
         first_change = isinstance(event, events.Changed) and not self.summary.changed
         self._follow(event)
         if first_change or isinstance(event, _SUMMARISED):
@@ -46,6 +52,18 @@ class Journal:
             self.live.broadcast(event)
         self.live.update(title=self.summary.title, cost=self.cost, todos=self.conversation.todos)
         return event
+
+    def _flush(self) -> None:
+        self._writer = self._writer or log.Writer(catalog.log_of(self.id))
+        while self._unwritten:
+            self._writer.append(self._unwritten[0])
+            del self._unwritten[0]
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.release()
+            self._flush()
+        self.summary.save()
 
     def _follow(self, event: events.Recorded) -> None:
         self.history.append(event)

@@ -1,9 +1,12 @@
 """What the log says about files: the marks, and the steps that can be undone and redone."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange, Mark, Version
+
+Together = Sequence[FileChange]  # The changes of one event, which name each path once.
 
 
 @dataclass
@@ -12,9 +15,27 @@ class Step:
 
     seq: int
     title: str
-    time: float
-    changes: list[FileChange] = field(default_factory=list)
+    time: float  # Of its last change.
+    changes: list[Together] = field(default_factory=list)
     moved_git: bool = False
+    is_rest: bool = False  # What an undo had to leave of it.
+
+
+def only(made: Sequence[Together], paths: Collection[str]) -> list[Together]:
+    """The changes to these paths, and to any that one of them was moved from or to."""
+    wanted = with_moves(paths, [(c.path, c.moved_from) for group in made for c in group if c.moved_from])
+    return [chosen for group in made if (chosen := [change for change in group if change.path in wanted])]
+
+
+def with_moves(paths: Collection[str], moves: Sequence[tuple[str, str]]) -> set[str]:
+    ends: dict[str, list[str]] = {}
+    for one, other in moves:
+        ends.setdefault(one, []).append(other)
+        ends.setdefault(other, []).append(one)
+    found = list(paths)
+    for path in found:
+        found += ends.pop(path, ())
+    return set(found)
 
 
 class Ledger:
@@ -24,11 +45,11 @@ class Ledger:
         self.steps: list[Step] = []
         self.undone: list[tuple[list[Step], events.Restored]] = []
         self.seq = 0  # Of the last event that changed files.
-        self._turn = Step(0, "", 0.0)
+        self.turn = Step(0, "", 0.0)
 
     def follow(self, event: events.Recorded) -> None:
         if isinstance(event, events.Said) and not event.mid_turn:
-            self._turn = Step(event.seq, " ".join(event.text[:60].split()), event.time)
+            self.turn = Step(event.seq, " ".join(event.text[:60].split()), event.time)
         elif isinstance(event, events.Changed):
             self._changed(event)
         elif isinstance(event, events.Restored):
@@ -38,27 +59,36 @@ class Ledger:
                 record.clear()
 
     def _changed(self, event: events.Changed) -> None:
+        if not event.files and not event.moved_git:
+            return  # It wrote only what undo does not cover.
         self.seq = event.seq
-        if not self.steps or self.steps[-1] is not self._turn:
-            self.steps.append(self._turn)
-        self._turn.changes += event.files
-        self._turn.moved_git |= event.moved_git
+        if not self.steps or self.steps[-1] is not self.turn:
+            self.steps.append(self.turn)
+        self.turn.changes.append(event.files)
+        self.turn.time = event.happened or event.time
+        self.turn.moved_git |= event.moved_git
         self.undone.clear()
         for change in event.files:
-            self.first.setdefault(change.path, change.before)
-            self.observe(change.path, change.after)
+            if change.doubt != "shared":
+                self.first.setdefault(change.path, change.before)
+                self.observe(change.path, change.after)
 
     def _restored(self, event: events.Restored) -> None:
         self.seq = event.seq
         for change in event.files:
             self.observe(change.path, change.after)
         if event.action == "revert":
-            self.steps.append(Step(event.seq, "a revert", event.time, list(event.files)))
+            self.steps.append(Step(event.seq, "a revert", event.time, [event.files]))
         elif event.action == "redo":
-            self.steps += self.undone.pop()[0] if self.undone else []
+            back = self.undone.pop()[0] if self.undone else []
+            self.steps = [step for step in self.steps if step.seq not in {whole.seq for whole in back}] + back
         else:
-            self.undone.append(([step for step in self.steps if step.seq in event.undid], event))
+            taken = [step for step in self.steps if step.seq in event.undid]
+            self.undone.append((taken, event))
             self.steps = [step for step in self.steps if step.seq not in event.undid]
+            for step in taken:
+                if rest := only(step.changes, event.left):
+                    self.steps.append(Step(step.seq, step.title, step.time, rest, is_rest=True))
 
     def observe(self, path: str, now: Version | None) -> None:
         before = self.first.get(path, now)

@@ -1,10 +1,16 @@
 """What clients are shown of work in progress. The log does not keep it."""
 
-from collections.abc import Callable
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from harness_tui.progress import Meter
 from harness_tui.protocol import events
+from harness_tui.protocol.data import Progress
+
+_PROGRESS_SECONDS = 0.25
 
 
 class Live:
@@ -12,6 +18,7 @@ class Live:
         self.broadcast = broadcast
         self.status = events.Status()
         self._streamed: list[events.Streamed] = []
+        self._meters: list[Meter] = []
         self._outputs: dict[str, events.CallOutput] = {}
 
     def update(self, **fields: object) -> None:
@@ -22,6 +29,33 @@ class Live:
 
     def doing(self, activity: events.Activity | None) -> None:
         self.update(activity=activity)
+
+    @contextlib.contextmanager
+    def progress(self) -> Iterator[Meter]:
+        """Shows the meter if the block takes long enough to notice."""
+        meter, loop = Meter(), asyncio.get_running_loop()
+
+        timer: asyncio.TimerHandle
+
+        def show() -> None:
+            nonlocal timer
+            self._show_progress()
+            timer = loop.call_later(_PROGRESS_SECONDS, show)
+
+        timer = loop.call_later(2 * _PROGRESS_SECONDS, show)
+        self._meters.append(meter)
+        try:
+            yield meter
+        finally:
+            timer.cancel()
+            self._meters.remove(meter)
+            if self.status.progress:
+                self._show_progress()
+
+    def _show_progress(self) -> None:
+        """Of several, the first is the one that the others wait for."""
+        meter = next((meter for meter in self._meters if meter.what), None)
+        self.update(progress=Progress(meter.what, meter.done, meter.total) if meter else None)
 
     def warn(self, text: str) -> None:
         self.broadcast(events.Told(text, "warning"))

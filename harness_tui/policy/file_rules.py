@@ -29,21 +29,21 @@ def fixed_start(rule: Rule) -> str:
     return (found and found[0]) or "."
 
 
-def _regex(pattern: str) -> re.Pattern[str]:
+def _regex(pattern: str, ignore_case: bool) -> re.Pattern[str]:
     """A folder stands for all that is in it, and `**/` may stand for no folder."""
     forms = (form.rstrip("/") + tail for form in (pattern, pattern.replace("**/", "")) for tail in ("", "/*"))
-    return re.compile("|".join(map(fnmatch.translate, forms)))
+    return re.compile("|".join(map(fnmatch.translate, forms)), re.IGNORECASE if ignore_case else re.NOFLAG)
 
 
 class FileRules:
     """A path starts from the workspace, or is absolute if it lies outside."""
 
-    def __init__(self, anchors: Iterable[Anchor] = ()) -> None:
+    def __init__(self, anchors: Iterable[Anchor] = (), ignore_case: bool = False) -> None:
         self._all = []
         for anchor in sorted(anchors, key=lambda anchor: anchor.rule.effect != "deny"):
             pattern = anchor.rule.pattern.removeprefix("file:")
             anchored = posixpath.join(literal_pattern(anchor.start), _FIXED_START.sub("", pattern))
-            self._all.append((anchor, _regex(anchored), _regex(pattern)))
+            self._all.append((anchor, _regex(anchored, ignore_case), _regex(pattern, ignore_case)))
 
     def __bool__(self) -> bool:
         return bool(self._all)

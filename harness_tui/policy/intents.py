@@ -49,8 +49,6 @@ class LayerChange(NamedTuple):
     path: str
     new_and_ignored: bool
     deletes_file: bool
-    too_large: bool
-    conflict: bool
 
 
 class KeepLayer(NamedTuple):

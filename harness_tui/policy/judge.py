@@ -107,9 +107,7 @@ def _needs_asking(change: LayerChange, file_rules: FileRules) -> str:
         return concern
     if paths.in_git_folder(path):
         return "it changes git's refs, index or stash, which undo cannot take back"
-    if change.too_large:
-        return f"{path} is too large to back up"
-    return f"{path} was changed by someone else while the command ran" if change.conflict else ""
+    return ""
 
 
 def judge_attachment(place: Place, is_image: bool, file_rules: FileRules) -> Verdict:

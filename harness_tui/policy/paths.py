@@ -51,7 +51,7 @@ def runs_later(path: str) -> bool:
 
 
 def in_git_folder(path: str) -> bool:
-    return ".git" in path.split("/")
+    return ".git" in path.lower().split("/")
 
 
 def concern(place: Place, writes: bool) -> str:

@@ -9,6 +9,8 @@ MODES: tuple[Mode, ...] = ("read-only", "ask", "edit", "auto", "all")
 Effort = Literal["default", "low", "medium", "high"]
 Kind = Literal["file", "folder", "link", "other"]
 Mark = Literal["A", "M", "D"]
+# Who made a change is not certain: it happened "during" a command, or while that "shared" the workspace with another.
+Doubt = Literal["", "during", "shared"]
 CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted"]
 Effect = Literal["allow", "ask", "deny"]
 RULE_KINDS = ("exact", "file", "fetch", "mcp")  # A rule that starts with none of these names a command.
@@ -44,6 +46,9 @@ class FileChange(Record, frozen=True):
     path: str
     before: Version | None
     after: Version | None
+    moved_from: str = ""  # That path has a change of its own in the same event.
+    modified: int = 0  # The time of the file before, in nanoseconds.
+    doubt: Doubt = ""
 
 
 class FileDiff(Record, frozen=True):
@@ -58,6 +63,7 @@ class FileDiff(Record, frozen=True):
     note: str = ""
     conflict: bool = False
     not_in_git: bool = False  # It, or a file in it, is deleted and git cannot bring it back.
+    ticked: bool = True  # Chosen, unless the person says otherwise.
 
 
 class Preview(Record, frozen=True):
@@ -127,6 +133,27 @@ class Retry(Record, frozen=True):
     seconds: int  # Until it is made.
 
 
+class Progress(Record, frozen=True):
+    what: str
+    done: int = 0
+    total: int = 0  # 0 if it is not known.
+
+    def __str__(self) -> str:
+        if self.total:
+            return f"{self.what} {min(self.done / self.total, 1):.0%}"
+        return f"{self.what} {self.done:,}" if self.done else f"{self.what}…"
+
+
+class KeptRow(Record, frozen=True):
+    """The files that one operation removed or replaced."""
+
+    id: str
+    time: float
+    title: str
+    paths: tuple[str, ...]
+    size: int
+
+
 class SessionRow(Record, frozen=True):
     id: str
     title: str
@@ -157,12 +184,17 @@ class Rule(Record, frozen=True):
 
 
 class RestorePlan(Record, frozen=True):
-    """What an undo, redo, rewind, revert or apply would do. Its token confirms exactly that."""
+    """What an undo or one of its kin would do. Its token confirms exactly that."""
 
     token: str
     title: str
     files: tuple[FileDiff, ...]
     warning: str = ""
+
+
+class RestoreResult(Record, frozen=True):
+    text: str
+    complete: bool  # No conflict was left.
 
 
 class Page(Record, frozen=True):

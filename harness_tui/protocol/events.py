@@ -7,7 +7,7 @@ from msgspec import Struct
 from harness_tui.protocol import data
 
 Level = Literal["quiet", "info", "warning", "error"]
-Activity = Literal["starting the sandbox", "connecting", "thinking", "compacting", "backing up"]
+Activity = Literal["starting the sandbox", "connecting", "thinking", "compacting"]
 
 
 class Event(Struct, frozen=True, omit_defaults=True, tag=True):
@@ -60,7 +60,6 @@ class CallAllowed(Recorded, frozen=True):
     """From here on the call may have had an effect."""
 
     call_id: str
-    tracked: bool = False  # The checkpoint store holds the workspace as it was before the call.
 
 
 class CallEnded(Recorded, frozen=True):
@@ -74,6 +73,8 @@ class CallEnded(Recorded, frozen=True):
 class Changed(Recorded, frozen=True):
     files: tuple[data.FileChange, ...]
     moved_git: bool = False
+    landing: str = ""  # What made it. A transaction counts as made once its name is in the log.
+    happened: float = 0.0  # If that was before it could be recorded.
 
 
 class Restored(Recorded, frozen=True):
@@ -82,6 +83,8 @@ class Restored(Recorded, frozen=True):
     action: Literal["undo", "redo", "rewind", "revert"]
     files: tuple[data.FileChange, ...]
     undid: tuple[int, ...] = ()
+    landing: str = ""
+    left: tuple[str, ...] = ()  # Conflicts, which the next undo tries again.
 
 
 class TurnEnded(Recorded, frozen=True):
@@ -149,6 +152,7 @@ class Status(Event, frozen=True):
     busy: bool = False
     activity: Activity | None = None
     retry: data.Retry | None = None
+    progress: data.Progress | None = None
     context: float = 0.0
     cost: float = 0.0
     queued: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from harness_tui.protocol import data
 from harness_tui.protocol.events import Talk
 
 R = TypeVar("R")
-RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply"]
+RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "restore"]
 SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
@@ -177,11 +177,20 @@ class PlanRestore(Request[data.RestorePlan], frozen=True):
     action: RestoreAction
     seq: int = 0
     path: str = ""
+    kept: str = ""  # For "restore": the id of a `KeptRow`, or a unique start of it.
 
 
-class Restore(Request[str], frozen=True):
+class Restore(Request[data.RestoreResult], frozen=True):
     token: str
-    paths: tuple[str, ...] | None = None
+    paths: tuple[str, ...] | None = None  # None takes those that the plan has ticked.
+
+
+class ListKept(Request[list[data.KeptRow]], frozen=True):
+    """Latest first."""
+
+
+class FindUndo(Request[str], frozen=True):
+    """The session that /undo here is about: this one if it has work, and else the one with the folder's latest."""
 
 
 class RewindTalk(Request[None], frozen=True):

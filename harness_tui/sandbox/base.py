@@ -3,7 +3,8 @@
 import asyncio
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
 
 from harness_tui.confinement.spec import ConfinementError
@@ -13,10 +14,14 @@ from harness_tui.policy.paths import Place, inside
 from harness_tui.process import Sink
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox.confined import Confined
-from harness_tui.sandbox.files import MAX_FILE, Listing, Node, Query, Stat
+from harness_tui.sandbox.files import MAX_FILE, Listing, Node, Query, Stat, unread_digest
+from harness_tui.sandbox.operations import Operation
 from harness_tui.sandbox.output import Output
+from harness_tui.sandbox.survey import Survey
 
 POLL_SECONDS = 0.7
+_PIECE = 8 << 20
+Advance = Callable[[int], None]  # Hears how many more things are done, from any thread.
 
 
 class ExecResult(TypedDict):
@@ -72,6 +77,7 @@ class Backend(ABC):
     address = ""  # Names the workspace, if it is neither the person's folder nor a copy of that.
     abilities = Abilities()
     new_file_mode = 0o644
+    _ignores_case: bool | None = None
     _on_trouble: Callable[[str], None] | None = None
 
     def report_to(self, listener: Callable[[str], None]) -> None:
@@ -133,8 +139,22 @@ class Backend(ABC):
         if found.kind != "file":
             return Node(found.kind, found.mode)
         if found.size > limit:
-            return Node("file", found.mode, None, found.stamp)
-        return Node("file", found.mode, (await self.read(path, MAX_FILE))[0])
+            return Node("file", found.mode, None, unread_digest(found.modified, found.size), modified=found.modified)
+        return Node("file", found.mode, (await self.read(path, MAX_FILE))[0], modified=found.modified)
+
+    async def download(self, path: str, target: Path) -> None:
+        """Copies a file of any size to this machine."""
+        with target.open("xb") as file:
+            while piece := (await self.read(path, _PIECE, file.tell()))[0]:
+                await asyncio.to_thread(file.write, piece)
+
+    async def ignores_case(self) -> bool:
+        """Told from a name in the workspace, so it is False until there is one with a letter in it."""
+        if self._ignores_case is None:
+            names = (await self.names(["."])).get(".", [])
+            if name := next((name for name in names if name.isascii() and name.swapcase() != name), ""):
+                self._ignores_case = name.swapcase() not in names and bool(await self.stat(name.swapcase()))
+        return bool(self._ignores_case)
 
     async def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
         """Yields once it is watching, and then whenever something directly in these folders has changed."""
@@ -185,8 +205,24 @@ class Backend(ABC):
         """Files' bytes and links' targets, in batches, leaving out what cannot be read."""
 
     @abstractmethod
-    async def put(self, path: str, node: Node | None) -> None:
-        """Replace what is at a path in one step. None removes a file, a link or an empty folder."""
+    async def stats(self, paths: Sequence[str]) -> dict[str, Stat]:
+        """As `stat`, for those that can be looked at."""
+
+    @abstractmethod
+    async def names(self, folders: Sequence[str]) -> dict[str, list[str]]:
+        """What is in each folder that can be listed."""
+
+    @abstractmethod
+    async def open_for_writing(self) -> set[str]:
+        """The absolute paths that other programs have so, where the system tells."""
+
+    @abstractmethod
+    async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
+        """In order, until one fails. It first waits for any that a broken connection left running."""
+
+    @abstractmethod
+    async def survey(self, also: Collection[str], advance: Advance) -> Survey:
+        """`also` names folders to list whole, even if they are ignored."""
 
     @abstractmethod
     async def list_folder(self, path: str) -> list[Entry]: ...

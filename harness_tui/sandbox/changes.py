@@ -1,55 +1,124 @@
-"""Applies a list of changes without overwriting anything that is not as expected."""
+"""Checks a set of changes against what is there now, before any of them is made."""
 
-import errno
+import asyncio
 import posixpath
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from harness_tui.errors import HarnessError, explain
-from harness_tui.sandbox.base import Backend, ResultUnknownError
-from harness_tui.sandbox.files import Change, same
+from harness_tui.errors import SandboxError
+from harness_tui.sandbox import moves, present
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.files import Change, Node, Stat, folder_of, same, with_folders
 
-
-async def obstacle(backend: Backend, change: Change) -> str:
-    """Why a change cannot be made now."""
-    if change.conflict:
-        return change.conflict
-    parent = posixpath.dirname(posixpath.normpath(backend.absolute(change.path)))
-    if await backend.resolve([parent]) != [parent]:
-        return "a folder above it is now a link"
-    large = change.before is not None and change.before.data is None
-    now = await backend.node(change.path, -1) if large else await backend.node(change.path)
-    return "" if same(now, change.before) else "it has changed since"
+IN_USE = "another program has it open for writing"
+NOT_EMPTY = "it holds other files"
+_MOVING = "its folder is being moved"
+_SIDE_FILES = ("-wal", "-shm", "-journal")  # A database and these are one unit.
 
 
-async def apply(backend: Backend, changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
-    """Returns the changes that were made, and the others, each with its conflict."""
+class Checked(NamedTuple):
+    ready: list[Change]  # With any folders that they need.
+    left: list[Change]  # Each with its conflict.
+    stats: dict[str, Stat]  # Of what the changes replace, and of the folders above.
 
-    def empties(change: Change) -> bool:
-        return change.after is None or (
-            change.before is not None and change.before.kind == "folder" != change.after.kind
-        )
 
-    # Children go before the folder that is removed, and after the folder that is made.
-    ordered = sorted(filter(empties, changes), key=lambda change: change.path, reverse=True)
-    ordered += sorted((change for change in changes if not empties(change)), key=lambda change: change.path)
-    made, left, locked = [], [], []
-    for change in ordered:
-        try:
-            if not (conflict := await obstacle(backend, change)):
-                after = change.after
-                if after and after.kind == "folder" and after.mode & 0o700 != 0o700:
-                    locked.append(change)
-                    after = after._replace(mode=after.mode | 0o700)
-                await backend.put(change.path, after)
-        except ResultUnknownError:
-            raise
-        except (OSError, HarnessError) as error:
-            full = isinstance(error, OSError) and error.errno in (errno.ENOTEMPTY, errno.EEXIST)
-            conflict = "it holds other files" if full else explain(error)
-        if conflict:
-            left.append(change._replace(conflict=conflict))
-        else:
-            made.append(change)
-    for change in reversed(locked):
-        await backend.put(change.path, change.after)
-    return made, left
+async def check(backend: Backend, changes: Sequence[Change]) -> Checked:
+    paths = [change.path for change in changes]
+    stats = await present.stats(backend, paths)
+    now = await present.nodes(backend, stats, paths, room=0)
+    if "." not in stats and not all(path.startswith("/") for path in paths):
+        raise SandboxError(f"The workspace {backend.working_directory} no longer exists. Create it again.")
+    names = await backend.names([change.path for change in changes if _removes_folder(change)])
+    busy = await in_use(backend, changes)
+
+    def is_made(change: Change) -> bool:
+        return same(now.get(change.path), change.after) and not same(change.before, change.after)
+
+    def judged(change: Change) -> Change:
+        if change.conflict:
+            return change
+        if not same(now.get(change.path), change.before):
+            return change._replace(conflict="it has changed since")
+        return change._replace(conflict=IN_USE) if change.path in busy else change
+
+    def work() -> Checked:
+        needed = [judged(change) for change in changes if not is_made(change)]
+        followed = _Dependencies(needed, stats, names).followed()
+        every = [followed[change.path] for change in needed]
+        ready = [change for change in every if not change.conflict]
+        folder = Node("folder", backend.new_file_mode | (backend.new_file_mode & 0o444) >> 2)
+        above = with_folders(change.path for change in ready if change.after)
+        known = stats.keys() | {change.path for change in ready}
+        implied = [Change(path, None, folder) for path in above if path not in known]
+        return Checked(implied + ready, [change for change in every if change.conflict], stats)
+
+    return await asyncio.to_thread(work)
+
+
+async def in_use(backend: Backend, changes: Sequence[Change]) -> set[str]:
+    """The paths whose replacement would cost a running program its later writes."""
+    if not any(change.before and change.before.kind == "file" for change in changes):
+        return set()
+    opened = {_unit(path) for path in await backend.open_for_writing()}
+    return {change.path for change in changes if _unit(backend.absolute(change.path)) in opened}
+
+
+def _unit(path: str) -> str:
+    return path.rpartition("-")[0] if path.endswith(_SIDE_FILES) else path
+
+
+def _removes_folder(change: Change) -> bool:
+    before, after = change.before, change.after
+    return bool(before and before.kind == "folder" and not (after and after.kind == "folder" and not after.moved_from))
+
+
+class _Dependencies:
+    """Leaves out each change that cannot be made without one that has a conflict."""
+
+    def __init__(self, changes: list[Change], stats: dict[str, Stat], names: dict[str, list[str]]) -> None:
+        self._changes = {change.path: change for change in sorted(changes, key=lambda change: change.path)}
+        self._stats = stats
+        self._names = names
+        self._targets = moves.targets(changes)
+
+    def followed(self) -> dict[str, Change]:
+        spreading = True
+        while spreading:
+            spreading = False
+            blocked = self._blocked_folders()
+            for path, change in reversed(self._changes.items()):
+                if not change.conflict and (conflict := self._conflict(change, blocked)):
+                    self._changes[path], spreading = change._replace(conflict=conflict), True
+        return self._changes
+
+    def _active(self, path: str) -> Change | None:
+        change = self._changes.get(path)
+        return change if change and not change.conflict else None
+
+    def _blocked_folders(self) -> dict[str, str]:
+        """Why nothing can be put below each of these paths."""
+        blocked: dict[str, str] = {}
+        for path in with_folders(self._changes):
+            change = self._active(path)
+            final = change.after if change else self._stats.get(path)
+            if folder_of(path) in blocked:
+                blocked[path] = blocked[folder_of(path)]
+            elif change and change.is_folder and (path in self._targets or (change.after and change.after.moved_from)):
+                blocked[path] = _MOVING
+            elif final and final.kind != "folder":
+                blocked[path] = f"{path} is {'a link' if final.kind == 'link' else 'not a folder'}"
+        return blocked
+
+    def _conflict(self, change: Change, blocked: dict[str, str]) -> str:
+        path, after = change.path, change.after
+        above = blocked.get(folder_of(path), "")
+        if above and (after or above == _MOVING):
+            return above
+        if after and after.moved_from and not self._active(after.moved_from):
+            return f"{after.moved_from} cannot be moved"
+        if path in self._targets:
+            return "" if self._active(self._targets[path]) else f"it cannot be moved to {self._targets[path]}"
+        if _removes_folder(change):
+            inside = (self._active(posixpath.join(path, name)) for name in self._names.get(path, ()))
+            return "" if all(child and child.after is None for child in inside) else NOT_EMPTY
+        return ""

@@ -1,16 +1,17 @@
-"""Blocking file operations on this machine."""
+"""Looks at files on this machine, and removes this program's own. All of it blocks."""
 
 import contextlib
 import errno
+import glob
 import os
-import shutil
 import stat
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness_tui.errors import SandboxError
 from harness_tui.protocol.data import Kind
-from harness_tui.sandbox.files import MAX_LINKS, NOWHERE, Node, Stat, draft_beside
+from harness_tui.sandbox.files import MAX_FILE, MAX_LINKS, NOWHERE, Node, Stat, unread_digest
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _MAX_PATH = os.pathconf("/", "PC_PATH_MAX")
@@ -61,7 +62,8 @@ def look(path: str) -> Stat | None:
     kind = kind_of(found.st_mode)
     mode = 0 if kind == "link" else stat.S_IMODE(found.st_mode)
     stamp = f"{found.st_mtime_ns:x}.{found.st_ctime_ns:x}.{found.st_ino:x}.{found.st_size:x}"
-    return Stat(kind, mode, found.st_size, stamp, is_fresh(found.st_mtime_ns))
+    times = found.st_mtime_ns, found.st_ctime_ns
+    return Stat(kind, mode, found.st_size, stamp, is_fresh(found.st_mtime_ns), *times, found.st_ino, found.st_nlink)
 
 
 def read(path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
@@ -86,64 +88,57 @@ def node(path: str, limit: int) -> Node | None:
         return Node(found.kind, found.mode)
     with contextlib.suppress(PermissionError):
         if found.size <= limit:
-            return Node("file", found.mode, read(path, limit)[0])
-    return Node("file", found.mode, None, found.stamp, path)
+            return Node("file", found.mode, read(path, limit)[0], modified=found.modified)
+    return Node("file", found.mode, None, unread_digest(found.modified, found.size), path, found.modified)
 
 
-def put(path: str, new: Node | None) -> None:
-    old = look(path)
-    if old and (new is None or (old.kind == "folder") != (new.kind == "folder")):
-        (os.rmdir if old.kind == "folder" else os.unlink)(path)
-        old = None
-    if new is None:
-        return
+def read_together(paths: Sequence[str]) -> Iterator[bytes | None]:
+    """Each file's bytes or link's target, if it can be had. The disk is asked for all at once, which is quicker."""
+    opened = [_open_ahead(path) for path in paths]
     try:
-        os.makedirs(path if new.kind == "folder" else os.path.dirname(path), exist_ok=True)
-    except FileExistsError as error:
-        raise NotADirectoryError(errno.ENOTDIR, "Not a directory", error.filename) from error
-    if new.kind == "folder":
-        os.chmod(path, new.mode)
-        return
-    draft = draft_beside(path)
-    try:
-        if new.kind == "link":
-            os.symlink(new.data or b"", draft)
-        else:
-            _write(draft, new, os.O_EXCL)
-        if old and old.kind == new.kind == "file":
-            _replace_file(draft, path, new)
-        else:
-            os.replace(draft, path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from error
+        for found in opened:
+            yield _read_open(found) if isinstance(found, int) else found
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
+        for found in opened:
+            if isinstance(found, int):
+                os.close(found)
 
 
-def _write(path: str, new: Node, flags: int) -> None:
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | flags, 0o600), "wb") as file:
-        if new.data is None:
-            with open(new.source, "rb") as source:
-                shutil.copyfileobj(source, file)
-        else:
-            file.write(new.data)
-        file.truncate()
-        if stat.S_IMODE(os.fstat(file.fileno()).st_mode) != new.mode:
-            os.fchmod(file.fileno(), new.mode)
+def _open_ahead(path: str) -> int | bytes | None:
+    try:
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    except OSError:
+        target = _target(path)
+        return None if target is None else os.fsencode(target)
+    if sys.platform == "linux":
+        try:  # noqa: SIM105 - `suppress` would cost as much as the call.
+            os.posix_fadvise(fd, 0, 1 << 17, os.POSIX_FADV_WILLNEED)
+        except OSError:
+            pass
+    return fd
 
 
-def _replace_file(draft: str, path: str, new: Node) -> None:
-    old = os.stat(path)
-    if old.st_nlink > 1:
-        # A rename would part it from its other names. The draft has shown that there is room.
-        os.unlink(draft)
-        _write(path, new, 0)
-        return
-    with contextlib.suppress(PermissionError):
-        os.chown(draft, old.st_uid, old.st_gid)
-        os.chmod(draft, new.mode)
-    os.replace(draft, path)
+def _read_open(fd: int) -> bytes | None:
+    try:
+        found = os.fstat(fd)
+        if not stat.S_ISREG(found.st_mode) or found.st_size > MAX_FILE:
+            return None
+        data = os.read(fd, found.st_size)
+    except OSError:
+        return None
+    return data if len(data) == found.st_size else None
+
+
+def open_for_writing() -> set[str]:
+    """The files that other processes have so, as far as this user may see. Empty where there is no /proc."""
+    found = set()
+    for folder in glob.glob("/proc/[0-9]*/fd"):
+        with contextlib.suppress(OSError):
+            for number in os.listdir(folder) if folder != f"/proc/{os.getpid()}/fd" else ():
+                with contextlib.suppress(OSError):
+                    if os.lstat(link := f"{folder}/{number}").st_mode & stat.S_IWUSR:
+                        found.add(os.readlink(link))
+    return found
 
 
 def walk(root: str, folder: str = "") -> Iterator[str]:
@@ -158,12 +153,34 @@ def walk(root: str, folder: str = "") -> Iterator[str]:
                     pending.append(path)
 
 
+def erase(path: str) -> None:
+    """However deep it is, and also where a command has locked its folders. Follows no link."""
+    if not (found := look(path)):
+        return
+    if found.kind != "folder":
+        os.unlink(path)
+        return
+    pending = [path]
+    for folder in pending:
+        if os.lstat(folder).st_mode & 0o700 != 0o700:
+            os.chmod(folder, 0o700)
+        with os.scandir(folder) as scanner:
+            entries = list(scanner)
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+            elif len(entry.path) - len(path) < _MAX_PATH // 8:
+                pending.append(entry.path)
+            else:
+                # Brought up to the top, before the paths below it grow too long to name.
+                os.chmod(entry.path, 0o700)
+                os.rename(entry.path, nearer := os.path.join(path, os.urandom(8).hex()))
+                pending.append(nearer)
+    for folder in reversed(pending):
+        os.rmdir(folder)
+
+
 def remove_tree(root: str | os.PathLike[str]) -> None:
-    """Also removes folders that a command made unreadable."""
-    shutil.rmtree(root, ignore_errors=True)
-    if os.path.isdir(root) and not os.path.islink(root):
-        for path in walk(os.fspath(root)):
-            with contextlib.suppress(OSError):
-                if stat.S_ISDIR(os.lstat(full := os.path.join(root, path)).st_mode):
-                    os.chmod(full, 0o700)
-        shutil.rmtree(root, ignore_errors=True)
+    """For a folder of this program's own, whose removal nothing depends on."""
+    with contextlib.suppress(OSError):
+        erase(os.fspath(root))

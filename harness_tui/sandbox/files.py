@@ -1,23 +1,21 @@
 """Files as every back end describes them, and the limits that all of them keep to."""
 
 import hashlib
-import os
 import posixpath
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from harness_tui.protocol.data import Kind, Version
 
-MAX_FILE = 32 << 20  # The largest file that is read whole, edited or backed up.
+MAX_FILE = 32 << 20  # The largest file that is read whole, edited, or backed up before a command.
+MAX_HELD = 256 << 20  # The most bytes of many files that are held in memory at once.
 MAX_LINKS = 100
 NOWHERE = "/dev/null/links/too-tangled-to-follow"  # Outside every workspace, and it cannot be opened.
 MAX_ENTRIES = 300_000
-TOO_LARGE = "large:"
-DRAFTS = ".harness-*.tmp"
-
-
-def draft_beside(path: str) -> str:
-    """Where a file is written before it takes the place of `path`."""
-    return posixpath.join(posixpath.dirname(path), DRAFTS.replace("*", os.urandom(6).hex()))
+MAX_IGNORED = 10_000  # The most entries of ignored folders that a survey lists.
+UNREAD = "large:"  # How the digest of a file that was never read starts.
+_RELEASED_UNREAD = re.compile(rf"{UNREAD}(\w+)\.\w+\.\w+\.(\w+)")
 
 
 class Stat(NamedTuple):
@@ -26,16 +24,31 @@ class Stat(NamedTuple):
     size: int
     stamp: str  # Changes whenever the entry does.
     fresh: bool = False  # Written so lately that another write could leave the stamp as it is.
+    modified: int = 0  # In nanoseconds, like all file times here.
+    changed: int = 0
+    inode: int = 0
+    links: int = 1
+
+    @property
+    def identity(self) -> tuple[int, int, int]:
+        """Equal for two names of one file, and across a rename."""
+        return self.inode, self.size, self.modified
 
 
 class Node(NamedTuple):
-    """What is at a path. A link's data is its target. A file too large to hold has no data, only a stamp."""
+    """What is at a path. A link's data is its target."""
 
     kind: Kind
     mode: int = 0
-    data: bytes | None = b""
-    stamp: str = ""
-    source: str = ""  # A file on this machine that has the bytes of a large node.
+    data: bytes | None = b""  # None if it is not held.
+    digest: str = ""  # Names the bytes, if they are not held.
+    source: str = ""  # A file on this machine that has them.
+    modified: int = 0  # Its time. A node without one gets the time at which it is written.
+    moved_from: str = ""  # The path whose file or folder this is, to be renamed rather than written.
+
+    @property
+    def has_bytes(self) -> bool:
+        return self.data is not None or bool(self.source)
 
 
 class Listing(NamedTuple):
@@ -75,13 +88,45 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:40]
 
 
+def unread_digest(modified: int, size: int) -> str:
+    """Stands for the bytes of a file that is too large to read. A rename leaves it as it is."""
+    return f"{UNREAD}{modified:x}.{size:x}"
+
+
+def is_unread(found: Version) -> bool:
+    return found.digest.startswith(UNREAD)
+
+
 def version(node: Node | None) -> Version | None:
     if node is None:
         return None
-    return Version(node.kind, node.mode, TOO_LARGE + node.stamp if node.data is None else digest(node.data))
+    return Version(node.kind, node.mode, node.digest if node.data is None else digest(node.data))
 
 
 def same(left: Node | None, right: Node | None) -> bool:
-    if left is None or right is None:
-        return left is right
-    return left[:3] == right[:3] and (left.data is not None or left.stamp == right.stamp)
+    if left and right and left.data is not None and right.data is not None:
+        return (left.kind, left.mode, left.data) == (right.kind, right.mode, right.data)
+    return version(left) == version(right)
+
+
+def is_at(node: Node | None, wanted: Version | None) -> bool:
+    """Also where the version was recorded without reading the file."""
+    if node and wanted and is_unread(wanted):
+        has = node.digest if node.data is None else unread_digest(node.modified, len(node.data))
+        # Format 1 had the inode and its time in there too.
+        return node.mode == wanted.mode and has == _RELEASED_UNREAD.sub(rf"{UNREAD}\1.\2", wanted.digest)
+    return version(node) == wanted
+
+
+def folder_of(path: str) -> str:
+    return posixpath.dirname(path) or "."
+
+
+def with_folders(paths: Iterable[str]) -> list[str]:
+    """These paths and every folder above them, up to `.` or `/`. A folder comes before what is in it."""
+    found: set[str] = set()
+    for path in paths:
+        while path not in found:
+            found.add(path)
+            path = folder_of(path)
+    return sorted(found, key=lambda path: (path != ".", path))

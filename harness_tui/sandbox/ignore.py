@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from harness_tui.encoding import decode
-from harness_tui.text import parents, split_lines
+from harness_tui.text import split_lines
 
 FILES = (".gitignore", ".ignore")
 ROOT_FILES = (".git/info/exclude", *FILES)
@@ -55,6 +55,7 @@ def _compile(data: bytes) -> Check:
 class Ignore:
     def __init__(self) -> None:
         self._checks: dict[str, Check] = {}
+        self._folders: dict[str, bool] = {}  # Whether each is ignored, itself or by one above it.
 
     def learn(self, folder: str, data: bytes) -> bool:
         """Take the joined ignore files of a folder. Returns whether they changed."""
@@ -63,7 +64,9 @@ class Ignore:
             self._checks[folder] = _compile(data)
         else:
             self._checks.pop(folder, None)
-        return old is not self._checks.get(folder)
+        if changed := old is not self._checks.get(folder):
+            self._folders = {}
+        return changed
 
     def entry(self, path: str, is_folder: bool) -> bool:
         """For a path whose folder is not itself ignored."""
@@ -79,4 +82,11 @@ class Ignore:
         return name in ALWAYS
 
     def path(self, path: str, is_folder: bool) -> bool:
-        return any(self.entry(folder, True) for folder in parents(path)) or self.entry(path, is_folder)
+        known, folder, unknown = self._folders, path.rpartition("/")[0], []
+        while folder and folder not in known:
+            unknown.append(folder)
+            folder = folder.rpartition("/")[0]
+        within = known.get(folder, False)
+        for folder in reversed(unknown):
+            within = known[folder] = within or self.entry(folder, True)
+        return within or self.entry(path, is_folder)

@@ -10,15 +10,16 @@ from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import is_secret
 from harness_tui.protocol.data import Entry
 from harness_tui.sandbox import disk, ignore
-from harness_tui.sandbox.files import MAX_ENTRIES, Listing, Stat
+from harness_tui.sandbox.files import MAX_ENTRIES, Listing
 from harness_tui.sandbox.ignored_secrets import IgnoredSecrets
 from harness_tui.text import parents
 
 
 class _Folder(NamedTuple):
+    path: str
     stamp: int | None
     has_rules: bool
-    paths: list[str]
+    names: list[str]
     folders: list[str]  # Not ignored.
     ignored: list[str]  # Its other folders.
     listing: Listing
@@ -70,10 +71,10 @@ class Index:
         has_rules = not folder or any(entry.name in ignore.FILES for entry in entries)
         if has_rules and not everything:
             self._learn(folder)
-        found = _Folder(trusted, has_rules, [], [], [], Listing([], [], [], []))
+        found = _Folder(folder, trusted, has_rules, [entry.name for entry in entries], [], [], Listing([], [], [], []))
         prefix = os.path.join(folder, "")
         for entry in entries:
-            found.paths.append(path := prefix + entry.name)
+            path = prefix + entry.name
             is_folder = entry.is_dir(follow_symlinks=False)
             wanted = whole or (entry.name != ".git" if everything else not self.ignore.entry(path, is_folder))
             if is_folder:
@@ -101,7 +102,7 @@ class Index:
             except OSError:
                 continue
             pending += reversed(found.folders)
-            seen += len(found.paths)
+            seen += len(found.names)
             yield found
         if not start and not whole:
             self._rules_changed = False
@@ -114,7 +115,7 @@ class Index:
             secrets = [] if start or whole else self._ignored_secrets.below(ignored)
             identity = list(map(id, folders)), secrets
             if not self._last or self._last[0] != identity:
-                merged = Listing([], [*secrets], [], [], sum(len(folder.paths) for folder in folders) < MAX_ENTRIES)
+                merged = Listing([], [*secrets], [], [], sum(len(folder.names) for folder in folders) < MAX_ENTRIES)
                 for folder in folders:
                     for gathered, part in zip(merged[:4], folder.listing[:4], strict=True):
                         gathered += part
@@ -122,12 +123,8 @@ class Index:
                 self._last = identity, folders, merged
             return self._last[2]
 
-    def scan(self) -> dict[str, Stat]:
+    def names(self) -> tuple[dict[str, list[str]], list[str]]:
+        """What is in each folder that is not ignored, and the ignored folders among that."""
         with self._lock:
-            paths = [path for folder in self._walk() for path in folder.paths]
-        found = {}
-        for path in paths:
-            with contextlib.suppress(OSError):
-                if stat := disk.look(f"{self.root}/{path}"):
-                    found[path] = stat
-        return found
+            folders = list(self._walk())
+        return {folder.path: folder.names for folder in folders}, [path for f in folders for path in f.ignored]

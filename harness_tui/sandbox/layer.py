@@ -6,18 +6,21 @@ import os
 import select
 import stat
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui import process
+from harness_tui.background import in_background
 from harness_tui.confinement.spec import MAX_DISK, MAX_PROCESSES, ConfinementError, Overlay, View
 from harness_tui.process import Sink
-from harness_tui.sandbox import disk
+from harness_tui.sandbox import disk, layer_changes
 from harness_tui.sandbox.confined import Confined
-from harness_tui.sandbox.files import MAX_FILE, Change, Listing, Node, Stat, same
+from harness_tui.sandbox.files import Change, Listing, Stat
 from harness_tui.sandbox.output import Output
 
-MAX_HELD = 256 << 20  # Past this, further files count as too large to back up.
+MIN_FREE = 32 << 20  # More than a command can write between two looks at the disk.
+_LOOK_SECONDS = 0.01
 # An overlay cannot write a file of a foreign group, or rename a folder that came from below.
 _OVERLAY_FAULTS = ("Value too large for defined data type", "Invalid cross-device link", "EXDEV", "EOVERFLOW")
 
@@ -42,11 +45,12 @@ class Layer:
         self._waiting: _Waiting | None = None
         self._sink: Sink | None = None  # Only a real run has one.
         self._pids: list[int] = []
-        self._held = 0
+        self._was_full = False
         self.output = Output()
         self.exit_code: int | None = None
         self.stopped = ""  # Which cap ended the command.
         self.changes: list[Change] = []
+        self.touched: list[Change] = []  # Files that have only a new time.
 
     async def close(self) -> None:
         await self._stand_down()
@@ -95,9 +99,24 @@ class Layer:
         if shell is None:
             await self._stand_down()
             shell = self._start(command, await self._mount(overlay))
-        await self._supervise(shell, timeout)
-        paths = self._in_upper() if self._copied is None else self._in_copy(self._copied)
-        self.changes = await asyncio.to_thread(self._compare, paths, began)
+        self._was_full = False
+        async with in_background(self._watch_disk()):
+            await self._supervise(shell, timeout)
+        if self._copied is None:
+            found = await asyncio.to_thread(layer_changes.in_overlay, self._real, self._view, began)
+        else:
+            found = await asyncio.to_thread(layer_changes.in_copy, self._real, self._view, self._copied, began)
+        self.changes, self.touched = found.changes, found.touched
+        if found.too_deep:
+            self.stopped = f"made a path of over {layer_changes.MAX_PATH:,} bytes"
+        # A write that found no room leaves a cut file, and the command may well exit 0.
+        if self.changes and (self._was_full or not _has_room(self._folder)):
+            self.stopped = f"ran with under {MIN_FREE >> 20} MB free in {self._folder.parents[1]}"
+
+    async def _watch_disk(self) -> None:
+        while not self._was_full:
+            self._was_full = _is_full(self._folder)
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def _hand_over(self, command: str) -> "asyncio.Task[int | None] | None":
         """Gives the command to the waiting shell. That run is void if a file has come or gone since it started."""
@@ -153,55 +172,19 @@ class Layer:
             raise ConfinementError(f"the workspace could not be copied ({said[:200]})")
         return await asyncio.to_thread(lambda: {p: disk.look(f"{self._view}/{p}") for p in disk.walk(self._view)})
 
-    def _in_copy(self, copied: dict[str, Stat | None]) -> Iterator[tuple[str, bool]]:
-        present = set(disk.walk(self._view))
-        yield from ((path, False) for path in copied.keys() - present)
-        for path in present:
-            old, new = copied.get(path), disk.look(f"{self._view}/{path}")
-            if not old or not new or old.fresh or old.stamp != new.stamp:
-                yield path, True
 
-    def _in_upper(self) -> Iterator[tuple[str, bool]]:
-        """Each path that may have changed, with whether it still exists."""
-        for path in disk.walk(self._view):
-            mode = os.lstat(upper := f"{self._view}/{path}").st_mode
-            yield path, not stat.S_ISCHR(mode)
-            if self._is_real_folder(path) and (not stat.S_ISDIR(mode) or _is_opaque(upper)):
-                for below in disk.walk(self._real, path):
-                    if not _reachable(self._view, below) or not os.path.lexists(f"{self._view}/{below}"):
-                        yield below, False
-
-    def _is_real_folder(self, path: str) -> bool:
-        found = disk.look(f"{self._real}/{path}") if _reachable(self._real, path) else None
-        return found is not None and found.kind == "folder"
-
-    def _node(self, root: str, path: str) -> Node | None:
-        node = disk.node(f"{root}/{path}", MAX_FILE if self._held < MAX_HELD else -1)
-        self._held += len(node.data or b"") if node else 0
-        return node
-
-    def _compare(self, paths: Iterator[tuple[str, bool]], began: int) -> list[Change]:
-        changes = []
-        for path, exists in sorted(dict(paths).items()):
-            before = self._node(self._real, path) if _reachable(self._real, path) else None
-            after = self._node(self._view, path) if exists else None
-            if same(before, after) or (after and after.kind == "other"):
-                continue
-            moved = before and before.kind != "folder" and os.lstat(f"{self._real}/{path}").st_ctime_ns > began
-            changes.append(Change(path, before, after, "it changed while the command ran" if moved else ""))
-        return changes
+def _is_full(folder: Path) -> bool:
+    found = os.statvfs(folder)
+    return found.f_bavail * found.f_frsize < MIN_FREE or (found.f_files > 0 and found.f_favail < 100)
 
 
-def _reachable(root: str, path: str) -> bool:
-    """False if a link stands above the path, so that looking at it would look somewhere else."""
-    parent = os.path.dirname(f"{root}/{path}")
-    return disk.resolve(parent) == os.path.normpath(os.path.join(os.path.realpath(root), os.path.dirname(path)))
-
-
-def _is_opaque(folder: str) -> bool:
-    with contextlib.suppress(OSError):
-        return os.getxattr(folder, "user.overlay.opaque") == b"y"
-    return False
+def _has_room(folder: Path) -> bool:
+    """A quota shows only when something is written."""
+    try:
+        (folder / "room").write_bytes(bytes(1 << 16))
+    except OSError:
+        return False
+    return not _is_full(folder)
 
 
 def _larger(folders: list[str], limit: int) -> bool:

@@ -5,19 +5,23 @@ import contextlib
 import glob
 import itertools
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 
 from harness_tui import process
+from harness_tui.background import in_thread
 from harness_tui.errors import explain
 from harness_tui.process import Sink
 from harness_tui.protocol.data import Entry, Match
-from harness_tui.sandbox import disk, grep, watch
-from harness_tui.sandbox.base import Abilities, Backend
+from harness_tui.sandbox import disk, disk_survey, disk_writes, grep, watch
+from harness_tui.sandbox.base import Abilities, Advance, Backend
 from harness_tui.sandbox.confined import Confined
-from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, Listing, Node, Query, Stat
+from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, Listing, Query, Stat
 from harness_tui.sandbox.index import Index
+from harness_tui.sandbox.operations import Operation
 from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.survey import Survey
 
+_OPEN_AT_ONCE = 100
 _QUICK = 1 << 17  # Reading less than this takes less time than handing it to a thread.
 
 
@@ -70,24 +74,60 @@ class LocalSandbox(Backend):
         return os.readlink(os.fsencode(self.absolute(path)))
 
     async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
-        pending = list(paths)
+        done, root = 0, self.working_directory
 
         def batch() -> dict[str, bytes]:
+            nonlocal done
             found: dict[str, bytes] = {}
             size = 0
-            while pending and size < 8 << 20 and len(found) < 2000:
-                with contextlib.suppress(OSError):
-                    node = disk.node(self.absolute(path := pending.pop()), MAX_FILE)
-                    if node and node.data is not None:
-                        found[path], size = node.data, size + len(node.data)
+            while done < len(paths) and size < 8 << 20 and len(found) < 4000:
+                some = paths[done : done + _OPEN_AT_ONCE]
+                full = [path if path.startswith("/") else f"{root}/{path}" for path in some]
+                for path, data in zip(some, disk.read_together(full), strict=True):
+                    done += 1
+                    if data is not None:
+                        found[path], size = data, size + len(data)
+                    if size > MAX_FILE:
+                        break
             return found
 
-        while pending:
+        while done < len(paths):
             yield await asyncio.to_thread(batch)
 
-    async def put(self, path: str, node: Node | None) -> None:
-        # Not in a thread, so that an interruption cannot part the write from its record.
-        disk.put(self.absolute(path), node)
+    async def stats(self, paths: Sequence[str]) -> dict[str, Stat]:
+        def look() -> dict[str, Stat]:
+            found = {}
+            for path in paths:
+                with contextlib.suppress(OSError):
+                    if stat := disk.look(self.absolute(path)):
+                        found[path] = stat
+            return found
+
+        return await asyncio.to_thread(look)
+
+    async def names(self, folders: Sequence[str]) -> dict[str, list[str]]:
+        def look() -> dict[str, list[str]]:
+            found = {}
+            for folder in folders:
+                with contextlib.suppress(OSError):
+                    found[folder] = os.listdir(self.absolute(folder))
+            return found
+
+        return await asyncio.to_thread(look)
+
+    async def open_for_writing(self) -> set[str]:
+        return await asyncio.to_thread(disk.open_for_writing)
+
+    async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
+        def work() -> None:
+            for operation in operations:
+                disk_writes.perform(self.working_directory, operation)
+                advance(1)
+
+        await in_thread(work)
+
+    async def survey(self, also: Collection[str], advance: Advance) -> Survey:
+        return await asyncio.to_thread(disk_survey.survey, self.index, also, advance)
 
     async def list_folder(self, path: str) -> list[Entry]:
         return await asyncio.to_thread(self.index.entries, path)
@@ -96,7 +136,8 @@ class LocalSandbox(Backend):
         return await asyncio.to_thread(self.index.listing, folder, whole)
 
     async def scan(self) -> dict[str, Stat]:
-        return await asyncio.to_thread(self.index.scan)
+        walked, _ = await asyncio.to_thread(self.index.names)
+        return await self.stats([os.path.join(folder, name) for folder, names in walked.items() for name in names])
 
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         return self.index.ignore.path(path, is_folder)
@@ -144,12 +185,5 @@ class LocalSandbox(Backend):
         yield {}
 
     def terminal_command(self, command: str) -> list[str]:
-        return [
-            *self.command_prefix({}),
-            "bash",
-            "-c",
-            'cd -- "$1" && eval "$2"',
-            "bash",
-            self.working_directory,
-            command,
-        ]
+        script = 'cd -- "$1" && eval "$2"'
+        return [*self.command_prefix({}), "bash", "-c", script, "bash", self.working_directory, command]

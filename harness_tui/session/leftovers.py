@@ -9,11 +9,15 @@ from pathlib import Path
 from harness_tui.errors import HarnessError
 from harness_tui.journal.live import Live
 from harness_tui.places import socket_folder, state_folder
-from harness_tui.sandbox import disk
+from harness_tui.progress import Meter
+from harness_tui.sandbox import disk, registry
 from harness_tui.sandbox.memory import MemorySandbox
 from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.origin import Copy
 from harness_tui.store import catalog
-from harness_tui.store.blobs import DAY
+from harness_tui.store.backups import DAY
+from harness_tui.workspace import copies
+from harness_tui.workspace.checkpoints import Checkpoints
 
 
 def remove_if_empty(session_id: str) -> None:
@@ -60,10 +64,26 @@ async def _drop_if_unchanged(other: catalog.Summary, home: Path) -> bool:
     if other.sandbox != "memory" or other.changed:
         return False
     copy = MemorySandbox(other.folder, Options(home, other.id))
-    if not copy.origin.load() or await copy.origin.pending(copy):
+    if not copy.origin.load() or await copies.work_in(copy, (), Meter()):
         return False
     await copy.stop()
     return True
+
+
+async def delete(session_id: str, cap: int, live: Live) -> None:
+    """Any work in the session's copy is kept first."""
+    other = catalog.find(session_id)
+    if catalog.has_copy(other.id) and not catalog.holder(other.id):
+        copy = registry.create(other.sandbox, other.folder, Options(catalog.folder_of(other.id) / "sandbox", other.id))
+        assert isinstance(copy, Copy)
+        copy.origin.load()
+        checkpoints = Checkpoints(copy, other.folder, other.id, cap)
+        with live.progress() as meter, contextlib.closing(checkpoints.backups):
+            if copy.abilities.local:
+                await copies.keep_work(copy, checkpoints, other.title, (), meter)
+            else:
+                await copies.keep_snapshot(copy, checkpoints, other.title, meter)
+    await asyncio.to_thread(catalog.delete, other.id)
 
 
 def _is_abandoned(path: Path) -> bool:

@@ -7,11 +7,10 @@ from harness_tui.agent import mentions
 from harness_tui.errors import HarnessError
 from harness_tui.journal import export
 from harness_tui.protocol import events, requests
-from harness_tui.session import choices, history
+from harness_tui.session import choices, history, leftovers
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
-from harness_tui.store import catalog
-from harness_tui.workspace import browsing, snapshots, undo
+from harness_tui.workspace import browsing, copies, latest, snapshots, undo
 
 _BETWEEN_TURNS = (
     requests.RunOwn | requests.Compact | requests.RewindTalk | requests.Fork | requests.PlanRestore | requests.Restore
@@ -49,7 +48,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.ListSessions():
             return request.reply(await asyncio.to_thread(history.list_sessions, project.launch.folder))
         case requests.DeleteSession():
-            await asyncio.to_thread(catalog.delete, catalog.find(request.id).id)
+            await leftovers.delete(request.id, session.workspace.checkpoints.cap, journal.live)
         case requests.Export():
             return request.reply(await asyncio.to_thread(export.save, journal.id, project.launch.folder, request.name))
         case requests.Rename():
@@ -96,13 +95,17 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.CheckOut():
             return request.reply(await browsing.check_out(backend, request))
         case requests.CheckIn():
-            await browsing.check_in(backend, journal, request)
+            await browsing.check_in(workspace, journal, request)
         case requests.ListChanges():
             return request.reply(await undo.list_changes(workspace, journal.ledger))
         case requests.CountUnapplied():
-            return request.reply(sum(not c.is_folder for c in await undo.unapplied(workspace, journal.ledger)))
+            return request.reply(sum(not c.is_folder for c in await copies.unapplied(workspace, journal.ledger)))
+        case requests.ListKept():
+            return request.reply(await asyncio.to_thread(workspace.original.kept.rows))
+        case requests.FindUndo():
+            return request.reply(await asyncio.to_thread(latest.session_to_undo, journal))
         case requests.PlanRestore():
-            return request.reply(client.offer(await undo.plan(workspace, journal.ledger, request)))
+            return request.reply(client.offer(await undo.plan(workspace, journal, request)))
         case requests.Restore():
             return request.reply(await undo.restore(workspace, journal, client.take_restoration(), request))
         case _:

@@ -12,7 +12,7 @@ from harness_tui.agent import subagent
 from harness_tui.approval.questions import Questions
 from harness_tui.background import Background
 from harness_tui.clock import Clock
-from harness_tui.errors import HarnessError
+from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.live import Live
 from harness_tui.model import choosing
@@ -23,11 +23,12 @@ from harness_tui.providers import DEMO_MODEL
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring
 from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.origin import Copy
 from harness_tui.session import history, leftovers, recovery
 from harness_tui.session.turns import Turns
 from harness_tui.store import catalog, log
 from harness_tui.tools.base import Turn
-from harness_tui.workspace import snapshots, undo
+from harness_tui.workspace import copies, snapshots
 from harness_tui.workspace.project import Project
 from harness_tui.workspace.workspace import Workspace
 
@@ -46,8 +47,8 @@ class Session:
         settings, home = project.settings, catalog.folder_of(session_id)
         options = Options(home / "sandbox", session_id, settings, touched=journal.ledger.first)
         backend = registry.create(settings.sandbox, launch.folder, options)
-        backend.report_to(lambda trouble: live.update(link=trouble))
-        self.workspace = Workspace(project, backend, self.background, live)
+        backend.report_to(self._link_changed)
+        self.workspace = Workspace(project, backend, self.background, journal)
         self.questions = Questions(broadcast, clock)
         self.mcp = McpServers(home, self.background, live.warn)
         self.model = choosing.ChosenModel(journal, project, self.background)
@@ -73,6 +74,11 @@ class Session:
         self._describe()
         self.background.spawn(snapshots.before_expiry(backend, journal.live))
 
+    def _link_changed(self, trouble: str) -> None:
+        if self.journal.live.status.link and not trouble and self.started.is_set():
+            self.background.spawn(recovery.settle(self.workspace, self.journal))
+        self.journal.live.update(link=trouble)
+
     async def end(self, discard: bool) -> None:
         await self.turns.stop()
         await self.background.cancel_all()
@@ -81,17 +87,34 @@ class Session:
         if keep and self.started.is_set():
             # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
             with contextlib.suppress(HarnessError, OSError):
-                keep = bool(await undo.unapplied(workspace, journal.ledger))
-        await (workspace.backend.detach() if keep else workspace.backend.stop())
-        copy_gone = workspace.origin and not keep
+                keep = bool(await copies.unapplied(workspace, journal.ledger))
+        problem = "" if keep else await self._keep_work_of_copy()
+        await (workspace.backend.detach() if keep or problem else workspace.backend.stop())
+        copy_gone = bool(workspace.origin) and not keep and not problem
         if copy_gone and journal.ledger.first:
             journal.record(events.CopyRemoved())
             text = "The sandbox's copy was removed, with any changes that had not been applied."
             journal.note(text, "quiet", for_model=True)
-        with contextlib.suppress(HarnessError):
-            workspace.checkpoints.blobs.prune(workspace.checkpoints.root if copy_gone else "")
-        journal.summary.save()
+        workspace.checkpoints.prune(copy_gone)
+        journal.close()
         leftovers.remove_if_empty(journal.id)
+        if problem:
+            raise HarnessError(
+                f"The copy was not removed, since its work could not be kept: {problem.rstrip('.')}. "
+                f"`harness-tui --resume {journal.id}` opens it."
+            )
+
+    async def _keep_work_of_copy(self) -> str:
+        """Returns why it could not."""
+        journal, backend = self.journal, self.workspace.backend
+        try:
+            if isinstance(backend, Copy) and self.started.is_set():
+                with journal.live.progress() as meter:
+                    title, touched = journal.summary.title, journal.ledger.first
+                    await copies.keep_work(backend, self.workspace.checkpoints, title, touched, meter)
+        except (HarnessError, OSError) as error:
+            return explain(error)
+        return ""
 
     def greeting(self) -> list[events.Event]:
         """The session as it stands, and what a person who attaches should know about this folder."""

@@ -15,6 +15,7 @@ from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
+from harness_tui.session import recovery
 from harness_tui.store.log import LogError
 from harness_tui.tools.base import Turn
 from harness_tui.tools.pipeline import close_open
@@ -42,6 +43,8 @@ class Turns:
         if not self._journal.choice.model:
             raise HarnessError(HOW_TO_CONNECT)
         async with self._sending:
+            if not self._work:
+                await recovery.settle(self._workspace, self._journal)
             said = await mentions.compose(self._workspace, self._journal, text)
             if self._work:
                 self._queue.append(said)

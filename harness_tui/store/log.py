@@ -5,10 +5,13 @@ import os
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
+from harness_tui.places import write_private
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.events import Recorded
 
 FORMAT = 1
+OUTCOMES = events.CallEnded | events.Noted | events.TurnEnded  # These tell of what has happened already.
+_RESERVE = 1 << 18
 
 
 class LogError(HarnessError):
@@ -40,6 +43,7 @@ class Writer:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._reserve = path.with_name("reserve")
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
         self._size = os.fstat(self._fd).st_size
         if self._size and os.pread(self._fd, 1, self._size - 1) != b"\n":
@@ -50,15 +54,36 @@ class Writer:
             os.ftruncate(self._fd, self._size)
 
     def append(self, event: Recorded) -> None:
-        rest = line = wire.encode(event)
+        if isinstance(event, events.CallAllowed) and not self._reserve.exists():
+            with contextlib.suppress(OSError):
+                write_private(self._reserve, os.urandom(_RESERVE))
+        line = wire.encode(event)
+        durable = isinstance(event, events.Said | events.TurnEnded | events.Changed | events.Restored)
         try:
-            while rest:
-                rest = rest[os.write(self._fd, rest) :]
-            if isinstance(event, events.Said | events.TurnEnded):
-                os.fsync(self._fd)
+            try:
+                self._write(line, durable)
+            except OSError:
+                if not isinstance(event, OUTCOMES):
+                    raise
+                self.release()
+                self._write(line, durable)
         except OSError as error:
-            os.ftruncate(self._fd, self._size)
             raise LogError(
                 f"Cannot write the session's log {self._path}: {error.strerror}. Free some space, then send again."
             ) from error
+
+    def _write(self, line: bytes, durable: bool) -> None:
+        rest = line
+        try:
+            while rest:
+                rest = rest[os.write(self._fd, rest) :]
+            if durable:
+                os.fsync(self._fd)
+        except OSError:
+            os.ftruncate(self._fd, self._size)
+            raise
         self._size += len(line)
+
+    def release(self) -> None:
+        """Gives up the room that is set aside for saying how a call ended."""
+        self._reserve.unlink(missing_ok=True)

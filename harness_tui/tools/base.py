@@ -75,9 +75,9 @@ class Call:
     async def file_rules(self) -> FileRules:
         return await file_rules(self.backend, self.workspace.project.rules(self.journal.rules))
 
-    def begin(self, tracked: bool = False) -> None:
+    def begin(self) -> None:
         """Record that the call may have an effect, before it has one."""
-        self.record(events.CallAllowed(self.id, tracked))
+        self.record(events.CallAllowed(self.id))
         self.began = True
 
     def not_begun(self) -> None:

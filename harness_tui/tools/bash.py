@@ -1,5 +1,6 @@
 """The `bash` tool: a command runs read-only, in a layer or for real, as the verdict and the person decide."""
 
+import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable
@@ -27,6 +28,7 @@ from harness_tui.sandbox.output import Output
 from harness_tui.text import some
 from harness_tui.tools.base import Call, Plan, Prompt, RefusedError, Result, Tool
 from harness_tui.workspace import diffs, git, tracking
+from harness_tui.workspace.landing import NotLandedError
 
 MAX_TIMEOUT = 3600
 PREVIEW_SECONDS = 30
@@ -78,19 +80,22 @@ class _CommandPlan:
 
     @contextlib.asynccontextmanager
     async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
-        workspace = self.call.workspace
         if obstacle := self._no_preview():
             shown, covers = await self._prediction(verdict), _NOT_A_JOB if self.tool.background else _NOT_IGNORED
             warnings = (*shown.warnings, f"No preview: {obstacle}. {covers}")
-            workspace.warm_up()
+            self._warm_up()
             yield Prompt(self._question(verdict, replace(shown, warnings=warnings)))
             return
         layer = self._new_layer()
         async with in_background(layer.preview(self.tool.command, min(self.tool.timeout, PREVIEW_SECONDS))) as trial:
             shown = await self._prediction(verdict)
             async with in_background(self._preview(layer, trial, shown, verdict)) as filling:
-                filling.add_done_callback(lambda _: workspace.warm_up())
+                filling.add_done_callback(lambda _: self._warm_up())
                 yield Prompt(self._question(verdict, replace(shown, state="running")), filling)
+
+    def _warm_up(self) -> None:
+        workspace = self.call.workspace
+        workspace.background.spawn(tracking.warm_up(workspace.checkpoints, self.call.journal))
 
     def _no_preview(self) -> str:
         if not self.call.workspace.project.settings.previews:
@@ -134,7 +139,11 @@ class _CommandPlan:
                     return await self._for_real()
                 case "layer" | "dropped layer":
                     return await self._in_layer(keeps=verdict.how == "layer")
-                case "untracked" | "reading" | "read-only":
+                case "untracked":
+                    async with tracking.by_the_person(self.call.workspace.checkpoints, self.call.journal):
+                        self.call.begin()
+                        return await self._execute(verdict.how)
+                case "reading" | "read-only":
                     self.call.begin()
                     return await self._execute(verdict.how)
         except ConfinementError as error:
@@ -147,7 +156,8 @@ class _CommandPlan:
 
     async def _obey(self, answer: Answer) -> Result | Plan:
         if self.layer and answer.choice == "keep":
-            return await _keep(self.call, self.layer, "\n[The person kept the changes of an offline, confined run.]")
+            remark = "\n[The person kept the changes of an offline, confined run.]"
+            return await _keep(self.call, self.tool.command, self.layer, remark)
         if self.layer:
             await self.layer.close()
         if answer.choice == "edit" and answer.text != self.tool.command:
@@ -183,8 +193,12 @@ class _CommandPlan:
         if not keeps:
             return result
         if layer.stopped:
-            return result._replace(output=f"{result.output}\n[Its changes to files were dropped.]")
-        return _KeepPlan(self.call, self.tool.command, layer, self.intent.file_rules)
+            why = "" if layer.exit_code is None else f", since it {layer.stopped}"
+            return _dropped(result, why)
+        if obstacle := await preview.obstacle(self.call.backend, layer):
+            self.call.journal.note(f"That command's changes were dropped, since {obstacle}.", "warning")
+            return _dropped(result, f", since {obstacle}. To make them, call again with unconfined=true")
+        return await asyncio.to_thread(_KeepPlan, self.call, self.tool.command, layer, self.intent.file_rules)
 
     async def _tracked(self) -> contextlib.AbstractAsyncContextManager[list[FileChange]]:
         call, predicted = self.call, self.predicted
@@ -193,7 +207,9 @@ class _CommandPlan:
             resolver = Resolver(call.backend) if predicted else self.resolver
             predicted = await prediction.predict(resolver, self.intent.line.writes)
         named = [change.path for change in [*predicted.changes, *(self.previewed or ())]]
-        return tracking.tracked(call.workspace, call.journal, named, call.begin)
+        return tracking.tracked(
+            call.workspace, call.journal, self.tool.command, named, min(self.tool.timeout, MAX_TIMEOUT)
+        )
 
     async def _for_real(self) -> Result:
         call, command = self.call, self.tool.command
@@ -202,6 +218,7 @@ class _CommandPlan:
             result = Result(await call.workspace.jobs.start(command), "job")
         else:
             async with await self._tracked() as made:
+                call.begin()
                 result = await self._execute("tracked")
             if self.previewed is not None and (differing := preview.differences(self.previewed, made)):
                 call.journal.note(f"The real run differed from its preview in {some(differing)}.", "warning")
@@ -211,6 +228,7 @@ class _CommandPlan:
     async def _in_terminal(self) -> Result:
         """The client runs it, between this backup and its report of the exit status."""
         async with await self._tracked():
+            self.call.begin()
             question = Question("terminal", "Running in your terminal", self.tool.command)
             answer = await self.call.turn.questions.ask(question)
         if answer.choice != "yes":
@@ -233,16 +251,24 @@ class _KeepPlan:
         yield Prompt(Question("layer", "Keep what this command did?", self._command, preview=shown))
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result:
-        return await _keep(self._call, self._layer, _CONFINED if self._layer.exit_code else "")
+        return await _keep(self._call, self._command, self._layer, _CONFINED if self._layer.exit_code else "")
 
 
-async def _keep(call: Call, layer: Layer, remark: str) -> Result:
-    call.begin()
-    if left := await tracking.apply_exactly(call.workspace, call.journal, layer.changes):
-        said = some([f"{change.path} ({change.conflict})" for change in left], 10)
-        call.journal.note(f"Left as they are: {said}.", "warning", for_model=True)
+async def _keep(call: Call, command: str, layer: Layer, remark: str) -> Result:
     result = _result(layer.output, layer.exit_code, "")
+    call.begin()
+    try:
+        await tracking.apply_exactly(call.workspace, call.journal, command, [*layer.changes, *layer.touched])
+    except NotLandedError as error:
+        call.journal.note(f"That command's changes could not be kept. {error}", "warning")
+        return Result(
+            f"{result.output}\n[It ran in a layer, whose changes could not be kept. {error}]", "not kept", "failed"
+        )
     return Result(result.output + remark, result.summary or diffs.tally(preview.notable(layer.changes)), result.status)
+
+
+def _dropped(result: Result, why: str) -> Result:
+    return Result(f"{result.output}\n[Its changes to files were dropped{why}.]", result.summary or "not kept", "failed")
 
 
 def _result(output: Output, code: int | None, stopped: str) -> Result:

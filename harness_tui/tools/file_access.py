@@ -12,12 +12,14 @@ from harness_tui.policy.paths import Place
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol.data import FileDiff, Preview, Question
 from harness_tui.protocol.requests import Answer
-from harness_tui.sandbox import changes
+from harness_tui.sandbox import present
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest
+from harness_tui.sandbox.transaction import ConflictError
 from harness_tui.text import count, parents, unescaped
 from harness_tui.tools.base import Call, Prompt, Result
 from harness_tui.workspace import diffs, tracking
 from harness_tui.workspace.instructions import folder_instructions
+from harness_tui.workspace.landing import NotLandedError
 from harness_tui.workspace.secrets import BLANK
 
 
@@ -28,7 +30,8 @@ async def locate(call: Call, named: str, writes: bool, follow: bool = True) -> U
     folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
     (real,) = await backend.resolve([folder or "."])
     real = posixpath.normpath(posixpath.join(real, name))
-    place = Place(named, real, paths.inside(backend.working_directory, real))
+    relative = paths.inside(backend.working_directory, real)
+    place = Place(named, real, relative and await present.spelled(backend, relative))
     if paths.is_secret(place.path):
         await call.workspace.secrets.learn(place.path)
     return UseFile(place, writes, await call.file_rules())
@@ -78,7 +81,7 @@ class ChangePlan:
             raise ToolError(f"That would put the placeholder {BLANK} in place of a real value. Edit around it.")
         if old and new and old.kind == "link":
             raise ToolError(f"{path} is a link that leads in a loop.")
-        change = Change(path, old, new)
+        change = Change(path, old, new and Node(new.kind, new.mode, new.data))
         return change, diffs.describe(change)
 
     def _verbs(self, change: Change) -> tuple[str, str]:
@@ -100,15 +103,21 @@ class ChangePlan:
         title = f"{self._verbs(change)[0]} this file?"
         yield Prompt(Question("file", title, change.path, preview=Preview("complete", (diff,))))
 
+    def _is_guarded(self, path: str) -> bool:
+        return bool(self.intent.file_rules.covering(path) or paths.concern(Place(path, path, path), writes=True))
+
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result:
         call, (change, diff) = self._call, self._shown or await self._work_out()
-        planned, path, mode = [change], change.path, call.backend.new_file_mode
-        while change.after and (path := posixpath.dirname(path)).strip("/") and not await call.backend.stat(path):
-            planned.insert(0, Change(path, None, Node("folder", mode | (mode & 0o444) >> 2)))
-        if problem := await changes.obstacle(call.backend, change):
-            raise ToolError(f"{change.path} was left alone, because {problem}. Read it again.")
+        # Another name that a rule or its own place guards is parted from this file, and keeps the old bytes.
+        twins = await present.for_other_names(call.backend, change)
+        planned = [change, *(twin for twin in twins if not self._is_guarded(twin.path))]
         call.begin()
-        if left := await tracking.apply_exactly(call.workspace, call.journal, planned):
-            raise ToolError(f"Cannot change {change.path}: {left[0].conflict}.")
+        try:
+            title = f"{self._verbs(change)[0]} {change.path}"
+            await tracking.apply_exactly(call.workspace, call.journal, title, planned, unlocks=False)
+        except NotLandedError as error:
+            if isinstance(error.__cause__, ConflictError):
+                raise ToolError(f"{error} Read it again.") from error
+            raise ToolError(f"Cannot change {change.path}: {error}") from error
         output = f"{self._verbs(change)[1]} {change.path}: {count(diff.added, 'line')} added, {diff.removed:,} removed."
         return Result(output + await nearby_instructions(call, change.path), f"+{diff.added} −{diff.removed}")

@@ -140,12 +140,12 @@ def _interrupted(call: Call) -> Result:
     return Result(f"{text} Its output so far:\n{output}" if output else text, status="interrupted")
 
 
-def close_open(journal: Journal, reason: str) -> bool:
-    """Gives a result to each call of this turn that has none. Returns whether one of them was being tracked."""
+def close_open(journal: Journal, reason: str) -> None:
+    """Gives a result to each call of this turn that has none."""
     turn = list(itertools.takewhile(lambda e: not isinstance(e, events.TurnEnded), reversed(journal.history)))[::-1]
     asked_for = {part.call_id: part for e in turn if isinstance(e, events.Replied) for part in e.calls}
     begun = [e.call_id for e in turn if isinstance(e, events.CallBegan)]
-    allowed = {e.call_id: e.tracked for e in turn if isinstance(e, events.CallAllowed)}
+    allowed = {e.call_id for e in turn if isinstance(e, events.CallAllowed)}
     ended = {e.call_id for e in turn if isinstance(e, events.CallEnded)}
     left = [call_id for call_id in dict.fromkeys([*begun, *asked_for]) if call_id not in ended]
     for call_id in left:
@@ -157,4 +157,3 @@ def close_open(journal: Journal, reason: str) -> bool:
             journal.record(events.CallEnded(call_id, "may have run", MAY_HAVE_RUN))
         else:
             journal.record(events.CallEnded(call_id, "interrupted", _not_run(reason).output, reason))
-    return any(allowed.get(call_id) for call_id in left)

@@ -10,10 +10,11 @@ from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Entry, Match, Page
+from harness_tui.sandbox import present
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, Query, digest, version
 from harness_tui.text import bounded, count
-from harness_tui.workspace import diffs
+from harness_tui.workspace import diffs, landing
 from harness_tui.workspace.finder import MAX_RESULTS, Finder
 from harness_tui.workspace.workspace import Workspace
 
@@ -50,7 +51,7 @@ async def view(workspace: Workspace, journal: Journal, request: requests.View) -
         stamp = f"{stat.stamp} {ledger.marks.get(path)}"
         if stamp == request.unless:
             return Page(unchanged=True)
-    before = workspace.checkpoints.node(ledger.first.get(path))
+    before = await asyncio.to_thread(workspace.checkpoints.node, ledger.first[path]) if path in ledger.first else None
     limit = MAX_FILE if request.whole else diffs.MAX_TEXT if path in ledger.first else FIRST_PAGE
     try:
         data, size = await workspace.backend.read(path, limit)
@@ -99,12 +100,17 @@ async def check_out(backend: Backend, request: requests.CheckOut) -> tuple[str, 
     return base64.b64encode(data).decode(), digest(data)
 
 
-async def check_in(backend: Backend, journal: Journal, request: requests.CheckIn) -> None:
-    (real,) = await backend.resolve([_within(request.path)])
-    now = await backend.node(real)
+async def check_in(workspace: Workspace, journal: Journal, request: requests.CheckIn) -> None:
+    backend = workspace.backend
+    (place,) = await backend.locate([_within(request.path)])
+    now = await backend.node(place.path)
     if now is None or digest(now.data or b"") != request.digest:
         raise HarnessError(
             f"{posixpath.basename(request.path)} changed while you were editing it, so it was not overwritten."
         )
-    await backend.put(real, now._replace(data=base64.b64decode(request.content)))
+    edited = Change(place.path, now, Node(now.kind, now.mode, base64.b64decode(request.content)))
+    changes = [edited, *await present.for_other_names(backend, edited)]
+    await landing.land(
+        workspace.checkpoints, journal, landing.Job(f"Your edit of {place.path}", changes, unlocks=False)
+    )
     journal.files_changed()

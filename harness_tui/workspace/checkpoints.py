@@ -1,24 +1,27 @@
-"""Backs up the workspace around a command, so that the difference across its run can be undone."""
+"""A tree that changes are made in, with all that is stored to take them back."""
 
 import asyncio
 import contextlib
 import fcntl
-from collections.abc import AsyncIterator, Iterable, Sequence
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import IO
 
 from harness_tui.errors import HarnessError
-from harness_tui.places import workspace_state
-from harness_tui.policy.paths import in_git_folder
-from harness_tui.protocol.data import FileChange, Version
+from harness_tui.places import state_folder, workspace_state
+from harness_tui.progress import Meter
+from harness_tui.protocol.data import Version
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, TOO_LARGE, Change, Node, Stat, digest, version
-from harness_tui.store.blobs import Blobs, Stamped
-from harness_tui.text import parents
+from harness_tui.sandbox.files import Node, digest
+from harness_tui.store import baseline, catalog
+from harness_tui.store.backups import DAY, KEEP_DAYS, Backups
+from harness_tui.store.baseline import Baseline
+from harness_tui.store.kept import Kept
+from harness_tui.workspace.pending import Pending
 
-MAX_TOTAL = 1 << 30
-MAX_REMOTE_TOTAL = 200 << 20
+EMPTY = digest(b"")
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
-_CLOSED = "closed"  # The digest of an ignored folder, whose content is not looked at.
-_EMPTY = digest(b"")
 
 
 def is_cache(path: str) -> bool:
@@ -26,111 +29,66 @@ def is_cache(path: str) -> bool:
 
 
 class Checkpoints:
-    def __init__(self, backend: Backend, folder: str) -> None:
-        self._backend = backend
-        self._workspace = backend.address or folder
-        self.blobs = Blobs(self._workspace)
-        self._last: Stamped | None = None
-        self._scanning = asyncio.Lock()
-        self._too_many = False
-
-    @property
-    def root(self) -> str:
-        return ascii((self._backend.type, self._backend.working_directory))
-
-    async def last(self) -> Stamped:
-        if self._last is None:
-            self._last = await asyncio.to_thread(self.blobs.stamps, self.root)
-        return self._last
-
-    async def take(self, also: Iterable[str] = ()) -> Stamped | None:
-        """`also` adds paths from inside ignored folders. None means that the workspace has too many files."""
-        async with self._scanning:
-            backend, last = self._backend, await self.last()
-            scan = {} if self._too_many else await backend.scan()
-            self._too_many |= len(scan) >= MAX_ENTRIES
-            if self._too_many:
-                return None
-            for path in set(also) - scan.keys():
-                if found := await backend.stat(path):
-                    scan[path] = found
-            taken, wanted = await asyncio.to_thread(self._reuse, scan, last)
-            async for batch in backend.read_many(wanted):
-                digests = {path: digest(data) for path, data in batch.items()}
-                await asyncio.to_thread(self.blobs.add, {digests[path]: data for path, data in batch.items()})
-                for path, name in digests.items():
-                    stat = scan[path]
-                    taken[path] = "" if stat.fresh else stat.stamp, Version(stat.kind, stat.mode, name)
-            await asyncio.to_thread(self.blobs.restamp, self.root, last, taken)
-            self._last = taken
-            return taken
-
-    async def warm_up(self) -> None:
-        """The first backup of a large tree is slow, and the time that a person takes to read a prompt hides it."""
-        with contextlib.suppress(HarnessError, OSError):
-            if not await self.last():
-                await self.take()
-
-    def _reuse(self, scan: dict[str, Stat], last: Stamped) -> tuple[Stamped, list[str]]:
-        """What needs no reading, and the paths that do. The smallest files get the room first."""
-        taken: Stamped = {}
-        wanted = []
-        room = MAX_TOTAL if self._backend.abilities.local else MAX_REMOTE_TOTAL
-        for path, stat in sorted(scan.items(), key=lambda item: item[1].size):
-            if stat.kind == "folder":
-                content = _CLOSED if self._backend.ignored(path, True) else _EMPTY
-                taken[path] = "", Version("folder", stat.mode, content)
-            elif stat.kind != "other":
-                room -= stat.size
-                if (known := last.get(path)) and known[0] == stat.stamp:
-                    taken[path] = known
-                else:
-                    taken[path] = stat.stamp, Version(stat.kind, stat.mode, TOO_LARGE + stat.stamp)
-                    if stat.size <= MAX_FILE and room >= 0:
-                        wanted.append(path)
-        return taken, wanted
-
-    def difference(self, before: Stamped, after: Stamped, also: Iterable[str] = ()) -> list[FileChange]:
-        """A folder that was ignored at either time says nothing: its files did not come or go with its rule."""
-        named = set(also)
-        closed = {path for side in (before, after) for path, (_, found) in side.items() if found.digest == _CLOSED}
-        changes = []
-        for path in sorted({path for path, _ in before.items() ^ after.items()}):
-            old, new = (_opened(side[path][1]) if path in side else None for side in (before, after))
-            hidden = not closed.isdisjoint([*parents(path), path])
-            if old != new and (path in named or not hidden) and not is_cache(path):
-                changes.append(FileChange(path, old, new))
-        self.blobs.keep((v.digest for change in changes for v in (change.before, change.after) if v), {})
-        return changes
-
-    def store(self, changes: Sequence[Change]) -> tuple[FileChange, ...]:
-        """Keep the bytes of changes that are known exactly."""
-        kept = [c for c in changes if not is_cache(c.path) and not in_git_folder(c.path) and not c.path.startswith("/")]
-        nodes = (node for change in kept for node in (change.before, change.after) if node)
-        contents = {digest(node.data): node.data for node in nodes if node.data is not None}
-        if contents:
-            self.blobs.keep(contents, contents)
-        return tuple(FileChange(change.path, version(change.before), version(change.after)) for change in kept)
+    def __init__(self, backend: Backend, workspace: str, root: str, cap: int) -> None:
+        """`root` is empty for the workspace itself. For a copy of it, it is the session that the copy belongs to."""
+        self.backend = backend
+        self.root = root
+        self.cap = cap
+        self.backups = Backups(workspace_state(workspace))
+        self.kept = Kept(self.backups)
+        self.baseline = Baseline(self.backups, root)
+        self.pending = Pending(self.backups.folder, root)
+        self.too_many = False  # It has more files than can be surveyed.
 
     def node(self, found: Version | None) -> Node | None:
-        """Has no data if the file was too large, or if its checkpoint has been pruned."""
+        """Has no data if the file was too large, or if it has been dropped."""
         if found is None:
             return None
-        data = b"" if found.digest == _EMPTY else self.blobs.get(found.digest)
-        return Node(found.kind, found.mode, data, found.digest.removeprefix(TOO_LARGE) if data is None else "")
+        data = b"" if found.digest == EMPTY else self.backups.get(found.digest)
+        return Node(found.kind, found.mode, data, found.digest)
 
     @contextlib.asynccontextmanager
-    async def locked(self) -> AsyncIterator[None]:
-        """Held while changes are applied or undone, against other sessions in the same workspace."""
-        with (workspace_state(self._workspace) / "lock").open("a") as file:
-            while True:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    await asyncio.sleep(0.05)
+    async def locked(self, meter: Meter) -> AsyncIterator[None]:
+        """Held for each survey and transaction, against all others in the same workspace."""
+        with _lock_file(self.backups.folder) as file:
+            while not _take(file):
+                meter.begin("waiting for other work in this folder")
+                await asyncio.sleep(0.02)
+            meter.begin("")
             yield
 
+    def prune(self, copy_gone: bool) -> None:
+        """Also drops all but the latest turn of any workspace that has long been unused. It waits for nobody."""
+        for path in state_folder("workspaces").glob("*/checkpoints.db"):
+            with contextlib.suppress(OSError, HarnessError), _lock_file(path.parent) as file:
+                is_unused = path.stat().st_mtime < time.time() - KEEP_DAYS * DAY
+                if path == self.backups.path and _take(file):
+                    _prune(self.backups, self.cap, [self.root] if copy_gone else [])
+                elif is_unused and _take(file):
+                    with contextlib.closing(Backups(path.parent)) as other:
+                        _prune(
+                            other, float("inf"), [] if Pending(path.parent, "").commands() else baseline.roots(other)
+                        )
+                    path.touch()
 
-def _opened(found: Version) -> Version:
-    return Version("folder", found.mode, _EMPTY) if found.digest == _CLOSED else found
+
+def _lock_file(folder: Path) -> IO[str]:
+    return (folder / "lock").open("a")
+
+
+def _take(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _prune(backups: Backups, cap: float, forgotten: list[str]) -> None:
+    for root in baseline.roots(backups):
+        if root in forgotten or (root and not catalog.folder_of(root).exists()):
+            Baseline(backups, root).forget()
+    baseline.drop_stray_packs(backups)
+    kept = Kept(backups)
+    kept.drop_strays()
+    kept.trim(cap)

@@ -5,7 +5,8 @@ from itertools import chain
 
 from harness_tui.encoding import decode
 from harness_tui.protocol.data import FileDiff, Mark
-from harness_tui.sandbox.files import Change, Node
+from harness_tui.sandbox import moves
+from harness_tui.sandbox.files import Change, Node, folder_of, with_folders
 from harness_tui.text import count, parents, some, split_lines
 
 MAX_TEXT = 2 << 20  # For the two sides of one file.
@@ -64,6 +65,10 @@ def describe(change: Change, note: str = "", room: int = MAX_TEXT, not_in_git: b
     nodes = [node for node in (before, after) if node]
     path = f"{change.path}/" if change.is_folder else change.path
     notes = [change.conflict, note]
+    if after and after.moved_from:
+        notes.insert(1, f"moved from {after.moved_from}")
+        if not before:
+            return FileDiff(path, "M", note=", ".join(filter(None, notes)), conflict=bool(change.conflict))
     if before and after and before.kind != after.kind:
         notes.append(f"{before.kind} becomes {after.kind}")
     elif before and after and before.mode != after.mode:
@@ -86,14 +91,15 @@ def describe(change: Change, note: str = "", room: int = MAX_TEXT, not_in_git: b
 def describe_all(
     changes: Sequence[Change], not_in_git: Collection[str] = (), fold: bool = False
 ) -> tuple[FileDiff, ...]:
-    """Leaves out folders that their files imply. With `fold`, a big folder that came or went is one row."""
+    """Leaves out folders that their files imply. A move is one row, and so with `fold` is a big new or lost folder."""
+    moved = moves.targets(changes)
+    emptied = set(with_folders(moved))
+    changes = [change for change in changes if change.after or change.path not in moved]
     below: dict[str, list[Change]] = {change.path: [] for change in changes if change.is_folder}
-    implied = set()
-    for change in changes:
-        for parent in below.keys() & parents(change.path):
-            implied.add(parent)
-            if not change.is_folder:
-                below[parent].append(change)
+    implied = emptied | set(with_folders(folder_of(change.path) for change in changes))
+    for change in changes if fold else ():
+        for parent in below.keys() & parents(change.path) if not change.is_folder else ():
+            below[parent].append(change)
     found: list[FileDiff] = []
     folded: set[str] = set()
     room = MAX_TOTAL
@@ -105,11 +111,13 @@ def describe_all(
             folded |= {file.path for file in files} | {path for path in below if path.startswith(f"{change.path}/")}
             lost = sum(file.path in not_in_git for file in files)
             note = count(len(files), "file")
+            if arrived := sum(bool(file.after and file.after.moved_from) for file in files):
+                note += ", moved here" if arrived == len(files) else f", {arrived} moved here"
             if lost:
                 note += ", not in git" if lost == len(files) else f", {lost} not in git"
             names = some([file.path[len(change.path) + 1 :] for file in files])
             found.append(describe(change, f"{note}: {names}", not_in_git=lost > 0))
-        elif change.path not in implied or not whole:
+        elif change.path not in implied or not whole or not change.is_folder:
             is_lost, allowance = change.path in not_in_git, min(room, MAX_TEXT) if len(found) < MAX_FILES else 0
             found.append(describe(change, "not in git" if is_lost else "", allowance, is_lost))
             room -= len(found[-1].before) + len(found[-1].after)
@@ -117,7 +125,10 @@ def describe_all(
 
 
 def tally(changes: Sequence[Change]) -> str:
-    files = [change for change in changes if not change.is_folder] or changes
+    moved = moves.targets(changes)
+    ends = {*moved, *moved.values()}
+    files = [c for c in [change for change in changes if not change.is_folder] or changes if c.path not in ends]
     created, deleted = sum(c.before is None for c in files), sum(c.after is None for c in files)
-    parts = ((created, "created"), (len(files) - created - deleted, "changed"), (deleted, "deleted"))
+    changed = len(files) - created - deleted
+    parts = ((created, "created"), (changed, "changed"), (len(moved), "moved"), (deleted, "deleted"))
     return ", ".join(f"{number:,} {verb}" for number, verb in parts if number)

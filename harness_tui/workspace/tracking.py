@@ -1,93 +1,147 @@
-"""Records what a command changed: exactly from a layer, or as the difference across its run."""
+"""Records what the agent changed: exactly for a file tool or a layer, or as the difference across a command's run."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Sequence
+import os
+from collections.abc import AsyncIterator, Iterator, Sequence
 
-from harness_tui.background import uninterrupted
-from harness_tui.errors import SandboxError
+from harness_tui.background import in_thread, uninterrupted
+from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange
-from harness_tui.sandbox import changes
-from harness_tui.sandbox.files import MAX_ENTRIES, Change
-from harness_tui.store.blobs import Stamped
-from harness_tui.text import parents
-from harness_tui.workspace import git
+from harness_tui.sandbox.files import MAX_ENTRIES, Change, with_folders
+from harness_tui.workspace import git, landing, observing
+from harness_tui.workspace.checkpoints import Checkpoints
+from harness_tui.workspace.pending import Command
 from harness_tui.workspace.workspace import Workspace
 
 _TOO_MANY = (
     f"Undo does not cover shell commands here: the workspace has over {MAX_ENTRIES:,} files that are not ignored. "
     "Open a smaller folder."
 )
+_HEADS = (".git/HEAD", ".git/logs/HEAD")
 
 
-async def record_since(
-    workspace: Workspace, journal: Journal, before: Stamped, also: Sequence[str] = (), head: str | None = None
-) -> list[FileChange]:
-    after = await workspace.checkpoints.take(also)
-    files = await asyncio.to_thread(workspace.checkpoints.difference, before, after, also) if after is not None else []
-    moved_git = head is not None and head != await git.head(workspace.backend)
-    if files or moved_git:
-        journal.record(events.Changed(tuple(files), moved_git))
-    _refresh(workspace, journal, [change.path for change in files if change.after])
-    return files
+def _turn_of(journal: Journal) -> str:
+    return f"{journal.id}:{journal.ledger.turn.seq}"
+
+
+async def warm_up(checkpoints: Checkpoints, journal: Journal) -> None:
+    """The first backup of a large tree is slow, and the time that a person takes to read a prompt hides it."""
+    with contextlib.suppress(HarnessError, OSError), journal.live.progress() as meter:
+        await in_thread(checkpoints.baseline.load)
+        if not checkpoints.baseline.rows:
+            async with checkpoints.locked(meter):
+                await landing.settle(checkpoints, journal, meter)
+                await observing.observe(checkpoints, meter)
+
+
+@contextlib.contextmanager
+def _running(checkpoints: Checkpoints, command: Command) -> Iterator[None]:
+    """Its record is touched all the while, so that after a crash later changes are not taken for its own."""
+    fd, loop = checkpoints.pending.begin_command(command), asyncio.get_running_loop()
+    timer: asyncio.Handle
+
+    def beat() -> None:
+        nonlocal timer
+        with contextlib.suppress(OSError):
+            os.utime(fd)
+        timer = loop.call_later(observing.HEARTBEAT_SECONDS, beat)
+
+    timer = loop.call_soon(beat)
+    try:
+        yield
+    finally:
+        timer.cancel()
+        os.close(fd)
 
 
 @contextlib.asynccontextmanager
 async def tracked(
-    workspace: Workspace, journal: Journal, named: Sequence[str], begin: Callable[[bool], None]
+    workspace: Workspace, journal: Journal, title: str, named: Sequence[str], timeout: float
 ) -> AsyncIterator[list[FileChange]]:
-    """`named` are paths that the command is expected to touch, which are covered even inside ignored folders.
-
-    `begin` is called last thing before the command, with whether there is a backup.
-    """
-    within = [path for path in named if not path.startswith("/") and not in_git_folder(path)]
-    also = list({*within, *(folder for path in within for folder in parents(path))})
-    journal.live.doing("backing up")
-    before, head = await workspace.checkpoints.take(also), await git.head(workspace.backend)
-    journal.live.doing(None)
-    notes = (event.text for event in journal.conversation.talk if isinstance(event, events.Noted))
-    if before is None and _TOO_MANY not in notes:
-        journal.note(_TOO_MANY, "warning")
-    begin(before is not None)
+    """`named` are paths that the command is expected to touch, which are covered even inside ignored folders."""
+    checkpoints = workspace.checkpoints
+    within = with_folders(path for path in named if not path.startswith("/") and not in_git_folder(path))[1:]
+    lingers = 0 if workspace.backend.abilities.local else timeout
+    command = Command(
+        os.urandom(4).hex(), _turn_of(journal), within, lingers, session=journal.id, root=checkpoints.root, title=title
+    )
     made: list[FileChange] = []
+    with contextlib.ExitStack() as running:
+        with journal.live.progress() as meter:
+            async with checkpoints.locked(meter):
+                await landing.settle(checkpoints, journal, meter)
+                await observing.observe(checkpoints, meter, within)
+                running.enter_context(_running(checkpoints, command))
+        head = await git.head(workspace.backend)
+        notes = (event.text for event in journal.conversation.talk if isinstance(event, events.Noted))
+        if checkpoints.too_many and _TOO_MANY not in notes:
+            journal.note(_TOO_MANY, "warning")
+        try:
+            yield made
+        finally:
+            made += await uninterrupted(_record(workspace, journal, command, head))
+
+
+async def _record(workspace: Workspace, journal: Journal, command: Command, head: str) -> list[FileChange]:
+    checkpoints, made = workspace.checkpoints, []
     try:
-        yield made
-    finally:
-        if before is None:
-            journal.files_changed()
-        else:
-            try:
-                made += await uninterrupted(record_since(workspace, journal, before, also, head))
-            except SandboxError as error:
-                journal.note(
-                    f"Undo does not cover that command, since its changes could not be read: {error}", "warning"
-                )
+        with journal.live.progress() as meter:
+            async with checkpoints.locked(meter):
+                await landing.settle(checkpoints, journal, meter)
+                await observing.observe(checkpoints, meter, ending=command.id)
+                made = await observing.collect(checkpoints, journal)
+                if made:
+                    with contextlib.suppress(HarnessError, OSError):
+                        await in_thread(checkpoints.kept.trim, checkpoints.cap)
+        if head != await git.head(workspace.backend):
+            journal.record(events.Changed((), moved_git=True))
+    except (HarnessError, OSError) as error:
+        lacks = f"The command ran, but undo lacks its changes for now. {explain(error).rstrip('.')}."
+        journal.note(f"{lacks} The next message or undo takes them up.", "warning")
+    _refresh(workspace, journal, [change.path for change in made if change.after])
+    return made
 
 
-async def apply_exactly(workspace: Workspace, journal: Journal, planned: Sequence[Change]) -> list[Change]:
-    """Applies the changes of a file tool or a layer, and returns those that had to be left."""
+@contextlib.asynccontextmanager
+async def by_the_person(checkpoints: Checkpoints, journal: Journal) -> AsyncIterator[None]:
+    """Tells other sessions that a command of the person's runs. It never keeps that from running."""
+    command = Command(os.urandom(4).hex(), "", session=journal.id, root=checkpoints.root, title="")
 
-    async def work() -> list[Change]:
-        async with workspace.checkpoints.locked():
-            head = await git.head(workspace.backend)
-            stored = await asyncio.to_thread(workspace.checkpoints.store, [c for c in planned if not c.conflict])
-            # Recorded before the write, so that a crash between the two cannot cost the old bytes.
-            if stored:
-                journal.record(events.Changed(stored))
-            _, left = await changes.apply(workspace.backend, planned)
-        missed = {change.path for change in left}
-        back = tuple(FileChange(c.path, c.after, c.before) for c in stored if c.path in missed)
-        moved_git = head != await git.head(workspace.backend)
-        if back or moved_git:
-            journal.record(events.Changed(back, moved_git))
-        return left
+    async def observe_for_others() -> None:
+        with contextlib.suppress(HarnessError, OSError), journal.live.progress() as meter:
+            if any(found.command.turn for found in checkpoints.pending.commands()):
+                async with checkpoints.locked(meter):
+                    await landing.settle(checkpoints, journal, meter)
+                    await observing.observe(checkpoints, meter)
 
-    left = await uninterrupted(work())
+    await observe_for_others()
+    with contextlib.ExitStack() as running:
+        with contextlib.suppress(OSError):
+            running.enter_context(_running(checkpoints, command))
+        try:
+            yield
+        finally:
+            await uninterrupted(observe_for_others())
+            checkpoints.pending.remove(command.id)
+
+
+async def apply_exactly(
+    workspace: Workspace, journal: Journal, title: str, planned: Sequence[Change], unlocks: bool = True
+) -> None:
+    """Makes all the changes of a file tool or a layer, or raises."""
+    moved_git = any(change.path in _HEADS for change in planned)
+
+    def commit(landed: landing.Landed) -> None:
+        journal.record(events.Changed(landed.files, moved_git, landed.id))
+
+    if planned:
+        job = landing.Job(title, planned, commit, _turn_of(journal), unlocks=unlocks)
+        await landing.land(workspace.checkpoints, journal, job)
     _refresh(workspace, journal, [change.path for change in planned if change.after and change.after.kind == "file"])
-    return left
 
 
 def _refresh(workspace: Workspace, journal: Journal, written: Sequence[str]) -> None:

@@ -1,24 +1,49 @@
-"""Undo, redo, rewind, revert and apply. Each is first a plan to look at, and then exactly that plan."""
+"""Undo and its kin. Each is first a plan to look at, and then exactly that plan."""
 
 import asyncio
 import os
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
-from harness_tui.journal.ledger import Ledger, Step
+from harness_tui.journal.ledger import Ledger, Step, Together, only, with_moves
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import FileChange, FileDiff, RestorePlan
-from harness_tui.sandbox import changes
+from harness_tui.protocol.data import FileDiff, RestorePlan, RestoreResult
+from harness_tui.sandbox import moves, present
 from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import Change, version
-from harness_tui.text import count, parents, some
-from harness_tui.workspace import diffs
+from harness_tui.sandbox.changes import NOT_EMPTY
+from harness_tui.sandbox.files import UNREAD, Change, Node, same, version, with_folders
+from harness_tui.text import count, some
+from harness_tui.workspace import copies, diffs, landing
+from harness_tui.workspace.checkpoints import Checkpoints
+from harness_tui.workspace.reversal import Load, Reversal
 from harness_tui.workspace.workspace import Workspace
 
 _GIT = "That turn also made a commit or switched branch. Undo restores files only; git's state stays as it is."
-_DONE = {"undo": "undid", "redo": "redid", "rewind": "rewound", "revert": "reverted", "apply": "applied"}
+_DONE = {
+    "undo": "undid the changes to",
+    "redo": "redid the changes to",
+    "rewind": "rewound the changes to",
+    "revert": "reverted the changes to",
+    "apply": "applied the changes to",
+    "restore": "restored",
+}
+_DOUBTS = {"during": "during a command", "shared": "maybe by another session's command, or yours"}
+
+
+class _Proposal(NamedTuple):
+    title: str
+    target: Checkpoints
+    changes: list[Change]
+    steps: Sequence[Step] = ()  # Those that it takes back.
+    warnings: Sequence[str] = ()
+    notes: dict[str, str] = {}  # By path.
+    unticked: frozenset[str] = frozenset()
 
 
 class Restoration(NamedTuple):
@@ -26,138 +51,210 @@ class Restoration(NamedTuple):
 
     shown: RestorePlan
     action: requests.RestoreAction
-    changes: list[Change]
-    steps: list[Step]
+    proposal: _Proposal
     seq: int  # It is void once the ledger has moved on.
 
 
-async def _reverse(workspace: Workspace, made: Sequence[FileChange]) -> tuple[list[Change], list[str]]:
-    """The changes that take these back, and the paths where the way back stops at an edit of the person's."""
-    by_path: dict[str, list[FileChange]] = {}
-    for change in made:
-        by_path.setdefault(change.path, []).append(change)
-    found, partial = [], []
-    for path, chain in by_path.items():
-        now = await workspace.backend.node(path)
-        at = version(now)
-        # A change is recorded before it is made, so a crash can leave one that never happened.
-        while chain and at != chain[-1].after and at == chain[-1].before:
-            chain.pop()
-        if not chain or (at != chain[-1].after and at == chain[0].before):
-            continue
-        conflict = "" if at == chain[-1].after else "it has changed since the agent left it"
-        target = chain.pop().before
-        while chain and chain[-1].after == target:
-            target = chain.pop().before
-        if chain and not conflict:
-            partial.append(path)
-        node = workspace.checkpoints.node(target)
-        if node and node.data is None:
-            conflict = "it has no backup, being too large or pruned"
-        if target != at:
-            found.append(Change(path, now, node, conflict))
-    return found, partial
+def _loader(checkpoints: Checkpoints) -> Load:
+    large = checkpoints.kept.large_files()
+
+    def load(path: str, node: Node) -> Node:
+        if node.data is not None:
+            return node
+        if kept := large.get((path, node.digest)):
+            return node._replace(source=checkpoints.kept.source_of(kept), modified=kept.modified)
+        stored = checkpoints.node(version(node))
+        return node._replace(data=stored.data) if stored else node
+
+    return load
 
 
-async def unapplied(workspace: Workspace, ledger: Ledger) -> list[Change]:
-    origin = workspace.origin
-    return await origin.pending(workspace.backend, ledger.first) if origin else []
-
-
-def _to_take_back(ledger: Ledger, request: requests.PlanRestore) -> tuple[str, list[Step], list[FileChange]]:
+def _to_take_back(ledger: Ledger, request: requests.PlanRestore) -> tuple[str, list[Step], list[Together]]:
     """A title, the steps that would be undone, and the changes."""
     if request.action == "redo":
         if not ledger.undone:
             raise HarnessError("There is nothing to redo.")
-        return "Redo", [], list(ledger.undone[-1][1].files)
+        return "Redo", [], [ledger.undone[-1][1].files]
     if request.action == "revert":
-        return f"Revert {request.path}", [], [c for s in ledger.steps for c in s.changes if c.path == request.path]
+        return f"Revert {request.path}", [], only([made for s in ledger.steps for made in s.changes], [request.path])
     if request.action == "rewind":
         title, steps = "Rewind", [step for step in ledger.steps if step.seq >= request.seq]
     elif ledger.steps:
-        title, steps = f"Undo “{ledger.steps[-1].title}”", ledger.steps[-1:]
+        last = ledger.steps[-1]
+        title, steps = f"Undo {'the rest of ' if last.is_rest else ''}“{last.title}”", [last]
     else:
         raise HarnessError("There is nothing to undo.")
-    return title, steps, [change for step in steps for change in step.changes]
+    return title, steps, [made for step in steps for made in step.changes]
 
 
-async def plan(workspace: Workspace, ledger: Ledger, request: requests.PlanRestore) -> Restoration:
-    steps, warnings = list[Step](), list[str]()
-    if request.action == "apply":
-        if not workspace.origin:
-            raise HarnessError(f"The {workspace.backend.type} sandbox works in place, so there is nothing to apply.")
-        title, found = f"Apply to {workspace.project.launch.folder}", await unapplied(workspace, ledger)
-    else:
-        title, steps, made = _to_take_back(ledger, request)
-        found, partial = await _reverse(workspace, made)
-        if any(step.moved_git for step in steps):
-            warnings.append(_GIT)
-        if partial:
+async def _taking_back(checkpoints: Checkpoints, ledger: Ledger, request: requests.PlanRestore) -> _Proposal:
+    title, steps, made = _to_take_back(ledger, request)
+    # Where the agent surely changed a file, a change of unknown origin in between counts as the person's.
+    surely = {change.path for group in made for change in group if change.doubt != "shared"}
+    made = [[change for change in group if change.doubt != "shared" or change.path not in surely] for group in made]
+    doubts = {change.path: change.doubt for group in made for change in group if change.doubt}
+    now = await present.nodes_at(checkpoints.backend, {change.path for group in made for change in group})
+
+    def reverse() -> _Proposal:
+        reversal = Reversal(made, now, _loader(checkpoints))
+        warnings = [_GIT] if any(step.moved_git for step in steps) else []
+        if partial := reversal.partial():
             warnings.append(
                 f"You edited {some(partial)} between the agent's changes, so it goes back only to your version."
             )
-    if clashes := sum(bool(change.conflict) for change in found):
-        warnings.append(f"{count(clashes, 'conflict')}, marked !, will be left alone.")
-    seq, files = ledger.seq, await asyncio.to_thread(diffs.describe_all, found)
-    return Restoration(
-        RestorePlan(os.urandom(4).hex(), title, files, " ".join(warnings)), request.action, found, steps, seq
-    )
+        notes = {path: _DOUBTS[doubt] for path, doubt in doubts.items()}
+        for path in reversal.merged:
+            notes[path] = ", ".join(filter(None, ("keeps your edits", notes.get(path))))
+        shared = frozenset(path for path, doubt in doubts.items() if doubt == "shared")
+        return _Proposal(title, checkpoints, reversal.changes(), steps, warnings, notes, shared)
+
+    return await asyncio.to_thread(reverse)
 
 
-def _chosen(found: list[Change], paths: Sequence[str] | None) -> list[Change]:
-    """The chosen files, with the folders that come or go around them."""
-    if paths is None:
+async def _from_kept(workspace: Workspace, name: str) -> _Proposal:
+    kept = workspace.original.kept
+    entry, files = await asyncio.to_thread(kept.find, name)
+    target = workspace.checkpoints if entry.root == workspace.checkpoints.root else workspace.original
+    now = await present.nodes_at(target.backend, [file.path for file in files])
+
+    def load() -> list[Change]:
+        found = []
+        for file in files:
+            stored = target.node(file.version)
+            assert stored
+            node = stored._replace(source=kept.source_of(file), modified=file.modified)
+            if not same(now.get(file.path), node):
+                found.append(Change(file.path, now.get(file.path), node, "" if node.has_bytes else "its copy is gone"))
         return found
-    wanted = {path.rstrip("/") for path in paths}
-    above = {folder for path in wanted for folder in parents(path)}
-    return [change for change in found if change.path in wanted or change.path in above]
+
+    where = "" if target is workspace.checkpoints else f" in {workspace.project.launch.folder}"
+    return _Proposal(f"Restore what “{entry.title}” replaced{where}", target, await asyncio.to_thread(load))
+
+
+async def _propose(workspace: Workspace, ledger: Ledger, request: requests.PlanRestore) -> _Proposal:
+    if request.action == "restore":
+        return await _from_kept(workspace, request.kept)
+    if request.action != "apply":
+        return await _taking_back(workspace.checkpoints, ledger, request)
+    if not workspace.origin:
+        raise HarnessError(f"The {workspace.backend.type} sandbox works in place, so there is nothing to apply.")
+    title = f"Apply to {workspace.project.launch.folder}"
+    return _Proposal(title, workspace.original, await copies.unapplied(workspace, ledger))
+
+
+async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRestore) -> Restoration:
+    await workspace.settle(journal)
+    with journal.live.progress() as meter:
+        meter.begin("comparing files")
+        seq, proposal = journal.ledger.seq, await _propose(workspace, journal.ledger, request)
+        checked = await landing.check(proposal.target, proposal.changes)
+        # A folder that the person has put files in just stays.
+        conflicts = [c for c in checked.left if not (c.is_folder and c.conflict == NOT_EMPTY)]
+        rows = await asyncio.to_thread(diffs.describe_all, [*checked.ready, *conflicts])
+    files = tuple(_annotated(row, proposal) for row in rows)
+    warnings = list(proposal.warnings)
+    if conflicts:
+        warnings.append(f"{count(len(conflicts), 'conflict')}, marked !, will be left alone.")
+    shown = RestorePlan(os.urandom(4).hex(), proposal.title, files, " ".join(warnings))
+    return Restoration(shown, request.action, proposal, seq)
+
+
+def _annotated(row: FileDiff, proposal: _Proposal) -> FileDiff:
+    path = row.path.rstrip("/")
+    note = ", ".join(filter(None, (row.note, proposal.notes.get(path))))
+    return replace(row, note=note, ticked=not row.conflict and path not in proposal.unticked)
+
+
+def _chosen(pending: Restoration, paths: Sequence[str] | None) -> list[Change]:
+    """The ticked files with their moves, the conflicts, and the folders that come or go around them."""
+    rows, found = pending.shown.files, pending.proposal.changes
+    ticked = [row.path for row in rows if row.ticked] if paths is None else paths
+    wanted = {path.rstrip("/") for path in (*ticked, *(row.path for row in rows if row.conflict))}
+    wanted = set(with_folders(with_moves(wanted, list(moves.targets(found).items()))))
+    return [change for change in found if change.path in wanted]
+
+
+def _renewed(backend: Backend, changes: list[Change]) -> list[Change]:
+    """Files get the present time, in their old order, so that what was built from the later ones is stale.
+
+    An ignored file keeps its time, or an old build would pass for a new one. So does a large one, known by its time.
+    """
+    renewed = []
+    for change in sorted(changes, key=lambda change: change.after.modified if change.after else 0):
+        after = change.after
+        if after and not after.digest.startswith(UNREAD) and not backend.ignored(change.path):
+            change = change._replace(after=after._replace(modified=0))
+        renewed.append(change)
+    return renewed
 
 
 async def restore(
     workspace: Workspace, journal: Journal, pending: Restoration | None, request: requests.Restore
-) -> str:
+) -> RestoreResult:
     if not pending or pending.shown.token != request.token or pending.seq != journal.ledger.seq:
         raise HarnessError("Things have changed since that was shown. Ask for it again.")
-    action, origin = pending.action, workspace.origin
-    target: Backend = origin.backend if origin and action == "apply" else workspace.backend
-    chosen = _chosen(pending.changes, request.paths)
-    async with workspace.checkpoints.locked():
-        await asyncio.to_thread(workspace.checkpoints.store, chosen)
+    action, proposal, chosen = pending.action, pending.proposal, _chosen(pending, request.paths)
+    await proposal.target.backend.listing()  # It learns the ignore rules.
+
+    def commit(landed: landing.Landed) -> None:
+        assert action not in ("apply", "restore")
+        again = tuple(change.path for change in _conflicts(landed)) if _is_tried_again(pending, landed) else ()
+        if landed.made or action != "redo":
+            journal.record(
+                events.Restored(action, landed.files, tuple(s.seq for s in proposal.steps), landed.id, again)
+            )
+
+    with tempfile.TemporaryDirectory(dir=proposal.target.backups.folder) as scratch:
         if action == "apply":
-            chosen = [await _with_bytes(workspace.backend, change) for change in chosen]
-        made, left = await changes.apply(target, chosen)
-    if action != "apply":
-        undid = tuple(step.seq for step in pending.steps)
-        journal.record(events.Restored(action, workspace.checkpoints.store(made), undid))
-    elif origin:
-        for change in made:
-            origin.remember(change.path, change.after)
-        origin.save()
-    files = [change.path for change in made if not change.is_folder]
-    where = " to the original folder" if action == "apply" else ""
-    said = f"{_DONE[action]} the changes to {some(files, 12) or 'no file'}{where}."
-    if clashes := [f"{change.path} ({change.conflict})" for change in left if not change.is_folder]:
-        said += f" Left alone: {some(clashes, 12)}."
-    journal.note(f"The person {said}", "quiet", for_model=True)
-    journal.note(f"You {said}", "warning" if clashes else "info")
+            chosen = await copies.with_bytes(workspace.backend, journal.live, chosen, Path(scratch))
+        changes = await asyncio.to_thread(_renewed, proposal.target.backend, chosen)
+        job = landing.Job(proposal.title, changes, None if action in ("apply", "restore") else commit, "", True)
+        landed = await landing.land(proposal.target, journal, job)
+    if action == "apply":
+        await copies.remember_applied(workspace, landed.made)
+    said = _account(pending, landed, {change.path for change in chosen})
+    if journal.summary.messages:
+        journal.note(f"The person {said}", "quiet", for_model=True)
+        journal.note(f"You {said}", "warning" if _conflicts(landed) else "info")
+    else:
+        journal.live.broadcast(events.Told(f"You {said}"))
     journal.files_changed()
-    return f"You {said}"
+    return RestoreResult(f"You {said}", complete=not _conflicts(landed))
 
 
-async def _with_bytes(copy: Backend, change: Change) -> Change:
-    after = change.after
-    if not after or after.data is not None:
-        return change
-    if copy.abilities.local:
-        return change._replace(after=after._replace(source=copy.absolute(change.path)))
-    return change._replace(conflict="it is too large to bring back from the far side")
+def _conflicts(landed: landing.Landed) -> list[Change]:
+    return [change for change in landed.left if not (change.is_folder and change.conflict == NOT_EMPTY)]
+
+
+def _is_tried_again(pending: Restoration, landed: landing.Landed) -> bool:
+    """A conflict that stays as it is must not bar the way to earlier turns."""
+    return pending.action == "undo" and (bool(landed.made) or not pending.proposal.steps[0].is_rest)
+
+
+def _account(pending: Restoration, landed: landing.Landed, chosen: set[str]) -> str:
+    sources = moves.targets(landed.made)
+    made = sorted(c.path for c in landed.made if not c.is_folder or (c.after and c.after.moved_from))
+    where = " to the original folder" if pending.action == "apply" else ""
+    said = f"{_DONE[pending.action]} {some([path for path in made if path not in sources], 12) or 'no file'}{where}."
+    if unticked := [row.path for row in pending.shown.files if row.path.rstrip("/") not in chosen]:
+        said += f" Not ticked: {some(unticked, 12)}."
+    if conflicts := _conflicts(landed):
+        said += f" Left alone: {some([f'{change.path} ({change.conflict})' for change in conflicts], 12)}."
+        if pending.action == "undo":
+            again = _is_tried_again(pending, landed)
+            said += " The next undo tries that again." if again else " The next undo goes on to the turn before."
+    return said
 
 
 async def list_changes(workspace: Workspace, ledger: Ledger) -> list[FileDiff]:
-    found = []
-    for path in list(ledger.marks):
-        now = await workspace.backend.node(path)
-        ledger.observe(path, version(now))
-        if path in ledger.marks:
-            found.append(Change(path, workspace.checkpoints.node(ledger.first[path]), now))
-    return list(await asyncio.to_thread(diffs.describe_all, found))
+    now = await present.nodes_at(workspace.backend, paths := list(ledger.marks))
+    versions = await asyncio.to_thread(lambda: {path: version(now.get(path)) for path in paths})
+    for path, found in versions.items():
+        ledger.observe(path, found)
+    first = {path: ledger.first[path] for path in ledger.marks}
+
+    def describe() -> list[FileDiff]:
+        found = [Change(path, workspace.checkpoints.node(old), now.get(path)) for path, old in first.items()]
+        return list(diffs.describe_all(found))
+
+    return await asyncio.to_thread(describe)

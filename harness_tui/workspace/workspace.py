@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from harness_tui.background import Background
-from harness_tui.journal.live import Live
+from harness_tui.background import Background, uninterrupted
+from harness_tui.journal.journal import Journal
 from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, restricts_files
 from harness_tui.protocol.data import Rule
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.origin import Copy
+from harness_tui.workspace import landing
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.finder import Finder
 from harness_tui.workspace.jobs import Jobs
@@ -16,18 +17,27 @@ from harness_tui.workspace.secrets import Secrets
 
 
 class Workspace:
-    def __init__(self, project: Project, backend: Backend, background: Background, live: Live) -> None:
+    def __init__(self, project: Project, backend: Backend, background: Background, journal: Journal) -> None:
         self.project = project
         self.backend = backend
-        self._background = background
+        self.background = background
         self.origin = backend.origin if isinstance(backend, Copy) else None
-        self.checkpoints = Checkpoints(backend, project.launch.folder)
+        name, cap = backend.address or project.launch.folder, project.settings.kept_mb << 20
+        in_place = backend.type in ("local", "ssh")
+        self.checkpoints = Checkpoints(backend, name, "" if in_place else journal.id, cap)
+        self.original = Checkpoints(self.origin.backend, name, "", cap) if self.origin else self.checkpoints
         self.secrets = Secrets(backend)
         self.finder = Finder(backend)
-        self.jobs = Jobs(backend, background, live)
+        self.jobs = Jobs(backend, background, journal.live)
 
-    def warm_up(self) -> None:
-        self._background.spawn(self.checkpoints.warm_up())
+    async def settle(self, journal: Journal) -> None:
+        """Deals with whatever was cut short here, by any session. It costs nothing if there is none."""
+        for checkpoints in dict.fromkeys((self.original, self.checkpoints)):
+            if checkpoints.pending.needs(journal.id):
+                with journal.live.progress() as meter:
+                    async with checkpoints.locked(meter):
+                        await uninterrupted(landing.settle(checkpoints, journal, meter))
+                journal.files_changed()
 
 
 async def file_rules(backend: Backend, rules: Sequence[Rule]) -> FileRules:
@@ -36,4 +46,4 @@ async def file_rules(backend: Backend, rules: Sequence[Rule]) -> FileRules:
     for side in (backend, backend.origin.backend) if isinstance(backend, Copy) else (backend,):
         starts = await side.resolve(list(map(fixed_start, chosen)))
         anchors += [Anchor(rule, side.working_directory, start) for rule, start in zip(chosen, starts, strict=True)]
-    return FileRules(anchors)
+    return FileRules(anchors, ignore_case=bool(anchors) and await backend.ignores_case())

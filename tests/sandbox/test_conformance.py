@@ -12,7 +12,9 @@ from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
 from harness_tui.errors import SandboxError
 from harness_tui.sandbox import create_sandbox
 from harness_tui.sandbox.files import MAX_FILE, Node
+from harness_tui.sandbox.transaction import ConflictError
 from tests.support.backends import ALL, on
+from tests.support.files import put
 
 # A Sandbox has no references to attach by, root is denied nothing, and a command's background children end with it.
 NOT_FOR_A_SANDBOX = ("by_ref", "destroy", "concurrent_first_use", "permission_denied", "background_child")
@@ -58,7 +60,14 @@ class AsWorkspace:
     async def write_bytes(self, path, data):
         if (found := await self._look(path)) and found.kind == "folder":
             raise IsADirectoryError(path)
-        await self._sandbox.put(await self.realpath(path), Node("file", 0o644, data))
+        await self._put(path, Node("file", 0o644, data))
+
+    async def _put(self, path, node):
+        try:
+            await put(self._sandbox, await self.realpath(path), node)
+        except ConflictError as error:
+            assert str(error).endswith("is not a folder")
+            raise NotADirectoryError(path) from error
 
     async def exists(self, path):
         return bool(await self._look(path))
@@ -80,7 +89,7 @@ class AsWorkspace:
     async def make_dir(self, path):
         if (found := await self._look(path)) and found.kind != "folder":
             raise FileExistsError(errno.EEXIST, path)
-        await self._sandbox.put(await self.realpath(path), Node("folder", 0o755))
+        await self._put(path, Node("folder", 0o755))
 
     async def remove(self, path):
         if f"{self._sandbox.working_directory}/".startswith(f"{path.rstrip('/')}/"):
@@ -89,7 +98,7 @@ class AsWorkspace:
             raise FileNotFoundError(path)
         for entry in await self.list_dir(path) if found.kind == "folder" else ():
             await self.remove(entry.path)
-        await self._sandbox.put(path, None)
+        await put(self._sandbox, path, None)
 
 
 @on(*ALL)

@@ -8,9 +8,10 @@ import pytest
 from harness_tui.errors import SandboxError
 from harness_tui.sandbox import Sandbox, create_memory_sandbox, create_sandbox
 from harness_tui.sandbox.base import OutsideError
-from harness_tui.sandbox.files import Node, Query
+from harness_tui.sandbox.files import Node, Query, same
 from harness_tui.sandbox.origin import Copy
 from tests.support.backends import ALL, on
+from tests.support.files import put
 
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff"), "it's $(x) *"]
 
@@ -64,8 +65,8 @@ async def a_tangle_of_links_hides_no_way_out(sandbox):
 async def bytes_and_odd_names_round_trip(sandbox):
     data = bytes(range(256)) * 1000
     for name in ODD:
-        await sandbox.put(f"odd/{name}", Node("file", 0o750, data))
-        assert await sandbox.node(f"odd/{name}") == Node("file", 0o750, data)
+        await put(sandbox, f"odd/{name}", Node("file", 0o750, data))
+        assert same(await sandbox.node(f"odd/{name}"), Node("file", 0o750, data))
     assert await sandbox.read("odd/é", 2, 255) == (b"\xff\0", len(data))
     assert {entry.name for entry in await sandbox.list_folder("odd")} == set(ODD)
     assert set(await sandbox.expand("odd/*")) == set((await sandbox.listing("odd")).files) == {f"odd/{n}" for n in ODD}
@@ -78,19 +79,19 @@ async def bytes_and_odd_names_round_trip(sandbox):
         Node("link", 0, b"-x"),
         None,
     ):
-        await sandbox.put("odd/é", node)
-        assert await sandbox.node("odd/é") == node
+        await put(sandbox, "odd/é", node)
+        assert same(await sandbox.node("odd/é"), node)
 
 
 async def links_and_special_files(sandbox):
     await sandbox.exec("echo old > hard; ln hard twin; mkfifo fifo; ln -s loop loop")
-    await sandbox.put("hard", Node("file", 0o644, b"new"))
+    await put(sandbox, "hard", Node("file", 0o644, b"new"))
     assert await sandbox.read_file("twin") == "new"
     for path, error in (("fifo", SandboxError), ("src", IsADirectoryError), ("loop", OSError)):
         with pytest.raises(error):
             await sandbox.read_file(path)
-    with pytest.raises(OSError, match="not empty"):
-        await sandbox.put("src", None)
+    with pytest.raises(SandboxError, match="holds other files"):
+        await put(sandbox, "src", None)
 
 
 async def ignore_rules_and_search(sandbox):
@@ -112,7 +113,7 @@ async def search_reads_every_saved_form(sandbox):
     forms = {codec: text.encode(codec) for codec in ("utf-8", "utf-8-sig", "utf-16", "latin-1")}
     forms |= {"crlf": text.replace("\n", "\r\n").encode(), "cr": text.replace("\n", "\r").encode()}
     for name, data in forms.items():
-        await sandbox.put(f"forms/{name}", Node("file", 0o644, data))
+        await put(sandbox, f"forms/{name}", Node("file", 0o644, data))
     files = sorted(f"forms/{name}" for name in forms)
     for pattern, line in (("^top", 1), ("end c", 2), ("café$", 2), ("top$", 1)):
         # Anchors do not see a bare CR, as the manual says.

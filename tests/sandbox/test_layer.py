@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_tui.confinement.spec import Support
-from harness_tui.sandbox import changes, create_local_sandbox, disk
+from harness_tui.sandbox import changes, create_local_sandbox, disk, transaction
 from harness_tui.sandbox.layer import Layer
 from tests.support.engines import needs
 from tests.support.model import call
@@ -49,7 +49,7 @@ def test_applying_a_layer_equals_a_real_run(world, overlay):
         layer = Layer(sandbox.confined())
         await layer.preview(script, 20)
         assert tree(folder) == before
-        assert (await changes.apply(sandbox, layer.changes))[1] == []
+        await transaction.apply(sandbox, layer.changes)
         await sandbox.stop()
         after = tree(folder)
         assert {c.path for c in layer.changes} == {p for p in before | after if before.get(p) != after.get(p)}
@@ -73,7 +73,8 @@ async def test_applying_never_overwrites_the_person_or_follows_a_new_link(world)
     layer = Layer(sandbox.confined())
     await layer.preview("echo agent > a; echo agent > b; echo agent > d/c; rm -r gone; echo agent > fine", 20)
     world.shell("echo mine > a; echo mine > b; rmdir d; ln -s ../outside d; echo mine > gone/y")
-    _, left = await changes.apply(sandbox, layer.changes)
+    ready, left, _ = await changes.check(sandbox, layer.changes)
+    await transaction.apply(sandbox, ready)
     await sandbox.stop()
     assert {change.path for change in left} == {"a", "b", "d/c", "gone"}
     assert [world.read(name) for name in ("a", "b", "gone/y", "fine")] == ["mine\n"] * 3 + ["agent\n"]
@@ -133,7 +134,7 @@ def test_auto_applies_what_undo_covers_and_asks_for_the_rest(world):
         "cat /tmp/in-layer | tr x y": "yyy",
         "git commit -qam x": "git's refs, index or stash",
         "rm -r many": "deletes 30 files",
-        "echo x > big": "too large to back up",
+        "echo x > big": "(no output)",
         """python3 -c 'open(".envrc", "w")'""": "run later",
     }
     slow = call("bash", command="touch dropped; sleep 99", timeout=0.5)
@@ -146,7 +147,7 @@ def test_auto_applies_what_undo_covers_and_asks_for_the_rest(world):
     assert (world.read("a"), world.shell("git log --format=%s")) == ("new\n", "start\n")
     assert not os.path.exists("/tmp/in-layer")
     world.run("undo")
-    assert (world.read("a"), world.has("run.log")) == ("old\n", False)
+    assert (world.read("a"), world.has("run.log"), os.path.getsize(world.folder / "big")) == ("old\n", False, 40 << 20)
 
 
 def test_in_memory_commands_see_the_copy_at_the_workspaces_path(world):

@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_tui.places import workspace_state
-from harness_tui.store import blobs, log
+from harness_tui.store import log
 
 SAMPLE = Path(__file__).with_name("format-1")
 LOG = (SAMPLE / "log.jsonl").read_bytes()
@@ -61,14 +60,3 @@ def test_damage_costs_only_the_records_that_it_touches(tmp_path):
         assert torn or len(found) >= LOG.count(b"\n") - 2
 
     holds()
-
-
-def test_backups_are_pruned_once_they_have_expired(world, monkeypatch):
-    store = blobs.Blobs(str(world.folder))
-    store.add({"passing": b"a", "kept": b"b"})
-    store.keep(["kept"], {})
-    now = time.time()
-    for days, left in ((0, [b"a", b"b"]), (2, [None, b"b"]), (31, [None, None])):
-        monkeypatch.setattr(time, "time", lambda days=days: now + days * blobs.DAY)
-        store.prune()
-        assert [store.get("passing"), store.get("kept")] == left

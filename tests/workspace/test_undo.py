@@ -8,8 +8,7 @@ from harness_tui.clients import launching
 from harness_tui.clients.connection import Connection
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
-from harness_tui.sandbox import create_local_sandbox, index
-from harness_tui.workspace import checkpoints
+from harness_tui.sandbox import create_local_sandbox, disk_survey, index
 from tests.support.backends import on
 from tests.support.model import Reply, call
 from tests.support.world import tree
@@ -65,14 +64,16 @@ def test_a_huge_file_is_not_copied_and_a_commit_is_named(world):
     assert (world.read("a"), world.shell("git log -1 --format=%s")) == ("", "agent\n")
 
 
-async def test_a_workspace_past_the_limit_is_not_backed_up(world, monkeypatch):
-    for module in (checkpoints, index):
+def test_a_workspace_past_the_limit_is_not_backed_up(world, monkeypatch):
+    for module in (disk_survey, index):
         monkeypatch.setattr(module, "MAX_ENTRIES", 3)
     for name in "abcd":
         world.write(f"{name}/file")
-    sandbox = create_local_sandbox(world.folder)
-    assert await checkpoints.Checkpoints(sandbox, str(world.folder)).take() is None
-    assert not (await sandbox.listing()).complete
+    session = world.session("all")
+    session.results(call("bash", command="touch new"))
+    assert any("Undo does not cover shell commands here" in note for note in session.notes)
+    assert (world.has("new"), list(world.state.rglob("*.pack"))) == (True, [])
+    assert not session.run(create_local_sandbox(world.folder).listing()).complete
 
 
 files = st.sampled_from(["a", "b", "d/c", "d/e/f"])

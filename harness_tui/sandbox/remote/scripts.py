@@ -9,13 +9,19 @@ from shlex import join, quote
 
 from harness_tui.policy.words import literal_pattern
 from harness_tui.sandbox import disk, ignore
-from harness_tui.sandbox.files import MAX_ENTRIES, MAX_LINKS, NOWHERE, Node, Query, Stat
+from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED, MAX_LINKS, NOWHERE, Query, Stat
 
 # A script that fails for a known reason exits with 100 plus that reason's place in this list.
-ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.ENOTEMPTY, errno.EINVAL)
-_MISSING, _IS_FOLDER, _DENIED, _NOT_FOLDER, _NOT_EMPTY, _SPECIAL = range(100, 100 + len(ERRORS))
+ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.EINVAL)
+_MISSING, _IS_FOLDER, _DENIED, _NOT_FOLDER, _SPECIAL = range(100, 100 + len(ERRORS))
 # No path that find prints holds `//`, so this format parts names that hold line feeds.
-_STAT = "stat -c '//%f %s %Y %i %y %z//%n'"
+_STAT = "stat -c '//%h %Z %f %s %Y %i %y %z//%n'"
+_HEADER = re.compile(
+    r"(?P<links>\d{1,20}) (?P<changed>-?\d{1,20}) (?P<stamp>(?P<mode>[0-9a-f]{1,8}) (?P<size>\d{1,20}) "
+    r"(?P<modified>-?\d{1,20}) (?P<inode>\d{1,20}) "
+    r"[^.]*(?:\.(?P<modified_part>\d{9}))?[^.]*(?:\.(?P<changed_part>\d{9}))?.*)"
+)
+OPEN_FOR_WRITING = "ls -l /proc/[0-9]*/fd 2>/dev/null | sed -n 's|^l.w[^/]* -> /|/|p'"
 
 HELLO = """printf '%s\\0' "$(pwd -P)" "$HOME" "$(umask)" "$(command -v bash || echo sh)" "$(command -v setsid)"
 for tool in base64 md5sum find stat tar readlink; do command -v $tool >/dev/null || printf '%s ' $tool; done"""
@@ -54,8 +60,20 @@ def expand(pattern: str) -> str:
     return f'for f in {word}; do if [ -e "$f" ] || [ -L "$f" ]; then printf "%s\\0" "$f"; fi; done'
 
 
-def look(path: str) -> str:
-    return f"date +%s; {_STAT} {quote(path)} 2>/dev/null; :"
+def look(paths: Sequence[str]) -> str:
+    return f"date +%s; {_STAT} -- {join(paths)} 2>/dev/null; :"
+
+
+def look_inside(folders: Sequence[str]) -> str:
+    tops = join(posixpath.join(".", folder).removesuffix("/.") for folder in folders)
+    return f"date +%s; find {tops} -maxdepth 1 -exec {_STAT} {{}} + 2>/dev/null; :"
+
+
+def look_below(folders: Sequence[str]) -> str:
+    """The first entries of ignored folders."""
+    tops, skipped = join(f"./{folder}" for folder in folders), " -o ".join(f"-name {name}" for name in ignore.ALWAYS)
+    found = f"find {tops} -exec {_STAT} {{}} + \\( {skipped} \\) -prune 2>/dev/null"
+    return f"date +%s; {found} | head -n {MAX_IGNORED}"
 
 
 def parse_stats(output: str) -> dict[str, Stat]:
@@ -63,11 +81,15 @@ def parse_stats(output: str) -> dict[str, Stat]:
     found = {}
     for record in records:
         header, _, name = record.partition("//")
-        if fields := re.fullmatch(r"([0-9a-f]{1,8}) (\d{1,20}) (-?\d{1,20}) .*", header):
-            kind = disk.kind_of(mode := int(fields[1], 16))
-            fresh = not now.isdecimal() or int(now[:20]) - int(fields[3]) in (0, 1)
+        if fields := _HEADER.fullmatch(header):
+            kind = disk.kind_of(mode := int(fields["mode"], 16))
+            fresh = not now.isdecimal() or int(now[:20]) - int(fields["modified"]) in (0, 1)
+            modified = int(fields["modified"]) * 10**9 + int(fields["modified_part"] or 0)
+            changed = int(fields["changed"]) * 10**9 + int(fields["changed_part"] or 0)
+            numbers = modified, changed, int(fields["inode"]), int(fields["links"])
             permissions = 0 if kind == "link" else stat.S_IMODE(mode)
-            found[name.removeprefix("./")] = Stat(kind, permissions, int(fields[2]), header, fresh)
+            path = name.removeprefix("./")
+            found[path] = Stat(kind, permissions, int(fields["size"]), fields["stamp"], fresh, *numbers)
     return found
 
 
@@ -112,33 +134,6 @@ sum=$(printf %s "$found" | md5sum); echo "$sum"; date +%s; [ "$sum" = {quote(kno
 
 def fingerprint(folders: Sequence[str]) -> str:
     return f"find {join(folders)} -maxdepth 1 -exec {_STAT} {{}} + 2>/dev/null | md5sum"
-
-
-def remove(path: str) -> str:
-    return f"""p={quote(path)}
-if [ -d "$p" ] && [ ! -L "$p" ]; then [ -z "$(ls -A "$p")" ] || exit {_NOT_EMPTY}; rmdir "$p"; else rm -f "$p"; fi"""
-
-
-def make_parent(path: str) -> str:
-    parent = quote(posixpath.dirname(path))
-    return f"mkdir -p {parent} 2>/dev/null; [ -f {parent} ] && exit {_NOT_FOLDER}; [ -w {parent} ] || exit {_DENIED}"
-
-
-def append(draft: str, encoded: str) -> str:
-    return f"(umask 077; printf %s '{encoded}' | base64 -d >> {quote(draft)}) || {{ rm -f {quote(draft)}; exit 1; }}"
-
-
-def place(path: str, draft: str, node: Node, target: str) -> str:
-    """Puts a finished draft, a link to `target` or a folder in place of whatever is there."""
-    start = f"p={quote(path)} t={quote(draft)}; trap 'rm -f \"$t\"' EXIT; set -e\n"
-    if node.kind == "folder":
-        return f'{start}if [ -L "$p" ] || [ ! -d "$p" ]; then rm -f "$p"; mkdir "$p"; fi; chmod {node.mode:o} "$p"'
-    start += f'if [ -d "$p" ]; then\n{remove(path)}\nfi\n'
-    if node.kind == "link":
-        return f'{start}ln -s -- {quote(target)} "$t"; mv -f "$t" "$p"'
-    return f"""{start}chmod {node.mode:o} "$t"
-if [ -f "$p" ] && [ ! -L "$p" ] && [ "$(stat -c %h "$p")" -gt 1 ]; then cat "$t" > "$p"; chmod {node.mode:o} "$p"
-else mv -f "$t" "$p"; fi"""
 
 
 def grep(query: Query, files: Sequence[str], columns: int) -> str:

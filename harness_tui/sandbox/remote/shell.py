@@ -1,7 +1,6 @@
 """Builds every operation of a back end on one ability: running a script on the far side."""
 
 import asyncio
-import base64
 import contextlib
 import errno
 import io
@@ -10,7 +9,7 @@ import posixpath
 import shlex
 import tarfile
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from typing import Literal
 
 from harness_tui.errors import SandboxError
@@ -18,15 +17,18 @@ from harness_tui.policy.paths import is_secret
 from harness_tui.process import UNATTENDED, Sink
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox import ignore
-from harness_tui.sandbox.base import Backend, ResultUnknownError
-from harness_tui.sandbox.files import MAX_ENTRIES, Listing, Node, Query, Stat, draft_beside
+from harness_tui.sandbox.base import Advance, Backend, ResultUnknownError
+from harness_tui.sandbox.files import MAX_ENTRIES, Listing, Query, Stat, folder_of
 from harness_tui.sandbox.grep import MAX_COLUMNS
-from harness_tui.sandbox.remote import grep, scripts
+from harness_tui.sandbox.operations import Operation
+from harness_tui.sandbox.remote import grep, scripts, writes
+from harness_tui.sandbox.survey import Row, Survey, pack, row_of
 from harness_tui.text import parents
 
 # Slow work has a lane of its own, so that opening a file never waits behind a scan.
 Lane = Literal["quick", "bulk", "command"]
 _GONE = 99
+_OPERATIONS = 300  # In one script, so that progress shows.
 
 
 class ShellBackend(Backend):
@@ -110,7 +112,7 @@ class ShellBackend(Backend):
         return sorted(await self._fields(scripts.expand(self._expand_home(pattern))))
 
     async def stat(self, path: str) -> Stat | None:
-        found = scripts.parse_stats(os.fsdecode(await self.ask(scripts.look(self.absolute(path)))))
+        found = scripts.parse_stats(os.fsdecode(await self.ask(scripts.look([self.absolute(path)]))))
         return next(iter(found.values()), None)
 
     async def read(self, path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
@@ -147,22 +149,68 @@ class ShellBackend(Backend):
             }
             yield {keys[key]: data for key, data in found.items() if key in keys}
 
-    async def put(self, path: str, node: Node | None) -> None:
-        path = self.absolute(path)
-        if node is None:
-            await self.ask(scripts.remove(path), path)
-            return
-        if node.data is None:
-            raise SandboxError(f"{path} is too large to send to the sandbox.")
-        draft = draft_beside(path)
-        steps = [""]
-        if node.kind == "file":
-            pieces = (node.data[start : start + self.chunk] for start in range(0, len(node.data) or 1, self.chunk))
-            steps = [scripts.append(draft, base64.b64encode(piece).decode()) for piece in pieces]
-        steps[0] = f"{scripts.make_parent(path)}\n{steps[0]}"
-        steps[-1] += "\n" + scripts.place(path, draft, node, os.fsdecode(node.data) if node.kind == "link" else "")
-        for step in steps:
-            await self.ask(step, path, repeatable=False)
+    async def _stats(self, script: Callable[[Sequence[str]], str], paths: Sequence[str]) -> dict[str, Stat]:
+        found: dict[str, Stat] = {}
+        for start in range(0, len(paths), self.batch):
+            output = await self.ask(script(paths[start : start + self.batch]), lane="bulk")
+            found |= await asyncio.to_thread(scripts.parse_stats, os.fsdecode(output))
+        return found
+
+    async def stats(self, paths: Sequence[str]) -> dict[str, Stat]:
+        return await self._stats(scripts.look, [posixpath.join(".", path) for path in paths])
+
+    async def names(self, folders: Sequence[str]) -> dict[str, list[str]]:
+        found = await self._stats(scripts.look_inside, folders)
+        names: dict[str, list[str]] = {folder: [] for folder in folders if folder in found}
+        for path in found.keys() - {"."}:
+            names.get(folder_of(path), []).append(posixpath.basename(path))
+        return names
+
+    async def open_for_writing(self) -> set[str]:
+        return set(os.fsdecode(await self.ask(scripts.OPEN_FOR_WRITING, lane="bulk")).split("\n"))
+
+    async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
+        script: list[str] = []
+        size = done = 0
+
+        async def send() -> None:
+            nonlocal size, done
+            await self.ask("\n".join([writes.PRELUDE, *script]), lane="bulk", repeatable=False)
+            advance(done)
+            script.clear()
+            size = done = 0
+
+        for operation in operations:
+            for line in writes.lines(operation, self.chunk):
+                if script and (size + len(line) > self.chunk or done > _OPERATIONS):
+                    await send()
+                script.append(line)
+                size += len(line)
+            done += 1
+        await send()
+
+    async def survey(self, also: Collection[str], advance: Advance) -> Survey:
+        found = await self.scan()
+        complete = len(found) < MAX_ENTRIES
+        advance(len(found))
+        found |= await self._stats(scripts.look_below, self._pruned)
+        found |= await self._stats(scripts.look_inside, [folder for folder in also if self.ignored(folder, True)])
+        return Survey(await asyncio.to_thread(self._by_folder, found, also), complete)
+
+    def _by_folder(self, found: dict[str, Stat], also: Collection[str]) -> dict[str, bytes]:
+        rows: dict[str, dict[str, Row]] = {"": {}}
+        for path, stat in sorted(found.items()):
+            folder, _, name = path.rpartition("/")
+            if folder in rows:
+                rows[folder][name] = row_of(stat)
+                if stat.kind == "folder" and (path in also or not self.ignored(path, True)):
+                    rows[path] = {}
+            elif folder in found and found[folder].kind == "folder":
+                rows[folder] = {name: row_of(stat)}
+        return {
+            folder: pack(bool(folder) and self.ignored(folder, True), list(entries), list(entries.values()))
+            for folder, entries in rows.items()
+        }
 
     async def list_folder(self, path: str) -> list[Entry]:
         above = sorted({"", *parents(path), path})

@@ -14,7 +14,7 @@ from harness_tui.errors import SandboxError
 from harness_tui.places import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Kind
-from harness_tui.sandbox import changes, disk
+from harness_tui.sandbox import changes, disk, present, transaction
 from harness_tui.sandbox.files import Change, Node
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.options import Options
@@ -66,6 +66,9 @@ class UploadedSandbox(ConnectedBackend, Copy):
         self.options.home.mkdir(0o700, exist_ok=True)
         write_private(self._file, wire.encode(self.saved))
 
+    def saved_work(self) -> dict[str, Node | None]:
+        return {path: Node(*node) if node else None for path, node in self.saved.work.items()}
+
     async def prepare(self) -> None:
         self.origin.load()
         if self.saved.ready and self.expires_at > time.time() and await self.is_alive():
@@ -107,15 +110,17 @@ class UploadedSandbox(ConnectedBackend, Copy):
         for path, stat in (await self.scan()).items():
             if path in uploaded and not stat.fresh:
                 origin.record[path].copy_stamp = stat.stamp
-        planned = [Change(path, await self.node(path), Node(*node) if node else None) for path, node in work.items()]
-        _, left = await changes.apply(self, planned)
-        if lost := [change for change in left if change.after]:
+        now = await present.nodes_at(self, work)
+        planned = [Change(path, now.get(path), node) for path, node in self.saved_work().items()]
+        checked = await changes.check(self, [change for change in planned if change.before or change.after])
+        if lost := [change for change in checked.left if change.after]:
             raise SandboxError(f"Cannot restore {lost[0].path}: {lost[0].conflict}. The saved work is in {self._file}.")
+        await transaction.apply(self, checked.ready)
         origin.save()
 
     async def snapshot(self) -> int:
         await self.start()
-        edited = await self.origin.edited(self, [*self.options.touched, *self.saved.work])
+        edited = await self.origin.edited(self, [*self.options.touched, *self.saved.work], room=upload.MAX_BYTES)
         self.saved.work = {
             path: (node.kind, node.mode, node.data or b"") if node else None
             for path, node in edited.items()

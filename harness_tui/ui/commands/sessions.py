@@ -76,7 +76,7 @@ async def pick(bench: Workbench, query: str) -> None:
                     (await bench.attachment.visit(chosen.id)).detach()
                 await bench.attachment.switch_to(chosen.id, bench.attachment.resuming)
             return
-        copy = " It has a copy of the workspace whose unapplied changes go with it." if chosen.has_copy else ""
+        copy = " Its copy of the workspace goes too; /kept has the unapplied files." if chosen.has_copy else ""
         if await bench.show(
             KeyDialog("Delete this session?", f"“{chosen.title}” cannot be brought back.{copy}", [("y", "delete")])
         ):

@@ -1,19 +1,75 @@
 """Reviewing changes, and taking them back or applying them. Each shows its diff first."""
 
+import time
+from typing import Protocol, TypeVar
+
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
+from harness_tui.protocol.data import RestorePlan, RestoreResult
+from harness_tui.text import size, some
+from harness_tui.ui.dialogs.dialog import Hints
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.dialogs.review import Review
 from harness_tui.ui.workbench import Workbench
 
+T = TypeVar("T")
+
+
+class Call(Protocol):
+    async def __call__(self, request: requests.Request[T], /) -> T: ...
+
+
+def _review(plan: RestorePlan, keys: Hints) -> Review:
+    return Review(plan.title, plan.files, keys, plan.warning, ticks=True)
+
+
+async def _offer(bench: Workbench, call: Call, request: requests.PlanRestore) -> RestoreResult | None:
+    plan = await call(request)
+    if answer := await bench.show(_review(plan, [("y", f"{request.action} the ticked files")])):
+        return await call(requests.Restore(plan.token, answer.chosen))
+    return None
+
 
 async def restore(bench: Workbench, action: requests.RestoreAction, path: str = "") -> None:
-    plan = await bench.call(requests.PlanRestore(action, path=path))
-    ticks = action == "apply"
-    keys = [("y", "apply the ticked files" if ticks else action)]
-    if answer := await bench.show(Review(plan.title, plan.files, keys, plan.warning, ticks)):
-        every = not ticks or len(answer.chosen) == sum(not file.conflict for file in plan.files)
-        await bench.call(requests.Restore(plan.token, None if every else answer.chosen))
+    await _offer(bench, bench.call, requests.PlanRestore(action, path=path))
+
+
+async def undo(bench: Workbench, _: str) -> None:
+    """With no work of its own, a session undoes the folder's latest, in the session that did it."""
+    resumed = set()
+    while (owner := await bench.call(requests.FindUndo())) != bench.attachment.link.session_id:
+        visitor = await bench.attachment.visit(owner)
+        try:
+            # Only once that session has been resumed is it known whether a command that was cut short changed anything.
+            await visitor.call(requests.FindUndo())
+            if owner in resumed or await bench.call(requests.FindUndo()) == owner:
+                if result := await _offer(bench, visitor.call, requests.PlanRestore("undo")):
+                    bench.tell(f"In session {owner}: {result.text} To redo, open that session with /sessions.")
+                return
+        finally:
+            await visitor.leave() if visitor.link.started else visitor.detach()
+        resumed.add(owner)
+    await restore(bench, "undo")
+
+
+async def kept(bench: Workbench, query: str) -> None:
+    rows = await bench.call(requests.ListKept())
+    if not rows:
+        raise HarnessError("Nothing is kept for this folder yet. Files are kept when they are removed or replaced.")
+
+    async def options(text: str) -> list[Option[str]]:
+        found = []
+        for row in rows:
+            paths = [path for path in row.paths if text.casefold() in path.casefold()]
+            if paths or text.casefold() in row.title.casefold():
+                when = time.strftime("%b %d %H:%M", time.localtime(row.time))
+                label = f"{row.title[:60]} · {some(paths or list(row.paths))}"
+                found.append(Option(row.id, label, f"{size(row.size)} · {when}"))
+        return found
+
+    while picked := await bench.show(Picker("Kept files: type a path, or what replaced it", options, query)):
+        if await _offer(bench, bench.call, requests.PlanRestore("restore", kept=picked.value)):
+            return
 
 
 async def diff(bench: Workbench, _: str) -> None:
@@ -44,10 +100,10 @@ async def rewind(bench: Workbench, _: str) -> None:
     seq, text = picked.value
     plan = await bench.call(requests.PlanRestore("rewind", seq))
     keys = [("b", "both"), ("f", "files"), ("c", "conversation")]
-    if not (answer := await bench.show(Review(plan.title, plan.files, keys, plan.warning))):
+    if not (answer := await bench.show(_review(plan, keys))):
         return
     if answer.key != "c" and plan.files:
-        await bench.call(requests.Restore(plan.token))
+        await bench.call(requests.Restore(plan.token, answer.chosen))
     if answer.key != "f":
         await bench.call(requests.RewindTalk(seq))
         bench.composer.put_back(text)

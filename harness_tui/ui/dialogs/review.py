@@ -23,13 +23,13 @@ class Review(Dialog[Reviewed]):
     def __init__(
         self, heading: str, files: Sequence[FileDiff], keys: Hints, warning: str = "", ticks: bool = False
     ) -> None:
-        ticking = [("x", "tick")] if ticks else []
+        ticking = [("x", "tick"), ("X", "all")] if ticks else []
         hints = [*keys, *ticking, ("↑↓", "file"), ("Space", "scroll"), ("d", "view"), ("Esc", "close")]
         totals = f"+{sum(file.added for file in files)} −{sum(file.removed for file in files)}"
         super().__init__(f"{heading} · {totals}" if files else heading, hints)
         self._files = files
         self._keys = {key.lower() for key, _ in keys}
-        self._ticked = {file.path for file in files if not file.conflict} if ticks else None
+        self._ticked = {file.path for file in files if file.ticked} if ticks else None
         self._split: bool | None = None
         self._warning = Body(self, titled=False)
         self._warning.sheet = prose(warning, "warning", [("! ", "warning")]) if warning else Sheet()
@@ -66,8 +66,12 @@ class Review(Dialog[Reviewed]):
         elif event.key in ("up", "down", "j", "k"):
             self._menu.action_move(1 if event.key in ("down", "j") else -1)
             self._show()
-        elif event.key == "x" and self._ticked is not None:
-            self._ticked ^= {path}
+        elif event.key in ("x", "X") and self._ticked is not None:
+            possible = {file.path for file in self._files if not file.conflict}
+            if event.key == "x":
+                self._ticked ^= {path} & possible
+            else:
+                self._ticked = set() if self._ticked == possible else possible
             self._show()
         elif event.key == "d":
             self._split = self.app.size.width < 120 if self._split is None else not self._split

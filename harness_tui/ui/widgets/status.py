@@ -44,7 +44,7 @@ class StatusBar(Painted):
         mode = self.chosen or status.mode
         noted = f"{mode} ({status.mode_note})" if status.mode_note and mode == status.mode else mode
         facts = [(status.sandbox or "starting", "text"), (noted, f"bold+{_MODES[mode]}")]
-        facts += [(self.question, "alarm"), (self.waiting or status.link, "warning")]
+        facts += [(self.question, "alarm"), (str(status.progress or self.waiting or status.link), "warning")]
         if left is not None:
             expiry = f"expires in {left // 60} h {left % 60} min".replace(" 0 h", "")
             facts.append((expiry, "text" if left > 10 else "alarm"))

@@ -1,0 +1,122 @@
+"""`harness-tui undo` and `harness-tui kept`, and the clearing up that every subcommand does first."""
+
+import contextlib
+import json
+import os
+import sys
+import time
+from argparse import Namespace
+from collections.abc import AsyncIterator, Callable
+
+from harness_tui.clients import starting
+from harness_tui.clients.connection import Connection
+from harness_tui.clients.oneshot import confirm, file_row, progress, progress_printer
+from harness_tui.errors import HarnessError, UsageError
+from harness_tui.places import state_folder, workspace_state
+from harness_tui.policy.paths import inside
+from harness_tui.progress import Meter
+from harness_tui.protocol import events, requests
+from harness_tui.protocol.data import Launch
+from harness_tui.sandbox import registry
+from harness_tui.sandbox.options import Options
+from harness_tui.store import catalog
+from harness_tui.store.backups import Backups
+from harness_tui.store.kept import Kept
+from harness_tui.text import count, one_line, size, some, visible
+from harness_tui.workspace import landing
+from harness_tui.workspace.checkpoints import Checkpoints
+from harness_tui.workspace.latest import latest_work
+from harness_tui.workspace.project import Project
+
+
+async def recover(folder: str) -> None:
+    """It starts no session, so it works on a disk that the cut transaction has filled."""
+    backend, meter = registry.create("local", folder, Options(state_folder(), "recovery")), Meter()
+    checkpoints = Checkpoints(backend, folder, "", 0)
+    async with checkpoints.locked(meter):
+        for note in await landing.recover(checkpoints, meter):
+            progress(note)
+
+
+@contextlib.asynccontextmanager
+async def _attached(session_id: str, launch: Launch) -> AsyncIterator[Connection]:
+    show_progress, is_live = progress_printer(), False
+
+    def on_event(event: events.Event | None) -> None:
+        nonlocal is_live
+        is_live |= isinstance(event, events.Ready)
+        if isinstance(event, events.Status):
+            show_progress(event)
+        elif is_live and isinstance(event, events.Noted) and event.level == "warning" and event.for_model:
+            progress(event.text)
+
+    link = starting.reach(session_id, launch)
+    connection = Connection(link, on_event)
+    try:
+        yield connection
+    finally:
+        if link.started:
+            await connection.quit()
+        connection.detach()
+
+
+async def _carry_out(
+    connection: Connection, request: requests.PlanRestore, named: list[str], ticks: Callable[[bool, bool], bool]
+) -> int:
+    """`ticks` gets whether a row is ticked as it stands, and whether it is one of `named` or lies in one."""
+    plan = await connection.call(request)
+    wanted = [os.path.normpath(name) for name in named]
+    covering = {row.path: [name for name in wanted if inside(name, row.path)] for row in plan.files}
+    if unknown := set(wanted).difference(*covering.values()):
+        raise UsageError(f"{some(sorted(unknown))} is not among the files of {plan.title}. Name it from the workspace.")
+    chosen = {row.path for row in plan.files if ticks(row.ticked, bool(covering[row.path]))}
+    rows = (f"  {file_row(row)}{'' if row.path in chosen or row.conflict else ' (not ticked)'}" for row in plan.files)
+    progress("\n".join(filter(None, [plan.title, *rows, plan.warning])))
+    if sys.stdin.isatty() and not await confirm("Go ahead?"):
+        return 1
+    result = await connection.call(requests.Restore(plan.token, tuple(chosen)))
+    print(visible(result.text))
+    return 0 if result.complete else 1
+
+
+async def undo(arguments: Namespace) -> int:
+    resumed = set()
+    while latest := latest_work(arguments.folder):
+        async with _attached(latest.id, Launch(arguments.folder, latest.sandbox)) as connection:
+            # Only once a session has been resumed is it known whether a command that was cut short changed anything.
+            await connection.call(requests.FindUndo())
+            if latest.id in resumed or ((now := latest_work(arguments.folder)) and now.id == latest.id):
+                request = requests.PlanRestore("undo")
+                return await _carry_out(
+                    connection, request, arguments.leave, lambda ticked, named: ticked and not named
+                )
+        resumed.add(latest.id)
+    raise HarnessError(f"There is nothing to undo in {arguments.folder}. `harness-tui kept` lists older versions.")
+
+
+async def kept(arguments: Namespace) -> int:
+    if arguments.only and not arguments.restore:
+        raise UsageError("--only goes with --restore ID.")
+    sandbox = Project(Launch(arguments.folder, arguments.sandbox or "")).settings.sandbox
+    sandbox = sandbox if sandbox.startswith("ssh://") else "local"
+    if arguments.restore:
+        async with _attached(catalog.new_id(), Launch(arguments.folder, sandbox)) as connection:
+            request = requests.PlanRestore("restore", kept=arguments.restore)
+            return await _carry_out(connection, request, arguments.only, lambda _, named: named or not arguments.only)
+    store = Kept(Backups(workspace_state(arguments.folder if sandbox == "local" else sandbox)))
+    if arguments.show:
+        for file in store.find(arguments.show)[1]:
+            fields = {"path": file.path, "size": file.size}
+            print(json.dumps(fields) if arguments.json else f"{size(file.size):>8}  {one_line(file.path)}")
+        return 0
+    rows = store.rows()
+    for row in rows:
+        if arguments.json:
+            print(json.dumps({name: getattr(row, name) for name in ("id", "time", "title", "paths", "size")}))
+        else:
+            when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row.time))
+            print(f"{row.id}  {when}  {one_line(row.title[:80])}")
+            print(f"{'':10}{count(len(row.paths), 'file')}, {size(row.size)}: {one_line(some(list(row.paths)))}")
+    if not arguments.json:
+        progress("`harness-tui kept --restore ID` brings one back." if rows else "Nothing is kept for this folder.")
+    return 0

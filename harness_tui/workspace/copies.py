@@ -1,0 +1,102 @@
+"""The work in a sandbox's copy: what has yet to be applied, and what is kept of it when the copy goes."""
+
+import asyncio
+import contextlib
+import os
+import posixpath
+import stat
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from harness_tui.errors import SandboxError
+from harness_tui.journal.ledger import Ledger
+from harness_tui.journal.live import Live
+from harness_tui.progress import Meter
+from harness_tui.sandbox import present
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.files import Change, Node, Stat
+from harness_tui.sandbox.origin import Copy
+from harness_tui.sandbox.survey import unpack
+from harness_tui.store.kept import Entry
+from harness_tui.workspace import keeping
+from harness_tui.workspace.checkpoints import Checkpoints
+from harness_tui.workspace.scanning import MAX_REMOTE_TOTAL
+from harness_tui.workspace.workspace import Workspace
+
+
+async def unapplied(workspace: Workspace, ledger: Ledger) -> list[Change]:
+    origin = workspace.origin
+    return await origin.pending(workspace.backend, ledger.first) if origin else []
+
+
+async def with_bytes(copy: Backend, live: Live, changes: Sequence[Change], scratch: Path) -> list[Change]:
+    """Brings the large files of a copy that is on another machine to `scratch`."""
+    found = []
+    with live.progress() as meter:
+        meter.begin("fetching large files", len(changes))
+        for number, change in enumerate(changes):
+            if (after := change.after) and not (after.has_bytes or after.moved_from or change.conflict):
+                await copy.download(change.path, target := scratch / str(number))
+                change = change._replace(after=after._replace(source=str(target)))
+            found.append(change)
+            meter.advance(1)
+    return found
+
+
+async def remember_applied(workspace: Workspace, made: Sequence[Change]) -> None:
+    def remember() -> None:
+        assert workspace.origin
+        for change in made:
+            workspace.origin.remember(change.path, change.after)
+        with contextlib.suppress(OSError):  # The next comparison would find them applied.
+            workspace.origin.save()
+
+    await asyncio.to_thread(remember)
+
+
+async def work_in(copy: Copy, touched: Iterable[str], meter: Meter) -> list[Change]:
+    """What is unapplied, and also the ignored files that are not offered for applying."""
+    meter.begin("looking through the copy")
+    return await copy.origin.pending(copy, {*touched, *await _ignored_files(copy, meter)})
+
+
+async def keep_work(copy: Copy, checkpoints: Checkpoints, title: str, touched: Iterable[str], meter: Meter) -> None:
+    """Keeps what the copy has and the original lacks. One that cannot be reached leaves only its snapshot."""
+    try:
+        pending = await work_in(copy, touched, meter)
+    except SandboxError:
+        if copy.abilities.local:
+            raise
+        await keep_snapshot(copy, checkpoints, title, meter)
+        return
+    nodes = {change.path: change.after for change in pending if change.after}
+    await _keep(checkpoints, title, nodes, await present.stats(copy, nodes), meter)
+
+
+async def keep_snapshot(copy: Copy, checkpoints: Checkpoints, title: str, meter: Meter) -> None:
+    await _keep(checkpoints, title, {path: node for path, node in copy.saved_work().items() if node}, {}, meter)
+
+
+async def _keep(
+    checkpoints: Checkpoints, title: str, nodes: dict[str, Node], stats: dict[str, Stat], meter: Meter
+) -> None:
+    if nodes:
+        async with checkpoints.locked(meter):
+            entry = Entry(os.urandom(4).hex(), f"Unapplied work of “{title}”")
+            await keeping.keep(checkpoints, entry, nodes, stats, meter)
+
+
+async def _ignored_files(copy: Backend, meter: Meter) -> list[str]:
+    """As far as a survey goes into ignored folders. From another machine, the smallest, since most are build output."""
+    folders = (await copy.survey((), meter.advance)).folders
+
+    def choose() -> list[str]:
+        sizes = {}
+        for folder, packed in folders.items():
+            for name, row in unpack(packed)[1].items():
+                if not stat.S_ISDIR(row.mode) and copy.ignored(path := posixpath.join(folder, name)):
+                    sizes[path] = row.size
+        room = float("inf") if copy.abilities.local else MAX_REMOTE_TOTAL
+        return [path for path in sorted(sizes, key=sizes.__getitem__) if (room := room - sizes[path]) >= 0]
+
+    return await asyncio.to_thread(choose)

@@ -1,0 +1,110 @@
+"""Shares out what a scan finds among the commands that were running, whichever sessions they belong to."""
+
+import os
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from harness_tui.background import in_thread
+from harness_tui.errors import HarnessError, explain
+from harness_tui.journal.journal import Journal
+from harness_tui.progress import Meter
+from harness_tui.protocol import events, wire
+from harness_tui.protocol.data import FileChange
+from harness_tui.sandbox.files import is_unread
+from harness_tui.store import catalog
+from harness_tui.store.kept import Entry, KeptFile
+from harness_tui.text import some
+from harness_tui.workspace.checkpoints import Checkpoints
+from harness_tui.workspace.pending import Running
+from harness_tui.workspace.scanning import Scan, Seen
+
+HEARTBEAT_SECONDS = 0.2
+_SLACK_SECONDS = 0.5  # A command that was last known to run at some time may have gone on for this long.
+
+
+async def observe(
+    checkpoints: Checkpoints, meter: Meter, named: Collection[str] = (), own: Collection[str] = (), ending: str = ""
+) -> None:
+    """Needs the lock. `own` paths were just written by this program, and `ending` is a command that has just ended."""
+    commands = checkpoints.pending.commands()
+    scan = await Scan.begin(checkpoints, {*named, *(path for found in commands for path in found.command.named)}, meter)
+    if scan:
+        try:
+            await scan.back_up(meter)
+            meter.begin("saving the backup")
+            await in_thread(_save, checkpoints, scan, commands, set(own))
+        except (HarnessError, OSError) as error:
+            changed = f"{some(scan.comparison.changed, 10)}: " if ending and scan.comparison.changed else ""
+            raise HarnessError(f"{changed}{explain(error)}") from error
+    for command, until in commands:
+        if until is not None or command.id == ending:
+            checkpoints.pending.end_command(command)
+
+
+def _save(checkpoints: Checkpoints, scan: Scan, commands: Sequence[Running], own: set[str]) -> None:
+    agents = [found for found in commands if found.command.turn]
+    with checkpoints.backups.open() as db:
+        seen = [found for found in scan.changes() if found.change.path not in own] if agents else []
+        for (command, until), changes in zip(commands, _share_out(seen, commands), strict=True):
+            if seen and command.turn:
+                entry = Entry(os.urandom(4).hex(), command.title, command.turn, checkpoints.root)
+                _keep(checkpoints, entry, seen)
+                if changes:
+                    event = events.Changed(tuple(changes), landing=entry.id, happened=until or 0.0)
+                    db.execute("INSERT INTO observed VALUES (?, ?, ?)", (entry.id, command.id, wire.encode(event)))
+        scan.save()
+
+
+def _share_out(seen: list[Seen], commands: Sequence[Running]) -> list[list[FileChange]]:
+    """A command that names a path has the first claim to it."""
+    shares: list[list[FileChange]] = [[] for _ in commands]
+    named = [set(found.command.named) for found in commands]
+    ends = [float("inf") if until is None else until + command.lingers + _SLACK_SECONDS for command, until in commands]
+    for change, _, when in seen:
+        possible = [index for index, end in enumerate(ends) if when <= end]
+        likely = [index for index in possible if change.path in named[index]] or possible
+        for index in likely:
+            shares[index].append(replace(change, doubt="during" if len(likely) == 1 else "shared"))
+    return shares
+
+
+def _keep(checkpoints: Checkpoints, entry: Entry, seen: list[Seen]) -> None:
+    moved = {found.change.moved_from for found in seen}
+    files = [
+        KeptFile(change.path, change.before, size, change.modified)
+        for change, size, _ in seen
+        if change.before
+        and change.before.kind != "folder"
+        and not is_unread(change.before)
+        and change.path not in moved
+    ]
+    # A merge needs the bytes that the command left too.
+    checkpoints.kept.add(entry, files, (c.after.digest for c, _, _ in seen if c.before and c.after))
+
+
+async def collect(checkpoints: Checkpoints, journal: Journal) -> list[FileChange]:
+    """Needs the lock. Records what was found for this session's commands that have ended."""
+    made: list[FileChange] = []
+    for command, _ in checkpoints.pending.ended_commands():
+        is_ours = command.session == journal.id
+        if is_ours and command.turn:
+            for event in await in_thread(_observed, checkpoints, command.id):
+                if not any(isinstance(e, events.Changed) and e.landing == event.landing for e in journal.history):
+                    made += journal.record(event).files
+        if is_ours or not command.turn or not catalog.log_of(command.session).exists():
+            if command.turn:
+                await in_thread(_forget, checkpoints, command.id)
+            checkpoints.pending.remove(command.id)
+    return made
+
+
+def _observed(checkpoints: Checkpoints, command: str) -> list[events.Changed]:
+    with checkpoints.backups.open() as db:
+        stored = db.execute("SELECT event FROM observed WHERE command = ? ORDER BY rowid", (command,)).fetchall()
+    return [event for (line,) in stored if isinstance(event := wire.to_event(wire.parse(line)), events.Changed)]
+
+
+def _forget(checkpoints: Checkpoints, command: str) -> None:
+    with checkpoints.backups.open() as db:
+        db.execute("DELETE FROM observed WHERE command = ?", (command,))

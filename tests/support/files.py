@@ -1,0 +1,9 @@
+"""Writes to a sandbox in the one way that the program does."""
+
+from harness_tui.sandbox import present, transaction
+from harness_tui.sandbox.files import Change
+
+
+async def put(sandbox, path, node):
+    change = Change(path, await sandbox.node(path), node)
+    await transaction.apply(sandbox, [change, *await present.for_other_names(sandbox, change)])
