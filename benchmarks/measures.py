@@ -22,6 +22,7 @@ SECTION = (
     "## Part {0}\n\nA paragraph with **bold** words and `code`, which goes on for long enough to wrap in a pane.\n\n"
     "- one item\n- another item\n\n```python\n" + SOURCE + "```\n\n"
 )
+STAMPING = "echo $EPOCHREALTIME > stamp"
 
 
 def filled(template, size):
@@ -320,6 +321,52 @@ def preview(driver):
     return in_turn(timers, 15)
 
 
+def tracking(driver):
+    """From the moment that the model sends an unconfined command, until it has started and until its result is back."""
+    world, figures = driver.world, {}
+    git = [*UNPRIVILEGED, "git", "-c", "user.name=b", "-c", "user.email=b@example.com", "-c", "gc.auto=0"]
+
+    def git_status():
+        began = time.perf_counter()
+        subprocess.run([*git, "status", "--short"], cwd=world.folder, env=world.env, capture_output=True, check=True)
+        return time.perf_counter() - began
+
+    def command():
+        """The waits before it and after it."""
+        times = answering(driver, lambda n: Reply("Ranit") if n else Reply(calls=[call("bash", command=STAMPING)]))
+        offset = time.time() - time.perf_counter()
+        driver.timed(lambda: driver.say("run"), "Ranit", timeout=120)
+        ran = float(world.read("stamp")) - offset
+        driver.settle()
+        return ran - times[0], times[1] - ran
+
+    def first_command():
+        driver.stop()
+        shutil.rmtree(world.state, ignore_errors=True)
+        warm_up(driver, "--mode", "all")
+        # As on a machine where the project is being worked on, its files are in memory.
+        subprocess.run("find package* -type f -exec cat {} + >/dev/null", shell=True, cwd=world.folder, check=True)
+        return command()[0]
+
+    for files in (20_000, 200_000):
+        world.folder = world.root / f"tree{files}"
+        grow_tree(world, files)
+        driver.hand_over()
+        for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "start"]):
+            subprocess.run([*git, *words], cwd=world.folder, env=world.env, check=True)
+        first = in_turn({"git": git_status, "first": first_command}, 3)
+        rounds = [(git_status(), *command()) for _ in range(7)]
+        status, before, after = (1000 * median(column) for column in zip(*rounds, strict=True))
+        figures |= {
+            f"git status in {files:,} files, ms": round(status),
+            f"the scan before a command in {files:,} files, ms": round(before),
+            f"the scan after it in {files:,} files, ms": round(after),
+            f"the first command's wait in {files:,} files, ms": round(first["first"]),
+            f"git status in turn with that in {files:,} files, ms": round(first["git"]),
+        }
+    return figures
+
+
 def remote(driver):
     world = driver.world
     for number in range(6):
@@ -350,5 +397,5 @@ MEASURES = {
     streaming: (*CAN_CHAT, "floor"),
     long_answer: CAN_CHAT,
     tool_calls: tuple(READ_TOOLS),
-    **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, remote), OWN),
+    **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, remote), OWN),
 }

@@ -5,6 +5,7 @@ pytest.register_assert_rewrite("tests.support")
 
 import tests.support.session  # noqa: E402, F401 - Imported now, where no time limit runs.
 from tests.support.backends import cluster, plugin, podman, spec  # noqa: E402, F401
+from tests.support.disks import disks, unprivileged  # noqa: E402, F401
 from tests.support.engines import needs  # noqa: E402
 from tests.support.servers import Sshd  # noqa: E402
 from tests.support.world import World  # noqa: E402

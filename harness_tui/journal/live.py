@@ -53,8 +53,8 @@ class Live:
                 self._show_progress()
 
     def _show_progress(self) -> None:
-        """Of several, the first is the one that the others wait for."""
-        meter = next((meter for meter in self._meters if meter.what), None)
+        """Of several, those that count nothing are waiting for the other."""
+        meter = max((meter for meter in self._meters if meter.what), key=lambda m: m.done + m.total, default=None)
         self.update(progress=Progress(meter.what, meter.done, meter.total) if meter else None)
 
     def warn(self, text: str) -> None:

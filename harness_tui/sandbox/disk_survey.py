@@ -35,15 +35,17 @@ def survey(index: Index, also: Collection[str], advance: Callable[[int], None]) 
                 names, rows = _rows(full, listed)
                 folders[folder], room = pack(True, names, rows), room - len(names) - 1
                 pending += (f"{folder}/{name}" for name, row in zip(names, rows, strict=True) if stat.S_ISDIR(row[0]))
-    for folder in set(also) - folders.keys():
+    for folder in sorted(set(also) - folders.keys()):
         with contextlib.suppress(OSError):
-            if disk.resolve(full := f"{index.root}/{folder}") == full:
+            # Step by step from the top, so that no link is followed.
+            if folder.rpartition("/")[0] in folders:
+                full = f"{index.root}/{folder}"
                 folders[folder] = pack(True, *_rows(full, sorted(os.listdir(full))))
     return Survey(folders, sum(map(len, walked.values())) < MAX_ENTRIES)
 
 
 def _rows(folder: str, names: Sequence[str]) -> tuple[Sequence[str], _Rows]:
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         try:
             found = [os.lstat(name, dir_fd=fd) for name in names]

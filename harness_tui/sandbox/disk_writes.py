@@ -28,7 +28,7 @@ def perform(root: str, operation: operations.Operation) -> None:
         case operations.Adjust():
             _adjust(path, operation.mode, operation.modified)
         case operations.RemoveFolder():
-            with contextlib.suppress(OSError) if operation.optional else contextlib.nullcontext():
+            if not (operation.if_empty and os.listdir(path)):
                 os.rmdir(path)
         case operations.Erase():
             disk.erase(path)

@@ -41,7 +41,7 @@ class Node(NamedTuple):
     kind: Kind
     mode: int = 0
     data: bytes | None = b""  # None if it is not held.
-    digest: str = ""  # Names the bytes, if they are not held.
+    digest: str = ""  # Names the bytes. It must be given if they are not held, and otherwise saves working it out.
     source: str = ""  # A file on this machine that has them.
     modified: int = 0  # Its time. A node without one gets the time at which it is written.
     moved_from: str = ""  # The path whose file or folder this is, to be renamed rather than written.
@@ -100,11 +100,13 @@ def is_unread(found: Version) -> bool:
 def version(node: Node | None) -> Version | None:
     if node is None:
         return None
-    return Version(node.kind, node.mode, node.digest if node.data is None else digest(node.data))
+    return Version(node.kind, node.mode, node.digest or digest(node.data or b""))
 
 
 def same(left: Node | None, right: Node | None) -> bool:
-    if left and right and left.data is not None and right.data is not None:
+    if left is None or right is None:
+        return left is right
+    if left.data is not None and right.data is not None:
         return (left.kind, left.mode, left.data) == (right.kind, right.mode, right.data)
     return version(left) == version(right)
 

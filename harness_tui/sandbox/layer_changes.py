@@ -90,6 +90,6 @@ def _compare(real: str, view: str, paths: dict[str, bool], began: int) -> Found:
 
 def _node(path: str, held: bool) -> Node | None:
     node = disk.node(path, MAX_FILE)
-    if held or not node or node.kind != "file" or node.data is None:
+    if not node or node.kind != "file" or node.data is None:
         return node
-    return node._replace(data=None, digest=digest(node.data), source=path)
+    return node._replace(data=node.data if held else None, digest=digest(node.data), source=path)

@@ -34,10 +34,8 @@ class Adjust(NamedTuple):
 
 
 class RemoveFolder(NamedTuple):
-    """It must be empty."""
-
     path: str
-    optional: bool = False
+    if_empty: bool = False  # Otherwise it fails if there is something in it.
 
 
 class Erase(NamedTuple):

@@ -99,6 +99,16 @@ class Origin:
 
         return await asyncio.to_thread(lambda: moves.paired(list(compare())))
 
+    async def outdated(self) -> list[str]:
+        """The files that the original no longer has as they were copied."""
+        files = {path: known for path, known in self.record.items() if known.version.kind != "folder"}
+        stats = await present.stats(self.backend, files)
+        doubtful = [
+            path for path, known in files.items() if path not in stats or stats[path].stamp != known.origin_stamp
+        ]
+        nodes = await present.nodes(self.backend, stats, doubtful, room=0)
+        return [path for path in doubtful if not is_at(nodes.get(path), files[path].version)]
+
 
 class Copy(Backend):
     """A back end whose changes reach the person's folder only when they are applied."""

@@ -51,9 +51,7 @@ async def nodes(
         for path, data in sorted(batch.items(), key=lambda item: len(item[1])):
             room -= len(data)
             is_held = room >= 0 or made[path].kind == "link"
-            made[path] = (
-                made[path]._replace(data=data, digest="") if is_held else made[path]._replace(digest=digest(data))
-            )
+            made[path] = made[path]._replace(data=data if is_held else None, digest=digest(data))
 
     async for batch in backend.read_many(sorted(readable, key=lambda path: present[path].size)):
         await asyncio.to_thread(take, batch)

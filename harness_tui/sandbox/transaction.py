@@ -177,8 +177,10 @@ class _WayBack:
                 case "rmdir" if not now and folder_of(step.path) in self._folders:
                     self._folders.add(step.path)
                     yield Create(step.path, Node("folder", _interim(step.before)))
+                case "rmdir" if now and now[:2] == ("folder", OPEN):
+                    yield Adjust(step.path, _interim(step.before))  # An earlier try ended just after making it.
                 case "mkdir" if step.path in self._folders:
-                    yield RemoveFolder(step.path, optional=True)
+                    yield RemoveFolder(step.path, if_empty=True)
                 case "move" if now and step.draft not in self._stats and folder_of(step.draft) in self._folders:
                     yield Rename(step.path, step.draft)
                 case "add" | "replace" if step.draft not in self._stats:

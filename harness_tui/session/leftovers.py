@@ -9,9 +9,7 @@ from pathlib import Path
 from harness_tui.errors import HarnessError
 from harness_tui.journal.live import Live
 from harness_tui.places import socket_folder, state_folder
-from harness_tui.progress import Meter
 from harness_tui.sandbox import disk, registry
-from harness_tui.sandbox.memory import MemorySandbox
 from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Copy
 from harness_tui.store import catalog
@@ -34,7 +32,7 @@ def _is_empty(session_id: str) -> bool:
     return True
 
 
-async def sweep(folder: str, live: Live) -> None:
+async def sweep(folder: str, cap: int, live: Live) -> None:
     """Removes what dead sessions left behind, and points out any copy that still holds changes."""
     await asyncio.to_thread(_sweep_socket_folder)
     for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/copied.json"))):
@@ -42,7 +40,7 @@ async def sweep(folder: str, live: Live) -> None:
         if other.folder != folder:
             continue
         with catalog.locked(other.id) as locked, contextlib.suppress(HarnessError, OSError):
-            if locked and not await _drop_if_unchanged(other, record.parent):
+            if locked and not await _drop_if_unchanged(other, cap, live):
                 live.warn(
                     f"Session {other.id} may hold changes that were never applied. "
                     f"`harness-tui --resume {other.id}` opens it, and /apply there brings them here."
@@ -60,12 +58,29 @@ def _sweep_socket_folder() -> None:
             _remove(path)
 
 
-async def _drop_if_unchanged(other: catalog.Summary, home: Path) -> bool:
+def _copy_of(other: catalog.Summary) -> Copy:
+    copy = registry.create(other.sandbox, other.folder, Options(catalog.folder_of(other.id) / "sandbox", other.id))
+    assert isinstance(copy, Copy)
+    copy.origin.load()
+    return copy
+
+
+async def _keep_work(copy: Copy, other: catalog.Summary, cap: int, live: Live) -> None:
+    checkpoints = Checkpoints(copy, other.folder, other.id, cap)
+    with live.progress() as meter, contextlib.closing(checkpoints.backups):
+        if copy.abilities.local:
+            await copies.keep_work(copy, checkpoints, other.title, (), meter)
+        else:
+            await copies.keep_snapshot(copy, checkpoints, other.title, meter)
+
+
+async def _drop_if_unchanged(other: catalog.Summary, cap: int, live: Live) -> bool:
     if other.sandbox != "memory" or other.changed:
         return False
-    copy = MemorySandbox(other.folder, Options(home, other.id))
-    if not copy.origin.load() or await copies.work_in(copy, (), Meter()):
+    copy = _copy_of(other)
+    if await copy.origin.pending(copy):
         return False
+    await _keep_work(copy, other, cap, live)
     await copy.stop()
     return True
 
@@ -74,15 +89,7 @@ async def delete(session_id: str, cap: int, live: Live) -> None:
     """Any work in the session's copy is kept first."""
     other = catalog.find(session_id)
     if catalog.has_copy(other.id) and not catalog.holder(other.id):
-        copy = registry.create(other.sandbox, other.folder, Options(catalog.folder_of(other.id) / "sandbox", other.id))
-        assert isinstance(copy, Copy)
-        copy.origin.load()
-        checkpoints = Checkpoints(copy, other.folder, other.id, cap)
-        with live.progress() as meter, contextlib.closing(checkpoints.backups):
-            if copy.abilities.local:
-                await copies.keep_work(copy, checkpoints, other.title, (), meter)
-            else:
-                await copies.keep_snapshot(copy, checkpoints, other.title, meter)
+        await _keep_work(_copy_of(other), other, cap, live)
     await asyncio.to_thread(catalog.delete, other.id)
 
 

@@ -90,7 +90,8 @@ class Server:
             self.close(error)
             return
         await self._met_client.wait()
-        await leftovers.sweep(session.workspace.project.launch.folder, session.journal.live)
+        workspace = session.workspace
+        await leftovers.sweep(workspace.project.launch.folder, workspace.checkpoints.cap, session.journal.live)
         # Importing a provider takes seconds, so it waits until the first screen has had the processor.
         await asyncio.sleep(_FIRST_SCREEN_SECONDS)
         if session.journal.choice.model:

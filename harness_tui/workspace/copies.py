@@ -23,6 +23,8 @@ from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.scanning import MAX_REMOTE_TOTAL
 from harness_tui.workspace.workspace import Workspace
 
+_UNAPPLIED = "Unapplied work of “{}”"
+
 
 async def unapplied(workspace: Workspace, ledger: Ledger) -> list[Change]:
     origin = workspace.origin
@@ -54,27 +56,27 @@ async def remember_applied(workspace: Workspace, made: Sequence[Change]) -> None
     await asyncio.to_thread(remember)
 
 
-async def work_in(copy: Copy, touched: Iterable[str], meter: Meter) -> list[Change]:
-    """What is unapplied, and also the ignored files that are not offered for applying."""
-    meter.begin("looking through the copy")
-    return await copy.origin.pending(copy, {*touched, *await _ignored_files(copy, meter)})
-
-
 async def keep_work(copy: Copy, checkpoints: Checkpoints, title: str, touched: Iterable[str], meter: Meter) -> None:
     """Keeps what the copy has and the original lacks. One that cannot be reached leaves only its snapshot."""
+    meter.begin("looking through the copy")
     try:
-        pending = await work_in(copy, touched, meter)
+        pending = await copy.origin.pending(copy, {*touched, *await _ignored_files(copy, meter)})
     except SandboxError:
         if copy.abilities.local:
             raise
         await keep_snapshot(copy, checkpoints, title, meter)
         return
-    nodes = {change.path: change.after for change in pending if change.after}
-    await _keep(checkpoints, title, nodes, await present.stats(copy, nodes), meter)
+    work = {change.path: change.after for change in pending if change.after}
+    outdated = set(await copy.origin.outdated()) - {change.path for change in pending}
+    stats = await present.stats(copy, {*work, *outdated})
+    older = await present.nodes(copy, stats, outdated)
+    await _keep(checkpoints, f"Older versions in the copy of “{title}”", older, stats, meter)
+    await _keep(checkpoints, _UNAPPLIED.format(title), work, stats, meter)
 
 
 async def keep_snapshot(copy: Copy, checkpoints: Checkpoints, title: str, meter: Meter) -> None:
-    await _keep(checkpoints, title, {path: node for path, node in copy.saved_work().items() if node}, {}, meter)
+    work = {path: node for path, node in copy.saved_work().items() if node}
+    await _keep(checkpoints, _UNAPPLIED.format(title), work, {}, meter)
 
 
 async def _keep(
@@ -82,8 +84,7 @@ async def _keep(
 ) -> None:
     if nodes:
         async with checkpoints.locked(meter):
-            entry = Entry(os.urandom(4).hex(), f"Unapplied work of “{title}”")
-            await keeping.keep(checkpoints, entry, nodes, stats, meter)
+            await keeping.keep(checkpoints, Entry(os.urandom(4).hex(), title), nodes, stats, meter)
 
 
 async def _ignored_files(copy: Backend, meter: Meter) -> list[str]:

@@ -54,7 +54,10 @@ async def keep(
 
     def finish() -> None:
         with checkpoints.backups.open():
-            _add(checkpoints, (node.data for node in wanted.values() if node.data is not None), meter)
+            for path, node in wanted.items():
+                if node.data is not None:
+                    checkpoints.backups.add({versions[path].digest: node.data})
+                    meter.advance(1)
             others = _add(checkpoints, also, Meter())
             files = []
             for path, found in sorted(versions.items()):

@@ -20,7 +20,7 @@ from harness_tui.workspace.pending import Running
 from harness_tui.workspace.scanning import Scan, Seen
 
 HEARTBEAT_SECONDS = 0.2
-_SLACK_SECONDS = 0.5  # A command that was last known to run at some time may have gone on for this long.
+SLACK_SECONDS = 0.5  # A command that was last known to run at some time may have gone on for this long.
 
 
 async def observe(
@@ -60,7 +60,7 @@ def _share_out(seen: list[Seen], commands: Sequence[Running]) -> list[list[FileC
     """A command that names a path has the first claim to it."""
     shares: list[list[FileChange]] = [[] for _ in commands]
     named = [set(found.command.named) for found in commands]
-    ends = [float("inf") if until is None else until + command.lingers + _SLACK_SECONDS for command, until in commands]
+    ends = [float("inf") if until is None else until + command.lingers + SLACK_SECONDS for command, until in commands]
     for change, _, when in seen:
         possible = [index for index, end in enumerate(ends) if when <= end]
         likely = [index for index in possible if change.path in named[index]] or possible

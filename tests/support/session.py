@@ -130,12 +130,27 @@ class Session:
         assert "Traceback" not in err.getvalue(), err.getvalue()
         return subprocess.CompletedProcess(prompt, code, out.getvalue(), err.getvalue())
 
-    def restore(self, action):
-        return self.call(requests.Restore(self.call(requests.PlanRestore(action)).token))
+    def plan(self, action, **options):
+        return self.call(requests.PlanRestore(action, **options))
 
-    def close(self):
+    def restore(self, action, **options):
+        return self.call(requests.Restore(self.plan(action, **options).token))
+
+    def previewed(self, command):
+        """Has the model ask for a command, and returns its preview."""
+        self._world.model.calls("bash", command=command)
+        self.send()
+        return self.preview()
+
+    def keep(self):
+        """Presses `k`, and returns what the model was told."""
+        assert self.answer("keep")
+        self.finish()
+        return self._world.model.results[-1]
+
+    def close(self, discard=True):
         async def end():
-            await self._connection.quit(discard=True)
+            await self._connection.quit(discard)
             await self._serving
 
         if self.is_open:

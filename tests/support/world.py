@@ -50,6 +50,7 @@ class World:
         self.state = self.home / ".local/state/harness-tui"
         self.model = Model()
         self.terminals = []
+        self._closed_terminals = 0
         self._session = self._screen = None
         self.env = {
             "HOME": str(self.home),
@@ -170,6 +171,16 @@ class World:
         assert self.last.returncode in (0, 3), self.last.stderr
         return self.model.results[-len(calls) :]
 
+    def start(self, *calls, mode="all", flags=()):
+        """A one-shot run of the installed program that goes on beside the test."""
+        self.model.calls_all(*calls)
+        argv = [PROGRAM, ".", "go", "--mode", mode, *flags]
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        return subprocess.Popen(argv, cwd=self.folder, env=self.env, **quiet)
+
+    def kept(self):
+        return [json.loads(line) for line in self.run("kept", "--json").stdout.splitlines()]
+
     def terminal(self, *argv, size=(160, 45)):
         self.terminals.append(Terminal(argv, self.env, self.folder, size))
         return self.terminals[-1]
@@ -209,14 +220,18 @@ class World:
         os.kill(pid, signal.SIGKILL)
         until(lambda: not alive(pid))
 
-    def close(self):
+    def end_sessions(self):
         self._leave_process()
-        for terminal in self.terminals:
-            terminal.close()
+        while self._closed_terminals < len(self.terminals):
+            self.terminals[self._closed_terminals].close()
+            self._closed_terminals += 1
         for pid in self.session_pids():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
         until(lambda: not self.session_pids(), lambda: "sessions to end")
+
+    def close(self):
+        self.end_sessions()
         self.model.close()
         errors = "".join(
             path.read_text() for path in (*self.state.glob("sessions/*/errors.log"), *self.root.glob("errors.log"))

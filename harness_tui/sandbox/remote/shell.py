@@ -18,7 +18,7 @@ from harness_tui.process import UNATTENDED, Sink
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox import ignore
 from harness_tui.sandbox.base import Advance, Backend, ResultUnknownError
-from harness_tui.sandbox.files import MAX_ENTRIES, Listing, Query, Stat, folder_of
+from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, folder_of, with_folders
 from harness_tui.sandbox.grep import MAX_COLUMNS
 from harness_tui.sandbox.operations import Operation
 from harness_tui.sandbox.remote import grep, scripts, writes
@@ -193,20 +193,22 @@ class ShellBackend(Backend):
         found = await self.scan()
         complete = len(found) < MAX_ENTRIES
         advance(len(found))
-        found |= await self._stats(scripts.look_below, self._pruned)
-        found |= await self._stats(scripts.look_inside, [folder for folder in also if self.ignored(folder, True)])
-        return Survey(await asyncio.to_thread(self._by_folder, found, also), complete)
+        below = await self._stats(scripts.look_below, self._pruned)
+        asked = await self._stats(scripts.look_inside, [folder for folder in also if self.ignored(folder, True)])
+        # Where the list was cut, the folders around its end are not whole.
+        cut = with_folders([next(reversed(below))]) if len(below) > MAX_IGNORED // 2 else []
+        whole = {path for path in below if posixpath.basename(path) not in ignore.ALWAYS}.difference(cut)
+        return Survey(await asyncio.to_thread(self._by_folder, found | below | asked, whole.union(also)), complete)
 
-    def _by_folder(self, found: dict[str, Stat], also: Collection[str]) -> dict[str, bytes]:
+    def _by_folder(self, found: dict[str, Stat], listed: set[str]) -> dict[str, bytes]:
+        """`listed` are the ignored folders whose entries are all there."""
         rows: dict[str, dict[str, Row]] = {"": {}}
         for path, stat in sorted(found.items()):
             folder, _, name = path.rpartition("/")
             if folder in rows:
                 rows[folder][name] = row_of(stat)
-                if stat.kind == "folder" and (path in also or not self.ignored(path, True)):
-                    rows[path] = {}
-            elif folder in found and found[folder].kind == "folder":
-                rows[folder] = {name: row_of(stat)}
+            if stat.kind == "folder" and (path in listed or not self.ignored(path, True)):
+                rows[path] = {}
         return {
             folder: pack(bool(folder) and self.ignored(folder, True), list(entries), list(entries.values()))
             for folder, entries in rows.items()

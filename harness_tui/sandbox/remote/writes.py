@@ -10,7 +10,8 @@ from shlex import join, quote
 from harness_tui.sandbox import operations
 
 # A script outlives a broken connection, so the next one waits for it, where the far side has `flock`.
-PRELUDE = """exec 9<.; timeout 60 flock 9 2>/dev/null; umask 077
+PRELUDE = """exec 9<.; umask 077
+! command -v flock >/dev/null || flock -n 9 2>/dev/null || timeout 60 flock 9 2>/dev/null
 free() { if [ -e "$1" ] || [ -L "$1" ]; then echo "$1: File exists"; return 1; fi; }
 dated() { touch -c -d "@$1" "$2" 2>/dev/null || touch -c -d "@${1%.*}" "$2" 2>/dev/null; :; }"""
 
@@ -51,7 +52,7 @@ def _commands(operation: operations.Operation, most: int) -> Iterator[str]:
             if operation.modified:
                 yield f"dated {_seconds(operation.modified)} {path}"
         case operations.RemoveFolder():
-            yield f"rmdir {path} 2>/dev/null; :" if operation.optional else f"rmdir {path}"
+            yield f'[ -n "$(ls -A {path})" ] || rmdir {path}' if operation.if_empty else f"rmdir {path}"
         case operations.Erase():
             yield f"rm -rf {path}"
 

@@ -1,0 +1,125 @@
+import json
+import os
+import time
+
+import pytest
+
+from harness_tui.protocol import requests
+from harness_tui.store.backups import DAY
+from tests.support.backends import on
+from tests.support.model import bash, call
+
+
+def stored(world):
+    return sum(path.stat().st_size for path in (world.state / "workspaces").rglob("*") if path.is_file())
+
+
+@on("local", "ssh")
+def test_the_subcommand_brings_back_what_a_wrong_undo_took(world, spec):
+    world.results(bash("echo one > a; echo two > b; printf big > c; truncate -s 33M c"))
+    assert (world.run("undo").returncode, os.listdir(world.folder)) == (0, [])
+    (entry,) = world.kept()
+    assert (entry["title"], entry["paths"], entry["id"] in world.run("kept").stdout) == ("Undo “go”", list("abc"), True)
+    shown = world.run("kept", "--json", "--show", entry["id"][:4]).stdout.splitlines()
+    assert [json.loads(line)["size"] for line in shown] == [4, 4, 33 << 20]
+    world.write("a", "mine")
+    assert world.run("kept", "--restore", entry["id"], "--only", "a", "--only", "c").returncode == 0
+    assert (world.read("a"), world.has("b"), world.read("c")[:4]) == ("one\n", False, "big\0")
+    assert world.run("kept", "--restore", world.kept()[0]["id"]).returncode == 0
+    assert (world.read("a"), len(world.sessions())) == ("mine", 1)
+
+
+@pytest.mark.parametrize("words", [["--restore", "nothing"], ["--show", "nothing"], ["--only", "a"]])
+def test_a_wrong_entry_is_named(world, words):
+    done = world.run("kept", *words)
+    assert (done.returncode != 0, "harness-tui kept" in done.stderr or "--restore" in done.stderr) == (True, True)
+
+
+def test_the_screen_finds_a_file_by_its_path_and_restores_it(world):
+    world.write("src/notes.txt", "only copy\n")
+    world.write("other", "other\n")
+    screen = world.screen("all")
+    screen.session.results(call("delete", path="src/notes.txt"), bash("rm other"))
+    screen.send("/kept notes")
+    screen.sees("Delete src/notes.txt")
+    screen.press("enter")
+    screen.sees("[x] A src/notes.txt", "only copy")
+    screen.press("y")
+    screen.sees("You restored src/notes.txt")
+    assert (world.read("src/notes.txt"), world.has("other")) == ("only copy\n", False)
+
+
+def test_the_cap_drops_the_oldest_first_and_never_the_latest_turn(world):
+    world.configure("kept_mb = 8")
+    world.write(".gitignore", "program\n")
+    world.write("program", os.urandom(1 << 20))
+    session = world.session("all")
+    for number in range(14):
+        session.results(bash(f"head -c 1M /dev/urandom > program # {number}"))
+        assert stored(world) < 10 << 20
+    numbers = [int(row.title.split()[-1]) for row in session.call(requests.ListKept())]
+    assert (numbers == list(range(13, 13 - len(numbers), -1)), 3 < len(numbers) < 8) == (True, True)
+    before = (world.folder / "program").read_bytes()
+    session.results(*(bash(f"head -c 1M /dev/urandom > program # {number}") for number in range(12)))
+    assert (session.restore("undo").complete, (world.folder / "program").read_bytes()) == (True, before)
+
+
+def test_after_30_days_only_the_latest_turn_is_left(world, monkeypatch):
+    world.shell("echo a > a; echo b > b")
+    for name in "ab":
+        world.results(call("delete", path=name))
+    folder, world.folder, now = world.folder, world.root / "elsewhere", time.time()
+    world.folder.mkdir()
+    for days, left in ((29, [["b"], ["a"]]), (31, [["b"]])):
+        with monkeypatch.context() as later:
+            later.setattr(time, "time", lambda days=days: now + days * DAY)
+            world.session().close()
+        listed = world.run("kept", str(folder), "--json").stdout.splitlines()
+        assert [json.loads(line)["paths"] for line in listed] == left
+
+
+def test_a_file_too_large_to_copy_is_left_alone_and_named(world, disks):
+    disks.small(world.folder, 1)
+    world.configure("kept_mb = 8")
+    world.results(bash("truncate -s 33M big; touch small"))
+    done = world.run("undo")
+    assert (done.returncode, "big (it is too large to keep" in done.stdout) == (1, True)
+    assert os.listdir(world.folder) == ["big"]
+
+
+def test_on_one_file_system_a_file_of_any_size_is_kept(world):
+    world.configure("kept_mb = 8")
+    session = world.session("all")
+    session.results(bash("truncate -s 5G big"))
+    inode = (world.folder / "big").stat().st_ino
+    assert (session.restore("undo").complete, world.has("big")) == (True, False)
+    assert [path.stat().st_ino for path in world.state.glob("workspaces/*/kept/*")] == [inode]
+
+
+@on("memory", "container")
+@pytest.mark.parametrize("how", ["discarded", "deleted"])
+def test_the_work_in_a_copy_is_kept_when_the_copy_goes(world, spec, how):
+    world.write(".gitignore", "out/\n")
+    world.write("run.sh", "mkdir out; echo result > out/r.csv")
+    session = world.session("all")
+    session.results(call("write", path="a", content="work"), bash("sh run.sh"))
+    session.close(discard=how == "discarded")
+    if how == "deleted":
+        world.session(sandbox="local").call(requests.DeleteSession(session.id))
+    assert not list(world.state.glob("sessions/*/sandbox"))
+    (entry,) = world.kept()
+    assert (world.run("kept", "--restore", entry["id"]).returncode, world.read("a")) == (0, "work")
+    # A snapshot, which is all that a deleted session has of a container, leaves out ignored folders.
+    assert world.has("out/r.csv") == (spec == "memory" or how == "discarded")
+
+
+@on("memory", "container")
+def test_apply_keeps_what_it_replaces_and_brings_large_files(world, spec):
+    world.shell("echo old > a; echo gone > b")
+    session = world.session("all")
+    session.results(bash("echo new > a; rm b; printf big > c; truncate -s 33M c"))
+    assert session.restore("apply").complete
+    assert (world.read("a"), world.has("b"), len(world.read("c"))) == ("new\n", False, 33 << 20)
+    assert session.call(requests.CountUnapplied()) == 0
+    session.restore("restore", kept=session.call(requests.ListKept())[0].id)
+    assert (world.read("a"), world.read("b")) == ("old\n", "gone\n")
