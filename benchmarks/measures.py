@@ -322,7 +322,7 @@ def preview(driver):
 
 
 def tracking(driver):
-    """From the moment that the model sends an unconfined command, until it has started and until its result is back."""
+    """What the backups around an unconfined command cost, beside `git status`."""
     world, figures = driver.world, {}
     git = [*UNPRIVILEGED, "git", "-c", "user.name=b", "-c", "user.email=b@example.com", "-c", "gc.auto=0"]
 
@@ -332,13 +332,16 @@ def tracking(driver):
         return time.perf_counter() - began
 
     def command():
-        """The waits before it and after it."""
+        """The waits until it starts, until the model has its result, and until the turn is over."""
         times = answering(driver, lambda n: Reply("Ranit") if n else Reply(calls=[call("bash", command=STAMPING)]))
         offset = time.time() - time.perf_counter()
         driver.timed(lambda: driver.say("run"), "Ranit", timeout=120)
-        ran = float(world.read("stamp")) - offset
         driver.settle()
-        return ran - times[0], times[1] - ran
+        (log,) = world.state.glob("sessions/*/log.jsonl")
+        ended = json.loads(log.read_text().splitlines()[-1])
+        assert ended["type"] == "TurnEnded"
+        ran = float(world.read("stamp")) - offset
+        return ran - times[0], times[1] - times[0], ended["time"] - offset - ran
 
     def first_command():
         driver.stop()
@@ -352,15 +355,17 @@ def tracking(driver):
         world.folder = world.root / f"tree{files}"
         grow_tree(world, files)
         driver.hand_over()
-        for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "start"]):
+        # One pack is much quicker to write than an object for each file.
+        for words in (["init", "-q"], ["-c", "core.bigFileThreshold=1", "add", "-A"], ["commit", "-qm", "start"]):
             subprocess.run([*git, *words], cwd=world.folder, env=world.env, check=True)
         first = in_turn({"git": git_status, "first": first_command}, 3)
         rounds = [(git_status(), *command()) for _ in range(7)]
-        status, before, after = (1000 * median(column) for column in zip(*rounds, strict=True))
+        status, before, whole, after = (1000 * median(column) for column in zip(*rounds, strict=True))
         figures |= {
             f"git status in {files:,} files, ms": round(status),
             f"the scan before a command in {files:,} files, ms": round(before),
             f"the scan after it in {files:,} files, ms": round(after),
+            f"from its call to its result in {files:,} files, ms": round(whole),
             f"the first command's wait in {files:,} files, ms": round(first["first"]),
             f"git status in turn with that in {files:,} files, ms": round(first["git"]),
         }

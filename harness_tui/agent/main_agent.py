@@ -113,6 +113,8 @@ class _MainAgent(Loop):
                 self._failures[part.name, part.text] += 1
             elif not (part.name in TOOLS and TOOLS[part.name].only_reads):
                 self._failures.clear()  # Something may have changed, so the same call may fare better now.
+        if settings.check_command:
+            await self.turn.tracker.wait()
         if settings.check_command and self._journal.ledger.seq != self._checked_at:
             await own_commands.run_check(self.turn, settings.check_command)
             self._checked_at = self._journal.ledger.seq

@@ -43,7 +43,9 @@ def inside(root: str, resolved: str) -> str | None:
 
 def is_secret(path: str) -> bool:
     name = path.rpartition("/")[2]
-    return bool((_SECRET_NAME.match(name) or _SECRET_FOLDER.search(path)) and not _PUBLIC_NAME.match(name))
+    # This runs on every file of a workspace, and few have a hidden folder above them.
+    in_folder = "/." in f"/{path}" and _SECRET_FOLDER.search(path)
+    return bool((_SECRET_NAME.match(name) or in_folder) and not _PUBLIC_NAME.match(name))
 
 
 def runs_later(path: str) -> bool:

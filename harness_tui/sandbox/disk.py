@@ -6,24 +6,22 @@ import glob
 import os
 import stat
 import sys
-import time
 from collections.abc import Iterator, Sequence
 
 from harness_tui.errors import SandboxError
 from harness_tui.protocol.data import Kind
 from harness_tui.sandbox.files import MAX_FILE, MAX_LINKS, NOWHERE, Node, Stat, unread_digest
+from harness_tui.sandbox.folder_rows import is_fresh
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+_READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
+_NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)
+_FIRST_READ = 1 << 15  # Most files take no second call.
 _MAX_PATH = os.pathconf("/", "PC_PATH_MAX")
 
 
 def kind_of(mode: int) -> Kind:
     return _KINDS.get(stat.S_IFMT(mode), "other")
-
-
-def is_fresh(modified_ns: int) -> bool:
-    """Whole seconds suggest a file system with a coarse clock."""
-    return 0 <= time.time_ns() - modified_ns < (30_000_000 if modified_ns % 1_000_000_000 else 2_500_000_000)
 
 
 def resolve(path: str) -> str:
@@ -106,7 +104,10 @@ def read_together(paths: Sequence[str]) -> Iterator[bytes | None]:
 
 def _open_ahead(path: str) -> int | bytes | None:
     try:
-        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        try:
+            fd = os.open(path, _READING | _NO_ACCESS_TIME)
+        except PermissionError:
+            fd = os.open(path, _READING)  # Only a file's owner may leave its access time alone.
     except OSError:
         target = _target(path)
         return None if target is None else os.fsencode(target)
@@ -120,13 +121,13 @@ def _open_ahead(path: str) -> int | bytes | None:
 
 def _read_open(fd: int) -> bytes | None:
     try:
-        found = os.fstat(fd)
-        if not stat.S_ISREG(found.st_mode) or found.st_size > MAX_FILE:
-            return None
-        data = os.read(fd, found.st_size)
+        data = os.read(fd, _FIRST_READ)
+        if len(data) < _FIRST_READ:
+            return data
+        with open(fd, "rb", closefd=False) as file:
+            return data + file.read() if 0 < os.fstat(fd).st_size <= MAX_FILE else None
     except OSError:
         return None
-    return data if len(data) == found.st_size else None
 
 
 def open_for_writing() -> set[str]:

@@ -2,62 +2,79 @@
 
 import contextlib
 import itertools
-import operator
+import marshal
 import os
-import stat
-import time
+import subprocess
+import sys
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable
 
-from harness_tui.sandbox import disk, ignore
+from harness_tui import process
+from harness_tui.sandbox import folder_rows, ignore
 from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED
 from harness_tui.sandbox.index import Index
-from harness_tui.sandbox.survey import Survey, pack
+from harness_tui.sandbox.survey import Survey
 
-_ROW = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
-_Rows = list[tuple[int, ...]]
+SHARE = 8000  # Fewer entries than this are not worth a process.
+_MAX_SHARES = 8
 
 
 def survey(index: Index, also: Collection[str], advance: Callable[[int], None]) -> Survey:
     walked, ignored = index.names()
-    folders = {}
-    for folder, listed in walked.items():
-        with contextlib.suppress(OSError):
-            folders[folder] = pack(False, *_rows(f"{index.root}/{folder}", listed))
-        advance(len(listed))
-    pending, room = deque(ignored), MAX_IGNORED
-    while pending and room > 0:
-        if os.path.basename(folder := pending.popleft()) in ignore.ALWAYS:
-            continue
-        with contextlib.suppress(OSError), os.scandir(full := f"{index.root}/{folder}") as scanner:
-            listed = sorted(entry.name for entry in itertools.islice(scanner, room + 1))
-            if len(listed) <= room:
-                names, rows = _rows(full, listed)
-                folders[folder], room = pack(True, names, rows), room - len(names) - 1
-                pending += (f"{folder}/{name}" for name, row in zip(names, rows, strict=True) if stat.S_ISDIR(row[0]))
+    entries = sum(map(len, walked.values()))
+    folders = _side_by_side(index.root, walked, min(entries // SHARE, os.cpu_count() or 1, _MAX_SHARES) or 1, advance)
+    folders |= _first_ignored(index.root, ignored)
     for folder in sorted(set(also) - folders.keys()):
         with contextlib.suppress(OSError):
             # Step by step from the top, so that no link is followed.
             if folder.rpartition("/")[0] in folders:
-                full = f"{index.root}/{folder}"
-                folders[folder] = pack(True, *_rows(full, sorted(os.listdir(full))))
-    return Survey(folders, sum(map(len, walked.values())) < MAX_ENTRIES)
+                names = sorted(os.listdir(f"{index.root}/{folder}"))
+                if packed := folder_rows.look(*_named(index.root, folder, names), ignored=True):
+                    folders[folder] = packed
+    return Survey(folders, entries < MAX_ENTRIES)
 
 
-def _rows(folder: str, names: Sequence[str]) -> tuple[Sequence[str], _Rows]:
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        try:
-            found = [os.lstat(name, dir_fd=fd) for name in names]
-        except FileNotFoundError:
-            still_there = {}
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):
-                    still_there[name] = os.lstat(name, dir_fd=fd)
-            names, found = list(still_there), list(still_there.values())
-    finally:
-        os.close(fd)
-    rows: _Rows = list(map(_ROW, found))
-    if rows and disk.is_fresh(max(map(operator.itemgetter(3), rows))):
-        rows = [(*row[:3], -time.time_ns(), row[4]) if disk.is_fresh(row[3]) else row for row in rows]
-    return names, rows
+def _named(root: str, folder: str, names: Iterable[str]) -> tuple[bytes, bytes]:
+    return os.fsencode(f"{root}/{folder}"), os.fsencode("/".join(names))
+
+
+def _side_by_side(
+    root: str, walked: dict[str, list[str]], shares: int, advance: Callable[[int], None]
+) -> dict[str, bytes]:
+    """In processes, since threads would spend their time waiting for each other."""
+    order, found, helpers = sorted(walked, key=lambda folder: len(walked[folder])), {}, []
+    own, *others = (order[start::shares] for start in range(shares))
+
+    def look_here(share: list[str]) -> None:
+        for folder in share:
+            found[folder] = folder_rows.look(*_named(root, folder, walked[folder]))
+            advance(len(walked[folder]))
+
+    with contextlib.ExitStack() as running:
+        for share in others:
+            with process.memory_file(marshal.dumps([_named(root, folder, walked[folder]) for folder in share])) as work:
+                argv = [sys.executable, "-I", "-S", folder_rows.__file__]
+                helpers.append(running.enter_context(subprocess.Popen(argv, stdin=work, stdout=subprocess.PIPE)))
+        look_here(own)
+        for share, helper in zip(others, helpers, strict=True):
+            output = helper.communicate()[0]
+            if helper.returncode:  # As when an upgrade has taken its file away.
+                look_here(share)
+            else:
+                found.update(zip(share, marshal.loads(output), strict=True))
+    return {folder: packed for folder, packed in found.items() if packed}
+
+
+def _first_ignored(root: str, tops: Iterable[str]) -> dict[str, bytes]:
+    """The shallowest come first. They are looked at only to tell what is moved in and out of them."""
+    found, pending, room = {}, deque(tops), MAX_IGNORED
+    while pending and room > 0:
+        if os.path.basename(folder := pending.popleft()) in ignore.ALWAYS:
+            continue
+        with contextlib.suppress(OSError), os.scandir(f"{root}/{folder}") as scanner:
+            entries = sorted(itertools.islice(scanner, room + 1), key=lambda entry: entry.name)
+            names = (entry.name for entry in entries)
+            if len(entries) <= room and (packed := folder_rows.look(*_named(root, folder, names), ignored=True)):
+                found[folder], room = packed, room - len(entries) - 1
+                pending += (f"{folder}/{entry.name}" for entry in entries if entry.is_dir(follow_symlinks=False))
+    return found

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from harness_tui.policy.paths import is_secret
-from harness_tui.sandbox import disk, ignore
+from harness_tui.sandbox import folder_rows, ignore
 
 MAX_FOLDERS = 300
 MAX_NAMES = 2000  # In one folder.
@@ -42,7 +42,7 @@ class IgnoredSecrets:
         stamp = os.stat(full := f"{self._root}/{folder}").st_mtime_ns
         if (known := self._known.get(folder)) and known.stamp == stamp:
             return known
-        found = _Folder(None if disk.is_fresh(stamp) else stamp, [], [])
+        found = _Folder(None if folder_rows.is_fresh(stamp) else stamp, [], [])
         with os.scandir(full) as scanner:
             entries = sorted(itertools.islice(scanner, MAX_NAMES), key=lambda entry: entry.name)
         for entry in entries if _INSTALLED.isdisjoint(entry.name for entry in entries) else ():

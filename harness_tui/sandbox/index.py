@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import is_secret
 from harness_tui.protocol.data import Entry
-from harness_tui.sandbox import disk, ignore
+from harness_tui.sandbox import disk, folder_rows, ignore
 from harness_tui.sandbox.files import MAX_ENTRIES, Listing
 from harness_tui.sandbox.ignored_secrets import IgnoredSecrets
 from harness_tui.text import parents
@@ -65,7 +65,7 @@ class Index:
             self._learn(folder)
         if known and known.stamp == stamp and not self._rules_changed:
             return known
-        trusted = None if disk.is_fresh(stamp) else stamp
+        trusted = None if folder_rows.is_fresh(stamp) else stamp
         with os.scandir(full) as scanner:
             entries = sorted(scanner, key=lambda entry: entry.name)
         has_rules = not folder or any(entry.name in ignore.FILES for entry in entries)

@@ -1,24 +1,31 @@
-"""A folder's entries in a packed form, so that a large tree is compared with its last state folder by folder."""
+"""A tree's entries, packed folder by folder, so that comparing it with its last state costs little."""
 
+import itertools
 import os
 import stat
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import msgspec
+from msgspec import Struct
 
+from harness_tui.sandbox import folder_rows
 from harness_tui.sandbox.files import Stat
 
 _KINDS = {"file": stat.S_IFREG, "folder": stat.S_IFDIR, "link": stat.S_IFLNK, "other": stat.S_IFIFO}
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True, gc=False):
     mode: int  # With the kind, as `stat` gives it.
     size: int
     modified: int
     changed: int  # Minus the present time, which no later row equals, if a write could yet leave the rest as it is.
     inode: int
+
+    @property
+    def identity(self) -> tuple[int, int, int]:
+        """The same after a rename. A freed inode is used again at once, so its number alone would prove nothing."""
+        return self.inode, self.size, self.modified
 
 
 class Survey(NamedTuple):
@@ -28,20 +35,23 @@ class Survey(NamedTuple):
     complete: bool
 
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(tuple[bool, bytes, list[Row]]).decode
+def pack(ignored: bool, entries: Mapping[str, Stat]) -> bytes:
+    rows = [
+        (_KINDS[found.kind] | found.mode, found.size, found.modified, _changed(found), found.inode)
+        for found in entries.values()
+    ]
+    return folder_rows.pack(ignored, os.fsencode("/".join(entries)), rows)
 
 
-def row_of(found: Stat) -> Row:
-    changed = -time.time_ns() if found.fresh else found.changed
-    return Row(_KINDS[found.kind] | found.mode, found.size, found.modified, changed, found.inode)
+def _changed(found: Stat) -> int:
+    return -time.time_ns() if found.fresh else found.changed
 
 
-def pack(ignored: bool, names: Sequence[str], rows: Sequence[tuple[int, ...]]) -> bytes:
-    return _encode((ignored, os.fsencode("/".join(names)), rows))
+def is_ignored(packed: bytes) -> bool:
+    return packed.startswith(b"i")
 
 
-def unpack(packed: bytes) -> tuple[bool, dict[str, Row]]:
-    """Whether the folder is ignored, and its entries by name."""
-    ignored, names, rows = _decode(packed)
-    return ignored, dict(zip(os.fsdecode(names).split("/"), rows, strict=False))
+def unpack(packed: bytes) -> dict[str, Row]:
+    names, _, rows = packed[1:].partition(b"\0")
+    found = itertools.starmap(Row, folder_rows.ROW.iter_unpack(rows))
+    return dict(zip(os.fsdecode(names).split("/"), found, strict=False))

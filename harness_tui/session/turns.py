@@ -103,7 +103,11 @@ class Turns:
         outcome: Literal["done", "failed", "interrupted"] = "done"
         problem = ""
         try:
-            await work(self._new_turn())
+            turn = self._new_turn()
+            try:
+                await work(turn)
+            finally:
+                await turn.tracker.wait()
         except asyncio.CancelledError:
             outcome = "interrupted"
         except Exception as error:

@@ -76,7 +76,7 @@ class Baseline:
         return None
 
     def save(self, changed: Mapping[str, Folder | None]) -> None:
-        generation = self._generation + 1
+        generation, holders = self._generation + 1, {}
         with self._backups.open() as db:
             db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?)", (self._root, self._pack, generation))
             for path, folder in changed.items():
@@ -85,11 +85,10 @@ class Baseline:
                 )
                 row = self._root, os.fsencode(path), generation, *stored
                 db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?)", row)
-            digests = {
-                self._holder(path): [place for place in folder.places if isinstance(place, str)] if folder else []
-                for path, folder in changed.items()
-            }
-            self._backups.hold(digests if self._generation else {})
+                if self._generation:  # The first time, all is in the pack.
+                    digests = [place for place in folder.places if isinstance(place, str)] if folder else []
+                    holders[self._holder(path)] = digests
+            self._backups.hold(holders)
 
     def _holder(self, folder: str) -> bytes:
         return os.fsencode(f"{self._root}\0{folder}")

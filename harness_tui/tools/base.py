@@ -26,6 +26,7 @@ from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.output import Output
 from harness_tui.text import bounded
 from harness_tui.workspace.library import Document
+from harness_tui.workspace.tracking import Tracker
 from harness_tui.workspace.workspace import Workspace, file_rules
 
 MAX_OUTPUT = 100_000
@@ -55,6 +56,7 @@ class Turn:
 
     def __post_init__(self) -> None:
         self.spare_layer = SpareLayer(self.workspace.backend)
+        self.tracker = Tracker(self.workspace, self.journal)
         self._budget = self.journal.cost + self.workspace.project.settings.max_cost
 
     @property

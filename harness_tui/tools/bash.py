@@ -200,16 +200,18 @@ class _CommandPlan:
             return _dropped(result, f", since {obstacle}. To make them, call again with unconfined=true")
         return await asyncio.to_thread(_KeepPlan, self.call, self.tool.command, layer, self.intent.file_rules)
 
-    async def _tracked(self) -> contextlib.AbstractAsyncContextManager[list[FileChange]]:
+    async def _tracked(self) -> contextlib.AbstractAsyncContextManager[None]:
         call, predicted = self.call, self.predicted
         # A file that appeared in an ignored folder while the prompt was open must be backed up too.
         if not predicted or predicted.may_grow:
             resolver = Resolver(call.backend) if predicted else self.resolver
             predicted = await prediction.predict(resolver, self.intent.line.writes)
         named = [change.path for change in [*predicted.changes, *(self.previewed or ())]]
-        return tracking.tracked(
-            call.workspace, call.journal, self.tool.command, named, min(self.tool.timeout, MAX_TIMEOUT)
-        )
+        return call.turn.tracker.around(self.tool.command, named, min(self.tool.timeout, MAX_TIMEOUT), self._compare)
+
+    def _compare(self, made: list[FileChange]) -> None:
+        if self.previewed is not None and (differing := preview.differences(self.previewed, made)):
+            self.call.journal.note(f"The real run differed from its preview in {some(differing)}.", "warning")
 
     async def _for_real(self) -> Result:
         call, command = self.call, self.tool.command
@@ -217,11 +219,9 @@ class _CommandPlan:
             call.begin()
             result = Result(await call.workspace.jobs.start(command), "job")
         else:
-            async with await self._tracked() as made:
+            async with await self._tracked():
                 call.begin()
                 result = await self._execute("tracked")
-            if self.previewed is not None and (differing := preview.differences(self.previewed, made)):
-                call.journal.note(f"The real run differed from its preview in {some(differing)}.", "warning")
         remark = f"\n[The person changed the command before it ran, to: {command}]" if self.intent.edited else ""
         return result._replace(output=result.output + remark)
 

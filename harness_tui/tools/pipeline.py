@@ -77,6 +77,7 @@ async def run(call: Call, label: str, tool: Tool) -> events.CallEnded:
     call.record(events.CallBegan(call.id, label, tool.subject))
     try:
         async with call.cleanup:
+            await call.turn.tracker.wait()
             step: Result | Plan = await tool.plan(call)
             while not isinstance(step, Result):
                 step = await _carry_out(call, step)

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Collection, Mapping
 
 from harness_tui.sandbox.files import with_folders
-from harness_tui.sandbox.survey import Row, unpack
+from harness_tui.sandbox.survey import Row, is_ignored, unpack
 from harness_tui.workspace.checkpoints import is_cache
 
 
@@ -16,18 +16,15 @@ class Side:
         self.rows: dict[str, Row] = {}
         self.paths: dict[str, list[str]] = {}  # By folder.
         self._folders = folders
-        self._ignored: dict[str, bool] = {}
         self._absent: dict[str, bool] = {}
         for folder in filter(folders.__contains__, stale):
-            self._ignored[folder], rows = unpack(folders[folder])
+            rows = unpack(folders[folder])
             prefix = f"{folder}/" if folder else ""
             self.paths[folder] = [prefix + name for name in rows]
             self.rows.update(zip(self.paths[folder], rows.values(), strict=True))
 
     def is_ignored(self, folder: str) -> bool:
-        if folder not in self._ignored:
-            self._ignored[folder] = folder not in self._folders or unpack(self._folders[folder])[0]
-        return self._ignored[folder]
+        return folder not in self._folders or is_ignored(self._folders[folder])
 
     def is_closed(self, path: str) -> bool:
         """A folder whose content undo does not cover."""
@@ -99,8 +96,7 @@ class Comparison:
             source = gone.get(new[path].inode) if path in new else None
             if not source or stat.S_IFMT(old[source].mode) != stat.S_IFMT(new[path].mode):
                 continue
-            # A freed inode is used again at once, so the number alone proves nothing.
-            untouched = (old[source].size, old[source].modified) == (new[path].size, new[path].modified)
+            untouched = old[source].identity == new[path].identity
             same_name = posixpath.basename(source) == posixpath.basename(path) and source not in new
             if folders:
                 is_move = (untouched or same_name) and (self.old.is_closed(source) or self.new.is_closed(path))

@@ -94,7 +94,7 @@ async def _ignored_files(copy: Backend, meter: Meter) -> list[str]:
     def choose() -> list[str]:
         sizes = {}
         for folder, packed in folders.items():
-            for name, row in unpack(packed)[1].items():
+            for name, row in unpack(packed).items():
                 if not stat.S_ISDIR(row.mode) and copy.ignored(path := posixpath.join(folder, name)):
                     sizes[path] = row.size
         room = float("inf") if copy.abilities.local else MAX_REMOTE_TOTAL

@@ -100,7 +100,7 @@ class Scan:
             old, new = comparison.old.rows.get(path), comparison.new.rows.get(path)
             before = self._version(old, self._old_places.get(path), keep=path not in sources)
             after = self._version(new, self._places.get(path), keep=False)
-            if old and new and not self._old_places.get(path) and old[:3] == new[:3] and old.inode == new.inode:
+            if old and new and not self._old_places.get(path) and (old.mode, old.identity) == (new.mode, new.identity):
                 continue  # It has only now been given a backup.
             if before != after or path in comparison.moves or path in sources:
                 change = FileChange(path, before, after, comparison.moves.get(path, ""), old.modified if old else 0)

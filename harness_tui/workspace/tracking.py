@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 
 from harness_tui.background import in_thread, uninterrupted
 from harness_tui.errors import HarnessError, explain
@@ -58,52 +58,66 @@ def _running(checkpoints: Checkpoints, command: Command) -> Iterator[None]:
         os.close(fd)
 
 
-@contextlib.asynccontextmanager
-async def tracked(
-    workspace: Workspace, journal: Journal, title: str, named: Sequence[str], timeout: float
-) -> AsyncIterator[list[FileChange]]:
-    """`named` are paths that the command is expected to touch, which are covered even inside ignored folders."""
-    checkpoints = workspace.checkpoints
-    within = with_folders(path for path in named if not path.startswith("/") and not in_git_folder(path))[1:]
-    lingers = 0 if workspace.backend.abilities.local else timeout
-    command = Command(
-        os.urandom(4).hex(), _turn_of(journal), within, lingers, session=journal.id, root=checkpoints.root, title=title
-    )
-    made: list[FileChange] = []
-    with contextlib.ExitStack() as running:
-        with journal.live.progress() as meter:
-            async with checkpoints.locked(meter):
-                await landing.settle(checkpoints, journal, meter)
-                await observing.observe(checkpoints, meter, within)
-                running.enter_context(_running(checkpoints, command))
-        head = await git.head(workspace.backend)
-        notes = (event.text for event in journal.conversation.talk if isinstance(event, events.Noted))
-        if checkpoints.too_many and _TOO_MANY not in notes:
-            journal.note(_TOO_MANY, "warning")
+class Tracker:
+    """Scans before and after each unconfined command of a turn. The second scan runs while the model thinks."""
+
+    def __init__(self, workspace: Workspace, journal: Journal) -> None:
+        self._workspace = workspace
+        self._checkpoints = workspace.checkpoints
+        self._journal = journal
+        self._recording: asyncio.Task[None] | None = None
+
+    async def wait(self) -> None:
+        """Until the last command's changes are in the journal. It comes before the next call and the turn's end."""
+        if recording := self._recording:
+            self._recording = None
+            await uninterrupted(recording)
+
+    @contextlib.asynccontextmanager
+    async def around(
+        self, title: str, named: Sequence[str], timeout: float, then: Callable[[list[FileChange]], None]
+    ) -> AsyncIterator[None]:
+        """`named` are paths that the command is expected to touch, which are covered even inside ignored folders."""
+        checkpoints, journal, name = self._checkpoints, self._journal, os.urandom(4).hex()
+        within = with_folders(path for path in named if not path.startswith("/") and not in_git_folder(path))[1:]
+        lingers = 0 if checkpoints.backend.abilities.local else timeout
+        command = Command(
+            name, _turn_of(journal), within, lingers, session=journal.id, root=checkpoints.root, title=title
+        )
+        with contextlib.ExitStack() as running:
+            with journal.live.progress() as meter:
+                async with checkpoints.locked(meter):
+                    await landing.settle(checkpoints, journal, meter)
+                    await observing.observe(checkpoints, meter, within)
+                    running.enter_context(_running(checkpoints, command))
+            head = await git.head(checkpoints.backend)
+            notes = (event.text for event in journal.conversation.talk if isinstance(event, events.Noted))
+            if checkpoints.too_many and _TOO_MANY not in notes:
+                journal.note(_TOO_MANY, "warning")
+            try:
+                yield
+            finally:
+                self._recording = asyncio.create_task(self._record(name, head, running.pop_all(), then))
+
+    async def _record(
+        self, command: str, head: str, running: contextlib.ExitStack, then: Callable[[list[FileChange]], None]
+    ) -> None:
+        checkpoints, journal, made = self._checkpoints, self._journal, []
         try:
-            yield made
-        finally:
-            made += await uninterrupted(_record(workspace, journal, command, head))
-
-
-async def _record(workspace: Workspace, journal: Journal, command: Command, head: str) -> list[FileChange]:
-    checkpoints, made = workspace.checkpoints, []
-    try:
-        with journal.live.progress() as meter:
-            async with checkpoints.locked(meter):
-                await landing.settle(checkpoints, journal, meter)
-                await observing.observe(checkpoints, meter, ending=command.id)
-                made = await observing.collect(checkpoints, journal)
-                if made:
-                    with contextlib.suppress(HarnessError, OSError):
-                        await in_thread(checkpoints.kept.trim, checkpoints.cap)
-        if head != await git.head(workspace.backend):
-            journal.record(events.Changed((), moved_git=True))
-    except (HarnessError, OSError) as error:
-        lacks = f"The command ran, but undo lacks its changes for now. {explain(error).rstrip('.')}."
-        journal.note(f"{lacks} The next message or undo takes them up.", "warning")
-    _refresh(workspace, journal, [change.path for change in made if change.after])
-    return made
+            with running, journal.live.progress() as meter:
+                async with checkpoints.locked(meter):
+                    await landing.settle(checkpoints, journal, meter)
+                    await observing.observe(checkpoints, meter, ending=command)
+                    if made := await observing.collect(checkpoints, journal):
+                        with contextlib.suppress(HarnessError, OSError):
+                            await in_thread(checkpoints.kept.trim, checkpoints.cap)
+            if head != await git.head(checkpoints.backend):
+                journal.record(events.Changed((), moved_git=True))
+            then(made)
+        except (HarnessError, OSError) as error:
+            lacks = f"The command ran, but undo lacks its changes for now. {explain(error).rstrip('.')}."
+            journal.note(f"{lacks} The next message or undo takes them up.", "warning")
+        _refresh(self._workspace, journal, [change.path for change in made if change.after])
 
 
 @contextlib.asynccontextmanager

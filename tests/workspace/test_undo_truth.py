@@ -8,6 +8,7 @@ import pytest
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
+from harness_tui.sandbox import disk_survey
 from harness_tui.workspace import observing
 from harness_tui.workspace.pending import Pending
 from tests.support.backends import on
@@ -224,3 +225,14 @@ def test_a_write_that_a_broken_connection_cut_off_is_cleared_up_on_reconnecting(
     assert (os.listdir(world.folder), world.read("a")) == (["a"], "old")
     with pytest.raises(HarnessError, match="nothing to undo"):
         session.plan("undo")
+
+
+def test_a_tree_that_is_shared_out_among_processes_is_covered_whole(world, monkeypatch):
+    monkeypatch.setattr(disk_survey, "SHARE", 2)
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    for number in range(9):
+        world.write(os.fsdecode(b"%d/\xff" % number), "old")
+    os.utime(world.write("from the future"), (1 << 33, 1 << 34))
+    before, session = tree(world.folder), world.session("all")
+    session.results(bash("echo new | tee */*"))
+    assert (len(session.plan("undo").files), session.restore("undo").complete, tree(world.folder)) == (9, True, before)

@@ -22,7 +22,7 @@ from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, 
 from harness_tui.sandbox.grep import MAX_COLUMNS
 from harness_tui.sandbox.operations import Operation
 from harness_tui.sandbox.remote import grep, scripts, writes
-from harness_tui.sandbox.survey import Row, Survey, pack, row_of
+from harness_tui.sandbox.survey import Survey, pack
 from harness_tui.text import parents
 
 # Slow work has a lane of its own, so that opening a file never waits behind a scan.
@@ -202,17 +202,14 @@ class ShellBackend(Backend):
 
     def _by_folder(self, found: dict[str, Stat], listed: set[str]) -> dict[str, bytes]:
         """`listed` are the ignored folders whose entries are all there."""
-        rows: dict[str, dict[str, Row]] = {"": {}}
+        rows: dict[str, dict[str, Stat]] = {"": {}}
         for path, stat in sorted(found.items()):
             folder, _, name = path.rpartition("/")
             if folder in rows:
-                rows[folder][name] = row_of(stat)
+                rows[folder][name] = stat
             if stat.kind == "folder" and (path in listed or not self.ignored(path, True)):
                 rows[path] = {}
-        return {
-            folder: pack(bool(folder) and self.ignored(folder, True), list(entries), list(entries.values()))
-            for folder, entries in rows.items()
-        }
+        return {folder: pack(bool(folder) and self.ignored(folder, True), entries) for folder, entries in rows.items()}
 
     async def list_folder(self, path: str) -> list[Entry]:
         above = sorted({"", *parents(path), path})
