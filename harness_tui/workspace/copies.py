@@ -5,10 +5,10 @@ import contextlib
 import os
 import posixpath
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from harness_tui.errors import SandboxError
+from harness_tui.errors import HarnessError, SandboxError
 from harness_tui.journal.ledger import Ledger
 from harness_tui.journal.live import Live
 from harness_tui.progress import Meter
@@ -18,6 +18,7 @@ from harness_tui.sandbox.files import Change, Node, Stat
 from harness_tui.sandbox.origin import Copy
 from harness_tui.sandbox.survey import unpack
 from harness_tui.store.kept import Entry
+from harness_tui.text import some
 from harness_tui.workspace import keeping
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.scanning import MAX_REMOTE_TOTAL
@@ -60,7 +61,9 @@ async def keep_work(copy: Copy, checkpoints: Checkpoints, title: str, touched: I
     """Keeps what the copy has and the original lacks. One that cannot be reached leaves only its snapshot."""
     meter.begin("looking through the copy")
     try:
-        pending = await copy.origin.pending(copy, {*touched, *await _ignored_files(copy, meter)})
+        also = {*touched, *await _ignored_files(copy, meter)}
+        left_out = await _too_much_to_fetch(copy, also)
+        pending = await copy.origin.pending(copy, also - left_out)
     except SandboxError:
         if copy.abilities.local:
             raise
@@ -71,7 +74,8 @@ async def keep_work(copy: Copy, checkpoints: Checkpoints, title: str, touched: I
     stats = await present.stats(copy, {*work, *outdated})
     older = await present.nodes(copy, stats, outdated)
     await _keep(checkpoints, f"Older versions in the copy of “{title}”", older, stats, meter)
-    await _keep(checkpoints, _UNAPPLIED.format(title), work, stats, meter)
+    without = f", without the ignored {some(sorted(left_out))}" if left_out else ""
+    await _keep(checkpoints, _UNAPPLIED.format(title) + without, work, stats, meter)
 
 
 async def keep_snapshot(copy: Copy, checkpoints: Checkpoints, title: str, meter: Meter) -> None:
@@ -82,22 +86,29 @@ async def keep_snapshot(copy: Copy, checkpoints: Checkpoints, title: str, meter:
 async def _keep(
     checkpoints: Checkpoints, title: str, nodes: dict[str, Node], stats: dict[str, Stat], meter: Meter
 ) -> None:
+    if large := [p for p in nodes if p in stats and keeping.is_too_large(checkpoints, p, stats[p])]:
+        raise HarnessError(f"{some(large)} is larger than kept_mb")
     if nodes:
         async with checkpoints.locked(meter):
             await keeping.keep(checkpoints, Entry(os.urandom(4).hex(), title), nodes, stats, meter)
 
 
 async def _ignored_files(copy: Backend, meter: Meter) -> list[str]:
-    """As far as a survey goes into ignored folders. From another machine, the smallest, since most are build output."""
+    """As far as a survey goes into ignored folders."""
     folders = (await copy.survey((), meter.advance)).folders
 
-    def choose() -> list[str]:
-        sizes = {}
+    def choose() -> Iterator[str]:
         for folder, packed in folders.items():
             for name, row in unpack(packed).items():
                 if not stat.S_ISDIR(row.mode) and copy.ignored(path := posixpath.join(folder, name)):
-                    sizes[path] = row.size
-        room = float("inf") if copy.abilities.local else MAX_REMOTE_TOTAL
-        return [path for path in sorted(sizes, key=sizes.__getitem__) if (room := room - sizes[path]) >= 0]
+                    yield path
 
-    return await asyncio.to_thread(choose)
+    return await asyncio.to_thread(list, choose())
+
+
+async def _too_much_to_fetch(copy: Backend, paths: set[str]) -> set[str]:
+    """Of the ignored files on another machine only the smallest are kept, since most are build output."""
+    if copy.abilities.local:
+        return set()
+    stats, room = await copy.stats([path for path in paths if copy.ignored(path)]), MAX_REMOTE_TOTAL
+    return {path for path in sorted(stats, key=lambda path: stats[path].size) if (room := room - stats[path].size) < 0}

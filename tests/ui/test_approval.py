@@ -124,7 +124,12 @@ def test_a_prediction_names_the_ignored_files_in_a_folder_and_undo_restores_them
     world.write("app/__pycache__/main.pyc")
     world.write(".gitignore", "*.db\nuploads/\n")
     screen = shown(world, "rm -r app; mv docs/drafts notes; rm -rf docs")
-    screen.sees("D app/local.db", "D app/uploads/photo", "A notes/uploads/plan", "git's own state")
+    screen.sees(
+        "D app/local.db",
+        "D app/uploads/photo",
+        "notes/uploads/plan (moved from docs/drafts/uploads/plan)",
+        "git's own state",
+    )
     assert "main.pyc" not in screen.text
     screen.answer("y")
     screen.sees("Done.")

@@ -123,3 +123,11 @@ def test_apply_keeps_what_it_replaces_and_brings_large_files(world, spec):
     assert session.call(requests.CountUnapplied()) == 0
     session.restore("restore", kept=session.call(requests.ListKept())[0].id)
     assert (world.read("a"), world.read("b")) == ("old\n", "gone\n")
+
+
+@on("container")
+def test_ignored_files_that_are_too_much_to_fetch_from_a_copy_are_named(world, spec):
+    world.write(".gitignore", "out/\n")
+    world.results(bash("mkdir out; echo x > out/small; truncate -s 2G out/huge"))
+    (entry,) = world.kept()
+    assert (entry["paths"], entry["title"].endswith("without the ignored out/huge")) == (["out/small"], True)

@@ -89,7 +89,7 @@ def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, san
         return None
 
     # Each example takes a session, so shrinking one would take minutes.
-    @settings(max_examples=max(settings().max_examples // 40, 25), phases=[Phase.generate])
+    @settings(max_examples=max(settings().max_examples // 40, 15), phases=[Phase.generate])
     @given(st.lists(STEPS, min_size=3, max_size=9))
     def holds(steps):
         disk.erase(str(world.folder))

@@ -13,12 +13,16 @@ from harness_tui.workspace import observing
 from harness_tui.workspace.pending import Pending
 from tests.support.backends import on
 from tests.support.disks import fill
-from tests.support.engines import needs
 from tests.support.model import Reply, bash, call
 from tests.support.terminal import until
 from tests.support.world import PROGRAM, tree
 
 WAIT = "touch ../began; until [ -e ../go ]; do sleep 0.02; done"
+KILL_AT_700TH_RENAME = """
+import itertools, os, sys
+renames = itertools.count()
+sys.addaudithook(lambda event, _: event == "os.rename" and next(renames) == 700 and os.kill(os.getpid(), 9))
+"""
 
 
 def edit(old, new, path="a.py"):
@@ -88,12 +92,10 @@ def test_undo_on_a_full_disk_exits_1_and_can_be_tried_again(world, disks):
 
 
 def test_a_kill_during_an_undo_of_1500_files_loses_none(world):
-    needs("strace")
     world.results(bash("for n in $(seq 1500); do echo $n > $n; done"))
     made, (listed,) = tree(world.folder), world.sessions()
-    # strace ends the session's process at a rename in the middle.
-    killing = "strace -f -qq --seccomp-bpf -o /dev/null -e trace=rename -e inject=rename:signal=KILL:when=700"
-    world.shell(f"{killing} {PROGRAM} undo </dev/null; true")
+    world.write("../hook/sitecustomize.py", KILL_AT_700TH_RENAME)
+    world.shell(f"PYTHONPATH={world.root}/hook {PROGRAM} undo </dev/null; true")
     assert 1 < len(os.listdir(world.folder)) < 1500
     assert (world.run("undo").returncode, os.listdir(world.folder)) == (0, [])
     world.session(resume=listed["id"]).restore("redo")
@@ -104,11 +106,14 @@ def test_a_command_is_reported_when_the_states_disk_fills_just_after_it(world, d
     disks.small(world.state, 8)
     world.write("a", "only copy")
     session = world.session("all")
-    world.model.calls("bash", command=f"rm a; seq 3000; cat /dev/zero > {world.state}/filler 2>/dev/null; echo ran")
+    world.model.calls(
+        "bash",
+        command=f"rm a; head -c 1M /dev/urandom > b; seq 3000; cat /dev/zero > {world.state}/filler 2>/dev/null; echo ran",
+    )
     session.turn()
     ended = session.latest(events.CallEnded)
     assert (ended.status, ended.output.endswith("3000\nran")) == ("ok", True)
-    assert any("The command ran, but undo lacks its changes for now. a: " in note for note in session.notes)
+    assert any("The command ran, but undo lacks its changes for now. a, b: " in note for note in session.notes)
     assert b"3000\\nran" in (world.state / f"sessions/{session.id}/log.jsonl").read_bytes()
     (world.state / "filler").unlink()
     assert (session.restore("undo").complete, world.read("a")) == (True, "only copy")
@@ -190,6 +195,7 @@ def test_a_change_during_a_command_is_marked_and_can_be_unticked(world):
     screen.session.until(lambda: world.has("../began"))
     world.shell("echo mine > b; touch ../go")
     screen.sees("Done.")
+    screen.loses("interrupt")
     screen.send("/undo")
     screen.sees("[x] D b", "during a command")
     assert [row.note for row in screen.session.plan("undo").files] == ["", "during a command", "during a command"]
