@@ -33,9 +33,10 @@ async def recover(folder: str) -> None:
     """It starts no session, so it works on a disk that the cut transaction has filled."""
     backend, meter = registry.create("local", folder, Options(state_folder(), "recovery")), Meter()
     checkpoints = Checkpoints(backend, folder, "", 0)
-    async with checkpoints.locked(meter):
-        for note in await landing.recover(checkpoints, meter):
-            progress(note)
+    if checkpoints.pending.landings():
+        async with checkpoints.locked(meter):
+            for note in await landing.recover(checkpoints, meter):
+                progress(note)
 
 
 @contextlib.asynccontextmanager

@@ -1,6 +1,7 @@
 """Lays out the steps that make a set of changes. The layout is recorded first, so that they can be taken back."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -12,6 +13,7 @@ from harness_tui.sandbox.changes import Checked
 from harness_tui.sandbox.files import Change, Node, folder_of, version, with_folders
 from harness_tui.sandbox.present import folded
 
+WORK_FOLDER = re.compile(r"\.harness-\w+\.tmp(/\d+)?")  # Or a file in it.
 OPEN = 0o700  # What a folder needs while things come and go in it.
 
 

@@ -13,6 +13,7 @@ from harness_tui.protocol.data import Entry, Match, Page
 from harness_tui.sandbox import present
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, Query, digest, version
+from harness_tui.sandbox.intent import WORK_FOLDER
 from harness_tui.text import bounded, count
 from harness_tui.workspace import diffs, landing
 from harness_tui.workspace.finder import MAX_RESULTS, Finder
@@ -31,9 +32,10 @@ def _within(path: str) -> str:
 
 async def list_folder(backend: Backend, path: str) -> list[Entry] | str:
     try:
-        entries = [entry for entry in await backend.list_folder(_within(path)) if entry.name != ".git"]
+        listed = await backend.list_folder(_within(path))
     except (OSError, HarnessError) as error:
         return getattr(error, "strerror", None) or str(error)
+    entries = (entry for entry in listed if entry.name != ".git" and not WORK_FOLDER.fullmatch(entry.name))
     return sorted(entries, key=lambda entry: (not entry.is_folder, entry.name.casefold(), entry.name))
 
 

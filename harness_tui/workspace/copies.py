@@ -37,9 +37,10 @@ async def with_bytes(copy: Backend, live: Live, changes: Sequence[Change], scrat
     found = []
     with live.progress() as meter:
         meter.begin("fetching large files", len(changes))
-        for number, change in enumerate(changes):
+        for change in changes:
             if (after := change.after) and not (after.has_bytes or after.moved_from or change.conflict):
-                await copy.download(change.path, target := scratch / str(number))
+                scratch.mkdir(0o700, exist_ok=True)
+                await copy.download(change.path, target := scratch / os.urandom(8).hex())
                 change = change._replace(after=after._replace(source=str(target)))
             found.append(change)
             meter.advance(1)

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox import changes, moves, transaction
 from harness_tui.sandbox.changes import Checked
 from harness_tui.sandbox.files import Change, same, version
-from harness_tui.sandbox.intent import lay_out
+from harness_tui.sandbox.intent import WORK_FOLDER, lay_out
 from harness_tui.sandbox.transaction import Transaction
 from harness_tui.store import catalog, log
 from harness_tui.store.kept import Entry
@@ -26,8 +25,6 @@ from harness_tui.text import some
 from harness_tui.workspace import keeping, observing
 from harness_tui.workspace.checkpoints import Checkpoints, is_cache
 from harness_tui.workspace.pending import Landing
-
-_DRAFT = re.compile(r"\.harness-\w+\.tmp(/\d+)?")
 
 
 class NotLandedError(HarnessError):
@@ -94,7 +91,7 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{error.strerror}. Free some space, and try again"
     # The name of a draft would mean nothing to the reader.
-    return _DRAFT.sub("", explain(error)).removeprefix(": ").rstrip(".")
+    return WORK_FOLDER.sub("", explain(error)).removeprefix(": ").rstrip(".")
 
 
 async def _land(checkpoints: Checkpoints, session: str, job: Job, meter: Meter) -> Landed:

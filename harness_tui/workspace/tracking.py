@@ -12,6 +12,7 @@ from harness_tui.policy.paths import in_git_folder
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox.files import MAX_ENTRIES, Change, with_folders
+from harness_tui.store import baseline
 from harness_tui.workspace import git, landing, observing
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.pending import Command
@@ -31,8 +32,7 @@ def _turn_of(journal: Journal) -> str:
 async def warm_up(checkpoints: Checkpoints, journal: Journal) -> None:
     """The first backup of a large tree is slow, and the time that a person takes to read a prompt hides it."""
     with contextlib.suppress(HarnessError, OSError), journal.live.progress() as meter:
-        await in_thread(checkpoints.baseline.load)
-        if not checkpoints.baseline.rows:
+        if checkpoints.root not in await in_thread(baseline.roots, checkpoints.backups):
             async with checkpoints.locked(meter):
                 await landing.settle(checkpoints, journal, meter)
                 await observing.observe(checkpoints, meter)

@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,10 +12,11 @@ from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger, Step, Together, only, with_moves
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff, RestorePlan, RestoreResult
-from harness_tui.sandbox import moves, present
+from harness_tui.sandbox import disk, moves, present
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import NOT_EMPTY
 from harness_tui.sandbox.files import UNREAD, Change, Node, same, version, with_folders
+from harness_tui.store import catalog
 from harness_tui.text import count, some
 from harness_tui.workspace import copies, diffs, landing
 from harness_tui.workspace.checkpoints import Checkpoints
@@ -204,12 +203,16 @@ async def restore(
                 events.Restored(action, landed.files, tuple(s.seq for s in proposal.steps), landed.id, again)
             )
 
-    with tempfile.TemporaryDirectory(dir=proposal.target.backups.folder) as scratch:
+    scratch = catalog.folder_of(journal.id) / "fetched"
+    try:
         if action == "apply":
-            chosen = await copies.with_bytes(workspace.backend, journal.live, chosen, Path(scratch))
+            chosen = await copies.with_bytes(workspace.backend, journal.live, chosen, scratch)
         changes = await asyncio.to_thread(_renewed, proposal.target.backend, chosen)
-        job = landing.Job(proposal.title, changes, None if action in ("apply", "restore") else commit, "", True)
+        recorded = None if action in ("apply", "restore") else commit
+        job = landing.Job(proposal.title, changes, recorded, may_leave_conflicts=True)
         landed = await landing.land(proposal.target, journal, job)
+    finally:
+        await asyncio.to_thread(disk.remove_tree, scratch)
     if action == "apply":
         await copies.remember_applied(workspace, landed.made)
     said = _account(pending, landed, {change.path for change in chosen})

@@ -1,5 +1,6 @@
 """`format-1` is what release 0.1 stored for one session. It is never regenerated."""
 
+import os
 import shutil
 import sqlite3
 from pathlib import Path
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_tui.places import workspace_state
+from harness_tui.sandbox.files import digest
 from harness_tui.store import log
 
 SAMPLE = Path(__file__).with_name("format-1")
@@ -23,6 +25,7 @@ def install(world):
     shutil.copy(SAMPLE / "grants.json", workspace)
     with sqlite3.connect(workspace / "checkpoints.db") as db:
         db.executescript((SAMPLE / "checkpoints.sql").read_text())
+        db.execute("UPDATE blobs SET expires = strftime('%s') + 30 * 86400")  # As if they were stored today.
     return folder
 
 
@@ -60,3 +63,27 @@ def test_damage_costs_only_the_records_that_it_touches(tmp_path):
         assert torn or len(found) >= LOG.count(b"\n") - 2
 
     holds()
+
+
+def test_backups_of_format_1_merge_and_outlast_the_upgrade(world):
+    install(world)
+    world.session().close()
+    world.write("a.txt", "new\nmine\n")
+    assert (world.run("undo").returncode, world.read("a.txt")) == (0, "old\nmine\n")
+
+
+def test_a_large_file_that_format_1_recorded_is_known_again(world):
+    log = install(world) / "log.jsonl"
+    os.truncate(made := world.write("made"), 33 << 20)
+    found = made.stat()
+    stamp = f"large:{found.st_mtime_ns:x}.{found.st_ctime_ns:x}.{found.st_ino:x}.{found.st_size:x}"
+    log.write_text(log.read_text().replace(digest(b""), stamp))
+    world.write("a.txt", "new\n")
+    assert (world.run("undo").returncode, world.has("made")) == (0, False)
+
+
+def test_backups_from_a_later_release_are_refused(world):
+    install(world)
+    with sqlite3.connect(workspace_state(str(world.folder)) / "checkpoints.db") as db:
+        db.execute("PRAGMA user_version = 99")
+    assert "Upgrade" in world.run("kept").stderr

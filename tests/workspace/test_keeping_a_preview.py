@@ -12,6 +12,7 @@ import pytest
 from harness_tui.places import socket_folder
 from harness_tui.protocol import events, requests
 from harness_tui.sandbox import layer_changes
+from harness_tui.store.baseline import Baseline
 from tests.support.disks import fill
 from tests.support.model import bash, call
 from tests.support.world import tree
@@ -201,7 +202,7 @@ def test_the_session_answers_and_shows_progress_while_changes_land(world, monkey
     try:
         session.until(lambda: (shown := session.status.progress) and 0 < shown.done < shown.total)
         assert session.status.progress.what == "writing files"
-        assert session.call(requests.ListFolder(""))
+        assert all(entry.name.isdigit() for entry in session.call(requests.ListFolder("")))
     finally:
         release.set()
     session.finish()
@@ -223,3 +224,20 @@ def test_folders_too_deep_to_name_are_refused(world):
     (told,) = session.results(bash(f"sh deep.sh {'d' * 200}"))
     assert ("made a path of over 3,000 bytes" in told, os.listdir(world.folder)) == (True, ["deep.sh"])
     assert not list(socket_folder().glob(f"{session.id}.scratch/layer-*"))
+
+
+def test_a_second_prompt_does_not_disturb_the_first_backup(world, monkeypatch):
+    world.write("a", "only copy")
+    session, add, release = world.session("ask"), Baseline.add_to_pack, threading.Event()
+    monkeypatch.setattr(Baseline, "add_to_pack", lambda *arguments: (release.wait(), add(*arguments))[1])
+    try:
+        session.previewed("touch b")
+        session.until(lambda: session.status.progress)
+        session.answer("no")
+        session.finish()
+        session.previewed("rm a")
+        session.answer("yes")
+    finally:
+        release.set()
+    session.finish()
+    assert (world.has("a"), session.restore("undo").complete, world.read("a")) == (False, True, "only copy")

@@ -106,10 +106,8 @@ def test_a_command_is_reported_when_the_states_disk_fills_just_after_it(world, d
     disks.small(world.state, 8)
     world.write("a", "only copy")
     session = world.session("all")
-    world.model.calls(
-        "bash",
-        command=f"rm a; head -c 1M /dev/urandom > b; seq 3000; cat /dev/zero > {world.state}/filler 2>/dev/null; echo ran",
-    )
+    filling = f"cat /dev/zero > {world.state}/filler 2>/dev/null"
+    world.model.calls("bash", command=f"rm a; head -c 1M /dev/urandom > b; seq 3000; {filling}; echo ran")
     session.turn()
     ended = session.latest(events.CallEnded)
     assert (ended.status, ended.output.endswith("3000\nran")) == ("ok", True)

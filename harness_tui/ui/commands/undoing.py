@@ -63,7 +63,7 @@ async def kept(bench: Workbench, query: str) -> None:
             paths = [path for path in row.paths if text.casefold() in path.casefold()]
             if paths or text.casefold() in row.title.casefold():
                 when = time.strftime("%b %d %H:%M", time.localtime(row.time))
-                label = f"{row.title[:60]} · {some(paths or list(row.paths))}"
+                label = f"{some(paths or list(row.paths), 1)} · {row.title}"
                 found.append(Option(row.id, label, f"{size(row.size)} · {when}"))
         return found
 
