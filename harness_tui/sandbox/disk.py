@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import glob
 import os
 import stat
 import sys
@@ -132,14 +131,20 @@ def _read_open(fd: int) -> bytes | None:
 
 def open_for_writing() -> set[str]:
     """The files that other processes have so, as far as this user may see. Empty where there is no /proc."""
-    found = set()
-    for folder in glob.glob("/proc/[0-9]*/fd"):
-        with contextlib.suppress(OSError):
-            for number in os.listdir(folder) if folder != f"/proc/{os.getpid()}/fd" else ():
-                with contextlib.suppress(OSError):
-                    if os.lstat(link := f"{folder}/{number}").st_mode & stat.S_IWUSR:
-                        found.add(os.readlink(link))
+    found, own = set(), str(os.getpid())
+    for pid in _names("/proc"):
+        for number in _names(f"/proc/{pid}/fd") if pid.isdigit() and pid != own else ():
+            with contextlib.suppress(OSError):
+                if os.lstat(link := f"/proc/{pid}/fd/{number}").st_mode & stat.S_IWUSR:
+                    found.add(os.readlink(link))
     return found
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
 
 
 def walk(root: str, folder: str = "") -> Iterator[str]:

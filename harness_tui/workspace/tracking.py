@@ -31,6 +31,8 @@ def _turn_of(journal: Journal) -> str:
 
 async def warm_up(checkpoints: Checkpoints, journal: Journal) -> None:
     """The first backup of a large tree is slow, and the time that a person takes to read a prompt hides it."""
+    if checkpoints.baseline.rows:
+        return
     with contextlib.suppress(HarnessError, OSError), journal.live.progress() as meter:
         if checkpoints.root not in await in_thread(baseline.roots, checkpoints.backups):
             async with checkpoints.locked(meter):
