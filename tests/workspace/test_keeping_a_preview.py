@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from harness_tui.places import socket_folder
-from harness_tui.protocol import events, requests
+from harness_tui.protocol import requests
 from harness_tui.sandbox import layer_changes
 from harness_tui.store.baseline import Baseline
 from tests.support.disks import fill
@@ -206,7 +206,9 @@ def test_the_session_answers_and_shows_progress_while_changes_land(world, monkey
     finally:
         release.set()
     session.finish()
-    assert (len(os.listdir(world.folder)), session.latest(events.Status).progress) == (100, None)
+    assert len(os.listdir(world.folder)) == 100
+    # The first backup, which began behind the prompt, may outlast the turn.
+    session.until(lambda: session.status.progress is None)
 
 
 @pytest.mark.parametrize("mode", ["auto", "all"])
