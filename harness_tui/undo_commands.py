@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import shlex
 import sys
 import time
 from argparse import Namespace
 from collections.abc import AsyncIterator, Callable
+from pathlib import Path
 
 from harness_tui.clients import starting
 from harness_tui.clients.connection import Connection
@@ -92,7 +94,10 @@ async def undo(arguments: Namespace) -> int:
                     connection, request, arguments.leave, lambda ticked, named: ticked and not named
                 )
         resumed.add(latest.id)
-    raise HarnessError(f"There is nothing to undo in {arguments.folder}. `harness-tui kept` lists older versions.")
+    hint = "`harness-tui kept` lists older versions."
+    if above := next((str(parent) for parent in Path(arguments.folder).parents if latest_work(str(parent))), ""):
+        hint = f"A folder above it has work: run `harness-tui undo {shlex.quote(above)}`."
+    raise HarnessError(f"There is nothing to undo in {arguments.folder}. {hint}")
 
 
 async def kept(arguments: Namespace) -> int:

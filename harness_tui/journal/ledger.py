@@ -18,6 +18,7 @@ class Step:
     time: float  # Of its last change.
     changes: list[Together] = field(default_factory=list)
     moved_git: bool = False
+    lost: set[str] = field(default_factory=set)  # Ignored folders with deletions that have no backup.
     is_rest: bool = False  # What an undo had to leave of it.
 
 
@@ -59,7 +60,7 @@ class Ledger:
                 record.clear()
 
     def _changed(self, event: events.Changed) -> None:
-        if not event.files and not event.moved_git:
+        if not (event.files or event.moved_git or event.lost):
             return  # It wrote only what undo does not cover.
         self.seq = event.seq
         if not self.steps or self.steps[-1] is not self.turn:
@@ -67,6 +68,7 @@ class Ledger:
         self.turn.changes.append(event.files)
         self.turn.time = event.happened or event.time
         self.turn.moved_git |= event.moved_git
+        self.turn.lost.update(event.lost)
         self.undone.clear()
         for change in event.files:
             if change.doubt != "shared":

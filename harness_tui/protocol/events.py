@@ -75,6 +75,7 @@ class Changed(Recorded, frozen=True):
     moved_git: bool = False
     landing: str = ""  # What made it. A transaction counts as made once its name is in the log.
     happened: float = 0.0  # If that was before it could be recorded.
+    lost: tuple[str, ...] = ()  # Ignored folders in which files were deleted that have no backup.
 
 
 class Restored(Recorded, frozen=True):

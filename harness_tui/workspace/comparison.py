@@ -6,7 +6,11 @@ from collections.abc import Collection, Mapping
 
 from harness_tui.sandbox.files import with_folders
 from harness_tui.sandbox.survey import Row, is_ignored, unpack
+from harness_tui.text import parents
 from harness_tui.workspace.checkpoints import is_cache
+
+# A build deletes in these as a matter of course.
+_BUILT = {"build", "coverage", "dist", "target", ".cache", ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo"}
 
 
 class Side:
@@ -57,6 +61,7 @@ class Comparison:
         self.old, self.new = Side(old, self.stale), Side(new, self.stale)
         self.moves: dict[str, str] = {}  # Where each came from.
         self.changed: list[str] = []  # Covered by undo, and with another row than before.
+        self.lost: list[str] = []  # Ignored folders that are gone, or that files are gone from. Undo lacks those.
         if old:
             self._find_changes()
 
@@ -77,6 +82,20 @@ class Comparison:
         self._find_moves(differing, folders=False)
         self.named.update(with_folders([*self.moves, *self.moves.values()]))
         self.changed = [path for path in differing if self._is_covered(path)]
+        self._find_losses({path for path in differing if path not in new.rows}.difference(self.moves.values()))
+
+    def _find_losses(self, gone: set[str]) -> None:
+        old = self.old
+        files = [path for path in gone if not stat.S_ISDIR(old.rows[path].mode) and not self._is_covered(path)]
+        # Where a folder's content is known, its files speak for it.
+        unseen = [path for path in gone if old.is_closed(path) and path not in old.paths]
+        hidden = (path for path in (*files, *unseen) if old.hides(path) and not is_cache(path))
+        for top in sorted({next(filter(old.is_ignored, [*parents(path), path])) for path in hidden}):
+            is_rebuilt = posixpath.basename(top) in _BUILT and top not in gone
+            # On a disk that ignores case, a folder that was asked for can be listed under a spelling that it never had.
+            is_alias = top.rpartition("/")[0] in old.paths and top not in old.rows
+            if not is_rebuilt and not is_alias:
+                self.lost.append(top)
 
     def _is_covered(self, path: str) -> bool:
         if path in self.named:

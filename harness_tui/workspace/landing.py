@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from harness_tui.progress import Meter
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox import changes, moves, transaction
+from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import Checked
 from harness_tui.sandbox.files import Change, same, version
 from harness_tui.sandbox.intent import WORK_FOLDER, lay_out
@@ -129,9 +130,18 @@ async def _keep(checkpoints: Checkpoints, entry: Entry, checked: Checked, meter:
     moving = moves.targets(checked.ready)
     losing = [c for c in checked.ready if c.path not in moving and not same(c.before, c.after)]
     old = {change.path: change.before for change in losing if change.before}
-    # A merge needs the bytes that were written too.
-    new = [c.after.data for c in losing if c.before and c.after and c.after.data and not in_git_folder(c.path)]
-    await keeping.keep(checkpoints, entry, old, checked.stats, meter, new)
+    await keeping.keep(checkpoints, entry, old, checked.stats, meter, _for_merging(checkpoints.backend, losing))
+
+
+def _for_merging(backend: Backend, made: Sequence[Change]) -> Iterator[bytes]:
+    """A merge needs the bytes that were written too. A new file may be a deleted one of like size, under a new name."""
+    files = [change for change in made if not in_git_folder(change.path)]
+    deleted = (len(c.before.data) for c in files if c.before and c.before.data and not c.after)
+    largest = 2 * max(deleted, default=0)
+    for change in files:
+        data = change.after.data if change.after else None
+        if data and (change.before or (len(data) <= largest and not backend.ignored(change.path))):
+            yield data
 
 
 async def _roll_back(checkpoints: Checkpoints, running: Transaction, name: str, cause: Exception) -> None:

@@ -1,5 +1,7 @@
 """A three-way merge of lines, in which only edits that overlap are a conflict."""
 
+from collections import Counter
+
 from harness_tui.encoding import detect
 from harness_tui.workspace.diffs import line_edits
 
@@ -13,6 +15,12 @@ def _lines(data: bytes) -> list[str]:
 
 def _edits(base: list[str], other: list[str]) -> list[_Edit]:
     return [(start, end, other[first:last]) for start, end, first, last in line_edits(base, other)]
+
+
+def is_alike(one: bytes, other: bytes) -> bool:
+    """Whether they share at least half of their lines."""
+    ones, others = Counter(one.splitlines()), Counter(other.splitlines())
+    return 2 * (ones & others).total() >= max(ones.total(), others.total())
 
 
 def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:

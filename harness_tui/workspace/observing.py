@@ -44,15 +44,18 @@ async def observe(
 
 def _save(checkpoints: Checkpoints, scan: Scan, commands: Sequence[Running], own: set[str]) -> None:
     agents = [found for found in commands if found.command.turn]
+    lost = tuple(scan.comparison.lost)
     with checkpoints.backups.open() as db:
         seen = [found for found in scan.changes() if found.change.path not in own] if agents else []
         for (command, until), changes in zip(commands, _share_out(seen, commands), strict=True):
-            if seen and command.turn:
-                entry = Entry(os.urandom(4).hex(), command.title, command.turn, checkpoints.root)
+            if not command.turn:
+                continue
+            entry = Entry(os.urandom(4).hex(), command.title, command.turn, checkpoints.root)
+            if seen:
                 _keep(checkpoints, entry, seen)
-                if changes:
-                    event = events.Changed(tuple(changes), landing=entry.id, happened=until or 0.0)
-                    db.execute("INSERT INTO observed VALUES (?, ?, ?)", (entry.id, command.id, wire.encode(event)))
+            if changes or lost:
+                event = events.Changed(tuple(changes), landing=entry.id, happened=until or 0.0, lost=lost)
+                db.execute("INSERT INTO observed VALUES (?, ?, ?)", (entry.id, command.id, wire.encode(event)))
         scan.save()
 
 
@@ -79,8 +82,9 @@ def _keep(checkpoints: Checkpoints, entry: Entry, seen: list[Seen]) -> None:
         and not is_unread(change.before)
         and change.path not in moved
     ]
-    # A merge needs the bytes that the command left too.
-    checkpoints.kept.add(entry, files, (c.after.digest for c, _, _ in seen if c.before and c.after))
+    # A merge needs the bytes that the command left too. A new file may be a deleted one under another name.
+    deletes = any(not found.change.after for found in seen)
+    checkpoints.kept.add(entry, files, (c.after.digest for c, _, _ in seen if c.after and (c.before or deletes)))
 
 
 async def collect(checkpoints: Checkpoints, journal: Journal) -> list[FileChange]:

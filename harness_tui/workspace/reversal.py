@@ -1,16 +1,18 @@
 """Works out the changes that take recorded ones back, from what is there now."""
 
+import posixpath
 from collections.abc import Callable, Mapping, Sequence
 
 from harness_tui.journal.ledger import Together
 from harness_tui.protocol.data import FileChange, Version
 from harness_tui.sandbox.files import Change, Node, is_at, is_unread, same
-from harness_tui.workspace.merging import merge
+from harness_tui.workspace.merging import is_alike, merge
 
 Load = Callable[[str, Node], Node]  # Gives a node that was at this path its bytes, if they are kept.
 _CHANGED = "it has changed since the agent left it"
 _NO_BACKUP = "it has no backup, being too large or dropped"
 _OVERLAPS = "your edits overlap the agent's"
+_MAX_TRIED = 20  # Deleted files that a made one is compared with.
 
 
 class Reversal:
@@ -57,6 +59,31 @@ class Reversal:
                 self._tree[change.path] = back
             else:
                 self._tree.pop(change.path, None)
+        self._follow_renames(group)
+
+    def _follow_renames(self, group: list[FileChange]) -> None:
+        """A file that was moved and rewritten at once was recorded as deleted and made. Later edits go back with it."""
+        moved = {change.moved_from for change in group}
+        made = [c for c in group if not c.before and not c.moved_from and self._stuck.get(c.path) == _CHANGED]
+        deleted = [c for c in group if not c.after and c.path not in moved and c.path not in self._stuck]
+        for new in made:
+            named_alike = [old for old in deleted if posixpath.basename(old.path) == posixpath.basename(new.path)]
+            for old in (named_alike or deleted)[:_MAX_TRIED]:
+                if self._carry_edits(new, old):
+                    deleted.remove(old)
+                    break
+
+    def _carry_edits(self, new: FileChange, old: FileChange) -> bool:
+        left, now, restored = new.after and _node(new.after), self._tree.get(new.path), self._tree.get(old.path)
+        if not (left and now and restored and left.kind == now.kind == restored.kind == "file"):
+            return False
+        base, ours, theirs = self._load(new.path, left).data, now.data, self._load(old.path, restored).data
+        if not (base and ours and theirs and is_alike(base, theirs) and (data := merge(base, ours, theirs))):
+            return False
+        self._tree[old.path] = Node("file", restored.mode, data, modified=now.modified)
+        del self._tree[new.path], self._stuck[new.path]
+        self.merged.add(old.path)
+        return True
 
     def _plan_move(self, change: FileChange, source: FileChange, carried: dict[str, Node]) -> None:
         """A file goes back with whatever has been written to it since."""

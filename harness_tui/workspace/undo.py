@@ -23,7 +23,7 @@ from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.reversal import Load, Reversal
 from harness_tui.workspace.workspace import Workspace
 
-_GIT = "That turn also made a commit or switched branch. Undo restores files only; git's state stays as it is."
+_GIT = "That turn also made a commit, stashed, reset or switched branch. Undo restores files only, not git's state."
 _DONE = {
     "undo": "undid the changes to",
     "redo": "redid the changes to",
@@ -86,6 +86,11 @@ def _to_take_back(ledger: Ledger, request: requests.PlanRestore) -> tuple[str, l
     return title, steps, [made for step in steps for made in step.changes]
 
 
+def _lacking(steps: Sequence[Step]) -> str:
+    folders = sorted({f"{folder}/" for step in steps for folder in step.lost})
+    return f"What was deleted in {some(folders, 12)} stays deleted: ignored folders have no backup." if folders else ""
+
+
 async def _taking_back(checkpoints: Checkpoints, ledger: Ledger, request: requests.PlanRestore) -> _Proposal:
     title, steps, made = _to_take_back(ledger, request)
     # Where the agent surely changed a file, a change of unknown origin in between counts as the person's.
@@ -97,6 +102,8 @@ async def _taking_back(checkpoints: Checkpoints, ledger: Ledger, request: reques
     def reverse() -> _Proposal:
         reversal = Reversal(made, now, _loader(checkpoints))
         warnings = [_GIT] if any(step.moved_git for step in steps) else []
+        if lacking := _lacking(steps):
+            warnings.append(lacking)
         if partial := reversal.partial():
             warnings.append(
                 f"You edited {some(partial)} between the agent's changes, so it goes back only to your version."
@@ -216,13 +223,14 @@ async def restore(
     if action == "apply":
         await copies.remember_applied(workspace, landed.made)
     said = _account(pending, landed, {change.path for change in chosen})
+    complete = not _conflicts(landed) and not _lacking(proposal.steps)
     if journal.summary.messages:
         journal.note(f"The person {said}", "quiet", for_model=True)
-        journal.note(f"You {said}", "warning" if _conflicts(landed) else "info")
+        journal.note(f"You {said}", "info" if complete else "warning")
     else:
         journal.live.broadcast(events.Told(f"You {said}"))
     journal.files_changed()
-    return RestoreResult(f"You {said}", complete=not _conflicts(landed))
+    return RestoreResult(f"You {said}", complete=complete)
 
 
 def _conflicts(landed: landing.Landed) -> list[Change]:
@@ -235,12 +243,14 @@ def _is_tried_again(pending: Restoration, landed: landing.Landed) -> bool:
 
 
 def _account(pending: Restoration, landed: landing.Landed, chosen: set[str]) -> str:
-    sources = moves.targets(landed.made)
+    vacated = moves.targets(landed.made).keys() & {change.path for change in landed.made if not change.after}
     made = sorted(c.path for c in landed.made if not c.is_folder or (c.after and c.after.moved_from))
     where = " to the original folder" if pending.action == "apply" else ""
-    said = f"{_DONE[pending.action]} {some([path for path in made if path not in sources], 12) or 'no file'}{where}."
+    said = f"{_DONE[pending.action]} {some([path for path in made if path not in vacated], 12) or 'no file'}{where}."
     if unticked := [row.path for row in pending.shown.files if row.path.rstrip("/") not in chosen]:
         said += f" Not ticked: {some(unticked, 12)}."
+    if lacking := _lacking(pending.proposal.steps):
+        said += f" {lacking}"
     if conflicts := _conflicts(landed):
         said += f" Left alone: {some([f'{change.path} ({change.conflict})' for change in conflicts], 12)}."
         if pending.action == "undo":

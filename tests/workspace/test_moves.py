@@ -71,6 +71,29 @@ def test_a_file_goes_back_with_the_edits_that_the_person_made_after_the_move(wor
     assert (world.read("a"), world.has("b")) == ("one\nmine\n", False)
 
 
+@pytest.mark.usefixtures("confinement")
+@pytest.mark.parametrize("mode", ["all", "auto"])
+@pytest.mark.parametrize("to", ["lib/a.py", "b.py"])
+def test_so_does_one_that_was_rewritten_as_it_was_moved(world, mode, to):
+    world.write("a.py", "one\ntwo\nthree\nfour\n")
+    world.write("0.py", "unrelated\nlines\nup to\nfour\n")
+    session = world.session(mode)
+    session.results(bash(f"mkdir lib; mv a.py {to}; sed -i s/one/agent/ {to}; rm 0.py"))
+    world.shell(f"echo mine >> {to}")
+    edited = tree(world.folder)
+    assert session.restore("undo").complete
+    assert (world.read("a.py"), sorted(os.listdir(world.folder))) == ("one\ntwo\nthree\nfour\nmine\n", ["0.py", "a.py"])
+    assert (session.restore("redo").complete, tree(world.folder)) == (True, edited)
+
+
+def test_the_undo_of_a_move_over_another_file_names_both(world):
+    world.write("a", "one")
+    world.write("b", "two")
+    session = world.session("all")
+    session.results(bash("mv a b"))
+    assert (session.restore("undo").text, world.read("b")) == ("You undid the changes to a, b.", "two")
+
+
 def test_a_move_is_left_alone_if_its_old_place_is_taken(world):
     world.write("a", "one")
     session = world.session("all")

@@ -240,3 +240,35 @@ def test_a_tree_that_is_shared_out_among_processes_is_covered_whole(world, monke
     before, session = tree(world.folder), world.session("all")
     session.results(bash("echo new | tee */*"))
     assert (len(session.plan("undo").files), session.restore("undo").complete, tree(world.folder)) == (9, True, before)
+
+
+@on("local", "ssh")
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("rm -r data", "data/"),
+        ("find data -type f -delete", "data/"),
+        ("rm -r vendor", "vendor/.git/"),
+        ("rm -r dist", "dist/"),
+        ("rm dist/a1.js; touch dist/b2.js; rm -r __pycache__; rmdir data/empty", ""),
+    ],
+)
+def test_deletions_that_have_no_backup_are_named_and_do_not_cost_the_turn_before(world, spec, script, named):
+    world.write(".gitignore", "data/\ndist/\n")
+    for name in ("data/2024/rows.csv", "vendor/.git/HEAD", "vendor/a.c", "dist/a1.js", "__pycache__/a.pyc"):
+        world.write(name, name)
+    (world.folder / "data/empty").mkdir()
+    world.write("clean.sh", script)
+    world.results(call("write", path="older", content=""))
+    world.results(bash("sh clean.sh"))
+    done = world.run("undo")
+    assert (done.returncode, world.has("older"), world.has("vendor/a.c")) == (int(bool(named)), bool(named), True)
+    assert [f"deleted in {named}" in text for text in (done.stderr, done.stdout)] == [bool(named)] * 2
+    if named:
+        assert (world.run("undo").returncode, world.has("older")) == (0, False)
+
+
+def test_undo_below_the_workspace_says_where_the_work_is(world):
+    world.results(call("write", path="src/a", content=""))
+    done = world.run("undo", "src")
+    assert (done.returncode, f"`harness-tui undo {world.folder}`" in done.stderr, world.has("src/a")) == (1, True, True)
