@@ -134,7 +134,8 @@ def test_a_prediction_names_the_ignored_files_in_a_folder_and_undo_restores_them
     screen.answer("y")
     screen.sees("Done.")
     screen.loses("interrupt")
-    assert world.run("undo").returncode == 0
+    done = world.run("undo")
+    assert (done.returncode, "What was deleted in docs/.git/ stays deleted" in done.stdout) == (1, True)
     assert {world.read(name) for name in ("app/local.db", "app/uploads/photo", "docs/drafts/uploads/plan")} == {
         "mine\n"
     }
