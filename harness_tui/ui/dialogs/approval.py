@@ -16,6 +16,7 @@ from harness_tui.ui.actions import label
 from harness_tui.ui.dialogs.dialog import Body, Dialog
 from harness_tui.ui.drawing import cells, diff
 from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, Verbatim, prose
+from harness_tui.ui.timing import after
 from harness_tui.ui.widgets.composer import TextBox
 from harness_tui.ui.widgets.painted import set_titles
 
@@ -128,7 +129,7 @@ class Approval(Dialog[Outcome]):
 
     def _wait_for_quiet(self, since: float) -> None:
         self._quiet_from = since
-        self.set_timer(QUIET_SECONDS + 0.01, self.show_hints)
+        after(self, QUIET_SECONDS + 0.01, self.show_hints)
         self.show_hints()
 
     def finish(self, result: Outcome | None) -> None:
@@ -143,7 +144,7 @@ class Approval(Dialog[Outcome]):
             self.body.show(sheet_for(question), keep_place=True)
             self.body.refresh(layout=True)
         if self.is_attached and question.preview and question.preview.can_keep:
-            self.set_timer(QUIET_SECONDS / 2 + 0.01, self.show_hints)
+            after(self, QUIET_SECONDS / 2 + 0.01, self.show_hints)
         self.show_hints()
 
     def _offered(self) -> dict[Key, str]:

@@ -11,6 +11,8 @@ from textual.geometry import Region
 from textual.screen import ModalScreen
 from textual.strip import Strip
 
+from harness_tui.ui.timing import after
+
 T = TypeVar("T")
 _DIM_SECONDS = 0.06
 
@@ -47,7 +49,7 @@ class Overlay(ModalScreen[T]):
     def on_screen_resume(self, event: events.ScreenResume) -> None:
         event.refresh_styles, self._theme = self._theme != self.app.theme, self.app.theme
         if not self._dims:
-            self.set_timer(_DIM_SECONDS, self._dim)
+            after(self, _DIM_SECONDS, self._dim)
 
     def _dim(self) -> None:
         self._dims = True

@@ -14,6 +14,7 @@ from harness_tui.ui.dialogs.dialog import Dialog, Field
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.sheets import Sheet, prose
+from harness_tui.ui.timing import after
 from harness_tui.ui.widgets.pager import Pager
 from harness_tui.ui.widgets.painted import set_titles
 
@@ -102,12 +103,12 @@ class Picker(Dialog[Picked[T]]):
         query = None
         while query != self._input.value:
             query, message = self._input.value, self._empty
-            slow = self.set_timer(0.5, lambda: set_titles(self.box, self.heading, "searching…"))
+            slow = after(self, 0.5, lambda: set_titles(self.box, self.heading, "searching…"))
             try:
                 self._options = await self._source(query)
             except HarnessError as error:
                 self._options, message = [], str(error)
-            slow.stop()
+            slow.cancel()
             rows = [([(o.label, "text")], [(o.detail, "muted")] if o.detail else []) for o in self._options]
             self._menu.show(Lines(rows) if rows else prose(message, "muted"))
             set_titles(self.box, self.heading)

@@ -1,5 +1,6 @@
 """The chat's history. It is placed by entry rather than by row, so nothing off screen is ever measured."""
 
+import asyncio
 import re
 import time
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.conversation import Conversation
 from harness_tui.ui.drawing.entries import Entry
 from harness_tui.ui.drawing.highlight import Source
+from harness_tui.ui.timing import after
 from harness_tui.ui.widgets.pager import FAR, MOVES
 from harness_tui.ui.widgets.painted import Painted
 
@@ -42,7 +44,7 @@ class Transcript(Painted, can_focus=True):
     def __init__(self) -> None:
         super().__init__(id="transcript")
         self.placeholder: list[tuple[str, str]] = []
-        self._timer: Timer | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._clock: Timer | None = None
         self._last_frame = self._last_key = 0.0
         self.reset(False)
@@ -85,14 +87,14 @@ class Transcript(Painted, can_focus=True):
         """At once after a pause, and otherwise at most once a frame."""
         if not self._timer:
             due = max(self._last_frame + FRAME_SECONDS, self._last_key + TYPING_SECONDS)
-            self._timer = self.set_timer(max(due - time.monotonic(), least), self._draw_now)
+            self._timer = after(self, max(due - time.monotonic(), least), self._draw_now)
 
     def keep_step(self) -> None:
         """While the person types, a frame comes just after each key, where it cannot hold up the next one."""
         self._last_key = time.monotonic()
         if self._timer:
-            self._timer.stop()
-            self._timer = self.set_timer(AFTER_KEY_SECONDS, self._draw_now)
+            self._timer.cancel()
+            self._timer = after(self, AFTER_KEY_SECONDS, self._draw_now)
 
     def _draw_now(self) -> None:
         self._timer, self._last_frame = None, time.monotonic()
