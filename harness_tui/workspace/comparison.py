@@ -86,7 +86,7 @@ class Comparison:
 
     def _find_losses(self, gone: set[str]) -> None:
         old = self.old
-        files = [path for path in gone if not stat.S_ISDIR(old.rows[path].mode) and not self._is_covered(path)]
+        files = [path for path in gone if not stat.S_ISDIR(old.rows[path].mode) and path not in self.named]
         # Where a folder's content is known, its files speak for it.
         unseen = [path for path in gone if old.is_closed(path) and path not in old.paths]
         hidden = (path for path in (*files, *unseen) if old.hides(path) and not is_cache(path))

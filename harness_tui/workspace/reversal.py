@@ -68,22 +68,27 @@ class Reversal:
         deleted = [c for c in group if not c.after and c.path not in moved and c.path not in self._stuck]
         for new in made:
             named_alike = [old for old in deleted if posixpath.basename(old.path) == posixpath.basename(new.path)]
-            for old in (named_alike or deleted)[:_MAX_TRIED]:
-                if self._carry_edits(new, old):
-                    deleted.remove(old)
-                    break
+            if source := self._carry_edits(new, (named_alike or deleted)[:_MAX_TRIED]):
+                deleted.remove(source)
 
-    def _carry_edits(self, new: FileChange, old: FileChange) -> bool:
-        left, now, restored = new.after and _node(new.after), self._tree.get(new.path), self._tree.get(old.path)
-        if not (left and now and restored and left.kind == now.kind == restored.kind == "file"):
-            return False
-        base, ours, theirs = self._load(new.path, left).data, now.data, self._load(old.path, restored).data
-        if not (base and ours and theirs and is_alike(base, theirs) and (data := merge(base, ours, theirs))):
-            return False
-        self._tree[old.path] = Node("file", restored.mode, data, modified=now.modified)
-        del self._tree[new.path], self._stuck[new.path]
-        self.merged.add(old.path)
-        return True
+    def _carry_edits(self, new: FileChange, candidates: list[FileChange]) -> FileChange | None:
+        """Into the first of these that is like it and takes them, which is returned."""
+        now = self._tree.get(new.path)
+        if not (candidates and new.after and now and now.data and new.after.kind == now.kind == "file"):
+            return None
+        if not (base := self._load(new.path, _node(new.after)).data):
+            return None
+        for old in candidates:
+            restored = self._tree.get(old.path)
+            if not restored or restored.kind != "file":
+                continue
+            theirs = self._load(old.path, restored).data
+            if theirs and is_alike(base, theirs) and (data := merge(base, now.data, theirs)):
+                self._tree[old.path] = Node("file", restored.mode, data, modified=now.modified)
+                del self._tree[new.path], self._stuck[new.path]
+                self.merged.add(old.path)
+                return old
+        return None
 
     def _plan_move(self, change: FileChange, source: FileChange, carried: dict[str, Node]) -> None:
         """A file goes back with whatever has been written to it since."""
