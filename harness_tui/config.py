@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from harness_tui.encoding import decode
 from harness_tui.errors import UsageError
 from harness_tui.places import config_folder, write_private
-from harness_tui.protocol.data import MODES, RULE_KINDS, Effort, Launch, Mode
+from harness_tui.protocol.data import COMMAND_KINDS, MODES, RULE_KINDS, Effort, Launch, Mode
 
 PROJECT_FILE = ".harness/config.toml"
 MAX_BYTES = 1 << 20
@@ -46,6 +46,7 @@ class Settings(Struct, frozen=True):
     max_cost: Annotated[float, Meta(gt=0)] = 10.0
     idle_minutes: Annotated[float, Meta(gt=0)] = 10.0
     kept_mb: Annotated[int, Meta(ge=1)] = 4096
+    cache_mb: Annotated[int, Meta(ge=1)] = 8192
     check_command: str = ""
     pass_env: tuple[str, ...] = ()
     toolchains: tuple[str, ...] = ()
@@ -89,6 +90,10 @@ def _check_keys(table: Table, kind: type[Struct], name: str, prefix: str = "") -
 
 def _rule_advice(pattern: str) -> str:
     """How to mend a rule that can match nothing. Left alone, it would look like a guard and be none."""
+    if pattern.startswith("kind:") and pattern not in COMMAND_KINDS:
+        return f"Did you mean `{nearest(pattern, COMMAND_KINDS)}`?"
+    if pattern.startswith("net:") and "/" in pattern:
+        return "Name only the host, as in `net:example.com` or `net:127.0.0.1:5432`."
     if found := re.match(r"([A-Za-z]+):(?!\*$)(.*)", pattern, re.DOTALL):
         return "" if found[1] in RULE_KINDS else f"Did you mean `{nearest(found[1].lower(), RULE_KINDS)}:{found[2]}`?"
     if re.fullmatch(r"[A-Z]\w*\(.*\)", pattern):

@@ -33,11 +33,19 @@ def state_folder(*parts: str) -> Path:
     return folder
 
 
-def workspace_state(workspace: str, create: bool = True) -> Path:
-    """The folder for what is remembered about one workspace."""
+def _name_of(workspace: str) -> str:
     import hashlib
 
-    name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
+    return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
+
+
+def workspace_cache(workspace: str) -> Path:
+    return _xdg("XDG_CACHE_HOME", ".cache") / _name_of(workspace)
+
+
+def workspace_state(workspace: str, create: bool = True) -> Path:
+    """The folder for what is remembered about one workspace."""
+    name = _name_of(workspace)
     return state_folder("workspaces", name) if create else _xdg("XDG_STATE_HOME", _STATE) / "workspaces" / name
 
 

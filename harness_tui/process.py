@@ -6,8 +6,12 @@ import os
 import re
 import shutil
 import signal
+import subprocess
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
+from typing import Any
 
 from harness_tui.errors import SandboxError
 from harness_tui.providers import KEY_VARIABLES
@@ -79,6 +83,33 @@ def bash(command: str, prelude: str = "") -> Iterator[tuple[list[str], list[int]
         yield [require("bash", "commands"), "--norc", "-c", launch, "bash"], [_lifeline[0], script]
 
 
+class _ThreadsChild:
+    """A process that inherits what `prepare` does to a thread. The thread stays, or bubblewrap would end with it."""
+
+    def __init__(self, prepare: Callable[[], None], argv: Sequence[str], options: dict[str, Any]) -> None:
+        started, self._ended = Future[subprocess.Popen[bytes]](), Future[int]()
+        self._ended.set_running_or_notify_cancel()
+
+        def parent() -> None:
+            try:
+                prepare()
+                started.set_result(child := subprocess.Popen(argv, **options))
+            except Exception as error:
+                started.set_exception(error)
+            else:
+                self._ended.set_result(child.wait())
+
+        threading.Thread(target=parent, daemon=True).start()
+        self.pid = started.result().pid
+
+    @property
+    def returncode(self) -> int | None:
+        return self._ended.result() if self._ended.done() else None
+
+    async def wait(self) -> int:
+        return await asyncio.wrap_future(self._ended)
+
+
 async def run_process(
     argv: Sequence[str],
     sink: Sink,
@@ -89,7 +120,9 @@ async def run_process(
     fds: Sequence[int] = (),
     stdin: int = asyncio.subprocess.DEVNULL,
     started: Callable[[int], None] | None = None,
+    prepare: Callable[[], None] | None = None,
 ) -> int | None:
+    """`prepare` runs in a thread that does nothing else but start the process."""
     if not os.path.isdir(cwd):
         raise SandboxError(f"The workspace {cwd} no longer exists. Create it again, or start in another folder.")
     loop = asyncio.get_running_loop()
@@ -107,19 +140,15 @@ async def run_process(
             loop.remove_reader(reading)
         return bool(chunk)
 
-    process = None
+    process: _ThreadsChild | asyncio.subprocess.Process | None = None
+    options: dict[str, Any] = {"cwd": cwd, "env": env, "pass_fds": fds, "start_new_session": True}
+    options |= {"stdin": stdin, "stdout": writing, "stderr": writing}
     try:
         try:
-            process = await asyncio.create_subprocess_exec(
-                *argv,
-                stdin=stdin,
-                stdout=writing,
-                stderr=writing,
-                cwd=cwd,
-                env=env,
-                pass_fds=fds,
-                start_new_session=True,
-            )
+            if prepare:
+                process = _ThreadsChild(prepare, argv, options)
+            else:
+                process = await asyncio.create_subprocess_exec(*argv, **options)
         finally:
             os.close(writing)
         if started:

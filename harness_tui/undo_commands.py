@@ -18,7 +18,7 @@ from harness_tui.places import state_folder, workspace_state
 from harness_tui.policy.paths import inside
 from harness_tui.progress import Meter
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import Launch
+from harness_tui.protocol.data import Job, Launch
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.options import Options
 from harness_tui.store import catalog
@@ -42,25 +42,34 @@ async def recover(folder: str) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _attached(session_id: str, launch: Launch) -> AsyncIterator[Connection]:
-    show_progress, is_live = progress_printer(), False
+async def _attached(session_id: str, launch: Launch) -> AsyncIterator[tuple[Connection, list[Job]]]:
+    """With a list that follows the session's running jobs."""
+    show_progress, is_live, jobs = progress_printer(), False, list[Job]()
 
     def on_event(event: events.Event | None) -> None:
         nonlocal is_live
         is_live |= isinstance(event, events.Ready)
         if isinstance(event, events.Status):
             show_progress(event)
+            jobs[:] = [job for job in event.jobs if job.exit_code is None]
         elif is_live and isinstance(event, events.Noted) and event.level == "warning" and event.for_model:
             progress(event.text)
 
     link = starting.reach(session_id, launch)
     connection = Connection(link, on_event)
     try:
-        yield connection
+        yield connection, jobs
     finally:
         if link.started:
             await connection.quit()
         connection.detach()
+
+
+async def _offer_to_stop(connection: Connection, jobs: list[Job]) -> None:
+    for job in list(jobs):
+        progress(f"Job {job.id} is running, and files that it has open are left alone: {one_line(job.command)}")
+        if sys.stdin.isatty() and await confirm("Stop it first?"):
+            await connection.call(requests.ReadJob(job.id, stop=True))
 
 
 async def _carry_out(
@@ -68,6 +77,8 @@ async def _carry_out(
 ) -> int:
     """`ticks` gets whether a row is ticked as it stands, and whether it is one of `named` or lies in one."""
     plan = await connection.call(request)
+    if plan.obstacle:
+        raise HarnessError(plan.obstacle)
     wanted = [os.path.normpath(name) for name in named]
     covering = {row.path: [name for name in wanted if inside(name, row.path)] for row in plan.files}
     if unknown := set(wanted).difference(*covering.values()):
@@ -85,10 +96,11 @@ async def _carry_out(
 async def undo(arguments: Namespace) -> int:
     resumed = set()
     while latest := latest_work(arguments.folder):
-        async with _attached(latest.id, Launch(arguments.folder, latest.sandbox)) as connection:
+        async with _attached(latest.id, Launch(arguments.folder, latest.sandbox)) as (connection, jobs):
             # Only once a session has been resumed is it known whether a command that was cut short changed anything.
             await connection.call(requests.FindUndo())
             if latest.id in resumed or ((now := latest_work(arguments.folder)) and now.id == latest.id):
+                await _offer_to_stop(connection, jobs)
                 request = requests.PlanRestore("undo")
                 return await _carry_out(
                     connection, request, arguments.leave, lambda ticked, named: ticked and not named
@@ -106,7 +118,7 @@ async def kept(arguments: Namespace) -> int:
     sandbox = Project(Launch(arguments.folder, arguments.sandbox or "")).settings.sandbox
     sandbox = sandbox if sandbox.startswith("ssh://") else "local"
     if arguments.restore:
-        async with _attached(catalog.new_id(), Launch(arguments.folder, sandbox)) as connection:
+        async with _attached(catalog.new_id(), Launch(arguments.folder, sandbox)) as (connection, _):
             request = requests.PlanRestore("restore", kept=arguments.restore)
             return await _carry_out(connection, request, arguments.only, lambda _, named: named or not arguments.only)
     store = Kept(Backups(workspace_state(arguments.folder if sandbox == "local" else sandbox)))

@@ -61,6 +61,7 @@ class _MainAgent(Loop):
 
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
+        prompt.tell_walls(self._journal, self.turn.workspace.backend.abilities)
         self._deliver_queued()
         # In a copy, a waiting layer would leave its mount points on show.
         previews = self._settings.previews and self._journal.choice.mode in ("ask", "edit")

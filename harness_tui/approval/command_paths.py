@@ -4,12 +4,13 @@ import contextlib
 import posixpath
 from collections.abc import AsyncIterator, Sequence
 
+from harness_tui.confinement.spec import ConfinementError
+from harness_tui.policy import tables
 from harness_tui.policy.command_line import CommandLine, any_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import CommandPaths, RunCommand
-from harness_tui.policy.paths import Place, inside, is_secret
+from harness_tui.policy.paths import Place, is_secret
 from harness_tui.policy.predict import Write, landing
-from harness_tui.policy.tables import DEVICES
 from harness_tui.policy.words import Word
 from harness_tui.sandbox.base import Backend
 from harness_tui.workspace import git
@@ -28,7 +29,7 @@ class Resolver:
             if word.pattern not in self._expanded:
                 self._expanded[word.pattern] = await self.backend.expand(word.pattern)
             names += self._expanded[word.pattern] or [word.text]
-        return [name for name in names if name not in DEVICES]
+        return [name for name in names if name not in tables.DEVICES]
 
     async def locate(self, names: Sequence[str]) -> list[Place]:
         new = list(set(names) - self._places.keys())
@@ -45,22 +46,39 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
         return RunCommand(line)
     moved = [word for write in line.writes if write.action == "move" for word in write.sources]
     reads = await resolver.names([*line.reads, *(word for write in line.writes for word in write.sources)])
+    reads += [place.named for place in await resolver.locate(await resolver.names(line.looks)) if not place.relative]
     writes = await resolver.names([*(write.target for write in line.writes), *moved])
     places = await resolver.locate(reads + writes)
-    in_tmp = (p for p in places if p.relative is None and p.named.startswith("/tmp") and inside("/tmp", p.real))
     links = await resolver.locate((await backend.listing()).links) if line.follows_links else []
     settings = [await git.program_setting(backend, folder) for folder in sorted(line.git_folders)]
-    renamed = await resolver.paths(moved) if any_command(line.script.commands, "git mv") else []
     found = CommandPaths(
         places[: len(reads)],
         places[len(reads) :],
         reached=await _Reach(resolver, file_rules).of(line) if file_rules else (),
-        new_in_tmp={place for place in in_tmp if not await _kind(backend, place.real)},
-        renames_folder="folder" in [await _kind(backend, path) for path in renamed],
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
     )
-    return RunCommand(line, found, file_rules, backend.abilities.confines)
+    if backend.abilities.confines:
+        found = await _with_walls(backend, line, found)
+    return RunCommand(line, found, file_rules, backend.abilities.confines, sealed=backend.abilities.sealed)
+
+
+async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) -> CommandPaths:
+    """Adds what matters only if the command is to run confined."""
+    confined, commands, within = backend.confined(), line.script.commands, set()
+    replaced = {write.target.text for write in line.writes if write.action in ("write", "folder", "copy")}
+    for place in (place for place in (*found.reads, *found.writes) if place.relative is None):
+        is_toolchain = place not in found.writes and confined.is_toolchain(place.real)
+        if is_toolchain or confined.scratch.stands_for(place.named, replaces=place.named in replaced):
+            within.add(place)
+    signed = (setting for setting, pattern in tables.SIGNED_BY.items() if any_command(commands, pattern))
+    masked = ""
+    if any_command(commands, tables.STAGES_ALL):
+        with contextlib.suppress(ConfinementError):  # The run meets that too, and then asks.
+            masks = (await confined.hidden()).masks
+            masked = next((path for path, mask in masks.items() if mask.kind == "staged"), "")
+    signs = any([await git.signs(backend, setting) for setting in signed])
+    return found._replace(within_walls=within, signs=signs, masked_change=masked)
 
 
 async def _kind(backend: Backend, path: str) -> str:
@@ -79,7 +97,7 @@ class _Reach:
         self._rules = file_rules
 
     async def of(self, line: CommandLine) -> list[str]:
-        paths = await self._resolver.paths(line.reads)
+        paths = await self._resolver.paths([*line.reads, *line.looks])
         for path in dict.fromkeys([*paths, *await self._resolver.paths(line.mentions)]):
             if self._rules.covering(f"{path}/") and (kind := await _kind(self._backend, path)):
                 paths.append(f"{path}/" if kind == "folder" else path)

@@ -4,10 +4,7 @@ from msgspec.structs import replace
 
 from harness_tui.approval.prediction import assess
 from harness_tui.policy import paths
-from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.intents import KeepLayer, LayerChange
 from harness_tui.protocol.data import FileChange, Preview
-from harness_tui.sandbox import moves
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import in_use
 from harness_tui.sandbox.files import Change, is_unread, version
@@ -29,19 +26,6 @@ def notable(changes: list[Change]) -> list[Change]:
         return before is None and ".git/objects/" in change.path and "/info/" not in change.path
 
     return [change for change in changes if not is_noise(change)]
-
-
-def to_keep(backend: Backend, changes: list[Change], file_rules: FileRules) -> KeepLayer:
-    moved = moves.targets(changes)
-    facts = [
-        LayerChange(
-            change.path,
-            new_and_ignored=change.before is None and backend.ignored(change.path),
-            deletes_file=change.after is None and not change.is_folder and change.path not in moved,
-        )
-        for change in changes
-    ]
-    return KeepLayer(facts, file_rules)
 
 
 async def obstacle(backend: Backend, layer: Layer) -> str:

@@ -30,15 +30,27 @@ class View(NamedTuple):
     borrowed: Mapping[str, str] = {}  # Folders from elsewhere that show in it, read-only, under these names.
 
 
+class Network(NamedTuple):
+    """The paths of a user namespace and of a network namespace that belongs to it."""
+
+    user: str
+    net: str
+
+
 class Spec(NamedTuple):
-    """The command has no network, opens no Unix socket, and sees nothing but what is named here."""
+    """The command sees nothing but what is named here."""
 
     workspace: View
     environment: Mapping[str, str]
     readable: Sequence[str]
     writable: Mapping[str, str]  # Each place, with the folder that takes what is written there.
     empty: Sequence[str]  # Writable too, and dropped afterwards.
-    hidden: Sequence[str]  # Absolute, or from the workspace. These cannot be opened, whatever the rest says.
+    # The file that shows in place of each, whatever the rest says. With none, it cannot be opened.
+    hidden: Mapping[str, str]  # Absolute, or from the workspace, like the next.
+    guarded: Sequence[str] = ()  # Read-only, inside what is writable.
+    locked: Sequence[str] = ()  # Empty and read-only.
+    network: Network | None = None  # Without one, it has no network and opens no Unix socket.
+    caps_files: bool = True
 
 
 class Support(NamedTuple):

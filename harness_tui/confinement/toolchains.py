@@ -1,20 +1,26 @@
 """Works out what a confined command needs to read outside the workspace."""
 
+import contextlib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness_tui.policy.paths import inside
+from harness_tui.confinement import repository
+from harness_tui.policy.paths import inside, is_secret
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/snap", "/home/linuxbrew")
 SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/etc/kubernetes")
+PACKAGES = (".cargo/registry", ".cargo/git", ".m2/repository")  # The project's own caches can take their place.
+GIT_SETTINGS = (".gitconfig", ".config/git/config", ".config/git/ignore", ".config/git/attributes")
+_ABOVE = ("node_modules", "package.json")  # Node looks for these in every folder above.
 TOOLCHAINS = (  # In the home folder.
     *(".pyenv", ".rbenv", ".nvm", ".asdf", ".volta", ".bun", ".deno", ".rustup", ".sdkman", ".nix-profile"),
-    *(".cargo/bin", ".cargo/registry", ".cargo/git", "go", ".m2/repository"),
+    *(".cargo/bin", "go", *PACKAGES),
     *(".local/bin", ".local/lib", ".local/pipx", ".virtualenvs"),
     *(f".local/share/{name}" for name in ("pipx", "uv/python", "uv/tools", "mise", "pnpm", "virtualenvs")),
     *("miniconda3", "miniforge3", "anaconda3", ".conda/envs"),
-    *(".gitconfig", ".config/git/config", ".config/git/ignore"),
+    *GIT_SETTINGS,
 )
 
 
@@ -22,13 +28,14 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
     home = os.path.realpath(Path.home())
     paths = [os.path.join(home, name) for name in TOOLCHAINS]
     paths += map(os.path.expanduser, more)
-    paths += [env.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT")]
+    paths += [env.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "RUSTUP_HOME")]
+    paths += [env.get(name, "") for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")]
+    paths += [str(folder / name) for folder in Path(workspace).parents for name in _ABOVE]
+    paths += _named_by_git(home)
     for folder in [*env.get("PATH", "").split(":"), os.path.join(workspace, ".venv/bin")]:
         paths += _installations(folder)
-    if root := _repository_root(workspace):
-        paths += [str(root / ".git"), _shared_store(root)]
-        if whole_repository:
-            paths.append(str(root))
+    if found := repository.around(workspace):
+        paths += [f"{found.root}/.git", found.common, found.root if whole_repository else ""]
     chosen = list(filter(os.path.exists, SYSTEM))
     for path in sorted({os.path.normpath(path) for path in paths if os.path.isabs(path) and os.path.exists(path)}):
         covered = any(inside(folder, path) for folder in (workspace, *chosen))
@@ -47,15 +54,20 @@ def _installations(folder: str) -> list[str]:
     return [folder, *(place for place in wholes if any(os.path.exists(os.path.join(place, mark)) for mark in marks))]
 
 
-def _repository_root(workspace: str) -> Path | None:
-    folders = (Path(workspace), *Path(workspace).parents)
-    return next((folder for folder in folders if os.path.exists(folder / ".git")), None)
+def _named_by_git(home: str) -> list[str]:
+    """Without its included settings and global ignore file, git would commit other files under another name."""
+    found: list[str] = []
+    for settings in (Path(home, name) for name in GIT_SETTINGS[:2]):
+        with contextlib.suppress(OSError):
+            text = settings.read_text(errors="replace")
+            named = re.findall(r'^\s*(?:path|excludesfile|attributesfile)\s*=\s*"?([^"\n]*[^"\s])', text, re.I | re.M)
+            found += filter(os.path.isfile, (str(settings.parent / os.path.expanduser(name)) for name in named))
+    return found
 
 
-def _shared_store(root: Path) -> str:
-    """Where a linked work tree or a submodule keeps its history."""
-    if not os.path.isfile(root / ".git"):
-        return ""
-    pointer = root / (root / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()
-    store = os.path.realpath(pointer).partition("/worktrees/")[0]
-    return store if os.path.isdir(f"{store}/objects") else ""
+def holds(readable: Sequence[str], workspace: str, path: str) -> bool:
+    """Whether a path is a toolchain's. Of what can be read, the machine's and git's settings are not."""
+    found = repository.around(workspace)
+    others = ["/etc", *((f"{found.root}/.git", found.common or "/etc") if found else ())]
+    folders = (folder for folder in readable if folder not in others and inside(folder, path))
+    return any(map(os.path.isdir, folders)) and not is_secret(path)

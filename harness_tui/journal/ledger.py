@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from harness_tui.protocol import events
-from harness_tui.protocol.data import FileChange, Mark, Version
+from harness_tui.protocol.data import FileChange, GitChange, Mark, Version
 
 Together = Sequence[FileChange]  # The changes of one event, which name each path once.
 
@@ -17,7 +17,9 @@ class Step:
     title: str
     time: float  # Of its last change.
     changes: list[Together] = field(default_factory=list)
-    moved_git: bool = False
+    moved_git: bool = False  # Unconfined, and so not in the way that the next says.
+    git: list[GitChange] = field(default_factory=list)
+    built: set[str] = field(default_factory=set)
     lost: set[str] = field(default_factory=set)  # Ignored folders with deletions that have no backup.
     is_rest: bool = False  # What an undo had to leave of it.
 
@@ -47,10 +49,12 @@ class Ledger:
         self.undone: list[tuple[list[Step], events.Restored]] = []
         self.seq = 0  # Of the last event that changed files.
         self.turn = Step(0, "", 0.0)
+        self._titles: dict[int, str] = {}
 
     def follow(self, event: events.Recorded) -> None:
         if isinstance(event, events.Said) and not event.mid_turn:
             self.turn = Step(event.seq, " ".join(event.text[:60].split()), event.time)
+            self._titles[event.seq] = self.turn.title
         elif isinstance(event, events.Changed):
             self._changed(event)
         elif isinstance(event, events.Restored):
@@ -60,20 +64,31 @@ class Ledger:
                 record.clear()
 
     def _changed(self, event: events.Changed) -> None:
-        if not (event.files or event.moved_git or event.lost):
+        self.turn.built.update(event.built)
+        if not (event.files or event.moved_git or event.lost or event.git):
             return  # It wrote only what undo does not cover.
-        self.seq = event.seq
-        if not self.steps or self.steps[-1] is not self.turn:
-            self.steps.append(self.turn)
-        self.turn.changes.append(event.files)
-        self.turn.time = event.happened or event.time
-        self.turn.moved_git |= event.moved_git
-        self.turn.lost.update(event.lost)
+        self.seq, step = event.seq, self._step_for(event)
+        step.changes.append(event.files)
+        step.time = event.happened or event.time
+        step.moved_git |= event.moved_git
+        step.git += event.git
+        step.lost.update(event.lost)
         self.undone.clear()
         for change in event.files:
             if change.doubt != "shared":
                 self.first.setdefault(change.path, change.before)
                 self.observe(change.path, change.after)
+
+    def _step_for(self, event: events.Changed) -> Step:
+        if event.turn in (0, self.turn.seq):
+            if not self.steps or self.steps[-1] is not self.turn:
+                self.steps.append(self.turn)
+            return self.turn
+        # A job's file, opened in an earlier turn.
+        if not any(step.seq == event.turn for step in self.steps):
+            late = Step(event.turn, self._titles.get(event.turn, ""), event.time)
+            self.steps.insert(sum(step.seq < event.turn for step in self.steps), late)
+        return next(step for step in self.steps if step.seq == event.turn)
 
     def _restored(self, event: events.Restored) -> None:
         self.seq = event.seq
@@ -88,6 +103,8 @@ class Ledger:
             taken = [step for step in self.steps if step.seq in event.undid]
             self.undone.append((taken, event))
             self.steps = [step for step in self.steps if step.seq not in event.undid]
+            if self.turn.seq in event.undid:  # A job may go on adding to it.
+                self.turn = Step(self.turn.seq, self.turn.title, self.turn.time)
             for step in taken:
                 if rest := only(step.changes, event.left):
                     self.steps.append(Step(step.seq, step.title, step.time, rest, is_rest=True))

@@ -1,15 +1,18 @@
 """Finds what a command line shows of itself, whatever the mode and the rules."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy import tables
+from harness_tui.policy.online import only_reads_online
 from harness_tui.policy.predict import Write, located, predict
 from harness_tui.policy.readers import judge_assignments, judge_words
 from harness_tui.policy.shell import Command, join, parse
 from harness_tui.policy.words import Word
+
+_LOOKS = {"-e", "-f", "-d", "-L", "-h"}
 
 
 class Objection(NamedTuple):
@@ -25,6 +28,7 @@ class CommandLine:
         self.script = parse(text)
         self.objections = [Objection(doubt) for doubt in self.script.doubts]
         self.reads: list[Word] = []
+        self.looks: list[Word] = []  # Paths of which it learns only whether, and what, they are.
         self.mentions: list[Word] = []  # Words that may be paths, of programs that are not known to only read.
         self.writes: list[Write] = predict(self.script)
         self.git_folders: set[str] = set()
@@ -45,22 +49,29 @@ class CommandLine:
         if None in command.folders:
             reasons.append("the folder that it runs in is not known until it runs")
         self.objections += map(Objection, reasons)
-        self.reads += [located(word, folder) for word in files if not word.unknown for folder in folders]
+        texts = [word.text for word in command.words]
+        only_looks = (
+            texts[:1] == ["test"] and not command.inputs and _LOOKS.issuperset(w for w in texts if w[:1] == "-")
+        )
+        named = [located(word, folder) for word in files if not word.unknown for folder in folders]
+        (self.looks if only_looks else self.reads).extend(named)
         self.reads += [Word(folder) for folder in folders if folder != "."]
         self.git_folders |= {join(folder, reading.git_folder) for folder in folders if reading.git_folder}
+        if command.name == "git" and only_reads_online(command):
+            self.git_folders.update(folders)
         self.follows_links |= reading.follows_links
 
-    def needs_more_than_a_layer(self) -> str:
-        for pattern, need in ((tables.NEEDS_NETWORK, "the network"), (tables.NEEDS_PRIVILEGE, "access to the host")):
+    def needs(self, table: Mapping[str, str]) -> str:
+        for pattern, need in table.items():
             if program := any_command(self.script.commands, pattern):
-                return f"{program} needs {need}"
+                return f"{program} {need}"
         return ""
 
 
 def any_command(commands: list[Command], pattern: str) -> str:
     for command in commands:
         for form in rulebook.spellings(command):
-            if found := re.match(pattern, " ".join(form[:12])):
+            if found := re.match(pattern, " ".join(form[:24])):
                 return found[0].strip()
     return ""
 

@@ -9,15 +9,21 @@ from harness_tui.policy import paths, tables
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import any_command
 from harness_tui.policy.intents import RunCommand
+from harness_tui.policy.online import only_reads_online
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol.data import Mode, Rule
 
 
 def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
+    is_confined = mode == "auto" and intent.confines
+    if intent.background and not (is_confined or intent.escapes):
+        intent = intent._replace(escapes="it runs in the background")
     verdict = _by_line(intent, mode, rules)
     if verdict.decision != "refuse" and (covered := intent.file_rules.strictest(intent.paths.reached)):
         verdict = verdict.restricted(*covered, mode)
     if verdict.decision == "refuse":
+        return verdict
+    if mode == "auto" and intent.sealed and verdict.decision == "run":
         return verdict
     concern = _concern(intent, verdict, mode)
     if concern and mode == "all" and verdict.decision == "run":
@@ -27,9 +33,11 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if verdict.decision == "ask" and intent.edited:
         return verdict.runs("the person wrote it")
     if verdict.decision == "ask":
-        return replace(verdict, unseen=concern or intent.line.needs_more_than_a_layer())
+        return replace(verdict, unseen=concern or intent.line.needs(tables.BEYOND_A_LAYER))
     if intent.escapes or intent.edited:
         return replace(verdict, how="tracked")
+    if intent.background:
+        return replace(verdict, how="watched" if verdict.how in ("reading", "watched") else "tracked")
     return replace(verdict, how="read-only") if verdict.how == "reading" and intent.confines else verdict
 
 
@@ -56,6 +64,8 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         return asking.escalated(f"{asking.reason}, so the rules cannot be checked", mode)
     if mode == "all":
         return asking.runs("the mode is all", "reading" if only_reads else "tracked")
+    if mode == "auto" and intent.sealed:
+        return asking.runs("the sandbox is a copy with no network, and /apply is the gate")
     if escapes and mode == "read-only":
         return asking.escalated(escapes, mode)
     if escapes and not allowed:
@@ -65,24 +75,34 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if mode == "read-only":
         return asking.escalated(asking.reason, mode)
     if allowed:
-        return asking.runs("an allow rule covers it")
+        only_online = all(o.command and only_reads_online(o.command) for o in line.objections)
+        return asking.runs("an allow rule covers it", "online" if only_online else "tracked")
     if mode != "auto" or not intent.confines:
         return asking
-    if need := line.needs_more_than_a_layer():
+    if need := _beyond_walls(intent):
         return replace(asking, reason=need)
-    return asking.runs("it runs confined, and undo can take it back", "layer")
+    return asking.runs("it runs confined, and undo can take it back", "watched")
+
+
+def _beyond_walls(intent: RunCommand) -> str:
+    if need := intent.line.needs(tables.BEYOND_WALLS):
+        return need
+    if intent.paths.signs:
+        return "git's settings have it signed, which needs your keys"
+    if path := intent.paths.masked_change:
+        return f"{path} may hold secrets, and confined, git would not see its uncommitted changes"
+    return ""
 
 
 def _concern(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
     """What the command does that confinement would hide or block."""
     found = intent.paths
-    # In `auto`, /tmp is the session's own. What the host has there is not.
-    has_own_tmp = mode == "auto" and intent.confines and not intent.escapes and verdict.how != "tracked"
+    has_walls = mode == "auto" and intent.confines and not intent.escapes and verdict.how in ("reading", "watched")
     concerns = [
         paths.concern(place, writes)
         for places, writes in ((found.reads, False), (found.writes, True))
         for place in places
-        if not (has_own_tmp and place in found.new_in_tmp)
+        if not (has_walls and place in found.within_walls)
     ]
     if verdict.how == "reading" or intent.line.git_folders:
         concerns.append(_hidden_effect(intent))

@@ -18,6 +18,7 @@ class UseFile(NamedTuple):
     place: Place
     writes: bool
     file_rules: FileRules
+    within_walls: bool = False  # In `auto`: a scratch file, or a toolchain's that is only read.
 
 
 class UseService(NamedTuple):
@@ -30,8 +31,9 @@ class CommandPaths(NamedTuple):
     reads: Sequence[Place] = ()
     writes: Sequence[Place] = ()
     reached: Sequence[str] = ()  # All that the file rules must be held against.
-    new_in_tmp: Container[Place] = ()
-    renames_folder: bool = False  # In one step, which an overlay cannot do. `mv` falls back to copying.
+    within_walls: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that it reads.
+    signs: bool = False  # It makes a commit or a tag, and git's settings have those signed.
+    masked_change: str = ""  # A tracked secret file with uncommitted changes, if it stages or stashes all there are.
     git_program: str = ""  # A setting of the repository that names one.
     stray_link: str = ""  # One that it would follow, outside or to a secret.
 
@@ -41,19 +43,22 @@ class RunCommand(NamedTuple):
     paths: CommandPaths = CommandPaths()
     file_rules: FileRules = FileRules()
     confines: bool = False
-    escapes: str = ""  # Why it cannot run confined, such as "it runs in the background".
+    escapes: str = ""  # Why it cannot run confined, such as "it asks to run unconfined".
     edited: bool = False  # The person wrote it at the prompt.
+    background: bool = False
+    sealed: bool = False  # As in `Abilities`.
 
 
-class LayerChange(NamedTuple):
-    path: str
-    new_and_ignored: bool
-    deletes_file: bool
-
-
-class KeepLayer(NamedTuple):
-    changes: Sequence[LayerChange]
+class LendSecrets(NamedTuple):
+    paths: Sequence[str]
     file_rules: FileRules
 
 
-Intent = Harmless | UseFile | UseService | RunCommand | KeepLayer
+class KeepChanges(NamedTuple):
+    """Those of a command in `auto` that has ended."""
+
+    deleted: int
+    damages_git: bool
+
+
+Intent = Harmless | UseFile | UseService | RunCommand | LendSecrets | KeepChanges

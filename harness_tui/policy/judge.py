@@ -7,14 +7,23 @@ from harness_tui.policy import paths
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.commands import judge_command
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.intents import Caller, Harmless, Intent, KeepLayer, LayerChange, RunCommand, UseFile, UseService
+from harness_tui.policy.intents import (
+    Caller,
+    Harmless,
+    Intent,
+    KeepChanges,
+    LendSecrets,
+    RunCommand,
+    UseFile,
+    UseService,
+)
 from harness_tui.policy.paths import Place
 from harness_tui.policy.verdict import Verdict
 from harness_tui.policy.words import literal_pattern
+from harness_tui.policy.writes import judge_changes
 from harness_tui.protocol.data import Mode, Rule
-from harness_tui.text import count
+from harness_tui.text import some
 
-MASS_DELETION = 25
 _RUN = Verdict("run", "the mode allows it")
 
 
@@ -37,8 +46,10 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
             return Verdict("refuse", "the command is empty or holds a NUL character")
         case RunCommand():
             return judge_command(intent, mode, rules)
-        case KeepLayer():
-            return _judge_layer(intent)
+        case LendSecrets():
+            return _judge_lending(intent, mode, rules)
+        case KeepChanges():
+            return judge_changes(intent)
 
 
 def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
@@ -50,7 +61,7 @@ def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
 
 def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     relative, path, writes = intent.place.relative, intent.place.path, intent.writes
-    concern = paths.concern(intent.place, writes)
+    concern = "" if intent.within_walls else paths.concern(intent.place, writes)
     if relative and writes and not concern and paths.in_git_folder(relative):
         concern = f"{relative} is git's own state, which undo does not restore"
     if rule := intent.file_rules.covering(path):
@@ -86,28 +97,17 @@ def judge_preview(changed: Sequence[str], file_rules: FileRules) -> Verdict:
     return _RUN
 
 
-def _judge_layer(intent: KeepLayer) -> Verdict:
-    verdict = judge_preview([change.path for change in intent.changes], intent.file_rules)
-    if verdict.decision == "refuse":
-        return verdict
-    for change in intent.changes:
-        if reason := _needs_asking(change, intent.file_rules):
-            return Verdict("ask", reason)
-    deleted = sum(change.deletes_file for change in intent.changes)
-    return Verdict("ask", f"it deletes {count(deleted, 'file')}") if deleted >= MASS_DELETION else _RUN
-
-
-def _needs_asking(change: LayerChange, file_rules: FileRules) -> str:
-    path = change.path
-    if rule := file_rules.covering(path):
-        return rule.reason(path)
-    if change.new_and_ignored and not paths.in_git_folder(path) and not paths.runs_later(path):
-        return ""
-    if concern := paths.concern(Place(path, path, path), True):
-        return concern
-    if paths.in_git_folder(path):
-        return "it changes git's refs, index or stash, which undo cannot take back"
-    return ""
+def _judge_lending(intent: LendSecrets, mode: Mode, rules: Sequence[Rule]) -> Verdict:
+    if covered := intent.file_rules.strictest(intent.paths):
+        return _RUN.restricted(*covered, mode)
+    for effect in ("deny", "ask"):
+        for path in intent.paths:
+            if rule := rulebook.find(rules, effect, "lend", path):
+                return _RUN.restricted(rule, path, mode)
+    if not (new := [path for path in intent.paths if not rulebook.find(rules, "allow", "lend", path)]):
+        return _RUN
+    reason = f"{some(new)} may hold secrets, which a command could send to any host that you allow"
+    return Verdict("ask", reason, rules=tuple(f"lend:{literal_pattern(path)}" for path in new))
 
 
 def judge_attachment(place: Place, is_image: bool, file_rules: FileRules) -> Verdict:

@@ -35,6 +35,12 @@ _RUNS_LATER = re.compile(
 )
 
 
+# The names at which a search of a workspace for those can stop.
+LEADS_TO_RUN_LATER = frozenset(
+    ".git .husky .envrc .mcp.json .harness .vscode .bashrc .bash_profile .profile .zshrc .gitconfig".split()  # noqa: SIM905
+)
+
+
 def inside(root: str, resolved: str) -> str | None:
     """The path from `root` to `resolved`, or None if it lies outside. Compares whole parts, never a prefix."""
     base, parts = ([part for part in posixpath.normpath(path).split("/") if part] for path in (root, resolved))

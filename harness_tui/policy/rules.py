@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 
 from harness_tui.policy import tables
 from harness_tui.policy.flags import Flags, split
+from harness_tui.policy.online import only_reads_online
 from harness_tui.policy.readers import MAX_WRAPPERS, unwrap
 from harness_tui.policy.shell import Command, parse
 from harness_tui.policy.words import Word, literal_pattern
-from harness_tui.protocol.data import RULE_KINDS, Effect, Rule
+from harness_tui.protocol.data import ONLINE_READ, RULE_KINDS, Effect, Rule
 
 EXACT = "exact:"
 _OTHER_KINDS = tuple(f"{kind}:" for kind in RULE_KINDS)
@@ -82,6 +83,8 @@ def restricting(rules: Iterable[Rule], effect: Effect, line: str, commands: list
     for rule in chosen:
         if rule.pattern == EXACT + line or any(matches_words(rule.pattern, form) for form in forms):
             return rule
+        if rule.pattern == ONLINE_READ and any(map(only_reads_online, commands)):
+            return rule
         spans_commands = any(sign in rule.pattern for sign in "|;&<>")
         if _matches_text(rule.pattern, [line] if spans_commands else map(" ".join, forms)):
             return rule
@@ -103,13 +106,19 @@ def _as_written(command: Command) -> list[str]:
 def allows(rules: Iterable[Rule], command: Command) -> bool:
     if any(word.unknown for word in command.words):
         return False
-    return any(rule.effect == "allow" and matches_words(rule.pattern, _as_written(command)) for rule in rules)
+    patterns = [rule.pattern for rule in rules if rule.effect == "allow"]
+    if ONLINE_READ in patterns and only_reads_online(command):
+        return True
+    return any(matches_words(pattern, _as_written(command)) for pattern in patterns)
 
 
 def propose(line: str, commands: list[Command]) -> tuple[str, ...]:
-    """A rule for each command if all are test runners and the like; else one for this exact line."""
+    """A rule for each command if all are test runners, online reads and the like; else one for this exact line."""
     patterns = []
     for command in commands:
+        if only_reads_online(command):
+            patterns.append(ONLINE_READ)
+            continue
         words = [word.text for word in command.words]
         start = 2 if re.fullmatch(r"python[\d.]* -m", " ".join(words[:2])) else 0
         keep = tables.WIDE_RULES.get(" ".join(words[start : start + 2])) or tables.WIDE_RULES.get(

@@ -237,13 +237,41 @@ WIDE_RULES |= dict.fromkeys(("cargo test", "cargo check", "cargo build", "go tes
 WIDE_RULES |= dict.fromkeys(("npm test", "pnpm test", "yarn test", "git add", "git commit"), 2)
 
 # Matched against the start of a command's words, joined by spaces.
-NEEDS_NETWORK = (
-    r"(curl|wget|ssh|scp|sftp|rsync|nc|ping|gh|docker|podman|kubectl|helm|aws|gcloud|az|brew|npx|uvx)\b"
-    r"|git (-\S+ \S+ )*(clone|fetch|pull|push|ls-remote|submodule update)\b"
-    r"|(python[\d.]* -m )?(pip[\d.]*|pipx|uv pip|conda|mamba|gem|cargo|poetry) (install|download|update|publish|add)\b"
-    r"|(npm|pnpm|yarn|bun) (install|i|ci|add|update|publish)\b|uv (add|sync|lock)\b|go (get|install|mod download)\b"
+_GIT = r"git (-\S+ \S+ )*"
+_USES_PROXY = (
+    r"(curl|wget|nc|npx|uvx)\b"
+    r"|(python[\d.]* -m )?(pip[\d.]*|pipx|uv pip|conda|mamba|gem|cargo|poetry) (install|download|update|add)\b"
+    r"|(npm|pnpm|yarn|bun) (install|i|ci|add|update)\b|uv (add|sync|lock)\b|go (get|install|mod download)\b"
 )
-NEEDS_PRIVILEGE = r"(sudo|doas|su|apt|apt-get|dnf|yum|apk|pacman|systemctl|mount|umount|kill|pkill|killall)( |$)"
+_NEEDS_CREDENTIALS = (
+    r"(ssh|scp|sftp|rsync|ping|gh|docker|podman|kubectl|helm|aws|gcloud|az|brew)( |$)"
+    rf"|{_GIT}(clone|fetch|pull|push|ls-remote|submodule update)\b"
+    r"|(cargo|poetry|uv|npm|pnpm|yarn|bun) publish\b|gem push\b|twine upload\b"
+)
+# A command can signal its own processes, which it names by `%1` or a variable.
+_NEEDS_PRIVILEGE = (
+    r"(sudo|doas|su|apt|apt-get|dnf|yum|apk|pacman|systemctl|mount|umount|pkill|killall)( |$)"
+    r"|kill(?!( -\w+)* \"?(%|\$[!\w{]))( |$)"
+)
+BEYOND_A_LAYER = {
+    f"{_USES_PROXY}|{_NEEDS_CREDENTIALS}": "needs the network",
+    _NEEDS_PRIVILEGE: "needs access to the host",
+}
+BEYOND_WALLS = {
+    _NEEDS_CREDENTIALS: "needs the network, or your credentials",
+    _NEEDS_PRIVILEGE: "needs access to the host",
+    rf"{_GIT}(gc|prune|repack|maintenance|reflog (expire|delete))( |$)": "drops what undo may need",
+    rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?= (\S+ )*(-S\w*|--gpg-sign\S*)( |$))"
+    rf"|{_GIT}tag(?= (\S+ )*(-s|-u|--sign)( |$))": "signs, which needs your keys",
+}
+SIGNED_BY = {
+    "commit.gpgsign": rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?! (\S+ )*--(no-gpg-sign|abort))( |$)",
+    "tag.gpgsign": rf"{_GIT}tag (?!-[dln]|--list)",
+}
+STAGES_ALL = (
+    rf"{_GIT}(add (\S+ )*(-A|--all|-u|--update|\.)( |$)|commit (\S+ )*(-[b-ln-z]*a\w*|--all)( |$)"
+    r"|stash( push| save| -|$))"
+)
 NEEDS_TERMINAL = (
     r"(sudo|doas|su|passwd|ssh|vi|vim|nvim|nano|emacs|less|top|htop|tmux|gh auth login)( |$)"
     r"|git (rebase|add|checkout|reset) (\S+ )*(-i|-p|--interactive|--patch)\b"

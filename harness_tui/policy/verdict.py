@@ -9,8 +9,9 @@ How = Literal[
     "tracked",  # Unconfined, between two backups.
     "untracked",  # Unconfined, and left alone by undo.
     "reading",  # The same, with git kept from running programs.
+    "online",  # As "reading", even where it could be confined, since it needs the person's credentials.
     "read-only",  # Confined.
-    "layer",  # Confined, and its changes are judged next.
+    "watched",  # In place, confined, and under the write watch.
     "dropped layer",
 ]
 

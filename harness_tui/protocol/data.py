@@ -9,11 +9,15 @@ MODES: tuple[Mode, ...] = ("read-only", "ask", "edit", "auto", "all")
 Effort = Literal["default", "low", "medium", "high"]
 Kind = Literal["file", "folder", "link", "other"]
 Mark = Literal["A", "M", "D"]
-# Who made a change is not certain: it happened "during" a command, or while that "shared" the workspace with another.
-Doubt = Literal["", "during", "shared"]
+# Who made a change is not certain: it happened "during" a command, while that "shared" the workspace with another,
+# or to a file that another program had "open" for writing.
+Doubt = Literal["", "during", "shared", "open"]
 CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted"]
 Effect = Literal["allow", "ask", "deny"]
-RULE_KINDS = ("exact", "file", "fetch", "mcp")  # A rule that starts with none of these names a command.
+# A rule that starts with none of these names a command.
+RULE_KINDS = ("exact", "file", "fetch", "mcp", "net", "lend", "kind")
+ONLINE_READ = "kind:online-read"
+COMMAND_KINDS = (ONLINE_READ,)
 Choice = Literal["yes", "no", "nobody", "edit", "keep", "session", "project", "terminal"]
 OWN_COMMAND = "!"  # The tool of a call that the person typed.
 MAX_MESSAGE = 4_000_000
@@ -51,6 +55,17 @@ class FileChange(Record, frozen=True):
     doubt: Doubt = ""
 
 
+class GitChange(Record, frozen=True):
+    """A change to a repository's state. An empty side means that there was nothing."""
+
+    folder: str  # The repository's own, such as `.git`, as an absolute path.
+    kind: Literal["ref", "index", "stash", "operation"]
+    name: str  # A ref, a path in the index, or the file that marks a merge or the like as unfinished.
+    before: str
+    after: str
+    made: tuple[str, ...] = ()  # The new commits on a ref.
+
+
 class FileDiff(Record, frozen=True):
     path: str
     mark: Mark
@@ -76,7 +91,7 @@ class Preview(Record, frozen=True):
 
 
 class Question(Record, frozen=True):
-    kind: Literal["command", "layer", "file", "access", "text", "trust", "terminal"]
+    kind: Literal["command", "paused", "changes", "file", "access", "text", "trust", "terminal"]
     title: str
     subject: str
     reason: str = ""
@@ -125,6 +140,15 @@ class Job(Record, frozen=True):
     id: int
     command: str
     exit_code: int | None = None
+    confined: bool = False
+    ports: tuple[tuple[int, int], ...] = ()  # Each that it listens on, with the one of this machine that leads there.
+
+    @property
+    def addresses(self) -> str:
+        return ", ".join(
+            f"127.0.0.1:{outside}" + (f" (its port {inside})" if inside != outside else "")
+            for inside, outside in self.ports
+        )
 
 
 class Retry(Record, frozen=True):
@@ -190,6 +214,8 @@ class RestorePlan(Record, frozen=True):
     title: str
     files: tuple[FileDiff, ...]
     warning: str = ""
+    moves_git: bool = False
+    obstacle: str = ""  # Why none of it can be done.
 
 
 class RestoreResult(Record, frozen=True):

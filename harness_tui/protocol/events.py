@@ -76,6 +76,9 @@ class Changed(Recorded, frozen=True):
     landing: str = ""  # What made it. A transaction counts as made once its name is in the log.
     happened: float = 0.0  # If that was before it could be recorded.
     lost: tuple[str, ...] = ()  # Ignored folders in which files were deleted that have no backup.
+    git: tuple[data.GitChange, ...] = ()
+    built: tuple[str, ...] = ()  # Build folders that were written, which undo leaves as they are.
+    turn: int = 0  # The message that it belongs to, if that is not the latest.
 
 
 class Restored(Recorded, frozen=True):
@@ -86,6 +89,7 @@ class Restored(Recorded, frozen=True):
     undid: tuple[int, ...] = ()
     landing: str = ""
     left: tuple[str, ...] = ()  # Conflicts, which the next undo tries again.
+    git: tuple[data.GitChange, ...] = ()
 
 
 class TurnEnded(Recorded, frozen=True):

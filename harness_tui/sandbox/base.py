@@ -63,6 +63,7 @@ class Abilities(NamedTuple):
     local: bool = False  # Its files and commands are on this machine, so a look costs no round trip.
     cannot_confine: str = "commands run on another machine"  # Empty if it can.
     overlay: bool = False  # A layer needs no copy.
+    sealed: bool = False  # A copy with no network, so nothing that a command does gets out except by /apply.
 
     @property
     def confines(self) -> bool:

@@ -59,11 +59,11 @@ async def in_use(backend: Backend, changes: Sequence[Change]) -> set[str]:
     """The paths whose replacement would cost a running program its later writes."""
     if not any(change.before and change.before.kind == "file" for change in changes):
         return set()
-    opened = {_unit(path) for path in await backend.open_for_writing()}
-    return {change.path for change in changes if _unit(backend.absolute(change.path)) in opened}
+    opened = {unit_of(path) for path in await backend.open_for_writing()}
+    return {change.path for change in changes if unit_of(backend.absolute(change.path)) in opened}
 
 
-def _unit(path: str) -> str:
+def unit_of(path: str) -> str:
     return path.rpartition("-")[0] if path.endswith(_SIDE_FILES) else path
 
 

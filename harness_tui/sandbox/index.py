@@ -1,13 +1,14 @@
 """Lists a folder tree on this machine, reading again only the folders that have changed."""
 
 import contextlib
+import operator
 import os
 import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from harness_tui.errors import SandboxError
-from harness_tui.policy.paths import is_secret
+from harness_tui.policy.paths import LEADS_TO_RUN_LATER, is_secret
 from harness_tui.protocol.data import Entry
 from harness_tui.sandbox import disk, folder_rows, ignore
 from harness_tui.sandbox.files import MAX_ENTRIES, Listing
@@ -23,6 +24,17 @@ class _Folder(NamedTuple):
     folders: list[str]  # Not ignored.
     ignored: list[str]  # Its other folders.
     listing: Listing
+    run_later: list[str]
+
+
+class _Walked(NamedTuple):
+    """The folders of the last listing of all, laid out so that seeing that none has changed costs little."""
+
+    folders: list[_Folder]
+    paths: list[bytes]
+    stamps: list[int | None]
+    with_rules: list[str]
+    ignored: list[str]
 
 
 class Index:
@@ -32,8 +44,10 @@ class Index:
         self._folders: dict[str, _Folder] = {}
         self._rules_changed = False
         self._lock = threading.Lock()
-        self._last: tuple[object, list[_Folder], Listing] | None = None
+        self._last: tuple[list[_Folder], list[str], Listing] | None = None
         self._ignored_secrets = IgnoredSecrets(root)
+        self._whole: _Walked | None = None
+        self.run_later: list[str] = []  # What may make something run later, as of the last listing of all.
 
     def _learn(self, folder: str) -> None:
         parts = []
@@ -71,8 +85,9 @@ class Index:
         has_rules = not folder or any(entry.name in ignore.FILES for entry in entries)
         if has_rules and not everything:
             self._learn(folder)
-        found = _Folder(folder, trusted, has_rules, [entry.name for entry in entries], [], [], Listing([], [], [], []))
-        prefix = os.path.join(folder, "")
+        prefix, names = os.path.join(folder, ""), [entry.name for entry in entries]
+        run_later = [prefix + name for name in LEADS_TO_RUN_LATER.intersection(names)]
+        found = _Folder(folder, trusted, has_rules, names, [], [], Listing([], [], [], []), run_later)
         for entry in entries:
             path = prefix + entry.name
             is_folder = entry.is_dir(follow_symlinks=False)
@@ -107,24 +122,59 @@ class Index:
         if not start and not whole:
             self._rules_changed = False
 
+    def _walk_all(self) -> _Walked:
+        if last := self._whole:
+            for folder in last.with_rules:
+                self._learn(folder)
+            if not self._rules_changed and _stamps(self.root, last.paths) == last.stamps:
+                return last
+        folders = list(self._walk())
+        self._whole = _Walked(
+            folders,
+            [os.fsencode(folder.path or ".") for folder in folders],
+            [folder.stamp for folder in folders],
+            [folder.path for folder in folders if folder.has_rules],
+            [path for folder in folders for path in folder.ignored],
+        )
+        return self._whole
+
     def listing(self, start: str = "", whole: bool = False) -> Listing:
         """The same object comes back for as long as nothing has changed, so callers can cache by it."""
         with self._lock:
-            folders = list(self._walk(start, whole))
-            ignored = (path for folder in folders for path in folder.ignored)
-            secrets = [] if start or whole else self._ignored_secrets.below(ignored)
-            identity = list(map(id, folders)), secrets
-            if not self._last or self._last[0] != identity:
-                merged = Listing([], [*secrets], [], [], sum(len(folder.names) for folder in folders) < MAX_ENTRIES)
-                for folder in folders:
-                    for gathered, part in zip(merged[:4], folder.listing[:4], strict=True):
-                        gathered += part
-                merged.files.sort()
-                self._last = identity, folders, merged
-            return self._last[2]
+            if start or whole:
+                return _merged(list(self._walk(start, whole)), [])
+            walked = self._walk_all()
+            secrets, last = self._ignored_secrets.below(walked.ignored), self._last
+            is_same = last and len(last[0]) == len(walked.folders) and all(map(operator.is_, last[0], walked.folders))
+            if not (last and is_same and last[1] == secrets):
+                last = self._last = walked.folders, secrets, _merged(walked.folders, secrets)
+                self.run_later = [path for folder in walked.folders for path in folder.run_later]
+            return last[2]
 
     def names(self) -> tuple[dict[str, list[str]], list[str]]:
         """What is in each folder that is not ignored, and the ignored folders among that."""
         with self._lock:
-            folders = list(self._walk())
-        return {folder.path: folder.names for folder in folders}, [path for f in folders for path in f.ignored]
+            walked = self._walk_all()
+        return {folder.path: folder.names for folder in walked.folders}, list(walked.ignored)
+
+
+def _stamps(root: str, folders: list[bytes]) -> list[int]:
+    try:
+        fd = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return []
+    try:
+        return [os.stat(folder, dir_fd=fd).st_mtime_ns for folder in folders]
+    except OSError:
+        return []
+    finally:
+        os.close(fd)
+
+
+def _merged(folders: list[_Folder], secrets: list[str]) -> Listing:
+    merged = Listing([], [*secrets], [], [], sum(len(folder.names) for folder in folders) < MAX_ENTRIES)
+    for folder in folders:
+        for gathered, part in zip(merged[:4], folder.listing[:4], strict=True):
+            gathered += part
+    merged.files.sort()
+    return merged

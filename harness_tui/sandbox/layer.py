@@ -39,7 +39,7 @@ class Layer:
     def __init__(self, confined: Confined) -> None:
         self._confined = confined
         self._real = confined.read_only.source
-        self._folder = confined.scratch(f"layer-{os.urandom(4).hex()}")
+        self._folder = confined.folder(f"layer-{os.urandom(4).hex()}")
         self._view = ""
         self._copied: dict[str, Stat | None] | None = None  # None for an overlay.
         self._waiting: _Waiting | None = None
@@ -77,10 +77,10 @@ class Layer:
         if not ran or any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
             await self._attempt(command, timeout, overlay=False)
 
-    async def run(self, command: str, timeout: float, sink: Sink, in_copy: bool = False) -> None:
-        """For real, and so only once: its output is shown, and /tmp and the cache keep what it writes."""
+    async def run(self, command: str, timeout: float, sink: Sink) -> None:
+        """For real, and so only once: its output is shown, and /tmp and the caches keep what it writes."""
         self._sink = sink
-        if in_copy or not await self._on_overlay(command, timeout):
+        if not await self._on_overlay(command, timeout):
             await self._attempt(command, timeout, overlay=False)
 
     async def _on_overlay(self, command: str, timeout: float) -> bool:
@@ -147,13 +147,12 @@ class Layer:
         return asyncio.create_task(running)
 
     async def _supervise(self, shell: "asyncio.Task[int | None]", timeout: float) -> None:
-        written = [self._view, *(self._confined.lasting_folders().values() if self._sink else ())]
         allowance = MAX_DISK + sum(max(found.size, 4096) for found in (self._copied or {}).values() if found)
         deadline = asyncio.get_running_loop().call_later(timeout, shell.cancel)
         try:
             self.stopped = ""
             while not self.stopped and not (await asyncio.wait([shell], timeout=0.1))[0]:
-                self.stopped = await asyncio.to_thread(_over_cap, self._pids, written, allowance)
+                self.stopped = await asyncio.to_thread(_over_cap, self._pids, [self._view], allowance)
         finally:
             deadline.cancel()
             shell.cancel()

@@ -171,7 +171,9 @@ class LocalSandbox(Backend):
     async def run(
         self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
     ) -> int | None:
-        full = process.environment(self.options.settings.pass_env) | {"PWD": self.command_directory} | dict(env or {})
+        full = process.environment(self.options.settings.pass_env) | {"PWD": self.command_directory}
+        full |= {} if self.options.standalone else {"TMPDIR": self._confined.scratch.folder}
+        full |= env or {}
         with self.borrowed() as borrowed, process.bash(command) as (bash, fds):
             argv = [*self.command_prefix(borrowed), *bash]
             return await process.run_process(argv, sink, timeout, cwd=self.working_directory, env=full, fds=fds)

@@ -83,6 +83,7 @@ class Session:
         await self.turns.stop()
         await self.background.cancel_all()
         journal, workspace = self.journal, self.workspace
+        await workspace.watching.close()
         keep = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
         if keep and self.started.is_set():
             # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
@@ -136,7 +137,8 @@ class Session:
 
     def _describe(self) -> None:
         backend, choice = self.workspace.backend, self.journal.choice
-        unconfined = self.started.is_set() and choice.mode == "auto" and not backend.abilities.confines
+        has_walls = backend.abilities.confines or backend.abilities.sealed
+        unconfined = self.started.is_set() and choice.mode == "auto" and not has_walls
         self.journal.live.update(
             sandbox=backend.type,
             is_copy=self.workspace.origin is not None,

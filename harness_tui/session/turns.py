@@ -45,6 +45,7 @@ class Turns:
         async with self._sending:
             if not self._work:
                 await recovery.settle(self._workspace, self._journal)
+                await self._workspace.watching.catch_up()
             said = await mentions.compose(self._workspace, self._journal, text)
             if self._work:
                 self._queue.append(said)
@@ -91,6 +92,7 @@ class Turns:
         told = next((text for text in notes if text in (prompt.PLANNING, prompt.NOT_PLANNING)), "")
         if planning != (told == prompt.PLANNING):
             journal.note(prompt.PLANNING if planning else prompt.NOT_PLANNING, "quiet", for_model=True)
+        prompt.tell_walls(journal, self._workspace.backend.abilities)
         journal.record(said)
         self._start(lambda turn: main_agent.answer(turn, said, self._deliver_queued), plans=planning)
 

@@ -44,6 +44,14 @@ class Result(NamedTuple):
     saw: tuple[str, str] | None = None
 
 
+def result_of(output: Output, code: int | None, stopped: str, remarks: str = "") -> Result:
+    """For a command. `stopped` says why it has no exit status."""
+    text = (output.text().rstrip("\n") or "(no output)") + remarks
+    if code is None:
+        return Result(f"Exit 124: {stopped}, so it was ended.\n{text}", stopped, "failed")
+    return Result(f"Exit {code}: {text}", f"exit {code}", "failed") if code else Result(text)
+
+
 @dataclass
 class Turn:
     workspace: Workspace

@@ -1,6 +1,5 @@
-"""The `bash` tool: a command runs read-only, in a layer or for real, as the verdict and the person decide."""
+"""The `bash` tool: a command runs read-only, watched or unconfined, as the verdict and the person decide."""
 
-import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable
@@ -12,37 +11,36 @@ from msgspec.structs import replace
 
 from harness_tui.approval import prediction, preview
 from harness_tui.approval.command_paths import Resolver, survey
+from harness_tui.approval.differences import Differences, from_home
 from harness_tui.background import in_background
+from harness_tui.confinement.repository import SAFE_GIT
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy.command_line import CommandLine
-from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.intents import RunCommand
+from harness_tui.policy.intents import LendSecrets, RunCommand
 from harness_tui.policy.judge import judge_preview
+from harness_tui.policy.paths import inside
 from harness_tui.policy.verdict import How, Verdict
 from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.layer import Layer
-from harness_tui.sandbox.output import Output
 from harness_tui.text import some
-from harness_tui.tools.base import Call, Plan, Prompt, RefusedError, Result, Tool
-from harness_tui.workspace import diffs, git, tracking
+from harness_tui.tools import auto
+from harness_tui.tools.base import Call, Plan, Prompt, RefusedError, Result, SimplePlan, Tool, result_of
+from harness_tui.tools.confined_run import ConfinedRun
+from harness_tui.workspace import diffs, tracking
 from harness_tui.workspace.landing import NotLandedError
 
 MAX_TIMEOUT = 3600
 PREVIEW_SECONDS = 30
 _NOT_A_JOB = "Undo does not cover a job."
 _NOT_IGNORED = "Undo covers the workspace, but not its ignored folders."
-_CONFINED = (
-    "\n[It ran confined: no network, no secret files, no writes outside the workspace, an empty home folder, "
-    "and a folder cannot be renamed except by mv. If that is why it failed, call again with unconfined=true.]"
-)
 
 
 class Bash(Tool, frozen=True):
     """Run bash in the workspace, without a terminal; `cd` does not last. `timeout` is in seconds. `background`
-    starts a job such as a server. `unconfined` asks for the network or outside paths.
+    starts a job such as a server. `unconfined` asks for credentials or outside paths, `lend` for secret files.
     WHEN TO USE: tests, builds, git. WHEN NOT TO USE: if another tool fits.
     DO NOT USE FOR: cat, grep, find or sed on files."""
 
@@ -53,6 +51,7 @@ class Bash(Tool, frozen=True):
     timeout: Annotated[float, Meta(gt=0)] = 30
     background: bool = False
     unconfined: bool = False
+    lend: tuple[str, ...] = ()
 
     async def plan(self, call: Call, edited: bool = False) -> Plan:
         call.cleanup.push_async_callback(call.workspace.secrets.learn_if_possible)
@@ -62,8 +61,8 @@ class Bash(Tool, frozen=True):
             intent = RunCommand(CommandLine(self.command), confines=call.backend.abilities.confines)
         else:
             intent = await survey(resolver, self.command, await call.file_rules())
-        escapes = "it runs in the background" if self.background else "it asks to run unconfined"
-        intent = intent._replace(escapes=escapes if self.background or self.unconfined else "", edited=edited)
+        escapes = "it asks to run unconfined" if self.unconfined else ""
+        intent = intent._replace(escapes=escapes, edited=edited, background=self.background)
         return _CommandPlan(call, self, intent, resolver)
 
 
@@ -74,6 +73,7 @@ class _CommandPlan:
     intent: RunCommand
     resolver: Resolver
     failure: str = ""  # Why confinement failed, once it has.
+    has_loan: bool = False  # The secret files that it asks for have been lent.
     predicted: prediction.Prediction | None = None
     layer: Layer | None = None
     previewed: list[Change] | None = None
@@ -137,13 +137,15 @@ class _CommandPlan:
                     if self.failure:
                         self.call.journal.note(f"It runs unconfined, since {self.failure}.", "warning")
                     return await self._for_real()
-                case "layer" | "dropped layer":
-                    return await self._in_layer(keeps=verdict.how == "layer")
+                case "watched":
+                    return self._lending() or await self._watched()
+                case "dropped layer":
+                    return await self._in_layer()
                 case "untracked":
                     async with tracking.by_the_person(self.call.workspace.checkpoints, self.call.journal):
                         self.call.begin()
                         return await self._execute(verdict.how)
-                case "reading" | "read-only":
+                case "reading" | "online" | "read-only":
                     self.call.begin()
                     return await self._execute(verdict.how)
         except ConfinementError as error:
@@ -156,8 +158,7 @@ class _CommandPlan:
 
     async def _obey(self, answer: Answer) -> Result | Plan:
         if self.layer and answer.choice == "keep":
-            remark = "\n[The person kept the changes of an offline, confined run.]"
-            return await _keep(self.call, self.tool.command, self.layer, remark)
+            return await _keep(self.call, self.tool.command, self.layer)
         if self.layer:
             await self.layer.close()
         if answer.choice == "edit" and answer.text != self.tool.command:
@@ -168,37 +169,65 @@ class _CommandPlan:
     async def _execute(self, how: How) -> Result:
         call, command = self.call, self.tool.command
         timeout = None if call.caller == "person" else min(self.tool.timeout, MAX_TIMEOUT)
-        env = dict(git.SAFE_GIT) if how in ("reading", "read-only") else {}
+        env = dict(SAFE_GIT) if how in ("reading", "online", "read-only") else {}
         if env and call.backend.abilities.local:
             # With `.` on PATH, a file in the workspace could pose as `ls`.
             env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
         with call.streaming() as (output, sink):
             if how == "read-only":
-                lasting = call.journal.choice.mode == "auto"
-                code = await call.backend.confined().run(command, sink, timeout, env=env, lasting=lasting)
+                lasting, differences = call.journal.choice.mode == "auto", Differences()
+                code = await call.backend.confined().run(
+                    command, sink, timeout, env=env, lasting=lasting, read_masks=differences.add_masks
+                )
+                facts = differences.for_person()
+                for fact in facts:
+                    call.workspace.watching.tell(fact)
             else:
-                code = await call.backend.run(command, sink, timeout, env)
-        return _result(output, code, f"timed out after {timeout or 0:g} s")
+                code, facts = await call.backend.run(command, sink, timeout, env), self._scratch_facts()
+        return result_of(output, code, f"timed out after {timeout or 0:g} s", "".join(f"\n[{fact}]" for fact in facts))
+
+    def _scratch_facts(self) -> list[str]:
+        backend = self.call.backend
+        named = backend.confined().scratch.named_in(self.tool.command) if backend.abilities.confines else {}
+        return [f"It had the machine's own /tmp. The scratch file {name} is {real}." for name, real in named.items()]
 
     def _new_layer(self) -> Layer:
         self.layer = self.call.turn.spare_layer.take()
         self.call.cleanup.push_async_callback(self.layer.close)
         return self.layer
 
-    async def _in_layer(self, keeps: bool) -> Result | Plan:
-        layer, in_copy = self._new_layer(), self.intent.paths.renames_folder
+    async def _in_layer(self) -> Result:
+        layer = self._new_layer()
         with self.call.streaming() as (_, sink):
-            await layer.run(self.tool.command, min(self.tool.timeout, MAX_TIMEOUT), sink, in_copy)
-        result = _result(layer.output, layer.exit_code, layer.stopped)
-        if not keeps:
-            return result
-        if layer.stopped:
-            why = "" if layer.exit_code is None else f", since it {layer.stopped}"
-            return _dropped(result, why)
-        if obstacle := await preview.obstacle(self.call.backend, layer):
-            self.call.journal.note(f"That command's changes were dropped, since {obstacle}.", "warning")
-            return _dropped(result, f", since {obstacle}. To make them, call again with unconfined=true")
-        return await asyncio.to_thread(_KeepPlan, self.call, self.tool.command, layer, self.intent.file_rules)
+            await layer.run(self.tool.command, min(self.tool.timeout, MAX_TIMEOUT), sink)
+        return result_of(layer.output, layer.exit_code, layer.stopped)
+
+    def _lent(self) -> list[str]:
+        place = self.call.backend.command_directory
+        paths = (os.path.normpath(os.path.join(place, os.path.expanduser(name))) for name in self.tool.lend)
+        return [inside(place, path) or from_home(path) for path in paths]
+
+    def _lending(self) -> Plan | None:
+        async def go_on() -> Plan:
+            self.has_loan = True
+            return self
+
+        if not self.tool.lend or self.has_loan:
+            return None
+        title = f"Lend {some(self._lent())} to this confined command?"
+        return SimplePlan(go_on, LendSecrets(self._lent(), self.intent.file_rules), title, self.tool.command)
+
+    async def _watched(self) -> Result | Plan:
+        call, command, noun = self.call, self.tool.command, "job" if self.tool.background else "command"
+        run = ConfinedRun(call.turn, command, self.intent.file_rules, self._lent(), noun)
+        call.begin()
+        if self.tool.background:
+            return Result(await call.workspace.jobs.start(command, run), "job")
+        outcome = await auto.run(call, run, command, min(self.tool.timeout, MAX_TIMEOUT))
+        if not isinstance(outcome, auto.NeedsNoWalls):
+            return outcome
+        self.intent = self.intent._replace(escapes=outcome.reason)
+        return self
 
     async def _tracked(self) -> contextlib.AbstractAsyncContextManager[None]:
         call, predicted = self.call, self.predicted
@@ -237,25 +266,8 @@ class _CommandPlan:
         return Result(f"Exit {code}: {said}", f"exit {code}", "failed") if code else Result(said)
 
 
-class _KeepPlan:
-    """The second half of a command in `auto`: it has run in a layer, and its changes are still there."""
-
-    def __init__(self, call: Call, command: str, layer: Layer, file_rules: FileRules) -> None:
-        self._call, self._command, self._layer = call, command, layer
-        self._changed = preview.notable(layer.changes)
-        self.intent = preview.to_keep(call.backend, self._changed, file_rules)
-
-    @contextlib.asynccontextmanager
-    async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
-        shown = replace(await preview.report(self._call.backend, self._layer, self._changed), can_keep=True)
-        yield Prompt(Question("layer", "Keep what this command did?", self._command, preview=shown))
-
-    async def run(self, verdict: Verdict, answer: Answer | None) -> Result:
-        return await _keep(self._call, self._command, self._layer, _CONFINED if self._layer.exit_code else "")
-
-
-async def _keep(call: Call, command: str, layer: Layer, remark: str) -> Result:
-    result = _result(layer.output, layer.exit_code, "")
+async def _keep(call: Call, command: str, layer: Layer) -> Result:
+    result = result_of(layer.output, layer.exit_code, "")
     call.begin()
     try:
         await tracking.apply_exactly(call.workspace, call.journal, command, [*layer.changes, *layer.touched])
@@ -264,17 +276,5 @@ async def _keep(call: Call, command: str, layer: Layer, remark: str) -> Result:
         return Result(
             f"{result.output}\n[It ran in a layer, whose changes could not be kept. {error}]", "not kept", "failed"
         )
-    return Result(result.output + remark, result.summary or diffs.tally(preview.notable(layer.changes)), result.status)
-
-
-def _dropped(result: Result, why: str) -> Result:
-    return Result(f"{result.output}\n[Its changes to files were dropped{why}.]", result.summary or "not kept", "failed")
-
-
-def _result(output: Output, code: int | None, stopped: str) -> Result:
-    text = output.text().rstrip("\n")
-    if code is None:
-        return Result(f"Exit 124: {stopped}, so it was ended.\n{text or '(no output)'}", stopped, "failed")
-    if code:
-        return Result(f"Exit {code}: {text or '(no output)'}", f"exit {code}", "failed")
-    return Result(text or "(no output)")
+    output = f"{result.output}\n[The person kept the changes of an offline, confined run.]"
+    return Result(output, result.summary or diffs.tally(preview.notable(layer.changes)), result.status)

@@ -23,10 +23,13 @@ from harness_tui.workspace.landing import NotLandedError
 from harness_tui.workspace.secrets import BLANK
 
 
-async def locate(call: Call, named: str, writes: bool, follow: bool = True) -> UseFile:
+async def locate(call: Call, named: str, writes: bool, follow: bool = True, replaces: bool = False) -> UseFile:
     backend = call.backend
     if "\\" in named and not await backend.stat(named) and await backend.stat(unescaped(named)):
         named = unescaped(named)
+    confined = backend.confined() if call.journal.choice.mode == "auto" and backend.abilities.confines else None
+    if confined and confined.scratch.stands_for(named, replaces):
+        named = confined.scratch.real(named)
     folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
     (real,) = await backend.resolve([folder or "."])
     real = posixpath.normpath(posixpath.join(real, name))
@@ -34,7 +37,15 @@ async def locate(call: Call, named: str, writes: bool, follow: bool = True) -> U
     place = Place(named, real, relative and await present.spelled(backend, relative))
     if paths.is_secret(place.path):
         await call.workspace.secrets.learn(place.path)
-    return UseFile(place, writes, await call.file_rules())
+    within_walls = False
+    if confined and relative is None:
+        within_walls = bool(paths.inside(confined.scratch.folder, real) or (not writes and confined.is_toolchain(real)))
+    return UseFile(place, writes, await call.file_rules(), within_walls)
+
+
+def as_named(call: Call, intent: UseFile, text: str) -> str:
+    """With scratch files under /tmp, which is where the model's commands find them."""
+    return call.backend.confined().scratch.as_named(text) if intent.within_walls else text
 
 
 async def nearby_instructions(call: Call, path: str) -> str:
@@ -120,4 +131,5 @@ class ChangePlan:
                 raise ToolError(f"{error} Read it again.") from error
             raise ToolError(f"Cannot change {change.path}: {error}") from error
         output = f"{self._verbs(change)[1]} {change.path}: {count(diff.added, 'line')} added, {diff.removed:,} removed."
+        output = as_named(call, self.intent, output)
         return Result(output + await nearby_instructions(call, change.path), f"+{diff.added} −{diff.removed}")

@@ -7,7 +7,7 @@ from harness_tui.policy.intents import UseFile
 from harness_tui.sandbox.files import Listing, Query
 from harness_tui.text import one_line
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
-from harness_tui.tools.file_access import locate
+from harness_tui.tools.file_access import as_named, locate
 from harness_tui.tools.glob import cut_notice, matching
 
 MAX_MATCHES = 200
@@ -45,4 +45,4 @@ class Grep(Tool, frozen=True):
         rows = [f"{one_line(m.path)}:{m.line}:{m.text}" for m in matches[:MAX_MATCHES]] or ["No matches."]
         if len(matches) > MAX_MATCHES:
             rows.append(f"[Cut at {MAX_MATCHES} matches. Narrow the pattern or the path.]")
-        return Result("\n".join(rows + cut_notice(listing)))
+        return Result(as_named(call, intent, "\n".join(rows + cut_notice(listing))))

@@ -8,6 +8,7 @@ import traceback
 import msgspec
 from msgspec.structs import replace
 
+from harness_tui.approval import answers
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.model.base import ToolSchema, json_arguments
@@ -16,7 +17,7 @@ from harness_tui.policy.intents import Caller
 from harness_tui.policy.judge import judge
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Part, Rule
+from harness_tui.protocol.data import Part
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.store.log import LogError
@@ -104,14 +105,9 @@ async def _ask(call: Call, plan: Plan, verdict: Verdict) -> Answer:
     """Raises unless the answer lets the call go on."""
     async with plan.prompt(verdict) as (question, preview):
         answer = await call.turn.questions.ask(replace(question, reason=verdict.reason, rules=verdict.rules), preview)
-    if answer.choice == "no":
-        raise RefusedError(f"the person denied it, and says: {answer.text}" if answer.text else "the person denied it")
-    if answer.choice == "nobody":
-        raise RefusedError(f"it needs approval ({verdict.reason}), and nobody is at a terminal to give it")
-    if answer.choice == "project":
-        call.workspace.project.allow(verdict.rules)
-    elif answer.choice == "session":
-        call.journal.record(events.RulesSet((*call.journal.rules, *(Rule("allow", rule) for rule in verdict.rules))))
+    if refusal := answers.refusal(answer, verdict):
+        raise RefusedError(refusal)
+    answers.remember(answer, verdict.rules, call.workspace.project, call.journal)
     return answer
 
 
@@ -136,8 +132,7 @@ def _interrupted(call: Call) -> Result:
         return Result(f"{output}\n[Interrupted.]", status="interrupted")
     text = "The person interrupted this call while it ran."
     if not call.began:
-        dropped = " It had started in a layer, whose changes were dropped." if call.output else ""
-        text = f"This call did not run: the person interrupted the turn.{dropped}"
+        text = "This call did not run: the person interrupted the turn."
     return Result(f"{text} Its output so far:\n{output}" if output else text, status="interrupted")
 
 

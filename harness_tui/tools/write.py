@@ -21,4 +21,4 @@ class Write(Tool, frozen=True):
             data = editing.rewrite(self.path, old.data if old else None, self.content)
             return Node("file", old.mode if old else call.backend.new_file_mode, data)
 
-        return ChangePlan(call, await locate(call, self.path, writes=True), written)
+        return ChangePlan(call, await locate(call, self.path, writes=True, replaces=True), written)

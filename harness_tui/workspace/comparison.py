@@ -2,15 +2,13 @@
 
 import posixpath
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from harness_tui.sandbox.files import with_folders
 from harness_tui.sandbox.survey import Row, is_ignored, unpack
 from harness_tui.text import parents
+from harness_tui.workspace import build_folders
 from harness_tui.workspace.checkpoints import is_cache
-
-# A build deletes in these as a matter of course.
-_BUILT = {"build", "coverage", "dist", "target", ".cache", ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo"}
 
 
 class Side:
@@ -61,7 +59,7 @@ class Comparison:
         self.old, self.new = Side(old, self.stale), Side(new, self.stale)
         self.moves: dict[str, str] = {}  # Where each came from.
         self.changed: list[str] = []  # Covered by undo, and with another row than before.
-        self.lost: list[str] = []  # Ignored folders that are gone, or that files are gone from. Undo lacks those.
+        self._gone: set[str] = set()
         if old:
             self._find_changes()
 
@@ -82,20 +80,21 @@ class Comparison:
         self._find_moves(differing, folders=False)
         self.named.update(with_folders([*self.moves, *self.moves.values()]))
         self.changed = [path for path in differing if self._is_covered(path)]
-        self._find_losses({path for path in differing if path not in new.rows}.difference(self.moves.values()))
+        self._gone = {path for path in differing if path not in new.rows}.difference(self.moves.values())
 
-    def _find_losses(self, gone: set[str]) -> None:
-        old = self.old
+    def lost(self, kept: Collection[str]) -> Iterator[str]:
+        """Ignored folders that are gone, or that files are gone from, other than the `kept` ones. Undo lacks those."""
+        old, gone = self.old, self._gone.difference(kept)
         files = [path for path in gone if not stat.S_ISDIR(old.rows[path].mode) and path not in self.named]
         # Where a folder's content is known, its files speak for it.
         unseen = [path for path in gone if old.is_closed(path) and path not in old.paths]
         hidden = (path for path in (*files, *unseen) if old.hides(path) and not is_cache(path))
         for top in sorted({next(filter(old.is_ignored, [*parents(path), path])) for path in hidden}):
-            is_rebuilt = posixpath.basename(top) in _BUILT and top not in gone
+            is_rebuilt = posixpath.basename(top) in build_folders.OUTPUT and top not in gone
             # On a disk that ignores case, a folder that was asked for can be listed under a spelling that it never had.
             is_alias = top.rpartition("/")[0] in old.paths and top not in old.rows
             if not is_rebuilt and not is_alias:
-                self.lost.append(top)
+                yield top
 
     def _is_covered(self, path: str) -> bool:
         if path in self.named:

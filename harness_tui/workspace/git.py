@@ -5,18 +5,9 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from harness_tui.confinement.repository import SAFE_GIT
 from harness_tui.sandbox.base import Backend
 
-_SETTINGS = {
-    "core.fsmonitor": "false",
-    "core.hooksPath": "/dev/null",
-    "diff.ignoreSubmodules": "dirty",
-    "status.submoduleSummary": "false",
-    "safe.bareRepository": "explicit",
-}
-SAFE_GIT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_CONFIG_COUNT": str(len(_SETTINGS))}
-for _index, _setting in enumerate(_SETTINGS.items()):
-    SAFE_GIT[f"GIT_CONFIG_KEY_{_index}"], SAFE_GIT[f"GIT_CONFIG_VALUE_{_index}"] = _setting
 _NAMES_PROGRAM = re.compile(
     r"^(?:local|worktree)\s+(core\.fsmonitor(?! (?:true|false)$)|diff\.external|diff\..*\.(?:command|textconv)"
     r"|filter\.(?!lfs\.\w+ git-lfs [\w %-]*$).*\.(?:clean|smudge|process)|gpg\.(?:.*\.)?program"
@@ -31,6 +22,11 @@ async def program_setting(backend: Backend, folder: str) -> str:
     _, output = await backend.capture(command)
     found = _NAMES_PROGRAM.search(output.decode(errors="replace"))
     return found[1] if found else ""
+
+
+async def signs(backend: Backend, setting: str) -> bool:
+    _, output = await backend.capture(f"git config --type=bool {setting}")
+    return output.strip() == b"true"
 
 
 async def head(backend: Backend) -> str:

@@ -8,12 +8,13 @@ from functools import partial
 from typing import NamedTuple
 
 from harness_tui.background import in_thread, uninterrupted
+from harness_tui.confinement.repository import GitError
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.progress import Meter
 from harness_tui.protocol import events
-from harness_tui.protocol.data import FileChange
+from harness_tui.protocol.data import FileChange, GitChange
 from harness_tui.sandbox import changes, moves, transaction
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import Checked
@@ -23,7 +24,7 @@ from harness_tui.sandbox.transaction import Transaction
 from harness_tui.store import catalog, log
 from harness_tui.store.kept import Entry
 from harness_tui.text import some
-from harness_tui.workspace import keeping, observing
+from harness_tui.workspace import git_state, harvest, keeping, observing
 from harness_tui.workspace.checkpoints import Checkpoints, is_cache
 from harness_tui.workspace.pending import Landing
 
@@ -50,6 +51,7 @@ class Job(NamedTuple):
     turn: str = ""  # Set for the agent's own work.
     may_leave_conflicts: bool = False
     unlocks: bool = True  # Read-only folders are opened for it, and locked again.
+    git: tuple[GitChange, ...] = ()  # These are made with the files, or neither is.
 
 
 async def check(checkpoints: Checkpoints, planned: Sequence[Change]) -> Checked:
@@ -105,19 +107,21 @@ async def _land(checkpoints: Checkpoints, session: str, job: Job, meter: Meter) 
     running = Transaction(checkpoints.backend, intent, meter, partial(checkpoints.pending.enter, name))
     try:
         await _keep(checkpoints, Entry(name, job.title, job.turn, checkpoints.root), checked, meter)
-        record = Landing(intent, session=session, root=checkpoints.root, title=job.title)
+        record = Landing(intent, job.git, session=session, root=checkpoints.root, title=job.title)
         await in_thread(checkpoints.pending.begin_landing, record)
     except BaseException:
         _forget(checkpoints, name)
         raise
     try:
         await running.write(checked)
+        if job.git:
+            await in_thread(git_state.apply, job.git)
         if job.commit:
             job.commit(landed)
         else:
             await running.commit()
     except Exception as error:
-        await _roll_back(checkpoints, running, name, error)
+        await _roll_back(checkpoints, running, record, error)
         raise
     # It is made. If clearing up fails, the next start does that.
     with contextlib.suppress(HarnessError, OSError):
@@ -144,9 +148,16 @@ def _for_merging(backend: Backend, made: Sequence[Change]) -> Iterator[bytes]:
             yield data
 
 
-async def _roll_back(checkpoints: Checkpoints, running: Transaction, name: str, cause: Exception) -> None:
+async def _take_back(transaction: Transaction, record: Landing) -> list[str]:
+    if record.git and transaction.phase == "placing":
+        await in_thread(git_state.apply, git_state.inverse(record.git), False)
+    return await transaction.roll_back()
+
+
+async def _roll_back(checkpoints: Checkpoints, running: Transaction, record: Landing, cause: Exception) -> None:
+    name = record.intent.id
     try:
-        left = await running.roll_back()
+        left = await _take_back(running, record)
     except (HarnessError, OSError) as error:
         raise UnfinishedError(
             f"{_cause(cause)}. What was written is taken back as soon as that is possible, which it is not yet: "
@@ -187,8 +198,8 @@ async def recover(checkpoints: Checkpoints, meter: Meter) -> list[str]:
                 await cut.finish()
                 checkpoints.pending.remove(name)
                 continue
-            left = await cut.roll_back()
-        except OSError as error:
+            left = await _take_back(cut, landing)
+        except (OSError, GitError) as error:
             record = checkpoints.pending.path(name, cut.phase)
             raise HarnessError(
                 f"“{landing.title}” was cut short, and cannot be cleared up: {explain(error)}. "
@@ -215,3 +226,4 @@ async def settle(checkpoints: Checkpoints, journal: Journal, meter: Meter) -> No
     if any(found.until is not None for found in checkpoints.pending.commands()):
         await observing.observe(checkpoints, meter)
     await observing.collect(checkpoints, journal)
+    await harvest.take_up(checkpoints, journal, meter)

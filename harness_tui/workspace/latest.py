@@ -16,6 +16,7 @@ def latest_work(folder: str, sandbox: str = "") -> catalog.Summary | None:
     times: dict[str, float] = {}
     for workspace in {folder if summary.sandbox == "local" else summary.sandbox for summary in chosen}:
         pending = Pending(workspace_state(workspace), "")
+        times |= dict.fromkeys(pending.cut_short_watches(), float("inf"))
         for command, _ in [*pending.commands(), *pending.ended_commands()]:
             if command.turn:
                 times[command.session] = float("inf")

@@ -12,7 +12,7 @@ from harness_tui.progress import Meter
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox.files import is_unread
-from harness_tui.store import catalog
+from harness_tui.store import catalog, watch_log
 from harness_tui.store.kept import Entry, KeptFile
 from harness_tui.text import some
 from harness_tui.workspace.checkpoints import Checkpoints
@@ -44,7 +44,9 @@ async def observe(
 
 def _save(checkpoints: Checkpoints, scan: Scan, commands: Sequence[Running], own: set[str]) -> None:
     agents = [found for found in commands if found.command.turn]
-    lost = tuple(scan.comparison.lost)
+    # What a watch has seen is recorded from that, exactly.
+    own = own.union(*(log.seen for log in watch_log.logs(checkpoints.backups.folder, checkpoints.root)))
+    lost = tuple(scan.comparison.lost(own))
     with checkpoints.backups.open() as db:
         seen = [found for found in scan.changes() if found.change.path not in own] if agents else []
         for (command, until), changes in zip(commands, _share_out(seen, commands), strict=True):

@@ -11,8 +11,10 @@ import msgspec
 from harness_tui.errors import HarnessError
 from harness_tui.places import sync, write_private
 from harness_tui.protocol import wire
+from harness_tui.protocol.data import GitChange
 from harness_tui.sandbox.intent import Intent
 from harness_tui.sandbox.transaction import Phase
+from harness_tui.store import watch_log
 
 FORMAT = 1
 
@@ -28,6 +30,7 @@ class Landing(Record):
     """A transaction. Its file's suffix is its phase, since a rename needs no room on a full disk."""
 
     intent: Intent
+    git: tuple[GitChange, ...] = ()  # Made after the files.
 
 
 class Command(Record):
@@ -121,7 +124,12 @@ class Pending:
         if any(any(self._folder.glob(f"*.{phase}")) for phase in get_args(Phase)):
             return True
         cut_short = any(found.until is not None for found in self.commands())
-        return cut_short or any(found.command.session == session for found in self.ended_commands())
+        ended = (found.command.session for found in self.ended_commands())
+        return cut_short or session in ended or session in self.cut_short_watches()
+
+    def cut_short_watches(self) -> set[str]:
+        """The sessions that have a watched command to take up."""
+        return {log.owner.session for log in watch_log.logs(self._folder.parent, self._root, cut_short=True)}
 
     def remove(self, name: str) -> None:
         for path in self._folder.glob(f"{name}.*"):

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from harness_tui.journal.ledger import Together
 from harness_tui.protocol.data import FileChange, Version
-from harness_tui.sandbox.files import Change, Node, is_at, is_unread, same
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.files import UNREAD, Change, Node, is_at, is_unread, same, version
+from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.merging import is_alike, merge
 
 Load = Callable[[str, Node], Node]  # Gives a node that was at this path its bytes, if they are kept.
@@ -172,3 +174,31 @@ class Reversal:
 
 def _node(found: Version) -> Node:
     return Node("folder", found.mode) if found.kind == "folder" else Node(found.kind, found.mode, None, found.digest)
+
+
+def loader(checkpoints: Checkpoints) -> Load:
+    large = checkpoints.kept.large_files()
+
+    def load(path: str, node: Node) -> Node:
+        if node.data is not None:
+            return node
+        if kept := large.get((path, node.digest)):
+            return node._replace(source=checkpoints.kept.source_of(kept), modified=kept.modified)
+        stored = checkpoints.node(version(node))
+        return node._replace(data=stored.data) if stored else node
+
+    return load
+
+
+def renewed(backend: Backend, changes: list[Change]) -> list[Change]:
+    """Files get the present time, in their old order, so that what was built from the later ones is stale.
+
+    An ignored file keeps its time, or an old build would pass for a new one. So does a large one, known by its time.
+    """
+    renewed = []
+    for change in sorted(changes, key=lambda change: change.after.modified if change.after else 0):
+        after = change.after
+        if after and not after.digest.startswith(UNREAD) and not backend.ignored(change.path):
+            change = change._replace(after=after._replace(modified=0))
+        renewed.append(change)
+    return renewed

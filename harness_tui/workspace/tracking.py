@@ -74,6 +74,7 @@ class Tracker:
         if recording := self._recording:
             self._recording = None
             await uninterrupted(recording)
+        await self._workspace.watching.catch_up()
 
     @contextlib.asynccontextmanager
     async def around(

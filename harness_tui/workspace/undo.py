@@ -7,23 +7,27 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from harness_tui.confinement.repository import GitError
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger, Step, Together, only, with_moves
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import FileDiff, RestorePlan, RestoreResult
+from harness_tui.protocol.data import FileDiff, GitChange, RestorePlan, RestoreResult
 from harness_tui.sandbox import disk, moves, present
-from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import NOT_EMPTY
-from harness_tui.sandbox.files import UNREAD, Change, Node, same, version, with_folders
+from harness_tui.sandbox.files import Change, same, version, with_folders
 from harness_tui.store import catalog
 from harness_tui.text import count, some
-from harness_tui.workspace import copies, diffs, landing
+from harness_tui.workspace import copies, diffs, git_state, landing
 from harness_tui.workspace.checkpoints import Checkpoints
-from harness_tui.workspace.reversal import Load, Reversal
+from harness_tui.workspace.reversal import Reversal, loader, renewed
 from harness_tui.workspace.workspace import Workspace
 
-_GIT = "That turn also made a commit, stashed, reset or switched branch. Undo restores files only, not git's state."
+_GIT = "An unconfined command also made a commit, stashed, reset or switched branch. Undo does not take that back."
+_TOGETHER = (
+    "That cannot be taken back, since {}. Files and git's state go back together or not at all. "
+    "/diff reverts single files, and `git revert` a commit."
+)
 _DONE = {
     "undo": "undid the changes to",
     "redo": "redid the changes to",
@@ -32,7 +36,11 @@ _DONE = {
     "apply": "applied the changes to",
     "restore": "restored",
 }
-_DOUBTS = {"during": "during a command", "shared": "maybe by another session's command, or yours"}
+_DOUBTS = {
+    "during": "during a command",
+    "shared": "maybe by another session's command, or yours",
+    "open": "another program had it open for writing",
+}
 
 
 class _Proposal(NamedTuple):
@@ -43,6 +51,8 @@ class _Proposal(NamedTuple):
     warnings: Sequence[str] = ()
     notes: dict[str, str] = {}  # By path.
     unticked: frozenset[str] = frozenset()
+    git: tuple[GitChange, ...] = ()
+    obstacle: str = ""
 
 
 class Restoration(NamedTuple):
@@ -52,20 +62,6 @@ class Restoration(NamedTuple):
     action: requests.RestoreAction
     proposal: _Proposal
     seq: int  # It is void once the ledger has moved on.
-
-
-def _loader(checkpoints: Checkpoints) -> Load:
-    large = checkpoints.kept.large_files()
-
-    def load(path: str, node: Node) -> Node:
-        if node.data is not None:
-            return node
-        if kept := large.get((path, node.digest)):
-            return node._replace(source=checkpoints.kept.source_of(kept), modified=kept.modified)
-        stored = checkpoints.node(version(node))
-        return node._replace(data=stored.data) if stored else node
-
-    return load
 
 
 def _to_take_back(ledger: Ledger, request: requests.PlanRestore) -> tuple[str, list[Step], list[Together]]:
@@ -100,8 +96,17 @@ async def _taking_back(checkpoints: Checkpoints, ledger: Ledger, request: reques
     now = await present.nodes_at(checkpoints.backend, {change.path for group in made for change in group})
 
     def reverse() -> _Proposal:
-        reversal = Reversal(made, now, _loader(checkpoints))
-        warnings = [_GIT] if any(step.moved_git for step in steps) else []
+        reversal = Reversal(made, now, loader(checkpoints))
+        in_git = ledger.undone[-1][1].git if request.action == "redo" else [c for step in steps for c in step.git]
+        try:
+            git = tuple(git_state.way_back(in_git))
+        except GitError as error:
+            return _Proposal(title, checkpoints, [], obstacle=_TOGETHER.format(str(error).rstrip(".")))
+        warnings = [f"In git: {said}."] if (said := git_state.described(git)) else []
+        if any(step.moved_git for step in steps):
+            warnings.append(_GIT)
+        if built := sorted({f"{folder}/" for step in steps for folder in step.built}):
+            warnings.append(f"Left as it is, for the next build or install to bring up to date: {some(built, 6)}.")
         if lacking := _lacking(steps):
             warnings.append(lacking)
         if partial := reversal.partial():
@@ -111,8 +116,8 @@ async def _taking_back(checkpoints: Checkpoints, ledger: Ledger, request: reques
         notes = {path: _DOUBTS[doubt] for path, doubt in doubts.items()}
         for path in reversal.merged:
             notes[path] = ", ".join(filter(None, ("keeps your edits", notes.get(path))))
-        shared = frozenset(path for path, doubt in doubts.items() if doubt == "shared")
-        return _Proposal(title, checkpoints, reversal.changes(), steps, warnings, notes, shared)
+        shared = frozenset(path for path, doubt in doubts.items() if doubt in ("shared", "open"))
+        return _Proposal(title, checkpoints, reversal.changes(), steps, warnings, notes, shared, git)
 
     return await asyncio.to_thread(reverse)
 
@@ -150,6 +155,7 @@ async def _propose(workspace: Workspace, ledger: Ledger, request: requests.PlanR
 
 async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRestore) -> Restoration:
     await workspace.settle(journal)
+    await workspace.watching.catch_up()
     with journal.live.progress() as meter:
         meter.begin("comparing files")
         seq, proposal = journal.ledger.seq, await _propose(workspace, journal.ledger, request)
@@ -161,7 +167,9 @@ async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRes
     warnings = list(proposal.warnings)
     if conflicts:
         warnings.append(f"{count(len(conflicts), 'conflict')}, marked !, will be left alone.")
-    shown = RestorePlan(os.urandom(4).hex(), proposal.title, files, " ".join(warnings))
+    shown = RestorePlan(
+        os.urandom(4).hex(), proposal.title, files, " ".join(warnings), bool(proposal.git), proposal.obstacle
+    )
     return Restoration(shown, request.action, proposal, seq)
 
 
@@ -180,43 +188,30 @@ def _chosen(pending: Restoration, paths: Sequence[str] | None) -> list[Change]:
     return [change for change in found if change.path in wanted]
 
 
-def _renewed(backend: Backend, changes: list[Change]) -> list[Change]:
-    """Files get the present time, in their old order, so that what was built from the later ones is stale.
-
-    An ignored file keeps its time, or an old build would pass for a new one. So does a large one, known by its time.
-    """
-    renewed = []
-    for change in sorted(changes, key=lambda change: change.after.modified if change.after else 0):
-        after = change.after
-        if after and not after.digest.startswith(UNREAD) and not backend.ignored(change.path):
-            change = change._replace(after=after._replace(modified=0))
-        renewed.append(change)
-    return renewed
-
-
 async def restore(
     workspace: Workspace, journal: Journal, pending: Restoration | None, request: requests.Restore
 ) -> RestoreResult:
     if not pending or pending.shown.token != request.token or pending.seq != journal.ledger.seq:
         raise HarnessError("Things have changed since that was shown. Ask for it again.")
+    if pending.proposal.obstacle:
+        raise HarnessError(pending.proposal.obstacle)
     action, proposal, chosen = pending.action, pending.proposal, _chosen(pending, request.paths)
     await proposal.target.backend.listing()  # It learns the ignore rules.
 
     def commit(landed: landing.Landed) -> None:
         assert action not in ("apply", "restore")
         again = tuple(change.path for change in _conflicts(landed)) if _is_tried_again(pending, landed) else ()
-        if landed.made or action != "redo":
-            journal.record(
-                events.Restored(action, landed.files, tuple(s.seq for s in proposal.steps), landed.id, again)
-            )
+        if landed.made or proposal.git or action != "redo":
+            undid = tuple(step.seq for step in proposal.steps)
+            journal.record(events.Restored(action, landed.files, undid, landed.id, again, proposal.git))
 
     scratch = catalog.folder_of(journal.id) / "fetched"
     try:
         if action == "apply":
             chosen = await copies.with_bytes(workspace.backend, journal.live, chosen, scratch)
-        changes = await asyncio.to_thread(_renewed, proposal.target.backend, chosen)
+        changes = await asyncio.to_thread(renewed, proposal.target.backend, chosen)
         recorded = None if action in ("apply", "restore") else commit
-        job = landing.Job(proposal.title, changes, recorded, may_leave_conflicts=True)
+        job = landing.Job(proposal.title, changes, recorded, may_leave_conflicts=True, git=proposal.git)
         landed = await landing.land(proposal.target, journal, job)
     finally:
         await asyncio.to_thread(disk.remove_tree, scratch)
@@ -247,6 +242,8 @@ def _account(pending: Restoration, landed: landing.Landed, chosen: set[str]) -> 
     made = sorted(c.path for c in landed.made if not c.is_folder or (c.after and c.after.moved_from))
     where = " to the original folder" if pending.action == "apply" else ""
     said = f"{_DONE[pending.action]} {some([path for path in made if path not in vacated], 12) or 'no file'}{where}."
+    if in_git := git_state.described(pending.proposal.git):
+        said += f" In git: {in_git}."
     if unticked := [row.path for row in pending.shown.files if row.path.rstrip("/") not in chosen]:
         said += f" Not ticked: {some(unticked, 12)}."
     if lacking := _lacking(pending.proposal.steps):

@@ -14,6 +14,7 @@ from harness_tui.workspace.finder import Finder
 from harness_tui.workspace.jobs import Jobs
 from harness_tui.workspace.project import Project
 from harness_tui.workspace.secrets import Secrets
+from harness_tui.workspace.watching import Watching
 
 
 class Workspace:
@@ -28,6 +29,7 @@ class Workspace:
         self.original = Checkpoints(self.origin.backend, name, "", cap) if self.origin else self.checkpoints
         self.secrets = Secrets(backend)
         self.finder = Finder(backend)
+        self.watching = Watching(self.checkpoints, journal)
         self.jobs = Jobs(backend, background, journal.live)
 
     async def settle(self, journal: Journal) -> None:

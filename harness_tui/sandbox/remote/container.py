@@ -14,6 +14,12 @@ class ContainerSandbox(UploadedSandbox):
     type = "container"
     abilities = Abilities(cannot_confine="commands run in a container, on a copy")
 
+    async def probe(self) -> Abilities:
+        """The engine is asked, since a resumed session's container was made with the settings of its day."""
+        argv = [self._engine, "inspect", "--format", "{{.HostConfig.NetworkMode}}", self.saved.name]
+        self.abilities = self.abilities._replace(sealed=await output_of(argv) == (True, "none"))
+        return self.abilities
+
     async def find_place(self) -> str:
         engine = next(filter(shutil.which, ("podman", "docker")), "")
         if not engine:

@@ -1,6 +1,7 @@
 """Looking at background jobs, MCP servers and snapshots."""
 
 from harness_tui.protocol import requests
+from harness_tui.protocol.data import Job
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.drawing.sheets import prose
@@ -8,12 +9,15 @@ from harness_tui.ui.widgets.pager import FAR
 from harness_tui.ui.workbench import Workbench
 
 
+def _state(job: Job) -> str:
+    if job.exit_code is not None:
+        return f"exit {job.exit_code}"
+    return f"running at {job.addresses}" if job.ports else "running"
+
+
 async def jobs(bench: Workbench, _: str) -> None:
     while True:
-        options = [
-            Option(job, f"{job.id}  {job.command}", "running" if job.exit_code is None else f"exit {job.exit_code}")
-            for job in reversed(bench.status.jobs)
-        ]
+        options = [Option(job, f"{job.id}  {job.command}", _state(job)) for job in reversed(bench.status.jobs)]
         if not (
             picked := await bench.show(Picker("Jobs", among(options), removable="stop", empty="No background jobs."))
         ):

@@ -7,7 +7,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import RestorePlan, RestoreResult
 from harness_tui.text import size, some
-from harness_tui.ui.dialogs.dialog import Hints
+from harness_tui.ui.dialogs.dialog import Hints, KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.dialogs.review import Review
 from harness_tui.ui.workbench import Workbench
@@ -20,11 +20,27 @@ class Call(Protocol):
 
 
 def _review(plan: RestorePlan, keys: Hints) -> Review:
-    return Review(plan.title, plan.files, keys, plan.warning, ticks=True)
+    return Review(plan.title, plan.files, keys, plan.obstacle or plan.warning, ticks=True)
+
+
+async def _dealt_with_jobs(bench: Workbench) -> bool:
+    """False if the person backs out."""
+    if not (running := [job for job in bench.status.jobs if job.exit_code is None]) or bench.status.busy:
+        return True
+    listed = "\n".join(f"{job.id}  {job.command}" for job in running)
+    text = f"{listed}\n\nA job that goes on may write over what is put back, and files that it has open are left alone."
+    answer = await bench.show(
+        KeyDialog("Stop the running jobs first?", text, [("y", "stop them"), ("l", "leave them")])
+    )
+    for job in running if answer == "y" else ():
+        await bench.call(requests.ReadJob(job.id, stop=True))
+    return bool(answer)
 
 
 async def _offer(bench: Workbench, call: Call, request: requests.PlanRestore) -> RestoreResult | None:
     plan = await call(request)
+    if plan.obstacle:
+        raise HarnessError(plan.obstacle)
     if answer := await bench.show(_review(plan, [("y", f"{request.action} the ticked files")])):
         return await call(requests.Restore(plan.token, answer.chosen))
     return None
@@ -36,6 +52,8 @@ async def restore(bench: Workbench, action: requests.RestoreAction, path: str = 
 
 async def undo(bench: Workbench, _: str) -> None:
     """With no work of its own, a session undoes the folder's latest, in the session that did it."""
+    if not await _dealt_with_jobs(bench):
+        return
     resumed = set()
     while (owner := await bench.call(requests.FindUndo())) != bench.attachment.link.session_id:
         visitor = await bench.attachment.visit(owner)
@@ -97,12 +115,14 @@ async def rewind(bench: Workbench, _: str) -> None:
     )
     if not picked:
         return
+    if not await _dealt_with_jobs(bench):
+        return
     seq, text = picked.value
     plan = await bench.call(requests.PlanRestore("rewind", seq))
-    keys = [("b", "both"), ("f", "files"), ("c", "conversation")]
+    keys = [("c", "conversation")] if plan.obstacle else [("b", "both"), ("f", "files"), ("c", "conversation")]
     if not (answer := await bench.show(_review(plan, keys))):
         return
-    if answer.key != "c" and plan.files:
+    if answer.key != "c" and (plan.files or plan.moves_git):
         await bench.call(requests.Restore(plan.token, answer.chosen))
     if answer.key != "f":
         await bench.call(requests.RewindTalk(seq))

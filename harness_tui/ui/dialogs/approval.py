@@ -23,8 +23,8 @@ from harness_tui.ui.widgets.painted import set_titles
 QUIET_SECONDS = 0.4
 _LISTED = 200  # For each mark, so that many edits cannot hide one deletion.
 _SUMMARY = {"predicted": "accent", "running": "accent", "complete": "success", "incomplete": "alarm"}
-_UNLISTED = {"command": (Key.TERMINAL, Key.KEEP), "layer": (Key.KEEP,)}  # They work even if not shown.
-_YES = {"layer": Key.KEEP.hint, "file": "apply", "access": "allow", "trust": "trust"}
+_UNLISTED = {"command": (Key.TERMINAL, Key.KEEP), "changes": (Key.KEEP,)}  # They work even if not shown.
+_YES = {"changes": Key.KEEP.hint, "paused": "allow", "file": "apply", "access": "allow", "trust": "trust"}
 _SCROLLS = {"up", "down", "pageup", "pagedown", "home", "end"}
 
 
@@ -70,7 +70,7 @@ def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
 
 def sheet_for(question: Question) -> Sheet:
     subject: list[Sheet] = [] if question.kind == "file" else [prose(question.subject, "bold")]
-    if question.kind in ("command", "terminal", "trust"):
+    if question.kind in ("command", "paused", "changes", "terminal", "trust"):
         subject = [Verbatim(question.subject, "toml" if question.kind == "trust" else "bash")]
     reason: list[Sheet] = [prose(f"Asks because: {question.reason}", "muted")] if question.reason else []
     reason += [prose(option, "text", [(f"{n} ", "heading")]) for n, option in enumerate(question.options, 1)]
@@ -161,7 +161,7 @@ class Approval(Dialog[Outcome]):
         if question.preview and not question.preview.files:
             words[Key.KEEP] = "use this output"
         left_out = {
-            Key.KEEP: question.kind == "layer" or not question.takes("keep"),
+            Key.KEEP: question.kind == "changes" or not question.takes("keep"),
             Key.TELL: question.kind == "trust",
             Key.ALWAYS: not question.takes("session"),
             Key.EDIT: not question.takes("edit"),

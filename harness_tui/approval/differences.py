@@ -1,0 +1,101 @@
+"""Collects, and puts into words, where a confined command did not do what it would have done unconfined."""
+
+import os
+import re
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Literal
+
+from harness_tui.sandbox.in_place import Walls
+from harness_tui.sandbox.masks import Mask
+from harness_tui.text import some
+
+Kind = Literal[
+    "outside",
+    "walled",
+    "crossing",
+    "socket",
+    "direct",
+    "blank",
+    "staged",
+    "without logins",
+    "unseen",
+    "variable",
+    "other",
+]
+_UNCONFINED = "If it must, call again with unconfined=true."
+_LEND = "If it needs the real one, call again with lend."
+# What happened to the names, and what the model can do about it.
+_WORDS: dict[Kind, tuple[str, str]] = {
+    "outside": ("Blocked, outside the workspace: writing {}.", _UNCONFINED),
+    "walled": ("Blocked, since it is secret or makes something run later: writing {}.", _UNCONFINED),
+    "crossing": ("/tmp and the caches are other disks here, so renaming or linking to {} failed.", "Copy instead."),
+    "socket": ("Blocked: connecting to this machine's socket {}.", _UNCONFINED),
+    "direct": ("Blocked: {}. The only way out is the proxy in $HTTPS_PROXY.", _UNCONFINED),
+    "blank": ("Hidden: it read a blank stand-in for {}.", _LEND),
+    "staged": ("Hidden: it saw {} as git has it, without the uncommitted changes.", _LEND),
+    "without logins": ("Hidden: it read {} without the logins.", _LEND),
+    "unseen": ("Hidden: {}, outside the workspace.", _UNCONFINED),
+    "variable": ("Hidden: the variable {}.", "The person can pass it with pass_env in the settings."),
+}
+_PATH = re.compile(r"(?<![\w/.:~-])(?:~|\$HOME|\.\.)?(?:/[\w.@+-]+)+")
+_MAX_NAMES = 200
+
+
+class Differences:
+    """It takes them from any thread."""
+
+    def __init__(self, on_new: Callable[[], None] = lambda: None) -> None:
+        self._on_new = on_new
+        self._lock = threading.Lock()
+        self._found: dict[tuple[Kind, str], set[str]] = {}  # Each with those who have been told.
+
+    def add(self, kind: Kind, name: str) -> None:
+        with self._lock:
+            if (kind, name) in self._found or sum(other == kind for other, _ in self._found) >= _MAX_NAMES:
+                return
+            self._found[kind, name] = set()
+        self._on_new()
+
+    def withdraw(self, kind: Kind, name: str) -> None:
+        with self._lock:
+            self._found.pop((kind, name), None)
+
+    def add_masks(self, read: Mapping[str, Mask]) -> None:
+        for path, mask in read.items():
+            if mask.kind in ("blank", "staged", "without logins"):
+                self.add(mask.kind, from_home(path))
+
+    def add_unseen(self, walls: Walls, text: str) -> None:
+        """Reads are not watched, so this goes by what the command and its output name. Nothing is decided by it."""
+        for named in list(dict.fromkeys(_PATH.findall(text)))[:_MAX_NAMES]:
+            path = os.path.expanduser(named.replace("$HOME", "~").rstrip("."))
+            path = os.path.normpath(os.path.join(walls.spec.workspace.place, path))
+            if walls.hides(path) and ("outside", from_home(path)) not in self._found:
+                self.add("unseen", from_home(path))
+        for name in os.environ.keys() - walls.spec.environment.keys():
+            if re.search(rf"\b{re.escape(name)}\b", text):
+                self.add("variable", name)
+
+    def _take(self, reader: str) -> list[tuple[str, str]]:
+        names: dict[Kind, list[str]] = {}
+        with self._lock:
+            for (kind, name), told in self._found.items():
+                if reader not in told:
+                    told.add(reader)
+                    names.setdefault(kind, []).append(name)
+        others = [(f"{text}.", "") for text in names.pop("other", ())]
+        return [(_WORDS[kind][0].format(some(found, 8)), _WORDS[kind][1]) for kind, found in names.items()] + others
+
+    def for_model(self) -> str:
+        """What is new since the last call, as is the next."""
+        return "".join(f"\n[{' '.join(filter(None, words))}]" for words in self._take("model"))
+
+    def for_person(self) -> list[str]:
+        return [fact for fact, _ in self._take("person")]
+
+
+def from_home(path: str) -> str:
+    home = f"{Path.home()}/"
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path

@@ -1,0 +1,97 @@
+"""Decides which hosts and ports one confined command reaches, asking the person about each that is new."""
+
+import asyncio
+import contextlib
+import os
+from dataclasses import replace
+
+from harness_tui.approval import answers
+from harness_tui.approval.differences import Differences
+from harness_tui.approval.pauses import Pauses
+from harness_tui.confinement import registries
+from harness_tui.confinement.ports import Ports
+from harness_tui.confinement.registries import Manager
+from harness_tui.journal.journal import Journal
+from harness_tui.policy.hosts import THIS_MACHINE, Destination, judge_host
+from harness_tui.policy.verdict import Verdict
+from harness_tui.protocol.requests import Answer
+from harness_tui.text import some
+from harness_tui.workspace.project import Project
+
+
+class HostGate:
+    def __init__(
+        self, project: Project, journal: Journal, ports: Ports, pauses: Pauses, differences: Differences
+    ) -> None:
+        self.forwards = contextlib.AsyncExitStack()  # Closed when the command ends.
+        self.open_ports: set[tuple[str, int]] = set()  # Those at which a connection need not be looked at again.
+        self._project = project
+        self._journal = journal
+        self._ports = ports
+        self._pauses = pauses
+        self._differences = differences
+        self._answered: dict[Destination, str] = {}  # Each with its refusal.
+        self._registries: list[tuple[Manager, Destination, str, Answer]] = []  # Allowed, and not yet looked at.
+        self._one_at_a_time = asyncio.Lock()
+
+    def _judge(self, wanted: Destination) -> Verdict:
+        return judge_host(wanted, self._journal.choice.mode, self._project.rules(self._journal.rules))
+
+    async def permit(self, wanted: Destination) -> bool:
+        if wanted.host == "localhost":
+            wanted = wanted._replace(host=THIS_MACHINE)
+        verdict = self._judge(wanted)
+        refusal = verdict.reason if verdict.decision == "refuse" else ""
+        if verdict.decision == "ask":
+            async with self._one_at_a_time:
+                refusal = await self._answer_for(wanted)
+        if refusal:
+            self._differences.add("other", f"Blocked: connecting to {wanted}, since {refusal.rstrip('.')}")
+        return not refusal
+
+    async def _answer_for(self, wanted: Destination) -> str:
+        key = wanted._replace(name="")
+        if key not in self._answered and self._judge(wanted).rules:
+            await self._follow_registries()
+        if key not in self._answered and (verdict := self._judge(wanted)).decision == "ask":
+            await self._ask(key, verdict)
+        return self._answered.get(key, "")
+
+    async def _ask(self, wanted: Destination, verdict: Verdict) -> None:
+        """A package manager's other registries are offered with it, unless a rule has something to say of them."""
+        manager = registries.at_work(self._pauses.processes()) if verdict.rules else None
+        indexes = registries.configured(manager, self._project.launch.folder, os.environ) if manager else {}
+        others = [other for other in indexes if other != wanted and self._judge(other).rules]
+        offered = [wanted, *(other for other in others if other not in self._answered)]
+        if offered[1:]:
+            verdict = replace(verdict, rules=tuple(host.rule for host in offered))
+            verdict = replace(verdict, reason=f"{verdict.reason}. The other hosts are registries in its settings")
+        if manager and manager.pointer:
+            verdict = replace(verdict, reason=f"{verdict.reason}. A registry's own download host is allowed with it")
+        title = f"Let this {self._pauses.noun} reach {some(list(map(str, offered)), 6)}?"
+        with self._pauses.frozen():
+            answer = await self._pauses.ask(title, verdict)
+        answers.remember(answer, verdict.rules, self._project, self._journal)
+        refusal = answers.refusal(answer, verdict)
+        self._answered |= dict.fromkeys(offered, refusal)
+        if manager and manager.pointer and not refusal:
+            self._registries += [(manager, host, indexes.get(host, ""), answer) for host in offered]
+
+    async def _follow_registries(self) -> None:
+        while self._registries:
+            manager, registry, index, answer = self._registries.pop()
+            named = await asyncio.to_thread(registries.download_hosts, manager, registry, index)
+            # An index that names many hosts, as a mirror of links does, vouches for none of them.
+            if len(new := [host for host in named if host not in self._answered and self._judge(host).rules]) == 1:
+                self._answered[new[0]] = ""
+                answers.remember(answer, (new[0].rule,), self._project, self._journal)
+                self._journal.note(f"Allowed {new[0]}, where {registry} keeps its downloads.")
+
+    async def open_way(self, address: str, port: int) -> None:
+        """Before a connection to a loopback address, which means the person's machine if nothing listens inside."""
+        if any(found.port == port for found in self._ports.inside()):
+            self.open_ports.add((address, port))
+        elif (service := self._ports.outside(port)) and await self.permit(Destination(THIS_MACHINE, port)):
+            with contextlib.suppress(OSError):  # Something inside has taken the port meanwhile, or there is no IPv6.
+                await self.forwards.enter_async_context(self._ports.lent(service, address))
+                self.open_ports.add((address, port))

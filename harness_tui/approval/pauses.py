@@ -1,0 +1,70 @@
+"""Asks about a command that is running, and keeps the wait from counting toward its time limit."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+
+from harness_tui import process
+from harness_tui.approval.questions import Questions
+from harness_tui.policy.verdict import Verdict
+from harness_tui.protocol.data import Question
+from harness_tui.protocol.requests import Answer
+
+
+class Pauses:
+    def __init__(self, questions: Questions, command: str, noun: str) -> None:
+        self.noun = noun  # "command" or "job".
+        self._questions = questions
+        self._command = command
+        self._pid = 0
+        self._lock = threading.Lock()
+        self._depth = 0
+        self._spent = 0.0
+        self._since: float | None = None  # While the clock runs.
+
+    def start(self, pid: int) -> None:
+        self._pid, self._since = pid, time.monotonic()
+
+    def processes(self) -> list[int]:
+        return process.descendants(self._pid) if self._pid else []
+
+    @property
+    def seconds_run(self) -> float:
+        with self._lock:
+            return self._spent + (time.monotonic() - self._since if self._since else 0)
+
+    @contextlib.contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """From any thread."""
+        with self._lock:
+            self._depth += 1
+            self._spent += time.monotonic() - self._since if self._since else 0
+            self._since = None
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._depth -= 1
+                self._since = None if self._depth else time.monotonic()
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Otherwise it would give up on a connection that waits, and go on without."""
+        self._signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._signal(signal.SIGCONT)
+
+    def _signal(self, number: int) -> None:
+        for pid in self.processes():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+
+    async def ask(self, title: str, verdict: Verdict) -> Answer:
+        with self.clock_stopped():
+            question = Question("paused", title, self._command, verdict.reason, rules=verdict.rules)
+            return await self._questions.ask(question)

@@ -1,0 +1,225 @@
+"""Answers each held write of a command in `auto`: it goes on, waits for the person, or ends the command."""
+
+import contextlib
+import errno
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from harness_tui.approval import answers
+from harness_tui.approval.differences import Differences, from_home
+from harness_tui.approval.pauses import Pauses
+from harness_tui.confinement import repository
+from harness_tui.confinement.calls import ConnectLocally, Target, Write
+from harness_tui.confinement.listener import Listener
+from harness_tui.policy import paths
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.verdict import Verdict
+from harness_tui.policy.writes import Ruling, Written, judge_git_settings, judge_write
+from harness_tui.sandbox import disk, masks
+from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.in_place import Walls
+from harness_tui.workspace import git_refs
+from harness_tui.workspace.checkpoints import is_cache
+from harness_tui.workspace.keeper import CannotKeepError, Keeper
+
+_VERBS = {"remove": "delete", "rename": "move or replace", "swap": "move or replace", "chmod": "change"}
+_BLANK_OBJECTS = tuple(f"/objects/{name[:2]}/{name[2:]}" for name in repository.object_names(masks.BLANK))
+# These remove only what git has stored.
+_GIT_STORES = re.compile(r"git (-\S+ \S+ )*(switch|checkout|stash|rebase|merge|cherry-pick|revert|bisect|am)( |$)")
+_LOOKUPS = ("/nscd/", "/systemd/", "/dev/log")  # The C library tries these, and does without.
+
+
+class Ending(NamedTuple):
+    """Why the command is to be ended and rolled back."""
+
+    reason: str
+    needs_no_walls: bool = False  # Nobody has refused it. It can do this only unconfined.
+
+
+class WriteGuard:
+    """It works in the listener's thread."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        walls: Walls,
+        keeper: Keeper,
+        file_rules: FileRules,
+        pauses: Pauses,
+        differences: Differences,
+        own_specials: set[str],
+        end: Callable[[], None],
+    ) -> None:
+        self.listener: Listener
+        self.ending: Ending | None = None
+        self.wrote_cache = False
+        self.removed_by_git: set[str] = set()
+        self.approved: set[str] = set()  # Paths.
+        self._backend = backend
+        self._walls = walls
+        self._keeper = keeper
+        self._file_rules = file_rules
+        self._pauses = pauses
+        self._differences = differences
+        self._own_specials = own_specials
+        self._end = end
+        self._waived: set[str] = set()  # Scopes.
+        self._crossing: set[str] = set()
+        self._stores: dict[int, bool] = {}
+
+    def write(self, call: Write) -> int:
+        target, source = call.target, call.source
+        if self.ending:
+            return errno.EPERM
+        if target.path.startswith(("/dev/", "/proc/")):
+            return 0
+        zone = self._walls.zone(target.path)
+        if target.path in self._crossing:
+            self._differences.withdraw("crossing", self._walls.name(target.path))  # It has fallen back on copying.
+        if source and source.found and (from_zone := self._walls.zone(source.path)) != zone:
+            if call.action != "link" and from_zone in ("walled", "outside"):
+                return self._blocked(call, source)
+            if zone not in ("walled", "outside"):
+                self._crossing.add(target.path)
+                self._differences.add("crossing", self._walls.name(target.path))
+                return errno.EXDEV
+        if zone in ("walled", "outside"):
+            return self._blocked(call, target)
+        if call.action == "special":
+            self._own_specials.add(target.path)
+        self.wrote_cache |= zone == "cache"
+        return self._in_workspace(call) if zone == "kept" and (target.found or call.action != "remove") else 0
+
+    def connect(self, call: ConnectLocally) -> int:
+        path, found = call.target
+        if path in self._own_specials or self._walls.zone(path) in ("scratch", "cache"):
+            return 0
+        with contextlib.suppress(OSError):
+            if Path(path).is_socket() and not any(part in path for part in _LOOKUPS):
+                self._differences.add("socket", from_home(self._walls.name(path)))
+        return errno.EACCES if found else 0
+
+    def _blocked(self, call: Write, target: Target) -> int:
+        """The walls fail the call. Where that would leave the work half done, the command is ended first."""
+        name, is_walled = from_home(self._walls.name(target.path)), self._walls.zone(target.path) == "walled"
+        if is_cache(target.path) or (call.action == "remove" and not target.found and not os.path.lexists(target.path)):
+            return 0
+        # Even `git diff` tries to lock the index, and does without. One that needs it fails before it begins.
+        is_git = _command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")
+        if self._pauses.noun == "command" and (is_walled or is_git):
+            place = "is secret, or makes something run later" if is_walled else "is outside the workspace"
+            if not (rule := self._file_rules.covering(name)) or rule.effect != "deny":
+                return self._stop(Ending(f"it writes {name}, which {place}", needs_no_walls=True))
+            return self._stop(Ending(rule.reason(name)))
+        self._differences.add("walled" if is_walled else "outside", name)
+        return errno.EROFS if is_walled else 0
+
+    def _in_workspace(self, call: Write) -> int:
+        path, source = self._walls.name(call.target.path), self._walls.name(call.source.path) if call.source else ""
+        if call.source and self._walls.zone(call.source.path) != "kept":
+            source = ""
+        if path.endswith(_BLANK_OBJECTS):
+            return self._stop(Ending("git would record a stand-in in place of a secret file", needs_no_walls=True))
+        found = call.source.found if call.source else call.target.found
+        is_folder = call.is_folder or bool(found and stat.S_ISDIR(found.st_mode))
+        for name, ruling in self._rulings(call, path, source, is_folder):
+            if not self._is_allowed(call, name, ruling):
+                return errno.EPERM
+        if call.action == "remove" and self._is_stored_by_git(call.pid):
+            self.removed_by_git.add(path)
+        while True:
+            try:
+                self._keeper.prepare(call.action, path, source, is_folder, self._waived, self._slowly)
+            except CannotKeepError as error:
+                if not self._is_allowed(call, path, Ruling(Verdict("ask", error.reason), error.scope)):
+                    return errno.EPERM
+            else:
+                return 0
+
+    def _rulings(self, call: Write, path: str, source: str, is_folder: bool) -> Iterator[tuple[str, Ruling]]:
+        if call.action == "rename" and source == f"{path}.lock" and git_refs.is_gits(path) and path.endswith("/config"):
+            old, new = (_git_settings(self._backend.absolute(name)) for name in (path, source))
+            yield path, judge_git_settings(path, old, new)
+            return
+        moves = call.action in ("rename", "swap")
+        written = [Written(path, not call.target.found, is_folder), *([Written(source)] if moves else [])]
+        if moves and is_folder:
+            # What is protected by its own name stays so when its folder moves. Only what changes sides is judged.
+            for below in disk.walk(self._backend.absolute(source)) if self._is_judged(path, source) else ():
+                old_name, new_name = f"{source}/{below}", f"{path}/{below}"
+                if self._protection(old_name) != self._protection(new_name):
+                    written += [Written(old_name), Written(new_name)]
+        for one in written:
+            if not self._keeper.built.around(one.path, is_folder) or self._file_rules.covering(one.path):
+                named = one.path if not one.path.startswith("/") else f".git/{self._in_git(one.path)}"
+                ignored = paths.is_secret(named) and self._backend.ignored(named)
+                yield one.path, judge_write(one._replace(path=named, ignored=ignored), self._file_rules)
+
+    def _in_git(self, path: str) -> str:
+        top = max((folder for folder in self._walls.spec.writable if paths.inside(folder, path)), key=len)
+        return os.path.relpath(path, top)
+
+    def _is_judged(self, path: str, source: str) -> bool:
+        return bool(self._file_rules) or not all(self._keeper.built.around(name, True) for name in (path, source))
+
+    def _protection(self, path: str) -> object:
+        return self._file_rules.covering(path), paths.is_secret(path), paths.runs_later(path)
+
+    def _is_allowed(self, call: Write, path: str, ruling: Ruling) -> bool:
+        verdict, scope = ruling
+        if verdict.decision == "refuse":
+            self._stop(Ending(verdict.reason))
+        elif verdict.decision == "ask" and scope not in self._waived:
+            title = f"Let this {self._pauses.noun} {_VERBS.get(call.action, 'write')} {path}?"
+            if scope.startswith("all "):
+                verdict = Verdict("ask", f"{verdict.reason}. The answer holds for {scope}")
+            answer = self.listener.wait_for(self._pauses.ask(title, verdict))
+            if refusal := answers.refusal(answer, ruling.verdict):
+                self._stop(Ending(f"it was about to change {path}, and {refusal}"))
+            self._waived.add(scope)
+        if verdict.decision == "ask":
+            self.approved.add(path)
+        return not self.ending
+
+    def _stop(self, ending: Ending) -> int:
+        self.ending = ending
+        self._end()
+        return errno.EPERM
+
+    @contextlib.contextmanager
+    def _slowly(self) -> Iterator[None]:
+        with self._pauses.clock_stopped(), self.listener.receiving_meanwhile():
+            yield
+
+    def _is_stored_by_git(self, pid: int) -> bool:
+        if pid not in self._stores:
+            own = _command_line(pid)
+            self._stores[pid] = own.startswith("git ") and any(map(_GIT_STORES.match, (own, _parents_line(pid))))
+        return self._stores[pid]
+
+
+def _command_line(pid: int) -> str:
+    with contextlib.suppress(OSError):
+        program, *arguments = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")
+        return " ".join([os.path.basename(program), *arguments])
+    return ""
+
+
+def _parents_line(pid: int) -> str:
+    with contextlib.suppress(OSError):
+        return _command_line(int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[1]))
+    return ""
+
+
+def _git_settings(path: str) -> list[str]:
+    if not os.path.exists(path):
+        return []
+    try:
+        listed = repository.git("/", "config", "--file", path, "--list", "-z")
+    except repository.GitError:
+        return [f"{path}=something that git cannot read"]
+    return [item.replace("\n", "=", 1) for item in listed.decode(errors="replace").split("\0") if item]

@@ -1,0 +1,92 @@
+"""A project's own package and build caches, which confined commands find in place of the person's."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness_tui.places import workspace_cache
+
+GENERAL = ".cache"
+# In the home folder. Each stays at its usual path, since builds record where their dependencies were.
+PLACES = (
+    *(GENERAL, ".npm", ".yarn/berry", ".bun/install/cache", ".local/share/pnpm/store", ".cargo", "go/pkg"),
+    *(".m2/repository", ".gradle"),
+)
+UNUSED_SECONDS = 30 * 86_400
+
+
+class Caches:
+    def __init__(self, workspace: str, cap: int) -> None:
+        self._folder = workspace_cache(workspace)
+        self._cap = cap
+
+    @contextlib.contextmanager
+    def in_use(self, even_if_empty: bool) -> Iterator[dict[str, str]]:
+        """Each folder, by where a command sees it."""
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        with (self._folder / "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            os.utime(lock.fileno())
+            found = {}
+            for place in PLACES:
+                (folder := self._folder / place.replace("/", "-")).mkdir(exist_ok=True)
+                if even_if_empty or place == GENERAL or _holds_packages(folder):
+                    found[str(Path.home() / place)] = str(folder)
+            yield found
+
+    def evict(self) -> list[str]:
+        """Drops whole caches, the least lately written first, since a tool may not survive losing part of one."""
+        units = [self._folder / place.replace("/", "-") for place in PLACES[1:]]
+        units += (self._folder / GENERAL).iterdir()
+        measured = sorted((*_latest_and_size(unit), unit) for unit in units)
+        excess, dropped = sum(size for _, size, _ in measured) - self._cap, list[str]()
+        with _unused(self._folder) as bin_folder:
+            for _, size, unit in measured:
+                if bin_folder and excess > 0 and size:
+                    unit.rename(bin_folder / str(len(dropped)))
+                    excess -= size
+                    dropped.append(unit.name)
+        for lock in self._folder.parent.glob("*/lock"):
+            if lock.stat().st_mtime < time.time() - UNUSED_SECONDS:
+                with _unused(lock.parent) as bin_folder:
+                    for place in PLACES if bin_folder else ():
+                        with contextlib.suppress(FileNotFoundError):
+                            name = place.replace("/", "-")
+                            (lock.parent / name).rename(f"{bin_folder}/{name}")
+        return dropped
+
+
+@contextlib.contextmanager
+def _unused(caches: Path) -> Iterator[Path | None]:
+    """A folder for what is to go, unless a command is using these caches."""
+    with (caches / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield None
+            return
+        yield Path(tempfile.mkdtemp(".evicted", dir=caches))
+    for evicted in caches.glob("*.evicted"):
+        for folder, _, _ in os.walk(evicted):
+            with contextlib.suppress(OSError):
+                os.chmod(folder, 0o700)  # Go makes its modules read-only.
+        shutil.rmtree(evicted, ignore_errors=True)
+
+
+def _holds_packages(folder: Path) -> bool:
+    return not {"bin", "config.toml"}.issuperset(os.listdir(folder))
+
+
+def _latest_and_size(unit: Path) -> tuple[float, int]:
+    latest, size = 0.0, 0
+    files = (os.path.join(folder, name) for folder, _, names in os.walk(unit) for name in names)
+    for path in files if unit.is_dir() and not unit.is_symlink() else [str(unit)]:
+        with contextlib.suppress(OSError):
+            found = os.lstat(path)
+            latest, size = max(latest, found.st_ctime), size + found.st_blocks * 512
+    return latest, size

@@ -1,0 +1,197 @@
+"""Says what a held system call is about to do, with its paths followed as the command sees them."""
+
+import errno
+import os
+import re
+import socket
+import stat
+import struct
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from harness_tui.confinement import linux, seccomp
+
+Action = Literal[
+    "write",  # In place, to a file that exists.
+    "create",
+    "special",  # Creates a socket or a FIFO.
+    "link",
+    "remove",
+    "rename",
+    "swap",
+    "chmod",
+]
+
+
+class Target(NamedTuple):
+    path: str
+    found: os.stat_result | None
+
+
+class Write(NamedTuple):
+    pid: int
+    action: Action
+    target: Target
+    source: Target | None = None
+    is_folder: bool = False  # For "create".
+
+
+class Connect(NamedTuple):
+    address: str
+    port: int
+
+
+class ConnectLocally(NamedTuple):
+    """To a Unix socket."""
+
+    target: Target
+
+
+class Listen(NamedTuple):
+    inode: int
+
+
+Call = Write | Connect | ConnectLocally | Listen
+
+_NAMES = {number: name for name, number in seccomp.NUMBER.items()}
+_CWD = -100
+_NO_FOLLOW, _FOLLOW, _NO_REPLACE, _EXCHANGE = 0x100, 0x400, 1, 2
+_OWN_DESCRIPTOR = re.compile(r"/(?:proc/self|proc/thread-self|dev)/fd/(\d+)(.*)", re.DOTALL)
+_MAX_LINKS = 40
+
+
+def _as_at(name: str, given: Sequence[int]) -> tuple[str, Sequence[int]]:
+    """An older call as the one that takes a folder's descriptor before each path."""
+    first, second = given[:2]
+    match name:
+        case "open":
+            return "openat", (_CWD, first, second)
+        case "creat":
+            return "openat", (_CWD, first, os.O_WRONLY | os.O_CREAT)
+        case "truncate":
+            return "openat", (_CWD, first, os.O_WRONLY)
+        case "unlink" | "rmdir":
+            return "unlinkat", (_CWD, first)
+        case "mkdir" | "mknod":
+            return f"{name}at", (_CWD, first, second)
+        case "symlink":
+            return "symlinkat", (first, _CWD, second)
+        case "link":
+            return "linkat", (_CWD, first, _CWD, second, 0)
+        case "rename":
+            return "renameat2", (_CWD, first, _CWD, second, 0)
+        case "renameat":
+            return "renameat2", (*given[:4], 0)
+        case "chmod":
+            return "fchmodat2", (_CWD, first, second, 0)
+        case "fchmodat":
+            return "fchmodat2", (*given[:3], 0)
+        case "fchmod":
+            return "fchmodat2", (first, 0, second, _NO_FOLLOW)
+    return name, given
+
+
+class Reader:
+    """For the processes of one command, which share a root."""
+
+    def __init__(self, pid: int) -> None:
+        self._root = os.open(f"/proc/{pid}/root", os.O_PATH | os.O_DIRECTORY)
+        self._memory = linux.Memory()
+
+    def close(self) -> None:
+        os.close(self._root)
+
+    def read(self, pid: int, number: int, given: Sequence[int]) -> Call | None:
+        """None if the call will change nothing, as when it is bound to fail."""
+        name, given = _as_at(_NAMES[number], given)
+        match name:
+            case "openat":
+                return self._open(pid, given[0], given[1], given[2])
+            case "openat2":
+                return self._open(pid, given[0], given[1], struct.unpack("Q", self._memory.read(pid, given[2], 8))[0])
+            case "unlinkat":
+                return Write(pid, "remove", self._at(pid, given[0], given[1]))
+            case "mkdirat":
+                return _creating(Write(pid, "create", self._at(pid, given[0], given[1]), is_folder=True))
+            case "mknodat":
+                is_file = stat.S_IFMT(given[2] & 0xFFFF) in (0, stat.S_IFREG)
+                return _creating(Write(pid, "create" if is_file else "special", self._at(pid, given[0], given[1])))
+            case "symlinkat":
+                return _creating(Write(pid, "create", self._at(pid, given[1], given[2])))
+            case "linkat":
+                source = self._at(pid, given[0], given[1], follow=bool(given[4] & _FOLLOW))
+                return _creating(Write(pid, "link", self._at(pid, given[2], given[3]), source))
+            case "renameat2":
+                source, target = self._at(pid, given[0], given[1]), self._at(pid, given[2], given[3])
+                if not source.found or source.path == target.path or (target.found and given[4] & _NO_REPLACE):
+                    return None
+                return Write(pid, "swap" if given[4] & _EXCHANGE else "rename", target, source)
+            case "fchmodat2":
+                target = self._at(pid, given[0], given[1], follow=not given[3] & _NO_FOLLOW)
+                changes = target.found and stat.S_IMODE(target.found.st_mode) != given[2] & 0o7777
+                return Write(pid, "chmod", target) if changes else None
+            case "listen":
+                return Listen(os.stat(f"/proc/{pid}/fd/{given[0] & 0xFFFFFFFF}").st_ino)
+        return self._socket(pid, name == "bind", self._memory.read(pid, given[1], min(given[2] & 0xFFFF, 128)))
+
+    def _open(self, pid: int, folder: int, address: int, flags: int) -> Write | None:
+        if not flags & seccomp.WRITING or flags & (os.O_PATH | os.O_DIRECTORY):
+            return None
+        is_new = flags & os.O_CREAT and flags & os.O_EXCL
+        target = self._at(pid, folder, address, follow=not (is_new or flags & os.O_NOFOLLOW))
+        if not target.found:
+            return Write(pid, "create", target) if flags & os.O_CREAT else None
+        writes = flags & seccomp.WRITING & ~os.O_CREAT and not is_new
+        return Write(pid, "write", target) if writes and stat.S_ISREG(target.found.st_mode) else None
+
+    def _socket(self, pid: int, binds: bool, address: bytes) -> Call | None:
+        family, port = int.from_bytes(address[:2], "little"), int.from_bytes(address[2:4])
+        if family == socket.AF_UNIX and (path := os.fsdecode(address[2:].partition(b"\0")[0])):
+            target = self._find(pid, _CWD, path, follow=not binds)
+            return _creating(Write(pid, "special", target)) if binds else ConnectLocally(target)
+        if family == socket.AF_INET and not binds and len(address) >= 8:
+            return Connect(socket.inet_ntop(family, address[4:8]), port)
+        if family == socket.AF_INET6 and not binds and len(address) >= 24:
+            return Connect(socket.inet_ntop(family, address[8:24]).removeprefix("::ffff:"), port)
+        return None
+
+    def _at(self, pid: int, folder: int, address: int, follow: bool = False) -> Target:
+        name = self._memory.text(pid, address) if address else ""
+        return self._find(pid, ((folder & 0xFFFFFFFF) ^ 1 << 31) - (1 << 31), name, follow)
+
+    def _find(self, pid: int, folder: int, name: str, follow: bool) -> Target:
+        if own := _OWN_DESCRIPTOR.fullmatch(name):
+            folder, name = int(own[1]), own[2].lstrip("/")
+        base = ""
+        if not name.startswith("/"):
+            base = os.readlink(f"/proc/{pid}/cwd" if folder == _CWD else f"/proc/{pid}/fd/{folder}")
+            if not base.startswith("/"):
+                return Target("/dev/null", None)  # A pipe or a socket.
+        for _ in range(_MAX_LINKS):
+            target = self._look(base, name)
+            is_link = target.found and stat.S_ISLNK(target.found.st_mode)
+            if not (follow and is_link) or target.path.startswith(("/dev/", "/proc/")):
+                break
+            base, name = os.path.dirname(target.path), os.readlink(f".{target.path}", dir_fd=self._root)
+        return target
+
+    def _look(self, base: str, name: str) -> Target:
+        """`base` has no link in it."""
+        path = os.path.join(base, name).rstrip("/") or "/"
+        try:
+            if "/" in name or name in (".", ".."):
+                above, _, last = path.rpartition("/")
+                fd = linux.open_folder_in(self._root, above or "/")
+                try:
+                    path = os.path.normpath(os.path.join(os.readlink(f"/proc/self/fd/{fd}"), last))
+                finally:
+                    os.close(fd)
+            return Target(path, os.lstat(f".{path}", dir_fd=self._root))
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP):
+                raise
+            return Target(os.path.normpath(path), None)
+
+
+def _creating(write: Write) -> Write | None:
+    return None if write.target.found else write

@@ -1,0 +1,81 @@
+"""The few Linux calls that Python has no function for."""
+
+import ctypes
+import os
+import struct
+
+from harness_tui.confinement import seccomp
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_long = ctypes.c_long
+_NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
+_NEW_LISTENER, _WAIT_KILLABLE = 8, 32
+_IN_ROOT = 0x10
+_READ_ONCE = 0x80000001  # IN_ACCESS and IN_ONESHOT.
+PAGE = 4096
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return result
+
+
+def listen_to_this_thread(program: bytes) -> int:
+    """Filters the calling thread and all that it starts, for good. Returns the listener's descriptor."""
+    code = ctypes.create_string_buffer(program)
+    described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    _checked(_libc.prctl(_NO_NEW_PRIVILEGES, *map(_long, (1, 0, 0, 0))))
+    install = _long(seccomp.NUMBER["seccomp"]), _long(_SET_FILTER)
+    # Before Linux 5.19, a signal can interrupt a call for as long as it is held.
+    fd = _libc.syscall(*install, _long(_NEW_LISTENER | _WAIT_KILLABLE), described)
+    return _checked(fd if fd >= 0 else _libc.syscall(*install, _long(_NEW_LISTENER), described))
+
+
+def open_folder_in(root: int, path: str) -> int:
+    """Links are followed as if `root` were `/`."""
+    how = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _IN_ROOT)
+    return _checked(_libc.syscall(_long(seccomp.NUMBER["openat2"]), _long(root), os.fsencode(path), how, _long(24)))
+
+
+class Memory:
+    """Reads other processes' memory. One thread at a time may use it."""
+
+    def __init__(self) -> None:
+        self._buffer = ctypes.create_string_buffer(PAGE)
+        self._here = struct.pack("PN", ctypes.addressof(self._buffer), PAGE)
+        self._one, self._none = _long(1), _long(0)
+
+    def read(self, pid: int, address: int, size: int) -> bytes:
+        there = struct.pack("PN", address, min(size, PAGE))
+        got = _checked(_libc.process_vm_readv(pid, self._here, self._one, there, self._one, self._none))
+        return ctypes.string_at(self._buffer, got)
+
+    def text(self, pid: int, address: int) -> str:
+        """Read up to the end of its page first, since the next one may not exist."""
+        data = self.read(pid, address, PAGE - address % PAGE)
+        if b"\0" not in data:
+            data += self.read(pid, address + len(data), PAGE)
+        return os.fsdecode(data.partition(b"\0")[0])
+
+
+class Reads:
+    """Tells which of some files have been read."""
+
+    def __init__(self) -> None:
+        self._fd = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._read: set[int] = set()
+
+    def watch(self, path: str) -> int:
+        return _checked(_libc.inotify_add_watch(self._fd, os.fsencode(path), ctypes.c_uint32(_READ_ONCE)))
+
+    def was_read(self, number: int) -> bool:
+        while True:
+            try:
+                events = os.read(self._fd, 1 << 16)
+            except BlockingIOError:
+                return number in self._read
+            self._read.update(found for found, mask, _, _ in struct.iter_unpack("iIII", events) if mask & 1)
+
+    def close(self) -> None:
+        os.close(self._fd)

@@ -1,0 +1,178 @@
+"""Builds the walls of a command that writes the real workspace, and says on which side of them a path lies."""
+
+import asyncio
+import contextlib
+import glob
+import os
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from harness_tui.confinement import registries, repository
+from harness_tui.confinement.loopback import Loopback
+from harness_tui.confinement.ports import Ports
+from harness_tui.confinement.spec import Spec
+from harness_tui.policy.paths import inside, runs_later
+from harness_tui.sandbox import disk, masks, scratch
+from harness_tui.sandbox.confined import Confined
+from harness_tui.sandbox.masks import StandIns
+
+Zone = Literal[
+    "kept",  # The workspace, and its repository's own folders.
+    "scratch",
+    "cache",
+    "walled",  # Inside what is kept, but mounted read-only or masked.
+    "outside",
+]
+_GIT_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false"}
+# Each would send a tool past its cache, to a folder that it cannot write.
+_ELSEWHERE = (
+    *("CARGO_HOME", "npm_config_cache", "NPM_CONFIG_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "YARN_CACHE_FOLDER"),
+    *("GOCACHE", "GOMODCACHE", "GRADLE_USER_HOME"),
+)
+_IN_GIT_FOLDER = ("hooks", "commondir", "config.worktree", "info/attributes")
+_INSIDE = {".harness": "config.toml", ".vscode": "tasks.json"}
+
+
+class Walls(NamedTuple):
+    spec: Spec
+    stand_ins: StandIns
+    zones: dict[str, Zone]  # By where each starts.
+
+    def zone(self, path: str) -> Zone:
+        while path and path not in self.zones:
+            path = path.rpartition("/")[0]
+        return self.zones.get(path, "outside")
+
+    def name(self, path: str) -> str:
+        """From the workspace, if it lies there."""
+        return path.removeprefix(f"{self.spec.workspace.place}/") if path != self.spec.workspace.place else "."
+
+    def shows(self, path: str) -> bool:
+        """Whether the command sees what the machine has at that path."""
+        return self.zone(path) in ("kept", "walled") or any(inside(top, path) for top in self.spec.readable)
+
+    def hides(self, path: str) -> bool:
+        """Whether the machine has a file or folder there, and the command finds none."""
+        mounts = (*self.zones, "/dev", "/proc")
+        if self.shows(path) or path.startswith(("/dev/", "/proc/")) or any(inside(path, top) for top in mounts):
+            return False
+        own = (
+            os.path.join(source, below) for top, source in self.spec.writable.items() if (below := inside(top, path))
+        )
+        return os.path.exists(path) and not any(map(os.path.lexists, own))
+
+
+class InPlace:
+    """What a session's commands and jobs share."""
+
+    def __init__(self, confined: Confined) -> None:
+        self.confined = confined
+        self.own_specials: set[str] = set()  # The sockets and FIFOs that they have made, as they see them.
+        self._network: tuple[Loopback, Ports] | None = None
+        self._starting = asyncio.Lock()
+
+    async def network(self) -> tuple[Loopback, Ports]:
+        async with self._starting:
+            if not self._network or not self._network[0].is_up:
+                await self.close()
+                loopback = await Loopback.start(self.confined.enforcer.in_new_network())
+                self._network = loopback, Ports(loopback)
+            return self._network
+
+    async def close(self) -> None:
+        if network := self._network:
+            self._network = None
+            await network[0].close()
+
+    @contextlib.asynccontextmanager
+    async def walls(self, env: Mapping[str, str], is_lent: Callable[[str], bool]) -> AsyncIterator[Walls]:
+        confined, home = self.confined, str(Path.home())
+        view, hidden = confined.read_only._replace(writable=True), await confined.hidden()
+        chosen = {path: mask for path, mask in hidden.masks.items() if not is_lent(path)}
+        settings = dict(_package_settings(view.place, is_lent))
+        specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
+        hidden = hidden._replace(masks=chosen | settings, specials=specials)
+        env = {"UV_LINK_MODE": "copy", **env, **repository.with_settings(os.environ, _GIT_SETTINGS)}
+        with confined.caches.in_use(even_if_empty=True) as caches:
+            async with confined.walls(view, hidden, env, caches) as (spec, stand_ins):
+                git_folders = _git_folders(spec)
+                spec = spec._replace(
+                    environment=_environment(spec),
+                    writable={**spec.writable, **{folder: folder for folder in git_folders}},
+                    guarded=self._guarded(git_folders),
+                    empty=[],
+                    locked=[*spec.locked, *([] if inside(view.place, home) or home not in spec.empty else [home])],
+                    network=(await self.network())[0].network,
+                    caps_files=False,
+                )
+                walls = Walls(spec, stand_ins, _zones(spec, git_folders))
+                sockets = {walls.name(path): "" for path in _machines_sockets() if walls.shows(path)}
+                yield walls._replace(spec=spec._replace(hidden={**sockets, **spec.hidden}))
+
+    def unannounced(self, walls: Walls, approved: Collection[str]) -> list[str]:
+        """The run-later files that are new since these walls were built, and that nobody was asked about. It blocks."""
+        self.confined.index.listing()
+        source, known = self.confined.read_only.source, (*walls.spec.guarded, *approved)
+        found = []
+        for path in set(self._guarded(_git_folders(walls.spec))).difference(walls.spec.guarded):
+            is_folder = os.path.isdir(os.path.join(source, path))
+            files = (
+                [below for below in disk.walk(source, path) if not below.endswith(".sample")] if is_folder else [path]
+            )
+            found += [file for file in files if file not in known and not os.path.isdir(os.path.join(source, file))]
+        return sorted(found)
+
+    def _guarded(self, git_folders: list[str]) -> list[str]:
+        """The files that make something run later, as of the last listing. Git's settings are judged by key."""
+        source, found = self.confined.read_only.source, []
+        for path in (*self.confined.index.run_later, *git_folders):
+            full, name = os.path.join(source, path), os.path.basename(path)
+            if (name == ".git" or path in git_folders) and os.path.isdir(full):
+                others = glob.glob("worktrees/*/", root_dir=full) + glob.glob("modules/*/", root_dir=full)
+                found += [f"{path}/{other}{part}" for other in ("", *others) for part in _IN_GIT_FOLDER]
+            elif runs_later(named := f"{path}/{_INSIDE[name]}" if name in _INSIDE else path):
+                found.append(named)
+        places = ((path, os.path.join(source, path)) for path in found)
+        return [path for path, full in places if os.path.lexists(full) and os.path.realpath(full) == full]
+
+
+def _package_settings(workspace: str, is_lent: Callable[[str], bool]) -> Iterator[tuple[str, masks.Mask]]:
+    for name in registries.HOME_SETTINGS:
+        path = str(Path.home() / name)
+        if not inside(workspace, path) and (data := masks.small_file(path)) is not None:
+            mask = masks.without_logins(data)
+            yield path, masks.Mask("whole", data) if mask.content == data or is_lent(path) else mask
+
+
+def _environment(spec: Spec) -> dict[str, str]:
+    strays = [name for name in _ELSEWHERE if not inside(spec.workspace.place, spec.environment.get(name, ""))]
+    return {name: value for name, value in spec.environment.items() if name not in strays}
+
+
+def _git_folders(spec: Spec) -> list[str]:
+    """Those outside the workspace. A copy has only borrowed its original's."""
+    source, place = spec.workspace[:2]
+    found = repository.around(place)
+    if source != place or not found or not found.own:
+        return []
+    return [] if inside(place, found.common) or inside(found.common, place) else [found.common]
+
+
+def _zones(spec: Spec, git_folders: list[str]) -> dict[str, Zone]:
+    place = spec.workspace.place
+    zones: dict[str, Zone] = dict.fromkeys((*spec.readable, *spec.locked), "outside")
+    zones |= {path: "scratch" if path == scratch.PLACE else "cache" for path in spec.writable}
+    zones |= dict.fromkeys((place, *git_folders), "kept")
+    zones |= {os.path.join(place, name): "outside" for name in spec.workspace.borrowed}
+    for path in (os.path.join(place, path) for path in (*spec.guarded, *spec.hidden)):
+        zones[path] = "walled" if any(inside(top, path) for top in (place, *git_folders)) else "outside"
+    return zones
+
+
+def _machines_sockets() -> Iterator[str]:
+    """A read-only mount does not stop a connection, so each that is in sight must be masked."""
+    with contextlib.suppress(OSError), open("/proc/net/unix", errors="surrogateescape") as table:
+        for path in {line.rstrip("\n").split(None, 7)[-1] for line in table}:
+            if path.startswith("/") and os.path.exists(path) and Path(path).is_socket():
+                yield os.path.realpath(path)

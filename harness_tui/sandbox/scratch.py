@@ -1,0 +1,42 @@
+"""The session's own /tmp."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness_tui.policy.paths import inside
+
+PLACE = "/tmp"
+_NAMED = re.compile(r"(?<![\w./-])/tmp/[^\s'\"`;|&<>()]+")
+
+
+class Scratch:
+    def __init__(self, folder: Path, mounted: Sequence[str]) -> None:
+        """Any of `mounted` that lies in the machine's /tmp shows there, with the folders above it."""
+        self.folder = os.path.realpath(folder)
+        self._taken = tops(mounted)
+
+    def real(self, named: str) -> str:
+        """Where a path in /tmp is. Empty for any other."""
+        relative = inside(PLACE, named) if named.startswith(PLACE) else None
+        if relative is None or any(inside(top, named) for top in self._taken):
+            return ""
+        return os.path.normpath(os.path.join(self.folder, relative))
+
+    def stands_for(self, named: str, replaces: bool = False) -> bool:
+        """Only a file that the machine's /tmp has, and this one lacks, is taken to mean the machine's."""
+        real = self.real(named)
+        return bool(real) and (replaces or os.path.lexists(real) or not os.path.lexists(named))
+
+    def as_named(self, text: str) -> str:
+        return text.replace(f"{self.folder}/", f"{PLACE}/")
+
+    def named_in(self, command: str) -> dict[str, str]:
+        """The files of its own that a command names, each with where it is."""
+        return {name: real for name in _NAMED.findall(command) if (real := self.real(name)) and os.path.lexists(real)}
+
+
+def tops(places: Sequence[str]) -> set[str]:
+    """The entries of /tmp that these lie in."""
+    return {"/".join(place.split("/")[:3]) for place in places if place == PLACE or place.startswith(f"{PLACE}/")}

@@ -1,0 +1,74 @@
+"""Turns a command's run in `auto` into its result, with the question at the end and the rollback if it needs them."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from harness_tui.approval import answers
+from harness_tui.policy.intents import KeepChanges
+from harness_tui.policy.judge import judge
+from harness_tui.policy.verdict import Verdict
+from harness_tui.protocol.data import FileChange, Preview, Question, Version
+from harness_tui.sandbox.files import Change, Node
+from harness_tui.text import bounded
+from harness_tui.tools.base import Call, Result, result_of
+from harness_tui.tools.confined_run import ConfinedRun
+from harness_tui.workspace import diffs
+from harness_tui.workspace.harvest import Harvest
+
+
+class NeedsNoWalls(NamedTuple):
+    """It has been rolled back, and the person is to be asked whether it may run unconfined."""
+
+    reason: str
+
+
+async def run(call: Call, confined: ConfinedRun, command: str, timeout: float) -> Result | NeedsNoWalls:
+    async with call.workspace.watching.watch(command, is_job=False) as watch:
+        with call.streaming() as (output, sink):
+            code = await confined.run(watch, sink, timeout)
+        harvest, ending = await watch.changes(), confined.ending
+        refusal = ending.reason if ending else ""
+        if harvest and not ending:
+            deleted = len(set(harvest.deleted) - confined.removed_by_git)
+            verdict = judge(KeepChanges(deleted, harvest.damages_git), call.caller, call.journal.choice.mode, ())
+            if verdict.decision == "ask":
+                refusal = await _ask_to_keep(call, command, harvest, verdict, output.text())
+        if not refusal:
+            kept = "\n[The changes that it had made stay.]" if code is None and harvest else ""
+            result = result_of(output, code, f"timed out after {timeout:g} s", confined.remarks(output.text()) + kept)
+            tally = diffs.tally(_as_changes(harvest.event.files, _without_bytes)) if harvest else ""
+            return result._replace(summary=result.summary or tally)
+        outcome = await confined.roll_back(watch)
+    if ending and ending.needs_no_walls:
+        call.not_begun()
+        return NeedsNoWalls(f"{ending.reason}. So its confined run was ended. {outcome.rstrip('.')}")
+    call.journal.note(outcome.replace("Its", "That command's", 1), "warning")
+    so_far = f" Its output:\n{text}" if (text := output.text().rstrip()) else ""
+    return Result(
+        f"This call was refused: {refusal.rstrip('.')}. {outcome}{so_far}", bounded(refusal, 200), "did not run"
+    )
+
+
+def _as_changes(files: Sequence[FileChange], node: Callable[[Version | None], Node | None]) -> list[Change]:
+    found = []
+    for file in files:
+        before, after = node(file.before), node(file.after)
+        found.append(Change(file.path, before, after and after._replace(moved_from=file.moved_from)))
+    return found
+
+
+def _without_bytes(found: Version | None) -> Node | None:
+    return Node(found.kind, found.mode, None, found.digest) if found else None
+
+
+async def _ask_to_keep(call: Call, command: str, harvest: Harvest, verdict: Verdict, output: str) -> str:
+    """Returns the refusal, if there is one."""
+    changes = await asyncio.to_thread(_as_changes, harvest.event.files, call.workspace.checkpoints.node)
+    rows = await asyncio.to_thread(diffs.describe_all, changes, fold=True)
+    summary = f"It has run: {diffs.tally(changes)}. Denying rolls that back, and so can undo later."
+    shown = Preview("complete", rows, summary, (), bounded(output.rstrip(), 8000), can_keep=True)
+    answer = await call.turn.questions.ask(
+        Question("changes", "Keep what this command did?", command, verdict.reason, shown)
+    )
+    return answers.refusal(answer, verdict)

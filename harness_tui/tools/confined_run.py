@@ -1,0 +1,184 @@
+"""Runs a command or a job of `auto`: in place, confined, under the write watch, with the proxy as its way out."""
+
+import asyncio
+import contextlib
+import errno
+import time
+from collections.abc import Sequence
+
+from harness_tui.approval.differences import Differences, from_home
+from harness_tui.approval.host_gate import HostGate
+from harness_tui.approval.pauses import Pauses
+from harness_tui.approval.write_guard import Ending, WriteGuard
+from harness_tui.background import in_background
+from harness_tui.confinement import calls, loopback, proxy, relay
+from harness_tui.confinement.listener import Listener
+from harness_tui.confinement.ports import Ports, Published
+from harness_tui.errors import HarnessError, explain
+from harness_tui.policy import rules as rulebook
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.process import Sink
+from harness_tui.sandbox.in_place import Walls
+from harness_tui.text import some
+from harness_tui.tools.base import Turn
+from harness_tui.workspace.jobs import ShowPorts
+from harness_tui.workspace.watching import Watch
+
+_EVICT_EVERY_SECONDS = 60
+_LOOKS_AFTER_LISTEN = (0.02, 0.1, 0.5, 2)  # The call is carried out only after the watch has seen it.
+_DNS_PORT = 53
+
+
+class ConfinedRun:
+    def __init__(self, turn: Turn, command: str, file_rules: FileRules, lent: Sequence[str], noun: str) -> None:
+        self.started = asyncio.Event()
+        self.differences = Differences(self._wake)
+        self.ending: Ending | None = None
+        self.removed_by_git: set[str] = set()
+        self._workspace, self._journal = turn.workspace, turn.journal
+        self._in_place = turn.workspace.watching.in_place
+        self._command = command
+        self._file_rules = file_rules
+        self._lent = lent
+        self._pauses = Pauses(turn.questions, command, noun)
+        self._loop = asyncio.get_running_loop()
+        self._woken = asyncio.Event()
+        self._walls: Walls | None = None
+        self._listening: set[int] = set()  # The inodes of its sockets.
+
+    def _wake(self) -> None:
+        self._loop.call_soon_threadsafe(self._woken.set)
+
+    def _is_lent(self, path: str) -> bool:
+        name, rules = from_home(path), self._workspace.project.rules(self._journal.rules)
+        is_denied = rulebook.find(rules, "deny", "lend", name) or rulebook.find(rules, "ask", "lend", name)
+        is_allowed = rulebook.find(rules, "allow", "lend", name) and not self._file_rules.covering(path)
+        return name in self._lent or bool(is_allowed and not is_denied)
+
+    async def run(self, watch: Watch, sink: Sink, timeout: float | None) -> int | None:
+        """The exit status. None after a time-out, and when there is an `ending`."""
+        network, ports = await self._in_place.network()
+        gate = HostGate(self._workspace.project, self._journal, ports, self._pauses, self.differences)
+        way_out = proxy.Proxy(gate.permit, lambda reason: self.differences.add("other", reason))
+        bound = relay.bind(network.socket_for("127.0.0.1"), "127.0.0.1", 0)
+        async with gate.forwards, relay.serving(bound, way_out.serve) as port:
+            gate.open_ports.add(("127.0.0.1", port))
+            async with self._in_place.walls(proxy.environment(port), self._is_lent) as walls:
+                self._walls = walls
+                try:
+                    return await self._run_within(walls, watch, gate, sink, timeout)
+                finally:
+                    self.differences.add_masks(walls.stand_ins.read())
+
+    async def _run_within(
+        self, walls: Walls, watch: Watch, gate: HostGate, sink: Sink, timeout: float | None
+    ) -> int | None:
+        def end() -> None:
+            self._loop.call_soon_threadsafe(shell.cancel)
+
+        def decide(call: calls.Call) -> int:
+            match call:
+                case calls.Write():
+                    return guard.write(call)
+                case calls.ConnectLocally():
+                    return guard.connect(call)
+                case calls.Connect():
+                    return self._connect(call, gate, guard.listener)
+                case calls.Listen():
+                    self._listening.add(call.inode)
+                    self._wake()
+                    return 0
+
+        def started(pid: int) -> None:
+            self._pauses.start(pid)
+            self.started.set()
+
+        backend, specials = self._workspace.backend, self._in_place.own_specials
+        guard = WriteGuard(
+            backend, walls, watch.keeper, self._file_rules, self._pauses, self.differences, specials, end
+        )
+        guard.listener = Listener(decide, lambda reason: self.differences.add("other", f"A call failed: {reason}"))
+        enforcer = self._in_place.confined.enforcer
+        running = enforcer.run(walls.spec, self._command, sink, None, started=started, listener=guard.listener)
+        try:
+            async with in_background(running) as shell:
+                while not shell.done() and (timeout is None or self._pauses.seconds_run < timeout):
+                    await asyncio.wait([shell], timeout=timeout and max(timeout - self._pauses.seconds_run, 0.01))
+        finally:
+            self.ending, self.removed_by_git = guard.ending, guard.removed_by_git
+            if self.started.is_set():
+                self._workspace.background.spawn(self._look_afterwards(walls, guard))
+        return None if shell.cancelled() or guard.ending else shell.result()
+
+    def _connect(self, call: calls.Connect, gate: HostGate, listener: Listener) -> int:
+        address = loopback.as_loopback(call.address)
+        if call.port == _DNS_PORT:
+            self.differences.add("direct", "looking up a name")
+        elif not address and call.port:
+            self.differences.add("direct", f"connecting to {call.address} port {call.port}")
+            return errno.ENETUNREACH
+        elif address and (address, call.port) not in gate.open_ports:
+            listener.wait_for(gate.open_way(address, call.port))
+        return 0
+
+    async def _look_afterwards(self, walls: Walls, guard: WriteGuard) -> None:
+        """A hostile program can race the watch, so new files that run something later are looked for too."""
+        watching, confined = self._workspace.watching, self._in_place.confined
+        with contextlib.suppress(HarnessError, OSError):
+            if new := await asyncio.to_thread(self._in_place.unannounced, walls, guard.approved):
+                self._journal.note(
+                    f"{some(new, 8)} appeared while a command ran, and can make something run later. "
+                    "If you did not make that, look at it before you go on.",
+                    "warning",
+                )
+            if guard.wrote_cache and time.monotonic() > watching.evicted_at + _EVICT_EVERY_SECONDS:
+                watching.evicted_at = time.monotonic()
+                if dropped := await asyncio.to_thread(confined.caches.evict):
+                    self._journal.note(f"This project's caches passed cache_mb, so {some(dropped, 8)} was emptied.")
+
+    def remarks(self, output: str = "") -> str:
+        """For the model. The chat gets them too, each once in a session."""
+        if self._walls:
+            self.differences.add_unseen(self._walls, f"{self._command}\n{output}")
+        self._tell_person()
+        return self.differences.for_model()
+
+    def _tell_person(self) -> None:
+        if self._walls:
+            self.differences.add_masks(self._walls.stand_ins.read())
+        for fact in self.differences.for_person():
+            self._workspace.watching.tell(fact)
+
+    async def roll_back(self, watch: Watch) -> str:
+        """Says how that went."""
+        try:
+            left = await watch.roll_back()
+        except (HarnessError, OSError) as error:
+            return f"Its changes could not be rolled back, so they stay for undo. {explain(error)}"
+        return "Its changes were rolled back" + (f", but for {some(left, 8)}." if left else ".")
+
+    async def run_as_job(self, sink: Sink, show_ports: ShowPorts) -> int | None:
+        async with self._workspace.watching.watch(self._command, is_job=True) as watch:
+            async with in_background(self._follow_job((await self._in_place.network())[1], show_ports)):
+                code = await self.run(watch, sink, None)
+            if self.ending:
+                outcome = await self.roll_back(watch)
+                self.differences.add("other", f"The job was ended, since {self.ending.reason}. {outcome.rstrip('.')}")
+            self._tell_person()
+        return code
+
+    async def news(self) -> str:
+        self._woken.set()
+        return self.remarks()
+
+    async def _follow_job(self, ports: Ports, show_ports: ShowPorts) -> None:
+        async with contextlib.aclosing(Published(ports)) as published:
+            while await self._woken.wait():
+                for delay in _LOOKS_AFTER_LISTEN:
+                    self._woken.clear()
+                    await asyncio.sleep(_LOOKS_AFTER_LISTEN[0])
+                    show_ports(await published.only([it for it in ports.inside() if it.inode in self._listening]))
+                    self._tell_person()
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(self._woken.wait(), delay)
+                        break

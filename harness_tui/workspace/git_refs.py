@@ -1,0 +1,54 @@
+"""Reads a repository's refs from its files, which is quick enough to do while git waits."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from harness_tui.policy.paths import in_git_folder
+
+STASH = "refs/stash"
+
+
+def is_gits(path: str) -> bool:
+    """For a watched path. Outside the workspace, a command can write only its repository's folder."""
+    return path.startswith("/") or in_git_folder(path)
+
+
+def is_lock(path: str) -> bool:
+    return path.endswith(".lock") and is_gits(path)
+
+
+def is_repository(folder: str) -> bool:
+    return os.path.isdir(f"{folder}/objects") or os.path.isfile(f"{folder}/commondir")
+
+
+def splits(path: str) -> list[tuple[str, str]]:
+    """The ways in which a path could be a repository's folder and a ref."""
+    return [(path[: found.start()], path[found.end() :]) for found in re.finditer(r"/(?=refs/|HEAD$)", path)]
+
+
+def locate(path: str) -> tuple[str, str] | None:
+    return next((split for split in splits(path) if is_repository(split[0])), None)
+
+
+def value_at(path: str, pending: str = "") -> str:
+    """Empty if the path is no ref. `pending` is a file that is about to take its place."""
+    return value(*found, pending) if (found := locate(path)) else ""
+
+
+def value(folder: str, name: str, pending: str = "") -> str:
+    """An object's name or `ref: …`. For the stash, a line for each entry, oldest first."""
+    if name == STASH:
+        entries = re.findall(r"^\w+ (\w+) [^\t\n]*\t?(.*)", _text(f"{folder}/logs/{STASH}"), re.MULTILINE)
+        return "\n".join(map(" ".join, entries))
+    if loose := _text(pending or f"{folder}/{name}").strip():
+        return loose
+    packed, found, _ = _text(f"{folder}/packed-refs").partition(f" {name}\n")
+    return packed.rpartition("\n")[2] if found else ""
+
+
+def _text(path: str) -> str:
+    with contextlib.suppress(OSError):
+        return os.fsdecode(Path(path).read_bytes()) if os.path.isfile(path) else ""
+    return ""

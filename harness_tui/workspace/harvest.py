@@ -1,0 +1,231 @@
+"""Compares what a watched command touched with what is there now, and stores the old files for undo."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from harness_tui.background import in_thread
+from harness_tui.journal.journal import Journal
+from harness_tui.progress import Meter
+from harness_tui.protocol import events
+from harness_tui.protocol.data import Doubt, FileChange, Version
+from harness_tui.sandbox import disk, present
+from harness_tui.sandbox.changes import unit_of
+from harness_tui.sandbox.files import MAX_FILE, Node, Stat, digest, is_unread, unread_digest, version, with_folders
+from harness_tui.store import catalog, watch_log
+from harness_tui.store.kept import Entry, KeptFile
+from harness_tui.store.watch_log import Before, WatchLog
+from harness_tui.workspace import git_refs, git_state, observing
+from harness_tui.workspace.build_folders import BuildFolders
+from harness_tui.workspace.checkpoints import EMPTY, Checkpoints
+from harness_tui.workspace.keeper import has_writer
+
+_OBJECT = re.compile(r"/objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/[^/]*\.(pack|idx))$")
+_ONLY_UNDER_LOCK = re.compile(r"/(HEAD|index|packed-refs|refs/(heads|tags)/.*)$")
+
+
+class Harvest(NamedTuple):
+    """The changes of one turn."""
+
+    event: events.Changed
+    git_files: tuple[FileChange, ...]  # The rest of those in git's folders. Only a rollback puts these back.
+    damages_git: bool
+
+    @property
+    def deleted(self) -> list[str]:
+        files = self.event.files
+        moved = {change.moved_from for change in files}
+        gone = (c.path for c in files if c.before and c.before.kind != "folder" and not c.after)
+        return [path for path in gone if path not in moved and not git_refs.is_gits(path)]
+
+
+async def gather(
+    checkpoints: Checkpoints, log: WatchLog, built: BuildFolders, paths: Collection[str], meter: Meter
+) -> list[Harvest]:
+    """Needs the lock."""
+    if any(found.command.turn for found in checkpoints.pending.commands()):
+        await observing.observe(checkpoints, meter)  # While the log still tells whose these changes are.
+    turns: dict[int, list[str]] = {}
+    for path in sorted(paths):
+        turns.setdefault(log.seen.get(log.carried.get(path, path), log.seen[path]).turn, []).append(path)
+    harvests = []
+    for turn, group in sorted(turns.items()) or [(0, [])]:
+        meter.begin("keeping the old files", len(group))
+        stats = await present.stats(checkpoints.backend, group)
+        comparison = await in_thread(_Comparison, checkpoints, log, built, group, stats)
+        now = await present.nodes(checkpoints.backend, stats, comparison.to_read)
+        harvests.append(await in_thread(comparison.harvest, turn, now, meter))
+    return harvests
+
+
+def record(journal: Journal, harvest: Harvest) -> None:
+    event = harvest.event
+    if event.files or event.git or event.built:
+        journal.record(event)
+
+
+def drop_own_locks(log: WatchLog, root: str) -> None:
+    """A git that was killed leaves its lock, and every later one would fail on that."""
+    for path in log.locks:
+        with contextlib.suppress(OSError):
+            lock = os.path.join(root, f"{path}.lock")
+            if log.until is None or os.lstat(lock).st_mtime <= log.until + observing.SLACK_SECONDS:
+                os.unlink(lock)
+
+
+async def take_up(checkpoints: Checkpoints, journal: Journal, meter: Meter) -> None:
+    """Needs the lock. Records this session's commands that were cut short, and keeps the files of deleted sessions'."""
+    for log in await in_thread(list, watch_log.logs(checkpoints.backups.folder, checkpoints.root, cut_short=True)):
+        is_ours = log.owner.session == journal.id
+        if is_ours or not catalog.log_of(log.owner.session).exists():
+            drop_own_locks(log, checkpoints.backend.working_directory)
+            await checkpoints.backend.listing()  # It learns the ignore rules.
+            recorded = {event.landing for event in journal.history if isinstance(event, events.Changed)}
+            for harvest in await gather(checkpoints, log, BuildFolders(checkpoints.backend), list(log.seen), meter):
+                if is_ours and harvest.event.landing not in recorded:
+                    record(journal, harvest)
+            await in_thread(log.remove)
+
+
+class _Comparison:
+    def __init__(
+        self, checkpoints: Checkpoints, log: WatchLog, built: BuildFolders, paths: list[str], stats: dict[str, Stat]
+    ) -> None:
+        self._checkpoints = checkpoints
+        self._log = log
+        self._paths = paths
+        self._stats = stats
+        self._kept = {path for path in paths if log.seen[path].is_file and log.old_file(log.seen[path]).exists()}
+        group = set(paths)
+        self._arrived = {
+            path: origin
+            for path in paths
+            if (origin := log.carried.get(path)) and origin in group and self._is_at(path, origin)
+            if not self._is_at(origin, origin)
+        }
+        wanted = {*self._arrived.values(), *with_folders(self._arrived)}
+        built.look_again()
+
+        def matters(path: str) -> bool:
+            before, now = log.seen[path], stats.get(path)
+            if before.mode or path in wanted:
+                return True
+            # A new object harms nothing, and a later commit may come to need it.
+            is_object = git_refs.is_gits(path) and "/objects/" in path
+            return bool(now) and not is_object and not built.around(path, bool(now and now.kind == "folder"))
+
+        self._wanted = list(filter(matters, paths))
+        self.to_read = [path for path in self._wanted if path in stats]
+
+    def _is_at(self, path: str, origin: str) -> bool:
+        before, now = self._log.seen[origin], self._stats.get(path)
+        return bool(now and now.kind == "file" and before.is_file and now.inode == before.inode)
+
+    def harvest(self, turn: int, now: dict[str, Node], meter: Meter) -> Harvest:
+        log, checkpoints = self._log, self._checkpoints
+        name = digest(f"{log.folder.name} {log.harvests} {turn}".encode())[:8]
+        entry = Entry(name, log.owner.title, f"{log.owner.session}:{turn}", checkpoints.root)
+        after = {path: version(node) for path, node in now.items() if node.kind != "other"}
+        with checkpoints.backups.open() as db:
+            if db.execute("SELECT 1 FROM entries WHERE id = ?", (name,)).fetchone():
+                checkpoints.kept.drop(name)  # An earlier try got this far.
+            changes = list(self._changes(after, meter))
+            self._store(entry, changes, now)
+        of_git = [change for change in changes if git_refs.is_gits(change.path)]
+        moved = {change.moved_from for change in changes}
+        losses = [change.path for change in of_git if self._is_loss(change)]
+        damage = [c for c in of_git if c.before or c.moved_from or (c.after and c.after.kind == "folder")]
+        files = [change for change in changes if not git_refs.is_gits(change.path)] + (damage if losses else [])
+        root, gits = checkpoints.backend.working_directory, filter(git_refs.is_gits, self._paths)
+        git = () if losses else tuple(git_state.observed(log, root, gits))
+        built = tuple(sorted(log.built))
+        event = events.Changed(tuple(files), False, name, log.until or 0.0, git=git, built=built, turn=turn)
+        listed = {change.path for change in files}
+        return Harvest(event, tuple(c for c in of_git if c.path not in listed), not moved.issuperset(losses))
+
+    def _is_loss(self, change: FileChange) -> bool:
+        """Something that git itself would not have done, short of collecting garbage."""
+        if not change.before or change.before.kind != "file" or change.path in self._log.refs:
+            return False
+        is_log = "/logs/" in change.path.rpartition(".git")[2]
+        return bool(_OBJECT.search(change.path) or (_ONLY_UNDER_LOCK.search(change.path) and not is_log))
+
+    def _changes(self, after: dict[str, Version | None], meter: Meter) -> Iterator[FileChange]:
+        seen, moves, before = self._log.seen, dict[str, str](), dict[str, Version | None]()
+        departed = {origin: path for path, origin in self._arrived.items()}
+        for path in self._wanted:
+            meter.advance(1)
+            before[path] = self._before(path, after.get(departed.get(path, path)), path in departed)
+        for origin, path in departed.items():
+            old, new = before[origin], after.get(path)
+            if old and new and old.digest == new.digest:
+                moves[path] = origin
+        ends, shared = {*moves, *moves.values()}, self._shared_units()
+        for path in self._wanted:
+            is_ours = not seen[path].is_file or path in self._kept or path in self._log.unkept or path in departed
+            # A file that the command neither wrote nor removed can have been changed by it only in its mode.
+            if path in ends or (before[path] != after.get(path) and (is_ours or self._is_at(path, path))):
+                doubt = self._doubt(path, shared)
+                yield FileChange(path, before[path], after.get(path), moves.get(path, ""), seen[path].modified, doubt)
+
+    def _before(self, path: str, now: Version | None, has_moved: bool) -> Version | None:
+        found: Before = self._log.seen[path]
+        kind, mode = disk.kind_of(found.mode), stat.S_IMODE(found.mode)
+        if not found.mode or kind == "other":
+            return None
+        if kind != "file":
+            return (
+                Version(kind, mode, EMPTY) if kind == "folder" else Version(kind, 0, digest(os.fsencode(found.target)))
+            )
+        if path in self._kept and found.size <= MAX_FILE:
+            with contextlib.suppress(PermissionError):
+                return Version(kind, mode, digest(self._log.old_file(found).read_bytes()))
+        is_untouched = path not in self._kept and path not in self._log.unkept
+        if is_untouched and now and (has_moved or self._is_at(path, path)):
+            return Version(kind, mode, now.digest)
+        return Version(kind, mode, unread_digest(found.modified, found.size))
+
+    def _shared_units(self) -> set[str]:
+        absolute = self._checkpoints.backend.absolute
+        still_open = (path for path in self._kept if self._is_at(path, path) and has_writer(absolute(path)))
+        return {unit_of(path) for path in (*self._log.shared, *still_open)}
+
+    def _doubt(self, path: str, shared: set[str]) -> Doubt:
+        now, until = self._stats.get(path), self._log.until
+        # A file that is gone can come back without harm, unless the rest of its database is still there.
+        if unit_of(path) in shared and (now or unit_of(path) in self._stats):
+            return "open"
+        if until is not None and now and now.kind != "folder" and now.changed / 1e9 > until + observing.SLACK_SECONDS:
+            return "shared"
+        return ""
+
+    def _store(self, entry: Entry, changes: Sequence[FileChange], now: dict[str, Node]) -> None:
+        log, backups, kept = self._log, self._checkpoints.backups, self._checkpoints.kept
+        files, unlisted = list[KeptFile](), list[str]()
+        for change in changes:
+            old, found = change.before, log.seen[change.path]
+            if not old or not (old.kind == "link" or change.path in self._kept):
+                continue
+            large = kept.place_for(entry, len(files)) if is_unread(old) else None
+            if large:
+                os.link(log.old_file(found), large)
+            else:
+                content = os.fsencode(found.target) if old.kind == "link" else log.old_file(found).read_bytes()
+                backups.add({old.digest: content})
+            if large or not git_refs.is_gits(change.path) or self._is_loss(change):
+                files.append(KeptFile(change.path, old, found.size, found.modified, large.name if large else ""))
+            else:
+                unlisted.append(old.digest)
+        # A merge needs the bytes that the command left too. A new file may be a deleted one under another name.
+        deletes = any(not change.after for change in changes)
+        for change in changes:
+            data = now[change.path].data if change.after and not git_refs.is_gits(change.path) else None
+            is_wanted = change.before or (deletes and not self._checkpoints.backend.ignored(change.path))
+            if data and change.after and is_wanted:
+                backups.add({change.after.digest: data})
+                unlisted.append(change.after.digest)
+        if files or unlisted:
+            kept.add(entry, files, unlisted)
