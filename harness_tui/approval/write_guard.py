@@ -141,7 +141,12 @@ class WriteGuard:
                 return 0
 
     def _rulings(self, call: Write, path: str, source: str, is_folder: bool) -> Iterator[tuple[str, Ruling]]:
-        if call.action == "rename" and source == f"{path}.lock" and git_refs.is_gits(path) and path.endswith("/config"):
+        are_settings = git_refs.is_gits(path) and path.endswith("/config")
+        if are_settings and call.action == "chmod":
+            return  # `git init` tries whether the disk keeps modes.
+        if call.action == "remove" and is_folder and _has_entries(self._backend.absolute(path)):
+            return  # It is bound to fail, and `git clean` tries it on every folder.
+        if are_settings and call.action == "rename" and source == f"{path}.lock":
             old, new = (_git_settings(self._backend.absolute(name)) for name in (path, source))
             yield path, judge_git_settings(path, old, new)
             return
@@ -200,6 +205,12 @@ class WriteGuard:
             own = _command_line(pid)
             self._stores[pid] = own.startswith("git ") and any(map(_GIT_STORES.match, (own, _parents_line(pid))))
         return self._stores[pid]
+
+
+def _has_entries(folder: str) -> bool:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return any(entries)
+    return False
 
 
 def _command_line(pid: int) -> str:

@@ -11,7 +11,7 @@ _long = ctypes.c_long
 _NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 _IN_ROOT = 0x10
-_READ_ONCE = 0x80000001  # IN_ACCESS and IN_ONESHOT.
+_OPENED, _ONCE = 0x20, 0x80000000  # A file that is mapped into memory, as git does it, reports no read.
 PAGE = 4096
 
 
@@ -67,7 +67,7 @@ class Reads:
         self._read: set[int] = set()
 
     def watch(self, path: str) -> int:
-        return _checked(_libc.inotify_add_watch(self._fd, os.fsencode(path), ctypes.c_uint32(_READ_ONCE)))
+        return _checked(_libc.inotify_add_watch(self._fd, os.fsencode(path), ctypes.c_uint32(_OPENED | _ONCE)))
 
     def was_read(self, number: int) -> bool:
         while True:
@@ -75,7 +75,7 @@ class Reads:
                 events = os.read(self._fd, 1 << 16)
             except BlockingIOError:
                 return number in self._read
-            self._read.update(found for found, mask, _, _ in struct.iter_unpack("iIII", events) if mask & 1)
+            self._read.update(found for found, mask, _, _ in struct.iter_unpack("iIII", events) if mask & _OPENED)
 
     def close(self) -> None:
         os.close(self._fd)

@@ -76,7 +76,8 @@ class Listener:
 
     def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         """For `decide`: runs it on the event loop. Raises CancelledError if the command ends first."""
-        future = self._awaited = asyncio.run_coroutine_threadsafe(work, self._loop)
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        self._awaited = future
         if self._ended:
             future.cancel()
         with self.receiving_meanwhile():

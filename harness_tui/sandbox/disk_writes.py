@@ -8,7 +8,7 @@ import time
 
 from harness_tui.places import sync
 from harness_tui.sandbox import disk, operations
-from harness_tui.sandbox.files import Node
+from harness_tui.sandbox.files import Node, folded
 
 
 def perform(root: str, operation: operations.Operation) -> None:
@@ -22,7 +22,7 @@ def perform(root: str, operation: operations.Operation) -> None:
         case operations.Link():
             _link(os.path.join(root, operation.source), path)
         case operations.Rename():
-            if not operation.replaces and os.path.lexists(path):
+            if not operation.replaces and _is_taken(path):
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
             os.rename(os.path.join(root, operation.source), path)
         case operations.Adjust():
@@ -32,6 +32,12 @@ def perform(root: str, operation: operations.Operation) -> None:
                 os.rmdir(path)
         case operations.Erase():
             disk.erase(path)
+
+
+def _is_taken(path: str) -> bool:
+    """On a disk that ignores case, the kernel may remember another spelling of a name that has just gone."""
+    folder, name = os.path.split(path)
+    return os.path.lexists(path) and folded(name) in map(folded, os.listdir(folder))
 
 
 def _create(path: str, node: Node, replaces: str) -> None:

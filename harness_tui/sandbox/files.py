@@ -3,6 +3,7 @@
 import hashlib
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -118,6 +119,10 @@ def is_at(node: Node | None, wanted: Version | None) -> bool:
         # Format 1 had the inode and its time in there too.
         return node.mode == wanted.mode and has == _RELEASED_UNREAD.sub(rf"{UNREAD}\1.\2", wanted.digest)
     return version(node) == wanted
+
+
+def folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
 
 
 def folder_of(path: str) -> str:

@@ -25,6 +25,13 @@ Zone = Literal[
     "outside",
 ]
 _GIT_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false"}
+_TOOL_SETTINGS = {
+    "UV_LINK_MODE": "copy",  # The cache is another mount.
+    # A look for a newer version would cost a prompt.
+    "npm_config_update_notifier": "false",
+    "NO_UPDATE_NOTIFIER": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+}
 # Each would send a tool past its cache, to a folder that it cannot write.
 _ELSEWHERE = (
     *("CARGO_HOME", "npm_config_cache", "NPM_CONFIG_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "YARN_CACHE_FOLDER"),
@@ -93,7 +100,7 @@ class InPlace:
         settings = dict(_package_settings(view.place, is_lent))
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
         hidden = hidden._replace(masks=chosen | settings, specials=specials)
-        env = {"UV_LINK_MODE": "copy", **env, **repository.with_settings(os.environ, _GIT_SETTINGS)}
+        env = {**_TOOL_SETTINGS, **env, **repository.with_settings(os.environ, _GIT_SETTINGS)}
         with confined.caches.in_use(even_if_empty=True) as caches:
             async with confined.walls(view, hidden, env, caches) as (spec, stand_ins):
                 git_folders = _git_folders(spec)

@@ -10,8 +10,7 @@ from msgspec import Struct
 from harness_tui.protocol.data import Version
 from harness_tui.sandbox import moves
 from harness_tui.sandbox.changes import Checked
-from harness_tui.sandbox.files import Change, Node, folder_of, version, with_folders
-from harness_tui.sandbox.present import folded
+from harness_tui.sandbox.files import Change, Node, folded, folder_of, version, with_folders
 
 WORK_FOLDER = re.compile(r"\.harness-\w+\.tmp(/\d+)?")  # Or a file in it.
 OPEN = 0o700  # What a folder needs while things come and go in it.

@@ -2,7 +2,6 @@
 
 import asyncio
 import posixpath
-import unicodedata
 from collections.abc import Iterable, Mapping
 
 from harness_tui.sandbox.base import Backend
@@ -13,6 +12,7 @@ from harness_tui.sandbox.files import (
     Node,
     Stat,
     digest,
+    folded,
     folder_of,
     unread_digest,
     with_folders,
@@ -76,10 +76,6 @@ async def for_other_names(backend: Backend, change: Change) -> list[Change]:
         return []
     twins = (path for path, stat in (await backend.scan()).items() if stat.identity == found.identity)
     return [change._replace(path=path) for path in twins if path != change.path]
-
-
-def folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
 
 
 async def spelled(backend: Backend, path: str) -> str:

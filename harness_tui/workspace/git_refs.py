@@ -48,6 +48,13 @@ def value(folder: str, name: str, pending: str = "") -> str:
     return packed.rpartition("\n")[2] if found else ""
 
 
+def unpacked(folder: str, pending: str) -> dict[str, str]:
+    """The refs that go, with their values, if the file `pending` takes the place of the packed ones."""
+    line = re.compile(r"^(\w+) (refs/.*)", re.MULTILINE)
+    old, new = ({name: held for held, name in line.findall(_text(it))} for it in (f"{folder}/packed-refs", pending))
+    return {name: old[name] for name in old.keys() - new.keys() if not os.path.exists(f"{folder}/{name}")}
+
+
 def _text(path: str) -> str:
     with contextlib.suppress(OSError):
         return os.fsdecode(Path(path).read_bytes()) if os.path.isfile(path) else ""

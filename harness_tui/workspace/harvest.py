@@ -14,7 +14,17 @@ from harness_tui.protocol import events
 from harness_tui.protocol.data import Doubt, FileChange, Version
 from harness_tui.sandbox import disk, present
 from harness_tui.sandbox.changes import unit_of
-from harness_tui.sandbox.files import MAX_FILE, Node, Stat, digest, is_unread, unread_digest, version, with_folders
+from harness_tui.sandbox.files import (
+    MAX_FILE,
+    Node,
+    Stat,
+    digest,
+    folded,
+    is_unread,
+    unread_digest,
+    version,
+    with_folders,
+)
 from harness_tui.store import catalog, watch_log
 from harness_tui.store.kept import Entry, KeptFile
 from harness_tui.store.watch_log import Before, WatchLog
@@ -103,8 +113,8 @@ class _Comparison:
         self._arrived = {
             path: origin
             for path in paths
-            if (origin := log.carried.get(path)) and origin in group and self._is_at(path, origin)
-            if not self._is_at(origin, origin)
+            if (origin := log.carried.get(path)) and origin in group and not self._is_at(origin, origin)
+            if self._is_at(path, origin) or (path in stats and folded(path) == folded(origin))
         }
         wanted = {*self._arrived.values(), *with_folders(self._arrived)}
         built.look_again()

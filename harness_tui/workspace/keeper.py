@@ -14,7 +14,7 @@ from pathlib import Path
 
 from harness_tui.confinement.calls import Action
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.present import folded
+from harness_tui.sandbox.files import folded
 from harness_tui.store.watch_log import Before, WatchLog
 from harness_tui.text import size
 from harness_tui.workspace import git_refs
@@ -84,6 +84,8 @@ class Keeper:
             self.built.look_again()
         if git_refs.is_lock(source or path):
             self._follow_lock(action, source or path)
+        if action == "rename" and path.endswith("/packed-refs") and git_refs.is_gits(path):
+            self._follow_packed(path.removesuffix("/packed-refs"), source)
         if action in ("rename", "swap"):
             self._rename(source, path, replaces=action == "rename")
             if action == "swap":
@@ -152,8 +154,8 @@ class Keeper:
             return
         is_followed = is_followed or self.built.around(source, is_folder) == source
         # On a disk that ignores case, the new spelling seems to exist already.
-        there = self._look(path)
-        respelled = bool(there and there.st_ino == moving.st_ino and folded(source) == folded(path))
+        folder, name = os.path.split(os.path.join(self._root, path))
+        respelled = folded(source) == folded(path) and name not in os.listdir(folder)
         with self._slowly() if is_folder else contextlib.nullcontext():
             below = [f"/{name}" for name in disk.walk(os.path.join(self._root, source))] if is_folder else []
             for tail in ("", *below):
@@ -167,8 +169,9 @@ class Keeper:
                     continue
                 if (replaced := self._see(path + tail, as_absent=respelled)) and replaces:
                     self._keep(path + tail, replaced, is_last_name=True)
-                if found and origin and not is_covered:
-                    self._keep(source + tail, found, is_last_name=False)  # The next build may well delete it.
+                # The next build may well delete it. And a new spelling may bring a new inode, which loses its trail.
+                if found and origin and (respelled or not is_covered):
+                    self._keep(source + tail, found, is_last_name=False)
                 self._carry(source + tail, found, path + tail)
 
     def _names_of(self, path: str) -> list[str]:
@@ -245,6 +248,14 @@ class Keeper:
             self.log.add("locked", path, git_refs.value_at(full))
         elif action in ("rename", "remove") and path in self.log.locks:
             self.log.add("released", path, git_refs.value_at(full, f"{full}.lock" if action == "rename" else ""))
+
+    def _follow_packed(self, folder: str, pending: str) -> None:
+        """Some versions of git delete a packed ref first, and take that ref's lock afterwards."""
+        for name, held in git_refs.unpacked(*(os.path.join(self._root, path) for path in (folder, pending))).items():
+            if (path := f"{folder}/{name}") not in self.log.locks:
+                self._see(path)
+                self.log.add("locked", path, held)
+                self.log.add("released", path, "")
 
     def forget(self, paths: Iterable[str], unless_touched_after: float) -> None:
         """For those whose changes have been recorded."""

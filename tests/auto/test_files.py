@@ -252,11 +252,12 @@ def test_a_folder_with_a_tracked_file_is_no_build_folder(world):
     assert world.read("build/script.sh") == "mine"
 
 
-def test_a_change_of_case_is_undone_on_a_disk_that_ignores_it(world, disks):
+@pytest.mark.parametrize("then", ["", "; echo more >> Button.tsx"])
+def test_a_change_of_case_is_undone_on_a_disk_that_ignores_it(world, disks, then):
     disks.ignoring_case(world.folder)
     world.write("button.tsx", "mine")
     session = world.session("auto")
-    session.results(bash("""python3 -c 'import os; os.rename("button.tsx", "Button.tsx")'"""))
+    session.results(bash("""python3 -c 'import os; os.rename("button.tsx", "Button.tsx")'""" + then))
     assert os.listdir(world.folder) == ["Button.tsx"]
     session.restore("undo")
     assert (os.listdir(world.folder), world.read("button.tsx")) == (["button.tsx"], "mine")

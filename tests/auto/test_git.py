@@ -9,6 +9,7 @@ from tests.support.world import tree
 
 pytestmark = pytest.mark.usefixtures("confinement")
 
+WAIT = "touch began; until [ -e go ]; do sleep .01; done"
 STATE = "git for-each-ref --format='%(refname) %(objectname)'; git stash list; git ls-files -s; git status -sb"
 
 
@@ -56,8 +57,8 @@ def test_it_works_in_a_linked_work_tree_and_in_a_sub_folder(world, folder):
     world.shell("git worktree add -q ../linked -b linked")
     world.folder = (world.folder / folder).resolve()
     before, session = state(world), world.session("auto")
-    command = "echo 2 > c; git add c; git stash -q; git stash pop -q; git switch -qc x; git commit -qm two; git log -1 --format=%s"
-    assert session.results(bash(command)) == ["two"]
+    command = "echo 2 > c; git add c; git stash -q; git stash pop -q; git switch -qc x; git commit -qm two"
+    assert session.results(bash(f"{command}; git log -1 --format=%s")) == ["two"]
     session.restore("undo")
     assert state(world) == before
 
@@ -80,7 +81,7 @@ def test_nothing_goes_back_once_git_has_moved_on(world, since, why):
 
 
 def test_what_the_person_does_to_other_refs_and_paths_stays(world):
-    world.model.calls("bash", command="echo 2 > a; git commit -qam two; touch began; until [ -e go ]; do sleep .01; done")
+    world.model.calls("bash", command=f"echo 2 > a; git commit -qam two; {WAIT}")
     session = world.session("auto")
     session.send()
     session.until(lambda: world.has("began"))
@@ -88,11 +89,13 @@ def test_what_the_person_does_to_other_refs_and_paths_stays(world):
     session.finish()
     world.shell("echo mine > pkg/b; git add pkg")
     session.restore("undo")
-    assert world.shell("git branch --list mine; git log --format=%s; git status -s") == "  mine\nstart\nM  pkg/b\n?? go\n"
+    assert (
+        world.shell("git branch --list mine; git log --format=%s; git status -s") == "  mine\nstart\nM  pkg/b\n?? go\n"
+    )
 
 
 def test_a_commit_of_the_persons_during_the_command_is_not_taken_for_the_agents(world):
-    world.model.calls("bash", command="echo 2 > a; git commit -qam two; touch began; until [ -e go ]; do sleep .01; done")
+    world.model.calls("bash", command=f"echo 2 > a; git commit -qam two; {WAIT}")
     session = world.session("auto")
     session.send()
     session.until(lambda: world.has("began"))
@@ -115,7 +118,9 @@ def test_files_stay_as_they_are_if_git_cannot_go_back(world):
 
 def test_a_commit_is_undone_after_the_session_was_killed(world):
     before = state(world)
-    client = world.start(bash("echo 2 > a; git commit -qam two; GIT_EDITOR='touch began; sleep 99 #' git commit -a --amend"), mode="auto")
+    client = world.start(
+        bash("echo 2 > a; git commit -qam two; GIT_EDITOR='touch began; sleep 99 #' git commit -a --amend"), mode="auto"
+    )
     until(lambda: world.has("began"))
     world.kill_session()
     client.wait()
@@ -140,7 +145,7 @@ def test_a_new_repository_needs_no_prompt(world):
         ("echo x > .git/hooks/pre-commit", "it writes .git/hooks/pre-commit"),
         ("git worktree add -q ../b -b b", "which is outside the workspace"),
         ("mv .git away", ".git can make something run later"),
-        ("rm -rf .git", "it writes .git/hooks"),
+        ("rm -rf .git", "something run later"),
         ("rm -rf .git/objects", "git's own store"),
         ("rm .git/index .git/packed-refs", "git's own store"),
         ("echo 2 > a; git commit -qam two; git gc -q", "git's own store"),
@@ -165,7 +170,9 @@ def test_undo_brings_back_a_store_whose_loss_was_accepted(world):
     assert (state(world), world.shell("git fsck 2>&1")) == (before, "")
 
 
-@pytest.mark.parametrize("command", ["git gc", "git prune", "git reflog expire --all", "git commit -S -m x", "git push"])
+@pytest.mark.parametrize(
+    "command", ["git gc", "git prune", "git reflog expire --all", "git commit -S -m x", "git push"]
+)
 def test_these_ask_before_they_start(world, command):
     assert world.results(bash(command), mode="auto")[0].startswith("This call did not run")
 
@@ -195,7 +202,7 @@ def test_a_changed_secret_file_is_never_committed_as_its_mask(world):
     assert "git would not see its uncommitted changes" in asked
     assert "A=2" not in diff
     assert all("it saw .env.production as git has it" in result for result in (diff, scripted))
-    assert world.shell("git show HEAD:.env.production; git status -s") == "A=1\n M .env.production\n"
+    assert world.shell("git show HEAD:.env.production; git status -s") == "A=1\n M .env.production\n?? s.sh\n"
 
 
 def test_an_untracked_secret_file_is_never_staged_as_its_mask(world):

@@ -190,7 +190,9 @@ def test_caches_last_across_sessions_and_the_persons_own_stay_as_they_are(world)
 
 def test_a_full_cache_loses_its_oldest_entries_and_commands_go_on(world):
     world.configure("cache_mb = 3")
-    world.write("fill.sh", "for f in old new; do mkdir ~/.cache/$f; head -c 2M /dev/zero > ~/.cache/$f/x; sleep 0.02; done")
+    world.write(
+        "fill.sh", "for f in old new; do mkdir ~/.cache/$f; head -c 2M /dev/zero > ~/.cache/$f/x; sleep 0.02; done"
+    )
     world.write("list.sh", "ls ~/.cache")
     session = world.session("auto")
     session.results(bash("sh fill.sh"))
