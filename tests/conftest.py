@@ -8,6 +8,7 @@ from tests.support.backends import cluster, plugin, podman, spec  # noqa: E402, 
 from tests.support.disks import disks, unprivileged  # noqa: E402, F401
 from tests.support.engines import needs  # noqa: E402
 from tests.support.servers import Sshd  # noqa: E402
+from tests.support.web import internet, names, site  # noqa: E402, F401
 from tests.support.world import World  # noqa: E402
 
 settings.register_profile(

@@ -19,6 +19,8 @@ def verdict(world, command="rm a"):
         ("mode = ", "line 1"),
         ("version = 2", "version"),
         ('rules.deny = ["files:a/*"]', "rules.deny has `files:a/*`, which can match nothing. Did you mean `file:a/*`?"),
+        ('rules.allow = ["kind:online-reads"]', "Did you mean `kind:online-read`?"),
+        ('rules.deny = ["net:https://a.test/"]', "Name only the host"),
         ('rules.ask = ["Bash(git push:*)"]', "such as `git push *`"),
         ("""rules.allow = ["echo 'a"]""", "Close its quotes"),
     ],

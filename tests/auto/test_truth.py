@@ -151,8 +151,8 @@ def test_an_approved_command_has_scratch_as_tmpdir_and_is_told_where_a_file_is(w
 
 
 def test_unix_sockets_of_its_own_work(world):
-    pool = "import multiprocessing as m\nif __name__ == '__main__': print(m.get_context('forkserver').Pool(1).map(abs, [-1]))"
-    world.write("pool.py", pool)
+    pool = "print(m.get_context('forkserver').Pool(1).map(abs, [-1]))"
+    world.write("pool.py", f"import multiprocessing as m\nif __name__ == '__main__': {pool}")
     own = "import socket as s; a = s.socket(1); a.bind('own.sock'); a.listen(); s.socket(1).connect('own.sock')"
     results = world.results(bash("python3 pool.py"), bash(f'python3 -c "{own}"'), bash("rm own.sock"), mode="auto")
     assert results == ["[1]", "(no output)", "(no output)"]

@@ -1,0 +1,103 @@
+"""The same commands, at the same path, in `auto` and in plain bash. Undo then restores the start."""
+
+import os
+import random
+import re
+import subprocess
+
+import pytest
+
+from harness_tui.sandbox import disk
+from tests.support import projects
+from tests.support.engines import needs
+from tests.support.model import bash
+from tests.support.world import tree
+
+pytestmark = pytest.mark.usefixtures("confinement")
+
+NAMES = ["a", "b", "c d", "d", "d/a", "d/e", "d/e/b", "out", "out/a", "link"]
+STEPS = [
+    *("echo {n} > {x}", "echo {n} >> {x}", ": > {x}", "touch {x}", "truncate -s {n} {x}", "sed -i s/^/{n}/ {x}"),
+    *("rm {x}", "rm -r {x}", "rmdir {x}", "mkdir -p {x}", "mv {x} {y}", "mv -T {x} {y}", "cp {x} {y}", "cp -a {x} {y}"),
+    *("ln {x} {y}", "ln -f {x} {y}", "ln -sr {x} {y}", "ln -sfnr {x} {y}", "chmod 750 {x}", "chmod -R g+w {x}"),
+    *("cat {x}", "echo {n} | dd of={x} conv=notrunc status=none", "install -D {x} {y}", "(cd d && echo {n} >> a)"),
+    *("exec 3>> {x} && mv {x} {y} && echo {n} >&3", "stat -c '%h %a %F' {x}", "tar cf - d | tar xf - -C out"),
+]
+UNSEEN = (".git", "__pycache__", ".pytest_cache")
+
+
+def plainly(world, command):
+    """In the form in which the model is told."""
+    both = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
+    done = subprocess.run(["bash", "-c", command], cwd=world.folder, env=world.env, text=True, **both)
+    text = done.stdout.rstrip() or "(no output)"
+    return f"Exit {done.returncode}: {text}" if done.returncode else text
+
+
+def outcome(world):
+    files = tree(world.folder, UNSEEN)
+    stats = {path: os.lstat(world.folder / path) for path, (_, content) in files.items() if content is not None}
+    names = {}
+    for path in sorted(stats):
+        names.setdefault(stats[path].st_ino, []).append(path)
+    return files, sorted(names.values()), {path: found.st_mtime_ns for path, found in stats.items()}
+
+
+def compare(world, commands, steady=lambda text: text, unsteady=r"$^"):
+    """Returns the session, the results, and the start. The bytes of `unsteady` files differ between any two runs."""
+    world.shell("cp -a . ../start")
+    start, expected = tree(world.folder, UNSEEN), [plainly(world, command) for command in commands]
+    files, links, times = outcome(world)
+    disk.remove_tree(world.folder)
+    (world.root / "start").rename(world.folder)
+    session = world.session("auto")
+    results = session.results(*(bash(command, timeout=100) for command in commands))
+    assert list(map(steady, results)) == list(map(steady, expected))
+    own_files, own_links, own_times = outcome(world)
+    assert (own_files.keys(), own_links) == (files.keys(), links)
+    differing = [path for path in files if own_files[path] != files[path]]
+    assert [p for p in differing if own_files[p][0] != files[p][0] or not re.search(unsteady, p)] == []
+    # Two files that share a tick of the clock in one run may not in the other, but none may change places.
+    in_order = [own_times[path] for path in sorted(times, key=lambda path: (times[path], own_times[path]))]
+    assert in_order == sorted(in_order)
+    return session, results, start
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HARNESS_SEEDS", "8"))))
+def test_generated_commands(world, seed):
+    chance = random.Random(seed)
+
+    def step():
+        x, y = (f"'{name}'" for name in chance.sample(NAMES, 2))
+        return chance.choice(STEPS).format(x=x, y=y, n=chance.randrange(100))
+
+    world.shell("mkdir -p d/e out; for f in a b 'c d' d/a d/e/b out/a; do echo $f > \"$f\"; done; ln -s d link")
+    world.write(".gitignore", "out/\n")
+    commands = ["; ".join(step() for _ in range(chance.randint(1, 8))) for _ in range(8)]
+    # In a script, where no paths are judged beforehand.
+    for number, command in enumerate(commands):
+        world.write(f"steps/{number}", command)
+    session, _, start = compare(world, [f"bash steps/{number}" for number in range(len(commands))])
+    end = tree(world.folder)
+    assert session.restore("undo").complete, commands
+    assert tree(world.folder) == start != end, commands
+    assert session.restore("redo").complete, commands
+    assert tree(world.folder) == end, commands
+
+
+@pytest.mark.parametrize("name", projects.PROJECTS)
+def test_real_projects(world, name):
+    needs("npm", "make", "gcc", "cargo")
+    projects.install(name, world.folder)
+    world.commit()
+    world.env["PATH"] += f":{projects.rust_programs()}"
+    world.env["CARGO_BUILD_JOBS"] = "1"
+
+    def steady(text):
+        return re.sub(r" in [\d.]+s\b", "", text)
+
+    session, (result,), start = compare(world, [projects.PROJECTS[name].check], steady)
+    assert not result.startswith("Exit")
+    if name != "Python":
+        assert session.restore("undo").complete
+    assert tree(world.folder, (*UNSEEN, "target")) == start
