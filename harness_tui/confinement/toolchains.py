@@ -45,13 +45,15 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
 
 
 def _installations(folder: str) -> list[str]:
-    """What the programs in a folder on PATH need: their environment, and the Python that it was made from."""
+    """What the programs in a folder on PATH need: libraries, an environment, and the Python that it was made from."""
     parent = os.path.dirname(folder)
     marks = ("pyvenv.cfg", "conda-meta", "shims", "include")
     python = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(folder, "python"))))
     # A hidden folder such as ~/.local holds much more than an installation.
     wholes = (place for place in (parent, python) if os.path.basename(place) != ".local")
-    return [folder, *(place for place in wholes if any(os.path.exists(os.path.join(place, mark)) for mark in marks))]
+    marked = (place for place in wholes if any(os.path.exists(os.path.join(place, mark)) for mark in marks))
+    beside = [f"{parent}/lib", f"{parent}/libexec"] if os.path.basename(folder) == "bin" else []
+    return [folder, *beside, *marked]
 
 
 def _named_by_git(home: str) -> list[str]:

@@ -19,7 +19,6 @@ def server(port, address="127.0.0.1"):
 
 
 def fetched(session, port):
-
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     return session.run(asyncio.to_thread(lambda: opener.open(f"http://127.0.0.1:{port}/page").read()))
 
@@ -80,7 +79,8 @@ def test_undo_covers_a_running_job_but_for_the_files_that_it_has_open(world):
     session = world.session("auto")
     session.results(bash("echo new > a; exec > log; echo up; sleep 99", background=True))
     session.until(lambda: world.has("log"))
-    session.until(lambda: world.run("undo").returncode == 0)
+    session.until(lambda: world.read("log") == "up\n")
+    assert world.run("undo").returncode == 0
     assert (world.read("a"), world.read("log"), session.status.jobs[0].exit_code) == ("old", "up\n", None)
 
 
@@ -119,9 +119,9 @@ def test_jobs_shows_the_port_and_undo_offers_to_stop_the_job(world):
     screen.press("escape")
     screen.send("/undo")
     screen.sees("Stop the running jobs first?")
-    screen.answer("y")
+    screen.press("y")
     screen.sees("undo the ticked files")
-    screen.answer("y")
+    screen.press("y")
     screen.session.until(lambda: not world.has("log"))
     assert not listens(port)
 

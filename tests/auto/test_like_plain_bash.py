@@ -1,5 +1,6 @@
 """The same commands, at the same path, in `auto` and in plain bash. Undo then restores the start."""
 
+import difflib
 import os
 import random
 import re
@@ -20,8 +21,12 @@ STEPS = [
     *("echo {n} > {x}", "echo {n} >> {x}", ": > {x}", "touch {x}", "truncate -s {n} {x}", "sed -i s/^/{n}/ {x}"),
     *("rm {x}", "rm -r {x}", "rmdir {x}", "mkdir -p {x}", "mv {x} {y}", "mv -T {x} {y}", "cp {x} {y}", "cp -a {x} {y}"),
     *("ln {x} {y}", "ln -f {x} {y}", "ln -sr {x} {y}", "ln -sfnr {x} {y}", "chmod 750 {x}", "chmod -R g+w {x}"),
-    *("cat {x}", "echo {n} | dd of={x} conv=notrunc status=none", "install -D {x} {y}", "(cd d && echo {n} >> a)"),
-    *("exec 3>> {x} && mv {x} {y} && echo {n} >&3", "stat -c '%h %a %F' {x}", "tar cf - d | tar xf - -C out"),
+    *("cat -v {x}", "echo {n} | dd of={x} conv=notrunc status=none", "install -D {x} {y}", "(cd d && echo {n} >> a)"),
+    *(
+        "exec 3>> {x} && mv {x} {y} && echo {n} >&3",
+        "stat -c '%h %a %F' {x}",
+        "tar cf - --format=posix d | tar xf - -C out",
+    ),
 ]
 UNSEEN = (".git", "__pycache__", ".pytest_cache")
 
@@ -29,7 +34,7 @@ UNSEEN = (".git", "__pycache__", ".pytest_cache")
 def plainly(world, command):
     """In the form in which the model is told."""
     both = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
-    done = subprocess.run(["bash", "-c", command], cwd=world.folder, env=world.env, text=True, **both)
+    done = subprocess.run(["bash", "-c", command], cwd=world.folder, env=world.env, errors="replace", **both)
     text = done.stdout.rstrip() or "(no output)"
     return f"Exit {done.returncode}: {text}" if done.returncode else text
 
@@ -52,7 +57,8 @@ def compare(world, commands, steady=lambda text: text, unsteady=r"$^"):
     (world.root / "start").rename(world.folder)
     session = world.session("auto")
     results = session.results(*(bash(command, timeout=100) for command in commands))
-    assert list(map(steady, results)) == list(map(steady, expected))
+    for own, plain in zip(results, expected, strict=True):
+        assert steady(own) == steady(plain), "\n".join(difflib.unified_diff(plain.split("\n"), own.split("\n"), n=0))
     own_files, own_links, own_times = outcome(world)
     assert (own_files.keys(), own_links) == (files.keys(), links)
     differing = [path for path in files if own_files[path] != files[path]]

@@ -129,6 +129,7 @@ def test_a_service_of_this_machine_asks_and_a_loan_for_once_ends(world, site, ho
 def test_a_package_managers_hosts_are_offered_together(world, internet):
     first, second = (f"http://{host}:{internet.port}" for host in ("a.test", "b.test"))
     world.write("../home/.config/pip/pip.conf", f"[global]\nindex-url = {first}/simple\nextra-index-url = {second}/x")
+    world.env["PIP_TRUSTED_HOST"] = "a.test b.test"
     session = begin(world, "pip download -q --retries 0 nothing")
     assert sorted(session.question().rules) == [f"net:{url[7:]}" for url in (first, second)]
     session.answer("yes")

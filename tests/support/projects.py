@@ -50,7 +50,7 @@ def _semver(folder):
     shutil.copytree(max(glob.glob(f"{crates}/semver-1*")), folder, dirs_exist_ok=True)
     (folder / ".cargo").mkdir()
     sources = f'[source.crates-io]\nreplace-with = "debian"\n[source.debian]\ndirectory = "{crates}"\n'
-    (folder / ".cargo/config.toml").write_text(f"{sources}[build]\nincremental = false\n")
+    (folder / ".cargo/config.toml").write_text(f'{sources}[build]\nrustflags = ["--cap-lints", "allow"]\n')
 
 
 def rust_programs():
@@ -62,7 +62,9 @@ PROJECTS = {
     "Python": Project(
         _click,
         "python3 -m venv .venv && .venv/bin/pip install -q -e . pytest==7.4.4",
-        ".venv/bin/python -m compileall -q src && .venv/bin/pytest -q",
+        # Its usual temporary folder is above the workspace when a test runs it, and so cannot be written.
+        "t=$(mktemp -d); trap 'rm -r $t' EXIT; "
+        ".venv/bin/python -m compileall -q src && .venv/bin/pytest -q --basetemp $t",
         ".venv/ *.egg-info/ __pycache__/ .pytest_cache/",
     ),
     "Node": Project(
@@ -71,7 +73,13 @@ PROJECTS = {
         "npm run dist && npx tape 'test/**/*.js' | tail",
         "node_modules/",
     ),
-    "C": Project(_lz4, "", "make CFLAGS=-O1 lz4 && make CFLAGS=-O1 check", "*.o"),
+    "C": Project(
+        _lz4,
+        "",
+        # The rest of what its tests print is speeds and compressed bytes.
+        "set -o pipefail; make CFLAGS=-O1 lz4 && make CFLAGS=-O1 check 2>&1 | grep -a -e '^cc ' -e '^ ---- '",
+        "*.o",
+    ),
     "Rust": Project(
         _semver,
         "cargo vendor -q --respect-source-config",
