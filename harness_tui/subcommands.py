@@ -133,6 +133,9 @@ async def doctor(arguments: Namespace) -> int:
             slow = "layers copy the workspace, which is slow; an overlay needs bubblewrap 0.11 and Linux 5.11"
             remedy = "conda install -c conda-forge bubblewrap"
             row(confinement.overlay, "overlay", "layers are instant" if confinement.overlay else slow, remedy)
+            found = shutil.which("nsenter")
+            detail = "for auto mode" if found else "not on PATH, so auto mode asks for every command"
+            row(found, "nsenter", detail, "sudo apt install util-linux")
     for names, purpose, package in (
         ("bash", "commands", "bash"),
         ("git", "telling which deleted files git has", "git"),

@@ -1,4 +1,4 @@
-"""Says what a command did in a layer: to the policy, and to the person."""
+"""Says what a command did in a layer."""
 
 from msgspec.structs import replace
 
@@ -28,7 +28,7 @@ def notable(changes: list[Change]) -> list[Change]:
     return [change for change in changes if not is_noise(change)]
 
 
-async def obstacle(backend: Backend, layer: Layer) -> str:
+async def _obstacle(backend: Backend, layer: Layer) -> str:
     """Why the layer's changes cannot take the place of a real run."""
     every = [change for change in (*layer.changes, *layer.touched) if not is_cache(change.path)]
     if busy := sorted(await in_use(backend, every)):
@@ -38,12 +38,10 @@ async def obstacle(backend: Backend, layer: Layer) -> str:
     return ""
 
 
-async def report(
-    backend: Backend, layer: Layer, changes: list[Change], predicted: Preview | None = None, unseen: str = ""
-) -> Preview:
+async def report(backend: Backend, layer: Layer, changes: list[Change], predicted: Preview, unseen: str) -> Preview:
     """`unseen` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
     rows, warnings = await assess(backend, changes)
-    if blocked := await obstacle(backend, layer):
+    if blocked := await _obstacle(backend, layer):
         warnings.append(f"These changes cannot be kept as they are, since {blocked}.")
     short = layer.stopped or (f"exit {layer.exit_code}" if layer.exit_code else "")
     caches = sum(is_cache(change.path) and not change.is_folder for change in layer.changes)
@@ -53,14 +51,13 @@ async def report(
         summary = f"Offline preview: exit 0 · {tally or 'no changes in the workspace'}{aside}"
         return Preview("complete", rows, summary, tuple(warnings), output, can_keep=not blocked)
     warnings.insert(0, f"The real run may do more{f': {unseen}' if unseen else ' than this'}.")
-    if predicted:
-        listed = {row.path for row in rows}
-        rows += tuple(
-            replace(row, note=", ".join(filter(None, ("predicted", row.note))))
-            for row in predicted.files
-            if row.path not in listed
-        )
-        warnings += predicted.warnings
+    listed = {row.path for row in rows}
+    rows += tuple(
+        replace(row, note=", ".join(filter(None, ("predicted", row.note))))
+        for row in predicted.files
+        if row.path not in listed
+    )
+    warnings += predicted.warnings
     summary = f"Offline preview INCOMPLETE: {short or 'exit 0'}" + (f" · so far {tally}" if tally else "")
     can_keep = bool(changes) and not layer.stopped and not blocked
     return Preview("incomplete", rows, summary, tuple(dict.fromkeys(warnings)), output, can_keep)

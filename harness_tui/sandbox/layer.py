@@ -152,7 +152,7 @@ class Layer:
         try:
             self.stopped = ""
             while not self.stopped and not (await asyncio.wait([shell], timeout=0.1))[0]:
-                self.stopped = await asyncio.to_thread(_over_cap, self._pids, [self._view], allowance)
+                self.stopped = await asyncio.to_thread(_over_cap, self._pids, self._view, allowance)
         finally:
             deadline.cancel()
             shell.cancel()
@@ -162,7 +162,7 @@ class Layer:
             self.stopped = self.stopped or f"ran over {timeout:g} s"
 
     async def _copy(self) -> dict[str, Stat | None]:
-        if await asyncio.to_thread(_larger, [self._real], 2 * MAX_DISK):
+        if await asyncio.to_thread(_larger, self._real, 2 * MAX_DISK):
             raise ConfinementError("no overlay can be used here, and the workspace is too large to copy")
         worked, said = await process.output_of(
             ["cp", "-RP", "--preserve=mode,timestamps,links", f"{self._real}/.", self._view], 120
@@ -186,17 +186,16 @@ def _has_room(folder: Path) -> bool:
     return not _is_full(folder)
 
 
-def _larger(folders: list[str], limit: int) -> bool:
-    for folder in folders:
-        for path in disk.walk(folder):
-            with contextlib.suppress(OSError):
-                limit -= max(os.lstat(f"{folder}/{path}").st_size, 4096)
-            if limit < 0:
-                return True
+def _larger(folder: str, limit: int) -> bool:
+    for path in disk.walk(folder):
+        with contextlib.suppress(OSError):
+            limit -= max(os.lstat(f"{folder}/{path}").st_size, 4096)
+        if limit < 0:
+            return True
     return False
 
 
-def _over_cap(pids: list[int], folders: list[str], allowance: int) -> str:
+def _over_cap(pids: list[int], folder: str, allowance: int) -> str:
     if pids and len(process.descendants(pids[0])) > MAX_PROCESSES:
         return f"started over {MAX_PROCESSES} processes"
-    return f"wrote over {MAX_DISK >> 20} MB" if _larger(folders, allowance) else ""
+    return f"wrote over {MAX_DISK >> 20} MB" if _larger(folder, allowance) else ""

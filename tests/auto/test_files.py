@@ -298,3 +298,11 @@ def test_a_signal_does_not_fail_a_call_that_is_waiting_its_turn(world):
     session.answer("yes")
     session.finish()
     assert world.model.results == ["0"]
+
+
+@pytest.mark.parametrize("width", [30, 200])
+def test_a_path_too_long_to_name_is_blocked_and_the_rest_is_undone(world, width):
+    world.write("deep.sh", "for n in $(seq 160); do mkdir $1 && cd -P $1 && echo x > f || break; done 2>/dev/null")
+    session = world.session("auto")
+    assert "File name too long" in session.results(bash(f"bash deep.sh {'d' * width}"))[0]
+    assert (session.restore("undo").complete, os.listdir(world.folder)) == (True, ["deep.sh"])

@@ -22,11 +22,8 @@ STEPS = [
     *("rm {x}", "rm -r {x}", "rmdir {x}", "mkdir -p {x}", "mv {x} {y}", "mv -T {x} {y}", "cp {x} {y}", "cp -a {x} {y}"),
     *("ln {x} {y}", "ln -f {x} {y}", "ln -sr {x} {y}", "ln -sfnr {x} {y}", "chmod 750 {x}", "chmod -R g+w {x}"),
     *("cat -v {x}", "echo {n} | dd of={x} conv=notrunc status=none", "install -D {x} {y}", "(cd d && echo {n} >> a)"),
-    *(
-        "exec 3>> {x} && mv {x} {y} && echo {n} >&3",
-        "stat -c '%h %a %F' {x}",
-        "tar cf - --format=posix d | tar xf - -C out",
-    ),
+    *("exec 3>> {x} && mv {x} {y} && echo {n} >&3", "stat -c '%h %a %F' {x}"),
+    "tar cf - --format=posix d | tar xf - -C out",
 ]
 UNSEEN = (".git", "__pycache__", ".pytest_cache")
 
@@ -48,8 +45,8 @@ def outcome(world):
     return files, sorted(names.values()), {path: found.st_mtime_ns for path, found in stats.items()}
 
 
-def compare(world, commands, steady=lambda text: text, unsteady=r"$^"):
-    """Returns the session, the results, and the start. The bytes of `unsteady` files differ between any two runs."""
+def compare(world, commands, steady=lambda text: text):
+    """Returns the session, the results, and the start."""
     world.shell("cp -a . ../start")
     start, expected = tree(world.folder, UNSEEN), [plainly(world, command) for command in commands]
     files, links, times = outcome(world)
@@ -60,9 +57,8 @@ def compare(world, commands, steady=lambda text: text, unsteady=r"$^"):
     for own, plain in zip(results, expected, strict=True):
         assert steady(own) == steady(plain), "\n".join(difflib.unified_diff(plain.split("\n"), own.split("\n"), n=0))
     own_files, own_links, own_times = outcome(world)
-    assert (own_files.keys(), own_links) == (files.keys(), links)
-    differing = [path for path in files if own_files[path] != files[path]]
-    assert [p for p in differing if own_files[p][0] != files[p][0] or not re.search(unsteady, p)] == []
+    assert [path for path in {*files, *own_files} if own_files.get(path) != files.get(path)] == []
+    assert own_links == links
     # Two files that share a tick of the clock in one run may not in the other, but none may change places.
     in_order = [own_times[path] for path in sorted(times, key=lambda path: (times[path], own_times[path]))]
     assert in_order == sorted(in_order)

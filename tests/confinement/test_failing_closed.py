@@ -58,11 +58,10 @@ def test_a_syntax_error_is_not_taken_for_a_failure_to_confine(world):
     assert result.startswith("Exit 2:")
 
 
-def test_auto_tells_the_model_that_a_layer_cannot_rename_a_folder(world):
+def test_in_auto_a_script_can_rename_a_folder(world):
     world.write("d/x")
     (result,) = world.results(bash("""python3 -c 'import os; os.rename("d", "e")'"""), mode="auto")
-    assert "cannot be renamed" in result
-    assert world.has("d/x")
+    assert (result, world.has("d"), world.has("e/x")) == ("(no output)", False, True)
 
 
 def test_a_reading_command_asks_where_the_secrets_cannot_be_hidden(world, too_many_to_hide):
@@ -107,14 +106,11 @@ def test_a_probe_that_times_out_does_not_turn_confinement_off(world, monkeypatch
     assert ".env: Permission denied" in result
 
 
-def test_auto_gives_git_mv_of_a_folder_a_copy_to_run_in_once(world):
+def test_auto_runs_git_mv_of_a_folder_once(world):
     world.write("pkg/m.py")
     world.commit()
-    world.model.calls("bash", command="echo run >> /tmp/n; git mv pkg lib")
     session = world.session("auto")
-    session.send()
-    session.answer("yes")
-    session.finish()
+    session.results(bash("echo run >> /tmp/n; git mv pkg lib"))
     assert world.shell("git status -s") == "R  pkg/m.py -> lib/m.py\n"
     assert session.results(bash("cat /tmp/n")) == ["run"]
 

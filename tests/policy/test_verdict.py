@@ -91,14 +91,13 @@ def test_reading_runs_even_in_read_only(command):
     [
         ("make test", True, "", "run"),
         ("make test", False, "", "ask"),
-        ("make serve", True, "it runs in the background", "ask"),
         ("ls", True, "it asks to run unconfined", "ask"),
-        ("python -m pip install x", True, "", "ask"),
+        ("python -m pip install x", True, "", "run"),
         ("make && git push", True, "", "ask"),
         ("timeout 5 sudo ls", True, "", "ask"),
     ],
 )
-def test_auto_asks_up_front_only_for_what_a_layer_cannot_do(command, confines, escapes, decision):
+def test_auto_asks_up_front_only_for_what_cannot_be_done_confined(command, confines, escapes, decision):
     assert judge_command(command, "auto", confines=confines, escapes=escapes).decision == decision
 
 

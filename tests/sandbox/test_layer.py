@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -119,35 +118,6 @@ def test_an_unprivileged_preview_keeps_to_its_caps(attempts):
     assert attempts["disk"] == "wrote over 16 MB"
     assert attempts["processes"] == "started over 30 processes"
     assert attempts["read-only"] is True
-
-
-def test_auto_applies_what_undo_covers_and_asks_for_the_rest(world):
-    world.write("a", "old\n")
-    world.write(".gitignore", "*.log\n")
-    for number in range(30):
-        world.write(f"many/{number}")
-    os.truncate(world.write("big"), 40 << 20)
-    world.commit()
-    commands = {
-        "echo new > a; exit 1": "unconfined=true",
-        "touch a; git status -s; git diff --stat; touch run.log; mkdir __pycache__; echo xxx > /tmp/in-layer": "1 file",
-        "cat /tmp/in-layer | tr x y": "yyy",
-        "git commit -qam x": "git's refs, index or stash",
-        "rm -r many": "deletes 30 files",
-        "echo x > big": "(no output)",
-        """python3 -c 'open(".envrc", "w")'""": "run later",
-    }
-    slow = call("bash", command="touch dropped; sleep 99", timeout=0.5)
-    *results, timed_out = world.results(*(call("bash", command=command) for command in commands), slow, mode="auto")
-    assert [wanted for wanted, result in zip(commands.values(), results, strict=True) if wanted not in result] == [], (
-        results
-    )
-    assert "dropped" in timed_out
-    assert [world.has(name) for name in ("run.log", "many/0", ".envrc", "dropped")] == [True, True, False, False]
-    assert (world.read("a"), world.shell("git log --format=%s")) == ("new\n", "start\n")
-    assert not os.path.exists("/tmp/in-layer")
-    world.run("undo")
-    assert (world.read("a"), world.has("run.log"), os.path.getsize(world.folder / "big")) == ("old\n", False, 40 << 20)
 
 
 def test_in_memory_commands_see_the_copy_at_the_workspaces_path(world):

@@ -87,3 +87,12 @@ def test_backups_from_a_later_release_are_refused(world):
     with sqlite3.connect(workspace_state(str(world.folder)) / "checkpoints.db") as db:
         db.execute("PRAGMA user_version = 99")
     assert "Upgrade" in world.run("kept").stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "said"), [('[2, "s", "r", "make"]\n', "Upgrade"), ('[1, "s", "r", "make"]\n["seen", \n', "is damaged")]
+)
+def test_a_watch_log_that_cannot_be_read_is_named_and_left_alone(world, content, said):
+    install(world)
+    path = world.write(workspace_state(str(world.folder)) / "watched/0/log", content)
+    assert (said in world.run("undo").stderr, path.read_text()) == (True, content)

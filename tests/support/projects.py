@@ -50,7 +50,9 @@ def _semver(folder):
     shutil.copytree(max(glob.glob(f"{crates}/semver-1*")), folder, dirs_exist_ok=True)
     (folder / ".cargo").mkdir()
     sources = f'[source.crates-io]\nreplace-with = "debian"\n[source.debian]\ndirectory = "{crates}"\n'
-    (folder / ".cargo/config.toml").write_text(f'{sources}[build]\nrustflags = ["--cap-lints", "allow"]\n')
+    # Incremental builds name their folders at random, and the warnings would be cut from a tool's result.
+    build = '[build]\nincremental = false\nrustflags = ["--cap-lints", "allow"]\n'
+    (folder / ".cargo/config.toml").write_text(sources + build)
 
 
 def rust_programs():

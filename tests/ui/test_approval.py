@@ -260,15 +260,15 @@ def test_a_command_that_needs_a_terminal_runs_in_the_persons_own(world):
 
 
 def test_auto_asks_with_the_changes_on_screen_and_keeps_them_on_yes(world):
-    world.write("a")
-    world.commit()
-    world.model.calls("bash", command="echo x > a; git commit -qam agent")
+    for number in range(30):
+        world.write(f"many/{number}")
+    world.model.calls("bash", command="rm -r many")
     screen = world.screen("auto")
     screen.send("go")
-    screen.sees("Keep what this command did?", "M a")
+    screen.sees("Keep what this command did?", "D many/0")
     screen.answer("y")
     screen.sees("Done.")
-    assert world.shell("git log -1 --format=%s; git status -s; git fsck") == "agent\n"
+    assert not world.has("many")
 
 
 def test_trust_shows_the_settings_and_then_applies_them(world):

@@ -1,4 +1,4 @@
-"""`k`, and the same step in `auto`: a layer's changes land whole, or not at all."""
+"""`k`: a layer's changes land whole, or not at all."""
 
 import gzip
 import os
@@ -31,18 +31,16 @@ def test_with_too_little_room_for_the_output_nothing_changes(world, disks):
 
 
 @pytest.mark.parametrize("script", ["cat > a < b; true", "cat b b > t; cat t > a; rm t"])
-def test_a_layer_that_had_no_room_is_not_applied(world, disks, script):
+def test_a_layer_that_had_no_room_cannot_be_kept(world, disks, script):
     disks.small(socket_folder(), 40)
     world.write("a", "whole")
     world.write("b", os.urandom(15 << 20))
     world.write("rewrite.sh", script)
-    before, session = tree(world.folder), world.session("auto")
+    session = world.session("ask")
     if script.endswith("true"):
         fill(socket_folder(), leaving=1 << 20)
-    (told,) = session.results(bash("sh rewrite.sh"))
-    assert ("dropped, since it ran with under 32 MB free" in told, tree(world.folder)) == (True, before)
-    session.call(requests.Switch(mode="ask"))
-    assert not session.previewed("sh rewrite.sh").can_keep
+    preview = session.previewed("sh rewrite.sh")
+    assert (preview.can_keep, "ran with under 32 MB free" in preview.summary) == (False, True)
 
 
 def test_a_save_while_the_prompt_is_open_keeps_all_of_a_switch_from_landing(world):
@@ -160,10 +158,6 @@ def test_it_is_not_offered_for_a_file_that_another_program_has_open(world, serve
     preview = session.previewed(command)
     assert (preview.can_keep, "another program has" in " ".join(preview.warnings)) == (False, True)
     assert not session.answer("keep")
-    session.call(requests.Interrupt())
-    session.until(lambda: not session.status.busy)
-    session.call(requests.Switch(mode="auto"))
-    assert "dropped, since another program has" in session.results(bash(command))[0]
     assert server()
 
 
@@ -220,11 +214,13 @@ def test_1100_nested_folders_are_made_and_undone(world, mode):
     assert (session.restore("undo").complete, os.listdir(world.folder)) == (True, [".gitignore"])
 
 
-def test_folders_too_deep_to_name_are_refused(world):
+def test_folders_too_deep_to_name_cannot_be_kept(world):
     world.write("deep.sh", "for n in $(seq 50); do mkdir -p $1; cd -P $1; done")
-    session = world.session("auto")
-    (told,) = session.results(bash(f"sh deep.sh {'d' * 200}"))
-    assert ("made a path of over 3,000 bytes" in told, os.listdir(world.folder)) == (True, ["deep.sh"])
+    session = world.session("ask")
+    preview = session.previewed(f"sh deep.sh {'d' * 200}")
+    assert (preview.can_keep, "made a path of over 3,000 bytes" in preview.summary) == (False, True)
+    session.answer("no")
+    session.finish()
     assert not list(socket_folder().glob(f"{session.id}.scratch/layer-*"))
 
 

@@ -60,7 +60,7 @@ def test_a_huge_file_is_not_copied_and_a_commit_is_named(world):
     assert sum(path.stat().st_size for path in world.state.rglob("*")) < 1 << 20
     said = world.run("undo").stderr
     assert "too large" in said
-    assert "restores files only" in said
+    assert "Undo does not take that back" in said
     assert (world.read("a"), world.shell("git log -1 --format=%s")) == ("", "agent\n")
 
 

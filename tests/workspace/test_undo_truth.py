@@ -186,6 +186,17 @@ def test_what_another_session_wrote_meanwhile_stays(world, writer):
     assert ("maybe by another session" in done.stderr) == (writer in ("script", "!"))
 
 
+def test_an_ignored_file_that_another_session_deleted_meanwhile_is_not_called_lost(world):
+    world.write(".gitignore", "data/\n")
+    world.write("data/x", "only copy")
+    waiting = world.start(bash(f"{WAIT}; touch a"))
+    until(lambda: world.has("../began"))
+    world.session("all").results(call("delete", path="data/x"))
+    world.write("../go")
+    assert waiting.wait() == 0
+    assert (world.run("undo").returncode, world.has("a"), world.has("data/x")) == (0, False, False)
+
+
 def test_a_change_during_a_command_is_marked_and_can_be_unticked(world):
     screen = world.screen("all")
     world.model.calls_all(call("write", path="a", content="tool"), bash(f"{WAIT}; touch c"))
