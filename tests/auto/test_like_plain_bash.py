@@ -26,6 +26,8 @@ STEPS = [
     "tar cf - --format=posix d | tar xf - -C out",
 ]
 UNSEEN = (".git", "__pycache__", ".pytest_cache")
+# Cargo writes the rows of these in another order each time.
+SHUFFLED = re.compile(r"^target/(\.rustc_info\.json|.*/\.fingerprint/.*/dep-)")
 
 
 def plainly(world, command):
@@ -57,7 +59,8 @@ def compare(world, commands, steady=lambda text: text):
     for own, plain in zip(results, expected, strict=True):
         assert steady(own) == steady(plain), "\n".join(difflib.unified_diff(plain.split("\n"), own.split("\n"), n=0))
     own_files, own_links, own_times = outcome(world)
-    assert [path for path in {*files, *own_files} if own_files.get(path) != files.get(path)] == []
+    assert sorted(own_files) == sorted(files)
+    assert [path for path in files if own_files[path] != files[path] and not SHUFFLED.search(path)] == []
     assert own_links == links
     # Two files that share a tick of the clock in one run may not in the other, but none may change places.
     in_order = [own_times[path] for path in sorted(times, key=lambda path: (times[path], own_times[path]))]

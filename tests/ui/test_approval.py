@@ -265,7 +265,7 @@ def test_auto_asks_with_the_changes_on_screen_and_keeps_them_on_yes(world):
     world.model.calls("bash", command="rm -r many")
     screen = world.screen("auto")
     screen.send("go")
-    screen.sees("Keep what this command did?", "D many/0")
+    screen.sees("Keep what this command did?", "D many/ (30 files")
     screen.answer("y")
     screen.sees("Done.")
     assert not world.has("many")
