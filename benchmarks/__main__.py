@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.driver import NOBODY, Driver
-from benchmarks.measures import MEASURES
+from benchmarks.measures import MEASURES, ONLINE
 from benchmarks.programs import PROGRAMS
 from tests.support.world import World
 
@@ -17,7 +17,8 @@ BY_NAME = {measure.__name__: measure for measure in MEASURES}
 
 
 def measure_inside(installed, program, name):
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    if BY_NAME[name] not in ONLINE:
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     root = tempfile.mkdtemp(prefix="benchmark-")
     driver = Driver(program, World(root), installed)
     try:
@@ -40,7 +41,17 @@ def main():
     table = {}
     for name in arguments.measures:
         for program in (p for p in arguments.programs if p in (MEASURES[BY_NAME[name]] or PROGRAMS)):
-            isolated = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", sys.executable, "-m", "benchmarks"]
+            network = [] if BY_NAME[name] in ONLINE else ["--net"]
+            isolated = [
+                "unshare",
+                *network,
+                "--pid",
+                "--mount-proc",
+                "--kill-child",
+                sys.executable,
+                "-m",
+                "benchmarks",
+            ]
             chosen = [arguments.installed, "--inside", "--programs", program, "--measures", name]
             done = subprocess.run([*isolated, *chosen], capture_output=True, text=True)
             figures = {name: "not measured"} if done.returncode else json.loads(done.stdout)

@@ -11,8 +11,10 @@ import threading
 import time
 from statistics import median, quantiles
 
+from benchmarks.auto import real_projects, small_command
 from benchmarks.driver import NOBODY, UNPRIVILEGED, Driver
 from benchmarks.programs import CAN_CHAT, READ_TOOLS
+from benchmarks.steps import GIT, answering, commit_all, grow_tree, in_turn, warm_up
 from tests.support.model import Reply, call
 from tests.support.servers import Sshd
 from tests.support.stored import long_session
@@ -27,42 +29,6 @@ STAMPING = "echo $EPOCHREALTIME > stamp"
 
 def filled(template, size):
     return "".join(template.format(number) for number in range(size // len(template)))
-
-
-def grow_tree(world, files):
-    for number in range(files):
-        folder = world.folder / f"package{number % 10}/module{number // 10 % 10}/part{number // 2500}"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{('view', 'model', 'test_route')[number % 3]}_{number}.py").write_text(f"value = {number}\n")
-
-
-def answering(driver, reply):
-    """Some peers also ask for a title, without tools. Returns the times at which real requests came."""
-    times = []
-
-    def answer(request):
-        if driver.name in READ_TOOLS and not request.get("tools"):
-            return Reply("A title")
-        times.append(time.perf_counter())
-        return reply(len(times) - 1)
-
-    driver.world.model.otherwise = answer
-    return times
-
-
-def warm_up(driver, *arguments):
-    driver.ready(*arguments)
-    answering(driver, lambda _: Reply("Warmedup"))
-    driver.timed(lambda: driver.say("hello"), "Warmedup")
-    driver.settle()
-
-
-def in_turn(timers, rounds):
-    """Medians in ms. Taking turns spreads the machine's slow spells over all of them, and the first round warms up."""
-    times = [[timer() for timer in timers.values()] for _ in range(rounds + 1)][1:]
-    return {
-        name: round(1000 * median(column), 1) for name, column in zip(timers, zip(*times, strict=True), strict=True)
-    }
 
 
 def p95(driver):
@@ -324,11 +290,10 @@ def preview(driver):
 def tracking(driver):
     """What the backups around an unconfined command cost, beside `git status`."""
     world, figures = driver.world, {}
-    git = [*UNPRIVILEGED, "git", "-c", "user.name=b", "-c", "user.email=b@example.com", "-c", "gc.auto=0"]
 
     def git_status():
         began = time.perf_counter()
-        subprocess.run([*git, "status", "--short"], cwd=world.folder, env=world.env, capture_output=True, check=True)
+        subprocess.run([*GIT, "status", "--short"], cwd=world.folder, env=world.env, capture_output=True, check=True)
         return time.perf_counter() - began
 
     def command():
@@ -355,9 +320,7 @@ def tracking(driver):
         world.folder = world.root / f"tree{files}"
         grow_tree(world, files)
         driver.hand_over()
-        # One pack is much quicker to write than an object for each file.
-        for words in (["init", "-q"], ["-c", "core.bigFileThreshold=1", "add", "-A"], ["commit", "-qm", "start"]):
-            subprocess.run([*git, *words], cwd=world.folder, env=world.env, check=True)
+        commit_all(world)
         first = in_turn({"git": git_status, "first": first_command}, 3)
         rounds = [(git_status(), *command()) for _ in range(7)]
         status, before, whole, after = (1000 * median(column) for column in zip(*rounds, strict=True))
@@ -403,4 +366,6 @@ MEASURES = {
     long_answer: CAN_CHAT,
     tool_calls: tuple(READ_TOOLS),
     **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, remote), OWN),
+    **dict.fromkeys((small_command, real_projects), OWN),
 }
+ONLINE = (real_projects,)  # It installs from the package registries.
