@@ -30,9 +30,10 @@ def plainly(driver, command):
 def in_auto(driver, command):
     """From the moment that the model sends the call, until it has the result."""
     reply = Reply(calls=[bash(f"{command} && echo Succeeded", timeout=600)])
-    times = answering(driver, lambda n: Reply("Ranit") if n else reply)
+    ending = f"Ran{len(driver.world.model.requests)}x"  # Earlier ones are drawn again as the chat scrolls.
+    times = answering(driver, lambda n: Reply(ending) if n else reply)
     driver.settle()
-    driver.timed(lambda: driver.say("run"), "Ranit", timeout=600)
+    driver.timed(lambda: driver.say("run"), ending, timeout=600)
     assert "Succeeded" in (result := driver.world.model.results[-1]), result
     return times[1] - times[0]
 
