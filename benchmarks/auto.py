@@ -8,7 +8,7 @@ from benchmarks.steps import answering, commit_all, grow_tree, in_turn, warm_up
 from tests.support import projects
 from tests.support.model import Reply, bash
 
-SMALL = "sh -c 'echo $RANDOM$$ > note.txt'"
+SMALL = "sh -c 'echo note > note$$-$RANDOM.txt'"
 CLEAN = "git checkout -q . && git clean -qfdx"
 BUT_DEPENDENCIES = "-e .venv -e '*.egg-info' -e node_modules"
 EMPTY_CACHES = "rm -rf ~/.cache ~/.npm"  # In the benchmark's own home folder. Those of `auto` are there too.

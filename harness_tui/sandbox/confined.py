@@ -18,7 +18,7 @@ from harness_tui.policy.paths import inside
 from harness_tui.process import Sink
 from harness_tui.sandbox import disk, scratch
 from harness_tui.sandbox.files import Listing
-from harness_tui.sandbox.index import Index
+from harness_tui.sandbox.index import Hazards, Index
 from harness_tui.sandbox.masks import CLOSED, Mask, Masks, StandIns
 from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.scratch import Scratch
@@ -32,6 +32,7 @@ class Hidden(NamedTuple):
     masks: dict[str, Mask]
     specials: list[str]  # Sockets, FIFOs, and the system's own secrets.
     whole_repository: bool  # The rest of the repository has been looked through as well.
+    found: Hazards  # Those of the workspace.
 
 
 class Confined:
@@ -120,27 +121,27 @@ class Confined:
         return await asyncio.to_thread(self._hidden)
 
     def _hidden(self) -> Hidden:
-        place, listing = self.read_only.place, self.index.listing()
-        if not listing.complete:
+        place, found = self.read_only.place, self.index.hazards()
+        if not found.complete:
             raise ConfinementError("the workspace is too large to find its secret files")
-        secrets, specials = sorted(set(listing.secrets).difference(listing.links)), list(listing.specials)
+        secrets, specials = list(found.secrets), list(found.specials)
         if rest := self._rest_of_repository():
             root, around = rest
-            for found, more in ((secrets, set(around.secrets).difference(around.links)), (specials, around.specials)):
-                found += [full for path in sorted(more) if not inside(place, full := f"{root}/{path}")]
+            for paths, more in ((secrets, around.secrets), (specials, around.specials)):
+                paths += [full for path in more if not inside(place, full := f"{root}/{path}")]
         if len(masks := self._masks.choose(secrets)) > MAX_HIDDEN:
             raise ConfinementError(f"the workspace has over {MAX_HIDDEN:,} secret files, too many to hide")
         system = [path for path in toolchains.SYSTEM_SECRETS if not inside(path, place)]
-        return Hidden(masks, system + specials, whole_repository=bool(rest))
+        return Hidden(masks, system + specials, bool(rest), found)
 
-    def _rest_of_repository(self) -> tuple[str, Listing] | None:
+    def _rest_of_repository(self) -> tuple[str, Hazards] | None:
         found = repository.around(self.read_only.place)
         if not found or found.root in (self.read_only.place, scratch.PLACE) or inside(found.root, str(Path.home())):
             return None
         if not self._repository_index or self._repository_index.root != found.root:
             self._repository_index = Index(found.root)
-        listing = self._repository_index.listing()
-        return (found.root, listing) if listing.complete else None
+        hazards = self._repository_index.hazards()
+        return (found.root, hazards) if hazards.complete else None
 
     def environment(self) -> dict[str, str]:
         passed = self._options.settings.pass_env

@@ -45,6 +45,7 @@ class Walls(NamedTuple):
     spec: Spec
     stand_ins: StandIns
     zones: dict[str, Zone]  # By where each starts.
+    secrets: list[str]  # The workspace's secret files when the walls were built, masked or not.
 
     def zone(self, path: str) -> Zone:
         while path and path not in self.zones:
@@ -107,22 +108,22 @@ class InPlace:
                 spec = spec._replace(
                     environment=_environment(spec),
                     writable={**spec.writable, **{folder: folder for folder in git_folders}},
-                    guarded=self._guarded(git_folders),
+                    guarded=self._guarded(hidden.found.run_later, git_folders),
                     empty=[],
                     locked=[*spec.locked, *([] if inside(view.place, home) or home not in spec.empty else [home])],
                     network=(await self.network())[0].network,
                     caps_files=False,
                 )
-                walls = Walls(spec, stand_ins, _zones(spec, git_folders))
+                walls = Walls(spec, stand_ins, _zones(spec, git_folders), hidden.found.secrets)
                 sockets = {walls.name(path): "" for path in _machines_sockets() if walls.shows(path)}
                 yield walls._replace(spec=spec._replace(hidden={**sockets, **spec.hidden}))
 
     def unannounced(self, walls: Walls, approved: Collection[str]) -> list[str]:
         """The run-later files that are new since these walls were built, and that nobody was asked about. It blocks."""
-        self.confined.index.listing()
+        now = self._guarded(self.confined.index.hazards().run_later, _git_folders(walls.spec))
         source, known = self.confined.read_only.source, (*walls.spec.guarded, *approved)
         found = []
-        for path in set(self._guarded(_git_folders(walls.spec))).difference(walls.spec.guarded):
+        for path in set(now).difference(walls.spec.guarded):
             is_folder = os.path.isdir(os.path.join(source, path))
             files = (
                 [below for below in disk.walk(source, path) if not below.endswith(".sample")] if is_folder else [path]
@@ -130,10 +131,10 @@ class InPlace:
             found += [file for file in files if file not in known and not os.path.isdir(os.path.join(source, file))]
         return sorted(found)
 
-    def _guarded(self, git_folders: list[str]) -> list[str]:
-        """The files that make something run later, as of the last listing. Git's settings are judged by key."""
+    def _guarded(self, candidates: list[str], git_folders: list[str]) -> list[str]:
+        """The files that make something run later. Git's settings are judged by key."""
         source, found = self.confined.read_only.source, []
-        for path in (*self.confined.index.run_later, *git_folders):
+        for path in (*candidates, *git_folders):
             full, name = os.path.join(source, path), os.path.basename(path)
             if (name == ".git" or path in git_folders) and os.path.isdir(full):
                 others = glob.glob("worktrees/*/", root_dir=full) + glob.glob("modules/*/", root_dir=full)

@@ -1,6 +1,7 @@
 """Lists a folder tree on this machine, reading again only the folders that have changed."""
 
 import contextlib
+import itertools
 import operator
 import os
 import threading
@@ -26,6 +27,19 @@ class _Folder(NamedTuple):
     listing: Listing
     run_later: list[str]
 
+    @property
+    def shape(self) -> object:
+        return self.has_rules, self.folders, self.ignored
+
+
+class Hazards(NamedTuple):
+    """What confinement must know of the workspace. It is much quicker to gather than a list of every file."""
+
+    secrets: list[str]  # Without links, whose targets are judged where they lie.
+    specials: list[str]
+    run_later: list[str]
+    complete: bool
+
 
 class _Walked(NamedTuple):
     """The folders of the last listing of all, laid out so that seeing that none has changed costs little."""
@@ -35,6 +49,7 @@ class _Walked(NamedTuple):
     stamps: list[int | None]
     with_rules: list[str]
     ignored: list[str]
+    complete: bool
 
 
 class Index:
@@ -47,7 +62,6 @@ class Index:
         self._last: tuple[list[_Folder], list[str], Listing] | None = None
         self._ignored_secrets = IgnoredSecrets(root)
         self._whole: _Walked | None = None
-        self.run_later: list[str] = []  # What may make something run later, as of the last listing of all.
 
     def _learn(self, folder: str) -> None:
         parts = []
@@ -122,12 +136,30 @@ class Index:
         if not start and not whole:
             self._rules_changed = False
 
+    def _refreshed(self, last: _Walked) -> _Walked | None:
+        """With the changed folders read again. None if other folders than before have to be walked."""
+        if (stamps := _stamps(self.root, last.paths)) == last.stamps:
+            return last
+        if not stamps or not last.complete:
+            return None
+        now = last._replace(folders=list(last.folders), stamps=list(last.stamps))
+        for at in itertools.compress(itertools.count(), map(operator.ne, stamps, last.stamps)):
+            try:
+                found = self._read(last.folders[at].path, everything=False, whole=False)
+            except OSError:
+                return None
+            if self._rules_changed or found.shape != last.folders[at].shape:
+                return None
+            now.folders[at], now.stamps[at] = found, found.stamp
+        return now if _is_complete(now.folders) else None
+
     def _walk_all(self) -> _Walked:
         if last := self._whole:
             for folder in last.with_rules:
                 self._learn(folder)
-            if not self._rules_changed and _stamps(self.root, last.paths) == last.stamps:
-                return last
+            if not self._rules_changed and (refreshed := self._refreshed(last)):
+                self._whole = refreshed
+                return refreshed
         folders = list(self._walk())
         self._whole = _Walked(
             folders,
@@ -135,6 +167,7 @@ class Index:
             [folder.stamp for folder in folders],
             [folder.path for folder in folders if folder.has_rules],
             [path for folder in folders for path in folder.ignored],
+            _is_complete(folders),
         )
         return self._whole
 
@@ -148,8 +181,19 @@ class Index:
             is_same = last and len(last[0]) == len(walked.folders) and all(map(operator.is_, last[0], walked.folders))
             if not (last and is_same and last[1] == secrets):
                 last = self._last = walked.folders, secrets, _merged(walked.folders, secrets)
-                self.run_later = [path for folder in walked.folders for path in folder.run_later]
             return last[2]
+
+    def hazards(self) -> Hazards:
+        with self._lock:
+            walked = self._walk_all()
+            found = Hazards(self._ignored_secrets.below(walked.ignored), [], [], walked.complete)
+        for folder in walked.folders:
+            if (listing := folder.listing).secrets or listing.specials or folder.run_later:
+                found.secrets.extend(set(listing.secrets).difference(listing.links))
+                found.specials.extend(listing.specials)
+                found.run_later.extend(folder.run_later)
+        found.secrets.sort()
+        return found
 
     def names(self) -> tuple[dict[str, list[str]], list[str]]:
         """What is in each folder that is not ignored, and the ignored folders among that."""
@@ -171,8 +215,12 @@ def _stamps(root: str, folders: list[bytes]) -> list[int]:
         os.close(fd)
 
 
+def _is_complete(folders: list[_Folder]) -> bool:
+    return sum(len(folder.names) for folder in folders) < MAX_ENTRIES
+
+
 def _merged(folders: list[_Folder], secrets: list[str]) -> Listing:
-    merged = Listing([], [*secrets], [], [], sum(len(folder.names) for folder in folders) < MAX_ENTRIES)
+    merged = Listing([], [*secrets], [], [], _is_complete(folders))
     for folder in folders:
         for gathered, part in zip(merged[:4], folder.listing[:4], strict=True):
             gathered += part

@@ -54,7 +54,6 @@ class Bash(Tool, frozen=True):
     lend: tuple[str, ...] = ()
 
     async def plan(self, call: Call, edited: bool = False) -> Plan:
-        call.cleanup.push_async_callback(call.workspace.secrets.learn_if_possible)
         resolver = Resolver(call.backend)
         if call.caller in ("person", "check"):
             # The person wrote these, and their paths are not judged.
@@ -63,7 +62,9 @@ class Bash(Tool, frozen=True):
             intent = await survey(resolver, self.command, await call.file_rules())
         escapes = "it asks to run unconfined" if self.unconfined else ""
         intent = intent._replace(escapes=escapes, edited=edited, background=self.background)
-        return _CommandPlan(call, self, intent, resolver)
+        plan = _CommandPlan(call, self, intent, resolver)
+        call.cleanup.push_async_callback(lambda: call.workspace.secrets.learn_if_possible(plan.secret_files))
+        return plan
 
 
 @dataclass
@@ -77,6 +78,7 @@ class _CommandPlan:
     predicted: prediction.Prediction | None = None
     layer: Layer | None = None
     previewed: list[Change] | None = None
+    secret_files: list[str] | None = None  # All that the command can have read, if that is known without a look.
 
     @contextlib.asynccontextmanager
     async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
@@ -225,6 +227,7 @@ class _CommandPlan:
             return Result(await call.workspace.jobs.start(command, run), "job")
         outcome = await auto.run(call, run, command, min(self.tool.timeout, MAX_TIMEOUT))
         if not isinstance(outcome, auto.NeedsNoWalls):
+            self.secret_files = run.secret_files
             return outcome
         self.intent = self.intent._replace(escapes=outcome.reason)
         return self

@@ -10,13 +10,14 @@ from harness_tui.approval.differences import Differences, from_home
 from harness_tui.approval.host_gate import HostGate
 from harness_tui.approval.pauses import Pauses
 from harness_tui.approval.write_guard import Ending, WriteGuard
-from harness_tui.background import in_background
+from harness_tui.background import in_background, uninterrupted
 from harness_tui.confinement import calls, loopback, proxy, relay
 from harness_tui.confinement.listener import Listener
 from harness_tui.confinement.ports import Ports, Published
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.paths import is_secret
 from harness_tui.process import Sink
 from harness_tui.sandbox.in_place import Walls
 from harness_tui.text import some
@@ -27,6 +28,8 @@ from harness_tui.workspace.watching import Watch
 _EVICT_EVERY_SECONDS = 60
 _LOOKS_AFTER_LISTEN = (0.02, 0.1, 0.5, 2)  # The call is carried out only after the watch has seen it.
 _DNS_PORT = 53
+_BRIEF_SECONDS = 0.5  # During a longer command, somebody else may well have saved a new secret file.
+_SETTLE_SECONDS = 0.05  # After this the result is on its way, and the index can trust the folders' times.
 
 
 class ConfinedRun:
@@ -35,6 +38,7 @@ class ConfinedRun:
         self.differences = Differences(self._wake)
         self.ending: Ending | None = None
         self.removed_by_git: set[str] = set()
+        self.secret_files: list[str] | None = None  # None if the workspace must be searched for them again.
         self._workspace, self._journal = turn.workspace, turn.journal
         self._in_place = turn.workspace.watching.in_place
         self._command = command
@@ -64,11 +68,13 @@ class ConfinedRun:
         async with gate.forwards, relay.serving(bound, way_out.serve) as port:
             gate.open_ports.add(("127.0.0.1", port))
             async with self._in_place.walls(proxy.environment(port), self._is_lent) as walls:
-                self._walls = walls
+                self._walls, began = walls, time.monotonic()
                 try:
                     return await self._run_within(walls, watch, gate, sink, timeout)
                 finally:
                     self.differences.add_masks(walls.stand_ins.read())
+                    if time.monotonic() < began + _BRIEF_SECONDS:
+                        self.secret_files = [*filter(is_secret, list(watch.keeper.log.seen)), *walls.secrets]
 
     async def _run_within(
         self, walls: Walls, watch: Watch, gate: HostGate, sink: Sink, timeout: float | None
@@ -107,7 +113,7 @@ class ConfinedRun:
         finally:
             self.ending, self.removed_by_git = guard.ending, guard.removed_by_git
             if self.started.is_set():
-                self._workspace.background.spawn(self._look_afterwards(walls, guard))
+                self._workspace.background.spawn(uninterrupted(self._look_afterwards(walls, guard)))
         return None if shell.cancelled() or guard.ending else shell.result()
 
     def _connect(self, call: calls.Connect, gate: HostGate, listener: Listener) -> int:
@@ -124,6 +130,7 @@ class ConfinedRun:
     async def _look_afterwards(self, walls: Walls, guard: WriteGuard) -> None:
         """A hostile program can race the watch, so new files that run something later are looked for too."""
         watching, confined = self._workspace.watching, self._in_place.confined
+        await asyncio.sleep(_SETTLE_SECONDS)
         with contextlib.suppress(HarnessError, OSError):
             if new := await asyncio.to_thread(self._in_place.unannounced, walls, guard.approved):
                 self._journal.note(

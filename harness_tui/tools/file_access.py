@@ -36,7 +36,7 @@ async def locate(call: Call, named: str, writes: bool, follow: bool = True, repl
     relative = paths.inside(backend.working_directory, real)
     place = Place(named, real, relative and await present.spelled(backend, relative))
     if paths.is_secret(place.path):
-        await call.workspace.secrets.learn(place.path)
+        await call.workspace.secrets.learn([place.path])
     within_walls = False
     if confined and relative is None:
         within_walls = bool(paths.inside(confined.scratch.folder, real) or (not writes and confined.is_toolchain(real)))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Sequence
 
 from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError
@@ -34,15 +35,16 @@ class Secrets:
         self._values: set[str] = set()
         self._ordered: list[str] = []
 
-    async def learn(self, also: str = "") -> None:
-        """Values are never forgotten, since a changed key may still be valid."""
+    async def learn(self, paths: Sequence[str] | None = None) -> None:
+        """From these files, or else from all. Values are never forgotten, since a changed key may still be valid."""
         self._values |= {
             value
             for name, value in os.environ.items()
             if SECRET_NAME.search(name) and not value.startswith("/") and not value.isalpha()
         }
-        paths = [also] if also else [".git/config", *(await self._backend.listing()).secrets[:200]]
-        for path in paths:
+        if paths is None:
+            paths = (await self._backend.listing()).secrets
+        for path in (".git/config", *paths[:200]):
             with contextlib.suppress(OSError, HarnessError):
                 found = await self._backend.stat(path)
                 if found and (found.fresh or self._stamps.get(path) != found.stamp):
@@ -53,9 +55,9 @@ class Secrets:
             (v for v in self._values if len(v) >= _MIN_LENGTH and v.lower() not in _STAND_INS), key=len, reverse=True
         )
 
-    async def learn_if_possible(self) -> None:
+    async def learn_if_possible(self, paths: Sequence[str] | None) -> None:
         with contextlib.suppress(HarnessError, OSError):
-            await self.learn()
+            await self.learn(paths)
 
     def are_in(self, text: str) -> bool:
         return any(value in text for value in self._ordered)
