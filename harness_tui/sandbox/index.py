@@ -31,6 +31,10 @@ class _Folder(NamedTuple):
     def shape(self) -> object:
         return self.has_rules, self.folders, self.ignored
 
+    @property
+    def has_hazards(self) -> bool:
+        return bool(self.listing.secrets or self.listing.specials or self.run_later)
+
 
 class Hazards(NamedTuple):
     """What confinement must know of the workspace. It is much quicker to gather than a list of every file."""
@@ -49,7 +53,12 @@ class _Walked(NamedTuple):
     stamps: list[int | None]
     with_rules: list[str]
     ignored: list[str]
-    complete: bool
+    with_hazards: set[int]  # Places in `folders`.
+    entries: int
+
+    @property
+    def complete(self) -> bool:
+        return self.entries < MAX_ENTRIES
 
 
 class Index:
@@ -62,6 +71,7 @@ class Index:
         self._last: tuple[list[_Folder], list[str], Listing] | None = None
         self._ignored_secrets = IgnoredSecrets(root)
         self._whole: _Walked | None = None
+        self._hazards: Hazards | None = None
 
     def _learn(self, folder: str) -> None:
         parts = []
@@ -144,14 +154,19 @@ class Index:
             return None
         now = last._replace(folders=list(last.folders), stamps=list(last.stamps))
         for at in itertools.compress(itertools.count(), map(operator.ne, stamps, last.stamps)):
+            before = last.folders[at]
             try:
-                found = self._read(last.folders[at].path, everything=False, whole=False)
+                found = self._read(before.path, everything=False, whole=False)
             except OSError:
                 return None
-            if self._rules_changed or found.shape != last.folders[at].shape:
+            if self._rules_changed or found.shape != before.shape:
                 return None
             now.folders[at], now.stamps[at] = found, found.stamp
-        return now if _is_complete(now.folders) else None
+            now = now._replace(
+                with_hazards=now.with_hazards | {at} if found.has_hazards else now.with_hazards,
+                entries=now.entries + len(found.names) - len(before.names),
+            )
+        return now if now.complete else None
 
     def _walk_all(self) -> _Walked:
         if last := self._whole:
@@ -167,7 +182,8 @@ class Index:
             [folder.stamp for folder in folders],
             [folder.path for folder in folders if folder.has_rules],
             [path for folder in folders for path in folder.ignored],
-            _is_complete(folders),
+            {at for at, folder in enumerate(folders) if folder.has_hazards},
+            _entries(folders),
         )
         return self._whole
 
@@ -187,13 +203,21 @@ class Index:
         with self._lock:
             walked = self._walk_all()
             found = Hazards(self._ignored_secrets.below(walked.ignored), [], [], walked.complete)
-        for folder in walked.folders:
-            if (listing := folder.listing).secrets or listing.specials or folder.run_later:
-                found.secrets.extend(set(listing.secrets).difference(listing.links))
-                found.specials.extend(listing.specials)
-                found.run_later.extend(folder.run_later)
+        for folder in (walked.folders[at] for at in sorted(walked.with_hazards)):
+            found.secrets.extend(set(folder.listing.secrets).difference(folder.listing.links))
+            found.specials.extend(folder.listing.specials)
+            found.run_later.extend(folder.run_later)
         found.secrets.sort()
+        self._hazards = found
         return found
+
+    def last_hazards(self) -> Hazards:
+        """Without a look at every folder, so they may be out of date. None of them has become a link."""
+        if (found := self._hazards) and found.complete:
+            places = (f"{self.root}/{path}" for path in (*found.secrets, *found.specials))
+            if all(os.path.realpath(place) == place for place in places):
+                return found
+        return self.hazards()
 
     def names(self) -> tuple[dict[str, list[str]], list[str]]:
         """What is in each folder that is not ignored, and the ignored folders among that."""
@@ -215,12 +239,12 @@ def _stamps(root: str, folders: list[bytes]) -> list[int]:
         os.close(fd)
 
 
-def _is_complete(folders: list[_Folder]) -> bool:
-    return sum(len(folder.names) for folder in folders) < MAX_ENTRIES
+def _entries(folders: list[_Folder]) -> int:
+    return sum(len(folder.names) for folder in folders)
 
 
 def _merged(folders: list[_Folder], secrets: list[str]) -> Listing:
-    merged = Listing([], [*secrets], [], [], _is_complete(folders))
+    merged = Listing([], [*secrets], [], [], _entries(folders) < MAX_ENTRIES)
     for folder in folders:
         for gathered, part in zip(merged[:4], folder.listing[:4], strict=True):
             gathered += part

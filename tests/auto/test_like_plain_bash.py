@@ -28,6 +28,7 @@ STEPS = [
 UNSEEN = (".git", "__pycache__", ".pytest_cache")
 # Cargo writes the rows of these in another order each time.
 SHUFFLED = re.compile(r"^target/(\.rustc_info\.json|.*/\.fingerprint/.*/dep-)")
+UNIT = re.compile(r"(?<=-)[0-9a-f]{16}\b")  # And it builds its units in another order each time.
 
 
 def plainly(world, command):
@@ -63,8 +64,10 @@ def compare(world, commands, steady=lambda text: text):
     assert [path for path in files if own_files[path] != files[path] and not SHUFFLED.search(path)] == []
     assert own_links == links
     # Two files that share a tick of the clock in one run may not in the other, but none may change places.
-    in_order = [own_times[path] for path in sorted(times, key=lambda path: (times[path], own_times[path]))]
-    assert in_order == sorted(in_order)
+    orders = {}
+    for path in sorted(times, key=lambda path: (times[path], own_times[path])):
+        orders.setdefault(tuple(UNIT.findall(path)), []).append(own_times[path])
+    assert all(order == sorted(order) for order in orders.values())
     return session, results, start
 
 

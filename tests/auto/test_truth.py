@@ -7,7 +7,7 @@ import pytest
 
 from harness_tui.agent import prompt
 from harness_tui.protocol import requests
-from tests.support.model import bash, call
+from tests.support.model import Reply, bash, call
 
 pytestmark = pytest.mark.usefixtures("confinement")
 
@@ -198,3 +198,44 @@ def test_a_full_cache_loses_its_oldest_entries_and_commands_go_on(world):
     session.results(bash("sh fill.sh"))
     session.until(lambda: any("old was emptied" in note for note in session.notes))
     assert session.results(bash("sh list.sh")) == ["new"]
+
+
+@pytest.mark.parametrize("secret", ["app/.env", "app/new/.env", "ignored/.env"])
+def test_a_secret_file_saved_since_the_last_command_is_hidden_and_the_command_runs_once(world, secret):
+    world.write(".gitignore", "ignored\n")
+    world.write("ignored/x")
+    world.write("app/x")
+    world.write("s.sh", f"echo ran >> runs; cat {secret} 2>/dev/null | cut -c1")
+    session = world.session("auto")
+    session.results(bash("sh s.sh"))
+
+    def save_and_call(_):
+        world.model.otherwise = lambda _: Reply("Done")
+        world.write(secret, "PORT=4321\n")
+        return Reply(calls=[bash("sh s.sh")])
+
+    world.model.otherwise = save_and_call
+    session.send()
+    session.finish()
+    assert world.model.results[-1].startswith(f"#\n[Hidden: it read a blank stand-in for {secret}.")
+    assert world.read("runs") == "ran\nran\n"
+
+
+def test_a_secret_file_that_has_become_a_link_leaves_nothing_where_that_points(world):
+    world.write(".env", "PORT=4321\n")
+    session = world.session("auto")
+    session.results(bash("sh -c true"))
+    (world.folder / ".env").unlink()
+    (world.folder / ".env").symlink_to("nowhere")
+    assert (session.results(bash("sh -c 'echo ran'")), world.has("nowhere")) == (["ran"], False)
+
+
+@pytest.mark.parametrize("pause", [0, 0.6])
+def test_a_secret_that_a_command_makes_is_blanked_in_its_own_output(world, pause):
+    world.write("s.sh", f"sleep {pause}; echo API_KEY=a1b2c3d4$((5 * 11)) | tee .env")
+    world.model.calls("bash", command="sh s.sh")
+    session = world.session("auto")
+    session.send()
+    session.answer("yes")
+    session.finish()
+    assert world.model.results == ["API_KEY=[secret hidden]"]
