@@ -3,6 +3,7 @@
 import ctypes
 import os
 import struct
+import weakref
 
 from harness_tui.confinement import seccomp
 
@@ -12,6 +13,7 @@ _NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 _IN_ROOT = 0x10
 _OPENED, _ONCE = 0x20, 0x80000000  # A file that is mapped into memory, as git does it, reports no read.
+_EVENT = struct.Struct("iIII")
 PAGE = 4096
 
 
@@ -59,23 +61,43 @@ class Memory:
         return os.fsdecode(data.partition(b"\0")[0])
 
 
+class Inotify:
+    """Unlike a library's watcher, it has a change as soon as the call that made it has returned."""
+
+    def __init__(self) -> None:
+        self._fd = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self.close = weakref.finalize(self, os.close, self._fd)
+
+    def watch(self, path: bytes, mask: int) -> int:
+        return _checked(_libc.inotify_add_watch(self._fd, path, ctypes.c_uint32(mask)))
+
+    def events(self) -> list[tuple[int, int]]:
+        """Those since the last call, each as the number of its watch and its mask."""
+        found: list[tuple[int, int]] = []
+        while True:
+            try:
+                data, at = os.read(self._fd, 1 << 16), 0
+            except BlockingIOError:
+                return found
+            while at < len(data):
+                number, mask, _, name_length = _EVENT.unpack_from(data, at)
+                found.append((number, mask))
+                at += _EVENT.size + name_length
+
+
 class Reads:
     """Tells which of some files have been read."""
 
     def __init__(self) -> None:
-        self._fd = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._inotify = Inotify()
         self._read: set[int] = set()
 
     def watch(self, path: str) -> int:
-        return _checked(_libc.inotify_add_watch(self._fd, os.fsencode(path), ctypes.c_uint32(_OPENED | _ONCE)))
+        return self._inotify.watch(os.fsencode(path), _OPENED | _ONCE)
 
     def was_read(self, number: int) -> bool:
-        while True:
-            try:
-                events = os.read(self._fd, 1 << 16)
-            except BlockingIOError:
-                return number in self._read
-            self._read.update(found for found, mask, _, _ in struct.iter_unpack("iIII", events) if mask & _OPENED)
+        self._read.update(found for found, mask in self._inotify.events() if mask & _OPENED)
+        return number in self._read
 
     def close(self) -> None:
-        os.close(self._fd)
+        self._inotify.close()

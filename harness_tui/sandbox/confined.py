@@ -117,16 +117,15 @@ class Confined:
             )
             yield spec if caches is None else _with_lasting(spec, self.scratch.folder, caches), stand_ins
 
-    async def hidden(self, from_memory: bool = False) -> Hidden:
-        """`from_memory` spares the look at every folder, and may lack what has appeared since the last."""
-        return await asyncio.to_thread(self._hidden, Index.last_hazards if from_memory else Index.hazards)
+    async def hidden(self) -> Hidden:
+        return await asyncio.to_thread(self._hidden)
 
-    def _hidden(self, hazards_of: Callable[[Index], Hazards]) -> Hidden:
-        place, found = self.read_only.place, hazards_of(self.index)
+    def _hidden(self) -> Hidden:
+        place, found = self.read_only.place, self.index.hazards()
         if not found.complete:
             raise ConfinementError("the workspace is too large to find its secret files")
         secrets, specials = list(found.secrets), list(found.specials)
-        if rest := self._rest_of_repository(hazards_of):
+        if rest := self._rest_of_repository():
             root, around = rest
             for paths, more in ((secrets, around.secrets), (specials, around.specials)):
                 paths += [full for path in more if not inside(place, full := f"{root}/{path}")]
@@ -135,13 +134,13 @@ class Confined:
         system = [path for path in toolchains.SYSTEM_SECRETS if not inside(path, place)]
         return Hidden(masks, system + specials, bool(rest), found)
 
-    def _rest_of_repository(self, hazards_of: Callable[[Index], Hazards]) -> tuple[str, Hazards] | None:
+    def _rest_of_repository(self) -> tuple[str, Hazards] | None:
         found = repository.around(self.read_only.place)
         if not found or found.root in (self.read_only.place, scratch.PLACE) or inside(found.root, str(Path.home())):
             return None
         if not self._repository_index or self._repository_index.root != found.root:
             self._repository_index = Index(found.root)
-        hazards = hazards_of(self._repository_index)
+        hazards = self._repository_index.hazards()
         return (found.root, hazards) if hazards.complete else None
 
     def environment(self) -> dict[str, str]:

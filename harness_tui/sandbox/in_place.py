@@ -14,7 +14,7 @@ from harness_tui.confinement.ports import Ports
 from harness_tui.confinement.spec import Spec
 from harness_tui.policy.paths import inside, runs_later
 from harness_tui.sandbox import disk, masks, scratch
-from harness_tui.sandbox.confined import Confined, Hidden
+from harness_tui.sandbox.confined import Confined
 from harness_tui.sandbox.masks import StandIns
 
 Zone = Literal[
@@ -94,11 +94,9 @@ class InPlace:
             await network[0].close()
 
     @contextlib.asynccontextmanager
-    async def walls(
-        self, hidden: Hidden, env: Mapping[str, str], is_lent: Callable[[str], bool]
-    ) -> AsyncIterator[Walls]:
+    async def walls(self, env: Mapping[str, str], is_lent: Callable[[str], bool]) -> AsyncIterator[Walls]:
         confined, home = self.confined, str(Path.home())
-        view = confined.read_only._replace(writable=True)
+        view, hidden = confined.read_only._replace(writable=True), await confined.hidden()
         chosen = {path: mask for path, mask in hidden.masks.items() if not is_lent(path)}
         settings = dict(_package_settings(view.place, is_lent))
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]

@@ -13,6 +13,7 @@ from harness_tui.policy.paths import LEADS_TO_RUN_LATER, is_secret
 from harness_tui.protocol.data import Entry
 from harness_tui.sandbox import disk, folder_rows, ignore
 from harness_tui.sandbox.files import MAX_ENTRIES, Listing
+from harness_tui.sandbox.folder_events import FolderEvents
 from harness_tui.sandbox.ignored_secrets import IgnoredSecrets
 from harness_tui.text import parents
 
@@ -71,7 +72,7 @@ class Index:
         self._last: tuple[list[_Folder], list[str], Listing] | None = None
         self._ignored_secrets = IgnoredSecrets(root)
         self._whole: _Walked | None = None
-        self._hazards: Hazards | None = None
+        self._events = FolderEvents(root)
 
     def _learn(self, folder: str) -> None:
         parts = []
@@ -148,12 +149,16 @@ class Index:
 
     def _refreshed(self, last: _Walked) -> _Walked | None:
         """With the changed folders read again. None if other folders than before have to be walked."""
-        if (stamps := _stamps(self.root, last.paths)) == last.stamps:
+        if (changed := self._events.changed(last.paths)) is None:
+            if not (stamps := _stamps(self.root, last.paths)):
+                return None
+            changed = set(itertools.compress(itertools.count(), map(operator.ne, stamps, last.stamps)))
+        if not changed:
             return last
-        if not stamps or not last.complete:
+        if not last.complete:
             return None
         now = last._replace(folders=list(last.folders), stamps=list(last.stamps))
-        for at in itertools.compress(itertools.count(), map(operator.ne, stamps, last.stamps)):
+        for at in changed:
             before = last.folders[at]
             try:
                 found = self._read(before.path, everything=False, whole=False)
@@ -208,16 +213,7 @@ class Index:
             found.specials.extend(folder.listing.specials)
             found.run_later.extend(folder.run_later)
         found.secrets.sort()
-        self._hazards = found
         return found
-
-    def last_hazards(self) -> Hazards:
-        """Without a look at every folder, so they may be out of date. None of them has become a link."""
-        if (found := self._hazards) and found.complete:
-            places = (f"{self.root}/{path}" for path in (*found.secrets, *found.specials))
-            if all(os.path.realpath(place) == place for place in places):
-                return found
-        return self.hazards()
 
     def names(self) -> tuple[dict[str, list[str]], list[str]]:
         """What is in each folder that is not ignored, and the ignored folders among that."""

@@ -11,19 +11,31 @@ from harness_tui.policy.paths import inside
 
 _STEP_MS = 65  # A change shows after one or two steps. Each step is also a wake-up while idle.
 _BURST_MS = 1000
+_TABLE = Path("/proc/mounts")
 # Changes made from the other side of these mounts send no events.
 _SILENT_MOUNTS = ("nfs", "cifs", "smb", "9p", "virtiofs", "vboxsf", "fuse.", "ceph", "lustre")
 
 
-def silent_mount(root: str, table: Path = Path("/proc/mounts")) -> str:
+def _mounts(table: Path) -> list[tuple[str, str]]:
+    """The place and the type of each."""
+    with contextlib.suppress(OSError):
+        rows = map(str.split, table.read_text(errors="replace").splitlines())
+        return [(place.replace("\\040", " "), kind) for _, place, kind, *_ in rows]
+    return []
+
+
+def silent_mount(root: str, table: Path = _TABLE) -> str:
     """The type of the file system at `root`, if it is one that cannot be watched."""
     kind, longest = "", -1
-    with contextlib.suppress(OSError):
-        for line in table.read_text(errors="replace").splitlines():
-            _, place, found = line.split()[:3]
-            if len(place) >= longest and inside(place.replace("\\040", " "), root):
-                kind, longest = found, len(place)
+    for place, found in _mounts(table):
+        if len(place) >= longest and inside(place, root):
+            kind, longest = found, len(place)
     return kind if kind.startswith(_SILENT_MOUNTS) else ""
+
+
+def sends_all_events(root: str, table: Path = _TABLE) -> bool:
+    below = (kind for place, kind in _mounts(table) if inside(root, place))
+    return not silent_mount(root, table) and not any(kind.startswith(_SILENT_MOUNTS) for kind in below)
 
 
 async def notifications(folders: Sequence[str]) -> AsyncIterator[None]:

@@ -19,7 +19,6 @@ from harness_tui.policy import rules as rulebook
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import is_secret
 from harness_tui.process import Sink
-from harness_tui.sandbox.confined import Hidden
 from harness_tui.sandbox.in_place import Walls
 from harness_tui.text import some
 from harness_tui.tools.base import Turn
@@ -31,10 +30,6 @@ _LOOKS_AFTER_LISTEN = (0.02, 0.1, 0.5, 2)  # The call is carried out only after 
 _DNS_PORT = 53
 _BRIEF_SECONDS = 0.5  # During a longer command, somebody else may well have saved a new secret file.
 _SETTLE_SECONDS = 0.05  # After this the result is on its way, and the index can trust the folders' times.
-
-
-class _OutdatedError(Exception):
-    """Walls that were built from memory did not stand, or lacked something. The command has not begun."""
 
 
 class ConfinedRun:
@@ -66,47 +61,28 @@ class ConfinedRun:
 
     async def run(self, watch: Watch, sink: Sink, timeout: float | None) -> int | None:
         """The exit status. None after a time-out, and when there is an `ending`."""
-        confined = self._in_place.confined
-        if self._pauses.noun == "command":
-            with contextlib.suppress(_OutdatedError):
-                return await self._run(await confined.hidden(from_memory=True), False, watch, sink, timeout)
-        return await self._run(await confined.hidden(), True, watch, sink, timeout)
-
-    async def _run(self, hidden: Hidden, is_sure: bool, watch: Watch, sink: Sink, timeout: float | None) -> int | None:
         network, ports = await self._in_place.network()
         gate = HostGate(self._workspace.project, self._journal, ports, self._pauses, self.differences)
         way_out = proxy.Proxy(gate.permit, lambda reason: self.differences.add("other", reason))
         bound = relay.bind(network.socket_for("127.0.0.1"), "127.0.0.1", 0)
         async with gate.forwards, relay.serving(bound, way_out.serve) as port:
             gate.open_ports.add(("127.0.0.1", port))
-            async with self._in_place.walls(hidden, proxy.environment(port), self._is_lent) as walls:
+            async with self._in_place.walls(proxy.environment(port), self._is_lent) as walls:
                 self._walls, began = walls, time.monotonic()
                 try:
-                    return await self._run_within(walls, None if is_sure else hidden, watch, gate, sink, timeout)
+                    return await self._run_within(walls, watch, gate, sink, timeout)
                 finally:
                     self.differences.add_masks(walls.stand_ins.read())
                     if time.monotonic() < began + _BRIEF_SECONDS:
                         self.secret_files = [*filter(is_secret, list(watch.keeper.log.seen)), *walls.secrets]
 
     async def _run_within(
-        self, walls: Walls, guess: Hidden | None, watch: Watch, gate: HostGate, sink: Sink, timeout: float | None
+        self, walls: Walls, watch: Watch, gate: HostGate, sink: Sink, timeout: float | None
     ) -> int | None:
-        """A guess is checked while the walls go up. The shell's first write is its own, and waits for the answer."""
-
-        async def check() -> None:
-            with contextlib.suppress(HarnessError, OSError):
-                if not guess or guess == await self._in_place.confined.hidden():
-                    confirmed.set()
-                    return
-            shell.cancel()
-
         def end() -> None:
             self._loop.call_soon_threadsafe(shell.cancel)
 
         def decide(call: calls.Call) -> int:
-            if not confirmed.is_set():
-                with self._pauses.clock_stopped():
-                    guard.listener.wait_for(confirmed.wait())
             match call:
                 case calls.Write():
                     return guard.write(call)
@@ -123,7 +99,6 @@ class ConfinedRun:
             self._pauses.start(pid)
             self.started.set()
 
-        confirmed = asyncio.Event()
         backend, specials = self._workspace.backend, self._in_place.own_specials
         guard = WriteGuard(
             backend, walls, watch.keeper, self._file_rules, self._pauses, self.differences, specials, end
@@ -132,15 +107,13 @@ class ConfinedRun:
         enforcer = self._in_place.confined.enforcer
         running = enforcer.run(walls.spec, self._command, sink, None, started=started, listener=guard.listener)
         try:
-            async with in_background(running) as shell, in_background(check()):
+            async with in_background(running) as shell:
                 while not shell.done() and (timeout is None or self._pauses.seconds_run < timeout):
                     await asyncio.wait([shell], timeout=timeout and max(timeout - self._pauses.seconds_run, 0.01))
         finally:
             self.ending, self.removed_by_git = guard.ending, guard.removed_by_git
-            if self.started.is_set() and confirmed.is_set():
+            if self.started.is_set():
                 self._workspace.background.spawn(uninterrupted(self._look_afterwards(walls, guard)))
-        if not confirmed.is_set() and guess:
-            raise _OutdatedError
         return None if shell.cancelled() or guard.ending else shell.result()
 
     def _connect(self, call: calls.Connect, gate: HostGate, listener: Listener) -> int:
