@@ -77,6 +77,8 @@ def _to_take_back(ledger: Ledger, request: requests.PlanRestore) -> tuple[str, l
     elif ledger.steps:
         last = ledger.steps[-1]
         title, steps = f"Undo {'the rest of ' if last.is_rest else ''}“{last.title}”", [last]
+    elif built := sorted(f"{folder}/" for folder in ledger.turn.built):
+        raise HarnessError(f"There is nothing to undo. Build folders are left as they are: {some(built, 6)}.")
     else:
         raise HarnessError("There is nothing to undo.")
     return title, steps, [made for step in steps for made in step.changes]

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from harness_tui.errors import HarnessError
 from harness_tui.sandbox import disk
 from tests.support import projects
 from tests.support.engines import needs
@@ -106,6 +107,9 @@ def test_real_projects(world, name):
 
     session, (result,), start = compare(world, [projects.PROJECTS[name].check], steady)
     assert not result.startswith("Exit")
-    if name != "Python":
+    if name == "Rust":
+        with pytest.raises(HarnessError, match="Build folders are left as they are: target/"):
+            session.restore("undo")
+    elif name != "Python":
         assert session.restore("undo").complete
     assert tree(world.folder, (*UNSEEN, "target")) == start
