@@ -1,0 +1,68 @@
+"""Runs tasks from a file of {"task", "command"} lines in `auto`, denies every prompt, and counts them.
+
+    unshare --net python -m scripts.count_prompts FILE PROJECTS
+
+The task `owner__name-123` starts from a copy of PROJECTS/owner__name, with PROJECTS/venv first on PATH. The commands
+are real, so this refuses to run where there is a network, or where `auto` cannot confine them.
+"""
+
+import itertools
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from harness_tui.protocol import events
+from harness_tui.sandbox import disk
+from tests.support.world import World
+
+SECONDS = 5
+
+
+def prompts_of(world, session, command):
+    """When each came, and why."""
+    world.model.requests.clear()
+    world.model.calls("bash", command=command, timeout=SECONDS)
+    session.events[:] = [session.latest(kind) for kind in (events.Status, events.Asking)]
+    session.turn()
+    for question in {it.question.id: it.question for it in session.seen(events.Asking) if it.question}.values():
+        has_begun = question.kind != "command" or "confined run was ended" in question.reason
+        yield "after it had started" if has_begun else "up front", question.reason
+
+
+def replay(project, programs, commands):
+    world = World(tempfile.mkdtemp(dir="/var/tmp"))
+    try:
+        shutil.copytree(project, world.folder, symlinks=True, dirs_exist_ok=True)
+        world.env["PATH"] = f"{programs}:{world.env['PATH']}"
+        world.configure("previews = false\ncontext_window = 10_000_000")
+        world.commit()
+        assert "ok" in next(line for line in world.run("doctor").stdout.splitlines() if "onfine" in line).split()
+        session = world.session("auto")
+        for command in commands:
+            for when, reason in prompts_of(world, session, command.replace("/testbed", str(world.folder))):
+                yield when, reason, command
+    finally:
+        world.close()
+        disk.remove_tree(world.root)
+
+
+def main(path, projects):
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("Run this under `unshare --net`.")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    rows, counts = list(map(json.loads, Path(path).read_text().splitlines())), Counter()
+    for task, group in itertools.groupby(rows, lambda row: row["task"]):
+        project, programs = Path(projects, task.rpartition("-")[0]), Path(projects, "venv/bin").absolute()
+        for when, reason, command in replay(project, programs, [row["command"] for row in group]):
+            counts[when] += 1
+            print(f"{task}: {when}: {reason}: {command[:80]!r}", flush=True)
+    for when, count in (*counts.items(), ("in all", counts.total())):
+        print(f"prompts {when}: {count}, {count / len(rows):.2%} of {len(rows)} commands")
+
+
+main(*sys.argv[1:])
