@@ -6,7 +6,7 @@ import subprocess
 from benchmarks.driver import UNPRIVILEGED
 from benchmarks.steps import answering, commit_all, grow_tree, in_turn, warm_up
 from tests.support import projects
-from tests.support.model import Reply, bash
+from tests.support.model import Reply, bash, call
 
 SMALL = "sh -c 'echo note > note$$-$RANDOM.txt'"
 CLEAN = "git checkout -q . && git clean -qfdx"
@@ -27,15 +27,18 @@ def plainly(driver, command):
     return ended - began
 
 
-def in_auto(driver, command):
+def _timed_call(driver, made, expected):
     """From the moment that the model sends the call, until it has the result."""
-    reply = Reply(calls=[bash(f"{command} && echo Succeeded", timeout=600)])
     ending = f"Ran{len(driver.world.model.requests)}x"  # Earlier ones are drawn again as the chat scrolls.
-    times = answering(driver, lambda n: Reply(ending) if n else reply)
+    times = answering(driver, lambda n: Reply(ending) if n else Reply(calls=[made]))
     driver.settle()
     driver.timed(lambda: driver.say("run"), ending, timeout=600)
-    assert "Succeeded" in (result := driver.world.model.results[-1]), result
+    assert expected in (result := driver.world.model.results[-1]), result
     return times[1] - times[0]
+
+
+def in_auto(driver, command):
+    return _timed_call(driver, bash(f"{command} && echo Succeeded", timeout=600), "Succeeded")
 
 
 def small_command(driver):
@@ -46,10 +49,14 @@ def small_command(driver):
         driver.hand_over()
         commit_all(world)
         warm_up(driver, "--mode", "auto")
-        plain, auto = in_turn(
-            {"plain": lambda: plainly(driver, SMALL), "auto": lambda: in_auto(driver, SMALL)}, 11
-        ).values()
-        figures[f"auto adds to a small command in {files:,} files, ms"] = round(auto - plain)
+        timers = {
+            "plain": lambda: plainly(driver, SMALL),
+            "step": lambda: _timed_call(driver, call("read", path="package0/module0/part0/view_0.py"), "value"),
+            "auto": lambda: in_auto(driver, SMALL),
+        }
+        plain, step, auto = in_turn(timers, 11).values()
+        figures[f"A small command in {files:,} files, beyond plain bash, ms"] = round(auto - plain)
+        figures[f"auto's part of that in {files:,} files, ms"] = round(auto - plain - step)
     return figures
 
 

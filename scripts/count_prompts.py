@@ -41,7 +41,7 @@ def replay(project, programs, commands):
         world.env["PATH"] = f"{programs}:{world.env['PATH']}"
         world.configure("previews = false\ncontext_window = 10_000_000")
         world.commit()
-        assert "ok" in next(line for line in world.run("doctor").stdout.splitlines() if "onfine" in line).split()
+        assert "previews and auto mode work" in world.run("doctor").stdout
         session = world.session("auto")
         for command in commands:
             for when, reason in prompts_of(world, session, command.replace("/testbed", str(world.folder))):
