@@ -23,18 +23,8 @@ from tests.support.world import World
 SECONDS = 5
 
 
-def prompts_of(world, session, command):
-    """When each came, and why."""
-    world.model.requests.clear()
-    world.model.calls("bash", command=command, timeout=SECONDS)
-    session.events[:] = [session.latest(kind) for kind in (events.Status, events.Asking)]
-    session.turn()
-    for question in {it.question.id: it.question for it in session.seen(events.Asking) if it.question}.values():
-        has_begun = question.kind != "command" or "confined run was ended" in question.reason
-        yield "after it had started" if has_begun else "up front", question.reason
-
-
 def replay(project, programs, commands):
+    """Returns the questions."""
     world = World(tempfile.mkdtemp(dir="/var/tmp"))
     try:
         shutil.copytree(project, world.folder, symlinks=True, dirs_exist_ok=True)
@@ -44,8 +34,10 @@ def replay(project, programs, commands):
         assert "previews and auto mode work" in world.run("doctor").stdout
         session = world.session("auto")
         for command in commands:
-            for when, reason in prompts_of(world, session, command.replace("/testbed", str(world.folder))):
-                yield when, reason, command
+            world.model.calls("bash", command=command.replace("/testbed", str(world.folder)), timeout=SECONDS)
+        while world.model.script:  # A turn ends early if a failing call is repeated.
+            session.turn()
+        return list({it.question.id: it.question for it in session.seen(events.Asking) if it.question}.values())
     finally:
         world.close()
         disk.remove_tree(world.root)
@@ -58,9 +50,10 @@ def main(path, projects):
     rows, counts = list(map(json.loads, Path(path).read_text().splitlines())), Counter()
     for task, group in itertools.groupby(rows, lambda row: row["task"]):
         project, programs = Path(projects, task.rpartition("-")[0]), Path(projects, "venv/bin").absolute()
-        for when, reason, command in replay(project, programs, [row["command"] for row in group]):
-            counts[when] += 1
-            print(f"{task}: {when}: {reason}: {command[:80]!r}", flush=True)
+        for question in replay(project, programs, [row["command"] for row in group]):
+            has_begun = question.kind != "command" or "confined run was ended" in question.reason
+            counts[when := "after the start" if has_begun else "up front"] += 1
+            print(f"{task}: {when}: {question.reason}: {question.subject[:80]!r}", flush=True)
     for when, count in (*counts.items(), ("in all", counts.total())):
         print(f"prompts {when}: {count}, {count / len(rows):.2%} of {len(rows)} commands")
 

@@ -21,8 +21,15 @@ from harness_tui.workspace.project import Project
 
 class HostGate:
     def __init__(
-        self, project: Project, journal: Journal, ports: Ports, pauses: Pauses, differences: Differences
+        self,
+        project: Project,
+        journal: Journal,
+        ports: Ports,
+        pauses: Pauses,
+        differences: Differences,
+        refused: dict[Destination, str],
     ) -> None:
+        """`refused` is shared with the turn's other commands."""
         self.forwards = contextlib.AsyncExitStack()  # Closed when the command ends.
         self.open_ports: set[tuple[str, int]] = set()  # Those at which a connection need not be looked at again.
         self._project = project
@@ -30,7 +37,8 @@ class HostGate:
         self._ports = ports
         self._pauses = pauses
         self._differences = differences
-        self._answered: dict[Destination, str] = {}  # Each with its refusal.
+        self._refused = refused
+        self._answered = dict(refused)  # Each with its refusal, if it has one.
         self._registries: list[tuple[Manager, Destination, str, Answer]] = []  # Allowed, and not yet looked at.
         self._one_at_a_time = asyncio.Lock()
 
@@ -74,7 +82,9 @@ class HostGate:
         answers.remember(answer, verdict.rules, self._project, self._journal)
         refusal = answers.refusal(answer, verdict)
         self._answered |= dict.fromkeys(offered, refusal)
-        if manager and manager.pointer and not refusal:
+        if refusal:
+            self._refused |= dict.fromkeys(offered, refusal)
+        elif manager and manager.pointer:
             self._registries += [(manager, host, indexes.get(host, ""), answer) for host in offered]
 
     async def _follow_registries(self) -> None:

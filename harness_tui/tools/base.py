@@ -17,6 +17,7 @@ from harness_tui.model.base import ToolSchema
 from harness_tui.model.choosing import ChosenModel
 from harness_tui.model.mcp_servers import McpServers
 from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.hosts import Destination
 from harness_tui.policy.intents import Caller, Harmless, Intent
 from harness_tui.policy.verdict import Verdict
 from harness_tui.process import Sink
@@ -65,6 +66,7 @@ class Turn:
     def __post_init__(self) -> None:
         self.spare_layer = SpareLayer(self.workspace.backend)
         self.tracker = Tracker(self.workspace, self.journal)
+        self.refused_hosts: dict[Destination, str] = {}  # Each with its refusal, so that a retry does not ask again.
         self._budget = self.journal.cost + self.workspace.project.settings.max_cost
 
     @property

@@ -41,6 +41,7 @@ class ConfinedRun:
         self.secret_files: list[str] | None = None  # None if the workspace must be searched for them again.
         self._workspace, self._journal = turn.workspace, turn.journal
         self._in_place = turn.workspace.watching.in_place
+        self._refused_hosts = turn.refused_hosts
         self._command = command
         self._file_rules = file_rules
         self._lent = lent
@@ -62,7 +63,9 @@ class ConfinedRun:
     async def run(self, watch: Watch, sink: Sink, timeout: float | None) -> int | None:
         """The exit status. None after a time-out, and when there is an `ending`."""
         network, ports = await self._in_place.network()
-        gate = HostGate(self._workspace.project, self._journal, ports, self._pauses, self.differences)
+        gate = HostGate(
+            self._workspace.project, self._journal, ports, self._pauses, self.differences, self._refused_hosts
+        )
         way_out = proxy.Proxy(gate.permit, lambda reason: self.differences.add("other", reason))
         bound = relay.bind(network.socket_for("127.0.0.1"), "127.0.0.1", 0)
         async with gate.forwards, relay.serving(bound, way_out.serve) as port:

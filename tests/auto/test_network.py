@@ -46,6 +46,14 @@ def test_a_refused_host_is_named_and_the_command_goes_on(world, internet):
     assert not internet.asked
 
 
+def test_a_refusal_holds_for_the_rest_of_the_turn_and_no_longer(world, internet):
+    session = begin(world, get(internet), get(internet))
+    session.answer("no")
+    session.finish()
+    assert ["since the person denied it" in result for result in world.model.results] == [True, True]
+    assert "needs approval" in session.results(bash(get(internet)))[0]
+
+
 def test_a_tunnel_is_judged_by_its_host_too(world, internet):
     world.configure('[rules]\nallow = ["net:*.test"]\ndeny = ["net:b.test"]')
     allowed, denied = world.results(*(bash(f"{get(internet, host)} -p") for host in ("a.test", "b.test")), mode="auto")
