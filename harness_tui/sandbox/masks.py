@@ -37,7 +37,7 @@ CLOSED = Mask("closed", mode=0)
 
 def without_logins(data: bytes) -> Mask:
     """For a package manager's settings, which name its registry beside any token for that."""
-    lines = os.fsdecode(data).split("\n")
+    lines = os.fsdecode(data).splitlines()
     kept = [_LOGIN.sub("", line) for line in lines if not _is_login(line.partition("=")[0].partition(": ")[0])]
     return Mask("without logins", data if kept == lines else os.fsencode("\n".join([*kept, ""])))
 

@@ -84,8 +84,10 @@ def test_a_file_that_a_rule_denies_cannot_be_lent(world):
     assert "deny rule" in world.results(call("bash", command="sh x", lend=[".env"]), mode="auto")[0]
 
 
-def test_a_package_managers_settings_show_without_their_logins(world):
-    world.write("../home/.npmrc", "registry=http://me:word@a.test/\n//a.test/:_authToken=abc\nfund=false\n")
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_package_managers_settings_show_without_their_logins(world, end):
+    lines = ["registry=http://me:word@a.test/", "//a.test/:_authToken=abc", "fund=false", ""]
+    world.write("../home/.npmrc", end.join(lines))
     world.write("show.sh", "cat ~/.npmrc")
     (result,) = world.results(bash("sh show.sh"), mode="auto")
     assert result.startswith("registry=http://a.test/\nfund=false\n[Hidden: it read ~/.npmrc without the logins.")
