@@ -30,6 +30,7 @@ def replay(project, programs, commands):
         shutil.copytree(project, world.folder, symlinks=True, dirs_exist_ok=True)
         world.env["PATH"] = f"{programs}:{world.env['PATH']}"
         world.configure("previews = false\ncontext_window = 10_000_000")
+        world.shell("git config --global gc.auto 0")
         world.commit()
         assert "previews and auto mode work" in world.run("doctor").stdout
         session = world.session("auto")

@@ -2,7 +2,7 @@
 
 import contextlib
 import posixpath
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.policy import tables
@@ -11,6 +11,7 @@ from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import CommandPaths, RunCommand
 from harness_tui.policy.paths import Place, is_secret
 from harness_tui.policy.predict import Write, landing
+from harness_tui.policy.shell import join
 from harness_tui.policy.words import Word
 from harness_tui.sandbox.base import Backend
 from harness_tui.workspace import git
@@ -67,9 +68,15 @@ async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) 
     """Adds what matters only if the command is to run confined."""
     confined, commands, within = backend.confined(), line.script.commands, set()
     replaced = {write.target.text for write in line.writes if write.action in ("write", "folder", "copy")}
+    sources = (word.text for write in line.writes if write.action == "link" for word in write.sources)
+    linked = {name for name in sources if name.startswith("../")}  # A link's target starts from its own folder.
+    strays = tuple(f"{folder}/" for folder in _stray_folders(line))
     for place in (place for place in (*found.reads, *found.writes) if place.relative is None):
         is_toolchain = place not in found.writes and confined.is_toolchain(place.real)
-        if is_toolchain or confined.scratch.stands_for(place.named, replaces=place.named in replaced):
+        # The line does not show that these are reached, and the walls stop it if they are.
+        is_unsure = f"{place.named}/".startswith(strays) or (place.named in linked and place not in found.writes)
+        is_scratch = confined.scratch.stands_for(place.named, replaces=place.named in replaced)
+        if is_toolchain or is_unsure or is_scratch:
             within.add(place)
     signed = (setting for setting, pattern in tables.SIGNED_BY.items() if any_command(commands, pattern))
     masked = ""
@@ -79,6 +86,14 @@ async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) 
             masked = next((path for path, mask in masks.items() if mask.kind == "staged"), "")
     signs = any([await git.signs(backend, setting) for setting in signed])
     return found._replace(within_walls=within, signs=signs, masked_change=masked)
+
+
+def _stray_folders(line: CommandLine) -> Iterator[str]:
+    """Those above the workspace that a `cd` leads to only if an earlier one has failed, as in `cd a; cd ..`."""
+    for command in (command for command in line.script.commands if command.name == "cd"):
+        folders = [join(folder, command.words[-1].text) for folder in command.folders if folder is not None]
+        above = [folder for folder in folders if posixpath.normpath(folder).partition("/")[0] == ".."]
+        yield from above if len(above) < len(folders) else ()
 
 
 async def _kind(backend: Backend, path: str) -> str:

@@ -30,6 +30,7 @@ _VERBS = {"remove": "delete", "rename": "move or replace", "swap": "move or repl
 _BLANK_OBJECTS = tuple(f"/objects/{name[:2]}/{name[2:]}" for name in repository.object_names(masks.BLANK))
 # These remove only what git has stored.
 _GIT_STORES = re.compile(r"git (-\S+ \S+ )*(switch|checkout|stash|rebase|merge|cherry-pick|revert|bisect|am)( |$)")
+_PROBE = "/pnpm/_tmp_"  # pnpm tries whether it can link from its store, and copies if not.
 _LOOKUPS = ("/nscd/", "/systemd/", "/dev/log")  # The C library tries these, and does without.
 
 
@@ -106,7 +107,8 @@ class WriteGuard:
     def _blocked(self, call: Write, target: Target) -> int:
         """The walls fail the call. Where that would leave the work half done, the command is ended first."""
         name, is_walled = from_home(self._walls.name(target.path)), self._walls.zone(target.path) == "walled"
-        if is_cache(target.path) or (call.action == "remove" and not target.found and not os.path.lexists(target.path)):
+        removes_nothing = call.action == "remove" and not target.found and not os.path.lexists(target.path)
+        if removes_nothing or is_cache(target.path) or _PROBE in target.path:
             return 0
         # Even `git diff` tries to lock the index, and does without. One that needs it fails before it begins.
         is_git = _command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")

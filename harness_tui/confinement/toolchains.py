@@ -1,6 +1,7 @@
 """Works out what a confined command needs to read outside the workspace."""
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ TOOLCHAINS = (  # In the home folder.
     *(f".local/share/{name}" for name in ("pipx", "uv/python", "uv/tools", "mise", "pnpm", "virtualenvs")),
     *("miniconda3", "miniforge3", "anaconda3", ".conda/envs"),
     *GIT_SETTINGS,
+    *(".config/husky", ".huskyrc"),
 )
 
 
@@ -35,7 +37,7 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
     for folder in [*env.get("PATH", "").split(":"), os.path.join(workspace, ".venv/bin")]:
         paths += _installations(folder)
     if found := repository.around(workspace):
-        paths += [f"{found.root}/.git", found.common, found.root if whole_repository else ""]
+        paths += [f"{found.root}/.git", found.common, found.root if whole_repository else "", *_hooks(found)]
     chosen = list(filter(os.path.exists, SYSTEM))
     for path in sorted({os.path.normpath(path) for path in paths if os.path.isabs(path) and os.path.exists(path)}):
         covered = any(inside(folder, path) for folder in (workspace, *chosen))
@@ -53,7 +55,8 @@ def _installations(folder: str) -> list[str]:
     wholes = (place for place in (parent, python) if os.path.basename(place) != ".local")
     marked = (place for place in wholes if any(os.path.exists(os.path.join(place, mark)) for mark in marks))
     beside = [f"{parent}/lib", f"{parent}/libexec"] if os.path.basename(folder) == "bin" else []
-    return [folder, *beside, *marked]
+    packages = [parent] if folder.endswith("/node_modules/.bin") else []
+    return [folder, *beside, *packages, *marked]
 
 
 def _named_by_git(home: str) -> list[str]:
@@ -65,6 +68,17 @@ def _named_by_git(home: str) -> list[str]:
             named = re.findall(r'^\s*(?:path|excludesfile|attributesfile)\s*=\s*"?([^"\n]*[^"\s])', text, re.I | re.M)
             found += filter(os.path.isfile, (str(settings.parent / os.path.expanduser(name)) for name in named))
     return found
+
+
+def _hooks(found: repository.Repository) -> list[str]:
+    """Git passes over a hook that it cannot see without a word, and that may be the one that looks for secrets."""
+    folders = [f"{found.common}/hooks"] if found.common else []
+    with contextlib.suppress(repository.GitError):
+        named = repository.git(found.root, "config", "--type=path", "-z", "--get-all", "core.hooksPath")
+        folders += (os.path.join(found.root, name) for name in os.fsdecode(named).split("\0") if name)
+    folders = list(filter(os.path.isdir, folders))
+    links = (path for folder in folders for path in (folder, *glob.glob(f"{glob.escape(folder)}/*")))
+    return [*folders, *(os.path.realpath(path) for path in links if os.path.islink(path))]
 
 
 def holds(readable: Sequence[str], workspace: str, path: str) -> bool:

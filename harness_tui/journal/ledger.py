@@ -73,7 +73,8 @@ class Ledger:
         step.moved_git |= event.moved_git
         step.git += event.git
         step.lost.update(event.lost)
-        self.undone.clear()
+        if not event.by_job:  # A watcher writes something in answer to every undo.
+            self.undone.clear()
         for change in event.files:
             if change.doubt != "shared":
                 self.first.setdefault(change.path, change.before)

@@ -79,6 +79,7 @@ class Changed(Recorded, frozen=True):
     git: tuple[data.GitChange, ...] = ()
     built: tuple[str, ...] = ()  # Build folders that were written, which undo leaves as they are.
     turn: int = 0  # The message that it belongs to, if that is not the latest.
+    by_job: bool = False
 
 
 class Restored(Recorded, frozen=True):

@@ -163,7 +163,8 @@ class Confined:
     def _toolchains(self, env: Mapping[str, str], whole_repository: bool) -> list[str]:
         """Worked out again only when the project's environment, or a folder above it, has changed."""
         place = self.read_only.place
-        folders = (Path.home(), Path(place, ".venv"), Path(place, ".git/HEAD"), *Path(place).parents[:-2])
+        own = (Path(place, name) for name in (".venv", ".git/HEAD", ".git/config", ".git/hooks"))
+        folders = (Path.home(), *own, *Path(place).parents[:-2])
         key = whole_repository, *(found and found.stamp for found in map(disk.look, map(str, folders)))
         if key not in self._readable:
             self._readable[key] = toolchains.readable(place, env, self._options.settings.toolchains, whole_repository)

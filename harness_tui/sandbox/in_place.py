@@ -26,6 +26,7 @@ Zone = Literal[
 ]
 _GIT_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false"}
 _TOOL_SETTINGS = {
+    "GIT_EDITOR": "true",  # So `git rebase --continue` keeps the message. A commit without one still fails.
     "UV_LINK_MODE": "copy",  # The cache is another mount.
     # A look for a newer version would cost a prompt.
     "npm_config_update_notifier": "false",

@@ -20,10 +20,11 @@ class Owner(NamedTuple):
     session: str
     root: str  # As in `Checkpoints`.
     title: str
+    is_job: bool = False
 
 
 class Before(NamedTuple):
-    """A path as the command first found it."""
+    """A path as the command first found it, or as it left it."""
 
     turn: int
     mode: int = 0  # With the kind. 0 if nothing was there.
@@ -35,6 +36,10 @@ class Before(NamedTuple):
     @property
     def is_file(self) -> bool:
         return stat.S_ISREG(self.mode)
+
+    @property
+    def identity(self) -> tuple[int, int, int]:
+        return self.inode, self.size, self.modified
 
 
 class WatchLog:
@@ -49,6 +54,8 @@ class WatchLog:
         self.seen: dict[str, Before] = {}
         self.carried: dict[str, str] = {}  # For a path that a file was moved or linked to, the one that it had.
         self.shared: set[str] = set()  # Another program had these open for writing.
+        self.left: dict[str, Before] = {}  # Files that it has closed, and not come back to.
+        self.mixed: set[str] = set()  # Someone else changed these between two of its writes.
         self.unkept: set[str] = set()  # The person let these be written without a copy.
         self.refs: dict[str, tuple[str, str]] = {}  # Each of git's files that it locked, with a ref's two values.
         self.locks: set[str] = set()  # Those that it still holds.
@@ -85,6 +92,10 @@ class WatchLog:
         match kind:
             case "seen":
                 self.seen[path] = Before(*rest)
+            case "left":
+                self.left[path] = Before(*rest)
+            case "resumed":
+                del self.left[path]
             case "carried":
                 self.carried[path] = rest[0]
             case "locked":
@@ -93,16 +104,16 @@ class WatchLog:
             case "released":
                 self.refs[path] = self.refs[path][0], rest[0]
                 self.locks.discard(path)
-            case "shared" | "unkept" | "built":
+            case "shared" | "mixed" | "unkept" | "built":
                 getattr(self, kind).add(path)
             case "harvested":
                 self.harvests += 1
                 self.built.clear()
                 for done in path:
-                    for facts in (self.seen, self.carried, self.refs):
+                    for facts in (self.seen, self.left, self.carried, self.refs):
                         facts.pop(done, None)
-                self.shared.difference_update(path)
-                self.unkept.difference_update(path)
+                for marked in (self.shared, self.mixed, self.unkept):
+                    marked.difference_update(path)
 
     def beat(self) -> None:
         if self._fd >= 0:

@@ -1,6 +1,7 @@
 """Finds what a watched command did to refs, the index and the stash, and takes that back through git. It blocks."""
 
 import contextlib
+import glob
 import os
 import posixpath
 import re
@@ -108,6 +109,11 @@ def way_back(made: Sequence[GitChange]) -> list[GitChange]:
     for change, now in _with_present(back):
         if now not in (change.before, change.after) and change.kind != "operation":
             raise GitError(f"{_called(change)} has {'moved' if change.kind == 'ref' else 'changed'} since")
+    heads = {change.folder for change in back if change.name == "HEAD"}
+    for change in (change for change in back if change.kind == "ref" and change.before != change.after):
+        for folder in {change.folder, *glob.glob(f"{glob.escape(change.folder)}/worktrees/*")} - heads:
+            if git_refs.value(folder, "HEAD") == f"ref: {change.name}":
+                raise GitError(f"a work tree has checked out {_called(change)}")
     for change in merged.values():
         if change.made and change.before != change.after and git_refs.is_repository(change.folder):
             unpushed = _git(change.folder, "rev-list", *change.made, "--not", "--remotes").split()

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from harness_tui.background import in_thread
+from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.progress import Meter
 from harness_tui.protocol import events
@@ -28,12 +29,13 @@ from harness_tui.sandbox.files import (
 from harness_tui.store import catalog, watch_log
 from harness_tui.store.kept import Entry, KeptFile
 from harness_tui.store.watch_log import Before, WatchLog
-from harness_tui.workspace import git_refs, git_state, observing
+from harness_tui.workspace import finished_files, git_refs, git_state, observing
 from harness_tui.workspace.build_folders import BuildFolders
 from harness_tui.workspace.checkpoints import EMPTY, Checkpoints
 from harness_tui.workspace.keeper import has_writer
 
 _OBJECT = re.compile(r"/objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/[^/]*\.(pack|idx))$")
+_SQLITE = b"SQLite format 3\0"
 _ONLY_UNDER_LOCK = re.compile(r"/(HEAD|index|packed-refs|refs/(heads|tags)/.*)$")
 
 
@@ -128,6 +130,8 @@ class _Comparison:
             return bool(now) and not is_object and not built.around(path, bool(now and now.kind == "folder"))
 
         self._wanted = list(filter(matters, paths))
+        self._changed_since = {p for p in self._wanted if finished_files.is_changed_since(log, p, stats.get(p))}
+        self._as_left = {path: node for path in self._changed_since if (node := finished_files.as_left(log, path))}
         self.to_read = [path for path in self._wanted if path in stats]
 
     def _is_at(self, path: str, origin: str) -> bool:
@@ -138,6 +142,7 @@ class _Comparison:
         log, checkpoints = self._log, self._checkpoints
         name = digest(f"{log.folder.name} {log.harvests} {turn}".encode())[:8]
         entry = Entry(name, log.owner.title, f"{log.owner.session}:{turn}", checkpoints.root)
+        now = now | self._as_left
         after = {path: version(node) for path, node in now.items() if node.kind != "other"}
         with checkpoints.backups.open() as db:
             if db.execute("SELECT 1 FROM entries WHERE id = ?", (name,)).fetchone():
@@ -152,7 +157,9 @@ class _Comparison:
         root, gits = checkpoints.backend.working_directory, filter(git_refs.is_gits, self._paths)
         git = () if losses else tuple(git_state.observed(log, root, gits))
         built = tuple(sorted(log.built))
-        event = events.Changed(tuple(files), False, name, log.until or 0.0, git=git, built=built, turn=turn)
+        event = events.Changed(
+            tuple(files), False, name, log.until or 0.0, git=git, built=built, turn=turn, by_job=log.owner.is_job
+        )
         listed = {change.path for change in files}
         return Harvest(event, tuple(c for c in of_git if c.path not in listed), not moved.issuperset(losses))
 
@@ -208,9 +215,20 @@ class _Comparison:
         # A file that is gone can come back without harm, unless the rest of its database is still there.
         if unit_of(path) in shared and (now or unit_of(path) in self._stats):
             return "open"
+        if path in self._log.mixed or self._is_servers_database(path):
+            return "shared"
+        if path in self._log.left:
+            return "shared" if now and path in self._changed_since and path not in self._as_left else ""
         if until is not None and now and now.kind != "folder" and now.changed / 1e9 > until + observing.SLACK_SECONDS:
             return "shared"
         return ""
+
+    def _is_servers_database(self, path: str) -> bool:
+        """What a job writes there is likely to be what the person has entered through it."""
+        if self._log.owner.is_job:
+            with contextlib.suppress(OSError, HarnessError):
+                return disk.read(self._checkpoints.backend.absolute(unit_of(path)), len(_SQLITE))[0] == _SQLITE
+        return False
 
     def _store(self, entry: Entry, changes: Sequence[FileChange], now: dict[str, Node]) -> None:
         log, backups, kept = self._log, self._checkpoints.backups, self._checkpoints.kept

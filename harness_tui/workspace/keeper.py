@@ -21,6 +21,8 @@ from harness_tui.workspace import git_refs
 from harness_tui.workspace.build_folders import MARKS, BuildFolders
 from harness_tui.workspace.checkpoints import is_cache
 
+# A call that has been let through may not have been carried out yet, so its path is left alone for this long.
+QUIET_SECONDS = 0.3
 NO_ROOM = "all files that there is no room to keep"
 LINKED_OUTSIDE = "all files that have such a link"
 _CLONE = 0x40049409
@@ -52,16 +54,22 @@ def has_writer(path: str) -> bool | None:
     return False
 
 
+def identity(found: os.stat_result | None) -> tuple[int, int, int] | None:
+    return (found.st_ino, found.st_size, found.st_mtime_ns) if found else None
+
+
 class Keeper:
     def __init__(self, log: WatchLog, root: str, room: int, built: BuildFolders, turn: Callable[[], int]) -> None:
         self.log = log
         self.built = built
         self.lock = threading.Lock()
         self.touched: dict[str, float] = {}  # When each path last had a call.
+        self.unfinished: dict[str, object] = {}  # Those that it may still be writing, as that call found them.
         self._root = root
         self._room = room
         self._turn = turn
         self._linked: set[Path] = set()  # Old files that are a second name of the file itself.
+        self._in_call: list[str] = []
         self._moved: set[str] = set()
         self._names: dict[int, list[str]] = {}
         self._waived: Collection[str] = ()
@@ -78,6 +86,9 @@ class Keeper:
             except OSError as error:
                 if NO_ROOM not in waived:
                     raise CannotKeepError(f"undo cannot keep {path} ({error.strerror})", NO_ROOM) from error
+            finally:
+                self.touched |= dict.fromkeys(self._in_call, time.monotonic())  # Keeping them may have taken long.
+                self._in_call.clear()
 
     def _prepare(self, action: Action, path: str, source: str, is_folder: bool) -> None:
         if path.rpartition("/")[2] in MARKS or path.rpartition("/")[0].endswith(tuple(MARKS)):
@@ -117,7 +128,14 @@ class Keeper:
 
     def _see(self, path: str, as_absent: bool = False) -> os.stat_result | None:
         found, known = None if as_absent else self._look(path), self.log.seen.get(path)
-        self.touched[path] = time.monotonic()
+        self.unfinished[path] = identity(found)
+        self._in_call.append(path)
+        if left := self.log.left.get(path):
+            self.log.add("resumed", path)
+            if known and left.identity != known.identity:
+                self.log.old_file(left).unlink(missing_ok=True)
+            if left.identity != identity(found):
+                self.log.add("mixed", path)
         # Someone else has saved another file there, since a call of the command's that left its bytes alone.
         is_stale = known and found and known.is_file and known.inode != found.st_ino and path not in self._moved
         if not known or (is_stale and not self._is_settled(path)):
@@ -262,12 +280,14 @@ class Keeper:
         with self.lock:
             done = [path for path in paths if self.touched.get(path, 0) < unless_touched_after]
             old = {self.log.old_file(self.log.seen[path]) for path in done}
+            left = {self.log.old_file(self.log.left[path]) for path in done if path in self.log.left}
             self.log.add("harvested", done)
             for path in done:
                 self.touched.pop(path, None)
-            for file in old.difference(map(self.log.old_file, self.log.seen.values())):
+                self.unfinished.pop(path, None)
+            for file in (old | left).difference(map(self.log.old_file, self.log.seen.values())):
                 with contextlib.suppress(FileNotFoundError):
-                    self._room += 0 if file in self._linked else file.stat().st_size
+                    self._room += file.stat().st_size if file in old and file not in self._linked else 0
                     file.unlink()
                 self._linked.discard(file)
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from functools import cached_property
 
-from harness_tui.background import in_thread, uninterrupted
+from harness_tui.background import in_background, in_thread, uninterrupted
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import with_moves
@@ -16,14 +16,13 @@ from harness_tui.sandbox.changes import NOT_EMPTY, unit_of
 from harness_tui.sandbox.in_place import InPlace
 from harness_tui.store import watch_log
 from harness_tui.store.watch_log import Owner, WatchLog
-from harness_tui.workspace import git_refs, harvest, landing, observing, reversal
+from harness_tui.workspace import finished_files, git_refs, harvest, landing, observing, reversal
 from harness_tui.workspace.build_folders import BuildFolders
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.harvest import Harvest
-from harness_tui.workspace.keeper import Keeper, has_writer
+from harness_tui.workspace.keeper import QUIET_SECONDS, Keeper, has_writer
 
-# A call that has been let through may not have been carried out yet, so a job's path is left for this long.
-QUIET_SECONDS = 0.3
+_LEFT_SINCE = {"open": "another program had it open for writing", "shared": "someone else may have changed it too"}
 
 
 class Watching:
@@ -41,7 +40,7 @@ class Watching:
     @contextlib.asynccontextmanager
     async def watch(self, title: str, is_job: bool) -> AsyncIterator["Watch"]:
         """However the block ends, what has been changed and not rolled back is recorded."""
-        watch, loop = Watch(self._checkpoints, self._journal, title), asyncio.get_running_loop()
+        watch, loop = Watch(self._checkpoints, self._journal, title, is_job), asyncio.get_running_loop()
         timer: asyncio.Handle
 
         def beat() -> None:
@@ -53,7 +52,8 @@ class Watching:
         if is_job:
             self._jobs.add(watch)
         try:
-            yield watch
+            async with in_background(watch.note_finished_files()):
+                yield watch
         finally:
             timer.cancel()
             self._jobs.discard(watch)
@@ -77,12 +77,12 @@ class Watching:
 
 
 class Watch:
-    def __init__(self, checkpoints: Checkpoints, journal: Journal, title: str) -> None:
+    def __init__(self, checkpoints: Checkpoints, journal: Journal, title: str, is_job: bool) -> None:
         self._checkpoints = checkpoints
         self._journal = journal
         self._root = checkpoints.backend.working_directory
         self._log = WatchLog(
-            watch_log.folder_for(checkpoints.backups.folder), Owner(journal.id, checkpoints.root, title)
+            watch_log.folder_for(checkpoints.backups.folder), Owner(journal.id, checkpoints.root, title, is_job)
         )
         built = BuildFolders(checkpoints.backend)
         self.keeper = Keeper(self._log, self._root, checkpoints.cap, built, lambda: journal.ledger.turn.seq)
@@ -96,6 +96,13 @@ class Watch:
                 with contextlib.suppress(HarnessError, OSError):
                     await in_thread(self._checkpoints.kept.trim, self._checkpoints.cap)
                 return found
+
+    async def note_finished_files(self) -> None:
+        while self._harvests is None:
+            if self.keeper.unfinished:
+                async with self._busy:
+                    await in_thread(finished_files.note, self.keeper, self._root)
+            await asyncio.sleep(observing.HEARTBEAT_SECONDS)
 
     async def record_closed_files(self) -> None:
         """A file that a job still has open stays with the turn in which it was opened."""
@@ -146,7 +153,7 @@ class Watch:
         landed = await landing.land(checkpoints, self._journal, landing.Job(title, planned, may_leave_conflicts=True))
         self._harvests = [other for other in self._harvests or () if other is not found]
         conflicts = [change for change in landed.left if not (change.is_folder and change.conflict == NOT_EMPTY)]
-        left = [f"{change.path} (another program had it open for writing)" for change in made if change.doubt]
+        left = [f"{change.path} ({_LEFT_SINCE[change.doubt]})" for change in made if change.doubt]
         return left + [f"{change.path} ({change.conflict})" for change in conflicts]
 
     def _record(self, harvests: Sequence[Harvest]) -> None:

@@ -306,3 +306,68 @@ def test_a_path_too_long_to_name_is_blocked_and_the_rest_is_undone(world, width)
     session = world.session("auto")
     assert "File name too long" in session.results(bash(f"bash deep.sh {'d' * width}"))[0]
     assert (session.restore("undo").complete, os.listdir(world.folder)) == (True, ["deep.sh"])
+
+
+LINES = "".join(f"{number}\n" for number in range(30))
+
+
+def has_finished(world, path):
+    return any(f'["left", "{path}"' in log.read_text() for log in world.state.glob("workspaces/*/watched/*/log"))
+
+
+def edit_meanwhile(world, command, path="n"):
+    world.write("n", LINES)
+    session = begin(world, command)
+    session.until(lambda: has_finished(world, path))
+    world.write(path, world.read(path) + "mine\n")
+    world.write("go")
+    return session
+
+
+@pytest.mark.parametrize("first", ["sed -i s/^2$/agent/ n", "{ echo agent; cat n; } > m; cat m > n; rm m", ": >> n"])
+def test_an_edit_of_the_persons_to_a_file_that_the_command_has_finished_outlives_undo(world, first):
+    session = edit_meanwhile(world, f"{first}; {WAIT}")
+    session.finish()
+    assert session.restore("undo").complete
+    assert world.read("n") == LINES + "mine\n"
+
+
+def test_such_an_edit_outlives_a_rollback_too(world):
+    world.shell("mkdir many; touch many/{1..30}")
+    session = edit_meanwhile(world, f"sed -i s/^2$/agent/ n; {WAIT}; rm -r many")
+    session.answer("no")
+    session.finish()
+    assert (world.read("n"), world.has("many/30")) == (LINES + "mine\n", True)
+
+
+@pytest.mark.parametrize(
+    ("command", "path"), [(f"sed -i 1d n; {WAIT}; sed -i 1d n", "n"), (f"echo agent > new; {WAIT}", "new")]
+)
+def test_an_edit_that_cannot_be_told_from_the_commands_is_not_ticked(world, command, path):
+    session = edit_meanwhile(world, command, path)
+    session.finish()
+    assert {row.path: row.ticked for row in session.plan("undo").files} == {"began": True, path: False}
+
+
+def test_a_file_that_the_command_comes_back_to_is_undone_whole(world):
+    world.write("n", LINES)
+    session = begin(world, f"sed -i 1d n; {WAIT}; echo more >> n")
+    session.until(lambda: has_finished(world, "n"))
+    world.write("go")
+    session.finish()
+    assert (session.restore("undo").complete, world.read("n")) == (True, LINES)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cd lib; touch made; cd ..",
+        "cd lib; cd ..; touch lib/made",
+        "cd web && true; cd ../lib && touch made",
+        "ln -s ../web lib/made",
+    ],
+)
+def test_a_path_that_only_seems_to_lead_outside_does_not_ask(world, command):
+    world.shell("mkdir lib web")
+    assert (world.results(bash(command), mode="auto"), world.has("lib/made")) == (["(no output)"], True)
+    assert "needs approval" in world.results(bash("cd ..; touch made"), mode="auto")[0]

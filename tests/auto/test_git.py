@@ -211,3 +211,26 @@ def test_an_untracked_secret_file_is_never_staged_as_its_mask(world):
     assert "stand-in" in world.results(bash("git add -A; git commit -qm x"), mode="auto")[0]
     assert state(world) == before
     assert not world.has(".git/index.lock")
+
+
+def test_a_branch_that_the_person_has_checked_out_elsewhere_stays(world):
+    session = world.session("auto")
+    session.results(bash("git switch -qc topic; echo 2 > a; git commit -qam two; git switch -q main"))
+    world.shell("git worktree add -q ../theirs topic")
+    with pytest.raises(HarnessError, match="a work tree has checked out topic"):
+        session.restore("undo")
+
+
+@pytest.mark.parametrize(
+    "setup", ["git config --global core.hooksPath '~/hooks'", "ln -s ~/hooks/pre-commit .git/hooks/pre-commit"]
+)
+def test_a_hook_in_the_home_folder_runs(world, setup):
+    world.write("../home/hooks/pre-commit", "#!/bin/sh\necho not this one; exit 1").chmod(0o755)
+    world.shell(setup)
+    assert world.results(bash("echo 2 > a; git commit -qam two"), mode="auto") == ["Exit 1: not this one"]
+
+
+def test_a_rebase_goes_on_after_a_conflict_without_an_editor(world):
+    world.shell("echo 2 > a; git commit -qam two")
+    command = "git rebase other; echo both > a; git add a; git rebase --continue"
+    assert "Successfully rebased" in world.results(bash(command), mode="auto")[0]

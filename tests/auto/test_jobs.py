@@ -135,3 +135,20 @@ def test_in_a_container_with_no_network_commands_run_unasked_and_apply_is_the_ga
     assert (ran, "deny rule" in denied, world.has("a")) == ("3", True, True)
     session.restore("apply")
     assert (world.has("a"), world.read("b")) == (False, "new\n")
+
+
+def test_what_a_job_writes_after_an_undo_does_not_cost_the_redo(world):
+    session = world.session("auto")
+    watcher = "until [ -e a ]; do sleep .01; done; while [ -e a ]; do sleep .01; done; echo gone > log"
+    session.results(bash(watcher, background=True), bash("echo agent > a; sleep 0.1"))
+    session.restore("undo")
+    session.until(lambda: session.status.jobs[0].exit_code == 0)
+    assert (session.restore("redo").complete, world.read("a"), world.read("log")) == (True, "agent\n", "gone\n")
+
+
+def test_a_database_that_a_job_wrote_is_not_ticked(world):
+    world.write("serve.py", "import sqlite3; sqlite3.connect('app.db').execute('create table entered (x)')")
+    session = world.session("auto")
+    session.results(bash("python3 serve.py; echo served > log", background=True))
+    session.until(lambda: session.status.jobs[0].exit_code == 0)
+    assert {row.path: row.ticked for row in session.plan("undo").files} == {"app.db": False, "log": True}

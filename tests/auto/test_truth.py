@@ -231,3 +231,15 @@ def test_a_secret_that_a_command_makes_is_blanked_in_its_own_output(world, pause
     session.answer("yes")
     session.finish()
     assert world.model.results == ["API_KEY=[secret hidden]"]
+
+
+def test_a_tool_on_path_finds_the_package_that_it_links_to(world):
+    world.write("../home/tools/node_modules/tool/run", "#!/bin/sh\necho ran").chmod(0o755)
+    world.shell("cd ~/tools/node_modules; mkdir .bin; ln -s ../tool/run .bin/tool")
+    world.env["PATH"] += f":{world.home}/tools/node_modules/.bin"
+    assert world.results(bash("tool"), mode="auto") == ["ran"]
+
+
+def test_pnpms_trial_of_its_store_is_not_reported(world):
+    world.write("s.sh", "mkdir ~/.local/share/pnpm/_tmp_1_ab 2>/dev/null || echo copies")
+    assert world.results(bash("sh s.sh"), mode="auto") == ["copies"]
