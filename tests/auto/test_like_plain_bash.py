@@ -101,6 +101,7 @@ def test_real_projects(world, name):
     world.commit()
     world.env["PATH"] += f":{projects.rust_programs()}"
     world.env["CARGO_BUILD_JOBS"] = "1"
+    world.env["npm_config_update_notifier"] = "false"  # As `auto` sets it. Otherwise the output depends on a race.
 
     def steady(text):
         return re.sub(r" in [\d.]+s\b", "", text)
