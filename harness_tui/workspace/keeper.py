@@ -123,7 +123,9 @@ class Keeper:
     def _look(self, path: str) -> os.stat_result | None:
         try:
             return os.lstat(os.path.join(self._root, path))
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP):
+                raise
             return None
 
     def _see(self, path: str, as_absent: bool = False) -> os.stat_result | None:

@@ -371,3 +371,11 @@ def test_a_path_that_only_seems_to_lead_outside_does_not_ask(world, command):
     world.shell("mkdir lib web")
     assert (world.results(bash(command), mode="auto"), world.has("lib/made")) == (["(no output)"], True)
     assert "needs approval" in world.results(bash("cd ..; touch made"), mode="auto")[0]
+
+
+def test_a_write_through_a_loop_of_links_fails_as_it_would_unconfined(world):
+    world.write("d/a", "old")
+    world.write("s.sh", "rm -r d; ln -s d d; echo x > d/b; echo new > c")
+    before, session = tree(world.folder), world.session("auto")
+    assert session.results(bash("bash s.sh")) == ["s.sh: line 1: d/b: Too many levels of symbolic links"]
+    assert (session.restore("undo").complete, tree(world.folder)) == (True, before)

@@ -18,13 +18,15 @@ from tests.support.world import tree
 pytestmark = pytest.mark.usefixtures("confinement")
 
 NAMES = ["a", "b", "c d", "d", "d/a", "d/e", "d/e/b", "out", "out/a", "link"]
+# No link holds `..`, which could lead out of the workspace once it has been moved.
 STEPS = [
     *("echo {n} > {x}", "echo {n} >> {x}", ": > {x}", "touch {x}", "truncate -s {n} {x}", "sed -i s/^/{n}/ {x}"),
-    *("rm {x}", "rm -r {x}", "rmdir {x}", "mkdir -p {x}", "mv {x} {y}", "mv -T {x} {y}", "cp {x} {y}", "cp -a {x} {y}"),
-    *("ln {x} {y}", "ln -f {x} {y}", "ln -sr {x} {y}", "ln -sfnr {x} {y}", "chmod 750 {x}", "chmod -R g+w {x}"),
+    *("rm {x}", "rm -r {x}", "rmdir {x}", "mkdir -p {x}", "mv {x} {y}", "mv -T {x} {y}", "cp {x} {y}"),
+    *("ln {x} {y}", "ln -f {x} {y}", "ln -s $PWD/{x} {y}", "ln -sfn {x} {y}", "chmod 750 {x}", "chmod -R g+w {x}"),
     *("cat -v {x}", "echo {n} | dd of={x} conv=notrunc status=none", "install -D {x} {y}", "(cd d && echo {n} >> a)"),
     *("exec 3>> {x} && mv {x} {y} && echo {n} >&3", "stat -c '%h %a %F' {x}"),
     "tar cf - --format=posix d | tar xf - -C out",
+    "cp -a {x} copy && mv copy {y}",  # What a copy into itself leaves depends on the order of inodes.
 ]
 UNSEEN = (".git", "__pycache__", ".pytest_cache")
 # Cargo writes the rows of these in another order each time.
