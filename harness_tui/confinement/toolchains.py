@@ -72,13 +72,25 @@ def _named_by_git(home: str) -> list[str]:
 
 def _hooks(found: repository.Repository) -> list[str]:
     """Git passes over a hook that it cannot see without a word, and that may be the one that looks for secrets."""
-    folders = [f"{found.common}/hooks"] if found.common else []
+    own = f"{found.common}/hooks" if found.common else ""
+    named = [own]
     with contextlib.suppress(repository.GitError):
-        named = repository.git(found.root, "config", "--type=path", "-z", "--get-all", "core.hooksPath")
-        folders += (os.path.join(found.root, name) for name in os.fsdecode(named).split("\0") if name)
-    folders = list(filter(os.path.isdir, folders))
-    links = (path for folder in folders for path in (folder, *glob.glob(f"{glob.escape(folder)}/*")))
-    return [*folders, *(os.path.realpath(path) for path in links if os.path.islink(path))]
+        listed = repository.git(found.root, "config", "--type=path", "-z", "--get-all", "core.hooksPath")
+        named += (os.path.normpath(os.path.join(found.root, name)) for name in os.fsdecode(listed).split("\0") if name)
+
+    def is_fixed(folder: str) -> bool:
+        """A command can make links in the work tree, so none there may decide what comes into sight."""
+        return os.path.isdir(folder) and (folder == own or not inside(found.root, folder))
+
+    named = list(filter(is_fixed, named))
+    folders = list(filter(is_fixed, map(_one_step, named)))
+    hooks = (path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/*"))
+    return [*named, *folders, *(path for path in map(_one_step, hooks) if not inside(found.root, path))]
+
+
+def _one_step(path: str) -> str:
+    """Where a link points, without following any further one."""
+    return os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path))) if os.path.islink(path) else path
 
 
 def holds(readable: Sequence[str], workspace: str, path: str) -> bool:

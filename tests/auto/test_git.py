@@ -234,3 +234,18 @@ def test_a_rebase_goes_on_after_a_conflict_without_an_editor(world):
     world.shell("echo 2 > a; git commit -qam two")
     command = "git rebase other; echo both > a; git add a; git rebase --continue"
     assert "Successfully rebased" in world.results(bash(command), mode="auto")[0]
+
+
+@pytest.mark.parametrize(
+    ("setup", "link"),
+    [
+        ("git config core.hooksPath pkg", "pkg/hook"),
+        ("rm -r .git/hooks; ln -s ../pkg .git/hooks", "pkg/hook"),
+        ("ln -s ../../hook .git/hooks/pre-push", "hook"),
+    ],
+)
+def test_a_link_that_a_command_could_have_made_brings_no_file_into_sight(world, setup, link):
+    world.write("../home/private", "its content")
+    world.write("s.sh", "cat ~/private")
+    world.shell(f"{setup}; ln -s ~/private {link}")
+    assert "No such file" in world.results(bash("sh s.sh"), mode="auto")[0]
