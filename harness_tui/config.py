@@ -39,6 +39,7 @@ class Settings(Struct, frozen=True):
     base_url: str = ""
     effort: Effort = "default"
     context_window: Annotated[int, Meta(ge=0)] = 0
+    web_search: bool = False
     sandbox: str = "local"
     mode: Mode = "ask"
     previews: bool = True

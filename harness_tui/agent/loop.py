@@ -2,31 +2,40 @@
 
 import contextlib
 import os
+import re
 from abc import ABC, abstractmethod
 
 from msgspec.structs import replace
 
-from harness_tui.model.base import ToolSchema
+from harness_tui.errors import HarnessError
 from harness_tui.policy.intents import Caller
 from harness_tui.protocol import events
 from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
 
+_FENCED = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_CALL_AS_TEXT = re.compile(r"<tool_call>\s*[{<\w].*</tool_call>|\[TOOL_CALLS\]|<function=\w+>.*</function>", re.DOTALL)
+_NO_TOOL_PARSER = (
+    "The model wrote a call as text, so it did not run: its server has no tool parser for this model. Start vLLM "
+    "with --enable-auto-tool-choice and --tool-call-parser, or llama.cpp with --jinja, or choose a model that "
+    "supports tools."
+)
+
 
 class Loop(ABC):
     caller: Caller
 
-    def __init__(self, turn: Turn, instructions: str) -> None:
+    def __init__(self, turn: Turn) -> None:
         self.turn = turn
-        self.instructions = turn.workspace.secrets.blank(instructions)
         self.steps = 0
         self._ids = {part.call_id for e in turn.journal.history if isinstance(e, events.Replied) for part in e.calls}
 
     async def run(self) -> events.Replied:
         while True:
             async with self.step():
-                reply = self._with_own_ids(await self.request(pipeline.offered(self.turn, self.caller)))
+                reply = self._with_own_ids(await self.request())
                 self.record(reply)
+                self._stop_if_unusable(reply)
                 results = await pipeline.run_reply(self.turn, reply.calls, self.caller, self.record)
             self.steps += 1
             await self.after_step(reply, results)
@@ -37,13 +46,24 @@ class Loop(ABC):
         return contextlib.nullcontext()
 
     @abstractmethod
-    async def request(self, tools: list[ToolSchema]) -> events.Replied: ...
+    async def request(self) -> events.Replied: ...
 
     @abstractmethod
     def record(self, event: events.Recorded) -> None: ...
 
     async def after_step(self, reply: events.Replied, results: list[events.CallEnded]) -> None:  # noqa: B027
         """Raises to stop the loop."""
+
+    def _stop_if_unusable(self, reply: events.Replied) -> None:
+        """The calls of a reply that did not reach its end may be incomplete, or be what the provider refused."""
+        if reply.refused or (reply.cut_by and reply.calls):
+            cause = f"was cut short by {reply.cut_by}"
+            pipeline.skip(self.turn, reply.calls, self.caller, self.record, f"its reply {cause}")
+            calls = ", so none of its calls ran" if reply.calls else ""
+            advice = "Reword the request, or switch with /model." if reply.refused else "Ask for it in smaller steps."
+            raise HarnessError(f"That reply {cause}{calls}. {advice}")
+        if not reply.calls and _CALL_AS_TEXT.search(_FENCED.sub("", reply.text)):
+            raise HarnessError(_NO_TOOL_PARSER)
 
     def _with_own_ids(self, reply: events.Replied) -> events.Replied:
         """Some servers send no id with a call, or the same one every time."""

@@ -3,43 +3,60 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 
-from harness_tui.agent import own_commands, prompt
+from msgspec.structs import replace
+
+from harness_tui.agent import own_commands, reminder
+from harness_tui.agent.briefing import Briefing
 from harness_tui.agent.loop import Loop
 from harness_tui.errors import HarnessError
-from harness_tui.model import context
-from harness_tui.model.base import ModelError, ToolSchema
+from harness_tui.model import context, fallbacks
+from harness_tui.model.base import Item, ModelError, RejectedError, Request, WindowError
 from harness_tui.model.compaction import FULL, Compactor
 from harness_tui.model.retries import whole_reply
-from harness_tui.protocol import events
+from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Part
+from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
-from harness_tui.tools.pipeline import TOOLS
-from harness_tui.workspace import library
+from harness_tui.tools.parsing import tool_named
 
 MAX_REPEATS = 4
 
 
-async def answer(turn: Turn, said: events.Said, deliver_queued: Callable[[], None]) -> None:
-    journal, backend = turn.journal, turn.workspace.backend
-    instructions, problems = await prompt.instructions(backend)
-    turn.skills, unread = await library.load(backend, "skills")
-    for problem in [*problems, *unread]:
-        journal.note(problem, "warning")
+async def answer(turn: Turn, said: events.Said, sent: requests.Send, deliver_queued: Callable[[], None]) -> None:
+    journal, start = turn.journal, len(turn.journal.history)
     journal.live.doing("connecting")
+    briefing = Briefing(turn)
+    opening = await _opening(turn, briefing)
     if len(context.full_text(said)) > context.message_room((await turn.model.get()).window):
         journal.note(
             "That message is over half the context window, so the model gets its start and its end.", "warning"
         )
-    await turn.mcp.settle()
-    reply = await _MainAgent(turn, instructions, deliver_queued).run()
+    agent = _MainAgent(turn, briefing, opening, deliver_queued)
+    reply = await agent.run()
     if not reply.text.strip() and not reply.cut_by:
         journal.note("The model ended its turn without an answer.", "warning")
+    if _can_check(turn, sent.attended) and not reply.cut_by and (text := reminder.to_check(journal.history[start:])):
+        journal.note(text, "quiet", for_model=True)
+        await agent.run()
+
+
+def _can_check(turn: Turn, attended: bool) -> bool:
+    mode, abilities = turn.journal.choice.mode, turn.workspace.backend.abilities
+    if mode == "read-only" or turn.workspace.project.settings.check_command or turn.over_budget:
+        return False
+    return attended or mode == "all" or (mode == "auto" and (abilities.confines or abilities.sealed))
+
+
+async def _opening(turn: Turn, briefing: Briefing) -> Request:
+    """What every request starts with."""
+    briefed, model = await briefing.open(), await turn.model.get()
+    return Request(briefed.instructions, (), [*pipeline.offered("model", model.name), *briefed.tools])
 
 
 async def compact(turn: Turn) -> None:
-    compactor = Compactor(turn.journal, turn.model, (await prompt.instructions(turn.workspace.backend))[0])
+    compactor = Compactor(turn.journal, turn.model, await _opening(turn, Briefing(turn)))
     window = (await turn.model.get()).window
     await compactor.compact(window, summarise=True)
     compactor.fullness(window)
@@ -48,12 +65,14 @@ async def compact(turn: Turn) -> None:
 class _MainAgent(Loop):
     caller = "model"
 
-    def __init__(self, turn: Turn, instructions: str, deliver_queued: Callable[[], None]) -> None:
-        super().__init__(turn, instructions)
+    def __init__(self, turn: Turn, briefing: Briefing, opening: Request, deliver_queued: Callable[[], None]) -> None:
+        super().__init__(turn)
         self._journal = turn.journal
         self._settings = turn.workspace.project.settings
+        self._briefing = briefing
+        self._opening = opening
         self._deliver_queued = deliver_queued
-        self._compactor = Compactor(turn.journal, turn.model, self.instructions)
+        self._compactor = Compactor(turn.journal, turn.model, opening)
         self._window = 0
         self._can_compact = True
         self._checked_at = turn.journal.ledger.seq
@@ -61,14 +80,13 @@ class _MainAgent(Loop):
 
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
-        prompt.tell_walls(self._journal, self.turn.workspace.backend.abilities)
         self._deliver_queued()
         # In a copy, a waiting layer would leave its mount points on show.
         previews = self._settings.previews and self._journal.choice.mode in ("ask", "edit")
         async with self.turn.spare_layer.during_step(previews and not self.turn.workspace.origin):
             yield
 
-    async def request(self, tools: list[ToolSchema]) -> events.Replied:
+    async def request(self) -> events.Replied:
         self._journal.live.doing("connecting")
         window = self._window = (await self.turn.model.get()).window
         if self._compactor.fullness(window) > FULL and self._can_compact:
@@ -76,23 +94,43 @@ class _MainAgent(Loop):
             # If that did not help, doing it again at every step would not either.
             self._can_compact = self._compactor.fullness(window) <= FULL
         try:
-            return await self._stream(window, tools)
-        except ModelError as error:
-            if not error.overflow or not self._can_compact:
+            return await self._reply(window)
+        except WindowError:
+            if not self._can_compact:
                 raise
         # The real window is smaller than the assumed one, and smaller than what was just sent.
         window = min(window, max(context.tokens(context.items(self._journal.conversation.talk, window)) // 2, 1000))
         await self._compactor.compact(window, summarise=True)
-        return await self._stream(window, tools)
+        return await self._reply(window)
 
-    async def _stream(self, window: int, tools: list[ToolSchema]) -> events.Replied:
-        live, items = self._journal.live, context.items(self._journal.conversation.talk, window)
+    async def _reply(self, window: int) -> events.Replied:
+        journal = self._journal
+        self._briefing.tell_news()
+        items, heard = context.items(journal.conversation.talk, window), journal.history[-1].seq
+        try:
+            return await self._stream(items, heard)
+        except RejectedError as error:
+            rejection = error
+        for withheld, outcome in fallbacks.candidates(items, heard):
+            with contextlib.suppress(RejectedError):
+                reply = await self._stream(context.without(withheld, items), heard)
+                journal.record(withheld)
+                journal.note(f"{rejection} So {outcome}, and the conversation goes on.", "warning")
+                return reply
+        if any(isinstance(item, events.Replied) for item in items):
+            advice = "If it objects to the conversation, /compact or /rewind lets you go on."
+            raise ModelError(f"{rejection} {advice}") from rejection
+        raise rejection
+
+    async def _stream(self, items: Sequence[Item], heard: int) -> events.Replied:
+        live = self._journal.live
         live.doing("thinking")
         try:
-            return await whole_reply(self.turn.model, live, self.instructions, items, tools, shown=True)
+            reply = await whole_reply(self.turn.model, self._journal, self._opening._replace(items=items), shown=True)
+            return replace(reply, heard=heard)
         except asyncio.CancelledError:
             if text := live.streamed(thinking=False):
-                self._journal.record(events.Replied((Part("text", text),)))
+                self._journal.record(events.Replied((Part("text", text),), heard=heard))
             raise
         finally:
             live.end_stream()
@@ -102,6 +140,8 @@ class _MainAgent(Loop):
         self._journal.record(event)
         if isinstance(event, events.Replied):
             self._compactor.fullness(self._window)
+            for search in (part for part in event.parts if part.kind == "search" and part.text):
+                self._journal.note(f"The model searched the web: {search.text}")
 
     async def after_step(self, reply: events.Replied, results: list[events.CallEnded]) -> None:
         settings = self._settings
@@ -112,7 +152,7 @@ class _MainAgent(Loop):
         for part, result in zip(reply.calls, results, strict=True):
             if result.status != "ok":
                 self._failures[part.name, part.text] += 1
-            elif not (part.name in TOOLS and TOOLS[part.name].only_reads):
+            elif not ((tool := tool_named(part.name)) and tool.only_reads):
                 self._failures.clear()  # Something may have changed, so the same call may fare better now.
         if settings.check_command:
             await self.turn.tracker.wait()

@@ -2,22 +2,22 @@
 
 from msgspec.structs import replace
 
-from harness_tui.agent import prompt
+from harness_tui.agent import briefing, prompt
 from harness_tui.agent.loop import Loop
 from harness_tui.model import context
-from harness_tui.model.base import ToolSchema
+from harness_tui.model.base import Request
 from harness_tui.model.compaction import FULL
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events
 from harness_tui.text import bounded, count, one_line
+from harness_tui.tools import pipeline
 from harness_tui.tools.base import Call, Result
 
 MAX_STEPS = 30
 
 
 async def explore(call: Call, task: str) -> Result:
-    instructions, _ = await prompt.instructions(call.backend)
-    loop = _Subagent(call, f"{instructions}\n\n{prompt.EXPLORE}", task)
+    loop = _Subagent(call, task)
     try:
         report = bounded((await loop.run()).text.strip(), 30_000)
     finally:
@@ -28,19 +28,22 @@ async def explore(call: Call, task: str) -> Result:
 class _Subagent(Loop):
     caller = "subagent"
 
-    def __init__(self, call: Call, instructions: str, task: str) -> None:
-        super().__init__(call.turn, instructions)
+    def __init__(self, call: Call, task: str) -> None:
+        super().__init__(call.turn)
+        self._instructions = briefing.for_subagent(call.journal.conversation.told)
         self.calls: list[str] = []
         self._call_id = call.id
         self._talk: list[events.Recorded] = [events.Said(task)]
 
-    async def request(self, tools: list[ToolSchema]) -> events.Replied:
-        turn, window = self.turn, (await self.turn.model.get()).window
+    async def request(self) -> events.Replied:
+        turn, model = self.turn, await self.turn.model.get()
+        window = model.window
         items = context.items(self._talk, window)
         last = self.steps == MAX_STEPS or context.tokens(items) > FULL * window or turn.over_budget
         if last:
             items.append(events.Said(prompt.REPORT_NOW))
-        reply = await whole_reply(turn.model, turn.journal.live, self.instructions, items, tools)
+        request = Request(self._instructions, items, pipeline.offered(self.caller, model.name))
+        reply = await whole_reply(turn.model, turn.journal, request)
         turn.journal.record(events.Spent(reply.usage.cost))
         return replace(reply, parts=tuple(part for part in reply.parts if not (last and part.kind == "call")))
 

@@ -139,7 +139,7 @@ class OneShot:
             raise HarnessError("That session is in the middle of a turn. Attach to it without a prompt, or wait.")
         if not self._link.started:
             await self._connection.call(requests.Switch.asked_by(launch))
-        await self._connection.call(requests.Send(prompt))
+        await self._connection.call(requests.Send(prompt, one_shot=True, attended=_at_terminal()))
         while not isinstance(event := await self._next(), events.Said):
             self._show(event)
         if self._status.mode_note:
@@ -155,7 +155,8 @@ class OneShot:
                     self._emit("text", text=event.text)
                     if event.calls:
                         progress(event.text.strip())
-                self._answer = "" if event.calls else event.text
+                # A reply to a reminder adds to the answer before it.
+                self._answer = "" if event.calls else "\n\n".join(filter(str.strip, (self._answer, event.text)))
                 for call in event.calls:
                     self._emit("tool_call", id=call.call_id, tool=call.name, arguments=_arguments(call.text))
             case events.CallBegan():

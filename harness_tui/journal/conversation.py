@@ -6,7 +6,12 @@ from harness_tui.protocol.data import FileChange, Todo
 
 class Conversation:
     def __init__(self) -> None:
+        self._forget()
+
+    def _forget(self) -> None:
         self._events: list[events.Recorded] = []
+        self.briefing: events.Briefed | None = None
+        self._news: dict[str, events.Noted] = {}  # By topic, the latest note that no summary has replaced.
         self.talk: list[events.Talk] = []
         self.todos: tuple[Todo, ...] = ()
         self.seen: dict[str, str] = {}  # The digest of each file as the model last knew it.
@@ -20,6 +25,10 @@ class Conversation:
         if isinstance(event, events.Talk):
             self.talk.append(event)
         match event:
+            case events.Briefed():
+                self.briefing, self._news = event, {}
+            case events.Noted() if event.topic:
+                self._news[event.topic] = event
             case events.TodosSet():
                 self.todos = event.todos
             case events.CallEnded(saw=(path, digest)):
@@ -34,6 +43,14 @@ class Conversation:
                 self.seen.clear()
             case events.Compacted():
                 self.instructed.clear()
+                if event.summary:
+                    self._news = {topic: note for topic, note in self._news.items() if note.seq >= event.upto}
+
+    @property
+    def told(self) -> dict[str, str]:
+        """By topic, the latest that the model can read."""
+        news = {topic: note.text for topic, note in self._news.items()}
+        return (self.briefing.facts if self.briefing else {}) | news
 
     def _changed(self, change: FileChange) -> None:
         known = self.seen.pop(change.path, None)
@@ -44,6 +61,6 @@ class Conversation:
 
     def _rewind(self, seq: int) -> None:
         kept = [event for event in self._events if event.seq < seq]
-        self._events, self.talk, self.todos, self.seen, self.instructed = [], [], (), {}, set()
+        self._forget()
         for event in kept:
             self.follow(event)

@@ -9,7 +9,7 @@ from harness_tui.journal.conversation import Conversation
 from harness_tui.journal.ledger import Ledger
 from harness_tui.journal.live import Live
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Launch, Rule, Usage
+from harness_tui.protocol.data import Launch, Rule
 from harness_tui.store import catalog, log
 
 R = TypeVar("R", bound=events.Recorded)
@@ -28,6 +28,7 @@ class Journal:
         self.choice = events.Switched("ask")
         self.rules: tuple[Rule, ...] = ()  # Those of this session alone.
         self.cost = 0.0
+        self._sent = self._cached = 0  # Tokens.
         self._writer: log.Writer | None = None  # A session that fails to open leaves no log.
         self._unwritten: list[events.Recorded] = []
         past, self.problems = log.read(catalog.log_of(session_id))
@@ -50,7 +51,8 @@ class Journal:
             self.summary.save()
         if isinstance(event, events.Talk):
             self.live.broadcast(event)
-        self.live.update(title=self.summary.title, cost=self.cost, todos=self.conversation.todos)
+        cached = round(self._cached / max(self._sent, 1), 2)
+        self.live.update(title=self.summary.title, cost=self.cost, cached=cached, todos=self.conversation.todos)
         return event
 
     def _flush(self) -> None:
@@ -77,8 +79,12 @@ class Journal:
                 self.choice = event
             case events.RulesSet():
                 self.rules = event.rules
-            case events.Replied(usage=Usage(cost=cost)) | events.Spent(cost=cost):
-                self.cost += cost
+            case events.Replied(usage=usage):
+                self.cost += usage.cost
+                self._sent += usage.sent
+                self._cached += usage.cached
+            case events.Spent():
+                self.cost += event.cost
             case events.Restored():
                 self.summary.changed = self.ledger.steps[-1].time if self.ledger.steps else 0.0
 

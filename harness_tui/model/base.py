@@ -1,37 +1,62 @@
 """What every model takes and gives, whoever serves it."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from harness_tui.errors import HarnessError, ToolError
+from harness_tui.protocol.data import ToolSchema
 from harness_tui.protocol.events import CallEnded, Replied, Said
 
 Item = Said | Replied | CallEnded
-OnText = Callable[[str, bool], None]  # A fragment, and whether it is reasoning.
 
 
-class ToolSchema(NamedTuple):
-    name: str
-    description: str
-    parameters: dict[str, Any]
+class Request(NamedTuple):
+    instructions: str
+    items: Sequence[Item]
+    tools: Sequence[ToolSchema] = ()
+
+
+class Listener:
+    """Hears of a reply while it is on its way. This one does nothing with it."""
+
+    def text(self, fragment: str, thinking: bool) -> None:
+        pass
+
+    def arguments(self, fragment: str, tool: str = "") -> None:
+        """A tool's name starts a new call."""
+
+    def notice(self, text: str) -> None:
+        """Something about the model or its server that the person should know."""
 
 
 class ModelError(HarnessError):
-    def __init__(self, message: str, *, passing: bool = False, wait: float | None = None, overflow: bool = False):
+    """Sending the same request again would not help."""
+
+
+class PassingError(ModelError):
+    def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
-        self.passing = passing
-        self.wait = wait
-        self.overflow = overflow
+        self.wait = wait  # In seconds, if the provider said.
+
+
+class BusyError(PassingError):
+    """A rate limit or an overload, which can last for minutes."""
+
+
+class RejectedError(ModelError):
+    """The provider objects to something in the request."""
+
+
+class WindowError(ModelError):
+    """The request is larger than the context window."""
 
 
 class Model(Protocol):
     name: str
-    window: int
+    window: int  # In tokens. It may be corrected by a reply.
 
-    async def reply(
-        self, instructions: str, items: Sequence[Item], tools: Sequence[ToolSchema], on_text: OnText
-    ) -> Replied: ...
+    async def reply(self, request: Request, listener: Listener) -> Replied: ...
 
 
 def json_arguments(text: str) -> dict[str, Any]:

@@ -4,12 +4,14 @@ import asyncio
 import os
 
 from harness_tui.background import Background
-from harness_tui.errors import explain
+from harness_tui.clock import Clock
+from harness_tui.config import Settings
 from harness_tui.journal.journal import Journal
 from harness_tui.loading import uncollected
+from harness_tui.model import servers
 from harness_tui.model.base import Model, ModelError
 from harness_tui.protocol.data import Effort
-from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY
+from harness_tui.providers import CHATGPT, DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY, SERVERS
 from harness_tui.store import records
 from harness_tui.workspace.project import Project
 
@@ -23,13 +25,19 @@ def load_stored_keys() -> None:
             os.environ.setdefault(name, key)
 
 
+def is_signed_in() -> bool:
+    return bool(records.load(records.ChatGpt).refresh_token)
+
+
 def connected_models() -> list[str]:
-    return [
+    on_plan = [f"{CHATGPT}:{model}" for model in PROVIDERS["openai"].models] if is_signed_in() else []
+    by_key = [
         f"{name}:{model}"
         for name, provider in PROVIDERS.items()
         if any(map(os.environ.get, provider.variables))
         for model in provider.models
     ]
+    return by_key + on_plan
 
 
 def default_name(base_url: str) -> str:
@@ -37,50 +45,49 @@ def default_name(base_url: str) -> str:
 
 
 def server_key(base_url: str, model: str = "") -> str:
-    openai = os.environ.get("OPENAI_API_KEY", "") if model.startswith(("openai:", "openai-chat:")) else ""
-    return os.environ.get(SERVER_KEY) or records.load(records.Keys).keys.get(base_url) or openai
+    provider = model.partition(":")[0].removesuffix("-chat").removesuffix("-responses")
+    its_own = os.environ.get(f"{provider.upper()}_API_KEY", "") if provider in ("openai", *SERVERS) else ""
+    return os.environ.get(SERVER_KEY) or records.load(records.Keys).keys.get(base_url) or its_own
 
 
-async def server_models(base_url: str, key: str) -> list[str]:
-    import httpx2
-
-    try:
-        async with httpx2.AsyncClient(timeout=10, headers={"Authorization": f"Bearer {key}"} if key else {}) as client:
-            response = (await client.get(f"{base_url.rstrip('/')}/models")).raise_for_status()
-        return [str(model["id"]) for model in response.json()["data"]]
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError) as error:
-        raise ModelError(
-            f"Cannot list the models at {base_url} ({explain(error).splitlines()[0]}). "
-            "Check that the server is up and that the URL ends in /v1, or name one with --model."
-        ) from error
+def _usual_url(model: str) -> str:
+    """For a name such as `ollama:qwen3`."""
+    server, colon, _ = model.partition(":")
+    if not colon or server not in SERVERS:
+        return ""
+    return os.environ.get(f"{server.upper()}_BASE_URL") or SERVERS[server].url
 
 
-async def load(name: str, base_url: str, effort: Effort, window: int, key: str = "") -> Model:
+async def load(name: str, base_url: str, effort: Effort, settings: Settings, key: str = "") -> Model:
     if name == DEMO_MODEL:
         from harness_tui.model.demo import DemoModel
 
         return DemoModel()
     if not name:
         raise ModelError(HOW_TO_CONNECT)
-    if base_url and not base_url.startswith(("http://", "https://")):
-        raise ModelError(f"The base URL {base_url!r} must start with http:// or https://.")
-    key = key or (server_key(base_url, name) if base_url else "")
-    if name == FIRST_ON_SERVER:
-        name = next(iter(await server_models(base_url, key)), "default")
+    server = None
+    if base_url := base_url or _usual_url(name):
+        server = servers.Server(base_url, key or server_key(base_url, name))
+        if name == FIRST_ON_SERVER:
+            name = next(iter(await server.models()), "default")
 
     def build() -> Model:
         with uncollected():
             from harness_tui.model.provider import ProviderModel
 
-            return ProviderModel(name, base_url, key, effort, window)
+            return ProviderModel(name, server, effort, settings.context_window, settings.web_search)
 
-    return await asyncio.to_thread(build)
+    model = await asyncio.to_thread(build)
+    if server and not settings.context_window:
+        model.window = await server.window(name) or model.window
+    return model
 
 
 class ChosenModel:
     """The model that the journal says is chosen, loaded once for each choice."""
 
-    def __init__(self, journal: Journal, project: Project, background: Background) -> None:
+    def __init__(self, journal: Journal, project: Project, background: Background, clock: Clock) -> None:
+        self.clock = clock  # For the waits between requests.
         self._journal = journal
         self._project = project
         self._background = background
@@ -91,7 +98,7 @@ class ChosenModel:
         choice, task = self._journal.choice, self._loading
         wanted = choice.model, choice.base_url, choice.effort
         if again or task is None or wanted != self._loaded_for or (task.done() and task.exception()):
-            task = self._background.spawn(load(*wanted, self._project.settings.context_window))
+            task = self._background.spawn(load(*wanted, self._project.settings))
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
             self._loading, self._loaded_for = task, wanted
         return task

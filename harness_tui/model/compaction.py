@@ -2,7 +2,7 @@
 
 from harness_tui.journal.journal import Journal
 from harness_tui.model import context
-from harness_tui.model.base import ModelError
+from harness_tui.model.base import ModelError, Request
 from harness_tui.model.choosing import ChosenModel
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events
@@ -17,16 +17,17 @@ _SUMMARISE = (
 
 
 class Compactor:
-    def __init__(self, journal: Journal, model: ChosenModel, instructions: str) -> None:
+    def __init__(self, journal: Journal, model: ChosenModel, opening: Request) -> None:
+        """`opening` is what every request starts with."""
         self._journal = journal
         self._model = model
-        self._instructions = instructions
+        self._opening_tokens = len(context.opening(opening)) / context.CHARACTERS_PER_TOKEN
         self._guesses: dict[int, float] = {}  # For a server that counts no tokens: the size up to each reply.
 
     def fullness(self, window: int) -> float:
         """The last count plus a guess at what came since, or else a guess at everything."""
         talk = self._journal.conversation.talk
-        counted, start = len(self._instructions) / context.CHARACTERS_PER_TOKEN, 0
+        counted, start = self._opening_tokens, 0
         for index in reversed(range(len(talk))):
             if isinstance(event := talk[index], events.Compacted):
                 break
@@ -40,28 +41,35 @@ class Compactor:
             self._guesses[talk[-1].seq] = guess
         return guess / window
 
+    def _last_summary(self) -> int:
+        talk = reversed(self._journal.conversation.talk)
+        return next((event.seq for event in talk if isinstance(event, events.Compacted) and event.summary), 0)
+
     async def compact(self, window: int, summarise: bool) -> None:
         items = context.items(self._journal.conversation.talk, window)
         results = [item for item in items if isinstance(item, events.CallEnded)][:-_KEPT_RESULTS]
-        if not summarise and any(len(result.output) > 300 for result in results):
-            self._journal.record(events.Compacted(results[-1].seq + 1))
-            if self.fullness(window) < ROOMY:
-                return
-            items = context.items(self._journal.conversation.talk, window)
+        freed = context.tokens([result for result in results if context.can_be_cleared(result)]) / window
+        # Each change to what was sent costs the provider's cache, so it is either this or a summary.
+        if not summarise and freed and self.fullness(window) - freed < ROOMY:
+            self._journal.record(events.Compacted(max(result.seq for result in results) + 1))
+            return
         # What the model must answer next stays word for word: a message, or a reply with its results.
         start = max((index for index, item in enumerate(items) if not isinstance(item, events.CallEnded)), default=0)
         if items and isinstance(items[-1], events.Replied):
             start = len(items)
-        if not start:
+        while 1 < start < len(items) and all(isinstance(item, events.Said) for item in items[start - 1 : start + 1]):
+            start -= 1  # The person's message may have notes on either side.
+        if not start or (start == 1 and items[0].seq == self._last_summary()):
             return
         self._journal.live.doing("compacting")
+        last = self._journal.history[-1].seq
         texts = (
             bounded(context.as_text(i), 1000 if isinstance(i, events.CallEnded) else 20_000) for i in items[:start]
         )
         request = events.Said(f"{bounded(chr(10).join(texts), context.message_room(window))}\n\n{_SUMMARISE}")
-        reply = await whole_reply(self._model, self._journal.live, _SUMMARISE, [request], [])
+        reply = await whole_reply(self._model, self._journal, Request(_SUMMARISE, [request]))
         self._journal.record(events.Spent(reply.usage.cost))
         if not reply.text.strip():
             raise ModelError("The model gave an empty summary, so nothing was compacted. Try /compact again, or /new.")
-        upto = items[start].seq if start < len(items) else self._journal.history[-1].seq
+        upto = min((item.seq for item in items[start:] if item.seq), default=last + 1)
         self._journal.record(events.Compacted(upto, bounded(reply.text, context.message_room(window) // 2)))

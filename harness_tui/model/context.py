@@ -1,46 +1,93 @@
 """Turns the recorded conversation into what a model is sent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.model.base import Item
-from harness_tui.protocol.events import CallEnded, Compacted, Noted, Recorded, Replied, Said
+from harness_tui.model.base import Item, Request
+from harness_tui.protocol.data import Attachment
+from harness_tui.protocol.events import CallEnded, Compacted, Noted, Recorded, Replied, Said, Withheld
 from harness_tui.text import bounded
 
 CHARACTERS_PER_TOKEN = 3.5
 IMAGE_TOKENS = 1500
 CLEARED = "[Old output cleared to save room. Run the call again if you need it.]"
 MAY_HAVE_RUN = "This call may have run: its result was lost. It was not run again. Check before you repeat it."
+_NOTE = "[Note from the workbench]"
+_UPDATE = "[Update from the workbench, which replaces what you were told on this]"
 
 
 def items(talk: Sequence[Recorded], window: int) -> list[Item]:
-    """Every call is followed by its result, whatever came between them or never came."""
+    """Every call is followed by its result, whatever came between them or never came.
+
+    As the talk grows, the items only grow at their end, unless it is compacted or something is withheld.
+    """
     compactions = [event for event in talk if isinstance(event, Compacted)]
     cleared = max((event.upto for event in compactions), default=0)
     summarised = next((event for event in reversed(compactions) if event.summary), Compacted(0))
     results = {event.call_id: event for event in talk if isinstance(event, CallEnded)}
     room = message_room(window)
-    found: list[Item] = []
-    if summarised.summary:
-        found.append(Said(f"[The conversation so far, summarised]\n{summarised.summary}", seq=summarised.seq))
+    found: list[Item] = [_summary(summarised, results.values(), room)] if summarised.summary else []
     for event in talk:
         if event.seq < summarised.upto:
             continue
         if isinstance(event, Said):
             found.append(_fitted(event, room))
         elif isinstance(event, Noted) and event.for_model:
-            found.append(Said(bounded(f"[Note from the workbench] {event.text}", room), seq=event.seq))
-        elif isinstance(event, Replied) and ((calls := event.calls) or event.text.strip()):
+            found.append(Said(bounded(f"{_UPDATE if event.topic else _NOTE} {event.text}", room), seq=event.seq))
+        elif isinstance(event, Replied) and (event.calls or event.text.strip()):
+            unheard = _take_after(found, event.heard) if event.heard else []
             found.append(event)
-            for call in calls:
+            for call in event.calls:
                 result = results.get(call.call_id) or CallEnded(call.call_id, "may have run", MAY_HAVE_RUN)
-                if result.seq < cleared and len(result.output) > 300:
-                    result = replace(result, output=CLEARED)
+                if result.seq < cleared and can_be_cleared(result):
+                    result = replace(result, output=CLEARED, images=())
                 elif len(result.output) > room // 2:
                     result = replace(result, output=bounded(result.output, room // 2))
                 found.append(result)
+            found += unheard
+    for event in talk:
+        if isinstance(event, Withheld):
+            found = without(event, found)
     return found
+
+
+def can_be_cleared(result: CallEnded) -> bool:
+    return not result.lasts and (len(result.output) > 300 or bool(result.images))
+
+
+def _summary(compacted: Compacted, results: Iterable[CallEnded], room: int) -> Said:
+    text = f"[The conversation so far, summarised]\n{compacted.summary}"
+    if lasting := dict.fromkeys(result.output for result in results if result.lasts and result.seq < compacted.upto):
+        text += "\n\n[Skills that you have loaded, which still apply]\n" + bounded("\n\n".join(lasting), room // 2)
+    return Said(text, seq=compacted.seq)
+
+
+def _take_after(found: list[Item], seq: int) -> list[Item]:
+    start = len(found)
+    while start and isinstance(found[start - 1], Said) and found[start - 1].seq > seq:
+        start -= 1
+    taken, found[start:] = found[start:], []
+    return taken
+
+
+def images_of(item: Item) -> Sequence[Attachment]:
+    return item.attachments if isinstance(item, Said) else item.images if isinstance(item, CallEnded) else ()
+
+
+def without(withheld: Withheld, found: Sequence[Item]) -> list[Item]:
+    def plainer(item: Item) -> Item:
+        remark = "".join(f"\n[The image {image.name} was dropped: the model rejected it.]" for image in images_of(item))
+        if isinstance(item, Said):
+            return replace(item, text=item.text + remark, attachments=())
+        if isinstance(item, CallEnded):
+            return replace(item, output=item.output + remark, images=())
+        if not withheld.reasoning:
+            return item
+        parts = (replace(part, provider={}) for part in item.parts if part.kind in ("text", "call"))
+        return replace(item, parts=tuple(parts), details={})
+
+    return [plainer(item) if withheld.first <= item.seq <= withheld.last else item for item in found]
 
 
 def message_room(window: int) -> int:
@@ -69,5 +116,10 @@ def as_text(item: Item) -> str:
 
 
 def tokens(found: Sequence[Item]) -> int:
-    images = sum(len(item.attachments) for item in found if isinstance(item, Said))
+    images = sum(len(images_of(item)) for item in found)
     return int(sum(len(as_text(item)) for item in found) / CHARACTERS_PER_TOKEN) + images * IMAGE_TOKENS
+
+
+def opening(request: Request) -> str:
+    """What a request starts with, as text."""
+    return " ".join([request.instructions, *(f"{t.name} {t.description} {t.parameters}" for t in request.tools)])

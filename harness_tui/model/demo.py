@@ -3,10 +3,9 @@
 import asyncio
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
-from harness_tui.model.base import Item, OnText, ToolSchema
+from harness_tui.model.base import Listener, Request
 from harness_tui.protocol.data import Part, Usage
 from harness_tui.protocol.events import CallEnded, Replied, Said
 from harness_tui.providers import DEMO_MODEL
@@ -86,9 +85,8 @@ class DemoModel:
     name = DEMO_MODEL
     window = 200_000
 
-    async def reply(
-        self, instructions: str, items: Sequence[Item], tools: Sequence[ToolSchema], on_text: OnText
-    ) -> Replied:
+    async def reply(self, request: Request, listener: Listener) -> Replied:
+        _, items, tools = request
         results = [item for item in items if isinstance(item, CallEnded)]
         calls = []
         if len(results) < len(_SCRIPT) and tools:
@@ -103,6 +101,6 @@ class DemoModel:
             )
             text = "\n".join(["That is all.", "", *rows, "", "Review it with `/diff`, or take it back with `/undo`."])
         for word in re.findall(r"\S+\s*", text):
-            on_text(word, False)
+            listener.text(word, False)
             await asyncio.sleep(0.02)
         return Replied((Part("text", text), *calls), Usage())

@@ -10,8 +10,8 @@ from fastmcp.client.transports import SSETransport, StdioTransport, StreamableHt
 from pydantic_ai.mcp import MCPToolset
 
 from harness_tui.errors import ToolError, explain
-from harness_tui.model.base import ToolSchema
 from harness_tui.model.mcp_config import Server
+from harness_tui.protocol.data import ToolSchema
 
 START_SECONDS = 60
 CALL_SECONDS = 600

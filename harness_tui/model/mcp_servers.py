@@ -6,15 +6,15 @@ import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness_tui import config
 from harness_tui.background import Background
 from harness_tui.errors import explain
 from harness_tui.loading import uncollected
-from harness_tui.model.base import ToolSchema
 from harness_tui.model.mcp_config import Server, parse
 from harness_tui.places import config_folder
+from harness_tui.protocol.data import ToolSchema
 from harness_tui.text import bounded, clean_output, count
 from harness_tui.workspace.project import MCP_FILE, Project
 
@@ -39,6 +39,18 @@ def _public_name(server: str, tool: str) -> str:
     if safe == name and len(name) <= 64:
         return name
     return f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
+
+
+def _one_object(schema: dict[str, Any]) -> dict[str, Any]:
+    """Anthropic and OpenAI reject a choice at a schema's root. The server still checks the arguments."""
+    choices = ("anyOf", "oneOf", "allOf")
+    merged = {key: value for key, value in schema.items() if key not in choices} | {"type": "object"}
+    for choice in choices:
+        for branch in schema.get(choice, ()):
+            if isinstance(branch, dict):
+                named = schema.get("$defs", {}).get(str(branch.get("$ref")).rpartition("/")[2], branch)
+                merged["properties"] = named.get("properties", {}) | merged.get("properties", {})
+    return merged
 
 
 def _load_client() -> type["Client"]:
@@ -77,7 +89,7 @@ class McpServers:
 
     def _set(self, name: str, state: str) -> None:
         self.states[name] = state
-        if _STARTING not in self.states.values():
+        if not self.are_starting:
             self._settled.set()
 
     def _fail(self, name: str, cause: str) -> None:
@@ -91,7 +103,9 @@ class McpServers:
         def ready(specs: list[ToolSchema]) -> None:
             for spec in specs:
                 public = _public_name(name, spec.name)
-                self.tools[public] = Offered(spec._replace(name=public), name, spec.name, client)
+                self.tools[public] = Offered(
+                    ToolSchema(public, spec.description, _one_object(spec.parameters)), name, spec.name, client
+                )
             self._set(name, count(len(specs), "tool"))
 
         try:
@@ -107,12 +121,16 @@ class McpServers:
                 said = clean_output(log.read_text(errors="replace")).strip().rpartition("\n")[2]
             self._fail(name, bounded(" ".join(filter(None, (explain(error), said))), 400))
 
+    @property
+    def are_starting(self) -> bool:
+        return _STARTING in self.states.values()
+
     async def settle(self) -> None:
-        if _STARTING in self.states.values() and not self._waited:
+        if self.are_starting and not self._waited:
             self._waited = True
             await self._imported.wait()
             try:
                 await asyncio.wait_for(self._settled.wait(), PATIENCE_SECONDS)
             except TimeoutError:
                 slow = ", ".join(name for name, state in self.states.items() if state == _STARTING)
-                self._warn(f"MCP: {slow} has not answered yet. Its tools are offered once it does.")
+                self._warn(f"MCP: {slow} has not answered yet. The model hears of its tools once it does.")

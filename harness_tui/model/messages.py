@@ -2,59 +2,95 @@
 
 import base64
 import contextlib
+import hashlib
+import re
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_ai import messages as ai
 from pydantic_core import to_jsonable_python
 
 from harness_tui.errors import ToolError
 from harness_tui.model.base import Item, json_arguments
-from harness_tui.protocol.data import Part, Usage
+from harness_tui.protocol.data import Attachment, Part, Usage
 from harness_tui.protocol.events import Replied, Said
 from harness_tui.text import encodable
 
 _PROVIDER_FIELDS = ("id", "signature", "provider_name", "provider_details")
-_CUT_BY = {"length": "the output limit or the context window", "content_filter": "the provider's content filter"}
+_DETAILS = ("input_transformations",)  # From this, pydantic-ai knows to go on dropping Claude's stale reasoning.
+_VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_Search = ai.NativeToolCallPart | ai.NativeToolReturnPart
 
 
 class Translator:
     """Remembers the last history, since the next one is nearly always that and a step more."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: str) -> None:
+        self._model = model
         self._items: Sequence[Item] = []
         self._messages: list[ai.ModelMessage] = []
 
     def to_messages(self, items: Sequence[Item]) -> list[ai.ModelMessage]:
         known = len(self._items)
         grows = known < len(items) and isinstance(items[known], Replied) and items[:known] == self._items
-        self._messages = self._messages + _to_messages(items[known:]) if grows else _to_messages(items)
+        new = _to_messages(items[known:] if grows else items, self._model)
+        self._messages = self._messages + new if grows else new
         self._items = list(items)
         return self._messages
 
 
-def _to_messages(items: Sequence[Item]) -> list[ai.ModelMessage]:
+def _to_messages(items: Sequence[Item], model: str) -> list[ai.ModelMessage]:
     messages: list[ai.ModelMessage] = []
-    names: dict[str, str] = {}
+    calls: dict[str, ai.ToolCallPart] = {}
     pending: list[ai.ModelRequestPart] = []
     for item in items:
         if isinstance(item, Replied):
-            names |= {call.call_id: call.name for call in item.calls}
-            parts = [_to_part(part) for part in item.parts if part.kind != "text" or part.text.strip()]
             if pending:
                 messages.append(ai.ModelRequest(pending))
-            messages.append(ai.ModelResponse(parts, provider_name=item.provider or None, model_name=item.model or None))
+            messages.append(response := _to_response(item, is_own=bool(item.model) and model.endswith(item.model)))
+            calls = dict(zip((call.call_id for call in item.calls), response.tool_calls, strict=True))
             pending = []
         elif isinstance(item, Said):
             text = encodable(item.text)
-            images = [ai.BinaryContent(base64.b64decode(a.content), media_type=a.media_type) for a in item.attachments]
             # Some local servers insist that the two sides take turns.
             if pending and isinstance(last := pending[-1], ai.UserPromptPart) and isinstance(last.content, str):
                 pending.pop()
                 text = f"{last.content}\n\n{text}"
-            pending.append(ai.UserPromptPart([text, *images] if images else text))
+            pending.append(ai.UserPromptPart(_content(text, item.attachments)))
         else:
-            pending.append(ai.ToolReturnPart(names[item.call_id], encodable(item.output), item.call_id))
+            call, content = calls[item.call_id], _content(encodable(item.output), item.images)
+            pending.append(ai.ToolReturnPart(call.tool_name, content, call.tool_call_id))
     return [*messages, ai.ModelRequest(pending)] if pending else messages
+
+
+def _content(text: str, images: Sequence[Attachment]) -> str | list[str | ai.BinaryContent]:
+    files = [ai.BinaryContent(base64.b64decode(image.content), media_type=image.media_type) for image in images]
+    return [text, *files] if files else text
+
+
+def _to_response(reply: Replied, is_own: bool) -> ai.ModelResponse:
+    """`is_own` says that it goes back to the model that wrote it."""
+    parts = [_to_part(part) for part in reply.parts if part.kind != "text" or part.text.strip()]
+    if not is_own:
+        # Every server is "openai" to pydantic-ai, so OpenAI would be sent another's reasoning as its own.
+        parts = [part for part in parts if not isinstance(part, ai.ThinkingPart) or _can_go_elsewhere(part)]
+        for part in parts:
+            if isinstance(part, ai.ToolCallPart) and not _VALID_ID.fullmatch(part.tool_call_id):
+                part.tool_call_id = f"call_{hashlib.sha256(ascii(part.tool_call_id).encode()).hexdigest()[:24]}"
+    return ai.ModelResponse(
+        parts, provider_name=reply.provider or None, model_name=reply.model or None, **reply.details
+    )
+
+
+def _can_go_elsewhere(part: ai.ThinkingPart) -> bool:
+    return part.provider_name != "openai" or (part.id or "").startswith("rs_")
+
+
+@cache
+def _search_parts() -> TypeAdapter[_Search]:
+    return TypeAdapter(_Search)
 
 
 def _to_part(part: Part) -> ai.ModelResponsePart:
@@ -63,11 +99,14 @@ def _to_part(part: Part) -> ai.ModelResponsePart:
         return ai.TextPart(text, **part.provider)
     if part.kind == "thinking":
         return ai.ThinkingPart(text, **part.provider)
-    # Servers refuse a history that holds broken JSON or a lone surrogate.
+    if part.kind == "search":
+        return _search_parts().validate_python(part.provider)
+    # Servers refuse a history that holds broken JSON, a lone surrogate or a name that no tool could have.
     arguments = {}
     with contextlib.suppress(ToolError):
         arguments = {key: encodable(v) if isinstance(v, str) else v for key, v in json_arguments(text).items()}
-    return ai.ToolCallPart(part.name or "unnamed", arguments, part.call_id, **part.provider)
+    name = re.sub(r"[^a-zA-Z0-9_-]", "_", part.name)[:64] or "unnamed"
+    return ai.ToolCallPart(name, arguments, part.call_id, **part.provider)
 
 
 def from_response(response: ai.ModelResponse, priced: bool) -> Replied:
@@ -82,10 +121,33 @@ def from_response(response: ai.ModelResponse, priced: bool) -> Replied:
         elif isinstance(part, ai.ToolCallPart):
             text = part.args if isinstance(part.args, str) else part.args_as_json_str()
             parts.append(Part("call", text, part.tool_name, part.tool_call_id, provider))
-    cost = response.usage.cost
+        elif isinstance(part, _Search):
+            query = part.args_as_dict().get("query", "") if isinstance(part, ai.NativeToolCallPart) else ""
+            parts.append(Part("search", str(query), provider=_search_parts().dump_python(part, mode="json")))
+    counted, cost = response.usage, response.usage.cost
     if cost is None and priced:
         with contextlib.suppress(LookupError, AssertionError, ValueError):
             cost = response.cost().total_price
-    usage = Usage(response.usage.total_tokens, float(cost or 0))
-    cut_by = _CUT_BY.get(response.finish_reason or "", "")
-    return Replied(tuple(parts), usage, response.provider_name or "", response.model_name or "", cut_by)
+    usage = Usage(counted.total_tokens, float(cost or 0), counted.input_tokens, counted.cache_read_tokens)
+    return Replied(
+        tuple(parts),
+        usage,
+        response.provider_name or "",
+        response.model_name or "",
+        _cut_by(response),
+        refused=response.finish_reason == "content_filter",
+        details=_details(response),
+    )
+
+
+def _cut_by(response: ai.ModelResponse) -> str:
+    if response.finish_reason == "content_filter":
+        reason = (response.provider_details or {}).get("refusal")
+        return "the provider's refusal" + (f" ({str(reason).rstrip('.')})" if reason else "")
+    return "the output limit or the context window" if response.finish_reason == "length" else ""
+
+
+def _details(response: ai.ModelResponse) -> dict[str, Any]:
+    kept = {name: value for name, value in (response.provider_details or {}).items() if name in _DETAILS}
+    details = {"provider_details": to_jsonable_python(kept), "canonical_system": response.canonical_system}
+    return {name: value for name, value in details.items() if value}

@@ -4,147 +4,196 @@ The session runs the loop itself, so that each step is in the log before the nex
 pydantic-ai's start-up banner, which is where its version check makes a request.
 """
 
-import os
-import re
+import contextlib
+import dataclasses
+import json
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from pydantic_ai import exceptions
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
-from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from harness_tui.errors import explain
-from harness_tui.model.base import Item, ModelError, OnText, ToolSchema
+from harness_tui.model import clients, context, faults, servers
+from harness_tui.model.base import Listener, ModelError, PassingError, Request
 from harness_tui.model.messages import Translator, from_response
-from harness_tui.protocol.data import Effort
+from harness_tui.protocol.data import Effort, Part
 from harness_tui.protocol.events import Replied
-from harness_tui.providers import PROVIDERS, SERVER_KEY
-from harness_tui.text import bounded, encodable
+from harness_tui.providers import CHATGPT, SERVER_KEY, is_hosted
+from harness_tui.text import encodable
 
 DEFAULT_WINDOW = 128_000
-_OVERFLOW = re.compile(r"context.{0,20}(length|window|size)|too many tokens|prompt is too long", re.IGNORECASE)
+_MAX_PAUSES = 10  # Claude pauses a reply that searches for long.
 warnings.simplefilter("ignore", exceptions.UnsupportedSettingWarning)
-
-
-def _on_server(name: str, base_url: str, key: str) -> Model:
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
-    from pydantic_ai.providers.openai import OpenAIProvider
-
-    profile = OpenAIModelProfile(
-        openai_chat_supports_multiple_system_messages=False,
-        openai_supports_strict_tool_definition=False,
-        openai_chat_streaming_requires_finish_reason=True,
-    )
-    # Without a key of its own the client would send OPENAI_API_KEY to this server.
-    provider = OpenAIProvider(base_url=base_url, api_key=key or "none")
-    # Given as a model setting, this would make a copy of the client for each request, without the change below.
-    provider.client.max_retries = 0
-    completions = provider.client.chat.completions
-    create: Any = completions.create
-
-    def create_quickly(*, messages: object, extra_body: dict[str, object] | None = None, **rest: object) -> Any:
-        """The SDK walks every message against its types at every request, but passes `extra_body` as it is."""
-        return create(messages=[], extra_body={**(extra_body or {}), "messages": messages}, **rest)
-
-    completions.create = create_quickly  # type: ignore[assignment]
-    return OpenAIChatModel(re.sub(r"^(openai|openai-chat|ollama):", "", name), provider=provider, profile=profile)
-
-
-def _hosted(name: str) -> Model:
-    if not name.startswith("openrouter:"):
-        return infer_model(name)
-    from pydantic_ai.models.openrouter import OpenRouterModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
-
-    # Otherwise a stream that was cut midway would pass for a whole answer.
-    profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
-    return OpenRouterModel(name.removeprefix("openrouter:"), profile=profile)
+warnings.filterwarnings("ignore", ".*rejected a replayed thinking block")
 
 
 class ProviderModel:
-    def __init__(self, name: str, base_url: str, key: str, effort: Effort, window: int) -> None:
+    def __init__(self, name: str, server: servers.Server | None, effort: Effort, window: int, searches: bool) -> None:
+        """A `window` of 0 takes the model's own."""
         self.name = name
-        self._base_url = base_url
-        self._translator = Translator()
-        provider = PROVIDERS.get(name.partition(":")[0].partition("-")[0])
-        self._variable = SERVER_KEY if base_url else provider.variables[0] if provider else "the provider's key"
-        if provider and not base_url and not any(map(os.environ.get, provider.variables)):
-            raise ModelError(f"{name} needs a key. Set {self._variable}, or type /connect in the workbench.")
-        try:
-            self._model = _on_server(name, base_url, key) if base_url else _hosted(name)
-        except (exceptions.UserError, ImportError, ValueError) as error:
-            raise ModelError(f"Cannot use the model {name!r}: {error} Name one as provider:model.") from error
-        self.window = window or self._model.context_window or DEFAULT_WINDOW
-        # The session retries, so that the wait can be shown and ended.
-        self._settings = ModelSettings() if base_url else ModelSettings(max_retries=0, cache=True)
-        if effort != "default":
-            self._settings["thinking"] = effort
-            if base_url:
-                self._settings["extra_body"] = {"reasoning_effort": effort}
+        self._server = server
+        self._effort = effort
+        self._client = clients.make(name, server)
+        self._translator = Translator(name)
+        self._asks_for_summary = True
+        self._is_window_set = bool(window)
+        self._searches = searches and WebSearchTool in self._client.profile.get("supported_native_tools", ())
+        self._noticed: set[str] = set()
+        self._notices = []
+        self.window = window or self._client.context_window or DEFAULT_WINDOW
+        if searches and not self._searches:
+            self._notices.append(f"web_search is on, but {name} has no search of its own.")
+        if server and is_hosted(name) and servers.served_name(name) == name:
+            self._notices.append(
+                f"{name} is asked of the server at {server.url}. To reach its own provider, choose it with /model, "
+                "or remove base_url from the settings and leave out --base-url."
+            )
 
-    async def reply(
-        self, instructions: str, items: Sequence[Item], tools: Sequence[ToolSchema], on_text: OnText
-    ) -> Replied:
-        definitions = [
-            ToolDefinition(name=name, description=text, parameters_json_schema=schema, strict=False)
-            for name, text, schema in tools
-        ]
-        parts = [ai.InstructionPart(encodable(instructions))]
-        parameters = ModelRequestParameters(function_tools=definitions, instruction_parts=parts)
+    @property
+    def _uses_responses_api(self) -> bool:
+        return "Responses" in type(self._client).__name__
+
+    def _settings(self) -> ModelSettings:
+        """Each provider takes those with its own prefix, and passes over the others."""
+        settings: dict[str, Any] = {} if self._effort == "default" else {"thinking": self._effort}
+        if self._server and not self._uses_responses_api:
+            if settings:
+                settings["extra_body"] = {"reasoning_effort": self._effort}
+            return cast(ModelSettings, settings)
+        # The session retries, so that the wait can be shown and ended.
+        settings |= {"max_retries": 0, "cache": True, "anthropic_eager_input_streaming": True}
+        if self._asks_for_summary:
+            settings["thinking_summary"] = True
+        settings["xai_store_messages"] = False
+        if self._uses_responses_api:
+            settings["openai_store"] = False
+        if not self.name.endswith(":free"):  # Those are served only by providers that keep what they are sent.
+            settings["openrouter_provider"] = {"data_collection": "deny"}
+        return cast(ModelSettings, settings)
+
+    async def reply(self, request: Request, listener: Listener) -> Replied:
+        self._tell(listener)
         try:
-            history = self._translator.to_messages(items)
-            async with model_request_stream(
-                self._model,
-                history,
-                model_settings=self._settings,
-                model_request_parameters=parameters,
-                instrument=False,
-            ) as stream:
-                async for event in stream:
-                    if isinstance(event, ai.PartStartEvent) and isinstance(event.part, ai.TextPart | ai.ThinkingPart):
-                        on_text(event.part.content, isinstance(event.part, ai.ThinkingPart))
-                    elif isinstance(event, ai.PartDeltaEvent) and isinstance(
-                        event.delta, ai.TextPartDelta | ai.ThinkingPartDelta
-                    ):
-                        on_text(event.delta.content_delta or "", isinstance(event.delta, ai.ThinkingPartDelta))
-                response = stream.get()
+            response = await self._response(request, listener)
         except (exceptions.AgentRunError, exceptions.UserError) as error:
+            if call := _call_held_back(error):
+                return Replied((call,))
+            if self._adapt_to(faults.cause(error)):
+                return await self.reply(request, listener)
             raise self._explained(error) from error
         if response.state == "incomplete" or response.finish_reason == "error":
-            raise ModelError(f"The answer from {self.name} broke off.", passing=True)
-        return from_response(response, priced=not self._base_url)
+            raise PassingError(f"The answer from {self.name} broke off.")
+        reply = from_response(response, priced=not self._server and not self.name.startswith(CHATGPT))
+        if self._server:
+            await self._learn_window(self._server, request, reply.usage.sent)
+            self._tell(listener)
+        return reply
+
+    def _tell(self, listener: Listener) -> None:
+        for notice in self._notices:
+            if notice not in self._noticed:
+                self._noticed.add(notice)
+                listener.notice(notice)
+        self._notices.clear()
+
+    async def _response(self, request: Request, listener: Listener) -> ai.ModelResponse:
+        parameters = ModelRequestParameters(
+            function_tools=[
+                ToolDefinition(
+                    name=t.name, description=t.description, parameters_json_schema=t.parameters, strict=False
+                )
+                for t in request.tools
+            ],
+            native_tools=[WebSearchTool()] if self._searches and request.tools else [],
+            instruction_parts=[ai.InstructionPart(encodable(request.instructions))],
+        )
+        history = self._translator.to_messages(request.items)
+        response = await self._stream(history, parameters, listener)
+        for _ in range(_MAX_PAUSES):
+            if response.state != "suspended":
+                break
+            rest = await self._stream([*history, response], parameters, listener)
+            response = dataclasses.replace(rest, parts=[*response.parts, *rest.parts])
+        return response
+
+    async def _stream(
+        self, history: list[ai.ModelMessage], parameters: ModelRequestParameters, listener: Listener
+    ) -> ai.ModelResponse:
+        async with model_request_stream(
+            self._client,
+            history,
+            model_settings=self._settings(),
+            model_request_parameters=parameters,
+            instrument=False,
+        ) as stream:
+            async for event in stream:
+                _pass_on(event, listener)
+            return stream.get()
+
+    def _adapt_to(self, objection: str) -> bool:
+        """Whether the next request will differ in what the provider objected to."""
+        if self._asks_for_summary and "verified" in objection and "summar" in objection:
+            self._asks_for_summary = False
+            self._notices.append("OpenAI shows reasoning only to verified organisations, so none is shown.")
+            return True
+        if self._server and not self._uses_responses_api and "v1/responses" in objection:
+            self._client = clients.make(self.name, self._server, responses_api=True)
+            return True
+        return False
 
     def _explained(self, error: Exception) -> ModelError:
-        where = self._base_url or self.name
-        status = getattr(error, "status_code", 0)
-        body = getattr(error, "body", None)
-        while isinstance(body, dict) and (inner := body.get("message") or body.get("error")):
-            body = inner
-        detail = bounded(str(body or error), 400).rstrip(".")
-        if isinstance(error, exceptions.ModelContextWindowExceededError) or (
-            status in (400, 413, 422, 500) and _OVERFLOW.search(detail)
-        ):
-            return ModelError(
-                f"The conversation overflows the context window of {self.name} ({detail}). "
-                "Set context_window in the settings to the model's real size, or start anew with /new.",
-                overflow=True,
+        if self._server:
+            return faults.explained(error, self._server.url, f"Check {SERVER_KEY}, or use /connect.")
+        if not self.name.startswith(CHATGPT):
+            variable = clients.key_variable(self.name)
+            return faults.explained(
+                error, self.name, f"Check {variable}, or use /connect." if variable else "Check it."
             )
-        if status in (401, 403):
-            return ModelError(f"{where} refused the key ({status}: {detail}). Check {self._variable}, or use /connect.")
-        if status == 404:
-            return ModelError(f"{where} has no such model or path (404: {detail}). Check --model and --base-url.")
-        if isinstance(error, exceptions.ModelConnectionError):
-            cause = explain(error.__cause__ or error).rstrip(".")
-            return ModelError(f"The connection to {where} failed ({cause}). Check that it is up.", passing=True)
-        lasting = exceptions.ModelQuotaExceededError | exceptions.ModelRequestRejectedError
-        passing = isinstance(error, exceptions.ModelAPIError) and not isinstance(error, lasting)
-        return ModelError(
-            f"{where} answered with an error ({f'{status}: ' if status else ''}{detail}).",
-            passing=passing and (not status or status in (408, 409, 429) or status >= 500),
-            wait=getattr(error, "retry_after", None),
-        )
+        if "the grant was rejected" in str(error):
+            return ModelError("The sign-in to ChatGPT has run out or was withdrawn. Sign in again with /connect.")
+        return faults.explained(error, self.name, "Sign in again with /connect.")
+
+    async def _learn_window(self, server: servers.Server, request: Request, counted: int) -> None:
+        if server.loads_on_demand:
+            self.window = await server.window(self.name) or self.window
+            server.loads_on_demand = False
+        sent = " ".join([context.opening(request), *map(context.as_text, request.items)]) if counted else ""
+        if window := servers.window_that_cut(sent, counted):
+            self.window = min(self.window, window)
+            self._notices.append(
+                f"The server cut that request without a word: it counted {counted:,} tokens of {len(sent):,} "
+                f"characters. Requests now keep to a context window of {self.window:,} tokens. {servers.WIDEN}"
+            )
+            self._noticed.add(self._about_small_window())
+        elif self.window < servers.SMALL_WINDOW and not self._is_window_set:
+            self._notices.append(self._about_small_window())
+
+    def _about_small_window(self) -> str:
+        return f"The server gives {self.name} a context window of only {self.window:,} tokens. {servers.WIDEN}"
+
+
+def _pass_on(event: object, listener: Listener) -> None:
+    match event:
+        case ai.PartStartEvent(part=ai.TextPart() | ai.ThinkingPart() as part):
+            listener.text(part.content, isinstance(part, ai.ThinkingPart))
+        case ai.PartDeltaEvent(delta=ai.TextPartDelta() | ai.ThinkingPartDelta() as delta):
+            listener.text(delta.content_delta or "", isinstance(delta, ai.ThinkingPartDelta))
+        case ai.PartStartEvent(part=ai.ToolCallPart() | ai.NativeToolCallPart() as call):
+            listener.arguments(call.args if isinstance(call.args, str) else "", call.tool_name)
+        case ai.PartDeltaEvent(delta=ai.ToolCallPartDelta(args_delta=str(fragment))):
+            listener.arguments(fragment)
+
+
+def _call_held_back(error: Exception) -> Part | None:
+    """Groq answers a call that misses its schema with an error. The tool can understand it, or say what is wrong."""
+    body: Any = getattr(error, "body", None)
+    with contextlib.suppress(LookupError, TypeError, ValueError):
+        if body["code"] == "tool_use_failed":
+            call = json.loads(body["failed_generation"])
+            return Part("call", json.dumps(call["arguments"]), str(call["name"]))
+    return None

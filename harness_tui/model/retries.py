@@ -1,36 +1,63 @@
 """Gets one whole reply, trying again after a passing fault. No tool runs before that, so none can run twice."""
 
-import asyncio
 import math
-import time
-from collections.abc import Sequence
+import re
 
+from harness_tui.background import in_background
+from harness_tui.clock import Clock
+from harness_tui.journal.journal import Journal
 from harness_tui.journal.live import Live
-from harness_tui.model.base import Item, ModelError, ToolSchema
+from harness_tui.model.base import BusyError, ModelError, PassingError, Request
 from harness_tui.model.choosing import ChosenModel
+from harness_tui.model.streaming import Streaming
 from harness_tui.protocol.data import Retry
 from harness_tui.protocol.events import Replied
 
 RETRIES = 4
+RETRIES_WHEN_BUSY = 25  # About ten minutes.
+_LONGEST_PAUSE = 30
+_LONGEST_NAMED_PAUSE = 3600
 
 
-async def whole_reply(
-    model: ChosenModel, live: Live, prompt: str, items: Sequence[Item], tools: Sequence[ToolSchema], shown: bool = False
-) -> Replied:
-    retry, on_text = 0, live.stream if shown else lambda text, thinking: None
+async def whole_reply(model: ChosenModel, journal: Journal, request: Request, shown: bool = False) -> Replied:
+    live, retry, faults, told = journal.live, 0, 0, ""
     while True:
+        loaded, streaming = await model.get(), Streaming(journal, model.clock, shown)
         try:
-            return await (await model.get()).reply(prompt, items, tools, on_text)
-        except ModelError as error:
+            async with in_background(streaming.show_silence()):
+                return await loaded.reply(request, streaming)
+        except PassingError as error:
             live.end_stream(void=True)
-            if not error.passing or retry == RETRIES:
-                raise
-            wait, retry = 2.0 ** (retry - 1) if error.wait is None else error.wait, retry + 1
-            live.warn(f"{error} Trying again in {wait:g} s.")
-        until = time.monotonic() + wait
-        try:
-            while (left := until - time.monotonic()) > 0:
-                live.update(retry=Retry(retry, RETRIES, math.ceil(left)))
-                await asyncio.sleep(min(left, 1))
+            retry += 1
+            faults += not isinstance(error, BusyError)
+            if faults > RETRIES or retry > RETRIES_WHEN_BUSY or (error.wait or 0) > _LONGEST_NAMED_PAUSE:
+                raise ModelError(f"{error} Send a message to try again, or switch with /model.") from error
+            wait = _pause(retry, error.wait)
+            left = RETRIES_WHEN_BUSY - retry if isinstance(error, BusyError) else RETRIES - faults
+            # A long wait is one line in the chat, whatever numbers its messages hold.
+            if told != (told := re.sub(r"\d+", "", str(error))):
+                live.warn(f"{error} Trying again in {wait:g} s.")
+        except ModelError:
+            live.end_stream(void=True)
+            raise
         finally:
-            live.update(retry=None)
+            streaming.close()
+        await _count_down(live, model.clock, retry, retry + left, wait)
+
+
+def _pause(retry: int, named: float | None) -> float:
+    """A provider that keeps naming short waits would use up the retries in no time."""
+    growing = min(2.0 ** (retry - 2), _LONGEST_PAUSE)
+    if named is None:
+        return growing
+    return named if retry <= RETRIES else max(named, growing)
+
+
+async def _count_down(live: Live, clock: Clock, retry: int, of: int, seconds: float) -> None:
+    until = clock.now() + seconds
+    try:
+        while (left := until - clock.now()) > 0:
+            live.update(retry=Retry(retry, of, math.ceil(left)))
+            await clock.sleep(min(left, 1))
+    finally:
+        live.update(retry=None)

@@ -113,8 +113,8 @@ class Question(Record, frozen=True):
 class Part(Record, frozen=True):
     """A piece of a model's reply. `provider` is opaque data that its provider wants back."""
 
-    kind: Literal["text", "thinking", "call"]
-    text: str  # For a call, its arguments as the model wrote them.
+    kind: Literal["text", "thinking", "call", "search"]
+    text: str  # For a call, its arguments as the model wrote them. For the provider's own search, its query.
     name: str = ""
     call_id: str = ""
     provider: dict[str, Any] = {}
@@ -123,6 +123,14 @@ class Part(Record, frozen=True):
 class Usage(Record, frozen=True):
     tokens: int = 0
     cost: float = 0.0
+    sent: int = 0  # The tokens of the request.
+    cached: int = 0  # Those of them that came from the provider's cache.
+
+
+class ToolSchema(Record, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
 
 
 class Attachment(Record, frozen=True):
@@ -155,6 +163,15 @@ class Retry(Record, frozen=True):
     number: int
     of: int
     seconds: int  # Until it is made.
+
+
+class Draft(Record, frozen=True):
+    """A call whose arguments are still arriving."""
+
+    tool: str
+    subject: str
+    size: int  # In characters.
+    tail: str
 
 
 class Progress(Record, frozen=True):

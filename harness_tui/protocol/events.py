@@ -1,6 +1,6 @@
 """What a session tells its clients. `Recorded` events are also the log's format, so they only ever gain fields."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -25,6 +25,14 @@ class Opened(Recorded, frozen=True):
     launch: data.Launch
 
 
+class Briefed(Recorded, frozen=True):
+    """What every request of this conversation starts with. It never changes, since providers cache and sign it."""
+
+    instructions: str
+    facts: dict[str, str] = {}  # By topic, those parts of the instructions that a later note can bring up to date.
+    tools: tuple[data.ToolSchema, ...] = ()  # Those that are not the same in every session.
+
+
 class Said(Recorded, frozen=True):
     """The person's message. `prompt` is what the model gets, where that differs from what was typed."""
 
@@ -40,6 +48,9 @@ class Replied(Recorded, frozen=True):
     provider: str = ""
     model: str = ""
     cut_by: str = ""  # What ended it before the model did.
+    refused: bool = False  # That was the provider's refusal.
+    heard: int = 0  # The last event before its request. Notes that came while it streamed belong after it.
+    details: dict[str, Any] = {}  # Opaque data that its provider wants back.
 
     @property
     def text(self) -> str:
@@ -68,6 +79,8 @@ class CallEnded(Recorded, frozen=True):
     output: str
     summary: str = ""
     saw: tuple[str, str] | None = None  # The path and digest of a file that the model has now read.
+    images: tuple[data.Attachment, ...] = ()
+    lasts: bool = False  # It holds instructions, so compaction keeps it.
 
 
 class Changed(Recorded, frozen=True):
@@ -102,6 +115,7 @@ class Noted(Recorded, frozen=True):
     text: str
     level: Level = "info"
     for_model: bool = False
+    topic: str = ""  # It is the latest word on this, as in `Briefed.facts`.
 
 
 class Compacted(Recorded, frozen=True):
@@ -109,6 +123,14 @@ class Compacted(Recorded, frozen=True):
 
     upto: int
     summary: str = ""
+
+
+class Withheld(Recorded, frozen=True):
+    """The provider took a request only without the images of these events, or without their reasoning too."""
+
+    first: int
+    last: int
+    reasoning: bool = False
 
 
 class Rewound(Recorded, frozen=True):
@@ -144,7 +166,7 @@ class Spent(Recorded, frozen=True):
     cost: float
 
 
-Talk = Said | Replied | CallBegan | CallEnded | TurnEnded | Noted | Compacted  # What the chat shows.
+Talk = Said | Replied | CallBegan | CallEnded | TurnEnded | Noted | Compacted | Withheld  # What the chat is sent.
 
 
 class Status(Event, frozen=True):
@@ -158,8 +180,11 @@ class Status(Event, frozen=True):
     busy: bool = False
     activity: Activity | None = None
     retry: data.Retry | None = None
+    silent: int = 0  # Seconds since the model last sent anything, once that is long.
+    draft: data.Draft | None = None
     progress: data.Progress | None = None
     context: float = 0.0
+    cached: float = 0.0  # The share of this session's input that came from the provider's cache.
     cost: float = 0.0
     queued: tuple[str, ...] = ()
     todos: tuple[data.Todo, ...] = ()

@@ -33,6 +33,8 @@ class Send(Request[None], frozen=True):
     """Start a turn, or queue the message if one is running."""
 
     text: str
+    one_shot: bool = False  # The session ends with the turn, and so would its jobs.
+    attended: bool = True  # Somebody is there to approve.
 
 
 class TakeBack(Request[str], frozen=True):
@@ -80,6 +82,32 @@ class Connect(Request[str], frozen=True):
     model: str
     key: str = ""
     base_url: str = ""
+
+
+class BeginSignIn(Request[str], frozen=True):
+    """To a ChatGPT plan. Returns the address to open in a browser."""
+
+
+class AwaitBrowser(Request[None], frozen=True):
+    """Returns once the browser has come back to this machine by itself."""
+
+
+class FinishSignIn(Request[str], frozen=True):
+    """As `Connect`. `address` is where the browser ended up, if it could not come back."""
+
+    address: str = ""
+
+
+class CancelSignIn(Request[None], frozen=True):
+    pass
+
+
+class IsSignedIn(Request[bool], frozen=True):
+    pass
+
+
+class SignOut(Request[str], frozen=True):
+    """Returns what the person should hear."""
 
 
 class ListModels(Request[list[str]], frozen=True):

@@ -8,6 +8,8 @@ from harness_tui import config
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.model import choosing
+from harness_tui.model.base import Listener, Request
+from harness_tui.model.servers import Server
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Question, Rule
 from harness_tui.providers import DEMO_MODEL, PROVIDERS
@@ -26,8 +28,8 @@ def switch(session: Session, request: requests.Switch) -> None:
 
 async def list_models(base_url: str, demo: bool, request: requests.ListModels) -> list[str]:
     if request.base_url:
-        return await choosing.server_models(request.base_url, request.key or choosing.server_key(request.base_url))
-    served = await choosing.server_models(base_url, choosing.server_key(base_url)) if base_url else []
+        return await Server(request.base_url, request.key or choosing.server_key(request.base_url)).models()
+    served = await Server(base_url, choosing.server_key(base_url)).models() if base_url else []
     return served + choosing.connected_models() + ([DEMO_MODEL] if demo else [])
 
 
@@ -38,8 +40,10 @@ async def connect(session: Session, request: requests.Connect) -> str:
     if provider and request.key:
         os.environ[slot] = request.key
     try:
-        model = await choosing.load(request.model, request.base_url, "default", 0, request.key)
-        reply = await model.reply("Answer in one word.", [events.Said("Say ok.")], [], lambda text, thinking: None)
+        model = await choosing.load(
+            request.model, request.base_url, "default", session.workspace.project.settings, request.key
+        )
+        reply = await model.reply(Request("Answer in one word.", [events.Said("Say ok.")]), Listener())
     except BaseException:
         if provider:
             os.environ.pop(slot, None)

@@ -65,7 +65,7 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         raise HarnessError("A turn is running. Wait for it, or press Esc to interrupt it.")
     match request:
         case requests.Send():
-            await session.turns.send(request.text)
+            await session.turns.send(request)
         case requests.RunOwn():
             session.turns.run_own(request.command)
         case requests.Compact():

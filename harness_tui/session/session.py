@@ -51,7 +51,7 @@ class Session:
         self.workspace = Workspace(project, backend, self.background, journal)
         self.questions = Questions(broadcast, clock)
         self.mcp = McpServers(home, self.background, live.warn)
-        self.model = choosing.ChosenModel(journal, project, self.background)
+        self.model = choosing.ChosenModel(journal, project, self.background, clock)
         self.started = asyncio.Event()
         new_turn = partial(Turn, self.workspace, journal, self.questions, self.mcp, self.model, subagent.explore)
         self.turns = Turns(self.workspace, journal, self.background, new_turn)

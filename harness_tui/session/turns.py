@@ -8,11 +8,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from harness_tui.agent import main_agent, mentions, own_commands, prompt
+from harness_tui.agent import main_agent, mentions, own_commands
 from harness_tui.background import Background
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
-from harness_tui.protocol import events
+from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.session import recovery
@@ -32,10 +32,12 @@ class Turns:
         self._background = background
         self._new_turn = new_turn
         self._queue: list[events.Said] = []
+        self._last_sent = requests.Send("")
         self._work: asyncio.Task[None] | None = None
         self._sending = asyncio.Lock()  # Keeps messages in the order they were sent.
 
-    async def send(self, text: str) -> None:
+    async def send(self, request: requests.Send) -> None:
+        text = request.text
         if not text.strip() or len(text) > MAX_MESSAGE:
             raise HarnessError(
                 f"A message holds 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file, and name it."
@@ -47,6 +49,7 @@ class Turns:
                 await recovery.settle(self._workspace, self._journal)
                 await self._workspace.watching.catch_up()
             said = await mentions.compose(self._workspace, self._journal, text)
+            self._last_sent = request
             if self._work:
                 self._queue.append(said)
                 self._show_queue()
@@ -87,14 +90,9 @@ class Turns:
             self._show_queue()
 
     def _answer(self, said: events.Said) -> None:
-        journal, planning = self._journal, self._journal.choice.mode == "read-only"
-        notes = (event.text for event in reversed(journal.conversation.talk) if isinstance(event, events.Noted))
-        told = next((text for text in notes if text in (prompt.PLANNING, prompt.NOT_PLANNING)), "")
-        if planning != (told == prompt.PLANNING):
-            journal.note(prompt.PLANNING if planning else prompt.NOT_PLANNING, "quiet", for_model=True)
-        prompt.tell_walls(journal, self._workspace.backend.abilities)
-        journal.record(said)
-        self._start(lambda turn: main_agent.answer(turn, said, self._deliver_queued), plans=planning)
+        self._journal.record(said)
+        planning, sent = self._journal.choice.mode == "read-only", self._last_sent
+        self._start(lambda turn: main_agent.answer(turn, said, sent, self._deliver_queued), plans=planning)
 
     def _start(self, work: Work, plans: bool = False) -> None:
         self._journal.live.update(busy=True)

@@ -1,4 +1,4 @@
-"""Small JSON files in the user's state: a project's "always" rules and trust, stored keys, and typed history."""
+"""Small JSON files in the user's state: a project's "always" rules and trust, keys, a sign-in, and typed history."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +23,17 @@ class Grants(Stored):
 
 class Keys(Stored):
     keys: dict[str, str] = {}  # By variable name, or by a server's URL.
+
+
+class ChatGpt(Stored):
+    """A sign-in to a ChatGPT plan. Only `host_id` outlasts a sign-out."""
+
+    host_id: str = ""
+    client_id: str = ""
+    access_token: str = ""
+    refresh_token: str = ""
+    id_token: str | None = None
+    scope: str = ""
 
 
 class History(Stored):

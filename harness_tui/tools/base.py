@@ -13,7 +13,6 @@ from harness_tui.approval.questions import Questions
 from harness_tui.approval.spare_layer import SpareLayer
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
-from harness_tui.model.base import ToolSchema
 from harness_tui.model.choosing import ChosenModel
 from harness_tui.model.mcp_servers import McpServers
 from harness_tui.policy.file_rules import FileRules
@@ -22,7 +21,7 @@ from harness_tui.policy.intents import Caller, Harmless, Intent
 from harness_tui.policy.verdict import Verdict
 from harness_tui.process import Sink
 from harness_tui.protocol import events
-from harness_tui.protocol.data import CallStatus, Preview, Question
+from harness_tui.protocol.data import Attachment, CallStatus, Preview, Question, ToolSchema
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.output import Output
 from harness_tui.text import bounded
@@ -43,6 +42,8 @@ class Result(NamedTuple):
     summary: str = ""
     status: CallStatus = "ok"
     saw: tuple[str, str] | None = None
+    images: tuple[Attachment, ...] = ()
+    lasts: bool = False
 
 
 def result_of(output: Output, code: int | None, stopped: str, remarks: str = "") -> Result:
@@ -97,7 +98,9 @@ class Call:
 
     def end(self, result: Result) -> events.CallEnded:
         output = bounded(self.workspace.secrets.blank(result.output), MAX_OUTPUT)
-        self.ended = events.CallEnded(self.id, result.status, output, result.summary, result.saw)
+        self.ended = events.CallEnded(
+            self.id, result.status, output, result.summary, result.saw, result.images, result.lasts
+        )
         self.record(self.ended)
         return self.ended
 
@@ -168,9 +171,13 @@ class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     side_by_side: ClassVar[bool] = False  # Such calls that follow each other in a reply run at the same time.
 
     @classmethod
-    def offer(cls, turn: Turn) -> ToolSchema | None:
-        """A tool with nothing to work on is left out, so that it costs no tokens."""
-        return schema_of(cls)
+    def suits(cls, model: str) -> bool:
+        return True
+
+    @property
+    def label(self) -> str:
+        """Its name in the transcript."""
+        return self.tool_name
 
     @property
     def subject(self) -> str:

@@ -14,3 +14,4 @@ from harness_tui.tools.explore import Explore
 from harness_tui.tools.fetch import Fetch
 from harness_tui.tools.job import CheckJob
 from harness_tui.tools.skill import Skill
+from harness_tui.tools.mcp import McpCall

@@ -1,7 +1,6 @@
 """The `job` tool."""
 
-from harness_tui.model.base import ToolSchema
-from harness_tui.tools.base import Call, HarmlessTool, Result, Turn, schema_of
+from harness_tui.tools.base import Call, HarmlessTool, Result
 
 
 class CheckJob(HarmlessTool, frozen=True):
@@ -12,10 +11,6 @@ class CheckJob(HarmlessTool, frozen=True):
 
     id: int
     stop: bool = False
-
-    @classmethod
-    def offer(cls, turn: Turn) -> ToolSchema | None:
-        return schema_of(cls) if turn.journal.live.status.jobs else None
 
     async def run(self, call: Call) -> Result:
         return Result(await call.workspace.jobs.report(self.id, self.stop))

@@ -3,22 +3,35 @@
 import json
 from typing import Any
 
+from harness_tui.errors import ToolError
 from harness_tui.policy.intents import UseService
 from harness_tui.sandbox.output import MAX_RESULT
-from harness_tui.text import bounded
+from harness_tui.text import bounded, some
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 
 
 class McpCall(Tool, frozen=True):
-    name: str
-    arguments: dict[str, Any]
+    """Call a tool that an update has announced.
+    WHEN TO USE: after such an update. WHEN NOT TO USE: before it. DO NOT USE FOR: the other tools."""
+
+    tool_name = "mcp"
+
+    tool: str
+    arguments: dict[str, Any] = {}
+
+    @property
+    def label(self) -> str:
+        return self.tool
 
     @property
     def subject(self) -> str:
         return json.dumps(self.arguments, ensure_ascii=False)
 
     async def plan(self, call: Call) -> Plan:
-        offered = call.turn.mcp.tools[self.name]
+        if not (offered := call.turn.mcp.tools.get(self.tool)):
+            raise ToolError(
+                f"No running MCP server has {self.tool!r}. They have: {some(list(call.turn.mcp.tools)) or 'no tools'}."
+            )
 
         async def run() -> Result:
             call.begin()

@@ -2,44 +2,36 @@
 
 import asyncio
 import itertools
-import re
 import traceback
 
-import msgspec
 from msgspec.structs import replace
 
 from harness_tui.approval import answers
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.journal.journal import Journal
-from harness_tui.model.base import ToolSchema, json_arguments
 from harness_tui.model.context import MAY_HAVE_RUN
 from harness_tui.policy.intents import Caller
 from harness_tui.policy.judge import judge
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Part
+from harness_tui.protocol.data import Part, ToolSchema
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.store.log import LogError
 from harness_tui.text import bounded
-from harness_tui.tools import builtin
-from harness_tui.tools.base import Call, Plan, Record, RefusedError, Result, Tool, Turn
-from harness_tui.tools.mcp import McpCall
+from harness_tui.tools.base import Call, Plan, Record, RefusedError, Result, Tool, Turn, schema_of
+from harness_tui.tools.parsing import parse, tool_named, tools_of
 
-TOOLS = {tool.tool_name: tool for tool in vars(builtin).values() if isinstance(tool, type) and issubclass(tool, Tool)}
-SIDE_BY_SIDE = 4
-_HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes in file names.
+SIDE_BY_SIDE = 8
 
 
-def offered(turn: Turn, caller: Caller) -> list[ToolSchema]:
-    tools = [tool for tool in TOOLS.values() if tool.for_subagents or caller != "subagent"]
-    from_servers = [] if caller == "subagent" else [found.spec for found in turn.mcp.tools.values()]
-    return [schema for tool in tools if (schema := tool.offer(turn))] + from_servers
+def offered(caller: Caller, model: str) -> list[ToolSchema]:
+    return [schema_of(tool) for tool in tools_of(caller) if tool.suits(model)]
 
 
 async def run_reply(turn: Turn, parts: list[Part], caller: Caller, record: Record) -> list[events.CallEnded]:
     results = []
-    for together, group in itertools.groupby(parts, lambda part: part.name in TOOLS and TOOLS[part.name].side_by_side):
+    for together, group in itertools.groupby(parts, _runs_side_by_side):
         while batch := list(itertools.islice(group, SIDE_BY_SIDE if together else 1)):
             running = (_run_part(Call(turn, part.call_id, caller, record), part) for part in batch)
             for result in await asyncio.gather(*running, return_exceptions=True):
@@ -49,28 +41,27 @@ async def run_reply(turn: Turn, parts: list[Part], caller: Caller, record: Recor
     return results
 
 
+def _runs_side_by_side(part: Part) -> bool:
+    tool = tool_named(part.name)
+    return bool(tool and tool.side_by_side)
+
+
+def skip(turn: Turn, parts: list[Part], caller: Caller, record: Record, reason: str) -> None:
+    for part in parts:
+        _fail_unread(Call(turn, part.call_id, caller, record), part, reason)
+
+
+def _fail_unread(call: Call, part: Part, reason: str) -> events.CallEnded:
+    call.record(events.CallBegan(call.id, part.name, bounded(part.text, 200)))
+    return call.end(_not_run(reason)._replace(status="failed"))
+
+
 async def _run_part(call: Call, part: Part) -> events.CallEnded:
     try:
-        tool = _parse(part, [schema.name for schema in offered(call.turn, call.caller)])
+        tool = parse(part, call.caller)
     except ToolError as error:
-        call.record(events.CallBegan(call.id, part.name, bounded(part.text, 200)))
-        return call.end(_not_run(str(error))._replace(status="failed"))
-    return await run(call, part.name, tool)
-
-
-def _parse(part: Part, names: list[str]) -> Tool:
-    if part.name not in names:
-        raise ToolError(f"there is no tool named {part.name!r}. The tools are {', '.join(names)}")
-    arguments = json_arguments(part.text)
-    if not (tool := TOOLS.get(part.name)):
-        return McpCall(part.name, arguments)
-    given = {key: value for key, value in arguments.items() if value is not None}
-    if any(isinstance(value, str) and _HALF_CHARACTER.search(value) for value in given.values()):
-        raise ToolError("an argument holds half of a surrogate pair, which is not a character")
-    try:
-        return msgspec.convert(given, tool, strict=False)
-    except ValueError as error:
-        raise ToolError(f"{error}. The arguments of {part.name} are {', '.join(tool.__struct_fields__)}") from error
+        return _fail_unread(call, part, str(error))
+    return await run(call, tool.label, tool)
 
 
 async def run(call: Call, label: str, tool: Tool) -> events.CallEnded:

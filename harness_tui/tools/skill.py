@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from harness_tui.errors import ToolError
-from harness_tui.model.base import ToolSchema
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.files import MAX_FILE
-from harness_tui.tools.base import Call, HarmlessTool, Result, Turn, schema_of
+from harness_tui.tools.base import Call, HarmlessTool, Result
 from harness_tui.workspace.excerpt import excerpt
 
 
 class Skill(HarmlessTool, frozen=True):
-    """Load a skill's instructions, or one of its files.
+    """Load a listed skill's instructions, or one of its files.
     WHEN TO USE: before a task that one describes. WHEN NOT TO USE: if none fits. DO NOT USE FOR: other files."""
 
     tool_name = "skill"
@@ -20,16 +19,12 @@ class Skill(HarmlessTool, frozen=True):
     name: str
     file: str = ""
 
-    @classmethod
-    def offer(cls, turn: Turn) -> ToolSchema | None:
-        listed = "".join(f"\n- {name}: {skill.description}" for name, skill in turn.skills.items())
-        return schema_of(cls)._replace(description=schema_of(cls).description + listed) if listed else None
-
     async def run(self, call: Call) -> Result:
         if not (found := call.turn.skills.get(self.name)):
-            raise ToolError(f"There is no skill {self.name!r}. The skills are {', '.join(call.turn.skills)}.")
+            raise ToolError(f"There is no skill {self.name!r}. The skills are {', '.join(call.turn.skills) or 'none'}.")
         if not self.file:
-            return Result(f"{found.body}\n\n[This skill's own files are in {found.folder}. Load one with `file`.]")
+            files = f"[This skill's own files are in {found.folder}. Load one with `file`.]"
+            return Result(f"{found.body}\n\n{files}", lasts=True)
         if not found.own:
             raise ToolError(f"That file is in the workspace. Read {found.folder}/{self.file}.")
         path = disk.resolve(str(Path(found.folder, self.file).absolute()))

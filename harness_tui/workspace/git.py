@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from harness_tui.confinement.repository import SAFE_GIT
 from harness_tui.sandbox.base import Backend
+from harness_tui.text import count
 
 _NAMES_PROGRAM = re.compile(
     r"^(?:local|worktree)\s+(core\.fsmonitor(?! (?:true|false)$)|diff\.external|diff\..*\.(?:command|textconv)"
@@ -58,3 +59,16 @@ def staged(index: bytes) -> list[bytes] | bytes:
         entries.append(index[position + 24 : position + 28] + index[position + 40 : end])
         position += (end - position + 8) // 8 * 8
     return entries
+
+
+async def describe(backend: Backend) -> str:
+    """The branch, and whether there is uncommitted work."""
+    # `status` may run a filter, so only the branch is asked for where the repository has one.
+    is_safe = not await program_setting(backend, ".")
+    command = "git status --short --branch -- ." if is_safe else "git branch --show-current"
+    code, output = await backend.capture(f"{command} 2>/dev/null", SAFE_GIT)
+    if code != 0:
+        return "no repository"
+    branch, *changes = output.decode(errors="replace").splitlines() or [""]
+    state = f", {count(len(changes), 'uncommitted change')}" if changes else ", clean"
+    return f"branch {branch.removeprefix('## ')[:200]}{state if is_safe else ''}"

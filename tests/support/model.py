@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import ssl
 import subprocess
 import threading
@@ -57,6 +58,13 @@ def objection(messages):
     return "a call without a result" if waiting else ""
 
 
+def ends_with_reminder(request):
+    messages = request.get("messages") or request.get("input") or request.get("contents")
+    return bool(
+        re.search(r"and have run nothing since[^\[]*yourself\.[^\w]*(\"\w+\": ?[^,]+,? ?)*$", json.dumps(messages[-1]))
+    )
+
+
 class Model:
     def __init__(self):
         self.script = deque()
@@ -64,6 +72,7 @@ class Model:
         self.headers = []
         self.refused = []
         self.strict = True
+        self.hears_reminders = False  # If not, a reminder to check its work gets an empty reply, outside the script.
         self.otherwise = lambda request: Reply("Done.")
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -135,13 +144,15 @@ class _Handler(BaseHTTPRequestHandler):
         model = self.server.model
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         stream = protocols.stream_for(self.path)
-        model.headers.append(self.headers)
-        model.requests.append(request)
+        skipped = not model.hears_reminders and ends_with_reminder(request)
+        if not skipped:
+            model.headers.append(self.headers)
+            model.requests.append(request)
         is_chat = stream is protocols.chat_completions
         if model.strict and is_chat and (problem := objection(request.get("messages", []))):
             model.refused.append(problem)
             return self._json(400, {"error": {"message": problem}})
-        reply = model.script.popleft() if model.script else model.otherwise(request)
+        reply = Reply() if skipped else model.script.popleft() if model.script else model.otherwise(request)
         if reply.status != 200:
             return self._json(reply.status, {"error": {"message": reply.text}}, reply.headers)
         if is_chat and not request.get("stream"):

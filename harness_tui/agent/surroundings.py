@@ -1,0 +1,78 @@
+"""Describes where the model works, so that it need not spend its first calls on finding out."""
+
+import asyncio
+import contextlib
+import json
+import re
+from collections.abc import Sequence
+
+from harness_tui.errors import HarnessError
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.sandbox.base import Backend
+from harness_tui.text import count, one_line
+from harness_tui.workspace import git, virtualenv
+from harness_tui.workspace.instructions import read_inside
+
+_PATIENCE_SECONDS = 3
+_MOST_NAMES = 40
+_MOST_TASKS = 15
+_SYSTEM = """\
+uname -sm; sed -n 's/^PRETTY_NAME=//p' /etc/os-release 2>/dev/null
+for name in python python3; do command -v $name >/dev/null && { echo "with $name"; break; }; done"""
+_NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+_RECIPES = {"Makefile": "make", "GNUmakefile": "make", "justfile": "just", "Justfile": "just"}
+_RECIPE = re.compile(r"^@?([A-Za-z][\w-]*)(?: [^:=\n]*)?:(?!:?=)", re.MULTILINE)
+_RUNNERS = {
+    "uv.lock": "uv",
+    "poetry.lock": "poetry",
+    "tox.ini": "tox",
+    "noxfile.py": "nox",
+    "Cargo.toml": "cargo",
+    "go.mod": "go",
+    "gradlew": "./gradlew",
+    "mvnw": "./mvnw",
+    "Taskfile.yml": "task",
+    "Rakefile": "rake",
+}
+
+
+async def describe(backend: Backend, rules: FileRules) -> str:
+    """What cannot be found out soon is left out: the model can still look for itself."""
+    lines = [f"Sandbox: {backend.type}. Workspace: {backend.command_directory}; paths start there."]
+    with contextlib.suppress(HarnessError, OSError, TimeoutError):
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            entries = [entry for entry in await backend.list_folder("") if not rules.covering(entry.name)]
+            names = [f"{entry.name}/" if entry.is_folder else entry.name for entry in entries if entry.name != ".git"]
+            lines.append(f"It holds: {_listed(names, _MOST_NAMES)}" if names else "It is empty.")
+            lines.append(await _system(backend))
+            if environment := await virtualenv.find(backend):
+                lines.append(f"Commands run with {environment} activated.")
+            if runners := await _task_runners(backend, names):
+                lines.append(f"Task runners: {', '.join(runners)}.")
+            lines.append(f"Git, when this session began: {await git.describe(backend)}.")
+    return "\n".join(lines)
+
+
+def _listed(names: Sequence[str], most: int) -> str:
+    shown = " ".join(one_line(name[:60]) for name in names[:most])
+    return f"{shown} and {count(len(names) - most, 'other')}" if len(names) > most else shown
+
+
+async def _system(backend: Backend) -> str:
+    _, output = await backend.capture(_SYSTEM)
+    facts = output.decode(errors="replace").replace('"', "").splitlines()
+    return f"System: {one_line(', '.join(facts)[:200])}."
+
+
+async def _task_runners(backend: Backend, names: Sequence[str]) -> list[str]:
+    tasks: dict[str, list[str]] = {runner: [] for name, runner in _RUNNERS.items() if name in names}
+    for name in filter(_RECIPES.__contains__, names):
+        text = (await read_inside(backend, name) or b"").decode(errors="replace")
+        tasks[_RECIPES[name]] = list(dict.fromkeys(_RECIPE.findall(text)))
+    if "package.json" in names:
+        runner = next((runner for lock, runner in _NODE_RUNNERS.items() if lock in names), "npm")
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            tasks[f"{runner} run"] = list(
+                json.loads(await read_inside(backend, "package.json") or b"")["scripts"].keys()
+            )
+    return [f"{runner} ({_listed(found, _MOST_TASKS)})" if found else runner for runner, found in tasks.items()]
