@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import ssl
 import subprocess
 import threading
@@ -60,9 +59,7 @@ def objection(messages):
 
 def ends_with_reminder(request):
     messages = request.get("messages") or request.get("input") or request.get("contents")
-    return bool(
-        re.search(r"and have run nothing since[^\[]*yourself\.[^\w]*(\"\w+\": ?[^,]+,? ?)*$", json.dumps(messages[-1]))
-    )
+    return 'without repeating yourself."' in json.dumps(messages[-1])
 
 
 class Model:
