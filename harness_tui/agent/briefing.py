@@ -15,7 +15,6 @@ from harness_tui.sandbox.base import Backend
 from harness_tui.tools.base import Turn
 from harness_tui.workspace import library
 from harness_tui.workspace.instructions import NAMES, folder_instructions, instruction_text
-from harness_tui.workspace.workspace import file_rules
 
 _PLACE, _DATE, _MODE, _SKILLS, _INSTRUCTIONS = "place", "date", "mode", "skills", "instructions"
 _GONE = {_SKILLS: "There are no skills any more.", _INSTRUCTIONS: "The instruction files have been removed."}
@@ -39,8 +38,7 @@ class Briefing:
         await turn.mcp.settle()
         if journal.conversation.briefing:
             return journal.conversation.briefing
-        rules = await file_rules(workspace.backend, workspace.project.rules(journal.rules))
-        facts = {_PLACE: await surroundings.describe(workspace.backend, rules)} | self._facts()
+        facts = {_PLACE: await surroundings.describe(workspace.backend)} | self._facts()
         facts = {topic: workspace.secrets.blank(text) for topic, text in facts.items() if text}
         tools = tuple(offered.spec for offered in turn.mcp.tools.values())
         return journal.record(events.Briefed("\n\n".join([prompt.JOB, *facts.values()]), facts, tools))

@@ -18,7 +18,7 @@ from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Part
 from harness_tui.tools import pipeline
-from harness_tui.tools.base import Turn
+from harness_tui.tools.base import MAX_TIMEOUT, Turn
 from harness_tui.tools.parsing import tool_named
 
 MAX_REPEATS = 4
@@ -39,7 +39,21 @@ async def answer(turn: Turn, said: events.Said, sent: requests.Send, deliver_que
         journal.note("The model ended its turn without an answer.", "warning")
     if _can_check(turn, sent.attended) and not reply.cut_by and (text := reminder.to_check(journal.history[start:])):
         journal.note(text, "quiet", for_model=True)
-        await agent.run()
+        reply = await agent.run()
+    while sent.one_shot and not reply.cut_by and await _has_news_of_jobs(turn, reply):
+        reply = await agent.run()
+
+
+async def _has_news_of_jobs(turn: Turn, reply: events.Replied) -> bool:
+    """Waits for the commands that became jobs, since the end of a one-shot run would end them."""
+    journal, jobs = turn.journal, turn.workspace.jobs
+    for number in filter(jobs.is_running, turn.became_jobs):
+        journal.note(f"Waiting up to {MAX_TIMEOUT:,} s for job {number} to end.")
+        if not await jobs.ends_within(number, MAX_TIMEOUT):
+            await jobs.stop(number)
+            journal.note(f"Job {number} was stopped after {MAX_TIMEOUT:,} s.", "warning", for_model=True)
+    since = (event for event in journal.conversation.talk if event.seq > reply.heard)
+    return bool(turn.became_jobs) and any(isinstance(event, events.Noted) and event.for_model for event in since)
 
 
 def _can_check(turn: Turn, attended: bool) -> bool:

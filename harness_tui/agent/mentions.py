@@ -1,23 +1,21 @@
 """Turns what the person typed into a message: expands their own slash commands, and attaches what `@` names."""
 
-import base64
+import asyncio
 import re
 
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.judge import judge_attachment
+from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE
-from harness_tui.workspace import library
-from harness_tui.workspace.excerpt import excerpt
+from harness_tui.workspace import excerpt, library
 from harness_tui.workspace.workspace import Workspace, file_rules
 
-MAX_IMAGE = 5_000_000
 MAX_MENTIONS = 30
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s:]{1,300}))(?::(\d{1,9})(?:-(\d{1,9}))?)?')
-_IMAGES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
 
 
 async def list_commands(backend: Backend) -> list[tuple[str, str]]:
@@ -48,16 +46,15 @@ async def compose(workspace: Workspace, journal: Journal, text: str) -> events.S
 async def _attach(workspace: Workspace, journal: Journal, name: str, first: int, last: int) -> Attachment:
     (place,) = await workspace.backend.locate([name])
     data, size = await workspace.backend.read(place.real, MAX_FILE)
-    media_type = next((kind for start, kind in _IMAGES.items() if data.startswith(start)), "")
-    is_image = bool(media_type) and (media_type != "image/webp" or data[8:12] == b"WEBP")
-    verdict = judge_attachment(
-        place, is_image, await file_rules(workspace.backend, workspace.project.rules(journal.rules))
-    )
+    rules = await file_rules(workspace.backend, workspace.project.rules(journal.rules))
+    # Only an image may come from outside, and only opening it tells whether it is one.
+    _permit(judge_attachment(place, not excerpt.is_plain(data), rules))
+    limit = max(last - first + 1, 1) if first else 2000
+    text, image = await asyncio.to_thread(excerpt.show, name, data, size, first, limit)
+    _permit(judge_attachment(place, bool(image), rules))
+    return image or Attachment(f"{name}:{first}-{last}" if first else name, workspace.secrets.blank(text))
+
+
+def _permit(verdict: Verdict) -> None:
     if verdict.decision == "refuse":
         raise HarnessError(verdict.reason)
-    if is_image and size > MAX_IMAGE:
-        raise HarnessError(f"it is over {MAX_IMAGE // 1_000_000} MB")
-    if is_image:
-        return Attachment(name, base64.b64encode(data).decode(), media_type)
-    page = excerpt(name, data, size, first, max(last - first + 1, 1) if first else 2000)
-    return Attachment(f"{name}:{first}-{last}" if first else name, workspace.secrets.blank(page))

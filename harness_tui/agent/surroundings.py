@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 
 from harness_tui.errors import HarnessError
-from harness_tui.policy.file_rules import FileRules
 from harness_tui.sandbox.base import Backend
 from harness_tui.text import count, one_line
 from harness_tui.workspace import git, virtualenv
@@ -16,9 +15,10 @@ from harness_tui.workspace.instructions import read_inside
 _PATIENCE_SECONDS = 3
 _MOST_NAMES = 40
 _MOST_TASKS = 15
-_SYSTEM = """\
-uname -sm; sed -n 's/^PRETTY_NAME=//p' /etc/os-release 2>/dev/null
-for name in python python3; do command -v $name >/dev/null && { echo "with $name"; break; }; done"""
+_SYSTEM = f"""\
+uname -sm; sed -n 's/^PRETTY_NAME=//p' /etc/os-release 2>/dev/null; {virtualenv.FIND}
+if [ -n "$_env" ]; then echo "commands run with $_env activated"
+elif ! command -v python >/dev/null && command -v python3 >/dev/null; then echo "python3 but no python"; fi"""
 _NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _RECIPES = {"Makefile": "make", "GNUmakefile": "make", "justfile": "just", "Justfile": "just"}
 _RECIPE = re.compile(r"^@?([A-Za-z][\w-]*)(?: [^:=\n]*)?:(?!:?=)", re.MULTILINE)
@@ -36,17 +36,15 @@ _RUNNERS = {
 }
 
 
-async def describe(backend: Backend, rules: FileRules) -> str:
+async def describe(backend: Backend) -> str:
     """What cannot be found out soon is left out: the model can still look for itself."""
     lines = [f"Sandbox: {backend.type}. Workspace: {backend.command_directory}; paths start there."]
     with contextlib.suppress(HarnessError, OSError, TimeoutError):
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            entries = [entry for entry in await backend.list_folder("") if not rules.covering(entry.name)]
+            entries = sorted(await backend.list_folder(""), key=lambda entry: (entry.name.startswith("."), entry.name))
             names = [f"{entry.name}/" if entry.is_folder else entry.name for entry in entries if entry.name != ".git"]
             lines.append(f"It holds: {_listed(names, _MOST_NAMES)}" if names else "It is empty.")
             lines.append(await _system(backend))
-            if environment := await virtualenv.find(backend):
-                lines.append(f"Commands run with {environment} activated.")
             if runners := await _task_runners(backend, names):
                 lines.append(f"Task runners: {', '.join(runners)}.")
             lines.append(f"Git, when this session began: {await git.describe(backend)}.")

@@ -123,6 +123,10 @@ class OneShot:
         if event is None or isinstance(event, events.Closed):
             raise self._connection.failure()
         if isinstance(event, events.Status):
+            if event.silent and event.silent // 30 != (self._status.silent or -1) // 30:
+                progress(f"No word from the model for {event.silent} s.")
+            if (retry := event.retry) and not self._status.retry and retry.number > 1:
+                progress(f"Retry {retry.number} of {retry.of} in {retry.seconds} s.")
             self._status = event
             self._show_progress(event)
         return event

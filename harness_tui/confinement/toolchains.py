@@ -34,7 +34,7 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
     paths += [env.get(name, "") for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")]
     paths += [str(folder / name) for folder in Path(workspace).parents for name in _ABOVE]
     paths += _named_by_git(home)
-    for folder in [*env.get("PATH", "").split(":"), os.path.join(workspace, ".venv/bin")]:
+    for folder in [*env.get("PATH", "").split(":"), f"{workspace}/.venv/bin", f"{workspace}/venv/bin"]:
         paths += _installations(folder)
     if found := repository.around(workspace):
         paths += [f"{found.root}/.git", found.common, found.root if whole_repository else "", *_hooks(found)]
@@ -51,9 +51,11 @@ def _installations(folder: str) -> list[str]:
     parent = os.path.dirname(folder)
     marks = ("pyvenv.cfg", "conda-meta", "shims", "include")
     python = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(folder, "python"))))
+    wholes = [parent] if any(os.path.exists(os.path.join(parent, mark)) for mark in marks) else []
+    # A command can make that link, so what it leads to must really be a Python.
+    wholes += [python] if glob.glob(f"{glob.escape(python)}/lib/p*/os.py") else []
     # A hidden folder such as ~/.local holds much more than an installation.
-    wholes = (place for place in (parent, python) if os.path.basename(place) != ".local")
-    marked = (place for place in wholes if any(os.path.exists(os.path.join(place, mark)) for mark in marks))
+    marked = (place for place in wholes if os.path.basename(place) != ".local")
     beside = [f"{parent}/lib", f"{parent}/libexec"] if os.path.basename(folder) == "bin" else []
     packages = [parent] if folder.endswith("/node_modules/.bin") else []
     return [folder, *beside, *packages, *marked]

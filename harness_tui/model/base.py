@@ -8,6 +8,7 @@ from harness_tui.errors import HarnessError, ToolError
 from harness_tui.protocol.data import ToolSchema
 from harness_tui.protocol.events import CallEnded, Replied, Said
 
+DEFAULT_WINDOW = 128_000
 Item = Said | Replied | CallEnded
 
 

@@ -9,7 +9,7 @@ from harness_tui.config import Settings
 from harness_tui.journal.journal import Journal
 from harness_tui.loading import uncollected
 from harness_tui.model import servers
-from harness_tui.model.base import Model, ModelError
+from harness_tui.model.base import DEFAULT_WINDOW, Model, ModelError
 from harness_tui.protocol.data import Effort
 from harness_tui.providers import CHATGPT, DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY, SERVERS
 from harness_tui.store import records
@@ -88,6 +88,7 @@ class ChosenModel:
 
     def __init__(self, journal: Journal, project: Project, background: Background, clock: Clock) -> None:
         self.clock = clock  # For the waits between requests.
+        self.window = DEFAULT_WINDOW  # That of the model which was last asked for.
         self._journal = journal
         self._project = project
         self._background = background
@@ -106,4 +107,5 @@ class ChosenModel:
     async def get(self) -> Model:
         model = await asyncio.shield(self.load())
         self._journal.live.update(model=model.name)
+        self.window = model.window
         return model

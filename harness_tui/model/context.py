@@ -42,8 +42,8 @@ def items(talk: Sequence[Recorded], window: int) -> list[Item]:
                 result = results.get(call.call_id) or CallEnded(call.call_id, "may have run", MAY_HAVE_RUN)
                 if result.seq < cleared and can_be_cleared(result):
                     result = replace(result, output=CLEARED, images=())
-                elif len(result.output) > room // 2:
-                    result = replace(result, output=bounded(result.output, room // 2))
+                elif len(result.output) > result_room(window):
+                    result = replace(result, output=bounded(result.output, result_room(window)))
                 found.append(result)
             found += unheard
     for event in talk:
@@ -93,6 +93,10 @@ def without(withheld: Withheld, found: Sequence[Item]) -> list[Item]:
 def message_room(window: int) -> int:
     """The most characters that one message may take: half the window."""
     return int(window * CHARACTERS_PER_TOKEN / 2)
+
+
+def result_room(window: int) -> int:
+    return message_room(window) // 2
 
 
 def full_text(said: Said) -> str:

@@ -19,14 +19,13 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from harness_tui.model import clients, context, faults, servers
-from harness_tui.model.base import Listener, ModelError, PassingError, Request
+from harness_tui.model.base import DEFAULT_WINDOW, Listener, ModelError, PassingError, Request
 from harness_tui.model.messages import Translator, from_response
 from harness_tui.protocol.data import Effort, Part
 from harness_tui.protocol.events import Replied
 from harness_tui.providers import CHATGPT, SERVER_KEY, is_hosted
 from harness_tui.text import encodable
 
-DEFAULT_WINDOW = 128_000
 _MAX_PAUSES = 10  # Claude pauses a reply that searches for long.
 warnings.simplefilter("ignore", exceptions.UnsupportedSettingWarning)
 warnings.filterwarnings("ignore", ".*rejected a replayed thinking block")

@@ -21,6 +21,10 @@ class UseFile(NamedTuple):
     within_walls: bool = False  # In `auto`: a scratch file, or a toolchain's that is only read.
 
 
+class UseFiles(NamedTuple):
+    files: Sequence[UseFile]
+
+
 class UseService(NamedTuple):
     kind: Literal["fetch", "mcp"]
     name: str
@@ -61,4 +65,4 @@ class KeepChanges(NamedTuple):
     damages_git: bool
 
 
-Intent = Harmless | UseFile | UseService | RunCommand | LendSecrets | KeepChanges
+Intent = Harmless | UseFile | UseFiles | UseService | RunCommand | LendSecrets | KeepChanges

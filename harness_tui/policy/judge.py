@@ -15,6 +15,7 @@ from harness_tui.policy.intents import (
     LendSecrets,
     RunCommand,
     UseFile,
+    UseFiles,
     UseService,
 )
 from harness_tui.policy.paths import Place
@@ -40,6 +41,8 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
             return _RUN
         case UseFile():
             return _judge_file(intent, mode, rules)
+        case UseFiles():
+            return _strictest([_judge_file(file, mode, rules) for file in intent.files])
         case UseService():
             return _RUN if intent.approved else judge_service(intent.kind, intent.name, mode, rules)
         case RunCommand() if not intent.line.text.strip() or "\0" in intent.line.text:
@@ -73,6 +76,17 @@ def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if writes and mode == "ask" and not rulebook.find(rules, "allow", "file", path):
         return Verdict("ask", "it changes a file", rules=(f"file:{literal_pattern(path)}",))
     return _RUN
+
+
+def _strictest(verdicts: Sequence[Verdict]) -> Verdict:
+    if refusals := [verdict for verdict in verdicts if verdict.decision == "refuse"]:
+        return refusals[0]
+    if not (asking := [verdict for verdict in verdicts if verdict.decision == "ask"]):
+        return _RUN
+    # What no rule can lift is the reason, and then there is no "always".
+    if concerns := [verdict.reason for verdict in asking if not verdict.rules]:
+        return Verdict("ask", "; ".join(dict.fromkeys(concerns)))
+    return Verdict("ask", asking[0].reason, tuple(dict.fromkeys(rule for one in asking for rule in one.rules)))
 
 
 def judge_service(kind: Literal["fetch", "mcp"], name: str, mode: Mode, rules: Sequence[Rule]) -> Verdict:

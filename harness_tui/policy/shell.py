@@ -52,6 +52,7 @@ class Command:
 class Script:
     commands: list[Command] = field(default_factory=list)
     is_whole: bool = True  # False if a limit kept part of it from being looked at.
+    detaches: bool = False  # It starts something with `&`.
     doubts: list[str] = field(default_factory=list)  # Why the commands above may not be the whole story.
 
 
@@ -85,6 +86,7 @@ class _Reader:
     def _statement(self, node: Node, here: Folders) -> tuple[Folders, Folders]:
         kind, children = node.type, [child for child in node.named_children if child.type != "comment"]
         self.check_comments(node)
+        self.script.detaches |= any(child.type == "&" for child in node.children)
         if kind in _COMMANDS:
             return self.command(node, here)
         if kind == "list" and len(children) == 2:

@@ -256,9 +256,11 @@ class Backend(ABC):
     ) -> int | None:
         """The exit status, or None after a time-out. However it ends, the command's processes end too."""
 
-    async def run_job(self, command: str, sink: Sink) -> int | None:
-        """With no time limit, for as long as this process can still reach it to stop it."""
-        return await self.run(command, sink, None)
+    async def run_job(
+        self, command: str, sink: Sink, env: Mapping[str, str] | None = None, grace: float = 0
+    ) -> int | None:
+        """With no time limit, for as long as this process can still reach it to stop it, and `grace` seconds more."""
+        return await self.run(command, sink, None, env)
 
     @abstractmethod
     def terminal_command(self, command: str) -> list[str]: ...

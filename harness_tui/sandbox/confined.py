@@ -163,7 +163,7 @@ class Confined:
     def _toolchains(self, env: Mapping[str, str], whole_repository: bool) -> list[str]:
         """Worked out again only when the project's environment, or a folder above it, has changed."""
         place = self.read_only.place
-        own = (Path(place, name) for name in (".venv", ".git/HEAD", ".git/config", ".git/hooks"))
+        own = (Path(place, name) for name in (".venv", "venv", ".git/HEAD", ".git/config", ".git/hooks"))
         folders = (Path.home(), *own, *Path(place).parents[:-2])
         key = whole_repository, *(found and found.stamp for found in map(disk.look, map(str, folders)))
         if key not in self._readable:

@@ -26,8 +26,11 @@ _NOTICE = re.compile(rb"\A(?:[^\0\n]*(?:binary file matches|stopped searching bi
 
 
 def to_match(path: str, line: int, data: bytes) -> Match:
-    text = (decode(data[: 4 * MAX_COLUMNS]) or "").rstrip("\r")
-    return Match(path, line, text if len(text) <= MAX_COLUMNS else f"{text[:MAX_COLUMNS]} [… line cut]")
+    return Match(path, line, shortened((decode(data[: 4 * MAX_COLUMNS]) or "").rstrip("\r")))
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= MAX_COLUMNS else f"{text[:MAX_COLUMNS]} [… line cut]"
 
 
 async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:

@@ -3,13 +3,15 @@
 from harness_tui.text import clean_output
 
 MAX_RESULT = 30_000
+MAX_KEPT = 10 << 20
 
 
 class Output:
     """Keeps the head and the tail."""
 
     def __init__(self, limit: int = MAX_RESULT) -> None:
-        self._half = limit // 2
+        self._limit = limit
+        self._half = max(limit, MAX_KEPT) // 2
         self._head = bytearray()
         self._tail = bytearray()
         self.size = 0
@@ -22,16 +24,36 @@ class Output:
         del self._tail[: -self._half]
 
     def text(self) -> str:
-        if self.size == len(self._head) + len(self._tail):
+        return self._ends(self._limit // 2)
+
+    def whole(self) -> str:
+        """As far as it is kept."""
+        return self._ends(self._half)
+
+    def since(self, size: int) -> "Output":
+        """What came after it had that size, or all of it if that is no longer known."""
+        if not size or self.size - size > self._half:
+            return self
+        rest = Output(self._limit)
+        if self.size > size:
+            rest.add(bytes(self._last(self.size - size)))
+        return rest
+
+    def _ends(self, half: int) -> str:
+        if self.size <= 2 * half:
             return _clean(self._head + self._tail)
+        head, tail = self._head[:half], self._last(half)
         # Cut at line ends where there are any, so that no half line misleads and no half secret escapes blanking.
-        head = self._head.rpartition(b"\n")[0] or self._head
-        tail = self._tail.partition(b"\n")[2] or self._tail
+        head = head.rpartition(b"\n")[0] or head
+        tail = tail.partition(b"\n")[2] or tail
         cut = self.size - len(head) - len(tail)
         return f"{_clean(head)}\n[… {cut:,} bytes of output cut …]\n{_clean(tail)}"
 
+    def _last(self, size: int) -> bytearray:
+        return (self._head[-size:] + self._tail[-size:])[-size:]
+
     def last_lines(self, most: int = 8) -> str:
-        return "\n".join(_clean((self._head[-2000:] + self._tail)[-2000:]).rstrip().split("\n")[-most:])
+        return "\n".join(_clean(self._last(2000)).rstrip().split("\n")[-most:])
 
 
 def _clean(data: bytearray) -> str:

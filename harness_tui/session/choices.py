@@ -12,7 +12,7 @@ from harness_tui.model.base import Listener, Request
 from harness_tui.model.servers import Server
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Question, Rule
-from harness_tui.providers import DEMO_MODEL, PROVIDERS
+from harness_tui.providers import DEMO_MODEL, PROVIDERS, is_hosted
 from harness_tui.session.session import Session
 from harness_tui.store import records
 from harness_tui.workspace.jobs import Jobs
@@ -21,6 +21,9 @@ from harness_tui.workspace.project import Project
 
 def switch(session: Session, request: requests.Switch) -> None:
     given = {name: value for name in request.__struct_fields__ if (value := getattr(request, name)) is not None}
+    if request.model and is_hosted(request.model) and request.base_url is None:
+        # The server that this session was started with is not where that model is.
+        given["base_url"] = Project(replace(session.workspace.project.launch, base_url="")).settings.base_url
     session.switch(replace(session.journal.choice, **given))
     if session.journal.choice.model:
         session.model.load()
@@ -68,10 +71,10 @@ def remove_rule(project: Project, journal: Journal, rule: Rule) -> None:
 
 
 async def read_job(jobs: Jobs, journal: Journal, request: requests.ReadJob) -> str:
-    report = await jobs.report(request.id, request.stop, for_model=False)
     if request.stop:
+        await jobs.stop(request.id)
         journal.note(f"The person stopped job {request.id}.", "quiet", for_model=True)
-    return report
+    return jobs.all_output(request.id)
 
 
 async def review_trust(session: Session) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import RestorePlan
 from harness_tui.session.session import Session
+from harness_tui.session.signing_in import SigningIn
 from harness_tui.workspace import undo
 
 MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, and attaches anew.
@@ -14,6 +15,7 @@ MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, a
 class Client:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.writer = writer
+        self.signing_in = SigningIn()
         self._watcher: asyncio.Task[None] | None = None
         self._restoration: undo.Restoration | None = None
 
@@ -44,4 +46,5 @@ class Client:
     def close(self) -> None:
         if self._watcher:
             self._watcher.cancel()
+        self.signing_in.cancel()
         self.writer.close()

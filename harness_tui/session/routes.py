@@ -6,11 +6,12 @@ from typing import Any
 from harness_tui.agent import mentions
 from harness_tui.errors import HarnessError
 from harness_tui.journal import export
+from harness_tui.model import choosing
 from harness_tui.protocol import events, requests
-from harness_tui.session import choices, history, leftovers
+from harness_tui.session import choices, history, leftovers, signing_in
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
-from harness_tui.workspace import browsing, copies, latest, snapshots, undo
+from harness_tui.workspace import browsing, copies, latest, snapshots, undo, virtualenv
 
 _BETWEEN_TURNS = (
     requests.RunOwn | requests.Compact | requests.RewindTalk | requests.Fork | requests.PlanRestore | requests.Restore
@@ -33,6 +34,18 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
             choices.switch(session, request)
         case requests.Connect():
             return request.reply(await choices.connect(session, request))
+        case requests.BeginSignIn():
+            return request.reply(await client.signing_in.begin())
+        case requests.AwaitBrowser():
+            await client.signing_in.browser_returns()
+        case requests.FinishSignIn():
+            return request.reply(await client.signing_in.finish(session, request.address))
+        case requests.CancelSignIn():
+            client.signing_in.cancel()
+        case requests.IsSignedIn():
+            return request.reply(choosing.is_signed_in())
+        case requests.SignOut():
+            return request.reply(await signing_in.sign_out(session))
         case requests.ListModels():
             return request.reply(await choices.list_models(journal.choice.base_url, project.launch.demo, request))
         case requests.ListRules():
@@ -77,7 +90,7 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.ReviewTrust():
             await choices.review_trust(session)
         case requests.TerminalCommand():
-            return request.reply(backend.terminal_command(request.command))
+            return request.reply(backend.terminal_command(virtualenv.activated(request.command)))
         case requests.ListCommands():
             return request.reply(await mentions.list_commands(backend))
         case requests.ReadJob():

@@ -107,7 +107,7 @@ class Turns:
             try:
                 await work(turn)
             finally:
-                await turn.tracker.wait()
+                await turn.tracker.close()
         except asyncio.CancelledError:
             outcome = "interrupted"
         except Exception as error:

@@ -2,19 +2,24 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from harness_tui.approval import answers
 from harness_tui.policy.intents import KeepChanges
 from harness_tui.policy.judge import judge
 from harness_tui.policy.verdict import Verdict
+from harness_tui.process import Sink
 from harness_tui.protocol.data import FileChange, Preview, Question, Version
 from harness_tui.sandbox.files import Change, Node
+from harness_tui.sandbox.output import Output
 from harness_tui.text import bounded
+from harness_tui.tools import outlasting
 from harness_tui.tools.base import Call, Result, result_of
 from harness_tui.tools.confined_run import ConfinedRun
 from harness_tui.workspace import diffs
 from harness_tui.workspace.harvest import Harvest
+from harness_tui.workspace.jobs import ShowPorts
 
 
 class NeedsNoWalls(NamedTuple):
@@ -23,31 +28,58 @@ class NeedsNoWalls(NamedTuple):
     reason: str
 
 
-async def run(call: Call, confined: ConfinedRun, command: str, timeout: float) -> Result | NeedsNoWalls:
+class _Outcome(NamedTuple):
+    code: int | None
+    harvest: Harvest | None
+    refusal: str = ""
+    rollback: str = ""  # How that went, after a refusal.
+
+
+async def run(call: Call, confined: ConfinedRun, command: str, timeout: float | None) -> Result | NeedsNoWalls:
+    with call.streaming() as (output, sink):
+        work = _run_to_its_end(call, confined, command, output, sink, timeout)
+        if timeout:
+            outcome = await work
+        elif (task := await outlasting.wait_a_while(call, work, confined.seconds_running)).done():
+            outcome = task.result()
+        else:
+            return await outlasting.become_job(call, command, partial(_go_on, confined, task), output, confined)
+    code, harvest, refusal, rollback = outcome
+    if not refusal:
+        kept = "\n[The changes that it had made stay.]" if code is None and harvest else ""
+        result = result_of(output, code, f"timed out after {timeout or 0:g} s", confined.remarks(output.text()) + kept)
+        tally = diffs.tally(_as_changes(harvest.event.files, _without_bytes)) if harvest else ""
+        return result._replace(summary=result.summary or tally)
+    if confined.ending and confined.ending.needs_no_walls:
+        call.not_begun()
+        return NeedsNoWalls(f"{refusal}. So its confined run was ended. {rollback.rstrip('.')}")
+    call.journal.note(rollback.replace("Its", "That command's", 1), "warning")
+    so_far = f" Its output:\n{text}" if (text := output.text().rstrip()) else ""
+    text = f"This call was refused: {refusal.rstrip('.')}. {rollback}{so_far}"
+    return Result(text, bounded(refusal, 200), "did not run", source=output)
+
+
+async def _run_to_its_end(
+    call: Call, confined: ConfinedRun, command: str, output: Output, sink: Sink, timeout: float | None
+) -> _Outcome:
     async with call.workspace.watching.watch(command, is_job=False) as watch:
-        with call.streaming() as (output, sink):
-            code = await confined.run(watch, sink, timeout)
-        harvest, ending = await watch.changes(), confined.ending
-        refusal = ending.reason if ending else ""
-        if harvest and not ending:
+        code = await confined.run(watch, sink, timeout)
+        harvest, refusal = await watch.changes(), confined.ending.reason if confined.ending else ""
+        if harvest and not refusal:
             deleted = len(set(harvest.deleted) - confined.removed_by_git)
             verdict = judge(KeepChanges(deleted, harvest.damages_git), call.caller, call.journal.choice.mode, ())
             if verdict.decision == "ask":
                 refusal = await _ask_to_keep(call, command, harvest, verdict, output.text())
-        if not refusal:
-            kept = "\n[The changes that it had made stay.]" if code is None and harvest else ""
-            result = result_of(output, code, f"timed out after {timeout:g} s", confined.remarks(output.text()) + kept)
-            tally = diffs.tally(_as_changes(harvest.event.files, _without_bytes)) if harvest else ""
-            return result._replace(summary=result.summary or tally)
-        outcome = await confined.roll_back(watch)
-    if ending and ending.needs_no_walls:
-        call.not_begun()
-        return NeedsNoWalls(f"{ending.reason}. So its confined run was ended. {outcome.rstrip('.')}")
-    call.journal.note(outcome.replace("Its", "That command's", 1), "warning")
-    so_far = f" Its output:\n{text}" if (text := output.text().rstrip()) else ""
-    return Result(
-        f"This call was refused: {refusal.rstrip('.')}. {outcome}{so_far}", bounded(refusal, 200), "did not run"
-    )
+        return _Outcome(code, harvest, refusal, await confined.roll_back(watch) if refusal else "")
+
+
+async def _go_on(confined: ConfinedRun, task: "asyncio.Task[_Outcome]", show_ports: ShowPorts) -> int | None:
+    async with confined.as_job(show_ports):
+        outcome = await task
+    if outcome.refusal:
+        confined.was_ended(outcome.refusal, outcome.rollback)
+        return None
+    return outcome.code
 
 
 def _as_changes(files: Sequence[FileChange], node: Callable[[Version | None], Node | None]) -> list[Change]:

@@ -30,6 +30,7 @@ from harness_tui.workspace.tracking import Tracker
 from harness_tui.workspace.workspace import Workspace, file_rules
 
 MAX_OUTPUT = 100_000
+MAX_TIMEOUT = 3600
 Record = Callable[[events.Recorded], object]
 
 
@@ -44,14 +45,17 @@ class Result(NamedTuple):
     saw: tuple[str, str] | None = None
     images: tuple[Attachment, ...] = ()
     lasts: bool = False
+    source: Output | None = None  # All that was printed, of which `output` may hold only the ends.
 
 
 def result_of(output: Output, code: int | None, stopped: str, remarks: str = "") -> Result:
     """For a command. `stopped` says why it has no exit status."""
     text = (output.text().rstrip("\n") or "(no output)") + remarks
     if code is None:
-        return Result(f"Exit 124: {stopped}, so it was ended.\n{text}", stopped, "failed")
-    return Result(f"Exit {code}: {text}", f"exit {code}", "failed") if code else Result(text)
+        return Result(f"Exit 124: {stopped}, so it was ended.\n{text}", stopped, "failed", source=output)
+    if code:
+        return Result(f"Exit {code}: {text}", f"exit {code}", "failed", source=output)
+    return Result(text, source=output)
 
 
 @dataclass
@@ -68,6 +72,7 @@ class Turn:
         self.spare_layer = SpareLayer(self.workspace.backend)
         self.tracker = Tracker(self.workspace, self.journal)
         self.refused_hosts: dict[Destination, str] = {}  # Each with its refusal, so that a retry does not ask again.
+        self.became_jobs: list[int] = []  # The commands that were too slow to wait for.
         self._budget = self.journal.cost + self.workspace.project.settings.max_cost
 
     @property
@@ -109,6 +114,7 @@ class Call:
         """Collects a command's output, and shows its last lines at most ten times a second."""
         output = self.output = Output()
         timer: asyncio.TimerHandle | None = None
+        is_shown = self.caller != "subagent"
 
         def show() -> None:
             nonlocal timer
@@ -118,12 +124,13 @@ class Call:
         def sink(chunk: bytes) -> None:
             nonlocal timer
             output.add(chunk)
-            if not timer and self.caller != "subagent":
+            if not timer and is_shown:
                 timer = asyncio.get_running_loop().call_later(0.1, show)
 
         try:
             yield output, sink
         finally:
+            is_shown = False  # The command may go on as a job.
             if timer:
                 timer.cancel()
             self.journal.live.end_output(self.id)

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -11,36 +12,39 @@ from msgspec.structs import replace
 
 from harness_tui.approval import prediction, preview
 from harness_tui.approval.command_paths import Resolver, survey
-from harness_tui.approval.differences import Differences, from_home
+from harness_tui.approval.differences import from_home
 from harness_tui.background import in_background
-from harness_tui.confinement.repository import SAFE_GIT
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.intents import LendSecrets, RunCommand
 from harness_tui.policy.judge import judge_preview
 from harness_tui.policy.paths import inside
-from harness_tui.policy.verdict import How, Verdict
+from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.layer import Layer
+from harness_tui.sandbox.output import Output
 from harness_tui.text import some
-from harness_tui.tools import auto
-from harness_tui.tools.base import Call, Plan, Prompt, RefusedError, Result, SimplePlan, Tool, result_of
+from harness_tui.tools import auto, outlasting, unwatched
+from harness_tui.tools.base import MAX_TIMEOUT, Call, Plan, Prompt, RefusedError, Result, SimplePlan, Tool, result_of
 from harness_tui.tools.confined_run import ConfinedRun
+from harness_tui.tools.job import result_of_job
 from harness_tui.workspace import diffs, tracking
 from harness_tui.workspace.landing import NotLandedError
+from harness_tui.workspace.virtualenv import activated
 
-MAX_TIMEOUT = 3600
 PREVIEW_SECONDS = 30
 _NOT_A_JOB = "Undo does not cover a job."
+_DETACHED = "What a command starts with & ends with it. To keep that running, leave out the & and set `background`."
 _NOT_IGNORED = "Undo covers the workspace, but not its ignored folders."
 
 
 class Bash(Tool, frozen=True):
-    """Run bash in the workspace, without a terminal; `cd` does not last. `timeout` is in seconds. `background`
-    starts a job such as a server. `unconfined` asks for credentials or outside paths, `lend` for secret files.
+    """Run bash in the workspace, without a terminal; `cd` does not last. It is ended after `timeout` seconds,
+    or with none becomes a job after 30. `background` starts a job such as a server.
+    `unconfined` asks for credentials or outside paths, `lend` for secret files.
     WHEN TO USE: tests, builds, git. WHEN NOT TO USE: if another tool fits.
     DO NOT USE FOR: cat, grep, find or sed on files."""
 
@@ -48,7 +52,7 @@ class Bash(Tool, frozen=True):
     for_subagents = True
 
     command: str
-    timeout: Annotated[float, Meta(gt=0)] = 30
+    timeout: Annotated[float, Meta(ge=0)] = 0
     background: bool = False
     unconfined: bool = False
     lend: tuple[str, ...] = ()
@@ -80,6 +84,13 @@ class _CommandPlan:
     previewed: list[Change] | None = None
     secret_files: list[str] | None = None  # All that the command can have read, if that is known without a look.
 
+    @property
+    def _timeout(self) -> float | None:
+        """None for a command that goes on as a job, and for the person's own."""
+        if self.tool.timeout:
+            return min(self.tool.timeout, MAX_TIMEOUT)
+        return outlasting.SECONDS if self.call.caller == "subagent" else None
+
     @contextlib.asynccontextmanager
     async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
         if obstacle := self._no_preview():
@@ -89,7 +100,8 @@ class _CommandPlan:
             yield Prompt(self._question(verdict, replace(shown, warnings=warnings)))
             return
         layer = self._new_layer()
-        async with in_background(layer.preview(self.tool.command, min(self.tool.timeout, PREVIEW_SECONDS))) as trial:
+        seconds = min(self.tool.timeout or PREVIEW_SECONDS, PREVIEW_SECONDS)
+        async with in_background(layer.preview(activated(self.tool.command), seconds)) as trial:
             shown = await self._prediction(verdict)
             async with in_background(self._preview(layer, trial, shown, verdict)) as filling:
                 filling.add_done_callback(lambda _: self._warm_up())
@@ -131,6 +143,13 @@ class _CommandPlan:
         return shown
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
+        step, script = await self._run(verdict, answer), self.intent.line.script
+        if not isinstance(step, Result) or not script.detaches or self.call.caller != "model":
+            return step
+        sees_to_it = any(command.name in ("wait", "kill", "pkill", "trap") for command in script.commands)
+        return step if sees_to_it else step._replace(output=f"{step.output}\n[{_DETACHED}]")
+
+    async def _run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
         if answer:
             return await self._obey(answer)
         try:
@@ -146,10 +165,10 @@ class _CommandPlan:
                 case "untracked":
                     async with tracking.by_the_person(self.call.workspace.checkpoints, self.call.journal):
                         self.call.begin()
-                        return await self._execute(verdict.how)
+                        return await unwatched.run(self.call, self.tool.command, verdict.how, self._timeout)
                 case "reading" | "online" | "read-only":
                     self.call.begin()
-                    return await self._execute(verdict.how)
+                    return await unwatched.run(self.call, self.tool.command, verdict.how, self._timeout)
         except ConfinementError as error:
             if self.call.caller == "check":
                 raise  # It has no prompt to fall back on.
@@ -168,31 +187,6 @@ class _CommandPlan:
             return await replace(self.tool, command=answer.text).plan(self.call, edited=True)
         return await (self._in_terminal() if answer.choice == "terminal" else self._for_real())
 
-    async def _execute(self, how: How) -> Result:
-        call, command = self.call, self.tool.command
-        timeout = None if call.caller == "person" else min(self.tool.timeout, MAX_TIMEOUT)
-        env = dict(SAFE_GIT) if how in ("reading", "online", "read-only") else {}
-        if env and call.backend.abilities.local:
-            # With `.` on PATH, a file in the workspace could pose as `ls`.
-            env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
-        with call.streaming() as (output, sink):
-            if how == "read-only":
-                lasting, differences = call.journal.choice.mode == "auto", Differences()
-                code = await call.backend.confined().run(
-                    command, sink, timeout, env=env, lasting=lasting, read_masks=differences.add_masks
-                )
-                facts = differences.for_person()
-                for fact in facts:
-                    call.workspace.watching.tell(fact)
-            else:
-                code, facts = await call.backend.run(command, sink, timeout, env), self._scratch_facts()
-        return result_of(output, code, f"timed out after {timeout or 0:g} s", "".join(f"\n[{fact}]" for fact in facts))
-
-    def _scratch_facts(self) -> list[str]:
-        backend = self.call.backend
-        named = backend.confined().scratch.named_in(self.tool.command) if backend.abilities.confines else {}
-        return [f"It had the machine's own /tmp. The scratch file {name} is {real}." for name, real in named.items()]
-
     def _new_layer(self) -> Layer:
         self.layer = self.call.turn.spare_layer.take()
         self.call.cleanup.push_async_callback(self.layer.close)
@@ -201,7 +195,7 @@ class _CommandPlan:
     async def _in_layer(self) -> Result:
         layer = self._new_layer()
         with self.call.streaming() as (_, sink):
-            await layer.run(self.tool.command, min(self.tool.timeout, MAX_TIMEOUT), sink)
+            await layer.run(activated(self.tool.command), self._timeout or MAX_TIMEOUT, sink)
         return result_of(layer.output, layer.exit_code, layer.stopped)
 
     def _lent(self) -> list[str]:
@@ -224,24 +218,30 @@ class _CommandPlan:
         run = ConfinedRun(call.turn, command, self.intent.file_rules, self._lent(), noun)
         call.begin()
         if self.tool.background:
-            return Result(await call.workspace.jobs.start(command, run), "job")
-        outcome = await auto.run(call, run, command, min(self.tool.timeout, MAX_TIMEOUT))
+            output = Output()
+            work = partial(run.run_as_job, output.add)
+            return result_of_job(await call.workspace.jobs.start(command, work, output, run))
+        outcome = await auto.run(call, run, command, self._timeout)
         if not isinstance(outcome, auto.NeedsNoWalls):
             self.secret_files = run.secret_files
             return outcome
         self.intent = self.intent._replace(escapes=outcome.reason)
         return self
 
-    async def _tracked(self) -> contextlib.AbstractAsyncContextManager[None]:
+    async def _track(self) -> Callable[[], None]:
+        """Returns what to call when the command has ended."""
         call, predicted = self.call, self.predicted
         # A file that appeared in an ignored folder while the prompt was open must be backed up too.
         if not predicted or predicted.may_grow:
             resolver = Resolver(call.backend) if predicted else self.resolver
             predicted = await prediction.predict(resolver, self.intent.line.writes)
         named = [change.path for change in [*predicted.changes, *(self.previewed or ())]]
-        return call.turn.tracker.around(self.tool.command, named, min(self.tool.timeout, MAX_TIMEOUT), self._compare)
+        lingers = self._timeout or outlasting.SECONDS
+        return await call.turn.tracker.begin(self.tool.command, named, lingers, self._compare)
 
     def _compare(self, made: list[FileChange]) -> None:
+        if self.call.turn.became_jobs:
+            return  # The scan then holds only part of its changes, or those of others too.
         if self.previewed is not None and (differing := preview.differences(self.previewed, made)):
             self.call.journal.note(f"The real run differed from its preview in {some(differing)}.", "warning")
 
@@ -249,20 +249,23 @@ class _CommandPlan:
         call, command = self.call, self.tool.command
         if self.tool.background:
             call.begin()
-            result = Result(await call.workspace.jobs.start(command), "job")
+            result = await unwatched.start_job(call, command)
         else:
-            async with await self._tracked():
-                call.begin()
-                result = await self._execute("tracked")
+            ended = await self._track()
+            call.begin()
+            result = await unwatched.run(call, command, "tracked", self._timeout, ended)
         remark = f"\n[The person changed the command before it ran, to: {command}]" if self.intent.edited else ""
         return result._replace(output=result.output + remark)
 
     async def _in_terminal(self) -> Result:
         """The client runs it, between this backup and its report of the exit status."""
-        async with await self._tracked():
+        ended = await self._track()
+        try:
             self.call.begin()
             question = Question("terminal", "Running in your terminal", self.tool.command)
             answer = await self.call.turn.questions.ask(question)
+        finally:
+            ended()
         if answer.choice != "yes":
             return Result("It was handed to the person's terminal, and may have run.", status="may have run")
         said, code = "The person ran it in their own terminal, so its output is not available.", answer.exit_code
@@ -280,4 +283,4 @@ async def _keep(call: Call, command: str, layer: Layer) -> Result:
             f"{result.output}\n[It ran in a layer, whose changes could not be kept. {error}]", "not kept", "failed"
         )
     output = f"{result.output}\n[The person kept the changes of an offline, confined run.]"
-    return Result(output, result.summary or diffs.tally(preview.notable(layer.changes)), result.status)
+    return result._replace(output=output, summary=result.summary or diffs.tally(preview.notable(layer.changes)))

@@ -7,6 +7,7 @@ from harness_tui.tools.glob import Glob
 from harness_tui.tools.edit import Edit
 from harness_tui.tools.write import Write
 from harness_tui.tools.delete import Delete
+from harness_tui.tools.apply_patch import ApplyPatch
 from harness_tui.tools.bash import Bash
 from harness_tui.tools.todo import SetTodos
 from harness_tui.tools.ask import Ask

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import errno
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from harness_tui.approval.differences import Differences, from_home
 from harness_tui.approval.host_gate import HostGate
@@ -13,7 +13,7 @@ from harness_tui.approval.write_guard import Ending, WriteGuard
 from harness_tui.background import in_background, uninterrupted
 from harness_tui.confinement import calls, loopback, proxy, relay
 from harness_tui.confinement.listener import Listener
-from harness_tui.confinement.ports import Ports, Published
+from harness_tui.confinement.ports import Published
 from harness_tui.errors import HarnessError, explain
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.file_rules import FileRules
@@ -23,6 +23,7 @@ from harness_tui.sandbox.in_place import Walls
 from harness_tui.text import some
 from harness_tui.tools.base import Turn
 from harness_tui.workspace.jobs import ShowPorts
+from harness_tui.workspace.virtualenv import activated
 from harness_tui.workspace.watching import Watch
 
 _EVICT_EVERY_SECONDS = 60
@@ -49,10 +50,15 @@ class ConfinedRun:
         self._loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
         self._walls: Walls | None = None
+        self._has_ended = False
         self._listening: set[int] = set()  # The inodes of its sockets.
 
     def _wake(self) -> None:
         self._loop.call_soon_threadsafe(self._woken.set)
+
+    def seconds_running(self) -> float:
+        """Without the time that it waited for the person. 0 once it has ended."""
+        return 0 if self._has_ended else self._pauses.seconds_run
 
     def _is_lent(self, path: str) -> bool:
         name, rules = from_home(path), self._workspace.project.rules(self._journal.rules)
@@ -108,12 +114,15 @@ class ConfinedRun:
         )
         guard.listener = Listener(decide, lambda reason: self.differences.add("other", f"A call failed: {reason}"))
         enforcer = self._in_place.confined.enforcer
-        running = enforcer.run(walls.spec, self._command, sink, None, started=started, listener=guard.listener)
+        running = enforcer.run(
+            walls.spec, activated(self._command), sink, None, started=started, listener=guard.listener
+        )
         try:
             async with in_background(running) as shell:
                 while not shell.done() and (timeout is None or self._pauses.seconds_run < timeout):
                     await asyncio.wait([shell], timeout=timeout and max(timeout - self._pauses.seconds_run, 0.01))
         finally:
+            self._has_ended = True
             self.ending, self.removed_by_git = guard.ending, guard.removed_by_git
             if self.started.is_set():
                 self._workspace.background.spawn(uninterrupted(self._look_afterwards(walls, guard)))
@@ -169,19 +178,31 @@ class ConfinedRun:
 
     async def run_as_job(self, sink: Sink, show_ports: ShowPorts) -> int | None:
         async with self._workspace.watching.watch(self._command, is_job=True) as watch:
-            async with in_background(self._follow_job((await self._in_place.network())[1], show_ports)):
+            async with self.as_job(show_ports):
                 code = await self.run(watch, sink, None)
             if self.ending:
-                outcome = await self.roll_back(watch)
-                self.differences.add("other", f"The job was ended, since {self.ending.reason}. {outcome.rstrip('.')}")
-            self._tell_person()
+                self.was_ended(self.ending.reason, await self.roll_back(watch))
         return code
 
-    async def news(self) -> str:
+    @contextlib.asynccontextmanager
+    async def as_job(self, show_ports: ShowPorts) -> AsyncIterator[None]:
+        """A job's ports are published, and the person hears of the walls that it meets as it meets them."""
+        self._pauses.noun = "job"
         self._woken.set()
-        return self.remarks()
+        async with in_background(self._follow_job(show_ports)):
+            yield
+        self._tell_person()
 
-    async def _follow_job(self, ports: Ports, show_ports: ShowPorts) -> None:
+    def was_ended(self, reason: str, outcome: str) -> None:
+        self.differences.add("other", f"The job was ended, since {reason.rstrip('.')}. {outcome.rstrip('.')}")
+        self._tell_person()
+
+    def news(self, output: str) -> str:
+        self._woken.set()
+        return self.remarks(output)
+
+    async def _follow_job(self, show_ports: ShowPorts) -> None:
+        _, ports = await self._in_place.network()
         async with contextlib.aclosing(Published(ports)) as published:
             while await self._woken.wait():
                 for delay in _LOOKS_AFTER_LISTEN:

@@ -2,7 +2,8 @@
 
 from harness_tui.sandbox.files import Node
 from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.file_access import ChangePlan, existing, locate
+from harness_tui.tools.changing import change_file, existing
+from harness_tui.tools.file_access import locate
 
 
 class Delete(Tool, frozen=True):
@@ -15,7 +16,7 @@ class Delete(Tool, frozen=True):
     path: str
 
     async def plan(self, call: Call) -> Plan:
-        return ChangePlan(call, await locate(call, self.path, writes=True, follow=False), self._nothing)
+        return change_file(call, await locate(call, self.path, writes=True, follow=False), self._nothing)
 
     def _nothing(self, old: Node | None) -> None:
         existing(self.path, old)

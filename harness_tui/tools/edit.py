@@ -2,8 +2,9 @@
 
 from harness_tui.sandbox.files import Node
 from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.file_access import ChangePlan, existing, locate
-from harness_tui.workspace import editing
+from harness_tui.tools.changing import change_file, existing
+from harness_tui.tools.file_access import locate
+from harness_tui.workspace import editing, notebooks
 
 
 class Edit(Tool, frozen=True):
@@ -19,9 +20,10 @@ class Edit(Tool, frozen=True):
     replace_all: bool = False
 
     async def plan(self, call: Call) -> Plan:
-        return ChangePlan(call, await locate(call, self.path, writes=True), self._edited, in_part=True)
+        return change_file(call, await locate(call, self.path, writes=True), self._edited, in_part=True)
 
     def _edited(self, node: Node | None) -> Node:
         old = existing(self.path, node)
-        data = editing.replace(self.path, old.data or b"", self.old_string, self.new_string, self.replace_all)
+        replace = notebooks.replace if self.path.endswith(notebooks.SUFFIX) else editing.replace
+        data = replace(self.path, old.data or b"", self.old_string, self.new_string, self.replace_all)
         return old._replace(data=data)

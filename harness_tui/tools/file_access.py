@@ -1,26 +1,17 @@
-"""What the file tools share: finding the real path, and making one change to it."""
+"""What the file tools share: finding the real path, and the instructions that apply there."""
 
-import contextlib
 import posixpath
-from collections.abc import AsyncIterator, Callable
+import unicodedata
 
-from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError, ToolError
 from harness_tui.policy import paths
 from harness_tui.policy.intents import UseFile
 from harness_tui.policy.paths import Place
-from harness_tui.policy.verdict import Verdict
-from harness_tui.protocol.data import FileDiff, Preview, Question
-from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox import present
-from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest
-from harness_tui.sandbox.transaction import ConflictError
-from harness_tui.text import count, parents, unescaped
-from harness_tui.tools.base import Call, Prompt, Result
-from harness_tui.workspace import diffs, tracking
+from harness_tui.sandbox.base import Backend
+from harness_tui.text import one_line, parents, unescaped
+from harness_tui.tools.base import Call
 from harness_tui.workspace.instructions import folder_instructions
-from harness_tui.workspace.landing import NotLandedError
-from harness_tui.workspace.secrets import BLANK
 
 
 async def locate(call: Call, named: str, writes: bool, follow: bool = True, replaces: bool = False) -> UseFile:
@@ -61,75 +52,22 @@ async def nearby_instructions(call: Call, path: str) -> str:
     return "".join(f"\n\n{text}" for text in found if text)
 
 
-def existing(path: str, node: Node | None) -> Node:
-    if node is None:
-        raise ToolError(f"{path} does not exist.")
-    return node
+async def missing(backend: Backend, path: str) -> ToolError:
+    """Offers a name that looks the same: macOS puts U+202F in those of screenshots, and takes accents apart."""
+    near = "/" if path.startswith("/") else ""
+    for part in filter(None, path.split("/")):
+        names = (await backend.names([near or "."])).get(near or ".", [])
+        alike = (name for name in names if _plain(name) == _plain(part))
+        if not (name := part if part in names else next(alike, "")):
+            return ToolError(f"{path} does not exist. Find it with glob.")
+        near = posixpath.join(near, name)
+    spelled = "".join(f"\\u{ord(letter):04x}" if _is_hard_to_see(letter) else letter for letter in one_line(near))
+    return ToolError(f"{path} does not exist, but {spelled} does. Give that name, with any escapes as they stand.")
 
 
-class ChangePlan:
-    """The file is read only after the verdict, so that a refused call learns nothing of it."""
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().replace("’", "'")
 
-    def __init__(self, call: Call, intent: UseFile, new: Callable[[Node | None], Node | None], in_part: bool = False):
-        self.intent = intent
-        self._call = call
-        self._new = new
-        self._in_part = in_part
-        self._shown: tuple[Change, FileDiff] | None = None
 
-    async def _work_out(self) -> tuple[Change, FileDiff]:
-        call, path = self._call, self.intent.place.path
-        old, seen = await call.backend.node(path), call.journal.conversation.seen.get(path)
-        if old and (old.kind in ("folder", "other") or old.data is None):
-            raise ToolError(f"{path} is not a regular file under {MAX_FILE >> 20} MB. Use bash for it.")
-        if not self._in_part and old and seen and old.kind == "file" and seen != digest(old.data or b""):
-            raise ToolError(f"{path} has changed since you read it, so nothing was changed. Read it again.")
-        new = self._new(old)
-        was, will_be = ((node.data or b"") if node else b"" for node in (old, new))
-        if will_be.count(BLANK.encode()) > was.count(BLANK.encode()) and call.workspace.secrets.are_in(
-            decode(was) or ""
-        ):
-            raise ToolError(f"That would put the placeholder {BLANK} in place of a real value. Edit around it.")
-        if old and new and old.kind == "link":
-            raise ToolError(f"{path} is a link that leads in a loop.")
-        change = Change(path, old, new and Node(new.kind, new.mode, new.data))
-        return change, diffs.describe(change)
-
-    def _verbs(self, change: Change) -> tuple[str, str]:
-        if not change.after:
-            return "Delete", "Deleted"
-        if not change.before:
-            return "Create", "Created"
-        return ("Edit", "Edited") if self._in_part else ("Overwrite", "Overwrote")
-
-    @contextlib.asynccontextmanager
-    async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
-        try:
-            change, diff = self._shown = await self._work_out()
-        except ToolError:
-            if verdict.rules:
-                raise
-            # No rule could allow this file, and the usual error would quote its lines before anyone was asked.
-            raise ToolError(f"That change does not fit {self.intent.place.path}. Read it first.") from None
-        title = f"{self._verbs(change)[0]} this file?"
-        yield Prompt(Question("file", title, change.path, preview=Preview("complete", (diff,))))
-
-    def _is_guarded(self, path: str) -> bool:
-        return bool(self.intent.file_rules.covering(path) or paths.concern(Place(path, path, path), writes=True))
-
-    async def run(self, verdict: Verdict, answer: Answer | None) -> Result:
-        call, (change, diff) = self._call, self._shown or await self._work_out()
-        # Another name that a rule or its own place guards is parted from this file, and keeps the old bytes.
-        twins = await present.for_other_names(call.backend, change)
-        planned = [change, *(twin for twin in twins if not self._is_guarded(twin.path))]
-        call.begin()
-        try:
-            title = f"{self._verbs(change)[0]} {change.path}"
-            await tracking.apply_exactly(call.workspace, call.journal, title, planned, unlocks=False)
-        except NotLandedError as error:
-            if isinstance(error.__cause__, ConflictError):
-                raise ToolError(f"{error} Read it again.") from error
-            raise ToolError(f"Cannot change {change.path}: {error}") from error
-        output = f"{self._verbs(change)[1]} {change.path}: {count(diff.added, 'line')} added, {diff.removed:,} removed."
-        output = as_named(call, self.intent, output)
-        return Result(output + await nearby_instructions(call, change.path), f"+{diff.added} −{diff.removed}")
+def _is_hard_to_see(letter: str) -> bool:
+    return letter != " " and letter < "\ud000" and unicodedata.category(letter) in ("Zs", "Mn")

@@ -1,47 +1,62 @@
 """The `glob` tool."""
 
 import asyncio
-import re
+import posixpath
 
 from harness_tui.errors import ToolError
-from harness_tui.sandbox.files import Listing
-from harness_tui.sandbox.ignore import glob_matcher
+from harness_tui.sandbox.base import Backend
 from harness_tui.text import one_line
 from harness_tui.tools.base import Call, HarmlessTool, Result
+from harness_tui.tools.searching import cut_notice, left_out, matching
 
 MAX_PATHS = 500
 
 
 class Glob(HarmlessTool, frozen=True):
-    """List files by pattern, such as `src/**/*.py`, skipping ignored ones.
+    """List files by pattern, such as `src/**/*.py`, skipping ignored ones unless their folder is named.
     WHEN TO USE: to find files. WHEN NOT TO USE: if you know the path.
     DO NOT USE FOR: contents (grep)."""
 
     tool_name = "glob"
     only_reads = True
     for_subagents = True
+    side_by_side = True
 
     pattern: str
+    path: str = "."
 
     async def run(self, call: Call) -> Result:
-        pattern = self.pattern.removeprefix(f"{call.backend.command_directory}/")
-        if pattern.startswith(("/", "~")) or ".." in pattern.split("/"):
-            raise ToolError("glob only looks inside the workspace. Give a pattern from its root.")
-        listing = await call.backend.listing()
-        found = await asyncio.to_thread(matching, listing.files, pattern)
-        rows = [one_line(path) for path in found[:MAX_PATHS]] or ["No files match."]
-        if len(found) > MAX_PATHS:
-            rows.append(f"[Cut: {MAX_PATHS} of {len(found):,} files. Narrow the pattern.]")
+        backend = call.backend
+        named, pattern = await _split(backend, self.path, self.pattern)
+        ((_, real, folder),) = await backend.locate([named])
+        if folder is None:
+            raise ToolError(f"glob only looks inside the workspace, and {named} leads outside it. Use bash there.")
+        if not (found := await backend.stat(real)) or found.kind != "folder":
+            raise ToolError(f"There is no folder {named}.")
+        folder = "" if folder == "." else folder
+        listing = await backend.listing(folder)
+        paths = await asyncio.to_thread(matching, listing.files, pattern, folder)
+        rows = [one_line(path) for path in paths[:MAX_PATHS]]
+        if not paths:
+            rows.append(" ".join(["No files match.", *await left_out(backend, folder, listing)]))
+        if len(paths) > MAX_PATHS:
+            rows.append(f"[Cut: {MAX_PATHS} of {len(paths):,} files. Narrow the pattern.]")
         return Result("\n".join(rows + cut_notice(listing)))
 
 
-def matching(files: list[str], pattern: str, folder: str = "") -> list[str]:
-    try:
-        matches = glob_matcher(pattern.removeprefix("./"))
-    except (ValueError, re.error) as error:
-        raise ToolError(f"{pattern!r} is not a valid glob: {error}") from error
-    return [path for path in files if matches(path) or (folder and matches(path[len(folder) + 1 :]))]
+async def _split(backend: Backend, folder: str, pattern: str) -> tuple[str, str]:
+    """The deepest folder that the pattern names outright, which may be ignored or a link, and the rest of it."""
+    pattern = posixpath.join(folder, pattern) if "/" in pattern.removeprefix("./") else pattern.removeprefix("./")
+    if "/" not in pattern:
+        return _from_workspace(backend, folder or "."), pattern
+    parts = _from_workspace(backend, pattern).split("/")
+    if parts[0] in ("", "~") or ".." in parts:
+        raise ToolError("glob only looks inside the workspace. Give a pattern from its root.")
+    depth = 0
+    while depth < len(parts) - 1 and "*" not in parts[depth] and await backend.stat("/".join(parts[: depth + 1])):
+        depth += 1
+    return "/".join(parts[:depth]) or ".", "/" + ("/".join(parts[depth:]) or "**")
 
 
-def cut_notice(listing: Listing) -> list[str]:
-    return [] if listing.complete else ["[Cut: the workspace is too large to list whole. Name a folder.]"]
+def _from_workspace(backend: Backend, path: str) -> str:
+    return "." if path == backend.command_directory else path.removeprefix(f"{backend.command_directory}/")

@@ -1,48 +1,126 @@
 """The `grep` tool."""
 
 import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
 
+from msgspec import Meta
+
+from harness_tui.encoding import decode
 from harness_tui.errors import ToolError
-from harness_tui.policy.intents import UseFile
+from harness_tui.policy.intents import Harmless, UseFile
+from harness_tui.protocol.data import Match
+from harness_tui.sandbox import grep
 from harness_tui.sandbox.files import Listing, Query
-from harness_tui.text import one_line
+from harness_tui.sandbox.output import MAX_RESULT
+from harness_tui.text import count, one_line, split_lines
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
-from harness_tui.tools.file_access import as_named, locate
-from harness_tui.tools.glob import cut_notice, matching
+from harness_tui.tools.file_access import as_named, locate, missing
+from harness_tui.tools.searching import cut_notice, left_out, matching, named
 
 MAX_MATCHES = 200
+_MAX_COUNTED = 20_000
 
 
 class Grep(Tool, frozen=True):
-    """Search file contents by regular expression, skipping ignored and secret files.
+    """Search file contents by regular expression, skipping ignored and secret files. `context` adds lines around
+    each match, and `files_only` lists files with their counts.
     WHEN TO USE: to find code. WHEN NOT TO USE: to see a known file (read).
     DO NOT USE FOR: file names (glob)."""
 
     tool_name = "grep"
     only_reads = True
     for_subagents = True
+    side_by_side = True
 
     pattern: str
     path: str = "."
     glob: str = ""
+    context: Annotated[int, Meta(ge=0)] = 0
+    files_only: bool = False
+    ignore_case: bool = False
 
     async def plan(self, call: Call) -> Plan:
+        if "\0" in self.pattern:
+            raise ToolError("A pattern cannot hold a NUL character.")
+        if kept := call.workspace.outputs.find(self.path):
+            return SimplePlan(lambda: self._search_output(kept), Harmless())
         intent = await locate(call, self.path or ".", writes=False)
-        return SimplePlan(lambda: self._run(call, intent), intent, "Let the agent search this?", intent.place.path)
+        return SimplePlan(lambda: self._search(call, intent), intent, "Let the agent search this?", intent.place.path)
 
-    async def _run(self, call: Call, intent: UseFile) -> Result:
-        path, rules = intent.place.path, intent.file_rules
-        found, folder = await call.backend.stat(path), "" if path == "." else path
+    @property
+    def _query(self) -> Query:
+        limit = _MAX_COUNTED if self.files_only else MAX_MATCHES
+        return Query(self.pattern, limit + 1, ignore_case=self.ignore_case)
+
+    async def _search_output(self, kept: Path) -> Result:
+        found = await grep.search(str(kept.parent), self._query, [kept.name])
+        matches = [Match(self.path, match.line, match.text) for match in found]
+        contents = {self.path: await asyncio.to_thread(kept.read_bytes)} if self.context else {}
+        return Result("\n".join(await asyncio.to_thread(self._rows, matches, contents)) or "No matches.")
+
+    async def _search(self, call: Call, intent: UseFile) -> Result:
+        backend, path = call.backend, intent.place.path
+        found, folder = await backend.stat(path), "" if path == "." else path
         if found is None:
-            raise ToolError(f"{path} does not exist.")
-        if found.kind == "other" or "\0" in self.pattern:
-            raise ToolError(f"{path} cannot be searched for that pattern.")
-        listing = await call.backend.listing(folder) if found.kind == "folder" else Listing([path], [], [], [])
-        files = rules.approved_with(path, listing.searchable())
-        if self.glob:
-            files = await asyncio.to_thread(matching, files, self.glob, folder)
-        matches = await call.backend.grep(Query(self.pattern, MAX_MATCHES + 1), files)
-        rows = [f"{one_line(m.path)}:{m.line}:{m.text}" for m in matches[:MAX_MATCHES]] or ["No matches."]
-        if len(matches) > MAX_MATCHES:
-            rows.append(f"[Cut at {MAX_MATCHES} matches. Narrow the pattern or the path.]")
-        return Result(as_named(call, intent, "\n".join(rows + cut_notice(listing))))
+            raise await missing(backend, path)
+        if found.kind == "other":
+            raise ToolError(f"{path} is not a file that can be searched.")
+        is_folder = found.kind == "folder"
+        listing = await backend.listing(folder) if is_folder else Listing([path], [], [], [])
+        searchable = await asyncio.to_thread(self._chosen, listing.searchable(), folder if is_folder else "")
+        files = intent.file_rules.approved_with(path, searchable)
+        matches = await backend.grep(self._query, files)
+        contents: dict[str, bytes] = {}
+        if self.context and not self.files_only:
+            async for batch in backend.read_many(list(dict.fromkeys(match.path for match in matches))):
+                contents |= batch
+        rows = await asyncio.to_thread(self._rows, matches, contents)
+        if not rows and is_folder:
+            sentences = [f"No matches in {count(len(files), 'file')}.", *await left_out(backend, folder, listing)]
+            if guarded := self._chosen(listing.secrets, folder) + sorted(set(searchable) - set(files)):
+                sentences.append(f"Secret or guarded files were left out: {named(guarded)}.")
+            rows.append(" ".join(sentences))
+        return Result(as_named(call, intent, "\n".join(rows + cut_notice(listing)) or "No matches."))
+
+    def _chosen(self, files: list[str], folder: str) -> list[str]:
+        """`glob` may start from the workspace or from the folder."""
+        if not self.glob:
+            return files
+        return sorted({*matching(files, self.glob), *(matching(files, self.glob, folder) if folder else ())})
+
+    def _rows(self, matches: Sequence[Match], contents: Mapping[str, bytes]) -> list[str]:
+        limit = self._query.limit - 1
+        if self.files_only:
+            counts = Counter(match.path for match in matches[:limit])
+            rows = [f"{one_line(path)}:{number}" for path, number in counts.items()]
+        elif self.context:
+            rows = list(_with_context(matches[:limit], contents, self.context))
+        else:
+            rows = [f"{one_line(m.path)}:{m.line}:{m.text}" for m in matches[:limit]]
+        fitting = sum(size <= MAX_RESULT for size in itertools.accumulate(map(len, rows)))
+        if fitting < len(rows):
+            return [*rows[:fitting], f"[Cut at {fitting} of {len(rows):,} lines. Narrow the pattern or the path.]"]
+        if len(matches) > limit:
+            rows.append(f"[Cut at {limit:,} matches. Narrow the pattern or the path.]")
+        return rows
+
+
+def _with_context(matches: Sequence[Match], contents: Mapping[str, bytes], around: int) -> Iterator[str]:
+    """As grep prints them."""
+    last = None
+    for path, group in itertools.groupby(matches, lambda match: match.path):
+        lines = split_lines(decode(contents.get(path, b"")) or "")
+        found = {match.line: match.text for match in group}
+        near = {n for line in found for n in range(max(line - around, 1), min(line + around, len(lines)) + 1)}
+        for number in sorted(near | found.keys()):
+            if last and last != (path, number - 1):
+                yield "--"
+            last = path, number
+            if number in found:
+                yield f"{one_line(path)}:{number}:{found[number]}"
+            else:
+                yield f"{one_line(path)}-{number}-{grep.shortened(lines[number - 1])}"

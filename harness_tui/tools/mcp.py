@@ -5,8 +5,8 @@ from typing import Any
 
 from harness_tui.errors import ToolError
 from harness_tui.policy.intents import UseService
-from harness_tui.sandbox.output import MAX_RESULT
-from harness_tui.text import bounded, some
+from harness_tui.sandbox.output import Output
+from harness_tui.text import some
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 
 
@@ -35,9 +35,10 @@ class McpCall(Tool, frozen=True):
 
         async def run() -> Result:
             call.begin()
-            output = await offered.client.call(offered.tool, self.arguments)
+            output = Output()
+            output.add((await offered.client.call(offered.tool, self.arguments)).encode(errors="replace"))
             call.journal.files_changed()
-            return Result(bounded(output, MAX_RESULT))
+            return Result(output.text(), source=output)
 
         name = f"{offered.server}.{offered.tool}"
         subject = f"{name} {json.dumps(self.arguments, indent=2, ensure_ascii=False)}"

@@ -8,7 +8,7 @@ from harness_tui.errors import ToolError
 from harness_tui.model.base import json_arguments
 from harness_tui.policy.intents import Caller
 from harness_tui.protocol.data import Part
-from harness_tui.tools import builtin
+from harness_tui.tools import aliases, builtin
 from harness_tui.tools.base import Tool
 from harness_tui.tools.mcp import McpCall
 
@@ -17,7 +17,7 @@ _HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand f
 
 
 def tool_named(name: str) -> type[Tool] | None:
-    return TOOLS.get(name)
+    return TOOLS.get(aliases.tool_name(name))
 
 
 def tools_of(caller: Caller) -> list[type[Tool]]:
@@ -34,7 +34,9 @@ def parse(part: Part, caller: Caller) -> Tool:
     given = {key: value for key, value in json_arguments(part.text).items() if value is not None}
     if any(isinstance(value, str) and _HALF_CHARACTER.search(value) for value in given.values()):
         raise ToolError("an argument holds half of a surrogate pair, which is not a character")
+    name, arguments = aliases.translate(part.name, given)
+    tool = TOOLS[name]
     try:
-        return msgspec.convert(given, tool, strict=False)
+        return msgspec.convert(arguments, tool, strict=False)
     except ValueError as error:
-        raise ToolError(f"{error}. The arguments of {part.name} are {', '.join(tool.__struct_fields__)}") from error
+        raise ToolError(f"{error}. The arguments of {name} are {', '.join(tool.__struct_fields__)}") from error

@@ -7,9 +7,10 @@ import traceback
 from msgspec.structs import replace
 
 from harness_tui.approval import answers
+from harness_tui.background import uninterrupted
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.journal.journal import Journal
-from harness_tui.model.context import MAY_HAVE_RUN
+from harness_tui.model.context import MAY_HAVE_RUN, result_room
 from harness_tui.policy.intents import Caller
 from harness_tui.policy.judge import judge
 from harness_tui.policy.verdict import Verdict
@@ -17,9 +18,10 @@ from harness_tui.protocol import events
 from harness_tui.protocol.data import Part, ToolSchema
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.base import ResultUnknownError
+from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.store.log import LogError
 from harness_tui.text import bounded
-from harness_tui.tools.base import Call, Plan, Record, RefusedError, Result, Tool, Turn, schema_of
+from harness_tui.tools.base import Call, HarmlessTool, Plan, Record, RefusedError, Result, Tool, Turn, schema_of
 from harness_tui.tools.parsing import parse, tool_named, tools_of
 
 SIDE_BY_SIDE = 8
@@ -69,7 +71,7 @@ async def run(call: Call, label: str, tool: Tool) -> events.CallEnded:
     call.record(events.CallBegan(call.id, label, tool.subject))
     try:
         async with call.cleanup:
-            await call.turn.tracker.wait()
+            await call.turn.tracker.wait(before_change=not (tool.only_reads or isinstance(tool, HarmlessTool)))
             step: Result | Plan = await tool.plan(call)
             while not isinstance(step, Result):
                 step = await _carry_out(call, step)
@@ -80,7 +82,13 @@ async def run(call: Call, label: str, tool: Tool) -> events.CallEnded:
         raise
     except Exception as error:
         step = _failed(call, error)
-    return call.end(step)
+    return await uninterrupted(_end(call, step))
+
+
+async def _end(call: Call, result: Result) -> events.CallEnded:
+    if result.source and result.source.size > min(MAX_RESULT, result_room(call.turn.model.window)):
+        result = result._replace(output=result.output + await call.workspace.outputs.keep(result.source))
+    return call.end(result)
 
 
 async def _carry_out(call: Call, plan: Plan) -> Result | Plan:

@@ -1,31 +1,36 @@
 """The `read` tool."""
 
 import asyncio
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
 from harness_tui.errors import ToolError
+from harness_tui.policy.intents import Harmless
 from harness_tui.sandbox.files import MAX_FILE, digest
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
-from harness_tui.tools.file_access import locate, nearby_instructions
-from harness_tui.workspace.excerpt import excerpt
+from harness_tui.tools.file_access import locate, missing, nearby_instructions
+from harness_tui.workspace import excerpt
 
 
 class Read(Tool, frozen=True):
-    """Read a text file as numbered lines, from line `offset`.
+    """Read a file as numbered lines from line `offset`, a notebook's cells, a PDF from page `offset`, or an image.
     WHEN TO USE: to see a file, and before editing it. WHEN NOT TO USE: to find text (grep).
-    DO NOT USE FOR: binaries."""
+    DO NOT USE FOR: other binaries."""
 
     tool_name = "read"
     only_reads = True
     for_subagents = True
+    side_by_side = True
 
     path: str
     offset: Annotated[int, Meta(ge=0)] = 1
     limit: Annotated[int, Meta(ge=1)] = 2000
 
     async def plan(self, call: Call) -> Plan:
+        if kept := call.workspace.outputs.find(self.path):
+            return SimplePlan(lambda: asyncio.to_thread(self._read_output, kept), Harmless())
         intent = await locate(call, self.path, writes=False)
         path = intent.place.path
         return SimplePlan(lambda: self._run(call, path), intent, "Let the agent read this?", path)
@@ -36,7 +41,14 @@ class Read(Tool, frozen=True):
         except IsADirectoryError:
             raise ToolError(f"{self.path} is a folder. List it with glob.") from None
         except FileNotFoundError:
-            raise ToolError(f"{self.path} does not exist. Find it with glob.") from None
+            raise await missing(call.backend, path) from None
         arguments = self.path, data, size, self.offset, self.limit
-        text = excerpt(*arguments) if size < 100_000 else await asyncio.to_thread(excerpt, *arguments)
-        return Result(text + await nearby_instructions(call, path), saw=(path, digest(data)))
+        is_quick = size < 100_000 and excerpt.is_plain(data)
+        text, image = excerpt.show(*arguments) if is_quick else await asyncio.to_thread(excerpt.show, *arguments)
+        text += await nearby_instructions(call, path)
+        is_skill = path.endswith("/SKILL.md")
+        return Result(text, saw=(path, digest(data)), images=(image,) if image else (), lasts=is_skill)
+
+    def _read_output(self, kept: Path) -> Result:
+        data = kept.read_bytes()
+        return Result(excerpt.excerpt(self.path, data, len(data), self.offset, self.limit))

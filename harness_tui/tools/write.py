@@ -2,7 +2,8 @@
 
 from harness_tui.sandbox.files import Node
 from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.file_access import ChangePlan, locate
+from harness_tui.tools.changing import change_file
+from harness_tui.tools.file_access import locate
 from harness_tui.workspace import editing
 
 
@@ -21,4 +22,4 @@ class Write(Tool, frozen=True):
             data = editing.rewrite(self.path, old.data if old else None, self.content)
             return Node("file", old.mode if old else call.backend.new_file_mode, data)
 
-        return ChangePlan(call, await locate(call, self.path, writes=True, replaces=True), written)
+        return change_file(call, await locate(call, self.path, writes=True, replaces=True), written)

@@ -3,6 +3,7 @@
 from harness_tui.protocol.data import Question
 from harness_tui.protocol.events import Status
 from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT
+from harness_tui.text import size
 from harness_tui.ui.drawing.cells import Line
 
 _TODO = {"pending": ("○ ", "muted"), "doing": ("● ", "primary"), "done": ("✓ ", "success")}
@@ -35,6 +36,11 @@ def banner(status: Status, question: Question | None, has_plan: bool, key: str) 
         rows.append([(f"{key} starts this plan", "heading")])
     elif retry := status.retry:
         rows.append([(f"retry {retry.number} of {retry.of} in {retry.seconds} s…", "warning")])
+    elif status.silent:
+        rows.append([(f"no word from the model for {status.silent} s…", "warning")])
+    elif draft := status.draft:
+        rows += [[("  │ ", "muted"), (line, "muted")] for line in draft.tail.split("\n") if draft.tail]
+        rows.append([(f"{size(draft.size)} of ", "comment"), (f"{draft.tool} {draft.subject}…", "comment")])
     elif status.busy or status.activity:
         # Always one row during a turn, so that the chat above it does not jump.
         rows.append([(f"{status.activity or 'working'}…", "comment")])

@@ -1,6 +1,8 @@
 """The work of `edit` and `write`: new bytes from old, keeping every byte that was not asked to change."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from harness_tui.encoding import Encoding, detect
 from harness_tui.errors import ToolError
@@ -8,6 +10,14 @@ from harness_tui.text import some, split_lines
 
 _LINE_END = re.compile(r"\r*\n")
 _OLD_LINE_END = re.compile("\r")
+
+
+class Span(NamedTuple):
+    """Characters of a file's text, and what takes their place."""
+
+    start: int
+    end: int
+    new: str
 
 
 def _encode(encoding: Encoding, text: str, path: str) -> bytes:
@@ -20,7 +30,7 @@ def _encode(encoding: Encoding, text: str, path: str) -> bytes:
         ) from error
 
 
-def _line_ends(text: str) -> re.Pattern[str]:
+def line_ends(text: str) -> re.Pattern[str]:
     return _OLD_LINE_END if "\n" not in text and "\r" in text else _LINE_END
 
 
@@ -35,32 +45,42 @@ def _with_ends(new: str, old: str, ends: re.Pattern[str], nearby: str) -> str:
     return "".join(pieces) + last
 
 
-def replace(path: str, data: bytes, old: str, new: str, everywhere: bool) -> bytes:
+def as_text(path: str, data: bytes) -> tuple[Encoding, str]:
     encoding = detect(data)
     if encoding is None:
         raise ToolError(f"{path} is a binary file, which cannot be edited as text.")
+    return encoding, encoding.decode(data)
+
+
+def replace(path: str, data: bytes, old: str, new: str, everywhere: bool) -> bytes:
+    encoding, text = as_text(path, data)
     if old == new or not old:
         raise ToolError("old_string must not be empty, and must differ from new_string. To make a file, use write.")
-    text = encoding.decode(data)
-    ends = _line_ends(text)
+    ends = line_ends(text)
     found = list(re.finditer(ends.pattern.join(map(re.escape, _LINE_END.split(old))), text))
     if not found:
-        raise ToolError(f"old_string is not in {path}, so nothing was changed. {_nearest(text, old)}")
+        raise ToolError(f"old_string is not in {path}, so nothing was changed. {nearest(text, old)}")
     if len(found) > 1 and not everywhere:
         lines = [str(len(ends.findall(text, 0, match.start())) + 1) for match in found[:20]]
         raise ToolError(
             f"old_string occurs {len(found)} times in {path}, at lines {some(lines, 20)}, so nothing was changed. "
             "Add the lines around it, or set replace_all."
         )
-    # Splicing bytes keeps even those that a codec would write back another way.
+    return splice(path, data, encoding, [Span(*match.span(), new) for match in found])
+
+
+def splice(path: str, data: bytes, encoding: Encoding, spans: Iterable[Span]) -> bytes:
+    """Working on the bytes keeps even those that a codec would write back another way."""
+    text = encoding.decode(data)
+    ends = line_ends(text)
     pieces, position, offset = [encoding.mark], 0, len(encoding.mark)
     any_end = ends.search(text)
-    for match in found:
-        kept = len(_encode(encoding, text[position : match.start()], path))
-        nearby = ends.search(text, match.start(), match.end() + 10_000) or any_end
-        written = _with_ends(new, match[0], ends, nearby[0] if nearby else "\n")
+    for start, end, new in spans:
+        kept = len(_encode(encoding, text[position:start], path))
+        nearby = ends.search(text, start, end + 10_000) or any_end
+        written = _with_ends(new, text[start:end], ends, nearby[0] if nearby else "\n")
         pieces += [data[offset : offset + kept], _encode(encoding, written, path)]
-        position, offset = match.end(), offset + kept + len(_encode(encoding, match[0], path))
+        position, offset = end, offset + kept + len(_encode(encoding, text[start:end], path))
     return b"".join([*pieces, data[offset:]])
 
 
@@ -70,13 +90,13 @@ def rewrite(path: str, data: bytes | None, content: str) -> bytes:
     if data is None or encoding is None:
         return _encode(Encoding(), content, path)
     text = encoding.decode(data)
-    ends = _line_ends(text)
+    ends = line_ends(text)
     if (first := ends.search(text)) and "\r" not in content:
         content = _with_ends(content, text, ends, first[0])
     return encoding.mark + _encode(encoding, content.removeprefix("\ufeff") if encoding.mark else content, path)
 
 
-def _nearest(text: str, old: str) -> str:
+def nearest(text: str, old: str) -> str:
     from rapidfuzz import fuzz, process
 
     lines, wanted = split_lines(text), split_lines(old)

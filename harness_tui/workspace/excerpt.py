@@ -1,19 +1,48 @@
-"""Shows the model some of a file, as numbered lines."""
+"""Shows the model some of a file: numbered lines, a notebook's cells, a PDF's pages, or an image."""
+
+from typing import NamedTuple
 
 from harness_tui.encoding import decode
 from harness_tui.errors import ToolError
+from harness_tui.protocol.data import Attachment
 from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.text import count, split_lines
+from harness_tui.workspace import notebooks
 
 MAX_LINE = 2000
+
+
+class Shown(NamedTuple):
+    text: str
+    image: Attachment | None = None
+
+
+def is_plain(data: bytes) -> bool:
+    """Every image has a NUL near its start. Other files are spared the loading of the libraries."""
+    return not data.startswith(b"%PDF-") and b"\0" not in data[:8192]
+
+
+def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
+    """It can take seconds."""
+    if not is_plain(data) and size <= MAX_FILE:
+        if data.startswith(b"%PDF-"):
+            from harness_tui.workspace import pdfs
+
+            return Shown(pdfs.pages(path, data, max(offset, 1), limit))
+        from harness_tui.workspace import images
+
+        if found := images.attachment(path, data):
+            return Shown(found[1], found[0])
+    return Shown(excerpt(path, data, size, offset, limit))
 
 
 def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> str:
     text = decode(data)
     if text is None:
         raise ToolError(f"{path} is a binary file of {count(size, 'byte')}. Inspect it with a command.")
-    lines, first = split_lines(text), max(offset, 1)
+    lines = split_lines(notebooks.as_cells(text) if path.endswith(notebooks.SUFFIX) else text)
+    first = max(offset, 1)
     beyond = ""
     if size > MAX_FILE:
         beyond = f" Only its first {MAX_FILE >> 20} MB of {size >> 20:,} can be read here; use tail or sed."

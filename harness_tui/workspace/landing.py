@@ -78,6 +78,7 @@ async def _land_among_others(checkpoints: Checkpoints, journal: Journal, job: Jo
         await settle(checkpoints, journal, meter)
         if watched := any(found.command.turn for found in checkpoints.pending.commands()):
             await observing.observe(checkpoints, meter)
+            await observing.collect(checkpoints, journal)
         landed = await _land(checkpoints, journal.id, job, meter)
     except UnfinishedError:
         raise

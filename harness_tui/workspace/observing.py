@@ -69,6 +69,8 @@ def _share_out(seen: list[Seen], commands: Sequence[Running]) -> list[list[FileC
     for change, _, when in seen:
         possible = [index for index, end in enumerate(ends) if when <= end]
         likely = [index for index in possible if change.path in named[index]] or possible
+        # The commands of one turn are undone together, so they need not be told apart.
+        likely = list({commands[index].command.turn or index: index for index in likely}.values())
         for index in likely:
             shares[index].append(replace(change, doubt="during" if len(likely) == 1 else "shared"))
     return shares
@@ -90,15 +92,16 @@ def _keep(checkpoints: Checkpoints, entry: Entry, seen: list[Seen]) -> None:
 
 
 async def collect(checkpoints: Checkpoints, journal: Journal) -> list[FileChange]:
-    """Needs the lock. Records what was found for this session's commands that have ended."""
+    """Needs the lock. Records what has been found for this session's commands."""
     made: list[FileChange] = []
-    for command, _ in checkpoints.pending.ended_commands():
-        is_ours = command.session == journal.id
-        if is_ours and command.turn:
+    ended = checkpoints.pending.ended_commands()
+    for command, _ in (*ended, *checkpoints.pending.commands()):
+        if command.session == journal.id and command.turn:
             for event in await in_thread(_observed, checkpoints, command.id):
                 if not any(isinstance(e, events.Changed) and e.landing == event.landing for e in journal.history):
                     made += journal.record(event).files
-        if is_ours or not command.turn or not catalog.log_of(command.session).exists():
+    for command, _ in ended:
+        if command.session == journal.id or not command.turn or not catalog.log_of(command.session).exists():
             if command.turn:
                 await in_thread(_forget, checkpoints, command.id)
             checkpoints.pending.remove(command.id)

@@ -67,20 +67,28 @@ class Tracker:
         self._workspace = workspace
         self._checkpoints = workspace.checkpoints
         self._journal = journal
-        self._recording: asyncio.Task[None] | None = None
+        self._recordings: list[asyncio.Task[None]] = []
+        self._open: dict[str, Callable[[], None]] = {}  # How to end the cover of each command that runs.
 
-    async def wait(self) -> None:
+    async def wait(self, before_change: bool = True) -> None:
         """Until the last command's changes are in the journal. It comes before the next call and the turn's end."""
-        if recording := self._recording:
-            self._recording = None
-            await uninterrupted(recording)
-        await self._workspace.watching.catch_up()
+        while self._recordings:
+            await uninterrupted(self._recordings.pop(0))
+        await self._workspace.watching.catch_up(before_change)
 
-    @contextlib.asynccontextmanager
-    async def around(
+    async def close(self) -> None:
+        """At the turn's end. After it, a scan could not tell a job's changes from the person's."""
+        for end in list(self._open.values()):
+            end()
+        await self.wait()
+
+    async def begin(
         self, title: str, named: Sequence[str], timeout: float, then: Callable[[list[FileChange]], None]
-    ) -> AsyncIterator[None]:
-        """`named` are paths that the command is expected to touch, which are covered even inside ignored folders."""
+    ) -> Callable[[], None]:
+        """Returns what to call when the command has ended.
+
+        `named` are paths that it is expected to touch, which are covered even inside ignored folders.
+        """
         checkpoints, journal, name = self._checkpoints, self._journal, os.urandom(4).hex()
         within = with_folders(path for path in named if not path.startswith("/") and not in_git_folder(path))[1:]
         lingers = 0 if checkpoints.backend.abilities.local else timeout
@@ -92,15 +100,21 @@ class Tracker:
                 async with checkpoints.locked(meter):
                     await landing.settle(checkpoints, journal, meter)
                     await observing.observe(checkpoints, meter, within)
+                    if self._open:
+                        await observing.collect(checkpoints, journal)
                     running.enter_context(_running(checkpoints, command))
             head = await git.head(checkpoints.backend)
             notes = (event.text for event in journal.conversation.talk if isinstance(event, events.Noted))
             if checkpoints.too_many and _TOO_MANY not in notes:
                 journal.note(_TOO_MANY, "warning")
-            try:
-                yield
-            finally:
-                self._recording = asyncio.create_task(self._record(name, head, running.pop_all(), then))
+            held = running.pop_all()
+
+        def end() -> None:
+            if self._open.pop(name, None):
+                self._recordings.append(asyncio.create_task(self._record(name, head, held, then)))
+
+        self._open[name] = end
+        return end
 
     async def _record(
         self, command: str, head: str, running: contextlib.ExitStack, then: Callable[[list[FileChange]], None]

@@ -1,10 +1,31 @@
-"""Finds a project's Python environment, which commands use without being asked to."""
+"""Has commands use a project's Python environment without being asked to."""
 
-from harness_tui.sandbox.base import Backend
+import re
+import shlex
 
-NAMES = (".venv", "venv")
+from harness_tui.policy import tables
+from harness_tui.policy.shell import Command, parse
+
+# The shell decides, since a sandbox may show commands an environment that its files lack.
+FIND = 'for _env in .venv venv ""; do [ -f "$_env/pyvenv.cfg" ] && [ -x "$_env/bin/python" ] && break; done'
+_FOR_PYTHON = (
+    r"pip[\d.]*|py\.test|mypy|pyright|ruff|black|isort|flake8|pylint|coverage|pre-commit|ipython|jupyter|django-admin"
+    r"|flask|uvicorn|gunicorn|celery|alembic|sphinx-build|mkdocs|poetry|which|type|command"
+)
+_USES_PROJECT = re.compile("|".join([tables.RUNS_CODE, _FOR_PYTHON, *tables.SHELLS]))
+_WRAPPERS = ("env", "timeout", "time", "nice", "nohup", "xargs", "exec", "stdbuf")
 
 
-async def find(backend: Backend) -> str:
-    found = await backend.stats([f"{name}/pyvenv.cfg" for name in NAMES])
-    return next((name for name in NAMES if f"{name}/pyvenv.cfg" in found), "")
+def activated(command: str) -> str:
+    """The agent can write to the environment, so its programs come first only where the project's code runs anyway.
+
+    Otherwise a file there could pose as the `git` or `docker` that the person approved.
+    """
+    is_first = any(_USES_PROJECT.fullmatch(name) for one in parse(command).commands for name in _programs(one))
+    path = "$VIRTUAL_ENV/bin:$PATH" if is_first else "$PATH:$VIRTUAL_ENV/bin"
+    export = f'[ -z "$_env" ] || {{ export VIRTUAL_ENV="$PWD/$_env"; PATH="{path}"; }}'
+    return f"{FIND}; {export}; unset _env; eval {shlex.quote(command)}"
+
+
+def _programs(command: Command) -> list[str]:
+    return [word.text for word in command.words] if command.name in _WRAPPERS else [command.name]

@@ -29,7 +29,7 @@ class Watching:
     def __init__(self, checkpoints: Checkpoints, journal: Journal) -> None:
         self._checkpoints = checkpoints
         self._journal = journal
-        self._jobs: set[Watch] = set()
+        self._open: set[Watch] = set()
         self._told: set[str] = set()  # The differences that the chat has shown.
         self.evicted_at = -float("inf")
 
@@ -49,19 +49,22 @@ class Watching:
             timer = loop.call_later(observing.HEARTBEAT_SECONDS, beat)
 
         timer = loop.call_soon(beat)
-        if is_job:
-            self._jobs.add(watch)
+        self._open.add(watch)
         try:
             async with in_background(watch.note_finished_files()):
                 yield watch
         finally:
             timer.cancel()
-            self._jobs.discard(watch)
+            self._open.discard(watch)
             await uninterrupted(watch.finish())
 
-    async def catch_up(self) -> None:
-        """Records what running jobs have changed. It comes before each call and each turn, and before undo."""
-        for watch in list(self._jobs):
+    async def catch_up(self, before_change: bool = True) -> None:
+        """Records what running jobs have changed. It comes before each call and each turn, and before undo.
+
+        A command that has become a job is left alone until something else may change files, so that all of its
+        changes can still be refused at its end.
+        """
+        for watch in [watch for watch in self._open if watch.is_job or before_change]:
             with contextlib.suppress(HarnessError, OSError):  # Its log stays, so the next time takes it up.
                 await uninterrupted(watch.record_closed_files())
 
@@ -89,6 +92,10 @@ class Watch:
         self._harvests: list[Harvest] | None = None
         self._busy = asyncio.Lock()
 
+    @property
+    def is_job(self) -> bool:
+        return self._log.owner.is_job
+
     async def _gather(self, paths: Sequence[str]) -> list[Harvest]:
         with self._journal.live.progress() as meter:
             async with self._checkpoints.locked(meter):
@@ -107,6 +114,7 @@ class Watch:
     async def record_closed_files(self) -> None:
         """A file that a job still has open stays with the turn in which it was opened."""
         async with self._busy:
+            self._log.owner = self._log.owner._replace(is_job=True)
             if self._log.seen and self._harvests is None:
                 began = time.monotonic()
                 if paths := await in_thread(self._closed, began - QUIET_SECONDS):

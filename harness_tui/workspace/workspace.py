@@ -8,10 +8,12 @@ from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, restri
 from harness_tui.protocol.data import Rule
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.origin import Copy
+from harness_tui.store import catalog
 from harness_tui.workspace import landing
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.finder import Finder
 from harness_tui.workspace.jobs import Jobs
+from harness_tui.workspace.outputs import Outputs
 from harness_tui.workspace.project import Project
 from harness_tui.workspace.secrets import Secrets
 from harness_tui.workspace.watching import Watching
@@ -28,9 +30,10 @@ class Workspace:
         self.checkpoints = Checkpoints(backend, name, "" if in_place else journal.id, cap)
         self.original = Checkpoints(self.origin.backend, name, "", cap) if self.origin else self.checkpoints
         self.secrets = Secrets(backend)
+        self.outputs = Outputs(catalog.folder_of(journal.id) / "outputs", self.secrets)
         self.finder = Finder(backend)
         self.watching = Watching(self.checkpoints, journal)
-        self.jobs = Jobs(backend, background, journal.live)
+        self.jobs = Jobs(background, journal, self.secrets)
 
     async def settle(self, journal: Journal) -> None:
         """Deals with whatever was cut short here, by any session. It costs nothing if there is none."""

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from abc import abstractmethod
+from collections.abc import Mapping
 
 from harness_tui.errors import SandboxError
 from harness_tui.process import Sink
@@ -64,8 +65,10 @@ class ConnectedBackend(ShellBackend):
         self.report("")
         return status
 
-    async def run_job(self, command: str, sink: Sink) -> int | None:
-        return await self._run(command, sink, None, {}, tethered=True)
+    async def run_job(
+        self, command: str, sink: Sink, env: Mapping[str, str] | None = None, grace: float = 0
+    ) -> int | None:
+        return await self._run(command, sink, None, env or {}, tether=grace)
 
     async def detach(self) -> None:
         channels = [*self._shared.values(), *self._idle]

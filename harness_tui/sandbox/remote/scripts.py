@@ -166,9 +166,9 @@ exec 3>&2 2>/dev/null; (exec {setsid} {quote(shell)} -c {quote(inner)} {posixpat
 s=$?; kill -9 "-$(cat "$j")" 2>/dev/null; rm -f "$j"; exit $s"""
 
 
-def tethered(job: str, script: str) -> str:
-    """Ends the job if the channel closes first. The watcher must be gone before the next script is sent."""
-    return f"""(read -r _ <&4; {end(job)}) >/dev/null 2>&1 &
+def tethered(job: str, script: str, grace: float) -> str:
+    """Ends the job some seconds after the channel closes. The watcher must be gone before the next script is sent."""
+    return f"""(read -r _ <&4; sleep {int(grace)}; {end(job)}) >/dev/null 2>&1 &
 w=$!; ({script}); s=$?; {{ kill -9 $w; wait $w; }} 2>/dev/null; exit $s"""
 
 

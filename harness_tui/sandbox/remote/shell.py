@@ -294,16 +294,16 @@ class ShellBackend(Backend):
     async def run(
         self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
     ) -> int | None:
-        return await self._run(command, sink, timeout, env or {}, tethered=False)
+        return await self._run(command, sink, timeout, env or {}, tether=None)
 
     async def _run(
-        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str], tethered: bool
+        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str], tether: float | None
     ) -> int | None:
         if "\0" in command:
             raise SandboxError("A command cannot hold a NUL character.")
         job = f"/tmp/harness-job-{os.urandom(8).hex()}"
         script = scripts.run(job, command, UNATTENDED | dict(env), self._shell, self._setsid, timeout)
-        script = scripts.tethered(job, script) if tethered else script
+        script = script if tether is None else scripts.tethered(job, script, tether)
         running = asyncio.ensure_future(self.execute(self._in_workspace(script), sink, "command"))
         try:
             finished, _ = await asyncio.wait([running], timeout=timeout)

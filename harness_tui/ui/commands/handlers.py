@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from harness_tui.protocol import requests
 from harness_tui.ui import actions
-from harness_tui.ui.commands import abilities, layout, sessions, setup, talking, undoing, viewing
+from harness_tui.ui.commands import abilities, connecting, layout, sessions, setup, talking, undoing, viewing
 from harness_tui.ui.workbench import Workbench
 
 HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None]] = {
@@ -40,7 +40,7 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.COPY: talking.copy_answer,
     actions.MODEL: setup.model,
     actions.EFFORT: setup.effort,
-    actions.CONNECT: setup.connect,
+    actions.CONNECT: connecting.connect,
     actions.RULES: setup.rules,
     actions.TRUST: lambda bench, _: bench.call(requests.ReviewTrust()),
     actions.THEME: setup.theme,

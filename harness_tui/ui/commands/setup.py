@@ -6,22 +6,17 @@ from harness_tui import config
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import MODES, Effort
-from harness_tui.providers import PROVIDERS
+from harness_tui.providers import is_hosted
 from harness_tui.ui import actions
 from harness_tui.ui.actions import ACTIONS, reference
-from harness_tui.ui.dialogs.dialog import KeyDialog, TextDialog
+from harness_tui.ui.commands.connecting import connect
+from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.sheets import Rows
 from harness_tui.ui.theme import THEMES
 from harness_tui.ui.workbench import Workbench
-
-_SERVERS = {
-    "Ollama": "http://localhost:11434/v1",
-    "llama.cpp": "http://localhost:8080/v1",
-    "vLLM": "http://localhost:8000/v1",
-}
 
 
 def mode(bench: Workbench, name: str) -> None:
@@ -34,8 +29,7 @@ def mode(bench: Workbench, name: str) -> None:
 
 
 async def _use_model(bench: Workbench, name: str) -> None:
-    hosted = name.partition(":")[0] in PROVIDERS
-    await bench.call(requests.Switch(model=name, base_url="" if hosted else None))
+    await bench.call(requests.Switch(model=name, base_url="" if is_hosted(name) else None))
 
 
 async def model(bench: Workbench, name: str) -> None:
@@ -66,36 +60,6 @@ async def effort(bench: Workbench, name: str) -> None:
         chosen = picked.value
     if chosen:
         await bench.call(requests.Switch(effort=chosen))
-
-
-async def connect(bench: Workbench, _: str) -> None:
-    options = [Option(name, provider.title, provider.variables[0]) for name, provider in PROVIDERS.items()]
-    options += [Option(url, name, url) for name, url in _SERVERS.items()]
-    options.append(Option("http://", "Another OpenAI-style server"))
-    if not (picked := await bench.show(Picker("Connect a model", among(options)))):
-        return
-    problem, place = "", picked.value
-    private = "It is checked with one small request, and stored where only you can read it."
-    while True:
-        try:
-            if provider := PROVIDERS.get(place):
-                dialog = TextDialog(f"{provider.title} API key", "", problem or private, secret=True)
-                if not (key := await bench.show(dialog)):
-                    return
-                request = requests.Connect(f"{place}:{provider.models[0]}", key.strip())
-            else:
-                if not (place := (await bench.show(TextDialog("The server's URL", place, problem)) or "").strip()):
-                    return
-                if (key := await bench.show(TextDialog("Its key, if it needs one", "", private, secret=True))) is None:
-                    return
-                names = await bench.call(requests.ListModels(place, key.strip()))
-                if not (name := await bench.show(Picker("Model", among([Option(n, n) for n in names])))):
-                    return
-                request = requests.Connect(name.value, key.strip(), place)
-            bench.tell(f"Connected to {await bench.call(request)}.")
-            return
-        except HarnessError as error:
-            problem = str(error)
 
 
 async def rules(bench: Workbench, _: str) -> None:

@@ -32,7 +32,7 @@ class Conversation:
                 self.live, self._answer = [], None
             case events.Replied():
                 for part in () if self.live else event.parts:
-                    if part.kind != "call" and part.text:
+                    if part.kind in ("text", "thinking") and part.text:
                         self._stream(part.text, part.kind == "thinking")
                 if self._answer:
                     self._stream("\n", False)

@@ -19,6 +19,7 @@ _SIGNS = {
 }
 _NOTES = {"info": ("· ", "muted"), "warning": ("! ", "warning"), "error": ("✗ ", "error")}
 _FOLDED_LINES = 8
+_GIST = 160  # Claude says what it is about to do in its reasoning, so the start of that is always shown.
 _MARGIN = [("  ", "text")]
 
 
@@ -76,12 +77,14 @@ class Note(Entry):
 
 class Thinking(Entry):
     def state(self) -> object:
-        return len(self.text) // (1 if self.unfolded else 200)
+        return len(self.text) if self.unfolded or len(self.text) < _GIST else -(len(self.text) // 200)
 
     def draw(self, width: int) -> list[Line]:
         title = [(f"{'▾' if self.unfolded else '▸'} reasoning · {count(len(self.text.split()), 'word')}", "comment")]
-        text = bounded(self.text.strip(), 20_000)
-        return [title, *cells.paragraphs(text, "comment", width, _MARGIN)] if self.unfolded else [title]
+        if self.unfolded:
+            return [title, *cells.paragraphs(bounded(self.text.strip(), 20_000), "comment", width, _MARGIN)]
+        gist = " ".join(self.text[:_GIST].replace("**", "").split()) + ("…" if len(self.text) > _GIST else "")
+        return [title, *cells.paragraphs(gist, "comment", width, _MARGIN)]
 
 
 class Prose(Entry):

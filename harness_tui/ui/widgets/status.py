@@ -54,6 +54,7 @@ class StatusBar(Painted):
             (count(running, "job") if running else "", "accent"),
             (model or "no model", "muted"),
             (context, "alarm" if status.context > 0.7 else "muted"),
+            (f"{status.cached:.0%} cached" if status.cached else "", "muted"),
             (f"${status.cost:.2f}" if status.cost else "", "muted"),
         ]
         return [run for fact in facts if fact[0] for run in ((" · ", "muted"), fact)][1:]

@@ -1,0 +1,68 @@
+"""Signs the person in to a ChatGPT plan, or out, for all of their sessions."""
+
+import asyncio
+import importlib
+from typing import TYPE_CHECKING
+
+from harness_tui.errors import HarnessError
+from harness_tui.loading import uncollected
+from harness_tui.protocol import requests
+from harness_tui.providers import CHATGPT, PROVIDERS
+from harness_tui.session import choices
+from harness_tui.session.session import Session
+
+if TYPE_CHECKING:
+    from harness_tui.model.chatgpt import SignIn
+
+
+async def _load() -> None:
+    """It takes seconds."""
+
+    def load() -> None:
+        with uncollected():
+            importlib.import_module("harness_tui.model.chatgpt")
+
+    await asyncio.to_thread(load)
+
+
+class SigningIn:
+    """One client's attempt, which ends when that client leaves."""
+
+    def __init__(self) -> None:
+        self._attempt: SignIn | None = None
+
+    async def begin(self) -> str:
+        await _load()
+        from harness_tui.model.chatgpt import SignIn
+
+        self.cancel()
+        self._attempt = SignIn()
+        return self._attempt.url
+
+    def _begun(self) -> "SignIn":
+        if not self._attempt:
+            raise HarnessError("That sign-in has ended. Start again with /connect.")
+        return self._attempt
+
+    async def browser_returns(self) -> None:
+        await self._begun().browser_returns()
+
+    async def finish(self, session: Session, address: str) -> str:
+        await self._begun().finish(address)
+        self._attempt = None
+        return await choices.connect(session, requests.Connect(f"{CHATGPT}:{PROVIDERS['openai'].models[0]}", ""))
+
+    def cancel(self) -> None:
+        if self._attempt:
+            self._attempt.cancel()
+        self._attempt = None
+
+
+async def sign_out(session: Session) -> str:
+    await _load()
+    from harness_tui.model import chatgpt
+
+    outcome = await chatgpt.sign_out()
+    if session.journal.choice.model.startswith(CHATGPT):
+        session.model.load(again=True)  # The one that is loaded holds the tokens.
+    return outcome
