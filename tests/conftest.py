@@ -38,3 +38,10 @@ def sshd(world):
     server = Sshd(world.root / "sshd")
     yield server
     server.close()
+
+
+@pytest.fixture(params=["base-url", "anthropic", "openai", "google", "openrouter"])
+def provider(request, world):
+    if request.param != "base-url":
+        world.use_provider(request.param)
+    return request.param

@@ -36,6 +36,8 @@ def make(name: str, server: Server | None, responses_api: bool = False) -> Model
         ) from error
     except (exceptions.UserError, exceptions.ModelAPIError, ValueError) as error:
         raise ModelError(f"Cannot use the model {name!r}: {_for_a_person(str(error))}") from error
+    except Exception as error:  # Each provider's library has its own errors for credentials that it cannot find.
+        raise ModelError(f"Cannot use the model {name!r}: {error} Check that provider's credentials.") from error
 
 
 def _for_a_person(message: str) -> str:

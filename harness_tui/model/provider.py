@@ -60,8 +60,11 @@ class ProviderModel:
     def _settings(self) -> ModelSettings:
         """Each provider takes those with its own prefix, and passes over the others."""
         settings: dict[str, Any] = {} if self._effort == "default" else {"thinking": self._effort}
+        if self._client.profile.get("default_framing_announcement") != "always":
+            # Or it would join the system prompt midway, once a file holds a tag such as <system>.
+            settings["framing_announcement"] = "never"
         if self._server and not self._uses_responses_api:
-            if settings:
+            if self._effort != "default":
                 settings["extra_body"] = {"reasoning_effort": self._effort}
             return cast(ModelSettings, settings)
         # The session retries, so that the wait can be shown and ended.

@@ -88,7 +88,7 @@ def test_a_long_retry_wait_is_shown_and_esc_ends_it(world):
     world.model.says("slow down", status=429, headers={"Retry-After": "600"})
     screen = world.screen()
     screen.send("go")
-    screen.sees("retry 1 of 4 in")
+    screen.sees("retry 1 of 25 in")
     screen.press("escape")
     screen.sees("Interrupted.")
     assert len(world.model.requests) == 1

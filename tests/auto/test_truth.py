@@ -16,11 +16,11 @@ def test_the_model_knows_its_walls_from_the_start_and_when_they_go(world):
     session = world.session("auto")
     session.results(bash("true"))
     session.results(bash("true"))
-    assert session.notes == [prompt.WALLS]
-    assert "The mode is auto" in str(world.model.requests[0])
+    assert (session.notes, prompt.WALLS in world.model.requests[0]["messages"][0]["content"]) == ([], True)
     session.call(requests.Switch(mode="ask"))
     session.results(bash("true"))
-    assert session.notes == [prompt.WALLS, prompt.NO_WALLS]
+    (note,) = session.notes
+    assert ("The mode is ask" in note, "the machine's own /tmp and network" in note) == (True, True)
 
 
 @pytest.mark.parametrize(("target", "named"), [("~/notes.txt", "~/notes.txt"), ("../x", "/x"), ("/usr/x", "/usr/x")])

@@ -3,13 +3,6 @@ import pytest
 from tests.support.model import Reply, call
 
 
-@pytest.fixture(params=["base-url", "anthropic", "openai", "google", "openrouter"])
-def provider(request, world):
-    if request.param != "base-url":
-        world.use_provider(request.param)
-    return request.param
-
-
 def test_read_edit_and_test_over_each_protocol(world, provider):
     world.write("AGENTS.md", "Always say please.")
     world.write("a.py", "print(1)\n")
@@ -25,7 +18,7 @@ def test_read_edit_and_test_over_each_protocol(world, provider):
     assert min(heard.count(phrase) for phrase in ("WHEN TO USE", "WHEN NOT TO USE", "DO NOT USE FOR")) >= 7
     # Reasoning goes back signed, and the cache is asked for where it is not the provider's default.
     wanted = {
-        "anthropic": ['"model": "claude', '"signature": "signed"', "cache_control"],
+        "anthropic": ['"model": "claude', '"signature": "signed-', "cache_control"],
         "openai": ['"model": "gpt', '"encrypted_content": "signed"'],
         "google": ['"thoughtSignature": "c2lnbmVk"'],
         "openrouter": ['"model": "anthropic/', "cache_control"],
@@ -37,7 +30,7 @@ def test_broken_calls_are_reported_to_the_model_and_the_turn_goes_on(world):
     broken = [
         ("read", '{"path": '),
         ("teleport", "{}"),
-        ("read", '{"file": "a"}'),
+        ("read", '{"place": "a"}'),
         ("glob", "[]"),
         ("read", '{"path": "\\ud800"}'),
     ]

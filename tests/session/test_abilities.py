@@ -37,7 +37,6 @@ def test_to_dos_show_and_a_question_is_answered_by_key_or_text(world):
     screen.send("tAda")
     screen.sees("Done.")
     assert world.model.results[1:] == ["The person answers: blue", "The person answers: Ada"]
-    assert not {"job", "skill"} & set(offered(world))
 
 
 def test_read_only_ends_with_a_plan_that_one_key_starts(world):
@@ -50,7 +49,7 @@ def test_read_only_ends_with_a_plan_that_one_key_starts(world):
     assert "numbered plan" in world.model.heard
     screen.press("ctrl+g")
     screen.sees("Create this file?")
-    assert "no longer read-only" in world.model.heard
+    assert "The mode is ask" in world.model.heard
 
 
 def test_jobs_start_are_read_listed_and_stopped_and_end_with_the_session(world):

@@ -6,10 +6,11 @@ import ssl
 import subprocess
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
 
-from tests.support import protocols
+from tests.support import protocols, provider_rules
 
 
 @dataclass
@@ -22,39 +23,22 @@ class Reply:
     cut: bool = False  # The stream ends before its last event.
     too_long: bool = False  # It ends at the output limit.
     tokens: int = 0
+    cached: int = 0  # Those of the tokens that came from the cache.
     call_id: str = ""
+    refusal: bool = False
+    same_index: bool = False  # Some servers number every call 0.
+    error: dict | None = None  # With a status, it is the body. Without, it comes inside the stream.
+    held: threading.Event | None = None  # Nothing is sent before it is set.
+    held_in_call: threading.Event | None = None  # The end of each call's arguments waits for it.
+    search: str = ""  # What the provider's own search looks for.
 
 
-def call(tool, **arguments):
+def call(tool, /, **arguments):
     return tool, json.dumps(arguments)
 
 
 def bash(command, **options):
     return call("bash", command=command, **options)
-
-
-def objection(messages):
-    """What a strict server would refuse in an OpenAI-style history."""
-    if sum(message["role"] in ("system", "developer") for message in messages) > 1:
-        return "only one system message is allowed"
-    waiting, used = [], set()
-    for message in messages:
-        if message["role"] == "tool":
-            if message["tool_call_id"] not in waiting:
-                return "a result without a call"
-            waiting.remove(message["tool_call_id"])
-            continue
-        if waiting:
-            return "a call without a result"
-        if message["role"] == "assistant" and not (message.get("content") or message.get("tool_calls")):
-            return "an empty assistant message"
-        for made in message.get("tool_calls") or ():
-            json.loads(made["function"]["arguments"])
-            if made["id"] in used:
-                return "a call id is used twice"
-            used.add(made["id"])
-            waiting.append(made["id"])
-    return "a call without a result" if waiting else ""
 
 
 def ends_with_reminder(request):
@@ -70,6 +54,9 @@ class Model:
         self.refused = []
         self.strict = True
         self.hears_reminders = False  # If not, a reminder to check its work gets an empty reply, outside the script.
+        self.window = 0  # As Ollama does, it counts no more tokens than this, and says nothing.
+        self.pages = {"/v1/models": {"data": [{"id": "scripted"}, {"id": "other"}]}}
+        self.forms = {}  # By path, a function from a posted form to a status and a body.
         self.otherwise = lambda request: Reply("Done.")
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -82,11 +69,24 @@ class Model:
         self._server.shutdown()
         self._server.server_close()
 
-    def pose_as(self, host, folder):
-        """Returns the variables that make this server, as an HTTPS proxy, answer for that host itself."""
+    def pose_as(self, folder, *hosts):
+        """Returns the variables that make this server, as an HTTPS proxy, answer for those hosts itself."""
         key, certificate = folder / "key.pem", folder / "certificate.pem"
-        names = ["-subj", f"/CN={host}", "-addext", f"subjectAltName=DNS:{host}"]
-        make = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-keyout", key, "-out", certificate]
+        names = ["-subj", f"/CN={hosts[0]}", "-addext", f"subjectAltName=DNS:{',DNS:'.join(hosts)}"]
+        make = [
+            "openssl",
+            "req",
+            "-x509",
+            "-nodes",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+        ]
         subprocess.run([*make, *names], check=True, capture_output=True)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(certificate, key)
@@ -135,23 +135,30 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = False
 
     def do_GET(self):
-        self._json(200, {"object": "list", "data": [{"id": name, "object": "model"} for name in ("scripted", "other")]})
+        page = self.server.model.pages.get(urlsplit(self.path).path)
+        self._json(200 if page else 404, page or {})
 
     def do_POST(self):
-        model = self.server.model
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        model, body = self.server.model, self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path in model.forms:
+            return self._json(*model.forms[self.path](dict(parse_qsl(body.decode()))))
+        request = json.loads(body)
         stream = protocols.stream_for(self.path)
         skipped = not model.hears_reminders and ends_with_reminder(request)
         if not skipped:
             model.headers.append(self.headers)
             model.requests.append(request)
         is_chat = stream is protocols.chat_completions
-        if model.strict and is_chat and (problem := objection(request.get("messages", []))):
+        if model.strict and (problem := provider_rules.objection(stream.__name__, request)):
             model.refused.append(problem)
-            return self._json(400, {"error": {"message": problem}})
+            return self._json(400, {"type": "error", "error": {"type": "invalid_request_error", "message": problem}})
         reply = Reply() if skipped else model.script.popleft() if model.script else model.otherwise(request)
+        if model.window:
+            reply = replace(reply, tokens=min(len(body) // 4, model.window))
+        if reply.held:
+            reply.held.wait(120)
         if reply.status != 200:
-            return self._json(reply.status, {"error": {"message": reply.text}}, reply.headers)
+            return self._json(reply.status, {"error": reply.error or {"message": reply.text}}, reply.headers)
         if is_chat and not request.get("stream"):
             choice = {
                 "index": 0,
@@ -166,7 +173,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         with contextlib.suppress(OSError):
-            for event in stream(reply, request.get("model")):
+            for event in stream(reply, request):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(data := event.encode()), data))
             self.wfile.write(b"0\r\n\r\n")
         return None

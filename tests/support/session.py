@@ -25,7 +25,7 @@ from tests.support.terminal import PATIENCE
 
 
 class Session:
-    def __init__(self, world, mode=None, sandbox="", resume="", clock=None):
+    def __init__(self, world, mode=None, sandbox="", resume="", clock=None, **flags):
         self._world = world
         self._exits = contextlib.ExitStack()
         self._exits.enter_context(mock.patch.dict(os.environ, world.env, clear=True))
@@ -34,7 +34,7 @@ class Session:
         self._answered = set()
         self.id = resume or catalog.new_id()
         self.events = []  # All that a client has been told.
-        self.launch = Launch(str(world.folder), sandbox, mode=mode)
+        self.launch = Launch(str(world.folder), sandbox, mode=mode, **flags)
         self.run(self._start(self.launch, clock or Clock()))
         self.until(lambda: self.status.started)
 

@@ -87,7 +87,7 @@ class World:
         self.without_model()
         self.env[f"{name.upper()}_API_KEY"] = "sk-test-12345"
         if name == "openrouter":
-            self.env |= self.model.pose_as("openrouter.ai", self.root)
+            self.env |= self.model.pose_as(self.root, "openrouter.ai")
         else:
             variable = "GOOGLE_GEMINI_BASE_URL" if name == "google" else f"{name.upper()}_BASE_URL"
             self.env[variable] = self.model.url if name == "openai" else self.model.origin

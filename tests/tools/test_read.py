@@ -1,0 +1,123 @@
+import base64
+import io
+import json
+import re
+
+import pytest
+from PIL import Image
+from pypdf import PdfWriter
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+from harness_tui.errors import ToolError
+from harness_tui.protocol import events
+from harness_tui.workspace import excerpt, notebooks
+from tests.support.files import png
+from tests.support.model import call
+
+CELLS = [
+    {"cell_type": "markdown", "metadata": {}, "source": ["# Café"]},
+    {
+        "cell_type": "code",
+        "source": ["x = 1\n", 'print("x", x)'],
+        "outputs": [{"text": ["x = 1\n"]}, {"data": {"image/png": "QUJD" * 500, "text/plain": ["<Figure>"]}}],
+    },
+]
+
+
+def pdf(*pages, password=""):
+    def names(**entries):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
+
+    writer = PdfWriter()
+    font = names(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, drawing = writer.add_blank_page(200, 200), DecodedStreamObject()
+        drawing.set_data(f"BT /F 12 Tf 10 100 Td ({text}) Tj ET".encode())
+        page.update(names(Resources=names(Font=names(F=font))))
+        page.replace_contents(drawing)
+    if password:
+        writer.encrypt(password)
+    writer.write(made := io.BytesIO())
+    return made.getvalue()
+
+
+def shown(name, data, offset=1, limit=2000):
+    return excerpt.show(name, data, len(data), offset, limit)
+
+
+def test_an_image_reaches_each_provider(world, provider):
+    world.write("shot.png", png())
+    world.model.calls("read", path="shot.png")
+    assert world.ask("look").returncode == 0
+    assert "8×8 pixels" in world.model.heard
+    assert base64.b64encode(png())[:30].decode() in world.model.heard
+
+
+def test_a_photo_is_turned_upright_and_a_format_that_providers_lack_is_converted():
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.new("RGB", (40, 10)).save(photo := io.BytesIO(), "JPEG", exif=turned)
+    Image.new("P", (40, 10)).save(bitmap := io.BytesIO(), "BMP")
+    sent = [shown("a", file.getvalue()).image for file in (photo, bitmap)]
+    sizes = [Image.open(io.BytesIO(base64.b64decode(image.content))).size for image in sent]
+    assert (sizes, [image.media_type for image in sent]) == ([(10, 40), (40, 10)], ["image/jpeg", "image/png"])
+
+
+def test_a_pdf_is_read_by_pages():
+    data = pdf("First page", "", "Third page")
+    assert shown("a.pdf", data, 1, 1).text == "[Page 1]\nFirst page\n[Cut: pages 1-1 of 3. Continue with offset=2.]"
+    assert re.fullmatch(r"\[Page 2]\n\(No text.*scan.*\n\[Page 3]\nThird page", shown("a.pdf", data, 2).text)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (png(300, 300)[:-60], "image that cannot be read"),
+        (pdf("a")[:200], "PDF that cannot be read"),
+        (pdf("a", password="p"), "encrypted"),
+    ],
+    ids=["image", "pdf", "password"],
+)
+def test_a_file_that_cannot_be_opened_names_the_cause(data, cause):
+    with pytest.raises(ToolError, match=cause):
+        shown("file", data)
+
+
+def test_a_notebook_is_read_as_its_cells_or_if_it_is_broken_as_it_stands():
+    lines = re.sub(r"(?m)^\d+\t", "", shown("a.ipynb", json.dumps({"cells": CELLS}).encode()).text).split("\n")
+    assert lines == [
+        *("[Cell 1: markdown]", "# Café", "[Cell 2: code]", "x = 1", 'print("x", x)', "[Output of cell 2]", "x = 1"),
+        *("[Output of cell 2, without its image/png]", "<Figure>"),
+    ]
+    assert shown("a.ipynb", b"{\n<<<<<<< HEAD\n").text == "1\t{\n2\t<<<<<<< HEAD"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_edit_of_a_notebook_takes_the_text_that_read_shows_and_keeps_every_other_byte(end):
+    def saved(cells):
+        return json.dumps({"cells": cells}, indent=1).replace("\n", end).encode()
+
+    edited = notebooks.replace("a.ipynb", saved(CELLS), 'x = 1\nprint("x"', 'x = 2\ny = 3\nprint("y"', False)
+    assert edited == saved([CELLS[0], CELLS[1] | {"source": ["x = 2\n", "y = 3\n", 'print("y", x)']}])
+
+
+@pytest.mark.parametrize(
+    ("saved", "typed"),
+    [("shots/at 9.41\u202fAM.txt", "shots/at 9.41 AM.txt"), ("cafe\u0301/menu.txt", "caf\u00e9/menu.txt")],
+)
+def test_a_name_that_only_looks_the_same_is_offered_in_a_form_that_can_be_typed(world, saved, typed):
+    world.write(saved, "found")
+    results = world.results(call("read", path=typed), call("edit", path=typed, old_string="a", new_string="b"))
+    (offered,) = {re.search(r"but (.*) does\.", result)[1] for result in results}
+    assert offered.isascii()
+    assert world.results(call("read", path=offered)) == ["1\tfound"]
+
+
+def test_reads_in_one_reply_run_side_by_side_but_not_past_a_change(world):
+    world.write("a", "old")
+    session = world.session("all")
+    edit = call("edit", path="a", old_string="old", new_string="new")
+    results = session.results(call("grep", pattern="old"), call("read", path="a"), edit, call("read", path="a"))
+    assert (results[:2], results[3]) == (["a:1:old", "1\told"], "1\tnew")
+    kinds = [type(event) for event in session.seen(events.CallBegan | events.CallEnded)]
+    assert kinds[:2] == [events.CallBegan] * 2

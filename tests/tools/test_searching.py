@@ -1,0 +1,54 @@
+from tests.support.model import call
+
+
+def test_grep_gives_context_lines_or_only_the_files(world):
+    world.write("a.txt", "".join(f"{word}\n" for word in ["one", "hit", "three", "Hit", "five", "six", "seven", "hit"]))
+    world.write("b.txt", "hit\r\nafter\r\n")
+    around, files = world.results(
+        call("grep", pattern="hit", context=1, ignore_case=True), call("grep", pattern="hit", files_only=True)
+    )
+    assert around.split("\n") == [
+        *("a.txt-1-one", "a.txt:2:hit", "a.txt-3-three", "a.txt:4:Hit", "a.txt-5-five", "--"),
+        *("a.txt-7-seven", "a.txt:8:hit", "--", "b.txt:1:hit", "b.txt-2-after"),
+    ]
+    assert files == "a.txt:2\nb.txt:1"
+
+
+def test_an_empty_result_says_what_was_left_out(world):
+    for name in ("dist/app.js", ".env", "shared/lib/x.js"):
+        world.write(name, "needle" if name[0] != "s" else "")
+    world.write(".gitignore", "dist\n")
+    world.shell("ln -s shared/lib linked")
+    grep, glob, inside = world.results(
+        call("grep", pattern="needle"), call("glob", pattern="**/app.js"), call("grep", pattern="needle", path="dist")
+    )
+    assert [text for text in ("No matches in 2 files", "dist/", "linked", ".env") if text not in grep] == []
+    assert ("such as dist/" in glob, "linked" in glob, inside) == (True, True, "dist/app.js:1:needle")
+
+
+def test_glob_lists_a_folder_that_is_named_even_if_it_is_ignored_bracketed_or_linked(world):
+    for name in (
+        "dist/js/app.js",
+        "app/[id]/page.tsx",
+        "app/i/other.tsx",
+        "shared/lib/x.py",
+        "src/a.py",
+        "src/deep/b.py",
+    ):
+        world.write(name)
+    world.write(".gitignore", "dist\n")
+    world.shell(f"ln -s shared/lib linked && ln -s {world.home} outside")
+    found = {
+        ("dist/**/*.js", "."): "dist/js/app.js",
+        ("*.js", "dist"): "dist/js/app.js",
+        ("app/[id]/*.tsx", "."): "app/[id]/page.tsx",
+        ("**/[id]/page.tsx", "."): "app/[id]/page.tsx",
+        ("linked/*.py", "."): "shared/lib/x.py",
+        ("src/*.py", "."): "src/a.py",
+        ("./src/*.py", "."): "src/a.py",
+        ("deep/*.py", str(world.folder / "src")): "src/deep/b.py",
+        ("**/b.py", str(world.folder)): "src/deep/b.py",
+        ("{src,lib}/a.py", "."): "src/a.py",
+    }
+    *results, outside = world.results(*(call("glob", pattern=p, path=f) for p, f in (*found, ("outside/*", "."))))
+    assert (results, "leads outside" in outside) == (list(found.values()), True)
