@@ -38,9 +38,10 @@ def test_with_the_browser_on_another_machine_the_link_is_copied_or_printed_and_i
     terminal.sees("Paste that page's")
     link = base64.b64decode(re.search(rb"\x1b]52;c;([^\a]+)", terminal.raw)[1]).decode()
     terminal.press("enter")
-    terminal.sees("Open this link")
+    terminal.sees("Open this link", "Press Enter to go back")
     assert link in "".join(line.strip() for line in terminal.lines())
     terminal.press("enter")
+    terminal.loses("Press Enter to go back")  # Until then, Enter would arrive as a line feed.
     terminal.sees("Paste that page's")
     terminal.send(service.browse(link))
     terminal.sees("Connected to openai-chatgpt:")

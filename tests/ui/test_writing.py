@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from tests.support.files import png
 from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import PROGRAM
@@ -64,7 +65,7 @@ def test_history_is_walked_and_searched_across_sessions(world):
 def test_at_completes_and_attaches_files_and_images_but_not_secrets(world):
     world.write("docs/user guide.md", "the guide's text\n")
     world.write(".env", "A=tiny")
-    image = world.write("shot.png", b"\x89PNG\r\n\x1a\n\0pixels").read_bytes()
+    image = world.write("shot.png", png()).read_bytes()
     terminal = world.open()
     terminal.type("see @usgu")
     terminal.sees('@"docs/user guide.md"')
@@ -113,10 +114,10 @@ def test_markdown_streams_with_reasoning_folded_and_outside_text_stays_text(worl
     go_on = threading.Event()
     answer = "# Title\n\n- **bold** [red]x[/b] \x1b[2J\n\n"
     answer += "| a | b |\n|---|---|\n| 1 | 2 |\n\n```python\ndef f(): ...\n```\nend"
-    world.model.script.append(Reply([answer[:20], go_on, *answer[20:]], thinking="private musing"))
+    world.model.script.append(Reply([answer[:20], go_on, *answer[20:]], thinking="the gist " * 50 + "private musing"))
     terminal = world.open()
     terminal.send("go")
-    terminal.sees("Title", "reasoning · 2 words")
+    terminal.sees("Title", "reasoning · 102 words", "the gist")
     go_on.set()
     terminal.sees(r"• bold [red]x[/b] \x1b[2J", "1   2", "▏ def f(): ...", " end ")
     until(lambda: terminal.cell("def f").fg != terminal.cell(" end ").fg)
