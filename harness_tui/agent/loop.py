@@ -15,6 +15,7 @@ from harness_tui.tools.base import Turn
 
 _FENCED = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _CALL_AS_TEXT = re.compile(r"<tool_call>\s*[{<\w].*</tool_call>|\[TOOL_CALLS\]|<function=\w+>.*</function>", re.DOTALL)
+_AFTER_REFUSAL = "Take the message back with /rewind and reword it, or switch with /model."
 _NO_TOOL_PARSER = (
     "The model wrote a call as text, so it did not run: its server has no tool parser for this model. Start vLLM "
     "with --enable-auto-tool-choice and --tool-call-parser, or llama.cpp with --jinja, or choose a model that "
@@ -60,7 +61,7 @@ class Loop(ABC):
             cause = f"was cut short by {reply.cut_by}"
             pipeline.skip(self.turn, reply.calls, self.caller, self.record, f"its reply {cause}")
             calls = ", so none of its calls ran" if reply.calls else ""
-            advice = "Reword the request, or switch with /model." if reply.refused else "Ask for it in smaller steps."
+            advice = _AFTER_REFUSAL if reply.refused else "Ask for it in smaller steps."
             raise HarnessError(f"That reply {cause}{calls}. {advice}")
         if not reply.calls and _CALL_AS_TEXT.search(_FENCED.sub("", reply.text)):
             raise HarnessError(_NO_TOOL_PARSER)

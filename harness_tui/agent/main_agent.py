@@ -12,7 +12,7 @@ from harness_tui.agent.briefing import Briefing
 from harness_tui.agent.loop import Loop
 from harness_tui.errors import HarnessError
 from harness_tui.model import context, fallbacks
-from harness_tui.model.base import Item, ModelError, RejectedError, Request, WindowError
+from harness_tui.model.base import Item, Model, ModelError, RejectedError, Request, WindowError
 from harness_tui.model.compaction import FULL, Compactor
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events, requests
@@ -22,6 +22,7 @@ from harness_tui.tools.base import MAX_TIMEOUT, Turn
 from harness_tui.tools.parsing import tool_named
 
 MAX_REPEATS = 4
+_INTERRUPTED = "The person interrupted your reply. Go on with it only if they ask you to."
 
 
 async def answer(turn: Turn, said: events.Said, sent: requests.Send, deliver_queued: Callable[[], None]) -> None:
@@ -37,11 +38,15 @@ async def answer(turn: Turn, said: events.Said, sent: requests.Send, deliver_que
     reply = await agent.run()
     if not reply.text.strip() and not reply.cut_by:
         journal.note("The model ended its turn without an answer.", "warning")
-    if _can_check(turn, sent.attended) and not reply.cut_by and (text := reminder.to_check(journal.history[start:])):
-        journal.note(text, "quiet", for_model=True)
-        reply = await agent.run()
+    if _can_check(turn, sent.attended) and not reply.cut_by:
+        await turn.tracker.wait()
+        if text := reminder.to_check(journal.history[start:]):
+            journal.note(text, "quiet", for_model=True)
+            reply = await agent.run()
     while sent.one_shot and not reply.cut_by and await _has_news_of_jobs(turn, reply):
         reply = await agent.run()
+    for job in turn.workspace.jobs.running if sent.one_shot else ():
+        journal.note(f"{job} is still running in the background, and ends with this run.", "warning")
 
 
 async def _has_news_of_jobs(turn: Turn, reply: events.Replied) -> bool:
@@ -87,7 +92,7 @@ class _MainAgent(Loop):
         self._opening = opening
         self._deliver_queued = deliver_queued
         self._compactor = Compactor(turn.journal, turn.model, opening)
-        self._window = 0
+        self._model: Model  # The one that was asked last, which may have learned its window from the reply.
         self._can_compact = True
         self._checked_at = turn.journal.ledger.seq
         self._failures: Counter[tuple[str, str]] = Counter()
@@ -102,7 +107,8 @@ class _MainAgent(Loop):
 
     async def request(self) -> events.Replied:
         self._journal.live.doing("connecting")
-        window = self._window = (await self.turn.model.get()).window
+        self._model = await self.turn.model.get()
+        window = self._model.window
         if self._compactor.fullness(window) > FULL and self._can_compact:
             await self._compactor.compact(window, summarise=False)
             # If that did not help, doing it again at every step would not either.
@@ -145,6 +151,7 @@ class _MainAgent(Loop):
         except asyncio.CancelledError:
             if text := live.streamed(thinking=False):
                 self._journal.record(events.Replied((Part("text", text),), heard=heard))
+            self._journal.note(_INTERRUPTED, "quiet", for_model=True)
             raise
         finally:
             live.end_stream()
@@ -153,7 +160,7 @@ class _MainAgent(Loop):
     def record(self, event: events.Recorded) -> None:
         self._journal.record(event)
         if isinstance(event, events.Replied):
-            self._compactor.fullness(self._window)
+            self._compactor.fullness(self._model.window)
             for search in (part for part in event.parts if part.kind == "search" and part.text):
                 self._journal.note(f"The model searched the web: {search.text}")
 

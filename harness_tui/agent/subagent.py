@@ -19,9 +19,11 @@ MAX_STEPS = 30
 async def explore(call: Call, task: str) -> Result:
     loop = _Subagent(call, task)
     try:
-        report = bounded((await loop.run()).text.strip(), 30_000)
+        reply = await loop.run()
     finally:
         call.journal.live.end_output(call.id)
+    cut = f"\n[This report was cut short by {reply.cut_by}.]" if reply.cut_by else ""
+    report = bounded(reply.text.strip(), 30_000) + cut
     return Result(report or "The subagent stopped without a report.", count(len(loop.calls), "call"))
 
 

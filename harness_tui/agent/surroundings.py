@@ -17,11 +17,12 @@ _MOST_NAMES = 40
 _MOST_TASKS = 15
 _SYSTEM = f"""\
 uname -sm; sed -n 's/^PRETTY_NAME=//p' /etc/os-release 2>/dev/null; {virtualenv.FIND}
-if [ -n "$_env" ]; then echo "commands run with $_env activated"
+if [ -L "$_env" ]; then echo "commands run with $_env activated, a link that may be broken for confined ones"
+elif [ -n "$_env" ]; then echo "commands run with $_env activated"
 elif ! command -v python >/dev/null && command -v python3 >/dev/null; then echo "python3 but no python"; fi"""
 _NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _RECIPES = {"Makefile": "make", "GNUmakefile": "make", "justfile": "just", "Justfile": "just"}
-_RECIPE = re.compile(r"^@?([A-Za-z][\w-]*)(?: [^:=\n]*)?:(?!:?=)", re.MULTILINE)
+_RECIPE = re.compile(r"^@?([A-Za-z][\w-]*)((?: +(?:[^\s:=]+(?:=\S+?)?))*) *:(?!:?=)", re.MULTILINE)
 _RUNNERS = {
     "uv.lock": "uv",
     "poetry.lock": "poetry",
@@ -66,7 +67,10 @@ async def _task_runners(backend: Backend, names: Sequence[str]) -> list[str]:
     tasks: dict[str, list[str]] = {runner: [] for name, runner in _RUNNERS.items() if name in names}
     for name in filter(_RECIPES.__contains__, names):
         text = (await read_inside(backend, name) or b"").decode(errors="replace")
-        tasks[_RECIPES[name]] = list(dict.fromkeys(_RECIPE.findall(text)))
+        # After the first name, make has more targets, and just has arguments.
+        heads = (first + rest * (_RECIPES[name] == "make") for first, rest in _RECIPE.findall(text))
+        found = (task for head in heads for task in head.split() if re.fullmatch(r"[\w-]+", task))
+        tasks[_RECIPES[name]] = list(dict.fromkeys(found))
     if "package.json" in names:
         runner = next((runner for lock, runner in _NODE_RUNNERS.items() if lock in names), "npm")
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):

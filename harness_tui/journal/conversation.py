@@ -35,7 +35,7 @@ class Conversation:
                 self.seen[path] = digest
             case events.Changed():
                 for change in event.files:
-                    self._changed(change)
+                    self._changed(change, event.scanned)
             case events.Restored():
                 for change in event.files:
                     self.seen.pop(change.path, None)
@@ -52,11 +52,11 @@ class Conversation:
         news = {topic: note.text for topic, note in self._news.items()}
         return (self.briefing.facts if self.briefing else {}) | news
 
-    def _changed(self, change: FileChange) -> None:
+    def _changed(self, change: FileChange, may_be_the_persons: bool) -> None:
         known = self.seen.pop(change.path, None)
         if change.after:
             # If the person had edited it unseen, the model's own change does not mean that it has seen theirs.
-            unseen = known and change.before and known != change.before.digest
+            unseen = may_be_the_persons or (change.before and known != change.before.digest)
             self.seen[change.path] = known if known and unseen else change.after.digest
 
     def _rewind(self, seq: int) -> None:

@@ -69,7 +69,8 @@ class Compactor:
         request = events.Said(f"{bounded(chr(10).join(texts), context.message_room(window))}\n\n{_SUMMARISE}")
         reply = await whole_reply(self._model, self._journal, Request(_SUMMARISE, [request]))
         self._journal.record(events.Spent(reply.usage.cost))
-        if not reply.text.strip():
-            raise ModelError("The model gave an empty summary, so nothing was compacted. Try /compact again, or /new.")
+        if reply.cut_by or not reply.text.strip():
+            fault = f"cut short by {reply.cut_by}" if reply.cut_by else "empty"
+            raise ModelError(f"The summary was {fault}, so nothing was compacted. Try /compact again, or /new.")
         upto = min((item.seq for item in items[start:] if item.seq), default=last + 1)
         self._journal.record(events.Compacted(upto, bounded(reply.text, context.message_room(window) // 2)))

@@ -38,18 +38,28 @@ def items(talk: Sequence[Recorded], window: int) -> list[Item]:
         elif isinstance(event, Replied) and (event.calls or event.text.strip()):
             unheard = _take_after(found, event.heard) if event.heard else []
             found.append(event)
-            for call in event.calls:
-                result = results.get(call.call_id) or CallEnded(call.call_id, "may have run", MAY_HAVE_RUN)
+            ids = (call.call_id for call in event.calls)
+            own = [results.get(call_id) or CallEnded(call_id, "may have run", MAY_HAVE_RUN) for call_id in ids]
+            share = _share(own, window)
+            for result in own:
                 if result.seq < cleared and can_be_cleared(result):
                     result = replace(result, output=CLEARED, images=())
-                elif len(result.output) > result_room(window):
-                    result = replace(result, output=bounded(result.output, result_room(window)))
+                elif len(result.output) > share:
+                    result = replace(result, output=bounded(result.output, share))
                 found.append(result)
             found += unheard
     for event in talk:
         if isinstance(event, Withheld):
             found = without(event, found)
     return found
+
+
+def _share(results: Sequence[CallEnded], window: int) -> int:
+    """The most characters for each result of one reply. Together they get the room of one message."""
+    room, sizes = message_room(window), sorted((len(result.output) for result in results), reverse=True)
+    while sizes and sizes[-1] * len(sizes) <= room:
+        room -= sizes.pop()
+    return min(room // len(sizes), result_room(window)) if sizes else result_room(window)
 
 
 def can_be_cleared(result: CallEnded) -> bool:

@@ -10,7 +10,9 @@ from harness_tui.errors import explain
 from harness_tui.model.base import BusyError, ModelError, PassingError, RejectedError, WindowError
 from harness_tui.text import bounded
 
-_OVERFLOW = re.compile(r"context.{0,20}(length|window|size)|too many tokens|prompt is too long", re.IGNORECASE)
+_OVERFLOW = re.compile(
+    r"context.{0,20}(length|window|size)|too many tokens|prompt is too long|max_new_tokens", re.IGNORECASE
+)
 _DELAY = re.compile(r"(?:try again|retry) (?:in|after) ((?:[\d.]+ ?(?:ms|[hms])[a-z]* ?)+)", re.IGNORECASE)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _BUSY = (429, 502, 503, 504, 529)
@@ -53,6 +55,8 @@ def explained(error: Exception, where: str, about_key: str) -> ModelError:
             f"The conversation overflows the context window of {where} ({detail}). "
             "Set context_window in the settings to the model's real size, or start anew with /new."
         )
+    if "request too large for" in detail.lower():  # OpenAI's and Groq's limit for a minute, which no wait lifts.
+        return WindowError(f"{answered} Set context_window in the settings to less than that limit.")
     if isinstance(error, exceptions.ModelQuotaExceededError):
         return ModelError(f"{answered} Check your plan or credit, or switch with /model.")
     if status == 404 and "image" not in detail:

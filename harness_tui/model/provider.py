@@ -27,6 +27,7 @@ from harness_tui.providers import CHATGPT, SERVER_KEY, is_hosted
 from harness_tui.text import encodable
 
 _MAX_PAUSES = 10  # Claude pauses a reply that searches for long.
+_BROKE_OFF = {"error", "abort", "insufficient_system_resource"}  # The last two are vLLM's and DeepSeek's.
 warnings.simplefilter("ignore", exceptions.UnsupportedSettingWarning)
 warnings.filterwarnings("ignore", ".*rejected a replayed thinking block")
 
@@ -88,7 +89,8 @@ class ProviderModel:
             if self._adapt_to(faults.cause(error)):
                 return await self.reply(request, listener)
             raise self._explained(error) from error
-        if response.state == "incomplete" or response.finish_reason == "error":
+        reasons = {response.finish_reason, (response.provider_details or {}).get("finish_reason")}
+        if response.state == "incomplete" or reasons & _BROKE_OFF:
             raise PassingError(f"The answer from {self.name} broke off.")
         reply = from_response(response, priced=not self._server and not self.name.startswith(CHATGPT))
         if self._server:

@@ -6,7 +6,6 @@ import re
 from harness_tui.background import in_background
 from harness_tui.clock import Clock
 from harness_tui.journal.journal import Journal
-from harness_tui.journal.live import Live
 from harness_tui.model.base import BusyError, ModelError, PassingError, Request
 from harness_tui.model.choosing import ChosenModel
 from harness_tui.model.streaming import Streaming
@@ -42,7 +41,7 @@ async def whole_reply(model: ChosenModel, journal: Journal, request: Request, sh
             raise
         finally:
             streaming.close()
-        await _count_down(live, model.clock, retry, retry + left, wait)
+        await _count_down(journal, model.clock, retry, retry + left, wait)
 
 
 def _pause(retry: int, named: float | None) -> float:
@@ -53,10 +52,11 @@ def _pause(retry: int, named: float | None) -> float:
     return named if retry <= RETRIES else max(named, growing)
 
 
-async def _count_down(live: Live, clock: Clock, retry: int, of: int, seconds: float) -> None:
-    until = clock.now() + seconds
+async def _count_down(journal: Journal, clock: Clock, retry: int, of: int, seconds: float) -> None:
+    """It ends early if the person switches to another model."""
+    live, until, asked = journal.live, clock.now() + seconds, journal.choice.model
     try:
-        while (left := until - clock.now()) > 0:
+        while (left := until - clock.now()) > 0 and journal.choice.model == asked:
             live.update(retry=Retry(retry, of, math.ceil(left)))
             await clock.sleep(min(left, 1))
     finally:

@@ -11,7 +11,7 @@ from harness_tui.providers import SERVERS
 SMALL_WINDOW = 16_000  # Below this, a few files fill it.
 WIDEN = (
     "Give it 32,768 tokens or more: start Ollama with OLLAMA_CONTEXT_LENGTH=32768, llama.cpp with -c 32768, "
-    "or vLLM with --max-model-len 32768."
+    "or vLLM with --max-model-len 32768. Then choose the model again with /model."
 )
 _CANNOT_CHAT = re.compile(r"embed|rerank|whisper|minilm|\b(bge|e5|gte|tts|dall-e)\b", re.IGNORECASE)
 _WINDOW_FIELDS = ("max_model_len", "loaded_context_length", "context_length", "context_window", "n_ctx")

@@ -93,6 +93,7 @@ class Changed(Recorded, frozen=True):
     built: tuple[str, ...] = ()  # Build folders that were written, which undo leaves as they are.
     turn: int = 0  # The message that it belongs to, if that is not the latest.
     by_job: bool = False
+    scanned: bool = False  # A scan found these, which cannot tell a command's writes from the person's.
 
 
 class Restored(Recorded, frozen=True):

@@ -158,6 +158,7 @@ def _first_choice(project: Project, last: events.Switched) -> events.Switched:
     told = launch.model or launch.base_url or os.environ.get("HARNESS_MODEL") or os.environ.get("HARNESS_BASE_URL")
     if told or not last.model:
         name = DEMO_MODEL if launch.demo else settings.model or choosing.default_name(settings.base_url)
-        last = replace(last, model=name, base_url=settings.base_url, effort=settings.effort)
+        effort = last.effort if name == last.model else settings.effort
+        last = replace(last, model=name, base_url=settings.base_url, effort=effort)
     was_recorded = last.seq > 0
     return replace(last, mode=launch.mode or (last.mode if was_recorded else settings.mode))

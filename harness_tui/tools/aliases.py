@@ -3,13 +3,14 @@
 An argument that is not listed stays as it is, and the tool then refuses it: it might have changed the effect.
 """
 
+import posixpath
 import re
 import shlex
 from typing import Any
 
 Arguments = dict[str, Any]
 _TOOLS = {
-    "read": "readfile view viewfile viewimage",
+    "read": "readfile view viewfile viewimage ls list listdir listdirectory",
     "grep": "grepsearch grepfiles searchfilecontent",
     "glob": "findfiles",
     "edit": "editfile replace strreplace searchreplace",
@@ -21,12 +22,12 @@ _TOOLS = {
     "ask": "askuser askuserquestion",
     "explore": "task agent",
     "fetch": "webfetch",
-    "job": "bashoutput taskoutput",
+    "job": "bashoutput taskoutput killshell killbash taskstop",
 }
 _PATH = "file_path filePath filepath target_file absolute_path file filename"
 _FOLDER = "dir_path directory target_directory"
 _ARGUMENTS = {
-    "read": {"path": _PATH, "offset": "start_line"},
+    "read": {"path": f"{_PATH} {_FOLDER}", "offset": "start_line"},
     "grep": {
         "pattern": "query regex",
         "path": f"{_PATH} {_FOLDER}",
@@ -56,14 +57,25 @@ _ARGUMENTS = {
 }
 _LABELS = ("description", "explanation", "justification", "instruction", "reason")
 _WITHOUT_EFFECT = {
-    "grep": ("-n", "head_limit"),
+    "grep": ("-n", "-o", "head_limit", "limit"),
     "fetch": ("prompt",),
     "explore": ("subagent_type",),
-    "bash": ("yield_time_ms", "max_output_tokens"),
+    "bash": ("yield_time_ms", "max_output_tokens", "login"),
+}
+_AS_USUAL: dict[str, Arguments] = {  # These values ask for what the tool does anyway.
+    "read": {"mode": "slice"},
+    "grep": {"multiline": False, "offset": 0},
+    "edit": {"expected_replacements": 1},
+    "bash": {"sandbox_permissions": "use_default"},
 }
 _STATUSES = {"in_progress": "doing", "in-progress": "doing", "completed": "done", "cancelled": "done"}
 _EXTENSIONS = {"python": "py", "js": "{js,jsx,mjs,cjs}", "ts": "{ts,tsx,mts,cts}", "rust": "rs", "ruby": "rb"}
-_PATCH_COMMAND = re.compile(r"""\s*apply_patch\s*<<\s*(['"]?)(\w+)\1\n(.*)\n\2\s*""", re.DOTALL)
+_PATCH_COMMAND = re.compile(
+    r"""\s*(?:cd (?P<folder>[\w./-]+|'[^']+') && )?apply_patch\s*<<\s*['"]?(?P<end>\w+)['"]?\n"""
+    r"(?P<patch>.*)\n(?P=end)\s*",
+    re.DOTALL,
+)
+_PATCH_PATH = re.compile(r"^(\*\*\* (?:\w+ File|Move to): *)(.+)", re.MULTILINE)
 
 
 def tool_name(name: str) -> str:
@@ -75,13 +87,16 @@ def translate(name: str, given: Arguments) -> tuple[str, Arguments]:
     """The tool and the arguments that a call stands for."""
     tool = tool_name(name)
     dropped = (*_LABELS, *_WITHOUT_EFFECT.get(tool, ()))
-    arguments = {key: value for key, value in given.items() if key not in dropped}
+    usual = _AS_USUAL.get(tool, {}).items()
+    arguments = {key: value for key, value in given.items() if key not in dropped and (key, value) not in usual}
     for ours, theirs in _ARGUMENTS.get(tool, {}).items():
         for key in theirs.split():
             if key in arguments and arguments.get(ours, arguments[key]) == arguments[key]:
                 arguments[ours] = arguments.pop(key)
     match tool:
         case "read":
+            if name.lower().startswith(("ls", "list")):
+                arguments.setdefault("path", ".")
             _read(arguments)
         case "grep":
             _grep(arguments)
@@ -89,6 +104,8 @@ def translate(name: str, given: Arguments) -> tuple[str, Arguments]:
             arguments["items"] = list(map(_todo, arguments["items"]))
         case "ask":
             _ask(arguments)
+        case "job" if re.search("kill|stop", name, re.IGNORECASE):
+            arguments["stop"] = True
         case "job" if "block" in arguments:
             milliseconds = arguments.pop("timeout", 30_000)
             arguments["wait"] = _seconds(milliseconds) if arguments.pop("block") else 0
@@ -122,8 +139,10 @@ def _grep(arguments: Arguments) -> None:
     if isinstance(arguments.get("type"), str) and not arguments.get("glob"):
         kind = arguments.pop("type")
         arguments["glob"] = f"*.{_EXTENSIONS.get(kind, kind)}"
-    if arguments.get("multiline") is False:
-        del arguments["multiline"]
+    if isinstance(arguments.get("case_sensitive"), bool):
+        arguments["ignore_case"] = not arguments.pop("case_sensitive")
+    if isinstance(arguments.get("pattern"), str) and arguments.pop("fixed_strings", False):
+        arguments["pattern"] = re.escape(arguments["pattern"])
 
 
 def _todo(item: Any) -> Any:
@@ -144,6 +163,9 @@ def _ask(arguments: Arguments) -> None:
 
 
 def _bash(name: str, arguments: Arguments) -> tuple[str, Arguments]:
+    if arguments.get("sandbox_permissions") == "require_escalated":
+        del arguments["sandbox_permissions"]
+        arguments["unconfined"] = True
     if "timeout_ms" in arguments:
         arguments["timeout"] = _seconds(arguments.pop("timeout_ms"))
     elif name == "Bash" and isinstance(timeout := arguments.get("timeout"), int | float) and timeout >= 1000:
@@ -157,9 +179,12 @@ def _bash(name: str, arguments: Arguments) -> tuple[str, Arguments]:
             arguments["command"] = shlex.join(map(str, words))
     if not isinstance(command := arguments.get("command"), str):
         return "bash", arguments
-    if (folder := str(arguments.pop("workdir", "."))) not in (".", ""):
+    folder = str(arguments.pop("workdir", "."))
+    if heredoc := _PATCH_COMMAND.fullmatch(command):
+        start = posixpath.join("" if folder == "." else folder, (heredoc["folder"] or "").strip("'\""))
+        patch = _PATCH_PATH.sub(lambda line: line[1] + posixpath.join(start, line[2]), heredoc["patch"])
+        return "apply_patch", {"input": patch}
+    if folder not in (".", ""):
         is_list = re.search(r"[;\n]|\|\||(?<![&>])&(?![&>])", command)
         arguments["command"] = f"cd {shlex.quote(folder)} && " + (f"{{ {command}\n}}" if is_list else command)
-    elif heredoc := _PATCH_COMMAND.fullmatch(command):
-        return "apply_patch", {"input": heredoc[3]}
     return "bash", arguments

@@ -6,7 +6,7 @@ from harness_tui.sandbox.files import Node
 from harness_tui.tools.base import Call, Plan, Tool
 from harness_tui.tools.changing import ChangePlan, Files, existing
 from harness_tui.tools.file_access import locate
-from harness_tui.workspace import editing, patches
+from harness_tui.workspace import editing, notebooks, patches
 from harness_tui.workspace.patches import Section
 
 
@@ -48,6 +48,7 @@ def _patched(before: Files, sections: list[Section], new_file_mode: int) -> File
         path = section.path
         if section.action == "Add":
             # One that replaces a file keeps its mode, encoding and line ends, as with `write`.
+            notebooks.refuse_headings(path, section.added)
             old = before[path]
             data = editing.rewrite(path, old.data if old else None, section.added)
             files[path] = Node("file", old.mode if old else new_file_mode, data)

@@ -220,7 +220,7 @@ class _CommandPlan:
         if self.tool.background:
             output = Output()
             work = partial(run.run_as_job, output.add)
-            return result_of_job(await call.workspace.jobs.start(command, work, output, run))
+            return result_of_job(await call.workspace.jobs.start(command, work, output, run, self.tool.timeout))
         outcome = await auto.run(call, run, command, self._timeout)
         if not isinstance(outcome, auto.NeedsNoWalls):
             self.secret_files = run.secret_files
@@ -249,7 +249,7 @@ class _CommandPlan:
         call, command = self.call, self.tool.command
         if self.tool.background:
             call.begin()
-            result = await unwatched.start_job(call, command)
+            result = await unwatched.start_job(call, command, self.tool.timeout)
         else:
             ended = await self._track()
             call.begin()

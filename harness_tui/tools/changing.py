@@ -67,7 +67,7 @@ class ChangePlan:
         if old and (old.kind in ("folder", "other") or old.data is None):
             raise ToolError(f"{path} is not a regular file under {MAX_FILE >> 20} MB. Use bash for it.")
         if path not in self._in_part and old and seen and old.kind == "file" and seen != digest(old.data or b""):
-            raise ToolError(f"{path} has changed since you read it, so nothing was changed. Read it again.")
+            raise ToolError(f"{path} has changed since you read it, so nothing was changed. Read all of it again.")
         return old
 
     def _change(self, path: str, old: Node | None, new: Node | None) -> Change:

@@ -1,15 +1,11 @@
 """The `glob` tool."""
 
 import asyncio
-import posixpath
 
 from harness_tui.errors import ToolError
-from harness_tui.sandbox.base import Backend
 from harness_tui.text import one_line
 from harness_tui.tools.base import Call, HarmlessTool, Result
-from harness_tui.tools.searching import cut_notice, left_out, matching
-
-MAX_PATHS = 500
+from harness_tui.tools.searching import MAX_PATHS, cut_notice, left_out, matching, named_folder
 
 
 class Glob(HarmlessTool, frozen=True):
@@ -27,7 +23,7 @@ class Glob(HarmlessTool, frozen=True):
 
     async def run(self, call: Call) -> Result:
         backend = call.backend
-        named, pattern = await _split(backend, self.path, self.pattern)
+        named, pattern = await named_folder(backend, self.path, self.pattern)
         ((_, real, folder),) = await backend.locate([named])
         if folder is None:
             raise ToolError(f"glob only looks inside the workspace, and {named} leads outside it. Use bash there.")
@@ -42,21 +38,3 @@ class Glob(HarmlessTool, frozen=True):
         if len(paths) > MAX_PATHS:
             rows.append(f"[Cut: {MAX_PATHS} of {len(paths):,} files. Narrow the pattern.]")
         return Result("\n".join(rows + cut_notice(listing)))
-
-
-async def _split(backend: Backend, folder: str, pattern: str) -> tuple[str, str]:
-    """The deepest folder that the pattern names outright, which may be ignored or a link, and the rest of it."""
-    pattern = posixpath.join(folder, pattern) if "/" in pattern.removeprefix("./") else pattern.removeprefix("./")
-    if "/" not in pattern:
-        return _from_workspace(backend, folder or "."), pattern
-    parts = _from_workspace(backend, pattern).split("/")
-    if parts[0] in ("", "~") or ".." in parts:
-        raise ToolError("glob only looks inside the workspace. Give a pattern from its root.")
-    depth = 0
-    while depth < len(parts) - 1 and "*" not in parts[depth] and await backend.stat("/".join(parts[: depth + 1])):
-        depth += 1
-    return "/".join(parts[:depth]) or ".", "/" + ("/".join(parts[depth:]) or "**")
-
-
-def _from_workspace(backend: Backend, path: str) -> str:
-    return "." if path == backend.command_directory else path.removeprefix(f"{backend.command_directory}/")

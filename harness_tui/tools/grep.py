@@ -2,24 +2,27 @@
 
 import asyncio
 import itertools
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from harness_tui.encoding import decode
 from harness_tui.errors import ToolError
 from harness_tui.policy.intents import Harmless, UseFile
 from harness_tui.protocol.data import Match
 from harness_tui.sandbox import grep
-from harness_tui.sandbox.files import Listing, Query
+from harness_tui.sandbox.files import MAX_FILE, Listing, Query
 from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.text import count, one_line, split_lines
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 from harness_tui.tools.file_access import as_named, locate, missing
-from harness_tui.tools.searching import cut_notice, left_out, matching, named
+from harness_tui.tools.searching import cut_notice, left_out, matching, named, named_folder
+from harness_tui.workspace import excerpt
 
 MAX_MATCHES = 200
 _MAX_COUNTED = 20_000
@@ -48,8 +51,17 @@ class Grep(Tool, frozen=True):
             raise ToolError("A pattern cannot hold a NUL character.")
         if kept := call.workspace.outputs.find(self.path):
             return SimplePlan(lambda: self._search_output(kept), Harmless())
-        intent = await locate(call, self.path or ".", writes=False)
-        return SimplePlan(lambda: self._search(call, intent), intent, "Let the agent search this?", intent.place.path)
+        search = self
+        if self.path in ("", ".") and self._globs == [self.glob] and re.match(r"[^!*/]+/.", self.glob):
+            path, glob = await named_folder(call.backend, ".", self.glob)
+            search = replace(self, path=path, glob=glob)
+        intent = await locate(call, search.path or ".", writes=False)
+        return SimplePlan(lambda: search._search(call, intent), intent, "Let the agent search this?", intent.place.path)
+
+    @property
+    def _globs(self) -> list[str]:
+        """Models also write several, as in `*.ts,*.tsx` or `*.py !test_*`."""
+        return re.split(r"(?:,\s*|\s+)(?=[*!])(?![^{]*\})", self.glob)
 
     @property
     def _query(self) -> Query:
@@ -60,7 +72,7 @@ class Grep(Tool, frozen=True):
         found = await grep.search(str(kept.parent), self._query, [kept.name])
         matches = [Match(self.path, match.line, match.text) for match in found]
         contents = {self.path: await asyncio.to_thread(kept.read_bytes)} if self.context else {}
-        return Result("\n".join(await asyncio.to_thread(self._rows, matches, contents)) or "No matches.")
+        return Result("\n".join(await asyncio.to_thread(self._rows, matches, contents)) or self._nothing_in(1))
 
     async def _search(self, call: Call, intent: UseFile) -> Result:
         backend, path = call.backend, intent.place.path
@@ -79,18 +91,34 @@ class Grep(Tool, frozen=True):
             async for batch in backend.read_many(list(dict.fromkeys(match.path for match in matches))):
                 contents |= batch
         rows = await asyncio.to_thread(self._rows, matches, contents)
-        if not rows and is_folder:
-            sentences = [f"No matches in {count(len(files), 'file')}.", *await left_out(backend, folder, listing)]
-            if guarded := self._chosen(listing.secrets, folder) + sorted(set(searchable) - set(files)):
-                sentences.append(f"Secret or guarded files were left out: {named(guarded)}.")
+        if not rows:
+            sentences = [self._nothing_in(len(files))]
+            if is_folder:
+                sentences += ["Binary files were left out.", *await left_out(backend, folder, listing)]
+                if guarded := self._chosen(listing.secrets, folder) + sorted(set(searchable) - set(files)):
+                    sentences.append(f"Secret or guarded files were left out: {named(guarded)}.")
+            elif not excerpt.is_plain((await backend.read(path, MAX_FILE))[0]):
+                sentences.append("It is not plain text. Use read for a PDF, or else `grep -a` in bash.")
             rows.append(" ".join(sentences))
-        return Result(as_named(call, intent, "\n".join(rows + cut_notice(listing)) or "No matches."))
+        return Result(as_named(call, intent, "\n".join(rows + cut_notice(listing))))
+
+    def _nothing_in(self, files: int) -> str:
+        if self.glob and not files:
+            return "No file fits the glob."
+        by_line = " A pattern is matched within each line." if "\n" in self.pattern or r"\n" in self.pattern else ""
+        return f"No matches in {count(files, 'file')}.{by_line}"
 
     def _chosen(self, files: list[str], folder: str) -> list[str]:
         """`glob` may start from the workspace or from the folder."""
         if not self.glob:
             return files
-        return sorted({*matching(files, self.glob), *(matching(files, self.glob, folder) if folder else ())})
+
+        def fitting(globs: Iterable[str]) -> set[str]:
+            return {path for glob in globs for start in {"", folder} for path in matching(files, glob, start)}
+
+        wanted = [glob for glob in self._globs if not glob.startswith("!")]
+        unwanted = fitting(glob[1:] for glob in self._globs if glob.startswith("!"))
+        return sorted((fitting(wanted) if wanted else set(files)) - unwanted)
 
     def _rows(self, matches: Sequence[Match], contents: Mapping[str, bytes]) -> list[str]:
         limit = self._query.limit - 1

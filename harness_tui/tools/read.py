@@ -9,9 +9,13 @@ from msgspec import Meta
 from harness_tui.errors import ToolError
 from harness_tui.policy.intents import Harmless
 from harness_tui.sandbox.files import MAX_FILE, digest
+from harness_tui.text import one_line
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 from harness_tui.tools.file_access import locate, missing, nearby_instructions
+from harness_tui.tools.searching import MAX_PATHS
 from harness_tui.workspace import excerpt
+
+_LINES = 2000
 
 
 class Read(Tool, frozen=True):
@@ -26,7 +30,7 @@ class Read(Tool, frozen=True):
 
     path: str
     offset: Annotated[int, Meta(ge=0)] = 1
-    limit: Annotated[int, Meta(ge=1)] = 2000
+    limit: Annotated[int, Meta(ge=1)] = _LINES
 
     async def plan(self, call: Call) -> Plan:
         if kept := call.workspace.outputs.find(self.path):
@@ -39,7 +43,7 @@ class Read(Tool, frozen=True):
         try:
             data, size = await call.backend.read(path, MAX_FILE)
         except IsADirectoryError:
-            raise ToolError(f"{self.path} is a folder. List it with glob.") from None
+            return await self._list(call, path)
         except FileNotFoundError:
             raise await missing(call.backend, path) from None
         arguments = self.path, data, size, self.offset, self.limit
@@ -47,7 +51,19 @@ class Read(Tool, frozen=True):
         text, image = excerpt.show(*arguments) if is_quick else await asyncio.to_thread(excerpt.show, *arguments)
         text += await nearby_instructions(call, path)
         is_skill = path.endswith("/SKILL.md")
-        return Result(text, saw=(path, digest(data)), images=(image,) if image else (), lasts=is_skill)
+        # A look at a part does not show what the person has saved since the model read the whole.
+        is_whole = self.offset <= 1 and self.limit >= min(data.count(b"\n"), _LINES)
+        saw = (path, digest(data)) if is_whole or path not in call.journal.conversation.seen else None
+        return Result(text, saw=saw, images=(image,) if image else (), lasts=is_skill)
+
+    async def _list(self, call: Call, path: str) -> Result:
+        if path.startswith("/"):
+            raise ToolError(f"{self.path} is a folder outside the workspace. List it with bash.")
+        entries = await call.backend.list_folder("" if path == "." else path)
+        names = sorted(one_line(entry.name) + ("/" if entry.is_folder else "") for entry in entries)
+        more = [f"[Cut: {MAX_PATHS} of {len(names):,}. Use glob.]"] if len(names) > MAX_PATHS else []
+        heading = f"{self.path} is a folder. It holds:" if names else f"{self.path} is an empty folder."
+        return Result("\n".join([heading, *names[:MAX_PATHS], *more]))
 
     def _read_output(self, kept: Path) -> Result:
         data = kept.read_bytes()

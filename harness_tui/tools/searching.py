@@ -9,6 +9,8 @@ from harness_tui.sandbox.files import Listing
 from harness_tui.sandbox.ignore import glob_matcher
 from harness_tui.text import one_line, some
 
+MAX_PATHS = 500
+
 
 def matching(files: list[str], pattern: str, folder: str = "") -> list[str]:
     """Each is matched from the folder. Brackets also stand for themselves, as in `app/[id]`."""
@@ -19,6 +21,24 @@ def matching(files: list[str], pattern: str, folder: str = "") -> list[str]:
     except (ValueError, re.error) as error:
         raise ToolError(f"{pattern!r} is not a valid glob: {error}") from error
     return [path for path in files if matches(path[start:]) or (literally and literally(path[start:]))]
+
+
+async def named_folder(backend: Backend, folder: str, pattern: str) -> tuple[str, str]:
+    """The deepest folder that the pattern names outright, which may be ignored or a link, and the rest of it."""
+    pattern = posixpath.join(folder, pattern) if "/" in pattern.removeprefix("./") else pattern.removeprefix("./")
+    if "/" not in pattern:
+        return _from_workspace(backend, folder or "."), pattern
+    parts = _from_workspace(backend, pattern).split("/")
+    if parts[0] in ("", "~") or ".." in parts:
+        raise ToolError("A glob only looks inside the workspace. Give a pattern from its root.")
+    depth = 0
+    while depth < len(parts) - 1 and "*" not in parts[depth] and await backend.stat("/".join(parts[: depth + 1])):
+        depth += 1
+    return "/".join(parts[:depth]) or ".", "/" + ("/".join(parts[depth:]) or "**")
+
+
+def _from_workspace(backend: Backend, path: str) -> str:
+    return "." if path == backend.command_directory else path.removeprefix(f"{backend.command_directory}/")
 
 
 async def left_out(backend: Backend, folder: str, listing: Listing) -> list[str]:

@@ -16,10 +16,10 @@ from harness_tui.workspace.virtualenv import activated
 _COVERED = "Undo covers what it changes until this turn ends, and no longer."
 
 
-async def start_job(call: Call, command: str) -> Result:
+async def start_job(call: Call, command: str, timeout: float) -> Result:
     output = Output()
     report = await call.workspace.jobs.start(
-        command, lambda _: call.backend.run_job(activated(command), output.add), output, None
+        command, lambda _: call.backend.run_job(activated(command), output.add), output, None, timeout
     )
     return result_of_job(report)
 

@@ -4,7 +4,7 @@ from harness_tui.sandbox.files import Node
 from harness_tui.tools.base import Call, Plan, Tool
 from harness_tui.tools.changing import change_file
 from harness_tui.tools.file_access import locate
-from harness_tui.workspace import editing
+from harness_tui.workspace import editing, notebooks
 
 
 class Write(Tool, frozen=True):
@@ -18,6 +18,8 @@ class Write(Tool, frozen=True):
     content: str
 
     async def plan(self, call: Call) -> Plan:
+        notebooks.refuse_headings(self.path, self.content)
+
         def written(old: Node | None) -> Node:
             data = editing.rewrite(self.path, old.data if old else None, self.content)
             return Node("file", old.mode if old else call.backend.new_file_mode, data)

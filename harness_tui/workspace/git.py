@@ -71,4 +71,8 @@ async def describe(backend: Backend) -> str:
         return "no repository"
     branch, *changes = output.decode(errors="replace").splitlines() or [""]
     state = f", {count(len(changes), 'uncommitted change')}" if changes else ", clean"
-    return f"branch {branch.removeprefix('## ')[:200]}{state if is_safe else ''}"
+    if conflicts := sum(change[:2] in ("UU", "AA", "DD", "AU", "UA", "DU", "UD") for change in changes):
+        state += f", {conflicts} in conflict"
+    branch = re.sub(r"^No commits yet on (.*)", r"\1 with no commits", branch.removeprefix("## ")[:200])
+    place = "detached HEAD" if branch in ("", "HEAD (no branch)") else f"branch {branch}"
+    return f"{place}{state if is_safe else ''}"

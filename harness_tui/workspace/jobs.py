@@ -1,6 +1,7 @@
 """Commands that run in the background until they end, are stopped, or the session ends."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
@@ -17,7 +18,7 @@ from harness_tui.workspace.secrets import Secrets
 
 MAX_RUNNING = 16
 _SETTLE_SECONDS = 1  # Long enough to see a command that fails at once.
-_STOPPED = 137
+_STOPPED, _TIMED_OUT = 137, 124
 _OUTPUT_IN_A_NOTE = 4000
 ShowPorts = Callable[[tuple[tuple[int, int], ...]], None]
 Work = Callable[[ShowPorts], Awaitable[int | None]]
@@ -48,6 +49,10 @@ class _Running:
         self.task: asyncio.Task[None]
 
     @property
+    def name(self) -> str:
+        return f"Job {self.job.id} ({one_line(bounded(self.job.command, 120))})"
+
+    @property
     def state(self) -> str:
         code = self.job.exit_code
         return "is running" if code is None else "was stopped" if self.task.cancelled() else f"ended with exit {code}"
@@ -63,6 +68,10 @@ class Jobs:
         self._secrets = secrets
         self._jobs: dict[int, _Running] = {}
 
+    @property
+    def running(self) -> list[str]:
+        return [running.name for running in self._jobs.values() if running.job.exit_code is None]
+
     def _changed(self) -> None:
         self._journal.live.update(jobs=tuple(running.job for running in self._jobs.values()))
 
@@ -73,10 +82,17 @@ class Jobs:
         self._changed()
         return number
 
-    async def start(self, command: str, work: Work, output: Output, walls: Walls | None) -> Report:
-        if sum(running.job.exit_code is None for running in self._jobs.values()) >= MAX_RUNNING:
+    async def start(self, command: str, work: Work, output: Output, walls: Walls | None, timeout: float) -> Report:
+        async def in_time(show_ports: ShowPorts) -> int | None:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    return await work(show_ports)
+            output.add(f"\n[Timed out after {timeout:g} s. With no `timeout`, a job goes on.]".encode())
+            return _TIMED_OUT
+
+        if len(self.running) >= MAX_RUNNING:
             raise HarnessError(f"{MAX_RUNNING} jobs are running. Stop one first.")
-        number = self.add(command, work, output, walls)
+        number = self.add(command, in_time if timeout else work, output, walls)
         running = self._jobs[number]
         if walls:
             running.task.add_done_callback(lambda _: walls.started.set())
@@ -107,7 +123,7 @@ class Jobs:
 
     def _announce_end(self, running: _Running) -> None:
         job, unread = running.job, running.output.since(running.read)
-        ended = f"Job {job.id} ({one_line(bounded(job.command, 120))}) {running.state}."
+        ended = f"{running.name} {running.state}."
         self._journal.note(ended, "warning" if job.exit_code else "info")
         if unread.size <= _OUTPUT_IN_A_NOTE:
             text, running.read = unread.text().rstrip() or "(no new output)", running.output.size

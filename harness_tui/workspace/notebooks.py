@@ -13,7 +13,17 @@ from harness_tui.workspace.editing import Span
 SUFFIX = ".ipynb"
 _MAX_OUTPUT = 2000
 _SOURCE = re.compile(r'"source"\s*:\s*(?=["\[])')
+_HEADING = re.compile(r"^\[(?:Cell \d+: \w+|Output of cell \d+[^]]*)\]$", re.MULTILINE)
 _LAYOUT = re.compile(r'\[(\s*)".*"(\s*)\]', re.DOTALL)
+
+
+def refuse_headings(path: str, text: str) -> None:
+    """`read` adds them, and in a file they would only look like cells."""
+    if path.endswith(SUFFIX) and _HEADING.search(text):
+        raise ToolError(
+            f"Lines such as [Cell 1: code] are not in {path}, which is JSON, so nothing was changed. "
+            "Use edit within one cell. To add, remove or move cells, run a script."
+        )
 
 
 def as_cells(text: str) -> str:
@@ -37,6 +47,7 @@ def _rows(number: int, cell: Any) -> Iterator[str]:
 
 def replace(path: str, data: bytes, old: str, new: str, everywhere: bool) -> bytes:
     """In the cells' sources as `read` shows them, or else in the JSON."""
+    refuse_headings(path, f"{old}\n{new}")
     encoding, text = editing.as_text(path, data)
     holding = [source for source in _sources(text) if old in source.new] if old and old != new else []
     if not holding:

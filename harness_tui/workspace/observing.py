@@ -56,7 +56,7 @@ def _save(checkpoints: Checkpoints, scan: Scan, commands: Sequence[Running], own
             if seen:
                 _keep(checkpoints, entry, seen)
             if changes or lost:
-                event = events.Changed(tuple(changes), landing=entry.id, happened=until or 0.0, lost=lost)
+                event = events.Changed(tuple(changes), landing=entry.id, happened=until or 0.0, lost=lost, scanned=True)
                 db.execute("INSERT INTO observed VALUES (?, ?, ?)", (entry.id, command.id, wire.encode(event)))
         scan.save()
 

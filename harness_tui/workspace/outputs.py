@@ -6,12 +6,20 @@ import re
 from pathlib import Path
 
 from harness_tui.errors import ToolError, explain
+from harness_tui.sandbox.grep import MAX_COLUMNS
 from harness_tui.sandbox.output import MAX_KEPT, Output
 from harness_tui.text import count
+from harness_tui.workspace.excerpt import MAX_LINE
 from harness_tui.workspace.secrets import Secrets
 
 MOST_KEPT = 20
 _NAME = re.compile(r"output:([0-9a-f]{6})")
+_PIECE = re.compile(rf".{{1,{MAX_COLUMNS - 1}}}(?:[ ,]|$)|.{{{MAX_COLUMNS}}}")
+
+
+def _folded(line: str) -> str:
+    """`read` and `grep` show only the start of a very long line."""
+    return "\n".join(_PIECE.findall(line)) if len(line) > MAX_LINE else line
 
 
 class Outputs:
@@ -35,7 +43,7 @@ class Outputs:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         for old in sorted(self._folder.iterdir(), key=os.path.getmtime)[: 1 - MOST_KEPT]:
             old.unlink(missing_ok=True)
-        text = self._secrets.blank(output.whole()).rstrip("\n")
+        text = "\n".join(map(_folded, self._secrets.blank(output.whole()).rstrip("\n").split("\n")))
         (self._folder / name).write_text(text, encoding="utf-8")
         return text.count("\n") + 1
 

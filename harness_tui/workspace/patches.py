@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from harness_tui.errors import ToolError
 from harness_tui.text import split_lines
-from harness_tui.workspace import editing
+from harness_tui.workspace import editing, notebooks
 from harness_tui.workspace.editing import Span
 
 HEADING = re.compile(r"^\*\*\* (Add|Update|Delete) File: *(.*\S)", re.MULTILINE)
 _MOVE = "*** Move to:"
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u00a0", "''\"\"-- ")  # As models tend to quote them.
 
 
 @dataclass
@@ -114,11 +115,16 @@ def _place(path: str, text: str, lines: list[str], hunk: Hunk, earliest: int) ->
     if not (old := hunk.old):
         return start + 1 if hunk.anchors and not hunk.at_end and start < len(lines) else len(lines)
     last = len(lines) - len(old)
-    for form in (str, str.rstrip):
+    for form in (str, str.rstrip, lambda line: line.rstrip().translate(_PLAIN_MARKS)):
         wanted, found = list(map(form, old)), list(map(form, lines))
         for at in range(max(last, start) if hunk.at_end else start, last + 1):
             if found[at] == wanted[0] and found[at : at + len(old)] == wanted:
                 return at
-    hint = editing.nearest(text, "".join(f"{line}\n" for line in old))
+    if any(lines[at : at + len(old)] == old for at in range(min(start, len(lines)))):
+        hint = "They come earlier: give the hunks in the file's order."
+    elif path.endswith(notebooks.SUFFIX):
+        hint = "A notebook is JSON: use edit within its cells."
+    else:
+        hint = editing.nearest(text, "".join(f"{line}\n" for line in old))
     order = f" after line {start}" if start else ""
     raise ToolError(f"A hunk's lines are not in {path}{order}, so nothing was changed. {hint}")

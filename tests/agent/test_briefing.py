@@ -115,7 +115,8 @@ def test_an_mcp_tool_with_a_choice_at_the_root_of_its_schema_suits_claude():
 def test_the_model_is_told_where_it_is(world):
     world.write("package.json", '{"scripts": {"test": "jest", "lint": "eslint ."}}')
     world.write("pnpm-lock.yaml")
-    world.write("Makefile", "CC := gcc\n.PHONY: docs\ndocs: index.md\n\tmkdocs build\n")
+    world.write("Makefile", "CC := gcc\n.PHONY: docs\ndocs site: index.md\n\tmkdocs build\n")
+    world.write("justfile", 'set shell := ["sh"]\nserve port="80" *rest:\n    run\n')
     world.write(".gitignore", ".venv\n")
     world.commit()
     world.shell("git switch -qc feature && echo more >> Makefile && python -m venv --without-pip .venv")
@@ -127,9 +128,26 @@ def test_the_model_is_told_where_it_is(world):
         "branch feature, 1 uncommitted change",
         "mode is edit",
     )
-    assert [
-        text for text in (*facts, ".venv activated", "make (docs)", "pnpm run (test lint)") if text not in told
-    ] == []
+    tools = (".venv activated", "make (docs site)", "just (serve)", "pnpm run (test lint)")
+    assert [text for text in (*facts, *tools) if text not in told] == []
+
+
+@pytest.mark.parametrize(
+    ("script", "told"),
+    [
+        ("git switch -q --orphan new", "branch new with no commits"),
+        (
+            "git switch -qc side && echo 1 > a && git commit -qam 1 && git switch -q main && echo 2 > a && "
+            "git commit -qam 2 && ! git rebase side",
+            "detached HEAD, 1 uncommitted change, 1 in conflict",
+        ),
+    ],
+)
+def test_it_is_told_of_a_repository_in_an_unusual_state(world, script, told):
+    world.write("a")
+    world.commit()
+    world.shell(script)
+    assert (world.ask("go").returncode, told in world.model.heard) == (0, True)
 
 
 def test_finding_the_branch_runs_no_program_that_the_repository_names(world):

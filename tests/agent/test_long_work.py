@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from harness_tui.protocol import requests
 from tests.support.model import Reply, call
 
 
@@ -92,3 +95,31 @@ def test_a_long_retry_wait_is_shown_and_esc_ends_it(world):
     screen.press("escape")
     screen.sees("Interrupted.")
     assert len(world.model.requests) == 1
+
+
+@pytest.mark.parametrize("ending", ["too_long", "refusal"])
+def test_a_summary_that_was_cut_short_replaces_nothing(world, ending):
+    session = world.session()
+    session.turn("never touch prod.db")
+    world.model.says("The person asked to", **{ending: True})
+    session.call(requests.Compact())
+    session.until(lambda: any("nothing was compacted" in note for note in session.notes) and not session.status.busy)
+    session.send("next")
+    session.until(lambda: '"next"' in world.model.heard)
+    assert "never touch prod.db" in world.model.heard
+
+
+def test_the_results_of_one_reply_share_half_the_window(world):
+    world.configure("context_window = 32768")
+    world.write("big", "some words here\n" * 1200)
+    world.write("small", "short")
+    results = world.results(*[call("read", path="big")] * 5, call("read", path="small"))
+    assert (50_000 < sum(map(len, results)) < 58_000, results[-1]) == (True, "1\tshort")
+
+
+def test_a_request_that_is_over_the_limit_for_a_minute_is_made_smaller(world):
+    session = world.session()
+    session.turn("an early question")
+    world.model.says("Request too large for m on tokens per min (TPM): Limit 9000, Requested 11503.", status=429)
+    world.model.says("THE SUMMARY")
+    assert (session.turn(), "THE SUMMARY" in world.model.heard.partition("summarised")[2]) == ("done", True)

@@ -33,3 +33,21 @@ def test_there_is_no_reminder_where_it_would_be_of_no_use(world, mode, setting, 
     world.configure(setting)
     world.model.calls_all(*calls)
     assert (world.ask("go", mode).stdout, len(world.model.requests)) == ("Done.\n", 2)
+
+
+@pytest.mark.parametrize("mode", ["all", "auto"])
+@pytest.mark.parametrize(
+    ("calls", "reminders"),
+    [
+        ([call("write", path="CMakeLists.txt", content="project(a)")], 1),
+        ([bash("python3 -V"), bash("cat > a.py <<E\nprint(1)\nE")], 1),
+        ([WRITE, bash("git --version")], 1),
+        ([WRITE, bash("python3 a.py > result.json"), bash("cat result.json")], 0),
+    ],
+)
+def test_a_command_that_only_handles_files_is_no_check(world, confinement, mode, calls, reminders):
+    world.model.hears_reminders = True
+    for one in calls:
+        world.model.calls_all(one)
+    assert world.session(mode).turn() == "done"
+    assert world.model.heard.count("have run nothing since") == reminders

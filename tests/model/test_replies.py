@@ -92,7 +92,7 @@ def test_a_call_in_a_reply_that_did_not_reach_its_end_does_not_run(world, provid
 def test_a_bare_refusal_fails_and_the_conversation_goes_on(world, provider):
     world.model.says("", refusal=True)
     done = world.ask("go")
-    assert (done.returncode, "refusal" in done.stderr) == (1, True)
+    assert (done.returncode, "refusal" in done.stderr, "/rewind" in done.stderr) == (1, True, True)
     assert world.ask("something else", latest=True).stdout == "Done.\n"
 
 
@@ -181,3 +181,43 @@ def test_the_providers_own_search_is_off_until_it_is_turned_on(world, provider):
 def test_a_model_without_a_search_of_its_own_says_so(world):
     world.configure("web_search = true")
     assert "has no search of its own" in world.ask("go").stderr
+
+
+@pytest.mark.parametrize("reason", ["abort", "error", "insufficient_system_resource"])
+def test_a_reply_that_its_server_gave_up_on_is_asked_for_again(world, reason):
+    world.model.says("", calls=[bash("touch ran")], finish_reason=reason)
+    assert (world.session("all").turn(), len(world.model.requests), world.has("ran")) == ("done", 2, False)
+
+
+def test_a_switch_of_model_ends_the_wait_for_the_old_one(world):
+    world.model.says("Please try again in 50m", status=429)
+    session = world.session()
+    session.send("go")
+    session.until(lambda: session.status.retry)
+    session.call(requests.Switch(model="other"))
+    assert (session.finish(), world.model.requests[-1]["model"]) == ("done", "other")
+
+
+def test_the_model_hears_that_its_reply_was_interrupted(world):
+    world.model.says("", held=(held := threading.Event()))
+    session = world.session()
+    session.send("one")
+    session.until(lambda: world.model.requests)
+    session.call(requests.Interrupt())
+    session.finish()
+    held.set()
+    assert (session.turn("two"), "interrupted your reply" in world.model.heard) == ("done", True)
+
+
+def test_a_subagents_report_that_was_cut_says_so(world):
+    world.model.calls("explore", task="Find the callers")
+    world.model.says("The only caller is in", too_long=True)
+    assert (world.session().turn(), "was cut short" in world.model.results[0]) == ("done", True)
+
+
+def test_resuming_with_the_same_model_named_keeps_the_effort(world):
+    session = world.session()
+    session.call(requests.Switch(effort="high"))
+    session.turn()
+    world.session(resume=session.id, model="scripted").turn()
+    assert world.model.requests[-1]["reasoning_effort"] == "high"

@@ -22,6 +22,7 @@ def test_a_silent_cut_is_named_with_its_remedy_and_the_window_is_learned(world):
     session = world.session()
     assert session.turn(long) == "done"
     assert any("counted 4,096 tokens" in note and "OLLAMA_CONTEXT_LENGTH" in note for note in session.notes)
+    assert session.status.context == 1
     assert session.turn(long) == "done"
     assert len(world.model.heard) < 4096 * 4
 

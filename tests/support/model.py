@@ -22,6 +22,7 @@ class Reply:
     headers: dict = field(default_factory=dict)
     cut: bool = False  # The stream ends before its last event.
     too_long: bool = False  # It ends at the output limit.
+    finish_reason: str = ""  # One that only some OpenAI-style servers have.
     tokens: int = 0
     cached: int = 0  # Those of the tokens that came from the cache.
     call_id: str = ""

@@ -52,7 +52,7 @@ def chat_completions(reply, request):
     if not reply.cut:
         usage = {"prompt_tokens": reply.tokens, "completion_tokens": 0, "total_tokens": reply.tokens}
         usage["prompt_tokens_details"] = {"cached_tokens": reply.cached}
-        reason = "length" if reply.too_long else "tool_calls" if reply.calls else "stop"
+        reason = reply.finish_reason or ("length" if reply.too_long else "tool_calls" if reply.calls else "stop")
         yield chunk({}, "content_filter" if reply.refusal else reason, usage=usage)
         yield "data: [DONE]\n\n"
 

@@ -106,3 +106,12 @@ def test_a_patch_lands_whole_or_not_at_all(world, before, more, cause):
     world.configure('rules.deny = ["file:private/**"]')
     (result,) = world.results(call("apply_patch", input=wrapped(f"{SEVERAL}\n{more}")), mode="edit")
     assert (cause in result, tree(world.folder)) == (True, before), result
+
+
+def test_context_may_have_plain_quotes_where_the_file_has_curly_ones():
+    assert applied("it\u2019s\na\n".encode(), "@@\n it's\n-a\n+b") == "it\u2019s\nb\n".encode()
+
+
+def test_hunks_out_of_order_are_named_as_such():
+    with pytest.raises(ToolError, match="give the hunks in the file's order"):
+        applied(b"a\nb\n", "@@\n-b\n+B\n@@\n-a\n+A")

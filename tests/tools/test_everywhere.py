@@ -81,7 +81,7 @@ def read_pages_and_bounds_every_kind_of_file(world):
     yield call("read", path="big/wide"), like("characters cut")
     yield call("read", path="big/fifo"), like("FIFO")
     yield call("read", path="big/log"), like("first 32 MB of 2,048")
-    yield call("read", path="."), like("is a folder")
+    yield call("read", path="."), like("is a folder. It holds:.*\nsrc/\n")
 
 
 def commands_never_wait_and_their_output_is_clean_and_bounded(world):

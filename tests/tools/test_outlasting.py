@@ -147,3 +147,13 @@ def test_the_model_and_the_person_hear_that_a_job_has_failed(world, mode):
 def test_a_command_that_leaves_something_running_with_an_ampersand_gets_a_hint(world):
     results = world.results(bash("sleep 100 &"), bash("sleep 100 & kill $!"), bash("true && echo '&' 2>&1"))
     assert ["set `background`" in result for result in results] == [True, False, False]
+
+
+def test_a_timeout_ends_a_job_too(world, mode):
+    results = world.results(bash(WAIT, background=True, timeout=0.1), call("job", id=1, wait=60), mode=mode)
+    assert ("exit 124" in results[1], "Timed out after 0.1 s" in "".join(results)) == (True, True)
+
+
+def test_a_one_shot_run_names_the_background_job_that_it_ends(world):
+    world.model.calls("bash", command="sleep 600", background=True)
+    assert "Job 1 (sleep 600) is still running in the background" in world.ask("go", "all").stderr

@@ -48,3 +48,10 @@ def test_beyond_the_limit_the_ends_are_kept_and_what_is_new_can_still_be_told():
     assert (whole[:6], whole[-5:], "bytes of output cut" in whole) == ("first\n", "last\n", True)
     assert MAX_KEPT - 4000 < len(whole) < MAX_KEPT + 100
     assert (output.since(output.size - 5).text(), output.since(output.size).text()) == ("last\n", "")
+
+
+def test_the_middle_of_one_long_line_can_be_searched(world):
+    session = world.session("all")
+    (result,) = session.results(bash("seq -s, 30000"))
+    (found,) = session.results(call("grep", pattern=r"\b15000,", path=name_in(result)))
+    assert "15000," in found

@@ -12,7 +12,7 @@ from harness_tui.errors import ToolError
 from harness_tui.protocol import events
 from harness_tui.workspace import excerpt, notebooks
 from tests.support.files import png
-from tests.support.model import call
+from tests.support.model import bash, call
 
 CELLS = [
     {"cell_type": "markdown", "metadata": {}, "source": ["# Café"]},
@@ -121,3 +121,34 @@ def test_reads_in_one_reply_run_side_by_side_but_not_past_a_change(world):
     assert (results[:2], results[3]) == (["a:1:old", "1\told"], "1\tnew")
     kinds = [type(event) for event in session.seen(events.CallBegan | events.CallEnded)]
     assert kinds[:2] == [events.CallBegan] * 2
+
+
+def test_the_headings_of_cells_are_never_saved_into_a_notebook(world):
+    saved = json.dumps({"cells": CELLS})
+    world.write("a.ipynb", saved)
+    results = world.results(
+        call("edit", path="a.ipynb", old_string="# Café", new_string="# Café\n[Cell 2: code]\nz = 2"),
+        call("write", path="a.ipynb", content="[Cell 1: code]\nx = 5\n"),
+    )
+    assert (["run a script" in result for result in results], world.read("a.ipynb")) == ([True, True], saved)
+
+
+def test_a_look_at_a_part_does_not_let_the_model_overwrite_the_persons_edit(world):
+    world.write("a", "line\n" * 50)
+    session, write = world.session("all"), call("write", path="a", content="x")
+    session.results(call("read", path="a"))
+    world.write("a", "line\n" * 50 + "mine\n")
+    results = session.results(call("read", path="a", limit=10), write, call("read", path="a"), write)
+    assert ("changed since you read it" in results[1], results[3].startswith("Overwrote")) == (True, True)
+
+
+def test_nor_does_a_command_during_which_the_person_saved(world):
+    world.write("a", "old\n")
+    session = world.session("all")
+    waiting = bash("touch begun; until grep -q mine a; do sleep 0.02; done")
+    world.model.calls_all(call("read", path="a"), waiting, call("write", path="a", content="x"))
+    session.send("go")
+    session.until(lambda: world.has("begun"))
+    world.write("a", "mine\n")
+    session.finish()
+    assert ("changed since you read it" in world.model.results[-1], world.read("a")) == (True, "mine\n")

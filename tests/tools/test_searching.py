@@ -52,3 +52,33 @@ def test_glob_lists_a_folder_that_is_named_even_if_it_is_ignored_bracketed_or_li
     }
     *results, outside = world.results(*(call("glob", pattern=p, path=f) for p, f in (*found, ("outside/*", "."))))
     assert (results, "leads outside" in outside) == (list(found.values()), True)
+
+
+def test_grep_takes_globs_as_models_write_them(world):
+    for name in ("a.ts", "b.tsx", "c.py", "my notes/d.py", "dist/js/e.js"):
+        world.write(name, "needle")
+    world.write(".gitignore", "dist\n")
+    found = {
+        "*.ts,*.tsx": "a.ts b.tsx",
+        "*.ts *.tsx": "a.ts b.tsx",
+        "*.{ts,tsx}": "a.ts b.tsx",
+        "!*.py": "a.ts b.tsx",
+        "*.ts* !a.*": "b.tsx",
+        "my notes/*": "my notes/d.py",
+        "dist/**": "dist/js/e.js",
+        "dist/**/*.js": "dist/js/e.js",
+    }
+    results = world.results(*(call("grep", pattern="needle", glob=glob, files_only=True) for glob in found))
+    assert [result.replace(":1", "").replace("\n", " ") for result in results] == list(found.values())
+
+
+def test_grep_names_the_reason_why_it_could_find_nothing(world):
+    world.write("a.txt", "one\ntwo\n")
+    world.write("log", b"\0one\n")
+    reasons = {
+        "No file fits the glob": call("grep", pattern="one", glob="*.py"),
+        "within each line": call("grep", pattern=r"one\ntwo"),
+        "not plain text": call("grep", pattern="one", path="log"),
+    }
+    results = world.results(*reasons.values())
+    assert [result for reason, result in zip(reasons, results, strict=True) if reason not in result] == []

@@ -47,3 +47,8 @@ def test_its_link_to_python_brings_only_a_real_python_into_sight(world):
     assert str(world.home / "private") not in toolchains.readable(str(world.folder), {}, (), False)
     world.write(world.home / "private/lib/python3.13/os.py")
     assert str(world.home / "private") in toolchains.readable(str(world.folder), {}, (), False)
+
+
+def test_a_result_says_when_the_systems_program_was_taken_over_one_in_it(world):
+    plant(world, "git")
+    assert "For the project's, run .venv/bin/git." in world.results(bash("git init -q ."))[0]
