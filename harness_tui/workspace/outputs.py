@@ -14,12 +14,13 @@ from harness_tui.workspace.secrets import Secrets
 
 MOST_KEPT = 20
 _NAME = re.compile(r"output:([0-9a-f]{6})")
+_LONG_LINE = re.compile(rf"^.{{{MAX_LINE + 1},}}", re.MULTILINE)
 _PIECE = re.compile(rf".{{1,{MAX_COLUMNS - 1}}}(?:[ ,]|$)|.{{{MAX_COLUMNS}}}")
 
 
-def _folded(line: str) -> str:
+def _folded(line: re.Match[str]) -> str:
     """`read` and `grep` show only the start of a very long line."""
-    return "\n".join(_PIECE.findall(line)) if len(line) > MAX_LINE else line
+    return "\n".join(_PIECE.findall(line[0]))
 
 
 class Outputs:
@@ -43,7 +44,7 @@ class Outputs:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         for old in sorted(self._folder.iterdir(), key=os.path.getmtime)[: 1 - MOST_KEPT]:
             old.unlink(missing_ok=True)
-        text = "\n".join(map(_folded, self._secrets.blank(output.whole()).rstrip("\n").split("\n")))
+        text = _LONG_LINE.sub(_folded, self._secrets.blank(output.whole()).rstrip("\n"))
         (self._folder / name).write_text(text, encoding="utf-8")
         return text.count("\n") + 1
 
