@@ -12,7 +12,7 @@ from harness_tui.agent.briefing import Briefing
 from harness_tui.agent.loop import Loop
 from harness_tui.errors import HarnessError
 from harness_tui.model import context, fallbacks
-from harness_tui.model.base import Item, Model, ModelError, RejectedError, Request, WindowError
+from harness_tui.model.base import Item, ModelError, RejectedError, Request, WindowError
 from harness_tui.model.compaction import FULL, Compactor
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events, requests
@@ -43,10 +43,11 @@ async def answer(turn: Turn, said: events.Said, sent: requests.Send, deliver_que
         if text := reminder.to_check(journal.history[start:]):
             journal.note(text, "quiet", for_model=True)
             reply = await agent.run()
-    while sent.one_shot and not reply.cut_by and await _has_news_of_jobs(turn, reply):
-        reply = await agent.run()
-    for job in turn.workspace.jobs.running if sent.one_shot else ():
-        journal.note(f"{job} is still running in the background, and ends with this run.", "warning")
+    if sent.one_shot:
+        while not reply.cut_by and await _has_news_of_jobs(turn, reply):
+            reply = await agent.run()
+        for job in turn.workspace.jobs.running:
+            journal.note(f"{job} is still running in the background, and ends with this run.", "warning")
 
 
 async def _has_news_of_jobs(turn: Turn, reply: events.Replied) -> bool:
@@ -92,7 +93,6 @@ class _MainAgent(Loop):
         self._opening = opening
         self._deliver_queued = deliver_queued
         self._compactor = Compactor(turn.journal, turn.model, opening)
-        self._model: Model  # The one that was asked last, which may have learned its window from the reply.
         self._can_compact = True
         self._checked_at = turn.journal.ledger.seq
         self._failures: Counter[tuple[str, str]] = Counter()
@@ -107,8 +107,7 @@ class _MainAgent(Loop):
 
     async def request(self) -> events.Replied:
         self._journal.live.doing("connecting")
-        self._model = await self.turn.model.get()
-        window = self._model.window
+        window = (await self.turn.model.get()).window
         if self._compactor.fullness(window) > FULL and self._can_compact:
             await self._compactor.compact(window, summarise=False)
             # If that did not help, doing it again at every step would not either.
@@ -160,7 +159,7 @@ class _MainAgent(Loop):
     def record(self, event: events.Recorded) -> None:
         self._journal.record(event)
         if isinstance(event, events.Replied):
-            self._compactor.fullness(self._model.window)
+            self._compactor.fullness(self.turn.model.window)
             for search in (part for part in event.parts if part.kind == "search" and part.text):
                 self._journal.note(f"The model searched the web: {search.text}")
 

@@ -68,7 +68,7 @@ async def _task_runners(backend: Backend, names: Sequence[str]) -> list[str]:
     for name in filter(_RECIPES.__contains__, names):
         text = (await read_inside(backend, name) or b"").decode(errors="replace")
         # After the first name, make has more targets, and just has arguments.
-        heads = (first + rest * (_RECIPES[name] == "make") for first, rest in _RECIPE.findall(text))
+        heads = (first + rest if _RECIPES[name] == "make" else first for first, rest in _RECIPE.findall(text))
         found = (task for head in heads for task in head.split() if re.fullmatch(r"[\w-]+", task))
         tasks[_RECIPES[name]] = list(dict.fromkeys(found))
     if "package.json" in names:

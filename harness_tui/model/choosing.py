@@ -88,12 +88,17 @@ class ChosenModel:
 
     def __init__(self, journal: Journal, project: Project, background: Background, clock: Clock) -> None:
         self.clock = clock  # For the waits between requests.
-        self.window = DEFAULT_WINDOW  # That of the model which was last asked for.
+        self._latest: Model | None = None
         self._journal = journal
         self._project = project
         self._background = background
         self._loading: asyncio.Task[Model] | None = None
         self._loaded_for: tuple[str, str, Effort] | None = None
+
+    @property
+    def window(self) -> int:
+        """That of the model which was last asked for. A reply may have corrected it since."""
+        return self._latest.window if self._latest else DEFAULT_WINDOW
 
     def load(self, again: bool = False) -> "asyncio.Task[Model]":
         choice, task = self._journal.choice, self._loading
@@ -107,5 +112,5 @@ class ChosenModel:
     async def get(self) -> Model:
         model = await asyncio.shield(self.load())
         self._journal.live.update(model=model.name)
-        self.window = model.window
+        self._latest = model
         return model

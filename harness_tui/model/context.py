@@ -35,11 +35,10 @@ def items(talk: Sequence[Recorded], window: int) -> list[Item]:
             found.append(_fitted(event, room))
         elif isinstance(event, Noted) and event.for_model:
             found.append(Said(bounded(f"{_UPDATE if event.topic else _NOTE} {event.text}", room), seq=event.seq))
-        elif isinstance(event, Replied) and (event.calls or event.text.strip()):
+        elif isinstance(event, Replied) and ((calls := event.calls) or event.text.strip()):
             unheard = _take_after(found, event.heard) if event.heard else []
             found.append(event)
-            ids = (call.call_id for call in event.calls)
-            own = [results.get(call_id) or CallEnded(call_id, "may have run", MAY_HAVE_RUN) for call_id in ids]
+            own = [results.get(call.call_id) or CallEnded(call.call_id, "may have run", MAY_HAVE_RUN) for call in calls]
             share = _share(own, window)
             for result in own:
                 if result.seq < cleared and can_be_cleared(result):

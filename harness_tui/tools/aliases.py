@@ -170,21 +170,24 @@ def _bash(name: str, arguments: Arguments) -> tuple[str, Arguments]:
         arguments["timeout"] = _seconds(arguments.pop("timeout_ms"))
     elif name == "Bash" and isinstance(timeout := arguments.get("timeout"), int | float) and timeout >= 1000:
         arguments["timeout"] = _seconds(timeout)
+    folder = str(arguments.pop("workdir", ""))
+    folder = "" if folder == "." else folder
     match arguments.get("command"):
         case ["bash" | "sh", "-c" | "-lc", str(script)]:
             arguments["command"] = script
         case ["apply_patch", str(patch)]:
-            arguments["command"] = f"apply_patch <<'END_OF_PATCH'\n{patch}\nEND_OF_PATCH"
+            return _patch_in(folder, patch)
         case list(words):
             arguments["command"] = shlex.join(map(str, words))
     if not isinstance(command := arguments.get("command"), str):
         return "bash", arguments
-    folder = str(arguments.pop("workdir", "."))
     if heredoc := _PATCH_COMMAND.fullmatch(command):
-        start = posixpath.join("" if folder == "." else folder, (heredoc["folder"] or "").strip("'\""))
-        patch = _PATCH_PATH.sub(lambda line: line[1] + posixpath.join(start, line[2]), heredoc["patch"])
-        return "apply_patch", {"input": patch}
-    if folder not in (".", ""):
+        return _patch_in(posixpath.join(folder, (heredoc["folder"] or "").strip("'\"")), heredoc["patch"])
+    if folder:
         is_list = re.search(r"[;\n]|\|\||(?<![&>])&(?![&>])", command)
         arguments["command"] = f"cd {shlex.quote(folder)} && " + (f"{{ {command}\n}}" if is_list else command)
     return "bash", arguments
+
+
+def _patch_in(folder: str, patch: str) -> tuple[str, Arguments]:
+    return "apply_patch", {"input": _PATCH_PATH.sub(lambda line: line[1] + posixpath.join(folder, line[2]), patch)}

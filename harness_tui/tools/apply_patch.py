@@ -2,11 +2,10 @@
 
 from harness_tui.errors import ToolError
 from harness_tui.providers import is_openais
-from harness_tui.sandbox.files import Node
 from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.changing import ChangePlan, Files, existing
+from harness_tui.tools.changing import ChangePlan, Files, existing, written
 from harness_tui.tools.file_access import locate
-from harness_tui.workspace import editing, notebooks, patches
+from harness_tui.workspace import notebooks, patches
 from harness_tui.workspace.patches import Section
 
 
@@ -47,11 +46,8 @@ def _patched(before: Files, sections: list[Section], new_file_mode: int) -> File
     for section in sections:
         path = section.path
         if section.action == "Add":
-            # One that replaces a file keeps its mode, encoding and line ends, as with `write`.
             notebooks.refuse_headings(path, section.added)
-            old = before[path]
-            data = editing.rewrite(path, old.data if old else None, section.added)
-            files[path] = Node("file", old.mode if old else new_file_mode, data)
+            files[path] = written(path, before[path], section.added, new_file_mode)
             continue
         old, files[path] = existing(path, files[path]), None
         if section.action == "Delete":

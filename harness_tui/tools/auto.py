@@ -31,8 +31,8 @@ class NeedsNoWalls(NamedTuple):
 class _Outcome(NamedTuple):
     code: int | None
     harvest: Harvest | None
-    refusal: str = ""
-    rollback: str = ""  # How that went, after a refusal.
+    refusal: str
+    rollback: str  # How that went, after a refusal.
 
 
 async def run(call: Call, confined: ConfinedRun, command: str, timeout: float | None) -> Result | NeedsNoWalls:

@@ -17,7 +17,7 @@ from harness_tui.sandbox.transaction import ConflictError
 from harness_tui.text import count, some
 from harness_tui.tools.base import Call, Prompt, Result
 from harness_tui.tools.file_access import as_named, missing, nearby_instructions
-from harness_tui.workspace import diffs, tracking
+from harness_tui.workspace import diffs, editing, tracking
 from harness_tui.workspace.landing import NotLandedError
 from harness_tui.workspace.secrets import BLANK
 
@@ -32,6 +32,12 @@ def existing(path: str, node: Node | None) -> Node:
     if node is None:
         raise _MissingError(path)
     return node
+
+
+def written(path: str, old: Node | None, content: str, new_file_mode: int) -> Node:
+    """A file that is replaced keeps its mode, encoding and line ends."""
+    data = editing.rewrite(path, old.data if old else None, content)
+    return Node("file", old.mode if old else new_file_mode, data)
 
 
 def change_file(

@@ -16,7 +16,7 @@ from harness_tui.errors import ToolError
 from harness_tui.policy.intents import Harmless, UseFile
 from harness_tui.protocol.data import Match
 from harness_tui.sandbox import grep
-from harness_tui.sandbox.files import MAX_FILE, Listing, Query
+from harness_tui.sandbox.files import Listing, Query
 from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.text import count, one_line, split_lines
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
@@ -97,7 +97,7 @@ class Grep(Tool, frozen=True):
                 sentences += ["Binary files were left out.", *await left_out(backend, folder, listing)]
                 if guarded := self._chosen(listing.secrets, folder) + sorted(set(searchable) - set(files)):
                     sentences.append(f"Secret or guarded files were left out: {named(guarded)}.")
-            elif not excerpt.is_plain((await backend.read(path, MAX_FILE))[0]):
+            elif not excerpt.is_plain((await backend.read(path, excerpt.START))[0]):
                 sentences.append("It is not plain text. Use read for a PDF, or else `grep -a` in bash.")
             rows.append(" ".join(sentences))
         return Result(as_named(call, intent, "\n".join(rows + cut_notice(listing))))

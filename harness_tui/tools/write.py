@@ -1,10 +1,9 @@
 """The `write` tool."""
 
-from harness_tui.sandbox.files import Node
 from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.changing import change_file
+from harness_tui.tools.changing import change_file, written
 from harness_tui.tools.file_access import locate
-from harness_tui.workspace import editing, notebooks
+from harness_tui.workspace import notebooks
 
 
 class Write(Tool, frozen=True):
@@ -19,9 +18,5 @@ class Write(Tool, frozen=True):
 
     async def plan(self, call: Call) -> Plan:
         notebooks.refuse_headings(self.path, self.content)
-
-        def written(old: Node | None) -> Node:
-            data = editing.rewrite(self.path, old.data if old else None, self.content)
-            return Node("file", old.mode if old else call.backend.new_file_mode, data)
-
-        return change_file(call, await locate(call, self.path, writes=True, replaces=True), written)
+        intent = await locate(call, self.path, writes=True, replaces=True)
+        return change_file(call, intent, lambda old: written(self.path, old, self.content, call.backend.new_file_mode))

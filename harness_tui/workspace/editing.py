@@ -66,12 +66,11 @@ def replace(path: str, data: bytes, old: str, new: str, everywhere: bool) -> byt
             f"old_string occurs {len(found)} times in {path}, at lines {some(lines, 20)}, so nothing was changed. "
             "Add the lines around it, or set replace_all."
         )
-    return splice(path, data, encoding, [Span(*match.span(), new) for match in found])
+    return splice(path, data, encoding, text, [Span(*match.span(), new) for match in found])
 
 
-def splice(path: str, data: bytes, encoding: Encoding, spans: Iterable[Span]) -> bytes:
+def splice(path: str, data: bytes, encoding: Encoding, text: str, spans: Iterable[Span]) -> bytes:
     """Working on the bytes keeps even those that a codec would write back another way."""
-    text = encoding.decode(data)
     ends = line_ends(text)
     pieces, position, offset = [encoding.mark], 0, len(encoding.mark)
     any_end = ends.search(text)

@@ -11,6 +11,7 @@ from harness_tui.text import count, split_lines
 from harness_tui.workspace import notebooks
 
 MAX_LINE = 2000
+START = 8192  # The bytes that tell whether a file is plain text.
 
 
 class Shown(NamedTuple):
@@ -20,7 +21,7 @@ class Shown(NamedTuple):
 
 def is_plain(data: bytes) -> bool:
     """Every image has a NUL near its start. Other files are spared the loading of the libraries."""
-    return not data.startswith(b"%PDF-") and b"\0" not in data[:8192]
+    return not data.startswith(b"%PDF-") and b"\0" not in data[:START]
 
 
 def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:

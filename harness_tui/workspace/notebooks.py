@@ -58,7 +58,7 @@ def replace(path: str, data: bytes, old: str, new: str, everywhere: bool) -> byt
             "Add the lines around it, or set replace_all."
         )
     spans = (Span(start, end, _stored(text[start:end], source.replace(old, new))) for start, end, source in holding)
-    return editing.splice(path, data, encoding, spans)
+    return editing.splice(path, data, encoding, text, spans)
 
 
 def _sources(text: str) -> Iterator[Span]:

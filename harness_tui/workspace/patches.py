@@ -100,7 +100,7 @@ def apply(path: str, data: bytes, hunks: list[Hunk]) -> bytes:
                 new = new[:-1] if first < line else f"\n{new[:-1]}"
             if not is_context:
                 spans.append(Span(starts[first], starts[line], new))
-    return editing.splice(path, data, encoding, spans)
+    return editing.splice(path, data, encoding, text, spans)
 
 
 def _place(path: str, text: str, lines: list[str], hunk: Hunk, earliest: int) -> int:
