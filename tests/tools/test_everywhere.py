@@ -9,6 +9,7 @@ from shlex import quote
 from tests.support.backends import ALL, on
 from tests.support.model import bash, call
 
+DETACHED = "[What a command starts with & ends with it. To keep that running, leave out the & and set `background`.]"
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff")]
 
 
@@ -86,21 +87,21 @@ def read_pages_and_bounds_every_kind_of_file(world):
 
 def commands_never_wait_and_their_output_is_clean_and_bounded(world):
     world.env["OPENAI_API_KEY"] = "sk-1"
-    yield bash("sleep 300 & echo ok"), like(r"^ok\n\[What a command starts with & ends with it")
+    yield bash("sleep 300 & echo ok"), f"ok\n{DETACHED}"
     yield bash("read x"), "Exit 1: (no output)"
     yield bash("(read x < /dev/tty) 2>/dev/null || echo no terminal"), "no terminal"
     yield bash(r"printf '\033[31mred\033[0m\n1%%\r100%%\n\377'"), "red\n100%\n\ufffd"
     yield bash("cd /; env | grep -c _API_KEY"), "Exit 1: 0"
     yield bash("ls long"), "long"
     yield bash(f"wc -c <<'E'\n{'x' * 300_000}\nE"), "300001"
-    yield bash("seq 1 500000"), like(r"^1\n2\n.*bytes of output cut.*\n500000\n\[The whole output")
+    yield bash("seq 1 500000"), like(r"^1\n2\n.*bytes of output cut.*\n500000\n\[The whole output[^\n]*\]$")
 
 
 def a_time_out_ends_every_descendant_and_returns_the_output_so_far(world):
     child = "sh -c " + quote("echo $$ >> pids; exec sleep 99")
     yield (
         bash(f"echo early; ({child} & setsid {child}; :); :", timeout=2),
-        like("^Exit 124: timed out after 2 s.*early\\n"),
+        like(rf"^Exit 124: timed out after 2 s.*early\n{re.escape(DETACHED)}$"),
     )
     lives = "grep -qs '^State:.[RSD]' /proc/$p/status"
     yield bash(f"for p in $(cat pids); do while {lives}; do sleep 0.1; done; echo ended; done"), "ended\nended"
