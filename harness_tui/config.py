@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from harness_tui.encoding import decode
 from harness_tui.errors import UsageError
 from harness_tui.places import config_folder, write_private
-from harness_tui.protocol.data import COMMAND_KINDS, MODES, RULE_KINDS, Effort, Launch, Mode
+from harness_tui.protocol.data import CALL_KINDS, MODES, RULE_KINDS, Effort, Launch, Mode
 
 PROJECT_FILE = ".harness/config.toml"
 MAX_BYTES = 1 << 20
@@ -89,10 +89,10 @@ def _check_keys(table: Table, kind: type[Struct], name: str, prefix: str = "") -
         )
 
 
-def _rule_advice(pattern: str) -> str:
+def rule_advice(pattern: str) -> str:
     """How to mend a rule that can match nothing. Left alone, it would look like a guard and be none."""
-    if pattern.startswith("kind:") and pattern not in COMMAND_KINDS:
-        return f"Did you mean `{nearest(pattern, COMMAND_KINDS)}`?"
+    if pattern.startswith("kind:") and pattern not in CALL_KINDS:
+        return f"Did you mean `{nearest(pattern, CALL_KINDS)}`?"
     if pattern.startswith("net:") and "/" in pattern:
         return "Name only the host, as in `net:example.com` or `net:127.0.0.1:5432`."
     if found := re.match(r"([A-Za-z]+):(?!\*$)(.*)", pattern, re.DOTALL):
@@ -109,7 +109,7 @@ def _rule_advice(pattern: str) -> str:
 def _check_rules(rules: Rules, name: str) -> None:
     for effect in Rules.__struct_fields__:
         for pattern in getattr(rules, effect):
-            if advice := _rule_advice(pattern):
+            if advice := rule_advice(pattern):
                 raise UsageError(f"{name}: rules.{effect} has `{pattern}`, which can match nothing. {advice}")
 
 

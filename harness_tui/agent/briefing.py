@@ -17,6 +17,7 @@ from harness_tui.workspace import library
 from harness_tui.workspace.instructions import NAMES, folder_instructions, instruction_text
 
 _PLACE, _DATE, _MODE, _SKILLS, _INSTRUCTIONS = "place", "date", "mode", "skills", "instructions"
+FROM_FILES = {_INSTRUCTIONS: "Instruction files", _SKILLS: "The list of skills"}
 _GONE = {_SKILLS: "There are no skills any more.", _INSTRUCTIONS: "The instruction files have been removed."}
 
 
@@ -25,14 +26,21 @@ class Briefing:
         self._turn = turn
         self._journal = turn.journal
         self._from_files: dict[str, str] = {}
+        self._problems: list[str] = []
 
     async def open(self) -> events.Briefed:
         """Reads the files that instruct the model, and briefs it if this conversation has not been."""
+        briefed = await self.as_it_would_be()
+        for problem in self._problems:
+            self._journal.note(problem, "warning")
+        return self._journal.conversation.briefing or self._journal.record(briefed)
+
+    async def as_it_would_be(self) -> events.Briefed:
+        """Records nothing."""
         turn, journal, workspace = self._turn, self._journal, self._turn.workspace
         instructions, problems = await _instructions(workspace.backend)
         turn.skills, unread = await library.load(workspace.backend, "skills")
-        for problem in [*problems, *unread]:
-            journal.note(problem, "warning")
+        self._problems = [*problems, *unread]
         skills = "".join(f"\n- {name}: {skill.description}" for name, skill in turn.skills.items())
         self._from_files = {_SKILLS: f"Skills:{skills}" if skills else "", _INSTRUCTIONS: instructions}
         await turn.mcp.settle()
@@ -41,7 +49,7 @@ class Briefing:
         facts = {_PLACE: await surroundings.describe(workspace.backend)} | self._facts()
         facts = {topic: workspace.secrets.blank(text) for topic, text in facts.items() if text}
         tools = tuple(offered.spec for offered in turn.mcp.tools.values())
-        return journal.record(events.Briefed("\n\n".join([prompt.JOB, *facts.values()]), facts, tools))
+        return events.Briefed("\n\n".join([prompt.JOB, *facts.values()]), facts, tools)
 
     def _facts(self) -> dict[str, str]:
         mode = prompt.about_mode(self._journal.choice.mode, self._turn.workspace.backend.abilities)

@@ -37,7 +37,7 @@ class Loop(ABC):
                 reply = self._with_own_ids(await self.request())
                 self.record(reply)
                 self._stop_if_unusable(reply)
-                results = await pipeline.run_reply(self.turn, reply.calls, self.caller, self.record)
+                results = await pipeline.run_reply(self.turn, reply, self.caller, self.record)
             self.steps += 1
             await self.after_step(reply, results)
             if not reply.calls:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+from harness_tui.agent.prompt import INIT
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.judge import judge_attachment
@@ -27,6 +28,8 @@ async def compose(workspace: Workspace, journal: Journal, text: str) -> events.S
     slash = requests.SLASH.fullmatch(text.strip())
     if slash and (command := (await library.load(workspace.backend, "commands"))[0].get(slash[1])):
         prompt = library.expand(command.body, slash[2] or "")
+    elif slash and slash[1] == "init":
+        prompt = library.expand(INIT, slash[2] or "")
     await workspace.secrets.learn()
     attachments = []
     for quoted, bare, first, last in list(dict.fromkeys(_MENTION.findall(prompt)))[:MAX_MENTIONS]:

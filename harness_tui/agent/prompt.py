@@ -11,6 +11,10 @@ do not depend on each other can share a reply. Answer briefly, in Markdown."""
 EXPLORE = (
     "You are a read-only subagent. Find what the task asks for, then report it briefly, with paths and line numbers."
 )
+INIT = """\
+Look through this project and write an AGENTS.md at its root, for a coding agent that is new here. If there is one, \
+or a CLAUDE.md, improve that instead. Give the commands that build, test and lint, how to run one test, the layout, \
+and the conventions that the code does not show. Write only what you have checked, in under 60 lines."""
 REPORT_NOW = "You are out of steps. Call no more tools: report what you have found."
 WALLS = """\
 The mode is auto: commands and jobs run unasked, in place and confined. They can write the workspace, its git \

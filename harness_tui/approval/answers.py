@@ -18,6 +18,7 @@ def refusal(answer: Answer, verdict: Verdict) -> str:
 
 
 def remember(answer: Answer, rules: tuple[str, ...], project: Project, journal: Journal) -> None:
+    rules = answer.rules or rules
     if answer.choice == "project":
         project.allow(rules)
     elif answer.choice == "session":

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from harness_tui.approval.command_paths import Resolver
@@ -138,13 +138,15 @@ async def predict(resolver: Resolver, writes: Sequence[Write]) -> Prediction:
     return Prediction(moves.paired(changes), predictor.warnings, predictor.may_grow)
 
 
-async def assess(backend: Backend, changes: list[Change]) -> tuple[tuple[FileDiff, ...], list[str]]:
+async def assess(
+    backend: Backend, changes: list[Change], stashed: Collection[str] = ()
+) -> tuple[tuple[FileDiff, ...], list[str]]:
     """The rows that a prompt shows for changes, and its warnings about what could not be brought back."""
     within = [change for change in changes if not change.path.startswith("/")]
     moved = moves.targets(changes)
     losing = [change for change in within if change.path not in moved]
     deleted = [c.path for c in losing if c.after is None and not c.is_folder and not in_git_folder(c.path)]
-    lost = set(deleted) - await git.recoverable(backend, deleted)
+    lost = set(deleted).difference(stashed) - await git.recoverable(backend, deleted)
     warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] if lost else []
     if outside := [change.path for change in changes if change.path.startswith("/")]:
         warnings.append(f"Outside the workspace, where undo does not reach: {some(outside)}")

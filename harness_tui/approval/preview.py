@@ -1,10 +1,18 @@
 """Says what a command did in a layer."""
 
+import contextlib
+import re
+from collections.abc import Container
+
 from msgspec.structs import replace
 
+from harness_tui.approval import git_effects
+from harness_tui.approval.git_forecast import Forecast
 from harness_tui.approval.prediction import assess
-from harness_tui.policy import paths
-from harness_tui.protocol.data import FileChange, Preview
+from harness_tui.confinement.repository import GitError
+from harness_tui.policy import paths, runners
+from harness_tui.policy.command_line import CommandLine
+from harness_tui.protocol.data import FileChange, GitEffect, Preview
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import in_use
 from harness_tui.sandbox.files import Change, is_unread, version
@@ -12,6 +20,17 @@ from harness_tui.sandbox.layer import Layer
 from harness_tui.text import bounded, count, some
 from harness_tui.workspace import diffs, git
 from harness_tui.workspace.checkpoints import is_cache
+
+SLOW_SECONDS = 2
+_NOT_STARTED = 126  # From here up, the shell could not start a program, or a signal ended it.
+_MAY_DO_MORE = "If it failed for want of the network or your files, the real run may do more."
+_WALLS = re.compile(
+    r"read-only file system|permission denied|not permitted|network is unreachable|could not resolve|name resolution"
+    r"|connection refused|could not connect|failed to connect|failed to (?:fetch|download|sign)|command not found"
+    r"|no space left|address family not supported"
+    r"|\b(?:EROFS|EACCES|EPERM|ENETUNREACH|ENOTFOUND|ECONNREFUSED|EAI_AGAIN)\b",
+    re.IGNORECASE,
+)
 
 
 def notable(changes: list[Change]) -> list[Change]:
@@ -38,29 +57,79 @@ async def _obstacle(backend: Backend, layer: Layer) -> str:
     return ""
 
 
-async def report(backend: Backend, layer: Layer, changes: list[Change], predicted: Preview, unseen: str) -> Preview:
+def _shortfall(layer: Layer) -> str:
+    """Why the run may not be what a real one would be. A failure counts only if it looks like the walls' doing."""
+    code = layer.exit_code or 0
+    if code and (sign := _WALLS.search(layer.output.text())):
+        return f"exit {code}, after “{sign[0]}”"
+    return layer.stopped or (f"exit {code}" if code >= _NOT_STARTED else "")
+
+
+async def report(
+    backend: Backend,
+    layer: Layer,
+    changes: list[Change],
+    predicted: Preview,
+    unseen: str,
+    line: CommandLine,
+    forecast: Forecast,
+) -> Preview:
     """`unseen` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
-    rows, warnings = await assess(backend, changes)
+    in_git = []
+    with contextlib.suppress(GitError, OSError):  # Its files are then shown as they are.
+        in_git = await git_effects.observed(backend, layer.changes, layer.scratch)
+    if in_git:
+        changes = [change for change in changes if not git_effects.is_bookkeeping(change.path)]
+    stored = {file.path for effect in in_git for file in effect.files if file.mark == "A"}
+    rows, warnings = await assess(backend, changes, stored)
     if blocked := await _obstacle(backend, layer):
         warnings.append(f"These changes cannot be kept as they are, since {blocked}.")
-    short = layer.stopped or (f"exit {layer.exit_code}" if layer.exit_code else "")
-    caches = sum(is_cache(change.path) and not change.is_folder for change in layer.changes)
+    short, listed, ending = _shortfall(layer), {row.path for row in rows}, f"exit {layer.exit_code}"
+    history = in_git or (forecast.history if short or unseen or layer.exit_code else [])
+    effects = git_effects.in_order([*(_without_diffs(effect, listed) for effect in forecast.beyond), *history])
     output, tally = bounded(layer.output.text().rstrip(), 8000), diffs.tally(changes)
-    if not short and not unseen:
-        aside = f", apart from {count(caches, 'cache file')}" if caches else ""
-        summary = f"Offline preview: exit 0 · {tally or 'no changes in the workspace'}{aside}"
-        return Preview("complete", rows, summary, tuple(warnings), output, can_keep=not blocked)
-    warnings.insert(0, f"The real run may do more{f': {unseen}' if unseen else ' than this'}.")
-    listed = {row.path for row in rows}
-    rows += tuple(
+    shown = Preview("complete", rows, "", tuple(warnings), output, not blocked, effects)
+    if short or unseen:
+        summary = f"Offline preview INCOMPLETE: {short or ending}" + (f" · so far {tally}" if tally else "")
+        can_keep = bool(changes or in_git) and not layer.stopped and not blocked
+        warning = f"The real run may do more{f': {unseen}' if unseen else ' than this'}."
+        return _with_prediction(
+            replace(shown, state="incomplete", summary=summary, can_keep=can_keep), predicted, warning
+        )
+    caches = sum(is_cache(change.path) and not change.is_folder for change in layer.changes)
+    aside = f", apart from {count(caches, 'cache file')}" if caches else ""
+    changed = tally or ("no file changes" if in_git else "no changes in the workspace")
+    spares = round(layer.seconds) if layer.seconds >= SLOW_SECONDS and not blocked else 0
+    shown = replace(shown, summary=f"Offline preview: {ending} · {changed}{aside}", spares=spares)
+    if not layer.exit_code:
+        return shown
+    shown = replace(shown, state="failed")
+    return shown if _only_checks(line) else _with_prediction(shown, predicted, _MAY_DO_MORE)
+
+
+def _only_checks(line: CommandLine) -> bool:
+    commands = [objection.command for objection in line.objections]
+    return all(
+        command and (runners.is_known_runner(command) or runners.only_activates(command)) for command in commands
+    )
+
+
+def _without_diffs(effect: GitEffect, listed: Container[str]) -> GitEffect:
+    """Those of files that have a row of their own."""
+    named = [file.path for file in effect.files if file.path in listed and effect.loses]
+    files = tuple(file for file in effect.files if file.path not in named)
+    return replace(effect, lines=(*effect.lines, *git_effects.listed(named)), files=files)
+
+
+def _with_prediction(shown: Preview, predicted: Preview, warning: str) -> Preview:
+    listed = {row.path for row in shown.files}
+    rows = (
         replace(row, note=", ".join(filter(None, ("predicted", row.note))))
         for row in predicted.files
         if row.path not in listed
     )
-    warnings += predicted.warnings
-    summary = f"Offline preview INCOMPLETE: {short or 'exit 0'}" + (f" · so far {tally}" if tally else "")
-    can_keep = bool(changes) and not layer.stopped and not blocked
-    return Preview("incomplete", rows, summary, tuple(dict.fromkeys(warnings)), output, can_keep)
+    warnings = dict.fromkeys((warning, *shown.warnings, *predicted.warnings))
+    return replace(shown, files=(*shown.files, *rows), warnings=tuple(warnings))
 
 
 def differences(previewed: list[Change], made: list[FileChange]) -> list[str]:

@@ -39,6 +39,7 @@ class Ending(NamedTuple):
 
     reason: str
     needs_no_walls: bool = False  # Nobody has refused it. It can do this only unconfined.
+    denied: bool = False  # By the person.
 
 
 class WriteGuard:
@@ -186,7 +187,7 @@ class WriteGuard:
                 verdict = Verdict("ask", f"{verdict.reason}. The answer holds for {scope}")
             answer = self.listener.wait_for(self._pauses.ask(title, verdict))
             if refusal := answers.refusal(answer, ruling.verdict):
-                self._stop(Ending(f"it was about to change {path}, and {refusal}"))
+                self._stop(Ending(f"it was about to change {path}, and {refusal}", denied=answer.choice == "no"))
             self._waived.add(scope)
         if verdict.decision == "ask":
             self.approved.add(path)

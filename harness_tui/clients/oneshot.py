@@ -60,6 +60,8 @@ def _describe(question: Question) -> str:
     lines = [question.subject, f"Asks because: {question.reason}"]
     if preview := question.preview:
         lines += [preview.summary, *preview.warnings]
+        for effect in preview.git:
+            lines += [effect.title, *(f"  {line}" for line in (*effect.lines, *map(file_row, effect.files[:50])))]
         for file in preview.files[:50]:
             old, new = split_lines(file.before), split_lines(file.after)
             lines.append(f"  {file_row(file)}")

@@ -1,4 +1,4 @@
-"""What the person has typed. A client keeps it by itself, since it must outlive a session that has died."""
+"""What the person has typed, and their panes' widths. A client keeps these itself, since they outlive a session."""
 
 import contextlib
 
@@ -31,3 +31,15 @@ def remember(folder: str, text: str) -> None:
         with contextlib.suppress(HarnessError, OSError):
             messages = [*(old for old in history(folder) if old != text), text]
             records.save(records.History(messages=messages[-MAX_HISTORY:]), folder)
+
+
+def widths() -> dict[str, float]:
+    layout = records.Layout()
+    with contextlib.suppress(HarnessError, OSError):
+        layout = records.load(records.Layout)
+    return {"tree": layout.tree, "chat": layout.chat}
+
+
+def save_widths(shares: dict[str, float]) -> None:
+    with contextlib.suppress(OSError):
+        records.save(records.Layout(tree=shares["tree"], chat=shares["chat"]))

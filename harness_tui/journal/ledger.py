@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from harness_tui.protocol import events
-from harness_tui.protocol.data import FileChange, GitChange, Mark, Version
+from harness_tui.protocol.data import FileChange, GitChange, Maker, Mark, Version
 
 Together = Sequence[FileChange]  # The changes of one event, which name each path once.
 
@@ -22,6 +23,16 @@ class Step:
     built: set[str] = field(default_factory=set)
     lost: set[str] = field(default_factory=set)  # Ignored folders with deletions that have no backup.
     is_rest: bool = False  # What an undo had to leave of it.
+    is_revert: bool = False
+
+
+class Made(NamedTuple):
+    """One change to one path."""
+
+    seq: int
+    change: FileChange
+    maker: Maker | None = None  # None for an undo and its kin.
+    by_tool: bool = False
 
 
 def only(made: Sequence[Together], paths: Collection[str]) -> list[Together]:
@@ -45,6 +56,8 @@ class Ledger:
     def __init__(self) -> None:
         self.first: dict[str, Version | None] = {}  # Each touched path as it was before the session touched it.
         self.marks: dict[str, Mark] = {}
+        self.history: dict[str, list[Made]] = {}
+        self.looked = 0  # The last change that a review has covered.
         self.steps: list[Step] = []
         self.undone: list[tuple[list[Step], events.Restored]] = []
         self.seq = 0  # Of the last event that changed files.
@@ -59,8 +72,10 @@ class Ledger:
             self._changed(event)
         elif isinstance(event, events.Restored):
             self._restored(event)
+        elif isinstance(event, events.Looked):
+            self.looked = event.upto
         elif isinstance(event, events.CopyRemoved):
-            for record in (self.first, self.marks, self.steps, self.undone):
+            for record in (self.first, self.marks, self.history, self.steps, self.undone):
                 record.clear()
 
     def _changed(self, event: events.Changed) -> None:
@@ -75,8 +90,11 @@ class Ledger:
         step.lost.update(event.lost)
         if not event.by_job:  # A watcher writes something in answer to every undo.
             self.undone.clear()
+        makers, foreseen = [Maker(step.title, event.call, is_sure) for is_sure in (False, True)], set(event.foreseen)
         for change in event.files:
             if change.doubt != "shared":
+                maker = makers[not change.doubt or change.path in foreseen]
+                self.history.setdefault(change.path, []).append(Made(event.seq, change, maker, event.by_tool))
                 self.first.setdefault(change.path, change.before)
                 self.observe(change.path, change.after)
 
@@ -95,8 +113,10 @@ class Ledger:
         self.seq = event.seq
         for change in event.files:
             self.observe(change.path, change.after)
+            if change.path in self.history:
+                self.history[change.path].append(Made(event.seq, change))
         if event.action == "revert":
-            self.steps.append(Step(event.seq, "a revert", event.time, [event.files]))
+            self.steps.append(Step(event.seq, "a revert", event.time, [event.files], is_revert=True))
         elif event.action == "redo":
             back = self.undone.pop()[0] if self.undone else []
             self.steps = [step for step in self.steps if step.seq not in {whole.seq for whole in back}] + back

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from harness_tui.model.base import Item, Request
-from harness_tui.protocol.data import Attachment
+from harness_tui.protocol.data import Attachment, ToolSchema
 from harness_tui.protocol.events import CallEnded, Compacted, Noted, Recorded, Replied, Said, Withheld
 from harness_tui.text import bounded
 
@@ -133,6 +133,10 @@ def tokens(found: Sequence[Item]) -> int:
     return int(sum(len(as_text(item)) for item in found) / CHARACTERS_PER_TOKEN) + images * IMAGE_TOKENS
 
 
+def tool_text(tool: ToolSchema) -> str:
+    return f"{tool.name} {tool.description} {tool.parameters}"
+
+
 def opening(request: Request) -> str:
     """What a request starts with, as text."""
-    return " ".join([request.instructions, *(f"{t.name} {t.description} {t.parameters}" for t in request.tools)])
+    return " ".join([request.instructions, *map(tool_text, request.tools)])

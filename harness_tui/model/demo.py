@@ -89,7 +89,9 @@ class DemoModel:
         _, items, tools = request
         results = [item for item in items if isinstance(item, CallEnded)]
         calls = []
-        if len(results) < len(_SCRIPT) and tools:
+        if not tools and isinstance(items[-1], Said) and "commit message" in request.instructions:
+            text = "Add a --name flag"
+        elif len(results) < len(_SCRIPT) and any(tool.name == "edit" for tool in tools):
             text, tool, arguments = _SCRIPT[len(results)]
             calls.append(Part("call", json.dumps(arguments), tool))
         elif isinstance(items[-1], Said):
@@ -99,7 +101,7 @@ class DemoModel:
                 f"- {step}: {'done' if r.status == 'ok' else r.status}"
                 for step, r in zip(_STEPS, results, strict=False)
             )
-            text = "\n".join(["That is all.", "", *rows, "", "Review it with `/diff`, or take it back with `/undo`."])
+            text = "\n".join(["That is all.", "", *rows, "", "Review it with F2, or take it back with `/undo`."])
         for word in re.findall(r"\S+\s*", text):
             listener.text(word, False)
             await asyncio.sleep(0.02)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy import tables
+from harness_tui.policy.inquiries import judge_inquiry
 from harness_tui.policy.online import only_reads_online
 from harness_tui.policy.predict import Write, located, predict
-from harness_tui.policy.readers import judge_assignments, judge_words
-from harness_tui.policy.shell import Command, join, parse
+from harness_tui.policy.readers import Reading, judge_assignments, judge_words
+from harness_tui.policy.shell import LOOP, Command, Folders, join, parse
 from harness_tui.policy.words import Word
 
 _LOOKS = {"-e", "-f", "-d", "-L", "-h"}
@@ -35,6 +36,7 @@ class CommandLine:
         self.follows_links = False
         for command in self.script.commands:
             self._add(command)
+        self.is_inquiry = bool(self.objections) and self._add_inquiry()
 
     def _add(self, command: Command) -> None:
         reading = judge_words(command.words)
@@ -45,7 +47,7 @@ class CommandLine:
         files = [word for word in reading.files + command.inputs if word.text not in tables.DEVICES]
         sinks = tables.DEVICES - {"-", "/dev/stdin"}
         reasons = [f"it writes to {word.text}" for word, _ in command.outputs if word.text not in sinks]
-        reasons += [f"the value of {word.text} is not known until it runs" for word in files if word.unknown]
+        reasons += [f"the value of {word.brief} is not known until it runs" for word in files if word.unknown]
         if None in command.folders:
             reasons.append("the folder that it runs in is not known until it runs")
         self.objections += map(Objection, reasons)
@@ -60,6 +62,25 @@ class CommandLine:
         if command.name == "git" and only_reads_online(command):
             self.git_folders.update(folders)
         self.follows_links |= reading.follows_links
+
+    def _add_inquiry(self) -> bool:
+        """Whether all of it is meant to only read. If so, what it names is added to what it reads."""
+        script, found = self.script, list[tuple[Reading, Folders]]()
+        for objection in self.objections:
+            command = objection.command
+            if command and (reading := judge_inquiry(command, script.variables)):
+                found.append((reading, command.folders))
+            elif objection.reason != LOOP:
+                return False
+        if any(word.unknown for word, _ in script.looped_over):
+            return False
+        found += [(Reading(files=[word]), folders) for word, folders in script.looped_over]
+        for reading, folders in found:
+            for folder in filter(None, folders):
+                self.reads += [located(word, folder) for word in reading.files]
+                self.git_folders |= {join(folder, reading.git_folder)} if reading.git_folder else set()
+            self.follows_links |= reading.follows_links
+        return True
 
     def needs(self, table: Mapping[str, str]) -> str:
         for pattern, need in table.items():

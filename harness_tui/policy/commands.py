@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness_tui.policy import paths, tables
+from harness_tui.policy import paths, runners, tables
 from harness_tui.policy import rules as rulebook
-from harness_tui.policy.command_line import any_command
+from harness_tui.policy.command_line import CommandLine, Objection, any_command
 from harness_tui.policy.intents import RunCommand
 from harness_tui.policy.online import only_reads_online
+from harness_tui.policy.shell import Command
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol.data import Mode, Rule
 
@@ -46,13 +47,13 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if denied := rulebook.restricting(rules, "deny", line.text, script.commands):
         return Verdict("refuse", denied.reason())
     allowing = () if mode == "read-only" else rules
-    objections = [o for o in line.objections if not (o.command and rulebook.allows(allowing, o.command))]
+    objections = _unlifted(line, allowing)
     objectors = [objection.command for objection in objections if objection.command]
     asking = Verdict(
         "ask",
         "; ".join(list(dict.fromkeys(objection.reason for objection in objections))[:4]),
         rulebook.propose(line.text, objectors if len(objectors) == len(objections) else []),
-        runs_code=any(re.fullmatch(tables.RUNS_CODE, c.name) or c.name in tables.SHELLS for c in objectors),
+        runs_code=any(map(_runs_code, objectors)),
         needs_terminal=bool(any_command(objectors, tables.NEEDS_TERMINAL)),
     )
     only_reads = not line.objections
@@ -72,6 +73,9 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         return replace(asking, reason="; ".join(filter(None, (escapes, asking.reason))))
     if only_reads:
         return asking.runs("it only reads", "reading")
+    # The line does not show which files it reads, so no rule on files could be held against it.
+    if line.is_inquiry and intent.confines and not (allowed or intent.file_rules or mode == "auto"):
+        return asking.runs("it is meant to only read, and is confined to that", "reading")
     if mode == "read-only":
         return asking.escalated(asking.reason, mode)
     if allowed:
@@ -82,6 +86,19 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if need := _beyond_walls(intent):
         return replace(asking, reason=need)
     return asking.runs("it runs confined, and undo can take it back", "watched")
+
+
+def _unlifted(line: CommandLine, rules: Sequence[Rule]) -> list[Objection]:
+    """A rule that trusts the project's code also covers activating the project's environment for it."""
+    left = [o for o in line.objections if not (o.command and rulebook.allows(rules, o.command))]
+    if any(o.command and runners.runs_project(o.command) for o in line.objections):
+        return [o for o in left if not (o.command and runners.only_activates(o.command))]
+    return left
+
+
+def _runs_code(command: Command) -> bool:
+    is_interpreter = re.fullmatch(tables.RUNS_CODE, command.name) or command.name in tables.SHELLS
+    return bool(is_interpreter) or runners.runs_project(command)
 
 
 def _beyond_walls(intent: RunCommand) -> str:

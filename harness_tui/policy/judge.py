@@ -22,7 +22,7 @@ from harness_tui.policy.paths import Place
 from harness_tui.policy.verdict import Verdict
 from harness_tui.policy.words import literal_pattern
 from harness_tui.policy.writes import judge_changes
-from harness_tui.protocol.data import Mode, Rule
+from harness_tui.protocol.data import EDITS, Mode, Rule
 from harness_tui.text import some
 
 _RUN = Verdict("run", "the mode allows it")
@@ -42,7 +42,7 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
         case UseFile():
             return _judge_file(intent, mode, rules)
         case UseFiles():
-            return _strictest([_judge_file(file, mode, rules) for file in intent.files])
+            return strictest([_judge_file(file, mode, rules) for file in intent.files])
         case UseService():
             return _RUN if intent.approved else judge_service(intent.kind, intent.name, mode, rules)
         case RunCommand() if not intent.line.text.strip() or "\0" in intent.line.text:
@@ -69,16 +69,19 @@ def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         concern = f"{relative} is git's own state, which undo does not restore"
     if rule := intent.file_rules.covering(path):
         return _RUN.restricted(rule, path, mode)
+    on_edits = {rule.effect: rule for rule in rules if rule.pattern == EDITS and writes and relative is not None}
+    if rule := on_edits.get("deny") or on_edits.get("ask"):
+        return _RUN.restricted(rule, path, mode)
     if concern and mode != "all":
         return _RUN.escalated(concern, mode)
     if writes and mode == "read-only":
         return Verdict("refuse", "the mode is read-only")
-    if writes and mode == "ask" and not rulebook.find(rules, "allow", "file", path):
+    if writes and mode == "ask" and not (on_edits or rulebook.find(rules, "allow", "file", path)):
         return Verdict("ask", "it changes a file", rules=(f"file:{literal_pattern(path)}",))
     return _RUN
 
 
-def _strictest(verdicts: Sequence[Verdict]) -> Verdict:
+def strictest(verdicts: Sequence[Verdict]) -> Verdict:
     if refusals := [verdict for verdict in verdicts if verdict.decision == "refuse"]:
         return refusals[0]
     if not (asking := [verdict for verdict in verdicts if verdict.decision == "ask"]):

@@ -101,7 +101,8 @@ def _writes(command: Command) -> Iterator[Write]:
         if texts[1] in ("rm", "mv"):
             yield from _by_operands(_WRITERS[texts[1]][0], split(words[2:], Flags()), 0, command)
         elif texts[1] == "restore" or (texts[1] == "checkout" and "-b" not in texts):
-            yield from (Write("edit", word) for word in operands if "." in word.text or "--" in texts)
+            paths = words[texts.index("--") + 1 :] if "--" in texts else [w for w in operands if "." in w.text]
+            yield from (Write("edit", word) for word in paths)
 
 
 def _by_operands(action: Action, found: Arguments, skip: int, command: Command) -> Iterator[Write]:

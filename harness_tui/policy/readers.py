@@ -51,8 +51,10 @@ def judge_words(words: list[Word], depth: int = 0) -> Reading:
     if not known:
         runs = "runs code" if re.fullmatch(tables.RUNS_CODE, name) or name in tables.SHELLS else ""
         return Reading(f"{name} {tables.EFFECTS.get(name) or runs or 'is not known to only read'}")
+    if name == "git" and arguments and arguments[0].text == "commit":
+        return _git(arguments[:1])  # Whatever its message is.
     if unknown := next((word for word in arguments if word.unknown), None):
-        return Reading(f"the value of {unknown.text} is not known until it runs")
+        return Reading(f"the value of {unknown.brief} is not known until it runs")
     if name == "printf":
         plain = arguments and not (arguments[0].pattern or re.search(r"^-|%[^a-zA-Z%]*[hljztL]*n", arguments[0].text))
         return Reading("" if plain else "printf can set a variable")

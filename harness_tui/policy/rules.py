@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from harness_tui.policy import tables
+from harness_tui.policy import paths, runners, tables
 from harness_tui.policy.flags import Flags, split
 from harness_tui.policy.online import only_reads_online
 from harness_tui.policy.readers import MAX_WRAPPERS, unwrap
@@ -17,6 +17,7 @@ from harness_tui.protocol.data import ONLINE_READ, RULE_KINDS, Effect, Rule
 
 EXACT = "exact:"
 _OTHER_KINDS = tuple(f"{kind}:" for kind in RULE_KINDS)
+_QUOTED_DOCUMENT = re.compile(r"\"\$\(cat <<'\w+'\n.*\)\"", re.DOTALL)
 _PARTS = {"fetch": ":*", "mcp": ".*"}  # A host's ports and a server's tools.
 
 
@@ -79,7 +80,7 @@ def spellings(command: Command) -> Iterator[list[str]]:
 def restricting(rules: Iterable[Rule], effect: Effect, line: str, commands: list[Command]) -> Rule | None:
     chosen = [rule for rule in rules if rule.effect == effect]
     forms = [form for command in commands if chosen for form in spellings(command)]
-    forms += [_as_written(command) for command in commands]
+    forms += [form for command in commands if chosen for form in runners.forms(command)]
     for rule in chosen:
         if rule.pattern == EXACT + line or any(matches_words(rule.pattern, form) for form in forms):
             return rule
@@ -99,32 +100,47 @@ def _matches_text(pattern: str, texts: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(text, glob) for text in texts)
 
 
-def _as_written(command: Command) -> list[str]:
-    return command.assignments + [word.text for word in command.words]
-
-
 def allows(rules: Iterable[Rule], command: Command) -> bool:
-    if any(word.unknown for word in command.words):
+    if _needs_a_look(command):
         return False
     patterns = [rule.pattern for rule in rules if rule.effect == "allow"]
     if ONLINE_READ in patterns and only_reads_online(command):
         return True
-    return any(matches_words(pattern, _as_written(command)) for pattern in patterns)
+    return any(matches_words(pattern, form) for form in runners.forms(command) for pattern in patterns)
 
 
 def propose(line: str, commands: list[Command]) -> tuple[str, ...]:
     """A rule for each command if all are test runners, online reads and the like; else one for this exact line."""
-    patterns = []
-    for command in commands:
-        if only_reads_online(command):
-            patterns.append(ONLINE_READ)
-            continue
-        words = [word.text for word in command.words]
-        start = 2 if re.fullmatch(r"python[\d.]* -m", " ".join(words[:2])) else 0
-        keep = tables.WIDE_RULES.get(" ".join(words[start : start + 2])) or tables.WIDE_RULES.get(
-            "".join(words[start : start + 1])
-        )
-        if not keep or any(word.unknown for word in command.words):
-            return (EXACT + line,)
-        patterns.append(f"{shlex.join(command.assignments + words[: start + keep])} *")
-    return tuple(dict.fromkeys(patterns)) or (EXACT + line,)
+    patterns = [_rule_for(command) for command in commands]
+    return tuple(dict.fromkeys(patterns)) if patterns and all(patterns) else (EXACT + line,)
+
+
+def _rule_for(command: Command) -> str:
+    if only_reads_online(command):
+        return ONLINE_READ
+    if _needs_a_look(command):
+        return ""
+    if found := runners.rule_for(command):
+        words, is_open = found
+        return shlex.join(words) + (" *" if is_open else "")
+    words, settings = [word.text for word in command.words], command.assignments
+    if settings and (rule := _rule_for(Command(command.words, document=command.document))).endswith(" *"):
+        # Such a variable may change what the program does, so the rule is for this very start of it.
+        kept = len(words) - len(runners.forms(Command(command.words))[-1]) + len(shlex.split(rule)) - 1
+        return f"{shlex.join(settings + words[:kept])} *"
+    start = next((start for start in (words[:1], words[:2]) if " ".join(start) in tables.WIDE_RULES), None)
+    return f"{shlex.join(start)} *" if start else ""
+
+
+def _needs_a_look(command: Command) -> bool:
+    """Only an `exact:` rule covers such a command."""
+    words, texts = command.words, [word.text for word in command.words]
+    if texts[:2] == ["git", "add"] and any(map(paths.is_secret, texts[2:])):
+        return True
+    # The `cat` that hands a commit its message is judged as a command of its own, and git takes any text there.
+    is_commit = texts[:2] == ["git", "commit"]
+    return any(
+        word.unknown
+        and not (is_commit and re.fullmatch(r"-a?m", before.text) and _QUOTED_DOCUMENT.fullmatch(word.text))
+        for before, word in itertools.pairwise([Word(""), *words])
+    )

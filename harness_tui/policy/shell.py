@@ -22,14 +22,15 @@ _COMMANDS = {"command", "declaration_command", "unset_command", "variable_assign
 _NO_CODE = {"heredoc_start", "heredoc_end", "file_descriptor", "comment"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
+LOOP = "it uses a loop"
 _CONSTRUCTS = {
     "for_statement": "a loop",
-    "c_style_for_statement": "a loop",
+    "c_style_for_statement": "a loop with arithmetic",
     "while_statement": "a loop",
     "case_statement": "a case statement",
     "function_definition": "a function",
 }
-_PLAIN_VARIABLE = re.compile(r"\$(?:\w+|\{\w+\}|[?$])")
+_PLAIN_VARIABLE = re.compile(r"\$(?:\w+|\{\w+\}|\{PIPESTATUS\[[\d@]\]\}|[?$])")
 _HIDDEN_CODE = re.compile(r"`|\$[({\[]")
 Folders = frozenset[str | None]  # Where the shell may be at some point. None is a place that the parse cannot tell.
 
@@ -54,6 +55,8 @@ class Script:
     is_whole: bool = True  # False if a limit kept part of it from being looked at.
     detaches: bool = False  # It starts something with `&`.
     doubts: list[str] = field(default_factory=list)  # Why the commands above may not be the whole story.
+    variables: set[str] = field(default_factory=set)  # Those that its loops set.
+    looped_over: list[tuple[Word, Folders]] = field(default_factory=list)
 
 
 class _Reader:
@@ -107,8 +110,10 @@ class _Reader:
         for child in children:
             if child.type in _REDIRECTS:
                 self.redirect(child, self.add(Command(folders=inside)), inside)
+            elif child.type == "variable_name" and kind == "for_statement":
+                self.script.variables.add(self.text(child))
             elif child.type in ("word", "string", "raw_string", "concatenation", "number", "variable_name"):
-                self.words(child, inside)
+                self.script.looped_over += [(word, inside) for word in self.words(child, inside)]
             else:
                 inside = self.statement(child, inside)[1]
         return (here, here) if kind == "subshell" else (inside, inside)
@@ -142,6 +147,8 @@ class _Reader:
             else:
                 command.words += self.words(part, here)
         self.add(command)
+        if command.name == "read":
+            self.script.variables.update(word.text for word in command.words[1:])
         if command.name not in ("cd", "pushd", "popd"):
             return here, here
         target = command.words[-1]

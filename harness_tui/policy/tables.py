@@ -171,6 +171,7 @@ GIT: dict[str, Reader] = {
     "shortlog": Reader(Flags("sne", "summary numbered email all no-merges since:")),
     "show": Reader(_GIT_LOG),
     "stash list": Reader(most=0),
+    "stash show": Reader(Flags("pu", _GIT_DIFF + "include-untracked")),
     "status": Reader(Flags("sbvu?z", "short branch porcelain? long untracked-files? ignored? show-stash")),
     "tag": Reader(Flags("ln?", "list sort: contains: points-at:"), most=0),
 }
@@ -231,10 +232,15 @@ EFFECTS = {
 RUNS_CODE = (
     r"python[\d.]*|pytest|tox|nox|uv|node|npm|npx|pnpm|yarn|bun|deno|make|just|cargo|go|ruby|perl|mvn|gradle|.*/.*"
 )
-# Programs whose "always" rule may end in `*`, with how many words it keeps.
-WIDE_RULES = {"pytest": 1, "tox": 1, "mypy": 1, "ruff": 2, "tsc": 1, "mkdir": 1}
-WIDE_RULES |= dict.fromkeys(("cargo test", "cargo check", "cargo build", "go test", "go build", "go vet"), 2)
-WIDE_RULES |= dict.fromkeys(("npm test", "pnpm test", "yarn test", "git add", "git commit"), 2)
+# Besides those in `runners`, the commands whose "always" rule may end in `*`.
+WIDE_RULES = {"mkdir", "git add", "git commit"}
+ALSO_COVERS = {
+    "git commit *": "It covers --amend and --no-verify too.",
+    **{
+        f"{name} *": "It covers runs that rewrite files too."
+        for name in ("ruff", "black", "isort", "prettier", "eslint")
+    },
+}
 
 # Matched against the start of a command's words, joined by spaces.
 _GIT = r"git (-\S+ \S+ )*"

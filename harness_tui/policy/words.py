@@ -13,6 +13,11 @@ class Word(NamedTuple):
     pattern: str = ""  # Set if the shell expands it as a glob.
     unknown: bool = False  # Its value only exists when the command runs.
 
+    @property
+    def brief(self) -> str:
+        start = self.text.partition("\n")[0][:60]
+        return start if start == self.text else f"{start}…"
+
 
 def literal_pattern(text: str) -> str:
     return re.sub(r"([*?[])", r"[\1]", text)
@@ -42,8 +47,8 @@ def read_word(raw: str) -> list[Word]:
         else:
             value = single if single is not None else escaped.strip("\n")
         text, pattern, bare = text + value, pattern + literal_pattern(value), bare + "_"
-    opening = bare.find("{")
-    if (opening >= 0 and "}" in bare[opening:] and ("," in bare or ".." in bare)) or re.search(r"[\s;&|<>()]", bare):
+    in_braces = bare.partition("{")[2].rpartition("}")[0]
+    if "," in in_braces or ".." in in_braces or re.search(r"[\s;&|<>()]", bare):
         return unknown
     if text.startswith("~") and not bare.startswith("~"):
         text, pattern = f"./{text}", f"./{pattern}"

@@ -17,9 +17,14 @@ Effect = Literal["allow", "ask", "deny"]
 # A rule that starts with none of these names a command.
 RULE_KINDS = ("exact", "file", "fetch", "mcp", "net", "lend", "kind")
 ONLINE_READ = "kind:online-read"
-COMMAND_KINDS = (ONLINE_READ,)
-Choice = Literal["yes", "no", "nobody", "edit", "keep", "session", "project", "terminal"]
+EDITS = "kind:edit"
+CALL_KINDS = (ONLINE_READ, EDITS)
+Choice = Literal["yes", "no", "stop", "nobody", "edit", "keep", "session", "project", "terminal"]
+ScopeName = Literal["new", "turn", "session", "uncommitted", "branch"]
+SCOPE_NAMES: tuple[ScopeName, ...] = ("new", "turn", "session", "uncommitted", "branch")
+Fold = Literal["", "generated", "output"]  # Output is ignored, or lies untracked in a build's folder.
 OWN_COMMAND = "!"  # The tool of a call that the person typed.
+MAX_TITLE = 200
 MAX_MESSAGE = 4_000_000
 
 
@@ -79,15 +84,27 @@ class FileDiff(Record, frozen=True):
     conflict: bool = False
     not_in_git: bool = False  # It, or a file in it, is deleted and git cannot bring it back.
     ticked: bool = True  # Chosen, unless the person says otherwise.
+    call: str = ""  # In a prompt for several calls, the one that makes it. Its rows are ticked together.
+
+
+class GitEffect(Record, frozen=True):
+    """One thing that a command does, in git's terms."""
+
+    title: str
+    lines: tuple[str, ...] = ()  # A message, commits or paths.
+    files: tuple[FileDiff, ...] = ()
+    loses: bool = False
 
 
 class Preview(Record, frozen=True):
-    state: Literal["predicted", "running", "complete", "incomplete"]
+    state: Literal["predicted", "running", "complete", "failed", "incomplete"]
     files: tuple[FileDiff, ...] = ()
     summary: str = ""
     warnings: tuple[str, ...] = ()
     output: str = ""
     can_keep: bool = False
+    git: tuple[GitEffect, ...] = ()
+    spares: int = 0  # The seconds that keeping it would save, if those are worth a word.
 
 
 class Question(Record, frozen=True):
@@ -101,6 +118,8 @@ class Question(Record, frozen=True):
     options: tuple[str, ...] = ()
     needs_terminal: bool = False
     id: str = ""
+    explanation: str = ""  # What the model said with the call.
+    place: tuple[int, int] | None = None  # The call's number in its reply, and how many that has.
 
     def takes(self, choice: Choice) -> bool:
         if choice == "keep":
@@ -249,3 +268,66 @@ class Page(Record, frozen=True):
     diff: FileDiff | None = None
     stamp: str = ""
     unchanged: bool = False  # It still has the stamp that the request named, so nothing else is sent.
+
+
+class Maker(Record, frozen=True):
+    message: str
+    call: str
+    is_sure: bool = True  # If not, the file only changed while that call ran.
+
+
+class Hunk(Record, frozen=True):
+    id: str  # It stays the same for as long as the hunk does.
+    first: int  # Its edits, among those of its file.
+    end: int
+    makers: tuple[Maker, ...] = ()  # Latest first. None if it is not this session's work.
+    is_mixed: bool = False  # Someone else has had a part in it.
+    seen: bool = False
+    ticked: bool = False  # For the next commit.
+
+
+class ReviewedFile(Record, frozen=True):
+    diff: FileDiff
+    hunks: tuple[Hunk, ...]
+
+
+class ReviewRow(Record, frozen=True):
+    path: str
+    mark: Mark
+    fold: Fold = ""
+
+
+class Comment(Record, frozen=True):
+    """Lines count from 0. A comment on removed lines stands at the line before them."""
+
+    id: str
+    path: str
+    first: int
+    last: int
+    text: str
+    quote: tuple[str, ...] = ()
+    on_removed: bool = False
+    is_finding: bool = False  # The reviewer's, and not yet kept.
+    is_outdated: bool = False
+    basis: str = ""  # Names the state of the file in which it was made.
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.first + 1}" + (f"-{self.last + 1}" if self.last > self.first else "")
+
+
+class ReviewList(Record, frozen=True):
+    scope: ScopeName
+    branch: str = ""
+    rows: tuple[ReviewRow, ...] = ()
+    files: tuple[ReviewedFile, ...] = ()  # The one to show first.
+    comments: tuple[Comment, ...] = ()
+    nothing: str = ""  # What to say if there are no rows.
+    seq: int = 0  # The last change that it covers.
+    remark: str = ""  # On what it leaves out.
+
+
+class ContextUse(Record, frozen=True):
+    window: int
+    parts: tuple[tuple[str, int], ...]  # In tokens.
+    largest: tuple[tuple[str, int], ...]

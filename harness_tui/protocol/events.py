@@ -40,6 +40,7 @@ class Said(Recorded, frozen=True):
     attachments: tuple[data.Attachment, ...] = ()
     prompt: str = ""
     mid_turn: bool = False
+    comments: tuple[str, ...] = ()  # The ids of those that it carries.
 
 
 class Replied(Recorded, frozen=True):
@@ -81,6 +82,7 @@ class CallEnded(Recorded, frozen=True):
     saw: tuple[str, str] | None = None  # The path and digest of a file that the model has now read.
     images: tuple[data.Attachment, ...] = ()
     lasts: bool = False  # It holds instructions, so compaction keeps it.
+    last_line: str = ""  # Of what a command printed.
 
 
 class Changed(Recorded, frozen=True):
@@ -94,6 +96,9 @@ class Changed(Recorded, frozen=True):
     turn: int = 0  # The message that it belongs to, if that is not the latest.
     by_job: bool = False
     scanned: bool = False  # A scan found these, which cannot tell a command's writes from the person's.
+    call: str = ""  # The command, or what a file tool did.
+    by_tool: bool = False
+    foreseen: tuple[str, ...] = ()  # Those that a scan found, and that the prediction or the preview had named.
 
 
 class Restored(Recorded, frozen=True):
@@ -105,6 +110,12 @@ class Restored(Recorded, frozen=True):
     landing: str = ""
     left: tuple[str, ...] = ()  # Conflicts, which the next undo tries again.
     git: tuple[data.GitChange, ...] = ()
+
+
+class Looked(Recorded, frozen=True):
+    """The person closed a review of the changes up to this event."""
+
+    upto: int
 
 
 class TurnEnded(Recorded, frozen=True):
@@ -174,6 +185,7 @@ class Status(Event, frozen=True):
     title: str = ""
     sandbox: str = ""
     folder: str = ""
+    branch: str = ""
     mode: data.Mode = "ask"
     mode_note: str = ""
     model: str = ""
@@ -190,6 +202,9 @@ class Status(Event, frozen=True):
     queued: tuple[str, ...] = ()
     todos: tuple[data.Todo, ...] = ()
     jobs: tuple[data.Job, ...] = ()
+    unreviewed: int = 0  # Files that the agent has changed since the person last looked.
+    comments: int = 0  # Not yet sent.
+    findings: int = 0  # Not yet kept or dropped.
     is_copy: bool = False
     started: bool = False  # The sandbox is up.
     expires_at: float | None = None

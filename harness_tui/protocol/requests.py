@@ -56,6 +56,8 @@ class Answer(Request[bool], frozen=True):
     choice: data.Choice
     text: str = ""
     exit_code: int = 0  # Of a command that ran in the client's terminal.
+    rules: tuple[str, ...] = ()  # To store in place of those that the question offered.
+    unticked: tuple[str, ...] = ()  # Calls.
 
 
 class TerminalCommand(Request[list[str]], frozen=True):
@@ -197,7 +199,86 @@ class CheckIn(Request[None], frozen=True):
     digest: str
 
 
-class ListChanges(Request[list[data.FileDiff]], frozen=True):
+class OpenReview(Request[data.ReviewList], frozen=True):
+    """The requests that name paths or hunks are about the scope that this client opened last."""
+
+    scope: data.ScopeName | None = None
+    branch: str = ""
+    path: str = ""
+
+
+class ReadChanges(Request[list[data.ReviewedFile]], frozen=True):
+    paths: tuple[str, ...]
+    with_text: bool = True
+
+
+class CloseReview(Request[None], frozen=True):
+    """The person has now looked at the changes up to this one."""
+
+    seq: int
+
+
+class ListBranches(Request[list[str]], frozen=True):
+    pass
+
+
+class MarkHunks(Request[None], frozen=True):
+    hunks: tuple[str, ...]
+    seen: bool | None = None
+    ticked: bool | None = None
+
+
+class RevertHunks(Request[None], frozen=True):
+    path: str
+    hunks: tuple[str, ...]
+
+
+class UndoRevert(Request[str], frozen=True):
+    """Returns the path."""
+
+
+class ListComments(Request[list[data.Comment]], frozen=True):
+    path: str = ""
+
+
+class SaveComment(Request[None], frozen=True):
+    comment: data.Comment
+    file_text: str = ""  # For a new one: the text that its line numbers refer to.
+
+
+class DropComment(Request[None], frozen=True):
+    id: str
+
+
+class SendComments(Request[None], frozen=True):
+    remark: str = ""
+
+
+class AskReviewer(Request[None], frozen=True):
+    scope: data.ScopeName | None = None
+    branch: str = ""
+
+
+class KeptMessage(Request[str], frozen=True):
+    """That of a commit which was put off, or which failed."""
+
+
+class KeepMessage(Request[None], frozen=True):
+    message: str
+
+
+class DraftMessage(Request[str], frozen=True):
+    hunks: dict[str, tuple[str, ...]]  # By path.
+
+
+class Commit(Request[bool], frozen=True):
+    """Starts it, and returns whether it is going to ask for a terminal."""
+
+    hunks: dict[str, tuple[str, ...]]
+    message: str
+
+
+class MeasureContext(Request[data.ContextUse], frozen=True):
     pass
 
 

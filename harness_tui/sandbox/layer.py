@@ -6,6 +6,7 @@ import os
 import select
 import stat
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +50,8 @@ class Layer:
         self.output = Output()
         self.exit_code: int | None = None
         self.stopped = ""  # Which cap ended the command.
+        self.seconds = 0.0
+        self.scratch = self._folder / "scratch"  # Free for others to make. It goes with the layer.
         self.changes: list[Change] = []
         self.touched: list[Change] = []  # Files that have only a new time.
 
@@ -99,9 +102,10 @@ class Layer:
         if shell is None:
             await self._stand_down()
             shell = self._start(command, await self._mount(overlay))
-        self._was_full = False
+        self._was_full, started = False, time.monotonic()
         async with in_background(self._watch_disk()):
             await self._supervise(shell, timeout)
+        self.seconds = time.monotonic() - started
         if self._copied is None:
             found = await asyncio.to_thread(layer_changes.in_overlay, self._real, self._view, began)
         else:

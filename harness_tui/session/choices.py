@@ -19,6 +19,16 @@ from harness_tui.workspace.jobs import Jobs
 from harness_tui.workspace.project import Project
 
 
+def answer(session: Session, request: requests.Answer) -> bool:
+    if request.choice != "stop":
+        return session.questions.answer(request)
+    if is_taken := session.questions.answer(replace(request, choice="no")):
+        if session.journal.live.status.busy:
+            session.journal.note("The person denied that call, and ended the turn.", "quiet", for_model=True)
+        session.turns.interrupt()
+    return is_taken
+
+
 def switch(session: Session, request: requests.Switch) -> None:
     given = {name: value for name in request.__struct_fields__ if (value := getattr(request, name)) is not None}
     if request.model and is_hosted(request.model) and request.base_url is None:
@@ -82,8 +92,8 @@ async def review_trust(session: Session) -> None:
     if not project.wants_trust:
         raise HarnessError("This project has no settings that are waiting for trust.")
     reason = "they can loosen rules, start programs or redirect the model"
-    answer = await session.questions.ask(Question("trust", "Trust this project's settings?", project.shown(), reason))
-    if answer.choice == "yes":
+    question = Question("trust", "Trust this project's settings?", project.shown(), reason)
+    if (await session.questions.ask(question)).choice == "yes":
         old = project.settings
         project.trust()
         session.mcp.start(project)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import RestorePlan
+from harness_tui.session.reviewing import Reviewing
 from harness_tui.session.session import Session
 from harness_tui.session.signing_in import SigningIn
 from harness_tui.workspace import undo
@@ -16,6 +17,7 @@ class Client:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.writer = writer
         self.signing_in = SigningIn()
+        self.reviewing = Reviewing()
         self._watcher: asyncio.Task[None] | None = None
         self._restoration: undo.Restoration | None = None
 
@@ -28,8 +30,11 @@ class Client:
     def watch(self, session: Session, folders: Sequence[str]) -> None:
         async def report() -> None:
             await session.started.wait()
-            async for _ in session.workspace.backend.watch(folders):
+            branch = session.workspace.branch
+            await branch.refresh()
+            async for _ in session.workspace.backend.watch([*folders, *filter(None, [branch.git_folder])]):
                 self.write(wire.encode(events.FilesChanged(session.journal.ledger.marks)))
+                await branch.refresh()
 
         if self._watcher:
             self._watcher.cancel()

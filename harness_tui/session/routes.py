@@ -3,18 +3,28 @@
 import asyncio
 from typing import Any
 
-from harness_tui.agent import mentions
+from harness_tui.agent import context_use, mentions
 from harness_tui.errors import HarnessError
 from harness_tui.journal import export
 from harness_tui.model import choosing
 from harness_tui.protocol import events, requests
-from harness_tui.session import choices, history, leftovers, signing_in
+from harness_tui.review import reading
+from harness_tui.session import choices, history, leftovers, signing_in, turns
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.workspace import browsing, copies, latest, snapshots, undo, virtualenv
 
 _BETWEEN_TURNS = (
-    requests.RunOwn | requests.Compact | requests.RewindTalk | requests.Fork | requests.PlanRestore | requests.Restore
+    requests.RunOwn
+    | requests.Compact
+    | requests.RewindTalk
+    | requests.Fork
+    | requests.PlanRestore
+    | requests.Restore
+    | requests.RevertHunks
+    | requests.UndoRevert
+    | requests.AskReviewer
+    | requests.Commit
 )
 
 
@@ -23,7 +33,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
     journal, project = session.journal, session.workspace.project
     match request:
         case requests.Answer():
-            return request.reply(session.questions.answer(request))
+            return request.reply(choices.answer(session, request))
         case requests.Interrupt():
             session.turns.interrupt()
         case requests.TakeBack():
@@ -75,7 +85,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
 async def _in_workspace(session: Session, client: Client, request: requests.Request[Any]) -> object:
     workspace, backend, journal = session.workspace, session.workspace.backend, session.journal
     if isinstance(request, _BETWEEN_TURNS) and journal.live.status.busy:
-        raise HarnessError("A turn is running. Wait for it, or press Esc to interrupt it.")
+        raise HarnessError(turns.BUSY)
     match request:
         case requests.Send():
             await session.turns.send(request)
@@ -109,8 +119,8 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             return request.reply(await browsing.check_out(backend, request))
         case requests.CheckIn():
             await browsing.check_in(workspace, journal, request)
-        case requests.ListChanges():
-            return request.reply(await undo.list_changes(workspace, journal.ledger))
+        case requests.MeasureContext():
+            return request.reply(await context_use.measure(session.turns.new_turn()))
         case requests.CountUnapplied():
             return request.reply(sum(not c.is_folder for c in await copies.unapplied(workspace, journal.ledger)))
         case requests.ListKept():
@@ -120,7 +130,9 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.PlanRestore():
             return request.reply(client.offer(await undo.plan(workspace, journal, request)))
         case requests.Restore():
-            return request.reply(await undo.restore(workspace, journal, client.take_restoration(), request))
+            result = await undo.restore(workspace, journal, client.take_restoration(), request)
+            reading.count_news(workspace, journal)
+            return request.reply(result)
         case _:
-            raise HarnessError(f"{type(request).__name__} is not a request that this session takes.")
+            return await client.reviewing.answer(session, request)
     return None

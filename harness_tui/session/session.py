@@ -20,6 +20,7 @@ from harness_tui.model.mcp_servers import McpServers
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Launch
 from harness_tui.providers import DEMO_MODEL
+from harness_tui.review import comments, reading
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring
 from harness_tui.sandbox.options import Options
@@ -69,6 +70,11 @@ class Session:
         for problem in journal.problems[:5]:
             journal.note(f"{problem} All other records are intact.", "warning")
         await recovery.recover(self.workspace, journal)
+        reading.count_news(self.workspace, journal)
+        try:
+            comments.count(self.workspace, journal)
+        except HarnessError as error:
+            journal.note(str(error), "warning")
         self.started.set()
         journal.live.update(activity=None, started=True)
         self._describe()

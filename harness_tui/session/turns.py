@@ -15,6 +15,7 @@ from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
+from harness_tui.review import comments, reading
 from harness_tui.session import recovery
 from harness_tui.store.log import LogError
 from harness_tui.tools.base import Turn
@@ -23,6 +24,7 @@ from harness_tui.workspace import snapshots
 from harness_tui.workspace.workspace import Workspace
 
 Work = Callable[[Turn], Awaitable[None]]
+BUSY = "A turn is running. Wait for it, or press Esc to interrupt it."
 
 
 class Turns:
@@ -30,7 +32,7 @@ class Turns:
         self._workspace = workspace
         self._journal = journal
         self._background = background
-        self._new_turn = new_turn
+        self.new_turn = new_turn
         self._queue: list[events.Said] = []
         self._last_sent = requests.Send("")
         self._work: asyncio.Task[None] | None = None
@@ -42,13 +44,23 @@ class Turns:
             raise HarnessError(
                 f"A message holds 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file, and name it."
             )
+        await self._send(request, lambda: mentions.compose(self._workspace, self._journal, text))
+
+    async def send_comments(self, remark: str) -> None:
+        def compose() -> Awaitable[events.Said]:
+            queued = {name for said in self._queue for name in said.comments}
+            return comments.as_message(self._workspace, self._journal, remark, queued)
+
+        await self._send(requests.Send(remark), compose)
+
+    async def _send(self, request: requests.Send, compose: Callable[[], Awaitable[events.Said]]) -> None:
         if not self._journal.choice.model:
             raise HarnessError(HOW_TO_CONNECT)
         async with self._sending:
             if not self._work:
                 await recovery.settle(self._workspace, self._journal)
                 await self._workspace.watching.catch_up()
-            said = await mentions.compose(self._workspace, self._journal, text)
+            said = await compose()
             self._last_sent = request
             if self._work:
                 self._queue.append(said)
@@ -59,15 +71,16 @@ class Turns:
     def run_own(self, command: str) -> None:
         if not command:
             raise HarnessError("Type a command after the !.")
-        self._start(lambda turn: own_commands.run_typed(turn, command))
+        self.start(lambda turn: own_commands.run_typed(turn, command))
 
     def compact(self) -> None:
-        self._start(main_agent.compact)
+        self.start(main_agent.compact)
 
     def take_back(self) -> str:
-        text = self._queue.pop().text if self._queue else ""
+        """Comments go back to their lines, and not into the message box."""
+        said = self._queue.pop() if self._queue else None
         self._show_queue()
-        return text
+        return said.text if said and not said.comments else ""
 
     def interrupt(self) -> None:
         if self._work and not self._work.cancelling():
@@ -85,16 +98,25 @@ class Turns:
 
     def _deliver_queued(self) -> None:
         while self._queue:
-            self._journal.record(replace(self._queue[0], mid_turn=True))
+            self._record(replace(self._queue[0], mid_turn=True))
             del self._queue[0]
             self._show_queue()
 
-    def _answer(self, said: events.Said) -> None:
+    def _record(self, said: events.Said) -> None:
+        """Comments go only once they are in the log."""
         self._journal.record(said)
-        planning, sent = self._journal.choice.mode == "read-only", self._last_sent
-        self._start(lambda turn: main_agent.answer(turn, said, sent, self._deliver_queued), plans=planning)
+        if said.comments:
+            with contextlib.suppress(HarnessError, OSError):
+                comments.drop(self._workspace, self._journal, said.comments)
 
-    def _start(self, work: Work, plans: bool = False) -> None:
+    def _answer(self, said: events.Said) -> None:
+        self._record(said)
+        planning, sent = self._journal.choice.mode == "read-only", self._last_sent
+        self.start(lambda turn: main_agent.answer(turn, said, sent, self._deliver_queued), plans=planning)
+
+    def start(self, work: Work, plans: bool = False) -> None:
+        if self._work:
+            raise HarnessError(BUSY)
         self._journal.live.update(busy=True)
         self._work = self._background.spawn(self._supervise(work, plans))
 
@@ -103,7 +125,7 @@ class Turns:
         outcome: Literal["done", "failed", "interrupted"] = "done"
         problem = ""
         try:
-            turn = self._new_turn()
+            turn = self.new_turn()
             try:
                 await work(turn)
             finally:
@@ -125,7 +147,9 @@ class Turns:
         except LogError as error:
             live.broadcast(events.Noted(str(error), "error"))
             live.broadcast(events.TurnEnded("failed"))
+        reading.count_news(self._workspace, journal)
         live.update(busy=False, activity=None)
+        self._background.spawn(self._workspace.branch.refresh())
         if self._queue:
             with contextlib.suppress(LogError):
                 self._answer(self._queue[0])

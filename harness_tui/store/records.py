@@ -1,4 +1,4 @@
-"""Small JSON files in the user's state: a project's "always" rules and trust, keys, a sign-in, and typed history."""
+"""Small JSON files in the user's state: "always" rules, trust, keys, typed history, and the marks of a review."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -8,6 +8,7 @@ import msgspec
 from harness_tui.errors import HarnessError
 from harness_tui.places import state_folder, workspace_state, write_private
 from harness_tui.protocol import wire
+from harness_tui.protocol.data import Comment
 
 FORMAT = 1
 
@@ -38,6 +39,26 @@ class ChatGpt(Stored):
 
 class History(Stored):
     messages: list[str] = []
+
+
+class Comments(Stored):
+    comments: list[Comment] = []
+    bases: dict[str, str] = {}  # For each state of a file that was commented on, a checksum of each line.
+
+
+class Acceptance(Stored):
+    """Hunks by their ids, and the commit that is being made."""
+
+    seen: list[str] = []
+    ticks: dict[str, bool] = {}
+    message: str = ""
+
+
+class Layout(Stored):
+    """Widths, in percent of the terminal's. 0 is the usual one."""
+
+    tree: float = 0
+    chat: float = 0
 
 
 S = TypeVar("S", bound=Stored)

@@ -15,6 +15,7 @@ class ApplyPatch(Tool, frozen=True):
     WHEN TO USE: to edit. WHEN NOT TO USE: before reading. DO NOT USE FOR: unified diffs."""
 
     tool_name = "apply_patch"
+    changes_files = True
 
     input: str
 

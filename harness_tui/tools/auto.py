@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from harness_tui.approval import answers
+from harness_tui.approval.write_guard import Ending
 from harness_tui.policy.intents import KeepChanges
-from harness_tui.policy.judge import judge
 from harness_tui.policy.verdict import Verdict
 from harness_tui.process import Sink
 from harness_tui.protocol.data import FileChange, Preview, Question, Version
@@ -31,7 +31,7 @@ class NeedsNoWalls(NamedTuple):
 class _Outcome(NamedTuple):
     code: int | None
     harvest: Harvest | None
-    refusal: str
+    ending: Ending | None
     rollback: str  # How that went, after a refusal.
 
 
@@ -44,19 +44,20 @@ async def run(call: Call, confined: ConfinedRun, command: str, timeout: float | 
             outcome = task.result()
         else:
             return await outlasting.become_job(call, command, partial(_go_on, confined, task), output, confined)
-    code, harvest, refusal, rollback = outcome
-    if not refusal:
+    code, harvest, ending, rollback = outcome
+    if not ending:
         kept = "\n[The changes that it had made stay.]" if code is None and harvest else ""
         result = result_of(output, code, f"timed out after {timeout or 0:g} s", confined.remarks(output.text()) + kept)
         tally = diffs.tally(_as_changes(harvest.event.files, _without_bytes)) if harvest else ""
         return result._replace(summary=result.summary or tally)
-    if confined.ending and confined.ending.needs_no_walls:
+    refusal = ending.reason
+    if ending.needs_no_walls:
         call.not_begun()
         return NeedsNoWalls(f"{refusal}. So its confined run was ended. {rollback.rstrip('.')}")
     call.journal.note(rollback.replace("Its", "That command's", 1), "warning")
     so_far = f" Its output:\n{text}" if (text := output.text().rstrip()) else ""
     text = f"This call was refused: {refusal.rstrip('.')}. {rollback}{so_far}"
-    return Result(text, bounded(refusal, 200), "did not run", source=output)
+    return Result(text, bounded(refusal, 200), "did not run", source=output, denied=ending.denied)
 
 
 async def _run_to_its_end(
@@ -64,20 +65,20 @@ async def _run_to_its_end(
 ) -> _Outcome:
     async with call.workspace.watching.watch(command, is_job=False) as watch:
         code = await confined.run(watch, sink, timeout)
-        harvest, refusal = await watch.changes(), confined.ending.reason if confined.ending else ""
-        if harvest and not refusal:
+        harvest, ending = await watch.changes(), confined.ending
+        if harvest and not ending:
             deleted = len(set(harvest.deleted) - confined.removed_by_git)
-            verdict = judge(KeepChanges(deleted, harvest.damages_git), call.caller, call.journal.choice.mode, ())
+            verdict = call.judge(KeepChanges(deleted, harvest.damages_git))
             if verdict.decision == "ask":
-                refusal = await _ask_to_keep(call, command, harvest, verdict, output.text())
-        return _Outcome(code, harvest, refusal, await confined.roll_back(watch) if refusal else "")
+                ending = await _ask_to_keep(call, command, harvest, verdict, output.text())
+        return _Outcome(code, harvest, ending, await confined.roll_back(watch) if ending else "")
 
 
 async def _go_on(confined: ConfinedRun, task: "asyncio.Task[_Outcome]", show_ports: ShowPorts) -> int | None:
     async with confined.as_job(show_ports):
         outcome = await task
-    if outcome.refusal:
-        confined.was_ended(outcome.refusal, outcome.rollback)
+    if outcome.ending:
+        confined.was_ended(outcome.ending.reason, outcome.rollback)
         return None
     return outcome.code
 
@@ -94,8 +95,7 @@ def _without_bytes(found: Version | None) -> Node | None:
     return Node(found.kind, found.mode, None, found.digest) if found else None
 
 
-async def _ask_to_keep(call: Call, command: str, harvest: Harvest, verdict: Verdict, output: str) -> str:
-    """Returns the refusal, if there is one."""
+async def _ask_to_keep(call: Call, command: str, harvest: Harvest, verdict: Verdict, output: str) -> Ending | None:
     changes = await asyncio.to_thread(_as_changes, harvest.event.files, call.workspace.checkpoints.node)
     rows = await asyncio.to_thread(diffs.describe_all, changes, fold=True)
     summary = f"It has run: {diffs.tally(changes)}. Denying rolls that back, and so can undo later."
@@ -103,4 +103,5 @@ async def _ask_to_keep(call: Call, command: str, harvest: Harvest, verdict: Verd
     answer = await call.turn.questions.ask(
         Question("changes", "Keep what this command did?", command, verdict.reason, shown)
     )
-    return answers.refusal(answer, verdict)
+    refusal = answers.refusal(answer, verdict)
+    return Ending(refusal, denied=answer.choice == "no") if refusal else None

@@ -18,6 +18,7 @@ from harness_tui.model.mcp_servers import McpServers
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.hosts import Destination
 from harness_tui.policy.intents import Caller, Harmless, Intent
+from harness_tui.policy.judge import judge
 from harness_tui.policy.verdict import Verdict
 from harness_tui.process import Sink
 from harness_tui.protocol import events
@@ -38,6 +39,10 @@ class RefusedError(HarnessError):
     """The call did not run, for this reason."""
 
 
+class DeniedError(RefusedError):
+    """The person said no, so the rest of the reply is dropped."""
+
+
 class Result(NamedTuple):
     output: str
     summary: str = ""
@@ -46,6 +51,7 @@ class Result(NamedTuple):
     images: tuple[Attachment, ...] = ()
     lasts: bool = False
     source: Output | None = None  # All that was printed, of which `output` may hold only the ends.
+    denied: bool = False  # As with `DeniedError`.
 
 
 def result_of(output: Output, code: int | None, stopped: str, remarks: str = "") -> Result:
@@ -86,9 +92,12 @@ class Call:
         self.turn, self.id, self.caller, self.record = turn, call_id, caller, record
         self.workspace, self.backend, self.journal = turn.workspace, turn.workspace.backend, turn.journal
         self.cleanup = contextlib.AsyncExitStack()  # Closed before the result is recorded.
-        self.began = False
+        self.began = self.was_denied = False
         self.output: Output | None = None
         self.ended: events.CallEnded | None = None
+
+    def judge(self, intent: Intent) -> Verdict:
+        return judge(intent, self.caller, self.journal.choice.mode, self.workspace.project.rules(self.journal.rules))
 
     async def file_rules(self) -> FileRules:
         return await file_rules(self.backend, self.workspace.project.rules(self.journal.rules))
@@ -103,8 +112,10 @@ class Call:
 
     def end(self, result: Result) -> events.CallEnded:
         output = bounded(self.workspace.secrets.blank(result.output), MAX_OUTPUT)
+        last_line = self.workspace.secrets.blank(result.source.last_lines(1))[-300:] if result.source else ""
+        self.was_denied = result.denied
         self.ended = events.CallEnded(
-            self.id, result.status, output, result.summary, result.saw, result.images, result.lasts
+            self.id, result.status, output, result.summary, result.saw, result.images, result.lasts, last_line
         )
         self.record(self.ended)
         return self.ended
@@ -175,6 +186,7 @@ class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tool_name: ClassVar[str]
     only_reads: ClassVar[bool] = False
     for_subagents: ClassVar[bool] = False
+    changes_files: ClassVar[bool] = False  # Such calls of one reply share a prompt.
     side_by_side: ClassVar[bool] = False  # Such calls that follow each other in a reply run at the same time.
 
     @classmethod

@@ -10,12 +10,13 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from harness_tui.approval import prediction, preview
+from harness_tui.approval import git_effects, git_forecast, prediction, preview
 from harness_tui.approval.command_paths import Resolver, survey
 from harness_tui.approval.differences import from_home
 from harness_tui.background import in_background
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import HarnessError, explain
+from harness_tui.policy import tables
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.intents import LendSecrets, RunCommand
 from harness_tui.policy.judge import judge_preview
@@ -80,6 +81,7 @@ class _CommandPlan:
     failure: str = ""  # Why confinement failed, once it has.
     has_loan: bool = False  # The secret files that it asks for have been lent.
     predicted: prediction.Prediction | None = None
+    in_git: git_forecast.Forecast = git_forecast.NOTHING
     layer: Layer | None = None
     previewed: list[Change] | None = None
     secret_files: list[str] | None = None  # All that the command can have read, if that is known without a look.
@@ -120,20 +122,25 @@ class _CommandPlan:
 
     def _question(self, verdict: Verdict, shown: Preview) -> Question:
         caution = "It runs project code, so this trusts whatever the agent writes there." if verdict.runs_code else ""
+        caution = " ".join(filter(None, (caution, *(tables.ALSO_COVERS.get(rule) for rule in verdict.rules))))
         question = Question("command", "Run this command?", self.tool.command, preview=shown, caution=caution)
         return replace(question, needs_terminal=verdict.needs_terminal)
 
     async def _prediction(self, verdict: Verdict) -> Preview:
         writes = self.intent.line.writes
         self.predicted = await prediction.predict(self.resolver, writes)
-        return await prediction.shown(self.call.backend, self.predicted, verdict.runs_code or not writes)
+        self.in_git = await git_forecast.forecast(self.call.backend, self.intent.line.script)
+        shown = await prediction.shown(self.call.backend, self.predicted, verdict.runs_code or not writes)
+        return replace(shown, git=git_effects.in_order([*self.in_git.beyond, *self.in_git.history]))
 
     async def _preview(self, layer: Layer, trial: Awaitable[None], predicted: Preview, verdict: Verdict) -> Preview:
         changed = []
         try:
             await trial
             changed = preview.notable(layer.changes)
-            shown = await preview.report(self.call.backend, layer, changed, predicted, verdict.unseen)
+            shown = await preview.report(
+                self.call.backend, layer, changed, predicted, verdict.unseen, self.intent.line, self.in_git
+            )
             self.previewed = None if layer.stopped else changed
         except (HarnessError, OSError) as error:
             shown = replace(predicted, warnings=(*predicted.warnings, f"Could not preview: {explain(error)}."))

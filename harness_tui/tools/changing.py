@@ -57,10 +57,11 @@ class ChangePlan:
         self._call = call
         self._new = new
         self._in_part = in_part
-        self._shown: list[tuple[Change, FileDiff]] = []
+        self.shown: list[tuple[Change, FileDiff]] = []
 
-    async def _work_out(self) -> list[tuple[Change, FileDiff]]:
-        old = {path: await self._read(path) for path in self._files}
+    async def work_out(self, earlier: Files | None = None) -> list[tuple[Change, FileDiff]]:
+        """`earlier` holds files as calls that have yet to run would leave them."""
+        old = {path: earlier[path] if earlier and path in earlier else await self._read(path) for path in self._files}
         try:
             new = self._new(old)
         except _MissingError as error:
@@ -94,7 +95,7 @@ class ChangePlan:
 
     @property
     def _verb(self) -> str:
-        return self._verbs(self._shown[0][0])[0] if len(self._shown) == 1 else "Change"
+        return self._verbs(self.shown[0][0])[0] if len(self.shown) == 1 else "Change"
 
     @property
     def _named(self) -> str:
@@ -103,16 +104,14 @@ class ChangePlan:
     @contextlib.asynccontextmanager
     async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
         try:
-            self._shown = await self._work_out()
+            self.shown = await self.work_out()
         except ToolError:
             if verdict.rules:
                 raise
             # No rule could allow this file, and the usual error would quote its lines before anyone was asked.
             raise ToolError(f"That change does not fit {self._named}. Read it first.") from None
-        title = f"{self._verb} {'this file' if len(self._shown) == 1 else f'these {len(self._shown)} files'}?"
-        yield Prompt(
-            Question("file", title, self._named, preview=Preview("complete", tuple(d for _, d in self._shown)))
-        )
+        title = f"{self._verb} {'this file' if len(self.shown) == 1 else f'these {len(self.shown)} files'}?"
+        yield Prompt(Question("file", title, self._named, preview=Preview("complete", tuple(d for _, d in self.shown))))
 
     def _is_guarded(self, path: str) -> bool:
         rules = self.intent.files[0].file_rules
@@ -120,26 +119,26 @@ class ChangePlan:
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result:
         call = self._call
-        self._shown = self._shown or await self._work_out()
-        planned = [change for change, _ in self._shown]
-        for change, _ in self._shown:
+        self.shown = self.shown or await self.work_out()
+        planned = [change for change, _ in self.shown]
+        for change, _ in self.shown:
             # Another name that a rule or its own place guards is parted from this file, and keeps the old bytes.
             twins = await present.for_other_names(call.backend, change)
             planned += [twin for twin in twins if twin.path not in self._files and not self._is_guarded(twin.path)]
         call.begin()
         try:
             title = f"{self._verb} {self._named}"
-            await tracking.apply_exactly(call.workspace, call.journal, title, planned, unlocks=False)
+            await tracking.apply_exactly(call.workspace, call.journal, title, planned, by_tool=True)
         except NotLandedError as error:
             if isinstance(error.__cause__, ConflictError):
                 raise ToolError(f"{error} Read it again.") from error
             raise ToolError(f"Cannot change {self._named}: {error}") from error
         rows, instructions = [], ""
-        for change, diff in self._shown:
+        for change, diff in self.shown:
             row = (
                 f"{self._verbs(change)[1]} {change.path}: {count(diff.added, 'line')} added, {diff.removed:,} removed."
             )
             rows.append(as_named(call, self._files[change.path], row))
             instructions += await nearby_instructions(call, change.path)
-        added, removed = sum(diff.added for _, diff in self._shown), sum(diff.removed for _, diff in self._shown)
+        added, removed = sum(diff.added for _, diff in self.shown), sum(diff.removed for _, diff in self.shown)
         return Result("\n".join(rows) + instructions, f"+{added} −{removed}")

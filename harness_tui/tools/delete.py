@@ -12,6 +12,7 @@ class Delete(Tool, frozen=True):
     DO NOT USE FOR: folders (bash)."""
 
     tool_name = "delete"
+    changes_files = True
 
     path: str
 

@@ -13,6 +13,7 @@ class Edit(Tool, frozen=True):
     DO NOT USE FOR: new files (write)."""
 
     tool_name = "edit"
+    changes_files = True
 
     path: str
     old_string: str

@@ -4,25 +4,31 @@ import asyncio
 import itertools
 import traceback
 
-from msgspec.structs import replace
-
-from harness_tui.approval import answers
 from harness_tui.background import uninterrupted
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.model.context import MAY_HAVE_RUN, result_room
 from harness_tui.policy.intents import Caller
-from harness_tui.policy.judge import judge
-from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Part, ToolSchema
-from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.store.log import LogError
 from harness_tui.text import bounded
-from harness_tui.tools.base import Call, HarmlessTool, Plan, Record, RefusedError, Result, Tool, Turn, schema_of
+from harness_tui.tools.base import (
+    Call,
+    DeniedError,
+    HarmlessTool,
+    Plan,
+    Record,
+    RefusedError,
+    Result,
+    Tool,
+    Turn,
+    schema_of,
+)
 from harness_tui.tools.parsing import parse, tool_named, tools_of
+from harness_tui.tools.reply_prompts import ReplyPrompts
 
 SIDE_BY_SIDE = 8
 
@@ -31,15 +37,18 @@ def offered(caller: Caller, model: str) -> list[ToolSchema]:
     return [schema_of(tool) for tool in tools_of(caller) if tool.suits(model)]
 
 
-async def run_reply(turn: Turn, parts: list[Part], caller: Caller, record: Record) -> list[events.CallEnded]:
-    results = []
-    for together, group in itertools.groupby(parts, _runs_side_by_side):
+async def run_reply(turn: Turn, reply: events.Replied, caller: Caller, record: Record) -> list[events.CallEnded]:
+    results, prompts = [], ReplyPrompts(reply)
+    for together, group in itertools.groupby(reply.calls, _runs_side_by_side):
         while batch := list(itertools.islice(group, SIDE_BY_SIDE if together else 1)):
-            running = (_run_part(Call(turn, part.call_id, caller, record), part) for part in batch)
+            calls = [Call(turn, part.call_id, caller, record) for part in batch]
+            running = (_run_part(call, part, prompts) for call, part in zip(calls, batch, strict=True))
             for result in await asyncio.gather(*running, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result
                 results.append(result)
+            if any(call.was_denied for call in calls):
+                prompts.drop_rest()
     return results
 
 
@@ -58,23 +67,25 @@ def _fail_unread(call: Call, part: Part, reason: str) -> events.CallEnded:
     return call.end(_not_run(reason)._replace(status="failed"))
 
 
-async def _run_part(call: Call, part: Part) -> events.CallEnded:
+async def _run_part(call: Call, part: Part, prompts: ReplyPrompts) -> events.CallEnded:
     try:
         tool = parse(part, call.caller)
     except ToolError as error:
         return _fail_unread(call, part, str(error))
-    return await run(call, tool.label, tool)
+    return await run(call, tool.label, tool, prompts)
 
 
-async def run(call: Call, label: str, tool: Tool) -> events.CallEnded:
+async def run(call: Call, label: str, tool: Tool, prompts: ReplyPrompts | None = None) -> events.CallEnded:
     """Every call gets a recorded result, however it ends."""
     call.record(events.CallBegan(call.id, label, tool.subject))
+    prompts = prompts or ReplyPrompts(events.Replied(()))
     try:
+        prompts.admit(call)
         async with call.cleanup:
             await call.turn.tracker.wait(before_change=not (tool.only_reads or isinstance(tool, HarmlessTool)))
             step: Result | Plan = await tool.plan(call)
             while not isinstance(step, Result):
-                step = await _carry_out(call, step)
+                step = await _carry_out(call, step, prompts)
     except asyncio.CancelledError:
         call.end(_interrupted(call))
         raise
@@ -91,23 +102,12 @@ async def _end(call: Call, result: Result) -> events.CallEnded:
     return call.end(result)
 
 
-async def _carry_out(call: Call, plan: Plan) -> Result | Plan:
-    rules = call.workspace.project.rules(call.journal.rules)
-    verdict = judge(plan.intent, call.caller, call.journal.choice.mode, rules)
+async def _carry_out(call: Call, plan: Plan, prompts: ReplyPrompts) -> Result | Plan:
+    verdict = call.judge(plan.intent)
     if verdict.decision == "refuse":
         raise RefusedError(verdict.reason)
-    answer = await _ask(call, plan, verdict) if verdict.decision == "ask" else None
+    answer = await prompts.ask(call, plan, verdict) if verdict.decision == "ask" else None
     return await plan.run(verdict, answer)
-
-
-async def _ask(call: Call, plan: Plan, verdict: Verdict) -> Answer:
-    """Raises unless the answer lets the call go on."""
-    async with plan.prompt(verdict) as (question, preview):
-        answer = await call.turn.questions.ask(replace(question, reason=verdict.reason, rules=verdict.rules), preview)
-    if refusal := answers.refusal(answer, verdict):
-        raise RefusedError(refusal)
-    answers.remember(answer, verdict.rules, call.workspace.project, call.journal)
-    return answer
 
 
 def _not_run(reason: str) -> Result:
@@ -116,7 +116,7 @@ def _not_run(reason: str) -> Result:
 
 def _failed(call: Call, error: Exception) -> Result:
     if isinstance(error, RefusedError):
-        return _not_run(str(error))
+        return _not_run(str(error))._replace(denied=isinstance(error, DeniedError))
     if isinstance(error, ResultUnknownError) and call.began:
         return Result(f"{error} {MAY_HAVE_RUN}", status="may have run")
     if isinstance(error, HarnessError | OSError):

@@ -12,6 +12,7 @@ class Write(Tool, frozen=True):
     DO NOT USE FOR: files you have not read."""
 
     tool_name = "write"
+    changes_files = True
 
     path: str
     content: str

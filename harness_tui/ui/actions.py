@@ -18,6 +18,7 @@ class Action(NamedTuple):
     scope: Scope = "everywhere"
     hint: str = ""  # Its word in the footer.
     slash: bool = True
+    also: str = ""  # Another name for its slash command.
 
 
 INTERRUPT = Action("interrupt", "Interrupt the turn", "escape", hint="interrupt", slash=False)
@@ -28,13 +29,18 @@ OPEN = Action("open", "Open a file by name", "ctrl+o", hint="open")
 SEARCH = Action("search", "Search the project", "ctrl+f")
 PALETTE = Action("palette", "All actions", "ctrl+p", hint="actions", slash=False)
 HELP = Action("help", "Keys and commands", "f1", hint="help")
-QUIT = Action("quit", "Quit, and end the session", "ctrl+q", hint="quit")
+QUIT = Action("quit", "Quit, and end the session", "ctrl+q", hint="quit", also="exit")
 DETACH = Action("detach", "Leave, and keep the session running")
 SUSPEND = Action("suspend", "Suspend to the shell", "ctrl+z", slash=False)
 TREE = Action("tree", "Show or hide the file tree", "ctrl+t")
 VIEWER = Action("viewer", "Show or hide the viewer")
 ZOOM = Action("zoom", "Zoom the pane, or restore it", "ctrl+l")
-DIFF = Action("diff", "Review every changed file")
+WIDER = Action("wider", "Make the pane wider", "f8")
+NARROWER = Action("narrower", "Make the pane narrower", "f7")
+DIFF = Action("diff", "Review the changes; it takes a scope or a branch", "f2")
+REVIEW = Action("review", "Have a fresh subagent review them")
+SEND = Action("send", "Send your comments to the agent")
+COMMIT = Action("commit", "Choose hunks, and commit them")
 UNDO = Action("undo", "Undo the last turn's changes")
 REDO = Action("redo", "Redo what was undone")
 REWIND = Action("rewind", "Go back to an earlier message")
@@ -43,12 +49,14 @@ APPLY = Action("apply", "Write a copy's changes to the original")
 SNAPSHOT = Action("snapshot", "Save an expiring sandbox's work now")
 JOBS = Action("jobs", "List, read and stop background jobs")
 MCP = Action("mcp", "Show the MCP servers")
-NEW = Action("new", "Start a new session")
-SESSIONS = Action("sessions", "Open or delete a session")
+NEW = Action("new", "Start a new session", also="clear")
+SESSIONS = Action("sessions", "Open or delete a session", also="resume")
 FORK = Action("fork", "Fork this session")
 RENAME = Action("rename", "Rename this session")
 EXPORT = Action("export", "Export this session as Markdown")
 COMPACT = Action("compact", "Summarise the conversation to free context")
+CONTEXT = Action("context", "Show what fills the context window")
+INIT = Action("init", "Have the agent write an AGENTS.md")
 COPY = Action("copy", "Copy the last answer")
 MODEL = Action("model", "Switch the model")
 EFFORT = Action("effort", "Set the reasoning effort")
@@ -74,8 +82,14 @@ PREVIOUS_CHANGE = Action("previous-change", "Previous change", "left_square_brac
 SELECT = Action("select", "Start or drop a selection of lines", "v", "viewer", "select", False)
 COPY_LINES = Action("copy-lines", "Copy the lines", "y", "viewer", slash=False)
 QUOTE = Action("quote", "Quote the lines in the message", "q", "viewer", "quote", False)
+COMMENT = Action("comment", "Comment on the lines, or change that comment", "c", "viewer", "comment", False)
+DROP_COMMENT = Action("drop-comment", "Drop that comment", "x", "viewer", slash=False)
 EDIT = Action("edit", "Open the file in $EDITOR", "e", "viewer")
+CLOSE = Action("close", "Close the file", "w", "viewer")
 ACTIONS = {action.name: action for action in list(globals().values()) if isinstance(action, Action)}
+COMMANDS = {name: action for action in ACTIONS.values() if action.slash for name in (action.name, action.also) if name}
+# People have commands of their own under these names, and theirs come first.
+GIVE_WAY = {"review", "commit", "send", "init", "context", "clear", "exit", "resume", "close", "wider", "narrower"}
 
 
 class PromptKey(Enum):
@@ -83,10 +97,13 @@ class PromptKey(Enum):
     KEEP = "k", "keep these", "Keep exactly the previewed changes, and run nothing", "keep"
     DENY = "n", "deny", "Deny; so does Esc", "no"
     TELL = "t", "tell why", "Deny, and tell the model why", None
+    STOP = "ctrl+c", "deny and stop", "Deny, and end the turn", "stop"
+    TICK = "x", "tick", "Tick or untick one of several edits; so does its number", None
     ALWAYS = "a", "always", "Always allow, after showing the rule", None
     SESSION = "s", "for this session", "Keep that rule for this session", "session"
     PROJECT = "p", "for this project", "Keep that rule for this project", "project"
-    EDIT = "e", "edit", "Edit the command, then run it", None
+    FILES = "f", "every file, this session", "In place of that rule, allow every edit for this session", "session"
+    EDIT = "e", "edit", "Edit the command and then run it, or edit that rule", None
     TERMINAL = "exclamation_mark", "in your terminal", "Run it in your own terminal", "terminal"
     PEEK = "v", "peek", "Peek at the code behind the prompt", None
 
@@ -95,6 +112,46 @@ class PromptKey(Enum):
         self.key, self.hint, self.title, self.choice = key, hint, title, choice
 
 
+class _Key(Enum):
+    def __init__(self, keys: str, hint: str, title: str) -> None:
+        self.keys, self.hint, self.title = keys.split(), hint, title
+
+
+class ReviewKey(_Key):
+    KEEP = "y", "keep", "Keep the hunk or the finding, and go on. Again takes the mark off."
+    KEEP_FILE = "Y", "", "Keep the whole file"
+    REVERT = "r", "revert", "Revert the hunk"
+    REVERT_FILE = "R", "", "Revert the whole file"
+    UNDO = "u", "", "Take back the last revert"
+    COMMENT = "c", "comment", "Comment on the lines, or change that comment"
+    SELECT = "v", "", "Start or drop a selection of lines"
+    DROP = "x", "drop", "Drop the comment or the finding"
+    SEND = "s", "send", "Send the comments to the agent"
+    COMMIT = "C", "commit", "Choose what to commit"
+    NEXT_HUNK = "right_square_bracket", "hunk", "Next hunk"
+    PREVIOUS_HUNK = "left_square_bracket", "", "Previous hunk"
+    NEXT_FILE = "right tab l", "file", "Next file"
+    PREVIOUS_FILE = "left shift+tab h", "file", "Previous file"
+    NEXT_COMMENT = "n", "next", "Next comment"
+    PREVIOUS_COMMENT = "N", "", "Previous comment"
+    FIND = "f slash", "", "Go to a file by name"
+    OPEN = "enter o", "open", "Open the file in the viewer, or unfold the generated files"
+    SPLIT = "d", "", "Before/After, or unified"
+    WHOLE = "w", "", "Show the whole file, or only its hunks"
+    RELOAD = "ctrl+r", "", "Read the changes again"
+    APPLY = "a", "apply", "In a copy, write the changes to the original"
+    HELP = "question_mark f1", "keys", "List these keys"
+
+
+class CommitKey(_Key):
+    TICK = "x", "tick", "Tick or untick the hunk"
+    TICK_FILE = "X", "file", "Tick or untick the file"
+    ALL = "A", "all", "Tick all, or none"
+    KEPT = "K", "only kept", "Tick only the hunks that you have kept"
+    COMMIT = "enter", "message", "Write the message, and commit"
+
+
+IN_A_REVIEW, IN_A_COMMIT = "In the review", "When choosing what to commit"
 SCOPES: dict[Scope, str] = {
     "everywhere": "Everywhere",
     "message": "In the message box",
@@ -120,6 +177,10 @@ FIXED: dict[str, tuple[tuple[str, str], ...]] = {
         ("Home End g G", "To the top or the bottom"),
     ),
 }
+_ALSO_AT_A_PROMPT = (
+    ("Shift+Tab", "Switch the mode for the calls that follow"),
+    ("↑ ↓ Space ] [", "Scroll by a line, a page or a file"),
+)
 _NO_KEY = "unbound"  # Textual gives a key from the settings only to a binding that exists.
 _KEY_NAMES = {
     "escape": "Esc",
@@ -127,6 +188,9 @@ _KEY_NAMES = {
     "colon": ":",
     "exclamation_mark": "!",
     "at": "@",
+    "question_mark": "?",
+    "right": "→",
+    "left": "←",
     "right_square_bracket": "]",
     "left_square_bracket": "[",
 }
@@ -152,9 +216,12 @@ def key_label(action: Action, keymap: Mapping[str, str], every: bool = False) ->
 def reference(keymap: Mapping[str, str]) -> dict[str, list[tuple[str, str, str]]]:
     """For each heading: keys, name or slash command, and what it does."""
     prompt = [(label(entry.key), entry.title) for entry in PromptKey]
-    fixed = {**FIXED, "At a prompt": (*prompt, ("↑ ↓ Space ] [", "Scroll by a line, a page or a file"))}
+    fixed = {**FIXED, "At a prompt": (*prompt, *_ALSO_AT_A_PROMPT)}
     found = {heading: [(keys, "", title) for keys, title in rows] for heading, rows in fixed.items()}
     for action in ACTIONS.values():
-        name = f"/{action.name}" if action.slash else action.name
+        name = " ".join(f"/{name}" for name in (action.name, action.also) if name) if action.slash else action.name
         found.setdefault(SCOPES[action.scope], []).append((key_label(action, keymap, every=True), name, action.title))
+    for heading, keys in ((IN_A_REVIEW, ReviewKey), (IN_A_COMMIT, CommitKey)):
+        found[heading] = [(" ".join(map(label, key.keys)), "", key.title) for key in keys]
+    found[IN_A_REVIEW].insert(0, ("1 2 3 4 5", "", "Choose the scope. 5 again chooses another branch."))
     return found

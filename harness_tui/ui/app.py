@@ -16,6 +16,8 @@ from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.job_control import JobControl
 from harness_tui.ui.workbench import Workbench
 
+_HELD_SECONDS = 10
+
 
 def _perform(bench: Workbench, action: actions.Action, argument: str) -> Awaitable[None] | None:
     from harness_tui.ui.commands.handlers import HANDLERS
@@ -48,6 +50,9 @@ class HarnessApp(BaseApp, inherit_bindings=False):
         typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
         if typed:
             await self.bench.takes_keys.wait()
+            await self._until_screen_takes_keys()
+            if not self.screen_stack:
+                return  # It came after the key that quits.
         target = getattr(self.screen, "field", None) or self.focused if typed else None
         await super().on_event(event)
         if target:
@@ -58,6 +63,13 @@ class HarnessApp(BaseApp, inherit_bindings=False):
                     for node in target.ancestors_with_self[:-1] if climbs else [target]:
                         if node.call_later((done := asyncio.Event()).set):
                             await done.wait()
+
+    async def _until_screen_takes_keys(self) -> None:
+        """A sandbox that is out of reach must not lock the keyboard."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_HELD_SECONDS):
+                while self.screen_stack and (gate := getattr(self.screen, "takes_keys", None)) and not gate.is_set():
+                    await gate.wait()
 
     def on_unmount(self) -> None:
         self.bench.attachment.save_draft()

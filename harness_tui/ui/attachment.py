@@ -53,7 +53,7 @@ class Attachment:
         """What is typed or sent meanwhile is for the new session. The old one keeps running while it has work."""
         async with self._moving:
             self._write_draft()
-            draft = self._composer.text
+            draft = self._composer.value
             self._composer.clear()
             try:
                 session_id = await self.connection.call(target) if isinstance(target, requests.Fork) else target
@@ -134,7 +134,7 @@ class Attachment:
     def load_draft(self) -> None:
         self._saved = typed.draft(self.link.session_id)
         self._composer.put_back(self._saved)
-        if self._composer.text:
+        if self._composer.value:
             self.draft_changed()
 
     def save_draft(self) -> None:
@@ -143,7 +143,7 @@ class Attachment:
 
     def _write_draft(self) -> None:
         self._saved_at = time.monotonic()
-        text = "\n".join(filter(None, (*self.unsent, self._composer.text)))
+        text = "\n".join(filter(None, (*self.unsent, self._composer.value)))
         if text != self._saved:
             with contextlib.suppress(OSError):
                 typed.save_draft(self.link.session_id, text)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Awaitable
 from typing import Any
 
+from rich.console import RenderableType
 from textual.app import App
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
@@ -34,8 +35,16 @@ class BaseApp(App[str | Exception | None], inherit_bindings=False):
         self.set_reactive(App.theme, settings.theme)
         self.stylesheet.set_variables(self.get_css_variables())
         self._refresh_truecolor_filter(self.ansi_theme)
-        self.palette = theme.palette(self.current_theme, self.no_color)
+        self.palette = self._palette()
         self._keymap = self._normalize_keymap(settings.keys)
+
+    def panic(self, *renderables: RenderableType) -> None:
+        """Textual would exit 0 after a crash of the thread that reads keys."""
+        self._return_code = 1
+        super().panic(*renderables)
+
+    def _palette(self) -> theme.Palette:
+        return theme.palette(self.current_theme, None if self.no_color else self.console.color_system)
 
     def _check(self, setting: str, value: str, known: list[str]) -> None:
         if value not in known:
@@ -55,7 +64,7 @@ class BaseApp(App[str | Exception | None], inherit_bindings=False):
 
     def use_theme(self, name: str) -> None:
         self.theme = name
-        self.palette = theme.palette(self.current_theme, self.no_color)
+        self.palette = self._palette()
 
     def close_down_to(self, screen: Screen[Any]) -> None:
         while screen in self.screen_stack:

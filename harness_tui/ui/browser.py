@@ -62,6 +62,16 @@ class Browser:
             page = await self._attachment.call(requests.View(path, whole=True, unless=known))
             if path == self._wanted and not page.unchanged:
                 viewer.load(path, page)
+            status = self._attachment.status
+            if status.comments or status.findings or viewer.comments:
+                comments = await self._attachment.call(requests.ListComments(path))
+                if path == viewer.path:
+                    viewer.show_comments(comments)
+
+    def close(self) -> None:
+        self._wanted = self._tree.current = ""
+        self._viewer.close()
+        self._tree.rebuild()
 
     async def _refresh_tree(self) -> None:
         tree = self._tree

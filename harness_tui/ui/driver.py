@@ -7,8 +7,11 @@ import select
 import signal
 from functools import lru_cache
 
+from textual import constants
 from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
+
+from harness_tui.ui.key_codes import REPORT_LAYOUT, KeyCodes
 
 _STYLED = re.compile(r"\x1b\[([\d;]+)m([^\x1b]*)\x1b\[0m")
 _PARAMETER = re.compile(r"[34]8;2;\d+;\d+;\d+|[34]8;5;\d+|\d+")
@@ -47,6 +50,11 @@ def without_repeats(data: str) -> str:
 class Driver(LinuxDriver):
     _wake: tuple[int, int] | None = None
 
+    def start_application_mode(self) -> None:
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+        if not constants.DISABLE_KITTY_KEY:
+            self.write(REPORT_LAYOUT)
+
     def write(self, data: str) -> None:
         super().write(without_repeats(data))
 
@@ -63,7 +71,7 @@ class Driver(LinuxDriver):
 
     def run_input_thread(self) -> None:
         self._wake = wake = self._wake or os.pipe()
-        parser, alert = XTermParser(self._debug), 0
+        parser, codes, alert = XTermParser(self._debug), KeyCodes(), 0
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         while not self.exit_event.is_set():
             ready = select.select([self.fileno, wake[0]], [], [], 0.05 if alert else None)[0]
@@ -81,5 +89,6 @@ class Driver(LinuxDriver):
                     os.kill(os.getpid(), signal.SIGHUP)
                     return
                 text = decoder.decode(data)
+            text = codes.feed(text)
             for message in (*(parser.feed(text) if text else ()), *parser.tick()):
                 self.process_message(message)

@@ -1,9 +1,12 @@
 """What the chat says around the conversation: its welcome, and the rows above the message box."""
 
+from collections.abc import Callable
+
 from harness_tui.protocol.data import Question
 from harness_tui.protocol.events import Status
 from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT
-from harness_tui.text import size
+from harness_tui.text import count, size
+from harness_tui.ui.actions import ANSWER, DIFF, Action
 from harness_tui.ui.drawing.cells import Line
 
 _TODO = {"pending": ("○ ", "muted"), "doing": ("● ", "primary"), "done": ("✓ ", "success")}
@@ -20,7 +23,7 @@ def welcome(status: Status) -> list[tuple[str, str]]:
     return [("\nDescribe a task and press Enter.\n", "heading"), (tips, "muted")]
 
 
-def banner(status: Status, question: Question | None, has_plan: bool, key: str) -> list[Line]:
+def banner(status: Status, question: Question | None, has_plan: bool, key: Callable[[Action], str]) -> list[Line]:
     rows: list[Line] = []
     if open_items := [index for index, todo in enumerate(status.todos) if todo.status != "done"]:
         first = max(min(open_items[0] - 1, len(status.todos) - _MAX_TODOS), 0)
@@ -31,9 +34,9 @@ def banner(status: Status, question: Question | None, has_plan: bool, key: str) 
         ]
     rows += [[("queued (↑ takes back) ", "accent"), (text, "muted")] for text in status.queued[-3:]]
     if question:
-        rows.append([(f"? {key} to answer: ", "alarm"), (question.title, "warning")])
+        rows.append([(f"? {key(ANSWER)} to answer: ", "alarm"), (question.title, "warning")])
     elif has_plan and not status.busy:
-        rows.append([(f"{key} starts this plan", "heading")])
+        rows.append([(f"{key(ANSWER)} starts this plan", "heading")])
     elif retry := status.retry:
         rows.append([(f"retry {retry.number} of {retry.of} in {retry.seconds} s…", "warning")])
     elif status.silent:
@@ -44,4 +47,11 @@ def banner(status: Status, question: Question | None, has_plan: bool, key: str) 
     elif status.busy or status.activity:
         # Always one row during a turn, so that the chat above it does not jump.
         rows.append([(f"{status.activity or 'working'}…", "comment")])
+    elif waiting := _for_review(status):
+        rows.append([(f"{key(DIFF)} ", "heading"), (f"to review: {waiting}", "muted")])
     return rows
+
+
+def _for_review(status: Status) -> str:
+    numbers = {"changed file": status.unreviewed, "finding": status.findings, "unsent comment": status.comments}
+    return ", ".join(count(number, noun) for noun, number in numbers.items() if number)

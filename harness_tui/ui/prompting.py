@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Question
 from harness_tui.ui.actions import PromptKey
 from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.dialogs.ticks import Ticks
+from harness_tui.ui.mode_switch import ModeSwitch
 from harness_tui.ui.widgets.composer import ECHO_SECONDS, Composer
 
 if TYPE_CHECKING:
@@ -20,11 +24,19 @@ _ECHOES = {key.choice: key.key for key in (PromptKey.APPROVE, PromptKey.DENY, Pr
 
 class Prompting:
     def __init__(
-        self, app: BaseApp, attachment: Attachment, composer: Composer, changed: Callable[[], None], peek: Peek
+        self,
+        app: BaseApp,
+        attachment: Attachment,
+        composer: Composer,
+        mode: ModeSwitch,
+        changed: Callable[[], None],
+        peek: Peek,
     ) -> None:
         self._app = app
         self._attachment = attachment
         self._composer = composer
+        self._mode = mode
+        self._ticks = Ticks()  # They outlast a peek.
         self._changed = changed
         self._peek = peek
         self.question: Question | None = None
@@ -44,13 +56,15 @@ class Prompting:
         from harness_tui.ui.dialogs.approval import Approval
 
         if self._blank is None:
-            self._blank = Approval(self._closed, self._app.clock)
+            self._blank = Approval(self._closed, self._app.clock, self._mode)
             self._blank.mount_unseen()
         return self._blank
 
     def take(self, question: Question | None) -> None:
         is_new = question is not None and (self.question is None or question.id != self.question.id)
         self.question = question
+        if question and is_new:
+            self._ticks = Ticks(question.preview.files if question.preview else ())
         if self._prompt and question and not is_new:
             self._prompt.update(question)
         elif prompt := self._prompt:
@@ -63,6 +77,16 @@ class Prompting:
             self._app.call_attention(question.title)
         self.offer()
 
+    def lend_terminal(self) -> None:
+        """The next command that needs a terminal gets this client's."""
+        self._for_terminal = True
+        self.take(self.question)
+
+    def files_changed(self) -> None:
+        """The preview is no longer fresh, so it is no longer recommended."""
+        if (question := self.question) and question.preview and question.preview.spares:
+            self.take(replace(question, preview=replace(question.preview, spares=0)))
+
     def offer(self, asked_for: bool = False) -> None:
         question = self.question
         free = question and not self._composer.text and question.id != self._put_aside
@@ -70,7 +94,7 @@ class Prompting:
             # A key that comes straight after an answer is a second answer, not the start of a message.
             answering = asked_for or self._app.clock.now() - self._answered_at < ECHO_SECONDS
             self._prompt, self._blank = self.prepare(), None
-            self._prompt.open(question, self._app.focused is self._composer and not answering)
+            self._prompt.open(question, self._app.focused is self._composer and not answering, self._ticks)
         self._changed()
 
     def _closed(self, question: Question, outcome: "Outcome") -> None:
@@ -79,7 +103,9 @@ class Prompting:
             self._composer.expect_echo(_ECHOES.get(outcome.choice, ""))
             self._answered, self._answered_at = question.id, self._app.clock.now()
             self._for_terminal = outcome.choice == "terminal"
-            self._app.start(self._attachment.call(requests.Answer(question.id, outcome.choice, outcome.text)))
+            self._mode.settle()
+            answer = requests.Answer(question.id, outcome.choice, outcome.text, 0, outcome.rules, outcome.unticked)
+            self._app.start(self._attachment.call(answer))
         elif outcome.text:
             self._composer.insert(outcome.text)
         else:

@@ -49,14 +49,29 @@ THEMES = (
 Palette = dict[str, Style]
 
 
-def palette(theme: Theme, no_colour: bool) -> Palette:
+_CUBE = (0, 95, 135, 175, 215, 255)  # The levels of a terminal with 256 colours.
+
+
+def _in_cube(ink: Color, is_dark: bool, is_strong: bool) -> Color:
+    """The faintest of those colours with the ink's hue. Rounding a faint tint to the nearest one gives grey."""
+    low, high = (0, 1 + is_strong) if is_dark else (4 - is_strong, 5)
+    least, most = min(ink.rgb), max(ink.rgb)
+    red, green, blue = (_CUBE[high if level - least > 0.75 * (most - least) else low] for level in ink.rgb)
+    return Color(red, green, blue)
+
+
+def palette(theme: Theme, colours: str | None) -> Palette:
+    """`colours` is Rich's name for what the terminal can show."""
+
     def colour(name: str) -> Color:
         return Color.parse(getattr(theme, name) or ("#121212" if (name == "background") == theme.dark else "#efefef"))
 
     # With the terminal's own colours, or with none, there is nothing to blend, so attributes do the work.
-    blends = not (theme.ansi or no_colour)
+    blends = colours in ("truecolor", "256") and not theme.ansi
 
     def tint(name: str, amount: float, otherwise: Style) -> Style:
+        if colours == "256" and blends and name in ("success", "error"):
+            return Style(bgcolor=_in_cube(colour(name), theme.dark, amount > 0.3).rich_color)
         return Style(bgcolor=colour("background").blend(colour(name), amount).rich_color) if blends else otherwise
 
     inks = {

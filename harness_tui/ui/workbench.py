@@ -16,7 +16,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Question
 from harness_tui.ui import actions, notices
-from harness_tui.ui.actions import ACTIONS, Action, Scope, bindings, key_label
+from harness_tui.ui.actions import ACTIONS, COMMANDS, GIVE_WAY, Action, Scope, bindings, key_label
 from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.browser import Browser
@@ -61,9 +61,10 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.mode = ModeSwitch(app, attachment, self.bar)
         self.browser = Browser(app, attachment, self.files, self.viewer)
         self.writing = Writing(app, attachment, self.composer, self.offers)
-        self.prompting = Prompting(app, attachment, self.composer, self.show_banner, self._peek)
+        self.prompting = Prompting(app, attachment, self.composer, self.mode, self.show_banner, self._peek)
         self.call = attachment.call
         self.has_plan = False
+        self.listeners: list[Callable[[events.Event], None]] = []  # They hear each event after the panes have.
         self.takes_keys = asyncio.Event()  # Keys typed before the first screen wait for this.
         self._busy_since = 0.0
 
@@ -74,9 +75,6 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.set_focus(self.composer)
-        self.viewer.say(
-            f"{self.key(actions.OPEN)} opens a file by name.\n{self.key(actions.NEXT_PANE)} goes to the file tree."
-        )
         set_titles(self.chat, "Chat")
         self.attachment.attach(self.attachment.link)
         self.attachment.load_draft()
@@ -120,6 +118,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         match event:
             case events.FilesChanged() | events.Reset():
                 self.browser.take(event)
+                self.prompting.files_changed()
                 self.has_plan &= not isinstance(event, events.Reset)
             case events.Asking():
                 self.prompting.take(event.question)
@@ -127,6 +126,8 @@ class Workbench(Screen[None], inherit_bindings=False):
                 self.has_plan = isinstance(event, events.TurnEnded) and event.planned
             case events.Status():
                 self._take_status(event)
+        for listener in list(self.listeners):
+            listener(event)
 
     def _take_status(self, status: events.Status) -> None:
         old = self.bar.status
@@ -134,6 +135,8 @@ class Workbench(Screen[None], inherit_bindings=False):
             self._busy_since = time.monotonic()
         elif old.busy and not status.busy and time.monotonic() - self._busy_since > LONG_TURN_SECONDS:
             self.app.call_attention("The turn has ended")
+        if (status.comments, status.findings) != (old.comments, old.findings):
+            self.browser.refresh()
         if status.activity == "thinking":
             self.call_after_refresh(self.prompting.prepare)
         if status.expires_at and not old.expires_at:
@@ -143,15 +146,15 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def show_banner(self) -> None:
         question = self.prompting.question if self.prompting.is_waiting else None
-        self.banner.show(notices.banner(self.status, question, self.has_plan, self.key(actions.ANSWER)))
+        self.banner.show(notices.banner(self.status, question, self.has_plan, self.key))
         self.bar.question = f"{self.key(actions.ANSWER)} answers the question" if question else ""
         self.bar.redraw()
 
     def _peek(self, question: Question) -> None:
         files = [file.path for file in question.preview.files if file.mark != "A"] if question.preview else []
-        if files and not files[0].endswith("/") and not files[0].startswith("/"):
+        if has_file := bool(files) and not files[0].endswith("/") and not files[0].startswith("/"):
             self.app.start(self.browser.open(files[0]))
-        self.go_to("viewer")
+        self.go_to("viewer" if has_file or self.viewer.path else "tree")
 
     def on_resize(self) -> None:
         self.panes.fit()
@@ -163,7 +166,13 @@ class Workbench(Screen[None], inherit_bindings=False):
             if widget is self.focused and scope != self.bar.scope:
                 self.go_to(scope)
 
+    def on_screen_suspend(self) -> None:
+        self.bar.is_covered = self.app.screen is not self
+        self.bar.redraw()
+
     def on_screen_resume(self) -> None:
+        self.bar.is_covered = self.app.screen is not self
+        self.bar.redraw()
         self.prompting.offer()
 
     def on_text_area_changed(self) -> None:
@@ -175,13 +184,29 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_text_box_submitted(self, event: TextBox.Submitted) -> None:
         slash = requests.SLASH.fullmatch(event.text.strip())
-        if slash and (action := ACTIONS.get(slash[1])) and action.slash:
+        if slash and slash[1] in GIVE_WAY:
+            self.takes_keys.clear()
+            self.app.start(self._do_unless_own(event.text, slash[1], slash[2] or ""))
+        elif slash and (action := COMMANDS.get(slash[1])):
             self.do(action, slash[2] or "")
         elif not event.text.strip() and self.status.model:
             self.prompting.offer(asked_for=True)
         else:
             self.mode.settle()
             self.writing.send(event.text, slash[1] if slash else "", lambda: self.do(actions.CONNECT))
+
+    async def _do_unless_own(self, text: str, name: str, argument: str) -> None:
+        try:
+            if await self.writing.is_own(name):
+                self.writing.send(text, name, lambda: self.do(actions.CONNECT))
+            else:
+                self.do(COMMANDS[name], argument)
+        finally:
+            self.takes_keys.set()
+
+    def on_viewer_filled(self) -> None:
+        self.panes.has_file = bool(self.viewer.path)
+        self.on_resize()
 
     def on_composer_completing(self) -> None:
         self.app.start(self.writing.complete(), quiet=True)
@@ -197,7 +222,8 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_file_tree_chosen(self, event: FileTree.Chosen) -> None:
         self.app.start(self.browser.open(event.path))
-        if self.panes.is_single or self.panes.has_class("drawer") or "viewer" in self.panes.hidden:
+        self.panes.has_file = True
+        if self.panes.is_single or self.panes.has_drawer or "viewer" in self.panes.hidden:
             self.go_to("viewer")
 
     def on_transcript_paths_chosen(self, event: Transcript.PathsChosen) -> None:

@@ -1,6 +1,7 @@
 """What happens around the message box: sending, completing, and walking through earlier messages."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Callable
 
@@ -8,7 +9,7 @@ from harness_tui.clients import typed
 from harness_tui.config import nearest
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.ui.actions import ACTIONS
+from harness_tui.ui.actions import COMMANDS, GIVE_WAY
 from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.drawing import cells
@@ -79,8 +80,15 @@ class Writing:
         await self._attachment.call(requests.Interrupt())
 
     async def commands(self) -> list[tuple[str, str]]:
-        own = await self._attachment.call(requests.ListCommands())
-        return [(action.name, action.title) for action in ACTIONS.values() if action.slash] + own
+        own = dict(await self._attachment.call(requests.ListCommands()))
+        ours = {name: action.title for name, action in COMMANDS.items() if name not in GIVE_WAY or name not in own}
+        return [*ours.items(), *(entry for entry in own.items() if entry[0] not in ours)]
+
+    async def is_own(self, name: str) -> bool:
+        """A sandbox that is slow or out of reach must not hold up /exit."""
+        with contextlib.suppress(TimeoutError):
+            return name in dict(await asyncio.wait_for(self._attachment.call(requests.ListCommands()), 3))
+        return False
 
     async def complete(self) -> None:
         composer = self._composer
@@ -106,13 +114,13 @@ class Writing:
 
     async def recall(self, direction: int) -> None:
         composer = self._composer
-        if direction < 0 and self._attachment.status.queued and not composer.text:
+        if direction < 0 and self._attachment.status.queued and not composer.value:
             composer.put_back(await self._attachment.call(requests.TakeBack()))
             return
-        if not self._walk or composer.text != self._walk[self._step]:
-            self._walk = [*self.history(), composer.text]
+        if not self._walk or composer.value != self._walk[self._step]:
+            self._walk = [*self.history(), composer.value]
             self._step = len(self._walk) - 1
         if 0 <= self._step + direction < len(self._walk):
             self._step += direction
             composer.put(self._walk[self._step])
-            self._walk[self._step] = composer.text
+            self._walk[self._step] = composer.value

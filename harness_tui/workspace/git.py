@@ -21,8 +21,12 @@ async def program_setting(backend: Backend, folder: str) -> str:
     """A setting of the repository that would make a reading git command run a program."""
     command = f"git -C {shlex.quote(folder)} config --show-scope --get-regexp '^(core|diff|filter|gpg|remote)\\.'"
     _, output = await backend.capture(command)
-    found = _NAMES_PROGRAM.search(output.decode(errors="replace"))
-    return found[1] if found else ""
+    return next(iter(programs_in(output.decode(errors="replace"))), "")
+
+
+def programs_in(settings: str) -> list[str]:
+    """Takes what `git config --show-scope --get-regexp` prints."""
+    return _NAMES_PROGRAM.findall(settings)
 
 
 async def signs(backend: Backend, setting: str) -> bool:

@@ -12,7 +12,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.progress import Meter
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Doubt, FileChange, Version
+from harness_tui.protocol.data import MAX_TITLE, Doubt, FileChange, Version
 from harness_tui.sandbox import disk, present
 from harness_tui.sandbox.changes import unit_of
 from harness_tui.sandbox.files import (
@@ -158,7 +158,15 @@ class _Comparison:
         git = () if losses else tuple(git_state.observed(log, root, gits))
         built = tuple(sorted(log.built))
         event = events.Changed(
-            tuple(files), False, name, log.until or 0.0, git=git, built=built, turn=turn, by_job=log.owner.is_job
+            tuple(files),
+            False,
+            name,
+            log.until or 0.0,
+            git=git,
+            built=built,
+            turn=turn,
+            by_job=log.owner.is_job,
+            call=log.owner.title[:MAX_TITLE],
         )
         listed = {change.path for change in files}
         return Harvest(event, tuple(c for c in of_git if c.path not in listed), not moved.issuperset(losses))

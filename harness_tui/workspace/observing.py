@@ -10,7 +10,7 @@ from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.progress import Meter
 from harness_tui.protocol import events, wire
-from harness_tui.protocol.data import FileChange
+from harness_tui.protocol.data import MAX_TITLE, FileChange
 from harness_tui.sandbox.files import is_unread
 from harness_tui.store import catalog, watch_log
 from harness_tui.store.kept import Entry, KeptFile
@@ -56,7 +56,15 @@ def _save(checkpoints: Checkpoints, scan: Scan, commands: Sequence[Running], own
             if seen:
                 _keep(checkpoints, entry, seen)
             if changes or lost:
-                event = events.Changed(tuple(changes), landing=entry.id, happened=until or 0.0, lost=lost, scanned=True)
+                event = events.Changed(
+                    tuple(changes),
+                    landing=entry.id,
+                    happened=until or 0.0,
+                    lost=lost,
+                    scanned=True,
+                    call=command.title[:MAX_TITLE],
+                    foreseen=tuple({change.path for change in changes}.intersection(command.named)),
+                )
                 db.execute("INSERT INTO observed VALUES (?, ?, ?)", (entry.id, command.id, wire.encode(event)))
         scan.save()
 

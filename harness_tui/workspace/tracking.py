@@ -10,11 +10,12 @@ from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.protocol import events
-from harness_tui.protocol.data import FileChange
+from harness_tui.protocol.data import MAX_TITLE, FileChange
 from harness_tui.sandbox.files import MAX_ENTRIES, Change, with_folders
 from harness_tui.store import baseline
 from harness_tui.workspace import git, landing, observing
 from harness_tui.workspace.checkpoints import Checkpoints
+from harness_tui.workspace.generated import Generated
 from harness_tui.workspace.pending import Command
 from harness_tui.workspace.workspace import Workspace
 
@@ -161,20 +162,22 @@ async def by_the_person(checkpoints: Checkpoints, journal: Journal) -> AsyncIter
 
 
 async def apply_exactly(
-    workspace: Workspace, journal: Journal, title: str, planned: Sequence[Change], unlocks: bool = True
+    workspace: Workspace, journal: Journal, title: str, planned: Sequence[Change], by_tool: bool = False
 ) -> None:
     """Makes all the changes of a file tool or a layer, or raises."""
     moved_git = any(change.path in _HEADS for change in planned)
 
     def commit(landed: landing.Landed) -> None:
-        journal.record(events.Changed(landed.files, moved_git, landed.id))
+        journal.record(events.Changed(landed.files, moved_git, landed.id, call=title[:MAX_TITLE], by_tool=by_tool))
 
     if planned:
-        job = landing.Job(title, planned, commit, _turn_of(journal), unlocks=unlocks)
+        job = landing.Job(title, planned, commit, _turn_of(journal), unlocks=not by_tool)
         await landing.land(workspace.checkpoints, journal, job)
-    _refresh(workspace, journal, [change.path for change in planned if change.after and change.after.kind == "file"])
+    _refresh(
+        workspace, journal, [change.path for change in planned if change.after and change.after.kind == "file"], by_tool
+    )
 
 
-def _refresh(workspace: Workspace, journal: Journal, written: Sequence[str]) -> None:
-    marked = [path for path in written if path in journal.ledger.marks][:100]
-    journal.files_changed(follow=min(marked, key=workspace.backend.ignored, default=""))
+def _refresh(workspace: Workspace, journal: Journal, written: Sequence[str], by_tool: bool = False) -> None:
+    marked = [path for path in written if path in journal.ledger.marks]
+    journal.files_changed(follow=marked[0] if marked and by_tool else Generated(workspace.backend).first_source(marked))

@@ -15,7 +15,7 @@ from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff, GitChange, RestorePlan, RestoreResult
 from harness_tui.sandbox import disk, moves, present
 from harness_tui.sandbox.changes import NOT_EMPTY
-from harness_tui.sandbox.files import Change, same, version, with_folders
+from harness_tui.sandbox.files import Change, same, with_folders
 from harness_tui.store import catalog
 from harness_tui.text import count, some
 from harness_tui.workspace import copies, diffs, git_state, landing
@@ -26,7 +26,7 @@ from harness_tui.workspace.workspace import Workspace
 _GIT = "An unconfined command also made a commit, stashed, reset or switched branch. Undo does not take that back."
 _TOGETHER = (
     "That cannot be taken back, since {}. Files and git's state go back together or not at all. "
-    "/diff reverts single files, and `git revert` a commit."
+    "/diff reverts files and hunks, and `git revert` a commit."
 )
 _DONE = {
     "undo": "undid the changes to",
@@ -256,17 +256,3 @@ def _account(pending: Restoration, landed: landing.Landed, chosen: set[str]) -> 
             again = _is_tried_again(pending, landed)
             said += " The next undo tries that again." if again else " The next undo goes on to the turn before."
     return said
-
-
-async def list_changes(workspace: Workspace, ledger: Ledger) -> list[FileDiff]:
-    now = await present.nodes_at(workspace.backend, paths := list(ledger.marks))
-    versions = await asyncio.to_thread(lambda: {path: version(now.get(path)) for path in paths})
-    for path, found in versions.items():
-        ledger.observe(path, found)
-    first = {path: ledger.first[path] for path in ledger.marks}
-
-    def describe() -> list[FileDiff]:
-        found = [Change(path, workspace.checkpoints.node(old), now.get(path)) for path, old in first.items()]
-        return list(diffs.describe_all(found))
-
-    return await asyncio.to_thread(describe)

@@ -19,6 +19,7 @@ from harness_tui.store.watch_log import Owner, WatchLog
 from harness_tui.workspace import finished_files, git_refs, harvest, landing, observing, reversal
 from harness_tui.workspace.build_folders import BuildFolders
 from harness_tui.workspace.checkpoints import Checkpoints
+from harness_tui.workspace.generated import Generated
 from harness_tui.workspace.harvest import Harvest
 from harness_tui.workspace.keeper import QUIET_SECONDS, Keeper, has_writer
 
@@ -170,7 +171,7 @@ class Watch:
             harvest.record(self._journal, found)
             written += found.event.files
         marked = [change.path for change in written if change.after and change.path in self._journal.ledger.marks]
-        self._journal.files_changed(follow=min(marked[:100], key=self._checkpoints.backend.ignored, default=""))
+        self._journal.files_changed(follow=Generated(self._checkpoints.backend).first_source(marked))
 
     async def finish(self) -> None:
         async with self._busy:

@@ -10,6 +10,7 @@ from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.origin import Copy
 from harness_tui.store import catalog
 from harness_tui.workspace import landing
+from harness_tui.workspace.branch import Branch
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.finder import Finder
 from harness_tui.workspace.jobs import Jobs
@@ -26,6 +27,8 @@ class Workspace:
         self.background = background
         self.origin = backend.origin if isinstance(backend, Copy) else None
         name, cap = backend.address or project.launch.folder, project.settings.kept_mb << 20
+        self.name = name  # What its state is stored under.
+        self.branch = Branch(backend, journal.live)
         in_place = backend.type in ("local", "ssh")
         self.checkpoints = Checkpoints(backend, name, "" if in_place else journal.id, cap)
         self.original = Checkpoints(self.origin.backend, name, "", cap) if self.origin else self.checkpoints

@@ -7,7 +7,7 @@ def test_a_typed_command_is_not_judged_and_undo_leaves_it_alone(world):
     session = world.session("read-only")
     session.call(requests.RunOwn("touch mine"))
     session.finish()
-    assert (world.has("mine"), session.call(requests.ListChanges())) == (True, [])
+    assert (world.has("mine"), session.call(requests.OpenReview("session")).rows) == (True, ())
 
 
 def test_the_model_hears_what_an_interrupted_typed_command_printed(world):

@@ -1,14 +1,18 @@
 import asyncio
 import base64
 import re
+import socket
 import urllib.request
 
 import pytest
 from textual.events import Paste
 
 from harness_tui.errors import HarnessError
+from harness_tui.model import chatgpt
 from harness_tui.protocol import requests
 from tests.support.chatgpt import SignInService
+
+pytestmark = pytest.mark.xdist_group("sign-in")  # Every sign-in on the machine tries the same port first.
 
 
 @pytest.fixture
@@ -58,6 +62,16 @@ def test_a_wrong_address_can_be_corrected_and_a_browser_on_this_machine_finishes
     screen.sees("That is not where this sign-in ended")
     screen.session.run(asyncio.to_thread(urllib.request.urlopen, service.browse(link))).close()
     screen.sees("Connected to openai-chatgpt:")
+
+
+def test_a_port_that_is_taken_just_as_the_sign_in_begins_is_named(world, service, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        monkeypatch.setattr(chatgpt, "_free_port", lambda: other.getsockname()[1])
+        session = world.session()
+        session.call(requests.BeginSignIn())
+        session.call(requests.AwaitBrowser())
+        with pytest.raises(HarnessError, match=r"already in use.*Start again with /connect"):
+            session.call(requests.FinishSignIn(""))
 
 
 def test_a_later_session_uses_the_plan_and_refreshes_a_token_that_has_run_out(world, service):

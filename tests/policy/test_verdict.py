@@ -104,7 +104,7 @@ def test_auto_asks_up_front_only_for_what_cannot_be_done_confined(command, confi
 @pytest.mark.parametrize(
     ("command", "covered", "not_covered"),
     [
-        ("CI=1 make test", [], ["make test", "CI=1 make deploy", "CI=1 make test; rm a"]),
+        ("CI=1 make test", ["make test"], ["CC=x make test", "CI=1 make deploy", "CI=1 make test; rm a"]),
         ("rm a", [], ["rm b", "rm a b"]),
         ("python -c 'print(1)'", [], ["python -c 'print(2)'"]),
         (

@@ -39,7 +39,7 @@ def test_to_dos_show_and_a_question_is_answered_by_key_or_text(world):
     assert world.model.results[1:] == ["The person answers: blue", "The person answers: Ada"]
 
 
-def test_read_only_ends_with_a_plan_that_one_key_starts(world):
+def test_read_only_ends_with_a_plan_that_starts_in_the_usual_mode(world):
     world.model.calls("write", path="a", content="x")
     world.model.says("1. Make the file")
     world.model.calls("write", path="a", content="x")
@@ -48,6 +48,8 @@ def test_read_only_ends_with_a_plan_that_one_key_starts(world):
     screen.sees("did not run", "Ctrl+G starts this plan")
     assert "numbered plan" in world.model.heard
     screen.press("ctrl+g")
+    screen.sees("Enter in ask")
+    screen.press("enter")
     screen.sees("Create this file?")
     assert "The mode is ask" in world.model.heard
 
@@ -104,6 +106,14 @@ def test_esc_ends_subagents(world):
     screen.sees("■ explore one", "■ explore two", "Interrupted.")
 
 
+def test_reads_side_by_side_bring_a_folders_instructions_once(world):
+    world.write("sub/AGENTS.md", "SUB RULE")
+    world.write("sub/a", "x")
+    world.model.calls_all(*[call("read", path="sub/a")] * 2)
+    world.session().turn("go")
+    assert sorted("SUB RULE" in result for result in world.model.results) == [False, True]
+
+
 def test_instructions_skills_and_commands_come_from_the_files_that_people_have(world):
     world.configure("USER RULE", "AGENTS.md")
     world.write("CLAUDE.md", "PROJECT RÜLE\r\n".encode("utf-16"))
@@ -116,8 +126,9 @@ def test_instructions_skills_and_commands_come_from_the_files_that_people_have(w
     world.configure("---\ndescription: >\n  Own skill\n---\nOWN STEPS", "skills/mine/SKILL.md")
     world.configure("OWN NOTES", "skills/mine/notes.md")
     world.write(".harness/commands/review.md", "---\ndescription: Review a file\n---\nREVIEW $1 for $ARGUMENTS")
+    world.model.calls_all(call("read", path="sub/a"))  # Alone, since reads of one reply may end in any order.
     world.model.calls_all(
-        *[call("read", path="sub/a")] * 2,
+        call("read", path="sub/a"),
         call("skill", name="deploy"),
         call("skill", name="mine", file="notes.md"),
         call("skill", name="mine", file="../../AGENTS.md"),
@@ -182,7 +193,7 @@ def sites():
 def test_fetch_asks_by_host_and_again_for_a_redirect(world, sites):
     (first, second), hits = sites
     world.model.calls_all(
-        *(call("fetch", url=url) for url in (f"http://{first}/", f"http://{first}/away", "file:///etc/passwd"))
+        *(call("fetch", url=url) for url in ("file:///etc/passwd", f"http://{first}/", f"http://{first}/away"))
     )
     screen = world.screen()
     screen.send("go")
@@ -190,11 +201,11 @@ def test_fetch_asks_by_host_and_again_for_a_redirect(world, sites):
     assert not hits
     screen.answer("a")
     screen.sees(f"fetch:{first}")
-    screen.press("s")
+    screen.answer("s")
     screen.sees(f"Follow a redirect to {second}?")
     screen.answer("n")
     screen.sees("Done.")
-    page, redirected, local = world.model.results
+    local, page, redirected = world.model.results
     assert (page, len(set(hits))) == ("# Café\n\nSome **docs**", 1)
     assert ("did not run" in redirected, "not an http" in local) == (True, True)
 

@@ -38,6 +38,10 @@ def call(tool, /, **arguments):
     return tool, json.dumps(arguments)
 
 
+def edit(path, old="old", new="new"):
+    return call("edit", path=path, old_string=old, new_string=new)
+
+
 def bash(command, **options):
     return call("bash", command=command, **options)
 

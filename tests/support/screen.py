@@ -47,6 +47,12 @@ class Screen:
 
         self.session.run(post())
 
+    def paste(self, text):
+        async def post():
+            self.app.post_message(events.Paste(text))
+
+        self.session.run(post())
+
     def send(self, message):
         self.press(*message, "enter")
 

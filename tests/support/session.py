@@ -97,9 +97,9 @@ class Session:
         self.until(lambda: (question := self._unanswered()) and question.preview.state != "running")
         return self._unanswered().preview
 
-    def answer(self, choice, text=""):
+    def answer(self, choice, text="", **more):
         self._answered.add((question := self.question()).id)
-        return self.call(requests.Answer(question.id, choice, text))
+        return self.call(requests.Answer(question.id, choice, text, **more))
 
     def send(self, text="go"):
         self.call(requests.Send(text))

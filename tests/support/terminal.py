@@ -30,6 +30,7 @@ KEYS = {
     "pageup": "\x1b[5~",
     "pagedown": "\x1b[6~",
     "f1": "\x1bOP",
+    "f2": "\x1bOQ",
     "f5": "\x1b[15~",
 }
 # The emulator would print the tail of these as text.

@@ -7,14 +7,10 @@ import re
 from shlex import quote
 
 from tests.support.backends import ALL, on
-from tests.support.model import bash, call
+from tests.support.model import bash, call, edit
 
 DETACHED = "[What a command starts with & ends with it. To keep that running, leave out the & and set `background`.]"
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff")]
-
-
-def edit(path, old="old", new="new"):
-    return call("edit", path=path, old_string=old, new_string=new)
 
 
 def like(pattern):

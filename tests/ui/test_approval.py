@@ -168,9 +168,8 @@ def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world):
     world.model.calls_all(
         call("edit", path="a", old_string="old", new_string="new"),
         call("bash", command="touch unwanted"),
-        call("bash", command="touch wrong"),
-        call("bash", command="touch escaped"),
     )
+    world.model.calls_all(call("bash", command="touch wrong"), call("bash", command="touch escaped"))
     terminal = world.open()
     terminal.send("go")
     terminal.sees("Edit this file?", "- old", "+ new")
@@ -211,13 +210,13 @@ def test_always_shows_its_rule_which_is_kept_listed_and_removed(world):
     world.model.calls("bash", command="CI=1 make test")
     screen = shown(world, "CI=1 make test")
     screen.answer("a")
-    screen.sees("exact:CI=1 make test", "trusts whatever the agent writes")
-    screen.press("p")
+    screen.sees("│   make test ", "trusts whatever the agent writes")
+    screen.answer("p")
     screen.sees("Done.")
     assert world.read("count") == "x\nx\n"
     assert world.run("check", "CI=1 make test").stdout.startswith("run")
     screen.send("/rules")
-    screen.sees("allow exact:CI=1 make test")
+    screen.sees("allow make test ")
     screen.press("ctrl+d")
     screen.sees("No rules.")
     assert world.run("check", "CI=1 make test").stdout.startswith("ask")

@@ -13,7 +13,7 @@ def test_the_first_run_connects_a_local_server_and_switches_model_and_effort(wor
     terminal.sees("Ollama")
     terminal.send("another")
     terminal.sees("The server's URL")
-    terminal.send(world.model.url)
+    terminal.send(world.model.url.removeprefix("http://"))
     terminal.sees("Its key")
     terminal.send("local-key-123")
     terminal.sees("scripted")

@@ -52,4 +52,8 @@ def test_the_demo_looks_as_it_should(world, size):
     terminal.answer("y")
     terminal.sees("/undo")
     terminal.loses("interrupt")
+    terminal.sees("F2 to review")
     matches("finished")
+    terminal.press("f2")
+    terminal.sees("hunks kept")
+    matches("review")

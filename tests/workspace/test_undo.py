@@ -11,6 +11,7 @@ from harness_tui.protocol.data import Launch
 from harness_tui.sandbox import create_local_sandbox, disk_survey, index
 from tests.support.backends import on
 from tests.support.model import Reply, call
+from tests.support.terminal import until
 from tests.support.world import tree
 
 
@@ -112,6 +113,8 @@ def test_undo_restores_the_agents_files_and_keeps_the_persons(world):
                     if what in ("write", "append") and (world.folder / path).is_symlink():
                         continue
                     return Reply(calls=[call("read", path=path), made])
+                # The scan after a command runs while the model thinks, and takes all that it finds for the command's.
+                until(lambda: not any(world.state.glob("workspaces/*/pending/*.running")))
                 world.shell(f"rm -f {path}" + f"; echo person {number} > {path}" * (what == "person"))
                 last = leaves()
                 if what == "person":

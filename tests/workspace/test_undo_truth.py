@@ -13,7 +13,7 @@ from harness_tui.workspace import observing
 from harness_tui.workspace.pending import Pending
 from tests.support.backends import on
 from tests.support.disks import fill
-from tests.support.model import Reply, bash, call
+from tests.support.model import Reply, bash, call, edit
 from tests.support.terminal import until
 from tests.support.world import PROGRAM, tree
 
@@ -23,10 +23,6 @@ import itertools, os, sys
 renames = itertools.count()
 sys.addaudithook(lambda event, _: event == "os.rename" and next(renames) == 700 and os.kill(os.getpid(), 9))
 """
-
-
-def edit(old, new, path="a.py"):
-    return call("edit", path=path, old_string=old, new_string=new)
 
 
 def crash_during(world, command):
@@ -130,10 +126,10 @@ def test_the_agents_hunks_go_and_the_persons_stay(world, when):
         world.model.otherwise = lambda request: Reply("Done.")
         if when == "between":
             world.shell(theirs)
-        return Reply(calls=[edit("return a", "return a + b")])
+        return Reply(calls=[edit("a.py", "return a", "return a + b")])
 
     world.model.otherwise = then
-    session.results(edit("f(a)", "f(a, b)"))
+    session.results(edit("a.py", "f(a)", "f(a, b)"))
     if when == "after":
         world.shell(theirs)
     (row,) = session.plan("undo").files
@@ -144,7 +140,7 @@ def test_the_agents_hunks_go_and_the_persons_stay(world, when):
 def test_an_overlap_is_tried_once_more_and_then_passed_over(world):
     world.write("a.py", SOURCE)
     world.results(call("write", path="older", content=""))
-    world.results(edit("f(a)", "f(b)"), call("write", path="new", content=""))
+    world.results(edit("a.py", "f(a)", "f(b)"), call("write", path="new", content=""))
     world.shell("sed -i 's/f(b)/f(c)/' a.py")
     done = world.run("undo")
     assert (done.returncode, "your edits overlap" in done.stdout, world.has("new")) == (1, True, False)
@@ -156,7 +152,7 @@ def test_an_overlap_is_tried_once_more_and_then_passed_over(world):
 def test_an_overlap_that_the_person_has_resolved_is_undone_at_the_next_try(world):
     world.write("a.py", SOURCE)
     session = world.session("all")
-    session.results(edit("f(a)", "f(b)"))
+    session.results(edit("a.py", "f(a)", "f(b)"))
     world.shell("sed -i 's/f(b)/f(c)/' a.py")
     assert not session.restore("undo").complete
     world.shell("sed -i 's/f(c)/f(b)/' a.py")

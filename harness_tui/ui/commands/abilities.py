@@ -1,10 +1,12 @@
-"""Looking at background jobs, MCP servers and snapshots."""
+"""Looking at background jobs, MCP servers, snapshots and the context window."""
 
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Job
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
-from harness_tui.ui.drawing.sheets import prose
+from harness_tui.ui.drawing import cells
+from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.drawing.sheets import Rows, prose
 from harness_tui.ui.widgets.pager import FAR
 from harness_tui.ui.workbench import Workbench
 
@@ -41,3 +43,21 @@ async def servers(bench: Workbench, _: str) -> None:
 
 async def snapshot(bench: Workbench, _: str) -> None:
     bench.tell(await bench.call(requests.Snapshot()))
+
+
+async def context(bench: Workbench, _: str) -> None:
+    use = await bench.call(requests.MeasureContext())
+    total = sum(tokens for _, tokens in use.parts)
+
+    def rows(width: int) -> list[Line]:
+        def row(name: str, tokens: int) -> Line:
+            bar = "█" * round(20 * tokens / max(total, 1)) or "▏"
+            return cells.fitted([(f"{tokens:>9,} ", "text"), (f"{bar:20} ", "primary"), (name, "text")], width)
+
+        found: list[Line] = [[(f"About {total:,} of {use.window:,} tokens ({total / use.window:.0%})", "bold")], []]
+        found += [row(*part) for part in use.parts]
+        if use.largest:
+            found += [[], [("The largest items", "bold")], *(row(*item) for item in use.largest)]
+        return [*found, [], [("/compact summarises the conversation, and /clear starts a new one.", "muted")]]
+
+    await bench.show(KeyDialog("Context", Rows(rows)))

@@ -47,6 +47,7 @@ async def _connect_to(bench: Workbench, place: str) -> None:
             else:
                 if not (place := (await bench.show(TextDialog("The server's URL", place, problem)) or "").strip()):
                     return
+                place = place if "://" in place else f"http://{place}"
                 if (key := await bench.show(TextDialog("Its key, if it needs one", "", private, secret=True))) is None:
                     return
                 names = await bench.call(requests.ListModels(place, key.strip()))

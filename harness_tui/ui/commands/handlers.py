@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from harness_tui.protocol import requests
 from harness_tui.ui import actions
-from harness_tui.ui.commands import abilities, connecting, layout, sessions, setup, talking, undoing, viewing
+from harness_tui.ui.commands import abilities, connecting, layout, reviewing, sessions, setup, talking, undoing, viewing
 from harness_tui.ui.workbench import Workbench
 
 HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None]] = {
@@ -22,7 +22,12 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.TREE: layout.toggle_tree,
     actions.VIEWER: layout.toggle_viewer,
     actions.ZOOM: layout.zoom,
-    actions.DIFF: undoing.diff,
+    actions.WIDER: lambda bench, _: bench.panes.widen(4),
+    actions.NARROWER: lambda bench, _: bench.panes.widen(-4),
+    actions.DIFF: reviewing.diff,
+    actions.REVIEW: reviewing.ask_reviewer,
+    actions.SEND: reviewing.send,
+    actions.COMMIT: reviewing.commit,
     actions.UNDO: undoing.undo,
     actions.REDO: lambda bench, _: undoing.restore(bench, "redo"),
     actions.REWIND: undoing.rewind,
@@ -37,6 +42,10 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.RENAME: sessions.rename,
     actions.EXPORT: sessions.export,
     actions.COMPACT: lambda bench, _: bench.call(requests.Compact()),
+    actions.CONTEXT: abilities.context,
+    actions.INIT: lambda bench, text: bench.writing.send(
+        f"/init {text}".strip(), "", lambda: bench.do(actions.CONNECT)
+    ),
     actions.COPY: talking.copy_answer,
     actions.MODEL: setup.model,
     actions.EFFORT: setup.effort,
@@ -62,5 +71,8 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.SELECT: viewing.select,
     actions.COPY_LINES: viewing.copy_lines,
     actions.QUOTE: viewing.quote,
+    actions.COMMENT: reviewing.comment,
+    actions.DROP_COMMENT: reviewing.drop_comment,
     actions.EDIT: viewing.edit,
+    actions.CLOSE: viewing.close,
 }

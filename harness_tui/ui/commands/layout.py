@@ -9,13 +9,14 @@ def next_pane(bench: Workbench, _: str) -> None:
         return
     # The chat's history is only worth a stop once there is some.
     skipped = bench.panes.hidden if bench.transcript.entries else bench.panes.hidden | {"chat"}
+    skipped = skipped if bench.panes.has_file else skipped | {"viewer"}
     stops = [stop for stop in bench.stops if stop == bench.bar.scope or stop not in skipped]
     bench.go_to(stops[(stops.index(bench.bar.scope) + 1) % len(stops)])
 
 
 def toggle_tree(bench: Workbench, _: str) -> None:
     if bench.files.display:
-        if not bench.panes.is_single and not bench.panes.has_class("drawer"):
+        if not bench.panes.is_single and not bench.panes.has_drawer:
             bench.panes.hidden.add("tree")
         bench.go_to("message" if bench.bar.scope == "tree" else bench.bar.scope)
     else:

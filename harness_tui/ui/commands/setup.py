@@ -8,13 +8,11 @@ from harness_tui.protocol import requests
 from harness_tui.protocol.data import MODES, Effort
 from harness_tui.providers import is_hosted
 from harness_tui.ui import actions
-from harness_tui.ui.actions import ACTIONS, reference
+from harness_tui.ui.actions import ACTIONS
 from harness_tui.ui.commands.connecting import connect
 from harness_tui.ui.dialogs.dialog import KeyDialog
+from harness_tui.ui.dialogs.help import help_dialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.sheets import Rows
 from harness_tui.ui.theme import THEMES
 from harness_tui.ui.workbench import Workbench
 
@@ -99,13 +97,4 @@ async def palette(bench: Workbench, _: str) -> None:
 
 
 async def show_help(bench: Workbench, _: str) -> None:
-    def rows(width: int) -> list[Line]:
-        found: list[Line] = []
-        for heading, entries in reference(bench.app.settings.keys).items():
-            found += [[], [(heading, "bold")]]
-            for keys, name, title in entries:
-                label = f"{keys}  {name if name.startswith('/') else ''}".strip()
-                found += cells.wrapped([(title, "text")], width, first=[(f"  {label:24}", "primary")])
-        return found[1:]
-
-    await bench.show(KeyDialog("Keys and commands", Rows(rows)))
+    await bench.show(help_dialog(bench.app.settings.keys))

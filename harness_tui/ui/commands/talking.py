@@ -2,8 +2,10 @@
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
+from harness_tui.protocol.data import Mode
 from harness_tui.ui import actions
 from harness_tui.ui.commands.editor import edit_bytes
+from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.widgets.transcript import PATH, Transcript
 from harness_tui.ui.workbench import Workbench
@@ -33,10 +35,15 @@ async def answer(bench: Workbench, _: str) -> None:
         bench.go_to("message")
         bench.prompting.offer(asked_for=True)
     elif bench.has_plan and not bench.status.busy:
-        if bench.mode.shown == "read-only":
-            await bench.call(
-                requests.Switch("ask" if bench.app.settings.mode == "read-only" else bench.app.settings.mode)
-            )
+        await _start_plan(bench)
+
+
+async def _start_plan(bench: Workbench) -> None:
+    usual = bench.mode.shown if bench.mode.shown != "read-only" else bench.app.settings.mode
+    modes: dict[str, Mode] = {"Enter": "ask" if usual == "read-only" else usual, "e": "edit", "a": "auto"}
+    text = "In edit, file tools run unasked. In auto, commands do too, confined."
+    if key := await bench.show(KeyDialog("Start this plan?", text, [(k, f"in {mode}") for k, mode in modes.items()])):
+        await bench.call(requests.Switch(modes["Enter" if key == "enter" else key]))
         await bench.call(requests.Send(START_PLAN))
 
 
@@ -63,7 +70,7 @@ def open_path(bench: Workbench, _: str) -> None:
 def clear(bench: Workbench, _: str) -> None:
     if bench.composer.selected_text:
         copy(bench, bench.composer.selected_text, "the selection")
-    elif text := bench.composer.text:
+    elif text := bench.composer.value:
         bench.writing.remember(text)
         bench.composer.clear()
     elif bench.writing.can_interrupt:
@@ -75,10 +82,10 @@ def clear(bench: Workbench, _: str) -> None:
 async def history(bench: Workbench, query: str) -> None:
     options = [Option(text, text[:300]) for text in reversed(bench.writing.history())]
     if picked := await bench.show(Picker("Earlier messages", among(options), query)):
-        bench.writing.remember(bench.composer.text or picked.value)
+        bench.writing.remember(bench.composer.value or picked.value)
         bench.composer.put(picked.value)
 
 
 def editor(bench: Workbench, _: str) -> None:
-    with edit_bytes(bench, "message.md", bench.composer.text.encode(errors="replace")) as edited:
+    with edit_bytes(bench, "message.md", bench.composer.value.encode(errors="replace")) as edited:
         bench.composer.put(edited.decode(errors="replace").removesuffix("\n"))

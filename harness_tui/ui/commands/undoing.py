@@ -1,26 +1,14 @@
-"""Reviewing changes, and taking them back or applying them. Each shows its diff first."""
+"""Taking changes back, or applying them. Each shows its diff first."""
 
 import time
-from typing import Protocol, TypeVar
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.protocol.data import RestorePlan, RestoreResult
 from harness_tui.text import size, some
-from harness_tui.ui.dialogs.dialog import Hints, KeyDialog
+from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
-from harness_tui.ui.dialogs.review import Review
+from harness_tui.ui.dialogs.restoring import RestoreDialog, offer
 from harness_tui.ui.workbench import Workbench
-
-T = TypeVar("T")
-
-
-class Call(Protocol):
-    async def __call__(self, request: requests.Request[T], /) -> T: ...
-
-
-def _review(plan: RestorePlan, keys: Hints) -> Review:
-    return Review(plan.title, plan.files, keys, plan.obstacle or plan.warning, ticks=True)
 
 
 async def _dealt_with_jobs(bench: Workbench) -> bool:
@@ -37,17 +25,8 @@ async def _dealt_with_jobs(bench: Workbench) -> bool:
     return bool(answer)
 
 
-async def _offer(bench: Workbench, call: Call, request: requests.PlanRestore) -> RestoreResult | None:
-    plan = await call(request)
-    if plan.obstacle:
-        raise HarnessError(plan.obstacle)
-    if answer := await bench.show(_review(plan, [("y", f"{request.action} the ticked files")])):
-        return await call(requests.Restore(plan.token, answer.chosen))
-    return None
-
-
-async def restore(bench: Workbench, action: requests.RestoreAction, path: str = "") -> None:
-    await _offer(bench, bench.call, requests.PlanRestore(action, path=path))
+async def restore(bench: Workbench, action: requests.RestoreAction) -> None:
+    await offer(bench.show, bench.call, requests.PlanRestore(action))
 
 
 async def undo(bench: Workbench, _: str) -> None:
@@ -61,7 +40,7 @@ async def undo(bench: Workbench, _: str) -> None:
             # Only once that session has been resumed is it known whether a command that was cut short changed anything.
             await visitor.call(requests.FindUndo())
             if owner in resumed or await bench.call(requests.FindUndo()) == owner:
-                if result := await _offer(bench, visitor.call, requests.PlanRestore("undo")):
+                if result := await offer(bench.show, visitor.call, requests.PlanRestore("undo")):
                     bench.tell(f"In session {owner}: {result.text} To redo, open that session with /sessions.")
                 return
         finally:
@@ -86,24 +65,8 @@ async def kept(bench: Workbench, query: str) -> None:
         return found
 
     while picked := await bench.show(Picker("Kept files: type a path, or what replaced it", options, query)):
-        if await _offer(bench, bench.call, requests.PlanRestore("restore", kept=picked.value)):
+        if await offer(bench.show, bench.call, requests.PlanRestore("restore", kept=picked.value)):
             return
-
-
-async def diff(bench: Workbench, _: str) -> None:
-    while True:
-        files = await bench.call(requests.ListChanges())
-        keys = [("Enter", "open"), ("r", "revert")] if files else []
-        if bench.status.is_copy:
-            keys.append(("a", "apply"))
-        answer = await bench.show(Review("Changed in this session", files, keys))
-        if answer is None:
-            return
-        if answer.key == "enter":
-            bench.go_to("viewer")
-            await bench.browser.open(answer.path)
-            return
-        await restore(bench, "revert" if answer.key == "r" else "apply", answer.path)
 
 
 async def rewind(bench: Workbench, _: str) -> None:
@@ -120,7 +83,7 @@ async def rewind(bench: Workbench, _: str) -> None:
     seq, text = picked.value
     plan = await bench.call(requests.PlanRestore("rewind", seq))
     keys = [("c", "conversation")] if plan.obstacle else [("b", "both"), ("f", "files"), ("c", "conversation")]
-    if not (answer := await bench.show(_review(plan, keys))):
+    if not (answer := await bench.show(RestoreDialog(plan, keys))):
         return
     if answer.key != "c" and (plan.files or plan.moves_git):
         await bench.call(requests.Restore(plan.token, answer.chosen))

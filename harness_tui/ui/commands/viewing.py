@@ -16,7 +16,7 @@ from harness_tui.ui.widgets.viewer import Viewer
 from harness_tui.ui.workbench import Workbench
 
 
-def _viewer(bench: Workbench) -> Viewer:
+def open_viewer(bench: Workbench) -> Viewer:
     if not bench.viewer.path:
         raise HarnessError(f"No file is open. {bench.key(actions.OPEN)} opens one.")
     return bench.viewer
@@ -56,7 +56,7 @@ async def search(bench: Workbench, query: str) -> None:
 
 
 async def find(bench: Workbench, text: str) -> None:
-    viewer = _viewer(bench)
+    viewer = open_viewer(bench)
     if text := text or await bench.show(TextDialog("Find in the file")) or "":
         viewer.found = _pattern(text)
         bench.go_to("viewer")
@@ -65,11 +65,11 @@ async def find(bench: Workbench, text: str) -> None:
 
 
 def go_to_match(bench: Workbench, direction: int) -> None:
-    _viewer(bench).find(direction)
+    open_viewer(bench).find(direction)
 
 
 async def go_to_line(bench: Workbench, text: str) -> None:
-    viewer = _viewer(bench)
+    viewer = open_viewer(bench)
     if text := (text or await bench.show(TextDialog(f"Go to line (1 to {len(viewer.source.lines):,})")) or "").strip():
         if not text.isdecimal() or len(text) > 10:
             raise HarnessError(f"{text} is not a line number.")
@@ -92,7 +92,7 @@ async def go_to_change(bench: Workbench, direction: int) -> None:
 
 
 def cycle_view(bench: Workbench, _: str) -> None:
-    changes = _viewer(bench).page.diff
+    changes = open_viewer(bench).page.diff
     if not changes or not changes.edits:
         raise HarnessError("No line of this file has changed in this session.")
     bench.viewer.cycle()
@@ -104,13 +104,11 @@ def changed_only(bench: Workbench, _: str) -> None:
 
 
 def select(bench: Workbench, _: str) -> None:
-    viewer = _viewer(bench)
-    viewer.anchor_row = viewer.cursor if viewer.anchor_row is None else None
-    viewer.redraw()
+    open_viewer(bench).toggle_selection()
 
 
 def copy_lines(bench: Workbench, _: str) -> None:
-    lines = _viewer(bench).take_selection()
+    lines = open_viewer(bench).take_selection()
     copy(bench, "".join(f"{bench.viewer.source.lines[index]}\n" for index in lines), count(len(lines), "line"))
 
 
@@ -120,7 +118,7 @@ def _add_to_message(bench: Workbench, text: str) -> None:
 
 
 def quote(bench: Workbench, _: str) -> None:
-    lines = _viewer(bench).take_selection()
+    lines = open_viewer(bench).take_selection()
     _add_to_message(bench, f"{writing.mention(bench.viewer.path)}:{lines.start + 1}-{lines.stop}")
 
 
@@ -130,10 +128,15 @@ def mention(bench: Workbench, _: str) -> None:
 
 
 async def edit(bench: Workbench, _: str) -> None:
-    viewer = _viewer(bench)
+    viewer = open_viewer(bench)
     path, line = viewer.path, viewer.sheet.line_at(viewer.cursor) + 1
     content, digest = await bench.call(requests.CheckOut(path))
     data = base64.b64decode(content)
     with edit_bytes(bench, path.rpartition("/")[2], data, line) as edited:
         if edited != data:
             await bench.call(requests.CheckIn(path, base64.b64encode(edited).decode(), digest))
+
+
+def close(bench: Workbench, _: str) -> None:
+    bench.browser.close()
+    bench.go_to("message")

@@ -1,31 +1,33 @@
 """The prompt: what would happen, and the keys to allow or deny it. Typing never answers it."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from typing import Literal, NamedTuple
 
 from textual import events
 from textual.widget import Widget
 
 from harness_tui.clock import Clock
-from harness_tui.protocol.data import Choice, Preview, Question
-from harness_tui.text import count
+from harness_tui.config import rule_advice
+from harness_tui.protocol.data import EDITS, Choice, Question
 from harness_tui.ui.actions import PromptKey as Key
 from harness_tui.ui.actions import label
-from harness_tui.ui.dialogs.dialog import Body, Dialog
-from harness_tui.ui.drawing import cells, diff
-from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, Verbatim, prose
+from harness_tui.ui.dialogs.dialog import Body, Dialog, is_scroll_key
+from harness_tui.ui.dialogs.ticks import Ticks
+from harness_tui.ui.drawing.question import sheet_for
+from harness_tui.ui.drawing.sheets import Sheet, Stack, Verbatim, prose
+from harness_tui.ui.mode_switch import ModeSwitch
 from harness_tui.ui.timing import after
 from harness_tui.ui.widgets.composer import TextBox
 from harness_tui.ui.widgets.painted import set_titles
 
+Step = Literal["keys", "no", "edit", "yes", "always", "rule"]
+
 QUIET_SECONDS = 0.4
-_LISTED = 200  # For each mark, so that many edits cannot hide one deletion.
-_SUMMARY = {"predicted": "accent", "running": "accent", "complete": "success", "incomplete": "alarm"}
 _UNLISTED = {"command": (Key.TERMINAL, Key.KEEP), "changes": (Key.KEEP,)}  # They work even if not shown.
 _YES = {"changes": Key.KEEP.hint, "paused": "allow", "file": "apply", "access": "allow", "trust": "trust"}
 _SCROLLS = {"up", "down", "pageup", "pagedown", "home", "end"}
+_NEXT_EDIT = {"right_square_bracket": 1, "tab": 1, "left_square_bracket": -1}
+_ENTER = {"edit": "run it", "rule": "ok"}
 
 
 class Outcome(NamedTuple):
@@ -33,54 +35,8 @@ class Outcome(NamedTuple):
 
     choice: Choice | None
     text: str = ""
-
-
-def _effects(preview: Preview) -> tuple[list[Sheet], list[Sheet], list[Sheet]]:
-    """The facts, the details below them, and where in those each file starts."""
-    waiting = " · previewing…" if preview.state == "running" else ""
-    facts: list[Sheet] = [prose(preview.summary + waiting, _SUMMARY[preview.state])] if preview.summary else []
-    facts += [prose(warning, "warning", [("! ", "alarm")]) for warning in preview.warnings]
-    places = defaultdict[str, Iterator[int]](itertools.count)
-    listed = [file for file in preview.files if next(places[file.mark]) < _LISTED]
-    more = len(preview.files) - len(listed)
-    headings, indent = list(map(diff.heading, listed)), [("  ", "text")]
-    facts.append(Rows(lambda width: [row for line in headings for row in cells.wrapped(line, width, first=indent)]))
-    if more:
-        facts.append(prose(f"  and {count(more, 'more file')}", "alarm"))
-    details: list[Sheet] = []
-    stops: list[Sheet] = []
-
-    def section(title: str, sheet: Sheet) -> None:
-        stops.append(
-            Rows(lambda width: [cells.piece(cells.shown([(f"── {title} " + "─" * width, "muted")]), 0, width)])
-        )
-        details.extend((stops[-1], sheet))
-
-    edited = [file for file in listed if file.edits]
-    for file in edited:
-        if file.mark != "D":
-            section(file.path, diff.Diff(file, context=2))
-    if preview.output:
-        section("output", prose(preview.output, "text", at_words=False))
-    for file in edited:
-        if file.mark == "D":
-            section(f"{file.path} (deleted)", diff.Diff(file))
-    return facts, details, stops
-
-
-def sheet_for(question: Question) -> Sheet:
-    subject: list[Sheet] = [] if question.kind == "file" else [prose(question.subject, "bold")]
-    if question.kind in ("command", "paused", "changes", "terminal", "trust"):
-        subject = [Verbatim(question.subject, "toml" if question.kind == "trust" else "bash")]
-    reason: list[Sheet] = [prose(f"Asks because: {question.reason}", "muted")] if question.reason else []
-    reason += [prose(option, "text", [(f"{n} ", "heading")]) for n, option in enumerate(question.options, 1)]
-    facts, details, stops = _effects(question.preview) if question.preview else ([], [], [])
-    gap = [prose("")] if subject else []
-    # A long command would push what it does out of sight, so then that comes first.
-    is_long = question.subject.count("\n") > 8 or len(question.subject) > 700
-    if is_long and len(question.preview.files if question.preview else ()) < 8:
-        return Stack([*reason, *facts, *gap, *subject, *details], stops)
-    return Stack([*subject, *gap, *reason, *facts, *details], stops)
+    rules: tuple[str, ...] = ()
+    unticked: tuple[str, ...] = ()
 
 
 class Approval(Dialog[Outcome]):
@@ -88,17 +44,20 @@ class Approval(Dialog[Outcome]):
 
     AUTO_FOCUS = ""
 
-    def __init__(self, done: Callable[[Question, Outcome], None], clock: Clock) -> None:
+    def __init__(self, done: Callable[[Question, Outcome], None], clock: Clock, mode: ModeSwitch) -> None:
         super().__init__("")
+        self._mode = mode
+        self._ticks = Ticks()
+        self._rules: tuple[str, ...] = ()
         self._clock = clock
         self.question = Question("command", "", "")
         self.body = Body(self)
-        self._step: Literal["keys", "no", "edit", "yes", "always"] = "keys"
+        self._step: Step = "keys"
         self._may_be_typing = False
         self._done = done
         self._held = ""
         self._quiet_from = float("inf")
-        self._keep_from = 0.0
+        self._keep_from = self._shown_at = 0.0
 
     @property
     def room(self) -> int:
@@ -119,8 +78,10 @@ class Approval(Dialog[Outcome]):
     def parts(self) -> list[Widget]:
         return [self.body]
 
-    def open(self, question: Question, may_be_typing: bool) -> None:
-        self.heading, self._may_be_typing = question.title, may_be_typing
+    def open(self, question: Question, may_be_typing: bool, ticks: Ticks) -> None:
+        place = " · {} of {}".format(*question.place) if question.place else ""
+        self.heading, self._may_be_typing = question.title + place, may_be_typing
+        self._ticks, self._rules = ticks, question.rules
         set_titles(self.box, self.heading)
         self.update(question)
         self.app.push_screen(self)
@@ -140,29 +101,41 @@ class Approval(Dialog[Outcome]):
 
     def update(self, question: Question) -> None:
         self.question, self._keep_from = question, self._clock.now()
-        if self._step != "always":
-            self.body.show(sheet_for(question), keep_place=True)
-            self.body.refresh(layout=True)
+        self.body.show(self._sheet(), keep_place=True)
+        self.body.refresh(layout=True)
         if self.is_attached and question.preview and question.preview.can_keep:
             after(self, QUIET_SECONDS / 2 + 0.01, self.show_hints)
         self.show_hints()
+
+    def _sheet(self) -> Sheet:
+        if self._step not in ("always", "rule"):
+            return sheet_for(self.question, self._ticks.box, max(self.app.size.height // 6, 2))
+        rules = [Verbatim(rule, "") for rule in self._rules]
+        caution = prose(f"\n{self.question.caution}".rstrip(), "warning")
+        return Stack([prose("Always allow, without asking:\n"), *rules, caution])
 
     def _offered(self) -> dict[Key, str]:
         """The keys that the footer shows, each with its word for this question."""
         question = self.question
         if self._step == "always":
-            return {key: key.hint for key in (Key.SESSION, Key.PROJECT)}
+            wider = {Key.FILES: Key.FILES.hint} if question.kind == "file" else {}
+            return {key: key.hint for key in (Key.SESSION, Key.PROJECT)} | wider | {Key.EDIT: "edit the rule"}
         if question.kind == "terminal":
             return {Key.DENY: "stop waiting for it"}
         if question.kind == "text":
             return {Key.TELL: "type an answer", Key.DENY: "skip", Key.PEEK: Key.PEEK.hint}
-        words = {key: key.hint for key in Key if key not in (Key.SESSION, Key.PROJECT)}
+        words = {key: key.hint for key in Key if key not in (Key.SESSION, Key.PROJECT, Key.FILES)}
         words[Key.APPROVE] = _YES.get(question.kind, Key.APPROVE.hint)
-        if question.preview and not question.preview.files:
+        if question.preview and not (question.preview.files or question.preview.git):
             words[Key.KEEP] = "use this output"
+        if (ticks := self._ticks).calls:
+            words[Key.APPROVE] = f"apply {ticks.ticked} of {len(ticks.calls)}" if ticks.unticked else "apply all"
+            words[Key.TICK] = f"{'tick' if ticks.current in ticks.unticked else 'untick'} {ticks.number(ticks.current)}"
         left_out = {
             Key.KEEP: question.kind == "changes" or not question.takes("keep"),
             Key.TELL: question.kind == "trust",
+            Key.STOP: question.kind == "trust",
+            Key.TICK: not ticks.calls,
             Key.ALWAYS: not question.takes("session"),
             Key.EDIT: not question.takes("edit"),
             Key.TERMINAL: not question.needs_terminal,
@@ -172,42 +145,50 @@ class Approval(Dialog[Outcome]):
     def show_hints(self, off: Container[str] = ()) -> None:
         self.hints = [(label(key.key), word) for key, word in self._offered().items()]
         if self.field:
-            self.hints = [("Enter", "run it" if self._step == "edit" else "send"), ("Ctrl+J", "new line")]
+            self.hints = [("Enter", _ENTER.get(self._step, "send")), ("Ctrl+J", "new line")]
         if self._step != "keys":
             self.hints.append(("Esc", "back"))
         elif self.question.options:
             self.hints.insert(0, (f"1-{len(self.question.options)}", "choose"))
+        elif self.question.kind not in ("text", "trust", "terminal"):
+            self.hints += [("]", "next edit")] if self._ticks.calls else []
+            self.hints.append(("Shift+Tab", f"mode: {self._mode.shown}"))
         waiting = [] if self._keeps_at(self._clock.now()) else [Key.KEEP.key]
         super().show_hints(waiting if self.armed else dict(self.hints))
 
-    def _go(self, step: Literal["keys", "no", "edit", "yes", "always"]) -> None:
-        question, self._step = self.question, step
+    def _go(self, step: Step) -> None:
+        self._step, self._shown_at = step, self._clock.now()
         if self.field:
             self.field.remove()
         self.field = None
-        if step in ("no", "edit", "yes"):
+        if step not in ("keys", "always"):
             # Made only now, since it takes as long as the rest of the prompt.
             hint = "Tell the model why, or what to do instead" if step == "no" else ""
-            self.field = TextBox(hint, question.subject if step == "edit" else "")
+            self.field = TextBox(hint, {"edit": self.question.subject, "rule": "\n".join(self._rules)}.get(step, ""))
             self.box.mount(self.field, after=self.body)
         self.set_focus(self.field)
-        sheet = sheet_for(question)
-        if step == "always":
-            rules = [Verbatim(rule, "") for rule in question.rules]
-            sheet = Stack(
-                [prose("Always allow, without asking:\n"), *rules, prose(f"\n{question.caution}".rstrip(), "warning")]
-            )
-        self.body.show(sheet)
+        self.body.show(self._sheet())
         self.body.refresh(layout=True)
         self.show_hints()
 
     def on_text_box_submitted(self, event: TextBox.Submitted) -> None:
-        if self._step in ("no", "edit", "yes") and (event.text.strip() or self._step == "no"):
+        if self._step == "rule":
+            self._take_rules(event.text.strip())
+        elif self._step in ("no", "edit", "yes") and (event.text.strip() or self._step == "no"):
             self.finish(Outcome(self._step, event.text))
+
+    def _take_rules(self, text: str) -> None:
+        rules = [text] if text.startswith("exact:") else [line.strip() for line in text.split("\n") if line.strip()]
+        if problems := [f"`{rule}` can match nothing. {advice}" for rule in rules if (advice := rule_advice(rule))]:
+            self.body.show(prose(problems[0], "error"))
+            self.body.refresh(layout=True)
+        elif rules:
+            self._rules = tuple(rules)
+            self._go("always")
 
     def action_close(self) -> None:
         if self._step != "keys":
-            self._go("keys")
+            self._go("always" if self._step == "rule" else "keys")
         elif self.armed:
             self.finish(Outcome("no"))
 
@@ -228,26 +209,72 @@ class Approval(Dialog[Outcome]):
         """A key is judged by when it was typed: it may have waited in a queue since before this prompt."""
         key = event.key
         if key in _SCROLLS:
-            self.body.scroll_by_key(key)
+            self._scroll(key)
+        elif key == "shift+tab" and "Shift+Tab" in dict(self.hints):
+            self._mode.step()
+            self.show_hints()
+        elif key == Key.STOP.key and Key.STOP in self._offered():
+            self.finish(Outcome(Key.STOP.choice))
         elif self._is_typing(event):
             pass
         elif not self._armed_at(event.time):
             self._wait_for_quiet(max(self._quiet_from, event.time))
-        elif self._step == "keys" and key.isdigit() and 0 < int(key) <= len(self.question.options):
+        elif self._step == "keys" and key.isdecimal() and 0 < int(key) <= len(self.question.options):
             self.finish(Outcome("yes", self.question.options[int(key) - 1]))
+        elif self._step == "keys" and key.isdecimal() and 0 < int(key) <= len(self._ticks.calls):
+            self._tick(self._ticks.calls[int(key) - 1])
+        elif self._step == "always" and self._may_be_typing and event.time - self._shown_at < QUIET_SECONDS / 2:
+            self._wait_for_quiet(event.time)  # The rule has not been read: this is a word that starts with `a`.
         else:
             self._answer(next((entry for entry in Key if entry.key == key), None), event)
+
+    def _scroll(self, key: str) -> None:
+        """Among several edits, the cursor stays on one that can be seen."""
+        ticks, body = self._ticks, self.body
+        if not ticks.calls or self._step != "keys":
+            body.scroll_by_key(key)
+            return
+        if key in _NEXT_EDIT:
+            ticks.move(_NEXT_EDIT[key])
+            body.scroll_rows(body.sheet.stops[ticks.rows.index(ticks.current)] - body.top)
+        elif body.scroll_by_key(key):
+            ticks.current = ticks.rows[max(sum(stop <= body.top for stop in body.sheet.stops) - 1, 0)]
+        body.redraw()
+        self.show_hints()
+
+    def _take_other(self, event: events.Key) -> None:
+        """A letter that means nothing here begins a word, whose later letters must not answer."""
+        letter = event.character or ""
+        if not letter.isalpha() or is_scroll_key(letter):
+            self._scroll(event.key)
+        elif self._may_be_typing:
+            self.finish(Outcome(None, letter))
+        else:
+            self._wait_for_quiet(event.time)
+
+    def _tick(self, call: str) -> None:
+        self._ticks.toggle(call)
+        self.body.redraw()
+        self.show_hints()
 
     def _answer(self, key: Key | None, event: events.Key) -> None:
         kind, first_step = self.question.kind, self._step == "keys"
         unlisted = first_step and key in _UNLISTED.get(kind, ())
         if key is None or not (unlisted or key in self._offered()):
-            self.body.scroll_by_key(event.key)
+            self._take_other(event)
         elif key == Key.ALWAYS:
             self._go("always")
         elif key == Key.EDIT:
-            self._go("edit")
+            self._go("edit" if first_step else "rule")
         elif key == Key.TELL:
             self._go("yes" if kind == "text" else "no")
+        elif key == Key.TICK:
+            self._tick(self._ticks.current)
         elif key != Key.KEEP or self._keeps_at(event.time):
-            self.finish(Outcome(key.choice))
+            self.finish(self._outcome(key))
+
+    def _outcome(self, key: Key) -> Outcome:
+        if key.choice and self._ticks.calls and not self._ticks.ticked:
+            return Outcome("no")
+        edited = self._rules if self._step == "always" and self._rules != self.question.rules else ()
+        return Outcome(key.choice, "", (EDITS,) if key == Key.FILES else edited, tuple(self._ticks.unticked))

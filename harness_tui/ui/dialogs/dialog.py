@@ -1,6 +1,7 @@
 """What all dialogs share, and the small ones: a text to read, a choice by key, and a line to type."""
 
-from collections.abc import Container, Sequence
+import asyncio
+from collections.abc import Callable, Container, Sequence
 from typing import TypeVar
 
 from textual import events
@@ -25,6 +26,18 @@ _PAGE = {"pageup": -1, "pagedown": 1, "space": 1, "b": -1, "ctrl+u": -1, "ctrl+d
 _STOP = {"left_square_bracket": -1, "right_square_bracket": 1}
 
 
+def is_scroll_key(key: str) -> bool:
+    return key in _SCROLL or key in _PAGE
+
+
+def scroll_by_key(pager: Pager, key: str) -> bool:
+    for table, move in ((_SCROLL, pager.action_move), (_PAGE, pager.action_page), (_STOP, pager.action_stop)):
+        if key in table:
+            move(table[key])
+            return True
+    return False
+
+
 class Body(Pager):
     """As tall as its sheet, up to the room that it has, and says when there is more."""
 
@@ -43,11 +56,7 @@ class Body(Pager):
             set_titles(self._dialog.box, self._dialog.heading, more)
 
     def scroll_by_key(self, key: str) -> bool:
-        for table, move in ((_SCROLL, self.action_move), (_PAGE, self.action_page), (_STOP, self.action_stop)):
-            if key in table:
-                move(table[key])
-                return True
-        return False
+        return scroll_by_key(self, key)
 
 
 class Field(Input):
@@ -75,6 +84,9 @@ class Dialog(Overlay[T | None]):
         self.hints = list(hints)
         self.box = Vertical(classes="dialog")
         self.footer = Label(classes="label keys")
+        self.takes_keys = asyncio.Event()  # While it is clear, the application holds keys back.
+        self.takes_keys.set()
+        self.on_finish: Callable[[], None] = lambda: None
         set_titles(self.box, heading)
 
     @property
@@ -113,6 +125,7 @@ class Dialog(Overlay[T | None]):
     def finish(self, result: T | None) -> None:
         """Safe to call twice, as a key that is held down would."""
         if self.is_active:
+            self.on_finish()
             self.dismiss(result)
 
     def action_close(self) -> None:

@@ -4,14 +4,14 @@ import bisect
 import difflib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from harness_tui.protocol.data import FileDiff
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.highlight import Source
-from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.drawing.sheets import Sheet, Span
 
 _WORD = re.compile(r"\w+|\s+|.")
 OLD, NEW = 0, 1
@@ -38,6 +38,10 @@ def changed_words(line: str, other: str) -> list[tuple[int, int]]:
     return spans if matcher.ratio() > 0.5 else []
 
 
+def sides_of(diff: FileDiff) -> list[Source]:
+    return [Source(diff.before, diff.path), Source(diff.after, diff.path)]
+
+
 class _Row(NamedTuple):
     lines: tuple[int | None, int | None]  # None on both sides is a gap.
     changed: bool
@@ -46,9 +50,18 @@ class _Row(NamedTuple):
 
 
 class Diff(Sheet):
-    def __init__(self, diff: FileDiff, side_by_side: bool = False, context: int | None = None) -> None:
+    def __init__(
+        self,
+        diff: FileDiff,
+        side_by_side: bool = False,
+        context: int | None = None,
+        also: Collection[int] = (),
+        sides: Sequence[Source] = (),
+    ) -> None:
+        """`also` are lines of the new side to show, however far from a change. `sides` may be lexed already."""
+        self._also = also
         self.diff = diff
-        self.sources = [Source(diff.before, diff.path), Source(diff.after, diff.path)]
+        self.sources = sides or sides_of(diff)
         self._split = side_by_side
         self._context = context
         self._digits = len(str(max(len(source.lines) for source in self.sources)))
@@ -62,11 +75,14 @@ class Diff(Sheet):
             head, tail = same, 0
             if keep is not None:
                 head, tail = keep if index else 0, keep if index < len(self.diff.edits) else 0
-            for offset in range(same) if head + tail >= same else [*range(head), -1, *range(same - tail, same)]:
-                if offset >= 0:
-                    yield _Row((old + offset, new + offset), False)
-                elif head and tail:
+            wanted = {*range(min(head, same)), *range(max(same - tail, 0), same)}
+            wanted.update(line - new for line in self._also if 0 <= line - new < same)
+            last = -1 if index else None
+            for offset in sorted(wanted):
+                if last is not None and offset > last + 1:
                     yield _Row((None, None), False)
+                yield _Row((old + offset, new + offset), False)
+                last = offset
             pairs = list(itertools.zip_longest(range(a, b), range(c, d)))
             if self._split:
                 yield from (_Row(pair, True) for pair in pairs)
@@ -108,6 +124,19 @@ class Diff(Sheet):
 
     def row_of(self, line: int) -> int:
         return min(bisect.bisect_left(self._lines, line), max(self.height - 1, 0))
+
+    def row_after(self, line: int, is_removed: bool) -> int:
+        start, end = bisect.bisect_left(self._lines, line), bisect.bisect_right(self._lines, line)
+        own = [y for y in range(start, end) if self._rows[y].side == NEW and self._rows[y].lines[NEW] == line]
+        return own[-1] + 1 if own and not is_removed else end
+
+    def span(self, first: int, last: int) -> Span:
+        rows = self._rows[first : last + 1]
+        new = [line for row in rows if row.side == NEW and (line := row.lines[NEW]) is not None]
+        if new:
+            return Span(new[0], new[-1], self.sources[NEW].lines[new[0] : new[-1] + 1])
+        old = dict.fromkeys(line for row in rows if (line := row.lines[OLD]) is not None)
+        return Span(self.line_at(last), self.line_at(last), [self.sources[OLD].lines[line] for line in old], bool(old))
 
     def row(self, y: int) -> Line:
         row = self._rows[y]

@@ -178,9 +178,10 @@ class Call(Entry):
             body = _folded(self.text, "muted", width - 4, True)
         elif ended and ended.status == "did not run":
             body = cells.paragraphs(ended.summary, "muted", width - 4)
+        elif ended and (ended.status != "ok" or self.began.tool == OWN_COMMAND):
+            body = _folded(ended.output, "muted", width - 4, False, from_end=True)
         elif ended:
-            opens = ended.status != "ok" or self.began.tool == OWN_COMMAND
-            body = _folded(ended.output, "muted", width - 4, False, from_end=True) if opens else []
+            body = [cells.fitted([(ended.last_line, "muted")], width - 4)] if ended.last_line else []
         else:
             body = [cells.fitted([(line, "muted")], width - 4) for line in self.tail.split("\n") if self.tail]
         return rows + [[("  │ ", "muted"), *row] for row in body]

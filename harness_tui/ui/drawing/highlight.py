@@ -1,6 +1,8 @@
 """Highlights with Pygments from the top of a text, only as far as it is looked at, and a slice of time at once."""
 
+import fnmatch
 import os
+import re
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -42,6 +44,22 @@ def _role(token: object) -> str:
     return next((role for prefix, role in _ROLES if str(token).startswith(prefix)), "text")
 
 
+@cache
+def _special_names() -> re.Pattern[str]:
+    """Those whose last suffix alone does not tell their language."""
+    from pygments import lexers
+
+    patterns = (pattern for _, _, patterns, _ in lexers.get_all_lexers(plugins=False) for pattern in patterns)
+    return re.compile("|".join(fnmatch.translate(p) for p in patterns if not re.fullmatch(r"\*\.[^.*]+", p)))
+
+
+def _for_name(name: str) -> Any:
+    """Pygments takes tens of milliseconds to find one, so files that end alike share it."""
+    stem, suffix = os.path.splitext(name)
+    return _load(f"any{suffix}" if stem and suffix and not _special_names().match(name) else name)
+
+
+@cache
 def _load(name: str) -> Any:
     from pygments import lexers
     from pygments.util import ClassNotFound
@@ -81,7 +99,7 @@ class Source:
 
     def load_lexer(self) -> None:
         """Slow the first time, so it belongs in a thread."""
-        _lexers[self.name] = _load(self.name)
+        _lexers[self.name] = _for_name(self.name)
 
     def advance(self) -> None:
         self._gave_plain = False
@@ -113,9 +131,12 @@ class Source:
                     runs.pop()
                 runs.append((column, role))
 
-    def line(self, index: int) -> Line:
+    def want(self, index: int) -> None:
         # A screen's worth ahead, so that scrolling meets lines that are ready.
         self._wanted = max(self._wanted, index + 80)
+
+    def line(self, index: int) -> Line:
+        self.want(index)
         if index >= len(self._lexed) and index - len(self._lexed) < 80 and self._lags and self.has_lexer:
             self._lex_a_slice()
         self._gave_plain |= index >= len(self._lexed) and not self._finished

@@ -4,11 +4,22 @@ import bisect
 import itertools
 import re
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from harness_tui.protocol.data import Comment
 from harness_tui.text import visible
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.highlight import Source
+
+
+class Span(NamedTuple):
+    """Lines of a file. Removed ones stand at the line before them."""
+
+    first: int
+    last: int
+    lines: Sequence[str] = ()
+    is_removed: bool = False
 
 
 class Sheet:
@@ -29,6 +40,16 @@ class Sheet:
 
     def row_of(self, line: int) -> int:
         return line
+
+    def row_after(self, line: int, is_removed: bool) -> int:
+        return min(line + 1, self.height)
+
+    def comment_at(self, y: int) -> Comment | None:
+        return None
+
+    def span(self, first: int, last: int) -> Span:
+        """What these rows show."""
+        return Span(first, last, self.sources[0].lines[first : last + 1]) if self.sources else Span(0, 0)
 
     def with_matches(self, line: Line) -> Line:
         if not self.found:

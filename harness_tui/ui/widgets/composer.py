@@ -14,7 +14,15 @@ from harness_tui.ui.actions import bindings
 
 MAX_ROWS = 8
 ECHO_SECONDS = 2
+# Textual wraps a line anew at each key, so a long one is held in pieces. This ends each piece, and is never sent.
+_GOES_ON = "⤶\n"
+_LONG_PIECE = re.compile(r"[^\n]{1000}(?=[^\n]{1000})")
 _COMPLETING = re.compile(r"(?:(?<=\s)|^)@[^\s:]*$")
+
+
+def _in_pieces(text: str) -> str:
+    lines = visible(text).split("\n")
+    return "\n".join(_LONG_PIECE.sub(rf"\g<0>{_GOES_ON}", line) if len(line) > 2000 else line for line in lines)
 
 
 class TextBox(TextArea):
@@ -44,19 +52,29 @@ class TextBox(TextArea):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Textual works out its colours anew for every frame, which is a quarter of the time that a key takes."""
+        if not self.is_attached:
+            return [Strip.blank(crop.width)] * crop.height  # It is drawn until the next layout, but has no styles.
         if self._styled_for == (state := (id(self._theme), self.has_focus)):
             return super(TextArea, self).render_lines(crop)
         self._styled_for = state
         return super().render_lines(crop)
 
+    @property
+    def value(self) -> str:
+        return self.text.replace(_GOES_ON, "")
+
+    @property
+    def selected_text(self) -> str:
+        return super().selected_text.replace(_GOES_ON, "")
+
     def put(self, text: str) -> None:
         """Replace the text, in a way that undo can take back."""
         self.history.checkpoint()
-        self.replace(visible(text.replace("\r\n", "\n")), (0, 0), self.document.end)
+        self.replace(_in_pieces(text.replace("\r\n", "\n")), (0, 0), self.document.end)
         self.move_cursor(self.document.end)
 
     def submit(self) -> None:
-        self.post_message(self.Submitted(self.text))
+        self.post_message(self.Submitted(self.value))
 
     async def handle(self, key: str) -> bool:
         """Textual runs a binding only after later letters are in, which scrambles keys that arrive in a burst."""
@@ -76,12 +94,11 @@ class TextBox(TextArea):
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        self.replace(visible(re.sub(r"\r\n?", "\n", event.text)), *self.selection, maintain_selection_offset=False)
+        self.replace(_in_pieces(re.sub(r"\r\n?", "\n", event.text)), *self.selection, maintain_selection_offset=False)
 
     def _fit(self) -> None:
-        rows = min(self.wrapped_document.height, MAX_ROWS)
-        if rows != self._rows:
-            self._rows = self.styles.height = rows
+        if (rows := self.wrapped_document.height) != self._rows:
+            self._rows, self.styles.height = rows, min(rows, MAX_ROWS)
             self.call_after_refresh(self.scroll_cursor_visible)
 
     def on_text_area_changed(self) -> None:
@@ -129,7 +146,7 @@ class Composer(TextBox):
     def put_back(self, *texts: str) -> None:
         """Puts these above whatever has been typed since they left the box."""
         if any(texts):
-            self.put("\n".join(filter(None, (*texts, self.text))))
+            self.put("\n".join(filter(None, (*texts, self.value))))
 
     def _current_word(self) -> str:
         row, column = self.cursor_location

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from textual import events
 from textual.binding import Binding, BindingType
 
+from harness_tui.protocol.data import Comment
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.highlight import Source
@@ -32,6 +33,7 @@ class Pager(Painted):
         super().__init__(id=id)
         self.sheet = Sheet()
         self.top = self.cursor = 0
+        self.anchor_row: int | None = None  # Where a selection began.
         self._laid_out = 0
 
     def show(self, sheet: Sheet, keep_place: bool = False) -> None:
@@ -53,8 +55,24 @@ class Pager(Painted):
     def below(self) -> int:
         return max(self.sheet.height - self.top - self.size.height, 0)
 
+    @property
+    def comment(self) -> Comment | None:
+        return self.sheet.comment_at(self.cursor)
+
     def is_selected(self, y: int) -> bool:
-        return False
+        anchor = self.anchor_row
+        return anchor is not None and min(anchor, self.cursor) <= y <= max(anchor, self.cursor)
+
+    def toggle_selection(self) -> None:
+        self.anchor_row = self.cursor if self.anchor_row is None else None
+        self.redraw()
+
+    def take_rows(self) -> tuple[int, int]:
+        """The first and last of the selection, which ends, or else the cursor's."""
+        first, last = sorted((self.cursor, self.cursor if self.anchor_row is None else self.anchor_row))
+        self.anchor_row = None
+        self.redraw()
+        return first, last
 
     def frame(self, width: int, height: int) -> list[Line]:
         self.lay_out(width)
@@ -64,10 +82,13 @@ class Pager(Painted):
         for y in range(self.top, min(self.top + height, self.sheet.height)):
             row = self.sheet.row(y)
             if self.is_selected(y) or (self.has_cursor and y == self.cursor and self.has_focus):
-                row = [(text, f"{role}+cursor") for text, role in cells.padded(row, width)]
+                row = self.highlighted(row, width)
             rows.append(row)
         self.framed()
         return rows
+
+    def highlighted(self, row: Line, width: int) -> Line:
+        return [(text, f"{role}+cursor") for text, role in cells.padded(row, width)]
 
     def framed(self) -> None:
         """Called after each frame, when the position is settled."""

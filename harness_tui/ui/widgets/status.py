@@ -20,9 +20,10 @@ def key_hints(hints: list[tuple[str, str]], width: int, off: Container[str] = ()
     """As many rows as it takes. Keys that are `off` do nothing yet."""
     rows: list[Line] = [[]]
     for key, word in hints:
-        if rows[-1] and cells.width_of(rows[-1]) + len(key + word) + 1 > width:
+        if rows[-1] and cells.width_of(rows[-1]) + len(key + word) + 3 > width:
             rows.append([])
-        rows[-1] += [(key, "muted" if key in off else "heading"), (f" {word}  ", "muted")]
+        rows[-1] += [("  ", "muted")] if rows[-1] else []
+        rows[-1] += [(key, "muted" if key in off else "heading"), (f" {word}", "muted")]
     return rows
 
 
@@ -35,6 +36,7 @@ class StatusBar(Painted):
         self.tabs: Line = []
         self.waiting = ""  # A request that is taking a while.
         self.question = ""
+        self.is_covered = False  # A dialog has the keys, and its own footer.
         self._keymap = keymap
 
     def _facts(self) -> Line:
@@ -44,6 +46,7 @@ class StatusBar(Painted):
         mode = self.chosen or status.mode
         noted = f"{mode} ({status.mode_note})" if status.mode_note and mode == status.mode else mode
         facts = [(status.sandbox or "starting", "text"), (noted, f"bold+{_MODES[mode]}")]
+        branch = status.branch if len(status.branch) <= 30 else f"{status.branch[:29]}…"
         facts += [(self.question, "alarm"), (str(status.progress or self.waiting or status.link), "warning")]
         if left is not None:
             expiry = f"expires in {left // 60} h {left % 60} min".replace(" 0 h", "")
@@ -51,6 +54,7 @@ class StatusBar(Painted):
         model = status.model if status.effort == "default" else f"{status.model} ({status.effort})"
         context = f"{status.context:.0%} of context" if status.context else ""
         facts += [
+            (branch, "accent"),
             (count(running, "job") if running else "", "accent"),
             (model or "no model", "muted"),
             (context, "alarm" if status.context > 0.7 else "muted"),
@@ -64,5 +68,5 @@ class StatusBar(Painted):
         own = [action for action in hinted if action.scope == self.scope]
         common = [action for action in hinted if action.scope == "everywhere" and not (own and action == actions.MODE)]
         chosen = sorted(own + common, key=lambda action: action != actions.INTERRUPT)[:MAX_KEYS]
-        hints = [(key_label(action, self._keymap), action.hint) for action in chosen]
+        hints = [(key_label(action, self._keymap), action.hint) for action in chosen if not self.is_covered]
         return [cells.spread(self._facts(), self.tabs, width), key_hints(hints, width)[0]]

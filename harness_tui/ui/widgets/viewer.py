@@ -3,13 +3,15 @@
 import itertools
 import re
 import time
+from functools import partial
 
 from msgspec.structs import replace
 from textual import events
+from textual.message import Message
 
-from harness_tui.protocol.data import Page
+from harness_tui.protocol.data import Comment, Page
 from harness_tui.ui.actions import bindings
-from harness_tui.ui.drawing import cells, diff
+from harness_tui.ui.drawing import annotated, cells, diff
 from harness_tui.ui.drawing.highlight import Source
 from harness_tui.ui.drawing.sheets import Code, Sheet, prose
 from harness_tui.ui.widgets.pager import MOVES, Pager
@@ -24,19 +26,31 @@ class Viewer(Pager, can_focus=True):
     BINDINGS = [*MOVES, *bindings("viewer")]
     has_cursor = True
 
+    class Filled(Message):
+        """It has come to show a file, or no longer does."""
+
     def __init__(self) -> None:
         super().__init__(id="viewer")
+        self.comments: list[Comment] = []
         self.path = ""
         self.page = Page()
         self.source = Source("", "")
         self.view: str | None = None  # Until one is chosen, the width decides.
-        self.anchor_row: int | None = None
         self.found: re.Pattern[str] | None = None
         self.touched = -float(READING_SECONDS)
         self._shown_view = ""
 
-    def say(self, text: str) -> None:
-        self.show(prose(f"\n{text}", "muted", [(" ", "text")]))
+    def close(self) -> None:
+        self.path, self.page, self.comments = "", Page(), []
+        self.show(Sheet())
+        self.post_message(self.Filled())
+
+    def show_comments(self, comments: list[Comment]) -> None:
+        if comments != self.comments:
+            anchor, self.comments = self.anchor_row, comments
+            self._rebuild(self.size.width or 80, keep_place=True)
+            self.anchor_row = anchor
+            self.redraw()
 
     @property
     def is_being_read(self) -> bool:
@@ -51,7 +65,9 @@ class Viewer(Pager, can_focus=True):
     def load(self, path: str, page: Page, line: int | None = None, to_change: bool = False) -> None:
         """The same file keeps its place, unless it is told where to go."""
         same, old = path == self.path, self.page
-        self.page = page
+        self.page, self.comments = page, self.comments if same else []
+        if not self.path:
+            self.post_message(self.Filled())
         if not (same and replace(page, stamp=old.stamp) == old):
             if not same or page.text != old.text:
                 self.source = Source(page.text, path)
@@ -74,6 +90,8 @@ class Viewer(Pager, can_focus=True):
             sheet = diff.Diff(page.diff, side_by_side=self._shown_view == VIEWS[0])
         elif not page.text:
             sheet = prose(f"\n{page.note or 'This file is empty.'}", "muted", [(" ", "text")])
+        if self.comments:
+            sheet = annotated.Annotated(sheet, partial(annotated.for_comments, self.comments, sheet))
         sheet.found, sheet.shift = self.found, shift if keep_place else 0
         sheet.lay_out(width)
         self.sheet, self._laid_out = sheet, width
@@ -102,15 +120,9 @@ class Viewer(Pager, can_focus=True):
         path = self.path if len(self.path) <= room else f"…{self.path[-room:]}"
         set_titles(self, " · ".join(filter(None, (path or "Viewer", counts))), " · ".join(filter(None, subtitle)))
 
-    def is_selected(self, y: int) -> bool:
-        anchor = self.anchor_row
-        return anchor is not None and min(anchor, self.cursor) <= y <= max(anchor, self.cursor)
-
     def take_selection(self) -> range:
         """The selected lines of the file, or the cursor's."""
-        first, last = sorted((self.cursor, self.cursor if self.anchor_row is None else self.anchor_row))
-        self.anchor_row = None
-        self.redraw()
+        first, last = self.take_rows()
         return range(self.sheet.line_at(first), min(self.sheet.line_at(last) + 1, len(self.source.lines)))
 
     def find(self, direction: int, include_cursor: bool = False) -> bool:

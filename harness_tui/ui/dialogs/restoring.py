@@ -1,35 +1,48 @@
-"""A list of changed files beside their diffs: for /diff, and before any undo, rewind or apply."""
+"""A list of changed files beside their diffs: shown before any undo, rewind or apply."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Protocol, TypeVar
 
 from textual import events
 from textual.widget import Widget
 
-from harness_tui.protocol.data import FileDiff
+from harness_tui.errors import HarnessError
+from harness_tui.protocol import requests
+from harness_tui.protocol.data import FileDiff, RestorePlan, RestoreResult
 from harness_tui.ui.dialogs.dialog import Body, Dialog, Hints
 from harness_tui.ui.dialogs.picker import Lines, Menu
 from harness_tui.ui.drawing import diff
 from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, prose
 
+T = TypeVar("T")
 
-class Reviewed(NamedTuple):
+
+class Call(Protocol):
+    async def __call__(self, request: requests.Request[T], /) -> T: ...
+
+
+class Chosen(NamedTuple):
     key: str
-    path: str  # Under the cursor.
     chosen: tuple[str, ...]
 
 
-class Review(Dialog[Reviewed]):
-    def __init__(
-        self, heading: str, files: Sequence[FileDiff], keys: Hints, warning: str = "", ticks: bool = False
-    ) -> None:
-        ticking = [("x", "tick"), ("X", "all")] if ticks else []
-        hints = [*keys, *ticking, ("↑↓", "file"), ("Space", "scroll"), ("d", "view"), ("Esc", "close")]
+class RestoreDialog(Dialog[Chosen]):
+    def __init__(self, plan: RestorePlan, keys: Hints) -> None:
+        heading, files, warning = plan.title, plan.files, plan.obstacle or plan.warning
+        hints = [
+            *keys,
+            ("x", "tick"),
+            ("X", "all"),
+            ("↑↓", "file"),
+            ("Space", "scroll"),
+            ("d", "view"),
+            ("Esc", "close"),
+        ]
         totals = f"+{sum(file.added for file in files)} −{sum(file.removed for file in files)}"
         super().__init__(f"{heading} · {totals}" if files else heading, hints)
         self._files = files
         self._keys = {key.lower() for key, _ in keys}
-        self._ticked = {file.path for file in files if file.ticked} if ticks else None
+        self._ticked = {file.path for file in files if file.ticked}
         self._split: bool | None = None
         self._warning = Body(self, titled=False)
         self._warning.sheet = prose(warning, "warning", [("! ", "warning")]) if warning else Sheet()
@@ -46,7 +59,7 @@ class Review(Dialog[Reviewed]):
 
     def _show(self) -> None:
         def tick(file: FileDiff) -> list[tuple[str, str]]:
-            return [] if self._ticked is None else [("[x] " if file.path in self._ticked else "[ ] ", "primary")]
+            return [("[x] " if file.path in self._ticked else "[ ] ", "primary")]
 
         rows = [(tick(file) + diff.heading(file), list[tuple[str, str]]()) for file in self._files]
         self._menu.show(Lines(rows) if rows else prose("No file changes.", "muted"), keep_place=True)
@@ -60,13 +73,13 @@ class Review(Dialog[Reviewed]):
     def pressed(self, event: events.Key) -> None:
         path = self._files[self._menu.cursor].path if self._files else ""
         if event.key in self._keys:
-            self.finish(Reviewed(event.key, path, tuple(self._ticked or ())))
+            self.finish(Chosen(event.key, tuple(self._ticked)))
         elif event.key in ("q", "n"):
             self.finish(None)
         elif event.key in ("up", "down", "j", "k"):
             self._menu.action_move(1 if event.key in ("down", "j") else -1)
             self._show()
-        elif event.key in ("x", "X") and self._ticked is not None:
+        elif event.key in ("x", "X"):
             possible = {file.path for file in self._files if not file.conflict}
             if event.key == "x":
                 self._ticked ^= {path} & possible
@@ -83,3 +96,15 @@ class Review(Dialog[Reviewed]):
         if event.widget is self._menu and (row := self._menu.row_under(event)) is not None:
             self._menu.go_to(row)
             self._show()
+
+
+async def offer(
+    show: Callable[[RestoreDialog], Awaitable[Chosen | None]], call: Call, request: requests.PlanRestore
+) -> RestoreResult | None:
+    """None if the person backs out."""
+    plan = await call(request)
+    if plan.obstacle:
+        raise HarnessError(plan.obstacle)
+    if answer := await show(RestoreDialog(plan, [("y", f"{request.action} the ticked files")])):
+        return await call(requests.Restore(plan.token, answer.chosen))
+    return None

@@ -1,0 +1,58 @@
+"""Drafts a commit's message, and keeps what the person has made of it until the commit succeeds."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from harness_tui.errors import HarnessError
+from harness_tui.journal.journal import Journal
+from harness_tui.model import context
+from harness_tui.model.base import Request
+from harness_tui.model.choosing import ChosenModel
+from harness_tui.model.retries import whole_reply
+from harness_tui.protocol import events
+from harness_tui.review import hunks, reading, sharing
+from harness_tui.review.scopes import Committed
+from harness_tui.store import records
+from harness_tui.text import bounded
+from harness_tui.workspace.workspace import Workspace
+
+_TASK = (
+    "Write the commit message for this change, in the manner of the repository's latest ones: a first line of at most "
+    "72 characters, and a short body only if it needs one. Answer with the message alone."
+)
+_ROOM = 30_000
+
+
+def keep(workspace: Workspace, message: str) -> None:
+    marks = records.load(records.Acceptance, workspace.name)
+    marks.message = message
+    records.save(marks, workspace.name)
+
+
+def kept(workspace: Workspace) -> str:
+    return records.load(records.Acceptance, workspace.name).message
+
+
+async def draft(
+    workspace: Workspace, journal: Journal, model: ChosenModel, scope: Committed, chosen: Mapping[str, Sequence[str]]
+) -> str:
+    if not journal.choice.model:
+        raise HarnessError("No model is connected to draft it.")
+    files, folded = [], {row.path for row in scope.rows if row.fold}
+    for _, diff, parts in await reading.parted(scope, list(chosen)):
+        spans = [] if diff.path in folded else hunks.spans(diff, parts, chosen[diff.path])
+        files.append(diff if spans is None else replace(diff, edits=tuple(spans)))
+    room = min(context.result_room((await model.get()).window), _ROOM)
+    asked = [bounded(event.text, 500) for event in journal.conversation.talk if isinstance(event, events.Said)][-5:]
+    latest = [line.partition(" ")[2] for line in await scope.repo.commits("-8", "HEAD")]
+    sections = {
+        "The latest commits": "\n".join(latest),
+        "What the person asked for": "\n".join(asked),
+        "The change": bounded(await sharing.described(workspace, journal, files, room), 2 * room),
+    }
+    text = workspace.secrets.blank("\n\n".join(f"{title}:\n{part}" for title, part in sections.items() if part))
+    reply = await whole_reply(model, journal, Request(_TASK, [events.Said(f"{text}\n\n{_TASK}")]))
+    journal.record(events.Spent(reply.usage.cost))
+    return re.sub(r"\A```\w*\n(.*)\n```\Z", r"\1", reply.text.strip(), flags=re.DOTALL)

@@ -1,0 +1,68 @@
+"""The shell's part in a commit. All that it needs lies in one folder inside git's own, which goes when it ends."""
+
+import base64
+import os
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from harness_tui.workspace.repo import Repo
+
+_PREPARE = """find {git} -maxdepth 1 -name 'harness-commit-*' -mtime +0 -exec rm -rf {{}} +
+set -e; mkdir "$work"; [ ! -f {git}/index ] || cp -p {git}/index "$work/index"
+export GIT_INDEX_FILE="$work/index"; git read-tree --reset {head}
+{steps}
+git write-tree > "$work/tree"; cat "$work/tree\""""
+# After an interrupt it waits until no hook holds the FIFO, since a hook may have put the person's edits aside.
+# After the commit, the person's index gets what was committed, and then what they had staged beside that.
+_COMMIT = """echo $$ > "$work/group"; alive=$(mktemp -d); trap 'rm -rf "$work" "$alive"' EXIT
+[ "$(git rev-parse -q --verify HEAD || echo {head})" = {head} ] || {{ echo 'HEAD has moved. Commit again.'; exit 1; }}
+mkfifo "$alive/fifo" || exit; cat "$alive/fifo" & trap 'wait $!' INT
+GIT_INDEX_FILE="$work/index" git commit -q -F "$work/message" 9> "$alive/fifo"; code=$?
+[ "$(git rev-parse -q --verify HEAD || echo {head})" != {head} ] || exit $code
+git diff-tree -r --raw --no-renames {head} HEAD | sed 's/^:[0-7]* \\([0-7]*\\) [0-9a-f]* \\([0-9a-f]*\\) ./\\1 \\2/' \\
+| git update-index --index-info && . "$work/staged" \\
+|| echo 'The commit was made, but the index still has the old files. `git reset` brings it up to date.'
+echo "Committed $(git rev-list --oneline -1 HEAD --)\""""
+
+
+class Entry(NamedTuple):
+    path: str
+    mode: str
+    data: bytes
+
+
+class Script:
+    def __init__(self, repo: Repo) -> None:
+        self._repo = repo
+        self._place = f"work={shlex.quote(f'{repo.git_folder}/harness-commit-{os.urandom(4).hex()}')}"
+        self.commit = f"{self._place}\n{_COMMIT.format(head=repo.head)}"
+        self.interrupt = f'{self._place}; kill -s INT -- "-$(cat "$work/group")"'
+
+    def prepare(self, message: str, whole: Sequence[str], parts: Sequence[Entry], staged: Sequence[Entry]) -> str:
+        """It ends by printing the tree that is to be committed."""
+        names = b"".join(os.fsencode(path) + b"\0" for path in whole)
+        steps = [
+            f'{_printed(message.encode(errors="replace"))} > "$work/message"',
+            f"{_printed(names)} | git update-index --add --remove --replace -z --stdin",
+            *map(self._set, parts),
+            f'{_printed(os.fsencode("".join(map(self._stage_again, staged))))} > "$work/staged"',
+        ]
+        script = _PREPARE.format(git=shlex.quote(self._repo.git_folder), head=self._repo.head, steps="\n".join(steps))
+        return f'{self._place}; ({script}); code=$?; [ $code = 0 ] || rm -rf "$work"; exit $code'
+
+    def _set(self, entry: Entry) -> str:
+        name = shlex.quote(self._repo.prefix + entry.path)
+        line = f"""printf '{entry.mode} %s\\t%s\\0' "$id" {name}"""
+        return f"id=$({_printed(entry.data)} | git hash-object -w --stdin); {line} | git update-index -z --index-info"
+
+    def _stage_again(self, entry: Entry) -> str:
+        """Unless a hook has changed the file, since this would then stage that change backwards."""
+        is_as_ticked = (
+            f'git diff-tree -r --quiet "$(cat "$work/tree")" HEAD -- {shlex.quote(f":(literal){entry.path}")}'
+        )
+        return f"if {is_as_ticked}; then {self._set(entry)}; fi\n"
+
+
+def _printed(data: bytes) -> str:
+    return f"printf %s '{base64.b64encode(data).decode()}' | base64 -d"

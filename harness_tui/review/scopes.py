@@ -1,0 +1,193 @@
+"""What a review compares the workspace with: a point in this session's log, or a commit."""
+
+import asyncio
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from harness_tui.confinement.repository import SAFE_GIT, GitError
+from harness_tui.errors import HarnessError
+from harness_tui.journal.ledger import Ledger, Made
+from harness_tui.protocol.data import ReviewRow, ScopeName, Version
+from harness_tui.sandbox import present
+from harness_tui.sandbox.files import Change, Node, version
+from harness_tui.text import parents, some
+from harness_tui.workspace.generated import Generated
+from harness_tui.workspace.repo import IN_WORK_TREE, Difference, Repo
+from harness_tui.workspace.workspace import Workspace
+
+_MAIN_BRANCHES = ("main", "master", "trunk", "origin/HEAD", "origin/main", "origin/master")
+_NOTHING = {
+    "new": "The agent has changed nothing since you last looked.",
+    "turn": "The agent has changed nothing since your last message.",
+    "session": "The agent has changed nothing in this session.",
+}
+
+
+class Scope(ABC):
+    """Making one reads no file, so that a review of any size opens at once."""
+
+    name: ScopeName
+    branch = remark = ""
+    nothing: str  # What to say if it has no rows.
+    rows: list[ReviewRow]
+
+    @abstractmethod
+    async def changes(self, paths: Sequence[str]) -> list[Change]:
+        """From the base to the present. A path that is not among its rows is unchanged."""
+
+    def history(self, ledger: Ledger, path: str) -> Sequence[Made]:
+        return ledger.history.get(path, ())
+
+    async def as_it_was(self, change: Change) -> Node | None:
+        return change.before
+
+    async def renames(self) -> dict[str, str]:
+        """Those that the person has staged, from old path to new."""
+        return {}
+
+
+class Recorded(Scope):
+    def __init__(self, name: ScopeName, workspace: Workspace, ledger: Ledger, generated: Generated) -> None:
+        self.name, self.nothing, self.rows = name, _NOTHING[name], []
+        self._workspace, self._ledger = workspace, ledger
+        self._since = {"new": ledger.looked, "turn": ledger.turn.seq}.get(name, 0)
+        self._bases: dict[str, Version | None] = {}
+        for path in sorted(ledger.history):
+            made = self.history(ledger, path)
+            # The person's own revert or undo is no news to them.
+            if not (first := next((one for one in made if one.maker), None)):
+                continue
+            before, after = (
+                None if v and v.kind == "folder" else v for v in (first.change.before, made[-1].change.after)
+            )
+            if before != after:
+                self._bases[path] = before
+                fold = "" if any(one.by_tool for one in made) else generated.fold(path)
+                self.rows.append(ReviewRow(path, "A" if not before else "D" if not after else "M", fold))
+
+    def history(self, ledger: Ledger, path: str) -> Sequence[Made]:
+        return [one for one in ledger.history.get(path, ()) if one.seq > self._since]
+
+    async def changes(self, paths: Sequence[str]) -> list[Change]:
+        found = await present.nodes_at(self._workspace.backend, paths)
+        now = {path: node for path, node in found.items() if node.kind != "folder"}
+        for path in paths:
+            self._ledger.observe(path, version(now.get(path)))  # The person may have put it back by hand.
+
+        def base(path: str) -> Node | None:
+            return self._workspace.checkpoints.node(self._bases[path]) if path in self._bases else now.get(path)
+
+        return await asyncio.to_thread(lambda: [Change(path, base(path), now.get(path)) for path in paths])
+
+
+class Committed(Scope):
+    def __init__(self, repo: Repo, base: str, branch: str, differences: dict[str, Difference]) -> None:
+        self.name, self.branch, self.repo, self.rows = "branch" if branch else "uncommitted", branch, repo, []
+        self.nothing = f"Nothing differs from {branch}." if branch else "Everything is committed."
+        self.differences = differences
+        self._base = base
+
+    async def changes(self, paths: Sequence[str]) -> list[Change]:
+        known = self.differences
+        # Whatever the index had when it was listed, what counts is the work tree.
+        wanted = {
+            path: Difference(known[path].before if path in known else IN_WORK_TREE, IN_WORK_TREE) for path in paths
+        }
+        found = await self.repo.changes(wanted)
+        return [self._of_submodule(c) if c.path in known else c._replace(before=c.after) for c in found]
+
+    async def renames(self) -> dict[str, str]:
+        asked = ("diff-index", "--cached", "-M", "--diff-filter=R", "--name-status", "-z", self.repo.head)
+        fields = (await self.repo.ask(*asked)).split("\0")
+        pairs = zip(fields[1::3], fields[2::3], strict=False)
+        return {self.repo.from_workspace(old): self.repo.from_workspace(new) for old, new in pairs}
+
+    def _of_submodule(self, change: Change) -> Change:
+        """Git has said that it differs, and two folders would look alike."""
+        before, after = self.differences[change.path]
+        if before and before.is_submodule:
+            new = change.after and Node("other", 0, b"another commit\n" if after else b"")
+            return Change(change.path, Node("other", 0, f"commit {before.id}\n".encode()), new)
+        return change
+
+    async def as_it_was(self, change: Change) -> Node | None:
+        """As a checkout would write it: with the work tree's line ends, and through filters such as LFS."""
+        before = change.before
+        if not before or before.kind != "file" or before.data is None:
+            return before
+        name = shlex.quote(f"{self._base}:./{change.path}")
+        code, data = await self.repo.backend.capture(f"git cat-file --filters {name} 2>/dev/null", SAFE_GIT)
+        if code != 0:
+            raise HarnessError(f"git cannot check out {change.path}. Try `git restore` on it, to see why.")
+        return Node("file", before.mode, data)
+
+
+async def load(workspace: Workspace, ledger: Ledger, name: ScopeName | None, branch: str = "") -> Scope:
+    """Without a name, the first that has something to show."""
+    generated = await Generated.load(workspace.backend)
+    if name in _NOTHING:
+        return Recorded(name, workspace, ledger, generated)
+    if name:
+        return await _committed(workspace, ledger, generated, name == "branch", branch)
+    if ledger.looked and _has_source(new := Recorded("new", workspace, ledger, generated)):
+        return new
+    if (session := Recorded("session", workspace, ledger, generated)).rows:
+        return session
+    try:
+        return await _committed(workspace, ledger, generated, False, "")
+    except GitError:
+        return session
+
+
+def _has_source(scope: Scope) -> bool:
+    return any(not row.fold for row in scope.rows)
+
+
+async def _committed(
+    workspace: Workspace, ledger: Ledger, generated: Generated, has_branch: bool, branch: str
+) -> Scope:
+    try:
+        repo = await Repo.open(workspace.backend)
+    except GitError as error:
+        raise GitError(f"That needs a git repository, and {error}") from error
+    base = repo.head
+    if has_branch:
+        branch = branch or await _nearest_main(repo)
+        commit = await repo.commit_named(branch)
+        if not (base := await repo.ask("merge-base", commit, "HEAD") if commit else ""):
+            problem = "shares no commit with HEAD" if commit else "is no branch or commit"
+            raise GitError(f"{branch} {problem}. Name another, as in /diff main.")
+    differences, new = await asyncio.gather(repo.differences("diff", base, "--", "."), repo.untracked("."))
+    for path in new:  # One that was taken out of the index is in both.
+        differences[path] = Difference(differences[path].before if path in differences else None, IN_WORK_TREE)
+    scope, untracked = Committed(repo, base, branch, differences), set(new)
+    for path in sorted(differences):
+        by_tool = any(one.by_tool for one in ledger.history.get(path, ()))
+        fold = "" if by_tool else generated.fold(path, is_tracked=path not in untracked)
+        scope.rows.append(ReviewRow(path, differences[path].mark, fold))
+    unlisted = {folder for path in ledger.marks.keys() - differences.keys() for folder in parents(path)}
+    nested = await workspace.backend.stats([f"{folder}/.git" for folder in unlisted]) if unlisted else {}
+    if folders := sorted(path.removesuffix(".git") for path in nested):
+        scope.remark = f"Not shown: changes inside {some(folders)}, a repository of its own. Commit those with git."
+    return scope
+
+
+async def branches(repo: Repo) -> list[str]:
+    """Latest first."""
+    listed = await repo.ask(
+        "for-each-ref", "--sort=-committerdate", "--format=%(refname)", "refs/heads", "refs/remotes"
+    )
+    return [name for ref in listed.split() if (name := ref.split("/", 2)[2]) != repo.branch]
+
+
+async def _nearest_main(repo: Repo) -> str:
+    existing = await branches(repo)
+    ahead = {
+        name: await repo.ask("rev-list", "--count", f"{name}..HEAD", "--")
+        for name in _MAIN_BRANCHES
+        if name in existing
+    }
+    if not ahead:
+        raise GitError("There is no main branch besides this one. Name a branch or commit, as in /diff develop.")
+    return min(ahead, key=lambda name: int(ahead[name] or 0))

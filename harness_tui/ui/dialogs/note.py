@@ -1,0 +1,72 @@
+"""A box for a few lines, such as a comment or a commit's message. What is typed in it is saved in every pause."""
+
+import asyncio
+from collections.abc import Callable
+
+from textual.widget import Widget
+
+from harness_tui.ui.dialogs.dialog import Body, Dialog
+from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.timing import after
+from harness_tui.ui.widgets.composer import TextBox
+
+_PAUSE_SECONDS = 0.3
+
+
+class _Box(TextBox):
+    def __init__(self, dialog: "NoteDialog", placeholder: str, text: str) -> None:
+        super().__init__(placeholder, text)
+        self._dialog = dialog
+
+    def submit(self) -> None:
+        """At once, since the next key of a burst is for the screen below."""
+        self._dialog.finish(self.value)
+
+
+class NoteDialog(Dialog[str]):
+    AUTO_FOCUS = "TextBox"
+
+    def __init__(
+        self,
+        heading: str,
+        about: Sheet,
+        text: str,
+        enter: str,
+        placeholder: str = "",
+        save: Callable[[str], None] | None = None,
+    ) -> None:
+        super().__init__(heading, [("Enter", enter), ("Ctrl+J", "new line"), ("Esc", "back")])
+        self._body = Body(self)
+        self._body.sheet = about
+        self.field = self.text_box = _Box(self, placeholder, text)
+        self._save = save
+        self._saved = text
+        self._saving: asyncio.TimerHandle | None = None
+
+    @property
+    def room(self) -> int:
+        return max(super().room - 9, 3)
+
+    def parts(self) -> list[Widget]:
+        return [self._body, self.text_box]
+
+    def suggest(self, text: str) -> None:
+        """Unless the person has begun their own. It counts as theirs only once they change it."""
+        self.text_box.placeholder = ""
+        if not self.text_box.text and self.is_attached:
+            self.text_box.put(text)
+            self._saved = self.text_box.value
+
+    def on_text_area_changed(self) -> None:
+        if self._saving:
+            self._saving.cancel()
+        self._saving = after(self, _PAUSE_SECONDS, self._save_now)
+
+    def _save_now(self) -> None:
+        if self._save and self.is_active and self.text_box.value != self._saved:
+            self._saved = self.text_box.value
+            self._save(self._saved)
+
+    def action_close(self) -> None:
+        self._save_now()
+        super().action_close()
