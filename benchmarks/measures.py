@@ -14,6 +14,7 @@ from statistics import median, quantiles
 from benchmarks.auto import real_projects, small_command
 from benchmarks.driver import NOBODY, UNPRIVILEGED, Driver
 from benchmarks.programs import CAN_CHAT, READ_TOOLS
+from benchmarks.review import review
 from benchmarks.steps import GIT, answering, commit_all, grow_tree, in_turn, warm_up
 from tests.support.model import Reply, call
 from tests.support.servers import Sshd
@@ -61,6 +62,15 @@ def idle(driver):
             len(json.dumps(request, separators=(",", ":"))) for request in requests
         )
     return figures
+
+
+def long_paste(driver):
+    driver.hand_over()
+    driver.ready()
+    usual = p95(driver)
+    driver.terminal.paste("word " * 20_000)
+    driver.settle()
+    return {"key p95 before a paste, ms": usual, "key p95 after a pasted line of 100 KB, ms": p95(driver)}
 
 
 def paced(words):
@@ -366,6 +376,6 @@ MEASURES = {
     long_answer: CAN_CHAT,
     tool_calls: tuple(READ_TOOLS),
     **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, remote), OWN),
-    **dict.fromkeys((small_command, real_projects), OWN),
+    **dict.fromkeys((small_command, real_projects, review, long_paste), OWN),
 }
 ONLINE = (real_projects,)  # It installs from the package registries.
