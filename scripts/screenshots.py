@@ -8,6 +8,7 @@ from scripts.picture import picture
 from tests.support.world import World
 
 OUT = Path(__file__).parents[1] / "screenshots"
+SMALL = {"preview": "80x24", "review": "review-80x24"}
 
 
 def save(terminal, name):
@@ -33,6 +34,15 @@ def demo(world, size, shot, film=lambda terminal, seconds: None):
     terminal.sees("take it back")
     film(terminal, 3)
     shot(terminal, "workbench")
+    terminal.press("f2")
+    terminal.sees("hunks kept")
+    film(terminal, 1.5)
+    terminal.press("y", "y", "c", "Add help text for the flag", "enter")
+    terminal.sees("1 comment")
+    film(terminal, 3)
+    shot(terminal, "review")
+    terminal.press("n", "x", "escape")
+    terminal.loses("hunks kept")
     terminal.send("/undo")
     terminal.sees("y undo")
     terminal.press("down", "down")
@@ -53,8 +63,11 @@ def main():
     with tempfile.TemporaryDirectory() as root:
         world = World(root)
         demo(world, (140, 36), lambda terminal, name: name and save(terminal, name))
-        demo(world, (80, 24), lambda terminal, name: name == "preview" and save(terminal, "80x24"))
+        demo(world, (80, 24), lambda terminal, name: name in SMALL and save(terminal, SMALL[name]))
         demo(world, (124, 32), lambda terminal, name: None, film)
+        del world.env["COLORTERM"]
+        demo(world, (100, 30), lambda terminal, name: name == "review" and save(terminal, "review-256-colours"))
+        world.env["COLORTERM"] = "truecolor"
         world.configure('theme = "light"')
         demo(world, (100, 30), lambda terminal, name: name == "workbench" and save(terminal, "light"))
         world.close()
