@@ -1,7 +1,6 @@
 """Judges a command: first by its line, and then by where its paths lead. The strictest part wins."""
 
 import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import CommandLine, Objection, any_command
 from harness_tui.policy.intents import RunCommand
 from harness_tui.policy.online import only_reads_online
-from harness_tui.policy.shell import Command
+from harness_tui.policy.readers import runs_code
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol.data import Mode, Rule
 
@@ -53,7 +52,7 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         "ask",
         "; ".join(list(dict.fromkeys(objection.reason for objection in objections))[:4]),
         rulebook.propose(line.text, objectors if len(objectors) == len(objections) else []),
-        runs_code=any(map(_runs_code, objectors)),
+        runs_code=any(runs_code(command.name) or runners.runs_project(command) for command in objectors),
         needs_terminal=bool(any_command(objectors, tables.NEEDS_TERMINAL)),
     )
     only_reads = not line.objections
@@ -94,11 +93,6 @@ def _unlifted(line: CommandLine, rules: Sequence[Rule]) -> list[Objection]:
     if any(o.command and runners.runs_project(o.command) for o in line.objections):
         return [o for o in left if not (o.command and runners.only_activates(o.command))]
     return left
-
-
-def _runs_code(command: Command) -> bool:
-    is_interpreter = re.fullmatch(tables.RUNS_CODE, command.name) or command.name in tables.SHELLS
-    return bool(is_interpreter) or runners.runs_project(command)
 
 
 def _beyond_walls(intent: RunCommand) -> str:

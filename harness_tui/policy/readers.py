@@ -39,6 +39,10 @@ def judge_assignments(assignments: list[str]) -> str:
     return ""
 
 
+def runs_code(program: str) -> bool:
+    return bool(re.fullmatch(tables.RUNS_CODE, program)) or program in tables.SHELLS
+
+
 def judge_words(words: list[Word], depth: int = 0) -> Reading:
     if not words:
         return Reading()
@@ -49,7 +53,7 @@ def judge_words(words: list[Word], depth: int = 0) -> Reading:
         return Reading(files=[word for word in arguments if word.pattern])
     known = name in tables.READERS or name in tables.WRAPPERS or name in ("find", "git", "printf")
     if not known:
-        runs = "runs code" if re.fullmatch(tables.RUNS_CODE, name) or name in tables.SHELLS else ""
+        runs = "runs code" if runs_code(name) else ""
         return Reading(f"{name} {tables.EFFECTS.get(name) or runs or 'is not known to only read'}")
     if name == "git" and arguments and arguments[0].text == "commit":
         return _git(arguments[:1])  # Whatever its message is.

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Mode = Literal["read-only", "ask", "edit", "auto", "all"]
 MODES: tuple[Mode, ...] = ("read-only", "ask", "edit", "auto", "all")
@@ -289,6 +290,9 @@ class Hunk(Record, frozen=True):
 class ReviewedFile(Record, frozen=True):
     diff: FileDiff
     hunks: tuple[Hunk, ...]
+
+    def without_text(self) -> "ReviewedFile":
+        return ReviewedFile(replace(self.diff, before="", after="", edits=()), self.hunks)
 
 
 class ReviewRow(Record, frozen=True):

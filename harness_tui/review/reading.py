@@ -66,7 +66,8 @@ async def read(
             marked.append(replace(hunk, seen=hunk.id in seen, ticked=marks.ticks.get(hunk.id, is_wanted)))
         if origin := next((one.change.moved_from for one in history if one.change.moved_from), ""):
             diff = replace(diff, note=", ".join(filter(None, (f"moved from {origin}", diff.note))))
-        return ReviewedFile(diff if request.with_text else replace(diff, before="", after="", edits=()), tuple(marked))
+        file = ReviewedFile(diff, tuple(marked))
+        return file if request.with_text else file.without_text()
 
     return await asyncio.to_thread(lambda: [describe(*file) for file in found])
 
@@ -88,5 +89,5 @@ def looked(workspace: Workspace, journal: Journal, seq: int) -> None:
 
 
 def count_news(workspace: Workspace, journal: Journal) -> None:
-    rows = scopes.Recorded("new", workspace, journal.ledger, Generated(workspace.backend)).rows
-    journal.live.update(unreviewed=sum(not row.fold for row in rows))
+    new = scopes.Recorded("new", workspace, journal.ledger, Generated(workspace.backend))
+    journal.live.update(unreviewed=len(new.unfolded))

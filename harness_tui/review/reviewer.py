@@ -38,13 +38,13 @@ class _Review(HarmlessTool, frozen=True):
 
 
 def require_changes(scope: Scope) -> None:
-    if all(row.fold for row in scope.rows):
+    if not scope.unfolded:
         raise HarnessError("Only generated and ignored files have changed." if scope.rows else scope.nothing)
 
 
 async def review(turn: Turn, scope: Scope) -> None:
     await Briefing(turn).open()
-    files = await reading.parted(scope, [row.path for row in scope.rows if not row.fold])
+    files = await reading.parted(scope, scope.unfolded)
     room = context.result_room((await turn.model.get()).window)
     changes = await sharing.described(turn.workspace, turn.journal, [file.diff for file in files if file.hunks], room)
     call = Call(turn, f"review_{os.urandom(4).hex()}", "person", turn.journal.record)

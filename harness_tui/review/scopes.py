@@ -32,6 +32,10 @@ class Scope(ABC):
     nothing: str  # What to say if it has no rows.
     rows: list[ReviewRow]
 
+    @property
+    def unfolded(self) -> list[str]:
+        return [row.path for row in self.rows if not row.fold]
+
     @abstractmethod
     async def changes(self, paths: Sequence[str]) -> list[Change]:
         """From the base to the present. A path that is not among its rows is unchanged."""
@@ -130,7 +134,7 @@ async def load(workspace: Workspace, ledger: Ledger, name: ScopeName | None, bra
         return Recorded(name, workspace, ledger, generated)
     if name:
         return await _committed(workspace, ledger, generated, name == "branch", branch)
-    if ledger.looked and _has_source(new := Recorded("new", workspace, ledger, generated)):
+    if ledger.looked and (new := Recorded("new", workspace, ledger, generated)).unfolded:
         return new
     if (session := Recorded("session", workspace, ledger, generated)).rows:
         return session
@@ -138,10 +142,6 @@ async def load(workspace: Workspace, ledger: Ledger, name: ScopeName | None, bra
         return await _committed(workspace, ledger, generated, False, "")
     except GitError:
         return session
-
-
-def _has_source(scope: Scope) -> bool:
-    return any(not row.fold for row in scope.rows)
 
 
 async def _committed(

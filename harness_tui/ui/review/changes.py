@@ -43,7 +43,7 @@ class Changes:
     def _take(self, files: Iterable[ReviewedFile], with_text: bool) -> None:
         for file in files:
             path = file.diff.path
-            self.counted[path] = replace(file, diff=replace(file.diff, before="", after="", edits=()))
+            self.counted[path] = file.without_text()
             if with_text:
                 self.loaded[path] = file
             if not file.hunks:
