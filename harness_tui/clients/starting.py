@@ -1,8 +1,12 @@
 """Turns the command line's wishes into a session to attach to."""
 
+import contextlib
+import fcntl
 import os
 import sys
+import termios
 from argparse import Namespace
+from collections.abc import Iterator
 
 from harness_tui.clients import launching
 from harness_tui.errors import HarnessError, UsageError
@@ -10,6 +14,11 @@ from harness_tui.places import state_folder
 from harness_tui.protocol.data import MAX_MESSAGE, Launch
 from harness_tui.store import catalog
 from harness_tui.workspace.project import Project
+
+_UNREAD = (
+    "harness-tui: What was piped in is not sent. To send it, give - as the prompt, as in: "
+    '(echo "review this"; git diff) | harness-tui . -'
+)
 
 
 def _demo_folder() -> str:
@@ -36,8 +45,25 @@ def read_prompt(prompt: str) -> str:
 
         prompt = decode(sys.stdin.buffer.read(4 * MAX_MESSAGE + 1)) or ""
     if not prompt.strip() or len(prompt) > MAX_MESSAGE:
-        raise UsageError(f"The prompt must be text of 1 to {MAX_MESSAGE:,} characters.")
+        raise UsageError(f"The prompt must be text of 1 to {MAX_MESSAGE:,} characters, without colour codes.")
     return prompt
+
+
+@contextlib.contextmanager
+def naming_unread_input() -> Iterator[None]:
+    """Says so if something was piped in beside a prompt: at once, or at the end if its writer was slow."""
+
+    def told() -> bool:
+        with contextlib.suppress(OSError):
+            if not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4))):
+                print(_UNREAD, file=sys.stderr)
+                return True
+        return False
+
+    was_told = told()
+    yield
+    if not was_told:
+        told()
 
 
 def open_session(arguments: Namespace) -> launching.Link:

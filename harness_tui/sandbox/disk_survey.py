@@ -10,8 +10,9 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable
 
 from harness_tui import process
-from harness_tui.sandbox import folder_rows, ignore
+from harness_tui.sandbox import folder_rows
 from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED
+from harness_tui.sandbox.git_rules import ALWAYS
 from harness_tui.sandbox.index import Index
 from harness_tui.sandbox.survey import Survey
 
@@ -69,7 +70,7 @@ def _first_ignored(root: str, tops: Iterable[str]) -> dict[str, bytes]:
     """The shallowest come first. They are looked at only to tell what is moved in and out of them."""
     found, pending, room = {}, deque(tops), MAX_IGNORED
     while pending and room > 0:
-        if os.path.basename(folder := pending.popleft()) in ignore.ALWAYS:
+        if os.path.basename(folder := pending.popleft()) in ALWAYS:
             continue
         with contextlib.suppress(OSError), os.scandir(f"{root}/{folder}") as scanner:
             entries = sorted(itertools.islice(scanner, room + 1), key=lambda entry: entry.name)

@@ -26,7 +26,12 @@ _NOTICE = re.compile(rb"\A(?:[^\0\n]*(?:binary file matches|stopped searching bi
 
 
 def to_match(path: str, line: int, data: bytes) -> Match:
-    return Match(path, line, shortened((decode(data[: 4 * MAX_COLUMNS]) or "").rstrip("\r")))
+    return Match(path, line, shortened(data[: 4 * MAX_COLUMNS].decode(errors="replace").rstrip("\r")))
+
+
+def is_doubtful(match: Match) -> bool:
+    """A grep sees only bytes, so it misreads a file in another encoding, and one whose lines end in a bare CR."""
+    return "\r" in match.text or "\ufffd" in match.text
 
 
 def shortened(text: str) -> str:
@@ -52,13 +57,16 @@ async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
             for start in range(0, len(files), 3000):
                 batch = files[start : start + 3000]
                 known = len(found)
-                complaint = await _run([*argv, *batch], root, found, query.limit)
-                # ripgrep has no look-behind, and takes a file whose lines end in a bare CR for one line.
-                if complaint or any("\r" in match.text for match in found[known:]):
-                    argv = fallback
+                if await _run([*argv, *batch], root, found, query.limit):
+                    argv = fallback  # ripgrep has no look-behind.
                     del found[known:]
                     if complaint := await _run([*argv, *batch], root, found, query.limit):
                         raise SandboxError(f"The pattern is not a valid regular expression: {complaint}")
+                elif again := {match.path for match in found[known:] if is_doubtful(match)}:
+                    kept = [match for match in found[known:] if match.path not in again]
+                    await _run([*fallback, *sorted(again)], root, kept, 2 * query.limit)
+                    order = {path: place for place, path in enumerate(batch)}
+                    found[known:] = sorted(kept, key=lambda match: (order[match.path], match.line))
                 if len(found) >= query.limit:
                     break
     except TimeoutError:
@@ -96,7 +104,11 @@ def _main(pattern: str, *files: str) -> None:
         sys.exit(str(error))
     for path in files:
         with contextlib.suppress(OSError, SandboxError):
-            for number, line in enumerate(split_lines(decode(disk.read(path, MAX_FILE)[0]) or ""), 1):
+            data = disk.read(path, MAX_FILE)[0]
+            # Searching a file takes a tenth of the time that decoding it does, and most hold no match.
+            if data.isascii() and not any(map(matches, split_lines(data.decode()))):
+                continue
+            for number, line in enumerate(split_lines(decode(data) or ""), 1):
                 if matches(line):
                     row = line[: 4 * MAX_COLUMNS].encode(errors="replace")
                     sys.stdout.buffer.write(b"%s\0%d:%s\n" % (os.fsencode(path), number, row))

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from harness_tui.policy.paths import is_secret
-from harness_tui.sandbox import folder_rows, ignore
+from harness_tui.sandbox import folder_rows
+from harness_tui.sandbox.git_rules import ALWAYS
 
 MAX_FOLDERS = 300
 MAX_NAMES = 2000  # In one folder.
@@ -31,7 +32,7 @@ class IgnoredSecrets:
         """The shallowest folders come first, so that a large build cannot crowd out the others."""
         pending, seen = deque(ignored), dict[str, _Folder]()
         while pending and len(seen) < MAX_FOLDERS:
-            if os.path.basename(folder := pending.popleft()) not in ignore.ALWAYS:
+            if os.path.basename(folder := pending.popleft()) not in ALWAYS:
                 with contextlib.suppress(OSError):
                     seen[folder] = self._read(folder)
                     pending += seen[folder].folders

@@ -5,17 +5,19 @@ import itertools
 import operator
 import os
 import threading
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import LEADS_TO_RUN_LATER, is_secret
 from harness_tui.protocol.data import Entry
-from harness_tui.sandbox import disk, folder_rows, ignore
+from harness_tui.sandbox import disk, folder_rows, git_rules, ignore
 from harness_tui.sandbox.files import MAX_ENTRIES, Listing
 from harness_tui.sandbox.folder_events import FolderEvents
 from harness_tui.sandbox.ignored_secrets import IgnoredSecrets
 from harness_tui.text import parents
+
+T = TypeVar("T")
 
 
 class _Folder(NamedTuple):
@@ -63,8 +65,10 @@ class _Walked(NamedTuple):
 
 
 class Index:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, original: str = "") -> None:
+        """A copy follows the repository around its original."""
         self.root = root
+        self.git = git_rules.OnDisk(original or root)
         self.ignore = ignore.Ignore()
         self._folders: dict[str, _Folder] = {}
         self._rules_changed = False
@@ -74,16 +78,29 @@ class Index:
         self._whole: _Walked | None = None
         self._events = FolderEvents(root)
 
-    def _learn(self, folder: str) -> None:
+    def _rules_in(self, folder: str, names: Iterable[str]) -> bytes:
         parts = []
-        for name in ignore.FILES if folder else ignore.ROOT_FILES:
+        for name in names:
             with contextlib.suppress(OSError, SandboxError):
-                parts.append(disk.read(os.path.join(self.root, folder, name), 1 << 20)[0])
-        self._rules_changed |= self.ignore.learn(folder, b"\n".join(parts))
+                parts.append(disk.read(os.path.join(self.root, folder, name), git_rules.MAX_RULES)[0])
+        return b"\n".join(parts)
+
+    def _learn(self, folder: str, with_tracked: bool = True) -> None:
+        for_git, own = self._rules_in(folder, ignore.git_files(folder)), self._rules_in(folder, [".ignore"])
+        if self.ignore.learn(folder, for_git, own):
+            self._rules_changed = True
+            if self._whole or folder in self._folders:
+                self.git.forget_tracked()
+        is_root = not folder or os.path.lexists(f"{self.root}/{folder}/.git")
+        rules = self.git.of(folder, with_tracked) if is_root else None
+        self._rules_changed |= self.ignore.learn_repository(folder, rules)
+
+    def _learn_above(self, folder: str, with_tracked: bool = True) -> None:
+        for above in dict.fromkeys(["", *parents(folder), folder]):
+            self._learn(above, with_tracked)
 
     def entries(self, folder: str) -> list[Entry]:
-        for above in {"", *parents(folder), folder}:
-            self._learn(above)
+        self._learn_above(folder, with_tracked=False)
         within = bool(folder) and self.ignore.path(folder, True)
         found = []
         with os.scandir(os.path.join(self.root, folder)) as entries:
@@ -107,7 +124,7 @@ class Index:
         trusted = None if folder_rows.is_fresh(stamp) else stamp
         with os.scandir(full) as scanner:
             entries = sorted(scanner, key=lambda entry: entry.name)
-        has_rules = not folder or any(entry.name in ignore.FILES for entry in entries)
+        has_rules = not folder or any(entry.name in (*ignore.FILES, ".git") for entry in entries)
         if has_rules and not everything:
             self._learn(folder)
         prefix, names = os.path.join(folder, ""), [entry.name for entry in entries]
@@ -134,6 +151,8 @@ class Index:
         return found
 
     def _walk(self, start: str = "", whole: bool = False) -> Iterator[_Folder]:
+        if start and not whole and not start.startswith("/"):
+            self._learn_above(start)
         everything = whole or start.startswith("/") or (bool(start) and self.ignore.path(start, True))
         pending, seen = [start], 0
         while pending and seen < MAX_ENTRIES:
@@ -173,6 +192,12 @@ class Index:
             )
         return now if now.complete else None
 
+    def _settled(self, walk: Callable[[], T]) -> T:
+        """A walk that meets a changed ignore file learns only then that git must be asked again."""
+        before = self.git.forgotten
+        found = walk()
+        return found if self.git.forgotten == before else walk()
+
     def _walk_all(self) -> _Walked:
         if last := self._whole:
             for folder in last.with_rules:
@@ -196,8 +221,8 @@ class Index:
         """The same object comes back for as long as nothing has changed, so callers can cache by it."""
         with self._lock:
             if start or whole:
-                return _merged(list(self._walk(start, whole)), [])
-            walked = self._walk_all()
+                return _merged(self._settled(lambda: list(self._walk(start, whole))), [])
+            walked = self._settled(self._walk_all)
             secrets, last = self._ignored_secrets.below(walked.ignored), self._last
             is_same = last and len(last[0]) == len(walked.folders) and all(map(operator.is_, last[0], walked.folders))
             if not (last and is_same and last[1] == secrets):
@@ -206,7 +231,7 @@ class Index:
 
     def hazards(self) -> Hazards:
         with self._lock:
-            walked = self._walk_all()
+            walked = self._settled(self._walk_all)
             found = Hazards(self._ignored_secrets.below(walked.ignored), [], [], walked.complete)
         for folder in (walked.folders[at] for at in sorted(walked.with_hazards)):
             found.secrets.extend(set(folder.listing.secrets).difference(folder.listing.links))
@@ -218,7 +243,7 @@ class Index:
     def names(self) -> tuple[dict[str, list[str]], list[str]]:
         """What is in each folder that is not ignored, and the ignored folders among that."""
         with self._lock:
-            walked = self._walk_all()
+            walked = self._settled(self._walk_all)
         return {folder.path: folder.names for folder in walked.folders}, list(walked.ignored)
 
 

@@ -35,7 +35,7 @@ class LocalSandbox(Backend):
         self.options = options
         os.umask(umask := os.umask(0o022))
         self.new_file_mode = 0o666 & ~umask
-        self.index = Index(self.working_directory)
+        self.index = Index(self.working_directory, place)
         self._confined = Confined(self.index, place or self.working_directory, options, self.borrowed)
 
     async def probe(self) -> Abilities:

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import posixpath
 
-from harness_tui.encoding import decode
+from harness_tui.encoding import detect
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
@@ -14,8 +14,8 @@ from harness_tui.sandbox import present
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE, Change, Node, Query, digest, version
 from harness_tui.sandbox.intent import WORK_FOLDER
-from harness_tui.text import bounded, count
-from harness_tui.workspace import diffs, landing
+from harness_tui.text import bounded
+from harness_tui.workspace import diffs, excerpt, landing
 from harness_tui.workspace.finder import MAX_RESULTS, Finder
 from harness_tui.workspace.workspace import Workspace
 
@@ -73,15 +73,16 @@ async def view(workspace: Workspace, journal: Journal, request: requests.View) -
         else:
             diff = await asyncio.to_thread(diffs.describe, Change(path, before, now))
     cut = size > limit
-    text = decode(data) if len(data) <= FIRST_PAGE else await asyncio.to_thread(decode, data)
-    if text is None:
-        return Page(note=f"A binary file of {count(size, 'byte')}.")
+    encoding = detect(data) if len(data) <= FIRST_PAGE else await asyncio.to_thread(detect, data)
+    if encoding is None:
+        return Page(note=f"This is {excerpt.not_text(size)}.")
+    text = encoding.decode(data)
     if len(text) > MAX_LINE:
         text = await asyncio.to_thread(_without_huge_lines, text)
     if cut and not request.whole:
         return Page(text[: text.rfind("\n") + 1 or None], more=True)
-    note = f"first {MAX_FILE >> 20} MB of {size >> 20:,}" if cut else ""
-    return Page(text, note=note, diff=diff, stamp=stamp)
+    notes = f"first {MAX_FILE >> 20} MB of {size >> 20:,}" if cut else "", encoding.remark
+    return Page(text, note=" · ".join(filter(None, notes)), diff=diff, stamp=stamp)
 
 
 async def find_paths(finder: Finder, ledger: Ledger, query: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from harness_tui.encoding import decode
+from harness_tui.encoding import detect
 from harness_tui.errors import ToolError
 from harness_tui.protocol.data import Attachment
 from harness_tui.sandbox.files import MAX_FILE
@@ -24,6 +24,10 @@ def is_plain(data: bytes) -> bool:
     return not data.startswith(b"%PDF-") and b"\0" not in data[:START]
 
 
+def not_text(size: int) -> str:
+    return f"a binary file of {count(size, 'byte')}, or text that is dense with control codes"
+
+
 def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
     """It can take seconds."""
     if not is_plain(data) and size <= MAX_FILE:
@@ -39,9 +43,10 @@ def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
 
 
 def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> str:
-    text = decode(data)
-    if text is None:
-        raise ToolError(f"{path} is a binary file of {count(size, 'byte')}. Inspect it with a command.")
+    encoding = detect(data)
+    if encoding is None:
+        raise ToolError(f"{path} is {not_text(size)}. Inspect it with a command.")
+    text = encoding.decode(data)
     lines = split_lines(notebooks.as_cells(text) if path.endswith(notebooks.SUFFIX) else text)
     first = max(offset, 1)
     beyond = ""
@@ -62,4 +67,6 @@ def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> str:
     if last < len(lines) or beyond:
         more = f" Continue with offset={last + 1}." if last < len(lines) else ""
         rows.append(f"[Cut: lines {first}-{last} of {len(lines)}.{more}{beyond}]")
+    if encoding.is_guess:
+        rows.append(f"[The file is not UTF-8. It was {encoding.remark}, and an edit is saved in the same.]")
     return "\n".join(rows)

@@ -114,3 +114,8 @@ def test_bash_completion_offers_flags_modes_and_subcommands(world):
         list(MODES),
     )
     assert cli.MODES == MODES
+
+
+@pytest.mark.parametrize(("piped", "notes"), [("a diff", 1), ("", 0)])
+def test_what_is_piped_in_beside_a_prompt_gets_a_note_that_points_to_the_dash(world, piped, notes):
+    assert world.run(".", "review this", stdin=piped).stderr.count("give - as the prompt") == notes

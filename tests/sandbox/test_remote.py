@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.remote.channel import Framer
+from harness_tui.sandbox.remote.container import ContainerSandbox
 from harness_tui.sandbox.remote.scripts import parse_stats
 from tests.support.backends import on
 from tests.support.model import call
@@ -223,3 +225,12 @@ def test_replies_are_parted_wherever_the_stream_is_cut(replies, size):
 )
 def test_any_answer_from_the_far_side_parses(text):
     assert all(stat.size >= 0 for stat in parse_stats(text).values())
+
+
+@pytest.mark.parametrize(("statuses", "chosen"), [((0, 0), "podman"), ((125, 0), "docker")])
+async def test_of_two_engines_the_one_that_runs_is_chosen(world, monkeypatch, statuses, chosen):
+    for engine, status in zip(("podman", "docker"), statuses, strict=True):
+        world.write(world.root / "bin" / engine, f"#!/bin/sh\nexit {status}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(world.root / "bin"))
+    sandbox = ContainerSandbox("image", str(world.folder), Options(world.root / "sandbox", "name"))
+    assert await sandbox.find_place() == chosen

@@ -152,3 +152,29 @@ def test_nor_does_a_command_during_which_the_person_saved(world):
     world.write("a", "mine\n")
     session.finish()
     assert ("changed since you read it" in world.model.results[-1], world.read("a")) == (True, "mine\n")
+
+
+@pytest.mark.parametrize(
+    ("codec", "comment"),
+    [
+        ("cp1250", "Zażółć gęślą jaźń, oblicza sumę"),
+        ("cp1253", "Υπολογίζει το άθροισμα των αριθμών"),
+        ("koi8-r", "Вычисляет сумму чисел"),
+        ("euc-jp", "これは合計を計算する関数です"),
+        ("euc-kr", "이 함수는 합계를 계산합니다"),
+    ],
+)
+def test_one_comment_in_an_old_encoding_is_read_searched_and_edited_right(world, codec, comment):
+    source = f"#include <stdio.h>\n/* sum: {comment} */\nint main(void) {{\n  return 0;\n}}\n"
+    path = world.write("a.c", source.encode(codec))
+    change = call("edit", path="a.c", old_string="return 0;", new_string=f"return 1; /* {comment} */")
+    read, found, _ = world.results(call("read", path="a.c"), call("grep", pattern="sum:"), change)
+    assert comment in read
+    assert "which is a guess" in read
+    assert comment in found
+    assert path.read_bytes() == source.replace("return 0;", f"return 1; /* {comment} */").encode(codec)
+
+
+@pytest.mark.parametrize("data", [b"plain", "größe".encode(), "größe".encode("utf-16"), b"# coding: latin-1\n'\xe9'"])
+def test_an_encoding_that_is_known_is_not_called_a_guess(data):
+    assert "guess" not in excerpt.excerpt("a.py", data, len(data), 1, 10)

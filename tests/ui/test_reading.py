@@ -114,14 +114,16 @@ def test_open_find_go_to_search_copy_and_quote(world):
 
 def test_the_viewer_answers_promptly_for_any_file(world):
     world.write("binary", b"\0\1")
+    world.write("old", "die größe der Datei".encode("cp1252"))
     world.write("wide", "x" * 24_000_000)
     world.write("utf16", "größe\r\n".encode("utf-16"))
     world.write(os.fsdecode(b"odd\n\xff[red]"), "[/b] \x1b[31m 你好 🎉 end\n")
-    os.truncate(world.write("log", "start\n" * 9000), 2 << 30)
+    os.truncate(world.write("log", f"{'start':99}\n" * 340_000), 2 << 30)
     os.mkfifo(world.folder / "fifo")
     terminal = world.open()
     shown = {
-        "binary": "A binary file",
+        "binary": "a binary file",
+        "old": "which is a guess",
         "fifo": "FIFO",
         "log": "first 32 MB of 2,048",
         r"odd\n\xff[red]": r"[/b] \x1b[31m",

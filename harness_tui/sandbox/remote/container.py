@@ -21,10 +21,18 @@ class ContainerSandbox(UploadedSandbox):
         return self.abilities
 
     async def find_place(self) -> str:
-        engine = next(filter(shutil.which, ("podman", "docker")), "")
-        if not engine:
+        installed = list(filter(shutil.which, ("podman", "docker")))
+        if not installed:
             raise SandboxError("A container sandbox needs podman or docker, and neither is on PATH. Install one.")
-        return engine
+        if len(installed) == 1:
+            return installed[0]
+        complaints = []
+        for engine in installed:
+            runs, said = await output_of([engine, "info"], 20)
+            if runs:
+                return engine
+            complaints.append(f"{engine}: {said[-200:]}")
+        raise SandboxError(f"Neither podman nor docker is running ({'; '.join(complaints)}). Start one.")
 
     @property
     def _engine(self) -> str:

@@ -24,7 +24,7 @@ async def matches_in(output: bytes, query: Query, files: Sequence[str], read_man
         splits = (split for split in re.finditer(rb":(\d+):", row) if os.fsdecode(row[: split.start()]) in order)
         if split := next(splits, None):
             found.append(grep.to_match(os.fsdecode(row[: split.start()]), int(split[1]), row[split.end() :]))
-    doubtful = [*os.fsdecode(listed).split("\n"), *(match.path for match in found if "\r" in match.text)]
+    doubtful = [*os.fsdecode(listed).split("\n"), *(match.path for match in found if grep.is_doubtful(match))]
     async for batch in read_many([path for path in dict.fromkeys(doubtful) if path in order][:MAX_FETCHED]):
         found = [match for match in found if match.path not in batch] + await _search_here(query, batch)
     return sorted(found, key=lambda match: (order[match.path], match.line))

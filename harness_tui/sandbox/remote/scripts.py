@@ -10,6 +10,7 @@ from shlex import join, quote
 from harness_tui.policy.words import literal_pattern
 from harness_tui.sandbox import disk, ignore
 from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED, MAX_LINKS, NOWHERE, Query, Stat
+from harness_tui.sandbox.git_rules import ALWAYS, MAX_RULES
 
 # A script that fails for a known reason exits with 100 plus that reason's place in this list.
 ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.EINVAL)
@@ -71,7 +72,7 @@ def look_inside(folders: Sequence[str]) -> str:
 
 def look_below(folders: Sequence[str]) -> str:
     """The first entries of ignored folders."""
-    tops, skipped = join(f"./{folder}" for folder in folders), " -o ".join(f"-name {name}" for name in ignore.ALWAYS)
+    tops, skipped = join(f"./{folder}" for folder in folders), " -o ".join(f"-name {name}" for name in ALWAYS)
     found = f"find {tops} -exec {_STAT} {{}} + \\( {skipped} \\) -prune 2>/dev/null"
     return f"date +%s; {found} | head -n {MAX_IGNORED}"
 
@@ -105,11 +106,13 @@ stat -L -c %s "$p"; tail -c +{offset + 1} "$p" 2>/dev/null | head -c {limit}"""
 
 
 def rules(folders: Iterable[str]) -> str:
-    steps = []
+    """Two fields for each: its ignore files that git reads, and its .ignore."""
+    steps = [
+        f'rules() {{ for f; do [ -f "$f" ] && head -c {MAX_RULES} "$f"; echo; done 2>/dev/null | tr -d "\\000"; }}'
+    ]
     for folder in folders:
-        names = join(f"./{posixpath.join(folder, name)}" for name in (ignore.FILES if folder else ignore.ROOT_FILES))
-        each = f'for f in {names}; do [ -f "$f" ] && head -c 1000000 "$f"; echo; done 2>/dev/null'
-        steps.append(f'{each} | tr -d "\\000"; printf "\\0"')
+        for names in (ignore.git_files(folder), [".ignore"]):
+            steps.append(f'rules {join(f"./{posixpath.join(folder, name)}" for name in names)}; printf "\\0"')
     return "\n".join(steps)
 
 
@@ -122,13 +125,14 @@ cd "$p" && for f in * .[!.]* ..?*; do
 done"""
 
 
-def scan(start: str, names: Iterable[str], pruned: Iterable[str], known_sum: str) -> str:
-    """Prints a checksum, and the entries only if it is not the known one."""
+def scan(start: str, names: Iterable[str], pruned: Iterable[str], known_sum: str, watched: Sequence[str]) -> str:
+    """Prints a checksum of the watched files and one of the entries. Those follow unless both are the known ones."""
     tests = [f"-name {quote(name)}" for name in sorted(names) or [""]]
     tests += ["-path " + quote(literal_pattern(f"./{path}")) for path in pruned]
     top, prune = quote(posixpath.join(".", start) if start else "."), f"\\( {' -o '.join(tests)} \\) -prune"
     return f"""found=$(find {top} -mindepth 1 -exec {_STAT} {{}} + {prune} 2>/dev/null | head -n {MAX_ENTRIES})
-sum=$(printf %s "$found" | md5sum); echo "$sum"; date +%s; [ "$sum" = {quote(known_sum)} ] || printf '%s\\n' "$found"
+sum="$({_STAT} -- {join(watched)} 2>/dev/null | md5sum)$(printf %s "$found" | md5sum)"
+echo "$sum"; date +%s; [ "$sum" = {quote(known_sum)} ] || printf '%s\\n' "$found"
 """
 
 

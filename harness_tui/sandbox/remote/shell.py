@@ -16,9 +16,10 @@ from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import is_secret
 from harness_tui.process import UNATTENDED, Sink
 from harness_tui.protocol.data import Entry, Match
-from harness_tui.sandbox import ignore
+from harness_tui.sandbox import git_rules, ignore
 from harness_tui.sandbox.base import Advance, Backend, ResultUnknownError
 from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, folder_of, with_folders
+from harness_tui.sandbox.git_rules import ALWAYS, GitRules
 from harness_tui.sandbox.grep import MAX_COLUMNS
 from harness_tui.sandbox.operations import Operation
 from harness_tui.sandbox.remote import grep, scripts, writes
@@ -41,6 +42,8 @@ class ShellBackend(Backend):
         self._scan: dict[str, Stat] = {}
         self._sum = ""
         self._pruned: list[str] = []
+        self._repositories: dict[str, GitRules | None] = {}
+        self._git_sum = ""  # Of the files that those depended on.
         self._scanning = asyncio.Lock()
         self._starting = asyncio.Lock()
         self.started = False
@@ -197,7 +200,7 @@ class ShellBackend(Backend):
         asked = await self._stats(scripts.look_inside, [folder for folder in also if self.ignored(folder, True)])
         # Where the list was cut, the folders around its end are not whole.
         cut = with_folders([next(reversed(below))]) if len(below) > MAX_IGNORED // 2 else []
-        whole = {path for path in below if posixpath.basename(path) not in ignore.ALWAYS}.difference(cut)
+        whole = {path for path in below if posixpath.basename(path) not in ALWAYS}.difference(cut)
         return Survey(await asyncio.to_thread(self._by_folder, found | below | asked, whole.union(also)), complete)
 
     def _by_folder(self, found: dict[str, Stat], listed: set[str]) -> dict[str, bytes]:
@@ -214,38 +217,63 @@ class ShellBackend(Backend):
     async def list_folder(self, path: str) -> list[Entry]:
         above = sorted({"", *parents(path), path})
         fields = await self._fields(scripts.list_folder(full := self.absolute(path), above), full)
-        for folder, rules in zip(above, fields, strict=False):
-            self._ignore.learn(folder, os.fsencode(rules))
-        entries = ((field[1:], field[0] == "d") for field in fields[len(above) :])
+        self._learn(above, fields)
+        entries = ((field[1:], field[0] == "d") for field in fields[2 * len(above) :])
         return [
             Entry(name, is_folder, self.ignored(posixpath.join(path, name), is_folder)) for name, is_folder in entries
         ]
 
+    def _learn(self, folders: Sequence[str], fields: Sequence[str]) -> None:
+        """`fields` start with what `scripts.rules` printed for these folders."""
+        for folder, for_git, own in zip(folders, fields[::2], fields[1::2], strict=False):
+            if self._ignore.learn(folder, os.fsencode(for_git), os.fsencode(own)):
+                self._sum = self._git_sum = ""
+
+    async def ask_git(self, folders: Sequence[str]) -> list[GitRules | None]:
+        mark = os.urandom(8).hex()
+        script = "\n".join(f"{git_rules.script(folder)}; printf {mark}" for folder in folders)
+        return list(map(git_rules.parse, (await self.ask(script, lane="bulk")).split(mark.encode())[:-1]))
+
+    async def _learn_rules(self, found: dict[str, Stat], git_sum: str) -> None:
+        rule_files = (path for path in (*found, *self._scan) if posixpath.basename(path) in ignore.FILES)
+        ruled = sorted({"", *map(posixpath.dirname, rule_files)})
+        for start in range(0, len(ruled), 100):
+            folders = ruled[start : start + 100]
+            self._learn(folders, await self._fields(scripts.rules(folders)))
+        roots = sorted({"", *(path.removesuffix("/.git") for path in found if path.endswith("/.git"))})
+        if git_sum != self._git_sum or roots != list(self._repositories):
+            now: dict[str, GitRules | None] = {}
+            for start in range(0, len(roots), 30):
+                now |= zip(roots[start : start + 30], await self.ask_git(roots[start : start + 30]), strict=True)
+            for root in self._repositories | now:
+                self._ignore.learn_repository(root, now.get(root))
+            self._repositories, self._git_sum = now, git_sum
+
     async def _find(self, start: str, names: set[str], pruned: list[str], known: str) -> tuple[str, dict[str, Stat]]:
-        output = os.fsdecode(await self.ask(scripts.scan(start, names, pruned, known), lane="bulk"))
+        watched = [path for rules in self._repositories.values() if rules for path in rules.sources]
+        output = os.fsdecode(await self.ask(scripts.scan(start, names, pruned, known, watched), lane="bulk"))
         checksum, _, records = output.partition("\n")
         return checksum, scripts.parse_stats(records)
+
+    def _always_closed(self) -> set[str]:
+        return ALWAYS.difference(map(posixpath.basename, self._ignore.tracked))
 
     async def scan(self) -> dict[str, Stat]:
         async with self._scanning:
             while True:
                 known = "" if any(stat.fresh for stat in self._scan.values()) else self._sum
-                checksum, found = await self._find("", ignore.ALWAYS, self._pruned, known)
+                names, was_pruned = self._always_closed(), self._pruned
+                checksum, found = await self._find("", names, was_pruned, known)
                 if checksum == known:
                     return dict(self._scan)
-                rule_files = (path for path in (*found, *self._scan) if posixpath.basename(path) in ignore.FILES)
-                ruled = sorted({"", *map(posixpath.dirname, rule_files)})
-                for start in range(0, len(ruled), 100):
-                    folders = ruled[start : start + 100]
-                    for folder, rules in zip(folders, await self._fields(scripts.rules(folders)), strict=True):
-                        self._ignore.learn(folder, os.fsencode(rules))
+                await self._learn_rules(found, checksum.partition(" ")[0])
                 visible, closed = await asyncio.to_thread(self._without_ignored, found)
-                was_pruned = self._pruned
-                self._pruned = [path for path in closed if posixpath.basename(path) not in ignore.ALWAYS][:200]
+                self._pruned = [path for path in closed if posixpath.basename(path) not in names][:200]
                 cut_short = len(found) >= MAX_ENTRIES and set(self._pruned) - set(was_pruned)
-                if not cut_short and not any(
+                opened = names - self._always_closed() or any(
                     path in visible and path not in closed and visible[path].kind == "folder" for path in was_pruned
-                ):
+                )
+                if not cut_short and not opened:
                     self._sum, self._scan = checksum, visible
                     return dict(visible)
                 self._sum = ""

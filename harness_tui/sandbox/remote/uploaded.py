@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import msgspec
 
@@ -16,6 +17,7 @@ from harness_tui.protocol import wire
 from harness_tui.protocol.data import Kind
 from harness_tui.sandbox import changes, disk, present, transaction
 from harness_tui.sandbox.files import Change, Node
+from harness_tui.sandbox.git_rules import GitRules
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Copy, Origin
@@ -41,7 +43,8 @@ class UploadedSandbox(ConnectedBackend, Copy):
         super().__init__()
         self.image = image
         self.options = options
-        self.origin = Origin(LocalSandbox(folder, options), options.home)
+        original = LocalSandbox(folder, options)
+        self.origin, self._git = Origin(original, options.home), original.index.git
         self._file = options.home / "remote.json"
         self.saved = msgspec.convert(wire.parse(self._file.read_bytes()), Saved) if self._file.exists() else Saved()
         if self.saved.format > FORMAT:
@@ -65,6 +68,10 @@ class UploadedSandbox(ConnectedBackend, Copy):
     def _save(self) -> None:
         self.options.home.mkdir(0o700, exist_ok=True)
         write_private(self._file, wire.encode(self.saved))
+
+    async def ask_git(self, folders: Sequence[str]) -> list[GitRules | None]:
+        """The copy has none of the original's git settings, and must ignore what the upload did."""
+        return await asyncio.to_thread(lambda: [self._git.of(folder, with_tracked=True) for folder in folders])
 
     def saved_work(self) -> dict[str, Node | None]:
         return {path: Node(*node) if node else None for path, node in self.saved.work.items()}
