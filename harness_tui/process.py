@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -28,7 +27,6 @@ UNATTENDED = {
     "TERM": "dumb",
     "CDPATH": "",
 }
-SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|_PASS\b|_PWD\b|CREDENTIAL", re.IGNORECASE)
 # The descriptor closes when this process dies, however it dies, and the group then ends itself.
 _END_WITH_US = "( (read -u {0} _; kill -9 0) >/dev/null 2>&1 & ); exec {0}<&-; "
 _lifeline: list[int] = []

@@ -6,6 +6,7 @@ import re
 from harness_tui.agent.prompt import INIT
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
+from harness_tui.policy import credentials
 from harness_tui.policy.judge import judge_attachment
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events, requests
@@ -50,11 +51,12 @@ async def _attach(workspace: Workspace, journal: Journal, name: str, first: int,
     (place,) = await workspace.backend.locate([name])
     data, size = await workspace.backend.read(place.real, MAX_FILE)
     rules = await file_rules(workspace.backend, workspace.project.rules(journal.rules))
+    is_plain = credentials.is_plain(place.path, data)
     # Only an image may come from outside, and only opening it tells whether it is one.
-    _permit(judge_attachment(place, not excerpt.is_plain(data), rules))
+    _permit(judge_attachment(place, not excerpt.is_plain(data), rules, is_plain))
     limit = max(last - first + 1, 1) if first else 2000
     text, image = await asyncio.to_thread(excerpt.show, name, data, size, first, limit)
-    _permit(judge_attachment(place, bool(image), rules))
+    _permit(judge_attachment(place, bool(image), rules, is_plain))
     return image or Attachment(f"{name}:{first}-{last}" if first else name, workspace.secrets.blank(text))
 
 

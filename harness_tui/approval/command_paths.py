@@ -15,6 +15,7 @@ from harness_tui.policy.shell import join
 from harness_tui.policy.words import Word
 from harness_tui.sandbox.base import Backend
 from harness_tui.workspace import git
+from harness_tui.workspace.secrets import plain_among
 
 
 class Resolver:
@@ -56,6 +57,7 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
         places[: len(reads)],
         places[len(reads) :],
         reached=await _Reach(resolver, file_rules).of(line) if file_rules else (),
+        plain=await plain_among(backend, {place.relative for place in places if place.relative}),
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
     )

@@ -110,7 +110,7 @@ def _concern(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
     found = intent.paths
     has_walls = mode == "auto" and intent.confines and not intent.escapes and verdict.how in ("reading", "watched")
     concerns = [
-        paths.concern(place, writes)
+        paths.concern(place, writes, place.path in found.plain)
         for places, writes in ((found.reads, False), (found.writes, True))
         for place in places
         if not (has_walls and place in found.within_walls)

@@ -19,6 +19,7 @@ class UseFile(NamedTuple):
     writes: bool
     file_rules: FileRules
     within_walls: bool = False  # In `auto`: a scratch file, or a toolchain's that is only read.
+    is_plain: bool = False  # It has a secret file's name, but holds no secret.
 
 
 class UseFiles(NamedTuple):
@@ -36,6 +37,7 @@ class CommandPaths(NamedTuple):
     writes: Sequence[Place] = ()
     reached: Sequence[str] = ()  # All that the file rules must be held against.
     within_walls: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that it reads.
+    plain: Container[str] = ()  # As in `UseFile`.
     signs: bool = False  # It makes a commit or a tag, and git's settings have those signed.
     masked_change: str = ""  # A tracked secret file with uncommitted changes, if it stages or stashes all there are.
     git_program: str = ""  # A setting of the repository that names one.

@@ -64,7 +64,7 @@ def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
 
 def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     relative, path, writes = intent.place.relative, intent.place.path, intent.writes
-    concern = "" if intent.within_walls else paths.concern(intent.place, writes)
+    concern = "" if intent.within_walls else paths.concern(intent.place, writes, intent.is_plain)
     if relative and writes and not concern and paths.in_git_folder(relative):
         concern = f"{relative} is git's own state, which undo does not restore"
     if rule := intent.file_rules.covering(path):
@@ -127,10 +127,10 @@ def _judge_lending(intent: LendSecrets, mode: Mode, rules: Sequence[Rule]) -> Ve
     return Verdict("ask", reason, rules=tuple(f"lend:{literal_pattern(path)}" for path in new))
 
 
-def judge_attachment(place: Place, is_image: bool, file_rules: FileRules) -> Verdict:
+def judge_attachment(place: Place, is_image: bool, file_rules: FileRules, is_plain: bool) -> Verdict:
     """For a file that the person names with `@`."""
     if (rule := file_rules.covering(place.path)) and rule.effect == "deny":
         return Verdict("refuse", rule.reason())
-    if not is_image and (place.relative is None or paths.is_secret(place.relative)):
+    if not is_image and (place.relative is None or (paths.is_secret(place.relative) and not is_plain)):
         return Verdict("refuse", "it is outside the workspace, or may hold secrets")
     return _RUN

@@ -62,13 +62,15 @@ def in_git_folder(path: str) -> bool:
     return ".git" in path.lower().split("/")
 
 
-def concern(place: Place, writes: bool) -> str:
-    """Why a path needs the person's word in every mode short of `all`."""
+def concern(place: Place, writes: bool, is_plain: bool = False) -> str:
+    """Why a path needs the person's word in every mode short of `all`. A plain file was found to hold no secret."""
     named, _, relative = place
     if relative is None:
         return f"{named} is outside the workspace" + (", where undo does not reach" if writes else "")
     if writes and (runs_later(relative) or runs_later(named)):
         return f"{relative} can make something run later"
+    if is_plain:
+        return f"{relative} decides which registries or certificates are trusted" if writes else ""
     if is_secret(relative) or is_secret(posixpath.basename(named)):
         return f"{relative} may hold secrets"
     return ""

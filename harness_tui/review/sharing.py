@@ -16,7 +16,8 @@ async def shareable(workspace: Workspace, journal: Journal, paths: Sequence[str]
     await workspace.secrets.learn()
     rules = await file_rules(workspace.backend, workspace.project.rules(journal.rules))
     places = await workspace.backend.locate(paths)
-    return {place.named for place in places if judge_attachment(place, False, rules).decision == "run"}
+    # A file's old lines are shown too, so it is not enough that it holds no secret now.
+    return {place.named for place in places if judge_attachment(place, False, rules, is_plain=False).decision == "run"}
 
 
 async def described(workspace: Workspace, journal: Journal, files: Sequence[FileDiff], room: int) -> str:

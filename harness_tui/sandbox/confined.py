@@ -14,6 +14,7 @@ from harness_tui.confinement.bubblewrap import MAX_HIDDEN, Bubblewrap
 from harness_tui.confinement.caches import Caches
 from harness_tui.confinement.spec import ConfinementError, Spec, Support, View
 from harness_tui.places import socket_folder
+from harness_tui.policy.credentials import SECRET_NAME
 from harness_tui.policy.paths import inside
 from harness_tui.process import Sink
 from harness_tui.sandbox import disk, scratch
@@ -172,7 +173,7 @@ class Confined:
 
 
 def _is_secret_variable(name: str, value: str) -> bool:
-    return bool(process.SECRET_NAME.search(name) or re.search(r"://.*:.*@", value))
+    return bool(SECRET_NAME.search(name) or re.search(r"://.*:.*@", value))
 
 
 def _with_lasting(spec: Spec, own_tmp: str, caches: Mapping[str, str]) -> Spec:

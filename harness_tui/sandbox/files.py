@@ -61,9 +61,9 @@ class Listing(NamedTuple):
     specials: list[str]  # Sockets and FIFOs.
     complete: bool = True
 
-    def searchable(self) -> list[str]:
-        """Links are left out, since one may lead outside or to a secret."""
-        skipped = {*self.secrets, *self.links}
+    def searchable(self, plain: set[str]) -> list[str]:
+        """Links are left out, since one may lead outside or to a secret. `plain` files were found to hold none."""
+        skipped = set(self.secrets).difference(plain).union(self.links)
         return [path for path in self.files if path not in skipped]
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from harness_tui.confinement import repository
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import SandboxError
-from harness_tui.process import SECRET_NAME
+from harness_tui.policy.credentials import is_login, is_plain
 from harness_tui.sandbox import disk
 
 if TYPE_CHECKING:
@@ -38,12 +38,8 @@ CLOSED = Mask("closed", mode=0)
 def without_logins(data: bytes) -> Mask:
     """For a package manager's settings, which name its registry beside any token for that."""
     lines = os.fsdecode(data).splitlines()
-    kept = [_LOGIN.sub("", line) for line in lines if not _is_login(line.partition("=")[0].partition(": ")[0])]
+    kept = [_LOGIN.sub("", line) for line in lines if not is_login(line.partition("=")[0].partition(": ")[0])]
     return Mask("without logins", data if kept == lines else os.fsencode("\n".join([*kept, ""])))
-
-
-def _is_login(name: str) -> bool:
-    return bool(SECRET_NAME.search(name) or re.search(r"auth(ident)?\W*$", name, re.IGNORECASE))
 
 
 def small_file(path: str) -> bytes | None:
@@ -64,7 +60,7 @@ class Masks:
         self._reads: Reads | None = None
 
     def choose(self, secrets: Sequence[str]) -> dict[str, Mask]:
-        """Leaves out those that git has as they are. It blocks."""
+        """Leaves out those that git has as they are, and those that hold no secret. It blocks."""
         if secrets != self._secrets or None in self._repositories.values():
             folders = {os.path.dirname(os.path.join(self._place, path)) for path in secrets}
             self._secrets, self._repositories = secrets, {folder: repository.around(folder) for folder in folders}
@@ -93,6 +89,8 @@ class Masks:
 
     def _mask(self, path: str, staged: tuple[str, str, str] | None) -> Mask | None:
         data = small_file(os.path.join(self._source, path))
+        if is_plain(path, data) and (staged or os.path.basename(path) != ".npmrc"):
+            return None
         if staged:
             root, mode, name = staged
             if data is not None and name in repository.object_names(data):

@@ -34,6 +34,7 @@ from harness_tui.tools.confined_run import ConfinedRun
 from harness_tui.tools.job import result_of_job
 from harness_tui.workspace import diffs, tracking
 from harness_tui.workspace.landing import NotLandedError
+from harness_tui.workspace.secrets import refuse_placeholder
 from harness_tui.workspace.virtualenv import activated
 
 PREVIEW_SECONDS = 30
@@ -64,6 +65,7 @@ class Bash(Tool, frozen=True):
             # The person wrote these, and their paths are not judged.
             intent = RunCommand(CommandLine(self.command), confines=call.backend.abilities.confines)
         else:
+            refuse_placeholder(self.command)
             intent = await survey(resolver, self.command, await call.file_rules())
         escapes = "it asks to run unconfined" if self.unconfined else ""
         intent = intent._replace(escapes=escapes, edited=edited, background=self.background)

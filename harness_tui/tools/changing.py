@@ -19,7 +19,7 @@ from harness_tui.tools.base import Call, Prompt, Result
 from harness_tui.tools.file_access import as_named, missing, nearby_instructions
 from harness_tui.workspace import diffs, editing, tracking
 from harness_tui.workspace.landing import NotLandedError
-from harness_tui.workspace.secrets import BLANK
+from harness_tui.workspace.secrets import refuse_placeholder
 
 Files = dict[str, Node | None]
 
@@ -38,6 +38,10 @@ def written(path: str, old: Node | None, content: str, new_file_mode: int) -> No
     """A file that is replaced keeps its mode, encoding and line ends."""
     data = editing.rewrite(path, old.data if old else None, content)
     return Node("file", old.mode if old else new_file_mode, data)
+
+
+def _text_of(files: Files) -> str:
+    return "\n".join(decode(node.data or b"") or "" for node in files.values() if node)
 
 
 def change_file(
@@ -66,6 +70,7 @@ class ChangePlan:
             new = self._new(old)
         except _MissingError as error:
             raise await missing(self._call.backend, error.args[0]) from None
+        refuse_placeholder(_text_of(new), _text_of(old))
         changes = [self._change(path, old[path], node) for path, node in new.items() if node or old[path]]
         return [(change, diffs.describe(change)) for change in changes]
 
@@ -78,10 +83,6 @@ class ChangePlan:
         return old
 
     def _change(self, path: str, old: Node | None, new: Node | None) -> Change:
-        was, will_be = ((node.data or b"") if node else b"" for node in (old, new))
-        gains_placeholder = will_be.count(BLANK.encode()) > was.count(BLANK.encode())
-        if gains_placeholder and self._call.workspace.secrets.are_in(decode(was) or ""):
-            raise ToolError(f"That would put the placeholder {BLANK} in place of a real value. Edit around it.")
         if old and new and old.kind == "link":
             raise ToolError(f"{path} is a link that leads in a loop.")
         return Change(path, old, new and Node(new.kind, new.mode, new.data))

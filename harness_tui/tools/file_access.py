@@ -12,6 +12,7 @@ from harness_tui.sandbox.base import Backend
 from harness_tui.text import one_line, parents, unescaped
 from harness_tui.tools.base import Call
 from harness_tui.workspace.instructions import folder_instructions
+from harness_tui.workspace.secrets import plain_among
 
 
 async def locate(call: Call, named: str, writes: bool, follow: bool = True, replaces: bool = False) -> UseFile:
@@ -26,12 +27,14 @@ async def locate(call: Call, named: str, writes: bool, follow: bool = True, repl
     real = posixpath.normpath(posixpath.join(real, name))
     relative = paths.inside(backend.working_directory, real)
     place = Place(named, real, relative and await present.spelled(backend, relative))
+    is_plain = False
     if paths.is_secret(place.path):
         await call.workspace.secrets.learn([place.path])
+        is_plain = bool(await plain_among(backend, [place.path]))
     within_walls = False
     if confined and relative is None:
         within_walls = bool(paths.inside(confined.scratch.folder, real) or (not writes and confined.is_toolchain(real)))
-    return UseFile(place, writes, await call.file_rules(), within_walls)
+    return UseFile(place, writes, await call.file_rules(), within_walls, is_plain)
 
 
 def as_named(call: Call, intent: UseFile, text: str) -> str:

@@ -23,6 +23,7 @@ from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
 from harness_tui.tools.file_access import as_named, locate, missing
 from harness_tui.tools.searching import cut_notice, left_out, matching, named, named_folder
 from harness_tui.workspace import excerpt
+from harness_tui.workspace.secrets import plain_among
 
 MAX_MATCHES = 200
 _MAX_COUNTED = 20_000
@@ -83,7 +84,8 @@ class Grep(Tool, frozen=True):
             raise ToolError(f"{path} is not a file that can be searched.")
         is_folder = found.kind == "folder"
         listing = await backend.listing(folder) if is_folder else Listing([path], [], [], [])
-        searchable = await asyncio.to_thread(self._chosen, listing.searchable(), folder if is_folder else "")
+        plain = await plain_among(backend, listing.secrets)
+        searchable = await asyncio.to_thread(self._chosen, listing.searchable(plain), folder if is_folder else "")
         files = intent.file_rules.approved_with(path, searchable)
         matches = await backend.grep(self._query, files)
         contents: dict[str, bytes] = {}
@@ -95,7 +97,8 @@ class Grep(Tool, frozen=True):
             sentences = [self._nothing_in(len(files))]
             if is_folder:
                 sentences += ["Binary files were left out.", *await left_out(backend, folder, listing)]
-                if guarded := self._chosen(listing.secrets, folder) + sorted(set(searchable) - set(files)):
+                secrets = [path for path in listing.secrets if path not in plain]
+                if guarded := self._chosen(secrets, folder) + sorted(set(searchable) - set(files)):
                     sentences.append(f"Secret or guarded files were left out: {named(guarded)}.")
             elif not excerpt.is_plain((await backend.read(path, excerpt.START))[0]):
                 sentences.append("It is not plain text. Use read for a PDF, or else `grep -a` in bash.")

@@ -17,6 +17,7 @@ from harness_tui.sandbox.intent import WORK_FOLDER
 from harness_tui.text import bounded
 from harness_tui.workspace import diffs, excerpt, landing
 from harness_tui.workspace.finder import MAX_RESULTS, Finder
+from harness_tui.workspace.secrets import plain_among
 from harness_tui.workspace.workspace import Workspace
 
 FIRST_PAGE = 1 << 15
@@ -92,8 +93,10 @@ async def find_paths(finder: Finder, ledger: Ledger, query: str) -> list[str]:
 
 
 async def search(backend: Backend, text: str) -> list[Match]:
-    query = Query(text, MAX_MATCHES, literal=True, ignore_case=text.islower())
-    return await backend.grep(query, (await backend.listing()).searchable()) if text else []
+    if not text:
+        return []
+    query, listing = Query(text, MAX_MATCHES, literal=True, ignore_case=text.islower()), await backend.listing()
+    return await backend.grep(query, listing.searchable(await plain_among(backend, listing.secrets)))
 
 
 async def check_out(backend: Backend, request: requests.CheckOut) -> tuple[str, str]:

@@ -20,7 +20,7 @@ def like(pattern):
 def a_small_task(world):
     world.write("src/app.py", "# café\r\nvalue = 1\r\n".encode("latin-1"))
     yield call("glob", pattern="**/*.py"), "src/app.py"
-    yield call("read", path="src/app.py"), "1\t# café\n2\tvalue = 1"
+    yield call("read", path="src/app.py"), like("^1\t# café\n2\tvalue = 1\n.*which is a guess")
     yield edit("src/app.py", "= 1", "= 2"), "Edited src/app.py: 1 line added, 1 removed."
     yield call("write", path="new/b.txt", content="value = 3\n"), "Created new/b.txt: 1 line added, 0 removed."
     yield call("grep", pattern=r"value = \d"), "new/b.txt:1:value = 3\nsrc/app.py:2:value = 2"

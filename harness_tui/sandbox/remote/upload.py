@@ -8,9 +8,11 @@ import tarfile
 from typing import IO
 
 from harness_tui.errors import SandboxError
+from harness_tui.policy.credentials import is_plain
 from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.files import MAX_FILE, Stat
+from harness_tui.sandbox.masks import small_file
 from harness_tui.sandbox.origin import Origin
 
 MAX_BYTES = 2 << 30
@@ -31,13 +33,17 @@ def _add(tar: tarfile.TarFile, root: str, path: str) -> None:
         tar.addfile(info, file)
 
 
+def _holds_secret(root: str, path: str) -> bool:
+    return is_secret(path) and not is_plain(path, small_file(os.path.join(root, path)))
+
+
 def pack(origin: Origin, scan: dict[str, Stat], out: IO[bytes]) -> None:
     """Also makes the origin's record say exactly what was packed."""
     backend, root = origin.backend, origin.backend.working_directory
     chosen = {
         path: stat
         for path, stat in sorted(scan.items())
-        if stat.kind != "other" and not is_secret(path) and not backend.ignored(path, stat.kind == "folder")
+        if stat.kind != "other" and not _holds_secret(root, path) and not backend.ignored(path, stat.kind == "folder")
     }
     if sum(stat.size for stat in chosen.values()) > MAX_BYTES:
         raise SandboxError(
