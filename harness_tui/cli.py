@@ -20,7 +20,7 @@ SUBCOMMANDS = {
     "undo": "take back the last turn that changed files",
     "kept": "list what was removed or replaced in a workspace, and restore any of it",
     "trust": "trust a project's own settings",
-    "doctor": "say what this machine supports",
+    "doctor": "say what this machine supports, and what is used of your set-up",
     "completion": "print a completion script for bash, zsh or fish",
 }
 

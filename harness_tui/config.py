@@ -1,11 +1,11 @@
-"""Settings: flags over the environment over the project's file over the user's."""
+"""Settings: flags over the environment over the project's files over the user's."""
 
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,6 +18,7 @@ from harness_tui.protocol.data import CALL_KINDS, MODES, RULE_KINDS, Effort, Lau
 PROJECT_FILE = ".harness/config.toml"
 MAX_BYTES = 1 << 20
 Table = dict[str, Any]
+HookEvent = Literal["before_tool", "after_tool", "turn_end", "waiting"]
 
 
 class Rules(Struct, frozen=True):
@@ -31,6 +32,13 @@ class Container(Struct, frozen=True):
     memory_mb: Annotated[int, Meta(ge=16)] = 2048
     cpus: Annotated[float, Meta(gt=0)] = 2.0
     lifetime_minutes: Annotated[float, Meta(gt=0)] = 240.0
+
+
+class Hook(Struct, frozen=True):
+    event: HookEvent
+    command: Annotated[str, Meta(min_length=1)]
+    match: str = ""
+    timeout: Annotated[float, Meta(gt=0)] = 60.0
 
 
 class Settings(Struct, frozen=True):
@@ -53,6 +61,7 @@ class Settings(Struct, frozen=True):
     toolchains: tuple[str, ...] = ()
     theme: str = "harness"
     notify: bool = True
+    hooks: tuple[Hook, ...] = ()
     keys: dict[str, str] = {}
     rules: Rules = Rules()
     container: Container = Container()
@@ -83,10 +92,25 @@ def _check_keys(table: Table, kind: type[Struct], name: str, prefix: str = "") -
             raise UsageError(f"{name}: unknown setting {prefix}{key}. Did you mean {prefix}{nearest(key, fields)}?")
         if fields[key] in (Rules, Container) and isinstance(value, dict):
             _check_keys(value, fields[key], name, f"{key}.")
+        if key == "hooks":
+            _check_hooks(value, name)
     if "mode" in table and table["mode"] not in MODES:
         raise UsageError(
             f"{name}: mode cannot be {table['mode']!r}. Did you mean {nearest(str(table['mode']), MODES)}?"
         )
+
+
+def _check_hooks(hooks: object, name: str) -> None:
+    if not isinstance(hooks, list):
+        raise UsageError(f"{name}: start each hook with [[hooks]], in double brackets.")
+    for hook in (hook for hook in hooks if isinstance(hook, dict)):
+        _check_keys(hook, Hook, name, "hooks.")
+        if "event" in hook and hook["event"] not in get_args(HookEvent):
+            raise UsageError(
+                f"{name}: a hook's event is one of {', '.join(get_args(HookEvent))}, not {hook['event']!r}."
+            )
+        if hook.get("match") and hook.get("event") in ("turn_end", "waiting"):
+            raise UsageError(f"{name}: a {hook['event']} hook has no tool to match. Remove its match.")
 
 
 def rule_advice(pattern: str) -> str:
@@ -141,31 +165,38 @@ def user_table() -> Table:
     return parse(read_optional(user_file()), str(user_file()))
 
 
-def project_table(folder: str) -> Table:
-    path = Path(folder, PROJECT_FILE)
-    return parse(read_optional(path), str(path))
+def project_folders(folder: str) -> list[Path]:
+    """From the root of the repository around it down to the folder. A home that is a repository is no project."""
+    folders = [Path(folder), *Path(folder).parents]
+    depth = next((depth for depth, above in enumerate(folders) if os.path.exists(above / ".git")), 0)
+    return folders[:1] if Path.home().resolve().is_relative_to(folders[depth]) else folders[depth::-1]
 
 
-def tightening(project: Table, user: Settings) -> Table:
-    """The part of a project's settings that needs no trust."""
-    safe: Table = {key: project[key] for key in ("version", "theme") if key in project}
-    if "mode" in project and MODES.index(project["mode"]) <= MODES.index(user.mode):
-        safe["mode"] = project["mode"]
-    safe |= {key: project[key] for key in ("max_steps", "max_cost") if project.get(key, 1e99) <= getattr(user, key)}
-    if "rules" in project:
-        safe["rules"] = {effect: rules for effect, rules in project["rules"].items() if effect != "allow"}
+def for_screen(launch: Launch) -> Settings:
+    """With no part of a project's that needs trust."""
+    tables = [user_table()]
+    for path in (folder / PROJECT_FILE for folder in project_folders(launch.folder)):
+        tables.append(tightening(parse(read_optional(path), str(path)), merge(tables, Launch(""))))
+    return merge(tables, launch)
+
+
+def tightening(table: Table, so_far: Settings) -> Table:
+    """The part of a settings file that needs no trust."""
+    safe: Table = {key: table[key] for key in ("version", "theme") if key in table}
+    if "mode" in table and MODES.index(table["mode"]) <= MODES.index(so_far.mode):
+        safe["mode"] = table["mode"]
+    limits = ("max_steps", "max_cost", "web_search")
+    safe |= {key: table[key] for key in limits if key in table and table[key] <= getattr(so_far, key)}
+    if "rules" in table:
+        safe["rules"] = {effect: rules for effect, rules in table["rules"].items() if effect != "allow" or not rules}
     return safe
 
 
-def merge(user: Table, project: Table, launch: Launch) -> Settings:
-    """Rules add up across the two files; for everything else the nearer source wins."""
-    table = user | project
+def merge(tables: Sequence[Table], launch: Launch) -> Settings:
+    """A later table wins. Rules and hooks are left out: they add up, and each keeps the file that it came from."""
+    table = {key: value for source in tables for key, value in source.items() if key not in ("rules", "hooks")}
     for key in ("keys", "container"):
-        table[key] = user.get(key, {}) | project.get(key, {})
-    table["rules"] = {
-        effect: [rule for source in (user, project) for rule in source.get("rules", {}).get(effect, ())]
-        for effect in Rules.__struct_fields__
-    }
+        table[key] = {name: value for source in tables for name, value in source.get(key, {}).items()}
     env = os.environ.get
     overrides = {
         "model": launch.model or env("HARNESS_MODEL"),

@@ -8,7 +8,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from harness_tui import __version__
@@ -97,7 +97,7 @@ async def export(arguments: Namespace) -> int:
 
 async def trust(arguments: Namespace) -> int:
     project = Project(Launch(arguments.folder))
-    if not project.wants_trust:
+    if not project.waiting:
         progress("This project has no settings that are waiting for trust.")
         return 0
     progress(project.shown())
@@ -148,7 +148,22 @@ async def doctor(arguments: Namespace) -> int:
         remedy = f"{'brew' if sys.platform == 'darwin' else 'sudo apt'} install {package}"
         detail = f"for {purpose}" if found else f"not on PATH; needed for {purpose}"
         row(found, found or names.split()[0], detail, remedy)
+    with suppress(UsageError):  # The first row has named it.
+        await _print_setup(Project(Launch(os.getcwd())))
     return 0
+
+
+async def _print_setup(project: Project) -> None:
+    from harness_tui.agent import inventory
+    from harness_tui.workspace.setup import library, readers
+    from harness_tui.workspace.workspace import file_rules
+
+    with _local() as sandbox:
+        depth, rules = await readers.repository_depth(sandbox), await file_rules(sandbox, project.rules())
+        found = await inventory.accounts(project, await library.load(readers.ProjectFiles(sandbox, depth, rules)))
+    print("\nYour set-up here:" if found else "\nThere are no settings, instructions or skills here.")
+    for file in found:
+        print("\n".join(map(one_line, file.lines)))
 
 
 async def _run(name: str, arguments: Namespace) -> int:

@@ -25,6 +25,7 @@ async def measure(turn: Turn) -> ContextUse:
     model, talk = await turn.model.get(), turn.journal.conversation.talk
     briefed = await briefing.Briefing(turn).as_it_would_be()
     files = {title: _tokens(briefed.facts.get(topic, "")) for topic, title in briefing.FROM_FILES.items()}
+    files["MCP tools"] = sum(_tokens(text) for topic, text in briefed.facts.items() if topic.startswith(briefing.MCP))
     parts = Counter({"System prompt": _tokens(briefed.instructions) - sum(files.values()), **files})
     parts.update({"Tools": _of_tools(pipeline.offered("model", model.name)), "MCP tools": _of_tools([*briefed.tools])})
     calls = {event.call_id: f"{event.tool} {event.subject}" for event in talk if isinstance(event, events.CallBegan)}

@@ -11,26 +11,26 @@ from harness_tui.policy.judge import judge_attachment
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
-from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE
-from harness_tui.workspace import excerpt, library
+from harness_tui.workspace import excerpt
+from harness_tui.workspace.setup import documents
 from harness_tui.workspace.workspace import Workspace, file_rules
 
 MAX_MENTIONS = 30
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s:]{1,300}))(?::(\d{1,9})(?:-(\d{1,9}))?)?')
 
 
-async def list_commands(backend: Backend) -> list[tuple[str, str]]:
-    return [(name, found.description) for name, found in (await library.load(backend, "commands"))[0].items()]
+async def list_commands(workspace: Workspace) -> list[tuple[str, str]]:
+    return [(name, found.description) for name, found in sorted((await workspace.library()).commands.items())]
 
 
 async def compose(workspace: Workspace, journal: Journal, text: str) -> events.Said:
     prompt = text
     slash = requests.SLASH.fullmatch(text.strip())
-    if slash and (command := (await library.load(workspace.backend, "commands"))[0].get(slash[1])):
-        prompt = library.expand(command.body, slash[2] or "")
+    if slash and (command := (await workspace.library()).commands.get(slash[1])):
+        prompt = documents.expand(command.body, slash[2] or "")
     elif slash and slash[1] == "init":
-        prompt = library.expand(INIT, slash[2] or "")
+        prompt = documents.expand(INIT, slash[2] or "")
     await workspace.secrets.learn()
     attachments = []
     for quoted, bare, first, last in list(dict.fromkeys(_MENTION.findall(prompt)))[:MAX_MENTIONS]:

@@ -16,8 +16,8 @@ from harness_tui.tools.base import Call, Result
 MAX_STEPS = 30
 
 
-async def explore(call: Call, task: str) -> Result:
-    loop = _Subagent(call, task)
+async def explore(call: Call, task: str, role: str) -> Result:
+    loop = _Subagent(call, task, role)
     try:
         reply = await loop.run()
     finally:
@@ -30,9 +30,9 @@ async def explore(call: Call, task: str) -> Result:
 class _Subagent(Loop):
     caller = "subagent"
 
-    def __init__(self, call: Call, task: str) -> None:
+    def __init__(self, call: Call, task: str, role: str) -> None:
         super().__init__(call.turn)
-        self._instructions = briefing.for_subagent(call.journal.conversation.told)
+        self._instructions = briefing.for_subagent(call.journal.conversation.told, role)
         self.calls: list[str] = []
         self._call_id = call.id
         self._talk: list[events.Recorded] = [events.Said(task)]

@@ -10,7 +10,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.sandbox.base import Backend
 from harness_tui.text import count, one_line
 from harness_tui.workspace import git, virtualenv
-from harness_tui.workspace.instructions import read_inside
+from harness_tui.workspace.setup.readers import ProjectFiles
 
 _PATIENCE_SECONDS = 3
 _MOST_NAMES = 40
@@ -37,7 +37,7 @@ _RUNNERS = {
 }
 
 
-async def describe(backend: Backend) -> str:
+async def describe(backend: Backend, files: ProjectFiles) -> str:
     """What cannot be found out soon is left out: the model can still look for itself."""
     lines = [f"Sandbox: {backend.type}. Workspace: {backend.command_directory}; paths start there."]
     with contextlib.suppress(HarnessError, OSError, TimeoutError):
@@ -46,7 +46,7 @@ async def describe(backend: Backend) -> str:
             names = [f"{entry.name}/" if entry.is_folder else entry.name for entry in entries if entry.name != ".git"]
             lines.append(f"It holds: {_listed(names, _MOST_NAMES)}" if names else "It is empty.")
             lines.append(await _system(backend))
-            if runners := await _task_runners(backend, names):
+            if runners := await _task_runners(files, names):
                 lines.append(f"Task runners: {', '.join(runners)}.")
             lines.append(f"Git, when this session began: {await git.describe(backend)}.")
     return "\n".join(lines)
@@ -63,18 +63,20 @@ async def _system(backend: Backend) -> str:
     return f"System: {one_line(', '.join(facts)[:200])}."
 
 
-async def _task_runners(backend: Backend, names: Sequence[str]) -> list[str]:
+async def _task_runners(files: ProjectFiles, names: Sequence[str]) -> list[str]:
+    read = await files.read([name for name in names if name in (*_RECIPES, "package.json")])
+    contents = {name: data for name, data in read.items() if isinstance(data, bytes)}
     tasks: dict[str, list[str]] = {runner: [] for name, runner in _RUNNERS.items() if name in names}
     for name in filter(_RECIPES.__contains__, names):
-        text = (await read_inside(backend, name) or b"").decode(errors="replace")
+        text = contents.get(name, b"").decode(errors="replace")
         # After the first name, make has more targets, and just has arguments.
         heads = (first + rest if _RECIPES[name] == "make" else first for first, rest in _RECIPE.findall(text))
         found = (task for head in heads for task in head.split() if re.fullmatch(r"[\w-]+", task))
         tasks[_RECIPES[name]] = list(dict.fromkeys(found))
     if "package.json" in names:
-        runner = next((runner for lock, runner in _NODE_RUNNERS.items() if lock in names), "npm")
+        # In a monorepo the lock file is at the root.
+        locks = await files.find([folder + lock for folder in files.folders for lock in _NODE_RUNNERS])
+        runner = _NODE_RUNNERS[min(locks, key=len).rpartition("/")[2]] if locks else "npm"
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-            tasks[f"{runner} run"] = list(
-                json.loads(await read_inside(backend, "package.json") or b"")["scripts"].keys()
-            )
+            tasks[f"{runner} run"] = list(json.loads(contents["package.json"])["scripts"].keys())
     return [f"{runner} ({_listed(found, _MOST_TASKS)})" if found else runner for runner, found in tasks.items()]

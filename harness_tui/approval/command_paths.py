@@ -53,10 +53,12 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
     places = await resolver.locate(reads + writes)
     links = await resolver.locate((await backend.listing()).links) if line.follows_links else []
     settings = [await git.program_setting(backend, folder) for folder in sorted(line.git_folders)]
+    reached, changed = await _Reach(resolver, file_rules).of(line) if file_rules else ([], [])
     found = CommandPaths(
         places[: len(reads)],
         places[len(reads) :],
-        reached=await _Reach(resolver, file_rules).of(line) if file_rules else (),
+        reached,
+        changed,
         plain=await plain_among(backend, {place.relative for place in places if place.relative}),
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
@@ -113,12 +115,14 @@ class _Reach:
         self._backend = resolver.backend
         self._rules = file_rules
 
-    async def of(self, line: CommandLine) -> list[str]:
+    async def of(self, line: CommandLine) -> tuple[list[str], list[str]]:
+        """Those that it reads or names, and those that it changes."""
         paths = await self._resolver.paths([*line.reads, *line.looks])
         for path in dict.fromkeys([*paths, *await self._resolver.paths(line.mentions)]):
             if self._rules.covering(f"{path}/") and (kind := await _kind(self._backend, path)):
                 paths.append(f"{path}/" if kind == "folder" else path)
-        return paths + [path for write in line.writes async for path in self._written(write)]
+        touched = [found for write in line.writes async for found in self._touched(write)]
+        return paths + [path for path, _ in touched], [path for path, is_changed in touched if is_changed]
 
     async def _held(self, path: str) -> list[str]:
         """What is in a folder, as paths from there. One outside the workspace is not looked through."""
@@ -129,19 +133,20 @@ class _Reach:
         listing = await self._backend.listing("" if path == "." else path, whole=True)
         return [file.removeprefix(f"{path}/") for file in listing.files]
 
-    async def _written(self, write: Write) -> AsyncIterator[str]:
+    async def _touched(self, write: Write) -> AsyncIterator[tuple[str, bool]]:
+        """Each path, and whether it is changed."""
         for target in await self._resolver.paths([write.target]):
-            yield target
+            yield target, True
             for below in await self._held(target) if write.action in ("delete", "edit") else ():
-                yield _below(target, below)
+                yield _below(target, below), True
             into = bool(write.sources) and await _kind(self._backend, target) == "folder"
             names = await self._resolver.names(write.sources)
             for name, source in zip(names, await self._resolver.paths([*map(Word, names)]), strict=True):
                 held = await self._held(source) if write.action != "link" else []
-                for top in (source, landing(name, target, into)):
-                    yield top
+                for top, is_changed in ((source, write.action == "move"), (landing(name, target, into), True)):
+                    yield top, is_changed
                     for below in held:
-                        yield _below(top, below)
+                        yield _below(top, below), is_changed
 
 
 def _below(folder: str, path: str) -> str:

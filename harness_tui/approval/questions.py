@@ -17,7 +17,8 @@ FRAME_SECONDS = 0.016
 
 
 class Questions:
-    def __init__(self, broadcast: Callable[[Event], None], clock: Clock) -> None:
+    def __init__(self, broadcast: Callable[[Event], None], clock: Clock, opened: Callable[[Question], None]) -> None:
+        self._opened = opened
         self._broadcast = broadcast
         self._clock = clock
         self._one_at_a_time = asyncio.Lock()
@@ -34,6 +35,7 @@ class Questions:
         async with self._one_at_a_time:
             answer = self._answer = asyncio.Future[Answer]()
             self._set(question := replace(question, id=os.urandom(4).hex()))
+            self._opened(question)
             try:
                 if preview:
                     await _first_of(preview, answer)

@@ -15,7 +15,7 @@ class Conversation:
         self.talk: list[events.Talk] = []
         self.todos: tuple[Todo, ...] = ()
         self.seen: dict[str, str] = {}  # The digest of each file as the model last knew it.
-        self.instructed: set[str] = set()  # Folders whose AGENTS.md the model has been given by this process.
+        self.instructed: set[str] = set()  # The folders and rules whose instructions this process has given it.
 
     def follow(self, event: events.Recorded) -> None:
         if isinstance(event, events.Rewound):

@@ -1,62 +1,135 @@
-"""Starts a session's MCP servers in the background, and keeps track of their tools."""
+"""Starts a session's MCP servers in the background, starts them again if they stop, and tracks their tools."""
 
 import asyncio
 import contextlib
-import hashlib
-import re
+import importlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from harness_tui import config
 from harness_tui.background import Background
-from harness_tui.errors import explain
+from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.loading import uncollected
-from harness_tui.model.mcp_config import Server, parse
-from harness_tui.places import config_folder
+from harness_tui.model import mcp_config, mcp_tools
+from harness_tui.model.mcp_config import Server
+from harness_tui.model.mcp_tools import Offer
 from harness_tui.protocol.data import ToolSchema
-from harness_tui.text import bounded, clean_output, count
-from harness_tui.workspace.project import MCP_FILE, Project
+from harness_tui.text import bounded, clean_output, count, some
+from harness_tui.workspace.project import Project
 
 if TYPE_CHECKING:
-    from harness_tui.model.mcp_client import Client
+    from harness_tui.model.mcp_client import Connection
+    from harness_tui.model.mcp_results import Outcome
+    from harness_tui.model.mcp_sign_in import SignIn
 
 PATIENCE_SECONDS = 8  # How long the first turn waits for servers that are still starting.
 _STARTING = "starting"
 
 
-class Offered(NamedTuple):
-    spec: ToolSchema
-    server: str
-    tool: str
-    client: "Client"
+async def _load_client() -> None:
+    def load() -> None:
+        with uncollected():
+            importlib.import_module("harness_tui.model.mcp_client")
+
+    await asyncio.to_thread(load)
 
 
-def _public_name(server: str, tool: str) -> str:
-    """Providers take at most 64 letters, digits, dashes and underscores."""
-    name = f"mcp__{server}__{tool}"
-    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if safe == name and len(name) <= 64:
-        return name
-    return f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
+class McpServer:
+    def __init__(self, name: str, entry: Server, log: Path, background: Background, warn: Callable[[str], None]):
+        self.name = name
+        self.entry = entry
+        self._log = log
+        self._background = background
+        self._warn = warn
+        self._connection: Connection | None = None
+        self._serving: asyncio.Task[None] | None = None
+        self._reviving = asyncio.Lock()
+        self.settled = asyncio.Event()
+        self.state = _STARTING
+        self.problem = ""
+        self.offer: Offer | None = None  # It outlasts a stop, since a call starts the server again.
 
+    def start(self) -> None:
+        self.state, self.problem = _STARTING, ""
+        self.settled.clear()
+        self._serving = self._background.spawn(self._serve(self._serving))
 
-def _one_object(schema: dict[str, Any]) -> dict[str, Any]:
-    """Anthropic and OpenAI reject a choice at a schema's root. The server still checks the arguments."""
-    choices = ("anyOf", "oneOf", "allOf")
-    merged = {key: value for key, value in schema.items() if key not in choices} | {"type": "object"}
-    for choice in choices:
-        for branch in schema.get(choice, ()):
-            if isinstance(branch, dict):
-                named = schema.get("$defs", {}).get(str(branch.get("$ref")).rpartition("/")[2], branch)
-                merged["properties"] = named.get("properties", {}) | merged.get("properties", {})
-    return merged
+    def stop(self) -> None:
+        if self._serving:
+            self._serving.cancel()
 
+    async def restart(self) -> None:
+        self.start()
+        await self.settled.wait()
 
-def _load_client() -> type["Client"]:
-    with uncollected():
-        from harness_tui.model.mcp_client import Client
-    return Client
+    async def _serve(self, earlier: "asyncio.Task[None] | None") -> None:
+        if earlier:
+            earlier.cancel()
+            await asyncio.wait([earlier])
+        try:
+            await _load_client()
+            from harness_tui.model.mcp_client import Connection
+
+            self._log.unlink(missing_ok=True)
+            self._connection = Connection(self.entry, self._log, self._take_tools)
+            await self._connection.serve()
+        except Exception as error:
+            self._fail(error)
+
+    def _take_tools(self, specs: list[ToolSchema], instructions: str) -> None:
+        self.offer = Offer({spec.name: mcp_tools.for_model(self.name, spec) for spec in specs}, instructions)
+        self.state = count(len(specs), "tool")
+        self.settled.set()
+
+    def _fail(self, error: Exception) -> None:
+        if self._connection and self._connection.refusal:
+            self.state, self.problem = "needs a sign-in", f"MCP: {self.name} needs you to sign in. Type /mcp."
+        else:
+            said = ""
+            with contextlib.suppress(OSError):
+                said = clean_output(self._log.read_text(errors="replace")).strip().rpartition("\n")[2]
+            cause = bounded(" ".join(filter(None, (explain(error), said))), 400)
+            failure = "has stopped" if self.settled.is_set() else "did not start"
+            self.state, self.problem = f"failed: {cause}", f"MCP: {self.name} {failure}: {cause}"
+        self.settled.set()
+        self._warn(self.problem)
+
+    async def revive(self) -> None:
+        async with self._reviving:
+            await self.settled.wait()
+            if self.problem or not (self._connection and await self._connection.is_alive()):
+                await self.restart()
+                if self.problem:
+                    raise ToolError(self.problem)
+                self._warn(f"MCP: {self.name} had stopped, and was started again.")
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> "Outcome":
+        assert self._connection
+        return await self._connection.call(tool, arguments)
+
+    async def _check_can_sign_in(self) -> None:
+        await _load_client()
+        from harness_tui.model.mcp_sign_in import is_possible
+
+        if not is_possible(self.entry):
+            raise HarnessError(f"{self.name} has no sign-in: that needs an https URL, and no Authorization header.")
+
+    async def begin_sign_in(self) -> "SignIn":
+        await self._check_can_sign_in()
+        from harness_tui.model.mcp_sign_in import SignIn
+
+        refusal = self._connection.refusal if self._connection else None
+        attempt = SignIn(self.entry, refusal.challenge if refusal else None)
+        await attempt.begin()
+        return attempt
+
+    async def sign_out(self) -> None:
+        await self._check_can_sign_in()
+        from harness_tui.model.mcp_sign_in import sign_out
+
+        await sign_out(self.entry)
+        self.offer = None
+        await self.restart()
 
 
 class McpServers:
@@ -64,73 +137,67 @@ class McpServers:
         self._home = home
         self._background = background
         self._warn = warn
-        self._imported = asyncio.Event()
-        self._settled = asyncio.Event()
+        self._servers: dict[str, McpServer] = {}
+        self._unusable: dict[str, str] = {}
         self._waited = False
-        self.states: dict[str, str] = {}
-        self.problems: list[str] = []
-        self.tools: dict[str, Offered] = {}
 
     def start(self, project: Project) -> None:
-        """Starts those that have not been started, so it is called again once a project is trusted."""
-        own = config_folder() / "mcp.json"
-        listed = parse(config.read_optional(own), str(own))
-        if project.trusted:
-            listed |= parse(project.files[MCP_FILE], MCP_FILE)
-        for name, server in listed.items():
-            if name in self.states:
+        """Starts those that are new or have changed, so it is called again once a project is trusted."""
+        entries: dict[str, Server] = {}
+        for listed in (listed for listed in mcp_config.lists(project) if listed.is_trusted):
+            entries |= listed.servers
+            for name in listed.problems.keys() - self._unusable.keys():
+                self._unusable[name] = listed.problems[name] + ("" if name == listed.path else f", in {listed.path}")
+                self._warn(self._about_unusable(name))
+        for name, entry in entries.items():
+            if (known := self._servers.get(name)) and known.entry == entry:
                 continue
-            if isinstance(server, str):
-                self._fail(name, server)
-            else:
-                self.states[name], self._waited = _STARTING, False
-                self._settled.clear()
-                self._background.spawn(self._serve(name, server, project.launch.folder))
+            if known:
+                known.stop()
+            log = self._home / f"{mcp_tools.public_name(name, 'stderr')}.log"
+            self._servers[name], self._waited = McpServer(name, entry, log, self._background, self._warn), False
+            self._servers[name].start()
 
-    def _set(self, name: str, state: str) -> None:
-        self.states[name] = state
-        if not self.are_starting:
-            self._settled.set()
-
-    def _fail(self, name: str, cause: str) -> None:
-        self._set(name, f"failed: {cause}")
-        self.problems.append(f"MCP: {name} did not start: {cause}")
-        self._warn(self.problems[-1])
-
-    async def _serve(self, name: str, server: Server, folder: str) -> None:
-        log = self._home / f"{_public_name(name, 'stderr')}.log"
-
-        def ready(specs: list[ToolSchema]) -> None:
-            for spec in specs:
-                public = _public_name(name, spec.name)
-                self.tools[public] = Offered(
-                    ToolSchema(public, spec.description, _one_object(spec.parameters)), name, spec.name, client
-                )
-            self._set(name, count(len(specs), "tool"))
-
-        try:
-            try:
-                client_class = await asyncio.to_thread(_load_client)
-            finally:
-                self._imported.set()
-            client = client_class(server, folder, log)
-            await client.serve(ready)
-        except Exception as error:
-            said = ""
-            with contextlib.suppress(OSError):
-                said = clean_output(log.read_text(errors="replace")).strip().rpartition("\n")[2]
-            self._fail(name, bounded(" ".join(filter(None, (explain(error), said))), 400))
+    def _about_unusable(self, name: str) -> str:
+        return f"MCP: {name} did not start: {self._unusable[name]}"
 
     @property
-    def are_starting(self) -> bool:
-        return _STARTING in self.states.values()
+    def states(self) -> dict[str, str]:
+        failed = {name: f"failed: {cause}" for name, cause in self._unusable.items()}
+        return failed | {name: server.state for name, server in self._servers.items()}
+
+    @property
+    def problems(self) -> list[str]:
+        running = (server.problem for server in self._servers.values() if server.problem)
+        return [*map(self._about_unusable, self._unusable), *running]
+
+    @property
+    def offers(self) -> dict[str, Offer]:
+        return {name: server.offer for name, server in self._servers.items() if server.offer}
+
+    def named(self, name: str) -> McpServer:
+        if name not in self._servers:
+            raise HarnessError(f"{name} cannot be started as it is listed. Mend its entry, and start a new session.")
+        return self._servers[name]
+
+    def find(self, name: str) -> tuple[McpServer, str]:
+        """The server that has this tool, and its own name for it. That alone will do, if only one server has it."""
+        tools = [(server, own, tool) for server, offer in self.offers.items() for own, tool in offer.tools.items()]
+        found = [(server, own) for server, own, tool in tools if name in (tool.name, f"{server}.{own}")]
+        found = found or [(server, own) for server, own, _ in tools if name == own]
+        if len(found) != 1:
+            known = some([tool.name for _, _, tool in tools], 10) or "no tools"
+            raise ToolError(f"No running MCP server has {name!r}. They have: {known}.")
+        return self._servers[found[0][0]], found[0][1]
 
     async def settle(self) -> None:
-        if self.are_starting and not self._waited:
+        starting = [server for server in self._servers.values() if not server.settled.is_set()]
+        if starting and not self._waited:
             self._waited = True
-            await self._imported.wait()
-            try:
-                await asyncio.wait_for(self._settled.wait(), PATIENCE_SECONDS)
-            except TimeoutError:
-                slow = ", ".join(name for name, state in self.states.items() if state == _STARTING)
+            await _load_client()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    for server in starting:
+                        await server.settled.wait()
+            if slow := ", ".join(server.name for server in starting if not server.settled.is_set()):
                 self._warn(f"MCP: {slow} has not answered yet. The model hears of its tools once it does.")

@@ -19,8 +19,10 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if intent.background and not (is_confined or intent.escapes):
         intent = intent._replace(escapes="it runs in the background")
     verdict = _by_line(intent, mode, rules)
-    if verdict.decision != "refuse" and (covered := intent.file_rules.strictest(intent.paths.reached)):
-        verdict = verdict.restricted(*covered, mode)
+    on_files, found = intent.file_rules, intent.paths
+    for covered in (on_files.on_reading.strictest(found.reached), on_files.strictest(found.changed)):
+        if covered and verdict.decision != "refuse":
+            verdict = verdict.restricted(*covered, mode)
     if verdict.decision == "refuse":
         return verdict
     if mode == "auto" and intent.sealed and verdict.decision == "run":
@@ -73,7 +75,7 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if only_reads:
         return asking.runs("it only reads", "reading")
     # The line does not show which files it reads, so no rule on files could be held against it.
-    if line.is_inquiry and intent.confines and not (allowed or intent.file_rules or mode == "auto"):
+    if line.is_inquiry and intent.confines and not (allowed or intent.file_rules.on_reading or mode == "auto"):
         return asking.runs("it is meant to only read, and is confined to that", "reading")
     if mode == "read-only":
         return asking.escalated(asking.reason, mode)

@@ -10,7 +10,9 @@ SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _AUTH = re.compile(r"auth(ident)?\W*$", re.IGNORECASE)
-_ABOUT_A_SECRET = re.compile(r"(FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|ALGORITHM|PREFIX|TTL|SECONDS)$", re.IGNORECASE)
+_ABOUT_A_SECRET = re.compile(
+    r"(FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|ALGORITHM|PREFIX|TTL|SECONDS)$", re.IGNORECASE
+)
 _NO_VALUE = re.compile(r"(true|false|\$\{?\w+\}?|\$\(.*|[.~]{0,2}/.*)?", re.IGNORECASE)
 _SETTING = re.compile(r"""([\w.-]{1,80})["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,]+))""")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")

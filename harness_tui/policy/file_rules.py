@@ -4,6 +4,7 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from harness_tui.policy.paths import inside
@@ -20,13 +21,14 @@ class Anchor(NamedTuple):
 
 
 def restricts_files(rule: Rule) -> bool:
-    return rule.effect != "allow" and rule.pattern.startswith("file:")
+    return rule.effect != "allow" and rule.pattern.startswith(("file:", "edit:"))
 
 
 def fixed_start(rule: Rule) -> str:
-    """The part of its pattern before the first wildcard."""
-    found = _FIXED_START.match(rule.pattern.removeprefix("file:"))
-    return (found and found[0]) or "."
+    """The part of its pattern before the first wildcard, as a path from the workspace."""
+    found = _FIXED_START.match(rule.pattern.partition(":")[2])
+    start = (found and found[0]) or "."
+    return start if start.startswith(("/", "~")) else "../" * rule.base.count("/") + start
 
 
 def _regex(pattern: str, ignore_case: bool) -> re.Pattern[str]:
@@ -40,13 +42,20 @@ class FileRules:
 
     def __init__(self, anchors: Iterable[Anchor] = (), ignore_case: bool = False) -> None:
         self._all = []
+        self._ignore_case = ignore_case
         for anchor in sorted(anchors, key=lambda anchor: anchor.rule.effect != "deny"):
-            pattern = anchor.rule.pattern.removeprefix("file:")
+            pattern = anchor.rule.pattern.partition(":")[2]
             anchored = posixpath.join(literal_pattern(anchor.start), _FIXED_START.sub("", pattern))
             self._all.append((anchor, _regex(anchored, ignore_case), _regex(pattern, ignore_case)))
 
     def __bool__(self) -> bool:
         return bool(self._all)
+
+    @cached_property
+    def on_reading(self) -> "FileRules":
+        """Without those that guard a file only against change."""
+        anchors = (anchor for anchor, _, _ in self._all if anchor.rule.pattern.startswith("file:"))
+        return FileRules(anchors, self._ignore_case)
 
     def starts_in(self, folder: str) -> list[str]:
         return [below for anchor, _, _ in self._all if (below := inside(folder, anchor.start))]
@@ -60,8 +69,9 @@ class FileRules:
 
     def approved_with(self, folder: str, files: list[str]) -> list[str]:
         """Leave to search a folder does not cover a file in it that another rule guards."""
-        approved = None, self.covering(folder)
-        return [file for file in files if self.covering(file) in approved] if self else files
+        rules = self.on_reading
+        approved = None, rules.covering(folder)
+        return [file for file in files if rules.covering(file) in approved] if rules else files
 
     def strictest(self, paths: Sequence[str]) -> tuple[Rule, str] | None:
         covered = ((rule, path) for path in paths if (rule := self.covering(path)))

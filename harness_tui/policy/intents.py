@@ -35,7 +35,8 @@ class UseService(NamedTuple):
 class CommandPaths(NamedTuple):
     reads: Sequence[Place] = ()
     writes: Sequence[Place] = ()
-    reached: Sequence[str] = ()  # All that the file rules must be held against.
+    reached: Sequence[str] = ()  # All that it reads or names, as far as the file rules care.
+    changed: Sequence[str] = ()  # The same for what it changes.
     within_walls: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that it reads.
     plain: Container[str] = ()  # As in `UseFile`.
     signs: bool = False  # It makes a commit or a tag, and git's settings have those signed.

@@ -67,7 +67,7 @@ def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     concern = "" if intent.within_walls else paths.concern(intent.place, writes, intent.is_plain)
     if relative and writes and not concern and paths.in_git_folder(relative):
         concern = f"{relative} is git's own state, which undo does not restore"
-    if rule := intent.file_rules.covering(path):
+    if rule := (intent.file_rules if writes else intent.file_rules.on_reading).covering(path):
         return _RUN.restricted(rule, path, mode)
     on_edits = {rule.effect: rule for rule in rules if rule.pattern == EDITS and writes and relative is not None}
     if rule := on_edits.get("deny") or on_edits.get("ask"):
@@ -76,7 +76,8 @@ def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         return _RUN.escalated(concern, mode)
     if writes and mode == "read-only":
         return Verdict("refuse", "the mode is read-only")
-    if writes and mode == "ask" and not (on_edits or rulebook.find(rules, "allow", "file", path)):
+    is_allowed = on_edits or any(rulebook.find(rules, "allow", kind, path) for kind in ("file", "edit"))
+    if writes and mode == "ask" and not is_allowed:
         return Verdict("ask", "it changes a file", rules=(f"file:{literal_pattern(path)}",))
     return _RUN
 
@@ -115,7 +116,7 @@ def judge_preview(changed: Sequence[str], file_rules: FileRules) -> Verdict:
 
 
 def _judge_lending(intent: LendSecrets, mode: Mode, rules: Sequence[Rule]) -> Verdict:
-    if covered := intent.file_rules.strictest(intent.paths):
+    if covered := intent.file_rules.on_reading.strictest(intent.paths):
         return _RUN.restricted(*covered, mode)
     for effect in ("deny", "ask"):
         for path in intent.paths:
@@ -129,7 +130,7 @@ def _judge_lending(intent: LendSecrets, mode: Mode, rules: Sequence[Rule]) -> Ve
 
 def judge_attachment(place: Place, is_image: bool, file_rules: FileRules, is_plain: bool) -> Verdict:
     """For a file that the person names with `@`."""
-    if (rule := file_rules.covering(place.path)) and rule.effect == "deny":
+    if (rule := file_rules.on_reading.covering(place.path)) and rule.effect == "deny":
         return Verdict("refuse", rule.reason())
     if not is_image and (place.relative is None or (paths.is_secret(place.relative) and not is_plain)):
         return Verdict("refuse", "it is outside the workspace, or may hold secrets")

@@ -29,16 +29,24 @@ _PUBLIC_NAME = _any_of("*.example *.sample *.template *.dist *.pub example.env s
 _SECRET_FOLDER = re.compile(r"(^|/)(\.ssh|\.aws|\.gnupg|\.kube)(/|$)|(^|/)\.docker/config\.json$", re.IGNORECASE)
 _RUNS_LATER = re.compile(
     r"(^|/)(\.git(/(.*/)?(config|config\.worktree|commondir|hooks(/.*)?|info/attributes))?|\.husky(/.*)?|\.envrc"
+    r"|\.(vscode|cursor)/mcp\.json|\.claude/settings(\.local)?\.json|\.(claude|harness)/hooks(/.*)?"
     r"|\.mcp\.json|\.harness(/config\.toml)?|\.config/harness-tui(/.*)?|\.local/state/harness-tui(/.*)?"
     r"|\.bashrc|\.bash_profile|\.profile|\.zshrc|\.gitconfig|\.vscode/tasks\.json)$",
     re.IGNORECASE,
 )
 
 
+# Folders of which only these parts do.
+RUN_LATER_INSIDE = {
+    ".harness": ("config.toml", "hooks"),
+    ".claude": ("settings.json", "settings.local.json", "hooks"),
+    ".vscode": ("tasks.json", "mcp.json"),
+    ".cursor": ("mcp.json",),
+}
 # The names at which a search of a workspace for those can stop.
 LEADS_TO_RUN_LATER = frozenset(
-    ".git .husky .envrc .mcp.json .harness .vscode .bashrc .bash_profile .profile .zshrc .gitconfig".split()  # noqa: SIM905
-)
+    {".git", ".husky", ".envrc", ".mcp.json", ".bashrc", ".bash_profile", ".profile", ".zshrc", ".gitconfig"}
+).union(RUN_LATER_INSIDE)
 
 
 def inside(root: str, resolved: str) -> str | None:

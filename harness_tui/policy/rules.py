@@ -18,6 +18,7 @@ from harness_tui.protocol.data import ONLINE_READ, RULE_KINDS, Effect, Rule
 EXACT = "exact:"
 _OTHER_KINDS = tuple(f"{kind}:" for kind in RULE_KINDS)
 _QUOTED_DOCUMENT = re.compile(r"\"\$\(cat <<'\w+'\n.*\)\"", re.DOTALL)
+_ON_PATHS = ("file", "edit", "lend")
 _PARTS = {"fetch": ":*", "mcp": ".*"}  # A host's ports and a server's tools.
 
 
@@ -39,8 +40,12 @@ def find(rules: Iterable[Rule], effect: Effect, kind: str, name: str) -> Rule | 
     tails = ("", _PARTS.get(kind, "")) if effect != "allow" else ("",)
     for rule in rules:
         if rule.effect == effect and rule.pattern.startswith(f"{kind}:"):
-            pattern = rule.pattern.partition(":")[2]
-            if any(fnmatch.fnmatchcase(name, (pattern.lower() if kind == "fetch" else pattern) + t) for t in tails):
+            pattern, full = rule.pattern.partition(":")[2], name
+            patterns = [(pattern.lower() if kind == "fetch" else pattern) + tail for tail in tails]
+            if kind in _ON_PATHS:
+                patterns.append(pattern.replace("**/", ""))
+                full = name if name.startswith(("/", "~")) else rule.base + name
+            if any(fnmatch.fnmatchcase(full, pattern) for pattern in patterns):
                 return rule
     return None
 

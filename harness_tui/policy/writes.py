@@ -42,7 +42,11 @@ def judge_write(written: Written, file_rules: FileRules) -> Ruling:
     if paths.runs_later(path):
         if written.is_new and _MADE_BY_INIT.search(path) and written.is_folder != path.endswith(".sample"):
             return Ruling(RUN)
-        if written.is_new and written.is_folder and path.endswith((".harness", ".husky")):
+        if (
+            written.is_new
+            and written.is_folder
+            and path.endswith((".harness", ".husky", ".harness/hooks", ".claude/hooks"))
+        ):
             return Ruling(RUN)
         top = next(folder for folder in [*parents(path), path] if folder.endswith(".husky") or folder == path)
         return Ruling(Verdict("ask", f"{path} can make something run later"), path if top == path else f"all in {top}/")

@@ -16,7 +16,7 @@ Doubt = Literal["", "during", "shared", "open"]
 CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted"]
 Effect = Literal["allow", "ask", "deny"]
 # A rule that starts with none of these names a command.
-RULE_KINDS = ("exact", "file", "fetch", "mcp", "net", "lend", "kind")
+RULE_KINDS = ("exact", "file", "edit", "fetch", "mcp", "net", "lend", "kind")
 ONLINE_READ = "kind:online-read"
 EDITS = "kind:edit"
 CALL_KINDS = (ONLINE_READ, EDITS)
@@ -239,9 +239,22 @@ class Rule(Record, frozen=True):
     effect: Effect
     pattern: str
     source: str = "session"
+    base: str = ""  # The way from the folder of its file down to the workspace, with a final slash.
 
     def reason(self, covered: str = "it") -> str:
         return f"the {self.effect} rule `{self.pattern}` covers {covered}"
+
+
+class SetupFile(Record, frozen=True):
+    """A file of settings, instructions or the like, of this program's or of another agent's."""
+
+    path: str
+    taken: str = ""
+    left: tuple[str, ...] = ()  # What is not used, and why.
+
+    @property
+    def lines(self) -> list[str]:
+        return [f"{self.path}: {self.taken or 'nothing is used'}", *(f"  not used: {item}" for item in self.left)]
 
 
 class RestorePlan(Record, frozen=True):

@@ -10,7 +10,7 @@ from harness_tui.protocol.events import Talk
 
 R = TypeVar("R")
 RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "restore"]
-SLASH = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
+SLASH = re.compile(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
     *("SSH_AUTH_SOCK", "SSH_CONNECTION", "SSH_CLIENT", "KRB5CCNAME"),
@@ -87,7 +87,9 @@ class Connect(Request[str], frozen=True):
 
 
 class BeginSignIn(Request[str], frozen=True):
-    """To a ChatGPT plan. Returns the address to open in a browser."""
+    """To that MCP server, or else to a ChatGPT plan. Returns the address to open in a browser."""
+
+    server: str = ""
 
 
 class AwaitBrowser(Request[None], frozen=True):
@@ -95,7 +97,7 @@ class AwaitBrowser(Request[None], frozen=True):
 
 
 class FinishSignIn(Request[str], frozen=True):
-    """As `Connect`. `address` is where the browser ended up, if it could not come back."""
+    """Returns what is now connected. `address` is where the browser ended up, if it could not come back."""
 
     address: str = ""
 
@@ -330,8 +332,19 @@ class ListCommands(Request[list[tuple[str, str]]], frozen=True):
     """The names and descriptions of the person's own slash commands."""
 
 
+class ListSetup(Request[list[data.SetupFile]], frozen=True):
+    pass
+
+
 class ListServers(Request[list[tuple[str, str]]], frozen=True):
     """The names and states of the MCP servers."""
+
+
+class RestartServer(Request[str], frozen=True):
+    """Returns its state."""
+
+    name: str
+    signs_out: bool = False
 
 
 class ReadJob(Request[str], frozen=True):

@@ -30,7 +30,7 @@ class _Review(HarmlessTool, frozen=True):
 
     async def run(self, call: Call) -> Result:
         call.begin()
-        report = (await call.turn.subagent(call, f"{_TASK}\n\n{self.changes}")).output
+        report = (await call.turn.subagent(call, f"{_TASK}\n\n{self.changes}", "")).output
         found, rest = await _record(call, report)
         if rest:
             call.journal.note(f"The reviewer says: {rest}")

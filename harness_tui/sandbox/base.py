@@ -187,8 +187,8 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    async def expand(self, pattern: str) -> list[str]:
-        """What the shell would make of a glob."""
+    async def expand(self, *patterns: str) -> list[str]:
+        """What the shell would make of these globs."""
 
     @abstractmethod
     async def stat(self, path: str) -> Stat | None:

@@ -12,7 +12,7 @@ from harness_tui.confinement import registries, repository
 from harness_tui.confinement.loopback import Loopback
 from harness_tui.confinement.ports import Ports
 from harness_tui.confinement.spec import Spec
-from harness_tui.policy.paths import inside, runs_later
+from harness_tui.policy.paths import RUN_LATER_INSIDE, inside, runs_later
 from harness_tui.sandbox import disk, masks, scratch
 from harness_tui.sandbox.confined import Confined
 from harness_tui.sandbox.masks import StandIns
@@ -39,7 +39,6 @@ _ELSEWHERE = (
     *("GOCACHE", "GOMODCACHE", "GRADLE_USER_HOME"),
 )
 _IN_GIT_FOLDER = ("hooks", "commondir", "config.worktree", "info/attributes")
-_INSIDE = {".harness": "config.toml", ".vscode": "tasks.json"}
 
 
 class Walls(NamedTuple):
@@ -140,8 +139,10 @@ class InPlace:
             if (name == ".git" or path in git_folders) and os.path.isdir(full):
                 others = glob.glob("worktrees/*/", root_dir=full) + glob.glob("modules/*/", root_dir=full)
                 found += [f"{path}/{other}{part}" for other in ("", *others) for part in _IN_GIT_FOLDER]
-            elif runs_later(named := f"{path}/{_INSIDE[name]}" if name in _INSIDE else path):
-                found.append(named)
+            elif name in RUN_LATER_INSIDE:
+                found += [f"{path}/{part}" for part in RUN_LATER_INSIDE[name]]
+            elif runs_later(path):
+                found.append(path)
         places = ((path, os.path.join(source, path)) for path in found)
         return [path for path, full in places if os.path.lexists(full) and os.path.realpath(full) == full]
 

@@ -57,8 +57,9 @@ class LocalSandbox(Backend):
     async def resolve(self, paths: Sequence[str]) -> list[str]:
         return [disk.resolve(self.absolute(os.path.expanduser(path))) for path in paths]
 
-    async def expand(self, pattern: str) -> list[str]:
-        found = glob.iglob(os.path.expanduser(pattern), root_dir=self.working_directory)
+    async def expand(self, *patterns: str) -> list[str]:
+        root = self.working_directory
+        found = (path for pattern in patterns for path in glob.iglob(os.path.expanduser(pattern), root_dir=root))
         return await asyncio.to_thread(lambda: sorted(itertools.islice(found, MAX_ENTRIES)))
 
     async def stat(self, path: str) -> Stat | None:

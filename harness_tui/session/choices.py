@@ -87,9 +87,15 @@ async def read_job(jobs: Jobs, journal: Journal, request: requests.ReadJob) -> s
     return jobs.all_output(request.id)
 
 
+async def restart_server(session: Session, request: requests.RestartServer) -> str:
+    server = session.mcp.named(request.name)
+    await (server.sign_out() if request.signs_out else server.restart())
+    return f"{server.name}: {server.state}"
+
+
 async def review_trust(session: Session) -> None:
     project = session.workspace.project
-    if not project.wants_trust:
+    if not project.waiting:
         raise HarnessError("This project has no settings that are waiting for trust.")
     reason = "they can loosen rules, start programs or redirect the model"
     question = Question("trust", "Trust this project's settings?", project.shown(), reason)

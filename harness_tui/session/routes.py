@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from harness_tui.agent import context_use, mentions
+from harness_tui.agent import context_use, inventory, mentions
 from harness_tui.errors import HarnessError
 from harness_tui.journal import export
 from harness_tui.model import choosing
@@ -45,7 +45,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.Connect():
             return request.reply(await choices.connect(session, request))
         case requests.BeginSignIn():
-            return request.reply(await client.signing_in.begin())
+            return request.reply(await client.signing_in.begin(session, request.server))
         case requests.AwaitBrowser():
             await client.signing_in.browser_returns()
         case requests.FinishSignIn():
@@ -64,6 +64,8 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
             choices.remove_rule(project, journal, request.rule)
         case requests.ListServers():
             return request.reply(list(session.mcp.states.items()))
+        case requests.RestartServer():
+            return request.reply(await choices.restart_server(session, request))
         case requests.Older():
             return request.reply(history.older(journal.conversation.talk, request.before))
         case requests.ListMessages():
@@ -102,7 +104,9 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.TerminalCommand():
             return request.reply(backend.terminal_command(virtualenv.activated(request.command)))
         case requests.ListCommands():
-            return request.reply(await mentions.list_commands(backend))
+            return request.reply(await mentions.list_commands(workspace))
+        case requests.ListSetup():
+            return request.reply(await inventory.accounts(workspace.project, await workspace.library()))
         case requests.ReadJob():
             return request.reply(await choices.read_job(workspace.jobs, journal, request))
         case requests.Snapshot():

@@ -18,7 +18,7 @@ from harness_tui.journal.live import Live
 from harness_tui.model import choosing
 from harness_tui.model.mcp_servers import McpServers
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Launch
+from harness_tui.protocol.data import Launch, Question
 from harness_tui.providers import DEMO_MODEL
 from harness_tui.review import comments, reading
 from harness_tui.sandbox import registry
@@ -31,6 +31,7 @@ from harness_tui.store import catalog, log
 from harness_tui.tools.base import Turn
 from harness_tui.workspace import copies, snapshots
 from harness_tui.workspace.project import Project
+from harness_tui.workspace.setup import settings_files
 from harness_tui.workspace.workspace import Workspace
 
 _UNTRUSTED = "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."
@@ -50,7 +51,7 @@ class Session:
         backend = registry.create(settings.sandbox, launch.folder, options)
         backend.report_to(self._link_changed)
         self.workspace = Workspace(project, backend, self.background, journal)
-        self.questions = Questions(broadcast, clock)
+        self.questions = Questions(broadcast, clock, self._waiting)
         self.mcp = McpServers(home, self.background, live.warn)
         self.model = choosing.ChosenModel(journal, project, self.background, clock)
         self.started = asyncio.Event()
@@ -79,6 +80,11 @@ class Session:
         journal.live.update(activity=None, started=True)
         self._describe()
         self.background.spawn(snapshots.before_expiry(backend, journal.live))
+
+    def _waiting(self, question: Question) -> None:
+        if question.kind != "trust" and (hooks := self.workspace.hooks.on("waiting")):
+            facts = {"title": question.title, "subject": question.subject, "reason": question.reason}
+            self.background.spawn(self.workspace.hooks.run(hooks, facts))
 
     def _link_changed(self, trouble: str) -> None:
         if self.journal.live.status.link and not trouble and self.started.is_set():
@@ -126,7 +132,8 @@ class Session:
     def greeting(self) -> list[events.Event]:
         """The session as it stands, and what a person who attaches should know about this folder."""
         project, advice = self.workspace.project, list(self.mcp.problems)
-        if project.wants_trust:
+        # Another agent's files are named once, with the first turn.
+        if any(file.name in settings_files.OURS for file in project.waiting):
             advice.append(_UNTRUSTED)
         for other in map(catalog.summary, catalog.running()):
             if other.id != self.journal.id and other.folder == project.launch.folder:

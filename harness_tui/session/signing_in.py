@@ -1,4 +1,4 @@
-"""Signs the person in to a ChatGPT plan, or out, for all of their sessions."""
+"""Signs the person in to a ChatGPT plan or an MCP server, or out, for all of their sessions."""
 
 import asyncio
 import importlib
@@ -12,7 +12,7 @@ from harness_tui.session import choices
 from harness_tui.session.session import Session
 
 if TYPE_CHECKING:
-    from harness_tui.model.chatgpt import SignIn
+    from harness_tui.model import chatgpt, mcp_sign_in
 
 
 async def _load() -> None:
@@ -29,19 +29,24 @@ class SigningIn:
     """One client's attempt, which ends when that client leaves."""
 
     def __init__(self) -> None:
-        self._attempt: SignIn | None = None
+        self._attempt: chatgpt.SignIn | mcp_sign_in.SignIn | None = None
+        self._server = ""
 
-    async def begin(self) -> str:
-        await _load()
-        from harness_tui.model.chatgpt import SignIn
-
+    async def begin(self, session: Session, server: str) -> str:
         self.cancel()
-        self._attempt = SignIn()
+        if server:
+            self._attempt = await session.mcp.named(server).begin_sign_in()
+        else:
+            await _load()
+            from harness_tui.model.chatgpt import SignIn
+
+            self._attempt = SignIn()
+        self._server = server
         return self._attempt.url
 
-    def _begun(self) -> "SignIn":
+    def _begun(self) -> "chatgpt.SignIn | mcp_sign_in.SignIn":
         if not self._attempt:
-            raise HarnessError("That sign-in has ended. Start again with /connect.")
+            raise HarnessError(f"That sign-in has ended. Start again with {'/mcp' if self._server else '/connect'}.")
         return self._attempt
 
     async def browser_returns(self) -> None:
@@ -50,6 +55,8 @@ class SigningIn:
     async def finish(self, session: Session, address: str) -> str:
         await self._begun().finish(address)
         self._attempt = None
+        if self._server:
+            return await choices.restart_server(session, requests.RestartServer(self._server))
         return await choices.connect(session, requests.Connect(f"{CHATGPT}:{PROVIDERS['openai'].models[0]}", ""))
 
     def cancel(self) -> None:

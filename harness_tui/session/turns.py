@@ -18,6 +18,7 @@ from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.review import comments, reading
 from harness_tui.session import recovery
 from harness_tui.store.log import LogError
+from harness_tui.tools import hooking
 from harness_tui.tools.base import Turn
 from harness_tui.tools.pipeline import close_open
 from harness_tui.workspace import snapshots
@@ -112,7 +113,16 @@ class Turns:
     def _answer(self, said: events.Said) -> None:
         self._record(said)
         planning, sent = self._journal.choice.mode == "read-only", self._last_sent
-        self.start(lambda turn: main_agent.answer(turn, said, sent, self._deliver_queued), plans=planning)
+
+        async def answer(turn: Turn) -> None:
+            try:
+                await main_agent.answer(turn, said, sent, self._deliver_queued)
+            except BaseException as error:
+                await hooking.at_turn_end(turn, "failed" if isinstance(error, Exception) else "interrupted")
+                raise
+            await hooking.at_turn_end(turn, "done")
+
+        self.start(answer, plans=planning)
 
     def start(self, work: Work, plans: bool = False) -> None:
         if self._work:

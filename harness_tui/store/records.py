@@ -19,7 +19,9 @@ class Stored(msgspec.Struct):
 
 class Grants(Stored):
     allow: list[str] = []
-    trusted: str = ""  # The digest of the project's settings that the person has trusted.
+    trusted: str = ""  # One digest for both .harness/config.toml and .mcp.json, as the first release stored it.
+    files: dict[str, str] = {}  # By name, the digest of each settings file that the person has trusted.
+    named: list[str] = []  # Digests of the unused parts of their set-up that they have been told of.
 
 
 class Keys(Stored):

@@ -51,7 +51,7 @@ _ARGUMENTS = {
         "workdir": f"cwd {_FOLDER}",
     },
     "todo": {"items": "todos plan"},
-    "explore": {"task": "prompt"},
+    "explore": {"task": "prompt", "agent": "subagent_type"},
     "job": {"id": "bash_id shell_id task_id job_id"},
     "skill": {"name": "skill"},
 }
@@ -59,7 +59,6 @@ _LABELS = ("description", "explanation", "justification", "instruction", "reason
 _WITHOUT_EFFECT = {
     "grep": ("-n", "-o", "head_limit", "limit"),
     "fetch": ("prompt",),
-    "explore": ("subagent_type",),
     "bash": ("yield_time_ms", "max_output_tokens", "login"),
 }
 _AS_USUAL: dict[str, Arguments] = {  # These values ask for what the tool does anyway.

@@ -26,7 +26,7 @@ from harness_tui.protocol.data import Attachment, CallStatus, Preview, Question,
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.output import Output
 from harness_tui.text import bounded
-from harness_tui.workspace.library import Document
+from harness_tui.workspace.setup.library import Library
 from harness_tui.workspace.tracking import Tracker
 from harness_tui.workspace.workspace import Workspace, file_rules
 
@@ -71,8 +71,8 @@ class Turn:
     questions: Questions
     mcp: McpServers
     model: ChosenModel
-    subagent: Callable[["Call", str], Awaitable[Result]]
-    skills: dict[str, Document] = field(default_factory=dict)
+    subagent: Callable[["Call", str, str], Awaitable[Result]]  # Takes the task, and any role.
+    library: Library = field(default_factory=Library)
 
     def __post_init__(self) -> None:
         self.spare_layer = SpareLayer(self.workspace.backend)
@@ -94,6 +94,7 @@ class Call:
         self.cleanup = contextlib.AsyncExitStack()  # Closed before the result is recorded.
         self.began = self.was_denied = False
         self.output: Output | None = None
+        self.rewritten: Tool | None = None  # What the person made of it at its prompt, until the hooks have seen that.
         self.ended: events.CallEnded | None = None
 
     def judge(self, intent: Intent) -> Verdict:

@@ -193,7 +193,8 @@ class _CommandPlan:
             await self.layer.close()
         if answer.choice == "edit" and answer.text != self.tool.command:
             self.call.journal.note(f"You changed the command to: {answer.text}")
-            return await replace(self.tool, command=answer.text).plan(self.call, edited=True)
+            self.call.rewritten = rewritten = replace(self.tool, command=answer.text)
+            return await rewritten.plan(self.call, edited=True)
         return await (self._in_terminal() if answer.choice == "terminal" else self._for_real())
 
     def _new_layer(self) -> Layer:

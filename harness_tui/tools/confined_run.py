@@ -63,7 +63,7 @@ class ConfinedRun:
     def _is_lent(self, path: str) -> bool:
         name, rules = from_home(path), self._workspace.project.rules(self._journal.rules)
         is_denied = rulebook.find(rules, "deny", "lend", name) or rulebook.find(rules, "ask", "lend", name)
-        is_allowed = rulebook.find(rules, "allow", "lend", name) and not self._file_rules.covering(path)
+        is_allowed = rulebook.find(rules, "allow", "lend", name) and not self._file_rules.on_reading.covering(path)
         return name in self._lent or bool(is_allowed and not is_denied)
 
     async def run(self, watch: Watch, sink: Sink, timeout: float | None) -> int | None:

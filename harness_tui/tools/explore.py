@@ -1,6 +1,9 @@
 """The `explore` tool. Each call of its subagent is judged in its turn."""
 
+from harness_tui.errors import ToolError
 from harness_tui.tools.base import Call, HarmlessTool, Result
+
+_GENERAL = ("", "explore", "general", "general-purpose", "plan")  # Other harnesses have these built in.
 
 
 class Explore(HarmlessTool, frozen=True):
@@ -11,7 +14,11 @@ class Explore(HarmlessTool, frozen=True):
     side_by_side = True
 
     task: str
+    agent: str = ""
 
     async def run(self, call: Call) -> Result:
+        known = call.turn.library.subagents
+        if self.agent not in known and self.agent.lower() not in _GENERAL:
+            raise ToolError(f"There is no subagent {self.agent!r}. Leave it out, or name {', '.join(known) or 'none'}.")
         call.begin()
-        return await call.turn.subagent(call, self.task)
+        return await call.turn.subagent(call, self.task, known[self.agent].body if self.agent in known else "")

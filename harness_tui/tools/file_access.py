@@ -3,7 +3,7 @@
 import posixpath
 import unicodedata
 
-from harness_tui.errors import HarnessError, ToolError
+from harness_tui.errors import ToolError
 from harness_tui.policy import paths
 from harness_tui.policy.intents import UseFile
 from harness_tui.policy.paths import Place
@@ -11,8 +11,9 @@ from harness_tui.sandbox import present
 from harness_tui.sandbox.base import Backend
 from harness_tui.text import one_line, parents, unescaped
 from harness_tui.tools.base import Call
-from harness_tui.workspace.instructions import folder_instructions
+from harness_tui.workspace import unused_setup
 from harness_tui.workspace.secrets import plain_among
+from harness_tui.workspace.setup import library
 
 
 async def locate(call: Call, named: str, writes: bool, follow: bool = True, replaces: bool = False) -> UseFile:
@@ -43,15 +44,18 @@ def as_named(call: Call, intent: UseFile, text: str) -> str:
 
 
 async def nearby_instructions(call: Call, path: str) -> str:
-    """The AGENTS.md of each folder above a file, the first time that the model works there."""
-    found, given = [], call.journal.conversation.instructed
-    for folder in parents(path) if call.caller == "model" and not path.startswith("/") else ():
-        if folder not in given and not call.backend.ignored(folder, True):
-            given.add(folder)
-            try:
-                found.append(await folder_instructions(call.backend, folder))
-            except HarnessError as error:
-                call.journal.note(str(error), "warning")
+    """Those of each folder above a file, and the rules for such files, the first time that the model works there."""
+    if call.caller != "model" or path.startswith("/"):
+        return ""
+    given = call.journal.conversation.instructed
+    folders = [folder for folder in parents(path) if folder not in given and not call.backend.ignored(folder, True)]
+    rules = [rule for rule in call.turn.library.scoped if rule.path not in given and rule.applies_to(path)]
+    given.update(folders, (rule.path for rule in rules))
+    found = [rule.text for rule in rules]
+    if folders:
+        nearby = await library.below(await call.workspace.project_files(), folders)
+        unused_setup.name_once(nearby.accounts, call.workspace.project, call.journal)
+        found.append(nearby.instructions)
     return "".join(f"\n\n{text}" for text in found if text)
 
 

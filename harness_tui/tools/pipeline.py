@@ -1,4 +1,4 @@
-"""The one path of every call, whoever makes it: parse, plan, verdict, ask, run, record."""
+"""The one path of every call, whoever makes it: parse, plan, hooks, verdict, ask, run, record."""
 
 import asyncio
 import itertools
@@ -27,6 +27,7 @@ from harness_tui.tools.base import (
     Turn,
     schema_of,
 )
+from harness_tui.tools.hooking import HookedCall
 from harness_tui.tools.parsing import parse, tool_named, tools_of
 from harness_tui.tools.reply_prompts import ReplyPrompts
 
@@ -78,13 +79,16 @@ async def _run_part(call: Call, part: Part, prompts: ReplyPrompts) -> events.Cal
 async def run(call: Call, label: str, tool: Tool, prompts: ReplyPrompts | None = None) -> events.CallEnded:
     """Every call gets a recorded result, however it ends."""
     call.record(events.CallBegan(call.id, label, tool.subject))
-    prompts = prompts or ReplyPrompts(events.Replied(()))
+    prompts, hooked = prompts or ReplyPrompts(events.Replied(())), None
     try:
         prompts.admit(call)
         async with call.cleanup:
             await call.turn.tracker.wait(before_change=not (tool.only_reads or isinstance(tool, HarmlessTool)))
             step: Result | Plan = await tool.plan(call)
             while not isinstance(step, Result):
+                if not hooked or call.rewritten:
+                    hooked, call.rewritten = HookedCall(call, call.rewritten or tool, step), None
+                    await _pass_hooks(call, hooked, step, prompts)
                 step = await _carry_out(call, step, prompts)
     except asyncio.CancelledError:
         call.end(_interrupted(call))
@@ -93,7 +97,16 @@ async def run(call: Call, label: str, tool: Tool, prompts: ReplyPrompts | None =
         raise
     except Exception as error:
         step = _failed(call, error)
-    return await uninterrupted(_end(call, step))
+    try:
+        step = await hooked.after(step) if hooked else step
+    finally:
+        ended = await uninterrupted(_end(call, step))
+    return ended
+
+
+async def _pass_hooks(call: Call, hooked: HookedCall, plan: Plan, prompts: ReplyPrompts) -> None:
+    if (failure := await hooked.before()) and call.judge(plan.intent).decision == "run":
+        await prompts.ask(call, *hooked.question(plan, failure))
 
 
 async def _end(call: Call, result: Result) -> events.CallEnded:

@@ -1,11 +1,8 @@
 """The `skill` tool."""
 
-from pathlib import Path
+import posixpath
 
 from harness_tui.errors import ToolError
-from harness_tui.policy.paths import inside, is_secret
-from harness_tui.sandbox import disk
-from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.tools.base import Call, HarmlessTool, Result
 from harness_tui.workspace.excerpt import excerpt
 
@@ -20,14 +17,17 @@ class Skill(HarmlessTool, frozen=True):
     file: str = ""
 
     async def run(self, call: Call) -> Result:
-        if not (found := call.turn.skills.get(self.name)):
-            raise ToolError(f"There is no skill {self.name!r}. The skills are {', '.join(call.turn.skills) or 'none'}.")
+        skills = call.turn.library.skills
+        found = skills.get(self.name)
+        if not found or not (found.is_offered or self.file):
+            offered = ", ".join(name for name, skill in skills.items() if skill.is_offered)
+            raise ToolError(f"There is no skill {self.name!r} for you to start. The skills are {offered or 'none'}.")
         if not self.file:
-            files = f"[This skill's own files are in {found.folder}. Load one with `file`.]"
-            return Result(f"{found.body}\n\n{files}", lasts=True)
-        if not found.own:
-            raise ToolError(f"That file is in the workspace. Read {found.folder}/{self.file}.")
-        path = disk.resolve(str(Path(found.folder, self.file).absolute()))
-        if not inside(str(Path(found.folder).resolve()), path) or is_secret(path):
+            return Result(found.body, lasts=True)
+        path = posixpath.normpath(posixpath.join(found.folder, self.file.removeprefix(f"{found.folder}/")))
+        if not path.startswith(f"{found.folder}/") or not await found.reader.holds(found.folder, path):
             raise ToolError(f"{self.file} is not one of this skill's files.")
-        return Result(excerpt(self.file, *disk.read(path, MAX_FILE), 1, 2000))
+        data = (await found.reader.read([path])).get(path, "there is no such file")
+        if isinstance(data, str):
+            raise ToolError(f"{self.file} was not loaded: {data}.")
+        return Result(excerpt(self.file, data, len(data), 1, 2000))

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from harness_tui import config
 from harness_tui.clients.launching import Link
 from harness_tui.loading import uncollected
-from harness_tui.protocol.data import Launch
 from harness_tui.text import visible
 
 
@@ -22,8 +21,7 @@ def run(open_session: Callable[[], Link]) -> int:
         quiet[0] &= ~(termios.ICRNL | termios.IXON)
         quiet[3] &= ~(termios.ECHO | termios.ICANON)
         termios.tcsetattr(0, termios.TCSANOW, quiet)
-        user = config.user_table()
-        project = config.tightening(config.project_table(link.launch.folder), config.merge(user, {}, Launch("")))
+        settings = config.for_screen(link.launch)
         # At Textual's usual 60 frames a second, a key typed while text streams waits for the next frame.
         os.environ.setdefault("TEXTUAL_FPS", "1000")
         # Threads read keys and write frames, and would otherwise wait 5 ms for their turn while a frame is drawn.
@@ -32,7 +30,7 @@ def run(open_session: Callable[[], Link]) -> int:
             from harness_tui.clock import Clock
             from harness_tui.ui.app import HarnessApp
 
-            app = HarnessApp(link, config.merge(user, project, link.launch), Clock(), cooked=found)
+            app = HarnessApp(link, settings, Clock(), cooked=found)
         if os.environ["TEXTUAL_FPS"] == "1000":
             del os.environ["TEXTUAL_FPS"]  # Not for the editor or the next session to inherit.
         farewell = app.run()

@@ -1,16 +1,24 @@
-"""The settings and rules in force for a folder, given what the person has trusted."""
+"""The settings, rules and hooks in force for a folder, given what the person has trusted."""
 
-import hashlib
 from collections.abc import Sequence
-from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from harness_tui import config
 from harness_tui.errors import HarnessError
 from harness_tui.protocol.data import Effect, Launch, Rule
 from harness_tui.store import records
+from harness_tui.workspace.setup import settings_files
+from harness_tui.workspace.setup.settings_files import SettingsFile
 
-MCP_FILE = ".mcp.json"
 _EFFECTS: tuple[Effect, ...] = ("deny", "ask", "allow")
+_USER = "user settings"
+
+
+class PlacedHook(NamedTuple):
+    hook: config.Hook
+    folder: str  # Where it runs.
 
 
 class Project:
@@ -18,37 +26,51 @@ class Project:
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
-        self.files = {name: config.read_optional(Path(launch.folder, name)) for name in (config.PROJECT_FILE, MCP_FILE)}
-        self._table = config.parse(self.files[config.PROJECT_FILE], str(Path(launch.folder, config.PROJECT_FILE)))
-        self._digest = hashlib.sha256(repr(self.files).encode()).hexdigest()
+        self.files = list(settings_files.find(launch.folder))
         self.load()
 
     def load(self) -> None:
-        self._user = config.user_table()
-        self.trusted = records.load(records.Grants, self.launch.folder).trusted == self._digest
-        safe = config.tightening(self._table, config.merge(self._user, {}, Launch("")))
-        self.wants_trust = not self.trusted and (safe != self._table or bool(self.files[MCP_FILE].strip()))
-        self._in_force = self._table if self.trusted else safe
-        self.settings = config.merge(self._user, self._in_force, self.launch)
+        self.user = config.user_table()
+        self.waiting: list[SettingsFile] = []  # For trust.
+        self.in_force: dict[str, config.Table] = {}  # Of each file, by its path.
+        self._rules = _rules_in(self.user, _USER, "")
+        self.hooks = _hooks_in(self.user, self.launch.folder)
+        tables = [self.user]
+        for file in self.files:
+            table = config.tightening(file.table, config.merge(tables, Launch("")))
+            if self._is_trusted(file):
+                table = file.table
+            elif table != file.table or file.lists_servers:
+                self.waiting.append(file)
+            self.in_force[file.path] = table
+            # The person's own settings here win over those that they have for another agent.
+            tables.insert(len(tables) if file.folder else 0, table)
+            source = "project settings" if file.path == config.PROJECT_FILE else file.path
+            self._rules += _rules_in(table, source, file.base)
+            self.hooks += _hooks_in(table, file.folder)
+        self.settings = config.merge(tables, self.launch)
+
+    def _is_trusted(self, file: SettingsFile) -> bool:
+        grants = records.load(records.Grants, file.folder)
+        if file.name in settings_files.OURS and grants.trusted:
+            return grants.trusted == settings_files.first_release_digest(self.files, file.folder)
+        return grants.files.get(file.name) == file.digest
 
     def trust(self) -> None:
-        grants = records.load(records.Grants, self.launch.folder)
-        grants.trusted = self._digest
-        records.save(grants, self.launch.folder)
+        trusted = [file for file in self.files if file in self.waiting or self._is_trusted(file)]
+        for file in trusted:
+            grants = records.load(records.Grants, file.folder)
+            grants.trusted, grants.files[file.name] = "", file.digest
+            records.save(grants, file.folder)
         self.load()
 
     def shown(self) -> str:
         return "\n\n".join(
-            f"# {name}\n{config.settings_text(data, name).strip()}" for name, data in self.files.items() if data
+            f"# {file.path}\n{config.settings_text(file.content, file.path).strip()}" for file in self.waiting
         )
 
     def rules(self, of_session: Sequence[Rule] = ()) -> list[Rule]:
-        written = [
-            Rule(effect, pattern, source)
-            for effect in _EFFECTS
-            for source, table in (("user settings", self._user), ("project settings", self._in_force))
-            for pattern in table.get("rules", {}).get(effect, ())
-        ]
+        written = sorted(self._rules, key=lambda rule: _EFFECTS.index(rule.effect))
         granted = records.load(records.Grants, self.launch.folder).allow
         return [*written, *(Rule("allow", pattern, "project") for pattern in granted), *of_session]
 
@@ -62,9 +84,19 @@ class Project:
             grants = records.load(records.Grants, self.launch.folder)
             grants.allow = [pattern for pattern in grants.allow if pattern != rule.pattern]
             records.save(grants, self.launch.folder)
-        elif rule.source == "user settings":
+        elif rule.source == _USER:
             kept = [p for p in config.user_table().get("rules", {}).get(rule.effect, ()) if p != rule.pattern]
             config.edit_user_file(rules={rule.effect: kept})
             self.load()
         else:
-            raise HarnessError(f"That rule belongs to the project. Remove it from {config.PROJECT_FILE}.")
+            path = config.PROJECT_FILE if rule.source == "project settings" else rule.source
+            raise HarnessError(f"That rule is written in {path}. Remove it there, and start a new session.")
+
+
+def _rules_in(table: config.Table, source: str, base: str) -> list[Rule]:
+    written = table.get("rules", {})
+    return [Rule(effect, pattern, source, base) for effect in _EFFECTS for pattern in written.get(effect, ())]
+
+
+def _hooks_in(table: config.Table, folder: str) -> list[PlacedHook]:
+    return [PlacedHook(msgspec.convert(hook, config.Hook), folder) for hook in table.get("hooks", ())]

@@ -13,10 +13,14 @@ from harness_tui.workspace import landing
 from harness_tui.workspace.branch import Branch
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.finder import Finder
+from harness_tui.workspace.hooks import Hooks
 from harness_tui.workspace.jobs import Jobs
 from harness_tui.workspace.outputs import Outputs
 from harness_tui.workspace.project import Project
 from harness_tui.workspace.secrets import Secrets
+from harness_tui.workspace.setup import library
+from harness_tui.workspace.setup.library import Library
+from harness_tui.workspace.setup.readers import ProjectFiles, repository_depth
 from harness_tui.workspace.watching import Watching
 
 
@@ -37,6 +41,17 @@ class Workspace:
         self.finder = Finder(backend)
         self.watching = Watching(self.checkpoints, journal)
         self.jobs = Jobs(background, journal, self.secrets)
+        self.hooks = Hooks(project, backend, journal)
+        self._depth: int | None = None
+
+    async def project_files(self) -> ProjectFiles:
+        if self._depth is None:
+            self._depth = await repository_depth(self.backend)
+        return ProjectFiles(self.backend, self._depth, await file_rules(self.backend, self.project.rules()))
+
+    async def library(self) -> Library:
+        """As its files are now."""
+        return await library.load(await self.project_files())
 
     async def settle(self, journal: Journal) -> None:
         """Deals with whatever was cut short here, by any session. It costs nothing if there is none."""

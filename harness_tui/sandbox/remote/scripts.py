@@ -56,9 +56,9 @@ def resolve(paths: Sequence[str]) -> str:
     return f'{_RESOLVE}\nfor path in {join(paths)}; do resolve "$path"; done'
 
 
-def expand(pattern: str) -> str:
-    word = "".join(c if c in "*?[]!-" else quote(c) for c in pattern)
-    return f'for f in {word}; do if [ -e "$f" ] || [ -L "$f" ]; then printf "%s\\0" "$f"; fi; done'
+def expand(patterns: Iterable[str]) -> str:
+    words = " ".join("".join(c if c in "*?[]!-" else quote(c) for c in pattern) for pattern in patterns)
+    return f'for f in {words}; do if [ -e "$f" ] || [ -L "$f" ]; then printf "%s\\0" "$f"; fi; done'
 
 
 def look(paths: Sequence[str]) -> str:

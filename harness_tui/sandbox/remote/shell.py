@@ -111,8 +111,8 @@ class ShellBackend(Backend):
             )
         return found
 
-    async def expand(self, pattern: str) -> list[str]:
-        return sorted(await self._fields(scripts.expand(self._expand_home(pattern))))
+    async def expand(self, *patterns: str) -> list[str]:
+        return sorted(await self._fields(scripts.expand(map(self._expand_home, patterns))))
 
     async def stat(self, path: str) -> Stat | None:
         found = scripts.parse_stats(os.fsdecode(await self.ask(scripts.look([self.absolute(path)]))))

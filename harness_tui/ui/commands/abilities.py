@@ -2,6 +2,7 @@
 
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Job
+from harness_tui.ui.commands.connecting import sign_in
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.drawing import cells
@@ -35,10 +36,17 @@ async def jobs(bench: Workbench, _: str) -> None:
 
 
 async def servers(bench: Workbench, _: str) -> None:
-    states = "\n".join(f"{name}: {state}" for name, state in await bench.call(requests.ListServers()))
-    await bench.show(
-        KeyDialog("MCP servers", states or "None. List them in mcp.json beside your settings, or in .mcp.json.")
-    )
+    states = dict(await bench.call(requests.ListServers()))
+    options = [Option(name, f"{name}: {state}") for name, state in states.items()]
+    empty = "None. List them in mcp.json beside your settings, or in .mcp.json."
+    if not (picked := await bench.show(Picker("MCP servers", among(options), empty=empty))):
+        return
+    name, keys = picked.value, [("r", "restart"), ("s", "sign in"), ("o", "sign out")]
+    answer = await bench.show(KeyDialog(name, states[name], keys))
+    if answer == "s":
+        await sign_in(bench, name)
+    elif answer:
+        bench.tell(await bench.call(requests.RestartServer(name, signs_out=answer == "o")))
 
 
 async def snapshot(bench: Workbench, _: str) -> None:

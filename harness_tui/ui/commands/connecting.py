@@ -30,7 +30,7 @@ async def connect(bench: Workbench, _: str) -> None:
     elif is_signed_in:
         bench.tell(await bench.call(requests.SignOut()))
     else:
-        await _sign_in(bench)
+        await sign_in(bench)
 
 
 async def _connect_to(bench: Workbench, place: str) -> None:
@@ -60,12 +60,14 @@ async def _connect_to(bench: Workbench, place: str) -> None:
             problem = str(error)
 
 
-async def _sign_in(bench: Workbench) -> None:
-    link, problem = await bench.call(requests.BeginSignIn()), ""
+async def sign_in(bench: Workbench, server: str = "") -> None:
+    """To that MCP server, or else to a ChatGPT plan."""
+    link, problem = await bench.call(requests.BeginSignIn(server)), ""
+    title = f"Sign in to {server}" if server else "Sign in with ChatGPT"
     bench.app.copy_to_clipboard(link)
     async with in_background(bench.call(requests.AwaitBrowser())) as browser:
         try:
-            while (address := await _ask_for_address(bench, browser, problem)) is not None:
+            while (address := await _ask_for_address(bench, browser, title, problem)) is not None:
                 if not address and not browser.done():
                     # Outside the screen's frames, a terminal lets a long link be clicked or copied whole.
                     bench.app.run_in_terminal(["printf", "Open this link in a browser:\\n\\n%s\\n", link], pause=True)
@@ -81,10 +83,10 @@ async def _sign_in(bench: Workbench) -> None:
             await bench.call(requests.CancelSignIn())
 
 
-async def _ask_for_address(bench: Workbench, browser: "asyncio.Task[None]", problem: str) -> str | None:
+async def _ask_for_address(bench: Workbench, browser: "asyncio.Task[None]", title: str, problem: str) -> str | None:
     """Empty if the browser has come back."""
     if browser.done():
         return ""
-    dialog = TextDialog("Sign in with ChatGPT", "", f"{problem}\n\n{_STEPS}".strip())
+    dialog = TextDialog(title, "", f"{problem}\n\n{_STEPS}".strip())
     browser.add_done_callback(lambda _: dialog.finish(""))
     return await bench.show(dialog)

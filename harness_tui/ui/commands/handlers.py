@@ -51,6 +51,7 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.EFFORT: setup.effort,
     actions.CONNECT: connecting.connect,
     actions.RULES: setup.rules,
+    actions.SETUP: setup.files,
     actions.TRUST: lambda bench, _: bench.call(requests.ReviewTrust()),
     actions.THEME: setup.theme,
     actions.HISTORY: talking.history,

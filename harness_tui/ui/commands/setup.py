@@ -1,4 +1,4 @@
-"""The mode, the model, rules, themes and help."""
+"""The mode, the model, rules, the files of the set-up, themes and help."""
 
 from typing import get_args
 
@@ -74,6 +74,11 @@ async def rules(bench: Workbench, _: str) -> None:
         answer = "r" if picked.remove else await bench.show(detail)
         if answer:
             await bench.call(requests.RemoveRule(rule))
+
+
+async def files(bench: Workbench, _: str) -> None:
+    lines = [line for file in await bench.call(requests.ListSetup()) for line in file.lines]
+    await bench.show(KeyDialog("Your set-up", "\n".join(lines) or "No files were found. /init writes an AGENTS.md."))
 
 
 async def theme(bench: Workbench, name: str) -> None:

@@ -1,0 +1,111 @@
+"""Translates Claude Code's settings.json into this program's settings, and says what has no counterpart."""
+
+import json
+import posixpath
+import re
+from typing import Any, NamedTuple
+
+from harness_tui.config import Table, rule_advice
+from harness_tui.protocol.data import EDITS, RULE_KINDS
+
+_MODES = {"plan": "read-only", "acceptEdits": "edit"}
+_READERS = ("Read", "Grep", "Glob", "LS", "NotebookRead")
+_WRITERS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+_NEVER_ASK = ("TodoWrite", "TodoRead", "Task", "Agent", "Skill", "SlashCommand", "BashOutput", "KillShell")
+_ADVICE = {"hooks": "write them as [[hooks]]", "model": "choose one with /model", "env": "export them before you start"}
+
+
+class Translation(NamedTuple):
+    table: Table
+    left: list[str]
+    disabled_servers: list[str]
+
+
+class _NoCounterpartError(Exception):
+    """Its argument is the reason."""
+
+
+def translate(data: bytes, home: str) -> Translation:
+    """`home` is what a path with one leading slash starts from. It is empty for a project's file."""
+    try:
+        given = json.loads(data) if data.strip() else {}
+    except (ValueError, RecursionError) as error:
+        return Translation({}, [f"all of it, with any deny rules: it is not valid JSON ({error})"], [])
+    if not isinstance(given, dict) or not isinstance(permissions := given.pop("permissions", {}), dict):
+        return Translation({}, ["all of it: it and its permissions must be JSON objects"], [])
+    found = Translation({}, [], list(map(str, _listed(given.pop("disabledMcpjsonServers", [])))))
+    for effect in ("deny", "ask", "allow"):
+        for rule in map(str, _listed(permissions.pop(effect, []))):
+            try:
+                if rule == "WebSearch" and effect != "allow":
+                    found.table["web_search"] = False
+                elif pattern := _rule(effect, rule, home):
+                    rules = found.table.setdefault("rules", {}).setdefault(effect, [])
+                    rules += [pattern] if pattern not in rules else []
+            except _NoCounterpartError as error:
+                found.left.append(f"{effect} {rule}: {error}")
+    if (mode := str(permissions.pop("defaultMode", "default"))) in _MODES:
+        found.table["mode"] = _MODES[mode]
+    elif mode != "default":
+        found.left.append(f"defaultMode {mode}: choose a mode with --mode")
+    found.left.extend(f"permissions.{key}" for key, value in permissions.items() if value)
+    for key in (key for key, value in given.items() if key != "$schema" and value not in ({}, [])):
+        found.left.append(f"{key}: {_ADVICE[key]}" if key in _ADVICE else key)
+    return found
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _rule(effect: str, rule: str, home: str) -> str:
+    """Empty for one that allows what never asks here."""
+    parts = re.fullmatch(r"([\w*.-]+)(?:\((.*)\))?", rule.strip(), re.DOTALL)
+    tool, detail = (parts[1], (parts[2] or "").strip()) if parts else ("", "")
+    if tool == "Bash":
+        return _command(effect, detail or "*")
+    if tool in _READERS and effect == "allow":
+        if detail.startswith(("//", "~", "..")):
+            raise _NoCounterpartError("a file outside the workspace always asks")
+        return ""
+    if tool in _READERS:
+        return f"file:{_path(effect, detail or '*', home)}"
+    if tool in _WRITERS:
+        return f"edit:{_path(effect, detail, home)}" if detail.strip("*") else EDITS
+    if tool == "WebFetch" and (host := re.fullmatch(r"(?:domain:([^/\s]+))?", detail)):
+        return f"fetch:{host[1] or '*'}"
+    if tool.startswith("mcp__") and detail in ("", "*"):
+        server, _, name = tool.removeprefix("mcp__").partition("__")
+        return f"mcp:{server}.{name or '*'}"
+    if tool in _NEVER_ASK and effect == "allow":
+        return ""
+    raise _NoCounterpartError("set web_search instead" if tool == "WebSearch" else "there is no such rule here")
+
+
+def _command(effect: str, command: str) -> str:
+    pattern = re.sub(r"\s*:\*$", " *", command)
+    if effect == "allow" and "*" not in pattern and (rule_advice(pattern) or re.search(r"[|;&<>$`]", pattern)):
+        return f"exact:{pattern}"
+    if pattern.startswith(tuple(f"{kind}:" for kind in RULE_KINDS)):
+        raise _NoCounterpartError("it would be taken for a rule of another kind")
+    if effect != "allow" or pattern == "*":
+        return pattern
+    pattern = re.sub(r"(?<=\w)\*$", " *", pattern)
+    if "*" in pattern.removesuffix(" *") or re.search(r"[|;&<>]", pattern) or rule_advice(pattern):
+        raise _NoCounterpartError("an allow rule names one command, with a * only as its last word")
+    return pattern
+
+
+def _path(effect: str, path: str, home: str) -> str:
+    """Theirs are read as in a .gitignore, but that two slashes start from the machine's root."""
+    if path.startswith("!"):
+        raise _NoCounterpartError("a rule cannot make an exception to another")
+    if effect == "allow" and path.startswith(("//", "~")):
+        raise _NoCounterpartError("a file outside the workspace always asks")
+    if path.startswith("//"):
+        return path[1:]
+    if path.startswith("/"):
+        return posixpath.join(home, path[1:])
+    name = path.removeprefix("./")
+    is_one_name = "/" not in name.removesuffix("/**").rstrip("/")
+    return f"**/{name}" if effect != "allow" and is_one_name and not name.startswith(("~", "*")) else name

@@ -1,0 +1,71 @@
+"""Where this program and other agents keep instructions, rules, skills, commands and subagents."""
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from harness_tui.places import config_folder
+from harness_tui.workspace.setup.readers import Reader, with_tilde
+
+Kind = Literal["instructions", "rule", "cursor rule", "skill", "command", "subagent", "unused"]
+Locations = Sequence[tuple[Kind, str]]  # A later file wins a name. `**` stands for up to three folders and a name.
+
+IN_ANY_FOLDER: Locations = [
+    ("instructions", name)
+    for name in ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+]
+_UNUSED = (
+    *(".codex/config.toml", ".cursorignore", ".cursor/cli.json", ".cursor/hooks.json", ".claude/output-styles"),
+    *(".github/copilot-instructions.md", ".github/instructions", "GEMINI.md", ".windsurfrules", ".clinerules"),
+)
+FROM_THE_ROOT_DOWN: Locations = [
+    *IN_ANY_FOLDER,
+    ("instructions", ".cursorrules"),
+    ("rule", ".claude/rules/**.md"),
+    ("cursor rule", ".cursor/rules/**.mdc"),
+    ("cursor rule", ".cursor/rules/**.md"),
+    *(("skill", f"{home}/skills/*/SKILL.md") for home in (".cursor", ".codex", ".claude", ".agents", ".harness")),
+    *(("command", f"{home}/commands/**.md") for home in (".cursor", ".claude", ".agents", ".harness")),
+    *(("subagent", f"{home}/agents/**.md") for home in (".cursor", ".claude", ".harness")),
+    *(("unused", name) for name in _UNUSED),
+]
+
+
+def own() -> Locations:
+    ours = glob.escape(with_tilde(config_folder()))
+    return [
+        *(("instructions", path) for path in ("~/.codex/AGENTS.md", "~/.codex/AGENTS.override.md")),
+        *(("instructions", path) for path in ("~/.claude/CLAUDE.md", f"{ours}/AGENTS.md", f"{ours}/CLAUDE.md")),
+        ("rule", "~/.claude/rules/**.md"),
+        *(("skill", f"{home}/skills/*/SKILL.md") for home in ("~/.cursor", "~/.codex", "~/.claude", "~/.agents", ours)),
+        ("command", "~/.codex/prompts/**.md"),
+        *(("command", f"{home}/commands/**.md") for home in ("~/.cursor", "~/.claude", "~/.agents", ours)),
+        *(("subagent", f"{home}/agents/**.md") for home in ("~/.claude", ours)),
+        *(("unused", path) for path in ("~/.codex/config.toml", "~/.cursor/hooks.json")),
+    ]
+
+
+class Located(NamedTuple):
+    kind: Kind
+    path: str
+    folder: str  # The one that it is meant for.
+    name: str  # What the stars stood for, with a colon after each folder.
+
+
+def _globs(pattern: str) -> Iterator[str]:
+    for depth in range(4 if "**" in pattern else 1):
+        yield pattern.replace("**", "*/" * depth + "*")
+
+
+async def find(reader: Reader, folders: Sequence[str], locations: Locations) -> list[Located]:
+    """All in one look, in the order of the folders and then of the locations."""
+    wanted = [(folder, kind, pattern) for folder in folders for kind, pattern in locations]
+    paths = await reader.find([glob.escape(folder) + one for folder, _, pattern in wanted for one in _globs(pattern)])
+    found = []
+    for folder, kind, pattern in wanted if paths else ():
+        start, *_, end = re.split(r"\*+", folder + pattern if "*" in pattern else f"{folder}{pattern}*")
+        for path in sorted(path for path in paths if path.startswith(start) and path.endswith(end)):
+            if "*" in pattern or path == start:
+                found.append(Located(kind, path, folder, path[len(start) :].removesuffix(end).replace("/", ":")))
+    return found
