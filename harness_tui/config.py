@@ -79,7 +79,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 def settings_text(data: bytes, name: str) -> str:
     """The text of a settings file, however its editor saved it."""
-    text = decode(data.rstrip(b"\x1a"))
+    text = decode(data.removesuffix(b"\x1a"))
     if text is None or len(data) > MAX_BYTES:
         raise UsageError(f"{name} is not a text file under 1 MB. Fix or remove it.")
     return re.sub(r"\r+\n?", "\n", text)

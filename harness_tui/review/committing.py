@@ -111,6 +111,8 @@ async def _keep(workspace: Workspace, title: str, nodes: Mapping[str, Node]) -> 
 
 
 class _Commit(Tool, frozen=True):
+    is_hooked = False
+
     title: str
     prepared: Prepared
 

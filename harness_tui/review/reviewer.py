@@ -25,6 +25,8 @@ _FINDING = re.compile(
 
 
 class _Review(HarmlessTool, frozen=True):
+    is_hooked = False
+
     scope: str
     changes: str
 

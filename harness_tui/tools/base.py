@@ -187,6 +187,7 @@ class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tool_name: ClassVar[str]
     only_reads: ClassVar[bool] = False
     for_subagents: ClassVar[bool] = False
+    is_hooked: ClassVar[bool] = True  # False for the workbench's own actions, which no hook could name.
     changes_files: ClassVar[bool] = False  # Such calls of one reply share a prompt.
     side_by_side: ClassVar[bool] = False  # Such calls that follow each other in a reply run at the same time.
 

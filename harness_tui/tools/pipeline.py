@@ -86,7 +86,7 @@ async def run(call: Call, label: str, tool: Tool, prompts: ReplyPrompts | None =
             await call.turn.tracker.wait(before_change=not (tool.only_reads or isinstance(tool, HarmlessTool)))
             step: Result | Plan = await tool.plan(call)
             while not isinstance(step, Result):
-                if not hooked or call.rewritten:
+                if tool.is_hooked and (not hooked or call.rewritten):
                     hooked, call.rewritten = HookedCall(call, call.rewritten or tool, step), None
                     await _pass_hooks(call, hooked, step, prompts)
                 step = await _carry_out(call, step, prompts)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_tui.model import mcp_servers
+from harness_tui.model import mcp_servers, mcp_tools
 from harness_tui.protocol import events, requests
 from tests.support import provider_rules
 from tests.support.files import png
@@ -106,7 +106,7 @@ def test_clearing_old_output_costs_claude_one_rejection_and_spares_a_loaded_skil
 
 def test_an_mcp_tool_with_a_choice_at_the_root_of_its_schema_suits_claude():
     choice = {"anyOf": [{"properties": {"a": {"type": "string"}}}, {"$ref": "#/$defs/B"}]}
-    schema = mcp_servers._one_object(choice | {"$defs": {"B": {"properties": {"b": {"type": "integer"}}}}})
+    schema = mcp_tools._one_object(choice | {"$defs": {"B": {"properties": {"b": {"type": "integer"}}}}})
     assert set(schema["properties"]) == {"a", "b"}
     assert not provider_rules.objection("anthropic", {"tools": [{"input_schema": schema}], "messages": []})
     assert provider_rules.objection("anthropic", {"tools": [{"input_schema": choice}], "messages": []})

@@ -33,7 +33,7 @@ def edits_keep_every_other_byte(world):
     forms = {
         "bom": codecs.BOM_UTF8 + "é old\r\nlast".encode(),
         "gbk": "# 你好世界\nold\n".encode("gbk"),
-        "latin": "café größe\nold\n".encode("latin-1"),
+        "latin": "le café est fermé\nold\n".encode("latin-1"),
         "mixed": b"a\r\nold\nb\r\n",
         "wide": "é old\r\n".encode("utf-16"),
     }

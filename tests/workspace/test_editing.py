@@ -67,3 +67,11 @@ def test_any_bytes_around_an_edit_survive(noise):
     data = noise + b" \n<<old>>\n" + noise
     assume(decode(data))
     assert replace("f", data, "<<old>>", "<<new>>", True) == data.replace(b"<<old>>", b"<<new>>")
+
+
+def test_a_wrong_guess_never_makes_an_edit_mix_two_encodings():
+    english = "/* Returns the number of rows that were read from the file. */\nint rows(void);\n" * 40
+    data = f"{english}/* сумма */\nint x;\n".encode("koi8-r")
+    assert replace("f", data, "int x;", "int y;", False) == data.replace(b"int x;", b"int y;")
+    with pytest.raises(ToolError, match="cannot hold"):
+        replace("f", data, "int x;", "/* итог */", False)
