@@ -3,8 +3,8 @@
 import asyncio
 import base64
 import posixpath
+from functools import partial
 
-from harness_tui.encoding import detect
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
@@ -74,9 +74,10 @@ async def view(workspace: Workspace, journal: Journal, request: requests.View) -
         else:
             diff = await asyncio.to_thread(diffs.describe, Change(path, before, now))
     cut = size > limit
-    encoding = detect(data) if len(data) <= FIRST_PAGE else await asyncio.to_thread(detect, data)
+    tell = partial(excerpt.encoding_of, data, size)
+    encoding = tell() if len(data) <= FIRST_PAGE else await asyncio.to_thread(tell)
     if encoding is None:
-        return Page(note=f"This is {excerpt.not_text(size)}.")
+        return Page(note=f"{excerpt.not_text(size).capitalize()}.")
     text = encoding.decode(data)
     if len(text) > MAX_LINE:
         text = await asyncio.to_thread(_without_huge_lines, text)

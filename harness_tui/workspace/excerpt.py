@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from harness_tui.encoding import detect
+from harness_tui.encoding import Encoding, detect
 from harness_tui.errors import ToolError
 from harness_tui.protocol.data import Attachment
 from harness_tui.sandbox.files import MAX_FILE
@@ -24,6 +24,11 @@ def is_plain(data: bytes) -> bool:
     return not data.startswith(b"%PDF-") and b"\0" not in data[:START]
 
 
+def encoding_of(data: bytes, size: int) -> Encoding | None:
+    """A file that is too large to read whole, and so to edit, goes by its start."""
+    return detect(data[:START] if size > MAX_FILE else data)
+
+
 def not_text(size: int) -> str:
     return f"a binary file of {count(size, 'byte')}, or text that is dense with control codes"
 
@@ -43,7 +48,7 @@ def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
 
 
 def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> str:
-    encoding = detect(data)
+    encoding = encoding_of(data, size)
     if encoding is None:
         raise ToolError(f"{path} is {not_text(size)}. Inspect it with a command.")
     text = encoding.decode(data)

@@ -243,7 +243,7 @@ def test_mcp_over_stdio_and_http_goes_through_approval_and_a_broken_server_is_na
             terminal.answer("y")
             terminal.sees("Done.")
         finally:
-            far.terminate()
+            far.kill()  # It would wait for the stream on which it tells of changes.
     assert world.model.results[:2] == ["hi, Ada", "hello, Bob"]
     assert "The MCP server says" in world.model.results[2]
 

@@ -66,7 +66,11 @@ def parsed(name, arguments):
         ),
         ("update_plan", {"plan": [{"step": "a", "status": "pending"}], "explanation": "Why"}, SetTodos((Todo("a"),))),
         ("AskUserQuestion", {"questions": [{"question": "Q", "options": [{"label": "A"}]}]}, Ask("Q", ("A",))),
-        ("Task", {"prompt": "Find it", "description": "Look", "subagent_type": "Explore"}, Explore("Find it")),
+        (
+            "Task",
+            {"prompt": "Find it", "description": "Look", "subagent_type": "Explore"},
+            Explore("Find it", "Explore"),
+        ),
         ("WebFetch", {"url": "https://example.com", "prompt": "What?"}, Fetch("https://example.com")),
         ("TaskOutput", {"task_id": "2", "block": True, "timeout": 60_000}, CheckJob(2, 60)),
         ("job", {"id": 2, "wait": True}, CheckJob(2, 600)),

@@ -118,11 +118,11 @@ def test_the_viewer_answers_promptly_for_any_file(world):
     world.write("wide", "x" * 24_000_000)
     world.write("utf16", "größe\r\n".encode("utf-16"))
     world.write(os.fsdecode(b"odd\n\xff[red]"), "[/b] \x1b[31m 你好 🎉 end\n")
-    os.truncate(world.write("log", f"{'start':99}\n" * 340_000), 2 << 30)
+    os.truncate(world.write("log", "start\n" * 9000), 2 << 30)
     os.mkfifo(world.folder / "fifo")
     terminal = world.open()
     shown = {
-        "binary": "a binary file",
+        "binary": "A binary file",
         "old": "which is a guess",
         "fifo": "FIFO",
         "log": "first 32 MB of 2,048",
