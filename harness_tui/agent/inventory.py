@@ -51,7 +51,7 @@ def _of_settings(project: Project, file: SettingsFile) -> SetupFile:
     if file in project.waiting:
         held = {key: value for key, value in file.table.items() if key not in table}
         held["rules"] = {"allow": file.table.get("rules", {}).get("allow")}
-        left = (*left, f"{_summary(held)}, until you accept that with /trust")
+        left = (f"{_summary(held)}, until you accept that with /trust", *left)
     disabled = f"leaving out {some(list(file.disabled_servers))}" if file.disabled_servers else ""
     return SetupFile(file.path, ", ".join(filter(None, (_summary(table), disabled))), left)
 

@@ -55,6 +55,10 @@ def _binary(name: str, encoded: str, media_type: str | None, found: list[Attachm
     if image:
         found.append(image[0])
         return image[1]
+    if media_type == "image/png" and data.startswith(b"\x89PNG") and len(data) <= images.MAX_BYTES:
+        # Pillow refuses one with a wrong checksum on its colour profile, which other readers pass over.
+        found.append(Attachment(name, encoded, media_type))
+        return f"{name} is an image."
     text = decode(data)
     return f"[{name} is {media_type or 'binary'}, which cannot be passed on.]" if text is None else f"{name}:\n{text}"
 

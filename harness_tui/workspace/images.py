@@ -9,7 +9,7 @@ from harness_tui.errors import ToolError, explain
 from harness_tui.protocol.data import Attachment
 
 MAX_SIDE = 2000  # Anthropic's limit, once a request holds over 20 images.
-_MAX_BYTES = 3_700_000  # As Base64, that is within Anthropic's 5 MB.
+MAX_BYTES = 3_700_000  # As Base64, that is within Anthropic's 5 MB.
 _SENT_AS = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _READ = (*_SENT_AS, "GIF", "BMP", "TIFF")
 
@@ -31,13 +31,13 @@ def attachment(name: str, data: bytes) -> tuple[Attachment, str] | None:
 
 def _fitted(image: Image.Image, data: bytes) -> tuple[bytes, str, tuple[int, int]]:
     is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-    if image.format in _SENT_AS and is_upright and max(image.size) <= MAX_SIDE and len(data) <= _MAX_BYTES:
+    if image.format in _SENT_AS and is_upright and max(image.size) <= MAX_SIDE and len(data) <= MAX_BYTES:
         return data, _SENT_AS[image.format], image.size
     small = ImageOps.exif_transpose(image).convert("RGBA" if image.has_transparency_data else "RGB")
     small.thumbnail((MAX_SIDE, MAX_SIDE))
     if image.format != "JPEG":
         small.save(lossless := io.BytesIO(), "PNG")
-        if lossless.tell() <= _MAX_BYTES:
+        if lossless.tell() <= MAX_BYTES:
             return lossless.getvalue(), _SENT_AS["PNG"], small.size
     small.convert("RGB").save(lossy := io.BytesIO(), "JPEG", quality=80)
     return lossy.getvalue(), _SENT_AS["JPEG"], small.size

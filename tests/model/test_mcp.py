@@ -66,6 +66,13 @@ def test_every_part_of_a_result_reaches_the_model_once(world):
     assert image in world.model.heard
 
 
+def test_a_png_with_a_damaged_note_in_it_still_reaches_the_model(world):
+    serve(world, s=PLAIN)
+    image = base64.b64encode(png()[:33] + b"\0\0\0\3tEXta\0bBAD!" + png()[33:]).decode()
+    world.results(call("mcp__s__give", content=[{"type": "image", "data": image, "mimeType": "image/png"}]))
+    assert f"image/png;base64,{image}" in world.model.heard
+
+
 def test_instructions_are_passed_on_and_a_choice_at_the_root_is_flattened(world):
     world.use_provider("anthropic")
     serve(world, s=PLAIN)

@@ -154,7 +154,9 @@ class Library:
 
     def _register(self, shelf: dict[str, Entry], name: str, entry: Entry) -> None:
         if (earlier := shelf.get(name)) and (earlier.path != entry.path and earlier.body != entry.body):
-            self._account(earlier.path, "", f"the name {name}, which {entry.path} has too")
+            self._account(
+                earlier.path, "", f"the name {'/' if shelf is self.commands else ''}{name}, which goes to {entry.path}"
+            )
         shelf[name] = entry
 
     def _add_command(self, name: str, entry: Entry) -> None:
