@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import threading
 from collections.abc import Iterator
 
@@ -19,3 +20,9 @@ def uncollected() -> Iterator[None]:
         finally:
             gc.freeze()
             gc.enable()
+
+
+def load(module: str) -> None:
+    """It can take seconds, so it belongs in a thread."""
+    with uncollected():
+        importlib.import_module(module)

@@ -163,7 +163,9 @@ async def _print_setup(project: Project) -> None:
         found = await inventory.accounts(project, await library.load(readers.ProjectFiles(sandbox, depth, rules)))
     print("\nYour set-up here:" if found else "\nThere are no settings, instructions or skills here.")
     for file in found:
-        print("\n".join(map(one_line, file.lines)))
+        print(one_line(f"{file.path}: {file.taken or 'nothing is used'}"))
+        for item in file.left:
+            print(f"  not used: {one_line(item)}")
 
 
 async def _run(name: str, arguments: Namespace) -> int:

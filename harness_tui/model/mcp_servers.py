@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness_tui.background import Background
 from harness_tui.errors import HarnessError, ToolError, explain
-from harness_tui.loading import uncollected
+from harness_tui.loading import load
 from harness_tui.model import mcp_config, mcp_tools
 from harness_tui.model.mcp_config import Server
 from harness_tui.model.mcp_tools import Offer
@@ -27,11 +26,7 @@ _STARTING = "starting"
 
 
 async def _load_client() -> None:
-    def load() -> None:
-        with uncollected():
-            importlib.import_module("harness_tui.model.mcp_client")
-
-    await asyncio.to_thread(load)
+    await asyncio.to_thread(load, "harness_tui.model.mcp_client")
 
 
 class McpServer:

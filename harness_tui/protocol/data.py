@@ -252,10 +252,6 @@ class SetupFile(Record, frozen=True):
     taken: str = ""
     left: tuple[str, ...] = ()  # What is not used, and why.
 
-    @property
-    def lines(self) -> list[str]:
-        return [f"{self.path}: {self.taken or 'nothing is used'}", *(f"  not used: {item}" for item in self.left)]
-
 
 class RestorePlan(Record, frozen=True):
     """What an undo or one of its kin would do. Its token confirms exactly that."""

@@ -1,11 +1,10 @@
 """Signs the person in to a ChatGPT plan or an MCP server, or out, for all of their sessions."""
 
 import asyncio
-import importlib
 from typing import TYPE_CHECKING
 
 from harness_tui.errors import HarnessError
-from harness_tui.loading import uncollected
+from harness_tui.loading import load
 from harness_tui.protocol import requests
 from harness_tui.providers import CHATGPT, PROVIDERS
 from harness_tui.session import choices
@@ -16,13 +15,7 @@ if TYPE_CHECKING:
 
 
 async def _load() -> None:
-    """It takes seconds."""
-
-    def load() -> None:
-        with uncollected():
-            importlib.import_module("harness_tui.model.chatgpt")
-
-    await asyncio.to_thread(load)
+    await asyncio.to_thread(load, "harness_tui.model.chatgpt")
 
 
 class SigningIn:

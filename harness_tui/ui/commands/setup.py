@@ -7,12 +7,16 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import MODES, Effort
 from harness_tui.providers import is_hosted
+from harness_tui.text import one_line
 from harness_tui.ui import actions
 from harness_tui.ui.actions import ACTIONS
 from harness_tui.ui.commands.connecting import connect
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.help import help_dialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
+from harness_tui.ui.drawing import cells
+from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.drawing.sheets import Rows
 from harness_tui.ui.theme import THEMES
 from harness_tui.ui.workbench import Workbench
 
@@ -77,8 +81,19 @@ async def rules(bench: Workbench, _: str) -> None:
 
 
 async def files(bench: Workbench, _: str) -> None:
-    lines = [line for file in await bench.call(requests.ListSetup()) for line in file.lines]
-    await bench.show(KeyDialog("Your set-up", "\n".join(lines) or "No files were found. /init writes an AGENTS.md."))
+    """Those with something unused come first."""
+    found = sorted(await bench.call(requests.ListSetup()), key=lambda file: not file.left)
+
+    def rows(width: int) -> list[Line]:
+        lines = []
+        for file in found:
+            heading = [(one_line(file.path), "bold"), (f": {one_line(file.taken or 'nothing is used')}", "muted")]
+            lines += cells.wrapped(heading, width - 2, rest=[("  ", "text")])
+            for item in file.left:
+                lines += cells.wrapped([(one_line(item), "text")], width, first=[("  not used: ", "warning")])
+        return lines
+
+    await bench.show(KeyDialog("Your set-up", Rows(rows) if found else "No files were found. /init writes AGENTS.md."))
 
 
 async def theme(bench: Workbench, name: str) -> None:

@@ -171,7 +171,7 @@ class Library:
             body += f"\n\n[The files of the skill {name} are in {entry.folder}. The skill tool loads one with `file`.]"
         entry = entry._replace(body=body, is_offered=not document.is_set("disable-model-invocation"))
         self._register(self.skills, name, entry)
-        uses = [f"the skill {name}"] if entry.is_offered else []
+        uses = ["a skill"] if entry.is_offered else []
         if document.text("user-invocable").lower() != "false":
             self.commands[_slash_name(name)] = entry
             self.commands.setdefault(_slash_name(document.text("name") or name), entry)
