@@ -118,10 +118,11 @@ async def doctor(arguments: Namespace) -> int:
 
     print(f"harness-tui {__version__} on Python {sys.version.split()[0]}, {sys.platform}")
     try:
-        settings = Project(Launch(os.getcwd())).settings
+        project = Project(Launch(os.getcwd()))
+        settings = project.settings
         choosing.load_stored_keys()
         model = settings.model or choosing.default_name(settings.base_url)
-        row(True, "settings", "valid")
+        row(not project.problems, "settings", " ".join(project.problems) or "valid")
         row(model, "model", model or "no key or server is set", "export ANTHROPIC_API_KEY=…")
     except HarnessError as error:
         row(False, "settings", str(error))

@@ -84,3 +84,15 @@ def split_lines(text: str) -> list[str]:
     """Lines as editors count them: `str.splitlines` would also break at form feeds."""
     lines = text.replace("\r\n", "\n").split("\n") if "\n" in text else text.split("\r")
     return lines[:-1] if not lines[-1] else lines
+
+
+def without_braces(pattern: str) -> list[str]:
+    """The globs that one with `{a,b}` lists stands for."""
+    patterns = [pattern]
+    while len(patterns) < 200 and any(re.search(r"\{[^{}]*\}", p) for p in patterns):
+        first = patterns.pop(0)
+        if braces := re.search(r"\{([^{}]*)\}", first):
+            patterns += [first[: braces.start()] + part + first[braces.end() :] for part in braces[1].split(",")]
+        else:
+            patterns.append(first)
+    return patterns

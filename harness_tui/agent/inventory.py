@@ -52,6 +52,8 @@ def _of_settings(project: Project, file: SettingsFile) -> SetupFile:
         held = {key: value for key, value in file.table.items() if key not in table}
         held["rules"] = {"allow": file.table.get("rules", {}).get("allow")}
         left = (f"{_summary(held)}, until you accept that with /trust", *left)
+    if file.problem:
+        return SetupFile(file.path, f"nothing is used, since {file.problem}")
     disabled = f"leaving out {some(list(file.disabled_servers))}" if file.disabled_servers else ""
     return SetupFile(file.path, ", ".join(filter(None, (_summary(table), disabled))), left)
 

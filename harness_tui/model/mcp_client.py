@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,8 @@ class Connection:
             if not os.path.isdir(server.cwd):
                 raise HarnessError(f"its cwd {server.cwd} is not a folder")
             command, env = os.path.expanduser(server.command), server.environment()
+            if "/" not in command and not shutil.which(command, path=env.get("PATH")):
+                raise HarnessError(f"{command} is not on PATH. Install it, and restart the server with /mcp.")
             return StdioTransport(command, server.args, env, server.cwd, keep_alive=False, log_file=self._log)
         auth = await mcp_sign_in.auth_for(server) if mcp_sign_in.is_possible(server) else None
         if server.type == "sse":

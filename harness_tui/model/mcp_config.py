@@ -118,6 +118,8 @@ def _keys_of(kind: type[msgspec.Struct]) -> list[str]:
 
 
 def _server(entry: Any, folder: str) -> Server:
+    if isinstance(entry, dict) and isinstance(env := entry.get("env"), dict):
+        entry = entry | {"env": {name: str(v).lower() if isinstance(v, bool) else v for name, v in env.items()}}
     server = msgspec.convert(_with_variables(entry, folder), Server)
     if not (server.command or server.url):
         raise ValueError("it has neither command nor url")

@@ -1,5 +1,6 @@
 """Finds what a command line shows of itself, whatever the mode and the rules."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -99,6 +100,10 @@ def any_command(commands: list[Command], pattern: str) -> str:
 
 def _mentions(command: Command) -> Iterator[Word]:
     for words in rulebook.nested(command):
-        for word in words:
+        operands = [word for word in words[1:] if not word.text.startswith("-")]
+        tasks = operands[:2] if words[0].text.rpartition("/")[2] in tables.TASK_RUNNERS else []
+        tasks += [word for flag, word in itertools.pairwise(words) if flag.text in ("-m", "-am")]
+        names = [word for word in (words[0], *tasks) if re.fullmatch(r"[\w:-]+", word.text)]
+        for word in (word for word in words if not any(word is name for name in names)):
             if len(word.text) < 1024 and "\n" not in word.text:
                 yield Word(word.text.partition("=")[2]) if word.text.startswith("--") else word

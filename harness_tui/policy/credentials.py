@@ -11,13 +11,15 @@ SECRET_NAME = re.compile(
 )
 _AUTH = re.compile(r"auth(ident)?\W*$", re.IGNORECASE)
 _ABOUT_A_SECRET = re.compile(
-    r"(FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|ALGORITHM|PREFIX|TTL|SECONDS)$", re.IGNORECASE
+    r"(FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|ALGORITHM|PREFIX|HASHER|BACKEND|CLASS)$"
+    r"|(TTL|_MS|SECONDS|MINUTES|EXPIRY|EXPIRES|EXPIRATION|EXPIRES_IN|LIFETIME|TIMEOUT)$",
+    re.IGNORECASE,
 )
 _NO_VALUE = re.compile(r"(true|false|\$\{?\w+\}?|\$\(.*|[.~]{0,2}/.*)?", re.IGNORECASE)
 _SETTING = re.compile(r"""([\w.-]{1,80})["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,]+))""")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _KEY_LINE = re.compile(r"^[A-Za-z0-9+/=]{32,}(?=\r?$)", re.MULTILINE)
-_RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
+_RANDOM_RUN = re.compile(r"(?=(?:[A-Za-z]*\d){2})(?=\d*[A-Za-z])[A-Za-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 _OFTEN_PLAIN = (".npmrc", ".pypirc", ".envrc", ".pem")
 _PEM_LABEL = re.compile(r"-----BEGIN ([A-Z\d ]+)-----")
 

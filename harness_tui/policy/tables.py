@@ -282,3 +282,9 @@ NEEDS_TERMINAL = (
     r"(sudo|doas|su|passwd|ssh|vi|vim|nvim|nano|emacs|less|top|htop|tmux|gh auth login)( |$)"
     r"|git (rebase|add|checkout|reset) (\S+ )*(-i|-p|--interactive|--patch)\b"
 )
+
+# Their first words name tasks, such as `build`, whatever folders there are of those names.
+TASK_RUNNERS = frozenset(
+    "npm npx pnpm yarn bun deno turbo nx next vite astro cargo go make just task rake mise gradle gradlew mvn mvnw "  # noqa: SIM905
+    "dotnet swift flutter mix bazel docker podman uv poetry hatch pdm tox nox".split()
+)

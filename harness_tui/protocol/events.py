@@ -7,7 +7,7 @@ from msgspec import Struct
 from harness_tui.protocol import data
 
 Level = Literal["quiet", "info", "warning", "error"]
-Activity = Literal["starting the sandbox", "connecting", "thinking", "compacting"]
+Activity = Literal["running a hook", "starting the sandbox", "connecting", "thinking", "compacting"]
 
 
 class Event(Struct, frozen=True, omit_defaults=True, tag=True):

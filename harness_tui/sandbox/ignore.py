@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from harness_tui.sandbox.git_rules import ALWAYS, GitRules
-from harness_tui.text import parents, split_lines
+from harness_tui.text import parents, split_lines, without_braces
 
 FILES = (".gitignore", ".ignore")
 Check = Callable[[str, str, bool], bool | None]  # None if no line matches that path, whose name is given too.
@@ -24,14 +24,7 @@ def glob_matcher(pattern: str) -> Callable[[str], bool]:
     """Matches paths as a line of .gitignore would, with `{a,b}` lists as well."""
     from pathspec import PathSpec
 
-    patterns = [pattern]
-    while len(patterns) < 200 and any(re.search(r"\{[^{}]*\}", p) for p in patterns):
-        first = patterns.pop(0)
-        if braces := re.search(r"\{([^{}]*)\}", first):
-            patterns += [first[: braces.start()] + part + first[braces.end() :] for part in braces[1].split(",")]
-        else:
-            patterns.append(first)
-    spec = PathSpec.from_lines("gitignore", patterns)
+    spec = PathSpec.from_lines("gitignore", without_braces(pattern))
     return lambda path: spec.match_file(path.replace("\n", " "))
 
 
@@ -116,6 +109,10 @@ class Ignore:
         files = {os.path.join(root, path) for root, found in self._repositories.items() for path in found.rules.tracked}
         self.tracked, self._folders = files.union(*map(parents, files)), {}
         return True
+
+    @property
+    def repositories(self) -> list[str]:
+        return list(self._repositories)
 
     def entry(self, path: str, is_folder: bool) -> bool:
         """For a path whose folder is not itself ignored."""

@@ -68,7 +68,8 @@ class Index:
     def __init__(self, root: str, original: str = "") -> None:
         """A copy follows the repository around its original."""
         self.root = root
-        self.git = git_rules.OnDisk(original or root)
+        self._original = original or root
+        self.git = git_rules.OnDisk(self._original)
         self.ignore = ignore.Ignore()
         self._folders: dict[str, _Folder] = {}
         self._rules_changed = False
@@ -91,7 +92,7 @@ class Index:
             self._rules_changed = True
             if self._whole or folder in self._folders:
                 self.git.forget_tracked()
-        is_root = not folder or os.path.lexists(f"{self.root}/{folder}/.git")
+        is_root = not folder or os.path.lexists(f"{self._original}/{folder}/.git")
         rules = self.git.of(folder, with_tracked) if is_root else None
         self._rules_changed |= self.ignore.learn_repository(folder, rules)
 
@@ -125,6 +126,8 @@ class Index:
         with os.scandir(full) as scanner:
             entries = sorted(scanner, key=lambda entry: entry.name)
         has_rules = not folder or any(entry.name in (*ignore.FILES, ".git") for entry in entries)
+        if self._original != self.root:  # A copy lacks each `.git`.
+            has_rules |= os.path.lexists(f"{self._original}/{folder}/.git")
         if has_rules and not everything:
             self._learn(folder)
         prefix, names = os.path.join(folder, ""), [entry.name for entry in entries]

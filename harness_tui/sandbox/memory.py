@@ -86,12 +86,20 @@ class MemorySandbox(LocalSandbox, Copy):
         return self._original if self.abilities.confines and not self.options.standalone else self.working_directory
 
     async def resolve(self, paths: Sequence[str]) -> list[str]:
-        """The original's path means the copy, as it does for a confined command."""
-        resolved = await super().resolve(paths)
+        """The original's path means the copy, and `..` what is around the original, as for a confined command."""
+        resolved = await super().resolve([self._from_original(path) for path in paths])
         for index, real in enumerate(resolved):
             if not inside(self.working_directory, real) and (relative := inside(self._original, real)):
                 resolved[index] = disk.resolve(self.absolute(relative))
         return resolved
+
+    def _from_original(self, path: str) -> str:
+        return os.path.join(self._original, path) if os.path.normpath(path).partition("/")[0] == ".." else path
+
+    async def expand(self, *patterns: str) -> list[str]:
+        above = [pattern for pattern in patterns if self._from_original(pattern) != pattern]
+        within = await super().expand(*(pattern for pattern in patterns if pattern not in above))
+        return within + await self.origin.backend.expand(*above)
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:

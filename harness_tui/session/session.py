@@ -131,7 +131,8 @@ class Session:
 
     def greeting(self) -> list[events.Event]:
         """The session as it stands, and what a person who attaches should know about this folder."""
-        project, advice = self.workspace.project, list(self.mcp.problems)
+        project = self.workspace.project
+        advice = [*project.problems, *self.mcp.problems]
         # Another agent's files are named once, with the first turn.
         if any(file.name in settings_files.OURS for file in project.waiting):
             advice.append(_UNTRUSTED)

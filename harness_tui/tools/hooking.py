@@ -9,6 +9,8 @@ import msgspec
 from harness_tui.policy.intents import UseFile, UseFiles, UseService
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events
+from harness_tui.protocol.data import FileChange
+from harness_tui.text import some
 from harness_tui.tools.base import Call, Plan, RefusedError, Result, SimplePlan, Tool, Turn
 from harness_tui.tools.mcp import McpCall
 from harness_tui.workspace.hooks import Heard
@@ -44,7 +46,7 @@ class HookedCall:
         """Raises if a hook refuses the call. Returns what went wrong with any that could not say."""
         if not (hooks := self._call.workspace.hooks.on("before_tool", self._name)):
             return ""
-        heard = await self._call.workspace.hooks.run(hooks, self._facts)
+        heard = await _run(self._call.turn, hooks, self._facts)
         if heard.objections or (heard.failures and self._call.caller in ("subagent", "check")):
             raise RefusedError("; ".join(heard.objections or heard.failures))
         return "; ".join(heard.failures)
@@ -67,7 +69,7 @@ class HookedCall:
         if call.began and call.caller == "model":
             heard = await _run_tracked(call.turn, hooks, facts, [place.path for place in self._places])
         else:
-            heard = await call.workspace.hooks.run(hooks, facts)
+            heard = await _run(call.turn, hooks, facts)
         return result._replace(output="".join([result.output, *(f"\n[Then {said}]" for said in heard.objections)]))
 
 
@@ -85,14 +87,27 @@ async def at_turn_end(turn: Turn, outcome: str) -> None:
             await _run_tracked(turn, hooks, facts, [])
 
 
-async def _run_tracked(turn: Turn, hooks: list[PlacedHook], facts: Mapping[str, object], paths: Sequence[str]) -> Heard:
-    """What a formatter changes belongs to the turn, or undo would take it for the person's own edit."""
-    if not turn.workspace.backend.abilities.local:
-        return await turn.workspace.hooks.run(hooks, facts)
-    await turn.tracker.wait()
-    seconds = sum(placed.hook.timeout for placed in hooks)
-    end = await turn.tracker.begin(f"The {hooks[0].hook.event} hook", paths, seconds, lambda changes: None)
+async def _run(turn: Turn, hooks: list[PlacedHook], facts: Mapping[str, object]) -> Heard:
+    turn.journal.live.doing("running a hook")
     try:
         return await turn.workspace.hooks.run(hooks, facts)
     finally:
+        turn.journal.live.doing(None)
+
+
+async def _run_tracked(turn: Turn, hooks: list[PlacedHook], facts: Mapping[str, object], paths: Sequence[str]) -> Heard:
+    """What a formatter changes belongs to the turn, or undo would take it for the person's own edit."""
+    if not turn.workspace.backend.abilities.local:
+        return await _run(turn, hooks, facts)
+    await turn.tracker.wait()
+    name, made = f"the {hooks[0].hook.event} hook", list[FileChange]()
+    end = await turn.tracker.begin(name.capitalize(), paths, sum(one.hook.timeout for one in hooks), made.extend)
+    try:
+        heard = await _run(turn, hooks, facts)
+    finally:
         end()
+    await turn.tracker.wait()
+    if made:
+        text = f"Meanwhile {name} changed {some([change.path for change in made], 10)}. Read before you edit there."
+        turn.journal.note(text, "quiet", for_model=True)
+    return heard

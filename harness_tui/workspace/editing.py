@@ -7,6 +7,7 @@ from typing import NamedTuple
 from harness_tui.encoding import Encoding, detect
 from harness_tui.errors import ToolError
 from harness_tui.text import some, split_lines
+from harness_tui.workspace.secrets import BLANK
 
 _LINE_END = re.compile(r"\r*\n")
 _OLD_LINE_END = re.compile("\r")
@@ -96,6 +97,8 @@ def rewrite(path: str, data: bytes | None, content: str) -> bytes:
 
 
 def nearest(text: str, old: str) -> str:
+    if BLANK in old:
+        return f"{BLANK} stands for a value that you cannot see. Choose text beside it."
     from rapidfuzz import fuzz, process
 
     lines, wanted = split_lines(text), split_lines(old)

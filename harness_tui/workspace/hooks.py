@@ -2,6 +2,7 @@
 
 import fnmatch
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -24,8 +25,13 @@ class Heard(NamedTuple):
 
 
 def patterns(hook: Hook) -> list[str]:
-    """Other agents take a regular expression here, so its `|` and `.*` are understood."""
-    return [pattern.strip().lower().replace(".*", "*") for pattern in (hook.match or "*").split("|")]
+    """A regular expression's `|` and `.*` are understood, and so are the ways in which rules name MCP tools."""
+    found = []
+    for pattern in (hook.match or "*").lower().split("|"):
+        pattern = re.sub(r"^mcp:([^.]+)(?:\.(.*))?", lambda rule: f"mcp__{rule[1]}__{rule[2] or '*'}", pattern.strip())
+        is_server = pattern.startswith("mcp__") and pattern.count("__") == 1 and "*" not in pattern
+        found.append(f"{pattern}__*" if is_server else pattern.replace(".*", "*"))
+    return found
 
 
 class Hooks:

@@ -64,6 +64,11 @@ class Project:
             records.save(grants, file.folder)
         self.load()
 
+    @property
+    def problems(self) -> list[str]:
+        """They are told at every start, since a guard that the person counts on may be off."""
+        return [f"Nothing in {file.path} applies: {file.problem}." for file in self.files if file.problem]
+
     def shown(self) -> str:
         return "\n\n".join(
             f"# {file.path}\n{config.settings_text(file.content, file.path).strip()}" for file in self.waiting

@@ -15,8 +15,10 @@ _MIN_LENGTH = 8  # A shorter value would blank ordinary words.
 _MAX_FILES = 200
 _MAX_BYTES = 1 << 20
 _STAND_INS = {"password", "postgres", "changeme", "development", "localhost", "production", "secret_key"}
-_TWO_WORDS = re.compile(r"[A-Za-z]+([-_. :][A-Za-z]+)?")
-_ANY_WORDS = re.compile(r"[A-Za-z]+([-_. :][A-Za-z]+)*")
+_IDENTIFIER = re.compile(r"[A-Za-z]+([_./:][A-Za-z]+)*")
+_PHRASE = re.compile(r"[A-Za-z]+([- ][A-Za-z]+)+")
+_TEMPLATE = re.compile(r"\b(your|change|example|replace|here|insecure|dev|key)\b", re.IGNORECASE)
+_SHORT = 16  # Such a value may be the middle of an ordinary word or number.
 
 
 def refuse_placeholder(new: str, old: str = "") -> None:
@@ -38,10 +40,21 @@ async def plain_among(backend: Backend, paths: Iterable[str]) -> set[str]:
     return found
 
 
-def _could_be_code(name: str, value: str) -> bool:
-    """A name such as SORT_KEY or CACHE_KEY holds an identifier as often as a secret."""
-    is_vague = name.upper().endswith("KEY") and not re.search("API|SECRET|PRIVATE|ACCESS", name, re.IGNORECASE)
-    return bool((_ANY_WORDS if is_vague else _TWO_WORDS).fullmatch(value))
+def _could_be_code(value: str) -> bool:
+    """Three words or more make a passphrase, unless they are a template's."""
+    if _PHRASE.fullmatch(value):
+        return len(re.split("[- ]", value)) == 2 or bool(_TEMPLATE.search(value))
+    return bool(_IDENTIFIER.fullmatch(value)) and max(map(len, re.split(r"[\W_]", value))) <= 20
+
+
+def _where_set(name: str, value: str, is_path: bool) -> re.Pattern[str]:
+    """Matches the value after its own name, a password's or a URL's user, which the first group holds."""
+    starts = [r"://[^/\s:@]*:", r"""(?i:passw(?:or)?d)["'\]]{0,2}[ \t]*(?::[ \t]*["']?|=[ \t]*["'])"""]
+    if name:
+        starts.append(rf"""\b{re.escape(name)}["'\]]{{0,2}}[ \t]*[=:][ \t]*["']?""")
+    if not is_path:
+        starts.append(rf"^(?={re.escape(value)}$)")  # As `echo $NAME` prints it. `ls` prints a path the same way.
+    return re.compile(rf"({'|'.join(starts)}){re.escape(value)}(?![\w/(\[-]|\.\w)", re.MULTILINE)
 
 
 class Secrets:
@@ -51,8 +64,7 @@ class Secrets:
         self._known: set[tuple[str, str]] = set()
         self._files: list[str] = []
         self._paths = ""  # Those of the workspace, as one text to search.
-        self._everywhere: list[str] = []
-        self._where_set: list[tuple[str, re.Pattern[str]]] = []  # Elsewhere, these are ordinary words or paths.
+        self._blanked: list[tuple[str, re.Pattern[str] | None]] = []  # With where, if that is not everywhere.
 
     async def learn(self, paths: Sequence[str] | None = None) -> None:
         """From these files, or else from all. Values are never forgotten, since a changed key may still be valid."""
@@ -83,30 +95,25 @@ class Secrets:
             self._stamps[path] = "" if found.fresh else found.stamp
 
     def _sort(self) -> None:
-        self._everywhere, self._where_set = [], []
+        self._blanked = []
         for name, value in sorted(self._known, key=lambda known: -len(known[1])):
             if len(value) < _MIN_LENGTH or value.lower() in _STAND_INS:
                 continue
             # A line of a key is no file's name, and there may be thousands.
             is_path = (len(value) < 40 or bool(name)) and value in self._paths
-            if not (is_path or _could_be_code(name, value)):
-                self._everywhere.append(value)
-                continue
-            names = "|".join(filter(None, (re.escape(name), r"passw(?:or)?d")))
-            start = rf"""(?i:{names})["'\]]{{0,2}}[ \t]*[=:][ \t]*["']?|://[^/\s:@]*:"""
-            # As `echo $NAME` prints it. `ls` prints a path the same way.
-            alone = "" if is_path else rf"|^(?={re.escape(value)}$)"
-            pattern = rf"({start}{alone}){re.escape(value)}(?![\w/(\[-]|\.\w)"
-            self._where_set.append((value, re.compile(pattern, re.MULTILINE)))
+            if is_path or _could_be_code(value):
+                self._blanked.append((value, _where_set(name, value, is_path)))
+            elif len(value) < _SHORT and value.isalnum():
+                self._blanked.append((value, re.compile(rf"(^|[\W_]|\\n){value}(?![^\W_])")))
+            else:
+                self._blanked.append((value, None))
 
     async def learn_if_possible(self, paths: Sequence[str] | None) -> None:
         with contextlib.suppress(HarnessError, OSError):
             await self.learn(paths)
 
     def blank(self, text: str) -> str:
-        for value in self._everywhere:
-            text = text.replace(value, BLANK)
-        for value, pattern in self._where_set:
+        for value, where in self._blanked:
             if value in text:
-                text = pattern.sub(rf"\1{BLANK}", text)
+                text = where.sub(rf"\1{BLANK}", text) if where else text.replace(value, BLANK)
         return text

@@ -42,6 +42,15 @@ def test_a_denied_file_is_not_reached_through_its_folder(world, spec):
     assert tree(world.folder) == before
 
 
+def test_a_task_is_not_taken_for_the_denied_folder_of_its_name(world):
+    world.write("build/a")
+    deny(world, "build")
+    tasks = ["npm run build", "cargo build", "make -j2 build", "python -m build", "git commit -m build"]
+    paths = ["tar cf a.tar build", "uv run base64 build", "docker build ./build"]
+    checked = world.run("check", "--json", stdin="\n".join(json.dumps({"command": line}) for line in tasks + paths))
+    assert [json.loads(line)["verdict"] for line in checked.stdout.splitlines()] == ["ask"] * 5 + ["refuse"] * 3
+
+
 def test_a_rule_holds_in_each_form_that_people_write(world):
     forms = ["a", "b/", "./c/*", "**/d/**", "e/**/x.py", f"{world.folder}/f/*", "~/work/g/*", "link/*"]
     files = [f"{folder}/x.py" for folder in "abcdefgh"]

@@ -130,10 +130,11 @@ def test_a_list_from_vs_code_works_with_its_comments_variables_and_folder(world)
     more = {
         "cwd": "${workspaceFolder}/tools",
         "envFile": "tools/settings",
-        "env": {"A": "${env:WORD}"},
+        "env": {"A": "${env:WORD}", "DEBUG": True},
         "dev": {"a": 1},
     }
     servers = {"s": PLAIN | more, "asks": {"url": "https://a.test", "headers": {"Key": "${input:key}"}}}
+    servers["missing"] = {"command": "no-such-program"}
     world.write(".vscode/mcp.json", f'// Ours.\n{{"inputs": [], "servers": {json.dumps(servers)}, /* end */}}')
     assert "No running MCP server" in world.results(call("mcp__s__facts"))[0]
     world.run("trust")
@@ -143,6 +144,7 @@ def test_a_list_from_vs_code_works_with_its_comments_variables_and_folder(world)
     passed = [facts["env"].get(name) for name in ("A", "FROM_FILE", "HTTPS_PROXY", "NODE_EXTRA_CA_CERTS", "MY_KEY")]
     assert passed == ["word", "a b", "http://proxy.test", "/ca", None]
     assert "only VS Code can ask for ${input:key}" in states(session)["asks"]
+    assert "no-such-program is not on PATH" in states(session)["missing"]
     assert "not used: dev of s" in world.run("doctor").stdout
 
 

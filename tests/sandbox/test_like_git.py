@@ -86,7 +86,7 @@ def test_it_follows_the_index_and_the_rules_as_they_change(world, spec):
         assert by_glob(session) == by_git(world), change
 
 
-@on("local", "ssh")
+@on("local", "memory", "ssh", "container")
 def test_a_submodule_has_rules_of_its_own(world, spec):
     for path, text in {"lib/.gitignore": "*.o\n", "lib/a.log": "", "lib/b.o": "", "lib/c.o": "", "lib/d.x": ""}.items():
         world.write(path, text)

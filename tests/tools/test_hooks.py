@@ -1,8 +1,11 @@
+import fnmatch
 import json
 
 import pytest
 
+from harness_tui.config import Hook
 from harness_tui.protocol import events, requests
+from harness_tui.workspace.hooks import patterns
 from tests.support.model import bash, call
 
 
@@ -84,6 +87,7 @@ def test_what_a_formatter_changes_is_undone_with_the_turn(world, event):
     world.configure(hook(event, "echo formatted >> a"))
     world.results(call("write", path="a", content="new\n"))
     assert world.read("a") == "new\nformatted\n"
+    assert (f"the {event} hook changed a." in world.model.heard) == (event == "after_tool")
     assert (world.run("undo").returncode, world.read("a")) == (0, "old\n")
 
 
@@ -117,3 +121,9 @@ def test_a_match_that_fits_no_tool_is_named(world):
     session = world.session()
     session.turn()
     assert [note.count("a hook's match") for note in session.notes if "`shell`" in note] == [1]
+
+
+@pytest.mark.parametrize("match", ["mcp__time", "mcp__time__.*", "mcp:time", "mcp:time.*", "mcp:time.n*", "MCP__*"])
+def test_an_mcp_tool_is_matched_however_people_name_it(match):
+    (pattern,) = patterns(Hook("before_tool", "true", match))
+    assert fnmatch.filter(["mcp__time__now", "bash"], pattern) == ["mcp__time__now"]

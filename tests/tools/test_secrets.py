@@ -10,13 +10,18 @@ CODE = """\
 import bookstore
 from bookstore.db import rows
 model = load("bert-base", "claude-sonnet-4-5-20250929", "certs/server.key")
-rows.sort(key=created_at_desc)
+rows.sort(sort_key=created_at_desc, password=root_password)
+load_dev_secret_key("0123456789", 86400000, getenv("SESSION_SECRET", "your-secret-key"), "exports/daily/all.csv")
+hashers = ["django.contrib.auth.hashers.Argon2PasswordHasher"]
 user = access_token"""
 
 
 def test_paths_and_code_stay_readable_and_the_settings_do_not(world):
     settings = ["DB_PASSWORD=bookstore", "SORT_KEY=created_at_desc", "JWT_SECRET=access_token"]
+    settings += ["ROOT_PASSWORD=root_password", "SECRET_KEY=dev_secret_key", "SMTP_PASSWORD=12345678"]
+    settings += ["SESSION_SECRET=your-secret-key", "S3_KEY=exports/daily/all.csv"]
     plain = ["TOKENIZER=bert-base", "MODEL=claude-sonnet-4-5-20250929", "KEY_FILE=certs/server.key"]
+    plain += ["TOKEN_EXPIRE_MS=86400000", "PASSWORD_HASHER=django.contrib.auth.hashers.Argon2PasswordHasher"]
     world.write(".env", "\n".join([*settings, "URL=postgres://app:bookstore@db/bookstore", *plain]))
     world.write("bookstore/app.py", CODE)
     listed, code, env, echoed = world.results(
@@ -28,7 +33,15 @@ def test_paths_and_code_stay_readable_and_the_settings_do_not(world):
 
 
 @pytest.mark.parametrize(
-    "value", [TOKEN, "correct-horse-battery", "Tr0ub4dor&3", "/Zq8xW3vB9nM2kL7pR5tY1uA+b", "hunter2hunter2"]
+    "value",
+    [
+        TOKEN,
+        "correct-horse-battery",
+        "Tr0ub4dor&3",
+        "/Zq8xW3vB9nM2kL7pR5tY1uA+b",
+        "hunter2hunter2",
+        "kJhGfDsAqWeRtYuIoPzXcVbN",
+    ],
 )
 def test_a_real_secret_is_blanked_wherever_it_stands(world, value):
     world.write(".env", f'DB_PASSWORD="{value}"\n')
@@ -85,3 +98,9 @@ def test_an_npmrc_is_open_to_the_agent_until_it_holds_a_token(world, spec):
     assert all("engine-strict=true" in result for result in session.results(*looks))
     world.write(".npmrc", f"engine-strict=true\n//a.test/:_authToken={TOKEN}\n")
     assert not any("engine-strict=true" in result for result in session.results(*looks))
+
+
+def test_an_edit_that_quotes_the_placeholder_is_told_why_it_does_not_fit(world):
+    world.write("a", "key = 1\n")
+    change = call("edit", path="a", old_string="key = [secret hidden]", new_string="key = load()")
+    assert "Choose text beside it" in world.results(change)[0]

@@ -130,16 +130,16 @@ def test_an_import_never_leads_a_project_astray(world, target, reason):
 
 def test_each_kind_of_cursor_rule_comes_when_it_would_there(world):
     rules = {
-        "attached": "description: For views\nglobs: *.tsx,src/**/*.css\nalwaysApply: false",
+        "attached": "description: For views\nglobs: *.tsx,src/**/*.css,!old.css\nalwaysApply: false",
         "requested": "description: HOW TO MIGRATE\nglobs:\nalwaysApply: false",
         "manual": "alwaysApply: false",
     }
     write(world, {f".cursor/rules/{name}.mdc": f"---\n{front}\n---\n{name.upper()}" for name, front in rules.items()})
-    write(world, dict.fromkeys(("a.py", "src/a/b.css", "b.tsx"), "x"))
+    write(world, dict.fromkeys(("src/old.css", "src/a/b.css", "b.tsx"), "x"))
     request, _ = told(world, "/manual")
     assert [text in request for text in ("ATTACHED", "HOW TO MIGRATE", "REQUESTED", "MANUAL")] == [False, True] * 2
     session = world.session()
-    results = [session.results(call("read", path=path))[0] for path in ("a.py", "src/a/b.css", "b.tsx")]
+    results = [session.results(call("read", path=path))[0] for path in ("src/old.css", "src/a/b.css", "b.tsx")]
     assert ["ATTACHED" in result for result in results] == [False, True, False]
 
 
@@ -212,7 +212,9 @@ def test_a_named_subagent_has_its_role_and_only_reads(world):
         ("allow", "Bash(git * main)", None),
         ("deny", "Bash(git * main)", "git * main"),
         ("deny", "Bash", "*"),
-        ("deny", "Read(./.env.*)", "file:**/.env.*"),
+        ("deny", "Read(.env.*)", "file:**/.env.*"),
+        ("deny", "Read(./data/**)", "file:data/**"),
+        ("deny", "Bash(sh:*)", "sh *"),
         ("deny", "Read(//etc/**)", "file:/etc/**"),
         ("ask", "Read(~/.aws/**)", "file:~/.aws/**"),
         ("deny", "Edit(/db/migrations/**)", "edit:db/migrations/**"),
@@ -225,7 +227,7 @@ def test_a_named_subagent_has_its_role_and_only_reads(world):
     ],
 )
 def test_a_permission_is_translated_or_named(effect, theirs, ours):
-    table, left, _ = claude_settings.translate(permissions(**{effect: [theirs]}).encode(), "")
+    table, left, _ = claude_settings.translate(permissions(**{effect: [theirs]}).encode(), "", "")
     assert (table, len(left)) == (({"rules": {effect: [ours]}}, 0) if ours else ({}, 1))
 
 
@@ -251,13 +253,15 @@ def test_an_edit_rule_guards_a_file_against_change_and_leaves_it_readable(world)
 def test_what_is_not_used_is_named_once_and_always_listed(world):
     files = {
         ".claude/settings.json": json.dumps({"hooks": {"Stop": [1]}, "permissions": {"deny": ["Bash(rm:*)"]}}),
-        ".claude/settings.local.json": "{broken",
+        ".codex/rules/default.rules": "x",
+        "../CLAUDE.md": "x",
         ".claude/commands/a.md": "---\nallowed-tools: Bash\n---\n!`git status`",
         ".github/copilot-instructions.md": "x",
         "~/.claude.json": '{"mcpServers": {"a": {}}}',
     }
     write(world, files)
     first, second = told(world)[1], told(world)[1]
+    files[".codex/rules"] = files.pop(".codex/rules/default.rules")
     assert [(path in first, path in second) for path in files] == [(True, False)] * len(files)
     screen = world.screen()
     screen.send("/setup")
@@ -269,3 +273,41 @@ def test_the_agent_cannot_change_the_set_up_unasked(world):
     paths = ".claude/settings.json", ".vscode/mcp.json", ".cursor/mcp.json", ".harness/hooks/guard"
     results = world.results(*(call("write", path=path, content="{}") for path in paths), mode="edit")
     assert all("can make something run later" in result for result in results)
+
+
+@on("local", "memory")
+def test_the_deny_rules_that_people_write_hold_in_a_package(world, spec):
+    rules = ["Bash(npm run db:*)", "Edit(./app/[id]/**)", "Edit(*.{ts,js})", "Read(./prod.yml)", "Read(/api/dev.yml)"]
+    write(world, {".claude/settings.json": permissions(deny=rules), "api/prod.yml": "", "api/dev.yml": "", "a": "ROOT"})
+    world.shell("git init -q")
+    world.folder /= "api"
+    writing = [call("write", path=path, content="") for path in ("app/[id]/a.md", "src/a.ts")]
+    reading = [bash("cat prod.yml"), bash("cat ../api/dev.yml"), bash("cat ../api/d*")]
+    *refused, above = world.results(bash("npm run db:reset"), *writing, *reading, call("read", path="../a"))
+    assert ([result for result in refused if "the deny rule" not in result], above) == ([], "1\tROOT")
+
+
+def test_a_broken_settings_file_is_named_at_every_start(world):
+    world.write(".claude/settings.json", '{"permissions": {"deny": ["a" "b"]}}')
+    assert all("Nothing in .claude/settings.json applies: it is not valid JSON" in told(world)[1] for _ in range(2))
+
+
+def test_what_lies_below_the_workspace_is_named_when_the_model_gets_there(world):
+    write(world, {"api/.claude/settings.json": "{}", "api/a": "x"})
+    world.model.calls("read", path="api/a")
+    assert "api/.claude/settings.json: it applies only" in told(world)[1]
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({".claude/commands/move.md": "Move $0 to $1"}, "$0: the first argument is $1 here"),
+        ({".claude/agents/README.md": "Our agents"}, "it has no description"),
+        ({".claude/skills/a/SKILL.md": "A", ".agents/skills/a/SKILL.md": "A"}, ""),
+        ({".cursor/rules/a.mdc": "---\nalwaysApply: true\n---\n@docs/a.md", "docs/a.md": "A"}, ""),
+    ],
+)
+def test_only_what_goes_wrong_is_named(world, files, named):
+    write(world, files)
+    notes = told(world)[1]
+    assert (named in notes, "not used" in notes) == (True, bool(named))

@@ -229,6 +229,9 @@ class ShellBackend(Backend):
             if self._ignore.learn(folder, os.fsencode(for_git), os.fsencode(own)):
                 self._sum = self._git_sum = ""
 
+    async def repositories_in(self, paths: Collection[str]) -> list[str]:
+        return [path.removesuffix("/.git") for path in paths if path.endswith("/.git")]
+
     async def ask_git(self, folders: Sequence[str]) -> list[GitRules | None]:
         mark = os.urandom(8).hex()
         script = "\n".join(f"{git_rules.script(folder)}; printf {mark}" for folder in folders)
@@ -240,7 +243,7 @@ class ShellBackend(Backend):
         for start in range(0, len(ruled), 100):
             folders = ruled[start : start + 100]
             self._learn(folders, await self._fields(scripts.rules(folders)))
-        roots = sorted({"", *(path.removesuffix("/.git") for path in found if path.endswith("/.git"))})
+        roots = sorted({"", *await self.repositories_in(found)})
         if git_sum != self._git_sum or roots != list(self._repositories):
             now: dict[str, GitRules | None] = {}
             for start in range(0, len(roots), 30):

@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -44,7 +44,7 @@ class UploadedSandbox(ConnectedBackend, Copy):
         self.image = image
         self.options = options
         original = LocalSandbox(folder, options)
-        self.origin, self._git = Origin(original, options.home), original.index.git
+        self.origin, self._index = Origin(original, options.home), original.index
         self._file = options.home / "remote.json"
         self.saved = msgspec.convert(wire.parse(self._file.read_bytes()), Saved) if self._file.exists() else Saved()
         if self.saved.format > FORMAT:
@@ -69,9 +69,13 @@ class UploadedSandbox(ConnectedBackend, Copy):
         self.options.home.mkdir(0o700, exist_ok=True)
         write_private(self._file, wire.encode(self.saved))
 
+    async def repositories_in(self, paths: Collection[str]) -> list[str]:
+        await self.origin.backend.listing()
+        return self._index.ignore.repositories
+
     async def ask_git(self, folders: Sequence[str]) -> list[GitRules | None]:
         """The copy has none of the original's git settings, and must ignore what the upload did."""
-        return await asyncio.to_thread(lambda: [self._git.of(folder, with_tracked=True) for folder in folders])
+        return await asyncio.to_thread(lambda: [self._index.git.of(folder, with_tracked=True) for folder in folders])
 
     def saved_work(self) -> dict[str, Node | None]:
         return {path: Node(*node) if node else None for path, node in self.saved.work.items()}

@@ -6,7 +6,10 @@ import re
 from typing import Any, NamedTuple
 
 from harness_tui.config import Table, rule_advice
+from harness_tui.errors import UsageError
+from harness_tui.policy.words import literal_pattern
 from harness_tui.protocol.data import EDITS, RULE_KINDS
+from harness_tui.text import without_braces
 
 _MODES = {"plan": "read-only", "acceptEdits": "edit"}
 _READERS = ("Read", "Grep", "Glob", "LS", "NotebookRead")
@@ -25,23 +28,23 @@ class _NoCounterpartError(Exception):
     """Its argument is the reason."""
 
 
-def translate(data: bytes, home: str) -> Translation:
-    """`home` is what a path with one leading slash starts from. It is empty for a project's file."""
+def translate(data: bytes, home: str, base: str) -> Translation:
+    """`home` is what a path with one leading slash starts from, if not from the project. `base` is as in `Rule`."""
     try:
         given = json.loads(data) if data.strip() else {}
     except (ValueError, RecursionError) as error:
-        return Translation({}, [f"all of it, with any deny rules: it is not valid JSON ({error})"], [])
+        raise UsageError(f"it is not valid JSON ({error})") from error
     if not isinstance(given, dict) or not isinstance(permissions := given.pop("permissions", {}), dict):
-        return Translation({}, ["all of it: it and its permissions must be JSON objects"], [])
+        raise UsageError("it and its permissions must be JSON objects")
     found = Translation({}, [], list(map(str, _listed(given.pop("disabledMcpjsonServers", [])))))
     for effect in ("deny", "ask", "allow"):
         for rule in map(str, _listed(permissions.pop(effect, []))):
             try:
                 if rule == "WebSearch" and effect != "allow":
                     found.table["web_search"] = False
-                elif pattern := _rule(effect, rule, home):
+                elif patterns := _rules(effect, rule, home, base):
                     rules = found.table.setdefault("rules", {}).setdefault(effect, [])
-                    rules += [pattern] if pattern not in rules else []
+                    rules += [pattern for pattern in patterns if pattern not in rules]
             except _NoCounterpartError as error:
                 found.left.append(f"{effect} {rule}: {error}")
     if (mode := str(permissions.pop("defaultMode", "default"))) in _MODES:
@@ -58,27 +61,29 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _rule(effect: str, rule: str, home: str) -> str:
-    """Empty for one that allows what never asks here."""
+def _rules(effect: str, rule: str, home: str, base: str) -> list[str]:
+    """None for one that allows what never asks here."""
     parts = re.fullmatch(r"([\w*.-]+)(?:\((.*)\))?", rule.strip(), re.DOTALL)
     tool, detail = (parts[1], (parts[2] or "").strip()) if parts else ("", "")
     if tool == "Bash":
-        return _command(effect, detail or "*")
+        return [_command(effect, detail or "*")]
     if tool in _READERS and effect == "allow":
         if detail.startswith(("//", "~", "..")):
             raise _NoCounterpartError("a file outside the workspace always asks")
-        return ""
-    if tool in _READERS:
-        return f"file:{_path(effect, detail or '*', home)}"
-    if tool in _WRITERS:
-        return f"edit:{_path(effect, detail, home)}" if detail.strip("*") else EDITS
+        return []
+    if tool in _WRITERS and not detail.strip("*"):
+        return [EDITS]
+    if tool in (*_READERS, *_WRITERS):
+        kind = "file" if tool in _READERS else "edit"
+        return [f"{kind}:{path}" for one in without_braces(detail or "*") for path in _paths(effect, one, home, base)]
     if tool == "WebFetch" and (host := re.fullmatch(r"(?:domain:([^/\s]+))?", detail)):
-        return f"fetch:{host[1] or '*'}"
+        return [f"fetch:{host[1] or '*'}"]
     if tool.startswith("mcp__") and detail in ("", "*"):
         server, _, name = tool.removeprefix("mcp__").partition("__")
-        return f"mcp:{server}.{name or '*'}"
+        # They write a dot or a space in a server's name as an underscore.
+        return [f"mcp:{server.replace('_', '[_. ]')}.{name or '*'}"]
     if tool in _NEVER_ASK and effect == "allow":
-        return ""
+        return []
     raise _NoCounterpartError("set web_search instead" if tool == "WebSearch" else "there is no such rule here")
 
 
@@ -88,7 +93,10 @@ def _command(effect: str, command: str) -> str:
         return f"exact:{pattern}"
     if pattern.startswith(tuple(f"{kind}:" for kind in RULE_KINDS)):
         raise _NoCounterpartError("it would be taken for a rule of another kind")
-    if effect != "allow" or pattern == "*":
+    if effect != "allow":
+        # `npm run db:*` must cover `db:reset`, while `sh:*` must not cover `shellcheck`.
+        return command if " " in command.removesuffix(":*").strip() else pattern
+    if pattern == "*":
         return pattern
     pattern = re.sub(r"(?<=\w)\*$", " *", pattern)
     if "*" in pattern.removesuffix(" *") or re.search(r"[|;&<>]", pattern) or rule_advice(pattern):
@@ -96,16 +104,19 @@ def _command(effect: str, command: str) -> str:
     return pattern
 
 
-def _path(effect: str, path: str, home: str) -> str:
+def _paths(effect: str, path: str, home: str, base: str) -> list[str]:
     """Theirs are read as in a .gitignore, but that two slashes start from the machine's root."""
     if path.startswith("!"):
         raise _NoCounterpartError("a rule cannot make an exception to another")
     if effect == "allow" and path.startswith(("//", "~")):
         raise _NoCounterpartError("a file outside the workspace always asks")
-    if path.startswith("//"):
-        return path[1:]
+    path = re.sub(r"(?<![^/])\[(\[?[.\w]+\]?)\](?![^/])", lambda folder: literal_pattern(folder[0]), path)  # app/[id]
     if path.startswith("/"):
-        return posixpath.join(home, path[1:])
+        return [path[1:] if path.startswith("//") else posixpath.join(home, path[1:])]
     name = path.removeprefix("./")
-    is_one_name = "/" not in name.removesuffix("/**").rstrip("/")
-    return f"**/{name}" if effect != "allow" and is_one_name and not name.startswith(("~", "*")) else name
+    if effect == "allow" or name.startswith(("~", "*")):
+        return [name]
+    if "/" not in path.removesuffix("/**").rstrip("/"):
+        return [f"**/{name}"]
+    # It starts from wherever they are started, which may be the project's folder or this package.
+    return [name, posixpath.normpath(literal_pattern(base) + name)] if base else [name]

@@ -24,7 +24,10 @@ _UNDERSTOOD = {
     *("argument-hint", "license", "metadata", "compatibility", "version", "author", "tags", "color", "title"),
 }
 _READING_TOOLS = {"Read", "Grep", "Glob", "LS", "Bash", "TodoWrite"}
-_CANNOT_RUN_INLINE = "!`…` is not run beforehand; the model sees it as text"
+_ODDITIES = {
+    r"(?<!\S)!`": "!`…` is not run beforehand; the model sees it as text",
+    r"(?<![\"{])\$0\b(?![.,]\d)": "$0: the first argument is $1 here",
+}
 
 
 class Entry(NamedTuple):
@@ -72,8 +75,8 @@ class Library:
         overridden = {one.path.replace(".override.md", ".md") for one in found if one.path.endswith(".override.md")}
         wanted: list[Located] = []
         for one in (one for one in found if one.path not in self._accounts):
-            if one.kind == "unused":
-                self._account(one.path, "", "this program does not read it")
+            if one.kind in locations.NOT_READ:
+                self._account(one.path, "", locations.NOT_READ[one.kind])
             elif one.kind == "instructions" and one.path in overridden:
                 self._account(one.path, "nothing, since AGENTS.override.md stands in for it")
             elif len(wanted) < MAX_FILES:
@@ -110,11 +113,14 @@ class Library:
             self._account(one.path, "", f"in its front matter, {some(unused, 8)}")
         if len(document.description) > MAX_DESCRIPTION:
             self._account(one.path, "", f"its description after {MAX_DESCRIPTION:,} characters")
-        entry = Entry(document.description[:MAX_DESCRIPTION], document.body, one.path, reader)
+        body = document.body.replace("${CLAUDE_PROJECT_DIR}", one.folder.rstrip("/") or ".")
+        entry = Entry(document.description[:MAX_DESCRIPTION], body, one.path, reader)
         globs = document.items("globs" if one.kind == "cursor rule" else "paths")
         is_always = document.is_set("alwaysApply") or (one.kind == "rule" and not globs)
         if one.kind == "instructions" or is_always:
-            await self._instruct(reader, one.path, document, 0)
+            # In a rule of Cursor's, a path starts from the project.
+            start = one.folder if one.kind == "cursor rule" else posixpath.dirname(one.path)
+            await self._instruct(reader, one.path, start, document, 0)
         elif one.kind in ("rule", "cursor rule") and globs:
             self._scope(one.path, document.body, globs, way)
         elif one.kind == "skill" or (one.kind == "cursor rule" and document.text("description")):
@@ -124,12 +130,11 @@ class Library:
         else:
             self._add_command(one.name, entry)
 
-    async def _instruct(self, reader: Reader, path: str, document: Document, depth: int) -> None:
+    async def _instruct(self, reader: Reader, path: str, start: str, document: Document, depth: int) -> None:
         whose = "The person's own instructions" if isinstance(reader, OwnFiles) else "Instructions"
         self._instructions.setdefault(document.body, f"{whose} from {path}:")
         self._account(path, "instructions, by an import" if depth else "instructions")
-        folder = posixpath.dirname(path)
-        named = {word: word if word[0] == "~" else posixpath.join(folder, word) for word in document.imports}
+        named = {word: word if word[0] == "~" else posixpath.join(start, word) for word in document.imports}
         new = {word: one for word, joined in named.items() if (one := posixpath.normpath(joined)) not in self._accounts}
         if new and depth == MAX_IMPORT_DEPTH:
             self._account(path, "", f"its imports, which lie over {MAX_IMPORT_DEPTH} deep")
@@ -137,7 +142,9 @@ class Library:
         read = await self._read(reader, list(new.values()))
         for word, imported in new.items():
             if imported in read and not self._accounts.get(imported, SetupFile("")).taken:
-                await self._instruct(reader, imported, read[imported], depth + 1)
+                await self._instruct(reader, imported, posixpath.dirname(imported), read[imported], depth + 1)
+            elif imported not in read and imported in self._accounts:
+                self._account(path, "", *(f"@{word}: {reason}" for reason in self._accounts.pop(imported).left))
             elif imported not in self._accounts and word.endswith(".md"):  # Others may be handles or packages.
                 self._account(path, "", f"@{word}, which does not exist")
 
@@ -145,15 +152,18 @@ class Library:
         matchers = []
         for glob in globs:
             try:
-                matchers.append(glob_matcher(glob.removeprefix("./")))
+                matchers.append((glob_matcher(glob.removeprefix("!").removeprefix("./")), not glob.startswith("!")))
             except (ValueError, re.error):
                 self._account(path, "", f"{glob}, which is not a valid glob")
-        text = f"Instructions from {path}:\n{body}"
-        self.scoped.append(ScopedRule(path, text, lambda file: any(matches(way + file) for matches in matchers)))
+
+        def applies_to(file: str) -> bool:
+            return next((is_wanted for matches, is_wanted in reversed(matchers) if matches(way + file)), False)
+
+        self.scoped.append(ScopedRule(path, f"Instructions from {path}:\n{body}", applies_to))
         self._account(path, f"instructions for {some(globs, 5)}")
 
     def _register(self, shelf: dict[str, Entry], name: str, entry: Entry) -> None:
-        if (earlier := shelf.get(name)) and (earlier.path != entry.path and earlier.body != entry.body):
+        if (earlier := shelf.get(name)) and earlier.description != entry.description:
             self._account(
                 earlier.path, "", f"the name {'/' if shelf is self.commands else ''}{name}, which goes to {entry.path}"
             )
@@ -163,7 +173,7 @@ class Library:
         name = _slash_name(name)
         self._register(self.commands, name, entry)
         self.commands.setdefault(name.rpartition(":")[2], entry)
-        self._account(entry.path, f"the command /{name}", *([_CANNOT_RUN_INLINE] if "!`" in entry.body else []))
+        self._account(entry.path, f"the command /{name}", *_oddities(entry.body))
 
     def _add_skill(self, name: str, entry: Entry, document: Document) -> None:
         body = entry.body.replace("${CLAUDE_SKILL_DIR}", entry.folder)
@@ -176,13 +186,20 @@ class Library:
             self.commands[_slash_name(name)] = entry
             self.commands.setdefault(_slash_name(document.text("name") or name), entry)
             uses.append(f"the command /{_slash_name(name)}")
-        self._account(entry.path, " and ".join(uses), *([_CANNOT_RUN_INLINE] if "!`" in body else []))
+        self._account(entry.path, " and ".join(uses), *_oddities(body))
 
     def _add_subagent(self, name: str, entry: Entry, document: Document) -> None:
+        if not document.text("description"):
+            self._account(entry.path, "", "it has no description, so it is no subagent")
+            return
         self._register(self.subagents, name, entry)
         self._account(entry.path, f"the subagent {name}, which only reads")
         if others := [tool for tool in document.items("tools") if tool.partition("(")[0] not in _READING_TOOLS]:
             self._account(entry.path, "", f"its tools {some(others, 6)}")
+
+
+def _oddities(body: str) -> list[str]:
+    return [remark for pattern, remark in _ODDITIES.items() if re.search(pattern, body)]
 
 
 def _slash_name(name: str) -> str:
@@ -193,6 +210,7 @@ async def load(project: ProjectFiles) -> Library:
     library, own = Library(), OwnFiles()
     await library.add(own, await locations.find(own, [""], locations.own()), project.way_from)
     found = await locations.find(project, project.folders, locations.FROM_THE_ROOT_DOWN)
+    found += await locations.find(project, project.above, locations.ABOVE_THE_ROOT) if project.above else []
     await library.add(project, found, project.way_from)
     return library
 
@@ -200,6 +218,6 @@ async def load(project: ProjectFiles) -> Library:
 async def below(project: ProjectFiles, folders: Sequence[str]) -> Library:
     """The instructions in these folders of the workspace."""
     library = Library()
-    found = await locations.find(project, [f"{folder}/" for folder in folders], locations.IN_ANY_FOLDER)
+    found = await locations.find(project, [f"{folder}/" for folder in folders], locations.BELOW_THE_WORKSPACE)
     await library.add(project, found, project.way_from)
     return library

@@ -8,19 +8,35 @@ from typing import Literal, NamedTuple
 from harness_tui.places import config_folder
 from harness_tui.workspace.setup.readers import Reader, with_tilde
 
-Kind = Literal["instructions", "rule", "cursor rule", "skill", "command", "subagent", "unused"]
+Kind = Literal["instructions", "rule", "cursor rule", "skill", "command", "subagent", "unused", "too deep", "too high"]
 Locations = Sequence[tuple[Kind, str]]  # A later file wins a name. `**` stands for up to three folders and a name.
 
-IN_ANY_FOLDER: Locations = [
+_INSTRUCTIONS: Locations = [
     ("instructions", name)
     for name in ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 ]
+_OF_A_PROJECT = (
+    ".harness",
+    ".claude/settings.json",
+    ".claude/rules",
+    ".claude/skills",
+    ".cursor/rules",
+    ".agents/skills",
+)
+BELOW_THE_WORKSPACE: Locations = [*_INSTRUCTIONS, *(("too deep", name) for name in _OF_A_PROJECT)]
+ABOVE_THE_ROOT: Locations = [("too high", name) for name in ("AGENTS.md", "CLAUDE.md")]
+NOT_READ = {
+    "unused": "this program does not read it",
+    "too deep": "it applies only if you start in its folder",
+    "too high": "it lies above the project's root",
+}
 _UNUSED = (
+    *(".codex/rules", ".codex/agents", ".claudeignore"),
     *(".codex/config.toml", ".cursorignore", ".cursor/cli.json", ".cursor/hooks.json", ".claude/output-styles"),
     *(".github/copilot-instructions.md", ".github/instructions", "GEMINI.md", ".windsurfrules", ".clinerules"),
 )
 FROM_THE_ROOT_DOWN: Locations = [
-    *IN_ANY_FOLDER,
+    *_INSTRUCTIONS,
     ("instructions", ".cursorrules"),
     ("rule", ".claude/rules/**.md"),
     ("cursor rule", ".cursor/rules/**.mdc"),
@@ -42,7 +58,7 @@ def own() -> Locations:
         ("command", "~/.codex/prompts/**.md"),
         *(("command", f"{home}/commands/**.md") for home in ("~/.cursor", "~/.claude", "~/.agents", ours)),
         *(("subagent", f"{home}/agents/**.md") for home in ("~/.claude", ours)),
-        *(("unused", path) for path in ("~/.codex/config.toml", "~/.cursor/hooks.json")),
+        *(("unused", path) for path in ("~/.codex/config.toml", "~/.codex/rules", "~/.cursor/hooks.json")),
     ]
 
 

@@ -81,6 +81,7 @@ class ProjectFiles:
         self._original = backend.origin.backend if isinstance(backend, Copy) else backend
         self._file_rules = file_rules.on_reading
         self.folders = ["../" * up for up in range(depth, -1, -1)]
+        self.above = ["../" * up for up in range(depth + 1, self._original.working_directory.count("/"))]
 
     def way_from(self, folder: str) -> str:
         """From one of `folders` down to the workspace."""

@@ -26,6 +26,7 @@ class SettingsFile(NamedTuple):
     table: Table
     left: tuple[str, ...] = ()
     disabled_servers: tuple[str, ...] = ()
+    problem: str = ""  # Why none of it can be used.
 
     @property
     def path(self) -> str:
@@ -37,8 +38,13 @@ class SettingsFile(NamedTuple):
 
     @property
     def content(self) -> bytes:
-        """What is shown and trusted. Of Claude Code's file that is only what is used, since the rest may hold keys."""
-        return json.dumps(self.table, indent=2, ensure_ascii=False).encode() if self.name in _CLAUDE else self.data
+        """What is shown and trusted. Of Claude Code's file that is only what loosens, since the rest may hold keys."""
+        if self.name not in _CLAUDE:
+            return self.data
+        loosening = {"mode": self.table.get("mode"), "allow": self.table.get("rules", {}).get("allow")}
+        return json.dumps(
+            {key: value for key, value in loosening.items() if value}, indent=2, ensure_ascii=False
+        ).encode()
 
     @property
     def digest(self) -> str:
@@ -57,20 +63,19 @@ def find(workspace: str) -> Iterator[SettingsFile]:
 
 def _read(folder: str, name: str, base: str) -> Iterator[SettingsFile]:
     """A fault in another agent's file is named, and does not stop the program."""
-    path = Path(folder or Path.home(), name)
+    path, file = Path(folder or Path.home(), name), SettingsFile(folder, name, base, b"", {})
     try:
-        file = SettingsFile(folder, name, base, config.read_optional(path), {})
+        file = file._replace(data=config.read_optional(path))
+        if name == config.PROJECT_FILE:
+            file = file._replace(table=config.parse(file.data, str(path)))
+        elif name in _CLAUDE:
+            table, left, disabled = claude_settings.translate(file.data, "" if folder else "~/.claude", base)
+            file = file._replace(table=table, left=tuple(left), disabled_servers=tuple(disabled))
     except UsageError as error:
         if name in OURS:
             raise
-        yield SettingsFile(folder, name, base, b"", {}, (str(error),))
-        return
-    if name == config.PROJECT_FILE:
-        file = file._replace(table=config.parse(file.data, str(path)))
-    elif name in _CLAUDE:
-        table, left, disabled = claude_settings.translate(file.data, "" if folder else "~/.claude")
-        file = file._replace(table=table, left=tuple(left), disabled_servers=tuple(disabled))
-    if file.data:
+        file = file._replace(problem=str(error).rstrip("."))
+    if file.data or file.problem:
         yield file
 
 
