@@ -83,10 +83,6 @@ def _start(arguments: Namespace) -> int:
         raise UsageError('--json needs a prompt, as in: harness-tui . "run the tests" --json')
     if arguments.prompt is None and not (os.isatty(0) and os.isatty(1)):
         raise UsageError('The workbench needs a terminal. Use ssh -t, or give a prompt: harness-tui . "…"')
-    from harness_tui import encoding, places
-
-    if (places.config_folder() / "config.toml").exists():
-        encoding.warm_up()
     from harness_tui.clients import starting
 
     if arguments.prompt is None:

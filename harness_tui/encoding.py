@@ -1,7 +1,6 @@
 """Turns a file's bytes into text, and back into the same bytes."""
 
 import codecs
-import threading
 from typing import NamedTuple
 
 _CANDIDATES = (
@@ -28,13 +27,6 @@ class Encoding(NamedTuple):
     @property
     def remark(self) -> str:
         return f"read as {self.codec}, which is a guess" if self.is_guess else ""
-
-
-def warm_up() -> None:
-    """chardet's first call unpacks its tables, which takes 70 ms and can go on beside other work."""
-    import chardet
-
-    threading.Thread(target=chardet.detect, args=(b"text",)).start()
 
 
 def detect(data: bytes) -> Encoding | None:

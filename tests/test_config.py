@@ -40,6 +40,7 @@ def test_a_mistyped_setting_names_its_file_and_key(world, text, message):
 def test_settings_open_however_they_were_saved(world, codec):
     world.configure('# café\r\nmode = "all"\r\n'.encode(codec))
     assert verdict(world) == "run"
+    assert world.one_shot(call("bash", command="echo ran")) == ["ran"]
 
 
 def test_a_project_tightens_at_once_and_loosens_only_while_trusted(world):

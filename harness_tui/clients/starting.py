@@ -8,12 +8,12 @@ import termios
 from argparse import Namespace
 from collections.abc import Iterator
 
+from harness_tui import config
 from harness_tui.clients import launching
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.places import state_folder
 from harness_tui.protocol.data import MAX_MESSAGE, Launch
 from harness_tui.store import catalog
-from harness_tui.workspace.project import Project
 
 _UNREAD = (
     "harness-tui: What was piped in is not sent. To send it, give - as the prompt, as in: "
@@ -81,10 +81,14 @@ def open_session(arguments: Namespace) -> launching.Link:
 
 def reach(session_id: str, launch: Launch) -> launching.Link:
     """Wrong settings and ssh's questions come first, while the terminal is still an ordinary one."""
-    if (spec := Project(launch).settings.sandbox).startswith("ssh://"):
+    tables = config.at_a_glance(launch.folder)
+    if any(config.merge([table], launch).sandbox.startswith("ssh://") for table in tables):
         from harness_tui.sandbox.remote.ssh import SshSandbox
+        from harness_tui.workspace.project import Project
 
-        SshSandbox(spec).log_in()
+        # A project's choice holds only if it is trusted.
+        if (spec := Project(launch).settings.sandbox).startswith("ssh://"):
+            SshSandbox(spec).log_in()
     return launching.reach(session_id, launch)
 
 

@@ -6,7 +6,6 @@ import signal
 import socket
 import sys
 
-from harness_tui import encoding
 from harness_tui.loading import uncollected
 
 _FEW_CORES = 2
@@ -20,7 +19,6 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
     if first and (os.cpu_count() or 1) <= _FEW_CORES:
         select.select([first], [], [], _SECONDS)
     with uncollected():
-        encoding.warm_up()
         import asyncio
 
         import msgspec
