@@ -3,7 +3,7 @@
 import posixpath
 import unicodedata
 
-from harness_tui.errors import ToolError
+from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.policy import paths
 from harness_tui.policy.intents import UseFile
 from harness_tui.policy.paths import Place
@@ -53,9 +53,12 @@ async def nearby_instructions(call: Call, path: str) -> str:
     given.update(folders, (rule.path for rule in rules))
     found = [rule.text for rule in rules]
     if folders:
-        nearby = await library.below(await call.workspace.project_files(), folders)
-        unused_setup.name_once(nearby.accounts, call.workspace.project, call.journal)
-        found.append(nearby.instructions)
+        try:
+            nearby = await library.below(await call.workspace.project_files(), folders)
+            found.append(nearby.instructions)
+            unused_setup.name_once(nearby.accounts, call.workspace.project, call.journal)
+        except (HarnessError, OSError) as error:  # The call itself has succeeded.
+            call.journal.note(f"The instructions in {folders[-1]} could not be read: {explain(error)}", "warning")
     return "".join(f"\n\n{text}" for text in found if text)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 
 import pytest
 
@@ -90,7 +91,8 @@ def test_instructions_come_from_every_usual_place_and_each_only_once(world):
     read = {
         "CLAUDE.md": "ONE @docs/rules.md, @AGENTS.md and `@docs/code.md` by @someone",
         "docs/rules.md": "TWO @../CLAUDE.md @deeper.md",
-        "docs/deeper.md": "THREE",
+        "docs/deeper.md": "THREE @../GEMINI.md",
+        "GEMINI.md": "---\nBETWEEN rules\n---",
         "AGENTS.md": "FOUR",
         ".claude/CLAUDE.md": "FIVE",
         "CLAUDE.local.md": "SIX",
@@ -102,7 +104,7 @@ def test_instructions_come_from_every_usual_place_and_each_only_once(world):
     }
     write(world, read | {"docs/code.md": "UNREAD", "~/.codex/AGENTS.md": "UNREAD"})
     request, notes = told(world)
-    words = [text.splitlines()[-1].split()[0] for text in read.values()]
+    words = [re.search("[A-Z]{3,}", text)[0] for text in read.values()]
     assert [request.count(word) for word in (*words, "UNREAD")] == [1] * len(words) + [0]
     assert "not used" not in notes
 

@@ -54,9 +54,10 @@ def parse(data: bytes) -> Document:
     text = decode(data)
     if text is None:
         raise HarnessError("it is not a text file. Save it as UTF-8")
-    text, fields = "\n".join(line.rstrip("\r") for line in split_lines(text)).strip(), {}
-    if front := _FRONT_MATTER.match(text):
-        text, fields = text[front.end() :].strip(), _fields(front[1] or "")
+    text, fields = "\n".join(line.rstrip("\r") for line in split_lines(text)).strip(), dict[str, Any]()
+    # Between two rules there may also be plain text.
+    if (front := _FRONT_MATTER.match(text)) and ((fields := _fields(front[1] or "")) or not front[1]):
+        text = text[front.end() :].strip()
     if len(text) > MAX_TEXT:
         return Document(fields, f"{text[:MAX_TEXT]}\n[Cut. Read the file for the rest.]", is_cut=True)
     return Document(fields, text)

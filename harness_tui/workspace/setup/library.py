@@ -74,10 +74,8 @@ class Library:
     async def add(self, reader: Reader, found: Sequence[Located], way_from: Callable[[str], str]) -> None:
         overridden = {one.path.replace(".override.md", ".md") for one in found if one.path.endswith(".override.md")}
         wanted: list[Located] = []
-        for one in (one for one in found if one.path not in self._accounts):
-            if one.kind in locations.NOT_READ:
-                self._account(one.path, "", locations.NOT_READ[one.kind])
-            elif one.kind == "instructions" and one.path in overridden:
+        for one in (one for one in found if one.kind not in locations.NOT_READ):
+            if one.kind == "instructions" and one.path in overridden:
                 self._account(one.path, "nothing, since AGENTS.override.md stands in for it")
             elif len(wanted) < MAX_FILES:
                 wanted.append(one)
@@ -89,6 +87,10 @@ class Library:
                 await self._take(reader, one, read[one.path], way_from(one.folder))
             elif one.path not in self._accounts:
                 self._account(one.path, "", "it is not a file, or is a link that leads nowhere")
+        # These come last, since an import may have read them after all.
+        for one in found:
+            if one.kind in locations.NOT_READ and one.path not in self._accounts:
+                self._account(one.path, "", locations.NOT_READ[one.kind])
 
     async def _read(self, reader: Reader, paths: Sequence[str]) -> dict[str, Document]:
         contents, found = await reader.read(paths), {}
@@ -164,9 +166,8 @@ class Library:
 
     def _register(self, shelf: dict[str, Entry], name: str, entry: Entry) -> None:
         if (earlier := shelf.get(name)) and earlier.description != entry.description:
-            self._account(
-                earlier.path, "", f"the name {'/' if shelf is self.commands else ''}{name}, which goes to {entry.path}"
-            )
+            shown = f"/{name}" if shelf is self.commands else name
+            self._account(earlier.path, "", f"the name {shown}, which goes to {entry.path}")
         shelf[name] = entry
 
     def _add_command(self, name: str, entry: Entry) -> None:
