@@ -14,6 +14,11 @@ def _xdg(variable: str, fallback: str) -> Path:
     return (Path(value) if os.path.isabs(value) else Path.home() / fallback) / "harness-tui"
 
 
+def from_home(path: str | Path) -> str:
+    text, home = str(path), f"{Path.home()}/"
+    return f"~/{text.removeprefix(home)}" if text.startswith(home) else text
+
+
 def config_folder() -> Path:
     return _xdg("XDG_CONFIG_HOME", ".config")
 

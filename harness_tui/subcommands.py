@@ -8,7 +8,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from harness_tui import __version__
@@ -117,6 +117,7 @@ async def doctor(arguments: Namespace) -> int:
             print(f"    {'':12} fix: {remedy}")
 
     print(f"harness-tui {__version__} on Python {sys.version.split()[0]}, {sys.platform}")
+    project = None
     try:
         project = Project(Launch(os.getcwd()))
         settings = project.settings
@@ -149,8 +150,8 @@ async def doctor(arguments: Namespace) -> int:
         remedy = f"{'brew' if sys.platform == 'darwin' else 'sudo apt'} install {package}"
         detail = f"for {purpose}" if found else f"not on PATH; needed for {purpose}"
         row(found, found or names.split()[0], detail, remedy)
-    with suppress(UsageError):  # The first row has named it.
-        await _print_setup(Project(Launch(os.getcwd())))
+    if project:
+        await _print_setup(project)
     return 0
 
 

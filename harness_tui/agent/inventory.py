@@ -10,19 +10,19 @@ import msgspec
 
 from harness_tui import config
 from harness_tui.model import mcp_config
+from harness_tui.places import from_home
 from harness_tui.protocol.data import SetupFile
 from harness_tui.text import count, some
 from harness_tui.tools.parsing import TOOLS
 from harness_tui.workspace.hooks import patterns
 from harness_tui.workspace.project import Project
 from harness_tui.workspace.setup.library import Library
-from harness_tui.workspace.setup.readers import with_tilde
 from harness_tui.workspace.setup.settings_files import SettingsFile
 
 
 async def accounts(project: Project, library: Library) -> list[SetupFile]:
     found = (
-        [SetupFile(with_tilde(config.user_file()), _summary(project.user), _idle_hooks(project.user))]
+        [SetupFile(from_home(config.user_file()), _summary(project.user), _idle_hooks(project.user))]
         if project.user
         else []
     )
@@ -69,6 +69,6 @@ def _of_servers(project: Project) -> list[SetupFile]:
     # Claude Code's own state, where `claude mcp add` puts servers.
     with contextlib.suppress(OSError):
         if re.search(rb'"mcpServers":\s*\{\s*"', (Path.home() / ".claude.json").read_bytes()):
-            advice = f"its MCP servers: copy them to {with_tilde(mcp_config.own_file())}"
+            advice = f"its MCP servers: copy them to {from_home(mcp_config.own_file())}"
             found.append(SetupFile("~/.claude.json", "", (advice,)))
     return found

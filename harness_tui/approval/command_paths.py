@@ -121,8 +121,11 @@ class _Reach:
         for path in dict.fromkeys([*paths, *await self._resolver.paths(line.mentions)]):
             if self._rules.covering(f"{path}/") and (kind := await _kind(self._backend, path)):
                 paths.append(f"{path}/" if kind == "folder" else path)
-        touched = [found for write in line.writes async for found in self._touched(write)]
-        return paths + [path for path, _ in touched], [path for path, is_changed in touched if is_changed]
+        changed: list[str] = []
+        for write in line.writes:
+            async for path, is_changed in self._touched(write):
+                (changed if is_changed else paths).append(path)
+        return paths, changed
 
     async def _held(self, path: str) -> list[str]:
         """What is in a folder, as paths from there. One outside the workspace is not looked through."""

@@ -4,9 +4,9 @@ import os
 import re
 import threading
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Literal
 
+from harness_tui.places import from_home
 from harness_tui.sandbox.in_place import Walls
 from harness_tui.sandbox.masks import Mask
 from harness_tui.text import some
@@ -94,8 +94,3 @@ class Differences:
 
     def for_person(self) -> list[str]:
         return [fact for fact, _ in self._take("person")]
-
-
-def from_home(path: str) -> str:
-    home = f"{Path.home()}/"
-    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path

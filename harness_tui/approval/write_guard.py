@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui.approval import answers
-from harness_tui.approval.differences import Differences, from_home
+from harness_tui.approval.differences import Differences
 from harness_tui.approval.pauses import Pauses
 from harness_tui.confinement import repository
 from harness_tui.confinement.calls import ConnectLocally, Target, Write
 from harness_tui.confinement.listener import Listener
+from harness_tui.places import from_home
 from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.verdict import Verdict

@@ -12,10 +12,10 @@ import msgspec
 
 from harness_tui import config
 from harness_tui.errors import HarnessError
-from harness_tui.places import config_folder
+from harness_tui.places import config_folder, from_home
 from harness_tui.policy.credentials import is_login
 from harness_tui.workspace.project import Project
-from harness_tui.workspace.setup.readers import with_tilde
+from harness_tui.workspace.setup.settings_files import SettingsFile
 
 # What a server needs to reach the network, and its package's registry, as other programs here do.
 _PASSED_ON = re.compile(
@@ -74,13 +74,16 @@ def lists(project: Project) -> Iterator[Listed]:
     """A later one wins a name."""
     workspace, own = project.launch.folder, config.read_optional(own_file())
     disabled = {name for file in project.files for name in file.disabled_servers}
-    for is_of_project in (False, True):
-        if is_of_project and own.strip():
-            yield _parse(Listed(with_tilde(own_file()), True, {}, {}, []), own, workspace, set())
-        for file in project.files:
-            if file.lists_servers and bool(file.folder) == is_of_project:
-                listed = Listed(file.path, file not in project.waiting, {}, {}, [])
-                yield _parse(listed, file.data, file.folder or workspace, disabled)
+
+    def of(file: SettingsFile) -> Listed:
+        listed = Listed(file.path, file not in project.waiting, {}, {}, [])
+        return _parse(listed, file.data, file.folder or workspace, disabled)
+
+    files = [file for file in project.files if file.lists_servers]
+    yield from (of(file) for file in files if not file.folder)
+    if own.strip():
+        yield _parse(Listed(from_home(own_file()), True, {}, {}, []), own, workspace, set())
+    yield from (of(file) for file in files if file.folder)
 
 
 @lru_cache(maxsize=32)

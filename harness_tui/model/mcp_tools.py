@@ -23,14 +23,14 @@ class Offer(NamedTuple):
     instructions: str = ""
 
 
-def _prefix(server: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__")
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
 def public_name(server: str, tool: str) -> str:
     """Providers take at most 64 letters, digits, dashes and underscores."""
     name = f"mcp__{server}__{tool}"
-    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    safe = _safe(name)
     if safe == name and len(name) <= 64:
         return name
     return f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
@@ -65,8 +65,8 @@ def sent_whole(offers: Mapping[str, Offer], listed: Sequence[ToolSchema] = ()) -
     """The tools of as many of the smallest servers as fit beside those that are listed already."""
     room, found = MAX_WHOLE - _size(listed), []
     unlisted = ([tool for tool in offer.tools.values() if tool not in listed] for offer in offers.values())
-    for tools in sorted(unlisted, key=_size):
-        room -= _size(tools)
+    for size, tools in sorted(((_size(tools), tools) for tools in unlisted), key=lambda sized: sized[0]):
+        room -= size
         found += tools if room >= 0 else []
     return found
 
@@ -78,12 +78,13 @@ def described(offers: Mapping[str, Offer], listed: Sequence[ToolSchema]) -> dict
         server: [name for name, tool in offer.tools.items() if tool not in listed and tool not in announced]
         for server, offer in offers.items()
     }
+    present = {tool.name for offer in offers.values() for tool in offer.tools.values()}
+    missing = [tool.name for tool in listed if tool.name not in present]
     for server, offer in offers.items():
         lines = [announcement(tool) for tool in offer.tools.values() if tool in announced]
         if names := unsent[server]:
             lines.append(_catalogue(server, names, MAX_NAMES // sum(map(bool, unsent.values()))))
-        now = {tool.name for other in offers.values() for tool in other.tools.values()}
-        if gone := [tool.name for tool in listed if tool.name.startswith(_prefix(server)) and tool.name not in now]:
+        if gone := [name for name in missing if name.startswith(_safe(f"mcp__{server}__"))]:
             lines.append(f"These tools are gone: {', '.join(gone)}.")
         if offer.instructions.strip():
             said = bounded(offer.instructions.strip(), MAX_INSTRUCTIONS)

@@ -76,8 +76,8 @@ def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         return _RUN.escalated(concern, mode)
     if writes and mode == "read-only":
         return Verdict("refuse", "the mode is read-only")
-    is_allowed = on_edits or any(rulebook.find(rules, "allow", kind, path) for kind in ("file", "edit"))
-    if writes and mode == "ask" and not is_allowed:
+    allowing = (rulebook.find(rules, "allow", kind, path) for kind in ("file", "edit"))
+    if writes and mode == "ask" and not (on_edits or any(allowing)):
         return Verdict("ask", "it changes a file", rules=(f"file:{literal_pattern(path)}",))
     return _RUN
 

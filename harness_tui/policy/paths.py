@@ -27,22 +27,22 @@ _SECRET_NAME = _any_of(
 )
 _PUBLIC_NAME = _any_of("*.example *.sample *.template *.dist *.pub example.env sample.env")
 _SECRET_FOLDER = re.compile(r"(^|/)(\.ssh|\.aws|\.gnupg|\.kube)(/|$)|(^|/)\.docker/config\.json$", re.IGNORECASE)
-_RUNS_LATER = re.compile(
-    r"(^|/)(\.git(/(.*/)?(config|config\.worktree|commondir|hooks(/.*)?|info/attributes))?|\.husky(/.*)?|\.envrc"
-    r"|\.(vscode|cursor)/mcp\.json|\.claude/settings(\.local)?\.json|\.(claude|harness)/hooks(/.*)?"
-    r"|\.mcp\.json|\.harness(/config\.toml)?|\.config/harness-tui(/.*)?|\.local/state/harness-tui(/.*)?"
-    r"|\.bashrc|\.bash_profile|\.profile|\.zshrc|\.gitconfig|\.vscode/tasks\.json)$",
-    re.IGNORECASE,
-)
-
-
-# Folders of which only these parts do.
+# Folders of which only these parts can make something run later.
 RUN_LATER_INSIDE = {
     ".harness": ("config.toml", "hooks"),
     ".claude": ("settings.json", "settings.local.json", "hooks"),
     ".vscode": ("tasks.json", "mcp.json"),
     ".cursor": ("mcp.json",),
 }
+_INSIDE = "|".join(re.escape(f"{folder}/{part}") for folder, parts in RUN_LATER_INSIDE.items() for part in parts)
+_RUNS_LATER = re.compile(
+    r"(^|/)(\.git(/(.*/)?(config|config\.worktree|commondir|hooks(/.*)?|info/attributes))?|\.husky(/.*)?|\.envrc"
+    rf"|({_INSIDE})(/.*)?|\.mcp\.json|\.harness|\.config/harness-tui(/.*)?|\.local/state/harness-tui(/.*)?"
+    r"|\.bashrc|\.bash_profile|\.profile|\.zshrc|\.gitconfig)$",
+    re.IGNORECASE,
+)
+
+
 # The names at which a search of a workspace for those can stop.
 LEADS_TO_RUN_LATER = frozenset(
     {".git", ".husky", ".envrc", ".mcp.json", ".bashrc", ".bash_profile", ".profile", ".zshrc", ".gitconfig"}

@@ -116,7 +116,7 @@ class Ignore:
 
     def entry(self, path: str, is_folder: bool) -> bool:
         """For a path whose folder is not itself ignored."""
-        if path.endswith(".git") and path.rpartition("/")[2] == ".git":
+        if path == ".git" or path.endswith("/.git"):
             return True
         if self._own and (verdict := self._by_own_files(path, is_folder)) is not None:
             return verdict

@@ -89,7 +89,10 @@ class Masks:
 
     def _mask(self, path: str, staged: tuple[str, str, str] | None) -> Mask | None:
         data = small_file(os.path.join(self._source, path))
-        if is_plain(path, data) and (staged or os.path.basename(path) != ".npmrc"):
+        if data is not None and not staged and os.path.basename(path) == ".npmrc":
+            mask = without_logins(data)
+            return None if mask.content == data else mask._replace(content=mask.content + BLANK)
+        if is_plain(path, data):
             return None
         if staged:
             root, mode, name = staged
@@ -98,9 +101,6 @@ class Masks:
             with contextlib.suppress(repository.GitError):
                 return Mask("staged", repository.git(root, "cat-file", "blob", name), int(mode, 8) & 0o777)
             return CLOSED
-        if data is not None and os.path.basename(path) == ".npmrc":
-            mask = without_logins(data)
-            return None if mask.content == data else mask._replace(content=mask.content + BLANK)
         return Mask("blank")
 
     @contextlib.contextmanager

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from harness_tui.approval import git_effects, git_forecast, prediction, preview
 from harness_tui.approval.command_paths import Resolver, survey
-from harness_tui.approval.differences import from_home
 from harness_tui.background import in_background
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import HarnessError, explain
+from harness_tui.places import from_home
 from harness_tui.policy import tables
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.intents import LendSecrets, RunCommand

@@ -19,7 +19,7 @@ from harness_tui.tools.base import Call, Prompt, Result
 from harness_tui.tools.file_access import as_named, missing, nearby_instructions
 from harness_tui.workspace import diffs, editing, tracking
 from harness_tui.workspace.landing import NotLandedError
-from harness_tui.workspace.secrets import refuse_placeholder
+from harness_tui.workspace.secrets import BLANK, refuse_placeholder
 
 Files = dict[str, Node | None]
 
@@ -70,7 +70,8 @@ class ChangePlan:
             new = self._new(old)
         except _MissingError as error:
             raise await missing(self._call.backend, error.args[0]) from None
-        refuse_placeholder(_text_of(new), _text_of(old))
+        if BLANK in (text := _text_of(new)):
+            refuse_placeholder(text, _text_of(old))
         changes = [self._change(path, old[path], node) for path, node in new.items() if node or old[path]]
         return [(change, diffs.describe(change)) for change in changes]
 

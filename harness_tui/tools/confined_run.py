@@ -6,7 +6,7 @@ import errno
 import time
 from collections.abc import AsyncIterator, Sequence
 
-from harness_tui.approval.differences import Differences, from_home
+from harness_tui.approval.differences import Differences
 from harness_tui.approval.host_gate import HostGate
 from harness_tui.approval.pauses import Pauses
 from harness_tui.approval.write_guard import Ending, WriteGuard
@@ -15,6 +15,7 @@ from harness_tui.confinement import calls, loopback, proxy, relay
 from harness_tui.confinement.listener import Listener
 from harness_tui.confinement.ports import Published
 from harness_tui.errors import HarnessError, explain
+from harness_tui.places import from_home
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import is_secret

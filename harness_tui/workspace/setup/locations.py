@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from harness_tui.places import config_folder
-from harness_tui.workspace.setup.readers import Reader, with_tilde
+from harness_tui.places import config_folder, from_home
+from harness_tui.workspace.setup.readers import Reader
 
 Kind = Literal["instructions", "rule", "cursor rule", "skill", "command", "subagent", "unused", "too deep", "too high"]
 Locations = Sequence[tuple[Kind, str]]  # A later file wins a name. `**` stands for up to three folders and a name.
@@ -49,7 +49,7 @@ FROM_THE_ROOT_DOWN: Locations = [
 
 
 def own() -> Locations:
-    ours = glob.escape(with_tilde(config_folder()))
+    ours = glob.escape(from_home(config_folder()))
     return [
         *(("instructions", path) for path in ("~/.codex/AGENTS.md", "~/.codex/AGENTS.override.md")),
         *(("instructions", path) for path in ("~/.claude/CLAUDE.md", f"{ours}/AGENTS.md", f"{ours}/CLAUDE.md")),

@@ -28,11 +28,6 @@ class Reader(Protocol):
         """With their links followed."""
 
 
-def with_tilde(path: str | Path) -> str:
-    below = inside(str(Path.home()), str(path))
-    return f"~/{below}" if below else str(path)
-
-
 class OwnFiles:
     """They are on this machine, whatever the sandbox."""
 
@@ -63,9 +58,13 @@ class OwnFiles:
         return bool(inside(*(os.path.realpath(os.path.expanduser(one)) for one in (folder, path))))
 
 
+def _original_of(backend: Backend) -> Backend:
+    return backend.origin.backend if isinstance(backend, Copy) else backend
+
+
 async def repository_depth(backend: Backend) -> int:
     """How many folders the repository's root lies above the workspace. A home that is a repository is no project."""
-    backend = backend.origin.backend if isinstance(backend, Copy) else backend
+    backend = _original_of(backend)
     folders = [PurePosixPath(backend.working_directory), *PurePosixPath(backend.working_directory).parents]
     found = await backend.expand(*(f"{'../' * depth}.git" for depth in range(len(folders))))
     depth = min((path.count("/") for path in found), default=0)
@@ -78,7 +77,7 @@ class ProjectFiles:
     def __init__(self, backend: Backend, depth: int, file_rules: FileRules) -> None:
         self._backend = backend
         # A copy lacks what lies above the workspace, and may lack what is ignored.
-        self._original = backend.origin.backend if isinstance(backend, Copy) else backend
+        self._original = _original_of(backend)
         self._file_rules = file_rules.on_reading
         self.folders = ["../" * up for up in range(depth, -1, -1)]
         self.above = ["../" * up for up in range(depth + 1, self._original.working_directory.count("/"))]
