@@ -44,8 +44,12 @@ def _name_of(workspace: str) -> str:
     return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
 
 
+def cache_folder() -> Path:
+    return _xdg("XDG_CACHE_HOME", ".cache")
+
+
 def workspace_cache(workspace: str) -> Path:
-    return _xdg("XDG_CACHE_HOME", ".cache") / _name_of(workspace)
+    return cache_folder() / _name_of(workspace)
 
 
 def workspace_state(workspace: str, create: bool = True) -> Path:

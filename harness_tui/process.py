@@ -64,6 +64,16 @@ def memory_file(data: bytes) -> Iterator[int]:
         yield file.fileno()
 
 
+@contextlib.contextmanager
+def pipe() -> Iterator[tuple[int, int]]:
+    ends = os.pipe()
+    try:
+        yield ends
+    finally:
+        for end in ends:
+            os.close(end)
+
+
 def read_and_run(fd: int) -> str:
     """A script that takes its command from a descriptor, because an argument cannot be longer than 128 KB."""
     return f'IFS= read -r -d "" -u {fd} _command; exec {fd}<&-; eval "unset _command; $_command"'

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from harness_tui import __version__
 from harness_tui.clients.oneshot import confirm, progress
+from harness_tui.confinement import remedies
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.journal.export import markdown
 from harness_tui.places import state_folder, workspace_state
@@ -22,9 +23,17 @@ from harness_tui.text import one_line, visible
 from harness_tui.workspace.project import Project
 
 if TYPE_CHECKING:
+    from harness_tui.confinement.spec import Support
     from harness_tui.sandbox.local import LocalSandbox
 
 _LISTED = ("id", "title", "folder", "sandbox", "messages", "updated")
+_WITHOUT_NAMESPACES = (
+    "a preview runs in a copy at another path, and says so if that could matter",
+    "in auto, commands are offline and get $TMPDIR; what needs the network or listens asks",
+    "in auto, secret files in the workspace cannot be hidden, so you are asked about them once",
+    "in auto, files that make something run later are guarded by the watch on writes alone",
+    "commands can tell which files exist outside, and see the list of processes",
+)
 
 
 @contextmanager
@@ -108,13 +117,33 @@ async def trust(arguments: Namespace) -> int:
     return 0
 
 
+def _row(good: object, name: str, detail: str, remedy: str = "") -> None:
+    print(visible(f"{'ok' if good else 'no'}  {name:12} {detail}"))
+    if remedy and not good:
+        print(f"    {'':12} fix: {remedy}")
+
+
+def _print_confinement(found: "Support") -> None:
+    remedy = remedies.for_bubblewrap() if found.no_bubblewrap else ""
+    _row(not found.obstacle, "confinement", found.obstacle or f"previews and auto work, with {found.name}", remedy)
+    if found.obstacle:
+        return
+    if not found.namespaces:
+        _row(False, "namespaces", found.no_bubblewrap, remedy)
+        for lack in _WITHOUT_NAMESPACES:
+            print(f"    {'':12} - {lack}")
+        return
+    slow = "previews run in a copy; an overlay needs bubblewrap 0.11 and Linux 5.11"
+    _row(found.overlay, "overlay", "previews need no copy" if found.overlay else slow, remedies.NEWER)
+    if not found.own_proc:
+        _row(False, "/proc", "a fresh one is refused here, so confined commands see the machine's list of processes")
+    nsenter = shutil.which("nsenter")
+    detail = "for auto mode" if nsenter else "not on PATH, so auto mode asks for every command"
+    _row(nsenter, "nsenter", detail, f"{remedies.installer()} util-linux")
+
+
 async def doctor(arguments: Namespace) -> int:
     from harness_tui.model import choosing
-
-    def row(good: object, name: str, detail: str, remedy: str = "") -> None:
-        print(visible(f"{'ok' if good else 'no'}  {name:12} {detail}"))
-        if remedy and not good:
-            print(f"    {'':12} fix: {remedy}")
 
     print(f"harness-tui {__version__} on Python {sys.version.split()[0]}, {sys.platform}")
     project = None
@@ -123,21 +152,12 @@ async def doctor(arguments: Namespace) -> int:
         settings = project.settings
         choosing.load_stored_keys()
         model = settings.model or choosing.default_name(settings.base_url)
-        row(not project.problems, "settings", " ".join(project.problems) or "valid")
-        row(model, "model", model or "no key or server is set", "export ANTHROPIC_API_KEY=…")
+        _row(not project.problems, "settings", " ".join(project.problems) or "valid")
+        _row(model, "model", model or "no key or server is set", "export ANTHROPIC_API_KEY=…")
     except HarnessError as error:
-        row(False, "settings", str(error))
+        _row(False, "settings", str(error))
     with _local() as sandbox:
-        confinement = await sandbox.confined().probe()
-        works = not confinement.obstacle
-        row(works, "confinement", confinement.obstacle or "previews and auto mode work", confinement.remedy)
-        if works:
-            slow = "layers copy the workspace, which is slow; an overlay needs bubblewrap 0.11 and Linux 5.11"
-            remedy = "conda install -c conda-forge bubblewrap"
-            row(confinement.overlay, "overlay", "layers are instant" if confinement.overlay else slow, remedy)
-            found = shutil.which("nsenter")
-            detail = "for auto mode" if found else "not on PATH, so auto mode asks for every command"
-            row(found, "nsenter", detail, "sudo apt install util-linux")
+        _print_confinement(await sandbox.confined().probe())
     for names, purpose, package in (
         ("bash", "commands", "bash"),
         ("git", "telling which deleted files git has", "git"),
@@ -147,9 +167,9 @@ async def doctor(arguments: Namespace) -> int:
         ("kubectl", "--sandbox k8s:…", "kubernetes-client"),
     ):
         found = next((name for name in names.split() if shutil.which(name)), "")
-        remedy = f"{'brew' if sys.platform == 'darwin' else 'sudo apt'} install {package}"
+        remedy = f"{remedies.installer()} {package}"
         detail = f"for {purpose}" if found else f"not on PATH; needed for {purpose}"
-        row(found, found or names.split()[0], detail, remedy)
+        _row(found, found or names.split()[0], detail, remedy)
     if project:
         await _print_setup(project)
     return 0

@@ -100,9 +100,8 @@ class _MainAgent(Loop):
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
         self._deliver_queued()
-        # In a copy, a waiting layer would leave its mount points on show.
         previews = self._settings.previews and self._journal.choice.mode in ("ask", "edit")
-        async with self.turn.spare_layer.during_step(previews and not self.turn.workspace.origin):
+        async with self.turn.spare_layer.during_step(previews):
             yield
 
     async def request(self) -> events.Replied:

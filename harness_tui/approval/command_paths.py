@@ -9,7 +9,7 @@ from harness_tui.policy import tables
 from harness_tui.policy.command_line import CommandLine, any_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import CommandPaths, RunCommand
-from harness_tui.policy.paths import Place, is_secret
+from harness_tui.policy.paths import Place, inside, is_secret
 from harness_tui.policy.predict import Write, landing
 from harness_tui.policy.shell import join
 from harness_tui.policy.words import Word
@@ -63,9 +63,9 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
     )
-    if backend.abilities.confines:
+    if (can := backend.abilities).confines:
         found = await _with_walls(backend, line, found)
-    return RunCommand(line, found, file_rules, backend.abilities.confines, sealed=backend.abilities.sealed)
+    return RunCommand(line, found, file_rules, can.confines, sealed=can.sealed, offline=not can.namespaces)
 
 
 async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) -> CommandPaths:
@@ -80,11 +80,12 @@ async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) 
         # The line does not show that these are reached, and the walls stop it if they are.
         is_unsure = f"{place.named}/".startswith(strays) or (place.named in linked and place not in found.writes)
         is_scratch = confined.scratch.stands_for(place.named, replaces=place.named in replaced)
-        if is_toolchain or is_unsure or is_scratch:
+        is_at_own_path = not confined.support.namespaces and inside(confined.scratch.folder, place.real)
+        if is_toolchain or is_unsure or is_scratch or is_at_own_path:
             within.add(place)
     signed = (setting for setting, pattern in tables.SIGNED_BY.items() if any_command(commands, pattern))
     masked = ""
-    if any_command(commands, tables.STAGES_ALL):
+    if confined.support.namespaces and any_command(commands, tables.STAGES_ALL):
         with contextlib.suppress(ConfinementError):  # The run meets that too, and then asks.
             masks = (await confined.hidden()).masks
             masked = next((path for path, mask in masks.items() if mask.kind == "staged"), "")

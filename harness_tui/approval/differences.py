@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Literal
 
+from harness_tui.confinement.calls import Blocked
 from harness_tui.places import from_home
 from harness_tui.sandbox.in_place import Walls
 from harness_tui.sandbox.masks import Mask
@@ -17,6 +18,7 @@ Kind = Literal[
     "crossing",
     "socket",
     "direct",
+    "blocked",
     "blank",
     "staged",
     "without logins",
@@ -33,6 +35,7 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "crossing": ("/tmp and the caches are other disks here, so renaming or linking to {} failed.", "Copy instead."),
     "socket": ("Blocked: connecting to this machine's socket {}.", _UNCONFINED),
     "direct": ("Blocked: {}. The only way out is the proxy in $HTTPS_PROXY.", _UNCONFINED),
+    "blocked": ("Blocked, since this machine has no namespaces: {}.", _UNCONFINED),
     "blank": ("Hidden: it read a blank stand-in for {}.", _LEND),
     "staged": ("Hidden: it saw {} as git has it, without the uncommitted changes.", _LEND),
     "without logins": ("Hidden: it read {} without the logins.", _LEND),
@@ -61,6 +64,12 @@ class Differences:
     def withdraw(self, kind: Kind, name: str) -> None:
         with self._lock:
             self._found.pop((kind, name), None)
+
+    def add_blocked(self, call: Blocked) -> None:
+        if call.path:
+            self.add("outside", from_home(call.path))
+        else:
+            self.add("blocked", call.doing)
 
     def add_masks(self, read: Mapping[str, Mask]) -> None:
         for path, mask in read.items():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from harness_tui.approval.command_paths import Resolver
 from harness_tui.errors import HarnessError
-from harness_tui.policy.paths import in_git_folder
+from harness_tui.policy.paths import in_git_folder, is_cache
 from harness_tui.policy.predict import Write, landing
 from harness_tui.protocol.data import FileDiff, Preview
 from harness_tui.sandbox import moves
@@ -16,7 +16,6 @@ from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_FILE, UNREAD, Change, Node, same
 from harness_tui.text import count, some
 from harness_tui.workspace import diffs, git
-from harness_tui.workspace.checkpoints import is_cache
 
 MAX_PATHS = 2000
 MAX_REMOTE_PATHS = 50  # Each costs a round trip or two.

@@ -12,6 +12,7 @@ from harness_tui.approval.prediction import assess
 from harness_tui.confinement.repository import GitError
 from harness_tui.policy import paths, runners
 from harness_tui.policy.command_line import CommandLine
+from harness_tui.policy.paths import is_cache
 from harness_tui.protocol.data import FileChange, GitEffect, Preview
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.changes import in_use
@@ -19,7 +20,6 @@ from harness_tui.sandbox.files import Change, is_unread, version
 from harness_tui.sandbox.layer import Layer
 from harness_tui.text import bounded, count, some
 from harness_tui.workspace import diffs, git
-from harness_tui.workspace.checkpoints import is_cache
 
 SLOW_SECONDS = 2
 _NOT_STARTED = 126  # From here up, the shell could not start a program, or a signal ended it.
@@ -50,6 +50,8 @@ def notable(changes: list[Change]) -> list[Change]:
 async def _obstacle(backend: Backend, layer: Layer) -> str:
     """Why the layer's changes cannot take the place of a real run."""
     every = [change for change in (*layer.changes, *layer.touched) if not is_cache(change.path)]
+    if not layer.can_keep:
+        return "they involve files that the copy leaves out"
     if busy := sorted(await in_use(backend, every)):
         return f"another program has {some(busy)} open, and its later writes would be lost"
     if clashes := [change.path for change in every if change.conflict]:
@@ -60,6 +62,8 @@ async def _obstacle(backend: Backend, layer: Layer) -> str:
 def _shortfall(layer: Layer) -> str:
     """Why the run may not be what a real one would be. A failure counts only if it looks like the walls' doing."""
     code = layer.exit_code or 0
+    if layer.gaps:
+        return "; ".join([layer.stopped or f"exit {code}", *layer.gaps[:3]])
     if code and (sign := _WALLS.search(layer.output.text())):
         return f"exit {code}, after “{sign[0]}”"
     return layer.stopped or (f"exit {code}" if code >= _NOT_STARTED else "")

@@ -26,9 +26,14 @@ class SpareLayer:
                 await self.take().close()
 
     async def _prepare(self, wanted: bool) -> None:
-        if wanted and self._backend.abilities.overlay:
-            await asyncio.sleep(_THINKING_SECONDS)
-            layer = Layer(self._backend.confined())
+        if not wanted or not self._backend.abilities.confines:
+            return
+        await asyncio.sleep(_THINKING_SECONDS)
+        confined = self._backend.confined()
+        if not confined.support.overlay:
+            await confined.copies.warm_up((await confined.hidden()).masks)
+        elif not confined.is_copy:  # There, a waiting layer would leave its mount points on show.
+            layer = Layer(confined)
             try:
                 await layer.stand_by()
             except BaseException:

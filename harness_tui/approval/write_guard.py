@@ -15,6 +15,7 @@ from harness_tui.approval.pauses import Pauses
 from harness_tui.confinement import repository
 from harness_tui.confinement.calls import ConnectLocally, Target, Write
 from harness_tui.confinement.listener import Listener
+from harness_tui.confinement.toolchains import is_dispensable
 from harness_tui.places import from_home
 from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
@@ -24,14 +25,12 @@ from harness_tui.sandbox import disk, masks
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.in_place import Walls
 from harness_tui.workspace import git_refs
-from harness_tui.workspace.checkpoints import is_cache
 from harness_tui.workspace.keeper import CannotKeepError, Keeper
 
 _VERBS = {"remove": "delete", "rename": "move or replace", "swap": "move or replace", "chmod": "change"}
 _BLANK_OBJECTS = tuple(f"/objects/{name[:2]}/{name[2:]}" for name in repository.object_names(masks.BLANK))
 # These remove only what git has stored.
 _GIT_STORES = re.compile(r"git (-\S+ \S+ )*(switch|checkout|stash|rebase|merge|cherry-pick|revert|bisect|am)( |$)")
-_PROBE = "/pnpm/_tmp_"  # pnpm tries whether it can link from its store, and copies if not.
 _LOOKUPS = ("/nscd/", "/systemd/", "/dev/log")  # The C library tries these, and does without.
 
 
@@ -110,7 +109,7 @@ class WriteGuard:
         """The walls fail the call. Where that would leave the work half done, the command is ended first."""
         name, is_walled = from_home(self._walls.name(target.path)), self._walls.zone(target.path) == "walled"
         removes_nothing = call.action == "remove" and not target.found and not os.path.lexists(target.path)
-        if removes_nothing or is_cache(target.path) or _PROBE in target.path:
+        if removes_nothing or (is_dispensable(target.path) and not is_walled):
             return 0
         # Even `git diff` tries to lock the index, and does without. One that needs it fails before it begins.
         is_git = _command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")

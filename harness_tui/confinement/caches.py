@@ -22,36 +22,36 @@ UNUSED_SECONDS = 30 * 86_400
 
 class Caches:
     def __init__(self, workspace: str, cap: int) -> None:
-        self._folder = workspace_cache(workspace)
+        self.folder = workspace_cache(workspace)
         self._cap = cap
 
     @contextlib.contextmanager
     def in_use(self, even_if_empty: bool) -> Iterator[dict[str, str]]:
         """Each folder, by where a command sees it."""
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        with (self._folder / "lock").open("a") as lock:
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        with (self.folder / "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
             os.utime(lock.fileno())
             found = {}
             for place in PLACES:
-                (folder := self._folder / place.replace("/", "-")).mkdir(exist_ok=True)
+                (folder := self.folder / place.replace("/", "-")).mkdir(exist_ok=True)
                 if even_if_empty or place == GENERAL or _holds_packages(folder):
                     found[str(Path.home() / place)] = str(folder)
             yield found
 
     def evict(self) -> list[str]:
         """Drops whole caches, the least lately written first, since a tool may not survive losing part of one."""
-        units = [self._folder / place.replace("/", "-") for place in PLACES[1:]]
-        units += (self._folder / GENERAL).iterdir()
+        units = [self.folder / place.replace("/", "-") for place in PLACES[1:]]
+        units += (self.folder / GENERAL).iterdir()
         measured = sorted((*_latest_and_size(unit), unit) for unit in units)
         excess, dropped = sum(size for _, size, _ in measured) - self._cap, list[str]()
-        with _unused(self._folder) as bin_folder:
+        with _unused(self.folder) as bin_folder:
             for _, size, unit in measured:
                 if bin_folder and excess > 0 and size:
                     unit.rename(bin_folder / str(len(dropped)))
                     excess -= size
                     dropped.append(unit.name)
-        for lock in self._folder.parent.glob("*/lock"):
+        for lock in self.folder.parent.glob("*/lock"):
             if lock.stat().st_mtime < time.time() - UNUSED_SECONDS:
                 with _unused(lock.parent) as bin_folder:
                     for place in PLACES if bin_folder else ():

@@ -51,50 +51,97 @@ class Listen(NamedTuple):
     inode: int
 
 
-Call = Write | Connect | ConnectLocally | Listen
+class Look(NamedTuple):
+    """Only a listener that asks for them gets these."""
 
-_NAMES = {number: name for name, number in seccomp.NUMBER.items()}
-_CWD = -100
-_NO_FOLLOW, _FOLLOW, _NO_REPLACE, _EXCHANGE = 0x100, 0x400, 1, 2
+    target: Target
+    opens: bool
+
+
+class Blocked(NamedTuple):
+    """What has been refused, where there are no namespaces to make it harmless."""
+
+    doing: str
+    kind: Literal["network", "probe", "file", "other"] = "other"
+    path: str = ""
+
+
+Call = Write | Connect | ConnectLocally | Listen | Look | Blocked
+
+NAMES = {number: name for name, number in seccomp.NUMBER.items()}
+CWD = -100
+NO_FOLLOW, _FOLLOW, _NO_REPLACE, _EXCHANGE = 0x100, 0x400, 1, 2
+# As `as_at` names them. Each has so many arguments: a folder, a path, its values, and flags.
+SETS_ATTRIBUTE = {"fchownat": 5, "setxattr": 7} | dict.fromkeys(
+    ("fchmodat2", "removexattr", "utimensat", "futimesat", "utime"), 4
+)
 _OWN_DESCRIPTOR = re.compile(r"/(?:proc/self|proc/thread-self|dev)/fd/(\d+)(.*)", re.DOTALL)
 _MAX_LINKS = 40
 
 
-def _as_at(name: str, given: Sequence[int]) -> tuple[str, Sequence[int]]:
+def as_int(argument: int) -> int:
+    """The kernel takes only the lower half of a register for a C `int`."""
+    return ((argument & 0xFFFFFFFF) ^ 1 << 31) - (1 << 31)
+
+
+def as_at(name: str, given: Sequence[int]) -> tuple[str, Sequence[int]]:
     """An older call as the one that takes a folder's descriptor before each path."""
     first, second = given[:2]
     match name:
         case "open":
-            return "openat", (_CWD, first, second)
+            return "openat", (CWD, first, second)
         case "creat":
-            return "openat", (_CWD, first, os.O_WRONLY | os.O_CREAT)
+            return "openat", (CWD, first, os.O_WRONLY | os.O_CREAT)
         case "truncate":
-            return "openat", (_CWD, first, os.O_WRONLY)
+            return "openat", (CWD, first, os.O_WRONLY)
         case "unlink" | "rmdir":
-            return "unlinkat", (_CWD, first)
+            return "unlinkat", (CWD, first)
         case "mkdir" | "mknod":
-            return f"{name}at", (_CWD, first, second)
+            return f"{name}at", (CWD, first, second)
         case "symlink":
-            return "symlinkat", (first, _CWD, second)
+            return "symlinkat", (first, CWD, second)
         case "link":
-            return "linkat", (_CWD, first, _CWD, second, 0)
+            return "linkat", (CWD, first, CWD, second, 0)
         case "rename":
-            return "renameat2", (_CWD, first, _CWD, second, 0)
+            return "renameat2", (CWD, first, CWD, second, 0)
         case "renameat":
             return "renameat2", (*given[:4], 0)
         case "chmod":
-            return "fchmodat2", (_CWD, first, second, 0)
+            return "fchmodat2", (CWD, first, second, 0)
         case "fchmodat":
             return "fchmodat2", (*given[:3], 0)
         case "fchmod":
-            return "fchmodat2", (first, 0, second, _NO_FOLLOW)
+            return "fchmodat2", (first, 0, second, NO_FOLLOW)
+        case "chown" | "lchown" | "fchown":
+            return "fchownat", _by_prefix(name, given[:3])
+        case "setxattr" | "lsetxattr" | "fsetxattr":
+            return "setxattr", _by_prefix(name, given[:5])
+        case "removexattr" | "lremovexattr" | "fremovexattr":
+            return "removexattr", _by_prefix(name, given[:2])
+        case "utime" | "utimes":
+            return "utime" if name == "utime" else "futimesat", (CWD, first, second, 0)
+        case "futimesat":
+            return name, (*given[:3], 0)
+        case "stat" | "lstat" | "access" | "chdir" | "execve":
+            return "execveat" if name == "execve" else "newfstatat", _by_prefix(name, (first, 0))
+        case "statx":
+            return "newfstatat", (first, second, 0, given[2])
+        case "faccessat" | "faccessat2":
+            return "newfstatat", (first, second, 0, 0)
     return name, given
+
+
+def _by_prefix(name: str, given: Sequence[int]) -> Sequence[int]:
+    """With an `f` in front, a call takes a descriptor for its path. With an `l`, it follows no link."""
+    file, *values = given
+    return (file, 0, *values, 0) if name[0] == "f" else (CWD, file, *values, NO_FOLLOW if name[0] == "l" else 0)
 
 
 class Reader:
     """For the processes of one command, which share a root."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, sees_reads: bool) -> None:
+        self._sees_reads = sees_reads
         self._root = os.open(f"/proc/{pid}/root", os.O_PATH | os.O_DIRECTORY)
         self._memory = linux.Memory()
 
@@ -103,7 +150,7 @@ class Reader:
 
     def read(self, pid: int, number: int, given: Sequence[int]) -> Call | None:
         """None if the call will change nothing, as when it is bound to fail."""
-        name, given = _as_at(_NAMES[number], given)
+        name, given = as_at(NAMES[number], given)
         match name:
             case "openat":
                 return self._open(pid, given[0], given[1], given[2])
@@ -127,16 +174,22 @@ class Reader:
                     return None
                 return Write(pid, "swap" if given[4] & _EXCHANGE else "rename", target, source)
             case "fchmodat2":
-                target = self._at(pid, given[0], given[1], follow=not given[3] & _NO_FOLLOW)
+                target = self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW)
                 changes = target.found and stat.S_IMODE(target.found.st_mode) != given[2] & 0o7777
                 return Write(pid, "chmod", target) if changes else None
             case "listen":
                 return Listen(os.stat(f"/proc/{pid}/fd/{given[0] & 0xFFFFFFFF}").st_ino)
-        return self._socket(pid, name == "bind", self._memory.read(pid, given[1], min(given[2] & 0xFFFF, 128)))
+            case "bind" | "connect":
+                return self._socket(pid, name == "bind", self._memory.read(pid, given[1], min(given[2] & 0xFFFF, 128)))
+            case "newfstatat" | "execveat":
+                return Look(self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW), name == "execveat")
+        return None
 
-    def _open(self, pid: int, folder: int, address: int, flags: int) -> Write | None:
+    def _open(self, pid: int, folder: int, address: int, flags: int) -> Write | Look | None:
         if not flags & seccomp.WRITING or flags & (os.O_PATH | os.O_DIRECTORY):
-            return None
+            if not self._sees_reads:
+                return None
+            return Look(self._at(pid, folder, address, follow=not flags & os.O_NOFOLLOW), not flags & os.O_PATH)
         is_new = flags & os.O_CREAT and flags & os.O_EXCL
         target = self._at(pid, folder, address, follow=not (is_new or flags & os.O_NOFOLLOW))
         if not target.found:
@@ -147,7 +200,7 @@ class Reader:
     def _socket(self, pid: int, binds: bool, address: bytes) -> Call | None:
         family, port = int.from_bytes(address[:2], "little"), int.from_bytes(address[2:4])
         if family == socket.AF_UNIX and (path := os.fsdecode(address[2:].partition(b"\0")[0])):
-            target = self._find(pid, _CWD, path, follow=not binds)
+            target = self._find(pid, CWD, path, follow=not binds)
             return _creating(Write(pid, "special", target)) if binds else ConnectLocally(target)
         if family == socket.AF_INET and not binds and len(address) >= 8:
             return Connect(socket.inet_ntop(family, address[4:8]), port)
@@ -157,14 +210,14 @@ class Reader:
 
     def _at(self, pid: int, folder: int, address: int, follow: bool = False) -> Target:
         name = self._memory.text(pid, address) if address else ""
-        return self._find(pid, ((folder & 0xFFFFFFFF) ^ 1 << 31) - (1 << 31), name, follow)
+        return self._find(pid, as_int(folder), name, follow)
 
     def _find(self, pid: int, folder: int, name: str, follow: bool) -> Target:
         if own := _OWN_DESCRIPTOR.fullmatch(name):
             folder, name = int(own[1]), own[2].lstrip("/")
         base = ""
         if not name.startswith("/"):
-            base = os.readlink(f"/proc/{pid}/cwd" if folder == _CWD else f"/proc/{pid}/fd/{folder}")
+            base = os.readlink(f"/proc/{pid}/cwd" if folder == CWD else f"/proc/{pid}/fd/{folder}")
             if not base.startswith("/"):
                 return Target("/dev/null", None)  # A pipe or a socket.
         for _ in range(_MAX_LINKS):

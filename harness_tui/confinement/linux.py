@@ -12,6 +12,7 @@ _long = ctypes.c_long
 _NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 _IN_ROOT = 0x10
+_VERSION = _BENEATH = 1
 _OPENED, _ONCE = 0x20, 0x80000000  # A file that is mapped into memory, as git does it, reports no read.
 _EVENT = struct.Struct("iIII")
 PAGE = 4096
@@ -38,6 +39,26 @@ def open_folder_in(root: int, path: str) -> int:
     """Links are followed as if `root` were `/`."""
     how = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _IN_ROOT)
     return _checked(_libc.syscall(_long(seccomp.NUMBER["openat2"]), _long(root), os.fsencode(path), how, _long(24)))
+
+
+def landlock_abi() -> int:
+    return _checked(_libc.syscall(_long(seccomp.NUMBER["landlock_create_ruleset"]), None, _long(0), _long(_VERSION)))
+
+
+def new_ruleset(rights: int, scopes: int) -> int:
+    """Landlock refuses those of these rights that no rule gives."""
+    wanted = struct.pack("QQQ", rights, 0, scopes)
+    return _checked(_libc.syscall(_long(seccomp.NUMBER["landlock_create_ruleset"]), wanted, _long(24), _long(0)))
+
+
+def add_rule(ruleset: int, fd: int, rights: int) -> None:
+    rule = struct.pack("=Qi", rights, fd)
+    _checked(_libc.syscall(_long(seccomp.NUMBER["landlock_add_rule"]), _long(ruleset), _long(_BENEATH), rule, _long(0)))
+
+
+def set_times(path: str, times: bytes | None) -> None:
+    """Unlike `os.utime`, it takes the kernel's marks for "now" and "leave it"."""
+    _checked(_libc.utimensat(0, os.fsencode(path), times, 0))
 
 
 class Memory:

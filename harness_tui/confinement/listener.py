@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import errno
 import fcntl
+import functools
 import os
 import queue
 import select
@@ -15,23 +16,26 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
+from harness_tui import process
 from harness_tui.background import in_thread
-from harness_tui.confinement import linux, seccomp
-from harness_tui.confinement.calls import Call, Reader
+from harness_tui.confinement import linux, mount_points, seccomp
+from harness_tui.confinement.calls import NAMES, Call, Reader
+from harness_tui.confinement.deputy import BlockedError, Deputy, Held
 from harness_tui.confinement.spec import ConfinementError
 
 T = TypeVar("T")
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
-_NOTICE, _REPLY = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
-_GO_ON = _SAME_PROCESSOR = 1
+_RECEIVE, _SEND, _GIVE, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
+_NOTICE, _REPLY, _GIFT = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI"), struct.Struct("QIIII")
+_GO_ON = _SAME_PROCESSOR = _AT_NUMBER = 1
 _LAST_WRITES_SECONDS = 1.0
 
 
 class Listener:
     """`decide` runs in a thread of its own. It returns 0 to let the call go on, or an error number to fail it with."""
 
-    def __init__(self, decide: Callable[[Call], int], trouble: Callable[[str], None]) -> None:
-        """`trouble` hears why a call that could not be read or decided was failed."""
+    def __init__(self, decide: Callable[[Call], int], trouble: Callable[[str], None], sees_reads: bool = False) -> None:
+        """`trouble` hears why a call that could not be read or decided was failed. Only Landlock shows it reads."""
+        self.sees_reads = sees_reads
         self._decide = decide
         self._trouble = trouble
         self._loop = asyncio.get_running_loop()
@@ -46,15 +50,19 @@ class Listener:
     def install(self) -> None:
         """In the thread that starts the command, which must do nothing else."""
         try:
-            self._installed.put(linux.listen_to_this_thread(seccomp.watch()))
+            self.adopt(linux.listen_to_this_thread(seccomp.watch()))
         except OSError as error:
             raise ConfinementError(f"its writes cannot be watched here (seccomp: {error.strerror})") from error
 
+    def adopt(self, fd: int) -> None:
+        """In place of `install`, where the command's own process has installed the filter."""
+        self._installed.put(fd)
+
     @contextlib.asynccontextmanager
-    async def listening(self, has_started: Callable[[], bool]) -> AsyncIterator[None]:
+    async def listening(self, has_started: Callable[[], bool], deputy: Deputy | None = None) -> AsyncIterator[None]:
         """Calls that come before `has_started` are those that build the walls."""
-        with _pipe() as (stopped, stop):
-            thread = threading.Thread(target=self._serve, args=(has_started, stopped), daemon=True)
+        with process.pipe() as (stopped, stop):
+            thread = threading.Thread(target=self._serve, args=(has_started, deputy, stopped), daemon=True)
             thread.start()
             try:
                 yield
@@ -92,7 +100,7 @@ class Listener:
             while self._receive(waiting):
                 pass
 
-        with _pipe() as (stopped, stop):
+        with process.pipe() as (stopped, stop):
             thread = threading.Thread(target=receive, daemon=True)
             thread.start()
             try:
@@ -118,7 +126,7 @@ class Listener:
         self._received.append(_NOTICE.unpack(notice))
         return True
 
-    def _serve(self, has_started: Callable[[], bool], stopped: int) -> None:
+    def _serve(self, has_started: Callable[[], bool], deputy: Deputy | None, stopped: int) -> None:
         if (fd := self._installed.get()) < 0:
             return
         self._fd = fd
@@ -129,20 +137,41 @@ class Listener:
             while self._received or self._receive(waiting):
                 if self._received:
                     name, pid, _, number, _, _, *given = self._received.popleft()
-                    error = self._answer(pid, number, given) if self._reader or has_started() else 0
+                    error, result = self._answer(pid, number, given) if self._reader or has_started() else 0, None
+                    if deputy and not error:
+                        held = Held(pid, NAMES[number], given, functools.partial(self._give, name))
+                        error, result = self._carry_out(deputy, held)
+                    elif self._reader and mount_points.are_in_use():
+                        with self.receiving_meanwhile():
+                            mount_points.wait_until_free()
+                    flags = 0 if error or result is not None else _GO_ON
                     with contextlib.suppress(FileNotFoundError):
-                        fcntl.ioctl(fd, _SEND, _REPLY.pack(name, 0, -error, 0 if error else _GO_ON))
+                        fcntl.ioctl(fd, _SEND, _REPLY.pack(name, result or 0, -error, flags))
         finally:
             os.close(fd)
             if self._reader:
                 self._reader.close()
+
+    def _give(self, name: int, fd: int, number: int | None, closes_on_exec: bool) -> int:
+        gift = _GIFT.pack(name, 0 if number is None else _AT_NUMBER, fd, number or 0, os.O_CLOEXEC * closes_on_exec)
+        return fcntl.ioctl(self._fd, _GIVE, bytearray(gift))
+
+    def _carry_out(self, deputy: Deputy, held: Held) -> tuple[int, int | None]:
+        """An error number, or else the call's result. With neither, the call goes on."""
+        try:
+            return 0, deputy.act(held)
+        except BlockedError as error:
+            self._decided(error.blocked)
+            return error.errno, None
+        except OSError as error:
+            return error.errno or errno.EPERM, None
 
     def _answer(self, pid: int, number: int, given: list[int]) -> int:
         if self._ended or self._blind:
             return errno.EPERM
         is_first = self._reader is None
         try:
-            self._reader = self._reader or Reader(pid)
+            self._reader = self._reader or Reader(pid, self.sees_reads)
             call = self._reader.read(pid, number, given)
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ESRCH, errno.EFAULT):
@@ -153,21 +182,14 @@ class Listener:
             else:
                 self._trouble(f"a path that it used could not be followed ({error.strerror})")
             return error.errno or errno.EPERM
+        return self._decided(call) if call else 0
+
+    def _decided(self, call: Call) -> int:
         try:
-            return self._decide(call) if call else 0
+            return self._decide(call)
         except concurrent.futures.CancelledError:
             return errno.EPERM
         except Exception as error:
             traceback.print_exc()
             self._trouble(f"the watch failed unexpectedly ({error})")
             return errno.EPERM
-
-
-@contextlib.contextmanager
-def _pipe() -> Iterator[tuple[int, int]]:
-    ends = os.pipe()
-    try:
-        yield ends
-    finally:
-        for end in ends:
-            os.close(end)

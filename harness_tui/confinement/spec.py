@@ -7,6 +7,7 @@ from harness_tui.errors import SandboxError
 
 MAX_PROCESSES = 512
 MAX_DISK = 1 << 30
+SHARED_MEMORY = "/dev/shm"
 
 
 class ConfinementError(SandboxError):
@@ -38,7 +39,11 @@ class Network(NamedTuple):
 
 
 class Spec(NamedTuple):
-    """The command sees nothing but what is named here."""
+    """The command can open nothing but what is named here.
+
+    Without namespaces, nothing can be shown at another path than its own, but for a writable SHARED_MEMORY. No folder
+    is then `empty` or `locked`, no file has a stand-in, and none is `hidden` or `guarded` inside what is writable.
+    """
 
     workspace: View
     environment: Mapping[str, str]
@@ -49,7 +54,8 @@ class Spec(NamedTuple):
     hidden: Mapping[str, str]  # Absolute, or from the workspace, like the next.
     guarded: Sequence[str] = ()  # Read-only, inside what is writable.
     locked: Sequence[str] = ()  # Empty and read-only.
-    network: Network | None = None  # Without one, it has no network and opens no Unix socket.
+    network: Network | None = None  # Without one, it is offline.
+    unix_sockets: bool = False
     caps_files: bool = True
 
 
@@ -57,5 +63,8 @@ class Support(NamedTuple):
     """What this machine can enforce."""
 
     obstacle: str = ""  # Empty if it can confine.
-    remedy: str = ""
+    namespaces: bool = False  # A command can have its own network and /tmp, and see one file in place of another.
     overlay: bool = False
+    name: str = ""  # Of what does it.
+    no_bubblewrap: str = ""  # Why that does not.
+    own_proc: bool = True

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness_tui.confinement import repository
-from harness_tui.policy.paths import inside, is_secret
+from harness_tui.policy.paths import inside, is_cache, is_secret
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/snap", "/home/linuxbrew")
 SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/etc/kubernetes")
@@ -24,6 +24,17 @@ TOOLCHAINS = (  # In the home folder.
     *GIT_SETTINGS,
     *(".config/husky", ".huskyrc"),
 )
+_DISPENSABLE = re.compile(
+    r"^/(dev|proc)/"
+    r"|/pnpm/_tmp_"  # pnpm tries whether it can link from its store, and copies if not.
+    r"|/\.(package-cache(-mutate)?|global-cache(-journal)?)$"  # Cargo does without its locks where it can only read.
+    r"|/objects/pack/pack-\w+\.pack$"  # Git renews a pack's time, or else stores the object again.
+)
+
+
+def is_dispensable(path: str) -> bool:
+    """Whether a failed write there changes nothing about what a command does."""
+    return is_cache(path) or bool(_DISPENSABLE.search(path))
 
 
 def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_repository: bool) -> list[str]:

@@ -15,8 +15,8 @@ from harness_tui.protocol.data import Mode, Rule
 
 
 def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
-    is_confined = mode == "auto" and intent.confines
-    if intent.background and not (is_confined or intent.escapes):
+    can_serve = mode == "auto" and intent.confines and not intent.offline
+    if intent.background and not (can_serve or intent.escapes):
         intent = intent._replace(escapes="it runs in the background")
     verdict = _by_line(intent, mode, rules)
     on_files, found = intent.file_rules, intent.paths
@@ -99,6 +99,8 @@ def _unlifted(line: CommandLine, rules: Sequence[Rule]) -> list[Objection]:
 
 def _beyond_walls(intent: RunCommand) -> str:
     if need := intent.line.needs(tables.BEYOND_WALLS):
+        return need
+    if intent.offline and (need := intent.line.needs(tables.BEYOND_OFFLINE_WALLS)):
         return need
     if intent.paths.signs:
         return "git's settings have it signed, which needs your keys"

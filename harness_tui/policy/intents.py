@@ -54,11 +54,13 @@ class RunCommand(NamedTuple):
     edited: bool = False  # The person wrote it at the prompt.
     background: bool = False
     sealed: bool = False  # As in `Abilities`.
+    offline: bool = False  # Confined, it could neither reach a host nor listen.
 
 
 class LendSecrets(NamedTuple):
     paths: Sequence[str]
     file_rules: FileRules
+    cannot_hide: bool = False  # Nobody wants them, but every command in `auto` would be able to read them.
 
 
 class KeepChanges(NamedTuple):

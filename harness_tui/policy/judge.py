@@ -125,6 +125,11 @@ def _judge_lending(intent: LendSecrets, mode: Mode, rules: Sequence[Rule]) -> Ve
     if not (new := [path for path in intent.paths if not rulebook.find(rules, "allow", "lend", path)]):
         return _RUN
     reason = f"{some(new)} may hold secrets, which a command could send to any host that you allow"
+    if intent.cannot_hide:
+        reason = (
+            f"this machine cannot hide {some(new)} from commands in auto, though it keeps them offline. "
+            "Your answer holds for this session. If it is no, each command asks, as in edit"
+        )
     return Verdict("ask", reason, rules=tuple(f"lend:{literal_pattern(path)}" for path in new))
 
 

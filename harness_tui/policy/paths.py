@@ -5,6 +5,8 @@ import posixpath
 import re
 from typing import NamedTuple
 
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+
 
 class Place(NamedTuple):
     named: str
@@ -53,6 +55,10 @@ def inside(root: str, resolved: str) -> str | None:
     """The path from `root` to `resolved`, or None if it lies outside. Compares whole parts, never a prefix."""
     base, parts = ([part for part in posixpath.normpath(path).split("/") if part] for path in (root, resolved))
     return "/".join(parts[len(base) :]) or "." if parts[: len(base)] == base else None
+
+
+def is_cache(path: str) -> bool:
+    return not _CACHES.isdisjoint(path.split("/"))
 
 
 def is_secret(path: str) -> bool:

@@ -245,7 +245,7 @@ ALSO_COVERS = {
 # Matched against the start of a command's words, joined by spaces.
 _GIT = r"git (-\S+ \S+ )*"
 _USES_PROXY = (
-    r"(curl|wget|nc|npx|uvx)\b"
+    r"(curl|wget|nc|uvx)\b"
     r"|(python[\d.]* -m )?(pip[\d.]*|pipx|uv pip|conda|mamba|gem|cargo|poetry) (install|download|update|add)\b"
     r"|(npm|pnpm|yarn|bun) (install|i|ci|add|update)\b|uv (add|sync|lock)\b|go (get|install|mod download)\b"
 )
@@ -260,7 +260,7 @@ _NEEDS_PRIVILEGE = (
     r"|kill(?!( -\w+)* \"?(%|\$[!\w{]))( |$)"
 )
 BEYOND_A_LAYER = {
-    f"{_USES_PROXY}|{_NEEDS_CREDENTIALS}": "needs the network",
+    rf"{_USES_PROXY}|npx\b|{_NEEDS_CREDENTIALS}": "needs the network",
     _NEEDS_PRIVILEGE: "needs access to the host",
 }
 BEYOND_WALLS = {
@@ -270,6 +270,7 @@ BEYOND_WALLS = {
     rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?= (\S+ )*(-S\w*|--gpg-sign\S*)( |$))"
     rf"|{_GIT}tag(?= (\S+ )*(-s|-u|--sign)( |$))": "signs, which needs your keys",
 }
+BEYOND_OFFLINE_WALLS = {_USES_PROXY: "needs the network, which a confined command cannot have on this machine"}
 SIGNED_BY = {
     "commit.gpgsign": rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?! (\S+ )*--(no-gpg-sign|abort))( |$)",
     "tag.gpgsign": rf"{_GIT}tag (?!-[dln]|--list)",

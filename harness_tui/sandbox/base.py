@@ -64,6 +64,7 @@ class Abilities(NamedTuple):
     cannot_confine: str = "commands run on another machine"  # Empty if it can.
     overlay: bool = False  # A layer needs no copy.
     sealed: bool = False  # A copy with no network, so nothing that a command does gets out except by /apply.
+    namespaces: bool = False  # Confined commands have their own /tmp and network, and can have secret files hidden.
 
     @property
     def confines(self) -> bool:

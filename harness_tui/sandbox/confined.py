@@ -4,15 +4,18 @@ import asyncio
 import contextlib
 import os
 import re
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui import process
-from harness_tui.confinement import repository, toolchains
+from harness_tui.confinement import choosing, repository, toolchains
 from harness_tui.confinement.bubblewrap import MAX_HIDDEN, Bubblewrap
-from harness_tui.confinement.caches import Caches
-from harness_tui.confinement.spec import ConfinementError, Spec, Support, View
+from harness_tui.confinement.caches import GENERAL, Caches
+from harness_tui.confinement.listener import Listener
+from harness_tui.confinement.spec import SHARED_MEMORY, ConfinementError, Spec, Support, View
 from harness_tui.places import socket_folder
 from harness_tui.policy.credentials import SECRET_NAME
 from harness_tui.policy.paths import inside
@@ -20,9 +23,11 @@ from harness_tui.process import Sink
 from harness_tui.sandbox import disk, scratch
 from harness_tui.sandbox.files import Listing
 from harness_tui.sandbox.index import Hazards, Index
-from harness_tui.sandbox.masks import CLOSED, Mask, Masks, StandIns
+from harness_tui.sandbox.masks import CLOSED, Mask, Masks, StandIns, package_settings
 from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.relocation import Relocation
 from harness_tui.sandbox.scratch import Scratch
+from harness_tui.sandbox.warm_copies import WarmCopies
 
 Borrow = Callable[[], contextlib.AbstractContextManager[Mapping[str, str]]]
 
@@ -39,12 +44,13 @@ class Hidden(NamedTuple):
 class Confined:
     def __init__(self, index: Index, place: str, options: Options, borrow: Borrow) -> None:
         self.read_only = View(index.root, place)
-        self.enforcer = Bubblewrap()
-        self.support = Support()
+        self.is_copy = place != index.root
+        self.support = Support("this machine has not been probed")
+        self.borrow = borrow
         self.index = index
         self.caches = Caches(place, options.settings.cache_mb << 20)
         self._options = options
-        self._borrow = borrow
+        self._enforcer: choosing.Enforcer | None = None
         self._masks = Masks(index.root, place)
         self._repository_index: Index | None = None
         self._readable: dict[object, list[str]] = {}
@@ -58,15 +64,45 @@ class Confined:
 
     @property
     def scratch(self) -> Scratch:
-        return Scratch(self.folder("tmp"), [self.read_only.place, str(Path.home())])
+        mounted = [self.read_only.place, str(Path.home())] if self.support.namespaces else [scratch.PLACE]
+        return Scratch(self.folder("tmp"), mounted)
+
+    @property
+    def dropped(self) -> Path:
+        """Without namespaces, each command has a folder in here for what it would write to a /tmp of its own."""
+        return self.folder("dropped").resolve()
+
+    def own_folders(self) -> list[str]:
+        """All that commands may write outside the workspace."""
+        return [str(self.dropped), self.scratch.folder, os.path.realpath(self.caches.folder)]
+
+    @cached_property
+    def copies(self) -> WarmCopies:
+        return WarmCopies(self.index, lambda: self.folder("copies"), can_mount=self.support.namespaces)
+
+    @property
+    def enforcer(self) -> choosing.Enforcer:
+        if not self._enforcer:
+            raise ConfinementError(self.support.obstacle)
+        return self._enforcer
+
+    @property
+    def bubblewrap(self) -> Bubblewrap:
+        if not isinstance(self._enforcer, Bubblewrap):
+            raise ConfinementError(self.support.no_bubblewrap)
+        return self._enforcer
 
     def clean_up(self) -> None:
         self._masks.close()
+        self.copies.close()
+        del self.copies
         disk.remove_tree(socket_folder() / f"{self._options.name}.scratch")
 
     async def probe(self) -> Support:
         async def once() -> None:
-            self.support = await self.enforcer.probe(self.folder("probe"))
+            self._enforcer, self.support = await choosing.choose(self.folder("probe"))
+            if not self.support.namespaces:
+                self.read_only = View(self.index.root, self.index.root)
             disk.remove_tree(self.folder("probe"))
 
         self._probing = self._probing or asyncio.create_task(once())
@@ -88,6 +124,8 @@ class Confined:
         fds: Sequence[int] = (),
         started: Callable[[int], None] | None = None,
         read_masks: Callable[[dict[str, Mask]], None] | None = None,
+        listener: Listener | None = None,
+        relocation: Relocation | None = None,
     ) -> int | None:
         """Offline. Without a view the workspace is read-only. With `lasting`, it has the session's /tmp and caches."""
         hidden = await self.hidden()
@@ -96,7 +134,10 @@ class Confined:
         hidden = hidden._replace(masks=closed, whole_repository=hidden.whole_repository or view is None)
         with self.caches.in_use(even_if_empty=False) if lasting else contextlib.nullcontext(None) as caches:
             async with self.walls(view or self.read_only, hidden, env or {}, caches) as (spec, stand_ins):
-                code = await self.enforcer.run(spec, command, sink, timeout, fds, started)
+                if relocation:
+                    readable = [*spec.readable, relocation.original, relocation.prefix]
+                    spec = spec._replace(readable=readable, environment=relocation.environment(spec.environment))
+                code = await self.enforcer.run(spec, command, sink, timeout, fds, started, listener)
                 if read_masks:
                     read_masks(stand_ins.read())
                 return code
@@ -107,16 +148,43 @@ class Confined:
     ) -> AsyncIterator[tuple[Spec, StandIns]]:
         """With `caches`, it has those and the session's /tmp. Otherwise what it writes outside the view is dropped."""
         environment = self.environment() | dict(env)
-        with self._borrow() as borrowed, self._masks.made(hidden.masks, self.folder("masks")) as stand_ins:
-            spec = Spec(
-                view._replace(borrowed=borrowed),
-                environment,
-                readable=self._toolchains(environment, hidden.whole_repository),
-                writable={},
+        readable = self._toolchains(environment, hidden.whole_repository)
+        spec = Spec(view, environment, readable, writable={}, empty=[], hidden=dict.fromkeys(hidden.specials, ""))
+        if not self.support.namespaces:
+            with self._at_own_paths(spec, hidden.masks, caches) as spec:
+                yield spec, StandIns({}, {}, None)
+            return
+        with self.borrow() as borrowed, self._masks.made(hidden.masks, self.folder("masks")) as stand_ins:
+            spec = spec._replace(
+                workspace=view._replace(borrowed={**view.borrowed, **borrowed}),
                 empty=[path for path in (scratch.PLACE, str(Path.home())) if path != "/"],
-                hidden=dict.fromkeys(hidden.specials, "") | stand_ins.files,
+                hidden={**spec.hidden, **stand_ins.files},
             )
             yield spec if caches is None else _with_lasting(spec, self.scratch.folder, caches), stand_ins
+
+    @contextlib.contextmanager
+    def _at_own_paths(self, spec: Spec, masks: Mapping[str, Mask], caches: Mapping[str, str] | None) -> Iterator[Spec]:
+        """Variables lead to what cannot be mounted, and a file that would have had a stand-in cannot be opened."""
+        source = self.read_only.source
+        masks = dict(package_settings(source, lambda _: False)) | dict(masks)
+        plain = [path for path, mask in masks.items() if mask.kind == "whole"]
+        hidden = [os.path.join(source, path) for path in (*spec.hidden, *masks) if path not in plain]
+        own = tempfile.mkdtemp(dir=self.dropped)
+        try:
+            for name in ("tmp", "cache", "shm"):
+                os.mkdir(f"{own}/{name}")
+            temporary, cache = f"{own}/tmp", f"{own}/cache"
+            if caches is not None:
+                temporary, cache = self.scratch.folder, os.path.realpath(caches[str(Path.home() / GENERAL)])
+            leading = {"TMPDIR": temporary, "XDG_CACHE_HOME": cache, "npm_config_cache": f"{cache}/npm"}
+            yield spec._replace(
+                environment={**spec.environment, **leading},
+                readable=[*spec.readable, *plain],
+                writable={temporary: temporary, cache: cache, SHARED_MEMORY: f"{own}/shm"},
+                hidden=dict.fromkeys(hidden, ""),
+            )
+        finally:
+            disk.remove_tree(own)
 
     async def hidden(self) -> Hidden:
         return await asyncio.to_thread(self._hidden)
@@ -192,17 +260,4 @@ def _with_lasting(spec: Spec, own_tmp: str, caches: Mapping[str, str]) -> Spec:
     mounted = [place, *readable, *empty]
     # Otherwise `../x` would land in the scratch folder, and look like a success.
     locked = sorted(scratch.tops(mounted).difference(mounted)) if scratch.PLACE in writable else []
-    for path in (*mounted, *locked, *spec.hidden):
-        _clear_the_way(path, writable, [*mounted, *locked])
     return spec._replace(readable=readable, writable=writable, empty=empty, locked=locked)
-
-
-def _clear_the_way(path: str, writable: Mapping[str, str], mounted: Sequence[str]) -> None:
-    """Bubblewrap may follow a link that an earlier command has left where something is to be mounted."""
-    above = os.path.dirname(path)
-    while above.strip("/") and above not in writable and above not in mounted:
-        above = os.path.dirname(above)
-    if real := writable.get(above):
-        for name in os.path.relpath(path, above).split("/"):
-            if os.path.islink(real := f"{real}/{name}"):
-                os.unlink(real)

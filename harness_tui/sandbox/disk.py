@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import stat
 import sys
@@ -16,6 +17,7 @@ _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
 _NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)
 _FIRST_READ = 1 << 15  # Most files take no second call.
+_CLONE = 0x40049409
 _MAX_PATH = os.pathconf("/", "PC_PATH_MAX")
 
 
@@ -127,6 +129,24 @@ def _read_open(fd: int) -> bytes | None:
             return data + file.read() if 0 < os.fstat(fd).st_size <= MAX_FILE else None
     except OSError:
         return None
+
+
+def clone(source: int, target: int) -> bool:
+    """Whether the file system could give the target the source's bytes without copying them."""
+    try:
+        fcntl.ioctl(target, _CLONE, source)
+    except OSError:
+        return False
+    return True
+
+
+def is_larger(folder: str, most_bytes: int, most_entries: float = float("inf")) -> bool:
+    for number, path in enumerate(walk(folder), 1):
+        with contextlib.suppress(OSError):
+            most_bytes -= max(os.lstat(f"{folder}/{path}").st_size, 4096)
+        if most_bytes < 0 or number > most_entries:
+            return True
+    return False
 
 
 def open_for_writing() -> set[str]:

@@ -18,6 +18,10 @@ _ENTRIES = 0x40 | 0x80 | 0x100 | 0x200  # Moved out, moved in, created, deleted.
 _LOST_TRACK = 0x2000 | 0x4000 | 0x8000 | 0x40000000  # Unmounted, overflowed, watch ended, or the entry is a folder.
 
 
+def watch_allowance() -> int:
+    return int(_ALLOWANCE.read_text())
+
+
 class FolderEvents:
     def __init__(self, root: str) -> None:
         self._root = root
@@ -51,7 +55,7 @@ class FolderEvents:
     def _start(self) -> None:
         from harness_tui.confinement.linux import Inotify
 
-        if len(self._folders) * _SHARE <= int(_ALLOWANCE.read_text()) and sends_all_events(self._root):
+        if len(self._folders) * _SHARE <= watch_allowance() and sends_all_events(self._root):
             self._inotify = inotify = Inotify()
             top = os.fsencode(f"{self._root}/")
             self._places = {inotify.watch(top + path, _ENTRIES): at for at, path in enumerate(self._folders)}

@@ -8,14 +8,15 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness_tui.confinement import registries, repository
+from harness_tui.confinement import repository
 from harness_tui.confinement.loopback import Loopback
 from harness_tui.confinement.ports import Ports
-from harness_tui.confinement.spec import Spec
+from harness_tui.confinement.spec import ConfinementError, Spec
 from harness_tui.policy.paths import RUN_LATER_INSIDE, inside, runs_later
-from harness_tui.sandbox import disk, masks, scratch
+from harness_tui.sandbox import disk, masks
 from harness_tui.sandbox.confined import Confined
 from harness_tui.sandbox.masks import StandIns
+from harness_tui.text import some
 
 Zone = Literal[
     "kept",  # The workspace, and its repository's own folders.
@@ -34,10 +35,8 @@ _TOOL_SETTINGS = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 }
 # Each would send a tool past its cache, to a folder that it cannot write.
-_ELSEWHERE = (
-    *("CARGO_HOME", "npm_config_cache", "NPM_CONFIG_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "YARN_CACHE_FOLDER"),
-    *("GOCACHE", "GOMODCACHE", "GRADLE_USER_HOME"),
-)
+_CACHES = ("npm_config_cache", "NPM_CONFIG_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "YARN_CACHE_FOLDER", "GOCACHE")
+_DOWNLOADS = ("CARGO_HOME", "GOMODCACHE", "GRADLE_USER_HOME")  # An offline command needs what the person's have.
 _IN_GIT_FOLDER = ("hooks", "commondir", "config.worktree", "info/attributes")
 
 
@@ -77,6 +76,7 @@ class InPlace:
     def __init__(self, confined: Confined) -> None:
         self.confined = confined
         self.own_specials: set[str] = set()  # The sockets and FIFOs that they have made, as they see them.
+        self.exposed: dict[str, bool] = {}  # Secret files that cannot be hidden, with whether the person accepts that.
         self._network: tuple[Loopback, Ports] | None = None
         self._starting = asyncio.Lock()
 
@@ -84,7 +84,7 @@ class InPlace:
         async with self._starting:
             if not self._network or not self._network[0].is_up:
                 await self.close()
-                loopback = await Loopback.start(self.confined.enforcer.in_new_network())
+                loopback = await Loopback.start(self.confined.bubblewrap.in_new_network())
                 self._network = loopback, Ports(loopback)
             return self._network
 
@@ -98,20 +98,24 @@ class InPlace:
         confined, home = self.confined, str(Path.home())
         view, hidden = confined.read_only._replace(writable=True), await confined.hidden()
         chosen = {path: mask for path, mask in hidden.masks.items() if not is_lent(path)}
-        settings = dict(_package_settings(view.place, is_lent))
+        has_namespaces = confined.support.namespaces
+        if chosen and not has_namespaces:
+            raise ConfinementError(f"{some(list(chosen))} cannot be hidden from it on this machine")
+        settings = dict(masks.package_settings(view.place, is_lent))
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
         hidden = hidden._replace(masks=chosen | settings, specials=specials)
         env = {**_TOOL_SETTINGS, **env, **repository.with_settings(os.environ, _GIT_SETTINGS)}
         with confined.caches.in_use(even_if_empty=True) as caches:
             async with confined.walls(view, hidden, env, caches) as (spec, stand_ins):
-                git_folders = _git_folders(spec)
+                git_folders = self._git_folders()
                 spec = spec._replace(
-                    environment=_environment(spec),
+                    environment=_environment(spec, _CACHES + _DOWNLOADS if has_namespaces else _CACHES),
                     writable={**spec.writable, **{folder: folder for folder in git_folders}},
                     guarded=self._guarded(hidden.found.run_later, git_folders),
                     empty=[],
                     locked=[*spec.locked, *([] if inside(view.place, home) or home not in spec.empty else [home])],
-                    network=(await self.network())[0].network,
+                    network=(await self.network())[0].network if has_namespaces else None,
+                    unix_sockets=True,
                     caps_files=False,
                 )
                 walls = Walls(spec, stand_ins, _zones(spec, git_folders), hidden.found.secrets)
@@ -120,7 +124,7 @@ class InPlace:
 
     def unannounced(self, walls: Walls, approved: Collection[str]) -> list[str]:
         """The run-later files that are new since these walls were built, and that nobody was asked about. It blocks."""
-        now = self._guarded(self.confined.index.hazards().run_later, _git_folders(walls.spec))
+        now = self._guarded(self.confined.index.hazards().run_later, self._git_folders())
         source, known = self.confined.read_only.source, (*walls.spec.guarded, *approved)
         found = []
         for path in set(now).difference(walls.spec.guarded):
@@ -130,6 +134,14 @@ class InPlace:
             )
             found += [file for file in files if file not in known and not os.path.isdir(os.path.join(source, file))]
         return sorted(found)
+
+    def _git_folders(self) -> list[str]:
+        """Those outside the workspace. A copy has only borrowed its original's."""
+        place = self.confined.read_only.place
+        found = repository.around(place)
+        if self.confined.is_copy or not found or not found.own:
+            return []
+        return [] if inside(place, found.common) or inside(found.common, place) else [found.common]
 
     def _guarded(self, candidates: list[str], git_folders: list[str]) -> list[str]:
         """The files that make something run later. Git's settings are judged by key."""
@@ -147,32 +159,16 @@ class InPlace:
         return [path for path, full in places if os.path.lexists(full) and os.path.realpath(full) == full]
 
 
-def _package_settings(workspace: str, is_lent: Callable[[str], bool]) -> Iterator[tuple[str, masks.Mask]]:
-    for name in registries.HOME_SETTINGS:
-        path = str(Path.home() / name)
-        if not inside(workspace, path) and (data := masks.small_file(path)) is not None:
-            mask = masks.without_logins(data)
-            yield path, masks.Mask("whole", data) if mask.content == data or is_lent(path) else mask
-
-
-def _environment(spec: Spec) -> dict[str, str]:
-    strays = [name for name in _ELSEWHERE if not inside(spec.workspace.place, spec.environment.get(name, ""))]
+def _environment(spec: Spec, leading_elsewhere: Collection[str]) -> dict[str, str]:
+    own = [spec.workspace.place, *(place for place, source in spec.writable.items() if place == source)]
+    strays = [name for name in leading_elsewhere if not any(inside(top, spec.environment.get(name, "")) for top in own)]
     return {name: value for name, value in spec.environment.items() if name not in strays}
-
-
-def _git_folders(spec: Spec) -> list[str]:
-    """Those outside the workspace. A copy has only borrowed its original's."""
-    source, place = spec.workspace[:2]
-    found = repository.around(place)
-    if source != place or not found or not found.own:
-        return []
-    return [] if inside(place, found.common) or inside(found.common, place) else [found.common]
 
 
 def _zones(spec: Spec, git_folders: list[str]) -> dict[str, Zone]:
     place = spec.workspace.place
     zones: dict[str, Zone] = dict.fromkeys((*spec.readable, *spec.locked), "outside")
-    zones |= {path: "scratch" if path == scratch.PLACE else "cache" for path in spec.writable}
+    zones |= {path: "scratch" if path == spec.environment["TMPDIR"] else "cache" for path in spec.writable}
     zones |= dict.fromkeys((place, *git_folders), "kept")
     zones |= {os.path.join(place, name): "outside" for name in spec.workspace.borrowed}
     for path in (os.path.join(place, path) for path in (*spec.guarded, *spec.hidden)):

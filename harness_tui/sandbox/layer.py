@@ -1,4 +1,4 @@
-"""Runs a command on a copy-on-write view of the workspace, and lists what it changed there."""
+"""Runs a command on an overlay or in the warm copy of the workspace, and lists what it changed there."""
 
 import asyncio
 import contextlib
@@ -7,18 +7,22 @@ import select
 import stat
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui import process
-from harness_tui.background import in_background
+from harness_tui.background import in_background, in_thread
+from harness_tui.confinement.listener import Listener
 from harness_tui.confinement.spec import MAX_DISK, MAX_PROCESSES, ConfinementError, Overlay, View
 from harness_tui.process import Sink
 from harness_tui.sandbox import disk, layer_changes
 from harness_tui.sandbox.confined import Confined
-from harness_tui.sandbox.files import Change, Listing, Stat
+from harness_tui.sandbox.copy_watch import CopyWatch
+from harness_tui.sandbox.files import Change, Listing
 from harness_tui.sandbox.output import Output
+from harness_tui.sandbox.relocation import Relocation
+from harness_tui.sandbox.warm_copy import WarmCopy
 
 MIN_FREE = 32 << 20  # More than a command can write between two looks at the disk.
 _LOOK_SECONDS = 0.01
@@ -41,8 +45,7 @@ class Layer:
         self._confined = confined
         self._real = confined.read_only.source
         self._folder = confined.folder(f"layer-{os.urandom(4).hex()}")
-        self._view = ""
-        self._copied: dict[str, Stat | None] | None = None  # None for an overlay.
+        self._written_to = ""  # An overlay's upper folder, or the copy.
         self._waiting: _Waiting | None = None
         self._sink: Sink | None = None  # Only a real run has one.
         self._pids: list[int] = []
@@ -50,6 +53,8 @@ class Layer:
         self.output = Output()
         self.exit_code: int | None = None
         self.stopped = ""  # Which cap ended the command.
+        self.gaps: list[str] = []  # Where the run is known to differ from a real one.
+        self.can_keep = True  # False if the changes involve something that only stood in for a file.
         self.seconds = 0.0
         self.scratch = self._folder / "scratch"  # Free for others to make. It goes with the layer.
         self.changes: list[Change] = []
@@ -57,12 +62,13 @@ class Layer:
 
     async def close(self) -> None:
         await self._stand_down()
+        self._confined.copies.take_back(self)
         await asyncio.to_thread(disk.remove_tree, self._folder)
 
     async def stand_by(self) -> None:
         """Mounts the overlay before the command is known, which is most of what a short one costs."""
-        listing, view, pipe = await self._confined.listing(), await self._mount(overlay=True), os.pipe()
-        self._waiting = _Waiting(self._start(process.read_and_run(pipe[0]), view, [pipe[0]]), pipe, listing)
+        listing, view, pipe = await self._confined.listing(), self._new_overlay(), os.pipe()
+        self._waiting = _Waiting(self._start(process.read_and_run(pipe[0]), view, self._take, [pipe[0]]), pipe, listing)
 
     async def _stand_down(self) -> None:
         if waiting := self._waiting:
@@ -78,48 +84,67 @@ class Layer:
         """Nothing of it gets out, so a run that may have met an overlay's limits can be tried again in a copy."""
         ran = await self._on_overlay(command, timeout)
         if not ran or any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
-            await self._attempt(command, timeout, overlay=False)
+            await self._in_copy(command, timeout)
 
     async def run(self, command: str, timeout: float, sink: Sink) -> None:
         """For real, and so only once: its output is shown, and /tmp and the caches keep what it writes."""
         self._sink = sink
         if not await self._on_overlay(command, timeout):
-            await self._attempt(command, timeout, overlay=False)
+            await self._in_copy(command, timeout)
 
     async def _on_overlay(self, command: str, timeout: float) -> bool:
         """Whether the command started."""
-        if self._confined.support.overlay:
-            with contextlib.suppress(ConfinementError):
-                await self._attempt(command, timeout, overlay=True)
-                return True
-        return False
-
-    async def _attempt(self, command: str, timeout: float, overlay: bool) -> None:
+        if not self._confined.support.overlay:
+            return False
         # The file system's own clock, which is what the workspace's files are stamped by.
         os.utime(self._folder)
         began = os.stat(self._folder).st_ctime_ns
-        shell = await self._hand_over(command) if overlay else None
-        if shell is None:
-            await self._stand_down()
-            shell = self._start(command, await self._mount(overlay))
-        self._was_full, started = False, time.monotonic()
-        async with in_background(self._watch_disk()):
-            await self._supervise(shell, timeout)
-        self.seconds = time.monotonic() - started
-        if self._copied is None:
-            found = await asyncio.to_thread(layer_changes.in_overlay, self._real, self._view, began)
-        else:
-            found = await asyncio.to_thread(layer_changes.in_copy, self._real, self._view, self._copied, began)
+        try:
+            if (shell := await self._hand_over(command)) is None:
+                await self._stand_down()
+                shell = self._start(command, self._new_overlay(), self._take)
+            await self._supervise(shell, timeout, lambda: disk.is_larger(self._written_to, MAX_DISK))
+        except ConfinementError:
+            return False
+        self._conclude(await asyncio.to_thread(layer_changes.in_overlay, self._real, self._written_to, began))
+        return True
+
+    async def _in_copy(self, command: str, timeout: float) -> None:
+        confined = self._confined
+        await self._stand_down()
+        with confined.borrow(), contextlib.ExitStack() as output:
+            copy = await confined.copies.lend(self, (await confined.hidden()).masks)
+            self._written_to, sink = copy.root, self._take
+            view = confined.read_only._replace(source=copy.root, writable=True, borrowed=copy.mounts)
+            if is_relocated := not confined.support.namespaces:
+                view, command = view._replace(place=copy.root), copy.relocation.to_copy(command)
+                sink = output.enter_context(copy.relocation.output_to(sink))
+            watch = CopyWatch(copy, view.place, confined.index.ignore.path, confined.own_folders())
+            listener = Listener(watch.decide, watch.trouble, is_relocated) if is_relocated or copy.mounts else None
+            relocation = copy.relocation if is_relocated else None
+            shell = self._start(command, view, sink, listener=listener, relocation=relocation)
+            await self._supervise(shell, timeout, lambda: self._has_outgrown(copy))
+            paths = await in_thread(watch.changes_to_compare)
+            found = await in_thread(layer_changes.compare, self._real, copy.root, paths, copy.is_outdated)
+        self.gaps, self.can_keep = watch.gaps, watch.can_keep
+        self._conclude(found)
+
+    def _has_outgrown(self, copy: WarmCopy) -> bool:
+        found = (disk.look(f"{copy.root}/{path}") for path in copy.written())
+        size = sum(max(one.size, 4096) for one in found if one)
+        return size > MAX_DISK or disk.is_larger(str(self._confined.dropped), MAX_DISK - size)
+
+    def _conclude(self, found: layer_changes.Found) -> None:
         self.changes, self.touched = found.changes, found.touched
         if found.too_deep:
             self.stopped = f"made a path of over {layer_changes.MAX_PATH:,} bytes"
         # A write that found no room leaves a cut file, and the command may well exit 0.
-        if self.changes and (self._was_full or not _has_room(self._folder)):
-            self.stopped = f"ran with under {MIN_FREE >> 20} MB free in {self._folder.parents[1]}"
+        if self.changes and (self._was_full or not _has_room(self._written_to)):
+            self.stopped = f"ran with under {MIN_FREE >> 20} MB free in {_mount_point(self._written_to)}"
 
     async def _watch_disk(self) -> None:
         while not self._was_full:
-            self._was_full = _is_full(self._folder)
+            self._was_full = _is_full(self._written_to)
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def _hand_over(self, command: str) -> "asyncio.Task[int | None] | None":
@@ -131,75 +156,81 @@ class Layer:
         os.write(waiting.pipe[1], line)
         return waiting.shell if await self._confined.listing() is waiting.listing else None
 
-    async def _mount(self, overlay: bool) -> View:
-        self._view = tempfile.mkdtemp(dir=self._folder)
-        os.chmod(self._view, stat.S_IMODE(os.stat(self._real).st_mode))
-        if overlay:
-            return self._confined.read_only._replace(overlay=Overlay(self._view, tempfile.mkdtemp(dir=self._folder)))
-        self._copied = await self._copy()
-        return self._confined.read_only._replace(source=self._view, writable=True)
+    def _new_overlay(self) -> View:
+        self._written_to = tempfile.mkdtemp(dir=self._folder)
+        os.chmod(self._written_to, stat.S_IMODE(os.stat(self._real).st_mode))
+        return self._confined.read_only._replace(overlay=Overlay(self._written_to, tempfile.mkdtemp(dir=self._folder)))
 
-    def _start(self, command: str, view: View, fds: Sequence[int] = ()) -> "asyncio.Task[int | None]":
-        def take(chunk: bytes) -> None:
-            self.output.add(chunk)
-            if self._sink:
-                self._sink(chunk)
+    def _take(self, chunk: bytes) -> None:
+        self.output.add(chunk)
+        if self._sink:
+            self._sink(chunk)
 
+    def _start(
+        self,
+        command: str,
+        view: View,
+        sink: Sink,
+        fds: Sequence[int] = (),
+        listener: Listener | None = None,
+        relocation: Relocation | None = None,
+    ) -> "asyncio.Task[int | None]":
         self.output, self._pids = Output(), []
-        lasting, started = bool(self._sink), self._pids.append
-        running = self._confined.run(command, take, None, view=view, lasting=lasting, fds=fds, started=started)
+        running = self._confined.run(
+            command,
+            sink,
+            None,
+            view=view,
+            lasting=bool(self._sink),
+            fds=fds,
+            started=self._pids.append,
+            listener=listener,
+            relocation=relocation,
+        )
         return asyncio.create_task(running)
 
-    async def _supervise(self, shell: "asyncio.Task[int | None]", timeout: float) -> None:
-        allowance = MAX_DISK + sum(max(found.size, 4096) for found in (self._copied or {}).values() if found)
-        deadline = asyncio.get_running_loop().call_later(timeout, shell.cancel)
+    async def _supervise(
+        self, shell: "asyncio.Task[int | None]", timeout: float, wrote_too_much: Callable[[], bool]
+    ) -> None:
+        deadline, began = asyncio.get_running_loop().call_later(timeout, shell.cancel), time.monotonic()
+        self.stopped, self._was_full = "", False
         try:
-            self.stopped = ""
-            while not self.stopped and not (await asyncio.wait([shell], timeout=0.1))[0]:
-                self.stopped = await asyncio.to_thread(_over_cap, self._pids, self._view, allowance)
+            async with in_background(self._watch_disk()):
+                while not self.stopped and not (await asyncio.wait([shell], timeout=0.1))[0]:
+                    self.stopped = await in_thread(_over_cap, self._pids, wrote_too_much)
         finally:
             deadline.cancel()
             shell.cancel()
             await asyncio.wait([shell])
+        self.seconds = time.monotonic() - began
         self.exit_code = None if shell.cancelled() else shell.result()
         if self.exit_code is None:
             self.stopped = self.stopped or f"ran over {timeout:g} s"
 
-    async def _copy(self) -> dict[str, Stat | None]:
-        if await asyncio.to_thread(_larger, self._real, 2 * MAX_DISK):
-            raise ConfinementError("no overlay can be used here, and the workspace is too large to copy")
-        worked, said = await process.output_of(
-            ["cp", "-RP", "--preserve=mode,timestamps,links", f"{self._real}/.", self._view], 120
-        )
-        if not worked:
-            raise ConfinementError(f"the workspace could not be copied ({said[:200]})")
-        return await asyncio.to_thread(lambda: {p: disk.look(f"{self._view}/{p}") for p in disk.walk(self._view)})
 
-
-def _is_full(folder: Path) -> bool:
+def _is_full(folder: str) -> bool:
     found = os.statvfs(folder)
     return found.f_bavail * found.f_frsize < MIN_FREE or (found.f_files > 0 and found.f_favail < 100)
 
 
-def _has_room(folder: Path) -> bool:
+def _has_room(folder: str) -> bool:
     """A quota shows only when something is written."""
     try:
-        (folder / "room").write_bytes(bytes(1 << 16))
+        with tempfile.TemporaryFile(dir=os.path.dirname(folder), buffering=0) as file:
+            file.write(bytes(1 << 16))
     except OSError:
         return False
     return not _is_full(folder)
 
 
-def _larger(folder: str, limit: int) -> bool:
-    for path in disk.walk(folder):
-        with contextlib.suppress(OSError):
-            limit -= max(os.lstat(f"{folder}/{path}").st_size, 4096)
-        if limit < 0:
-            return True
-    return False
+def _mount_point(folder: str) -> str:
+    return next(str(above) for above in Path(folder).parents if above.is_mount())
 
 
-def _over_cap(pids: list[int], folder: str, allowance: int) -> str:
+def _over_cap(pids: list[int], wrote_too_much: Callable[[], bool]) -> str:
     if pids and len(process.descendants(pids[0])) > MAX_PROCESSES:
         return f"started over {MAX_PROCESSES} processes"
-    return f"wrote over {MAX_DISK >> 20} MB" if _larger(folder, allowance) else ""
+    with contextlib.suppress(OSError):  # A folder that the command has locked.
+        if wrote_too_much():
+            return f"wrote over {MAX_DISK >> 20} MB"
+    return ""

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import stat
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from harness_tui.sandbox import disk, moves
@@ -18,25 +18,15 @@ class Found(NamedTuple):
     too_deep: bool
 
 
-def in_copy(real: str, view: str, copied: dict[str, Stat | None], began: int) -> Found:
-    paths = dict.fromkeys(copied, False)
-    for path in disk.walk(view):
-        old, new = copied.get(path), _look(f"{view}/{path}")
-        if not old or not new or old.fresh or old.stamp != new.stamp:
-            paths[path] = True
-        else:
-            del paths[path]
-    return _compare(real, view, paths, began)
-
-
 def in_overlay(real: str, upper: str, began: int) -> Found:
     written = {path: os.lstat(f"{upper}/{path}").st_mode for path in disk.walk(upper) if not _is_too_long(path)}
     # What was removed shows as a device, and what replaced a folder hides all that was in it.
     paths = {path: not stat.S_ISCHR(mode) for path, mode in written.items()}
-    for path, found in _stats(real, written).items():
-        if found.kind == "folder" and (not stat.S_ISDIR(written[path]) or _is_opaque(f"{upper}/{path}")):
+    for path, old in _stats(real, written).items():
+        if old.kind == "folder" and (not stat.S_ISDIR(written[path]) or _is_opaque(f"{upper}/{path}")):
             paths |= {below: False for below in disk.walk(real, path) if below not in written}
-    return _compare(real, upper, paths, began)._replace(too_deep=any(map(_is_too_long, disk.walk(upper))))
+    found = compare(real, upper, paths, lambda path: os.lstat(f"{real}/{path}").st_ctime_ns > began)
+    return found._replace(too_deep=any(map(_is_too_long, disk.walk(upper))))
 
 
 def _is_too_long(path: str) -> bool:
@@ -65,7 +55,7 @@ def _stats(root: str, paths: Collection[str]) -> dict[str, Stat]:
     return {path: found[path] for path in paths if path in found}
 
 
-def _compare(real: str, view: str, paths: dict[str, bool], began: int) -> Found:
+def compare(real: str, view: str, paths: dict[str, bool], was_saved: Callable[[str], bool]) -> Found:
     """`paths` may have changed, and each comes with whether it still exists."""
     old, new = _stats(real, paths), _stats(view, [path for path, exists in paths.items() if exists])
     changes, touched, room = [], [], MAX_HELD
@@ -81,7 +71,7 @@ def _compare(real: str, view: str, paths: dict[str, bool], began: int) -> Found:
         if after and after.kind == "other":
             continue
         if not same(before, after):
-            saved = before and before.kind != "folder" and os.lstat(f"{real}/{path}").st_ctime_ns > began
+            saved = before and before.kind != "folder" and was_saved(path)
             changes.append(Change(path, before, after, "it changed while the command ran" if saved else ""))
         elif before and after and after.kind == "file" and after.modified != before.modified:
             touched.append(Change(path, before, after))

@@ -40,7 +40,7 @@ class LocalSandbox(Backend):
 
     async def probe(self) -> Abilities:
         support = await self._confined.probe()
-        self.abilities = Abilities(local=True, cannot_confine=support.obstacle, overlay=support.overlay)
+        self.abilities = Abilities(True, support.obstacle, support.overlay, namespaces=support.namespaces)
         return self.abilities
 
     def confined(self) -> Confined:

@@ -5,14 +5,15 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from harness_tui.confinement import repository
+from harness_tui.confinement import registries, repository
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import SandboxError
 from harness_tui.policy.credentials import is_login, is_plain
+from harness_tui.policy.paths import inside
 from harness_tui.sandbox import disk
 
 if TYPE_CHECKING:
@@ -47,6 +48,14 @@ def small_file(path: str) -> bytes | None:
         data, size = disk.read(path, _LARGEST)
         return data if size <= _LARGEST else None
     return None
+
+
+def package_settings(workspace: str, is_lent: Callable[[str], bool]) -> Iterator[tuple[str, Mask]]:
+    for name in registries.HOME_SETTINGS:
+        path = str(Path.home() / name)
+        if not inside(workspace, path) and (data := small_file(path)) is not None:
+            mask = without_logins(data)
+            yield path, Mask("whole", data) if mask.content == data or is_lent(path) else mask
 
 
 class Masks:

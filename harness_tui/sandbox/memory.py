@@ -83,7 +83,7 @@ class MemorySandbox(LocalSandbox, Copy):
 
     @property
     def command_directory(self) -> str:
-        return self._original if self.abilities.confines and not self.options.standalone else self.working_directory
+        return self._original if self.abilities.namespaces and not self.options.standalone else self.working_directory
 
     async def resolve(self, paths: Sequence[str]) -> list[str]:
         """The original's path means the copy, and `..` what is around the original, as for a confined command."""
@@ -104,7 +104,7 @@ class MemorySandbox(LocalSandbox, Copy):
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:
         """Their mount points exist only while a command needs them."""
-        wanted = BORROWED if self.abilities.confines else ()
+        wanted = BORROWED if self.abilities.namespaces else ()
         names = {name: path for name in wanted if os.path.isdir(path := os.path.join(self._original, name))}
         self._borrowers += 1
         try:
@@ -119,4 +119,6 @@ class MemorySandbox(LocalSandbox, Copy):
 
     def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
         view = self._confined.read_only._replace(writable=True, borrowed=borrowed)
-        return self._confined.enforcer.without_walls(view, self.command_directory) if self.abilities.confines else []
+        if not self.abilities.namespaces:
+            return []
+        return self._confined.bubblewrap.without_walls(view, self.command_directory)

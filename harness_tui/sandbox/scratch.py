@@ -30,7 +30,7 @@ class Scratch:
         return bool(real) and (replaces or os.path.lexists(real) or not os.path.lexists(named))
 
     def as_named(self, text: str) -> str:
-        return text.replace(f"{self.folder}/", f"{PLACE}/")
+        return text if PLACE in self._taken else text.replace(f"{self.folder}/", f"{PLACE}/")
 
     def named_in(self, command: str) -> dict[str, str]:
         """The files of its own that a command names, each with where it is."""

@@ -151,14 +151,15 @@ class Session:
 
     def _describe(self) -> None:
         backend, choice = self.workspace.backend, self.journal.choice
-        has_walls = backend.abilities.confines or backend.abilities.sealed
-        unconfined = self.started.is_set() and choice.mode == "auto" and not has_walls
+        can, note = backend.abilities, ""
+        if self.started.is_set() and choice.mode == "auto" and not (can.namespaces or can.sealed):
+            note = "Landlock: offline, fewer walls" if can.confines else "acts as edit: cannot confine here"
         self.journal.live.update(
             sandbox=backend.type,
             is_copy=self.workspace.origin is not None,
             folder=backend.command_directory,
             mode=choice.mode,
-            mode_note="acts as edit: cannot confine here" if unconfined else "",
+            mode_note=note,
             model=choice.model,
             effort=choice.effort,
             expires_at=backend.expires_at or None if isinstance(backend, Expiring) else None,

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -82,6 +82,7 @@ class _CommandPlan:
     resolver: Resolver
     failure: str = ""  # Why confinement failed, once it has.
     has_loan: bool = False  # The secret files that it asks for have been lent.
+    exposed: Sequence[str] = ()  # The other secret files that it can read, since this machine cannot hide them.
     predicted: prediction.Prediction | None = None
     in_git: git_forecast.Forecast = git_forecast.NOTHING
     layer: Layer | None = None
@@ -168,7 +169,7 @@ class _CommandPlan:
                         self.call.journal.note(f"It runs unconfined, since {self.failure}.", "warning")
                     return await self._for_real()
                 case "watched":
-                    return self._lending() or await self._watched()
+                    return self._lending() or await self._exposing() or await self._watched()
                 case "dropped layer":
                     return await self._in_layer()
                 case "untracked":
@@ -206,7 +207,8 @@ class _CommandPlan:
         layer = self._new_layer()
         with self.call.streaming() as (_, sink):
             await layer.run(activated(self.tool.command), self._timeout or MAX_TIMEOUT, sink)
-        return result_of(layer.output, layer.exit_code, layer.stopped)
+        gaps = f"\n[It ran in a copy of the workspace, where {'; '.join(layer.gaps)}.]" if layer.gaps else ""
+        return result_of(layer.output, layer.exit_code, layer.stopped, gaps if layer.exit_code else "")
 
     def _lent(self) -> list[str]:
         place = self.call.backend.command_directory
@@ -223,9 +225,34 @@ class _CommandPlan:
         title = f"Lend {some(self._lent())} to this confined command?"
         return SimplePlan(go_on, LendSecrets(self._lent(), self.intent.file_rules), title, self.tool.command)
 
+    async def _exposing(self) -> Plan | None:
+        """Where secret files cannot be hidden from it, the person is asked about each once."""
+        call, answered = self.call, self.call.workspace.watching.in_place.exposed
+        if call.backend.abilities.namespaces:
+            return None
+        secrets = map(from_home, (await call.backend.confined().hidden()).masks)
+        self.exposed = [name for name in secrets if name not in self._lent()]
+        new = [name for name in self.exposed if not answered.get(name)]
+        intent = LendSecrets(self.exposed, self.intent.file_rules, cannot_hide=True)
+        verdict = call.judge(intent)
+        is_ruled_out = verdict.decision != "run" and not verdict.rules
+        if verdict.decision == "run" or not (new or is_ruled_out):
+            return None
+        if is_ruled_out or not answered.keys().isdisjoint(new):
+            self.intent = self.intent._replace(escapes=f"this machine cannot hide {some(self.exposed)} from it")
+            return self
+
+        async def go_on() -> Plan:
+            answered.update(dict.fromkeys(new, True))
+            return self
+
+        answered.update(dict.fromkeys(new, False))
+        title = f"Let commands in auto read {some(new)}?"
+        return SimplePlan(go_on, intent._replace(paths=new), title, self.tool.command)
+
     async def _watched(self) -> Result | Plan:
         call, command, noun = self.call, self.tool.command, "job" if self.tool.background else "command"
-        run = ConfinedRun(call.turn, command, self.intent.file_rules, self._lent(), noun)
+        run = ConfinedRun(call.turn, command, self.intent.file_rules, [*self._lent(), *self.exposed], noun)
         call.begin()
         if self.tool.background:
             output = Output()

@@ -14,6 +14,7 @@ from harness_tui.background import in_background, uninterrupted
 from harness_tui.confinement import calls, loopback, proxy, relay
 from harness_tui.confinement.listener import Listener
 from harness_tui.confinement.ports import Published
+from harness_tui.confinement.toolchains import is_dispensable
 from harness_tui.errors import HarnessError, explain
 from harness_tui.places import from_home
 from harness_tui.policy import rules as rulebook
@@ -30,6 +31,7 @@ from harness_tui.workspace.watching import Watch
 _EVICT_EVERY_SECONDS = 60
 _LOOKS_AFTER_LISTEN = (0.02, 0.1, 0.5, 2)  # The call is carried out only after the watch has seen it.
 _DNS_PORT = 53
+_NEEDS_NETWORK = "it failed after trying to use the network or a port, which it cannot do confined on this machine"
 _BRIEF_SECONDS = 0.5  # During a longer command, somebody else may well have saved a new secret file.
 _SETTLE_SECONDS = 0.05  # After this the result is on its way, and the index can trust the folders' times.
 
@@ -51,7 +53,7 @@ class ConfinedRun:
         self._loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
         self._walls: Walls | None = None
-        self._has_ended = False
+        self._has_ended = self._wanted_network = False
         self._listening: set[int] = set()  # The inodes of its sockets.
 
     def _wake(self) -> None:
@@ -69,6 +71,21 @@ class ConfinedRun:
 
     async def run(self, watch: Watch, sink: Sink, timeout: float | None) -> int | None:
         """The exit status. None after a time-out, and when there is an `ending`."""
+        async with self._way_out() as (gate, env), self._in_place.walls(env, self._is_lent) as walls:
+            self._walls, began = walls, time.monotonic()
+            try:
+                return await self._run_within(walls, watch, gate, sink, timeout)
+            finally:
+                self.differences.add_masks(walls.stand_ins.read())
+                if time.monotonic() < began + _BRIEF_SECONDS:
+                    self.secret_files = [*filter(is_secret, list(watch.keeper.log.seen)), *walls.secrets]
+
+    @contextlib.asynccontextmanager
+    async def _way_out(self) -> AsyncIterator[tuple[HostGate | None, dict[str, str]]]:
+        """With the variables that lead to it. Without namespaces there is none."""
+        if not self._workspace.backend.abilities.namespaces:
+            yield None, {}
+            return
         network, ports = await self._in_place.network()
         gate = HostGate(
             self._workspace.project, self._journal, ports, self._pauses, self.differences, self._refused_hosts
@@ -77,17 +94,10 @@ class ConfinedRun:
         bound = relay.bind(network.socket_for("127.0.0.1"), "127.0.0.1", 0)
         async with gate.forwards, relay.serving(bound, way_out.serve) as port:
             gate.open_ports.add(("127.0.0.1", port))
-            async with self._in_place.walls(proxy.environment(port), self._is_lent) as walls:
-                self._walls, began = walls, time.monotonic()
-                try:
-                    return await self._run_within(walls, watch, gate, sink, timeout)
-                finally:
-                    self.differences.add_masks(walls.stand_ins.read())
-                    if time.monotonic() < began + _BRIEF_SECONDS:
-                        self.secret_files = [*filter(is_secret, list(watch.keeper.log.seen)), *walls.secrets]
+            yield gate, proxy.environment(port)
 
     async def _run_within(
-        self, walls: Walls, watch: Watch, gate: HostGate, sink: Sink, timeout: float | None
+        self, walls: Walls, watch: Watch, gate: HostGate | None, sink: Sink, timeout: float | None
     ) -> int | None:
         def end() -> None:
             self._loop.call_soon_threadsafe(shell.cancel)
@@ -98,12 +108,16 @@ class ConfinedRun:
                     return guard.write(call)
                 case calls.ConnectLocally():
                     return guard.connect(call)
-                case calls.Connect():
+                case calls.Connect() if gate:
                     return self._connect(call, gate, guard.listener)
                 case calls.Listen():
                     self._listening.add(call.inode)
                     self._wake()
-                    return 0
+                case calls.Blocked():
+                    self._wanted_network |= call.kind == "network"
+                    if not is_dispensable(call.path):
+                        self.differences.add_blocked(call)
+            return 0
 
         def started(pid: int) -> None:
             self._pauses.start(pid)
@@ -127,7 +141,10 @@ class ConfinedRun:
             self.ending, self.removed_by_git = guard.ending, guard.removed_by_git
             if self.started.is_set():
                 self._workspace.background.spawn(uninterrupted(self._look_afterwards(walls, guard)))
-        return None if shell.cancelled() or guard.ending else shell.result()
+        code = None if shell.cancelled() or guard.ending else shell.result()
+        if code != 0 and self._wanted_network and not self.ending and self._pauses.noun == "command":
+            self.ending = Ending(_NEEDS_NETWORK, needs_no_walls=True)
+        return None if self.ending else code
 
     def _connect(self, call: calls.Connect, gate: HostGate, listener: Listener) -> int:
         address = loopback.as_loopback(call.address)
@@ -203,6 +220,9 @@ class ConfinedRun:
         return self.remarks(output)
 
     async def _follow_job(self, show_ports: ShowPorts) -> None:
+        while not self._workspace.backend.abilities.namespaces and await self._woken.wait():
+            self._woken.clear()
+            self._tell_person()
         _, ports = await self._in_place.network()
         async with contextlib.aclosing(Published(ports)) as published:
             while await self._woken.wait():

@@ -21,11 +21,6 @@ from harness_tui.store.kept import Kept
 from harness_tui.workspace.pending import Pending
 
 EMPTY = digest(b"")
-_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
-
-
-def is_cache(path: str) -> bool:
-    return not _CACHES.isdisjoint(path.split("/"))
 
 
 class Checkpoints:

@@ -4,11 +4,11 @@ import posixpath
 import stat
 from collections.abc import Collection, Iterator, Mapping
 
+from harness_tui.policy.paths import is_cache
 from harness_tui.sandbox.files import with_folders
 from harness_tui.sandbox.survey import Row, is_ignored, unpack
 from harness_tui.text import parents
 from harness_tui.workspace import build_folders
-from harness_tui.workspace.checkpoints import is_cache
 
 
 class Side:

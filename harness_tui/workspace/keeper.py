@@ -13,19 +13,18 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from harness_tui.confinement.calls import Action
+from harness_tui.policy.paths import is_cache
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.files import folded
 from harness_tui.store.watch_log import Before, WatchLog
 from harness_tui.text import size
 from harness_tui.workspace import git_refs
 from harness_tui.workspace.build_folders import MARKS, BuildFolders
-from harness_tui.workspace.checkpoints import is_cache
 
 # A call that has been let through may not have been carried out yet, so its path is left alone for this long.
 QUIET_SECONDS = 0.3
 NO_ROOM = "all files that there is no room to keep"
 LINKED_OUTSIDE = "all files that have such a link"
-_CLONE = 0x40049409
 _QUICK = 1 << 20
 _SPARE = 32 << 20  # Left free on the disk, for the log.
 Slowly = Callable[[], contextlib.AbstractContextManager[None]]
@@ -239,9 +238,7 @@ class Keeper:
         draft = old.with_name("copying")
         try:
             with open(path, "rb") as source, draft.open("wb") as target:
-                try:
-                    fcntl.ioctl(target, _CLONE, source.fileno())
-                except OSError:
+                if not disk.clone(source.fileno(), target.fileno()):
                     self._take_room(found.st_size)
                     with self._slowly() if found.st_size > _QUICK else contextlib.nullcontext():
                         shutil.copyfileobj(source, target, _QUICK)

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from harness_tui.background import in_thread
 from harness_tui.places import sync
+from harness_tui.policy.paths import is_cache
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version
 from harness_tui.sandbox.files import Node, Stat, digest, is_unread, version
 from harness_tui.sandbox.transaction import ConflictError
 from harness_tui.store.kept import Entry, KeptFile
-from harness_tui.workspace.checkpoints import Checkpoints, is_cache
+from harness_tui.workspace.checkpoints import Checkpoints
 
 
 def is_too_large(checkpoints: Checkpoints, path: str, stat: Stat) -> bool:

@@ -11,7 +11,7 @@ from harness_tui.background import in_thread, uninterrupted
 from harness_tui.confinement.repository import GitError
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
-from harness_tui.policy.paths import in_git_folder
+from harness_tui.policy.paths import in_git_folder, is_cache
 from harness_tui.progress import Meter
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange, GitChange
@@ -25,7 +25,7 @@ from harness_tui.store import catalog, log
 from harness_tui.store.kept import Entry
 from harness_tui.text import some
 from harness_tui.workspace import git_state, harvest, keeping, observing
-from harness_tui.workspace.checkpoints import Checkpoints, is_cache
+from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.pending import Landing
 
 

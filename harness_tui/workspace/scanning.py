@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from harness_tui.background import in_thread
+from harness_tui.policy.paths import is_cache
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import FileChange, Version
 from harness_tui.sandbox import disk
@@ -13,7 +14,7 @@ from harness_tui.sandbox.files import MAX_FILE, digest, unread_digest
 from harness_tui.sandbox.survey import Row
 from harness_tui.store import baseline
 from harness_tui.store.baseline import Folder, Place
-from harness_tui.workspace.checkpoints import EMPTY, Checkpoints, is_cache
+from harness_tui.workspace.checkpoints import EMPTY, Checkpoints
 from harness_tui.workspace.comparison import Comparison
 
 MAX_TOTAL = 1 << 30

@@ -1,0 +1,47 @@
+"""The shell that runs inside the walls, and that tells a failure to build them from a failure of its command."""
+
+import contextlib
+import select
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from harness_tui import process
+from harness_tui.confinement.spec import MAX_DISK, MAX_PROCESSES, ConfinementError, Spec
+from harness_tui.process import Sink
+
+_FIRST_WRITE = ": >/dev/null || exit; "  # It fails if the listener cannot read the command's calls.
+
+
+@dataclass
+class Shell:
+    argv: Sequence[str]
+    fds: Sequence[int]
+    witness: int  # Readable once the walls stand. That is before the command starts, so none can pose as a failure.
+    _sink: Sink
+    _complaint: bytearray = field(default_factory=bytearray)
+
+    def take(self, chunk: bytes) -> None:
+        self._complaint.extend(chunk[: 400 - len(self._complaint)])
+        self._sink(chunk)
+
+    def has_started(self) -> bool:
+        waiting = select.poll()
+        waiting.register(self.witness, select.POLLIN)
+        return bool(waiting.poll(0))
+
+    def checked(self, code: int | None) -> int | None:
+        if code is not None and not self.has_started():
+            said = self._complaint.decode(errors="replace").strip()
+            raise ConfinementError(said or f"building its walls ended with {code}")
+        return code
+
+
+@contextlib.contextmanager
+def for_command(command: str, spec: Spec, sink: Sink, other_processes: int = 0) -> Iterator[Shell]:
+    """`other_processes` count toward the same limit."""
+    # bash counts file sizes in KB. The kernel exempts root from the process limit, so layers count processes too.
+    limits = f"ulimit -f {MAX_DISK >> 10} -c 0 -u {other_processes + 2 * MAX_PROCESSES} 2>/dev/null; "
+    with process.pipe() as (witness, saying):
+        prelude = f"echo >&{saying}; exec {saying}>&-; {_FIRST_WRITE}{limits if spec.caps_files else ''}"
+        with process.bash(command, prelude) as (argv, fds):
+            yield Shell(argv, [saying, *fds], witness, sink)
