@@ -58,7 +58,7 @@ class Landlock:
         numbers = seccomp.NUMBER["landlock_restrict_self"], seccomp.NUMBER["seccomp"]
         link, far = socket.socketpair()
         with link, far, self._ruleset(spec) as ruleset, shell.for_command(command, spec, sink, _threads()) as bash:
-            orders = marshal.dumps((bash.argv, dict(spec.environment), far.fileno(), ruleset, rules, *numbers))
+            orders = marshal.dumps((list(bash.argv), dict(spec.environment), far.fileno(), ruleset, rules, *numbers))
             with process.memory_file(orders) as given:
                 launch = process.run_process(
                     [sys.executable, "-I", "-S", _LAUNCHER, str(given)],

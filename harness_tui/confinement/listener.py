@@ -154,7 +154,8 @@ class Listener:
 
     def _give(self, name: int, fd: int, number: int | None, closes_on_exec: bool) -> int:
         gift = _GIFT.pack(name, 0 if number is None else _AT_NUMBER, fd, number or 0, os.O_CLOEXEC * closes_on_exec)
-        return fcntl.ioctl(self._fd, _GIVE, bytearray(gift))
+        given: int = fcntl.ioctl(self._fd, _GIVE, bytearray(gift))
+        return given
 
     def _carry_out(self, deputy: Deputy, held: Held) -> tuple[int, int | None]:
         """An error number, or else the call's result. With neither, the call goes on."""

@@ -114,7 +114,8 @@ class Layer:
         await self._stand_down()
         with confined.borrow(), contextlib.ExitStack() as output:
             copy = await confined.copies.lend(self, (await confined.hidden()).masks)
-            self._written_to, sink = copy.root, self._take
+            self._written_to = copy.root
+            sink: Sink = self._take
             view = confined.read_only._replace(source=copy.root, writable=True, borrowed=copy.mounts)
             if is_relocated := not confined.support.namespaces:
                 view, command = view._replace(place=copy.root), copy.relocation.to_copy(command)
