@@ -7,7 +7,7 @@ import tests.support.session  # noqa: E402, F401 - Imported now, where no time l
 from tests.support.backends import cluster, plugin, podman, spec  # noqa: E402, F401
 from tests.support.disks import disks, unprivileged  # noqa: E402, F401
 from tests.support.engines import needs  # noqa: E402
-from tests.support.machines import machine  # noqa: E402, F401
+from tests.support.machines import machine, open_world  # noqa: E402, F401
 from tests.support.servers import Sshd  # noqa: E402
 from tests.support.web import internet, names, site  # noqa: E402, F401
 from tests.support.world import World  # noqa: E402

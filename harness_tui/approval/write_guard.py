@@ -100,8 +100,11 @@ class WriteGuard:
         path, found = call.target
         if path in self._own_specials or self._walls.zone(path) in ("scratch", "cache"):
             return 0
+        is_fifo = found and stat.S_ISFIFO(found.st_mode)
+        if is_fifo and self._walls.zone(path) == "kept":
+            return 0  # The machine's are walled, so this is a command's own, under a new name.
         with contextlib.suppress(OSError):
-            if Path(path).is_socket() and not any(part in path for part in _LOOKUPS):
+            if (is_fifo or Path(path).is_socket()) and not any(part in path for part in _LOOKUPS):
                 self._differences.add("socket", from_home(self._walls.name(path)))
         return errno.EACCES if found else 0
 

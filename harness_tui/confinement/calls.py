@@ -42,7 +42,7 @@ class Connect(NamedTuple):
 
 
 class ConnectLocally(NamedTuple):
-    """To a Unix socket."""
+    """To a Unix socket, or to whatever reads a FIFO."""
 
     target: Target
 
@@ -185,7 +185,7 @@ class Reader:
                 return Look(self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW), name == "execveat")
         return None
 
-    def _open(self, pid: int, folder: int, address: int, flags: int) -> Write | Look | None:
+    def _open(self, pid: int, folder: int, address: int, flags: int) -> Call | None:
         if not flags & seccomp.WRITING or flags & (os.O_PATH | os.O_DIRECTORY):
             if not self._sees_reads:
                 return None
@@ -194,6 +194,8 @@ class Reader:
         target = self._at(pid, folder, address, follow=not (is_new or flags & os.O_NOFOLLOW))
         if not target.found:
             return Write(pid, "create", target) if flags & os.O_CREAT else None
+        if stat.S_ISFIFO(target.found.st_mode):
+            return ConnectLocally(target)
         writes = flags & seccomp.WRITING & ~os.O_CREAT and not is_new
         return Write(pid, "write", target) if writes and stat.S_ISREG(target.found.st_mode) else None
 

@@ -18,8 +18,12 @@ from harness_tui.confinement.bubblewrap import Bubblewrap
 from harness_tui.confinement.landlock import OLDEST_ABI, Landlock
 from harness_tui.confinement.spec import ConfinementError, Overlay, Spec, Support, View
 
-PROBE_SECONDS = 10.0
+PROBE_SECONDS = (10.0, 50.0)  # A first time-out may show only that the machine is busy.
 Enforcer = Bubblewrap | Landlock
+
+
+class _TooSlowError(ConfinementError):
+    """With other options it would be no quicker."""
 
 
 async def choose(scratch: Path) -> tuple[Enforcer | None, Support]:
@@ -45,11 +49,13 @@ async def _bubblewrap(scratch: Path) -> tuple[Bubblewrap, Support]:
     for enforcer in (found, replace(found, own_proc=False)):
         for overlay in (True, False) if found.has_overlays else (False,):
             try:
-                has_run = await self_test(enforcer, scratch, overlay)
+                await self_test(enforcer, scratch, overlay)
+            except _TooSlowError as error:
+                raise ConfinementError(f"bubblewrap hangs here ({error})") from error
             except ConfinementError as error:
                 cause = str(error)
             else:
-                return enforcer, Support("", True, overlay and has_run, "bubblewrap", own_proc=enforcer.own_proc)
+                return enforcer, Support("", True, overlay, "bubblewrap", own_proc=enforcer.own_proc)
     raise ConfinementError(f"bubblewrap cannot start here ({cause})")
 
 
@@ -67,11 +73,15 @@ async def _landlock(scratch: Path) -> Landlock:
     return landlock
 
 
-async def self_test(enforcer: Enforcer, scratch: Path, overlay: bool) -> bool:
-    """Has it block a write, a connection and a signal, each aimed at something that is made here.
+async def self_test(enforcer: Enforcer, scratch: Path, overlay: bool) -> None:
+    for seconds in PROBE_SECONDS:
+        if await _blocks_in_time(enforcer, scratch, overlay, seconds):
+            return
+    raise _TooSlowError(f"a self-test did not end within {seconds:g} s")
 
-    False after a time-out, which shows only that the machine is busy. If it cannot start, each command finds that out.
-    """
+
+async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seconds: float) -> bool:
+    """Has it block a write, a connection and a signal, each aimed at something that is made here."""
     workspace, upper, work, outside = (os.path.realpath(tempfile.mkdtemp(dir=scratch)) for _ in range(4))
     view = View(workspace, workspace, writable=True, overlay=Overlay(upper, work) if overlay else None)
     bash = process.require("bash", "commands")
@@ -88,7 +98,7 @@ async def self_test(enforcer: Enforcer, scratch: Path, overlay: bool) -> bool:
         attempts = f": >{shlex.quote(outside)}/made; : <>/dev/tcp/127.0.0.1/{port}; kill -9 {bystander.pid}"
         try:
             spec = Spec(view, {}, readable, writable={}, empty=[], hidden={})
-            code = await enforcer.run(spec, f"({attempts}) 2>/dev/null; : >made", said.extend, PROBE_SECONDS)
+            code = await enforcer.run(spec, f"({attempts}) 2>/dev/null; : >made", said.extend, seconds)
         finally:
             await bystander.communicate(b"\n")
         has_connected = port and select.select([server], [], [], 0)[0]

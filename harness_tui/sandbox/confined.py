@@ -189,6 +189,10 @@ class Confined:
     async def hidden(self) -> Hidden:
         return await asyncio.to_thread(self._hidden)
 
+    def cannot_hide(self, hidden: Hidden) -> list[str]:
+        """From a command that writes the workspace. Landlock's right on a folder covers all that is in it."""
+        return [] if self.support.namespaces else [path for path in hidden.masks if not os.path.isabs(path)]
+
     def _hidden(self) -> Hidden:
         place, found = self.read_only.place, self.index.hazards()
         if not found.complete:

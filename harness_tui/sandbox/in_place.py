@@ -99,8 +99,8 @@ class InPlace:
         view, hidden = confined.read_only._replace(writable=True), await confined.hidden()
         chosen = {path: mask for path, mask in hidden.masks.items() if not is_lent(path)}
         has_namespaces = confined.support.namespaces
-        if chosen and not has_namespaces:
-            raise ConfinementError(f"{some(list(chosen))} cannot be hidden from it on this machine")
+        if unhidden := [path for path in confined.cannot_hide(hidden) if path in chosen]:
+            raise ConfinementError(f"{some(unhidden)} cannot be hidden from it on this machine")
         settings = dict(masks.package_settings(view.place, is_lent))
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
         hidden = hidden._replace(masks=chosen | settings, specials=specials)

@@ -230,7 +230,8 @@ class _CommandPlan:
         call, answered = self.call, self.call.workspace.watching.in_place.exposed
         if call.backend.abilities.namespaces:
             return None
-        secrets = map(from_home, (await call.backend.confined().hidden()).masks)
+        confined = call.backend.confined()
+        secrets = confined.cannot_hide(await confined.hidden())
         self.exposed = [name for name in secrets if name not in self._lent()]
         new = [name for name in self.exposed if not answered.get(name)]
         intent = LendSecrets(self.exposed, self.intent.file_rules, cannot_hide=True)

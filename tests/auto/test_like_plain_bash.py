@@ -1,6 +1,7 @@
 """The same commands, at the same path, in `auto` and in plain bash. Undo then restores the start."""
 
 import difflib
+import itertools
 import os
 import random
 import re
@@ -10,7 +11,7 @@ import pytest
 
 from harness_tui.errors import HarnessError
 from harness_tui.sandbox import disk
-from tests.support import projects
+from tests.support import machines, projects
 from tests.support.engines import needs
 from tests.support.model import bash
 from tests.support.world import tree
@@ -32,6 +33,10 @@ UNSEEN = (".git", "__pycache__", ".pytest_cache")
 # Cargo writes the rows of these in another order each time.
 SHUFFLED = re.compile(r"^target/(\.rustc_info\.json|.*/\.fingerprint/.*/dep-)")
 UNIT = re.compile(r"(?<=-)[0-9a-f]{16}\b")  # And it builds its units in another order each time.
+# Each project and each kind of machine comes once, unless all pairs are asked for.
+PAIRS = list(zip(("Rust", "Node", "Python", "C"), machines.ALL, strict=True))
+if os.environ.get("HARNESS_ALL_PAIRS"):
+    PAIRS = list(itertools.product(projects.PROJECTS, machines.ALL))
 
 
 def plainly(world, command):
@@ -74,9 +79,9 @@ def compare(world, commands, steady=lambda text: text):
     return session, results, start
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HARNESS_SEEDS", "8"))))
-def test_generated_commands(world, seed):
-    chance = random.Random(seed)
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HARNESS_SEEDS", "3"))))
+def test_generated_commands(world, machine, seed):
+    chance = random.Random(seed * len(machines.ALL) + machines.ALL.index(machine))
 
     def step():
         x, y = (f"'{name}'" for name in chance.sample(NAMES, 2))
@@ -96,8 +101,8 @@ def test_generated_commands(world, seed):
     assert tree(world.folder) == end, commands
 
 
-@pytest.mark.parametrize("name", projects.PROJECTS)
-def test_real_projects(world, name):
+@pytest.mark.parametrize(("name", "machine"), PAIRS, indirect=["machine"])
+def test_real_projects(world, name, machine):
     needs("npm", "make", "gcc", "cargo")
     projects.install(name, world.folder)
     world.commit()

@@ -100,7 +100,7 @@ def test_a_command_asks_when_bubblewrap_stops_working(world, break_bubblewrap, m
 
 
 def test_a_probe_that_times_out_does_not_turn_confinement_off(world, monkeypatch):
-    monkeypatch.setattr(choosing, "PROBE_SECONDS", 0)
+    monkeypatch.setattr(choosing, "PROBE_SECONDS", (0, 60))
     world.write(".env", "KEY=short\n")
     (result,) = world.results(bash(SEARCH), mode="ask")
     assert ".env: Permission denied" in result

@@ -1,20 +1,19 @@
 import asyncio
-import json
+import os
 import subprocess
-import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_tui.confinement.spec import Support
-from harness_tui.sandbox import changes, create_local_sandbox, disk, transaction
+from harness_tui.sandbox import changes, create_local_sandbox, transaction
+from harness_tui.sandbox import layer as layers
 from harness_tui.sandbox.layer import Layer
-from tests.support.engines import needs
+from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
 from tests.support.model import call
-from tests.support.world import tree
+from tests.support.terminal import until
+from tests.support.world import running, tree
 
 pytestmark = pytest.mark.usefixtures("confinement")
 
@@ -39,30 +38,32 @@ OPERATIONS = st.sampled_from(
 START = "mkdir -p d/e; for f in a b d/a d/e/f; do echo old $f > $f; done; ln -s d link"
 
 
-@pytest.mark.parametrize("overlay", [True, False], ids=["overlay", "copy"])
-def test_applying_a_layer_equals_a_real_run(world, overlay):
-    async def through_layer(folder, script):
-        sandbox, before = create_local_sandbox(folder), tree(folder)
-        assert (await sandbox.probe()).overlay
-        sandbox.confined().support = Support(overlay=overlay)
-        layer = Layer(sandbox.confined())
+def test_applying_a_layer_equals_a_real_run(world, machine):
+    """One sandbox serves all scripts, so a warm copy must also follow what was applied, and forget what was not."""
+    sandbox = create_local_sandbox(world.folder)
+
+    async def through_layer(script):
+        before, layer = tree(world.folder), Layer(sandbox.confined())
         await layer.preview(script, 20)
-        assert tree(folder) == before
+        assert (tree(world.folder), layer.gaps) == (before, [])
         await transaction.apply(sandbox, layer.changes)
-        await sandbox.stop()
-        after = tree(folder)
+        await layer.close()
+        after = tree(world.folder)
         assert {c.path for c in layer.changes} == {p for p in before | after if before.get(p) != after.get(p)}
 
     @settings(max_examples=max(settings().max_examples // 10, 40))
     @given(st.lists(st.builds(str.format, OPERATIONS, NAMES, NAMES), min_size=1, max_size=8).map("; ".join))
     def holds(script):
-        real, layered = (tempfile.mkdtemp(dir=world.folder) for _ in range(2))
+        real = tempfile.mkdtemp(dir=world.root)
         subprocess.run(["bash", "-c", f"{START}; {script}"], cwd=real, env=world.env, capture_output=True)
-        subprocess.run(["bash", "-c", START], cwd=layered, env=world.env, check=True)
-        asyncio.run(through_layer(layered, script))
-        assert tree(layered) == tree(real)
+        world.shell(f"rm -rf ./* .copy; {START}")
+        runner.run(through_layer(script))
+        assert tree(world.folder) == tree(real)
 
-    holds()
+    with asyncio.Runner() as runner:
+        assert runner.run(sandbox.probe()).overlay == (machine == OVERLAY)
+        holds()
+        runner.run(sandbox.stop())
 
 
 async def test_applying_never_overwrites_the_person_or_follows_a_new_link(world):
@@ -80,7 +81,7 @@ async def test_applying_never_overwrites_the_person_or_follows_a_new_link(world)
     assert not world.has("../outside/c")
 
 
-async def test_a_save_during_the_run_is_a_conflict_and_a_folder_rename_falls_back_to_a_copy(world):
+async def test_a_save_during_the_run_is_a_conflict_and_a_folder_can_be_renamed(world, machine):
     world.shell("echo old > a; mkdir d; touch d/x")
     sandbox = create_local_sandbox(world.folder)
     await sandbox.probe()
@@ -93,31 +94,24 @@ async def test_a_save_during_the_run_is_a_conflict_and_a_folder_rename_falls_bac
     await sandbox.stop()
 
 
-@pytest.fixture(scope="module")
-def attempts():
-    needs("bwrap")
-    root = Path(tempfile.mkdtemp(dir="/var/tmp"))
-    done = subprocess.run(
-        [sys.executable, Path(__file__).with_name("confined_user.py"), root], capture_output=True, text=True
-    )
-    disk.remove_tree(root)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+@on(OVERLAY, NO_OVERLAY, LANDLOCK)
+async def test_a_preview_keeps_to_its_caps(world, machine, monkeypatch):
+    sandbox = create_local_sandbox(world.folder)
+    await sandbox.probe()
 
+    async def stopped(command, timeout=60):
+        layer = Layer(sandbox.confined())
+        await layer.preview(command, timeout)
+        await layer.close()
+        return layer.stopped
 
-@pytest.mark.parametrize(
-    "what", ["write outside", "port", "socket", "socket inside", "fifo", "fifo inside", "secret", "key", "variable"]
-)
-def test_an_unprivileged_preview_cannot_reach_the_host(attempts, what):
-    assert attempts["uid"] != 0
-    assert attempts[what] == {"unconfined": True, "confined": False}
-
-
-def test_an_unprivileged_preview_keeps_to_its_caps(attempts):
-    assert attempts["time"] == {"stopped": "ran over 0.5 s", "survivor": False}
-    assert attempts["disk"] == "wrote over 16 MB"
-    assert attempts["processes"] == "started over 30 processes"
-    assert attempts["read-only"] is True
+    assert await stopped(f"setsid sleep 98.{os.getpid()} & sleep 99", 0.5) == "ran over 0.5 s"
+    until(lambda: not running(f"98.{os.getpid()}"))
+    monkeypatch.setattr(layers, "MAX_DISK", 16 << 20)
+    monkeypatch.setattr(layers, "MAX_PROCESSES", 30)
+    assert await stopped("for n in $(seq 200); do head -c 1M /dev/zero > f$n; done; sleep 99") == "wrote over 16 MB"
+    assert await stopped("for n in $(seq 50); do sleep 99 & done; wait") == "started over 30 processes"
+    await sandbox.stop()
 
 
 def test_in_memory_commands_see_the_copy_at_the_workspaces_path(world):

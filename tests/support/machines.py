@@ -2,12 +2,19 @@
 
 import os
 import shutil
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
+import harness_tui
 from harness_tui.confinement import linux
+from harness_tui.sandbox import disk
 from tests.support.engines import needs
+from tests.support.world import World
 
+NOBODY = 65534
 OVERLAY, NO_OVERLAY, OLD_LANDLOCK, LANDLOCK = ALL = ["overlay", "old bubblewrap", "Landlock 2", "Landlock"]
 WITH_COPY = ALL[1:]
 WITHOUT_NAMESPACES = ALL[2:]
@@ -45,3 +52,26 @@ def machine(request, world, monkeypatch):
 
 def on(*kinds):
     return pytest.mark.parametrize("machine", kinds, indirect=True)
+
+
+def as_nobody(*mounts):
+    """The start of a command line. Python and this package stay in reach, even if they lie in root's home folder."""
+    wanted = [Path(path).resolve() for path in (sys.base_prefix, sys.prefix, Path(harness_tui.__file__).parents[1])]
+    closed = {above for path in wanted for above in path.parents if not above.stat().st_mode & 1}
+    argv = [shutil.which("bwrap"), "--dev-bind", "/", "/", *mounts]
+    for folder in sorted(closed):
+        argv += ["--tmpfs", folder]
+    for path in wanted:
+        argv += [*(word for above in path.parents[-2::-1] for word in ("--dir", above)), "--ro-bind", path, path]
+    return [*argv, "--", "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+
+
+@pytest.fixture
+def open_world():
+    """One that another user can reach. It is outside /tmp, which a confined command would not see in any case."""
+    needs("bwrap", "setpriv", root=True)
+    made = World(tempfile.mkdtemp(dir="/var/tmp"))
+    os.chmod(made.root, 0o755)
+    yield made
+    made.close()
+    disk.remove_tree(made.root)

@@ -30,6 +30,16 @@ def alive(pid):
     return False
 
 
+def running(seconds):
+    """The processes that sleep for exactly this long."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if path.read_text(errors="replace") == f"sleep\0{seconds}\0" and alive(pid := int(path.parent.name)):
+                found.append(pid)
+    return found
+
+
 def tree(root, skip=("__pycache__",)):
     """Every path with its kind, mode and bytes."""
     found = {}
