@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import random
-import shlex
 import shutil
 import subprocess
 import threading
@@ -12,10 +11,11 @@ import time
 from statistics import median, quantiles
 
 from benchmarks.auto import real_projects, small_command
-from benchmarks.driver import NOBODY, UNPRIVILEGED, Driver
+from benchmarks.driver import NOBODY, Driver
+from benchmarks.previews import preview, warm_preview
 from benchmarks.programs import CAN_CHAT, READ_TOOLS
 from benchmarks.review import review
-from benchmarks.steps import GIT, answering, commit_all, grow_tree, in_turn, warm_up
+from benchmarks.steps import answering, commit_all, git_status, grow_tree, in_turn, warm_up
 from tests.support.model import Reply, call
 from tests.support.servers import Sshd
 from tests.support.stored import long_session
@@ -259,52 +259,9 @@ def command_line(driver):
     return in_turn({f"{name}, ms": lambda argv=argv: run(*argv) for name, argv in lines.items()}, 30)
 
 
-def preview(driver):
-    world = driver.world
-    grow_tree(world, 10_000)
-    world.write("edit.txt", "old\n")
-    for name in ("upper", "work"):
-        (world.root / name).mkdir()
-    driver.hand_over()
-    mount = ["--overlay-src", world.folder, "--overlay", world.root / "upper", world.root / "work", world.folder]
-    bwrap = [shutil.which("bwrap"), "--unshare-all", "--ro-bind", "/", "/", *mount, "true"]
-    warm_up(driver)
-
-    def bare_mount():
-        driver.settle()
-        # Timed from inside, so that giving up root is not counted as part of the mount.
-        timer = f"began=$EPOCHREALTIME; {shlex.join(map(str, bwrap))} && echo $began $EPOCHREALTIME"
-        began, ended = map(float, subprocess.check_output([*UNPRIVILEGED, "bash", "-c", timer]).split())
-        return ended - began
-
-    def call_until(text, command):
-        """From the moment that the model sends the call."""
-        release = threading.Event()
-        edit = Reply([release], [call("bash", command=command)])
-        answering(driver, lambda n: Reply("Denied") if n else edit)
-        driver.say("edit")
-        driver.settle()
-        elapsed = driver.timed(release.set, text)
-        driver.settle()
-        driver.timed(lambda: driver.terminal.press("n"), "Denied")
-        return elapsed
-
-    timers = {
-        "bare overlay mount, ms": bare_mount,
-        "prompt for a slow command, ms": lambda: call_until("Asks because", "sleep 9; rm edit.txt"),
-        "preview on screen, ms": lambda: call_until("Offline preview", "sed -i s/old/new/ edit.txt"),
-    }
-    return in_turn(timers, 15)
-
-
 def tracking(driver):
     """What the backups around an unconfined command cost, beside `git status`."""
     world, figures = driver.world, {}
-
-    def git_status():
-        began = time.perf_counter()
-        subprocess.run([*GIT, "status", "--short"], cwd=world.folder, env=world.env, capture_output=True, check=True)
-        return time.perf_counter() - began
 
     def command():
         """The waits until it starts, until the model has its result, and until the turn is over."""
@@ -331,8 +288,8 @@ def tracking(driver):
         grow_tree(world, files)
         driver.hand_over()
         commit_all(world)
-        first = in_turn({"git": git_status, "first": first_command}, 3)
-        rounds = [(git_status(), *command()) for _ in range(7)]
+        first = in_turn({"git": lambda: git_status(world), "first": first_command}, 3)
+        rounds = [(git_status(world), *command()) for _ in range(7)]
         status, before, whole, after = (1000 * median(column) for column in zip(*rounds, strict=True))
         figures |= {
             f"git status in {files:,} files, ms": round(status),
@@ -376,6 +333,6 @@ MEASURES = {
     long_answer: CAN_CHAT,
     tool_calls: tuple(READ_TOOLS),
     **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, remote), OWN),
-    **dict.fromkeys((small_command, real_projects, review, long_paste), OWN),
+    **dict.fromkeys((small_command, real_projects, review, long_paste, warm_preview), OWN),
 }
 ONLINE = (real_projects,)  # It installs from the package registries.

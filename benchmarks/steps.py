@@ -51,3 +51,9 @@ def commit_all(world):
     # One pack is much quicker to write than an object for each file.
     for words in (["init", "-q"], ["-c", "core.bigFileThreshold=1", "add", "-A"], ["commit", "-qm", "start"]):
         subprocess.run([*GIT, *words], cwd=world.folder, env=world.env, check=True)
+
+
+def git_status(world):
+    began = time.perf_counter()
+    subprocess.run([*GIT, "status", "--short"], cwd=world.folder, env=world.env, capture_output=True, check=True)
+    return time.perf_counter() - began

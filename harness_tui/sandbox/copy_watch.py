@@ -124,8 +124,10 @@ class CopyWatch:
         """A source file counts even if it is the same, since a program may go by its path, as coverage does."""
         if is_cache(path) or self._copy.borrowed_top(path):
             return False
-        if not self._changed.isdisjoint((*parents(path), path)) or (opens and path in self._relisted):
+        if not self._changed.isdisjoint((*parents(path), path)):
             return True
+        if opens and path in self._relisted:
+            return f"{self._relocation.original}/{path}".rstrip("/") not in self._relocation.editable
         return self._copy.kind(path) not in (None, "folder") and not self._ignored(path, False)
 
     def changes_to_compare(self) -> dict[str, bool]:

@@ -24,14 +24,16 @@ class Relocation:
         self.original, self.prefix, self.copy = original, prefix, prefix + original
         self._mention = re.compile(rf"(?<![\w./~-]){re.escape(original)}(?![\w.-])")
         self._mark = os.fsencode(prefix)
+        self.editable: list[str] = []  # The folders that Python is told to look for in the copy first.
 
     def to_copy(self, text: str) -> str:
         return self._mention.sub(lambda _: self.copy, text)
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         mapped = {name: self.to_copy(value) for name, value in env.items()}
-        if editable := [self.to_copy(folder) for folder in self._editable_installs(env)]:
-            mapped["PYTHONPATH"] = ":".join(filter(None, (mapped.get("PYTHONPATH"), *editable)))
+        self.editable = list(self._editable_installs(env))
+        if in_copy := list(map(self.to_copy, self.editable)):
+            mapped["PYTHONPATH"] = ":".join(filter(None, (mapped.get("PYTHONPATH"), *in_copy)))
         return mapped | repository.with_settings(env, _GIT_SETTINGS)
 
     def _editable_installs(self, env: Mapping[str, str]) -> Iterator[str]:

@@ -97,8 +97,10 @@ def test_doctor_names_what_is_missing_and_its_fix(world, confinement):
     assert "ok  confinement" in world.run("doctor").stdout
     world.without_programs("bwrap")
     said = world.run("doctor").stdout
-    assert "bubblewrap is not installed" in said
+    assert "ok  confinement  previews and auto work, with Landlock" in said
+    assert "no  namespaces   bubblewrap is not installed" in said
     assert "fix: sudo apt install bubblewrap" in said
+    assert "- in auto, commands are offline" in said
 
 
 def test_bash_completion_offers_flags_modes_and_subcommands(world):

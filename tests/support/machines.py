@@ -1,5 +1,6 @@
 """The kinds of machine that confine in different ways, each made from this one."""
 
+import errno
 import os
 import shutil
 import sys
@@ -32,15 +33,27 @@ exec {real} "$@"
 _REFUSED = "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1"
 
 
+def replace_bubblewrap(kind, world):
+    script = _OLD.format(real=shutil.which("bwrap")) if kind == NO_OVERLAY else _REFUSED
+    world.write("../programs/bwrap", f"#!/bin/sh\n{script}").chmod(0o755)
+    world.env["PATH"] = f"{world.root}/programs:{world.env['PATH']}"
+
+
 def become(kind, world, monkeypatch):
     """The ABI is held only for sessions in this process."""
     if kind != OVERLAY:
-        script = _OLD.format(real=shutil.which("bwrap")) if kind == NO_OVERLAY else _REFUSED
-        world.write("../programs/bwrap", f"#!/bin/sh\n{script}").chmod(0o755)
-        world.env["PATH"] = f"{world.root}/programs:{world.env['PATH']}"
+        replace_bubblewrap(kind, world)
         monkeypatch.setenv("PATH", f"{world.root}/programs:{os.environ['PATH']}")
     if kind == OLD_LANDLOCK:
         monkeypatch.setattr(linux, "landlock_abi", lambda: 2)
+
+
+def without_confinement(world, monkeypatch):
+    def missing():
+        raise OSError(errno.ENOSYS, "")
+
+    world.without_programs("bwrap")
+    monkeypatch.setattr(linux, "landlock_abi", missing)
 
 
 @pytest.fixture(params=ALL)

@@ -1,6 +1,7 @@
 import pytest
 
 from harness_tui.confinement import toolchains
+from tests.support.machines import without_confinement
 from tests.support.model import bash, call
 
 WHERE = "python -c 'import sys; print(sys.prefix)'"
@@ -33,8 +34,8 @@ def test_a_preview_uses_it(world, confinement):
     assert world.session("ask").previewed(WHERE).output.strip() == f"{world.folder}/.venv"
 
 
-def test_a_file_in_it_cannot_pose_as_a_program_of_the_system(world):
-    world.without_programs("bwrap")
+def test_a_file_in_it_cannot_pose_as_a_program_of_the_system(world, monkeypatch):
+    without_confinement(world, monkeypatch)
     for name in ("git", "ls"):
         plant(world, name)
     assert not [result for result in world.results(bash("git init -q ."), bash("ls")) if "environment" in result]

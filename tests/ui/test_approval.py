@@ -5,6 +5,7 @@ import pytest
 
 from harness_tui.process import descendants
 from tests.support.backends import on
+from tests.support.machines import without_confinement
 from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import tree
@@ -97,9 +98,9 @@ def test_an_answer_is_taken_while_the_preview_still_runs(world):
 
 
 @pytest.mark.parametrize("why", ["bubblewrap is not installed", "previews are turned off"])
-def test_without_a_preview_the_prediction_is_shown_with_the_reason(world, why):
+def test_without_a_preview_the_prediction_is_shown_with_the_reason(world, why, monkeypatch):
     if "bubblewrap" in why:
-        world.without_programs("bwrap")
+        without_confinement(world, monkeypatch)
     world.configure("previews = false" * ("off" in why))
     world.write("tracked.txt", "x")
     world.commit()
