@@ -69,6 +69,6 @@ def test_nothing_fails_for_want_of_a_linux_call(world):
     world.write("saved.txt")
     terminal.sees("saved.txt")
     terminal.send("/undo")
-    terminal.sees("A gone.txt")
-    terminal.press("enter")
+    terminal.sees("A gone.txt", "Esc close")
+    terminal.press("y")
     until(lambda: world.has("gone.txt") and world.read("a.txt") == "old\n", lambda: terminal.text)
