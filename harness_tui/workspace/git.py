@@ -46,8 +46,8 @@ async def recoverable(backend: Backend, paths: Sequence[str]) -> set[str]:
     if not paths:
         return set()
     tops = shlex.join(sorted({f":(literal){path.split('/')[0]}" for path in paths})[:1000])
-    # `diff-files` may run a filter, so it is left out where the repository has one.
-    edited = "true" if await program_setting(backend, ".") else f"git diff-files --relative --name-only -z -- {tops}"
+    # Comparing contents may run a filter, so it is left out where the repository has one.
+    edited = "true" if await program_setting(backend, ".") else f"git ls-files --modified -z -- {tops}"
     code, output = await backend.capture(f"git ls-files -z -- {tops} && printf '\\0//\\0' && {edited}", SAFE_GIT)
     tracked, _, changed = os.fsdecode(output).partition("\0//\0")
     return set(tracked.split("\0")) - set(changed.split("\0")) if code == 0 else set()

@@ -143,3 +143,12 @@ def test_a_forced_push_after_a_long_message_is_on_the_first_small_screen(world, 
     terminal = world.open(size=(80, 24))
     terminal.send("go")
     terminal.sees("The push is forced", "Pushes 2 commits to origin/main")
+
+
+def test_a_file_that_only_has_a_new_time_is_still_in_git(world):
+    world.write("same.txt", "x")
+    world.write("edited.txt", "x")
+    world.commit()
+    world.shell("touch -d yesterday same.txt; echo more >> edited.txt")
+    rows = world.session("ask").previewed("rm same.txt edited.txt").files
+    assert {row.path: "not in git" in row.note for row in rows} == {"same.txt": False, "edited.txt": True}
