@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _LISTED = ("id", "title", "folder", "sandbox", "messages", "updated")
 _WITHOUT_NAMESPACES = (
     "a preview runs in a copy at another path, and says so if that could matter",
-    "in auto, commands are offline and get $TMPDIR; what needs the network or listens asks",
+    "in auto, commands are offline, with $TMPDIR in place of /tmp; what needs the network or listens asks",
     "in auto, secret files in the workspace cannot be hidden, so you are asked about them once",
     "in auto, files that make something run later are guarded by the watch on writes alone",
     "commands can tell which files exist outside, and see the list of processes",

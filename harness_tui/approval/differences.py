@@ -32,7 +32,10 @@ _LEND = "If it needs the real one, call again with lend."
 _WORDS: dict[Kind, tuple[str, str]] = {
     "outside": ("Blocked, outside the workspace: writing {}.", _UNCONFINED),
     "walled": ("Blocked, since it is secret or makes something run later: writing {}.", _UNCONFINED),
-    "crossing": ("/tmp and the caches are other disks here, so renaming or linking to {} failed.", "Copy instead."),
+    "crossing": (
+        "The temporary folder and the caches count as other disks here, so renaming or linking to {} failed.",
+        "Copy instead.",
+    ),
     "socket": ("Blocked: connecting to this machine's socket {}.", _UNCONFINED),
     "direct": ("Blocked: {}. The only way out is the proxy in $HTTPS_PROXY.", _UNCONFINED),
     "blocked": ("Blocked, since this machine has no namespaces: {}.", _UNCONFINED),

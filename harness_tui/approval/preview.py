@@ -51,7 +51,7 @@ async def _obstacle(backend: Backend, layer: Layer) -> str:
     """Why the layer's changes cannot take the place of a real run."""
     every = [change for change in (*layer.changes, *layer.touched) if not is_cache(change.path)]
     if not layer.can_keep:
-        return "they involve files that the copy leaves out"
+        return "the copy that they were made in differs from the workspace"
     if busy := sorted(await in_use(backend, every)):
         return f"another program has {some(busy)} open, and its later writes would be lost"
     if clashes := [change.path for change in every if change.conflict]:

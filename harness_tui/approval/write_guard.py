@@ -82,6 +82,8 @@ class WriteGuard:
         zone = self._walls.zone(target.path)
         if target.path in self._crossing:
             self._differences.withdraw("crossing", self._walls.name(target.path))  # It has fallen back on copying.
+        if zone == "kept" and self._brings_in_file(call):
+            return self._in_workspace(Write(call.pid, "write" if target.found else "create", target))
         if source and source.found and (from_zone := self._walls.zone(source.path)) != zone:
             if call.action != "link" and from_zone in ("walled", "outside"):
                 return self._blocked(call, source)
@@ -95,6 +97,15 @@ class WriteGuard:
             self._own_specials.add(target.path)
         self.wrote_cache |= zone == "cache"
         return self._in_workspace(call) if zone == "kept" and (target.found or call.action != "remove") else 0
+
+    def _brings_in_file(self, call: Write) -> bool:
+        """Without mounts of its own, a command may have $TMPDIR on the workspace's disk."""
+        if self._backend.abilities.namespaces or call.action != "rename" or not call.source:
+            return False
+        path, found = call.source
+        is_plain = found and stat.S_ISREG(found.st_mode) and found.st_nlink == 1
+        replaces_other = call.target.found and not stat.S_ISREG(call.target.found.st_mode)
+        return bool(is_plain and not replaces_other and self._walls.zone(path) == "scratch")
 
     def connect(self, call: ConnectLocally) -> int:
         path, found = call.target

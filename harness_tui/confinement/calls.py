@@ -54,6 +54,7 @@ class Listen(NamedTuple):
 class Look(NamedTuple):
     """Only a listener that asks for them gets these."""
 
+    pid: int
     target: Target
     opens: bool
 
@@ -182,14 +183,14 @@ class Reader:
             case "bind" | "connect":
                 return self._socket(pid, name == "bind", self._memory.read(pid, given[1], min(given[2] & 0xFFFF, 128)))
             case "newfstatat" | "execveat":
-                return Look(self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW), name == "execveat")
+                return Look(pid, self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW), name == "execveat")
         return None
 
     def _open(self, pid: int, folder: int, address: int, flags: int) -> Call | None:
         if not flags & seccomp.WRITING or flags & (os.O_PATH | os.O_DIRECTORY):
             if not self._sees_reads:
                 return None
-            return Look(self._at(pid, folder, address, follow=not flags & os.O_NOFOLLOW), not flags & os.O_PATH)
+            return Look(pid, self._at(pid, folder, address, follow=not flags & os.O_NOFOLLOW), not flags & os.O_PATH)
         is_new = flags & os.O_CREAT and flags & os.O_EXCL
         target = self._at(pid, folder, address, follow=not (is_new or flags & os.O_NOFOLLOW))
         if not target.found:

@@ -50,6 +50,7 @@ class Deputy:
         self._unix_sockets = spec.unix_sockets
         self._hidden = {os.path.join(view.source, path) for path in spec.hidden}
         self._shared_memory = spec.writable.get(SHARED_MEMORY)
+        self._temporary = spec.writable.get(spec.environment.get("TMPDIR", ""))
         writable = (*spec.writable.values(), *([view.source] if view.writable else []))
         self._writable = [os.path.realpath(folder) for folder in writable]
 
@@ -71,7 +72,7 @@ class Deputy:
                 os.truncate(path, struct.unpack("q", struct.pack("Q", held.given[1]))[0])
             return 0
         elif name in ("openat", "linkat", "unlinkat"):
-            return self._in_shared_memory(held, name, given)
+            return self._redirect(held, name, given)
         elif name in calls.SETS_ATTRIBUTE:
             self._set_attribute(held.pid, name, given)
             return 0
@@ -120,14 +121,16 @@ class Deputy:
             held.give(made.fileno(), number, bool(flags & os.O_CLOEXEC))
         return 0
 
-    def _in_shared_memory(self, held: Held, name: str, given: Sequence[int]) -> int | None:
-        """Semaphores and shared memory go to a folder of the command's own. Landlock judges every other path."""
+    def _redirect(self, held: Held, name: str, given: Sequence[int]) -> int | None:
+        """Shared memory and nameless files go to folders of the command's own. Landlock judges every other path."""
         try:
             named = self._memory.text(held.pid, given[1])
         except OSError:
             return None
         if named == "/dev/ptmx":
             raise BlockedError(errno.EACCES, Blocked("opening a terminal"))
+        if named == "/tmp" and name == "openat" and given[2] & os.O_TMPFILE == os.O_TMPFILE and self._temporary:
+            return _give_opened(held, self._temporary, given[2], os.O_TMPFILE)  # C's `tmpfile` ignores $TMPDIR.
         if not self._shared_memory or not (path := self._shared(named)):
             return None
         if name == "unlinkat":
@@ -135,12 +138,7 @@ class Deputy:
         elif name == "linkat":
             os.link(path, self._shared(self._memory.text(held.pid, given[3])), follow_symlinks=False)
         else:
-            flags = given[2] & (seccomp.WRITING | os.O_EXCL | os.O_APPEND)
-            fd = os.open(path, flags | os.O_NOFOLLOW, 0o600)
-            try:
-                return held.give(fd, None, bool(given[2] & os.O_CLOEXEC))
-            finally:
-                os.close(fd)
+            return _give_opened(held, path, given[2])
         return 0
 
     def _shared(self, named: str) -> str:
@@ -192,6 +190,14 @@ class Deputy:
         if not real.startswith("/") or not os.stat(opened).st_nlink:
             return True  # It has no name in any folder, like a pipe.
         return real not in self._hidden and any(inside(folder, real) for folder in self._writable)
+
+
+def _give_opened(held: Held, path: str, asked: int, more: int = 0) -> int:
+    fd = os.open(path, asked & (seccomp.WRITING | os.O_EXCL | os.O_APPEND) | more | os.O_NOFOLLOW, 0o600)
+    try:
+        return held.give(fd, None, bool(asked & os.O_CLOEXEC))
+    finally:
+        os.close(fd)
 
 
 @contextlib.contextmanager

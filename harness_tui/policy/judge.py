@@ -128,7 +128,8 @@ def _judge_lending(intent: LendSecrets, mode: Mode, rules: Sequence[Rule]) -> Ve
     if intent.cannot_hide:
         reason = (
             f"this machine cannot hide {some(new)} from commands in auto, though it keeps them offline. "
-            "Your answer holds for this session. If it is no, each command asks, as in edit"
+            "Your answer holds for this session. If it is no, each command asks, as in edit. "
+            f"The rule lend:{literal_pattern(new[0])} answers for good"
         )
     return Verdict("ask", reason, rules=tuple(f"lend:{literal_pattern(path)}" for path in new))
 

@@ -270,7 +270,9 @@ BEYOND_WALLS = {
     rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?= (\S+ )*(-S\w*|--gpg-sign\S*)( |$))"
     rf"|{_GIT}tag(?= (\S+ )*(-s|-u|--sign)( |$))": "signs, which needs your keys",
 }
-BEYOND_OFFLINE_WALLS = {_USES_PROXY: "needs the network, which a confined command cannot have on this machine"}
+BEYOND_OFFLINE_WALLS = {
+    rf"(?!.* --(offline|no-index)\b)({_USES_PROXY})": "needs the network, which is closed to confined commands here"
+}
 SIGNED_BY = {
     "commit.gpgsign": rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?! (\S+ )*--(no-gpg-sign|abort))( |$)",
     "tag.gpgsign": rf"{_GIT}tag (?!-[dln]|--list)",

@@ -228,6 +228,10 @@ class Confined:
             "TMPDIR": scratch.PLACE,
             "XDG_CACHE_HOME": f"{Path.home()}/.cache",
             "GIT_OPTIONAL_LOCKS": "0",
+            # A look for a newer version would cost a prompt, or leave a preview incomplete.
+            "npm_config_update_notifier": "false",
+            "NO_UPDATE_NOTIFIER": "1",
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         }
 
     def is_toolchain(self, path: str) -> bool:

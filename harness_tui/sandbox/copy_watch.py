@@ -4,24 +4,28 @@ import contextlib
 import errno
 import os
 import posixpath
+import stat
 from collections.abc import Callable, Collection
+from pathlib import Path
 
 from harness_tui.confinement import calls
 from harness_tui.confinement.toolchains import is_dispensable
 from harness_tui.places import from_home
-from harness_tui.policy.paths import is_cache
+from harness_tui.policy.paths import in_git_folder, is_cache
 from harness_tui.sandbox.warm_copy import WarmCopy
 from harness_tui.text import parents, some
 
 # Each says what the command did, to which names.
-_LEFT_OUT = "it reads {}, which the copy leaves out"
+_LEFT_OUT = "it opens {}, which the copy leaves out"
 _CHANGES_LEFT_OUT = "it changes {}, which the copy leaves out"
 _LISTS_LEFT_OUT = "it looks through {}, which the copy leaves out"
 _READS_ORIGINAL = "it reads {} at the workspace's own path, past the copy"
 _WRITES_ORIGINAL = "it was kept from writing {} at the workspace's own path"
 _WRITES_OUTSIDE = "it was kept from writing {}, outside the workspace"
 _REPOSITORY_ABOVE = "it looks for {}, which lies above the copy"
-_NAMES_COPY = "the copy's own path stays in {}"
+_MEETS_LINK = "it finds a link in place of {}, which is too large to copy"
+_NAMES_COPY = "it ran in a temporary copy, whose path it has written into {}"
+_STORES_COPY = "it ran in a temporary copy, whose path it has put into {}"
 _KEPT_FROM = "it was kept from {}"
 
 
@@ -37,7 +41,7 @@ class CopyWatch:
         self, copy: WarmCopy, place: str, ignored: Callable[[str, bool], bool], writable: Collection[str]
     ) -> None:
         """The command sees the copy at `place`. What it writes in `writable` is no loss."""
-        self.can_keep = True
+        self._has_lost_change = False
         self._copy, self._relocation = copy, copy.relocation
         self._place = place
         self._ignored = ignored
@@ -46,10 +50,17 @@ class CopyWatch:
         self._gaps: dict[str, dict[str, None]] = {}
         self._changed: set[str] = set()
         self._relisted: set[str] = set()  # The folders that have gained or lost an entry.
+        self._met_links: dict[str, set[str]] = {}  # By process.
+        self._processes: dict[int, str] = {}  # By thread.
 
     @property
     def gaps(self) -> list[str]:
         return [words.format(some(list(names))) for words, names in self._gaps.items()]
+
+    @property
+    def can_keep(self) -> bool:
+        """False where what it made is known to be wrong, and not just less."""
+        return not self._has_lost_change and self._gaps.keys().isdisjoint((_MEETS_LINK, _STORES_COPY))
 
     def trouble(self, reason: str) -> None:
         self._note("{}", reason)
@@ -60,6 +71,7 @@ class CopyWatch:
     def decide(self, call: calls.Call) -> int:
         match call:
             case calls.Look():
+                self._follow_links(call)
                 return self._look(call.target.path, call.opens)
             case calls.Write() if call.target.found or call.action != "remove":
                 self._write(call.target.path, relists=call.action not in ("write", "chmod"))
@@ -106,19 +118,34 @@ class CopyWatch:
 
     def _bring_beside(self, meant: str, opens: bool) -> str:
         """Links what lies above the workspace into the folders above the copy, on demand. Returns where it leads."""
-        original = self._relocation.original
-        names = [next((f"/{above}" for above in parents(f"{meant[1:]}/") if _below(f"/{above}", original) is None), "")]
+        paths = [meant]
         with contextlib.suppress(OSError):
-            if opens and not names[0]:
-                names = [os.path.join(meant, name) for name in os.listdir(meant)]
-        for name in filter(os.path.lexists, names):
-            if name.endswith("/.git"):
-                # Git would take the folders above the copy for its work tree, and all else in it for deleted.
-                self._note(_REPOSITORY_ABOVE, "the repository")
-            else:
-                with contextlib.suppress(FileExistsError):
-                    os.symlink(name, self._relocation.prefix + name)
+            if opens and _below(meant, self._relocation.original):
+                paths += (os.path.join(meant, name) for name in os.listdir(meant))
+        for path in paths:
+            self._relocation.link_beside(path)
+        above, is_in_git, _ = f"{meant}/".partition("/.git/")
+        if is_in_git and _below(above, self._relocation.original) and os.path.lexists(f"{above}/.git"):
+            self._note(_REPOSITORY_ABOVE, "the repository")
         return os.path.realpath(meant)
+
+    def _follow_links(self, call: calls.Look) -> None:
+        """What was too large to copy is a link. That is harmless only to a program that goes on through it."""
+        full, found = call.target
+        if found and (path := _below(self._place, full)) and self._copy.kind(path) == "borrowed":
+            if not in_git_folder(path):
+                self._met_links.setdefault(self._process(call.pid), set()).add(path)
+        elif self._met_links and (path := _below(self._relocation.original, full)):
+            is_folder = found and stat.S_ISDIR(found.st_mode)
+            passed = parents(path) if is_folder else (*parents(path), path)
+            self._met_links.get(self._process(call.pid), set()).difference_update(passed)
+
+    def _process(self, thread: int) -> str:
+        if thread not in self._processes:
+            with contextlib.suppress(OSError):
+                status = Path(f"/proc/{thread}/status").read_text(errors="replace")
+                self._processes[thread] = status.partition("\nTgid:")[2].split()[0]
+        return self._processes.get(thread, "")
 
     def _could_differ(self, path: str, opens: bool) -> bool:
         """A source file counts even if it is the same, since a program may go by its path, as coverage does."""
@@ -133,14 +160,16 @@ class CopyWatch:
     def changes_to_compare(self) -> dict[str, bool]:
         """Once the command has ended: the paths that it may have changed, with whether each exists. It blocks."""
         paths, was_mapped = self._copy.written(), False
+        for link in sorted(set().union(*self._met_links.values())):
+            self._note(_MEETS_LINK, link)
         for path, exists in list(paths.items()):
             if self._copy.kind(path) not in (None, "copied", "folder"):
                 self._note(_CHANGES_LEFT_OUT, self._copy.borrowed_top(path) or path)
-                self.can_keep = False
+                self._has_lost_change = True
                 if exists:
                     del paths[path]
             elif self._is_relocated and self._relocation.prefix in f"/{path}":
-                self._note(_NAMES_COPY, "a file's name")
+                self._note(_STORES_COPY, "a file's name")
             elif self._is_relocated and exists and self._relocation.mentions_copy(path):
                 if is_cache(path):
                     del paths[path]
@@ -149,5 +178,5 @@ class CopyWatch:
                 else:
                     self._note(_NAMES_COPY, path)
         if was_mapped and any(".git/objects/" in path for path in paths):
-            self._note(_NAMES_COPY, "what git has stored")
+            self._note(_STORES_COPY, "git's history")
         return paths

@@ -29,10 +29,6 @@ _GIT_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false"}
 _TOOL_SETTINGS = {
     "GIT_EDITOR": "true",  # So `git rebase --continue` keeps the message. A commit without one still fails.
     "UV_LINK_MODE": "copy",  # The cache is another mount.
-    # A look for a newer version would cost a prompt.
-    "npm_config_update_notifier": "false",
-    "NO_UPDATE_NOTIFIER": "1",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 }
 # Each would send a tool past its cache, to a folder that it cannot write.
 _CACHES = ("npm_config_cache", "NPM_CONFIG_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "YARN_CACHE_FOLDER", "GOCACHE")

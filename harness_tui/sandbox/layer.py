@@ -54,7 +54,7 @@ class Layer:
         self.exit_code: int | None = None
         self.stopped = ""  # Which cap ended the command.
         self.gaps: list[str] = []  # Where the run is known to differ from a real one.
-        self.can_keep = True  # False if the changes involve something that only stood in for a file.
+        self.can_keep = True  # False if the changes are known to be wrong.
         self.seconds = 0.0
         self.scratch = self._folder / "scratch"  # Free for others to make. It goes with the layer.
         self.changes: list[Change] = []

@@ -12,6 +12,7 @@ from harness_tui.policy.paths import inside
 from harness_tui.process import Sink
 from harness_tui.sandbox import disk, masks
 from harness_tui.sandbox.files import MAX_FILE
+from harness_tui.text import parents
 
 # Otherwise git would read every file again, since each has another inode than its index says.
 _GIT_SETTINGS = {"core.checkStat": "minimal", "core.trustctime": "false"}
@@ -44,6 +45,14 @@ class Relocation:
                 for line in os.fsdecode(masks.small_file(path) or b"").splitlines():
                     if line.startswith("/") and inside(self.original, line) and not inside(environment, line):
                         yield line
+
+    def link_beside(self, path: str) -> None:
+        """Makes a path outside the workspace lead from the folders above the copy to where it really is."""
+        top = next((f"/{above}" for above in parents(f"{path[1:]}/") if not inside(f"/{above}", self.original)), "")
+        # Git would take the folders above the copy for its work tree, and all else in that for deleted.
+        if top and not inside(self.original, path) and not top.endswith("/.git") and os.path.lexists(top):
+            with contextlib.suppress(FileExistsError):
+                os.symlink(top, self.prefix + top)
 
     @contextlib.contextmanager
     def output_to(self, sink: Sink) -> Iterator[Sink]:

@@ -222,8 +222,7 @@ class WarmCopy:
         if disk.kind_of(found.st_mode) == "other" or original in self._skipped:
             return
         if stat.S_ISLNK(found.st_mode):
-            link = os.readlink(name, dir_fd=source)
-            os.symlink(link if self._can_mount else self.relocation.to_copy(link), target)
+            os.symlink(self._leading_right(path, os.readlink(name, dir_fd=source)), target)
             os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns), follow_symlinks=False)
         elif mask := self._masks.get(path):
             kind = _stand_in(target, found, mask if mask.kind == "staged" else CLOSED)
@@ -247,6 +246,14 @@ class WarmCopy:
         is_unsure = kind != "folder" and is_fresh(found.st_mtime_ns)
         own = _stamp(os.lstat(target), is_shared)
         record.entries[name] = _Entry(kind, _stamp(found), own, size, is_unsure, is_shared)
+
+    def _leading_right(self, path: str, link: str) -> str:
+        """A link that git may know stays as it is, since git would take a new target for a change."""
+        if self._can_mount:
+            return link
+        if not link.startswith("/"):
+            self.relocation.link_beside(os.path.normpath(f"{self._original}/{path}/../{link}"))
+        return self.relocation.to_copy(link) if self._index.ignore.path(path, False) else link
 
     def _add_folder(self, path: str, above: _Folder, found: os.stat_result) -> Kind:
         os.mkdir(target := f"{self.root}/{path}")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import re
 import time
 from collections.abc import AsyncIterator, Sequence
 
@@ -31,7 +32,7 @@ from harness_tui.workspace.watching import Watch
 _EVICT_EVERY_SECONDS = 60
 _LOOKS_AFTER_LISTEN = (0.02, 0.1, 0.5, 2)  # The call is carried out only after the watch has seen it.
 _DNS_PORT = 53
-_NEEDS_NETWORK = "it failed after trying to use the network or a port, which it cannot do confined on this machine"
+_NEEDS_NETWORK = "it needs the network or a port, which are closed here"
 _BRIEF_SECONDS = 0.5  # During a longer command, somebody else may well have saved a new secret file.
 _SETTLE_SECONDS = 0.05  # After this the result is on its way, and the index can trust the folders' times.
 
@@ -54,6 +55,7 @@ class ConfinedRun:
         self._woken = asyncio.Event()
         self._walls: Walls | None = None
         self._has_ended = self._wanted_network = False
+        self._probe: calls.Blocked | None = None  # It is worth a word only if the command did not do without.
         self._listening: set[int] = set()  # The inodes of its sockets.
 
     def _wake(self) -> None:
@@ -113,6 +115,8 @@ class ConfinedRun:
                 case calls.Listen():
                     self._listening.add(call.inode)
                     self._wake()
+                case calls.Blocked(kind="probe"):
+                    self._probe = call
                 case calls.Blocked():
                     self._wanted_network |= call.kind == "network"
                     if not is_dispensable(call.path):
@@ -177,6 +181,8 @@ class ConfinedRun:
         """For the model. The chat gets them too, each once in a session."""
         if self._walls:
             self.differences.add_unseen(self._walls, f"{self._command}\n{output}")
+        if self._probe and re.search("address family not supported|EAFNOSUPPORT", output, re.IGNORECASE):
+            self.differences.add_blocked(self._probe)
         self._tell_person()
         return self.differences.for_model()
 

@@ -22,6 +22,11 @@ _OPEN = """git rev-parse --show-cdup --show-prefix --absolute-git-dir || exit
 git rev-parse -q --verify HEAD 2>/dev/null || git hash-object -t tree /dev/null | sed 's/^/-/'
 git symbolic-ref -q --short HEAD 2>/dev/null || echo
 git config --show-scope --get-regexp '^filter\\.' || true"""
+# `git diff` would write the files' new times to the index, whatever GIT_OPTIONAL_LOCKS says.
+_ON_COPY_OF_INDEX = """own=$(mktemp -d) || exit
+trap 'rm -r "$own"' EXIT
+cp -p {index} "$own/index"
+GIT_INDEX_FILE=$own/index {script}"""
 _LINK, _PROGRAM, _SUBMODULE = "120000", "100755", "160000"
 
 
@@ -127,8 +132,10 @@ class Repo:
 
     async def differences(self, command: str, *arguments: str) -> dict[str, Difference]:
         """`command` is `diff` or one of its kin."""
-        output = await self._output(shlex.join(["git", "-c", "diff.relative=false", command, *RAW, *arguments]))
-        if output is None:
+        script = shlex.join(["git", "-c", "diff.relative=false", command, *RAW, *arguments])
+        if command == "diff":
+            script = _ON_COPY_OF_INDEX.format(index=shlex.quote(f"{self.git_folder}/index"), script=script)
+        if (output := await self._output(script)) is None:
             raise GitError(f"git {command} failed. Run `git status` to see why.")
         fields, found = os.fsdecode(output).split("\0"), {}
         for facts, path in zip(fields[::2], fields[1::2], strict=False):

@@ -152,3 +152,12 @@ def test_a_file_that_only_has_a_new_time_is_still_in_git(world):
     world.shell("touch -d yesterday same.txt; echo more >> edited.txt")
     rows = world.session("ask").previewed("rm same.txt edited.txt").files
     assert {row.path: "not in git" in row.note for row in rows} == {"same.txt": False, "edited.txt": True}
+
+
+def test_a_prompt_leaves_the_index_alone(world, confinement):
+    world.write("same.txt", "x")
+    world.commit()
+    world.shell("touch -d yesterday same.txt")
+    index = (world.folder / ".git/index").read_bytes()
+    assert world.session("ask").previewed("git commit --allow-empty -am more").can_keep
+    assert (world.folder / ".git/index").read_bytes() == index

@@ -24,6 +24,14 @@ print(child.wait(), asyncio.run(asyncio.sleep(0, "loop")))
 with tempfile.TemporaryDirectory() as folder:
     print(os.stat(shutil.copy2(__file__, folder)).st_mtime_ns == os.stat(__file__).st_mtime_ns)
 """
+TEMPORARY = """\
+import ctypes, os, tempfile
+for name in "ab":
+    with open(made := tempfile.mktemp(), "w") as file:
+        file.write("new")
+    os.replace(made, name)
+print(ctypes.CDLL(None).tmpfile() != 0)
+"""
 
 
 def asked(world, session, command, **more):
@@ -52,6 +60,22 @@ def test_the_temporary_folder_lasts_and_the_machines_is_named_when_it_is_missed(
 
 
 @on(LANDLOCK)
+def test_temporary_files_work_as_they_do_unconfined(world):
+    world.write("a", "old")
+    world.write("run.py", TEMPORARY)
+    session = world.session("auto")
+    assert (session.results(bash("python3 run.py")), world.read("a"), world.read("b")) == (["True"], "new", "new")
+    assert (session.restore("undo").complete, world.read("a"), world.has("b")) == (True, "old", False)
+
+
+@on(LANDLOCK)
+def test_a_look_for_ipv6_is_named_only_if_the_command_needed_it(world):
+    look = "python3 -c 'import socket; socket.socket(socket.AF_INET6)'"
+    quiet, failed = world.results(bash(f"{look} 2>/dev/null"), bash(look), mode="auto")
+    assert ("Blocked" in quiet, "opening a socket for UDP or IPv6" in failed) == (False, True)
+
+
+@on(LANDLOCK)
 @pytest.mark.parametrize(
     ("command", "more", "reason"),
     [("npm install left", {}, "needs the network"), ("sh serve.sh", {"background": True}, "in the background")],
@@ -66,7 +90,7 @@ def test_a_command_that_fails_for_want_of_a_port_is_rolled_back_and_asks(world):
     session = world.session("auto")
     (result,) = session.results(bash("python3 run.py 2>/dev/null; rm log"))
     assert "[Blocked, since this machine has no namespaces: using the network, or listening on a port." in result
-    assert "trying to use the network or a port" in asked(world, session, "python3 run.py").reason
+    assert "needs the network or a port" in asked(world, session, "python3 run.py").reason
     assert not world.has("log")
     session.answer("yes")
     session.finish()

@@ -14,6 +14,7 @@ from harness_tui.sandbox.index import Index
 from harness_tui.sandbox.relocation import Relocation
 from harness_tui.sandbox.warm_copy import WarmCopy
 from tests.auto.test_like_plain_bash import NAMES, STEPS
+from tests.support.engines import needs
 from tests.support.machines import LANDLOCK, NO_OVERLAY, on
 from tests.support.model import bash
 from tests.support.world import tree
@@ -114,9 +115,31 @@ def test_a_large_dependency_folder_is_read_where_it_is(world, machine, monkeypat
     assert tree(world.folder) == before
 
 
+@on(LANDLOCK)
+def test_taking_the_link_to_a_large_folder_for_the_folder_is_incomplete(world, machine, monkeypatch):
+    needs("node")
+    monkeypatch.setattr(warm_copy, "MAX_INSTALLED_ENTRIES", 1)
+    world.write(".gitignore", "node_modules/\n")
+    world.write("node_modules/left/index.js", "console.log('loaded')")
+    world.write("use.js", "require('left')")
+    session = world.session("ask")
+    assert ((preview := denied(session, "node use.js")).state, preview.output) == ("complete", "loaded")
+    for command in ("cp -r node_modules/left vendor; node use.js", "tar cf a.tar node_modules/left"):
+        preview = denied(session, command)
+        assert (preview.can_keep, "a link in place of node_modules/left" in preview.summary) == (False, True)
+
+
+@with_a_copy
+def test_git_sees_no_change_in_a_link_that_names_the_workspace(world, machine):
+    (world.folder / "link").symlink_to(world.write("a"))
+    world.commit()
+    assert world.session("ask").previewed("git status -s > status; cat status").output == "?? status"
+
+
 @with_a_copy
 def test_the_workspaces_path_in_a_command_means_the_copy(world, machine):
     world.write("a", "old\n")
+    world.write(".gitignore", "link\n")
     (world.folder / "link").symlink_to(world.folder / "a")
     session = world.session("ask")
     preview = session.previewed(f"echo new > link; cat {world.folder}/a; pwd | tee where; ln -s $PWD/a other")
@@ -167,14 +190,15 @@ def test_an_editable_install_is_right_or_incomplete(world, machine, by_finder):
 
 @on(LANDLOCK)
 def test_a_package_of_a_monorepo_finds_what_lies_above_it(world, machine):
-    world.write("settings.json", "shared")
-    world.write("app/a", "cat ../node_modules/tool > out; cat out")
+    world.write("app/a", "cat ../node_modules/tool linked/x > out; cat out")
+    world.write("lib/x", ", linked")
+    (world.folder / "app/linked").symlink_to("../lib")
     world.commit()
     world.write("node_modules/tool", "hoisted")
     world.folder /= "app"
     session = world.session("ask")
     preview = denied(session, "sh a")
-    assert (preview.state, preview.output) == ("complete", "hoisted"), preview.summary
+    assert (preview.state, preview.output) == ("complete", "hoisted, linked"), preview.summary
     preview = denied(session, "git rm a")
     assert (preview.state, "the repository, which lies above the copy" in preview.summary) == ("incomplete", True)
 
