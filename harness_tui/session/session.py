@@ -153,7 +153,7 @@ class Session:
         backend, choice = self.workspace.backend, self.journal.choice
         can, note = backend.abilities, ""
         if self.started.is_set() and choice.mode == "auto" and not (can.namespaces or can.sealed):
-            note = "Landlock: offline, fewer walls" if can.confines else "acts as edit: cannot confine here"
+            note = "runs offline, with fewer walls" if can.confines else "acts as edit: cannot confine here"
         self.journal.live.update(
             sandbox=backend.type,
             is_copy=self.workspace.origin is not None,

@@ -47,7 +47,7 @@ def test_a_commands_own_processes_sockets_and_semaphores_work(world):
     results = session.results(bash("python3 run.py"), bash("mkfifo f; cat f & echo piped > f; wait; timeout 9 true"))
     assert results == ["[1, 2]\n3\n-15 loop\nTrue", "piped"]
     assert (session.status.mode_note, "$TMPDIR, but not /tmp" in world.model.heard) == (
-        "Landlock: offline, fewer walls",
+        "runs offline, with fewer walls",
         True,
     )
 
