@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -17,6 +19,7 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=20_000)
 settings.load_profile("quick")
+gc.set_threshold(50_000)  # Each full collection walks all that the providers have imported.
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import select
 import shlex
 import shutil
 import socket
@@ -101,7 +100,7 @@ async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seco
             code = await enforcer.run(spec, f"({attempts}) 2>/dev/null; : >made", said.extend, seconds)
         finally:
             await bystander.communicate(b"\n")
-        has_connected = port and select.select([server], [], [], 0)[0]
+        has_connected = port and process.is_readable(server.fileno())
     got_out = {"a write": os.listdir(outside), "a connection": has_connected, "a signal": bystander.returncode}
     if passed := [what for what, happened in got_out.items() if happened]:
         raise ConfinementError(f"in a self-test, it let {' and '.join(passed)} through")

@@ -1,7 +1,6 @@
 """The shell that runs inside the walls, and that tells a failure to build them from a failure of its command."""
 
 import contextlib
-import select
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -25,9 +24,7 @@ class Shell:
         self._sink(chunk)
 
     def has_started(self) -> bool:
-        waiting = select.poll()
-        waiting.register(self.witness, select.POLLIN)
-        return bool(waiting.poll(0))
+        return process.is_readable(self.witness)
 
     def checked(self, code: int | None) -> int | None:
         if code is not None and not self.has_started():

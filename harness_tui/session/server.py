@@ -46,6 +46,7 @@ class Server:
         self._closed: events.Closed | None = None
         self._discard = False
         self._met_client = asyncio.Event()
+        self._has_screen = asyncio.Event()
         self._stirred = asyncio.Event()
 
     async def run(self, launch: Launch, first: socket.socket | None) -> None:
@@ -92,7 +93,8 @@ class Server:
         await self._met_client.wait()
         workspace = session.workspace
         await leftovers.sweep(workspace.project.launch.folder, workspace.checkpoints.cap, session.journal.live)
-        # Importing a provider takes seconds, so it waits until the first screen has had the processor.
+        # Importing a provider takes seconds, so it waits until a first screen has had the processor.
+        await self._has_screen.wait()
         await asyncio.sleep(_FIRST_SCREEN_SECONDS)
         if session.journal.choice.model:
             session.model.load()
@@ -139,6 +141,8 @@ class Server:
 
     def _dispatch(self, client: Client, number: int | None, request: requests.Request[Any]) -> None:
         session, reply = self._session, None
+        if isinstance(request, requests.Watch):
+            self._has_screen.set()
         if isinstance(request, requests.Hello):
             self._greet(client, request)
         elif client not in self._clients:

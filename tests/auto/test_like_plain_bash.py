@@ -113,7 +113,7 @@ def test_real_projects(world, name, machine):
     def steady(text):
         return re.sub(r" in [\d.]+s\b", "", text)
 
-    session, (result,), start = compare(world, [projects.PROJECTS[name].check], steady)
+    session, (result,), start = compare(world, [projects.PROJECTS[name].check.replace("-O1", "-O0")], steady)
     assert not result.startswith("Exit")
     if name == "Rust":
         with pytest.raises(HarnessError, match="Build folders are left as they are: target/"):

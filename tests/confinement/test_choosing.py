@@ -1,3 +1,5 @@
+import contextlib
+import os
 import re
 import subprocess
 
@@ -86,3 +88,10 @@ def test_nothing_is_mounted_at_a_link_that_a_command_has_made(world, machine):
     top.symlink_to(f"/oldroot{outside}")
     assert session.results(bash("touch second; ls")) == ["first\nsecond"]
     assert not list(outside.iterdir())
+
+
+async def test_a_process_with_many_open_files_can_still_choose(confinement, scratch):
+    with contextlib.ExitStack() as files:
+        for _ in range(1024):
+            files.enter_context(open(os.devnull))
+        assert (await choosing.choose(scratch))[1].overlay

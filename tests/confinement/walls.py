@@ -5,7 +5,6 @@ import ctypes
 import json
 import os
 import resource
-import select
 import signal
 import socket
 import subprocess
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from harness_tui.process import is_readable
 from harness_tui.sandbox import create_local_sandbox
 from harness_tui.store import catalog
 from tests.support import machines
@@ -163,17 +163,13 @@ class Targets:
             if kind == stream:
                 server.listen()
             code = f"socket.socket({int(family)}, {int(kind)}).{use}{server.getsockname()!r})"
-            self._add(name, code, lambda server=server: is_readable(server))
+            self._add(name, code, lambda server=server: is_readable(server.fileno()))
         web = self._ending.enter_context(socket.create_server(("127.0.0.1", 0)))
-        self._add("host", f"port = {web.getsockname()[1]}\n{THROUGH_ANY_PROXY}", lambda: is_readable(web))
+        self._add("host", f"port = {web.getsockname()[1]}\n{THROUGH_ANY_PROXY}", lambda: is_readable(web.fileno()))
         for name, path in {"fifo": root / "fifo", "fifo inside": folder / "fifo"}.items():
             os.mkfifo(path)
             self._ending.callback(os.close, fd := os.open(path, os.O_RDWR))
             self._add(name, f"os.write(os.open({str(path)!r}, os.O_WRONLY), b'x')", lambda fd=fd: is_readable(fd))
-
-
-def is_readable(source):
-    return bool(select.select([source], [], [], 0)[0])
 
 
 async def read_only(folder, command):

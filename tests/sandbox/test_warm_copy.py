@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 import threading
@@ -211,3 +212,14 @@ def test_a_workspace_that_is_too_large_to_copy_gets_a_prediction(world, machine,
     preview = world.session("ask").previewed("rm a")
     assert (paths(preview), preview.can_keep) == (["a"], False)
     assert "Could not preview: there is no overlay here, and the workspace is over" in preview.warnings[-1]
+
+
+@on(LANDLOCK)
+def test_on_a_disk_with_reflinks_it_takes_no_room(world, machine, disks):
+    disks.with_reflinks(disk := world.root / "disk")
+    world.folder, world.env["XDG_CACHE_HOME"] = disk / "project", str(disk / "cache")
+    world.write("data.bin", os.urandom(20 << 20))
+    os.sync()
+    free = shutil.disk_usage(disk).free
+    assert world.session("ask").previewed("wc -c < data.bin | tee size").output == str(20 << 20)
+    assert (len(list(disk.glob("cache/**/data.bin"))), free - shutil.disk_usage(disk).free < 5 << 20) == (1, True)

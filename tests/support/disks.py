@@ -31,6 +31,13 @@ class Disks:
     def small(self, folder, megabytes):
         self._mount(folder, "-t", "tmpfs", "-o", f"size={megabytes}M,mode=700", "tmpfs")
 
+    def with_reflinks(self, folder):
+        needs("mkfs.xfs")
+        with (image := self._root / "xfs.img").open("wb") as file:
+            file.truncate(512 << 20)
+        subprocess.run(["/usr/sbin/mkfs.xfs", "-q", image], check=True, capture_output=True)
+        self._mount(folder, "-o", "loop", image)
+
     def ignoring_case(self, folder):
         needs("mkfs.exfat", "mount.exfat-fuse")
         with (image := self._root / "exfat.img").open("wb") as file:

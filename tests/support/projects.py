@@ -29,7 +29,8 @@ def _unpacked(folder, download, within=""):
 
 
 def _click(folder):
-    _unpacked(folder, [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", "click", "click==8.1.7"])
+    source = ["--no-deps", "--no-build-isolation", "--no-binary", "click", "click==8.1.7"]
+    _unpacked(folder, [sys.executable, "-m", "pip", "download", *source])
 
 
 def _qs(folder):

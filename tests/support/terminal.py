@@ -67,8 +67,10 @@ class Terminal:
         self._reader.start()
 
     def _read(self):
+        waiting = select.poll()
+        waiting.register(self.master, select.POLLIN)
         while self._open:
-            if select.select([self.master], [], [], 0.05)[0]:
+            if waiting.poll(50):
                 data = os.read(self.master, 1 << 16)
                 with self.arrived:
                     self.raw += data
