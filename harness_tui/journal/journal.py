@@ -65,6 +65,8 @@ class Journal:
         if self._writer:
             self._writer.release()
             self._flush()
+            self._writer.close()
+            self._writer = None
         self.summary.save()
 
     def _follow(self, event: events.Recorded) -> None:

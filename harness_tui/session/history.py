@@ -77,5 +77,7 @@ def fork(journal: Journal, works_on_copy: bool) -> str:
         except HarnessError:
             shutil.rmtree(catalog.folder_of(new_id))
             raise
+        finally:
+            writer.close()
         summary.save()
     return new_id

@@ -109,6 +109,8 @@ class Session:
             text = "The sandbox's copy was removed, with any changes that had not been applied."
             journal.note(text, "quiet", for_model=True)
         workspace.checkpoints.prune(copy_gone)
+        for checkpoints in (workspace.checkpoints, workspace.original):
+            checkpoints.backups.close()
         journal.close()
         leftovers.remove_if_empty(journal.id)
         if problem:

@@ -87,3 +87,6 @@ class Writer:
     def release(self) -> None:
         """Gives up the room that is set aside for saying how a call ended."""
         self._reserve.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        os.close(self._fd)

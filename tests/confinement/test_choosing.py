@@ -5,8 +5,10 @@ import subprocess
 
 import pytest
 
+from harness_tui.clients import launching
 from harness_tui.confinement import choosing, landlock, linux, remedies, seccomp
 from harness_tui.places import socket_folder
+from harness_tui.protocol import requests, wire
 from tests.support.engines import needs
 from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
 from tests.support.model import bash
@@ -90,8 +92,13 @@ def test_nothing_is_mounted_at_a_link_that_a_command_has_made(world, machine):
     assert not list(outside.iterdir())
 
 
-async def test_a_process_with_many_open_files_can_still_choose(confinement, scratch):
+def test_a_client_with_many_open_files_still_gets_a_confined_session(world, confinement):
     with contextlib.ExitStack() as files:
         for _ in range(1024):
             files.enter_context(open(os.devnull))
-        assert (await choosing.choose(scratch))[1].overlay
+        session = world.session("auto")
+        assert session.results(bash("touch made")) == ["(no output)"]
+        other = launching.reach(None, session.launch)
+        with other.socket, other.socket.makefile("rwb", 0) as link:
+            link.write(wire.encode({"id": 0, "request": requests.Hello(wire.PROTOCOL)}))
+            assert b"Reset" in link.readline()
