@@ -47,6 +47,7 @@ class Channel:
         self._marker = f"@end{os.urandom(12).hex()}"
         self._waiting: deque[tuple[Sink, asyncio.Future[int]]] = deque()
         self._reading = asyncio.create_task(self._read())
+        self._writing = asyncio.create_task(self._until_input_closes())
 
     @classmethod
     async def open(cls, argv: Sequence[str]) -> "Channel":
@@ -88,6 +89,12 @@ class Channel:
             for _, done in self._waiting:
                 if not done.done():
                     done.set_exception(ResultUnknownError("The connection to the sandbox broke."))
+
+    async def _until_input_closes(self) -> None:
+        """Before Python 3.11.3, a broken pipe that nobody has waited for is logged with a traceback."""
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            await self._process.stdin.wait_closed()
 
     async def run(self, script: str, sink: Sink) -> int:
         assert self._process.stdin
