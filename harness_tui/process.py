@@ -6,6 +6,7 @@ import os
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -73,6 +74,28 @@ def pipe() -> Iterator[tuple[int, int]]:
     finally:
         for end in ends:
             os.close(end)
+
+
+@contextlib.contextmanager
+def opened(path: str | Path, flags: int, dir_fd: int | None = None) -> Iterator[int]:
+    """A file that this creates is private."""
+    fd = os.open(path, flags, 0o600, dir_fd=dir_fd)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def receive_descriptors(link: socket.socket, most: int) -> list[int]:
+    fds = socket.recv_fds(link, 1, most)[1]
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    return fds
+
+
+def field(pid: int, name: str, table: str = "status") -> str:
+    """From one of a process's tables in /proc. Raises OSError if it has gone."""
+    return Path(f"/proc/{pid}/{table}").read_text(errors="replace").partition(f"\n{name}:")[2].split()[0]
 
 
 def is_readable(fd: int) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from harness_tui import process
 from harness_tui.approval import answers
 from harness_tui.approval.differences import Differences
 from harness_tui.approval.pauses import Pauses
@@ -239,7 +240,7 @@ def _command_line(pid: int) -> str:
 
 def _parents_line(pid: int) -> str:
     with contextlib.suppress(OSError):
-        return _command_line(int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[1]))
+        return _command_line(int(process.field(pid, "PPid")))
     return ""
 
 

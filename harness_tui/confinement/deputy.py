@@ -11,7 +11,6 @@ import re
 import socket
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui import process
@@ -95,11 +94,12 @@ class Deputy:
 
     def _check_process(self, pid: int, may_be_group: bool = False) -> None:
         """0 is the caller, or its group. A group with one of the command's processes in it has no others."""
-        if may_be_group and pid < -1:
-            is_own, exists = -pid in map(_group, process.descendants(self.launcher)), _has_members(-pid)
+        if is_group := may_be_group and pid < -1:
+            is_own = -pid in map(_group, process.descendants(self.launcher))
         else:
-            is_own, exists = pid == 0 or self.launcher in _ancestors(pid), pid < 0 or os.path.exists(f"/proc/{pid}")
+            is_own = pid == 0 or self.launcher in _ancestors(pid)
         if not is_own:
+            exists = _has_members(-pid) if is_group else pid < 0 or os.path.exists(f"/proc/{pid}")
             blocked = Blocked("signalling or changing a process that it did not start")
             raise BlockedError(errno.EPERM, blocked) if exists else OSError(errno.ESRCH, "")
 
@@ -110,7 +110,7 @@ class Deputy:
             raise OSError(errno.ENETUNREACH, "")
         if not (name := os.fsdecode(address[2:].partition(b"\0")[0])):
             raise BlockedError(errno.ECONNREFUSED, Blocked("connecting to an abstract Unix socket"))
-        flags = int(_field(f"/proc/{held.pid}/fdinfo/{number}", "flags"), 8)
+        flags = int(process.field(held.pid, "flags", f"fdinfo/{number}"), 8)
         with _opened(held.pid, calls.CWD, name, follow=True) as path, socket.socket(socket.AF_UNIX) as made:
             if not self._is_own(path):
                 raise OSError(errno.EACCES, "")
@@ -193,11 +193,8 @@ class Deputy:
 
 
 def _give_opened(held: Held, path: str, asked: int, more: int = 0) -> int:
-    fd = os.open(path, asked & (seccomp.WRITING | os.O_EXCL | os.O_APPEND) | more | os.O_NOFOLLOW, 0o600)
-    try:
+    with process.opened(path, asked & (seccomp.WRITING | os.O_EXCL | os.O_APPEND) | more | os.O_NOFOLLOW) as fd:
         return held.give(fd, None, bool(asked & os.O_CLOEXEC))
-    finally:
-        os.close(fd)
 
 
 @contextlib.contextmanager
@@ -206,21 +203,15 @@ def _opened(pid: int, folder: int, name: str, follow: bool) -> Iterator[str]:
     base = f"/proc/{pid}/cwd" if folder == calls.CWD else f"/proc/{pid}/fd/{folder}"
     if itself := _ITSELF.match(name):
         name = f"/proc/{pid}{name[itself.end() :]}"
-    fd = os.open(os.path.join(base, name) if name else base, os.O_PATH | (0 if follow or not name else os.O_NOFOLLOW))
-    try:
+    flags = os.O_PATH | (0 if follow or not name else os.O_NOFOLLOW)
+    with process.opened(os.path.join(base, name) if name else base, flags) as fd:
         yield f"/proc/self/fd/{fd}"
-    finally:
-        os.close(fd)
-
-
-def _field(table: str, name: str) -> str:
-    return Path(table).read_text(errors="replace").partition(f"\n{name}:")[2].split()[0]
 
 
 def _ancestors(pid: int) -> Iterator[int]:
     with contextlib.suppress(OSError):
         while pid > 1:
-            yield (pid := int(_field(f"/proc/{pid}/status", "PPid")))
+            yield (pid := int(process.field(pid, "PPid")))
 
 
 def _group(pid: int) -> int:

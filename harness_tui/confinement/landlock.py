@@ -94,8 +94,7 @@ async def _supervised(
 
     def receive() -> None:
         loop.remove_reader(link)
-        for fd in socket.recv_fds(link, 1, 1)[1]:
-            os.set_inheritable(fd, False)
+        for fd in process.receive_descriptors(link, 1):
             listener.adopt(fd)
 
     loop.add_reader(link, receive)

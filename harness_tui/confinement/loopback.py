@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from harness_tui import process
 from harness_tui.confinement.spec import ConfinementError, Network
 
 START_SECONDS = 30
@@ -79,7 +80,7 @@ class Loopback:
                 *argv, stdin=far.fileno(), stdout=quiet, stderr=piped, cwd="/", start_new_session=True
             )
         with contextlib.suppress(OSError):
-            if fds := await asyncio.to_thread(_descriptors, link):
+            if fds := await asyncio.to_thread(process.receive_descriptors, link, 3):
                 return cls(link, keeper, fds)
         link.close()
         said = (await keeper.communicate())[1].decode(errors="replace").strip()
@@ -91,7 +92,7 @@ class Loopback:
 
     def socket_for(self, address: str) -> socket.socket:
         self._link.send(bytes([socket.AF_INET6 if ":" in address else socket.AF_INET]))
-        if not (fds := _descriptors(self._link)):
+        if not (fds := process.receive_descriptors(self._link, 3)):
             raise OSError(f"the session's network has no socket for {address}")
         made = socket.socket(fileno=fds[0])
         made.setblocking(False)
@@ -105,10 +106,3 @@ class Loopback:
         for fd in self._fds:
             os.close(fd)
         await self._keeper.communicate()
-
-
-def _descriptors(link: socket.socket) -> list[int]:
-    fds = socket.recv_fds(link, 1, 3)[1]
-    for fd in fds:
-        os.set_inheritable(fd, False)
-    return fds

@@ -114,12 +114,12 @@ SUPPORTED = bool(_ARCHITECTURE)
 NUMBER = {name: number for name, row in TABLE.items() if (number := row[_COLUMN]) is not None}
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 EMPTY_PATH = 0x1000
+CLONE_FILE = 0x40049409
 
 _X32 = 0x40000000
 _FIRST_UNKNOWN = 463  # From here on come further ways to change a file's attributes, and whatever Linux adds next.
 _AF_UNIX, _AF_VSOCK = 1, 40
 _SET_OWNER, _SET_OWNER_EX = 8, 15  # Of a descriptor, who then gets signals from it.
-_CLONE_FILE = 0x40049409
 _LOAD, _AND, _EQUAL, _AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _CALL_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _HOLD, _ERROR = 0x7FFF0000, 0x7FC00000, 0x00050000
@@ -181,7 +181,7 @@ def for_landlock(stops_truncating: bool, stops_signals: bool, holds_reads: bool)
     rules["openat2"] = [_MISSING]  # Its flags lie in memory, where no filter sees them.
     # Others change flags, make snapshots and the like, through a descriptor that is open only for reading.
     of_terminals, only_asks = _If(1, ord("T") << 8, _ALLOW, 0xFF00), _If(1, 2 << 30, _ALLOW, 3 << 30)
-    rules["ioctl"] = [of_terminals, only_asks, _If(1, _CLONE_FILE, _ALLOW), _ERROR | errno.ENOTTY]
+    rules["ioctl"] = [of_terminals, only_asks, _If(1, CLONE_FILE, _ALLOW), _ERROR | errno.ENOTTY]
     if holds_reads:
         rules |= {name: [_HOLD] for name in (*_LOOKS, *_OPENS)}
         rules["newfstatat"] = [_If(3, EMPTY_PATH, _ALLOW, EMPTY_PATH), _HOLD]

@@ -6,8 +6,8 @@ import os
 import posixpath
 import stat
 from collections.abc import Callable, Collection
-from pathlib import Path
 
+from harness_tui import process
 from harness_tui.confinement import calls
 from harness_tui.confinement.toolchains import is_dispensable
 from harness_tui.places import from_home
@@ -143,8 +143,7 @@ class CopyWatch:
     def _process(self, thread: int) -> str:
         if thread not in self._processes:
             with contextlib.suppress(OSError):
-                status = Path(f"/proc/{thread}/status").read_text(errors="replace")
-                self._processes[thread] = status.partition("\nTgid:")[2].split()[0]
+                self._processes[thread] = process.field(thread, "Tgid")
         return self._processes.get(thread, "")
 
     def _could_differ(self, path: str, opens: bool) -> bool:

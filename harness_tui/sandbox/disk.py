@@ -8,6 +8,7 @@ import stat
 import sys
 from collections.abc import Iterator, Sequence
 
+from harness_tui.confinement.seccomp import CLONE_FILE
 from harness_tui.errors import SandboxError
 from harness_tui.protocol.data import Kind
 from harness_tui.sandbox.files import MAX_FILE, MAX_LINKS, NOWHERE, Node, Stat, unread_digest
@@ -17,7 +18,6 @@ _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
 _NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)
 _FIRST_READ = 1 << 15  # Most files take no second call.
-_CLONE = 0x40049409
 _MAX_PATH = os.pathconf("/", "PC_PATH_MAX")
 
 
@@ -134,7 +134,7 @@ def _read_open(fd: int) -> bytes | None:
 def clone(source: int, target: int) -> bool:
     """Whether the file system could give the target the source's bytes without copying them."""
     try:
-        fcntl.ioctl(target, _CLONE, source)
+        fcntl.ioctl(target, CLONE_FILE, source)
     except OSError:
         return False
     return True

@@ -13,6 +13,7 @@ from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import explain
 from harness_tui.places import cache_folder, socket_folder
 from harness_tui.policy.paths import inside
+from harness_tui.process import opened
 from harness_tui.sandbox import disk, watch
 from harness_tui.sandbox.index import Index
 from harness_tui.sandbox.masks import Mask
@@ -114,12 +115,9 @@ class WarmCopies:
 
 @contextlib.contextmanager
 def _locked(folder: str | Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
+    with opened(folder, os.O_DIRECTORY) as fd:
         fcntl.flock(fd, how)
         yield
-    finally:
-        os.close(fd)
 
 
 def _remove_abandoned(within: Path) -> None:

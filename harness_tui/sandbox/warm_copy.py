@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from harness_tui.confinement.spec import MAX_DISK, ConfinementError
 from harness_tui.policy.paths import in_git_folder
+from harness_tui.process import opened
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.dirty_folders import DirtyFolders
 from harness_tui.sandbox.folder_rows import is_fresh
@@ -188,7 +189,7 @@ class WarmCopy:
         record, target = self._folders[folder], f"{self.root}/{folder}"
         self._in_original.watch(folder)
         self._in_copy.watch(folder)
-        with _opened(f"{self._original}/{folder}", os.O_DIRECTORY) as source:
+        with opened(f"{self._original}/{folder}", os.O_DIRECTORY) as source:
             if (itself := os.fstat(source)).st_ino != record.inode:
                 return []  # It has just been replaced, perhaps by a link to the outside.
             os.chmod(target, 0o700)
@@ -289,7 +290,7 @@ class WarmCopy:
 
     def _copy(self, folder: int, name: str, path: str, found: os.stat_result) -> int:
         """Returns the room that it takes."""
-        with _opened(name, os.O_NOFOLLOW | os.O_NONBLOCK, folder) as source, _created(path, found) as target:
+        with opened(name, os.O_NOFOLLOW | os.O_NONBLOCK, folder) as source, _created(path, found) as target:
             if disk.clone(source, target):
                 return 0
             self._take_room(found.st_size)
@@ -332,20 +333,8 @@ def _stand_in(path: str, found: os.stat_result, mask: Mask) -> Kind:
 
 
 @contextlib.contextmanager
-def _opened(path: str, flags: int, folder: int | None = None) -> Iterator[int]:
-    fd = os.open(path, os.O_RDONLY | flags, dir_fd=folder)
-    try:
-        yield fd
-    finally:
-        os.close(fd)
-
-
-@contextlib.contextmanager
 def _created(path: str, like: os.stat_result) -> Iterator[int]:
-    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
+    with opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
         yield fd
         os.fchmod(fd, stat.S_IMODE(like.st_mode))
         os.utime(fd, ns=(like.st_atime_ns, like.st_mtime_ns))
-    finally:
-        os.close(fd)
