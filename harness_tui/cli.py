@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "sessions": "list sessions",
     "export": "print a session as Markdown",
     "undo": "take back the last turn that changed files",
+    "apply": "merge a task's or another session's copy into its folder",
     "kept": "list what was removed or replaced in a workspace, and restore any of it",
     "trust": "trust a project's own settings",
     "doctor": "say what this machine supports, and what is used of your set-up",
@@ -52,6 +53,9 @@ def parser(subcommand: str = "") -> ArgumentParser:
         add("--restore", metavar="ID", help="bring them back; what they replace is kept in turn")
         add("--only", action="append", default=[], metavar="PATH", help="restore only this file or folder")
         add("--sandbox", metavar="SPEC", help="ssh://HOST/PATH, for a workspace on another machine")
+    elif subcommand == "apply":
+        add("id", metavar="ID")
+        add("--no-check", action="store_true", help="do not run check_command on the merged result first")
     elif subcommand == "export":
         add("id", metavar="ID")
     elif subcommand == "completion":
@@ -60,7 +64,7 @@ def parser(subcommand: str = "") -> ArgumentParser:
         add("prompt", nargs="?", metavar="PROMPT", help="run one turn without the screen; - reads it from stdin")
         add("--model", metavar="NAME", help="provider:model, or a name on the server at --base-url")
         add("--base-url", metavar="URL", help="an OpenAI-style server, such as http://localhost:11434/v1")
-        add("--sandbox", metavar="SPEC", help="local, memory, ssh://HOST/PATH, container:IMAGE or k8s:IMAGE")
+        add("--sandbox", metavar="SPEC", help="local, memory, worktree, ssh://HOST/PATH, container:IMAGE or k8s:IMAGE")
         add("--continue", dest="latest", action="store_true", help="attach to, or resume, the latest session here")
         add("--resume", metavar="ID", help="attach to, or resume, that session")
         add("--demo", action="store_true", help="a sample project and a scripted model; needs no key")

@@ -55,6 +55,8 @@ class Settings(Struct, frozen=True):
     previews: bool = True
     max_steps: Annotated[int, Meta(ge=1)] = 200
     max_cost: Annotated[float, Meta(gt=0)] = 10.0
+    max_tasks: Annotated[int, Meta(ge=1)] = 8
+    max_tasks_cost: Annotated[float, Meta(gt=0)] = 50.0
     idle_minutes: Annotated[float, Meta(gt=0)] = 10.0
     kept_mb: Annotated[int, Meta(ge=1)] = 4096
     cache_mb: Annotated[int, Meta(ge=1)] = 8192
@@ -201,7 +203,7 @@ def tightening(table: Table, so_far: Settings) -> Table:
     safe: Table = {key: table[key] for key in ("version", "theme") if key in table}
     if "mode" in table and MODES.index(table["mode"]) <= MODES.index(so_far.mode):
         safe["mode"] = table["mode"]
-    limits = ("max_steps", "max_cost", "web_search")
+    limits = ("max_steps", "max_cost", "max_tasks", "max_tasks_cost", "web_search")
     safe |= {key: table[key] for key in limits if key in table and table[key] <= getattr(so_far, key)}
     if "rules" in table:
         safe["rules"] = {effect: rules for effect, rules in table["rules"].items() if effect != "allow" or not rules}

@@ -18,7 +18,7 @@ from harness_tui.errors import HarnessError, UsageError
 from harness_tui.journal.export import markdown
 from harness_tui.places import state_folder, workspace_state
 from harness_tui.protocol.data import Launch
-from harness_tui.store import catalog
+from harness_tui.store import board, catalog
 from harness_tui.text import one_line, visible
 from harness_tui.workspace.project import Project
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from harness_tui.confinement.spec import Support
     from harness_tui.sandbox.local import LocalSandbox
 
+_RESTORING = ("undo", "kept", "apply")
 _LISTED = ("id", "title", "folder", "sandbox", "messages", "updated")
 _WITHOUT_NAMESPACES = (
     "a preview runs in a copy at another path, and says so if that could matter",
@@ -89,7 +90,7 @@ async def sessions(arguments: Namespace) -> int:
         running = catalog.holder(summary.id) is not None
         if arguments.json:
             fields = {name: getattr(summary, name) for name in _LISTED}
-            print(json.dumps(fields | {"running": running}))
+            print(json.dumps(fields | {"running": running, "state": board.state_of(summary)}))
         else:
             state = "running" if running else "unapplied" if catalog.has_copy(summary.id) else ""
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated))
@@ -192,12 +193,13 @@ async def _print_setup(project: Project) -> None:
 
 async def _run(name: str, arguments: Namespace) -> int:
     folder = getattr(arguments, "folder", None) or os.getcwd()
-    if name in ("undo", "kept") or any((workspace_state(folder, create=False) / "pending").glob("*")):
+    if name in _RESTORING or any((workspace_state(folder, create=False) / "pending").glob("*")):
         from harness_tui import undo_commands
 
         await undo_commands.recover(folder)
-        if name in ("undo", "kept"):
-            return await (undo_commands.undo if name == "undo" else undo_commands.kept)(arguments)
+        if name in _RESTORING:
+            restoring = {"undo": undo_commands.undo, "kept": undo_commands.kept, "apply": undo_commands.apply}
+            return await restoring[name](arguments)
     jobs = {"check": check, "sessions": sessions, "export": export, "trust": trust, "doctor": doctor}
     return await jobs[name](arguments)
 

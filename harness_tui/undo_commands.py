@@ -1,4 +1,4 @@
-"""`harness-tui undo` and `harness-tui kept`, and the clearing up that every subcommand does first."""
+"""`harness-tui undo`, `apply` and `kept`, and the clearing up that every subcommand does first."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from harness_tui.clients import starting
+from harness_tui.clients import starting, tasks
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.oneshot import confirm, file_row, progress, progress_printer
 from harness_tui.errors import HarnessError, UsageError
@@ -110,6 +110,31 @@ async def undo(arguments: Namespace) -> int:
     if above := next((str(parent) for parent in Path(arguments.folder).parents if latest_work(str(parent))), ""):
         hint = f"A folder above it has work: run `harness-tui undo {shlex.quote(above)}`."
     raise HarnessError(f"There is nothing to undo in {arguments.folder}. {hint}")
+
+
+async def apply(arguments: Namespace) -> int:
+    found = catalog.find(arguments.id)
+    if not catalog.has_copy(found.id):
+        raise HarnessError(
+            f"Session {found.id} has no copy: it works in place, or its work has landed or been dropped."
+        )
+    async with _attached(found.id, Launch(found.folder, found.sandbox)) as (connection, _):
+        request, resume = requests.PlanRestore("land"), f"`harness-tui --resume {found.id}` and /land"
+        plan = await connection.call(request)
+        if plan.obstacle:
+            raise HarnessError(f"{plan.obstacle} {resume} can hand that to its agent.")
+        if plan.files and plan.check and not arguments.no_check:
+            progress(f"Checking the merged result: {plan.check}")
+            if failure := await connection.call(requests.CheckMerged()):
+                progress(failure)
+                raise HarnessError(f"The check failed, so nothing landed. Give --no-check, or try {resume}.")
+        if not plan.files:
+            print(f"The folder has all of that session's changes already. {visible(plan.warning)}".strip())
+        elif status := await _carry_out(connection, request, [], lambda ticked, _: ticked):
+            return status
+        if (connection.link.started or found.role == "task") and (said := await tasks.finish(connection)):
+            print(visible(said))
+    return 0
 
 
 async def kept(arguments: Namespace) -> int:

@@ -12,6 +12,7 @@ from harness_tui.policy.intents import Caller
 from harness_tui.protocol import events
 from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
+from harness_tui.workspace import task_limits
 
 _FENCED = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _CALL_AS_TEXT = re.compile(r"<tool_call>\s*[{<\w].*</tool_call>|\[TOOL_CALLS\]|<function=\w+>.*</function>", re.DOTALL)
@@ -33,6 +34,7 @@ class Loop(ABC):
 
     async def run(self) -> events.Replied:
         while True:
+            task_limits.check_cost(self.turn.workspace.project, self.turn.journal)
             async with self.step():
                 reply = self._with_own_ids(await self.request())
                 self.record(reply)

@@ -21,8 +21,10 @@ async def run_typed(turn: Turn, command: str) -> None:
         turn.journal.files_changed()
 
 
-async def run_check(turn: Turn, command: str) -> None:
+async def run_check(turn: Turn, command: str, seconds: float = CHECK_SECONDS) -> str:
+    """Returns its output if it fails."""
     call = Call(turn, f"check_{os.urandom(4).hex()}", "check", turn.journal.record)
-    ended = await pipeline.run(call, "check", Bash(command, CHECK_SECONDS))
+    ended = await pipeline.run(call, "check", Bash(command, seconds))
     outcome = "passed." if ended.status == "ok" else f"failed:\n{ended.output}"
     turn.journal.note(f"The check `{command}` ran after your changes, and {outcome}", "quiet", for_model=True)
+    return "" if ended.status == "ok" else ended.output or ended.status

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 
 from harness_tui.errors import HarnessError
 from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.origin import Copy
 from harness_tui.text import count, one_line
 from harness_tui.workspace import git, virtualenv
 from harness_tui.workspace.setup.readers import ProjectFiles
 
 _PATIENCE_SECONDS = 3
+_A_COPY = "It is a copy. The person reviews your changes, and merges them into the original."
 _MOST_NAMES = 40
 _MOST_TASKS = 15
 _SYSTEM = f"""\
@@ -40,6 +42,9 @@ _RUNNERS = {
 async def describe(backend: Backend, files: ProjectFiles) -> str:
     """What cannot be found out soon is left out: the model can still look for itself."""
     lines = [f"Sandbox: {backend.type}. Workspace: {backend.command_directory}; paths start there."]
+    if isinstance(backend, Copy):
+        lines += [_A_COPY, *backend.caveats]
+        lines += [f"Mounted, so empty rather than remove: {' '.join(backend.mounts[:9])}."] if backend.mounts else []
     with contextlib.suppress(HarnessError, OSError, TimeoutError):
         async with asyncio.timeout(_PATIENCE_SECONDS):
             entries = sorted(await backend.list_folder(""), key=lambda entry: (entry.name.startswith("."), entry.name))

@@ -32,7 +32,7 @@ class SpareLayer:
         confined = self._backend.confined()
         if not confined.support.overlay:
             await confined.copies.warm_up((await confined.hidden()).masks)
-        elif not confined.is_copy:  # There, a waiting layer would leave its mount points on show.
+        elif not confined.borrows_repository:  # There, a waiting layer would leave its mount points on show.
             layer = Layer(confined)
             try:
                 await layer.stand_by()

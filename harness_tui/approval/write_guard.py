@@ -183,7 +183,8 @@ class WriteGuard:
                 yield one.path, judge_write(one._replace(path=named, ignored=ignored), self._file_rules)
 
     def _in_git(self, path: str) -> str:
-        top = max((folder for folder in self._walls.spec.writable if paths.inside(folder, path)), key=len)
+        folders = map(self._walls.real, self._walls.spec.writable)
+        top = max((folder for folder in folders if paths.inside(folder, path)), key=len)
         return os.path.relpath(path, top)
 
     def _is_judged(self, path: str, source: str) -> bool:

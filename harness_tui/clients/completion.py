@@ -16,7 +16,7 @@ def _flags(parser: ArgumentParser) -> dict[str, list[str]]:
 def script(shell: str, parsers: dict[str, ArgumentParser]) -> str:
     subcommands = " ".join(filter(None, parsers))
     values = {flag: choices for flag, choices in _flags(parsers[""]).items() if choices}
-    values["--sandbox"] = ["local", "memory"]
+    values["--sandbox"] = ["local", "memory", "worktree"]
     if shell == "fish":
         lines = [f"complete -c harness-tui -n __fish_use_subcommand -a '{subcommands}'"]
         for name, parser in parsers.items():

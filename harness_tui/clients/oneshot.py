@@ -14,6 +14,7 @@ from harness_tui.clients.launching import Link
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff, Question
+from harness_tui.store import catalog
 from harness_tui.text import count, one_line, split_lines, visible
 
 JSON_VERSION = 1
@@ -105,16 +106,26 @@ class OneShot:
             self._error(str(error))
         finally:
             if self._link.started:
-                await connection.quit(discard=self._fresh)
+                await connection.quit(discard=self._discards)
             connection.detach()
         if self._status.is_copy:
-            discarded = "were discarded; `harness-tui kept` lists its files"
-            kept = f"stay in the copy: `harness-tui --resume {self._link.session_id}` and /apply bring them back"
-            progress(f"Changes made in the {self._status.sandbox} sandbox {discarded if self._fresh else kept}.")
+            progress(self._fate_of_copy())
         self._emit("end", exit_code=code, answer=self._answer, cost=self._status.cost)
         if self._answer and not self._json:
             print(visible(self._answer.replace("\r\n", "\n")).rstrip("\n"), flush=True)
         return code
+
+    @property
+    def _discards(self) -> bool:
+        return self._fresh and "worktree" not in (self._link.launch.sandbox, self._status.sandbox)
+
+    def _fate_of_copy(self) -> str:
+        name, changes = self._link.session_id, f"Changes made in the {self._status.sandbox} sandbox"
+        if self._discards:
+            return f"{changes} were discarded; `harness-tui kept` lists its files."
+        if not catalog.has_copy(name):
+            return f"Session {name} left no changes, so its copy is gone."
+        return f"{changes} stay in the copy: `harness-tui apply {name}` merges them, and `--resume {name}` opens it."
 
     def _error(self, message: str) -> None:
         self._emit("error", message=message)

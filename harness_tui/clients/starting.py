@@ -93,8 +93,9 @@ def reach(session_id: str, launch: Launch) -> launching.Link:
 
 
 def _latest(folder: str) -> catalog.Summary:
-    """One that is still running comes first, and one with only a draft counts too."""
-    found = catalog.sessions(folder)
+    """One that is still running comes first, and one with only a draft counts too. A task is a last resort."""
+    found = sorted(catalog.sessions(folder), key=lambda summary: ("", "task", "landing").index(summary.role))
     if not found:
         raise HarnessError(f"There is no session to continue in {folder}. Leave out --continue to start one.")
-    return next((summary for summary in found if summary.messages and catalog.holder(summary.id)), found[0])
+    running = (summary for summary in found if summary.messages and catalog.holder(summary.id))
+    return next((summary for summary in running if summary.role == found[0].role), found[0])

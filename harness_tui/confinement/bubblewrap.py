@@ -6,11 +6,12 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from harness_tui import process
 from harness_tui.confinement import mount_points, seccomp, shell
 from harness_tui.confinement.listener import Listener
-from harness_tui.confinement.spec import MAX_DISK, SHARED_MEMORY, ConfinementError, Spec, View
+from harness_tui.confinement.spec import MAX_DISK, SHARED_MEMORY, ConfinementError, Namespaces, Spec, View
 from harness_tui.process import Sink
 
 MAX_HIDDEN = 2000  # Each is a mount, and takes three of the 9,000 arguments that bubblewrap accepts.
@@ -44,7 +45,7 @@ class Bubblewrap:
             shell.for_command(command, spec, sink) as bash,
             mount_points.held(spec, bash.witness),
         ):
-            argv = [*_joining(spec), self.program, *self._walls(spec), "--seccomp", str(rules), "--", *bash.argv]
+            argv = [*joining(spec.joins), self.program, *self._walls(spec), "--seccomp", str(rules), "--", *bash.argv]
             cwd, env, fds = spec.workspace.source, spec.environment, [rules, *bash.fds, *fds]
             prepare = listener.install if listener else None
             async with listener.listening(bash.has_started) if listener else contextlib.nullcontext():
@@ -53,9 +54,10 @@ class Bubblewrap:
                 )
             return bash.checked(code)
 
-    def in_new_network(self) -> list[str]:
-        """The start of a command line that has a network of its own, and all else as it is."""
-        return [self.program, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "--"]
+    def in_new_network(self, empty: Sequence[str] = (), views: Sequence[View] = ()) -> list[str]:
+        """The start of a command line that has a network of its own, these mounts, and all else as it is."""
+        mounts = [*(("--tmpfs", place) for place in empty), *map(_workspace, views)]
+        return [self.program, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/", *chain(*mounts), "--"]
 
     def without_walls(self, view: View, directory: str) -> list[str]:
         """The start of a command line that has this view, and all else as it is."""
@@ -67,7 +69,14 @@ class Bubblewrap:
         mounts |= {path: _readable(path) for path in spec.readable}
         mounts |= {place: [*empty, place] for place in spec.empty}
         mounts |= {place: ["--bind", source, place] for place, source in spec.writable.items()}
-        argv = [*_ISOLATE, *(["--share-net"] if spec.network else []), *empty, SHARED_MEMORY, "--remount-ro", "/dev"]
+        argv = [
+            *_ISOLATE,
+            *(["--share-net"] if spec.joins and spec.joins.net else []),
+            *empty,
+            SHARED_MEMORY,
+            "--remount-ro",
+            "/dev",
+        ]
         argv += ["--proc", "/proc"] if self.own_proc else ["--ro-bind", "/proc", "/proc"]
         for place in sorted(mounts):  # A folder goes before what is mounted inside it.
             argv += mounts[place]
@@ -80,12 +89,14 @@ class Bubblewrap:
         return [*argv, "--chdir", spec.workspace.place]
 
 
-def _joining(spec: Spec) -> list[str]:
-    if not spec.network:
+def joining(wanted: Namespaces | None) -> list[str]:
+    """The start of a command line."""
+    if not wanted:
         return []
     if not (nsenter := shutil.which("nsenter")):
         raise ConfinementError("nsenter, from util-linux, is not installed")
-    return [nsenter, "--preserve-credentials", f"--user={spec.network.user}", f"--net={spec.network.net}", "--"]
+    options = (f"--{kind}={path}" for kind, path in wanted._asdict().items() if path)
+    return [nsenter, "--preserve-credentials", *options, "--"]
 
 
 def _readable(path: str) -> list[str]:
@@ -100,7 +111,7 @@ def _workspace(view: View) -> list[str]:
     else:
         argv = ["--bind" if view.writable else "--ro-bind", view.source, view.place]
     for name, source in view.borrowed.items():
-        argv += ["--ro-bind", source, os.path.join(view.place, name)]
+        argv += _workspace(View(source, os.path.join(view.place, name), name in view.opened, view.opened.get(name)))
     return argv
 
 

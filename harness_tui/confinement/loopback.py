@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui import process
-from harness_tui.confinement.spec import ConfinementError, Network
+from harness_tui.confinement.spec import ConfinementError, Namespaces
 
 START_SECONDS = 30
 # A socket stays in the network that it was made in, so this process, which lives there, makes them on request.
@@ -22,7 +22,7 @@ def send(*fds):
     link.sendmsg([b"x"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, data)] if fds else [])
     for fd in fds:
         os.close(fd)
-send(*(os.open("/proc/self/" + name, os.O_RDONLY) for name in ("ns/user", "ns/net", "net")))
+send(*(os.open("/proc/self/" + name, os.O_RDONLY) for name in ("ns/user", "ns/net", "ns/mnt", "root", "net")))
 while family := link.recv(1):
     try:
         send(_socket.socket(family[0]).detach())
@@ -66,8 +66,8 @@ class Loopback:
         self._keeper = keeper
         self._fds = fds
         # By descriptor, since a process's number could come to name another, on the machine's own network.
-        user, net, self._tables = (f"/proc/{os.getpid()}/fd/{fd}" for fd in fds)
-        self.network = Network(user, net)
+        user, net, mount, self.root, self._tables = (f"/proc/{os.getpid()}/fd/{fd}" for fd in fds)
+        self.namespaces = Namespaces(user, net, mount)
 
     @classmethod
     async def start(cls, in_new_network: Sequence[str]) -> "Loopback":
@@ -80,7 +80,7 @@ class Loopback:
                 *argv, stdin=far.fileno(), stdout=quiet, stderr=piped, cwd="/", start_new_session=True
             )
         with contextlib.suppress(OSError):
-            if fds := await asyncio.to_thread(process.receive_descriptors, link, 3):
+            if fds := await asyncio.to_thread(process.receive_descriptors, link, 5):
                 return cls(link, keeper, fds)
         link.close()
         said = (await keeper.communicate())[1].decode(errors="replace").strip()
@@ -92,7 +92,7 @@ class Loopback:
 
     def socket_for(self, address: str) -> socket.socket:
         self._link.send(bytes([socket.AF_INET6 if ":" in address else socket.AF_INET]))
-        if not (fds := process.receive_descriptors(self._link, 3)):
+        if not (fds := process.receive_descriptors(self._link, 5)):
             raise OSError(f"the session's network has no socket for {address}")
         made = socket.socket(fileno=fds[0])
         made.setblocking(False)

@@ -12,8 +12,9 @@ from harness_tui.confinement.loopback import Listening, Loopback
 
 
 class Ports:
-    def __init__(self, network: Loopback) -> None:
+    def __init__(self, network: Loopback, keeps_numbers: bool) -> None:
         self._network = network
+        self._keeps_numbers = keeps_numbers
         self._own: set[int] = set()  # The inodes of the sockets that only forward, on either side.
         self._lent: dict[tuple[str, int], contextlib.AsyncExitStack] = {}
         self._borrowers: Counter[tuple[str, int]] = Counter()
@@ -28,7 +29,7 @@ class Ports:
 
     @contextlib.asynccontextmanager
     async def published(self, server: Listening) -> AsyncIterator[int]:
-        """Gives the port of this machine that reaches it: the same number, if that is free."""
+        """Gives the port of this machine that reaches it: the same number, if that is wanted and free."""
 
         async def serve(stream: relay.Stream) -> None:
             with contextlib.ExitStack() as unless_connected:
@@ -37,8 +38,9 @@ class Ports:
                 unless_connected.pop_all()
             await relay.join(stream, await asyncio.open_connection(sock=inside))
 
+        wanted = server.port if self._keeps_numbers and not self.outside(server.port) else 0
         try:
-            bound = relay.bind(socket.socket(), "127.0.0.1", 0 if self.outside(server.port) else server.port)
+            bound = relay.bind(socket.socket(), "127.0.0.1", wanted)
         except OSError:
             bound = relay.bind(socket.socket(), "127.0.0.1", 0)
         self._own.add(os.fstat(bound.fileno()).st_ino)

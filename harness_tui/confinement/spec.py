@@ -29,13 +29,15 @@ class View(NamedTuple):
     writable: bool = False
     overlay: Overlay | None = None  # Takes the writes in place of the source.
     borrowed: Mapping[str, str] = {}  # Folders from elsewhere that show in it, read-only, under these names.
+    opened: Mapping[str, Overlay | None] = {}  # Those of them that it may write, each with what takes the writes.
 
 
-class Network(NamedTuple):
-    """The paths of a user namespace and of a network namespace that belongs to it."""
+class Namespaces(NamedTuple):
+    """The paths of a user namespace, and of those of its own that a command is to start from."""
 
     user: str
-    net: str
+    net: str = ""  # Without one, the command is offline.
+    mount: str = ""  # All sources are then looked up in there.
 
 
 class Spec(NamedTuple):
@@ -54,7 +56,7 @@ class Spec(NamedTuple):
     hidden: Mapping[str, str]  # Absolute, or from the workspace, like the next.
     guarded: Sequence[str] = ()  # Read-only, inside what is writable.
     locked: Sequence[str] = ()  # Empty and read-only.
-    network: Network | None = None  # Without one, it is offline.
+    joins: Namespaces | None = None
     unix_sockets: bool = False
     caps_files: bool = True
 

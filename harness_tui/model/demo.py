@@ -72,7 +72,16 @@ _SCRIPT: list[tuple[str, str, dict[str, str]]] = [
     ),
     ("", "bash", {"command": "python3 -m unittest -q && python3 -m greeter.app --name Ada"}),
 ]
+_TASK_SCRIPT: list[tuple[str, str, dict[str, str]]] = [
+    ("I am **scripted** here too. This task has a copy of its own.", "read", {"path": "README.md"}),
+    (
+        "The README should say how to run the tests.",
+        "edit",
+        {"path": "README.md", "old_string": "Says hi", "new_string": "Test it with `python3 -m unittest`.\n\nSays hi"},
+    ),
+]
 _STEPS = ("Read `greeter/app.py`", "Add `--name`", "Reword the greeting, remove `build/`", "Run the tests")
+_WHAT_NEXT = "Review it with F2, or take it back with `/undo`. Then try `/task Document the tests`."
 
 
 def create_project(folder: Path) -> None:
@@ -88,20 +97,23 @@ class DemoModel:
     async def reply(self, request: Request, listener: Listener) -> Replied:
         _, items, tools = request
         results = [item for item in items if isinstance(item, CallEnded)]
-        calls = []
+        calls, is_task = [], "\nIt is a copy." in request.instructions
+        script = _TASK_SCRIPT if is_task else _SCRIPT
         if not tools and isinstance(items[-1], Said) and "commit message" in request.instructions:
             text = "Add a --name flag"
-        elif len(results) < len(_SCRIPT) and any(tool.name == "edit" for tool in tools):
-            text, tool, arguments = _SCRIPT[len(results)]
+        elif len(results) < len(script) and any(tool.name == "edit" for tool in tools):
+            text, tool, arguments = script[len(results)]
             calls.append(Part("call", json.dumps(arguments), tool))
         elif isinstance(items[-1], Said):
             text = "My script has ended. Try `/diff`, `/undo` or `/rewind`, or `/connect` a real model."
+        elif is_task:
+            text = "That is all. Review it with F2, and `/land` merges it into the workspace."
         else:
             rows = (
                 f"- {step}: {'done' if r.status == 'ok' else r.status}"
                 for step, r in zip(_STEPS, results, strict=False)
             )
-            text = "\n".join(["That is all.", "", *rows, "", "Review it with F2, or take it back with `/undo`."])
+            text = "\n".join(["That is all.", "", *rows, "", _WHAT_NEXT])
         for word in re.findall(r"\S+\s*", text):
             listener.text(word, False)
             await asyncio.sleep(0.02)

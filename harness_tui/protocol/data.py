@@ -23,6 +23,8 @@ CALL_KINDS = (ONLINE_READ, EDITS)
 Choice = Literal["yes", "no", "stop", "nobody", "edit", "keep", "session", "project", "terminal"]
 ScopeName = Literal["new", "turn", "session", "uncommitted", "branch"]
 SCOPE_NAMES: tuple[ScopeName, ...] = ("new", "turn", "session", "uncommitted", "branch")
+Role = Literal["", "task", "landing"]  # A landing's session holds only that, so that undo can take it back.
+State = Literal["working", "waiting", "idle", "ended"]
 Fold = Literal["", "generated", "output"]  # Output is ignored, or lies untracked in a build's folder.
 OWN_COMMAND = "!"  # The tool of a call that the person typed.
 MAX_TITLE = 200
@@ -42,6 +44,8 @@ class Launch(Record, frozen=True):
     base_url: str = ""
     mode: Mode | None = None
     demo: bool = False
+    role: Role = ""
+    title: str = ""  # Of a task, until it has a message.
 
 
 class Version(Record, frozen=True):
@@ -223,6 +227,32 @@ class SessionRow(Record, frozen=True):
     has_copy: bool
 
 
+class Card(Record, frozen=True, omit_defaults=False):
+    """A session as the board shows it. It is stored, so it only ever gains fields."""
+
+    id: str
+    opened: float
+    is_task: bool = False
+    is_copy: bool = False
+    sandbox: str = ""
+    title: str = ""
+    state: State = "idle"
+    outcome: Literal["", "queued", "done", "failed", "interrupted"] = ""  # Of its latest turn.
+    branch: str = ""
+    step: str = ""
+    question: str = ""  # The id of the one that it waits with.
+    added: int = 0
+    removed: int = 0
+    cost: float = 0.0
+    ports: tuple[int, ...] = ()  # Of this machine.
+    format: int = 1
+
+
+class NewTask(Record, frozen=True):
+    launch: Launch
+    prompt: str
+
+
 class Entry(Record, frozen=True):
     name: str
     is_folder: bool = False
@@ -262,6 +292,7 @@ class RestorePlan(Record, frozen=True):
     warning: str = ""
     moves_git: bool = False
     obstacle: str = ""  # Why none of it can be done.
+    check: str = ""  # For a landing: the command that is to run on the merged result first.
 
 
 class RestoreResult(Record, frozen=True):

@@ -7,7 +7,9 @@ from msgspec import Struct
 from harness_tui.protocol import data
 
 Level = Literal["quiet", "info", "warning", "error"]
-Activity = Literal["running a hook", "starting the sandbox", "connecting", "thinking", "compacting"]
+Activity = Literal[
+    "waiting for another task to end", "running a hook", "starting the sandbox", "connecting", "thinking", "compacting"
+]
 
 
 class Event(Struct, frozen=True, omit_defaults=True, tag=True):
@@ -206,6 +208,7 @@ class Status(Event, frozen=True):
     comments: int = 0  # Not yet sent.
     findings: int = 0  # Not yet kept or dropped.
     is_copy: bool = False
+    is_task: bool = False
     started: bool = False  # The sandbox is up.
     expires_at: float | None = None
     link: str = ""  # Trouble with the sandbox or its watcher.

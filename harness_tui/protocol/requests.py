@@ -9,7 +9,7 @@ from harness_tui.protocol import data
 from harness_tui.protocol.events import Talk
 
 R = TypeVar("R")
-RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "restore"]
+RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "land", "restore"]
 SLASH = re.compile(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
@@ -301,7 +301,7 @@ class ListKept(Request[list[data.KeptRow]], frozen=True):
 
 
 class FindUndo(Request[str], frozen=True):
-    """The session that /undo here is about: this one if it has work, and else the one with the folder's latest."""
+    """The session that /undo here is about: this one, or the one with the folder's latest work."""
 
 
 class RewindTalk(Request[None], frozen=True):
@@ -310,6 +310,26 @@ class RewindTalk(Request[None], frozen=True):
 
 class CountUnapplied(Request[int], frozen=True):
     pass
+
+
+class PlanTask(Request[data.NewTask], frozen=True):
+    """Reads what follows /task. The client starts the session."""
+
+    text: str
+
+
+class CheckMerged(Request[str], frozen=True):
+    """Brings the original's changes into the copy, and runs the check there. Returns its output if it fails."""
+
+
+class HandOver(Request[None], frozen=True):
+    """Has the agent resolve the conflicts with the original, or else mend the failing check."""
+
+
+class DecideOnBranch(Request[str], frozen=True):
+    """Comes before the Quit that discards a copy. Returns what the person should hear."""
+
+    keeps: bool = False
 
 
 class Snapshot(Request[str], frozen=True):

@@ -66,7 +66,7 @@ async def prepare(
 
 
 async def _refuse_if_impossible(workspace: Workspace, repo: Repo) -> None:
-    if workspace.origin:
+    if workspace.origin and workspace.backend.type != "worktree":
         raise HarnessError(
             "This sandbox is a copy, and a commit in it would be lost. /apply the changes, and commit there."
         )

@@ -27,6 +27,7 @@ from harness_tui.sandbox.masks import CLOSED, Mask, Masks, StandIns, package_set
 from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.relocation import Relocation
 from harness_tui.sandbox.scratch import Scratch
+from harness_tui.sandbox.stage import Stage
 from harness_tui.sandbox.warm_copies import WarmCopies
 
 Borrow = Callable[[], contextlib.AbstractContextManager[Mapping[str, str]]]
@@ -42,23 +43,32 @@ class Hidden(NamedTuple):
 
 
 class Confined:
-    def __init__(self, index: Index, place: str, options: Options, borrow: Borrow) -> None:
+    def __init__(self, index: Index, place: str, options: Options, borrow: Borrow, stage: Stage | None) -> None:
         self.read_only = View(index.root, place)
-        self.is_copy = place != index.root
+        self.stage = stage
+        self.in_repository = index.root if stage else place  # A copy without a stage has only its original's.
         self.support = Support("this machine has not been probed")
         self.borrow = borrow
         self.index = index
         self.caches = Caches(place, options.settings.cache_mb << 20)
-        self._options = options
+        self.options = options
         self._enforcer: choosing.Enforcer | None = None
-        self._masks = Masks(index.root, place)
+        self._masks = Masks(index.root, self.in_repository)
         self._repository_index: Index | None = None
         self._readable: dict[object, list[str]] = {}
         self._probing: asyncio.Task[None] | None = None
 
+    @property
+    def borrows_repository(self) -> bool:
+        return self.in_repository != self.index.root
+
+    def shown(self, path: str) -> str:
+        """Where commands see a path that is outside the workspace."""
+        return self.stage.shown(path) if self.stage else path
+
     def folder(self, name: str) -> Path:
         """Outside the home folder, since an overlay cannot keep its upper folder inside the workspace."""
-        folder = socket_folder() / f"{self._options.name}.scratch" / name
+        folder = socket_folder() / f"{self.options.name}.scratch" / name
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -96,7 +106,7 @@ class Confined:
         self._masks.close()
         self.copies.close()
         del self.copies
-        disk.remove_tree(socket_folder() / f"{self._options.name}.scratch")
+        disk.remove_tree(socket_folder() / f"{self.options.name}.scratch")
 
     async def probe(self) -> Support:
         async def once() -> None:
@@ -150,6 +160,8 @@ class Confined:
         environment = self.environment() | dict(env)
         readable = self._toolchains(environment, hidden.whole_repository)
         spec = Spec(view, environment, readable, writable={}, empty=[], hidden=dict.fromkeys(hidden.specials, ""))
+        if self.stage and self.stage.loopback:
+            spec = spec._replace(joins=self.stage.namespaces, readable=[*readable, self.stage.alias])
         if not self.support.namespaces:
             with self._at_own_paths(spec, hidden.masks, caches) as spec:
                 yield spec, StandIns({}, {}, None)
@@ -194,7 +206,7 @@ class Confined:
         return [] if self.support.namespaces else [path for path in hidden.masks if not os.path.isabs(path)]
 
     def _hidden(self) -> Hidden:
-        place, found = self.read_only.place, self.index.hazards()
+        place, found = self.in_repository, self.index.hazards()
         if not found.complete:
             raise ConfinementError("the workspace is too large to find its secret files")
         secrets, specials = list(found.secrets), list(found.specials)
@@ -202,14 +214,17 @@ class Confined:
             root, around = rest
             for paths, more in ((secrets, around.secrets), (specials, around.specials)):
                 paths += [full for path in more if not inside(place, full := f"{root}/{path}")]
+        for path in self.stage.secrets() if self.stage else ():
+            secrets += [inside(place, path) or path] if rest or inside(place, path) else []
         if len(masks := self._masks.choose(secrets)) > MAX_HIDDEN:
             raise ConfinementError(f"the workspace has over {MAX_HIDDEN:,} secret files, too many to hide")
         system = [path for path in toolchains.SYSTEM_SECRETS if not inside(path, place)]
-        return Hidden(masks, system + specials, bool(rest), found)
+        masks = {self.shown(path): mask for path, mask in masks.items()}
+        return Hidden(masks, [*system, *map(self.shown, specials)], bool(rest), found)
 
     def _rest_of_repository(self) -> tuple[str, Hazards] | None:
-        found = repository.around(self.read_only.place)
-        if not found or found.root in (self.read_only.place, scratch.PLACE) or inside(found.root, str(Path.home())):
+        found = repository.around(self.in_repository)
+        if not found or found.root in (self.in_repository, scratch.PLACE) or inside(found.root, str(Path.home())):
             return None
         if not self._repository_index or self._repository_index.root != found.root:
             self._repository_index = Index(found.root)
@@ -217,7 +232,7 @@ class Confined:
         return (found.root, hazards) if hazards.complete else None
 
     def environment(self) -> dict[str, str]:
-        passed = self._options.settings.pass_env
+        passed = self.options.settings.pass_env
         harmless = {
             name: value
             for name, value in process.environment(passed).items()
@@ -244,7 +259,7 @@ class Confined:
         folders = (Path.home(), *own, *Path(place).parents[:-2])
         key = whole_repository, *(found and found.stamp for found in map(disk.look, map(str, folders)))
         if key not in self._readable:
-            self._readable[key] = toolchains.readable(place, env, self._options.settings.toolchains, whole_repository)
+            self._readable[key] = toolchains.readable(place, env, self.options.settings.toolchains, whole_repository)
         return self._readable[key]
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import glob
 import os
+import re
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,7 +12,7 @@ from typing import Literal, NamedTuple
 from harness_tui.confinement import repository
 from harness_tui.confinement.loopback import Loopback
 from harness_tui.confinement.ports import Ports
-from harness_tui.confinement.spec import ConfinementError, Spec
+from harness_tui.confinement.spec import ConfinementError, Namespaces, Spec
 from harness_tui.policy.paths import RUN_LATER_INSIDE, inside, runs_later
 from harness_tui.sandbox import disk, masks
 from harness_tui.sandbox.confined import Confined
@@ -41,6 +42,7 @@ class Walls(NamedTuple):
     stand_ins: StandIns
     zones: dict[str, Zone]  # By where each starts.
     secrets: list[str]  # The workspace's secret files when the walls were built, masked or not.
+    real: Callable[[str], str]  # Where this machine has what the command sees at a path outside the workspace.
 
     def zone(self, path: str) -> Zone:
         while path and path not in self.zones:
@@ -49,7 +51,10 @@ class Walls(NamedTuple):
 
     def name(self, path: str) -> str:
         """From the workspace, if it lies there."""
-        return path.removeprefix(f"{self.spec.workspace.place}/") if path != self.spec.workspace.place else "."
+        place = self.spec.workspace.place
+        if path.startswith(f"{place}/"):
+            return path.removeprefix(f"{place}/")
+        return "." if path == place else self.real(path) if self.zone(path) in ("kept", "walled") else path
 
     def shows(self, path: str) -> bool:
         """Whether the command sees what the machine has at that path."""
@@ -80,19 +85,23 @@ class InPlace:
         async with self._starting:
             if not self._network or not self._network[0].is_up:
                 await self.close()
-                loopback = await Loopback.start(self.confined.bubblewrap.in_new_network())
-                self._network = loopback, Ports(loopback)
+                staged = self.confined.stage.loopback if self.confined.stage else None
+                loopback = staged or await Loopback.start(self.confined.bubblewrap.in_new_network())
+                # A task must not take the port from the person's server, nor pose as that to the next task.
+                self._network = loopback, Ports(loopback, keeps_numbers=not self.confined.options.is_task)
             return self._network
 
     async def close(self) -> None:
         if network := self._network:
             self._network = None
-            await network[0].close()
+            if not self.confined.stage:
+                await network[0].close()
 
     @contextlib.asynccontextmanager
     async def walls(self, env: Mapping[str, str], is_lent: Callable[[str], bool]) -> AsyncIterator[Walls]:
         confined, home = self.confined, str(Path.home())
-        view, hidden = confined.read_only._replace(writable=True), await confined.hidden()
+        opened = dict.fromkeys(stage.overlaid_in(confined.read_only.place) if (stage := confined.stage) else ())
+        view, hidden = confined.read_only._replace(writable=True, opened=opened), await confined.hidden()
         chosen = {path: mask for path, mask in hidden.masks.items() if not is_lent(path)}
         has_namespaces = confined.support.namespaces
         if unhidden := [path for path in confined.cannot_hide(hidden) if path in chosen]:
@@ -103,39 +112,47 @@ class InPlace:
         env = {**_TOOL_SETTINGS, **env, **repository.with_settings(os.environ, _GIT_SETTINGS)}
         with confined.caches.in_use(even_if_empty=True) as caches:
             async with confined.walls(view, hidden, env, caches) as (spec, stand_ins):
-                git_folders = self._git_folders()
+                guarded = self._guarded(hidden.found.run_later, self._git_folders())
+                git_folders = list(map(confined.shown, self._git_folders()))
                 spec = spec._replace(
                     environment=_environment(spec, _CACHES + _DOWNLOADS if has_namespaces else _CACHES),
                     writable={**spec.writable, **{folder: folder for folder in git_folders}},
-                    guarded=self._guarded(hidden.found.run_later, git_folders),
+                    guarded=list(map(confined.shown, guarded)),
                     empty=[],
                     locked=[*spec.locked, *([] if inside(view.place, home) or home not in spec.empty else [home])],
-                    network=(await self.network())[0].network if has_namespaces else None,
+                    joins=await self._namespaces() if has_namespaces else None,
                     unix_sockets=True,
                     caps_files=False,
                 )
-                walls = Walls(spec, stand_ins, _zones(spec, git_folders), hidden.found.secrets)
-                sockets = {walls.name(path): "" for path in _machines_sockets() if walls.shows(path)}
+                walls = Walls(
+                    spec, stand_ins, _zones(spec, git_folders), hidden.found.secrets, stage.real if stage else str
+                )
+                in_sight = (path for path in _machines_sockets() if walls.shows(path) and walls.real(path) == path)
+                sockets = dict.fromkeys(map(walls.name, in_sight), "")
                 yield walls._replace(spec=spec._replace(hidden={**sockets, **spec.hidden}))
+
+    async def _namespaces(self) -> Namespaces:
+        found = (await self.network())[0].namespaces
+        return found if self.confined.stage else found._replace(mount="")
 
     def unannounced(self, walls: Walls, approved: Collection[str]) -> list[str]:
         """The run-later files that are new since these walls were built, and that nobody was asked about. It blocks."""
         now = self._guarded(self.confined.index.hazards().run_later, self._git_folders())
-        source, known = self.confined.read_only.source, (*walls.spec.guarded, *approved)
+        source, known = self.confined.read_only.source, (*map(walls.real, walls.spec.guarded), *approved)
         found = []
-        for path in set(now).difference(walls.spec.guarded):
+        for path in set(now).difference(map(walls.real, walls.spec.guarded)):
             is_folder = os.path.isdir(os.path.join(source, path))
             files = (
                 [below for below in disk.walk(source, path) if not below.endswith(".sample")] if is_folder else [path]
             )
             found += [file for file in files if file not in known and not os.path.isdir(os.path.join(source, file))]
-        return sorted(found)
+        return sorted(file for file in found if not _is_of_new_work_tree(file, source))
 
     def _git_folders(self) -> list[str]:
-        """Those outside the workspace. A copy has only borrowed its original's."""
-        place = self.confined.read_only.place
+        """Those outside the workspace."""
+        place = self.confined.in_repository
         found = repository.around(place)
-        if self.confined.is_copy or not found or not found.own:
+        if self.confined.borrows_repository or not found or not found.own:
             return []
         return [] if inside(place, found.common) or inside(found.common, place) else [found.common]
 
@@ -155,6 +172,12 @@ class InPlace:
         return [path for path, full in places if os.path.lexists(full) and os.path.realpath(full) == full]
 
 
+def _is_of_new_work_tree(path: str, workspace: str) -> bool:
+    """As git writes it for each task, it leads to the repository that it lies in."""
+    is_pointer = re.search(r"/worktrees/[^/]+/commondir$", path)
+    return bool(is_pointer) and masks.small_file(os.path.join(workspace, path)) == b"../..\n"
+
+
 def _environment(spec: Spec, leading_elsewhere: Collection[str]) -> dict[str, str]:
     own = [spec.workspace.place, *(place for place, source in spec.writable.items() if place == source)]
     strays = [name for name in leading_elsewhere if not any(inside(top, spec.environment.get(name, "")) for top in own)]
@@ -167,6 +190,7 @@ def _zones(spec: Spec, git_folders: list[str]) -> dict[str, Zone]:
     zones |= {path: "scratch" if path == spec.environment["TMPDIR"] else "cache" for path in spec.writable}
     zones |= dict.fromkeys((place, *git_folders), "kept")
     zones |= {os.path.join(place, name): "outside" for name in spec.workspace.borrowed}
+    zones |= {os.path.join(place, name): "cache" for name in spec.workspace.opened}
     for path in (os.path.join(place, path) for path in (*spec.guarded, *spec.hidden)):
         zones[path] = "walled" if any(inside(top, path) for top in (place, *git_folders)) else "outside"
     return zones

@@ -15,6 +15,7 @@ from harness_tui import process
 from harness_tui.background import in_background, in_thread
 from harness_tui.confinement.listener import Listener
 from harness_tui.confinement.spec import MAX_DISK, MAX_PROCESSES, ConfinementError, Overlay, View
+from harness_tui.policy.paths import is_cache
 from harness_tui.process import Sink
 from harness_tui.sandbox import disk, layer_changes
 from harness_tui.sandbox.confined import Confined
@@ -23,6 +24,7 @@ from harness_tui.sandbox.files import Change, Listing
 from harness_tui.sandbox.output import Output
 from harness_tui.sandbox.relocation import Relocation
 from harness_tui.sandbox.warm_copy import WarmCopy
+from harness_tui.text import some
 
 MIN_FREE = 32 << 20  # More than a command can write between two looks at the disk.
 _LOOK_SECONDS = 0.01
@@ -46,6 +48,7 @@ class Layer:
         self._real = confined.read_only.source
         self._folder = confined.folder(f"layer-{os.urandom(4).hex()}")
         self._written_to = ""  # An overlay's upper folder, or the copy.
+        self._on_shared: dict[str, Overlay] = {}  # For a task's large folders, which are mounts of their own.
         self._waiting: _Waiting | None = None
         self._sink: Sink | None = None  # Only a real run has one.
         self._pids: list[int] = []
@@ -107,6 +110,8 @@ class Layer:
         except ConfinementError:
             return False
         self._conclude(await asyncio.to_thread(layer_changes.in_overlay, self._real, self._written_to, began))
+        changed = [name for name, overlay in self._on_shared.items() if _holds_more_than_caches(overlay.upper)]
+        self.gaps = [f"it changes {some(changed)}, which a preview leaves out here"] if changed else []
         return True
 
     async def _in_copy(self, command: str, timeout: float) -> None:
@@ -158,9 +163,15 @@ class Layer:
         return waiting.shell if await self._confined.listing() is waiting.listing else None
 
     def _new_overlay(self) -> View:
-        self._written_to = tempfile.mkdtemp(dir=self._folder)
+        self._written_to = self._new_folder()
         os.chmod(self._written_to, stat.S_IMODE(os.stat(self._real).st_mode))
-        return self._confined.read_only._replace(overlay=Overlay(self._written_to, tempfile.mkdtemp(dir=self._folder)))
+        stage, view = self._confined.stage, self._confined.read_only
+        shared = stage.overlaid_in(view.place) if stage else ()
+        self._on_shared = {name: Overlay(self._new_folder(), self._new_folder()) for name in shared}
+        return view._replace(overlay=Overlay(self._written_to, self._new_folder()), opened=self._on_shared)
+
+    def _new_folder(self) -> str:
+        return tempfile.mkdtemp(dir=self._folder)
 
     def _take(self, chunk: bytes) -> None:
         self.output.add(chunk)
@@ -207,6 +218,11 @@ class Layer:
         self.exit_code = None if shell.cancelled() else shell.result()
         if self.exit_code is None:
             self.stopped = self.stopped or f"ran over {timeout:g} s"
+
+
+def _holds_more_than_caches(upper: str) -> bool:
+    files = (path for path in disk.walk(upper) if not os.path.isdir(f"{upper}/{path}"))
+    return any(not path.startswith(".") and not is_cache(path) for path in files)
 
 
 def _is_full(folder: str) -> bool:

@@ -19,6 +19,7 @@ from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, Listing, Query, Sta
 from harness_tui.sandbox.index import Index
 from harness_tui.sandbox.operations import Operation
 from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.stage import Stage
 from harness_tui.sandbox.survey import Survey
 
 _OPEN_AT_ONCE = 100
@@ -29,14 +30,14 @@ class LocalSandbox(Backend):
     type = "local"
     abilities = Abilities(local=True, cannot_confine="this machine has not been probed")
 
-    def __init__(self, folder: str, options: Options, place: str = "") -> None:
+    def __init__(self, folder: str, options: Options, place: str = "", stage: Stage | None = None) -> None:
         """Confined commands see the folder at `place`, if that is given."""
         self.working_directory = os.path.realpath(folder)
         self.options = options
         os.umask(umask := os.umask(0o022))
         self.new_file_mode = 0o666 & ~umask
-        self.index = Index(self.working_directory, place)
-        self._confined = Confined(self.index, place or self.working_directory, options, self.borrowed)
+        self.index = Index(self.working_directory, "" if stage else place)
+        self._confined = Confined(self.index, place or self.working_directory, options, self.borrowed, stage)
 
     async def probe(self) -> Abilities:
         support = await self._confined.probe()
@@ -55,7 +56,7 @@ class LocalSandbox(Backend):
             await asyncio.to_thread(disk.remove_tree, self.options.home)
 
     async def resolve(self, paths: Sequence[str]) -> list[str]:
-        return [disk.resolve(self.absolute(os.path.expanduser(path))) for path in paths]
+        return [disk.resolve(Backend.absolute(self, os.path.expanduser(path))) for path in paths]
 
     async def expand(self, *patterns: str) -> list[str]:
         root = self.working_directory
@@ -189,4 +190,4 @@ class LocalSandbox(Backend):
 
     def terminal_command(self, command: str) -> list[str]:
         script = 'cd -- "$1" && eval "$2"'
-        return [*self.command_prefix({}), "bash", "-c", script, "bash", self.working_directory, command]
+        return [*self.command_prefix({}), "bash", "-c", script, "bash", self.command_directory, command]

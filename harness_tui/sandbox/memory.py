@@ -4,31 +4,28 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import inside
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.sandbox.local import LocalSandbox
+from harness_tui.sandbox.local_copy import LocalCopy
 from harness_tui.sandbox.options import Options
-from harness_tui.sandbox.origin import Copy, Origin
+from harness_tui.sandbox.origin import Origin
 
 LEFT_OUT = {".venv", "__pycache__", ".git"}
 BORROWED = (".venv", ".git")
 MAX_BYTES = 4 << 30
 
 
-class MemorySandbox(LocalSandbox, Copy):
+class MemorySandbox(LocalCopy):
     type = "memory"
 
     def __init__(self, folder: str, options: Options) -> None:
-        self.origin = Origin(LocalSandbox(folder, options), options.home)
-        self._original = self.origin.backend.working_directory
-        super().__init__(str(options.home / "copy"), options, self._original)
+        super().__init__(str(options.home / "copy"), Origin(LocalSandbox(folder, options), options.home), options)
         self._borrowers = 0
-        self._started = False
-        self._starting = asyncio.Lock()
 
     def copy(self) -> None:
         """Make the copy, unless an earlier process finished doing so."""
@@ -70,36 +67,13 @@ class MemorySandbox(LocalSandbox, Copy):
         self.origin.remember(path, disk.node(target, MAX_FILE), found, disk.look(target))
         return found.size
 
-    async def start(self) -> None:
-        async with self._starting:
-            if not self._started:
-                await asyncio.to_thread(self.copy)
-                await self.probe()
-                self._started = True
+    async def prepare(self) -> None:
+        await asyncio.to_thread(self.copy)
+        await self.probe()
 
     async def stop(self) -> None:
         await self.detach()
         await asyncio.to_thread(disk.remove_tree, self.options.home)
-
-    @property
-    def command_directory(self) -> str:
-        return self._original if self.abilities.namespaces and not self.options.standalone else self.working_directory
-
-    async def resolve(self, paths: Sequence[str]) -> list[str]:
-        """The original's path means the copy, and `..` what is around the original, as for a confined command."""
-        resolved = await super().resolve([self._from_original(path) for path in paths])
-        for index, real in enumerate(resolved):
-            if not inside(self.working_directory, real) and (relative := inside(self._original, real)):
-                resolved[index] = disk.resolve(self.absolute(relative))
-        return resolved
-
-    def _from_original(self, path: str) -> str:
-        return os.path.join(self._original, path) if os.path.normpath(path).partition("/")[0] == ".." else path
-
-    async def expand(self, *patterns: str) -> list[str]:
-        above = [pattern for pattern in patterns if self._from_original(pattern) != pattern]
-        within = await super().expand(*(pattern for pattern in patterns if pattern not in above))
-        return within + await self.origin.backend.expand(*above)
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:

@@ -13,3 +13,5 @@ class Options(NamedTuple):
     settings: Settings = Settings()
     standalone: bool = False  # Made by a public function, so `stop()` also removes `home`.
     touched: Iterable[str] = ()  # A live view of the paths that a snapshot saves even if they are ignored.
+    is_task: bool = False
+    title: str = ""  # What it is for.

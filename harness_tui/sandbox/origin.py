@@ -1,7 +1,7 @@
 """Remembers what a copy was made from, so that its changes can be told from the person's."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -15,6 +15,7 @@ from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import MAX_HELD, Change, Node, Stat, is_at, same, version
 
 FORMAT = 1
+BOTH_CHANGED = "the original has changed too"
 
 
 class Copied(msgspec.Struct, array_like=True):
@@ -28,6 +29,7 @@ class Origin:
         self.backend = backend
         self.record: dict[str, Copied] = {}
         self._file = home / "copied.json"
+        self._bases = home / "bases"  # The bytes of some recorded files, which a merge needs, by their digest.
 
     def load(self) -> bool:
         if not self._file.exists():
@@ -48,12 +50,28 @@ class Origin:
         else:
             self.record.pop(path, None)
 
-    async def edited(self, copy: Backend, also: Iterable[str] = (), room: int = MAX_HELD) -> dict[str, Node | None]:
-        """What the copy now has, wherever that is not what was copied. Ignored paths count only if in `also`."""
-        scan, extra = await copy.scan(), set(also)
-        scan |= await present.stats(copy, extra - scan.keys())
-        doubtful = await asyncio.to_thread(self._doubtful, copy, scan, extra)
-        nodes, found = await present.nodes(copy, scan, doubtful, room), dict[str, Node | None]()
+    def remember_whole(self, path: str, node: Node | None) -> None:
+        self.remember(path, node)
+        if node and node.kind == "file" and node.data is not None:
+            self._bases.mkdir(0o700, exist_ok=True)
+            write_private(self._bases / self.record[path].version.digest, node.data)
+
+    def bytes_of(self, recorded: Version) -> bytes | None:
+        path = self._bases / recorded.digest
+        return path.read_bytes() if path.exists() else None
+
+    async def candidates(self, side: Backend, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
+        """What is there, and all paths at which that may not be what was copied."""
+        scan = await side.scan()
+        scan |= await present.stats(side, extra - scan.keys())
+        return scan, scan.keys() | self.record.keys() | extra
+
+    async def edited(self, side: Backend, also: Iterable[str] = (), room: int = MAX_HELD) -> dict[str, Node | None]:
+        """What a side now has, wherever that is not what was copied. Ignored paths count only if in `also`."""
+        extra = set(also)
+        scan, paths = await self.candidates(side, extra)
+        doubtful = await asyncio.to_thread(self._doubtful, side, scan, paths, extra)
+        nodes, found = await present.nodes(side, scan, doubtful, room), dict[str, Node | None]()
 
         def compare() -> None:
             for path in doubtful:
@@ -62,40 +80,48 @@ class Origin:
                     continue
                 if not is_at(node, known.version if known else None):
                     found[path] = node
-                elif known and not scan[path].fresh:
+                elif known and not scan[path].fresh and side is not self.backend:
                     known.copy_stamp = scan[path].stamp
 
         await asyncio.to_thread(compare)
         return found
 
-    def _doubtful(self, copy: Backend, scan: dict[str, Stat], extra: set[str]) -> list[str]:
+    def _doubtful(self, side: Backend, scan: dict[str, Stat], paths: Iterable[str], extra: set[str]) -> list[str]:
         found = []
-        for path in sorted((scan.keys() | self.record.keys() | extra) - {"."}):
+        for path in sorted(set(paths) - {"."}):
             known, stat = self.record.get(path), scan.get(path)
-            if known and stat and known.copy_stamp == stat.stamp:
+            if known and stat and stat.stamp == (known.origin_stamp if side is self.backend else known.copy_stamp):
                 continue
             is_folder = stat.kind == "folder" if stat else bool(known and known.version.kind == "folder")
-            if path in extra or not copy.ignored(path, is_folder):
+            if path in extra or not side.ignored(path, is_folder):
                 found.append(path)
         return found
 
     async def pending(self, copy: Backend, also: Iterable[str] = ()) -> list[Change]:
         """The changes that would bring the copy's edits to the original."""
-        edited = await self.edited(copy, also)
-        stats = await present.stats(self.backend, edited)
-        nodes = await present.nodes(self.backend, stats, edited)
+        return await self._bringing(await self.edited(copy, also), self.backend)
+
+    async def incoming(self, copy: "Copy") -> list[Change]:
+        """The same the other way round, for what has happened in the original since."""
+        edited = await self.edited(self.backend)
+        return await self._bringing({path: node for path, node in edited.items() if copy.may_hold(path, node)}, copy)
+
+    async def _bringing(self, edited: dict[str, Node | None], target: Backend) -> list[Change]:
+        stats = await present.stats(target, edited)
+        nodes = await present.nodes(target, stats, edited)
 
         def compare() -> Iterator[Change]:
             for path, new in edited.items():
                 known, stat, now = self.record.get(path), stats.get(path), nodes.get(path)
                 if same(now, new) or (now and new and now.kind == new.kind == "folder"):
                     # As after a crash between applying it and saving this record.
-                    self.remember(path, new)
+                    self.remember_whole(path, new)
                     continue
                 untouched = is_at(now, known.version if known else None)
                 if known and stat:
-                    untouched |= known.origin_stamp == stat.stamp or stat.kind == known.version.kind == "folder"
-                yield Change(path, now, new, "" if untouched else "the original has changed too")
+                    untouched |= target is self.backend and known.origin_stamp == stat.stamp
+                    untouched |= stat.kind == known.version.kind == "folder"
+                yield Change(path, now, new, "" if untouched else BOTH_CHANGED)
 
         return await asyncio.to_thread(lambda: moves.paired(list(compare())))
 
@@ -106,7 +132,7 @@ class Origin:
         doubtful = [
             path for path, known in files.items() if path not in stats or stats[path].stamp != known.origin_stamp
         ]
-        nodes = await present.nodes(self.backend, stats, doubtful, room=0)
+        nodes = await present.nodes(self.backend, stats, doubtful)
         return [path for path in doubtful if not is_at(nodes.get(path), files[path].version)]
 
 
@@ -114,6 +140,34 @@ class Copy(Backend):
     """A back end whose changes reach the person's folder only when they are applied."""
 
     origin: Origin
+    caveats: Sequence[str] = ()  # What the person and the model should know of it, once it has started.
+
+    def may_hold(self, path: str, node: Node | None) -> bool:
+        """False for what is never copied to it."""
+        return True
+
+    @property
+    def mounts(self) -> list[str]:
+        """Folders in it that commands can write to, but not remove."""
+        return []
+
+    def left_behind(self) -> list[str]:
+        """A sentence for each kind of work that landing its files does not bring along. It blocks, like the rest."""
+        return []
+
+    def has_other_work(self) -> bool:
+        """Beside the changes to its files."""
+        return False
+
+    def decide_on_branch(self, keeps: bool) -> str:
+        """Before `stop`. Says what becomes of its commits."""
+        if keeps:
+            raise SandboxError(f"Only a work tree has a branch, and this is a {self.type} copy. Land it, or drop it.")
+        return ""
+
+    def ignored_work(self) -> list[str]:
+        """Its own ignored files that a survey does not find."""
+        return []
 
     def saved_work(self) -> dict[str, Node | None]:
         """Its changes as they were last saved on this machine, if it is on another."""

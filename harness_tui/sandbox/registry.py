@@ -10,6 +10,15 @@ from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.options import Options
 
 
+def possible(spec: str, folder: str) -> tuple[str, str]:
+    """The spec, or what has to stand in for it here, and why."""
+    if spec != "worktree":
+        return spec, ""
+    from harness_tui.sandbox.worktree.checkout import obstacle
+
+    return ("memory", why) if (why := obstacle(folder)) else (spec, "")
+
+
 def create(spec: str, folder: str, options: Options) -> Backend:
     """Does no I/O beyond finding the back end: `start` does the rest."""
     if spec == "local":
@@ -20,6 +29,10 @@ def create(spec: str, folder: str, options: Options) -> Backend:
         from harness_tui.sandbox.memory import MemorySandbox
 
         return MemorySandbox(folder, options)
+    if spec == "worktree":
+        from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
+
+        return WorktreeSandbox(folder, options)
     if spec.startswith("ssh://"):
         from harness_tui.sandbox.remote.ssh import SshSandbox
 
@@ -42,7 +55,15 @@ def _from_entry_point(name: str, argument: str, folder: str) -> Backend:
 
     installed = entry_points(group="harness_tui.sandboxes")
     if name not in installed.names:
-        known = ["local", "memory", "ssh://HOST/PATH", "container:IMAGE", "k8s:IMAGE", *sorted(installed.names)]
+        known = [
+            "local",
+            "memory",
+            "worktree",
+            "ssh://HOST/PATH",
+            "container:IMAGE",
+            "k8s:IMAGE",
+            *sorted(installed.names),
+        ]
         raise UsageError(f"Unknown sandbox {name!r}. Use one of {', '.join(known)}.")
     try:
         made = installed[name].load()(folder, argument)

@@ -16,6 +16,7 @@ from harness_tui.process import opened
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.dirty_folders import DirtyFolders
 from harness_tui.sandbox.folder_rows import is_fresh
+from harness_tui.sandbox.ignored_folders import is_installed
 from harness_tui.sandbox.index import Index
 from harness_tui.sandbox.masks import CLOSED, Mask
 from harness_tui.sandbox.relocation import Relocation
@@ -24,7 +25,6 @@ from harness_tui.text import parents
 MAX_COPIED = 2 * MAX_DISK
 # Past these, what is ignored is not copied. A build writes to its output, so that is copied for longer.
 MAX_INSTALLED_ENTRIES, MAX_IGNORED_ENTRIES, MAX_IGNORED_FOLDER, MAX_IGNORED_FILE = 2000, 20_000, 512 << 20, 128 << 20
-_INSTALLED_MARKS = ("pyvenv.cfg", "conda-meta")
 _LEAVE_FREE = 128 << 20
 
 Kind = Literal[
@@ -181,8 +181,8 @@ class WarmCopy:
 
     def _is_too_large(self, folder: str) -> bool:
         full = f"{self._original}/{folder}"
-        is_installed = folder.endswith("node_modules") or any(os.path.lexists(f"{full}/{m}") for m in _INSTALLED_MARKS)
-        return disk.is_larger(full, MAX_IGNORED_FOLDER, MAX_INSTALLED_ENTRIES if is_installed else MAX_IGNORED_ENTRIES)
+        most = MAX_INSTALLED_ENTRIES if is_installed(full) else MAX_IGNORED_ENTRIES
+        return disk.is_larger(full, MAX_IGNORED_FOLDER, most)
 
     def _sync(self, folder: str, outgrown: set[str], is_remasked: bool) -> list[str]:
         """Returns the folders that it has made, which are yet to be filled."""

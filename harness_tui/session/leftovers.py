@@ -12,14 +12,15 @@ from harness_tui.places import socket_folder, state_folder
 from harness_tui.sandbox import disk, registry
 from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Copy
-from harness_tui.store import catalog
+from harness_tui.store import board, catalog
 from harness_tui.store.backups import DAY
 from harness_tui.workspace import copies
 from harness_tui.workspace.checkpoints import Checkpoints
 
 
 def remove_if_empty(session_id: str) -> None:
-    if _is_empty(session_id) and not catalog.has_copy(session_id):
+    has_worktree = (catalog.folder_of(session_id) / "sandbox/worktree.json").exists()
+    if _is_empty(session_id) and not catalog.has_copy(session_id) and not has_worktree:
         disk.remove_tree(catalog.folder_of(session_id))
 
 
@@ -34,10 +35,12 @@ def _is_empty(session_id: str) -> bool:
 
 async def sweep(folder: str, cap: int, live: Live) -> None:
     """Removes what dead sessions left behind, and points out any copy that still holds changes."""
+    await _remove_half_made(folder)
     await asyncio.to_thread(_sweep_socket_folder)
+    await asyncio.to_thread(board.sweep, folder)
     for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/copied.json"))):
         other = catalog.summary(record.parts[-3])
-        if other.folder != folder:
+        if other.folder != folder or (other.role == "task" and board.read(folder, other.id)):
             continue
         with catalog.locked(other.id) as locked, contextlib.suppress(HarnessError, OSError):
             if locked and not await _drop_if_unchanged(other, cap, live):
@@ -45,6 +48,15 @@ async def sweep(folder: str, cap: int, live: Live) -> None:
                     f"Session {other.id} may hold changes that were never applied. "
                     f"`harness-tui --resume {other.id}` opens it, and /apply there brings them here."
                 )
+
+
+async def _remove_half_made(folder: str) -> None:
+    """The work trees of sessions that died while making or removing one."""
+    for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/worktree.json"))):
+        if not catalog.has_copy(name := record.parts[-3]) and (other := catalog.summary(name)).folder == folder:
+            with catalog.locked(name) as locked, contextlib.suppress(HarnessError, OSError):
+                if locked and not catalog.has_copy(name):
+                    await _copy_of(other).stop()
 
 
 def _sweep_socket_folder() -> None:
@@ -89,8 +101,24 @@ async def delete(session_id: str, cap: int, live: Live) -> None:
     """Any work in the session's copy is kept first."""
     other = catalog.find(session_id)
     if catalog.has_copy(other.id) and not catalog.holder(other.id):
-        await _keep_work(_copy_of(other), other, cap, live)
+        copy = _copy_of(other)
+        if other.sandbox == "worktree":
+            await _end_worktree(copy, other, cap, live)
+        else:
+            await _keep_work(copy, other, cap, live)
     await asyncio.to_thread(catalog.delete, other.id)
+
+
+async def _end_worktree(copy: Copy, other: catalog.Summary, cap: int, live: Live) -> None:
+    try:
+        await copy.start()
+        if said := await asyncio.to_thread(copy.decide_on_branch, False):
+            live.warn(said)
+        await _keep_work(copy, other, cap, live)
+    except BaseException:
+        await copy.detach()
+        raise
+    await copy.stop()
 
 
 def _is_abandoned(path: Path) -> bool:

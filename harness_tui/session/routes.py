@@ -9,7 +9,7 @@ from harness_tui.journal import export
 from harness_tui.model import choosing
 from harness_tui.protocol import events, requests
 from harness_tui.review import reading
-from harness_tui.session import choices, history, leftovers, signing_in, turns
+from harness_tui.session import choices, history, leftovers, signing_in, tasks, turns
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.workspace import browsing, copies, latest, snapshots, undo, virtualenv
@@ -25,6 +25,8 @@ _BETWEEN_TURNS = (
     | requests.UndoRevert
     | requests.AskReviewer
     | requests.Commit
+    | requests.CheckMerged
+    | requests.HandOver
 )
 
 
@@ -76,6 +78,8 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
             await leftovers.delete(request.id, session.workspace.checkpoints.cap, journal.live)
         case requests.Export():
             return request.reply(await asyncio.to_thread(export.save, journal.id, project.launch.folder, request.name))
+        case requests.PlanTask():
+            return request.reply(tasks.plan(session, request.text))
         case requests.Rename():
             journal.record(events.Renamed(request.title.strip()[:200]))
         case _:
@@ -127,6 +131,12 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             return request.reply(await context_use.measure(session.turns.new_turn()))
         case requests.CountUnapplied():
             return request.reply(sum(not c.is_folder for c in await copies.unapplied(workspace, journal.ledger)))
+        case requests.CheckMerged():
+            return request.reply(await tasks.check_merged(session))
+        case requests.HandOver():
+            await tasks.hand_over(session)
+        case requests.DecideOnBranch():
+            return request.reply(await tasks.decide_on_branch(session, request.keeps))
         case requests.ListKept():
             return request.reply(await asyncio.to_thread(workspace.original.kept.rows))
         case requests.FindUndo():

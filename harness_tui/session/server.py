@@ -21,6 +21,7 @@ from harness_tui.store import catalog
 
 _GREETING_SECONDS = 20
 _FIRST_SCREEN_SECONDS = 0.3
+_TASK_IDLE_SECONDS = 30
 
 
 def _is_owner(writer: asyncio.StreamWriter) -> bool:
@@ -29,10 +30,6 @@ def _is_owner(writer: asyncio.StreamWriter) -> bool:
         return True
     credentials = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     return bool(struct.unpack("3i", credentials)[1] == os.getuid())
-
-
-def _has_work(session: Session) -> bool:
-    return session.journal.live.status.busy or any(job.exit_code is None for job in session.journal.live.status.jobs)
 
 
 class Server:
@@ -45,6 +42,7 @@ class Server:
         self._session: Session | None = None
         self._closed: events.Closed | None = None
         self._discard = False
+        self._sending: set[asyncio.Task[None]] = set()  # Messages that wait for the sandbox to start.
         self._met_client = asyncio.Event()
         self._has_screen = asyncio.Event()
         self._stirred = asyncio.Event()
@@ -103,11 +101,16 @@ class Server:
         self._closed = self._closed or events.Closed(explain(error) if error else "", isinstance(error, UsageError))
         self._stirred.set()
 
+    def _has_work(self, session: Session) -> bool:
+        status = session.journal.live.status
+        return status.busy or bool(self._sending) or any(job.exit_code is None for job in status.jobs)
+
     async def _until_done(self) -> None:
         while not self._closed and (session := self._session):
             self._stirred.clear()
-            needed = self._clients or _has_work(session)
+            needed = self._clients or self._has_work(session)
             patience = session.workspace.project.settings.idle_minutes * 60 if session.journal.summary.messages else 1
+            patience = min(patience, _TASK_IDLE_SECONDS) if session.is_task else patience
             try:
                 await asyncio.wait_for(self._stirred.wait(), None if needed else patience)
             except TimeoutError:
@@ -153,13 +156,20 @@ class Server:
             self._discard = request.discard
             self.close()
         elif isinstance(request, requests.Leave):
-            reply = len(self._clients) == 1 and not _has_work(session)
+            reply = len(self._clients) == 1 and not self._has_work(session)
             if reply:
                 self.close()
         else:
-            session.background.spawn(self._answer(session, client, number, request))
+            answering = session.background.spawn(self._answer(session, client, number, request))
+            if isinstance(request, requests.Send):
+                self._sending.add(answering)
+                answering.add_done_callback(self._sent)
             return
         client.write(wire.encode({"id": number, "reply": reply}))
+
+    def _sent(self, answering: "asyncio.Task[None]") -> None:
+        self._sending.discard(answering)
+        self._stirred.set()
 
     def _greet(self, client: Client, hello: requests.Hello) -> None:
         if hello.protocol != wire.PROTOCOL:

@@ -26,6 +26,7 @@ from harness_tui.sandbox.base import Expiring
 from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Copy
 from harness_tui.session import history, leftovers, recovery
+from harness_tui.session.card import OwnCard
 from harness_tui.session.turns import Turns
 from harness_tui.store import catalog, log
 from harness_tui.tools.base import Turn
@@ -41,26 +42,44 @@ class Session:
     def __init__(
         self, session_id: str, launch: Launch, broadcast: Callable[[events.Event], None], clock: Clock
     ) -> None:
-        self.background, live = Background(), Live(broadcast)
+        self._to_clients = broadcast
+        self._card: OwnCard | None = None
+        self.background, live = Background(), Live(self._broadcast)
         self.journal = journal = Journal(session_id, live)
         if first := journal.launch:
-            launch = replace(launch, folder=first.folder, sandbox=first.sandbox, demo=first.demo)
+            launch = replace(first, model=launch.model, base_url=launch.base_url, mode=launch.mode)
         project = Project(launch)
         settings, home = project.settings, catalog.folder_of(session_id)
-        options = Options(home / "sandbox", session_id, settings, touched=journal.ledger.first)
-        backend = registry.create(settings.sandbox, launch.folder, options)
+        sandbox, self._no_worktree = (
+            (settings.sandbox, "") if first else registry.possible(settings.sandbox, launch.folder)
+        )
+        title = launch.title or journal.summary.title
+        options = Options(
+            home / "sandbox", session_id, settings, False, journal.ledger.first, launch.role == "task", title
+        )
+        backend = registry.create(sandbox, launch.folder, options)
         backend.report_to(self._link_changed)
         self.workspace = Workspace(project, backend, self.background, journal)
-        self.questions = Questions(broadcast, clock, self._waiting)
+        self.questions = Questions(self._broadcast, clock, self._waiting)
         self.mcp = McpServers(home, self.background, live.warn)
         self.model = choosing.ChosenModel(journal, project, self.background, clock)
         self.started = asyncio.Event()
         new_turn = partial(Turn, self.workspace, journal, self.questions, self.mcp, self.model, subagent.explore)
         self.turns = Turns(self.workspace, journal, self.background, new_turn)
         if not first:
-            opened = replace(launch, sandbox=settings.sandbox, base_url="")
+            opened = replace(launch, sandbox=sandbox, base_url="")
             journal.record(events.Opened(log.FORMAT, os.uname().nodename, opened))
+        self._card = OwnCard(self.workspace, journal)
         self.switch(_first_choice(project, journal.choice))
+
+    def _broadcast(self, event: events.Event) -> None:
+        if self._card:
+            self._card.follow(event)
+        self._to_clients(event)
+
+    @property
+    def is_task(self) -> bool:
+        return self.workspace.project.launch.role == "task"
 
     async def start(self) -> None:
         journal, backend = self.journal, self.workspace.backend
@@ -71,15 +90,27 @@ class Session:
         for problem in journal.problems[:5]:
             journal.note(f"{problem} All other records are intact.", "warning")
         await recovery.recover(self.workspace, journal)
+        if isinstance(backend, Copy) and self._card:
+            self._card.count_lines()
+            self.background.spawn(self.workspace.branch.refresh())
         reading.count_news(self.workspace, journal)
         try:
             comments.count(self.workspace, journal)
         except HarnessError as error:
             journal.note(str(error), "warning")
         self.started.set()
+        for caveat in self._caveats():
+            journal.live.warn(caveat)
         journal.live.update(activity=None, started=True)
         self._describe()
         self.background.spawn(snapshots.before_expiry(backend, journal.live))
+
+    def _caveats(self) -> list[str]:
+        backend = self.workspace.backend
+        in_its_place = [f"This is a memory copy and not a work tree, since {self._no_worktree}."] * bool(
+            self._no_worktree
+        )
+        return [*in_its_place, *backend.caveats] if isinstance(backend, Copy) and self.started.is_set() else []
 
     def _waiting(self, question: Question) -> None:
         if question.kind != "trust" and (hooks := self.workspace.hooks.on("waiting")):
@@ -92,15 +123,22 @@ class Session:
         self.journal.live.update(link=trouble)
 
     async def end(self, discard: bool) -> None:
+        try:
+            await self._end(discard)
+        finally:
+            if self._card:
+                self._card.close()
+
+    async def _end(self, discard: bool) -> None:
         await self.turns.stop()
         await self.background.cancel_all()
         journal, workspace = self.journal, self.workspace
         await workspace.watching.close()
         keep = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
-        if keep and self.started.is_set():
+        if keep and self.started.is_set() and not (self.is_task and journal.summary.messages):
             # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
             with contextlib.suppress(HarnessError, OSError):
-                keep = bool(await copies.unapplied(workspace, journal.ledger))
+                keep = await copies.holds_work(workspace, journal.ledger)
         problem = "" if keep else await self._keep_work_of_copy()
         await (workspace.backend.detach() if keep or problem else workspace.backend.stop())
         copy_gone = bool(workspace.origin) and not keep and not problem
@@ -126,6 +164,7 @@ class Session:
             if isinstance(backend, Copy) and self.started.is_set():
                 with journal.live.progress() as meter:
                     title, touched = journal.summary.title, journal.ledger.first
+                    await asyncio.to_thread(backend.decide_on_branch, False)
                     await copies.keep_work(backend, self.workspace.checkpoints, title, touched, meter)
         except (HarnessError, OSError) as error:
             return explain(error)
@@ -134,12 +173,12 @@ class Session:
     def greeting(self) -> list[events.Event]:
         """The session as it stands, and what a person who attaches should know about this folder."""
         project = self.workspace.project
-        advice = [*project.problems, *self.mcp.problems]
+        advice = [*project.problems, *self.mcp.problems, *self._caveats()]
         # Another agent's files are named once, with the first turn.
         if any(file.name in settings_files.OURS for file in project.waiting):
             advice.append(_UNTRUSTED)
-        for other in map(catalog.summary, catalog.running()):
-            if other.id != self.journal.id and other.folder == project.launch.folder:
+        for other in map(catalog.summary, () if self.is_task else catalog.running()):
+            if other.id != self.journal.id and other.folder == project.launch.folder and other.role != "task":
                 advice.append(
                     f"Another session is still running in this folder: “{other.title or 'no message yet'}”. "
                     f"Both can change the same files. "
@@ -158,6 +197,7 @@ class Session:
             note = "runs offline, with fewer walls" if can.confines else "acts as edit: cannot confine here"
         self.journal.live.update(
             sandbox=backend.type,
+            is_task=self.is_task,
             is_copy=self.workspace.origin is not None,
             folder=backend.command_directory,
             mode=choice.mode,
@@ -172,7 +212,8 @@ def _first_choice(project: Project, last: events.Switched) -> events.Switched:
     """Flags and variables win over what a resumed session last used, and that wins over the settings files."""
     choosing.load_stored_keys()
     launch, settings = project.launch, project.settings
-    told = launch.model or launch.base_url or os.environ.get("HARNESS_MODEL") or os.environ.get("HARNESS_BASE_URL")
+    by_variable = launch.role != "task" and (os.environ.get("HARNESS_MODEL") or os.environ.get("HARNESS_BASE_URL"))
+    told = launch.model or launch.base_url or by_variable
     if told or not last.model:
         name = DEMO_MODEL if launch.demo else settings.model or choosing.default_name(settings.base_url)
         effort = last.effort if name == last.model else settings.effort

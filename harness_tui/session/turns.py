@@ -21,7 +21,7 @@ from harness_tui.store.log import LogError
 from harness_tui.tools import hooking
 from harness_tui.tools.base import Turn
 from harness_tui.tools.pipeline import close_open
-from harness_tui.workspace import snapshots
+from harness_tui.workspace import snapshots, task_limits
 from harness_tui.workspace.workspace import Workspace
 
 Work = Callable[[Turn], Awaitable[None]]
@@ -116,7 +116,8 @@ class Turns:
 
         async def answer(turn: Turn) -> None:
             try:
-                await main_agent.answer(turn, said, sent, self._deliver_queued)
+                async with task_limits.place_for_turn(self._workspace.project, self._journal):
+                    await main_agent.answer(turn, said, sent, self._deliver_queued)
             except BaseException as error:
                 await hooking.at_turn_end(turn, "failed" if isinstance(error, Exception) else "interrupted")
                 raise
@@ -124,11 +125,12 @@ class Turns:
 
         self.start(answer, plans=planning)
 
-    def start(self, work: Work, plans: bool = False) -> None:
+    def start(self, work: Work, plans: bool = False) -> "asyncio.Task[None]":
         if self._work:
             raise HarnessError(BUSY)
         self._journal.live.update(busy=True)
         self._work = self._background.spawn(self._supervise(work, plans))
+        return self._work
 
     async def _supervise(self, work: Work, plans: bool) -> None:
         journal, live = self._journal, self._journal.live

@@ -13,6 +13,7 @@ import msgspec
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.places import socket_folder, state_folder, write_private
 from harness_tui.protocol import events, wire
+from harness_tui.protocol.data import Role
 from harness_tui.store import log
 
 
@@ -26,12 +27,13 @@ class Summary(msgspec.Struct):
     messages: int = 0
     updated: float = 0.0
     changed: float = 0.0  # When the latest turn that can be undone ran.
+    role: Role = ""
     format: int = 1
 
     def follow(self, event: events.Recorded) -> None:
         self.updated = event.time
         if isinstance(event, events.Opened):
-            self.folder, self.sandbox = event.launch.folder, event.launch.sandbox
+            self.folder, self.sandbox, self.role = event.launch.folder, event.launch.sandbox, event.launch.role
         elif isinstance(event, events.Renamed):
             self.title = event.title
         elif isinstance(event, events.Said):

@@ -49,6 +49,10 @@ APPLY = Action("apply", "Write a copy's changes to the original")
 SNAPSHOT = Action("snapshot", "Save an expiring sandbox's work now")
 JOBS = Action("jobs", "List, read and stop background jobs")
 MCP = Action("mcp", "Show the MCP servers, restart one or sign in")
+TASK = Action("task", "Start a task beside this session")
+TASKS = Action("tasks", "Open the board of tasks", "f3")
+NEXT_WAITING = Action("next-waiting", "Go to the next waiting prompt, or back", "ctrl+n", slash=False)
+LAND = Action("land", "Merge this task into the workspace, and end it")
 NEW = Action("new", "Start a new session", also="clear")
 SESSIONS = Action("sessions", "Open or delete a session", also="resume")
 FORK = Action("fork", "Fork this session")
@@ -91,6 +95,7 @@ ACTIONS = {action.name: action for action in list(globals().values()) if isinsta
 COMMANDS = {name: action for action in ACTIONS.values() if action.slash for name in (action.name, action.also) if name}
 # People have commands of their own under these names, and theirs come first.
 GIVE_WAY = {"review", "commit", "send", "init", "context", "clear", "exit", "resume", "close", "wider", "narrower"}
+GIVE_WAY |= {"task", "tasks", "land"}
 
 
 class PromptKey(Enum):
@@ -140,7 +145,7 @@ class ReviewKey(_Key):
     SPLIT = "d", "", "Before/After, or unified"
     WHOLE = "w", "", "Show the whole file, or only its hunks"
     RELOAD = "ctrl+r", "", "Read the changes again"
-    APPLY = "a", "apply", "In a copy, write the changes to the original"
+    APPLY = "a", "apply", "In a task, land it; in another copy, apply it"
     HELP = "question_mark f1", "keys", "List these keys"
 
 
@@ -152,6 +157,16 @@ class CommitKey(_Key):
     COMMIT = "enter", "message", "Write the message, and commit"
 
 
+class BoardKey(_Key):
+    OPEN = "enter", "open", "Switch to it"
+    REVIEW = "d", "review", "Review its changes"
+    LAND = "l", "land", "Merge it into the workspace, and end it"
+    BRANCH = "b", "keep branch", "Commit its work, and end it, keeping its branch"
+    DROP = "x", "drop", "End it, and drop its work"
+    NEW = "n", "new", "Start a task"
+
+
+ON_THE_BOARD = "On the board"
 IN_A_REVIEW, IN_A_COMMIT = "In the review", "When choosing what to commit"
 SCOPES: dict[Scope, str] = {
     "everywhere": "Everywhere",
@@ -222,7 +237,7 @@ def reference(keymap: Mapping[str, str]) -> dict[str, list[tuple[str, str, str]]
     for action in ACTIONS.values():
         name = " ".join(f"/{name}" for name in (action.name, action.also) if name) if action.slash else action.name
         found.setdefault(SCOPES[action.scope], []).append((key_label(action, keymap, every=True), name, action.title))
-    for heading, keys in ((IN_A_REVIEW, ReviewKey), (IN_A_COMMIT, CommitKey)):
+    for heading, keys in ((IN_A_REVIEW, ReviewKey), (IN_A_COMMIT, CommitKey), (ON_THE_BOARD, BoardKey)):
         found[heading] = [(" ".join(map(label, key.keys)), "", key.title) for key in keys]
     found[IN_A_REVIEW].insert(0, ("1 2 3 4 5", "", "Choose the scope. 5 again chooses another branch."))
     return found

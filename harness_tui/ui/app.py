@@ -73,7 +73,7 @@ class HarnessApp(BaseApp, inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self.bench.attachment.save_draft()
-        self.bench.attachment.connection.detach()
+        self.bench.attachment.detach()
 
     def action_leave(self) -> None:
         self.bench.do(actions.QUIT)

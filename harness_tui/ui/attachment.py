@@ -36,6 +36,8 @@ class Attachment:
         self._deaths: list[float] = []
         self._slow = 0
         self._moving = asyncio.Lock()  # Held on the way from one session to another.
+        self._home: Connection | None = None  # Keeps alive the session that the person left for a task.
+        self.farewell: Callable[[], str] = str
         self.unsent: list[str] = []  # Taken from the message box, and not yet in the log.
 
     @property
@@ -49,8 +51,15 @@ class Attachment:
         if not link.started:
             self._app.start(self.call(requests.Switch.asked_by(link.launch)))
 
-    async def switch_to(self, target: str | requests.Fork | None, launch: Launch) -> None:
-        """What is typed or sent meanwhile is for the new session. The old one keeps running while it has work."""
+    @property
+    def home(self) -> str | None:
+        return self._home.link.session_id if self._home and not self._home.closed else None
+
+    async def switch_to(self, target: str | requests.Fork | None, launch: Launch, returns: bool = False) -> None:
+        """What is typed or sent meanwhile is for the new session. The old one keeps running while it has work.
+
+        With `returns`, the person may soon be back, so it does not end at once.
+        """
         async with self._moving:
             self._write_draft()
             draft = self._composer.value
@@ -61,9 +70,22 @@ class Attachment:
             except BaseException:
                 self._composer.put_back(draft)
                 raise
-            await self.connection.leave()
+            old, home = self.connection, self._home
+            if not returns:
+                await old.leave()
+            elif self.home or self.status.is_task:
+                old.detach()
+            else:
+                self._home = old
             self.attach(link)
             self.load_draft()
+            if home and home.link.session_id == link.session_id:
+                self._home = None
+                home.detach()
+
+    def detach(self) -> None:
+        for connection in filter(None, (self.connection, self._home)):
+            connection.detach()
 
     async def visit(self, session_id: str) -> Connection:
         """Raises, with what to do, if another version of this program runs that session."""
@@ -97,8 +119,11 @@ class Attachment:
     def _receive(self, connection: Connection, event: events.Event | None) -> None:
         if connection is not self.connection:
             return
-        if isinstance(event, events.Closed):
-            self._app.exit(connection.failure() if event.error else None)
+        if isinstance(event, events.Closed) and self.home and self.status.is_task:
+            self._app.say(event.error or "That task has ended.", "error" if event.error else "information")
+            self._app.start(self.switch_to(self.home, self.resuming, returns=True))
+        elif isinstance(event, events.Closed):
+            self._app.exit(connection.failure() if event.error else self.farewell() or None)
         elif event is None:
             self._app.start(self._resume())
         else:

@@ -22,6 +22,7 @@ class Browser:
         self._follow = ""
         self._stale = False
         self._refreshing = False
+        self._left_open: dict[str, str] = {}  # By session.
 
     def take(self, event: events.FilesChanged | events.Reset) -> None:
         if isinstance(event, events.Reset):
@@ -67,6 +68,12 @@ class Browser:
                 comments = await self._attachment.call(requests.ListComments(path))
                 if path == viewer.path:
                     viewer.show_comments(comments)
+
+    def swap(self, old: str, new: str) -> None:
+        """Each session has its own file on screen."""
+        self._left_open[old] = self._wanted
+        self.close()
+        self._follow = self._left_open.get(new, "")
 
     def close(self) -> None:
         self._wanted = self._tree.current = ""

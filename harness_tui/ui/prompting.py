@@ -46,6 +46,7 @@ class Prompting:
         self._answered = ""
         self._answered_at = -float(ECHO_SECONDS)
         self._for_terminal = False
+        self._is_sought = False  # The person has come to this session for its question.
 
     @property
     def is_waiting(self) -> bool:
@@ -73,9 +74,15 @@ class Prompting:
         if question and question.kind == "terminal" and self._for_terminal:
             self._for_terminal, self._answered = False, question.id
             self._app.start(self._run_in_terminal(question))
-        elif question and is_new:
+        elif question and is_new and not self._is_sought:
             self._app.call_attention(question.title)
-        self.offer()
+        is_sought, self._is_sought = self._is_sought, False
+        self.offer(asked_for=is_sought)
+
+    def leave(self, for_question: bool) -> None:
+        """On the way to another session."""
+        self.take(None)
+        self._is_sought = for_question
 
     def lend_terminal(self) -> None:
         """The next command that needs a terminal gets this client's."""

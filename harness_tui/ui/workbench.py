@@ -21,6 +21,7 @@ from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.browser import Browser
 from harness_tui.ui.mode_switch import ModeSwitch
+from harness_tui.ui.others import Others
 from harness_tui.ui.prompting import Prompting
 from harness_tui.ui.widgets.composer import Composer, TextBox
 from harness_tui.ui.widgets.painted import Label, set_titles
@@ -62,6 +63,8 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.browser = Browser(app, attachment, self.files, self.viewer)
         self.writing = Writing(app, attachment, self.composer, self.offers)
         self.prompting = Prompting(app, attachment, self.composer, self.mode, self.show_banner, self._peek)
+        self.others = Others(app, attachment, self.bar)
+        attachment.farewell = self.others.farewell
         self.call = attachment.call
         self.has_plan = False
         self.listeners: list[Callable[[events.Event], None]] = []  # They hear each event after the panes have.
@@ -79,6 +82,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.attachment.attach(self.attachment.link)
         self.attachment.load_draft()
         self.takes_keys.set()
+        self.app.start(self.others.follow())
 
     @property
     def status(self) -> events.Status:
@@ -141,6 +145,7 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.call_after_refresh(self.prompting.prepare)
         if status.expires_at and not old.expires_at:
             self.set_interval(20, self.bar.redraw)
+        set_titles(self.chat, f"Task · {status.title}" if status.is_task else "Chat")
         self.bar.status, self.transcript.placeholder = status, notices.welcome(status)
         asyncio.get_running_loop().call_later(BURST_SECONDS if old.busy and status.busy else 0, self.show_banner)
 
@@ -149,6 +154,17 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.banner.show(notices.banner(self.status, question, self.has_plan, self.key))
         self.bar.question = f"{self.key(actions.ANSWER)} answers the question" if question else ""
         self.bar.redraw()
+
+    async def switch_to(self, session_id: str | None, answers: bool = False) -> None:
+        """To another session on the board. With `answers`, its prompt opens even over a draft."""
+        if (old := self.attachment.link.session_id) != session_id:
+            self.mode.settle()
+            await self.attachment.switch_to(session_id, self.attachment.resuming, returns=True)
+            self.browser.swap(old, self.attachment.link.session_id)
+            self.prompting.leave(answers)
+            self._busy_since = time.monotonic()
+            self.others.show()
+            self.go_to("message")
 
     def _peek(self, question: Question) -> None:
         files = [file.path for file in question.preview.files if file.mark != "A"] if question.preview else []

@@ -1,15 +1,10 @@
 """Tells the folders that a build regenerates: ignored, without a tracked file, and with their tool's name or mark."""
 
 import os
-import posixpath
 
 from harness_tui.confinement import repository
 from harness_tui.sandbox.base import Backend
-
-# Of these, a build deletes what is in them as a matter of course.
-OUTPUT = {"build", "coverage", "dist", "target", ".cache", ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo"}
-_INSTALLED = {"node_modules", ".venv"}
-MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt"}
+from harness_tui.sandbox.ignored_folders import is_regenerated
 
 
 class BuildFolders:
@@ -36,11 +31,9 @@ class BuildFolders:
         self._tops = {folder: top for folder, top in self._tops.items() if top or not folder}
 
     def _is_one(self, folder: str) -> bool:
-        name, full = posixpath.basename(folder), self._backend.absolute(folder)
         if ".git" in folder.split("/") or not self._backend.ignored(folder, True):
             return False
-        is_named = name in OUTPUT or name in _INSTALLED or name.endswith(".egg-info")
-        if not is_named and not any(os.path.lexists(f"{full}/{mark}") for mark in MARKS):
+        if not is_regenerated(self._backend.absolute(folder)):
             return False
         place = os.path.join(self._backend.command_directory, folder)
         if not (found := repository.around(place)):

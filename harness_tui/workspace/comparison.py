@@ -5,10 +5,10 @@ import stat
 from collections.abc import Collection, Iterator, Mapping
 
 from harness_tui.policy.paths import is_cache
+from harness_tui.sandbox import ignored_folders
 from harness_tui.sandbox.files import with_folders
 from harness_tui.sandbox.survey import Row, is_ignored, unpack
 from harness_tui.text import parents
-from harness_tui.workspace import build_folders
 
 
 class Side:
@@ -90,7 +90,7 @@ class Comparison:
         unseen = [path for path in gone if old.is_closed(path) and path not in old.paths]
         hidden = (path for path in (*files, *unseen) if old.hides(path) and not is_cache(path))
         for top in sorted({next(filter(old.is_ignored, [*parents(path), path])) for path in hidden}):
-            is_rebuilt = posixpath.basename(top) in build_folders.OUTPUT and top not in gone
+            is_rebuilt = posixpath.basename(top) in ignored_folders.OUTPUT and top not in gone
             # On a disk that ignores case, a folder that was asked for can be listed under a spelling that it never had.
             is_alias = top.rpartition("/")[0] in old.paths and top not in old.rows
             if not is_rebuilt and not is_alias:

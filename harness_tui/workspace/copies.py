@@ -1,7 +1,6 @@
 """The work in a sandbox's copy: what has yet to be applied, and what is kept of it when the copy goes."""
 
 import asyncio
-import contextlib
 import os
 import posixpath
 import stat
@@ -32,6 +31,13 @@ async def unapplied(workspace: Workspace, ledger: Ledger) -> list[Change]:
     return await origin.pending(workspace.backend, ledger.first) if origin else []
 
 
+async def holds_work(workspace: Workspace, ledger: Ledger) -> bool:
+    copy = workspace.backend
+    return bool(
+        await unapplied(workspace, ledger) or (isinstance(copy, Copy) and await asyncio.to_thread(copy.has_other_work))
+    )
+
+
 async def with_bytes(copy: Backend, live: Live, changes: Sequence[Change], scratch: Path) -> list[Change]:
     """Brings the large files of a copy that is on another machine to `scratch`."""
     found = []
@@ -47,22 +53,11 @@ async def with_bytes(copy: Backend, live: Live, changes: Sequence[Change], scrat
     return found
 
 
-async def remember_applied(workspace: Workspace, made: Sequence[Change]) -> None:
-    def remember() -> None:
-        assert workspace.origin
-        for change in made:
-            workspace.origin.remember(change.path, change.after)
-        with contextlib.suppress(OSError):  # The next comparison would find them applied.
-            workspace.origin.save()
-
-    await asyncio.to_thread(remember)
-
-
 async def keep_work(copy: Copy, checkpoints: Checkpoints, title: str, touched: Iterable[str], meter: Meter) -> None:
     """Keeps what the copy has and the original lacks. One that cannot be reached leaves only its snapshot."""
     meter.begin("looking through the copy")
     try:
-        also = {*touched, *await _ignored_files(copy, meter)}
+        also = {*touched, *await _ignored_files(copy, meter), *await asyncio.to_thread(copy.ignored_work)}
         left_out = await _too_much_to_fetch(copy, also)
         pending = await copy.origin.pending(copy, also - left_out)
     except SandboxError:

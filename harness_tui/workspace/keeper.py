@@ -16,10 +16,11 @@ from harness_tui.confinement.calls import Action
 from harness_tui.policy.paths import is_cache
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.files import folded
+from harness_tui.sandbox.ignored_folders import MARKS
 from harness_tui.store.watch_log import Before, WatchLog
 from harness_tui.text import size
 from harness_tui.workspace import git_refs
-from harness_tui.workspace.build_folders import MARKS, BuildFolders
+from harness_tui.workspace.build_folders import BuildFolders
 
 # A call that has been let through may not have been carried out yet, so its path is left alone for this long.
 QUIET_SECONDS = 0.3

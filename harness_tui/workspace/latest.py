@@ -28,9 +28,9 @@ def latest_work(folder: str, sandbox: str = "") -> catalog.Summary | None:
 
 
 def session_to_undo(journal: Journal) -> str:
-    summary = journal.summary
-    found = None if journal.ledger.steps else latest_work(summary.folder, summary.sandbox)
-    return found.id if found else journal.id
+    """This one if it has work, unless a task has landed since."""
+    found = latest_work(journal.summary.folder, journal.summary.sandbox)
+    return found.id if found and (found.role == "landing" or not journal.ledger.steps) else journal.id
 
 
 def _written(summary: catalog.Summary) -> float:

@@ -1,6 +1,7 @@
 """A three-way merge of lines, in which only edits that overlap are a conflict."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from harness_tui.encoding import detect
 from harness_tui.workspace.diffs import line_edits
@@ -23,24 +24,50 @@ def is_alike(one: bytes, other: bytes) -> bool:
     return 2 * (ones & others).total() >= max(ones.total(), others.total())
 
 
-def merge(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-    """The base with the edits of both sides. None if they overlap, or if it is not text."""
+def _regions(lines: list[str], sides: Sequence[list[str]]) -> Iterator[tuple[int, int, list[list[_Edit]]]]:
+    """Each span of the base whose edits overlap, or that has only one, with the edits of either side."""
+    start, end, found = -1, 0, list[list[_Edit]]()
+    for edit, side in sorted((edit, side) for side, other in enumerate(sides) for edit in _edits(lines, other)):
+        # Of two insertions at one place, nothing says which comes first.
+        if edit[0] >= end and edit[:2] != (start, end):
+            if found:
+                yield start, end, found
+            start, found = edit[0], [[] for _ in sides]
+        end = max(end, edit[1])
+        found[side].append(edit)
+    if found:
+        yield start, end, found
+
+
+def _edited(lines: list[str], start: int, end: int, edits: list[_Edit]) -> list[str]:
+    made: list[str] = []
+    for first, last, new in edits:
+        made += lines[start:first] + new
+        start = last
+    return made + lines[start:end]
+
+
+def _marked(ours: list[str], theirs: list[str], names: tuple[str, str]) -> list[str]:
+    ending = "\r\n" if any(line.endswith("\r\n") for line in (*ours, *theirs)) else "\n"
+    block = [f"<<<<<<< {names[0]}", *ours, "=======", *theirs, f">>>>>>> {names[1]}"]
+    return [line if line.endswith(("\n", "\r")) else line + ending for line in block]
+
+
+def merge(base: bytes, ours: bytes, theirs: bytes, names: tuple[str, str] | None = None) -> bytes | None:
+    """The base with the edits of both sides. None if it is not text, or if they overlap and have no `names` to mark."""
     if not all(map(detect, (base, ours, theirs))):
         return None
-    lines = _lines(base)
-    edits = sorted([*_edits(lines, _lines(ours)), *_edits(lines, _lines(theirs))])
-    merged: list[str] = []
-    last: _Edit = (-1, 0, [])
-    for edit in edits:
-        start, end, new = edit
-        if edit == last:
-            continue
-        # Of two insertions at one place, nothing says which comes first.
-        if start < last[1] or (start, end) == last[:2]:
+    lines, merged, done = _lines(base), list[str](), 0
+    for start, end, (own, other) in _regions(lines, [_lines(ours), _lines(theirs)]):
+        merged += lines[done:start]
+        if not (own and other) or own == other:
+            merged += _edited(lines, start, end, own or other)
+        elif names:
+            merged += _marked(_edited(lines, start, end, own), _edited(lines, start, end, other), names)
+        else:
             return None
-        merged += lines[last[1] : start] + new
-        last = edit
-    merged += lines[last[1] :]
+        done = end
+    merged += lines[done:]
     if not all(line.endswith(("\n", "\r")) for line in merged[:-1]):
         return None  # One side ends without a line end, and the other goes on from there.
     return "".join(merged).encode("latin-1")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from harness_tui.background import uninterrupted
 from harness_tui.confinement.repository import GitError
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
@@ -15,10 +16,11 @@ from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff, GitChange, RestorePlan, RestoreResult
 from harness_tui.sandbox import disk, moves, present
 from harness_tui.sandbox.changes import NOT_EMPTY
-from harness_tui.sandbox.files import Change, same, with_folders
+from harness_tui.sandbox.files import Change, Node, same, with_folders
+from harness_tui.sandbox.origin import Copy
 from harness_tui.store import catalog
 from harness_tui.text import count, some
-from harness_tui.workspace import copies, diffs, git_state, landing
+from harness_tui.workspace import copies, diffs, git_state, landing, own_landing, three_way
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.reversal import Reversal, loader, renewed
 from harness_tui.workspace.workspace import Workspace
@@ -34,8 +36,10 @@ _DONE = {
     "rewind": "rewound the changes to",
     "revert": "reverted the changes to",
     "apply": "applied the changes to",
+    "land": "landed the changes to",
     "restore": "restored",
 }
+_FROM_COPY = ("apply", "land")
 _DOUBTS = {
     "during": "during a command",
     "shared": "maybe by another session's command, or yours",
@@ -53,6 +57,7 @@ class _Proposal(NamedTuple):
     unticked: frozenset[str] = frozenset()
     git: tuple[GitChange, ...] = ()
     obstacle: str = ""
+    sources: dict[str, Node | None] = {}  # As in a `Merge`.
 
 
 class Restoration(NamedTuple):
@@ -147,12 +152,15 @@ async def _from_kept(workspace: Workspace, name: str) -> _Proposal:
 async def _propose(workspace: Workspace, ledger: Ledger, request: requests.PlanRestore) -> _Proposal:
     if request.action == "restore":
         return await _from_kept(workspace, request.kept)
-    if request.action != "apply":
+    if request.action not in _FROM_COPY:
         return await _taking_back(workspace.checkpoints, ledger, request)
-    if not workspace.origin:
-        raise HarnessError(f"The {workspace.backend.type} sandbox works in place, so there is nothing to apply.")
-    title = f"Apply to {workspace.project.launch.folder}"
-    return _Proposal(title, workspace.original, await copies.unapplied(workspace, ledger))
+    if not isinstance(copy := workspace.backend, Copy):
+        raise HarnessError(f"The {copy.type} sandbox works in place, so there is nothing to {request.action}.")
+    changes, sources = await three_way.outgoing(workspace, ledger)
+    merged = {one.path: "merged with your edits" for one in changes if not same(one.after, sources[one.path])}
+    title = f"{'Land in' if request.action == 'land' else 'Apply to'} {workspace.project.launch.folder}"
+    warnings = await asyncio.to_thread(copy.left_behind) if request.action == "land" else []
+    return _Proposal(title, workspace.original, changes, (), warnings, merged, sources=sources)
 
 
 async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRestore) -> Restoration:
@@ -167,11 +175,14 @@ async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRes
         rows = await asyncio.to_thread(diffs.describe_all, [*checked.ready, *conflicts])
     files = tuple(_annotated(row, proposal) for row in rows)
     warnings = list(proposal.warnings)
-    if conflicts:
+    obstacle, check = proposal.obstacle, workspace.project.settings.check_command if request.action == "land" else ""
+    if conflicts and request.action == "land":
+        named = some([f"{change.path} ({change.conflict})" for change in conflicts], 6)
+        obstacle = f"Nothing lands while there is a conflict: {named}."
+    elif conflicts:
         warnings.append(f"{count(len(conflicts), 'conflict')}, marked !, will be left alone.")
-    shown = RestorePlan(
-        os.urandom(4).hex(), proposal.title, files, " ".join(warnings), bool(proposal.git), proposal.obstacle
-    )
+    token, moves_git = os.urandom(4).hex(), bool(proposal.git)
+    shown = RestorePlan(token, proposal.title, files, " ".join(warnings), moves_git, obstacle, check)
     return Restoration(shown, request.action, proposal, seq)
 
 
@@ -201,7 +212,7 @@ async def restore(
     await proposal.target.backend.listing()  # It learns the ignore rules.
 
     def commit(landed: landing.Landed) -> None:
-        assert action not in ("apply", "restore")
+        assert action not in ("apply", "land", "restore")
         again = tuple(change.path for change in _conflicts(landed)) if _is_tried_again(pending, landed) else ()
         if landed.made or proposal.git or action != "redo":
             undid = tuple(step.seq for step in proposal.steps)
@@ -209,16 +220,21 @@ async def restore(
 
     scratch = catalog.folder_of(journal.id) / "fetched"
     try:
-        if action == "apply":
+        if action in _FROM_COPY:
             chosen = await copies.with_bytes(workspace.backend, journal.live, chosen, scratch)
         changes = await asyncio.to_thread(renewed, proposal.target.backend, chosen)
-        recorded = None if action in ("apply", "restore") else commit
-        job = landing.Job(proposal.title, changes, recorded, may_leave_conflicts=True, git=proposal.git)
-        landed = await landing.land(proposal.target, journal, job)
+        if action == "land":
+            landed = await uninterrupted(own_landing.land(workspace, journal, changes))
+        else:
+            recorded = None if action in ("apply", "restore") else commit
+            job = landing.Job(proposal.title, changes, recorded, may_leave_conflicts=True, git=proposal.git)
+            landed = await landing.land(proposal.target, journal, job)
     finally:
         await asyncio.to_thread(disk.remove_tree, scratch)
-    if action == "apply":
-        await copies.remember_applied(workspace, landed.made)
+    if workspace.origin and action in _FROM_COPY:
+        paths = {change.path for change in chosen}
+        left = [*landed.left, *(change for change in proposal.changes if change.path not in paths)]
+        await three_way.remember(workspace.origin, proposal.sources, left)
     said = _account(pending, landed, {change.path for change in chosen})
     complete = not _conflicts(landed) and not _lacking(proposal.steps)
     if journal.summary.messages:
@@ -242,7 +258,7 @@ def _is_tried_again(pending: Restoration, landed: landing.Landed) -> bool:
 def _account(pending: Restoration, landed: landing.Landed, chosen: set[str]) -> str:
     vacated = moves.targets(landed.made).keys() & {change.path for change in landed.made if not change.after}
     made = sorted(c.path for c in landed.made if not c.is_folder or (c.after and c.after.moved_from))
-    where = " to the original folder" if pending.action == "apply" else ""
+    where = {"apply": " to the original folder", "land": " in the workspace"}.get(pending.action, "")
     said = f"{_DONE[pending.action]} {some([path for path in made if path not in vacated], 12) or 'no file'}{where}."
     if in_git := git_state.described(pending.proposal.git):
         said += f" In git: {in_git}."

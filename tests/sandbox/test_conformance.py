@@ -101,7 +101,7 @@ class AsWorkspace:
         await put(self._sandbox, path, None)
 
 
-@on(*ALL)
+@on(*ALL, "worktree")
 async def test_pydantic_ais_workspace_rules_hold(world, spec):
     sandbox, suite, failed = create_sandbox(world.folder), WorkspaceBackendSuite(), {}
     rules = [

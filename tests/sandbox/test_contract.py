@@ -148,7 +148,7 @@ async def other_programs_changes_are_seen(sandbox):
     await changes.aclose()
 
 
-@on(*ALL, "example", "hosted")
+@on(*ALL, "worktree", "example", "hosted")
 async def test_the_contract(world, spec):
     world.write("src/a.txt", "one\r\ntwo")
     sandbox = create_sandbox(world.folder)

@@ -55,6 +55,9 @@ def spec(request, world, monkeypatch):
     if name == "ssh":
         env["PATH"] = f"{request.getfixturevalue('sshd').path}:{world.env['PATH']}"
         name = f"ssh://box{world.folder}"
+    elif name == "worktree":
+        world.write(".keep")
+        world.commit()
     elif name == "container":
         env, name = request.getfixturevalue("podman").env, f"container:{IMAGE}"
     elif name == "k8s":

@@ -56,6 +56,23 @@ def _semver(folder):
     (folder / ".cargo/config.toml").write_text(sources + build)
 
 
+def small_python(folder):
+    """idna, installed as editable."""
+    _unpacked(folder, [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", "idna", "idna==3.7"])
+    (folder / ".gitignore").write_text(".venv/\n__pycache__/\n")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / ".venv"], check=True)
+    install = [sys.executable, "-m", "pip", "--python", folder / ".venv/bin/python", "install", "-e", folder]
+    subprocess.run(install, env=_OWN, check=True, capture_output=True)
+
+
+def small_node(folder):
+    """minimist, with the runner of its tests."""
+    _unpacked(folder, ["npm", "pack", "minimist@1.2.8"])
+    (folder / ".gitignore").write_text("node_modules/\n")
+    install = "npm pkg delete devDependencies scripts && npm install --no-audit --no-fund --save-dev tape@4.13.3"
+    subprocess.run(["bash", "-c", install], cwd=folder, env=_OWN, check=True, capture_output=True)
+
+
 def rust_programs():
     """Their own folder, since rustup's stand-ins for them need the real home folder."""
     return subprocess.check_output(["rustc", "--print", "sysroot"], env=_OWN, text=True).strip() + "/bin"

@@ -148,6 +148,11 @@ class Session:
         self.finish()
         return self._world.model.results[-1]
 
+    def leave(self):
+        """Waits until it has ended by itself."""
+        self._connection.detach()
+        self.run(asyncio.wait([self._serving], timeout=PATIENCE))
+
     def close(self, discard=True):
         async def end():
             await self._connection.quit(discard)

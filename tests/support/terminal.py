@@ -31,6 +31,7 @@ KEYS = {
     "pagedown": "\x1b[6~",
     "f1": "\x1bOP",
     "f2": "\x1bOQ",
+    "f3": "\x1b[13~",
     "f5": "\x1b[15~",
 }
 # The emulator would print the tail of these as text.

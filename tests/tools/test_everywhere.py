@@ -111,7 +111,7 @@ def run_all(world, *parts):
         assert len(result) < 31_000
 
 
-@on(*ALL)
+@on(*ALL, "worktree")
 def test_the_same_calls_give_the_same_results(world, spec):
     world.write("AGENTS.md", "Be kind.")
     run_all(

@@ -11,7 +11,7 @@ from harness_tui.errors import SandboxError
 from harness_tui.policy.credentials import is_plain
 from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox import disk
-from harness_tui.sandbox.files import MAX_FILE, Stat
+from harness_tui.sandbox.files import MAX_FILE, Node, Stat
 from harness_tui.sandbox.masks import small_file
 from harness_tui.sandbox.origin import Origin
 
@@ -37,13 +37,17 @@ def _holds_secret(root: str, path: str) -> bool:
     return is_secret(path) and not is_plain(path, small_file(os.path.join(root, path)))
 
 
+def may_leave(root: str, path: str, node: Node | None) -> bool:
+    return not _holds_secret(root, path) and not (node and _PRIVATE_KEY.search(node.data or b""))
+
+
 def pack(origin: Origin, scan: dict[str, Stat], out: IO[bytes]) -> None:
     """Also makes the origin's record say exactly what was packed."""
     backend, root = origin.backend, origin.backend.working_directory
     chosen = {
         path: stat
         for path, stat in sorted(scan.items())
-        if stat.kind != "other" and not _holds_secret(root, path) and not backend.ignored(path, stat.kind == "folder")
+        if stat.kind != "other" and not backend.ignored(path, stat.kind == "folder")
     }
     if sum(stat.size for stat in chosen.values()) > MAX_BYTES:
         raise SandboxError(
@@ -54,7 +58,7 @@ def pack(origin: Origin, scan: dict[str, Stat], out: IO[bytes]) -> None:
         for path, stat in chosen.items():
             with contextlib.suppress(PermissionError, FileNotFoundError):
                 node = disk.node(os.path.join(root, path), MAX_FILE)
-                if node and not _PRIVATE_KEY.search(node.data or b""):
+                if node and may_leave(root, path, node):
                     _add(tar, root, path)
                     origin.remember(path, node, stat)
         _pack_history(tar, root)

@@ -77,6 +77,9 @@ class UploadedSandbox(ConnectedBackend, Copy):
         """The copy has none of the original's git settings, and must ignore what the upload did."""
         return await asyncio.to_thread(lambda: [self._index.git.of(folder, with_tracked=True) for folder in folders])
 
+    def may_hold(self, path: str, node: Node | None) -> bool:
+        return upload.may_leave(self.origin.backend.working_directory, path, node)
+
     def saved_work(self) -> dict[str, Node | None]:
         return {path: Node(*node) if node else None for path, node in self.saved.work.items()}
 

@@ -4,7 +4,18 @@ from collections.abc import Awaitable, Callable
 
 from harness_tui.protocol import requests
 from harness_tui.ui import actions
-from harness_tui.ui.commands import abilities, connecting, layout, reviewing, sessions, setup, talking, undoing, viewing
+from harness_tui.ui.commands import (
+    abilities,
+    connecting,
+    layout,
+    reviewing,
+    sessions,
+    setup,
+    talking,
+    tasks,
+    undoing,
+    viewing,
+)
 from harness_tui.ui.workbench import Workbench
 
 HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None]] = {
@@ -36,6 +47,10 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.SNAPSHOT: abilities.snapshot,
     actions.JOBS: abilities.jobs,
     actions.MCP: abilities.servers,
+    actions.TASK: tasks.start,
+    actions.TASKS: tasks.board,
+    actions.NEXT_WAITING: tasks.next_waiting,
+    actions.LAND: tasks.land,
     actions.NEW: sessions.new,
     actions.SESSIONS: sessions.pick,
     actions.FORK: sessions.fork,

@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from msgspec.structs import replace
+
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import SessionRow
@@ -18,6 +20,14 @@ def detach(bench: Workbench, _: str) -> None:
 
 
 async def quit_session(bench: Workbench, _: str) -> None:
+    """A task is only left."""
+    if bench.status.is_task:
+        if not bench.attachment.home:
+            bench.app.exit(bench.others.farewell())
+            return
+        await bench.switch_to(bench.attachment.home)
+        await bench.call(requests.ListRules())  # Its status comes first.
+        await bench.others.read()
     if bench.status.busy:
         keys = [("y", "stop it and quit"), ("d", "detach, and let it run")]
         answer = await bench.show(KeyDialog("Quit?", "A turn is running.", keys))
@@ -47,7 +57,8 @@ async def _unapplied(bench: Workbench) -> int:
 
 
 async def new(bench: Workbench, _: str) -> None:
-    await bench.attachment.switch_to(None, bench.attachment.link.launch)
+    launch = bench.attachment.link.launch
+    await bench.attachment.switch_to(None, replace(launch, sandbox="") if bench.status.is_task else launch)
 
 
 async def fork(bench: Workbench, _: str) -> None:

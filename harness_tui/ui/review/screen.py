@@ -29,7 +29,7 @@ def _whole(frame: Frame, _: Changes) -> None:
 def _apply(frame: Frame, _: Changes) -> None:
     if frame.bench.status.is_copy:
         frame.finish(None)
-        frame.bench.do(actions.APPLY)
+        frame.bench.do(actions.LAND if frame.bench.status.is_task else actions.APPLY)
 
 
 _HANDLERS: dict[ReviewKey | CommitKey, Handler] = {

@@ -36,6 +36,7 @@ class StatusBar(Painted):
         self.tabs: Line = []
         self.waiting = ""  # A request that is taking a while.
         self.question = ""
+        self.others: Line = []  # Facts about the folder's other sessions.
         self.is_covered = False  # A dialog has the keys, and its own footer.
         self._keymap = keymap
 
@@ -47,7 +48,11 @@ class StatusBar(Painted):
         noted = f"{mode} ({status.mode_note})" if status.mode_note and mode == status.mode else mode
         facts = [(status.sandbox or "starting", "text"), (noted, f"bold+{_MODES[mode]}")]
         branch = status.branch if len(status.branch) <= 30 else f"{status.branch[:29]}…"
-        facts += [(self.question, "alarm"), (str(status.progress or self.waiting or status.link), "warning")]
+        facts += [
+            (self.question, "alarm"),
+            *self.others,
+            (str(status.progress or self.waiting or status.link), "warning"),
+        ]
         if left is not None:
             expiry = f"expires in {left // 60} h {left % 60} min".replace(" 0 h", "")
             facts.append((expiry, "text" if left > 10 else "alarm"))

@@ -1,0 +1,23 @@
+"""Tells what an ignored folder is for, by its tool's name or mark."""
+
+import os
+
+# Of these, a build deletes what is in them as a matter of course.
+OUTPUT = {"build", "coverage", "dist", "target", ".cache", ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo"}
+_INSTALLED = {"node_modules", ".venv"}
+_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+MARKS = {*_ENVIRONMENT_MARKS, "CACHEDIR.TAG", "CMakeCache.txt"}
+
+
+def is_environment(folder: str) -> bool:
+    return any(os.path.lexists(f"{folder}/{mark}") for mark in _ENVIRONMENT_MARKS)
+
+
+def is_installed(folder: str) -> bool:
+    return os.path.basename(folder) in _INSTALLED or is_environment(folder)
+
+
+def is_regenerated(folder: str) -> bool:
+    name = os.path.basename(folder)
+    is_named = name in OUTPUT or name in _INSTALLED or name.endswith(".egg-info")
+    return is_named or any(os.path.lexists(f"{folder}/{mark}") for mark in MARKS)

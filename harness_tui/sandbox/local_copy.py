@@ -1,0 +1,50 @@
+"""What the copies on this machine share: commands see them at the original's path, where the machine can do that."""
+
+import asyncio
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from harness_tui.policy.paths import inside
+from harness_tui.sandbox import disk
+from harness_tui.sandbox.local import LocalSandbox
+from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.origin import Copy, Origin
+from harness_tui.sandbox.stage import Stage
+
+
+class LocalCopy(LocalSandbox, Copy):
+    def __init__(self, folder: str, origin: Origin, options: Options, stage: Stage | None = None) -> None:
+        self.origin, self._original = origin, origin.backend.working_directory
+        super().__init__(folder, options, self._original, stage)
+        self._started = False
+        self._starting = asyncio.Lock()
+
+    @abstractmethod
+    async def prepare(self) -> None: ...
+
+    async def start(self) -> None:
+        async with self._starting:
+            if not self._started:
+                await self.prepare()
+                self._started = True
+
+    @property
+    def command_directory(self) -> str:
+        return self._original if self.abilities.namespaces and not self.options.standalone else self.working_directory
+
+    async def resolve(self, paths: Sequence[str]) -> list[str]:
+        """The original's path means the copy, and `..` what is around the original, as for a confined command."""
+        resolved = await super().resolve([self._from_original(path) for path in paths])
+        for index, real in enumerate(resolved):
+            if not inside(self.working_directory, real) and (relative := inside(self._original, real)):
+                resolved[index] = disk.resolve(f"{self.working_directory}/{relative}")
+        return resolved
+
+    def _from_original(self, path: str) -> str:
+        return os.path.join(self._original, path) if os.path.normpath(path).partition("/")[0] == ".." else path
+
+    async def expand(self, *patterns: str) -> list[str]:
+        above = [pattern for pattern in patterns if self._from_original(pattern) != pattern]
+        within = await super().expand(*(pattern for pattern in patterns if pattern not in above))
+        return within + await self.origin.backend.expand(*above)

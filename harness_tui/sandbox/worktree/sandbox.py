@@ -1,0 +1,229 @@
+"""Starts, shows and ends a task's work tree."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness_tui.background import in_thread
+from harness_tui.confinement import bubblewrap, repository
+from harness_tui.confinement.spec import ConfinementError
+from harness_tui.errors import SandboxError
+from harness_tui.policy.paths import inside, is_cache
+from harness_tui.protocol.data import Entry, Match
+from harness_tui.sandbox import disk, grep
+from harness_tui.sandbox.base import Advance
+from harness_tui.sandbox.files import Listing, Query
+from harness_tui.sandbox.ignored_folders import is_installed, is_regenerated
+from harness_tui.sandbox.index import Index
+from harness_tui.sandbox.local import LocalSandbox
+from harness_tui.sandbox.local_copy import LocalCopy
+from harness_tui.sandbox.operations import Operation, Sync
+from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.stage import Stage
+from harness_tui.sandbox.worktree import base, checkout, furnishing
+from harness_tui.sandbox.worktree.base import Saved, WorktreeOrigin
+from harness_tui.text import count, some
+
+_NOT_IN_PLACE = (
+    "Without bubblewrap, this work tree is at {tree}, and it shares the machine's ports. "
+    "A script that names {root} reaches the original."
+)
+
+
+class WorktreeSandbox(LocalCopy):
+    type = "worktree"
+    origin: WorktreeOrigin
+
+    def __init__(self, folder: str, options: Options) -> None:
+        original, self._home = LocalSandbox(folder, options), Path(os.path.realpath(options.home))
+        self._saved = saved = base.load(self._home) or _fresh(original.working_directory)
+        self._stage = Stage(saved.root, saved.common, self._home)
+        within = os.path.normpath(f"{self._stage.tree}/{inside(saved.root, original.working_directory)}")
+        super().__init__(within, WorktreeOrigin(original, self._home, saved), options, self._stage)
+
+    async def prepare(self) -> None:
+        is_new = not await asyncio.to_thread(self.origin.load)
+        await asyncio.gather(self.probe(), *([in_thread(self._create)] if is_new else []))
+        if self.abilities.namespaces and not shutil.which("nsenter"):
+            raise SandboxError("A work tree needs nsenter, from util-linux. Install that, or use --sandbox memory.")
+        if not await self._overlay():
+            await self._do_without_overlay(is_new)
+        if is_new:
+            await asyncio.to_thread(self.origin.save)
+
+    def _create(self) -> None:
+        saved, stage = self._saved, self._stage
+        if saved.branch:  # An earlier process did not get to the end of this.
+            self._remove()
+        self._home.mkdir(0o700, exist_ok=True)
+        saved.commit = checkout.text(saved.root, "rev-parse", "HEAD")
+        saved.branch = checkout.branch_name(saved.root, self.options.title, self.options.name)
+        self.origin.save_own()
+        with ThreadPoolExecutor(1) as pool:
+            listing = pool.submit(checkout.beyond_the_commit, saved.root)
+            checkout.add(stage, saved.branch, saved.commit)
+        paths, ignored = listing.result()
+        (brought := furnishing.Furnishing(stage, ignored)).bring(paths)
+        os.makedirs(self.working_directory, exist_ok=True)
+        copied = {f"{stage.tree}/{path}": is_ignored for path, is_ignored in brought.copied.items()}
+        self.origin.remember_copied(self.working_directory, copied)
+        saved.large, saved.around = brought.large, base.around(stage.tree, self.working_directory, saved.commit)
+
+    @property
+    def _large(self) -> list[str]:
+        return [name for name in self._saved.large if os.path.exists(f"{self._saved.root}/{name}")]
+
+    async def _overlay(self) -> bool:
+        if not self.abilities.overlay:
+            return False
+        folders = [name for name in self._large if os.path.isdir(f"{self._saved.root}/{name}")]
+        try:
+            await self._stage.set_up(self._confined.bubblewrap, folders, sorted(set(self._large).difference(folders)))
+        except ConfinementError:
+            return False  # Not every disk can hold an overlay's files.
+        self._describe([])
+        return True
+
+    async def _do_without_overlay(self, is_new: bool) -> None:
+        stage, is_moved = self._stage, not self.abilities.namespaces
+        for name in self._large if is_new else ():
+            if await in_thread(furnishing.copy_if_cheap, stage, name, is_moved):
+                self._saved.large.remove(name)
+        if not is_moved:
+            # A build could not write to its output, so it starts without.
+            sources = {name: f"{stage.root}/{name}" for name in self._large}
+            wanted = [name for name, source in sources.items() if is_installed(source) or not is_regenerated(source)]
+            await stage.set_up(self._confined.bubblewrap, [], wanted)
+        self._describe([name for name in self._large if name not in stage.read_only])
+
+    def _describe(self, missing: list[str]) -> None:
+        stage, cause = self._stage, "there is no overlay here" if self.abilities.namespaces else "bubblewrap is missing"
+        self.caveats = [
+            *([] if stage.loopback else [_NOT_IN_PLACE.format(tree=self.working_directory, root=self._original)]),
+            *([f"Too large to copy, and so read-only here: {some(stage.read_only, 8)}."] if stage.read_only else []),
+            *([f"Too large to copy, and not shared since {cause}: {some(missing, 8)}."] if missing else []),
+        ]
+
+    @property
+    def mounts(self) -> list[str]:
+        return self._stage.overlaid_in(self._original)
+
+    def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
+        if not self._stage.loopback:
+            return []
+        return [*bubblewrap.joining(self._stage.namespaces), "sh", "-c", 'cd "$0" && exec "$@"', self._original]
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[dict[str, str]]:
+        yield self._stage.shared_in(self._original)
+
+    async def resolve(self, paths: Sequence[str]) -> list[str]:
+        """The rest of the repository is the work tree's too."""
+        stage, found = self._stage, await super().resolve(paths)
+        outside = (None if inside(stage.common, path) else inside(stage.root, path) for path in found)
+        return [
+            disk.resolve(f"{stage.tree}/{name}") if name else path for path, name in zip(found, outside, strict=True)
+        ]
+
+    def absolute(self, path: str) -> str:
+        return self._stage.reaching(super().absolute(path))
+
+    def _through_mounts(self, path: str) -> str:
+        """The workspace as commands see it, if the path lies in a shared folder."""
+        is_shared = self._stage.loopback and not path.startswith("/") and self.absolute(path) != super().absolute(path)
+        return f"{self._stage.loopback.root}{self._original}" if self._stage.loopback and is_shared else ""
+
+    async def list_folder(self, path: str) -> list[Entry]:
+        index = Index(root, self.working_directory) if (root := self._through_mounts(path)) else self.index
+        return await asyncio.to_thread(index.entries, path)
+
+    async def listing(self, folder: str = "", whole: bool = False) -> Listing:
+        index = Index(root, self.working_directory) if (root := self._through_mounts(folder)) else self.index
+        return await asyncio.to_thread(index.listing, folder, whole)
+
+    async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
+        return await grep.search(
+            self._through_mounts(files[0] if files else "") or self.working_directory, query, files
+        )
+
+    async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
+        named = {self.absolute(path): path for path in paths}
+        async for batch in super().read_many(list(named)):
+            yield {named[full]: data for full, data in batch.items()}
+
+    async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
+        for path in (one.path for one in operations if not isinstance(one, Sync) and self._through_mounts(one.path)):
+            top = next(name for name in self._stage.shared_in(self._original) if inside(name, path))
+            raise SandboxError(f"{top} is shared with the original, so only a command can change it here")
+        await super().perform(operations, advance)
+
+    def _written(self, name: str) -> list[str]:
+        upper = self._stage.upper(name)
+        return [path for path in disk.walk(upper) if os.path.isfile(f"{upper}/{path}") and not is_cache(path)]
+
+    def ignored_work(self) -> list[str]:
+        shared = {name: inside(self._saved.root, f"{self._original}/{name}") or "" for name in self.mounts}
+        own = (name for name in shared if not is_regenerated(f"{self._original}/{name}"))
+        return [f"{name}/{path}" for name in own for path in self._written(shared[name])]
+
+    def left_behind(self) -> list[str]:
+        said, root = [], self._saved.root
+        if commits := self.commits():
+            said.append(
+                f"Its {count(commits, 'commit')} would land as uncommitted changes. Keep its branch to keep those."
+            )
+        installed = (name for name in self._stage.overlaid if is_installed(f"{root}/{name}"))
+        if changed := [name for name in installed if any(not path.startswith(".") for path in self._written(name))]:
+            said.append(f"What it changed in {some(changed)} does not land, so install that again.")
+        if outside := self._work_outside():
+            said.append(f"It changed {some(outside)}, outside the workspace. That does not land, so its branch stays.")
+        return said
+
+    def has_other_work(self) -> bool:
+        return bool(self.commits() or self._work_outside() or self.ignored_work())
+
+    def commits(self) -> int:
+        """On its own branch."""
+        with contextlib.suppress(repository.GitError):
+            span = f"{self._saved.commit}..refs/heads/{self._saved.branch}"
+            return int(checkout.text(self._saved.root, "rev-list", "--count", span, "--not", "HEAD", "--"))
+        return 0
+
+    def _work_outside(self) -> list[str]:
+        now = base.around(self._stage.tree, self.working_directory, self._saved.commit)
+        return sorted({path for path, _ in now.items() ^ self._saved.around.items()})
+
+    def decide_on_branch(self, keeps: bool) -> str:
+        saved, tree = self._saved, self._stage.tree
+        if not (keeps or saved.keeps_branch or self._work_outside()):
+            last = self.commits() and checkout.text(saved.root, "rev-parse", "--short", f"refs/heads/{saved.branch}")
+            return f"Its last commit was {last}." if last else ""
+        checkout.commit_all(tree, self.options.title or "Work of a task")
+        if not (branch := checkout.text(tree, "branch", "--show-current")):
+            checkout.text(tree, "branch", branch := f"{saved.branch}-{os.urandom(2).hex()}")
+        saved.keeps_branch = branch == saved.branch or bool(self.commits())
+        self.origin.save_own()
+        return f"Its work is on the branch {branch}."
+
+    async def detach(self) -> None:
+        await super().detach()
+        await self._stage.take_down()
+
+    async def stop(self) -> None:
+        await self.detach()
+        await in_thread(self._remove)
+
+    def _remove(self) -> None:
+        (self._home / "copied.json").unlink(missing_ok=True)
+        checkout.remove(self._stage, "" if self._saved.keeps_branch else self._saved.branch)
+        disk.remove_tree(self._home)
+
+
+def _fresh(folder: str) -> Saved:
+    if not (found := repository.around(folder)) or not found.own:
+        raise SandboxError(f"{folder} is no longer in a git repository. Use --sandbox memory.")
+    return Saved(found.root, found.common)

@@ -1,0 +1,122 @@
+"""Keeps a session's card on the board up to date, from what its clients are told."""
+
+import asyncio
+import contextlib
+
+from msgspec.structs import replace
+
+from harness_tui.errors import HarnessError
+from harness_tui.journal.journal import Journal
+from harness_tui.protocol import events
+from harness_tui.protocol.data import Card, Question, State
+from harness_tui.sandbox import present
+from harness_tui.sandbox.files import Change
+from harness_tui.store import board, catalog
+from harness_tui.workspace import diffs, three_way
+from harness_tui.workspace.workspace import Workspace
+
+_WRITE_SECONDS = 0.15
+_MAX_STEP, _MAX_COUNTED = 200, 1000
+
+
+class OwnCard:
+    def __init__(self, workspace: Workspace, journal: Journal) -> None:
+        self._workspace, self._journal = workspace, journal
+        launch = workspace.project.launch
+        self._folder = launch.folder
+        new = Card(journal.id, journal.history[0].time, launch.role == "task", bool(workspace.origin))
+        kept = board.read(self._folder, journal.id) if len(journal.history) > 1 else None
+        self._card = replace(new, step=kept.step, outcome=kept.outcome, branch=kept.branch) if kept else new
+        self._question: Question | None = None
+        self._doing, self._outcome = self._card.step, self._card.outcome
+        self._written: Card | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._counting: asyncio.Task[None] | None = None
+        self._is_stale = self._is_closed = False
+
+    def follow(self, event: events.Event) -> None:
+        match event:
+            case events.Said():
+                self._doing = "thinking"
+            case events.CallBegan():
+                self._doing = f"{event.tool} {event.subject}"
+            case events.Replied() | events.Noted(level="error") if event.text.strip():
+                self._doing = event.text
+            case events.TurnEnded():
+                self._outcome = event.outcome
+            case events.Asking():
+                self._question = event.question
+            case events.FilesChanged():
+                self.count_lines()
+            case events.Status():
+                pass
+            case _:
+                return
+        self._show()
+
+    def _show(self) -> None:
+        status, question, card = self._journal.live.status, self._question, self._card
+        is_starting = card.is_task and not self._journal.summary.messages
+        state: State = "waiting" if question else "working" if status.busy or is_starting else "idle"
+        is_queued = status.activity == "waiting for another task to end"
+        step = f"{question.title} {question.subject}" if question else self._doing
+        self._card = replace(
+            card,
+            sandbox=status.sandbox,
+            title=status.title or self._workspace.project.launch.title,
+            state=state,
+            outcome="queued" if is_queued else "" if state == "working" else self._outcome,
+            branch=status.branch or card.branch,
+            step=(status.activity or "") if is_queued or is_starting else " ".join(step[:_MAX_STEP].split()),
+            question=question.id if question else "",
+            cost=self._journal.cost,
+            ports=tuple(outside for job in status.jobs if job.exit_code is None for _, outside in job.ports),
+        )
+        if not self._written or (state, self._card.cost) != (self._written.state, self._written.cost):
+            self._write()
+        elif not self._timer and self._card != self._written:
+            self._timer = asyncio.get_running_loop().call_later(_WRITE_SECONDS, self._write)
+
+    def _write(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._written = None, self._card
+        if not self._is_closed:
+            board.write(self._folder, self._card)
+
+    def count_lines(self) -> None:
+        self._is_stale = True
+        if self._workspace.origin and not self._is_closed and (not self._counting or self._counting.done()):
+            self._counting = self._workspace.background.spawn(self._keep_counting())
+
+    async def _keep_counting(self) -> None:
+        while self._is_stale:
+            self._is_stale = False
+            with contextlib.suppress(HarnessError, OSError):
+                added, removed = await self._lines()
+                self._card = replace(self._card, added=added, removed=removed)
+                self._show()
+            await asyncio.sleep(_WRITE_SECONDS)
+
+    async def _lines(self) -> tuple[int, int]:
+        workspace, ledger = self._workspace, self._journal.ledger
+        paths = [path for path in ledger.marks if not workspace.backend.ignored(path)][:_MAX_COUNTED]
+        now = await present.nodes_at(workspace.backend, paths) if paths else {}
+        first = {path: ledger.first.get(path) for path in paths}
+
+        def count() -> tuple[int, int]:
+            before = {
+                path: three_way.base_of(workspace, path) or workspace.checkpoints.node(first[path]) for path in paths
+            }
+            rows = [diffs.describe(Change(path, before[path], now.get(path))) for path in paths]
+            return sum(row.added for row in rows), sum(row.removed for row in rows)
+
+        return await asyncio.to_thread(count)
+
+    def close(self) -> None:
+        """It stays for as long as the session's copy does."""
+        self._is_closed = True
+        if catalog.has_copy(self._journal.id):
+            board.write(self._folder, replace(self._card, state="ended", question="", ports=()))
+        else:
+            board.remove(self._folder, self._journal.id)

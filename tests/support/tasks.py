@@ -1,0 +1,41 @@
+"""Steps that the tests of tasks share."""
+
+import json
+
+from harness_tui.protocol import requests
+from tests.support import protocols
+from tests.support.model import Reply
+
+LINES = "".join(f"line {number}\n" for number in range(1, 10))
+
+
+def task(world, mode="auto", sandbox="worktree", **more):
+    return world.session(mode, sandbox=sandbox, role="task", title="Fix the parser", **more)
+
+
+def finish(session, keeps_branch=False):
+    said = session.call(requests.DecideOnBranch(keeps_branch))
+    session.close()
+    return said
+
+
+def leftovers(world):
+    """Of work trees, in the repository and in the state folder."""
+    trees, branches = world.shell("git worktree list").splitlines()[1:], world.shell("git branch --list 'task*'")
+    return [*trees, *branches.split(), *world.state.glob("sessions/*/sandbox"), *world.folder.glob(".git/worktrees")]
+
+
+def script_each(world, scripts):
+    """By the start of its first message, the calls of each conversation. Returns what each has been told so far."""
+    told = dict.fromkeys(scripts, ())
+
+    def reply(request):
+        first = json.dumps(next(message for message in request["messages"] if message["role"] == "user"))
+        name = next(name for name in scripts if name in first)
+        told[name] = results = protocols.results_in(request)
+        step = scripts[name][len(results)] if len(results) < len(scripts[name]) else None
+        step = step(request) if callable(step) else step
+        return Reply(calls=[step]) if step else Reply(f"Finished {name}.")
+
+    world.model.otherwise = reply
+    return told

@@ -1,0 +1,197 @@
+"""A work tree starts as the workspace is, has its dependencies at once, and never writes to it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness_tui.protocol import requests
+from harness_tui.sandbox.worktree import furnishing
+from harness_tui.store import catalog
+from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
+from tests.support.model import bash, call, edit
+from tests.support.tasks import finish, leftovers, task
+from tests.support.world import tree
+
+pytestmark = pytest.mark.usefixtures("confinement")
+on_each = on(OVERLAY, NO_OVERLAY, LANDLOCK)
+
+
+@pytest.fixture
+def project(world, monkeypatch):
+    """With `node_modules` and `data` too large to copy."""
+    monkeypatch.setattr(furnishing, "MAX_INSTALLED_ENTRIES", 2)
+    monkeypatch.setattr(furnishing, "MAX_ENTRIES", 2)
+    world.write(".gitignore", "node_modules/\ndata/\ndist/\n*.local\n")
+    for name in ("a.txt", "gone.txt", "src/b.txt", "dist/out", "dev.local"):
+        world.write(name, "old\n")
+    for name in "xyz":
+        world.write(f"node_modules/{name}/index.js", f"module {name}\n")
+        world.write(f"data/{name}", "rows\n")
+    world.commit()
+
+
+@on_each
+@pytest.mark.parametrize("mode", ["auto", "all"])
+def test_it_starts_as_the_workspace_is_and_leaves_that_alone(world, project, machine, mode):
+    world.shell("echo mine > a.txt; rm gone.txt; mkdir new; echo mine > new/c.txt")
+    before, session = tree(world.folder, (".git",)), task(world, mode)
+    look = "git status -s; git branch --show-current | cut -c-19; cat a.txt dist/out dev.local node_modules/x/index.js"
+    change = "echo task | tee a.txt node_modules/x/index.js node_modules/new; rm -r dist src; cat node_modules/new"
+    seen, changed, place = session.results(bash(look), bash(change), bash("pwd"))
+    assert seen == " M a.txt\n D gone.txt\n?? new/\ntask/fix-the-parser\nmine\nold\nold\nmodule x"
+    assert (changed, place == str(world.folder)) == ("task\ntask", machine != LANDLOCK)
+    assert [row.path for row in session.plan("land").files] == ["a.txt", "src/b.txt"]
+    finish(session)
+    assert (tree(world.folder, (".git",)), leftovers(world)) == (before, [])
+
+
+@pytest.mark.parametrize(
+    ("machine", "said", "data"),
+    [
+        (NO_OVERLAY, "read-only here: data.", "rows"),
+        (LANDLOCK, "not shared since bubblewrap is missing: data.", "Exit 1"),
+    ],
+    indirect=["machine"],
+)
+def test_without_an_overlay_it_says_what_it_cannot_share(world, project, machine, said, data):
+    session = task(world)
+    assert session.results(bash("cat data/x"))[0].startswith(data)
+    assert (said in " ".join(session.notes), said in world.model.heard) == (True, True)
+
+
+@on(LANDLOCK)
+def test_on_a_disk_with_reflinks_all_is_there_without_bubblewrap(world, machine, disks, monkeypatch):
+    monkeypatch.setattr(furnishing, "MAX_ENTRIES", 0)
+    disks.with_reflinks(disk := world.root / "disk")
+    world.folder, world.env["XDG_STATE_HOME"] = disk / "project", str(disk / "state")
+    world.write(".gitignore", "target/\n")
+    world.write("target/built", "old\n")
+    world.commit()
+    assert task(world).results(bash("echo new >> target/built; cat target/built")) == ["old\nnew"]
+    assert world.read("target/built") == "old\n"
+
+
+@on_each
+def test_an_editable_install_imports_the_tasks_code(world, machine):
+    world.write(".gitignore", ".venv/\n")
+    world.write("src/shop.py", "PRICE = 'old'\n")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", world.folder / ".venv"], check=True)
+    world.write(next(world.folder.glob(".venv/lib/*/site-packages")) / "shop.pth", f"{world.folder}/src\n")
+    world.write(".venv/bin/price", f"#!{world.folder}/.venv/bin/python\nimport shop; print(shop.PRICE)").chmod(0o755)
+    world.commit()
+    calls = call("read", path="src/shop.py"), edit("src/shop.py"), bash(".venv/bin/price")
+    assert (task(world).results(*calls)[-1], world.shell(".venv/bin/price")) == ("new", "old\n")
+
+
+def test_a_job_and_the_file_tools_see_what_a_command_put_in_a_shared_folder(world, project):
+    waiting = bash(
+        "until [ -e node_modules/new/a.js ]; do sleep 0.01; done; cat node_modules/new/a.js", background=True
+    )
+    *_, job, read, found, refused = task(world).results(
+        waiting,
+        bash("mkdir node_modules/new; echo installed > node_modules/new/a.js"),
+        call("job", id=1, wait=60),
+        call("read", path="node_modules/new/a.js"),
+        call("grep", pattern="installed|module y", path="node_modules"),
+        edit("node_modules/new/a.js", "installed", "edited"),
+    )
+    assert ("installed" in job, read, found.count("node_modules/")) == (True, "1\tinstalled", 2)
+    assert "only a command can change it here" in refused
+
+
+def test_a_preview_leaves_a_shared_folder_alone_and_says_so(world, project):
+    session = task(world, "ask")
+    preview = session.previewed("sh -c 'echo x > node_modules/x/index.js; echo x > a.txt'")
+    assert ([row.path for row in preview.files], "it changes node_modules" in preview.summary) == (["a.txt"], True)
+    session.answer("no")
+    session.finish()
+    assert session.results(bash("cat node_modules/x/index.js a.txt")) == ["module x\nold"]
+
+
+def test_a_secret_in_a_shared_folder_is_hidden_and_data_made_there_is_kept(world, project):
+    world.write("data/.env", "KEY=hidden")
+    session = task(world)
+    (result,) = session.results(bash("sh -c 'cat data/.en?; echo result > data/made'"))
+    assert ("hidden" in result.partition("[")[0], "blank stand-in for data/.env" in result) == (False, True)
+    finish(session)
+    assert (world.has("data/made"), [entry["paths"] for entry in world.kept()]) == (False, [["data/made"]])
+
+
+@on_each
+def test_a_commit_runs_the_hooks_shows_in_the_repository_and_is_undone(world, project, machine):
+    world.write(".git/hooks/commit-msg", '#!/bin/sh\necho checked >> "$1"').chmod(0o755)
+    session, titles = task(world), "git log --format=%s --branches='task*'"
+    assert session.results(bash("echo new > a.txt; git commit -qam more")) == ["(no output)"]
+    assert (world.shell(titles), world.shell("git status -s")) == ("more checked\nstart\n", "")
+    assert session.restore("undo").complete
+    assert (world.shell(titles), session.results(bash("git status -s"))) == ("start\n", ["(no output)"])
+
+
+def test_a_command_cannot_change_the_repositorys_hooks_unasked(world, project):
+    world.write("run.sh", 'echo x > "$(git rev-parse --git-common-dir)/hooks/pre-push"')
+    assert "did not run" in task(world).results(bash("sh run.sh"))[0]
+    assert not world.has(".git/hooks/pre-push")
+
+
+@pytest.mark.parametrize("mode", ["auto", "all"])
+def test_a_package_of_a_monorepo_has_the_rest_of_its_own_tree(world, project, mode):
+    root = world.folder
+    world.write("src/run.sh", "cat ../node_modules/y/index.js ../a.txt; echo new > b.txt; git commit -qm more b.txt")
+    world.folder /= "src"
+    session = task(world, mode)
+    (root / "a.txt").write_text("saved since\n")
+    assert session.results(bash("sh run.sh")) == ["module y\nold"]
+    assert session.restore("land").complete
+    finish(session)
+    assert (world.read("b.txt"), leftovers(world)) == ("new\n", [])
+
+
+def test_work_outside_the_workspace_keeps_the_branch(world, project):
+    world.folder /= "src"
+    session = task(world, "all")
+    session.results(bash("echo new | tee ../a.txt b.txt"))
+    assert "It changed a.txt, outside the workspace" in session.plan("land").warning
+    branch = finish(session).removeprefix("Its work is on the branch ").rstrip(".")
+    assert (world.read("../a.txt"), world.shell(f"git show {branch}:a.txt")) == ("old\n", "new\n")
+
+
+@pytest.mark.parametrize(("setup", "why"), [("true", "it is no git repository"), ("git init -q", "git has no commit")])
+def test_a_folder_without_a_commit_gets_a_memory_copy(world, setup, why):
+    world.shell(setup)
+    session = task(world)
+    assert (session.status.sandbox, f"not a work tree, since {why}" in session.notes[0]) == ("memory", True)
+
+
+def test_a_submodules_files_are_there(world):
+    world.shell("git init -q ../lib; cd ../lib; echo old > x; git add x; git commit -qm x")
+    world.shell("git init -q; git -c protocol.file.allow=always submodule -q add ../lib")
+    world.commit()
+    session = task(world)
+    assert session.results(bash("cat lib/x; git status -s; echo new > lib/x")) == ["old"]
+    assert (session.restore("land").complete, world.read("lib/x")) == (True, "new\n")
+
+
+def test_it_is_found_again_with_all_that_it_had(world, project):
+    session = task(world)
+    session.results(bash("echo task | tee a.txt node_modules/new"))
+    session.close(discard=False)
+    again = world.session(resume=session.id)
+    assert (again.status.is_task, again.results(bash("cat a.txt node_modules/new"))) == (True, ["task\ntask"])
+
+
+def test_one_that_was_left_half_made_is_cleared_up(world, project):
+    session = task(world)
+    session.results(bash("true"))
+    session.close(discard=False)
+    os.unlink(catalog.folder_of(session.id) / "sandbox/copied.json")
+    world.session().until(lambda: not leftovers(world))
+
+
+def test_deleting_its_session_keeps_its_work_and_removes_it(world, project):
+    session = task(world)
+    session.results(bash("echo task > made"))
+    session.close(discard=False)
+    world.session().call(requests.DeleteSession(session.id))
+    assert (leftovers(world), [entry["paths"] for entry in world.kept()]) == ([], [["made"]])
