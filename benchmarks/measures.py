@@ -16,6 +16,7 @@ from benchmarks.previews import preview, warm_preview
 from benchmarks.programs import CAN_CHAT, READ_TOOLS
 from benchmarks.review import review
 from benchmarks.steps import answering, commit_all, git_status, grow_tree, in_turn, warm_up
+from benchmarks.tasks import many_tasks, task_start
 from tests.support.model import Reply, call
 from tests.support.servers import Sshd
 from tests.support.stored import long_session
@@ -333,6 +334,6 @@ MEASURES = {
     long_answer: CAN_CHAT,
     tool_calls: tuple(READ_TOOLS),
     **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, remote), OWN),
-    **dict.fromkeys((small_command, real_projects, review, long_paste, warm_preview), OWN),
+    **dict.fromkeys((small_command, real_projects, review, long_paste, warm_preview, task_start, many_tasks), OWN),
 }
 ONLINE = (real_projects,)  # It installs from the package registries.

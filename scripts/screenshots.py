@@ -48,8 +48,35 @@ def demo(world, size, shot, film=lambda terminal, seconds: None):
     terminal.press("down", "down")
     film(terminal, 3)
     shot(terminal, "undo")
-    terminal.press("escape", "ctrl+q")
+    terminal.press("escape")
+    terminal.loses("y undo")
+    a_task(terminal, shot, film)
+    terminal.press("ctrl+q")
     terminal.exit_status()
+
+
+def a_task(terminal, shot, film):
+    terminal.type("/task Document the tests")
+    film(terminal, 1.5)
+    terminal.press("enter")
+    terminal.sees("1 waiting")
+    terminal.press("f3")
+    terminal.sees("? waiting")
+    film(terminal, 3)
+    shot(terminal, "board")
+    terminal.press("enter")
+    terminal.armed()
+    film(terminal, 2)
+    terminal.press("y")
+    terminal.sees("into the workspace")
+    terminal.loses("interrupt")
+    film(terminal, 2)
+    terminal.send("/land")
+    terminal.sees("y land")
+    film(terminal, 3)
+    terminal.press("y")
+    terminal.sees("Landed")
+    film(terminal, 3)
 
 
 def main():
