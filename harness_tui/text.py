@@ -59,6 +59,11 @@ def bounded(text: str, limit: int) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters cut …]\n{text[-half:]}"
 
 
+def title_of(message: str) -> str:
+    line = " ".join(message[:200].split())
+    return line if len(line) <= 80 else f"{line[:79].rstrip()}…"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -43,8 +43,7 @@ async def describe(backend: Backend, files: ProjectFiles) -> str:
     """What cannot be found out soon is left out: the model can still look for itself."""
     lines = [f"Sandbox: {backend.type}. Workspace: {backend.command_directory}; paths start there."]
     if isinstance(backend, Copy):
-        lines += [_A_COPY, *backend.caveats]
-        lines += [f"Mounted, so empty rather than remove: {' '.join(backend.mounts[:9])}."] if backend.mounts else []
+        lines += [_A_COPY, *backend.caveats, *backend.hints()]
     with contextlib.suppress(HarnessError, OSError, TimeoutError):
         async with asyncio.timeout(_PATIENCE_SECONDS):
             entries = sorted(await backend.list_folder(""), key=lambda entry: (entry.name.startswith("."), entry.name))

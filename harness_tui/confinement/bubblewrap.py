@@ -69,14 +69,8 @@ class Bubblewrap:
         mounts |= {path: _readable(path) for path in spec.readable}
         mounts |= {place: [*empty, place] for place in spec.empty}
         mounts |= {place: ["--bind", source, place] for place, source in spec.writable.items()}
-        argv = [
-            *_ISOLATE,
-            *(["--share-net"] if spec.joins and spec.joins.net else []),
-            *empty,
-            SHARED_MEMORY,
-            "--remount-ro",
-            "/dev",
-        ]
+        network = ["--share-net"] if spec.joins and spec.joins.net else []
+        argv = [*_ISOLATE, *network, *empty, SHARED_MEMORY, "--remount-ro", "/dev"]
         argv += ["--proc", "/proc"] if self.own_proc else ["--ro-bind", "/proc", "/proc"]
         for place in sorted(mounts):  # A folder goes before what is mounted inside it.
             argv += mounts[place]

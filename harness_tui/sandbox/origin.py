@@ -146,9 +146,8 @@ class Copy(Backend):
         """False for what is never copied to it."""
         return True
 
-    @property
-    def mounts(self) -> list[str]:
-        """Folders in it that commands can write to, but not remove."""
+    def hints(self) -> list[str]:
+        """What only the model needs to know of it."""
         return []
 
     def left_behind(self) -> list[str]:

@@ -107,9 +107,8 @@ class Session:
 
     def _caveats(self) -> list[str]:
         backend = self.workspace.backend
-        in_its_place = [f"This is a memory copy and not a work tree, since {self._no_worktree}."] * bool(
-            self._no_worktree
-        )
+        reason = self._no_worktree
+        in_its_place = [f"This is a memory copy and not a work tree, since {reason}."] if reason else []
         return [*in_its_place, *backend.caveats] if isinstance(backend, Copy) and self.started.is_set() else []
 
     def _waiting(self, question: Question) -> None:

@@ -7,11 +7,12 @@ from harness_tui.agent import own_commands
 from harness_tui.config import nearest
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.protocol.data import MAX_TITLE, MODES, Launch, NewTask
+from harness_tui.protocol.data import MODES, Launch, NewTask
 from harness_tui.providers import HOW_TO_CONNECT, is_hosted
 from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.origin import Copy
 from harness_tui.session.session import Session
+from harness_tui.text import title_of
 from harness_tui.tools.base import MAX_TIMEOUT, Turn
 from harness_tui.workspace import three_way
 
@@ -47,8 +48,7 @@ def plan(session: Session, text: str) -> NewTask:
             "Give --sandbox worktree, memory, container:IMAGE or k8s:IMAGE."
         )
     base_url = "" if model != choice.model and is_hosted(model) else choice.base_url
-    title = " ".join(text[:MAX_TITLE].split())
-    return NewTask(Launch(own.folder, sandbox, model, base_url, mode, own.demo, "task", title), text)
+    return NewTask(Launch(own.folder, sandbox, model, base_url, mode, own.demo, "task", title_of(text)), text)
 
 
 def _copy_of(session: Session) -> Copy:

@@ -15,6 +15,7 @@ from harness_tui.places import socket_folder, state_folder, write_private
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import Role
 from harness_tui.store import log
+from harness_tui.text import title_of
 
 
 class Summary(msgspec.Struct):
@@ -37,7 +38,7 @@ class Summary(msgspec.Struct):
         elif isinstance(event, events.Renamed):
             self.title = event.title
         elif isinstance(event, events.Said):
-            self.title = self.title or " ".join(event.text[:200].split())[:80]
+            self.title = self.title or title_of(event.text)
             self.messages += 1
         elif isinstance(event, events.Changed):
             self.changed = event.time

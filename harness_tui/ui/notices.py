@@ -20,7 +20,7 @@ def welcome(status: Status) -> list[tuple[str, str]]:
         scripted = "Only the model is scripted. Its tools, the prompts and the diffs are real, on a sample project."
         return [("\nType “Add a --name flag” and press Enter.\n", "heading"), (scripted, "muted")]
     tips = "@ attaches a file\n! runs your own command\n/ lists commands\n? shows every key"
-    return [("\nDescribe a task and press Enter.\n", "heading"), (tips, "muted")]
+    return [("\nSay what to do, and press Enter.\n", "heading"), (tips, "muted")]
 
 
 def banner(status: Status, question: Question | None, has_plan: bool, key: Callable[[Action], str]) -> list[Line]:

@@ -12,11 +12,11 @@ def widths(screen):
 def test_an_empty_viewer_leaves_its_room_to_the_tree_from_80_columns(world):
     world.write("hello.txt", "greetings\n")
     terminal = world.open(size=(80, 24))
-    terminal.sees("hello.txt", "Describe a task")
+    terminal.sees("hello.txt", "Say what to do")
     terminal.press("tab", "enter")
     terminal.sees("greetings")
     terminal.press("w")
-    terminal.sees("hello.txt", "Describe a task")
+    terminal.sees("hello.txt", "Say what to do")
 
 
 def test_panes_are_resized_by_key_and_keep_their_widths(world):

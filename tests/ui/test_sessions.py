@@ -69,7 +69,7 @@ def test_rename_export_fork_new_pick_and_delete(world):
     terminal.sees("now the fork", "Finished first.")
     terminal.send("/new")
     terminal.loses("Finished first.")
-    terminal.sees("Describe a task")
+    terminal.sees("Say what to do")
     assert len(world.session_pids()) == 1
     terminal.send("/sessions fork")
     terminal.sees("Original (fork)", "Ctrl+D delete")
@@ -121,7 +121,7 @@ def test_a_draft_stays_with_its_session_and_in_the_box_if_leaving_fails(world):
     act("/fork")
     terminal.sees("A turn is running", "half a thought")
     act("/new")
-    terminal.sees("Describe a task", "Ask, or type")
+    terminal.sees("Say what to do", "Ask, or type")
     terminal.send("/sessions go")
     terminal.sees("running ·")
     terminal.press("enter")

@@ -69,7 +69,7 @@ def test_keys_are_rebound_and_help_themes_and_modes_work(world):
         terminal.press("shift+tab")
         terminal.sees(f"· {mode} ·")
     terminal.send("/theme light")
-    until(lambda: terminal.cell("Describe a task").bg == "fbfbf9" and terminal.cell("Describe a task").fg == "1f5fc4")
+    until(lambda: terminal.cell("Say what to do").bg == "fbfbf9" and terminal.cell("Say what to do").fg == "1f5fc4")
     assert "# mine" in settings.read_text()
     assert 'theme = "light"' in settings.read_text()
 

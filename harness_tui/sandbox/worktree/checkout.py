@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from harness_tui import process
 from harness_tui.confinement import repository
 from harness_tui.confinement.repository import GitError, git
 from harness_tui.places import state_folder
@@ -52,12 +53,9 @@ def branch_name(root: str, title: str, session: str) -> str:
 @contextlib.contextmanager
 def _alone(common: str) -> Iterator[None]:
     """Git fails if it meets another work tree that is half made."""
-    fd = os.open(common, os.O_RDONLY)
-    try:
+    with process.opened(common, os.O_RDONLY) as fd:
         fcntl.flock(fd, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(fd)
 
 
 def add(stage: Stage, branch: str, commit: str) -> None:

@@ -32,6 +32,7 @@ _NOT_IN_PLACE = (
     "Without bubblewrap, this work tree is at {tree}, and it shares the machine's ports. "
     "A script that names {root} reaches the original."
 )
+_SHARED_STASH = "Other sessions share git's stash and branches, so do not stash, and stay on this branch."
 
 
 class WorktreeSandbox(LocalCopy):
@@ -108,9 +109,9 @@ class WorktreeSandbox(LocalCopy):
             *([f"Too large to copy, and not shared since {cause}: {some(missing, 8)}."] if missing else []),
         ]
 
-    @property
-    def mounts(self) -> list[str]:
-        return self._stage.overlaid_in(self._original)
+    def hints(self) -> list[str]:
+        mounts = " ".join(self._stage.overlaid_in(self._original)[:9])
+        return [_SHARED_STASH, *([f"Mounted, so empty rather than remove: {mounts}."] if mounts else [])]
 
     def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
         if not self._stage.loopback:
@@ -166,7 +167,8 @@ class WorktreeSandbox(LocalCopy):
         return [path for path in disk.walk(upper) if os.path.isfile(f"{upper}/{path}") and not is_cache(path)]
 
     def ignored_work(self) -> list[str]:
-        shared = {name: inside(self._saved.root, f"{self._original}/{name}") or "" for name in self.mounts}
+        mounts = self._stage.overlaid_in(self._original)
+        shared = {name: inside(self._saved.root, f"{self._original}/{name}") or "" for name in mounts}
         own = (name for name in shared if not is_regenerated(f"{self._original}/{name}"))
         return [f"{name}/{path}" for name in own for path in self._written(shared[name])]
 
