@@ -56,6 +56,7 @@ def parser(subcommand: str = "") -> ArgumentParser:
     elif subcommand == "apply":
         add("id", metavar="ID")
         add("--no-check", action="store_true", help="do not run check_command on the merged result first")
+        add("--all", action="store_true", help="also land ignored data, and what takes back your uncommitted work")
     elif subcommand == "export":
         add("id", metavar="ID")
     elif subcommand == "completion":

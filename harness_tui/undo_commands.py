@@ -128,9 +128,9 @@ async def apply(arguments: Namespace) -> int:
             if failure := await connection.call(requests.CheckMerged()):
                 progress(failure)
                 raise HarnessError(f"The check failed, so nothing landed. Give --no-check, or try {resume}.")
-        if not plan.files:
-            print(f"The folder has all of that session's changes already. {visible(plan.warning)}".strip())
-        elif status := await _carry_out(connection, request, [], lambda ticked, _: ticked):
+        if not any(row.ticked or arguments.all for row in plan.files):
+            print(f"That session has nothing more to land. {visible(plan.warning)}".strip())
+        elif status := await _carry_out(connection, request, [], lambda ticked, _: ticked or arguments.all):
             return status
         if (connection.link.started or found.role == "task") and (said := await tasks.finish(connection)):
             print(visible(said))

@@ -15,15 +15,21 @@ class SpareLayer:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._ready: Layer | None = None
+        self._preparing: asyncio.Task[None] | None = None
 
     @contextlib.asynccontextmanager
     async def during_step(self, wanted: bool) -> AsyncIterator[None]:
         try:
-            async with in_background(self._prepare(wanted)):
+            async with in_background(self._prepare(wanted)) as self._preparing:
                 yield
         finally:
-            if self._ready:
-                await self.take().close()
+            await self.drop()
+
+    async def drop(self) -> None:
+        if self._preparing and self._preparing.cancel():
+            await asyncio.wait([self._preparing])
+        if self._ready:
+            await self.take().close()
 
     async def _prepare(self, wanted: bool) -> None:
         if not wanted or not self._backend.abilities.confines:

@@ -68,8 +68,7 @@ def naming_unread_input() -> Iterator[None]:
 
 def open_session(arguments: Namespace) -> launching.Link:
     folder, sandbox, session_id = arguments.folder, arguments.sandbox or "", catalog.new_id()
-    if arguments.resume or arguments.latest:
-        found = catalog.find(arguments.resume) if arguments.resume else _latest(folder)
+    if found := catalog.find(arguments.resume) if arguments.resume else _latest(folder) if arguments.latest else None:
         if sandbox and sandbox != found.sandbox:
             raise UsageError(f"Session {found.id} works in {found.sandbox}, so it cannot go on in {sandbox}.")
         folder, sandbox, session_id = found.folder or folder, found.sandbox, found.id
@@ -92,10 +91,10 @@ def reach(session_id: str, launch: Launch) -> launching.Link:
     return launching.reach(session_id, launch)
 
 
-def _latest(folder: str) -> catalog.Summary:
-    """One that is still running comes first, and one with only a draft counts too. A task is a last resort."""
-    found = sorted(catalog.sessions(folder), key=lambda summary: ("", "task", "landing").index(summary.role))
-    if not found:
+def _latest(folder: str) -> catalog.Summary | None:
+    """One that is still running comes first, and one with only a draft counts too. None if all are tasks."""
+    if not (found := catalog.sessions(folder)):
         raise HarnessError(f"There is no session to continue in {folder}. Leave out --continue to start one.")
-    running = (summary for summary in found if summary.messages and catalog.holder(summary.id))
-    return next((summary for summary in running if summary.role == found[0].role), found[0])
+    own = [summary for summary in found if not summary.role]
+    running = [summary for summary in own if summary.messages and catalog.holder(summary.id)]
+    return next(iter(running + own), None)

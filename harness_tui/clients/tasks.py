@@ -14,6 +14,10 @@ async def cards(folder: str, but: str = "") -> list[Card]:
     return await asyncio.to_thread(board.cards, folder, but)
 
 
+def number_kept(folder: str) -> int:
+    return sum(card.is_task for card in board.cards(folder))
+
+
 async def start(task: NewTask) -> str:
     """Returns its id once it has its message. It gets that even if this process goes first."""
     connection = Connection(await asyncio.to_thread(launching.reach, None, task.launch), lambda event: None)

@@ -1,7 +1,7 @@
 """Remembers what a copy was made from, so that its changes can be told from the person's."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -149,6 +149,10 @@ class Copy(Backend):
     def hints(self) -> list[str]:
         """What only the model needs to know of it."""
         return []
+
+    async def keep_up(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
+        """Before a command, for one that shares folders. `release` ends what waits in them. Returns a warning."""
+        return ""
 
     def left_behind(self) -> list[str]:
         """A sentence for each kind of work that landing its files does not bring along. It blocks, like the rest."""

@@ -40,13 +40,16 @@ class Stage:
     async def set_up(self, bubblewrap: Bubblewrap, overlaid: list[str], read_only: list[str]) -> None:
         views = [View(self.common, self.alias, writable=True), View(self.tree, self.root, writable=True)]
         for name in (*overlaid, *read_only):
-            source, point = f"{self.root}/{name}", f"{self.tree}/{name}"
+            source = place = f"{self.root}/{name}"
+            point = f"{self.tree}/{name}"
             if os.path.realpath(point) != point:
                 raise ConfinementError(f"{point} is a link, at a place where something has to be mounted")
             overlay = Overlay(self.upper(name), str(self._layers / "work" / name)) if name in overlaid else None
+            if overlay and not os.path.isdir(source):  # The original's has gone, and the task keeps what it wrote.
+                os.makedirs(source := str(self._layers / "nothing"), exist_ok=True)
             for folder in (*(overlay or ()), point if os.path.isdir(source) else os.path.dirname(point)):
                 os.makedirs(folder, exist_ok=True)
-            views.append(View(source, source, overlay=overlay))
+            views.append(View(source, place, overlay=overlay))
         self.loopback = await Loopback.start(bubblewrap.in_new_network([os.path.dirname(self.alias)], views))
         self.overlaid, self.read_only = overlaid, read_only
 

@@ -100,12 +100,9 @@ async def _drop_if_unchanged(other: catalog.Summary, cap: int, live: Live) -> bo
 async def delete(session_id: str, cap: int, live: Live) -> None:
     """Any work in the session's copy is kept first."""
     other = catalog.find(session_id)
-    if catalog.has_copy(other.id) and not catalog.holder(other.id):
-        copy = _copy_of(other)
-        if other.sandbox == "worktree":
-            await _end_worktree(copy, other, cap, live)
-        else:
-            await _keep_work(copy, other, cap, live)
+    with catalog.locked(other.id) as locked:  # Otherwise a sweep would take it for dead, and clear its scratch folder.
+        if locked and catalog.has_copy(other.id):
+            await (_end_worktree if other.sandbox == "worktree" else _keep_work)(_copy_of(other), other, cap, live)
     await asyncio.to_thread(catalog.delete, other.id)
 
 

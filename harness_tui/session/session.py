@@ -36,6 +36,8 @@ from harness_tui.workspace.setup import settings_files
 from harness_tui.workspace.workspace import Workspace
 
 _UNTRUSTED = "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."
+_NO_WORKTREE = "This is a memory copy and not a work tree, since {}."
+_FRESH_COPY = "This session's earlier copy is gone. This one starts from the workspace as it is now."
 
 
 class Session:
@@ -69,7 +71,7 @@ class Session:
         if not first:
             opened = replace(launch, sandbox=sandbox, base_url="")
             journal.record(events.Opened(log.FORMAT, os.uname().nodename, opened))
-        self._card = OwnCard(self.workspace, journal)
+        self._card = OwnCard(self.workspace, journal) if launch.role != "landing" else None
         self.switch(_first_choice(project, journal.choice))
 
     def _broadcast(self, event: events.Event) -> None:
@@ -80,6 +82,14 @@ class Session:
     @property
     def is_task(self) -> bool:
         return self.workspace.project.launch.role == "task"
+
+    def _is_open_task(self) -> bool:
+        """One that has ended, and is only being read, does not come back to the board."""
+        return self.is_task and isinstance(self._latest_of_copy(), events.Said)
+
+    def _latest_of_copy(self) -> events.Recorded | None:
+        history = reversed(self.journal.history)
+        return next((event for event in history if isinstance(event, events.Said | events.CopyRemoved)), None)
 
     async def start(self) -> None:
         journal, backend = self.journal, self.workspace.backend
@@ -106,10 +116,11 @@ class Session:
         self.background.spawn(snapshots.before_expiry(backend, journal.live))
 
     def _caveats(self) -> list[str]:
-        backend = self.workspace.backend
-        reason = self._no_worktree
-        in_its_place = [f"This is a memory copy and not a work tree, since {reason}."] if reason else []
-        return [*in_its_place, *backend.caveats] if isinstance(backend, Copy) and self.started.is_set() else []
+        if not isinstance(backend := self.workspace.backend, Copy) or not self.started.is_set():
+            return []
+        said = [_NO_WORKTREE.format(self._no_worktree)] if self._no_worktree else []
+        said += [_FRESH_COPY] if isinstance(self._latest_of_copy(), events.CopyRemoved) else []
+        return [*said, *backend.caveats]
 
     def _waiting(self, question: Question) -> None:
         if question.kind != "trust" and (hooks := self.workspace.hooks.on("waiting")):
@@ -134,14 +145,14 @@ class Session:
         journal, workspace = self.journal, self.workspace
         await workspace.watching.close()
         keep = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
-        if keep and self.started.is_set() and not (self.is_task and journal.summary.messages):
+        if keep and self.started.is_set() and not self._is_open_task():
             # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
             with contextlib.suppress(HarnessError, OSError):
                 keep = await copies.holds_work(workspace, journal.ledger)
         problem = "" if keep else await self._keep_work_of_copy()
         await (workspace.backend.detach() if keep or problem else workspace.backend.stop())
         copy_gone = bool(workspace.origin) and not keep and not problem
-        if copy_gone and journal.ledger.first:
+        if copy_gone and (journal.ledger.first or self._is_open_task()):
             journal.record(events.CopyRemoved())
             text = "The sandbox's copy was removed, with any changes that had not been applied."
             journal.note(text, "quiet", for_model=True)

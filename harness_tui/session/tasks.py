@@ -4,7 +4,6 @@ import asyncio
 import re
 
 from harness_tui.agent import own_commands
-from harness_tui.config import nearest
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import MODES, Launch, NewTask
@@ -39,7 +38,7 @@ def plan(session: Session, text: str) -> NewTask:
         raise HarnessError(HOW_TO_CONNECT)
     asked = options.get("mode", choice.mode)
     if not (mode := next((mode for mode in MODES if mode == asked), None)):
-        raise HarnessError(f"There is no mode {asked}. Did you mean {nearest(asked, MODES)}?")
+        raise HarnessError(f"There is no mode {asked}. The modes are {', '.join(MODES)}.")
     current = session.journal.summary.sandbox
     is_like_this = current.startswith(("container:", "k8s:", "ssh:"))
     if not (sandbox := options.get("sandbox", current if is_like_this else "worktree")).startswith(_COPIES):
@@ -74,7 +73,8 @@ async def hand_over(session: Session) -> None:
     _copy_of(session)
     workspace, journal = session.workspace, session.journal
     fresh = await three_way.catch_up(workspace, journal, marks_conflicts=True)
-    marked = [change for change in (await three_way.outgoing(workspace, journal.ledger)).changes if change.conflict]
+    changes = (await three_way.outgoing(workspace, journal.ledger)).changes
+    marked = [change for change in changes if change.conflict and not workspace.backend.ignored(change.path)]
     rows = {change.path: _conflict(change._replace(conflict="")) for change in marked}
     rows |= {change.path: _conflict(change) for change in fresh}
     await session.turns.send(requests.Send("\n".join([_RESOLVE, *rows.values()]) if rows else _MEND))
@@ -85,8 +85,8 @@ def _conflict(change: Change) -> str:
     if not unmarked:
         return f"- {path}: see the marks from `<<<<<<< {three_way.SIDES[0]}` to `>>>>>>> {three_way.SIDES[1]}`"
     if not ours:
-        return f"- {path}: you deleted it, and the workspace has changed it since. It is still deleted here"
-    return f"- {path}: the workspace has {'changed' if theirs else 'deleted'} it. You still have your version"
+        return f"- {path}: you deleted or moved it, and the workspace has changed it since. Your copy lacks that change"
+    return f"- {path}: the workspace has {'changed' if theirs else 'deleted or moved'} it. You still have your version"
 
 
 async def decide_on_branch(session: Session, keeps: bool) -> str:

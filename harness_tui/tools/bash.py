@@ -26,6 +26,7 @@ from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.layer import Layer
+from harness_tui.sandbox.origin import Copy
 from harness_tui.sandbox.output import Output
 from harness_tui.text import some
 from harness_tui.tools import auto, outlasting, unwatched
@@ -60,6 +61,7 @@ class Bash(Tool, frozen=True):
     lend: tuple[str, ...] = ()
 
     async def plan(self, call: Call, edited: bool = False) -> Plan:
+        await _keep_up(call)
         resolver = Resolver(call.backend)
         if call.caller in ("person", "check"):
             # The person wrote these, and their paths are not judged.
@@ -196,6 +198,7 @@ class _CommandPlan:
             self.call.journal.note(f"You changed the command to: {answer.text}")
             self.call.rewritten = rewritten = replace(self.tool, command=answer.text)
             return await rewritten.plan(self.call, edited=True)
+        await _keep_up(self.call)
         return await (self._in_terminal() if answer.choice == "terminal" else self._for_real())
 
     def _new_layer(self) -> Layer:
@@ -308,6 +311,14 @@ class _CommandPlan:
             return Result("It was handed to the person's terminal, and may have run.", status="may have run")
         said, code = "The person ran it in their own terminal, so its output is not available.", answer.exit_code
         return Result(f"Exit {code}: {said}", f"exit {code}", "failed") if code else Result(said)
+
+
+async def _keep_up(call: Call) -> None:
+    """Sub-agents run side by side, so one cannot know that no other command is running."""
+    if not isinstance(copy := call.backend, Copy) or call.caller == "subagent":
+        return
+    if warning := await copy.keep_up(bool(call.workspace.jobs.running), call.turn.spare_layer.drop):
+        call.journal.note(warning, "warning", for_model=True)
 
 
 async def _keep(call: Call, command: str, layer: Layer) -> Result:

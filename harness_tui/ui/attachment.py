@@ -120,8 +120,7 @@ class Attachment:
         if connection is not self.connection:
             return
         if isinstance(event, events.Closed) and self.home and self.status.is_task:
-            self._app.say(event.error or "That task has ended.", "error" if event.error else "information")
-            self._app.start(self.switch_to(self.home, self.resuming, returns=True))
+            self._app.start(self._go_home(event.error or f"“{self.status.title}” was ended from elsewhere."))
         elif isinstance(event, events.Closed):
             self._app.exit(connection.failure() if event.error else self.farewell() or None)
         elif event is None:
@@ -130,6 +129,20 @@ class Attachment:
             self.status = event if isinstance(event, events.Status) else self.status
             self.ready |= isinstance(event, events.Ready)
             self._take(event)
+
+    async def _go_home(self, reason: str) -> None:
+        draft = self._composer.value
+        self._composer.clear()
+        try:
+            await self.switch_to(self.home, self.resuming, returns=True)
+        finally:
+            self._composer.put_back(draft)
+        await self._tell_once_shown(f"{reason} This is your own session again.")
+
+    async def _tell_once_shown(self, warning: str) -> None:
+        """Any reply comes after the replayed transcript, which would wipe the notice."""
+        await self.call(requests.ListRules())
+        self._take(events.Told(warning, "warning"))
 
     async def _resume(self) -> None:
         now = time.monotonic()
@@ -144,10 +157,8 @@ class Attachment:
             return
         self._composer.put_back(*self.status.queued)
         self.attach(link)
-        # Any reply comes after the replayed transcript, which would wipe the notice below.
-        await self.call(requests.ListRules())
         lost = "The session's process died. Resumed from its log." if link.started else "Attached again."
-        self._take(events.Told(lost, "warning"))
+        await self._tell_once_shown(lost)
 
     def draft_changed(self) -> None:
         """Saves in a pause, or else just after a key, where it cannot hold up the next one."""

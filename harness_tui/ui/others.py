@@ -21,6 +21,7 @@ class Others:
         self.cards: list[Card] = []  # With this session's own only while somebody listens.
         self.listener: Callable[[], None] | None = None
         self.came_from = ""  # The session that the person left for a waiting prompt.
+        self.visited: set[str] = set()  # The questions that they have been to since.
         self._heard: set[str] = set()  # Questions.
         self._working: set[str] = set()
         self._reading = asyncio.Lock()
@@ -69,6 +70,15 @@ class Others:
         if self.listener:
             self.listener()
 
+    def place(self) -> str:
+        """Where what a prompt asks about would happen, if that could be in doubt."""
+        status = self._attachment.status
+        if status.is_task:
+            return f"in the copy of “{status.title}”"
+        return "in your own folder" if not status.is_copy and any(card.is_task for card in self.rest) else ""
+
     def farewell(self) -> str:
-        number = sum(card.is_task for card in self.rest) + self._attachment.status.is_task
+        from harness_tui.clients import tasks
+
+        number = tasks.number_kept(self._attachment.link.launch.folder)
         return f"The board keeps {count(number, 'task')}, and those at work go on. /tasks shows them." if number else ""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Question
-from harness_tui.ui.actions import PromptKey
+from harness_tui.ui.actions import Action, PromptKey
 from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.dialogs.ticks import Ticks
@@ -31,6 +31,8 @@ class Prompting:
         mode: ModeSwitch,
         changed: Callable[[], None],
         peek: Peek,
+        do: Callable[[Action], None],
+        where: Callable[[], str],
     ) -> None:
         self._app = app
         self._attachment = attachment
@@ -39,6 +41,8 @@ class Prompting:
         self._ticks = Ticks()  # They outlast a peek.
         self._changed = changed
         self._peek = peek
+        self._do = do
+        self._where = where
         self.question: Question | None = None
         self._prompt: Approval | None = None
         self._blank: Approval | None = None
@@ -57,7 +61,7 @@ class Prompting:
         from harness_tui.ui.dialogs.approval import Approval
 
         if self._blank is None:
-            self._blank = Approval(self._closed, self._app.clock, self._mode)
+            self._blank = Approval(self._closed, self._app.clock, self._mode, self._app.settings.keys)
             self._blank.mount_unseen()
         return self._blank
 
@@ -101,7 +105,8 @@ class Prompting:
             # A key that comes straight after an answer is a second answer, not the start of a message.
             answering = asked_for or self._app.clock.now() - self._answered_at < ECHO_SECONDS
             self._prompt, self._blank = self.prepare(), None
-            self._prompt.open(question, self._app.focused is self._composer and not answering, self._ticks)
+            may_be_typing = self._app.focused is self._composer and not answering
+            self._prompt.open(question, may_be_typing, self._ticks, self._where())
         self._changed()
 
     def _closed(self, question: Question, outcome: "Outcome") -> None:
@@ -113,6 +118,9 @@ class Prompting:
             self._mode.settle()
             answer = requests.Answer(question.id, outcome.choice, outcome.text, 0, outcome.rules, outcome.unticked)
             self._app.start(self._attachment.call(answer))
+        elif outcome.leaves_for:
+            self._put_aside = question.id
+            self._do(outcome.leaves_for)
         elif outcome.text:
             self._composer.insert(outcome.text)
         else:

@@ -62,8 +62,10 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.mode = ModeSwitch(app, attachment, self.bar)
         self.browser = Browser(app, attachment, self.files, self.viewer)
         self.writing = Writing(app, attachment, self.composer, self.offers)
-        self.prompting = Prompting(app, attachment, self.composer, self.mode, self.show_banner, self._peek)
         self.others = Others(app, attachment, self.bar)
+        self.prompting = Prompting(
+            app, attachment, self.composer, self.mode, self.show_banner, self._peek, self.do, self.others.place
+        )
         attachment.farewell = self.others.farewell
         self.call = attachment.call
         self.has_plan = False
@@ -165,6 +167,8 @@ class Workbench(Screen[None], inherit_bindings=False):
             self._busy_since = time.monotonic()
             self.others.show()
             self.go_to("message")
+        elif answers:
+            self.prompting.offer(asked_for=True)
 
     def _peek(self, question: Question) -> None:
         files = [file.path for file in question.preview.files if file.mark != "A"] if question.preview else []

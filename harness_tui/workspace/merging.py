@@ -62,7 +62,7 @@ def merge(base: bytes, ours: bytes, theirs: bytes, names: tuple[str, str] | None
         merged += lines[done:start]
         if not (own and other) or own == other:
             merged += _edited(lines, start, end, own or other)
-        elif names:
+        elif names and b"\0" not in ours + theirs:  # Marks of single bytes would ruin UTF-16.
             merged += _marked(_edited(lines, start, end, own), _edited(lines, start, end, other), names)
         else:
             return None

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from harness_tui.errors import HarnessError
@@ -10,7 +11,7 @@ from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.sandbox.files import Change, Node, digest, same, version
 from harness_tui.sandbox.origin import BOTH_CHANGED, Copy, Origin
-from harness_tui.workspace import copies, landing, reversal
+from harness_tui.workspace import copies, landing, renames, reversal
 from harness_tui.workspace.merging import merge
 from harness_tui.workspace.workspace import Workspace
 
@@ -56,13 +57,29 @@ def _content(node: Node | None) -> str:
 
 
 async def outgoing(workspace: Workspace, ledger: Ledger) -> Merge:
-    pending = await copies.unapplied(workspace, ledger)
+    copy, pending = workspace.backend, await copies.unapplied(workspace, ledger)
+    assert isinstance(copy, Copy)
+    opposite = await copy.origin.incoming(copy) if any(map(renames.may_be_moved, pending)) else []
 
-    def work() -> list[Change]:
-        found = (_merged(change, base_of(workspace, change.path) if change.conflict else None) for change in pending)
-        return [_unless_marked(one) for one in found if one.conflict or not same(one.before, one.after)]
+    def work() -> Merge:
+        found = _all_merged(workspace, pending, opposite)
+        changes = [_unless_marked(one) for one in found if one.conflict or not same(one.before, one.after)]
+        return Merge(changes, _sources(pending, found))
 
-    return Merge(await asyncio.to_thread(work), {change.path: change.after for change in pending})
+    return await asyncio.to_thread(work)
+
+
+def _all_merged(
+    workspace: Workspace, changes: list[Change], opposite: list[Change], names: tuple[str, str] | None = None
+) -> list[Change]:
+    found = [_merged(one, base_of(workspace, one.path) if one.conflict else None, names) for one in changes]
+    return renames.followed(found, opposite, partial(base_of, workspace))
+
+
+def _sources(changes: list[Change], merged: list[Change]) -> dict[str, Node | None]:
+    """An edit that has followed a move keeps its old base, from which it merges to the same again."""
+    paths = {change.path for change in merged}
+    return {change.path: change.after for change in changes if change.path in paths}
 
 
 def _unless_marked(change: Change) -> Change:
@@ -85,15 +102,12 @@ async def catch_up(workspace: Workspace, journal: Journal, marks_conflicts: bool
     copy = workspace.backend
     assert isinstance(copy, Copy)
     incoming = await copy.origin.incoming(copy)
-
-    def merged(names: tuple[str, str] | None) -> list[Change]:
-        return [_merged(one, base_of(workspace, one.path) if one.conflict else None, names) for one in incoming]
-
-    plain = await asyncio.to_thread(merged, None)
-    conflicts = [one for one, tried in zip(incoming, plain, strict=True) if tried.conflict]
+    opposite = await copies.unapplied(workspace, journal.ledger) if any(map(renames.may_be_moved, incoming)) else []
+    plain = await asyncio.to_thread(_all_merged, workspace, incoming, opposite)
+    conflicts = [one for one in plain if one.conflict]
     if conflicts and not marks_conflicts:
         raise HarnessError(f"The workspace has just changed {conflicts[0].path} too. Look at the landing again.")
-    planned = await asyncio.to_thread(merged, SIDES) if conflicts else plain
+    planned = await asyncio.to_thread(_all_merged, workspace, incoming, opposite, SIDES) if conflicts else plain
     changes = [one for one in planned if not one.conflict and not same(one.before, one.after)]
     left: list[Change] = []
     if changes:
@@ -101,6 +115,6 @@ async def catch_up(workspace: Workspace, journal: Journal, marks_conflicts: bool
         left = (await landing.land(workspace.checkpoints, journal, job)).left
         journal.note("Changes from the person's workspace were merged into your copy.", "quiet", for_model=True)
         journal.files_changed()
-    await remember(copy.origin, {change.path: change.after for change in incoming}, left)
+    await remember(copy.origin, _sources(incoming, planned), left)
     marked = {change.path for change in changes}
     return [change._replace(conflict="" if change.path in marked else change.conflict) for change in conflicts]

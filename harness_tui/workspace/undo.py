@@ -20,7 +20,7 @@ from harness_tui.sandbox.files import Change, Node, same, with_folders
 from harness_tui.sandbox.origin import Copy
 from harness_tui.store import catalog
 from harness_tui.text import count, some
-from harness_tui.workspace import copies, diffs, git_state, landing, own_landing, three_way
+from harness_tui.workspace import copies, diffs, git_state, hesitation, landing, own_landing, three_way
 from harness_tui.workspace.checkpoints import Checkpoints
 from harness_tui.workspace.reversal import Reversal, loader, renewed
 from harness_tui.workspace.workspace import Workspace
@@ -156,11 +156,24 @@ async def _propose(workspace: Workspace, ledger: Ledger, request: requests.PlanR
         return await _taking_back(workspace.checkpoints, ledger, request)
     if not isinstance(copy := workspace.backend, Copy):
         raise HarnessError(f"The {copy.type} sandbox works in place, so there is nothing to {request.action}.")
+    return await _from_copy(workspace, copy, ledger, request.action == "land")
+
+
+async def _from_copy(workspace: Workspace, copy: Copy, ledger: Ledger, is_landing: bool) -> _Proposal:
     changes, sources = await three_way.outgoing(workspace, ledger)
-    merged = {one.path: "merged with your edits" for one in changes if not same(one.after, sources[one.path])}
-    title = f"{'Land in' if request.action == 'land' else 'Apply to'} {workspace.project.launch.folder}"
-    warnings = await asyncio.to_thread(copy.left_behind) if request.action == "land" else []
-    return _Proposal(title, workspace.original, changes, (), warnings, merged, sources=sources)
+    folder = workspace.project.launch.folder
+    notes = {one.path: "merged with your edits" for one in changes if not same(one.after, sources.get(one.path))}
+    if not is_landing:
+        return _Proposal(f"Apply to {folder}", workspace.original, changes, notes=notes, sources=sources)
+    warnings = await asyncio.to_thread(copy.left_behind)
+    if clashing := [one.path for one in changes if one.conflict and copy.ignored(one.path)]:
+        warnings.append(f"Yours stays, and the task's goes to /kept, of the ignored {some(clashing, 6)}.")
+        changes = [one for one in changes if one.path not in clashing]
+        sources = {path: node for path, node in sources.items() if path not in clashing}
+    doubts = await asyncio.to_thread(hesitation.doubts, copy, changes)
+    warnings, notes = [*doubts.warnings, *warnings], notes | doubts.notes
+    title = f"Land in {folder}"
+    return _Proposal(title, workspace.original, changes, (), warnings, notes, doubts.unticked, sources=sources)
 
 
 async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRestore) -> Restoration:

@@ -14,7 +14,7 @@ from tests.support import projects
 from tests.support.backends import on
 from tests.support.engines import needs
 from tests.support.model import bash, call
-from tests.support.tasks import LINES, leftovers, script_each
+from tests.support.tasks import LINES, leftovers, script_each, task
 from tests.support.terminal import until
 from tests.support.world import PROGRAM
 
@@ -218,3 +218,45 @@ def test_dropping_a_task_asks_first_and_keeps_its_files(world, confinement):
     screen.press("y")
     screen.session.until(lambda: not leftovers(world))
     assert (world.has("made"), [entry["paths"] for entry in world.kept()]) == (False, [["made"]])
+
+
+def test_one_key_tours_the_open_prompts_which_say_where_they_act(world, confinement):
+    world.write("a.txt")
+    world.commit()
+    script_each(world, {name: [call("write", path="made", content="x")] for name in ("Task-one", "Task-two", "Own")})
+    screen = world.screen()
+    for number, name in enumerate(("Task-one", "Task-two"), 1):
+        screen.send(f"/task {name}")
+        screen.sees(f"{number} waiting")
+    screen.send("Own")
+    screen.sees("? · in your own folder")
+    for place in ("the copy of “Task-one”", "the copy of “Task-two”", "your own folder"):
+        screen.press("ctrl+n")
+        screen.sees(f"? · in {place}")
+    screen.press("f3")
+    screen.sees("keep branch")
+    screen.press("end", "l")
+    screen.sees("That task is still at work")
+
+
+def test_a_task_that_is_landed_from_elsewhere_says_so_and_hands_back_its_draft(world, confinement):
+    world.write("a.txt")
+    world.commit()
+    script_each(world, {"Task-one": [call("write", path="made", content="x")]})
+    screen = world.screen("edit")
+    screen.send("/task Task-one")
+    screen.sees("Done: Task-one")
+    choose(screen, "Task-one", "enter")
+    screen.sees("Finished Task-one.")
+    screen.paste("my draft")
+    screen.sees("my draft")
+    assert world.run("apply", cards(world)["Task-one"].id).returncode == 0
+    screen.sees("was ended from elsewhere", "my draft")
+
+
+def test_continue_does_not_open_a_task(world, confinement):
+    world.model.says("Answered.")
+    session = task(world)
+    session.turn()
+    session.close(discard=False)
+    world.open("--continue").sees("Say what to do", "1 task (F3)")

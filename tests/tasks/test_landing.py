@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.workspace.merging import merge
-from tests.support.model import bash
+from tests.support.model import bash, edit
 from tests.support.tasks import LINES, finish, leftovers, task
 from tests.support.world import tree
 
@@ -58,7 +58,7 @@ def test_a_conflict_changes_nothing_and_its_agent_can_resolve_it(world, sandbox)
     world.model.calls("bash", command="head -5 a.txt; cat e.txt")
     session.call(requests.HandOver())
     session.finish()
-    assert "old/c.txt: the workspace has deleted it" in world.model.heard
+    assert "old/c.txt: the workspace has deleted or moved it" in world.model.heard
     assert world.model.results[-1] == "<<<<<<< this task\nline task\n=======\nline mine\n>>>>>>> the workspace\nmine"
     assert ("still has the marks" in session.plan("land").obstacle, files(world)) == (True, before)
     session.results(bash("sed -i '1,5c line both' a.txt; rm -r old"))
@@ -130,8 +130,52 @@ def test_a_one_shot_run_keeps_its_work_for_apply(world):
 TEXTS = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"d\n"]), max_size=7).map(b"".join)
 
 
+@in_each
+@pytest.mark.parametrize("with_check", [False, True])
+@pytest.mark.parametrize("mover", ["person", "task"])
+def test_an_edit_follows_the_other_sides_rename(world, sandbox, mover, with_check):
+    world.configure('check_command = "grep -q edited moved.txt"' if with_check else "")
+    move, change = "mv a.txt moved.txt; sed -i s/9/moved/ moved.txt", "sed -i s/1/edited/ a.txt"
+    session = task(world, sandbox=sandbox)
+    session.results(edit("a.txt", "line 1", "line edited") if mover == "person" else bash(move))
+    world.shell(move if mover == "person" else change)
+    assert not with_check or session.call(requests.CheckMerged()) == ""
+    assert session.restore("land").complete
+    assert (world.has("a.txt"), world.read("moved.txt")) == (False, LINES.replace("1", "edited").replace("9", "moved"))
+    assert session.plan("land").files == ()
+
+
+def test_a_task_that_tidies_its_tree_does_not_take_the_persons_uncommitted_work_unasked(world):
+    world.shell("echo mine | tee -a a.txt b.txt notes.md")
+    session = task(world)
+    session.results(bash("git checkout -q .; git clean -fdq; sed -i s/1/task/ b.txt"))
+    plan = session.plan("land")
+    assert [(row.path, row.ticked) for row in plan.files] == [("a.txt", False), ("b.txt", True), ("notes.md", False)]
+    assert all("takes back your uncommitted work" in row.note for row in plan.files)
+    assert "takes back some of your uncommitted work in b.txt" in world.run("apply", session.id).stderr
+    assert (world.read("a.txt"), world.read("notes.md")) == (f"{LINES}mine\n", "mine\n")
+
+
+def test_an_ignored_database_neither_lands_unasked_nor_bars_the_landing(world):
+    world.shell("echo '*.db' > .gitignore; head -c 99 /dev/zero | tee one.db > both.db")
+    session = task(world)
+    session.results(bash("echo task | tee -a a.txt one.db both.db"))
+    world.shell("echo mine >> both.db")
+    plan = session.plan("land")
+    assert ([(row.path, row.ticked) for row in plan.files], plan.obstacle) == ([("a.txt", True), ("one.db", False)], "")
+    assert world.run("apply", session.id, "--all").returncode == 0
+    assert [world.read(name)[-5:] for name in ("one.db", "both.db")] == ["task\n", "mine\n"]
+    assert ["both.db"] in [entry["paths"] for entry in world.kept()]
+
+
 @given(TEXTS, TEXTS, TEXTS)
 def test_marks_appear_exactly_where_a_merge_fails_and_lose_no_new_line(base, ours, theirs):
     plain, marked = merge(base, ours, theirs), merge(base, ours, theirs, ("ours", "theirs"))
     assert marked == plain if plain is not None else b"<<<<<<< ours\n" in marked
     assert {*ours.split(), *theirs.split()} - set(base.split()) <= set(marked.split())
+
+
+def test_utf_16_is_merged_but_never_marked():
+    base, first, last, rival = (LINES.replace(*edit).encode("utf-16") for edit in ("11", "1a", "9b", "1c"))
+    assert merge(base, first, last).decode("utf-16") == LINES.replace("1", "a").replace("9", "b")
+    assert merge(base, first, rival, ("ours", "theirs")) is None

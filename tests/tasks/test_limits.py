@@ -67,7 +67,7 @@ def test_a_card_that_a_power_cut_emptied_still_shows_its_task(world):
     ("text", "problem"),
     [
         ("--mode auto", "Say what the task is to do"),
-        ("--mode atuo go", "Did you mean auto"),
+        ("--mode atuo go", "The modes are read-only"),
         ("--branch x go", "no option --branch"),
         ("--sandbox local go", "needs a copy"),
     ],

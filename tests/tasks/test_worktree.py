@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness_tui.protocol import requests
+from harness_tui.protocol import events, requests
 from harness_tui.sandbox.worktree import furnishing
 from harness_tui.store import catalog
 from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
@@ -97,7 +97,7 @@ def test_a_job_and_the_file_tools_see_what_a_command_put_in_a_shared_folder(worl
         call("grep", pattern="installed|module y", path="node_modules"),
         edit("node_modules/new/a.js", "installed", "edited"),
     )
-    assert ("installed" in job, read, found.count("node_modules/")) == (True, "1\tinstalled", 2)
+    assert ("ended with exit 0" in job, read, found.count("node_modules/")) == (True, "1\tinstalled", 2)
     assert "only a command can change it here" in refused
 
 
@@ -195,3 +195,47 @@ def test_deleting_its_session_keeps_its_work_and_removes_it(world, project):
     session.close(discard=False)
     world.session().call(requests.DeleteSession(session.id))
     assert (leftovers(world), [entry["paths"] for entry in world.kept()]) == ([], [["made"]])
+
+
+@pytest.mark.parametrize("mode", ["auto", "all"])
+def test_the_persons_later_build_does_not_pass_for_the_tasks(world, project, mode):
+    world.write("Makefile", "data/out: a.txt src/b.txt\n\t@cat $^ > $@\n")
+    session, build = task(world, mode), bash("make -s data/out; cat data/out")
+    session.results(bash("echo task > a.txt"))
+    world.shell("echo mine > src/b.txt; make -s data/out")
+    assert session.results(build) == ["task\nold"]
+    assert session.results(bash("make -q data/out && echo fresh")) == ["fresh"]
+
+
+def test_it_follows_a_reinstall_once_it_has_no_job_and_outlives_a_removal(world, project):
+    session, look = task(world), bash("cat node_modules/*/index.js data/own")
+    session.results(bash("echo own > data/own"), look, bash("sleep 999", background=True))
+    world.shell("rm -r node_modules data; mkdir -p node_modules/x; echo new > node_modules/x/index.js")
+    assert session.results(look, call("job", id=1, stop=True), look)[-1] == "new\nown"
+    assert world.model.heard.count("data, node_modules has changed. While this task has a job") == 1
+
+
+@pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
+def test_it_has_the_edits_that_git_was_told_to_overlook(world, project, flag):
+    world.shell(f"git update-index {flag} a.txt; echo local > a.txt")
+    session = task(world)
+    assert session.results(bash("cat a.txt; git status -s")) == ["local"]
+    assert session.plan("land").files == ()
+
+
+def test_what_cannot_land_is_named_and_kept(world, project):
+    session = task(world)
+    session.results(bash("echo 1 > data/result; git init -q new; echo 2 > new/file"))
+    assert "goes to /kept: data/result, new/.git." in session.plan("land").warning
+    finish(session)
+    assert {"data/result", "new/.git/HEAD"} <= {path for entry in world.kept() for path in entry["paths"]}
+
+
+def test_reading_an_ended_task_leaves_nothing_behind(world, project):
+    session = task(world)
+    session.results(bash("echo 1 > made"))
+    finish(session)
+    again = world.session(resume=session.id)
+    again.until(lambda: any("earlier copy is gone" in told.text for told in again.seen(events.Told)))
+    again.close(discard=False)
+    assert leftovers(world) == []

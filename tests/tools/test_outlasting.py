@@ -66,7 +66,8 @@ def test_undo_takes_back_a_jobs_changes_and_later_ones_to_the_same_file_in_order
     session.results(
         bash(f"echo 1 >> a; echo ready; {WAIT}; echo 4 >> a"),
         call("edit", path="a", old_string="1", new_string="1\n2"),
-        bash(f"echo 3 >> a; {OPEN}"),
+        bash("echo 3 >> a"),
+        bash(OPEN),
         call("job", id=1, wait=60),
     )
     assert world.read("a") == "0\n1\n2\n3\n4\n"
@@ -151,7 +152,7 @@ def test_a_command_that_leaves_something_running_with_an_ampersand_gets_a_hint(w
 
 def test_a_timeout_ends_a_job_too(world, mode):
     results = world.results(bash(WAIT, background=True, timeout=0.1), call("job", id=1, wait=60), mode=mode)
-    assert ("exit 124" in results[1], "Timed out after 0.1 s" in "".join(results)) == (True, True)
+    assert ("exit 124" in results[1], "Timed out after 0.1 s" in world.model.heard) == (True, True)
 
 
 def test_a_one_shot_run_names_the_background_job_that_it_ends(world):

@@ -26,6 +26,7 @@ class Saved(msgspec.Struct):
     common: str
     branch: str = ""
     commit: str = ""
+    began: int = 0  # In nanoseconds, by the clock that stamps files.
     large: list[str] = []  # From the root: what was neither checked out nor copied.
     absent: set[str] = set()  # From the workspace: not there to begin with, whatever the commit says.
     around: dict[str, str] = {}  # From the root: what lay outside the workspace, and not as the commit has it.

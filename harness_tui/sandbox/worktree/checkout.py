@@ -92,6 +92,26 @@ def beyond_the_commit(root: str) -> tuple[list[str], set[str]]:
     return sorted(set(paths)), {row[3:] for row in rows if row.startswith("!!")}
 
 
+def tracked(folder: str) -> list[str]:
+    return _names(folder, "ls-files", "-z")
+
+
+def nested_repositories(folder: str) -> list[str]:
+    others = _names(folder, "ls-files", "-z", "--others", "--exclude-standard")
+    return [f"{path}/.git" for path in others if os.path.isdir(f"{folder}/{path}/.git")]
+
+
+def overlooked(root: str) -> list[str]:
+    """The files whose edits the person has told git to pass over."""
+    rows = (row for row in _names(root, "ls-files", "-vz") if row[0] == "S" or row[0].islower())
+    return [row[2:] for row in rows if os.path.lexists(f"{root}/{row[2:]}")]
+
+
+def overlook(tree: str, paths: Collection[str]) -> None:
+    if known := paths and set(paths).intersection(tracked(tree)):
+        git(tree, "update-index", "--skip-worktree", "-z", "--stdin", given=os.fsencode("\0".join(known)))
+
+
 def differing(folder: str, commit: str) -> list[str]:
     """From the folder, all paths below it that are not as the commit has them. Neither index is written."""
     with tempfile.TemporaryDirectory() as scratch:

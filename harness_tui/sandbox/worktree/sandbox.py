@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import os
+import re
 import shutil
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness_tui.background import in_thread
+from harness_tui.background import in_thread, uninterrupted
 from harness_tui.confinement import bubblewrap, repository
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import SandboxError
@@ -26,12 +27,14 @@ from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.stage import Stage
 from harness_tui.sandbox.worktree import base, checkout, furnishing
 from harness_tui.sandbox.worktree.base import Saved, WorktreeOrigin
+from harness_tui.sandbox.worktree.drift import Drift
 from harness_tui.text import count, some
 
 _NOT_IN_PLACE = (
     "Without bubblewrap, this work tree is at {tree}, and it shares the machine's ports. "
     "A script that names {root} reaches the original."
 )
+_MIXED = "The original's {} has changed. While this task has a job, its commands may see a mix of old and new there."
 _SHARED_STASH = "Other sessions share git's stash and branches, so do not stash, and stay on this branch."
 
 
@@ -43,6 +46,7 @@ class WorktreeSandbox(LocalCopy):
         original, self._home = LocalSandbox(folder, options), Path(os.path.realpath(options.home))
         self._saved = saved = base.load(self._home) or _fresh(original.working_directory)
         self._stage = Stage(saved.root, saved.common, self._home)
+        self._drift, self._outdated = Drift(self._stage, saved), set[str]()
         within = os.path.normpath(f"{self._stage.tree}/{inside(saved.root, original.working_directory)}")
         super().__init__(within, WorktreeOrigin(original, self._home, saved), options, self._stage)
 
@@ -51,10 +55,26 @@ class WorktreeSandbox(LocalCopy):
         await asyncio.gather(self.probe(), *([in_thread(self._create)] if is_new else []))
         if self.abilities.namespaces and not shutil.which("nsenter"):
             raise SandboxError("A work tree needs nsenter, from util-linux. Install that, or use --sandbox memory.")
-        if not await self._overlay():
-            await self._do_without_overlay(is_new)
+        await self._mount(is_new)
         if is_new:
             await asyncio.to_thread(self.origin.save)
+
+    async def _mount(self, is_new: bool) -> None:
+        await self._stage.take_down()
+        if not await self._overlay():
+            await self._do_without_overlay(is_new)
+
+    async def keep_up(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
+        """A mount goes on showing folders that have been replaced, so it is made again."""
+        if not (self._stage.loopback and self._saved.large):
+            return ""
+        news = await asyncio.to_thread(self._drift.look) - self._outdated
+        self._outdated |= news
+        if self._outdated and not has_jobs:
+            await release()
+            await uninterrupted(self._mount(False))
+            self._outdated.clear()
+        return _MIXED.format(some(sorted(news))) if news and has_jobs else ""
 
     def _create(self) -> None:
         saved, stage = self._saved, self._stage
@@ -64,11 +84,14 @@ class WorktreeSandbox(LocalCopy):
         saved.commit = checkout.text(saved.root, "rev-parse", "HEAD")
         saved.branch = checkout.branch_name(saved.root, self.options.title, self.options.name)
         self.origin.save_own()
+        saved.began = (self._home / "worktree.json").stat().st_mtime_ns
         with ThreadPoolExecutor(1) as pool:
             listing = pool.submit(checkout.beyond_the_commit, saved.root)
+            overlooked = pool.submit(checkout.overlooked, saved.root)
             checkout.add(stage, saved.branch, saved.commit)
         paths, ignored = listing.result()
-        (brought := furnishing.Furnishing(stage, ignored)).bring(paths)
+        (brought := furnishing.Furnishing(stage, ignored)).bring([*paths, *overlooked.result()])
+        checkout.overlook(stage.tree, overlooked.result())
         os.makedirs(self.working_directory, exist_ok=True)
         copied = {f"{stage.tree}/{path}": is_ignored for path, is_ignored in brought.copied.items()}
         self.origin.remember_copied(self.working_directory, copied)
@@ -79,9 +102,10 @@ class WorktreeSandbox(LocalCopy):
         return [name for name in self._saved.large if os.path.exists(f"{self._saved.root}/{name}")]
 
     async def _overlay(self) -> bool:
-        if not self.abilities.overlay:
+        if not self.abilities.overlay or self.options.standalone:
             return False
-        folders = [name for name in self._large if os.path.isdir(f"{self._saved.root}/{name}")]
+        sides = {name: (f"{self._saved.root}/{name}", self._stage.upper(name)) for name in self._saved.large}
+        folders = [name for name in sides if any(map(os.path.isdir, sides[name]))]
         try:
             await self._stage.set_up(self._confined.bubblewrap, folders, sorted(set(self._large).difference(folders)))
         except ConfinementError:
@@ -90,7 +114,7 @@ class WorktreeSandbox(LocalCopy):
         return True
 
     async def _do_without_overlay(self, is_new: bool) -> None:
-        stage, is_moved = self._stage, not self.abilities.namespaces
+        stage, is_moved = self._stage, self.command_directory != self._original
         for name in self._large if is_new else ():
             if await in_thread(furnishing.copy_if_cheap, stage, name, is_moved):
                 self._saved.large.remove(name)
@@ -170,7 +194,9 @@ class WorktreeSandbox(LocalCopy):
         mounts = self._stage.overlaid_in(self._original)
         shared = {name: inside(self._saved.root, f"{self._original}/{name}") or "" for name in mounts}
         own = (name for name in shared if not is_regenerated(f"{self._original}/{name}"))
-        return [f"{name}/{path}" for name in own for path in self._written(shared[name])]
+        folder = self.working_directory
+        found = [f"{name}/{path}" for name in own for path in self._written(shared[name])]
+        return found + [path for top in checkout.nested_repositories(folder) for path in disk.walk(folder, top)]
 
     def left_behind(self) -> list[str]:
         said, root = [], self._saved.root
@@ -181,6 +207,8 @@ class WorktreeSandbox(LocalCopy):
         installed = (name for name in self._stage.overlaid if is_installed(f"{root}/{name}"))
         if changed := [name for name in installed if any(not path.startswith(".") for path in self._written(name))]:
             said.append(f"What it changed in {some(changed)} does not land, so install that again.")
+        if staying := {re.sub(r"(?<=/\.git)/.*", "", path) for path in self.ignored_work()}:
+            said.append(f"This does not land, but goes to /kept: {some(sorted(staying))}.")
         if outside := self._work_outside():
             said.append(f"It changed {some(outside)}, outside the workspace. That does not land, so its branch stays.")
         return said

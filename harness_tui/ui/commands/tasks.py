@@ -35,18 +35,20 @@ async def start(bench: Workbench, text: str) -> None:
 async def next_waiting(bench: Workbench, _: str) -> None:
     others, here = bench.others, bench.attachment.link.session_id
     await others.read()
-    waiting = [card.id for card in others.rest if card.state == "waiting"]
-    if waiting:
+    if not others.came_from:
+        others.visited.clear()
+    waiting = [card for card in others.rest if card.state == "waiting"]
+    ahead = (card for card in waiting if card.question not in others.visited and card.id != others.came_from)
+    if card := next(ahead, None):
         others.came_from = others.came_from or here
-        target = min(waiting, key=lambda name: (name < here, name))
-    elif others.came_from:
-        target = others.came_from
+        others.visited.add(card.question)
+        await bench.switch_to(card.id, answers=True)
+    elif target := others.came_from:
+        others.came_from = ""
+        await bench.switch_to(target, answers=any(card.id == target for card in waiting))
     else:
         bench.app.say("No other session is waiting.")
-        return
-    if target == others.came_from:
-        others.came_from = ""
-    await bench.switch_to(target, answers=bool(waiting))
+        bench.prompting.offer(asked_for=True)
 
 
 async def board(bench: Workbench, _: str) -> None:
@@ -65,6 +67,8 @@ async def board(bench: Workbench, _: str) -> None:
             return await start(bench, "")
         if key not in (BoardKey.OPEN, BoardKey.REVIEW) and not card.is_copy:
             bench.app.say("That session works in place, so it has nothing to land, keep or drop.", "error")
+        elif key == BoardKey.LAND and card.state in ("working", "waiting"):
+            bench.app.say("That task is still at work. Wait for it, or open it and interrupt it.", "error")
         elif key in (BoardKey.BRANCH, BoardKey.DROP):
             await _end(bench, card, keeps_branch=key == BoardKey.BRANCH)
         else:
@@ -88,7 +92,8 @@ async def _end(bench: Workbench, card: Card, keeps_branch: bool) -> None:
         return
     stops = " It is still at work, and will be stopped." if card.state in ("working", "waiting") else ""
     if keeps_branch:
-        heading, fate = "Keep its branch?", f"All that it has is committed to {card.branch}, and its work tree goes."
+        heading = "Keep its branch?"
+        fate = f"Its work is committed to {card.branch}, and its copy goes. Ignored and secret files go to /kept."
     else:
         heading, fate = "Drop this task?", "Its copy and its branch go. /kept has the files that it changed."
     if await bench.show(KeyDialog(heading, f"“{card.title}”\n\n{fate}{stops}", [("y", "go ahead")])):
@@ -128,11 +133,11 @@ async def land(bench: Workbench, _: str) -> None:
     title = bench.status.title
     if answer.chosen:
         await bench.call(requests.Restore(plan.token, answer.chosen))
-    if len(answer.chosen) < len(plan.files):
+    if any(row.ticked and row.path not in answer.chosen for row in plan.files):
         bench.app.say("The task stays, with the files that did not land.")
         return
     said = await _finish(bench, session_id)
-    done = f"Landed “{title}”. /undo takes that back." if plan.files else f"Ended “{title}”."
+    done = f"Landed “{title}”. /undo takes that back." if answer.chosen else f"Ended “{title}”."
     bench.tell(f"{done} {said}".strip())
 
 

@@ -1,6 +1,6 @@
 """The prompt: what would happen, and the keys to allow or deny it. Typing never answers it."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from typing import Literal, NamedTuple
 
 from textual import events
@@ -9,8 +9,8 @@ from textual.widget import Widget
 from harness_tui.clock import Clock
 from harness_tui.config import rule_advice
 from harness_tui.protocol.data import EDITS, Choice, Question
+from harness_tui.ui.actions import NEXT_WAITING, TASKS, Action, label
 from harness_tui.ui.actions import PromptKey as Key
-from harness_tui.ui.actions import label
 from harness_tui.ui.dialogs.dialog import Body, Dialog, is_scroll_key
 from harness_tui.ui.dialogs.ticks import Ticks
 from harness_tui.ui.drawing.question import sheet_for
@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
     text: str = ""
     rules: tuple[str, ...] = ()
     unticked: tuple[str, ...] = ()
+    leaves_for: Action | None = None
 
 
 class Approval(Dialog[Outcome]):
@@ -44,8 +45,11 @@ class Approval(Dialog[Outcome]):
 
     AUTO_FOCUS = ""
 
-    def __init__(self, done: Callable[[Question, Outcome], None], clock: Clock, mode: ModeSwitch) -> None:
+    def __init__(
+        self, done: Callable[[Question, Outcome], None], clock: Clock, mode: ModeSwitch, keymap: Mapping[str, str]
+    ) -> None:
         super().__init__("")
+        self._ways_out = {key: it for it in (NEXT_WAITING, TASKS) for key in keymap.get(it.name, it.keys).split(",")}
         self._mode = mode
         self._ticks = Ticks()
         self._rules: tuple[str, ...] = ()
@@ -78,9 +82,10 @@ class Approval(Dialog[Outcome]):
     def parts(self) -> list[Widget]:
         return [self.body]
 
-    def open(self, question: Question, may_be_typing: bool, ticks: Ticks) -> None:
-        place = " · {} of {}".format(*question.place) if question.place else ""
-        self.heading, self._may_be_typing = question.title + place, may_be_typing
+    def open(self, question: Question, may_be_typing: bool, ticks: Ticks, where: str) -> None:
+        place = "{} of {}".format(*question.place) if question.place else ""
+        self.heading = " · ".join(filter(None, (question.title, place, where)))
+        self._may_be_typing = may_be_typing
         self._ticks, self._rules = ticks, question.rules
         set_titles(self.box, self.heading)
         self.update(question)
@@ -215,6 +220,8 @@ class Approval(Dialog[Outcome]):
             self.show_hints()
         elif key == Key.STOP.key and Key.STOP in self._offered():
             self.finish(Outcome(Key.STOP.choice))
+        elif key in self._ways_out:
+            self.finish(Outcome(None, leaves_for=self._ways_out[key]))
         elif self._is_typing(event):
             pass
         elif not self._armed_at(event.time):

@@ -11,6 +11,7 @@ from harness_tui.ui.actions import BoardKey, label
 from harness_tui.ui.dialogs.dialog import Dialog
 from harness_tui.ui.dialogs.picker import Lines, Menu
 from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.widgets.pager import FAR
 from harness_tui.ui.widgets.painted import set_titles
 
 _ROWS = 2  # For each card.
@@ -24,7 +25,7 @@ _STATES = {
     "": ("○ idle", "muted"),
 }
 _INDENT = 11
-_MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "tab": 1, "shift+tab": -1}
+_MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "tab": 1, "shift+tab": -1, "home": -FAR, "end": FAR}
 
 
 class Chosen(NamedTuple):
