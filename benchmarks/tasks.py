@@ -1,11 +1,12 @@
 """How soon a task starts, how soon the screen switches to it, and what eight of them cost the keyboard."""
 
 import itertools
+import json
 import os
 import subprocess
 import threading
 import time
-from statistics import quantiles
+from statistics import median, quantiles
 
 from benchmarks.steps import GIT, commit_all, grow_tree, in_turn, warm_up
 from tests.support import protocols
@@ -20,19 +21,26 @@ def _grow_dependencies(world):
         world.write(f"node_modules/package{number // 40}/file{number}.js", os.urandom(1 << 10) * 26)
 
 
-def _first_result(driver):
-    """Has each new conversation run a command. Returns what waits for the next one's result, and gives its time."""
-    arrived, times = threading.Semaphore(0), []
+def _first_result(driver, keys):
+    """The times from these keys until a new session's sandbox has started, and until its first command has run."""
+    world, arrived, times = driver.world, threading.Event(), []
 
     def reply(request):
         if not protocols.results_in(request):
             return Reply(calls=[bash("touch made")])
-        times.append(time.perf_counter())
-        arrived.release()
+        times.append(time.time())
+        arrived.set()
         return Reply("Ranit")
 
-    driver.world.model.otherwise = reply
-    return lambda: arrived.acquire(timeout=120) and times[-1]
+    world.model.otherwise = reply
+    driver.settle()
+    began = time.time()
+    driver.terminal.type(keys)
+    assert arrived.wait(120)
+    # A session records its first message once its sandbox is up.
+    logs = (map(json.loads, log.read_text().split("\n")[:-1]) for log in world.state.glob("sessions/*/log.jsonl"))
+    said = max(event["time"] for log in logs for event in log if event["type"] == "Said")
+    return said - began, times[0] - began
 
 
 def task_start(driver):
@@ -47,26 +55,18 @@ def task_start(driver):
         subprocess.run([*GIT, "worktree", "add", "-q", place], cwd=world.folder, env=world.env, check=True)
         return time.perf_counter() - began
 
-    def until_result(keys):
-        result = _first_result(driver)
-        driver.settle()
-        began = time.perf_counter()
-        driver.terminal.type(keys)
-        return result() - began
-
-    def session():
-        return until_result("/new\rgo\r")
-
     for name in ("no dependencies", "1 GB of dependencies"):
         if name.startswith("1"):
             _grow_dependencies(world)
             driver.hand_over()
         warm_up(driver, "--mode", "auto")
-        timers = {"git": worktree_add, "session": session, "task": lambda: until_result("/task go\r")}
-        git, plain, task = in_turn(timers, 5).values()
-        figures[f"a task's first result, {name}, ms"] = (
-            f"{task:.0f}, {task / (git + plain):.2f}× {git:.0f} + {plain:.0f}"
-        )
+        rounds = [
+            (worktree_add(), *_first_result(driver, "/new\rgo\r"), *_first_result(driver, "/task go\r"))
+            for _ in range(5)
+        ]
+        git, *times = (1000 * median(column) for column in zip(*rounds, strict=True))
+        for moment, plain, task in zip(("is ready", "has a first result"), times[:2], times[2:], strict=True):
+            figures[f"a task {moment}, {name}, ms"] = f"{task:.0f}, {task / (git + plain):.2f}× {git:.0f} + {plain:.0f}"
     return figures
 
 

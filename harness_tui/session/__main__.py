@@ -1,5 +1,6 @@
 """Runs a session. The client that starts it hands over the lock and the listening socket."""
 
+import contextlib
 import os
 import select
 import signal
@@ -33,8 +34,12 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
         from harness_tui.protocol import wire
         from harness_tui.protocol.data import Launch
         from harness_tui.session.server import Server
+        from harness_tui.store import catalog
 
     asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
+    if sys.platform == "linux" and (asked.role or catalog.summary(session_id).role) == "task":
+        with contextlib.suppress(OSError):  # It keeps its share of the processor, but its wake-ups interrupt nobody.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     loop, server = asyncio.new_event_loop(), Server(session_id, int(lock), listener, Clock())
     loop.add_signal_handler(signal.SIGTERM, server.close)
     loop.run_until_complete(server.run(asked, first))
