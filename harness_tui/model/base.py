@@ -27,6 +27,9 @@ class Listener:
     def arguments(self, fragment: str, tool: str = "") -> None:
         """A tool's name starts a new call."""
 
+    async def rest(self) -> None:
+        """After each piece. The next is not read before this returns."""
+
     def notice(self, text: str) -> None:
         """Something about the model or its server that the person should know."""
 

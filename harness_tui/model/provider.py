@@ -137,6 +137,7 @@ class ProviderModel:
         ) as stream:
             async for event in stream:
                 _pass_on(event, listener)
+                await listener.rest()
             return stream.get()
 
     def _adapt_to(self, objection: str) -> bool:

@@ -108,6 +108,7 @@ class Server:
     async def _until_done(self) -> None:
         while not self._closed and (session := self._session):
             self._stirred.clear()
+            session.journal.live.has_audience = bool(self._clients)
             needed = self._clients or self._has_work(session)
             patience = session.workspace.project.settings.idle_minutes * 60 if session.journal.summary.messages else 1
             patience = min(patience, _TASK_IDLE_SECONDS) if session.is_task else patience
