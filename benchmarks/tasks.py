@@ -91,12 +91,16 @@ def many_tasks(driver):
             assert streaming.acquire(timeout=120)
         time.sleep(3)
 
-    def switch(moves, text):
-        """From Enter on the board, until that session's chat and status are on screen."""
+    def switch(moves, *texts):
+        """From Enter on the board, until all of these are on screen."""
         driver.timed(lambda: driver.terminal.press("f3"), "keep branch")
-        driver.terminal.press(*["up"] * 9, *["down"] * moves)
+        driver.terminal.press("home", *["down"] * moves)
         time.sleep(0.5)
-        elapsed = driver.timed(lambda: driver.terminal.press("enter"), text)
+        since, began = len(driver.terminal.raw), time.perf_counter()
+        driver.terminal.press("enter")
+        for text in texts:
+            driver.shows(text, since)
+        elapsed = time.perf_counter() - began
         time.sleep(0.5)
         return elapsed
 
@@ -111,8 +115,11 @@ def many_tasks(driver):
     add(range(2, 9))
     figures["key p95 in a streaming task, with 8 streaming, ms"] = p95()
     figures["memory with 8 streaming, MB"] = round(driver.megabytes())
+    world.write("athome")
+    for tree in world.state.glob("sessions/*/sandbox/tree/*"):
+        world.write(tree / "intask")
     timers = {
-        "switching home, with 8 streaming, ms": lambda: switch(0, "Warmedup"),
-        "switching to a task, with 8 streaming, ms": lambda: switch(4, "Task · Number4x"),
+        "switching home, with 8 streaming, ms": lambda: switch(0, "Chat", "Warmedup", "athome"),
+        "switching to a task, with 8 streaming, ms": lambda: switch(4, "Task · Number4x", "word", "intask"),
     }
     return figures | in_turn(timers, 9)

@@ -45,7 +45,7 @@ class Streaming(Listener):
             self._drafting = asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self._show_draft)
 
     async def rest(self) -> None:
-        """While nobody looks, pieces are read in batches, which takes a third of the processor time."""
+        """While nobody looks, pieces are read in batches, which halves the processor time."""
         if not self._journal.live.has_audience and _time_off() - self._rested_at > _CAUGHT_UP_SECONDS:
             await asyncio.sleep(_BATCH_SECONDS)
             self._rested_at = _time_off()
