@@ -8,7 +8,7 @@ def page():
         "# Keys and commands",
         "",
         "A name with a `/` is also a slash command. To rebind a key, give its name, without the `/`, under",
-        "`[keys]` in the [settings](settings.md).",
+        "`[keys]` in the [settings](settings.md). An action whose usual key you take is left without one.",
     ]
     for heading, rows in reference({}).items():
         columns = (0, 1, 2) if rows[0][1] else (0, 2)

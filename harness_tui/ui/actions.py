@@ -196,8 +196,9 @@ FIXED: dict[str, tuple[tuple[str, str], ...]] = {
 _ALSO_AT_A_PROMPT = (
     ("Shift+Tab", "Switch the mode for the calls that follow"),
     ("↑ ↓ Space ] [", "Scroll by a line, a page or a file"),
+    ("Ctrl+N F3", "Leave it open, and go to the next waiting prompt or the board"),
 )
-_NO_KEY = "unbound"  # Textual gives a key from the settings only to a binding that exists.
+NO_KEY = "unbound"  # Textual gives a key from the settings only to a binding that exists.
 _KEY_NAMES = {
     "escape": "Esc",
     "slash": "/",
@@ -214,10 +215,21 @@ _KEY_NAMES = {
 
 def bindings(scope: Scope) -> list[BindingType]:
     return [
-        Binding(action.keys or _NO_KEY, f"screen.do('{action.name}')", priority=scope != "message", id=action.name)
+        Binding(action.keys or NO_KEY, f"screen.do('{action.name}')", priority=scope != "message", id=action.name)
         for action in ACTIONS.values()
         if action.scope == scope
     ]
+
+
+def with_displaced(chosen: Mapping[str, str]) -> dict[str, str]:
+    """The person's keys, and each action that has lost its usual key to one of them."""
+    keymap = dict(chosen)
+    for action in (action for action in ACTIONS.values() if action.name not in chosen):
+        rivals = (name for name in chosen if action.scope in ("everywhere", ACTIONS[name].scope))
+        taken = {key.strip() for name in rivals for key in chosen[name].split(",")} - {""}
+        if taken.intersection(usual := action.keys.split(",")):
+            keymap[action.name] = ",".join(key for key in usual if key not in taken)
+    return keymap
 
 
 def label(key: str) -> str:

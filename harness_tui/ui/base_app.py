@@ -4,6 +4,7 @@ import os
 from collections.abc import Awaitable
 from typing import Any
 
+from msgspec.structs import replace
 from rich.console import RenderableType
 from textual.app import App
 from textual.notifications import SeverityLevel
@@ -15,7 +16,7 @@ from harness_tui.config import Settings, nearest, user_file
 from harness_tui.errors import HarnessError, UsageError, explain
 from harness_tui.text import one_line, visible
 from harness_tui.ui import theme
-from harness_tui.ui.actions import ACTIONS
+from harness_tui.ui.actions import ACTIONS, NO_KEY, with_displaced
 from harness_tui.ui.driver import Driver
 from harness_tui.ui.job_control import JobControl
 
@@ -23,7 +24,7 @@ from harness_tui.ui.job_control import JobControl
 class BaseApp(App[str | Exception | None], inherit_bindings=False):
     def __init__(self, settings: Settings, clock: Clock) -> None:
         super().__init__(driver_class=Driver)
-        self.settings, self.clock = settings, clock
+        self.clock = clock
         self.job_control: JobControl | None = None  # Set on a real terminal.
         self.animation_level = "none"
         for own in theme.THEMES:
@@ -31,12 +32,13 @@ class BaseApp(App[str | Exception | None], inherit_bindings=False):
         self._check("theme", settings.theme, list(self.available_themes))
         for name in settings.keys:
             self._check("keys", name, list(ACTIONS))
+        self.settings = replace(settings, keys=with_displaced(settings.keys))
         # Assigning the theme would style and paint the first screen twice.
         self.set_reactive(App.theme, settings.theme)
         self.stylesheet.set_variables(self.get_css_variables())
         self._refresh_truecolor_filter(self.ansi_theme)
         self.palette = self._palette()
-        self._keymap = self._normalize_keymap(settings.keys)
+        self._keymap = self._normalize_keymap({name: keys or NO_KEY for name, keys in self.settings.keys.items()})
 
     def panic(self, *renderables: RenderableType) -> None:
         """Textual would exit 0 after a crash of the thread that reads keys."""

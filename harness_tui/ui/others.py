@@ -57,12 +57,12 @@ class Others:
             self._app.say(f"{(card.outcome or 'done').capitalize()}: {card.title}")
             self._app.call_attention(f"{card.title} has ended its turn")
         self._working = {card.id for card in self.rest if card.state in ("working", "waiting")}
-        board, next_one = (
-            actions.key_label(one, self._app.settings.keys) for one in (actions.TASKS, actions.NEXT_WAITING)
-        )
+        keymap = self._app.settings.keys
+        board = actions.key_label(actions.TASKS, keymap) or "/tasks"
+        next_one = actions.key_label(actions.NEXT_WAITING, keymap)
         tasks = sum(card.is_task for card in self.rest)
-        facts = [(f"{len(waiting)} waiting ({next_one})" if waiting else "", "alarm")]
-        facts.append((f"{next_one} goes back" if self.came_from and not waiting else "", "accent"))
+        facts = [(f"{len(waiting)} waiting ({next_one or board})" if waiting else "", "alarm")]
+        facts.append((f"{next_one} goes back" if next_one and self.came_from and not waiting else "", "accent"))
         facts.append((f"{count(tasks, 'task')} ({board})" if tasks else "", "accent"))
         if facts != self._bar.others:
             self._bar.others = facts

@@ -113,7 +113,10 @@ def test_real_projects(world, name, machine):
     def steady(text):
         return re.sub(r" in [\d.]+s\b", "", text)
 
-    session, (result,), start = compare(world, [projects.PROJECTS[name].check.replace("-O1", "-O0")], steady)
+    check = projects.PROJECTS[name].check.replace("-O1", "-O0")
+    if not os.environ.get("HARNESS_ALL_PAIRS"):  # The rest of lz4's tests mostly compress, for half a minute.
+        check = check.replace("-O0 check", "-O0 -C tests test-lz4-multiple test-lz4-frame-concatenation")
+    session, (result,), start = compare(world, [check], steady)
     assert not result.startswith("Exit")
     if name == "Rust":
         with pytest.raises(HarnessError, match="Build folders are left as they are: target/"):

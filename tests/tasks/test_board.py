@@ -206,13 +206,18 @@ def test_a_task_that_cannot_start_gives_its_message_back(world):
     assert (screen.app.bench.composer.value, cards(world)) == ("/task --sandbox container:none Fix it", {})
 
 
-def test_dropping_a_task_asks_first_and_keeps_its_files(world, confinement):
+def with_a_done_task(world):
     world.write("a.txt")
     world.commit()
     script_each(world, {"Task-one": [call("write", path="made", content="x")]})
     screen = world.screen("edit")
     screen.send("/task Task-one")
     screen.sees("Done: Task-one")
+    return screen
+
+
+def test_dropping_a_task_asks_first_and_keeps_its_files(world, confinement):
+    screen = with_a_done_task(world)
     choose(screen, "Task-one", "x")
     screen.sees("Drop this task?")
     screen.press("y")
@@ -240,12 +245,7 @@ def test_one_key_tours_the_open_prompts_which_say_where_they_act(world, confinem
 
 
 def test_a_task_that_is_landed_from_elsewhere_says_so_and_hands_back_its_draft(world, confinement):
-    world.write("a.txt")
-    world.commit()
-    script_each(world, {"Task-one": [call("write", path="made", content="x")]})
-    screen = world.screen("edit")
-    screen.send("/task Task-one")
-    screen.sees("Done: Task-one")
+    screen = with_a_done_task(world)
     choose(screen, "Task-one", "enter")
     screen.sees("Finished Task-one.")
     screen.paste("my draft")

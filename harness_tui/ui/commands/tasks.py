@@ -24,7 +24,8 @@ async def start(bench: Workbench, text: str) -> None:
     bench.writing.remember(f"/task {text}")
     try:
         task = await bench.call(requests.PlanTask(text))
-        bench.tell(f"Started the task “{task.launch.title}”. {bench.key(actions.TASKS)} shows the board.")
+        board_key = bench.key(actions.TASKS) or "/tasks"
+        bench.tell(f"Started the task “{task.launch.title}”. {board_key} shows the board.")
         await tasks.start(task)
     except HarnessError:
         bench.composer.put_back(f"/task {text}")
