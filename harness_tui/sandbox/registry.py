@@ -55,15 +55,8 @@ def _from_entry_point(name: str, argument: str, folder: str) -> Backend:
 
     installed = entry_points(group="harness_tui.sandboxes")
     if name not in installed.names:
-        known = [
-            "local",
-            "memory",
-            "worktree",
-            "ssh://HOST/PATH",
-            "container:IMAGE",
-            "k8s:IMAGE",
-            *sorted(installed.names),
-        ]
+        known = ["local", "memory", "worktree", "ssh://HOST/PATH", "container:IMAGE", "k8s:IMAGE"]
+        known += sorted(installed.names)
         raise UsageError(f"Unknown sandbox {name!r}. Use one of {', '.join(known)}.")
     try:
         made = installed[name].load()(folder, argument)

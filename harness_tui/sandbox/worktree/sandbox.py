@@ -28,6 +28,7 @@ from harness_tui.sandbox.stage import Stage
 from harness_tui.sandbox.worktree import base, checkout, furnishing
 from harness_tui.sandbox.worktree.base import Saved, WorktreeOrigin
 from harness_tui.sandbox.worktree.drift import Drift
+from harness_tui.sandbox.worktree.remains import Remains
 from harness_tui.text import count, some
 
 _NOT_IN_PLACE = (
@@ -49,6 +50,7 @@ class WorktreeSandbox(LocalCopy):
         self._drift, self._outdated = Drift(self._stage, saved), set[str]()
         within = os.path.normpath(f"{self._stage.tree}/{inside(saved.root, original.working_directory)}")
         super().__init__(within, WorktreeOrigin(original, self._home, saved), options, self._stage)
+        self._remains = Remains(self._stage, self.origin, within)
 
     async def prepare(self) -> None:
         is_new = not await asyncio.to_thread(self.origin.load)
@@ -171,9 +173,8 @@ class WorktreeSandbox(LocalCopy):
         return await asyncio.to_thread(index.listing, folder, whole)
 
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
-        return await grep.search(
-            self._through_mounts(files[0] if files else "") or self.working_directory, query, files
-        )
+        root = self._through_mounts(files[0] if files else "") or self.working_directory
+        return await grep.search(root, query, files)
 
     async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
         named = {self.absolute(path): path for path in paths}
@@ -186,58 +187,17 @@ class WorktreeSandbox(LocalCopy):
             raise SandboxError(f"{top} is shared with the original, so only a command can change it here")
         await super().perform(operations, advance)
 
-    def _written(self, name: str) -> list[str]:
-        upper = self._stage.upper(name)
-        return [path for path in disk.walk(upper) if os.path.isfile(f"{upper}/{path}") and not is_cache(path)]
-
     def ignored_work(self) -> list[str]:
-        mounts = self._stage.overlaid_in(self._original)
-        shared = {name: inside(self._saved.root, f"{self._original}/{name}") or "" for name in mounts}
-        own = (name for name in shared if not is_regenerated(f"{self._original}/{name}"))
-        folder = self.working_directory
-        found = [f"{name}/{path}" for name in own for path in self._written(shared[name])]
-        return found + [path for top in checkout.nested_repositories(folder) for path in disk.walk(folder, top)]
+        return self._remains.ignored()
 
     def left_behind(self) -> list[str]:
-        said, root = [], self._saved.root
-        if commits := self.commits():
-            said.append(
-                f"Its {count(commits, 'commit')} would land as uncommitted changes. Keep its branch to keep those."
-            )
-        installed = (name for name in self._stage.overlaid if is_installed(f"{root}/{name}"))
-        if changed := [name for name in installed if any(not path.startswith(".") for path in self._written(name))]:
-            said.append(f"What it changed in {some(changed)} does not land, so install that again.")
-        if staying := {re.sub(r"(?<=/\.git)/.*", "", path) for path in self.ignored_work()}:
-            said.append(f"This does not land, but goes to /kept: {some(sorted(staying))}.")
-        if outside := self._work_outside():
-            said.append(f"It changed {some(outside)}, outside the workspace. That does not land, so its branch stays.")
-        return said
+        return self._remains.described()
 
     def has_other_work(self) -> bool:
-        return bool(self.commits() or self._work_outside() or self.ignored_work())
-
-    def commits(self) -> int:
-        """On its own branch."""
-        with contextlib.suppress(repository.GitError):
-            span = f"{self._saved.commit}..refs/heads/{self._saved.branch}"
-            return int(checkout.text(self._saved.root, "rev-list", "--count", span, "--not", "HEAD", "--"))
-        return 0
-
-    def _work_outside(self) -> list[str]:
-        now = base.around(self._stage.tree, self.working_directory, self._saved.commit)
-        return sorted({path for path, _ in now.items() ^ self._saved.around.items()})
+        return bool(self._remains.commits() or self._remains.outside() or self._remains.ignored())
 
     def decide_on_branch(self, keeps: bool) -> str:
-        saved, tree = self._saved, self._stage.tree
-        if not (keeps or saved.keeps_branch or self._work_outside()):
-            last = self.commits() and checkout.text(saved.root, "rev-parse", "--short", f"refs/heads/{saved.branch}")
-            return f"Its last commit was {last}." if last else ""
-        checkout.commit_all(tree, self.options.title or "Work of a task")
-        if not (branch := checkout.text(tree, "branch", "--show-current")):
-            checkout.text(tree, "branch", branch := f"{saved.branch}-{os.urandom(2).hex()}")
-        saved.keeps_branch = branch == saved.branch or bool(self.commits())
-        self.origin.save_own()
-        return f"Its work is on the branch {branch}."
+        return self._remains.decide_on_branch(keeps, self.options.title or "Work of a task")
 
     async def detach(self) -> None:
         await super().detach()

@@ -1,0 +1,73 @@
+"""What a work tree holds beside the changes that can land, and what becomes of its branch. All of it blocks."""
+
+import contextlib
+import os
+
+from harness_tui.confinement.repository import GitError
+from harness_tui.policy.paths import inside, is_cache
+from harness_tui.sandbox import disk
+from harness_tui.sandbox.ignored_folders import is_installed, is_regenerated
+from harness_tui.sandbox.stage import Stage
+from harness_tui.sandbox.worktree import base, checkout
+from harness_tui.text import count, some
+
+
+class Remains:
+    def __init__(self, stage: Stage, origin: base.WorktreeOrigin, workspace: str) -> None:
+        self._stage, self._origin, self._saved = stage, origin, origin.saved
+        self._workspace = workspace  # In the tree.
+
+    def _written(self, name: str) -> list[str]:
+        upper = self._stage.upper(name)
+        return [path for path in disk.walk(upper) if os.path.isfile(f"{upper}/{path}") and not is_cache(path)]
+
+    def _in_shared_folders(self) -> list[str]:
+        found: list[str] = []
+        for name in self._stage.overlaid:
+            source = f"{self._saved.root}/{name}"
+            if (top := inside(self._origin.backend.working_directory, source)) and not is_regenerated(source):
+                found += (f"{top}/{path}" for path in self._written(name))
+        return found
+
+    def ignored(self) -> list[str]:
+        """The data that it wrote to shared folders, and the repositories that it made."""
+        repositories = checkout.nested_repositories(self._workspace)
+        return self._in_shared_folders() + [path for top in repositories for path in disk.walk(self._workspace, top)]
+
+    def commits(self) -> int:
+        """On its own branch."""
+        with contextlib.suppress(GitError):
+            span = f"{self._saved.commit}..refs/heads/{self._saved.branch}"
+            return int(checkout.text(self._saved.root, "rev-list", "--count", span, "--not", "HEAD", "--"))
+        return 0
+
+    def outside(self) -> list[str]:
+        """Its changes to the rest of the repository."""
+        now = base.around(self._stage.tree, self._workspace, self._saved.commit)
+        return sorted({path for path, _ in now.items() ^ self._saved.around.items()})
+
+    def described(self) -> list[str]:
+        said = []
+        if commits := self.commits():
+            said.append(f"Its {count(commits, 'commit')} would land as uncommitted changes.")
+            said.append("Keep its branch to keep those.")
+        installed = (name for name in self._stage.overlaid if is_installed(f"{self._saved.root}/{name}"))
+        if changed := [name for name in installed if any(not path.startswith(".") for path in self._written(name))]:
+            said.append(f"What it changed in {some(changed)} does not land, so install that again.")
+        if staying := [*self._in_shared_folders(), *checkout.nested_repositories(self._workspace)]:
+            said.append(f"This does not land, but goes to /kept: {some(staying)}.")
+        if outside := self.outside():
+            said.append(f"It changed {some(outside)}, outside the workspace. That does not land, so its branch stays.")
+        return said
+
+    def decide_on_branch(self, keeps: bool, message: str) -> str:
+        saved, tree = self._saved, self._stage.tree
+        if not (keeps or saved.keeps_branch or self.outside()):
+            last = self.commits() and checkout.text(saved.root, "rev-parse", "--short", f"refs/heads/{saved.branch}")
+            return f"Its last commit was {last}." if last else ""
+        checkout.commit_all(tree, message)
+        if not (branch := checkout.text(tree, "branch", "--show-current")):
+            checkout.text(tree, "branch", branch := f"{saved.branch}-{os.urandom(2).hex()}")
+        saved.keeps_branch = branch == saved.branch or bool(self.commits())
+        self._origin.save_own()
+        return f"Its work is on the branch {branch}."
