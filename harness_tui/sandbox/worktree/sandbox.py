@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from harness_tui.background import in_thread, uninterrupted
 from harness_tui.confinement import bubblewrap, repository
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import SandboxError
-from harness_tui.policy.paths import inside, is_cache
+from harness_tui.policy.paths import inside
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox import disk, grep
 from harness_tui.sandbox.base import Advance
@@ -29,7 +28,7 @@ from harness_tui.sandbox.worktree import base, checkout, furnishing
 from harness_tui.sandbox.worktree.base import Saved, WorktreeOrigin
 from harness_tui.sandbox.worktree.drift import Drift
 from harness_tui.sandbox.worktree.remains import Remains
-from harness_tui.text import count, some
+from harness_tui.text import some
 
 _NOT_IN_PLACE = (
     "Without bubblewrap, this work tree is at {tree}, and it shares the machine's ports. "
