@@ -71,7 +71,7 @@ Call = Write | Connect | ConnectLocally | Listen | Look | Blocked
 
 NAMES = {number: name for name, number in seccomp.NUMBER.items()}
 CWD = -100
-NO_FOLLOW, _FOLLOW, _NO_REPLACE, _EXCHANGE = 0x100, 0x400, 1, 2
+NO_FOLLOW, _FOLLOW, _ONLY_FOLDER, _NO_REPLACE, _EXCHANGE = 0x100, 0x400, 0x200, 1, 2
 # As `as_at` names them. Each has so many arguments: a folder, a path, its values, and flags.
 SETS_ATTRIBUTE = {"fchownat": 5, "setxattr": 7} | dict.fromkeys(
     ("fchmodat2", "removexattr", "utimensat", "futimesat", "utime"), 4
@@ -96,7 +96,7 @@ def as_at(name: str, given: Sequence[int]) -> tuple[str, Sequence[int]]:
         case "truncate":
             return "openat", (CWD, first, os.O_WRONLY)
         case "unlink" | "rmdir":
-            return "unlinkat", (CWD, first)
+            return "unlinkat", (CWD, first, _ONLY_FOLDER if name == "rmdir" else 0)
         case "mkdir" | "mknod":
             return f"{name}at", (CWD, first, second)
         case "symlink":
@@ -158,7 +158,9 @@ class Reader:
             case "openat2":
                 return self._open(pid, given[0], given[1], struct.unpack("Q", self._memory.read(pid, given[2], 8))[0])
             case "unlinkat":
-                return Write(pid, "remove", self._at(pid, given[0], given[1]))
+                target = self._at(pid, given[0], given[1])
+                fails = given[2] & _ONLY_FOLDER and target.found and not stat.S_ISDIR(target.found.st_mode)
+                return None if fails else Write(pid, "remove", target)
             case "mkdirat":
                 return _creating(Write(pid, "create", self._at(pid, given[0], given[1]), is_folder=True))
             case "mknodat":

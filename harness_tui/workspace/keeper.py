@@ -187,7 +187,8 @@ class Keeper:
                 is_covered = self._is_covered(path + tail, is_folder and not tail)
                 if not (is_covered or origin or was_there):
                     continue
-                if (replaced := self._see(path + tail, as_absent=respelled)) and replaces:
+                # A folder can replace no file.
+                if (replaced := self._see(path + tail, as_absent=respelled)) and replaces and not is_folder:
                     self._keep(path + tail, replaced, is_last_name=True)
                 # The next build may well delete it. And a new spelling may bring a new inode, which loses its trail.
                 if found and origin and (respelled or not is_covered):

@@ -26,7 +26,7 @@ STEPS = [
     *("ln {x} {y}", "ln -f {x} {y}", "ln -s $PWD/{x} {y}", "ln -sfn {x} {y}", "chmod 750 {x}", "chmod -R g+w {x}"),
     *("cat -v {x}", "echo {n} | dd of={x} conv=notrunc status=none", "install -D {x} {y}", "(cd d && echo {n} >> a)"),
     *("exec 3>> {x} && mv {x} {y} && echo {n} >&3", "stat -c '%h %a %F' {x}"),
-    "tar cf - --format=posix d | tar xf - -C out",
+    "tar cf all --format=posix d; tar xf all -C out; rm all",  # In a pipe they would race, if `out` leads to `d`.
     "cp -a {x} copy && mv copy {y}",  # What a copy into itself leaves depends on the order of inodes.
 ]
 UNSEEN = (".git", "__pycache__", ".pytest_cache")
@@ -99,6 +99,14 @@ def test_generated_commands(world, machine, seed):
     assert tree(world.folder) == start != end, commands
     assert session.restore("redo").complete, commands
     assert tree(world.folder) == end, commands
+
+
+def test_a_call_that_takes_a_file_for_a_folder_leaves_it_with_one_name(world):
+    world.shell("mkdir d; echo a > a; echo b > b; echo c > c")
+    at = "os.rmdir('b', dir_fd=os.open('.', 0))"
+    calls = "; ".join(f'python3 -c "import os; {call}" 2> /dev/null' for call in (at, "os.rename('d', 'c')"))
+    _, (result,), _ = compare(world, [f"rmdir a 2> /dev/null; {calls}; stat -c %h a b c"])
+    assert result == "1\n1\n1"
 
 
 @pytest.mark.parametrize(("name", "machine"), PAIRS, indirect=["machine"])
