@@ -32,7 +32,7 @@ def replay(project, programs, commands):
         world.configure("previews = false\ncontext_window = 10_000_000")
         world.shell("git config --global gc.auto 0")
         world.commit()
-        assert "previews and auto mode work" in world.run("doctor").stdout
+        assert "previews and auto work" in world.run("doctor").stdout
         session = world.session("auto")
         for command in commands:
             world.model.calls("bash", command=command.replace("/testbed", str(world.folder)), timeout=SECONDS)
