@@ -30,14 +30,19 @@ def alive(pid):
     return False
 
 
-def running(seconds):
-    """The processes that sleep for exactly this long."""
+def _processes(is_wanted):
+    """By their command lines."""
     found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with contextlib.suppress(OSError):
-            if path.read_text(errors="replace") == f"sleep\0{seconds}\0" and alive(pid := int(path.parent.name)):
+            if is_wanted(Path(f"/proc/{pid}/cmdline").read_text(errors="replace")) and alive(pid):
                 found.append(pid)
     return found
+
+
+def running(seconds):
+    """The processes that sleep for exactly this long."""
+    return _processes(lambda line: line == f"sleep\0{seconds}\0")
 
 
 def tree(root, skip=("__pycache__",)):
@@ -230,11 +235,17 @@ class World:
         os.kill(pid, signal.SIGKILL)
         until(lambda: not alive(pid))
 
+    def _loading_sessions(self):
+        """The screen is up before its session has signed the lock."""
+        marks = [f"harness_tui.session\0{folder.name}\0" for folder in self.state.glob("sessions/*")]
+        return set(_processes(lambda line: any(mark in line for mark in marks))) - set(self.session_pids())
+
     def end_sessions(self):
         self._leave_process()
         while self._closed_terminals < len(self.terminals):
             self.terminals[self._closed_terminals].close()
             self._closed_terminals += 1
+        until(lambda: not self._loading_sessions(), lambda: "sessions to load")
         for pid in self.session_pids():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
