@@ -124,6 +124,25 @@ def test_the_offered_rule_can_be_edited_and_a_broken_one_is_not_taken(world):
     assert (world.has("b"), len(asked(screen.session))) == (True, 1)
 
 
+def test_a_preview_that_ends_does_not_wipe_out_why_a_rule_was_refused(world, confinement):
+    world.write("wait.sh", "until [ -e ~/go ]; do sleep 0.01; done")
+    world.model.calls_all(bash("sh wait.sh"))
+    screen = world.screen()
+    screen.send("go")
+    screen.answer("a")
+    screen.sees("e edit the rule")
+    screen.answer("e")
+    screen.press("ctrl+u", *"sh '*", "enter")
+    screen.sees("Close its quotes")
+    (world.home / "go").touch()
+    screen.session.until(lambda: screen.app.screen.question.preview.state != "running")
+    screen.press("x")
+    screen.sees("sh '*x", "Close its quotes")
+    screen.press("escape")
+    screen.sees("s for this session")
+    assert "Close its quotes" not in screen.text
+
+
 def test_a_small_feature_takes_four_prompts(world, six, confinement):
     world.write(".gitignore", ".venv\n")
     world.write("tests/keep", "")

@@ -53,6 +53,7 @@ class Approval(Dialog[Outcome]):
         self._mode = mode
         self._ticks = Ticks()
         self._rules: tuple[str, ...] = ()
+        self._refusal = ""  # Why the rule that was typed cannot be taken.
         self._clock = clock
         self.question = Question("command", "", "")
         self.body = Body(self)
@@ -113,6 +114,8 @@ class Approval(Dialog[Outcome]):
         self.show_hints()
 
     def _sheet(self) -> Sheet:
+        if self._refusal:
+            return prose(self._refusal, "error")
         if self._step not in ("always", "rule"):
             return sheet_for(self.question, self._ticks.box, max(self.app.size.height // 6, 2))
         rules = [Verbatim(rule, "") for rule in self._rules]
@@ -162,7 +165,7 @@ class Approval(Dialog[Outcome]):
         super().show_hints(waiting if self.armed else dict(self.hints))
 
     def _go(self, step: Step) -> None:
-        self._step, self._shown_at = step, self._clock.now()
+        self._step, self._shown_at, self._refusal = step, self._clock.now(), ""
         if self.field:
             self.field.remove()
         self.field = None
@@ -185,7 +188,8 @@ class Approval(Dialog[Outcome]):
     def _take_rules(self, text: str) -> None:
         rules = [text] if text.startswith("exact:") else [line.strip() for line in text.split("\n") if line.strip()]
         if problems := [f"`{rule}` can match nothing. {advice}" for rule in rules if (advice := rule_advice(rule))]:
-            self.body.show(prose(problems[0], "error"))
+            self._refusal = problems[0]
+            self.body.show(self._sheet())
             self.body.refresh(layout=True)
         elif rules:
             self._rules = tuple(rules)
