@@ -172,6 +172,10 @@ class Copy(Backend):
         """Its own ignored files that a survey does not find."""
         return []
 
+    def work_in_layer(self) -> tuple[Backend, list[str]]:
+        """Where to read what it wrote to shared folders, even after it has moved those, and the paths there."""
+        return self, []
+
     def saved_work(self) -> dict[str, Node | None]:
         """Its changes as they were last saved on this machine, if it is on another."""
         return {}

@@ -37,13 +37,18 @@ class Stage:
         """Where what is written to a shared folder ends up."""
         return str(self._layers / "upper" / name)
 
+    def can_mount(self, name: str) -> bool:
+        """False if the task has put a link at its place or above it, or a file above it."""
+        point = Path(self.tree, name)
+        return os.path.realpath(point) == str(point) and not any(folder.is_file() for folder in point.parents)
+
     async def set_up(self, bubblewrap: Bubblewrap, overlaid: list[str], read_only: list[str]) -> None:
         views = [View(self.common, self.alias, writable=True), View(self.tree, self.root, writable=True)]
         for name in (*overlaid, *read_only):
             source = place = f"{self.root}/{name}"
             point = f"{self.tree}/{name}"
-            if os.path.realpath(point) != point:
-                raise ConfinementError(f"{point} is a link, at a place where something has to be mounted")
+            if not self.can_mount(name):
+                raise ConfinementError(f"a file or link is in the way of {point}, where something has to be mounted")
             overlay = Overlay(self.upper(name), str(self._layers / "work" / name)) if name in overlaid else None
             if overlay and not os.path.isdir(source):  # The original's has gone, and the task keeps what it wrote.
                 os.makedirs(source := str(self._layers / "nothing"), exist_ok=True)

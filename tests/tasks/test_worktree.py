@@ -231,6 +231,24 @@ def test_what_cannot_land_is_named_and_kept(world, project):
     assert {"data/result", "new/.git/HEAD"} <= {path for entry in world.kept() for path in entry["paths"]}
 
 
+@pytest.mark.parametrize("then", ["true", "ln -s lib src", "touch src"])
+@pytest.mark.parametrize("reopened", [False, True])
+def test_data_in_a_shared_folder_is_kept_after_the_folder_above_it_is_moved(world, project, then, reopened):
+    for name in "xyz":
+        world.write(f"src/data/{name}", "rows\n")
+    session = task(world, "all")
+    session.results(bash(f"echo 1 > src/data/before; mv src lib; echo 2 > lib/data/after; {then}"))
+    if reopened:
+        session.close(discard=False)
+        session = world.session("all", resume=session.id)
+        assert session.results(bash("cat lib/b.txt node_modules/x/index.js")) == ["old\nmodule x"]
+        assert ("a file or link is in the way: src/data." in " ".join(session.notes)) == (then != "true")
+    assert "goes to /kept: src/data/after, src/data/before." in session.plan("land").warning
+    finish(session)
+    assert ["src/data/after", "src/data/before"] in [entry["paths"] for entry in world.kept()]
+    assert leftovers(world) == []
+
+
 def test_reading_an_ended_task_leaves_nothing_behind(world, project):
     session = task(world)
     session.results(bash("echo 1 > made"))

@@ -21,18 +21,19 @@ class Remains:
         upper = self._stage.upper(name)
         return [path for path in disk.walk(upper) if os.path.isfile(f"{upper}/{path}") and not is_cache(path)]
 
-    def _in_shared_folders(self) -> list[str]:
+    def in_shared_folders(self) -> list[str]:
+        """The data that it wrote there, by the names that those folders have in the original."""
         found: list[str] = []
-        for name in self._stage.overlaid:
+        for name in self._saved.large:
             source = f"{self._saved.root}/{name}"
             if (top := inside(self._origin.backend.working_directory, source)) and not is_regenerated(source):
                 found += (f"{top}/{path}" for path in self._written(name))
-        return found
+        return sorted(found)
 
-    def ignored(self) -> list[str]:
-        """The data that it wrote to shared folders, and the repositories that it made."""
+    def in_repositories(self) -> list[str]:
+        """The files of those that it made."""
         repositories = checkout.nested_repositories(self._workspace)
-        return self._in_shared_folders() + [path for top in repositories for path in disk.walk(self._workspace, top)]
+        return [path for top in repositories for path in disk.walk(self._workspace, top)]
 
     def commits(self) -> int:
         """On its own branch."""
@@ -51,10 +52,10 @@ class Remains:
         if commits := self.commits():
             said.append(f"Its {count(commits, 'commit')} would land as uncommitted changes.")
             said.append("Keep its branch to keep those.")
-        installed = (name for name in self._stage.overlaid if is_installed(f"{self._saved.root}/{name}"))
+        installed = (name for name in self._saved.large if is_installed(f"{self._saved.root}/{name}"))
         if changed := [name for name in installed if any(not path.startswith(".") for path in self._written(name))]:
             said.append(f"What it changed in {some(changed)} does not land, so install that again.")
-        if staying := [*self._in_shared_folders(), *checkout.nested_repositories(self._workspace)]:
+        if staying := [*self.in_shared_folders(), *checkout.nested_repositories(self._workspace)]:
             said.append(f"This does not land, but goes to /kept: {some(staying)}.")
         if outside := self.outside():
             said.append(f"It changed {some(outside)}, outside the workspace. That does not land, so its branch stays.")

@@ -15,7 +15,7 @@ from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import inside
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox import disk, grep
-from harness_tui.sandbox.base import Advance
+from harness_tui.sandbox.base import Advance, Backend
 from harness_tui.sandbox.files import Listing, Query
 from harness_tui.sandbox.ignored_folders import is_installed, is_regenerated
 from harness_tui.sandbox.index import Index
@@ -99,13 +99,17 @@ class WorktreeSandbox(LocalCopy):
         saved.large, saved.around = brought.large, base.around(stage.tree, self.working_directory, saved.commit)
 
     @property
+    def _mountable(self) -> list[str]:
+        return list(filter(self._stage.can_mount, self._saved.large))
+
+    @property
     def _large(self) -> list[str]:
-        return [name for name in self._saved.large if os.path.exists(f"{self._saved.root}/{name}")]
+        return [name for name in self._mountable if os.path.exists(f"{self._saved.root}/{name}")]
 
     async def _overlay(self) -> bool:
         if not self.abilities.overlay or self.options.standalone:
             return False
-        sides = {name: (f"{self._saved.root}/{name}", self._stage.upper(name)) for name in self._saved.large}
+        sides = {name: (f"{self._saved.root}/{name}", self._stage.upper(name)) for name in self._mountable}
         folders = [name for name in sides if any(map(os.path.isdir, sides[name]))]
         try:
             await self._stage.set_up(self._confined.bubblewrap, folders, sorted(set(self._large).difference(folders)))
@@ -128,10 +132,12 @@ class WorktreeSandbox(LocalCopy):
 
     def _describe(self, missing: list[str]) -> None:
         stage, cause = self._stage, "there is no overlay here" if self.abilities.namespaces else "bubblewrap is missing"
+        blocked = [name for name in self._saved.large if not stage.can_mount(name)]
         self.caveats = [
             *([] if stage.loopback else [_NOT_IN_PLACE.format(tree=self.working_directory, root=self._original)]),
             *([f"Too large to copy, and so read-only here: {some(stage.read_only, 8)}."] if stage.read_only else []),
             *([f"Too large to copy, and not shared since {cause}: {some(missing, 8)}."] if missing else []),
+            *([f"Not shared, since a file or link is in the way: {some(blocked, 8)}."] if blocked else []),
         ]
 
     def hints(self) -> list[str]:
@@ -187,13 +193,18 @@ class WorktreeSandbox(LocalCopy):
         await super().perform(operations, advance)
 
     def ignored_work(self) -> list[str]:
-        return self._remains.ignored()
+        return self._remains.in_repositories()
+
+    def work_in_layer(self) -> tuple[Backend, list[str]]:
+        layer = self._stage.upper(os.path.relpath(self._original, self._saved.root))
+        return LocalSandbox(layer, self.options), self._remains.in_shared_folders()
 
     def left_behind(self) -> list[str]:
         return self._remains.described()
 
     def has_other_work(self) -> bool:
-        return bool(self._remains.commits() or self._remains.outside() or self._remains.ignored())
+        remains = self._remains
+        return bool(remains.commits() or remains.outside() or remains.in_shared_folders() or remains.in_repositories())
 
     def decide_on_branch(self, keeps: bool) -> str:
         return self._remains.decide_on_branch(keeps, self.options.title or "Work of a task")
