@@ -1,7 +1,11 @@
+import os
+import signal
+
 import pytest
 
 from harness_tui.protocol import events, requests
 from tests.support.model import Reply, bash, call, edit
+from tests.support.world import running
 
 
 def asked(session):
@@ -125,7 +129,8 @@ def test_the_offered_rule_can_be_edited_and_a_broken_one_is_not_taken(world):
 
 
 def test_a_preview_that_ends_does_not_wipe_out_why_a_rule_was_refused(world, confinement):
-    world.write("wait.sh", "until [ -e ~/go ]; do sleep 0.01; done")
+    seconds = f"96.{os.getpid()}"
+    world.write("wait.sh", f"sleep {seconds}")
     world.model.calls_all(bash("sh wait.sh"))
     screen = world.screen()
     screen.send("go")
@@ -134,7 +139,8 @@ def test_a_preview_that_ends_does_not_wipe_out_why_a_rule_was_refused(world, con
     screen.answer("e")
     screen.press("ctrl+u", *"sh '*", "enter")
     screen.sees("Close its quotes")
-    (world.home / "go").touch()
+    (sleeper,) = screen.session.until(lambda: running(seconds))
+    os.kill(sleeper, signal.SIGTERM)
     screen.session.until(lambda: screen.app.screen.question.preview.state != "running")
     screen.press("x")
     screen.sees("sh '*x", "Close its quotes")
