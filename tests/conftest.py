@@ -25,6 +25,7 @@ gc.set_threshold(50_000)  # Each full collection walks all that the providers ha
 @pytest.fixture
 def world(tmp_path, monkeypatch):
     made = World(tmp_path)
+    made.env["SSL_CERT_DIR"] = "/etc/ssl/certs"  # Read on demand, where each HTTP client would parse the whole bundle.
     monkeypatch.setenv("HOME", str(made.home))
     for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "SANDBOX"):
         monkeypatch.delenv(name, raising=False)

@@ -31,7 +31,7 @@ class Screen:
             return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     def sees(self, *texts):
-        self.session.until(lambda: all(text in self.text for text in texts), lambda: f"{texts} on\n{self.text}")
+        self.session.until(lambda: all(map(self.text.__contains__, texts)), lambda: f"{texts} on\n{self.text}")
 
     def loses(self, text):
         self.session.until(lambda: text not in self.text, lambda: f"{text!r} to leave\n{self.text}")

@@ -6,6 +6,7 @@ import io
 import os
 import socket
 import subprocess
+import time
 from unittest import mock
 
 # A provider takes seconds to import, and many times that on a busy machine. No wait in a test should include it.
@@ -59,11 +60,13 @@ class Session:
 
     def until(self, condition, describe=None, timeout=PATIENCE):
         async def wait():
-            deadline = asyncio.get_running_loop().time() + timeout
+            deadline, began = asyncio.get_running_loop().time() + timeout, time.thread_time()
             while not (value := condition()):
                 assert not self._serving.done(), f"the session has ended: {self.events[-1:]}"
                 assert asyncio.get_running_loop().time() < deadline, describe() if describe else self.events[-8:]
-                await asyncio.sleep(0.005)
+                # A costly condition, such as a whole screen, must leave the processor to the program.
+                await asyncio.sleep(min(0.005 + 8 * (time.thread_time() - began), 0.1))
+                began = time.thread_time()
             return value
 
         return self.run(wait())

@@ -38,6 +38,7 @@ KEYS = {
 _UNKNOWN = re.compile(rb"\x1b\[[<>=?][\d;]*[umq]|\x1b\[\??\d*\$p|\x1bP.*?\x1b\\", re.DOTALL)
 _UNFINISHED = re.compile(rb"\x1b(?:\[[ -?]*)?\Z")
 _FRAME_START, _FRAME_END = b"\x1b[?2026h", b"\x1b[?2026l"
+_NARROW = re.compile("[ -~─-╿]+")
 
 
 def until(condition, describe=lambda: "", timeout=PATIENCE):
@@ -48,9 +49,21 @@ def until(condition, describe=lambda: "", timeout=PATIENCE):
     return value
 
 
+class _Screen(pyte.Screen):
+    def draw(self, data):
+        """Most of a frame is runs of blanks and borders, for which pyte would make one cell after another."""
+        cursor = self.cursor
+        if cursor.x + len(data) > self.columns or pyte.modes.IRM in self.mode or not _NARROW.fullmatch(data):
+            super().draw(data)
+            return
+        cells = {letter: cursor.attrs._replace(data=letter) for letter in set(data)}
+        self.buffer[cursor.y].update(enumerate(map(cells.get, data), cursor.x))
+        cursor.x += len(data)
+
+
 class Terminal:
     def __init__(self, argv, env, cwd, size=(160, 45)):
-        self.screen = pyte.Screen(*size)
+        self.screen = _Screen(*size)
         self.raw = bytearray()
         self.answers = {b"\x1b[?2026$p": b"\x1b[?2026;2$y"}  # What to reply when the program sends a query.
         self._stream = pyte.ByteStream(self.screen)
