@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -22,6 +23,15 @@ class Copied(msgspec.Struct, array_like=True):
     version: Version
     origin_stamp: str = ""
     copy_stamp: str = ""  # While the copy has this stamp it is unchanged. Empty if it must be read to tell.
+
+
+class Stranded(NamedTuple):
+    """Files that a copy wrote where no look at its workspace finds them."""
+
+    title: str
+    source: Backend
+    paths: list[str]
+    kept_in: str = ""  # The folder that the paths start from, unless that is the workspace.
 
 
 class Origin:
@@ -172,9 +182,8 @@ class Copy(Backend):
         """Its own ignored files that a survey does not find."""
         return []
 
-    def work_in_layer(self) -> tuple[Backend, list[str]]:
-        """Where to read what it wrote to shared folders, even after it has moved those, and the paths there."""
-        return self, []
+    def stranded(self) -> list[Stranded]:
+        return []
 
     def saved_work(self) -> dict[str, Node | None]:
         """Its changes as they were last saved on this machine, if it is on another."""

@@ -1,6 +1,7 @@
 """The work in a sandbox's copy: what has yet to be applied, and what is kept of it when the copy goes."""
 
 import asyncio
+import contextlib
 import os
 import posixpath
 import stat
@@ -14,7 +15,7 @@ from harness_tui.progress import Meter
 from harness_tui.sandbox import present
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.files import Change, Node, Stat
-from harness_tui.sandbox.origin import Copy
+from harness_tui.sandbox.origin import Copy, Stranded
 from harness_tui.sandbox.survey import unpack
 from harness_tui.store.kept import Entry
 from harness_tui.text import some
@@ -72,15 +73,18 @@ async def keep_work(copy: Copy, checkpoints: Checkpoints, title: str, touched: I
     await _keep(checkpoints, copy, f"Older versions in the copy of “{title}”", older, stats, meter)
     without = f", without the ignored {some(sorted(left_out))}" if left_out else ""
     await _keep(checkpoints, copy, _UNAPPLIED.format(title) + without, work, stats, meter)
-    await _keep_layer(copy, checkpoints, title, meter)
+    for stranded in await asyncio.to_thread(copy.stranded):
+        await _keep_stranded(stranded, checkpoints, title, meter)
 
 
-async def _keep_layer(copy: Copy, checkpoints: Checkpoints, title: str, meter: Meter) -> None:
-    layer, paths = await asyncio.to_thread(copy.work_in_layer)
-    if paths:
-        stats = await present.stats(layer, paths)
-        nodes = await present.nodes(layer, stats, paths)
-        await _keep(checkpoints, layer, f"Written to shared folders by “{title}”", nodes, stats, meter)
+async def _keep_stranded(stranded: Stranded, checkpoints: Checkpoints, title: str, meter: Meter) -> None:
+    stats = await present.stats(source := stranded.source, stranded.paths)
+    nodes = await present.nodes(source, stats, stranded.paths)
+    with contextlib.ExitStack() as stack:
+        if stranded.kept_in:
+            checkpoints = Checkpoints(source, stranded.kept_in, "", checkpoints.cap)
+            stack.callback(checkpoints.backups.close)
+        await _keep(checkpoints, source, f"{stranded.title} by “{title}”", nodes, stats, meter)
 
 
 async def keep_snapshot(copy: Copy, checkpoints: Checkpoints, title: str, meter: Meter) -> None:

@@ -157,6 +157,45 @@ def test_work_outside_the_workspace_keeps_the_branch(world, project):
     assert (world.read("../a.txt"), world.shell(f"git show {branch}:a.txt")) == ("old\n", "new\n")
 
 
+@pytest.mark.parametrize(
+    ("before", "path"),
+    [("true", "data/x"), ("true", "dev.local"), ("true", "new.local"), ("git init -q ../new", "new/file")],
+)
+def test_what_no_branch_can_hold_outside_the_workspace_is_kept_at_the_root(world, project, before, path):
+    root, world.folder = world.folder, world.folder / "src"
+    session = task(world, "all")
+    session.results(bash(f"{before}; echo task | tee ../{path} ../dist/out ../node_modules/new b.txt"))
+    assert f"goes to /kept in {root}: {path.partition('/file')[0]}" in session.plan("land").warning
+    finish(session)
+    world.folder = root
+    (entry,) = world.kept()
+    assert [found for found in entry["paths"] if "/.git/" not in found] == [path]
+    assert world.run("kept", "--restore", entry["id"], "--only", path).returncode == 0
+    assert (world.read(path), leftovers(world)) == ("task\n", [])
+
+
+@on_each
+def test_what_it_only_inherited_outside_the_workspace_is_not_taken_for_its_work(world, project, machine, monkeypatch):
+    monkeypatch.setattr(furnishing, "MAX_BYTES", 100)
+    world.write("large.local", "x" * 101)
+    root, world.folder = world.folder, world.folder / "src"
+    session = task(world, "all")
+    session.results(bash("echo new > b.txt"))
+    (root / "dev.local").write_text("mine\n")
+    assert session.plan("land").warning == ""
+    finish(session)
+    world.folder = root
+    assert world.kept() == []
+
+
+def test_its_branch_can_be_kept_beside_a_repository_that_it_made(world, project):
+    session = task(world)
+    session.results(bash("git init -q new; echo task | tee a.txt new/file"))
+    branch = finish(session, keeps_branch=True).removeprefix("Its work is on the branch ").rstrip(".")
+    assert world.shell(f"git show {branch}:a.txt") == "task\n"
+    assert {"new/file", "new/.git/HEAD"} <= {path for entry in world.kept() for path in entry["paths"]}
+
+
 @pytest.mark.parametrize(("setup", "why"), [("true", "it is no git repository"), ("git init -q", "git has no commit")])
 def test_a_folder_without_a_commit_gets_a_memory_copy(world, setup, why):
     world.shell(setup)

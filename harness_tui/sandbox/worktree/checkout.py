@@ -96,9 +96,13 @@ def tracked(folder: str) -> list[str]:
     return _names(folder, "ls-files", "-z")
 
 
+def is_repository(folder: str, path: str) -> bool:
+    return os.path.isdir(f"{folder}/{path}/.git")
+
+
 def nested_repositories(folder: str) -> list[str]:
     others = _names(folder, "ls-files", "-z", "--others", "--exclude-standard")
-    return [f"{path}/.git" for path in others if os.path.isdir(f"{folder}/{path}/.git")]
+    return [f"{path}/.git" for path in others if is_repository(folder, path)]
 
 
 def overlooked(root: str) -> list[str]:
@@ -136,8 +140,9 @@ def committed(folder: str, commit: str, paths: Collection[str]) -> dict[str, Nod
 
 
 def commit_all(tree: str, message: str) -> None:
-    """No hook runs, and no new secret file goes in."""
-    new = [path for path in _names(tree, "ls-files", "-z", "--others", "--exclude-standard") if not is_secret(path)]
+    """No hook runs, and no new secret file or repository goes in."""
+    others = _names(tree, "ls-files", "-z", "--others", "--exclude-standard")
+    new = [path for path in others if not (is_secret(path) or is_repository(tree, path))]
     git(tree, "add", "--update")
     if new:
         git(tree, "add", "--pathspec-from-file=-", "--pathspec-file-nul", given=os.fsencode("\0".join(new)))

@@ -30,6 +30,30 @@ class Remains:
                 found += (f"{top}/{path}" for path in self._written(name))
         return sorted(found)
 
+    def in_shared_folders_outside(self) -> list[str]:
+        """The same for the rest of the repository, from its root."""
+        names = filter(self._is_data_outside, self._saved.large)
+        return sorted(f"{name}/{path}" for name in names for path in self._written(name))
+
+    def ignored_outside(self) -> list[str]:
+        """From the root, what it wrote in the rest of the repository that its branch cannot hold."""
+        if (tree := self._stage.tree) == self._workspace:
+            return []
+        tops = {*checkout.beyond_the_commit(tree)[1], *map(os.path.dirname, checkout.nested_repositories(tree))}
+        paths = (path for top in filter(self._is_data_outside, tops) for path in (top, *disk.walk(tree, top)))
+        return sorted(path for path in paths if not is_cache(path) and self._is_newly_written(path))
+
+    def _is_data_outside(self, name: str) -> bool:
+        original, own = f"{self._saved.root}/{name}", f"{self._stage.tree}/{name}"
+        return not (inside(self._workspace, own) or is_regenerated(original) or is_regenerated(own))
+
+    def _is_newly_written(self, path: str) -> bool:
+        """What was copied in has its old time, and the empty file at a large one's place is only for mounting it."""
+        found = disk.look(f"{self._stage.tree}/{path}")
+        if not found or found.kind != "file" or (path in self._saved.large and not found.size):
+            return False
+        return found.modified >= self._saved.began
+
     def in_repositories(self) -> list[str]:
         """The files of those that it made."""
         repositories = checkout.nested_repositories(self._workspace)
@@ -45,7 +69,8 @@ class Remains:
     def outside(self) -> list[str]:
         """Its changes to the rest of the repository."""
         now = base.around(self._stage.tree, self._workspace, self._saved.commit)
-        return sorted({path for path, _ in now.items() ^ self._saved.around.items()})
+        changed = {path for path, _ in now.items() ^ self._saved.around.items()}
+        return sorted(path for path in changed if not checkout.is_repository(self._stage.tree, path))
 
     def described(self) -> list[str]:
         said = []
@@ -57,6 +82,8 @@ class Remains:
             said.append(f"What it changed in {some(changed)} does not land, so install that again.")
         if staying := [*self.in_shared_folders(), *checkout.nested_repositories(self._workspace)]:
             said.append(f"This does not land, but goes to /kept: {some(staying)}.")
+        if at_root := [*self.in_shared_folders_outside(), *self.ignored_outside()]:
+            said.append(f"This is outside the workspace, and goes to /kept in {self._saved.root}: {some(at_root)}.")
         if outside := self.outside():
             said.append(f"It changed {some(outside)}, outside the workspace. That does not land, so its branch stays.")
         return said

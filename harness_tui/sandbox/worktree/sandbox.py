@@ -15,7 +15,7 @@ from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import inside
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox import disk, grep
-from harness_tui.sandbox.base import Advance, Backend
+from harness_tui.sandbox.base import Advance
 from harness_tui.sandbox.files import Listing, Query
 from harness_tui.sandbox.ignored_folders import is_installed, is_regenerated
 from harness_tui.sandbox.index import Index
@@ -23,6 +23,7 @@ from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.local_copy import LocalCopy
 from harness_tui.sandbox.operations import Operation, Sync
 from harness_tui.sandbox.options import Options
+from harness_tui.sandbox.origin import Stranded
 from harness_tui.sandbox.stage import Stage
 from harness_tui.sandbox.worktree import base, checkout, furnishing
 from harness_tui.sandbox.worktree.base import Saved, WorktreeOrigin
@@ -195,16 +196,27 @@ class WorktreeSandbox(LocalCopy):
     def ignored_work(self) -> list[str]:
         return self._remains.in_repositories()
 
-    def work_in_layer(self) -> tuple[Backend, list[str]]:
-        layer = self._stage.upper(os.path.relpath(self._original, self._saved.root))
-        return LocalSandbox(layer, self.options), self._remains.in_shared_folders()
+    def stranded(self) -> list[Stranded]:
+        """Shared folders are read from their layer, which has the data even after the task has moved them."""
+        remains, stage, root = self._remains, self._stage, self._saved.root
+        layer = stage.upper(os.path.relpath(self._original, root))
+        places = [
+            ("Written to shared folders", layer, remains.in_shared_folders(), ""),
+            ("Written to shared folders", stage.upper(""), remains.in_shared_folders_outside(), root),
+            ("Written outside its package", stage.tree, remains.ignored_outside(), root),
+        ]
+        return [
+            Stranded(title, LocalSandbox(source, self.options), paths, kept_in)
+            for title, source, paths, kept_in in places
+            if paths
+        ]
 
     def left_behind(self) -> list[str]:
         return self._remains.described()
 
     def has_other_work(self) -> bool:
         remains = self._remains
-        return bool(remains.commits() or remains.outside() or remains.in_shared_folders() or remains.in_repositories())
+        return bool(remains.commits() or remains.outside() or self.stranded() or remains.in_repositories())
 
     def decide_on_branch(self, keeps: bool) -> str:
         return self._remains.decide_on_branch(keeps, self.options.title or "Work of a task")
