@@ -112,13 +112,18 @@ def test_the_prompt_shows_why_and_changes_the_mode_and_the_footer_behind_it_is_s
     assert (world.read("b"), len(asked(screen.session))) == ("new\n", 1)
 
 
-def test_the_offered_rule_can_be_edited_and_a_broken_one_is_not_taken(world):
-    world.model.calls_all(bash("touch a"), bash("touch b"))
+def editing_the_offered_rule(world):
     screen = world.screen()
     screen.send("go")
     screen.answer("a")
     screen.sees("e edit the rule")
     screen.answer("e")
+    return screen
+
+
+def test_the_offered_rule_can_be_edited_and_a_broken_one_is_not_taken(world):
+    world.model.calls_all(bash("touch a"), bash("touch b"))
+    screen = editing_the_offered_rule(world)
     screen.press("ctrl+u", *"touch '*", "enter")
     screen.sees("Close its quotes")
     screen.press("ctrl+u", *"touch *", "enter")
@@ -132,11 +137,7 @@ def test_a_preview_that_ends_does_not_wipe_out_why_a_rule_was_refused(world, con
     seconds = f"96.{os.getpid()}"
     world.write("wait.sh", f"sleep {seconds}")
     world.model.calls_all(bash("sh wait.sh"))
-    screen = world.screen()
-    screen.send("go")
-    screen.answer("a")
-    screen.sees("e edit the rule")
-    screen.answer("e")
+    screen = editing_the_offered_rule(world)
     screen.press("ctrl+u", *"sh '*", "enter")
     screen.sees("Close its quotes")
     (sleeper,) = screen.session.until(lambda: running(seconds))
