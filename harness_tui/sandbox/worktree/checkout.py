@@ -96,13 +96,16 @@ def tracked(folder: str) -> list[str]:
     return _names(folder, "ls-files", "-z")
 
 
+def _untracked(folder: str) -> list[str]:
+    return _names(folder, "ls-files", "-z", "--others", "--exclude-standard")
+
+
 def is_repository(folder: str, path: str) -> bool:
     return os.path.isdir(f"{folder}/{path}/.git")
 
 
 def nested_repositories(folder: str) -> list[str]:
-    others = _names(folder, "ls-files", "-z", "--others", "--exclude-standard")
-    return [f"{path}/.git" for path in others if is_repository(folder, path)]
+    return [f"{path}/.git" for path in _untracked(folder) if is_repository(folder, path)]
 
 
 def overlooked(root: str) -> list[str]:
@@ -124,7 +127,7 @@ def differing(folder: str, commit: str) -> list[str]:
             shutil.copy2(index, own)
         options = ("--name-only", "-z", "--relative", "--no-renames", "--ignore-submodules=all")
         changed = _names(folder, "diff", *options, commit, "--", ".", env={"GIT_INDEX_FILE": own})
-    return [*changed, *_names(folder, "ls-files", "-z", "--others", "--exclude-standard")]
+    return [*changed, *_untracked(folder)]
 
 
 def committed(folder: str, commit: str, paths: Collection[str]) -> dict[str, Node]:
@@ -141,8 +144,7 @@ def committed(folder: str, commit: str, paths: Collection[str]) -> dict[str, Nod
 
 def commit_all(tree: str, message: str) -> None:
     """No hook runs, and no new secret file or repository goes in."""
-    others = _names(tree, "ls-files", "-z", "--others", "--exclude-standard")
-    new = [path for path in others if not (is_secret(path) or is_repository(tree, path))]
+    new = [path for path in _untracked(tree) if not (is_secret(path) or is_repository(tree, path))]
     git(tree, "add", "--update")
     if new:
         git(tree, "add", "--pathspec-from-file=-", "--pathspec-file-nul", given=os.fsencode("\0".join(new)))
