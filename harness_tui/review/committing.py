@@ -107,8 +107,7 @@ async def _keep(workspace: Workspace, title: str, nodes: Mapping[str, Node]) -> 
     checkpoints, held = workspace.checkpoints, {path: node for path, node in nodes.items() if node.data is not None}
     if held:
         async with checkpoints.locked(meter := Meter()):
-            entry = kept.Entry(os.urandom(4).hex(), title)
-            await keeping.keep(checkpoints, checkpoints.backend, entry, held, {}, meter)
+            await keeping.keep(checkpoints, kept.Entry(os.urandom(4).hex(), title), held, {}, meter)
 
 
 class _Commit(Tool, frozen=True):

@@ -31,7 +31,7 @@ class Stranded(NamedTuple):
     title: str
     source: Backend
     paths: list[str]
-    kept_in: str = ""  # The folder that the paths start from, unless that is the workspace.
+    kept_in: str  # The folder that the paths start from, and whose kept files get them.
 
 
 class Origin:

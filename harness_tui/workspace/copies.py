@@ -70,36 +70,34 @@ async def keep_work(copy: Copy, checkpoints: Checkpoints, title: str, touched: I
     outdated = set(await copy.origin.outdated()) - {change.path for change in pending}
     stats = await present.stats(copy, {*work, *outdated})
     older = await present.nodes(copy, stats, outdated)
-    await _keep(checkpoints, copy, f"Older versions in the copy of “{title}”", older, stats, meter)
+    await _keep(checkpoints, f"Older versions in the copy of “{title}”", older, stats, meter)
     without = f", without the ignored {some(sorted(left_out))}" if left_out else ""
-    await _keep(checkpoints, copy, _UNAPPLIED.format(title) + without, work, stats, meter)
+    await _keep(checkpoints, _UNAPPLIED.format(title) + without, work, stats, meter)
     for stranded in await asyncio.to_thread(copy.stranded):
-        await _keep_stranded(stranded, checkpoints, title, meter)
+        await _keep_stranded(stranded, checkpoints.cap, title, meter)
 
 
-async def _keep_stranded(stranded: Stranded, checkpoints: Checkpoints, title: str, meter: Meter) -> None:
-    stats = await present.stats(source := stranded.source, stranded.paths)
-    nodes = await present.nodes(source, stats, stranded.paths)
-    with contextlib.ExitStack() as stack:
-        if stranded.kept_in:
-            checkpoints = Checkpoints(source, stranded.kept_in, "", checkpoints.cap)
-            stack.callback(checkpoints.backups.close)
-        await _keep(checkpoints, source, f"{stranded.title} by “{title}”", nodes, stats, meter)
+async def _keep_stranded(stranded: Stranded, cap: int, title: str, meter: Meter) -> None:
+    stats = await present.stats(stranded.source, stranded.paths)
+    nodes = await present.nodes(stranded.source, stats, stranded.paths)
+    checkpoints = Checkpoints(stranded.source, stranded.kept_in, "", cap)
+    with contextlib.closing(checkpoints.backups):
+        await _keep(checkpoints, f"{stranded.title} by “{title}”", nodes, stats, meter)
 
 
 async def keep_snapshot(copy: Copy, checkpoints: Checkpoints, title: str, meter: Meter) -> None:
     work = {path: node for path, node in copy.saved_work().items() if node}
-    await _keep(checkpoints, copy, _UNAPPLIED.format(title), work, {}, meter)
+    await _keep(checkpoints, _UNAPPLIED.format(title), work, {}, meter)
 
 
 async def _keep(
-    checkpoints: Checkpoints, source: Backend, title: str, nodes: dict[str, Node], stats: dict[str, Stat], meter: Meter
+    checkpoints: Checkpoints, title: str, nodes: dict[str, Node], stats: dict[str, Stat], meter: Meter
 ) -> None:
-    if large := [p for p in nodes if p in stats and keeping.is_too_large(checkpoints, source, p, stats[p])]:
+    if large := [p for p in nodes if p in stats and keeping.is_too_large(checkpoints, p, stats[p])]:
         raise HarnessError(f"{some(large)} is larger than kept_mb")
     if nodes:
         async with checkpoints.locked(meter):
-            await keeping.keep(checkpoints, source, Entry(os.urandom(4).hex(), title), nodes, stats, meter)
+            await keeping.keep(checkpoints, Entry(os.urandom(4).hex(), title), nodes, stats, meter)
 
 
 async def _ignored_files(copy: Backend, meter: Meter) -> list[str]:

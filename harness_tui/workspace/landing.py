@@ -59,7 +59,7 @@ async def check(checkpoints: Checkpoints, planned: Sequence[Change]) -> Checked:
     moving = moves.targets(planned)
     unheld = [c.path for c in planned if c.before and c.before.data is None and c.path not in moving]
     stats = await checkpoints.backend.stats(unheld)
-    large = {path for path, stat in stats.items() if keeping.is_too_large(checkpoints, checkpoints.backend, path, stat)}
+    large = {path for path, stat in stats.items() if keeping.is_too_large(checkpoints, path, stat)}
     conflict = f"it is too large to keep a copy of (kept_mb is {checkpoints.cap >> 20:,})"
     marked = [change._replace(conflict=conflict) if change.path in large else change for change in planned]
     return await changes.check(checkpoints.backend, marked)
@@ -135,8 +135,7 @@ async def _keep(checkpoints: Checkpoints, entry: Entry, checked: Checked, meter:
     moving = moves.targets(checked.ready)
     losing = [c for c in checked.ready if c.path not in moving and not same(c.before, c.after)]
     old = {change.path: change.before for change in losing if change.before}
-    backend = checkpoints.backend
-    await keeping.keep(checkpoints, backend, entry, old, checked.stats, meter, _for_merging(backend, losing))
+    await keeping.keep(checkpoints, entry, old, checked.stats, meter, _for_merging(checkpoints.backend, losing))
 
 
 def _for_merging(backend: Backend, made: Sequence[Change]) -> Iterator[bytes]:

@@ -45,6 +45,7 @@ class WorktreeSandbox(LocalCopy):
 
     def __init__(self, folder: str, options: Options) -> None:
         original, self._home = LocalSandbox(folder, options), Path(os.path.realpath(options.home))
+        self._folder = folder  # As it was given, since that names its state.
         self._saved = saved = base.load(self._home) or _fresh(original.working_directory)
         self._stage = Stage(saved.root, saved.common, self._home)
         self._drift, self._outdated = Drift(self._stage, saved), set[str]()
@@ -201,7 +202,7 @@ class WorktreeSandbox(LocalCopy):
         remains, stage, root = self._remains, self._stage, self._saved.root
         layer = stage.upper(os.path.relpath(self._original, root))
         places = [
-            ("Written to shared folders", layer, remains.in_shared_folders(), ""),
+            ("Written to shared folders", layer, remains.in_shared_folders(), self._folder),
             ("Written to shared folders", stage.upper(""), remains.in_shared_folders_outside(), root),
             ("Written outside its package", stage.tree, remains.ignored_outside(), root),
         ]
