@@ -8,9 +8,17 @@ pytest.register_assert_rewrite("tests.support")
 import tests.support.session  # noqa: E402, F401 - Imported now, where no time limit runs.
 from tests.support.backends import cluster, plugin, podman, spec  # noqa: E402, F401
 from tests.support.disks import disks, unprivileged  # noqa: E402, F401
-from tests.support.engines import needs  # noqa: E402
 from tests.support.machines import machine, open_world  # noqa: E402, F401
 from tests.support.servers import Sshd  # noqa: E402
+from tests.support.tiers import (  # noqa: E402, F401
+    http_model,
+    is_slow,
+    long_search,
+    mcp_library,
+    needs,
+    program,
+    registries,
+)
 from tests.support.web import internet, names, site  # noqa: E402, F401
 from tests.support.world import World  # noqa: E402
 
@@ -22,9 +30,19 @@ settings.load_profile("quick")
 gc.set_threshold(50_000)  # Each full collection walks all that the providers have imported.
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run the slow tests too")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=list(filter(is_slow, items)))
+        items[:] = [item for item in items if not is_slow(item)]
+
+
 @pytest.fixture
-def world(tmp_path, monkeypatch):
-    made = World(tmp_path)
+def world(request, tmp_path, monkeypatch):
+    made = World(tmp_path, "program" in request.fixturenames, "http_model" in request.fixturenames)
     made.env["SSL_CERT_DIR"] = "/etc/ssl/certs"  # Read on demand, where each HTTP client would parse the whole bundle.
     monkeypatch.setenv("HOME", str(made.home))
     for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "SANDBOX"):
@@ -34,7 +52,7 @@ def world(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def confinement():
+def confinement(needs):  # noqa: F811
     needs("bwrap")
 
 
@@ -46,7 +64,7 @@ def sshd(world):
 
 
 @pytest.fixture(params=["base-url", "anthropic", "openai", "google", "openrouter"])
-def provider(request, world):
+def provider(request, world, http_model):  # noqa: F811
     if request.param != "base-url":
         world.use_provider(request.param)
     return request.param

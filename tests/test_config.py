@@ -28,7 +28,7 @@ def verdict(world, command="rm a"):
         ("""rules.allow = ["echo 'a"]""", "Close its quotes"),
     ],
 )
-def test_a_mistyped_setting_names_its_file_and_key(world, text, message):
+def test_a_mistyped_setting_names_its_file_and_key(world, text, message, program):
     path = world.configure(text + "\n")
     done = world.run(".", "go")
     assert done.returncode == 2
@@ -37,7 +37,7 @@ def test_a_mistyped_setting_names_its_file_and_key(world, text, message):
 
 
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16", "latin-1"])
-def test_settings_open_however_they_were_saved(world, codec):
+def test_settings_open_however_they_were_saved(world, codec, program):
     world.configure('# café\r\nmode = "all"\r\n'.encode(codec))
     assert verdict(world) == "run"
     assert world.one_shot(call("bash", command="echo ran")) == ["ran"]
@@ -52,7 +52,7 @@ def test_a_project_tightens_at_once_and_loosens_only_while_trusted(world):
     assert verdict(world) == "ask"
 
 
-def test_an_untrusted_project_starts_nothing_and_redirects_nothing_even_in_all_mode(world):
+def test_an_untrusted_project_starts_nothing_and_redirects_nothing_even_in_all_mode(world, program):
     world.configure(f'base_url = "{world.model.url}"\nmodel = "mine"')
     world.without_model()
     world.write(
@@ -70,7 +70,7 @@ def test_an_untrusted_project_starts_nothing_and_redirects_nothing_even_in_all_m
     assert "/trust" in world.last.stderr
 
 
-def test_flags_beat_variables_beat_the_project_beats_the_user(world):
+def test_flags_beat_variables_beat_the_project_beats_the_user(world, program):
     def model(*flags):
         return json.loads(world.run(".", "go", "--json", *flags).stdout.partition("\n")[0])["model"]
 

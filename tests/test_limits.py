@@ -6,6 +6,8 @@ import pytest
 from tests.support.model import call
 from tests.support.world import PROGRAM
 
+pytestmark = pytest.mark.usefixtures("program")
+
 HUGE = {
     "long": "x" * 20_000_000,
     "deep": "(" * 100_000 + "ls" + ")" * 100_000,
@@ -43,7 +45,7 @@ def test_a_message_past_the_limit_is_refused_under_caps(world):
 
 
 @pytest.mark.parametrize("protocol", ["openai", "anthropic"])
-def test_it_connects_to_nothing_but_the_model(world, protocol):
+def test_it_connects_to_nothing_but_the_model(world, protocol, http_model):
     if protocol == "anthropic":
         world.use_provider("anthropic")
     seen = world.root / "connections"

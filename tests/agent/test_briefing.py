@@ -87,7 +87,7 @@ def test_each_request_of_a_long_session_is_a_prefix_of_the_next_but_for_compacti
     assert all(text in world.model.heard for text in ("Use spaces.", "sign the tag", "call mcp__late__greet through"))
 
 
-def test_clearing_old_output_costs_claude_one_rejection_and_spares_a_loaded_skill(world):
+def test_clearing_old_output_costs_claude_one_rejection_and_spares_a_loaded_skill(world, http_model):
     world.use_provider("anthropic")
     world.configure("context_window = 40000")
     world.write(".claude/skills/release/SKILL.md", SKILL)
@@ -159,7 +159,7 @@ def test_finding_the_branch_runs_no_program_that_the_repository_names(world):
 
 
 @pytest.mark.parametrize("model", ["scripted", "gpt-5"])
-def test_the_first_request_is_small_and_only_openais_models_are_offered_apply_patch(world, model):
+def test_the_first_request_is_small_and_only_openais_models_are_offered_apply_patch(world, model, http_model):
     world.env["HARNESS_MODEL"] = model
     assert world.ask("go", "auto").returncode == 0
     # At the four characters that a token of this text has, that is under 2,000 tokens.

@@ -20,7 +20,7 @@ def summarising(world, limit=None):
     world.model.otherwise = answer
 
 
-def test_near_the_limit_old_output_is_cleared_and_the_log_keeps_it(world):
+def test_near_the_limit_old_output_is_cleared_and_the_log_keeps_it(world, http_model):
     world.configure("context_window = 10000")
     for number in range(12):
         world.write(f"f{number}", f"content {number} " + "word " * 600 + "\n" + "more " * 200)
@@ -32,7 +32,7 @@ def test_near_the_limit_old_output_is_cleared_and_the_log_keeps_it(world):
     assert "content 0 " in world.run("export", world.sessions()[0]["id"]).stdout
 
 
-def test_compact_summarises_and_the_status_line_shows_use_and_cost(world):
+def test_compact_summarises_and_the_status_line_shows_use_and_cost(world, http_model):
     world.use_provider("anthropic")
     world.configure("context_window = 1000000")
     world.model.says("An early answer.", tokens=120_000)
@@ -49,7 +49,7 @@ def test_compact_summarises_and_the_status_line_shows_use_and_cost(world):
     assert "early question" not in world.model.heard
 
 
-def test_a_message_larger_than_the_window_is_cut_once(world):
+def test_a_message_larger_than_the_window_is_cut_once(world, program):
     world.configure("context_window = 4000")
     done = world.run(".", "-", stdin="START " + "x " * 100_000 + "END")
     assert (done.returncode, len(world.model.requests)) == (0, 1)
@@ -59,7 +59,7 @@ def test_a_message_larger_than_the_window_is_cut_once(world):
     assert "END" in world.model.heard
 
 
-def test_an_overflow_is_recovered_from_once_and_otherwise_named(world):
+def test_an_overflow_is_recovered_from_once_and_otherwise_named(world, http_model):
     world.write("big", "some words here\n" * 1500)
     world.model.calls("read", path="big")
     summarising(world, limit=15_000)
@@ -77,7 +77,7 @@ def test_a_repeated_failing_call_stops_the_turn(world):
     assert "repeated one failing call" in done.stderr
 
 
-def test_steps_and_cost_are_limited_per_turn(world):
+def test_steps_and_cost_are_limited_per_turn(world, http_model):
     world.configure("max_steps = 3")
     world.model.otherwise = lambda request: Reply(calls=[call("glob", pattern="*")], tokens=50_000)
     assert "limit of 3 steps" in world.ask("go").stderr
@@ -87,7 +87,7 @@ def test_steps_and_cost_are_limited_per_turn(world):
     assert len(world.model.requests) == 4
 
 
-def test_a_long_retry_wait_is_shown_and_esc_ends_it(world):
+def test_a_long_retry_wait_is_shown_and_esc_ends_it(world, http_model):
     world.model.says("slow down", status=429, headers={"Retry-After": "600"})
     screen = world.screen()
     screen.send("go")
@@ -98,7 +98,7 @@ def test_a_long_retry_wait_is_shown_and_esc_ends_it(world):
 
 
 @pytest.mark.parametrize("ending", ["too_long", "refusal"])
-def test_a_summary_that_was_cut_short_replaces_nothing(world, ending):
+def test_a_summary_that_was_cut_short_replaces_nothing(world, ending, http_model):
     session = world.session()
     session.turn("never touch prod.db")
     world.model.says("The person asked to", **{ending: True})
@@ -117,7 +117,7 @@ def test_the_results_of_one_reply_share_half_the_window(world):
     assert (50_000 < sum(map(len, results)) < 58_000, results[-1]) == (True, "1\tshort")
 
 
-def test_a_request_that_is_over_the_limit_for_a_minute_is_made_smaller(world):
+def test_a_request_that_is_over_the_limit_for_a_minute_is_made_smaller(world, http_model):
     session = world.session()
     session.turn("an early question")
     world.model.says("Request too large for m on tokens per min (TPM): Limit 9000, Requested 11503.", status=429)

@@ -137,7 +137,7 @@ def test_what_goes_into_the_stash_is_not_said_to_be_lost(world, repository, conf
     assert (list(told(shown)), shown.warnings) == (["Stashes your changes"], ())
 
 
-def test_a_forced_push_after_a_long_message_is_on_the_first_small_screen(world, repository):
+def test_a_forced_push_after_a_long_message_is_on_the_first_small_screen(world, repository, program):
     message = "\n".join(f"Line {number}" for number in range(8))
     world.model.calls("bash", command=f"git commit -am \"$(cat <<'EOF'\n{message}\nEOF\n)\" && git push -f origin main")
     terminal = world.open(size=(80, 24))

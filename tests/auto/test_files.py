@@ -145,7 +145,7 @@ def test_an_interrupted_command_keeps_its_changes(world):
     assert (world.read("a"), world.has("began")) == ("old", False)
 
 
-def test_a_killed_session_loses_nothing_even_if_another_runs_since(world):
+def test_a_killed_session_loses_nothing_even_if_another_runs_since(world, program):
     world.write("a", "old")
     world.write("b", "old")
     client = world.start(bash(f"rm a; echo new > b; {WAIT}"), mode="auto")

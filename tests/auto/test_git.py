@@ -116,7 +116,7 @@ def test_files_stay_as_they_are_if_git_cannot_go_back(world):
     assert session.restore("undo").complete
 
 
-def test_a_commit_is_undone_after_the_session_was_killed(world):
+def test_a_commit_is_undone_after_the_session_was_killed(world, program):
     before = state(world)
     client = world.start(
         bash("echo 2 > a; git commit -qam two; GIT_EDITOR='touch began; sleep 99 #' git commit -a --amend"), mode="auto"

@@ -12,7 +12,6 @@ import pytest
 from harness_tui.errors import HarnessError
 from harness_tui.sandbox import disk
 from tests.support import machines, projects
-from tests.support.engines import needs
 from tests.support.model import bash
 from tests.support.world import tree
 
@@ -110,7 +109,7 @@ def test_a_call_that_takes_a_file_for_a_folder_leaves_it_with_one_name(world):
 
 
 @pytest.mark.parametrize(("name", "machine"), PAIRS, indirect=["machine"])
-def test_real_projects(world, name, machine):
+def test_real_projects(world, name, machine, needs, registries):
     needs("npm", "make", "gcc", "cargo")
     projects.install(name, world.folder)
     world.commit()

@@ -46,7 +46,7 @@ def test_a_refused_host_is_named_and_the_command_goes_on(world, internet):
     assert not internet.asked
 
 
-def test_a_refusal_holds_for_the_rest_of_the_turn_and_no_longer(world, internet):
+def test_a_refusal_holds_for_the_rest_of_the_turn_and_no_longer(world, internet, http_model):
     session = begin(world, get(internet), get(internet))
     session.answer("no")
     session.finish()

@@ -142,7 +142,7 @@ def test_the_watch_guards_what_runs_later(world, script):
 
 
 @on(LANDLOCK)
-def test_a_commands_processes_end_when_the_session_is_killed(world):
+def test_a_commands_processes_end_when_the_session_is_killed(world, program):
     mark = f"97.{os.getpid()}"
     with world.start(bash(f"(setsid sleep {mark} &); sleep 99"), mode="auto"):
         until(lambda: running(mark))

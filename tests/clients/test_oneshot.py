@@ -11,7 +11,7 @@ from tests.support.terminal import until
 from tests.support.world import PROGRAM, tree
 
 
-def test_a_refused_command_leaves_the_folder_intact_and_the_model_is_told(world):
+def test_a_refused_command_leaves_the_folder_intact_and_the_model_is_told(world, program):
     world.write(".venv/lib/a", "x")
     (result,) = world.one_shot(call("bash", command="rm -rf .venv"), mode="ask")
     assert (world.last.returncode, world.read(".venv/lib/a")) == (3, "x")
@@ -19,7 +19,7 @@ def test_a_refused_command_leaves_the_folder_intact_and_the_model_is_told(world)
 
 
 @pytest.mark.parametrize("sandbox", ["local", "memory"])
-def test_both_sandboxes_read_the_same_and_only_local_writes_the_original(world, sandbox):
+def test_both_sandboxes_read_the_same_and_only_local_writes_the_original(world, sandbox, program):
     world.write("AGENTS.md", "Be kind.\n")
     world.env["SANDBOX"] = sandbox
     results = world.one_shot(
@@ -31,7 +31,7 @@ def test_both_sandboxes_read_the_same_and_only_local_writes_the_original(world, 
     assert not list(world.state.glob("sessions/*/sandbox"))
 
 
-def test_json_is_one_event_a_line_and_a_dash_reads_stdin(world):
+def test_json_is_one_event_a_line_and_a_dash_reads_stdin(world, program):
     world.model.calls("glob", pattern="*")
     before = tree(world.folder)
     lines = [json.loads(line) for line in world.run(".", "-", "--json", stdin="from stdin").stdout.splitlines()]
@@ -41,7 +41,7 @@ def test_json_is_one_event_a_line_and_a_dash_reads_stdin(world):
     assert tree(world.folder) == before
 
 
-def test_at_a_terminal_it_shows_the_preview_and_asks(world, confinement):
+def test_at_a_terminal_it_shows_the_preview_and_asks(world, confinement, program):
     world.write("a", "old\n")
     world.model.calls("bash", command="sed -i s/old/new/ a")
     terminal = world.terminal(PROGRAM, ".", "go")
@@ -50,7 +50,7 @@ def test_at_a_terminal_it_shows_the_preview_and_asks(world, confinement):
     assert (terminal.exit_status(), world.read("a")) == (0, "new\n")
 
 
-def test_ctrl_c_exits_130_and_ends_the_command(world):
+def test_ctrl_c_exits_130_and_ends_the_command(world, program):
     world.model.calls("bash", command="touch began; sleep 99")
     # An open pipe for stdin shows that it is never waited on.
     with subprocess.Popen(
@@ -80,14 +80,14 @@ def test_ctrl_c_exits_130_and_ends_the_command(world):
         (["undo"], 1, "nothing to undo"),
     ],
 )
-def test_wrong_input_gets_a_cause_and_a_status(world, arguments, status, message):
+def test_wrong_input_gets_a_cause_and_a_status(world, arguments, status, message, program):
     world.without_model()
     done = world.run(*arguments)
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr
 
 
-def test_a_module_in_the_workspace_is_never_imported(world):
+def test_a_module_in_the_workspace_is_never_imported(world, program):
     world.write("msgspec.py", "open('ran', 'w')")
     assert world.run(".", "go", "--demo", "--mode", "all").stdout.count(": done") == 4
     assert not world.has("ran")
@@ -103,7 +103,7 @@ def test_doctor_names_what_is_missing_and_its_fix(world, confinement):
     assert "- in auto, commands are offline" in said
 
 
-def test_bash_completion_offers_flags_modes_and_subcommands(world):
+def test_bash_completion_offers_flags_modes_and_subcommands(world, program):
     def complete(*words):
         line = (
             f"COMP_WORDS=(harness-tui {' '.join(words)}); COMP_CWORD={len(words)}; _harness_tui; echo ${{COMPREPLY[*]}}"
@@ -119,5 +119,5 @@ def test_bash_completion_offers_flags_modes_and_subcommands(world):
 
 
 @pytest.mark.parametrize(("piped", "notes"), [("a diff", 1), ("", 0)])
-def test_what_is_piped_in_beside_a_prompt_gets_a_note_that_points_to_the_dash(world, piped, notes):
+def test_what_is_piped_in_beside_a_prompt_gets_a_note_that_points_to_the_dash(world, piped, notes, program):
     assert world.run(".", "review this", stdin=piped).stderr.count("give - as the prompt") == notes

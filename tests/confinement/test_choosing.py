@@ -9,7 +9,6 @@ from harness_tui.clients import launching
 from harness_tui.confinement import choosing, landlock, linux, remedies, seccomp
 from harness_tui.places import socket_folder
 from harness_tui.protocol import requests, wire
-from tests.support.engines import needs
 from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
 from tests.support.model import bash
 
@@ -48,7 +47,7 @@ async def test_what_has_never_passed_its_self_test_is_not_used(confinement, scra
     assert (enforcer, "did not end within 0 s" in support.obstacle) == (None, True)
 
 
-def test_the_numbers_of_calls_are_the_kernels():
+def test_the_numbers_of_calls_are_the_kernels(needs):
     """Arm64 uses the generic table. Headers may be older than the newest calls."""
     needs("gcc")
     for column, header in enumerate(("asm/unistd_64.h", "asm-generic/unistd.h")):

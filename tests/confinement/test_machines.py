@@ -5,14 +5,13 @@ import subprocess
 from pathlib import Path
 
 from tests.support import machines, projects
-from tests.support.engines import needs
 from tests.support.machines import NOBODY
 from tests.support.model import bash, call, edit
 from tests.support.terminal import until
 from tests.support.world import PROGRAM
 
 
-def test_previews_and_auto_need_no_privilege_no_bubblewrap_and_no_namespace(open_world):
+def test_previews_and_auto_need_no_privilege_no_bubblewrap_and_no_namespace(open_world, needs, program, registries):
     needs("make", "gcc", "npm")
     world = open_world
     no_namespaces = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"]
@@ -42,7 +41,7 @@ def test_previews_and_auto_need_no_privilege_no_bubblewrap_and_no_namespace(open
     assert (world.model.results[-1], world.has("lz4")) == (f"0 {NOBODY}", True), terminal.text
 
 
-def test_nothing_fails_for_want_of_a_linux_call(world):
+def test_nothing_fails_for_want_of_a_linux_call(world, needs, program):
     needs("bwrap")
     without_proc = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/proc"]
     world.env["PYTHONPATH"] = str(Path(__file__).with_name("like_macos"))

@@ -9,7 +9,6 @@ import pytest
 
 from tests.confinement import walls
 from tests.support import machines
-from tests.support.engines import needs
 from tests.support.machines import LANDLOCK, NO_OVERLAY, NOBODY, OLD_LANDLOCK, OVERLAY, WITHOUT_NAMESPACES
 
 # Once the person has accepted that. No other wall is missing.
@@ -30,7 +29,7 @@ def assert_walls(found, kind):
 @pytest.mark.parametrize(
     ("kind", "own_proc"), [(OVERLAY, True), (NO_OVERLAY, False), (OLD_LANDLOCK, True), (LANDLOCK, True)]
 )
-def test_only_an_unconfined_command_gets_out(kind, own_proc):
+def test_only_an_unconfined_command_gets_out(kind, own_proc, needs):
     needs("bwrap", "setpriv", root=True)
     # The kernel refuses a fresh /proc where part of the machine's is covered, as it is in a container.
     covered = [] if own_proc else ["--ro-bind", "/dev/null", "/proc/version"]

@@ -12,7 +12,8 @@ from harness_tui.model import chatgpt
 from harness_tui.protocol import requests
 from tests.support.chatgpt import SignInService
 
-pytestmark = pytest.mark.xdist_group("sign-in")  # Every sign-in on the machine tries the same port first.
+# Every sign-in on the machine tries the same port first.
+pytestmark = [pytest.mark.usefixtures("http_model"), pytest.mark.xdist_group("sign-in")]
 
 
 @pytest.fixture
@@ -34,7 +35,9 @@ def begin_on(screen):
     return screen.app.clipboard
 
 
-def test_with_the_browser_on_another_machine_the_link_is_copied_or_printed_and_its_last_address_pasted(world, service):
+def test_with_the_browser_on_another_machine_the_link_is_copied_or_printed_and_its_last_address_pasted(
+    world, service, program
+):
     terminal = world.open(size=(80, 24))
     terminal.send("/connect")
     terminal.sees("Sign in with ChatGPT")

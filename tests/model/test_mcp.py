@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import httpx2
+import pytest
 
 from harness_tui.model.mcp_config import Server
 from harness_tui.model.mcp_sign_in import is_possible
@@ -17,6 +18,8 @@ from tests.support.model import call
 from tests.support.servers import free_port, listens
 from tests.support.terminal import until
 from tests.support.world import alive
+
+pytestmark = pytest.mark.usefixtures("mcp_library")
 
 SUPPORT = Path(__file__).parents[1] / "support"
 PLAIN = {"command": sys.executable, "args": ["-S", str(SUPPORT / "plain_mcp_server.py")]}
@@ -73,7 +76,7 @@ def test_a_png_with_a_damaged_note_in_it_still_reaches_the_model(world):
     assert f"image/png;base64,{image}" in world.model.heard
 
 
-def test_instructions_are_passed_on_and_a_choice_at_the_root_is_flattened(world):
+def test_instructions_are_passed_on_and_a_choice_at_the_root_is_flattened(world, http_model):
     world.use_provider("anthropic")
     serve(world, s=PLAIN)
     assert world.session().turn() == "done"

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.model import Reply, call
 
+pytestmark = pytest.mark.usefixtures("http_model")
+
 
 def test_read_edit_and_test_over_each_protocol(world, provider):
     world.write("AGENTS.md", "Always say please.")

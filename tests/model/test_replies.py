@@ -8,6 +8,8 @@ from tests.support.clock import StoppedClock
 from tests.support.files import png
 from tests.support.model import Reply, bash, call
 
+pytestmark = pytest.mark.usefixtures("http_model")
+
 
 def only(*names):
     return pytest.mark.parametrize("provider", names, indirect=True)

@@ -10,6 +10,8 @@ from harness_tui.protocol import requests
 from harness_tui.protocol.data import Launch
 from tests.support.model import Reply
 
+pytestmark = pytest.mark.usefixtures("http_model")
+
 CLAUDE = "anthropic:claude-sonnet-5-5"
 
 

@@ -41,7 +41,7 @@ def test_any_text_makes_one_line_and_comes_back(text):
     assert (line.count(b"\n"), wire.to_event(wire.parse(line)).text) == (1, text)
 
 
-def test_a_session_answers_nonsense_and_other_versions_with_errors(world):
+def test_a_session_answers_nonsense_and_other_versions_with_errors(world, program):
     terminal = world.open()
     terminal.sees("· ask ·")
     (session_id,) = (path.name for path in world.state.glob("sessions/*"))
@@ -62,7 +62,7 @@ def test_a_session_answers_nonsense_and_other_versions_with_errors(world):
 
 
 @pytest.mark.parametrize("arguments", [(".", "again", "--continue"), ("undo",)])
-def test_a_session_that_speaks_another_protocol_is_named_with_the_way_on(world, monkeypatch, arguments):
+def test_a_session_that_speaks_another_protocol_is_named_with_the_way_on(world, monkeypatch, arguments, program):
     session = world.session("all")
     session.results(call("write", path="a", content=""))
     monkeypatch.setattr(wire, "PROTOCOL", 1)

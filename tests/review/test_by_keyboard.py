@@ -12,7 +12,7 @@ def edit(number, old, new):
 
 
 @pytest.mark.parametrize(("spec", "size"), [("local", (80, 24)), ("ssh", (160, 45))], indirect=["spec"], ids=str)
-def test_thirty_files_are_reviewed_answered_and_committed_by_keyboard(world, spec, size):
+def test_thirty_files_are_reviewed_answered_and_committed_by_keyboard(world, spec, size, program):
     for number in range(30):
         world.write(f"pkg/module{number:02}.py", MODULE)
     world.commit()

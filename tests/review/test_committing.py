@@ -83,7 +83,7 @@ def test_the_draft_is_made_from_the_ticked_hunks_alone(world, session):
     assert ["+20 agent" in world.model.heard, "+10 unstaged" in world.model.heard] == [True, False]
 
 
-def test_a_signed_commit_gets_the_terminal(world):
+def test_a_signed_commit_gets_the_terminal(world, program):
     world.write("a", "old\n")
     world.commit()
     world.write("a", "new\n")

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from harness_tui.sandbox import disk
 from harness_tui.sandbox.remote import scripts
 from tests.support.backends import on
-from tests.support.engines import needs
 from tests.support.model import call
 
 LINKS = ["a", "b *", "c\n", "d/a"]
@@ -19,7 +18,7 @@ PATHS = st.lists(st.sampled_from([*LINKS, "d", "file", "gone", "..", "."]), min_
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash", "busybox sh"])
-def test_both_sides_follow_links_as_the_kernel_does(world, shell):
+def test_both_sides_follow_links_as_the_kernel_does(world, shell, needs):
     needs(shell.split()[0])
 
     @settings(max_examples=max(settings().max_examples // 10, 50))

@@ -17,7 +17,7 @@ from tests.support.world import PROGRAM, alive
 
 
 @on("ssh", "container", "k8s")
-def test_tree_viewer_marks_approval_and_undo_work(world, spec):
+def test_tree_viewer_marks_approval_and_undo_work(world, spec, program):
     world.write("a.txt", "old\n")
     world.model.calls("bash", command="sed -i s/old/new/ a.txt")
     terminal = world.open()
@@ -36,7 +36,7 @@ def test_tree_viewer_marks_approval_and_undo_work(world, spec):
 
 
 @on("ssh")
-def test_a_broken_connection_reconnects_and_never_repeats_a_command(world, spec, sshd):
+def test_a_broken_connection_reconnects_and_never_repeats_a_command(world, spec, sshd, program):
     world.model.calls("bash", command="echo x >> count; sleep 5")
     terminal = world.open("--mode", "all")
     terminal.send("go")
@@ -51,7 +51,7 @@ def test_a_broken_connection_reconnects_and_never_repeats_a_command(world, spec,
 
 
 @on("ssh")
-def test_a_job_ends_when_its_connection_breaks_or_its_session_is_killed(world, spec, sshd):
+def test_a_job_ends_when_its_connection_breaks_or_its_session_is_killed(world, spec, sshd, program):
     def start(name):
         world.model.calls("bash", command=f"sh -c 'echo $$ > {name}; exec sleep 999'; :", background=True)
         world.model.says(f"Started {name}.")
@@ -73,7 +73,7 @@ def test_a_job_ends_when_its_connection_breaks_or_its_session_is_killed(world, s
     until(lambda: not alive(job))
 
 
-def test_ssh_asks_about_a_host_key_and_a_passphrase_before_the_screen_opens(world):
+def test_ssh_asks_about_a_host_key_and_a_passphrase_before_the_screen_opens(world, program):
     sshd = Sshd(world.root / "sshd", passphrase="sesame")
     sshd.known_hosts.write_text("")
     world.write("remote.txt")
@@ -124,7 +124,7 @@ def remote(world):
 
 
 @on("container", "k8s")
-def test_resuming_finds_the_same_sandbox_or_rebuilds_it_from_the_snapshot(world, spec, podman, request):
+def test_resuming_finds_the_same_sandbox_or_rebuilds_it_from_the_snapshot(world, spec, podman, request, program):
     def lose(name):
         if spec.startswith("k8s"):
             pod = json.loads((cluster := request.getfixturevalue("cluster"))("get", "pod", name, "-o", "json"))["spec"]
@@ -166,7 +166,7 @@ def test_resuming_finds_the_same_sandbox_or_rebuilds_it_from_the_snapshot(world,
 
 
 @on("container", "k8s")
-def test_a_sandbox_expires_by_itself_and_its_work_is_saved_first(world, spec, podman, request):
+def test_a_sandbox_expires_by_itself_and_its_work_is_saved_first(world, spec, podman, request, program):
     def is_running(name):
         if spec.startswith("container"):
             return name in podman("ps", "--all")
@@ -187,7 +187,7 @@ def test_a_sandbox_expires_by_itself_and_its_work_is_saved_first(world, spec, po
 
 
 @on("ssh", "container", "k8s")
-def test_a_sandbox_that_cannot_start_says_why(world, spec):
+def test_a_sandbox_that_cannot_start_says_why(world, spec, program):
     kind = spec.partition(":")[0]
     bad = {
         "ssh": ("ssh://box/no/such/folder", "does not exist"),
@@ -202,7 +202,7 @@ def test_a_sandbox_that_cannot_start_says_why(world, spec):
 
 
 @pytest.mark.parametrize("wrong", ["ssh://host", "ssh://-oProxyCommand=x/a", "ssh://h:port/a", "container:"])
-def test_a_malformed_spec_is_wrong_usage(world, wrong):
+def test_a_malformed_spec_is_wrong_usage(world, wrong, program):
     assert world.run(".", "go", "--sandbox", wrong).returncode == 2
 
 

@@ -15,7 +15,6 @@ from harness_tui.sandbox.index import Index
 from harness_tui.sandbox.relocation import Relocation
 from harness_tui.sandbox.warm_copy import WarmCopy
 from tests.auto.test_like_plain_bash import NAMES, STEPS
-from tests.support.engines import needs
 from tests.support.machines import LANDLOCK, NO_OVERLAY, on
 from tests.support.model import bash
 from tests.support.world import tree
@@ -117,7 +116,7 @@ def test_a_large_dependency_folder_is_read_where_it_is(world, machine, monkeypat
 
 
 @on(LANDLOCK)
-def test_taking_the_link_to_a_large_folder_for_the_folder_is_incomplete(world, machine, monkeypatch):
+def test_taking_the_link_to_a_large_folder_for_the_folder_is_incomplete(world, machine, monkeypatch, needs):
     needs("node")
     monkeypatch.setattr(warm_copy, "MAX_INSTALLED_ENTRIES", 1)
     world.write(".gitignore", "node_modules/\n")

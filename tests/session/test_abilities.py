@@ -54,7 +54,7 @@ def test_read_only_ends_with_a_plan_that_starts_in_the_usual_mode(world):
     assert "The mode is ask" in world.model.heard
 
 
-def test_jobs_start_are_read_listed_and_stopped_and_end_with_the_session(world):
+def test_jobs_start_are_read_listed_and_stopped_and_end_with_the_session(world, program):
     for name in ("one", "two", "three"):
         world.model.calls("bash", command=f"echo $$ > {name}; echo serving {name}; sleep 999", background=True)
     world.model.calls("job", id=1, stop=True)
@@ -74,7 +74,7 @@ def test_jobs_start_are_read_listed_and_stopped_and_end_with_the_session(world):
     until(lambda: not alive(world.read("two").strip()))
 
 
-def test_subagents_run_side_by_side_only_read_and_are_paid_for(world):
+def test_subagents_run_side_by_side_only_read_and_are_paid_for(world, program):
     world.use_provider("anthropic")
     world.write("a", "inner detail")
     both = threading.Barrier(2, timeout=60)
@@ -219,7 +219,7 @@ def server_states(terminal):
     return text
 
 
-def test_mcp_over_stdio_and_http_goes_through_approval_and_a_broken_server_is_named(world):
+def test_mcp_over_stdio_and_http_goes_through_approval_and_a_broken_server_is_named(world, program):
     port = free_port()
     servers = {
         "near": {"command": sys.executable, "args": [OWN_SERVER], "env": {"WORD": "${GREETING:-hi}"}},
@@ -248,7 +248,7 @@ def test_mcp_over_stdio_and_http_goes_through_approval_and_a_broken_server_is_na
     assert "The MCP server says" in world.model.results[2]
 
 
-def test_a_silent_mcp_server_holds_up_neither_the_screen_nor_the_turn_and_ends_with_the_session(world):
+def test_a_silent_mcp_server_holds_up_neither_the_screen_nor_the_turn_and_ends_with_the_session(world, mcp_library):
     world.write(
         ".mcp.json",
         json.dumps({"mcpServers": {"slow": {"command": "sh", "args": ["-c", "echo $$ > pid; exec sleep 999"]}}}),

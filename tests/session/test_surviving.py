@@ -17,6 +17,8 @@ from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import PROGRAM, alive
 
+pytestmark = pytest.mark.usefixtures("program")
+
 
 def test_a_task_survives_ssh_being_killed_mid_turn_and_at_a_prompt(world, sshd):
     go_on = threading.Event()

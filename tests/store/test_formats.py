@@ -29,7 +29,7 @@ def install(world):
     return folder
 
 
-def test_a_session_of_format_1_opens_whole_goes_on_and_is_undone(world):
+def test_a_session_of_format_1_opens_whole_goes_on_and_is_undone(world, program):
     folder = install(world)
     assert (len(log.read(folder / "log.jsonl")[0]), log.read(folder / "log.jsonl")[1]) == (LOG.count(b"\n"), [])
     assert [session["title"] for session in world.sessions()] == ["A sample"]
@@ -42,7 +42,7 @@ def test_a_session_of_format_1_opens_whole_goes_on_and_is_undone(world):
     assert all(text in world.model.heard for text in ("change @a.txt", "Edited a.txt", "did not run", "Changed it."))
 
 
-def test_a_log_from_a_later_release_is_refused_and_left_alone(world):
+def test_a_log_from_a_later_release_is_refused_and_left_alone(world, program):
     path = install(world) / "log.jsonl"
     path.write_bytes(later := path.read_bytes().replace(b'"format":1', b'"format":2'))
     assert "Upgrade" in world.run(".", "go", "--resume", "sample").stderr

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.engines import needs
+from tests.support.engines import require
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _NEW_MOUNTS, _OWN_FOLDERS = 0x20000, 0x200
@@ -32,14 +32,14 @@ class Disks:
         self._mount(folder, "-t", "tmpfs", "-o", f"size={megabytes}M,mode=700", "tmpfs")
 
     def with_reflinks(self, folder):
-        needs("mkfs.xfs")
+        require("mkfs.xfs")
         with (image := self._root / "xfs.img").open("wb") as file:
             file.truncate(512 << 20)
         subprocess.run(["/usr/sbin/mkfs.xfs", "-q", image], check=True, capture_output=True)
         self._mount(folder, "-o", "loop", image)
 
     def ignoring_case(self, folder):
-        needs("mkfs.exfat", "mount.exfat-fuse")
+        require("mkfs.exfat", "mount.exfat-fuse")
         with (image := self._root / "exfat.img").open("wb") as file:
             file.truncate(64 << 20)
         subprocess.run(["/usr/sbin/mkfs.exfat", image], check=True, capture_output=True)
@@ -59,7 +59,7 @@ def fill(folder, leaving=0):
 @pytest.fixture
 def disks(world):
     """The namespace is this thread's, and that of each thread and process that it starts from now on."""
-    needs("mount", root=True)
+    require("mount", root=True)
     made, home, here = Disks(world.root), os.open("/proc/thread-self/ns/mnt", os.O_RDONLY), os.getcwd()
     _call(_libc.unshare, _NEW_MOUNTS)
     try:

@@ -13,17 +13,20 @@ from tests.support.terminal import PATIENCE, until
 IMAGE = "localhost/harness-test:latest"
 
 
-def needs(*programs, root=False):
-    """On a developer's machine a missing program skips the test. In CI it fails it."""
+def require(*programs, root=False):
     missing = [name for name in programs if not shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")]
-    missing += ["root"] * (root and os.getuid() != 0)
+    lack(missing + ["root"] * (root and os.getuid() != 0))
+
+
+def lack(missing):
+    """On a developer's machine anything that is missing skips the test. In CI it fails it."""
     if missing:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
 
 
 class Podman:
     def __init__(self, folder):
-        needs("podman", "runc", "busybox", root=True)
+        require("podman", "runc", "busybox", root=True)
         self.folder = folder
         # runc and the lower limits let it run where cgroups are hybrid and limits cannot be raised.
         (folder / "containers.conf").write_text(
@@ -65,7 +68,7 @@ class Podman:
 
 class Cluster:
     def __init__(self, folder, podman):
-        needs("etcd", "kube-apiserver", "kube-scheduler", "kubelet", "kubectl", "containerd", "ip", root=True)
+        require("etcd", "kube-apiserver", "kube-scheduler", "kubelet", "kubectl", "containerd", "ip", root=True)
         podman("save", "--output", folder / "image.tar", IMAGE)
         namespaces = ["--mount-proc", "--net", "--pid", "--uts", "--ipc", "--cgroup", "--kill-child"]
         with (folder / "log").open("w") as log:

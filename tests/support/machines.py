@@ -12,7 +12,7 @@ import pytest
 import harness_tui
 from harness_tui.confinement import linux
 from harness_tui.sandbox import disk
-from tests.support.engines import needs
+from tests.support.engines import require
 from tests.support.world import World
 
 NOBODY = 65534
@@ -57,8 +57,7 @@ def without_confinement(world, monkeypatch):
 
 
 @pytest.fixture(params=ALL)
-def machine(request, world, monkeypatch):
-    needs("bwrap")
+def machine(request, world, confinement, monkeypatch):
     become(request.param, world, monkeypatch)
     return request.param
 
@@ -82,7 +81,7 @@ def as_nobody(*mounts):
 @pytest.fixture
 def open_world():
     """One that another user can reach. It is outside /tmp, which a confined command would not see in any case."""
-    needs("bwrap", "setpriv", root=True)
+    require("bwrap", "setpriv", root=True)
     made = World(tempfile.mkdtemp(dir="/var/tmp"))
     os.chmod(made.root, 0o755)
     yield made

@@ -1,4 +1,4 @@
-"""A scripted model behind a real HTTP server that streams as each provider does."""
+"""The script of a model, and a real HTTP server that streams its replies as each provider does."""
 
 import contextlib
 import json
@@ -97,6 +97,15 @@ class Model:
         self.tls.load_cert_chain(certificate, key)
         return {"HTTPS_PROXY": self.origin, "SSL_CERT_FILE": str(certificate)}
 
+    def reply_to(self, request):
+        if not self.hears_reminders and ends_with_reminder(request):
+            return Reply()
+        self.requests.append(request)
+        reply = self.script.popleft() if self.script else self.otherwise(request)
+        if reply.held:
+            reply.held.wait(120)
+        return reply
+
     def says(self, text, **options):
         self.script.append(Reply(text, **options))
 
@@ -149,19 +158,15 @@ class _Handler(BaseHTTPRequestHandler):
             return self._json(*model.forms[self.path](dict(parse_qsl(body.decode()))))
         request = json.loads(body)
         stream = protocols.stream_for(self.path)
-        skipped = not model.hears_reminders and ends_with_reminder(request)
-        if not skipped:
-            model.headers.append(self.headers)
-            model.requests.append(request)
+        model.headers.append(self.headers)
         is_chat = stream is protocols.chat_completions
         if model.strict and (problem := provider_rules.objection(stream.__name__, request)):
+            model.requests.append(request)
             model.refused.append(problem)
             return self._json(400, {"type": "error", "error": {"type": "invalid_request_error", "message": problem}})
-        reply = Reply() if skipped else model.script.popleft() if model.script else model.otherwise(request)
+        reply = model.reply_to(request)
         if model.window:
             reply = replace(reply, tokens=min(len(body) // 4, model.window))
-        if reply.held:
-            reply.held.wait(120)
         if reply.status != 200:
             return self._json(reply.status, {"error": reply.error or {"message": reply.text}}, reply.headers)
         if is_chat and not request.get("stream"):

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support.engines import lack
+
 _OWN = dict(os.environ)  # From before any test has changed it, since it says how to reach the registries.
 
 
@@ -29,8 +31,7 @@ def _unpacked(folder, download, within=""):
 
 
 def _click(folder):
-    source = ["--no-deps", "--no-build-isolation", "--no-binary", "click", "click==8.1.7"]
-    _unpacked(folder, [sys.executable, "-m", "pip", "download", *source])
+    _unpacked(folder, [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", "click", "click==8.1.7"])
 
 
 def _qs(folder):
@@ -48,6 +49,7 @@ def _lz4(folder):
 def _semver(folder):
     """From Debian's librust-semver-dev, which also brings its dependencies."""
     crates = "/usr/share/cargo/registry"
+    lack([f"Debian's librust-{name}-dev" for name in ("semver", "serde") if not glob.glob(f"{crates}/{name}-1*")])
     shutil.copytree(max(glob.glob(f"{crates}/semver-1*")), folder, dirs_exist_ok=True)
     (folder / ".cargo").mkdir()
     sources = f'[source.crates-io]\nreplace-with = "debian"\n[source.debian]\ndirectory = "{crates}"\n'

@@ -22,8 +22,12 @@ def _chat(request):
     messages = request["messages"]
     if sum(message["role"] in ("system", "developer") for message in messages) > 1:
         return "only one system message is allowed"
+    return unpaired_calls(request)
+
+
+def unpaired_calls(request):
     waiting, used = [], set()
-    for message in messages:
+    for message in request["messages"]:
         if message["role"] == "tool":
             if message["tool_call_id"] not in waiting:
                 return "a result without a call"

@@ -10,7 +10,7 @@ import subprocess
 import threading
 import time
 
-from tests.support.engines import needs
+from tests.support.engines import require
 from tests.support.terminal import until
 
 
@@ -63,7 +63,7 @@ class Sshd:
     """`ssh box` reaches it, through an `ssh` on `self.path` that only adds the test's own config file."""
 
     def __init__(self, folder, round_trip=0.0, passphrase=""):
-        needs("sshd", "ssh")
+        require("sshd", "ssh")
         self.folder = folder
         (folder / "bin").mkdir(parents=True)
         for name, phrase in (("host", ""), ("user", passphrase)):

@@ -9,19 +9,18 @@ import subprocess
 import time
 from unittest import mock
 
-# A provider takes seconds to import, and many times that on a busy machine. No wait in a test should include it.
-import pydantic_ai.models.anthropic
-import pydantic_ai.models.openai  # noqa: F401
-
 from harness_tui.clients import launching
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.launching import Link
 from harness_tui.clients.oneshot import OneShot
 from harness_tui.clock import Clock
+from harness_tui.model import choosing
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
+from harness_tui.providers import DEMO_MODEL
 from harness_tui.session.server import Server
 from harness_tui.store import catalog
+from tests.support.scripted_model import ScriptedModel
 from tests.support.terminal import PATIENCE
 
 
@@ -30,6 +29,8 @@ class Session:
         self._world = world
         self._exits = contextlib.ExitStack()
         self._exits.enter_context(mock.patch.dict(os.environ, world.env, clear=True))
+        if not world.uses_http:
+            self._exits.enter_context(mock.patch.object(choosing, "load", self._load_scripted))
         self._errors = self._exits.enter_context((world.root / "errors.log").open("a"))
         self._runner = self._exits.enter_context(asyncio.Runner())
         self._answered = set()
@@ -38,6 +39,12 @@ class Session:
         self.launch = Launch(str(world.folder), sandbox, mode=mode, **flags)
         self.run(self._start(self.launch, clock or Clock()))
         self.until(lambda: self.status.started)
+
+    async def _load_scripted(self, name, base_url, effort, settings, key="", load=choosing.load):
+        if name == DEMO_MODEL:
+            return await load(name, base_url, effort, settings)
+        assert base_url == self._world.model.url, "This model is a provider's. Ask for the http_model fixture."
+        return ScriptedModel(self._world.model, name, settings.context_window)
 
     async def _start(self, launch, clock):
         lock, path = catalog.try_lock(self.id), catalog.socket_of(self.id)

@@ -12,7 +12,6 @@ import pytest
 from harness_tui.store import board
 from tests.support import projects
 from tests.support.backends import on
-from tests.support.engines import needs
 from tests.support.model import bash, call
 from tests.support.tasks import LINES, leftovers, script_each, task
 from tests.support.terminal import until
@@ -62,7 +61,7 @@ def cards_on(screen):
 
 
 @pytest.mark.parametrize("name", REAL)
-def test_three_tasks_test_and_serve_their_own_change_two_land_and_one_is_resolved(world, confinement, name):
+def test_three_tasks_test_and_serve_their_own_change_two_land_and_one_is_resolved(world, confinement, name, needs):
     needs("npm")
     real, together = REAL[name], threading.Barrier(3)
     real.install(world.folder)
@@ -131,7 +130,7 @@ def test_three_tasks_test_and_serve_their_own_change_two_land_and_one_is_resolve
     until(lambda: not world.session_pids())
 
 
-def test_after_a_new_login_the_board_has_every_task_and_a_prompt_is_answered(world, sshd, confinement):
+def test_after_a_new_login_the_board_has_every_task_and_a_prompt_is_answered(world, sshd, confinement, program):
     world.write("a.txt", LINES)
     world.commit()
     go_on = threading.Event()
@@ -254,7 +253,7 @@ def test_a_task_that_is_landed_from_elsewhere_says_so_and_hands_back_its_draft(w
     screen.sees("was ended from elsewhere", "my draft")
 
 
-def test_continue_does_not_open_a_task(world, confinement):
+def test_continue_does_not_open_a_task(world, confinement, program):
     world.model.says("Answered.")
     session = task(world)
     session.turn()

@@ -111,7 +111,7 @@ def test_keeping_the_branch_commits_all_but_a_secret_file(world):
     ]
 
 
-def test_a_one_shot_run_keeps_its_work_for_apply(world):
+def test_a_one_shot_run_keeps_its_work_for_apply(world, program):
     world.configure("check_command = '! test -e clash'")
     world.one_shot(bash("sed -i s/1/task/ a.txt"), mode="auto", flags=["--sandbox", "worktree", "--json"])
     name = json.loads(world.last.stdout.splitlines()[0])["session"]

@@ -25,7 +25,7 @@ def test_a_task_waits_for_a_free_place(world):
     assert (session.finish(), card(world, session).outcome) == ("done", "done")
 
 
-def test_the_tasks_on_the_board_share_one_limit_on_cost(world):
+def test_the_tasks_on_the_board_share_one_limit_on_cost(world, http_model):
     world.use_provider("anthropic")
     world.configure("max_tasks_cost = 0.01")
     world.model.says("Costly.", tokens=50_000)

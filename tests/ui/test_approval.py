@@ -73,7 +73,7 @@ def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
     screen.sees("differed from its preview")
 
 
-def test_keep_shows_as_ready_only_once_a_slow_preview_takes_it(world):
+def test_keep_shows_as_ready_only_once_a_slow_preview_takes_it(world, program):
     terminal = asked(world, "sleep 1; touch made")
     terminal.answer("k")
     terminal.sees("Done.")
@@ -164,7 +164,7 @@ def test_a_long_preview_has_a_diff_for_each_listed_file_and_hides_no_deletion_or
     screen.sees("D precious", "and 30 more files")
 
 
-def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world):
+def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world, program):
     world.write("a", "old\n")
     world.model.calls_all(
         call("edit", path="a", old_string="old", new_string="new"),
@@ -223,7 +223,7 @@ def test_always_shows_its_rule_which_is_kept_listed_and_removed(world):
     assert world.run("check", "CI=1 make test").stdout.startswith("ask")
 
 
-def test_typing_never_answers_a_prompt(world):
+def test_typing_never_answers_a_prompt(world, program):
     go_on = threading.Event()
     world.model.script.append(Reply([go_on], [call("bash", command="touch made")]))
     terminal = world.open()
@@ -239,7 +239,7 @@ def test_typing_never_answers_a_prompt(world):
     assert (world.has("made"), len(world.model.requests)) == (False, 1)
 
 
-def test_a_long_command_scrolls_at_80_by_24_and_hides_no_character(world):
+def test_a_long_command_scrolls_at_80_by_24_and_hides_no_character(world, program):
     body = "".join(f"line {number}\n" for number in range(200))
     terminal = asked(world, f"echo 'a\rb\x1b[2Kc\u202ed'; cat <<'E' > long\n{body}E", size=(80, 24))
     terminal.sees(r"a\rb\x1b[2Kc\u202ed", "more lines", "y run", "n deny", "Offline preview")
@@ -247,7 +247,7 @@ def test_a_long_command_scrolls_at_80_by_24_and_hides_no_character(world):
     terminal.sees("more above", "y run")
 
 
-def test_a_command_that_needs_a_terminal_runs_in_the_persons_own(world):
+def test_a_command_that_needs_a_terminal_runs_in_the_persons_own(world, program):
     terminal = asked(world, "sudo() { read -p 'Password: ' word; echo $word > got; }; sudo ls")
     terminal.sees("! in your terminal")
     terminal.answer("!")
@@ -282,7 +282,7 @@ def test_trust_shows_the_settings_and_then_applies_them(world):
 
 
 @pytest.mark.parametrize("secret", [False, True])
-def test_a_layer_that_waited_for_the_model_shows_what_happened_meanwhile(world, confinement, secret):
+def test_a_layer_that_waited_for_the_model_shows_what_happened_meanwhile(world, confinement, secret, program):
     world.write("a.txt", "old\n")
     world.write("script", "cat .env 2>&1 | tr a-z A-Z; sed -i s/$/!/ a.txt")
     thinking = threading.Event()
@@ -302,7 +302,7 @@ def test_a_layer_that_waited_for_the_model_shows_what_happened_meanwhile(world, 
     until(lambda: not descendants(session))
 
 
-def test_a_prompt_that_was_built_ahead_of_time_takes_a_new_theme(world):
+def test_a_prompt_that_was_built_ahead_of_time_takes_a_new_theme(world, program):
     terminal = world.open()
     terminal.send("hello")
     terminal.sees("Done.")

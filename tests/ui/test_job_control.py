@@ -11,6 +11,8 @@ import pytest
 from tests.support.terminal import until
 from tests.support.world import PROGRAM, alive, state_and_group
 
+pytestmark = pytest.mark.usefixtures("program")
+
 TAKEN, GIVEN_BACK = b"\x1b[?1049h", b"\x1b[?1049l"
 
 

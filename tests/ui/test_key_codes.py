@@ -40,7 +40,7 @@ def test_no_code_crashes_the_parser(parameters):
     assert keys(f"\x1b[{parameters}u", "", "z")[-1:] == ["z"]
 
 
-def test_such_codes_work_in_a_terminal(world):
+def test_such_codes_work_in_a_terminal(world, program):
     terminal = world.open()
     terminal.type(f"draft{FIVE}")
     terminal.sees("draft你好世界啊")
@@ -50,7 +50,7 @@ def test_such_codes_work_in_a_terminal(world):
     assert terminal.exit_status() == 0
 
 
-def test_a_crash_of_the_thread_that_reads_keys_does_not_exit_0(world):
+def test_a_crash_of_the_thread_that_reads_keys_does_not_exit_0(world, program):
     fault = "import textual._xterm_parser as p\np.XTermParser.feed = lambda self, text: 1 / 0 if '!' in text else ()\n"
     world.env["PYTHONPATH"] = str(world.write("../hooks/sitecustomize.py", fault).parent)
     terminal = world.open()

@@ -2,9 +2,13 @@ import base64
 import os
 import threading
 
+import pytest
+
 from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import PROGRAM
+
+pytestmark = pytest.mark.usefixtures("program")
 
 
 def opened(terminal, name):

@@ -9,7 +9,7 @@ def widths(screen):
     return [pane.outer_size.width if pane.display else 0 for pane in (bench.files, bench.viewer, bench.chat)]
 
 
-def test_an_empty_viewer_leaves_its_room_to_the_tree_from_80_columns(world):
+def test_an_empty_viewer_leaves_its_room_to_the_tree_from_80_columns(world, program):
     world.write("hello.txt", "greetings\n")
     terminal = world.open(size=(80, 24))
     terminal.sees("hello.txt", "Say what to do")
@@ -36,7 +36,7 @@ def test_panes_are_resized_by_key_and_keep_their_widths(world):
     screen.session.until(lambda: widths(screen)[0] == tree + 8, lambda: widths(screen))
 
 
-def test_a_border_can_be_dragged(world):
+def test_a_border_can_be_dragged(world, program):
     terminal = world.open()
     x, _ = terminal.find("╭─ Chat")
     terminal.type(f"\x1b[<0;{x + 1};5M\x1b[<32;60;5M\x1b[<0;60;5m")
@@ -60,7 +60,7 @@ def test_a_command_that_succeeds_shows_its_last_line(world):
 
 
 @pytest.mark.parametrize(("theme", "green", "red"), [("harness", "005f00", "5f0000"), ("light", "d7ffd7", "ffd7d7")])
-def test_added_lines_are_green_in_256_colours(world, theme, green, red):
+def test_added_lines_are_green_in_256_colours(world, theme, green, red, program):
     del world.env["COLORTERM"]
     world.configure(f'theme = "{theme}"')
     world.write("a", "before\n")
@@ -70,7 +70,7 @@ def test_added_lines_are_green_in_256_colours(world, theme, green, red):
     assert (terminal.cell("after").bg, terminal.cell("before").bg) == (green, red)
 
 
-def test_the_names_that_other_agents_use_work(world):
+def test_the_names_that_other_agents_use_work(world, program):
     terminal = world.open()
     terminal.send("An early task")
     terminal.sees("Done.")
@@ -127,7 +127,7 @@ def test_a_very_long_pasted_line_is_held_in_pieces_and_sent_whole(world):
     assert screen.session.until(lambda: screen.session.latest(events.Said)).text == f"{line}!"
 
 
-def test_a_full_message_box_scrolls_to_a_word_that_wraps(world):
+def test_a_full_message_box_scrolls_to_a_word_that_wraps(world, program):
     terminal = world.open(size=(80, 24))
     terminal.paste("row\n" * 12 + "start " * 3 + "x" * 25)
     word = "x"

@@ -57,7 +57,7 @@ def test_undo_redo_revert_and_rewind_each_show_the_diff_first(world):
     assert ("Finished first" in world.model.heard, "Finished second" in world.model.heard) == (True, False)
 
 
-def test_rename_export_fork_new_pick_and_delete(world):
+def test_rename_export_fork_new_pick_and_delete(world, program):
     terminal = world.open("--mode", "all")
     turn(world, terminal, "first", "echo output")
     terminal.send("/rename Original")
@@ -85,13 +85,13 @@ def test_rename_export_fork_new_pick_and_delete(world):
     terminal.sees("Finished first.")
 
 
-def test_a_long_session_opens_at_its_end_and_scrolls_back_to_its_start(world):
+def test_a_long_session_opens_at_its_end_and_scrolls_back_to_its_start(world, program):
     terminal = world.open("--resume", long_session(world, 400))
     terminal.sees("answer 199")
     until(lambda: terminal.press("pageup") or "question 0 " in terminal.text)
 
 
-def test_turns_that_the_screen_has_let_go_come_back_on_scrolling(world):
+def test_turns_that_the_screen_has_let_go_come_back_on_scrolling(world, program):
     world.model.says("The first answer.")
     world.model.says("\n\n".join(f"Paragraph {number}." for number in range(KEPT_ENTRIES + 9)))
     terminal = world.open()
@@ -108,7 +108,7 @@ def test_turns_that_the_screen_has_let_go_come_back_on_scrolling(world):
     assert terminal.text.count("› two") == 1
 
 
-def test_a_draft_stays_with_its_session_and_in_the_box_if_leaving_fails(world):
+def test_a_draft_stays_with_its_session_and_in_the_box_if_leaving_fails(world, program):
     def act(title):
         terminal.press("ctrl+p")
         terminal.sees("─ Actions")
@@ -130,7 +130,7 @@ def test_a_draft_stays_with_its_session_and_in_the_box_if_leaving_fails(world):
 
 
 @pytest.mark.parametrize("keys", [["enter"], ["ctrl+d", "y"]], ids=["open", "delete"])
-def test_a_session_of_another_version_is_named_and_this_one_stays_open(world, monkeypatch, keys):
+def test_a_session_of_another_version_is_named_and_this_one_stays_open(world, monkeypatch, keys, program):
     other = world.session()
     other.turn("from before the upgrade")
     monkeypatch.setattr(wire, "PROTOCOL", 1)

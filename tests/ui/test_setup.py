@@ -5,7 +5,7 @@ from harness_tui.ui.commands.handlers import HANDLERS
 from tests.support.terminal import until
 
 
-def test_the_first_run_connects_a_local_server_and_switches_model_and_effort(world):
+def test_the_first_run_connects_a_local_server_and_switches_model_and_effort(world, program):
     world.without_model()
     terminal = world.open()
     terminal.sees("connect a model")
@@ -35,7 +35,7 @@ def test_the_first_run_connects_a_local_server_and_switches_model_and_effort(wor
     assert world.model.headers[-1]["Authorization"] == "Bearer local-key-123"
 
 
-def test_a_providers_key_is_stored_only_once_it_works(world):
+def test_a_providers_key_is_stored_only_once_it_works(world, http_model):
     world.use_provider("anthropic")
     del world.env["ANTHROPIC_API_KEY"]
     world.model.says("invalid key", status=401)
@@ -56,7 +56,7 @@ def test_a_providers_key_is_stored_only_once_it_works(world):
     assert "right-key" in (world.state / "keys.json").read_text()
 
 
-def test_keys_are_rebound_and_help_themes_and_modes_work(world):
+def test_keys_are_rebound_and_help_themes_and_modes_work(world, program):
     settings = world.configure('# mine\n[keys]\nopen = "f5"\nhistory = "ctrl+n"\n')
     terminal = world.open()
     terminal.sees("F5 open")
@@ -83,7 +83,7 @@ def test_keys_are_rebound_and_help_themes_and_modes_work(world):
         ("", {"TERM": "screen", "LANG": "C", "COLORTERM": ""}),
     ],
 )
-def test_a_diff_is_readable_in_any_terminal_and_a_prompt_rings(world, setting, env):
+def test_a_diff_is_readable_in_any_terminal_and_a_prompt_rings(world, setting, env, program):
     world.configure(setting)
     world.env |= env
     terminal = world.open("--demo", size=(100, 30))
@@ -99,7 +99,7 @@ def test_every_action_has_a_handler():
         assert callable(HANDLERS[action])
 
 
-def test_a_command_without_a_key_can_be_given_one(world):
+def test_a_command_without_a_key_can_be_given_one(world, program):
     world.configure('keys.rules = "f5"')
     terminal = world.open()
     terminal.press("f5")

@@ -27,7 +27,7 @@ def snapshot(terminal):
 
 
 @pytest.mark.parametrize("size", [(80, 24), (100, 30), (160, 45)], ids=lambda size: "{}x{}".format(*size))
-def test_the_demo_looks_as_it_should(world, size):
+def test_the_demo_looks_as_it_should(world, size, program):
     def matches(name):
         path = Path(__file__).with_name("snapshots") / "{}-{}x{}.txt".format(name, *size)
         if os.environ.get("HARNESS_UPDATE"):

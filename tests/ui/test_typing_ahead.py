@@ -2,10 +2,14 @@
 
 import threading
 
+import pytest
+
 from harness_tui.protocol import events
 from harness_tui.store import log
 from tests.support.model import Reply
 from tests.support.terminal import until
+
+pytestmark = pytest.mark.usefixtures("program")
 
 
 def modes_and_messages(world):

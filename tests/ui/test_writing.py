@@ -8,6 +8,8 @@ from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import PROGRAM
 
+pytestmark = pytest.mark.usefixtures("program")
+
 
 def last_message(world):
     return world.model.requests[-1]["messages"][-1]["content"]

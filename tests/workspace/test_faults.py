@@ -13,7 +13,6 @@ from harness_tui.sandbox.files import Change, Node
 from harness_tui.sandbox.intent import lay_out
 from harness_tui.sandbox.remote.shell import ShellBackend
 from harness_tui.sandbox.transaction import Transaction
-from tests.support.engines import needs
 from tests.support.world import tree
 
 HERE = Path(__file__).parent
@@ -21,7 +20,7 @@ SHARE = os.environ.get("HARNESS_FAULTS", "0.06")
 
 
 @pytest.mark.usefixtures("confinement")
-def test_after_a_kill_or_a_full_disk_at_any_call_the_workspace_is_wholly_old_or_wholly_new(world):
+def test_after_a_kill_or_a_full_disk_at_any_call_the_workspace_is_wholly_old_or_wholly_new(world, needs):
     needs("gcc")
     names = "edited removed folder/a folder/b/c script touched becomes_folder becomes_link/a locked/file locked/gone"
     for name in names.split():
@@ -93,7 +92,7 @@ START = "rm -rf ./* .harness-*; mkdir d; for f in a b d/c gone; do echo old $f >
 
 
 @pytest.mark.parametrize("shell", [["sh"], ["busybox", "sh"]], ids=["gnu", "busybox"])
-async def test_a_script_on_the_far_side_that_ends_at_any_line_is_rolled_back(world, shell):
+async def test_a_script_on_the_far_side_that_ends_at_any_line_is_rolled_back(world, shell, needs):
     needs(shell[0])
     backend = FarSide(world.folder, shell)
     world.shell(START)

@@ -83,7 +83,7 @@ steps = st.tuples(
 )
 
 
-def test_undo_restores_the_agents_files_and_keeps_the_persons(world):
+def test_undo_restores_the_agents_files_and_keeps_the_persons(world, long_search):
     """The expected result comes from snapshots that the test takes itself, around every step."""
     finished = asyncio.Queue()
 

@@ -34,7 +34,7 @@ def crash_during(world, command):
 
 @on("local", "ssh")
 @pytest.mark.parametrize("since", ["nothing", "a command", "a change"])
-def test_a_command_that_a_crash_cut_off_is_undone(world, spec, since):
+def test_a_command_that_a_crash_cut_off_is_undone(world, spec, since, program):
     world.write("a", "only copy")
     world.results(call("write", path="older", content=""))
     crash_during(world, "rm a")
@@ -46,7 +46,7 @@ def test_a_command_that_a_crash_cut_off_is_undone(world, spec, since):
     assert (world.run("undo").returncode, world.read("a"), world.has("older")) == (0, "only copy", True)
 
 
-def test_what_the_person_does_after_a_crash_is_not_the_commands(world):
+def test_what_the_person_does_after_a_crash_is_not_the_commands(world, program):
     world.write("a", "only copy")
     world.write("b", "old")
     crash_during(world, "rm a")
@@ -57,13 +57,13 @@ def test_what_the_person_does_after_a_crash_is_not_the_commands(world):
     assert [world.read(name) for name in "abc"] == ["only copy", "mine\n", "mine\n"]
 
 
-def test_a_crashed_command_that_changed_nothing_does_not_hide_earlier_work(world):
+def test_a_crashed_command_that_changed_nothing_does_not_hide_earlier_work(world, program):
     world.results(call("write", path="older", content=""))
     crash_during(world, "true")
     assert (world.run("undo").returncode, world.has("older")) == (0, False)
 
 
-def test_undo_in_a_new_session_takes_back_the_folders_latest_work(world):
+def test_undo_in_a_new_session_takes_back_the_folders_latest_work(world, program):
     world.write("a", "only copy")
     crash_during(world, "rm a")
     screen = world.screen()
@@ -87,7 +87,7 @@ def test_undo_on_a_full_disk_exits_1_and_can_be_tried_again(world, disks):
     assert (sorted(os.listdir(world.folder)), (world.folder / "a").read_bytes()) == (["a", "older"], data)
 
 
-def test_a_kill_during_an_undo_of_1500_files_loses_none(world):
+def test_a_kill_during_an_undo_of_1500_files_loses_none(world, program):
     world.results(bash("for n in $(seq 1500); do echo $n > $n; done"))
     made, (listed,) = tree(world.folder), world.sessions()
     world.write("../hook/sitecustomize.py", KILL_AT_700TH_RENAME)
@@ -160,7 +160,7 @@ def test_an_overlap_that_the_person_has_resolved_is_undone_at_the_next_try(world
 
 
 @pytest.mark.parametrize("writer", ["tool", "auto", "command", "script", "!", "editor"])
-def test_what_another_session_wrote_meanwhile_stays(world, writer):
+def test_what_another_session_wrote_meanwhile_stays(world, writer, program):
     world.write("b", "old\n")
     world.write("b.sh", "echo theirs > b")
     waiting = world.start(bash(f"{WAIT}; touch a"))
@@ -182,7 +182,7 @@ def test_what_another_session_wrote_meanwhile_stays(world, writer):
     assert ("maybe by another session" in done.stderr) == (writer in ("script", "!"))
 
 
-def test_an_ignored_file_that_another_session_deleted_meanwhile_is_not_called_lost(world):
+def test_an_ignored_file_that_another_session_deleted_meanwhile_is_not_called_lost(world, program):
     world.write(".gitignore", "data/\n")
     world.write("data/x", "only copy")
     waiting = world.start(bash(f"{WAIT}; touch a"))

@@ -1,0 +1,63 @@
+"""A test is quick unless it uses one of the fixtures named here. `--all` runs the slow ones too."""
+
+import importlib
+
+import pytest
+
+from tests.support import engines
+
+SLOW = {
+    "program",
+    "http_model",
+    "registries",
+    "long_search",
+    "needs",
+    "sshd",
+    "podman",
+    "plugin",
+    "disks",
+    "open_world",
+    "mcp_library",
+}
+_QUICK_SANDBOXES = ("local", "memory")
+
+
+def is_slow(item):
+    """`spec` asks for its servers only once it runs, so it goes by the sandbox that it names."""
+    sandbox = item.callspec.params.get("spec", "local") if hasattr(item, "callspec") else "local"
+    return not SLOW.isdisjoint(item.fixturenames) or sandbox not in _QUICK_SANDBOXES
+
+
+@pytest.fixture
+def program():
+    """Lets `world` start sessions of the installed program, each of which loads a provider's library."""
+
+
+@pytest.fixture
+def http_model():
+    """Sessions in this process reach the scripted model through a provider's library and HTTP."""
+    # That takes seconds to import, and many times that on a busy machine. No wait in a test should include it.
+    for provider in ("anthropic", "openai"):
+        importlib.import_module(f"pydantic_ai.models.{provider}")
+
+
+@pytest.fixture
+def mcp_library():
+    """For a test with an MCP server. Like a provider's, that library takes seconds to import."""
+    importlib.import_module("harness_tui.model.mcp_client")
+
+
+@pytest.fixture
+def registries():
+    """For a test that fetches a real project."""
+
+
+@pytest.fixture
+def long_search():
+    """For a test that tries many generated cases, or every point of failure, on real files."""
+
+
+@pytest.fixture
+def needs():
+    """For a test that needs root, or a program other than Python and git."""
+    return engines.require
