@@ -1,6 +1,8 @@
 """Prints docs/keys.md from the table of actions."""
 
-from harness_tui.ui.actions import reference
+from textwrap import fill
+
+from harness_tui.ui.actions import RESERVED, reference
 
 
 def page():
@@ -9,6 +11,8 @@ def page():
         "",
         "A name with a `/` is also a slash command. To rebind a key, give its name, without the `/`, under",
         "`[keys]` in the [settings](settings.md). An action whose usual key you take is left without one.",
+        "",
+        fill(f"A command of your own cannot take these names: {', '.join(f'`/{n}`' for n in sorted(RESERVED))}.", 120),
     ]
     for heading, rows in reference({}).items():
         columns = (0, 1, 2) if rows[0][1] else (0, 2)

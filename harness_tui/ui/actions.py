@@ -93,9 +93,14 @@ EDIT = Action("edit", "Open the file in $EDITOR", "e", "viewer")
 CLOSE = Action("close", "Close the file", "w", "viewer")
 ACTIONS = {action.name: action for action in list(globals().values()) if isinstance(action, Action)}
 COMMANDS = {name: action for action in ACTIONS.values() if action.slash for name in (action.name, action.also) if name}
-# People have commands of their own under these names, and theirs come first.
-GIVE_WAY = {"review", "commit", "send", "init", "context", "clear", "exit", "resume", "close", "wider", "narrower"}
-GIVE_WAY |= {"task", "tasks", "land"}
+# The first release had these. Add none: a name that we add must not take over a command that somebody has.
+RESERVED = {
+    *("mode", "open", "search", "help", "quit", "detach", "tree", "viewer", "zoom", "diff", "undo", "redo", "rewind"),
+    *("apply", "snapshot", "jobs", "mcp", "new", "sessions", "fork", "rename", "export", "compact", "copy", "model"),
+    *("effort", "connect", "rules", "trust", "theme", "history", "editor", "changed", "find", "line", "edit"),
+}
+GIVE_WAY = set(COMMANDS) - RESERVED  # A person's or a project's command of such a name comes first.
+BUILT_IN = "builtin:"  # With this in front, a name is always ours.
 
 
 class PromptKey(Enum):

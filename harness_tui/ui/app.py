@@ -14,6 +14,7 @@ from harness_tui.config import Settings
 from harness_tui.ui import actions
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.job_control import JobControl
+from harness_tui.ui.key_codes import with_all_text
 from harness_tui.ui.workbench import Workbench
 
 _HELD_SECONDS = 10
@@ -49,6 +50,7 @@ class HarnessApp(BaseApp, inherit_bindings=False):
         """Finishes with each key before the next. Over SSH they come in bursts, and a key may move the focus."""
         typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
         if typed:
+            event = with_all_text(event)
             await self.bench.takes_keys.wait()
             await self._until_screen_takes_keys()
             if not self.screen_stack:

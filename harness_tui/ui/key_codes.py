@@ -1,6 +1,9 @@
-"""Rewrites the kitty protocol's key codes that Textual cannot read into ones that it can."""
+"""Rewrites the keys that Textual would misread: some codes of the kitty protocol, and characters that it drops."""
 
 import re
+import unicodedata
+
+from textual import events
 
 REPORT_LAYOUT = "\x1b[=4;2u"  # Adds to each code the key that stands there on a US keyboard.
 _CODE = re.compile(r"\x1b\[([\d:;]*)u")  # key : shifted key : US key ; modifiers : event ; text
@@ -32,6 +35,26 @@ def _rewritten(found: re.Match[str]) -> str:
     if is_command and code > 0x7F and _character(key).isalpha():
         code = int(on_us_keyboard) if _character(on_us_keyboard) else _RUSSIAN.get(code, code)
     return f"\x1b[{code};{modifiers[:3]};{ord(typed) if typed else ''}".rstrip(";") + "u"
+
+
+class _TextKey(events.Key):
+    @property
+    def is_printable(self) -> bool:
+        return True
+
+
+_TextKey.handler_name = events.Key.handler_name
+
+
+def with_all_text(event: events.Event) -> events.Event:
+    """To Textual, a full-width space, a joiner or a letter newer than this Python is no text."""
+    if not isinstance(event, events.Key) or not event.character or event.is_printable:
+        return event
+    if unicodedata.category(event.character[0]) == "Cc":
+        return event
+    text = _TextKey(event.key, event.character)
+    text.time = event.time
+    return text
 
 
 class KeyCodes:

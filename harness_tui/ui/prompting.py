@@ -12,7 +12,7 @@ from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.dialogs.ticks import Ticks
 from harness_tui.ui.mode_switch import ModeSwitch
-from harness_tui.ui.widgets.composer import ECHO_SECONDS, Composer
+from harness_tui.ui.widgets.composer import Composer
 
 if TYPE_CHECKING:
     from harness_tui.ui.dialogs.approval import Approval, Outcome
@@ -33,6 +33,7 @@ class Prompting:
         peek: Peek,
         do: Callable[[Action], None],
         where: Callable[[], str],
+        start_message: Callable[[str], None],
     ) -> None:
         self._app = app
         self._attachment = attachment
@@ -43,12 +44,12 @@ class Prompting:
         self._peek = peek
         self._do = do
         self._where = where
+        self._start_message = start_message
         self.question: Question | None = None
         self._prompt: Approval | None = None
         self._blank: Approval | None = None
         self._put_aside = ""
         self._answered = ""
-        self._answered_at = -float(ECHO_SECONDS)
         self._for_terminal = False
         self._is_sought = False  # The person has come to this session for its question.
 
@@ -102,10 +103,8 @@ class Prompting:
         question = self.question
         free = question and not self._composer.text and question.id != self._put_aside
         if question and self.is_waiting and self._app.screen is self._composer.screen and (asked_for or free):
-            # A key that comes straight after an answer is a second answer, not the start of a message.
-            answering = asked_for or self._app.clock.now() - self._answered_at < ECHO_SECONDS
             self._prompt, self._blank = self.prepare(), None
-            may_be_typing = self._app.focused is self._composer and not answering
+            may_be_typing = self._app.focused is self._composer
             self._prompt.open(question, may_be_typing, self._ticks, self._where())
         self._changed()
 
@@ -113,7 +112,7 @@ class Prompting:
         self._prompt = None
         if outcome.choice:
             self._composer.expect_echo(_ECHOES.get(outcome.choice, ""))
-            self._answered, self._answered_at = question.id, self._app.clock.now()
+            self._answered = question.id
             self._for_terminal = outcome.choice == "terminal"
             self._mode.settle()
             answer = requests.Answer(question.id, outcome.choice, outcome.text, 0, outcome.rules, outcome.unticked)
@@ -122,7 +121,7 @@ class Prompting:
             self._put_aside = question.id
             self._do(outcome.leaves_for)
         elif outcome.text:
-            self._composer.insert(outcome.text)
+            self._start_message(outcome.text)
         else:
             self._put_aside = question.id
             self._peek(question)

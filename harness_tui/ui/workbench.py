@@ -16,14 +16,14 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Question
 from harness_tui.ui import actions, notices
-from harness_tui.ui.actions import ACTIONS, COMMANDS, GIVE_WAY, Action, Scope, bindings, key_label
+from harness_tui.ui.actions import ACTIONS, BUILT_IN, COMMANDS, GIVE_WAY, Action, Scope, bindings, key_label
 from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.browser import Browser
 from harness_tui.ui.mode_switch import ModeSwitch
 from harness_tui.ui.others import Others
 from harness_tui.ui.prompting import Prompting
-from harness_tui.ui.widgets.composer import Composer, TextBox
+from harness_tui.ui.widgets.composer import SHELL, Composer, TextBox
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.panes import Panes
 from harness_tui.ui.widgets.status import StatusBar
@@ -64,7 +64,15 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.writing = Writing(app, attachment, self.composer, self.offers)
         self.others = Others(app, attachment, self.bar)
         self.prompting = Prompting(
-            app, attachment, self.composer, self.mode, self.show_banner, self._peek, self.do, self.others.place
+            app,
+            attachment,
+            self.composer,
+            self.mode,
+            self.show_banner,
+            self._peek,
+            self.do,
+            self.others.place,
+            self.start_message,
         )
         attachment.farewell = self.others.farewell
         self.call = attachment.call
@@ -112,7 +120,14 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.transcript.take(events.Told(text))
 
     async def show(self, dialog: "Dialog[T]") -> T | None:
+        if self.app.screen is self:
+            dialog.start_message = self.start_message
         return await self.app.push_screen_wait(dialog)
+
+    def start_message(self, text: str) -> None:
+        """With text that was typed at a dialog."""
+        self.go_to("message")
+        self.composer.paste(text)
 
     def go_to(self, scope: Scope) -> None:
         self.bar.scope, self.panes.current = scope, "chat" if scope == "message" else scope
@@ -153,7 +168,8 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def show_banner(self) -> None:
         question = self.prompting.question if self.prompting.is_waiting else None
-        self.banner.show(notices.banner(self.status, question, self.has_plan, self.key))
+        rows = notices.banner(self.status, question, self.has_plan, self.key)
+        self.banner.show([*rows, notices.SHELL_COMMAND] if self.composer.is_shell_command else rows)
         self.bar.question = f"{self.key(actions.ANSWER)} answers the question" if question else ""
         self.bar.redraw()
 
@@ -197,23 +213,31 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_text_area_changed(self) -> None:
         self.attachment.draft_changed()
+        self._show_kind_of_draft()
         if self.composer.text:
             self.transcript.keep_step()
         if self.prompting.is_waiting:
             self.prompting.offer()
 
+    def _show_kind_of_draft(self) -> None:
+        if (runs := self.composer.is_shell_command) != self.composer.has_class("shell"):
+            self.composer.set_class(runs, "shell")
+            self.show_banner()
+
     def on_text_box_submitted(self, event: TextBox.Submitted) -> None:
-        slash = requests.SLASH.fullmatch(event.text.strip())
-        if slash and slash[1] in GIVE_WAY:
+        slash = requests.SLASH.fullmatch(event.text.strip()) if event.may_be_command else None
+        action = COMMANDS.get(slash[1].removeprefix(BUILT_IN)) if slash else None
+        if slash and action and slash[1] in GIVE_WAY:
             self.takes_keys.clear()
             self.app.start(self._do_unless_own(event.text, slash[1], slash[2] or ""))
-        elif slash and (action := COMMANDS.get(slash[1])):
+        elif slash and action:
             self.do(action, slash[2] or "")
         elif not event.text.strip() and self.status.model:
             self.prompting.offer(asked_for=True)
         else:
             self.mode.settle()
-            self.writing.send(event.text, slash[1] if slash else "", lambda: self.do(actions.CONNECT))
+            command = slash[1] if slash else SHELL if event.may_be_command and event.text.startswith(SHELL) else ""
+            self.writing.send(event.text, command, lambda: self.do(actions.CONNECT))
 
     async def _do_unless_own(self, text: str, name: str, argument: str) -> None:
         try:

@@ -9,11 +9,11 @@ from harness_tui.clients import typed
 from harness_tui.config import nearest
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.ui.actions import COMMANDS, GIVE_WAY
+from harness_tui.ui.actions import BUILT_IN, COMMANDS, GIVE_WAY
 from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.drawing import cells
-from harness_tui.ui.widgets.composer import Composer
+from harness_tui.ui.widgets.composer import SHELL, Composer
 from harness_tui.ui.widgets.painted import Label
 
 MAX_OFFERS = 7
@@ -42,6 +42,7 @@ class Writing:
         typed.remember(self._attachment.link.launch.folder, text)
 
     def send(self, text: str, command: str, connect: Callable[[], None]) -> None:
+        """`command` is the name of the slash command that the text starts with, or SHELL, or empty for a message."""
         self._attachment.unsent.append(text)
         self._all_sent.clear()
         self._app.start(self._send(text, command, connect))
@@ -49,10 +50,10 @@ class Writing:
     async def _send(self, text: str, command: str, connect: Callable[[], None]) -> None:
         """A message that could not be sent goes back into the box."""
         try:
-            if command and command not in (names := [name for name, _ in await self.commands()]):
-                raise HarnessError(f"There is no command /{command}. Did you mean /{nearest(command, names)}?")
-            if text.startswith("!"):
+            if command == SHELL:
                 await self._attachment.call(requests.RunOwn(text[1:].strip()))
+            elif command and command not in (names := [name for name, _ in await self.commands()]):
+                raise HarnessError(f"There is no command /{command}. Did you mean /{nearest(command, names)}?")
             elif self._attachment.status.model or not self._attachment.ready:
                 await self._attachment.call(requests.Send(text))
             else:
@@ -81,7 +82,8 @@ class Writing:
 
     async def commands(self) -> list[tuple[str, str]]:
         own = dict(await self._attachment.call(requests.ListCommands()))
-        ours = {name: action.title for name, action in COMMANDS.items() if name not in GIVE_WAY or name not in own}
+        taken = GIVE_WAY.intersection(own)
+        ours = {BUILT_IN * (name in taken) + name: action.title for name, action in COMMANDS.items()}
         return [*ours.items(), *(entry for entry in own.items() if entry[0] not in ours)]
 
     async def is_own(self, name: str) -> bool:

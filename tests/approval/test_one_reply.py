@@ -46,6 +46,7 @@ def test_six_edits_are_one_prompt_where_each_can_be_unticked(world, six):
 
 def test_an_edit_is_asked_about_again_only_if_it_would_now_do_something_else(world):
     world.write("a", "one\n\ntwo\n")
+    world.model.calls("read", path="a")
     world.model.calls_all(edit("a", "one", "1"), edit("a", "two", "2"), call("write", path="a", content="all\n"))
     session = world.session()
     session.send()
@@ -178,7 +179,7 @@ def test_a_small_feature_takes_four_prompts(world, six, confinement):
     assert ["fine" in result for result in world.model.results[6:12]] == [True] * 6
 
 
-@pytest.mark.parametrize(("typed", "in_the_box"), [("why", "why"), ("please", "please"), ("ask", "k")])
+@pytest.mark.parametrize(("typed", "in_the_box"), [("why", "why"), ("please", "please"), ("ask", "ask")])
 def test_a_word_that_is_typed_at_an_open_prompt_does_not_answer_it(world, typed, in_the_box):
     world.model.calls("bash", command="touch made")
     screen = world.screen()

@@ -64,7 +64,7 @@ def test_added_lines_are_green_in_256_colours(world, theme, green, red, program)
     del world.env["COLORTERM"]
     world.configure(f'theme = "{theme}"')
     world.write("a", "before\n")
-    world.model.calls("write", path="a", content="after\n")
+    world.model.calls("edit", path="a", old_string="before", new_string="after")
     terminal = world.open("--mode", "edit")
     terminal.send("go")
     assert (terminal.cell("after").bg, terminal.cell("before").bg) == (green, red)

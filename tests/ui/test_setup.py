@@ -104,3 +104,18 @@ def test_a_command_without_a_key_can_be_given_one(world, program):
     terminal = world.open()
     terminal.press("f5")
     terminal.sees("No rules.")
+
+
+def test_a_projects_command_comes_before_a_later_name_of_ours_but_not_before_undo(world):
+    for name in ("setup", "kept", "undo"):
+        world.write(f".harness/commands/{name}.md", f"Do the project's {name}.")
+    screen = world.screen()
+    for name in ("setup", "kept"):
+        screen.send(f"/{name}")
+        screen.session.until(lambda name=name: f"Do the project's {name}." in world.model.heard)
+    screen.session.until(lambda: not screen.session.status.busy)
+    screen.send("/undo")
+    screen.sees("othing to undo")
+    screen.send("/builtin:setup")
+    screen.sees("Your set-up")
+    assert "project's undo" not in world.model.heard

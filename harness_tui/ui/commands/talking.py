@@ -88,4 +88,4 @@ async def history(bench: Workbench, query: str) -> None:
 
 def editor(bench: Workbench, _: str) -> None:
     with edit_bytes(bench, "message.md", bench.composer.value.encode(errors="replace")) as edited:
-        bench.composer.put(edited.decode(errors="replace").removesuffix("\n"))
+        bench.composer.put_edited(edited.decode(errors="replace").removesuffix("\n"))

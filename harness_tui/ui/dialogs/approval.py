@@ -1,6 +1,6 @@
 """The prompt: what would happen, and the keys to allow or deny it. Typing never answers it."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from textual import events
@@ -11,7 +11,8 @@ from harness_tui.config import rule_advice
 from harness_tui.protocol.data import EDITS, Choice, Question
 from harness_tui.ui.actions import NEXT_WAITING, TASKS, Action, label
 from harness_tui.ui.actions import PromptKey as Key
-from harness_tui.ui.dialogs.dialog import Body, Dialog, is_scroll_key
+from harness_tui.ui.dialogs.dialog import Body, Confirmation
+from harness_tui.ui.dialogs.key_guard import Role
 from harness_tui.ui.dialogs.ticks import Ticks
 from harness_tui.ui.drawing.question import sheet_for
 from harness_tui.ui.drawing.sheets import Sheet, Stack, Verbatim, prose
@@ -40,7 +41,7 @@ class Outcome(NamedTuple):
     leaves_for: Action | None = None
 
 
-class Approval(Dialog[Outcome]):
+class Approval(Confirmation[Outcome]):
     """Made blank and ahead of time, and then opened for one question."""
 
     AUTO_FOCUS = ""
@@ -60,9 +61,9 @@ class Approval(Dialog[Outcome]):
         self._step: Step = "keys"
         self._may_be_typing = False
         self._done = done
-        self._held = ""
+        self._early = ""  # A key that came too soon to answer, and may yet turn out to have begun a word.
         self._quiet_from = float("inf")
-        self._keep_from = self._shown_at = 0.0
+        self._keep_from = 0.0
 
     @property
     def room(self) -> int:
@@ -164,15 +165,15 @@ class Approval(Dialog[Outcome]):
         waiting = [] if self._keeps_at(self._clock.now()) else [Key.KEEP.key]
         super().show_hints(waiting if self.armed else dict(self.hints))
 
-    def _go(self, step: Step) -> None:
-        self._step, self._shown_at, self._refusal = step, self._clock.now(), ""
+    def _go(self, step: Step, text: str = "") -> None:
+        self._step, self._refusal = step, ""
         if self.field:
             self.field.remove()
         self.field = None
         if step not in ("keys", "always"):
             # Made only now, since it takes as long as the rest of the prompt.
             hint = "Tell the model why, or what to do instead" if step == "no" else ""
-            self.field = TextBox(hint, {"edit": self.question.subject, "rule": "\n".join(self._rules)}.get(step, ""))
+            self.field = TextBox(hint, {"edit": self.question.subject, "rule": "\n".join(self._rules)}.get(step, text))
             self.box.mount(self.field, after=self.body)
         self.set_focus(self.field)
         self.body.show(self._sheet())
@@ -196,48 +197,69 @@ class Approval(Dialog[Outcome]):
             self._go("always")
 
     def action_close(self) -> None:
+        self.guard.drop()
         if self._step != "keys":
             self._go("always" if self._step == "rule" else "keys")
         elif self.armed:
             self.finish(Outcome("no"))
 
-    def _is_typing(self, event: events.Key) -> bool:
-        """An early `y` or `n` is held until the next key shows whether it began a word. Other letters are words."""
-        letter, armed = event.character if event.is_printable else None, self._armed_at(event.time)
-        if not self._may_be_typing or letter is None:
-            return False
-        if letter in (Key.APPROVE.key, Key.DENY.key) and (not self._held or armed or letter == self._held):
-            self._held = letter
-            return False
-        if self._held or not armed:
-            self.finish(Outcome(None, self._held + letter))
-            return True
-        return False
+    def _key_for(self, name: str) -> Key | None:
+        """The one of that name, if it does something at this step."""
+        unlisted = _UNLISTED.get(self.question.kind, ()) if self._step == "keys" else ()
+        return next((key for key in (*self._offered(), *unlisted) if key.key == name), None)
+
+    def _numbered(self, name: str, choices: Sequence[str]) -> str:
+        is_number = self._step == "keys" and name.isdecimal() and 0 < int(name) <= len(choices)
+        return choices[int(name) - 1] if is_number else ""
+
+    def role(self, event: events.Key) -> Role:
+        key, is_early = self._key_for(event.key), not self._armed_at(event.time)
+        if is_early:
+            self._wait_for_quiet(max(self._quiet_from, event.time))
+        if is_early and not self._may_be_typing:
+            return "tick"  # It was meant for the pane that had the focus, so it is dropped.
+        if (key and key != Key.TICK) or self._numbered(event.key, self.question.options):
+            return "answer"
+        if is_early:
+            return "text"
+        return "tick" if key or self._numbered(event.key, self._ticks.calls) else super().role(event)
+
+    @property
+    def can_take_back(self) -> bool:
+        """After a key that opens a text box, Backspace is meant for that box."""
+        return not (self.guard.held and self._key_for(self.guard.held.key) in (Key.EDIT, Key.TELL))
+
+    def typed(self, text: str) -> None:
+        text, self._early = self._early + text, ""
+        if self.armed and self._key_for(text[0]) == Key.TELL:
+            self._go("yes" if self.question.kind == "text" else "no", text if text[1:2].islower() else text[1:])
+        else:
+            self.finish(Outcome(None, text))
 
     def pressed(self, event: events.Key) -> None:
         """A key is judged by when it was typed: it may have waited in a queue since before this prompt."""
-        key = event.key
-        if key in _SCROLLS:
-            self._scroll(key)
-        elif key == "shift+tab" and "Shift+Tab" in dict(self.hints):
+        name, self._early = event.key, ""
+        if name in _SCROLLS:
+            self._scroll(name)
+        elif name == "shift+tab" and "Shift+Tab" in dict(self.hints):
             self._mode.step()
-            self.show_hints()
-        elif key == Key.STOP.key and Key.STOP in self._offered():
+        elif name == Key.STOP.key and Key.STOP in self._offered():
             self.finish(Outcome(Key.STOP.choice))
-        elif key in self._ways_out:
-            self.finish(Outcome(None, leaves_for=self._ways_out[key]))
-        elif self._is_typing(event):
-            pass
+        elif name in self._ways_out:
+            self.finish(Outcome(None, leaves_for=self._ways_out[name]))
         elif not self._armed_at(event.time):
+            self._early = (event.character or "") if event.is_printable and self._may_be_typing else ""
             self._wait_for_quiet(max(self._quiet_from, event.time))
-        elif self._step == "keys" and key.isdecimal() and 0 < int(key) <= len(self.question.options):
-            self.finish(Outcome("yes", self.question.options[int(key) - 1]))
-        elif self._step == "keys" and key.isdecimal() and 0 < int(key) <= len(self._ticks.calls):
-            self._tick(self._ticks.calls[int(key) - 1])
-        elif self._step == "always" and self._may_be_typing and event.time - self._shown_at < QUIET_SECONDS / 2:
-            self._wait_for_quiet(event.time)  # The rule has not been read: this is a word that starts with `a`.
+        elif option := self._numbered(name, self.question.options):
+            self.finish(Outcome("yes", option))
+        elif call := self._numbered(name, self._ticks.calls):
+            self._tick(call)
+        elif key := self._key_for(name):
+            self._answer(key, event)
         else:
-            self._answer(next((entry for entry in Key if entry.key == key), None), event)
+            self._scroll(name)
+        if self.is_active:
+            self.show_hints()
 
     def _scroll(self, key: str) -> None:
         """Among several edits, the cursor stays on one that can be seen."""
@@ -251,29 +273,14 @@ class Approval(Dialog[Outcome]):
         elif body.scroll_by_key(key):
             ticks.current = ticks.rows[max(sum(stop <= body.top for stop in body.sheet.stops) - 1, 0)]
         body.redraw()
-        self.show_hints()
-
-    def _take_other(self, event: events.Key) -> None:
-        """A letter that means nothing here begins a word, whose later letters must not answer."""
-        letter = event.character or ""
-        if not letter.isalpha() or is_scroll_key(letter):
-            self._scroll(event.key)
-        elif self._may_be_typing:
-            self.finish(Outcome(None, letter))
-        else:
-            self._wait_for_quiet(event.time)
 
     def _tick(self, call: str) -> None:
         self._ticks.toggle(call)
         self.body.redraw()
-        self.show_hints()
 
-    def _answer(self, key: Key | None, event: events.Key) -> None:
+    def _answer(self, key: Key, event: events.Key) -> None:
         kind, first_step = self.question.kind, self._step == "keys"
-        unlisted = first_step and key in _UNLISTED.get(kind, ())
-        if key is None or not (unlisted or key in self._offered()):
-            self._take_other(event)
-        elif key == Key.ALWAYS:
+        if key == Key.ALWAYS:
             self._go("always")
         elif key == Key.EDIT:
             self._go("edit" if first_step else "rule")

@@ -13,6 +13,7 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from harness_tui.text import count
+from harness_tui.ui.dialogs.key_guard import KeyGuard, Role
 from harness_tui.ui.dialogs.overlay import Overlay
 from harness_tui.ui.drawing.sheets import Sheet, prose
 from harness_tui.ui.widgets.pager import FAR, Pager
@@ -27,7 +28,7 @@ _STOP = {"left_square_bracket": -1, "right_square_bracket": 1}
 
 
 def is_scroll_key(key: str) -> bool:
-    return key in _SCROLL or key in _PAGE
+    return key in _SCROLL or key in _PAGE or key in _STOP
 
 
 def scroll_by_key(pager: Pager, key: str) -> bool:
@@ -87,6 +88,7 @@ class Dialog(Overlay[T | None]):
         self.takes_keys = asyncio.Event()  # While it is clear, the application holds keys back.
         self.takes_keys.set()
         self.on_finish: Callable[[], None] = lambda: None
+        self.start_message: Callable[[str], None] | None = None  # Set if the message box is right behind it.
         set_titles(self.box, heading)
 
     @property
@@ -117,7 +119,10 @@ class Dialog(Overlay[T | None]):
         elif self.field:
             self.field._forward_event(event)
         else:
-            self.pressed(event)
+            self.take_key(event)
+
+    def take_key(self, event: events.Key) -> None:
+        self.pressed(event)
 
     def pressed(self, event: events.Key) -> None:
         pass
@@ -132,7 +137,53 @@ class Dialog(Overlay[T | None]):
         self.finish(None)
 
 
-class KeyDialog(Dialog[str]):
+class Confirmation(Dialog[T]):
+    """A dialog that a single letter answers. The letters of a sentence do not."""
+
+    def __init__(self, heading: str, hints: Hints = ()) -> None:
+        super().__init__(heading, hints)
+        self.guard = KeyGuard(self, self.pressed, self.typed)
+
+    def role(self, event: events.Key) -> Role:
+        return "scroll" if is_scroll_key(event.key) else "text"
+
+    def typed(self, text: str) -> None:
+        if self.start_message and self.is_active:
+            self.finish(None)
+            self.start_message(text)
+
+    @property
+    def can_take_back(self) -> bool:
+        """Whether Backspace cancels the key that is being held."""
+        return True
+
+    def take_key(self, event: events.Key) -> None:
+        if event.is_printable:
+            self.guard.take_text(event, self.role(event))
+        elif self.guard.held:
+            # The held key may close this dialog or open a field, and this one goes where that leads.
+            if self.guard.take_other(event, self.can_take_back):
+                self.app.screen._forward_event(event)
+        elif self.guard.take_other(event, self.can_take_back):
+            self.pressed(event)
+        if self.is_active:
+            self.show_hints()
+
+    def show_hints(self, off: Container[str] = ()) -> None:
+        """A key that is being held shows at once, by being the only one that is lit."""
+        held = self.guard.held
+        super().show_hints({key for key, _ in self.hints if key != held.character} if held else off)
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self.guard.held:
+            self.guard.take_paste(event.text)
+
+    def action_close(self) -> None:
+        self.guard.drop()
+        super().action_close()
+
+
+class KeyDialog(Confirmation[str]):
     """Shows a sheet, and closes with the key that was pressed."""
 
     def __init__(self, heading: str, content: Sheet | str, keys: Hints = ()) -> None:
@@ -143,6 +194,11 @@ class KeyDialog(Dialog[str]):
 
     def parts(self) -> list[Widget]:
         return [self.body]
+
+    def role(self, event: events.Key) -> Role:
+        if not self._keys:
+            return "scroll"  # It is only there to be read.
+        return "answer" if event.key in (*self._keys, "q", "n") else super().role(event)
 
     def pressed(self, event: events.Key) -> None:
         if event.key in self._keys:

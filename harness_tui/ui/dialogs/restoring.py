@@ -9,7 +9,8 @@ from textual.widget import Widget
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import FileDiff, RestorePlan, RestoreResult
-from harness_tui.ui.dialogs.dialog import Body, Dialog, Hints
+from harness_tui.ui.dialogs.dialog import Body, Confirmation, Hints
+from harness_tui.ui.dialogs.key_guard import Role
 from harness_tui.ui.dialogs.picker import Lines, Menu
 from harness_tui.ui.drawing import diff
 from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, prose
@@ -26,7 +27,7 @@ class Chosen(NamedTuple):
     chosen: tuple[str, ...]
 
 
-class RestoreDialog(Dialog[Chosen]):
+class RestoreDialog(Confirmation[Chosen]):
     def __init__(self, plan: RestorePlan, keys: Hints) -> None:
         heading, files, warning = plan.title, plan.files, plan.obstacle or plan.warning
         hints = [
@@ -69,6 +70,11 @@ class RestoreDialog(Dialog[Chosen]):
             place = f" {self._menu.cursor + 1} of {len(self._files)} "
             rule = Rows(lambda width: [[(place.center(width, "─"), "muted")]])
             self._body.show(Stack([rule, diff.Diff(file, split, context=3)]))
+
+    def role(self, event: events.Key) -> Role:
+        if event.key in (*self._keys, "q", "n"):
+            return "answer"
+        return "tick" if event.key in ("x", "X", "d") else super().role(event)
 
     def pressed(self, event: events.Key) -> None:
         path = self._files[self._menu.cursor].path if self._files else ""

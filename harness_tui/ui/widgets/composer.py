@@ -14,6 +14,7 @@ from harness_tui.ui.actions import bindings
 
 MAX_ROWS = 8
 ECHO_SECONDS = 2
+SHELL = "!"
 # Textual wraps a line anew at each key, so a long one is held in pieces. This ends each piece, and is never sent.
 _GOES_ON = "⤶\n"
 _LONG_PIECE = re.compile(r"[^\n]{1000}(?=[^\n]{1000})")
@@ -31,9 +32,10 @@ class TextBox(TextArea):
     _styled_for: object = None
 
     class Submitted(Message):
-        def __init__(self, text: str) -> None:
+        def __init__(self, text: str, may_be_command: bool = False) -> None:
             super().__init__()
             self.text = text
+            self.may_be_command = may_be_command
 
     def __init__(self, placeholder: str, text: str = "", id: str | None = None) -> None:
         super().__init__(id=id, compact=True, highlight_cursor_line=False, placeholder=placeholder)
@@ -94,7 +96,10 @@ class TextBox(TextArea):
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        self.replace(_in_pieces(re.sub(r"\r\n?", "\n", event.text)), *self.selection, maintain_selection_offset=False)
+        self.paste(event.text)
+
+    def paste(self, text: str) -> None:
+        self.replace(_in_pieces(re.sub(r"\r\n?", "\n", text)), *self.selection, maintain_selection_offset=False)
 
     def _fit(self) -> None:
         if (rows := self.wrapped_document.height) != self._rows:
@@ -131,6 +136,8 @@ class Composer(TextBox):
         self.offer = 0
         self.word = ""
         self._echo, self._echo_until, self._held = "", 0.0, False
+        self._typed_start = ""  # The ! or / that the person typed as its first character.
+        self._commands: set[str] = set()  # Those that were sent, and are commands again if they come back.
 
     def expect_echo(self, letter: str) -> None:
         """A prompt was just answered with this key. If it comes again it is a second answer, not a word."""
@@ -140,8 +147,43 @@ class Composer(TextBox):
         self._bindings.apply_keymap(self.app._keymap)
 
     def submit(self) -> None:
-        super().submit()
+        if may_be_command := self._may_be_command:
+            self._commands.add(self.value)
+        self.post_message(self.Submitted(self.value, may_be_command))
+        self._typed_start = ""
         self.clear()
+
+    @property
+    def _may_be_command(self) -> bool:
+        """Error messages start with ! and / too, so several lines are a command only if that sign was typed."""
+        if not self.document[0].lstrip().startswith((SHELL, "/")):
+            return False
+        return (
+            self.document[0][0] == self._typed_start or "\n" not in self.value.strip() or self.value in self._commands
+        )
+
+    @property
+    def is_shell_command(self) -> bool:
+        return self.document[0].startswith(SHELL) and self._may_be_command
+
+    def paste(self, text: str) -> None:
+        if min(self.selection) == (0, 0):
+            self._typed_start = ""
+        super().paste(text)
+
+    def put(self, text: str) -> None:
+        self._typed_start = ""
+        super().put(text)
+
+    def put_edited(self, text: str) -> None:
+        """A command stays one when it comes back from the editor."""
+        start = self.value[:1] if self._may_be_command else ""
+        self.put(text)
+        self._typed_start = start
+
+    async def _on_key(self, event: events.Key) -> None:
+        if event.is_printable and min(self.selection) == (0, 0):
+            self._typed_start = event.character or ""
 
     def put_back(self, *texts: str) -> None:
         """Puts these above whatever has been typed since they left the box."""
