@@ -73,7 +73,7 @@ class Loop(ABC):
         parts = []
         for part in reply.parts:
             if part.kind == "call" and (not part.call_id or part.call_id in self._ids):
-                part = replace(part, call_id=f"call_{os.urandom(6).hex()}")
+                part = replace(part, call_id=os.urandom(5).hex()[:9])  # Mistral takes no other length.
             self._ids.add(part.call_id)
             parts.append(part)
         return replace(reply, parts=tuple(parts))

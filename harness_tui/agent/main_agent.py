@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.agent import own_commands, reminder
+from harness_tui.agent import known_state, own_commands, reminder
 from harness_tui.agent.briefing import Briefing
 from harness_tui.agent.loop import Loop
 from harness_tui.errors import HarnessError
@@ -22,6 +22,9 @@ from harness_tui.tools.base import MAX_TIMEOUT, Turn
 from harness_tui.tools.parsing import tool_named
 
 MAX_REPEATS = 4
+MAX_CONTINUATIONS = 3
+_LONG = 8000  # In tokens. A shorter conversation fits any hosted model.
+_GO_ON = "Go on from the very character at which it stopped. Repeat nothing, and add no introduction."
 _INTERRUPTED = "The person interrupted your reply. Go on with it only if they ask you to."
 
 
@@ -36,15 +39,14 @@ async def answer(turn: Turn, said: events.Said, sent: requests.Send, deliver_que
         )
     agent = _MainAgent(turn, briefing, opening, deliver_queued)
     reply = await agent.run()
-    if not reply.text.strip() and not reply.cut_by:
+    if not reply.text.strip():
         journal.note("The model ended its turn without an answer.", "warning")
-    if _can_check(turn, sent.attended) and not reply.cut_by:
+    if _can_check(turn, sent.attended):
         await turn.tracker.wait()
         if text := reminder.to_check(journal.history[start:]):
-            journal.note(text, "quiet", for_model=True)
-            reply = await agent.run()
+            reply = await agent.remind(text)
     if sent.one_shot:
-        while not reply.cut_by and await _has_news_of_jobs(turn, reply):
+        while await _has_news_of_jobs(turn, reply):
             reply = await agent.run()
         for job in turn.workspace.jobs.running:
             journal.note(f"{job} is still running in the background, and ends with this run.", "warning")
@@ -75,11 +77,20 @@ async def _opening(turn: Turn, briefing: Briefing) -> Request:
     return Request(briefed.instructions, (), [*pipeline.offered("model", model.name), *briefed.tools])
 
 
+def _compactor(turn: Turn, opening: Request) -> Compactor:
+    return Compactor(turn.journal, turn.model, opening, lambda: known_state.describe(turn))
+
+
 async def compact(turn: Turn) -> None:
-    compactor = Compactor(turn.journal, turn.model, await _opening(turn, Briefing(turn)))
+    compactor = _compactor(turn, await _opening(turn, Briefing(turn)))
     window = (await turn.model.get()).window
     await compactor.compact(window, summarise=True)
     compactor.fullness(window)
+
+
+def _window_below(assumed: int, refused: Sequence[Item]) -> int:
+    """The real window is smaller than the assumed one, and smaller than what was just sent."""
+    return min(assumed, max(context.tokens(refused) // 2, 1000))
 
 
 class _MainAgent(Loop):
@@ -92,10 +103,27 @@ class _MainAgent(Loop):
         self._briefing = briefing
         self._opening = opening
         self._deliver_queued = deliver_queued
-        self._compactor = Compactor(turn.journal, turn.model, opening)
+        self._compactor = _compactor(turn, opening)
         self._can_compact = True
         self._checked_at = turn.journal.ledger.seq
         self._failures: Counter[tuple[str, str]] = Counter()
+        self._was_just_reminded = False
+
+    async def run(self) -> events.Replied:
+        """An answer that reaches the output limit is continued."""
+        for _ in range(MAX_CONTINUATIONS + 1):
+            reply = await super().run()
+            if not reply.cut_by:
+                return reply
+            self._journal.note(f"Your reply was cut short. {_GO_ON}", "quiet", for_model=True)
+        raise HarnessError(f"The answer is incomplete: it was cut short by {reply.cut_by}. Ask for it in parts.")
+
+    async def remind(self, text: str) -> events.Replied:
+        self._journal.note(text, "quiet", for_model=True)
+        self._was_just_reminded = True
+        reply = await self.run()
+        self._was_just_reminded = False
+        return reply
 
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
@@ -116,8 +144,7 @@ class _MainAgent(Loop):
         except WindowError:
             if not self._can_compact:
                 raise
-        # The real window is smaller than the assumed one, and smaller than what was just sent.
-        window = min(window, max(context.tokens(context.items(self._journal.conversation.talk, window)) // 2, 1000))
+        window = _window_below(window, context.items(self._journal.conversation.talk, window))
         await self._compactor.compact(window, summarise=True)
         return await self._reply(window)
 
@@ -135,17 +162,30 @@ class _MainAgent(Loop):
                 journal.record(withheld)
                 journal.note(f"{rejection} So {outcome}, and the conversation goes on.", "warning")
                 return reply
+        if context.tokens(items) > _LONG and (answered := await self._reply_to_summary(window, items, heard)):
+            journal.note(f"{rejection} So the conversation was summarised, and goes on.", "warning")
+            return answered
         if any(isinstance(item, events.Replied) for item in items):
             advice = "If it objects to the conversation, /compact or /rewind lets you go on."
             raise ModelError(f"{rejection} {advice}") from rejection
         raise rejection
+
+    async def _reply_to_summary(self, window: int, items: Sequence[Item], heard: int) -> events.Replied | None:
+        """Providers have many words for a full window. The summary is kept only if it turns out to be the cure."""
+        window = _window_below(window, items)
+        with contextlib.suppress(ModelError):
+            if summary := await self._compactor.summary(window):
+                reply = await self._stream(context.items([*self._journal.conversation.talk, summary], window), heard)
+                self._journal.record(summary)
+                return reply
+        return None
 
     async def _stream(self, items: Sequence[Item], heard: int) -> events.Replied:
         live = self._journal.live
         live.doing("thinking")
         try:
             reply = await whole_reply(self.turn.model, self._journal, self._opening._replace(items=items), shown=True)
-            return replace(reply, heard=heard)
+            return replace(reply, heard=heard, to_reminder=self._was_just_reminded)
         except asyncio.CancelledError:
             if text := live.streamed(thinking=False):
                 self._journal.record(events.Replied((Part("text", text),), heard=heard))
@@ -164,10 +204,9 @@ class _MainAgent(Loop):
 
     async def after_step(self, reply: events.Replied, results: list[events.CallEnded]) -> None:
         settings = self._settings
-        if reply.cut_by:
-            self._journal.note(f"That reply was cut short by {reply.cut_by}.", "warning", for_model=True)
         if not reply.calls:
             return
+        self._was_just_reminded = False
         for part, result in zip(reply.calls, results, strict=True):
             if result.status != "ok":
                 self._failures[part.name, part.text] += 1

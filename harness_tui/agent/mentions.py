@@ -11,7 +11,7 @@ from harness_tui.policy.judge import judge_attachment
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
-from harness_tui.sandbox.files import MAX_FILE
+from harness_tui.sandbox.files import MAX_FILE, digest
 from harness_tui.workspace import excerpt
 from harness_tui.workspace.setup import documents
 from harness_tui.workspace.workspace import Workspace, file_rules
@@ -57,7 +57,8 @@ async def _attach(workspace: Workspace, journal: Journal, name: str, first: int,
     limit = max(last - first + 1, 1) if first else 2000
     text, image = await asyncio.to_thread(excerpt.show, name, data, size, first, limit)
     _permit(judge_attachment(place, bool(image), rules, is_plain))
-    return image or Attachment(f"{name}:{first}-{last}" if first else name, workspace.secrets.blank(text))
+    saw = None if first else (place.path, digest(data))
+    return image or Attachment(f"{name}:{first}-{last}" if first else name, workspace.secrets.blank(text), saw=saw)
 
 
 def _permit(verdict: Verdict) -> None:

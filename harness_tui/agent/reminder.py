@@ -31,8 +31,8 @@ def to_check(turn: Sequence[events.Recorded]) -> str:
         return ""
     return (
         f"You changed {some(list(dict.fromkeys(unchecked)))} and have run nothing since. If a test or a quick run can "
-        "check that, do it now. If not, or if the person asked you not to, end the turn in one line, without repeating "
-        "yourself."
+        "check that, do it now, and then give your whole answer again, in the form that the person asked for. If not, "
+        "or if the person asked you not to, your answer stands: end the turn in one line, without repeating yourself."
     )
 
 

@@ -13,6 +13,7 @@ from harness_tui.clients.connection import Connection
 from harness_tui.clients.launching import Link
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
+from harness_tui.protocol.answer import FinalAnswer
 from harness_tui.protocol.data import FileDiff, Question
 from harness_tui.store import catalog
 from harness_tui.text import count, one_line, split_lines, visible
@@ -81,7 +82,7 @@ class OneShot:
         self._events: asyncio.Queue[events.Event | None] = asyncio.Queue()
         self._status = events.Status()
         self._show_progress = progress_printer()
-        self._answer = ""
+        self._answer = FinalAnswer()
         self._refused = False
         self._asking: asyncio.Task[None] | None = None
         self._asked = ""
@@ -110,9 +111,9 @@ class OneShot:
             connection.detach()
         if self._status.is_copy:
             progress(self._fate_of_copy())
-        self._emit("end", exit_code=code, answer=self._answer, cost=self._status.cost)
-        if self._answer and not self._json:
-            print(visible(self._answer.replace("\r\n", "\n")).rstrip("\n"), flush=True)
+        self._emit("end", exit_code=code, answer=self._answer.text, cost=self._status.cost)
+        if self._answer.text and not self._json:
+            print(visible(self._answer.text.replace("\r\n", "\n")).rstrip("\n"), flush=True)
         return code
 
     @property
@@ -169,11 +170,10 @@ class OneShot:
         match event:
             case events.Replied():
                 if event.text.strip():
-                    self._emit("text", text=event.text)
+                    self._emit("text", text=event.text, cut=bool(event.cut_by))
                     if event.calls:
                         progress(event.text.strip())
-                # A reply to a reminder adds to the answer before it.
-                self._answer = "" if event.calls else "\n\n".join(filter(str.strip, (self._answer, event.text)))
+                self._answer.follow(event)
                 for call in event.calls:
                     self._emit("tool_call", id=call.call_id, tool=call.name, arguments=_arguments(call.text))
             case events.CallBegan():

@@ -1,5 +1,7 @@
 """Keeps the conversation within the model's context window."""
 
+from collections.abc import Callable
+
 from harness_tui.journal.journal import Journal
 from harness_tui.model import context
 from harness_tui.model.base import ModelError, Request
@@ -17,8 +19,9 @@ _SUMMARISE = (
 
 
 class Compactor:
-    def __init__(self, journal: Journal, model: ChosenModel, opening: Request) -> None:
-        """`opening` is what every request starts with."""
+    def __init__(self, journal: Journal, model: ChosenModel, opening: Request, state: Callable[[], str]) -> None:
+        """`opening` is what every request starts with, and `state` what the model must know after a summary."""
+        self._state = state
         self._journal = journal
         self._model = model
         self._opening_tokens = len(context.opening(opening)) / context.CHARACTERS_PER_TOKEN
@@ -52,7 +55,12 @@ class Compactor:
         # Each change to what was sent costs the provider's cache, so it is either this or a summary.
         if not summarise and freed and self.fullness(window) - freed < ROOMY:
             self._journal.record(events.Compacted(max(result.seq for result in results) + 1))
-            return
+        elif summary := await self.summary(window):
+            self._journal.record(summary)
+
+    async def summary(self, window: int) -> events.Compacted | None:
+        """None if there is nothing to summarise. It has no effect until it is recorded."""
+        items = context.items(self._journal.conversation.talk, window)
         # What the model must answer next stays word for word: a message, or a reply with its results.
         start = max((index for index, item in enumerate(items) if not isinstance(item, events.CallEnded)), default=0)
         if items and isinstance(items[-1], events.Replied):
@@ -60,7 +68,7 @@ class Compactor:
         while 1 < start < len(items) and all(isinstance(item, events.Said) for item in items[start - 1 : start + 1]):
             start -= 1  # The person's message may have notes on either side.
         if not start or (start == 1 and items[0].seq == self._last_summary()):
-            return
+            return None
         self._journal.live.doing("compacting")
         last = self._journal.history[-1].seq
         texts = (
@@ -73,4 +81,5 @@ class Compactor:
             fault = f"cut short by {reply.cut_by}" if reply.cut_by else "empty"
             raise ModelError(f"The summary was {fault}, so nothing was compacted. Try /compact again, or /new.")
         upto = min((item.seq for item in items[start:] if item.seq), default=last + 1)
-        self._journal.record(events.Compacted(upto, bounded(reply.text, context.message_room(window) // 2)))
+        room = context.message_room(window)
+        return events.Compacted(upto, bounded(reply.text, room // 2), bounded(self._state(), room // 4))

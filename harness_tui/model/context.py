@@ -27,7 +27,7 @@ def items(talk: Sequence[Recorded], window: int) -> list[Item]:
     summarised = next((event for event in reversed(compactions) if event.summary), Compacted(0))
     results = {event.call_id: event for event in talk if isinstance(event, CallEnded)}
     room = message_room(window)
-    found: list[Item] = [_summary(summarised, results.values(), room)] if summarised.summary else []
+    found: list[Item] = []
     for event in talk:
         if event.seq < summarised.upto:
             continue
@@ -47,6 +47,8 @@ def items(talk: Sequence[Recorded], window: int) -> list[Item]:
                     result = replace(result, output=bounded(result.output, share))
                 found.append(result)
             found += unheard
+    if summarised.summary:
+        found.insert(0, _summary(summarised, results.values(), room))
     for event in talk:
         if isinstance(event, Withheld):
             found = without(event, found)
@@ -66,7 +68,7 @@ def can_be_cleared(result: CallEnded) -> bool:
 
 
 def _summary(compacted: Compacted, results: Iterable[CallEnded], room: int) -> Said:
-    text = f"[The conversation so far, summarised]\n{compacted.summary}"
+    text = f"[The conversation so far, summarised]\n{compacted.summary}\n\n{compacted.state}".rstrip()
     if lasting := dict.fromkeys(result.output for result in results if result.lasts and result.seq < compacted.upto):
         text += "\n\n[Skills that you have loaded, which still apply]\n" + bounded("\n\n".join(lasting), room // 2)
     return Said(text, seq=compacted.seq)

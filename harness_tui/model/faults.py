@@ -11,7 +11,11 @@ from harness_tui.model.base import BusyError, ModelError, PassingError, Rejected
 from harness_tui.text import bounded
 
 _OVERFLOW = re.compile(
-    r"context.{0,20}(length|window|size)|too many tokens|prompt is too long|max_new_tokens", re.IGNORECASE
+    r"context.{0,20}(length|window|size|limit)|too many (\w+ )?tokens|max_new_tokens|reduce the length"
+    r"|(prompt|input|request|messages?|conversation|history)( \w+){0,3} too (long|large)"
+    r"|max(imum)?.(prompt|input|sequence|model).len|(input|prompt).(length|tokens).{0,40}(exceed|should be)"
+    r"|exceed.{0,40}token.{0,10}limit|token (count|limit).{0,30}exceed",
+    re.IGNORECASE,
 )
 _DELAY = re.compile(r"(?:try again|retry) (?:in|after) ((?:[\d.]+ ?(?:ms|[hms])[a-z]* ?)+)", re.IGNORECASE)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -49,7 +53,7 @@ def explained(error: Exception, where: str, about_key: str) -> ModelError:
     said = f"{status}: {detail}" if status else detail
     answered = f"{where} answered with an error ({said})."
     if isinstance(error, exceptions.ModelContextWindowExceededError) or (
-        status in (0, 400, 413, 422, 500) and _OVERFLOW.search(detail)
+        status in (0, 400, 413, 422, 500) and _OVERFLOW.search(detail) and "image" not in detail
     ):
         return WindowError(
             f"The conversation overflows the context window of {where} ({detail}). "

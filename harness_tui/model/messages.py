@@ -3,11 +3,13 @@
 import base64
 import contextlib
 import hashlib
+import itertools
 import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic import TypeAdapter
 from pydantic_ai import messages as ai
 from pydantic_core import to_jsonable_python
@@ -15,54 +17,69 @@ from pydantic_core import to_jsonable_python
 from harness_tui.errors import ToolError
 from harness_tui.model.base import Item, json_arguments
 from harness_tui.protocol.data import Attachment, Part, Usage
-from harness_tui.protocol.events import Replied, Said
+from harness_tui.protocol.events import CallEnded, Replied, Said
 from harness_tui.text import encodable
 
 _PROVIDER_FIELDS = ("id", "signature", "provider_name", "provider_details")
 _DETAILS = ("input_transformations",)  # From this, pydantic-ai knows to go on dropping Claude's stale reasoning.
 _VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_BETWEEN = "I have the results."
 _Search = ai.NativeToolCallPart | ai.NativeToolReturnPart
 
 
 class Translator:
     """Remembers the last history, since the next one is nearly always that and a step more."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, takes_turns: bool) -> None:
+        """With `takes_turns`, no user message follows a tool's result. Mistral's models refuse one, on any server."""
         self._model = model
+        self._takes_turns = takes_turns
         self._items: Sequence[Item] = []
         self._messages: list[ai.ModelMessage] = []
 
     def to_messages(self, items: Sequence[Item]) -> list[ai.ModelMessage]:
         known = len(self._items)
-        grows = known < len(items) and isinstance(items[known], Replied) and items[:known] == self._items
-        new = _to_messages(items[known:] if grows else items, self._model)
+        is_new_step = 0 < known < len(items) and isinstance(items[known], Replied)
+        grows = is_new_step and not isinstance(items[known - 1], Replied) and items[:known] == self._items
+        new = _to_messages(items[known:] if grows else items, self._model, self._takes_turns)
         self._messages = self._messages + new if grows else new
         self._items = list(items)
         return self._messages
 
 
-def _to_messages(items: Sequence[Item], model: str) -> list[ai.ModelMessage]:
+def _to_messages(items: Sequence[Item], model: str, takes_turns: bool) -> list[ai.ModelMessage]:
     messages: list[ai.ModelMessage] = []
     calls: dict[str, ai.ToolCallPart] = {}
-    pending: list[ai.ModelRequestPart] = []
+    for is_reply, group in itertools.groupby(items, lambda item: isinstance(item, Replied)):
+        if not is_reply:
+            messages += _to_requests(list(group), calls, takes_turns)
+            continue
+        replies = [item for item in group if isinstance(item, Replied)]
+        reply = replace(replies[-1], parts=tuple(part for one in replies for part in one.parts))
+        messages.append(response := _to_response(reply, is_own=bool(reply.model) and model.endswith(reply.model)))
+        calls = dict(zip((call.call_id for call in reply.calls), response.tool_calls, strict=True))
+    return messages
+
+
+def _to_requests(items: Sequence[Item], calls: dict[str, ai.ToolCallPart], takes_turns: bool) -> list[ai.ModelMessage]:
+    """For what comes between two replies: the results of the first, and then all else as one message."""
+    results: list[ai.ModelRequestPart] = []
+    texts, images = list[str](), list[Attachment]()
     for item in items:
-        if isinstance(item, Replied):
-            if pending:
-                messages.append(ai.ModelRequest(pending))
-            messages.append(response := _to_response(item, is_own=bool(item.model) and model.endswith(item.model)))
-            calls = dict(zip((call.call_id for call in item.calls), response.tool_calls, strict=True))
-            pending = []
-        elif isinstance(item, Said):
-            text = encodable(item.text)
-            # Some local servers insist that the two sides take turns.
-            if pending and isinstance(last := pending[-1], ai.UserPromptPart) and isinstance(last.content, str):
-                pending.pop()
-                text = f"{last.content}\n\n{text}"
-            pending.append(ai.UserPromptPart(_content(text, item.attachments)))
-        else:
-            call, content = calls[item.call_id], _content(encodable(item.output), item.images)
-            pending.append(ai.ToolReturnPart(call.tool_name, content, call.tool_call_id))
-    return [*messages, ai.ModelRequest(pending)] if pending else messages
+        if isinstance(item, Said):
+            texts.append(item.text)
+            images += item.attachments
+        elif isinstance(item, CallEnded):
+            # A result of this API holds only text, so its images go into the message.
+            own, moved = ((), item.images) if takes_turns else (item.images, ())
+            texts += (f"[The image {image.name}, from the call above]" for image in moved)
+            images += moved
+            call = calls[item.call_id]
+            results.append(ai.ToolReturnPart(call.tool_name, _content(encodable(item.output), own), call.tool_call_id))
+    message = [ai.UserPromptPart(_content(encodable("\n\n".join(texts)), images))] if texts else []
+    if takes_turns and results and message:
+        return [ai.ModelRequest(results), ai.ModelResponse([ai.TextPart(_BETWEEN)]), ai.ModelRequest(message)]
+    return [ai.ModelRequest([*results, *message])]
 
 
 def _content(text: str, images: Sequence[Attachment]) -> str | list[str | ai.BinaryContent]:

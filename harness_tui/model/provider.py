@@ -27,6 +27,7 @@ from harness_tui.providers import CHATGPT, SERVER_KEY, is_hosted
 from harness_tui.text import encodable
 
 _MAX_PAUSES = 10  # Claude pauses a reply that searches for long.
+_OWN_APIS = ("anthropic", "google", "google-cloud")
 _BROKE_OFF = {"error", "abort", "insufficient_system_resource"}  # The last two are vLLM's and DeepSeek's.
 warnings.simplefilter("ignore", exceptions.UnsupportedSettingWarning)
 warnings.filterwarnings("ignore", ".*rejected a replayed thinking block")
@@ -39,7 +40,7 @@ class ProviderModel:
         self._server = server
         self._effort = effort
         self._client = clients.make(name, server)
-        self._translator = Translator(name)
+        self._translator = Translator(name, takes_turns=self._uses_chat_api)
         self._asks_for_summary = True
         self._is_window_set = bool(window)
         self._searches = searches and WebSearchTool in self._client.profile.get("supported_native_tools", ())
@@ -57,6 +58,11 @@ class ProviderModel:
     @property
     def _uses_responses_api(self) -> bool:
         return "Responses" in type(self._client).__name__
+
+    @property
+    def _uses_chat_api(self) -> bool:
+        """OpenAI's older one, which nearly all other servers copy."""
+        return not self._uses_responses_api and self._client.system not in _OWN_APIS
 
     def _settings(self) -> ModelSettings:
         """Each provider takes those with its own prefix, and passes over the others."""

@@ -161,6 +161,7 @@ class Attachment(Record, frozen=True):
     name: str
     content: str  # Base64 if there is a media type.
     media_type: str = ""
+    saw: tuple[str, str] | None = None  # The path and digest of a file that was attached whole.
 
 
 class Todo(Record, frozen=True):

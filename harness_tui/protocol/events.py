@@ -54,6 +54,7 @@ class Replied(Recorded, frozen=True):
     refused: bool = False  # That was the provider's refusal.
     heard: int = 0  # The last event before its request. Notes that came while it streamed belong after it.
     details: dict[str, Any] = {}  # Opaque data that its provider wants back.
+    to_reminder: bool = False  # It answers the reminder to check its work, and not the person.
 
     @property
     def text(self) -> str:
@@ -85,6 +86,7 @@ class CallEnded(Recorded, frozen=True):
     images: tuple[data.Attachment, ...] = ()
     lasts: bool = False  # It holds instructions, so compaction keeps it.
     last_line: str = ""  # Of what a command printed.
+    printed: tuple[tuple[str, str], ...] = ()  # As `saw`, for each file that a command printed whole.
 
 
 class Changed(Recorded, frozen=True):
@@ -137,6 +139,7 @@ class Compacted(Recorded, frozen=True):
 
     upto: int
     summary: str = ""
+    state: str = ""  # The to-do list, the jobs and the changed files, which follow the summary.
 
 
 class Withheld(Recorded, frozen=True):

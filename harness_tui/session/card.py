@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
+from harness_tui.protocol.answer import FinalAnswer
 from harness_tui.protocol.data import Card, Question, State
 from harness_tui.sandbox import present
 from harness_tui.sandbox.files import Change
@@ -29,18 +30,22 @@ class OwnCard:
         self._card = replace(new, step=kept.step, outcome=kept.outcome, branch=kept.branch) if kept else new
         self._question: Question | None = None
         self._doing, self._outcome = self._card.step, self._card.outcome
+        self._answer = FinalAnswer()
         self._written: Card | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._counting: asyncio.Task[None] | None = None
         self._is_stale = self._is_closed = False
 
     def follow(self, event: events.Event) -> None:
+        self._answer.follow(event)
         match event:
             case events.Said():
                 self._doing = "thinking"
             case events.CallBegan():
                 self._doing = f"{event.tool} {event.subject}"
-            case events.Replied() | events.Noted(level="error") if event.text.strip():
+            case events.Replied() if event.text.strip():
+                self._doing = self._answer.text or event.text
+            case events.Noted(level="error"):
                 self._doing = event.text
             case events.TurnEnded():
                 self._outcome = event.outcome

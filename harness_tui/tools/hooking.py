@@ -1,6 +1,5 @@
 """What hooks are told of a call or a turn, and what follows from their answers."""
 
-import itertools
 import json
 from collections.abc import Mapping, Sequence
 
@@ -8,15 +7,13 @@ import msgspec
 
 from harness_tui.policy.intents import UseFile, UseFiles, UseService
 from harness_tui.policy.verdict import Verdict
-from harness_tui.protocol import events
+from harness_tui.protocol.answer import FinalAnswer
 from harness_tui.protocol.data import FileChange
 from harness_tui.text import some
 from harness_tui.tools.base import Call, Plan, RefusedError, Result, SimplePlan, Tool, Turn
 from harness_tui.tools.mcp import McpCall
 from harness_tui.workspace.hooks import Heard
 from harness_tui.workspace.project import PlacedHook
-
-_BEFORE_ANSWER = events.Said | events.CallBegan
 
 
 class HookedCall:
@@ -75,12 +72,10 @@ class HookedCall:
 
 async def at_turn_end(turn: Turn, outcome: str) -> None:
     if hooks := turn.workspace.hooks.on("turn_end"):
-        # A reply to a reminder adds to the answer before it.
-        latest = itertools.takewhile(
-            lambda event: not isinstance(event, _BEFORE_ANSWER), reversed(turn.journal.history)
-        )
-        answers = [event.text for event in latest if isinstance(event, events.Replied) and event.text.strip()]
-        facts = {"outcome": outcome, "answer": "\n\n".join(reversed(answers))}
+        answer = FinalAnswer()
+        for event in turn.journal.conversation.talk:
+            answer.follow(event)
+        facts = {"outcome": outcome, "answer": answer.text}
         if outcome == "interrupted":  # Esc does not wait.
             turn.workspace.background.spawn(turn.workspace.hooks.run(hooks, facts))
         else:

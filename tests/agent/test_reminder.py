@@ -1,5 +1,6 @@
 import pytest
 
+from harness_tui.store import board
 from tests.support.model import Reply, bash, call
 
 WRITE = call("write", path="a.py", content="print(1)\n")
@@ -15,7 +16,22 @@ def test_a_turn_that_changed_files_and_ran_nothing_is_reminded_once(world):
 def test_a_one_shot_run_keeps_the_answer_from_before_the_reminder(world):
     world.model.hears_reminders = True
     world.model.script += [Reply("", [WRITE]), Reply("Written."), Reply("It needs no test.")]
-    assert world.ask("go", "all").stdout == "Written.\n\nIt needs no test.\n"
+    assert world.ask("go", "all").stdout == "Written.\n"
+
+
+def test_the_board_shows_that_answer_too(world):
+    world.model.hears_reminders = True
+    world.model.script += [Reply("", [WRITE]), Reply('{"ok": true}'), Reply("It needs no test.")]
+    session = world.session("all")
+    session.turn()
+    card = session.until(lambda: (card := board.read(str(world.folder), session.id)).state == "idle" and card)
+    assert card.step == '{"ok": true}'
+
+
+def test_an_answer_that_follows_a_check_replaces_the_earlier_one(world):
+    world.model.hears_reminders = True
+    world.model.script += [Reply("", [WRITE]), Reply("It works."), Reply("", [bash("false")]), Reply("It fails.")]
+    assert world.ask("go", "all").stdout == "It fails.\n"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from harness_tui import cli
 from harness_tui.protocol.data import MODES
-from tests.support.model import call
+from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import PROGRAM, tree
 
@@ -121,3 +121,18 @@ def test_bash_completion_offers_flags_modes_and_subcommands(world, program):
 @pytest.mark.parametrize(("piped", "notes"), [("a diff", 1), ("", 0)])
 def test_what_is_piped_in_beside_a_prompt_gets_a_note_that_points_to_the_dash(world, piped, notes, program):
     assert world.run(".", "review this", stdin=piped).stderr.count("give - as the prompt") == notes
+
+
+def test_an_answer_that_reaches_the_output_limit_is_continued(world):
+    world.model.says('{"names": ["a', too_long=True)
+    world.model.says('nn"]}')
+    done = world.ask("go")
+    assert (done.returncode, done.stdout, "Go on from" in world.model.heard) == (0, '{"names": ["ann"]}\n', True)
+
+
+def test_an_answer_that_stays_cut_fails(world):
+    world.model.otherwise = lambda request: Reply("more ", too_long=True)
+    done = world.ask("go", as_json=True)
+    *_, text, error, end = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, text["cut"], "incomplete" in error["message"]) == (1, True, True)
+    assert end["answer"] == "more " * len(world.model.requests)

@@ -42,13 +42,14 @@ def test_broken_calls_are_reported_to_the_model_and_the_turn_goes_on(world):
     assert all(text in result for text, result in zip(wanted, world.model.results, strict=True))
 
 
-def test_passing_faults_are_retried_no_tool_runs_twice_and_a_cut_answer_is_named(world, provider):
+def test_passing_faults_are_retried_no_tool_runs_twice_and_a_cut_answer_is_continued(world, provider):
     count = call("bash", command="echo x >> count")
     world.model.says("slow down", status=429, headers={"Retry-After": "0"})
     world.model.says("oops", status=500, headers={"Retry-After": "0"})
     world.model.script += [Reply("half", [count], cut=True), Reply("whole", [count]), Reply("At the", too_long=True)]
+    world.model.says(" end.")
     done = world.ask("go", "all")
-    assert (done.stdout, "cut short by the output limit" in done.stderr) == ("At the\n", True)
+    assert (done.stdout, "Your reply was cut short" in world.model.heard) == ("At the end.\n", True)
     assert (done.returncode, done.stderr.count("Trying again"), world.read("count")) == (0, 3, "x\n")
     assert "half" not in world.model.heard
 

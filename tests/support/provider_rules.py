@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import itertools
 import json
 import re
 
@@ -22,7 +23,7 @@ def _chat(request):
     messages = request["messages"]
     if sum(message["role"] in ("system", "developer") for message in messages) > 1:
         return "only one system message is allowed"
-    return unpaired_calls(request)
+    return unpaired_calls(request) or out_of_turn(request)
 
 
 def unpaired_calls(request):
@@ -65,6 +66,8 @@ def _blocks(value):
 def _anthropic(request):
     if any(tool.get("input_schema", {}).keys() & {"anyOf", "oneOf", "allOf"} for tool in request.get("tools", ())):
         return "input_schema does not support oneOf, allOf, or anyOf at the top level"
+    if any(message["role"] != "user" for message in request["messages"][:1] + request["messages"][-1:]):
+        return "the first and the last message must be the user's"
     blocks = list(_blocks(request["messages"]))
     calls = [block["id"] for block in blocks if block.get("type") == "tool_use"]
     if not all(re.fullmatch(r"[a-zA-Z0-9_-]+", call_id) for call_id in calls):
@@ -101,3 +104,12 @@ def has_stale_thinking(request):
         for index, message in enumerate(request["messages"])
         for block in _blocks(message)
     )
+
+
+def out_of_turn(request):
+    """As Mistral's models have it: the two sides take turns, and only the model may speak after a result."""
+    roles = [message["role"] for message in request["messages"] if message["role"] not in ("system", "developer")]
+    for before, role in itertools.pairwise(["assistant", *roles, "assistant"]):
+        if (before, role) in (("tool", "user"), ("user", "user"), ("assistant", "assistant")):
+            return f"Unexpected role '{role}' after role '{before}'"
+    return ""
