@@ -1,10 +1,9 @@
 """Settings: flags over the environment over the project's files over the user's."""
 
-import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -19,7 +18,6 @@ from harness_tui.protocol.data import CALL_KINDS, MODES, RULE_KINDS, Effort, Lau
 PROJECT_FILE = ".harness/config.toml"
 MAX_BYTES = 1 << 20
 Table = dict[str, Any]
-ToText = Callable[[bytes], str | None]
 HookEvent = Literal["before_tool", "after_tool", "turn_end", "waiting"]
 
 
@@ -81,9 +79,9 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return max(choices, key=lambda choice: (OSA.normalized_similarity(word, choice), len(choice) == len(word)))
 
 
-def settings_text(data: bytes, name: str, to_text: ToText = decode) -> str:
+def settings_text(data: bytes, name: str) -> str:
     """The text of a settings file, however its editor saved it."""
-    text = to_text(data.removesuffix(b"\x1a"))
+    text = decode(data.removesuffix(b"\x1a"))
     if text is None or len(data) > MAX_BYTES:
         raise UsageError(f"{name} is not a text file under 1 MB. Fix or remove it.")
     return re.sub(r"\r+\n?", "\n", text)
@@ -141,13 +139,13 @@ def _check_rules(rules: Rules, name: str) -> None:
                 raise UsageError(f"{name}: rules.{effect} has `{pattern}`, which can match nothing. {advice}")
 
 
-def parse(data: bytes, name: str, to_text: ToText = decode) -> Table:
+def parse(data: bytes, name: str) -> Table:
     if not data:
         return {}
     import tomllib
 
     try:
-        table = tomllib.loads(settings_text(data, name, to_text))
+        table = tomllib.loads(settings_text(data, name))
         _check_keys(table, Settings, name)
         _check_rules(msgspec.convert(table, Settings).rules, name)
     except (ValueError, RecursionError) as error:
@@ -176,22 +174,15 @@ def project_folders(folder: str) -> list[Path]:
     return folders[:1] if Path.home().resolve().is_relative_to(folders[depth]) else folders[depth::-1]
 
 
-def at_a_glance(folder: str) -> list[Table]:
-    """The person's settings and then the project's, for a client that cannot wait 90 ms for chardet to load.
-
-    What it needs of them is ASCII. The session reads them properly.
-    """
-
-    def as_unicode(data: bytes) -> str:
-        return data.decode(json.detect_encoding(data), "replace")
-
+def all_tables(folder: str) -> list[Table]:
+    """The person's settings and then the project's, trusted or not."""
     paths = [user_file(), *(above / PROJECT_FILE for above in project_folders(folder))]
-    return [parse(read_optional(path), str(path), as_unicode) for path in paths]
+    return [parse(read_optional(path), str(path)) for path in paths]
 
 
 def for_screen(launch: Launch) -> Settings:
     """With no part of a project's that needs trust."""
-    user, *of_project = at_a_glance(launch.folder)
+    user, *of_project = all_tables(launch.folder)
     tables = [user]
     for table in of_project:
         tables.append(tightening(table, merge(tables, Launch(""))))

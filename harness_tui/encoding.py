@@ -9,6 +9,8 @@ _CANDIDATES = (
     *("iso8859-1", "iso8859-2", "gb18030", "big5", "cp932", "euc-jp", "cp949"),
 )
 _CERTAIN = 0.95  # What chardet gives an encoding that the file itself declares.
+# The control codes of a terminal's output. To chardet, text that is dense with them is binary.
+_WITHOUT_TERMINAL_CODES = bytes.maketrans(b"\a\b\x0e\x0f\x1b", b"     ")
 
 
 class Encoding(NamedTuple):
@@ -34,7 +36,11 @@ def detect(data: bytes) -> Encoding | None:
     import chardet
 
     found = chardet.detect(
-        data, max_bytes=len(data) or 1, include_encodings=_CANDIDATES, no_match_encoding="utf-8", compat_names=False
+        data.translate(_WITHOUT_TERMINAL_CODES),
+        max_bytes=len(data) or 1,
+        include_encodings=_CANDIDATES,
+        no_match_encoding="utf-8",
+        compat_names=False,
     )
     # An edit encodes a file piece by piece, so it needs a codec that writes no mark of its own.
     match found["encoding"]:

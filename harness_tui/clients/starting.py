@@ -45,7 +45,7 @@ def read_prompt(prompt: str) -> str:
 
         prompt = decode(sys.stdin.buffer.read(4 * MAX_MESSAGE + 1)) or ""
     if not prompt.strip() or len(prompt) > MAX_MESSAGE:
-        raise UsageError(f"The prompt must be text of 1 to {MAX_MESSAGE:,} characters, without colour codes.")
+        raise UsageError(f"The prompt must be text of 1 to {MAX_MESSAGE:,} characters.")
     return prompt
 
 
@@ -80,7 +80,7 @@ def open_session(arguments: Namespace) -> launching.Link:
 
 def reach(session_id: str, launch: Launch) -> launching.Link:
     """Wrong settings and ssh's questions come first, while the terminal is still an ordinary one."""
-    tables = config.at_a_glance(launch.folder)
+    tables = config.all_tables(launch.folder)
     if any(config.merge([table], launch).sandbox.startswith("ssh://") for table in tables):
         from harness_tui.sandbox.remote.ssh import SshSandbox
         from harness_tui.workspace.project import Project

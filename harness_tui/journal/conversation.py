@@ -31,8 +31,10 @@ class Conversation:
                 self._news[event.topic] = event
             case events.TodosSet():
                 self.todos = event.todos
-            case events.CallEnded(saw=(path, digest)):
-                self.seen[path] = digest
+            case events.CallEnded():
+                self.seen.update(filter(None, (event.saw, *event.printed)))
+            case events.Said():
+                self.seen.update(attachment.saw for attachment in event.attachments if attachment.saw)
             case events.Changed():
                 for change in event.files:
                     self._changed(change, event.scanned)
@@ -54,10 +56,10 @@ class Conversation:
 
     def _changed(self, change: FileChange, may_be_the_persons: bool) -> None:
         known = self.seen.pop(change.path, None)
-        if change.after:
-            # If the person had edited it unseen, the model's own change does not mean that it has seen theirs.
-            unseen = may_be_the_persons or (change.before and known != change.before.digest)
-            self.seen[change.path] = known if known and unseen else change.after.digest
+        # Changing a part of a file does not show the model the rest, nor what the person saved meanwhile.
+        is_known = not change.before or (known == change.before.digest and not may_be_the_persons)
+        if change.after and (digest := change.after.digest if is_known else known):
+            self.seen[change.path] = digest
 
     def _rewind(self, seq: int) -> None:
         kept = [event for event in self._events if event.seq < seq]

@@ -4,11 +4,15 @@ import contextlib
 import errno
 import os
 import shutil
+import sys
 import time
 
 from harness_tui.places import sync
 from harness_tui.sandbox import disk, operations
 from harness_tui.sandbox.files import Node, folded
+
+_ACL = "system.posix_acl_access"
+_OF_THE_CONTENT = {"security.capability", "security.ima", "security.evm"}  # Any write would void these.
 
 
 def perform(root: str, operation: operations.Operation) -> None:
@@ -56,8 +60,24 @@ def _create(path: str, node: Node, replaces: str) -> None:
         with contextlib.suppress(PermissionError):
             old = os.lstat(replaces)
             os.chown(path, old.st_uid, old.st_gid)
+        _copy_attributes(replaces, path)
     # The kernel's own clock for files is too coarse to keep a quick series of them in order.
     _adjust(path, node.mode, node.modified or time.time_ns())
+
+
+def _copy_attributes(source: str, path: str) -> None:
+    """Extended attributes hold the ACL. Without that, the group would get the rights that the mode shows for it."""
+    if sys.platform != "linux":
+        return
+    try:
+        names = set(os.listxattr(source)) - _OF_THE_CONTENT
+    except OSError:
+        return  # The disk has none.
+    if _ACL not in names and _ACL in os.listxattr(path):
+        os.removexattr(path, _ACL)  # A new file inherits one from its folder.
+    for name in sorted(names, key=lambda name: name == _ACL):  # The ACL may make the file read-only.
+        with contextlib.suppress(*(() if name == _ACL else (PermissionError,))):
+            os.setxattr(path, name, os.getxattr(source, name))
 
 
 def _link(source: str, path: str) -> None:

@@ -11,7 +11,7 @@ class Create(NamedTuple):
 
     path: str
     node: Node
-    replaces: str = ""  # The file whose owner it takes, where that is allowed.
+    replaces: str = ""  # The file whose owner, ACL and extended attributes it takes, where that is allowed.
 
 
 class Link(NamedTuple):

@@ -52,6 +52,7 @@ class Result(NamedTuple):
     lasts: bool = False
     source: Output | None = None  # All that was printed, of which `output` may hold only the ends.
     denied: bool = False  # As with `DeniedError`.
+    printed: tuple[tuple[str, str], ...] = ()
 
 
 def result_of(output: Output, code: int | None, stopped: str, remarks: str = "") -> Result:
@@ -116,7 +117,15 @@ class Call:
         last_line = self.workspace.secrets.blank(result.source.last_lines(1))[-300:] if result.source else ""
         self.was_denied = result.denied
         self.ended = events.CallEnded(
-            self.id, result.status, output, result.summary, result.saw, result.images, result.lasts, last_line
+            self.id,
+            result.status,
+            output,
+            result.summary,
+            result.saw,
+            result.images,
+            result.lasts,
+            last_line,
+            result.printed,
         )
         self.record(self.ended)
         return self.ended

@@ -12,7 +12,7 @@ from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol.data import FileDiff, Preview, Question
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox import present
-from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest
+from harness_tui.sandbox.files import MAX_FILE, Change, Node, digest, same
 from harness_tui.sandbox.transaction import ConflictError
 from harness_tui.text import count, some
 from harness_tui.tools.base import Call, Prompt, Result
@@ -70,6 +70,9 @@ class ChangePlan:
             new = self._new(old)
         except _MissingError as error:
             raise await missing(self._call.backend, error.args[0]) from None
+        for path, node in new.items():
+            if node and path not in (earlier or ()) and self._is_unseen(path, old[path]) and not same(node, old[path]):
+                raise ToolError(f"{path} exists, and you have not read it, so it was not replaced. Read it first.")
         if BLANK in (text := _text_of(new)):
             refuse_placeholder(text, _text_of(old))
         changes = [self._change(path, old[path], node) for path, node in new.items() if node or old[path]]
@@ -79,9 +82,15 @@ class ChangePlan:
         old, seen = await self._call.backend.node(path), self._call.journal.conversation.seen.get(path)
         if old and (old.kind in ("folder", "other") or old.data is None):
             raise ToolError(f"{path} is not a regular file under {MAX_FILE >> 20} MB. Use bash for it.")
-        if path not in self._in_part and old and seen and old.kind == "file" and seen != digest(old.data or b""):
+        if seen and self._is_unseen(path, old):
             raise ToolError(f"{path} has changed since you read it, so nothing was changed. Read all of it again.")
         return old
+
+    def _is_unseen(self, path: str, old: Node | None) -> bool:
+        """Whether the whole file is to go, and holds something that the model has not seen."""
+        if path in self._in_part or not old or old.kind != "file" or not old.data:
+            return False
+        return self._call.journal.conversation.seen.get(path) != digest(old.data)
 
     def _change(self, path: str, old: Node | None, new: Node | None) -> Change:
         if old and new and old.kind == "link":

@@ -1,7 +1,9 @@
 """What the file tools share: finding the real path, and the instructions that apply there."""
 
+import contextlib
 import posixpath
 import unicodedata
+from collections.abc import Sequence
 
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.policy import paths
@@ -9,11 +11,15 @@ from harness_tui.policy.intents import UseFile
 from harness_tui.policy.paths import Place
 from harness_tui.sandbox import present
 from harness_tui.sandbox.base import Backend
-from harness_tui.text import one_line, parents, unescaped
+from harness_tui.sandbox.files import digest
+from harness_tui.sandbox.output import MAX_RESULT
+from harness_tui.text import clean_output, one_line, parents, split_lines, unescaped
 from harness_tui.tools.base import Call
 from harness_tui.workspace import unused_setup
 from harness_tui.workspace.secrets import plain_among
 from harness_tui.workspace.setup import library
+
+_MAX_PRINTED = 50
 
 
 async def locate(call: Call, named: str, writes: bool, follow: bool = True, replaces: bool = False) -> UseFile:
@@ -60,6 +66,19 @@ async def nearby_instructions(call: Call, path: str) -> str:
         except (HarnessError, OSError) as error:  # The call itself has succeeded.
             call.journal.note(f"The instructions in {folders[-1]} could not be read: {explain(error)}", "warning")
     return "".join(f"\n\n{text}" for text in found if text)
+
+
+async def printed_whole(call: Call, named: Sequence[Place], output: str) -> tuple[tuple[str, str], ...]:
+    """Those of the files whose every line is in a command's output, each with its digest."""
+    found = []
+    with contextlib.suppress(HarnessError, OSError):  # The call itself has succeeded.
+        stats = await call.backend.stats([place.path for place in named[:_MAX_PRINTED]])
+        small = [path for path, stat in stats.items() if stat.kind == "file" and stat.size <= MAX_RESULT]
+        async for batch in call.backend.read_many(small):
+            for path, data in batch.items():
+                if all(line in output for line in split_lines(clean_output(data.decode(errors="replace")))):
+                    found.append((path, digest(data)))
+    return tuple(found)
 
 
 async def missing(backend: Backend, path: str) -> ToolError:

@@ -28,8 +28,10 @@ from harness_tui.tools.base import (
     schema_of,
 )
 from harness_tui.tools.hooking import HookedCall
+from harness_tui.tools.job import CheckJob
 from harness_tui.tools.parsing import parse, tool_named, tools_of
 from harness_tui.tools.reply_prompts import ReplyPrompts
+from harness_tui.tools.todo import SetTodos
 
 SIDE_BY_SIDE = 8
 
@@ -39,11 +41,12 @@ def offered(caller: Caller, model: str) -> list[ToolSchema]:
 
 
 async def run_reply(turn: Turn, reply: events.Replied, caller: Caller, record: Record) -> list[events.CallEnded]:
-    results, prompts = [], ReplyPrompts(reply)
+    results, prompts, earlier_jobs = [], ReplyPrompts(reply), len(turn.became_jobs)
     for together, group in itertools.groupby(reply.calls, _runs_side_by_side):
         while batch := list(itertools.islice(group, SIDE_BY_SIDE if together else 1)):
             calls = [Call(turn, part.call_id, caller, record) for part in batch]
-            running = (_run_part(call, part, prompts) for call, part in zip(calls, batch, strict=True))
+            unfinished = list(filter(turn.workspace.jobs.is_running, turn.became_jobs[earlier_jobs:]))
+            running = (_run_part(call, part, prompts, unfinished) for call, part in zip(calls, batch, strict=True))
             for result in await asyncio.gather(*running, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result
@@ -68,11 +71,16 @@ def _fail_unread(call: Call, part: Part, reason: str) -> events.CallEnded:
     return call.end(_not_run(reason)._replace(status="failed"))
 
 
-async def _run_part(call: Call, part: Part, prompts: ReplyPrompts) -> events.CallEnded:
+async def _run_part(call: Call, part: Part, prompts: ReplyPrompts, unfinished: list[int]) -> events.CallEnded:
+    """`unfinished` are the jobs that earlier commands of the reply have become. The call may rest on their work."""
     try:
         tool = parse(part, call.caller)
     except ToolError as error:
         return _fail_unread(call, part, str(error))
+    if unfinished and not isinstance(tool, CheckJob | SetTodos):
+        call.record(events.CallBegan(call.id, tool.label, tool.subject))
+        reason = f"an earlier command of this reply is still running, as job {unfinished[0]}"
+        return call.end(_not_run(f"{reason}. Wait for that job, and then call again")._replace(status="failed"))
     return await run(call, tool.label, tool, prompts)
 
 

@@ -30,7 +30,7 @@ def encoding_of(data: bytes, size: int) -> Encoding | None:
 
 
 def not_text(size: int) -> str:
-    return f"a binary file of {count(size, 'byte')}, or text that is dense with control codes"
+    return f"a binary file of {count(size, 'byte')}"
 
 
 def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:

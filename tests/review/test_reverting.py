@@ -50,7 +50,7 @@ def test_a_reverted_hunk_is_told_to_the_model_and_can_be_taken_back(world):
 def test_a_hunk_that_has_changed_since_it_was_shown_is_left_alone(world):
     world.write("a", numbered(20))
     session = world.session("edit")
-    session.results(call("write", path="a", content=numbered(20, line_2="two")))
+    session.results(call("read", path="a"), call("write", path="a", content=numbered(20, line_2="two")))
     (hunk,) = review.files(session)["a"].hunks
     world.write("a", numbered(20, line_2="mine"))
     with pytest.raises(HarnessError, match="has changed since it was shown"):
@@ -76,7 +76,9 @@ def test_in_a_copy_hunks_are_reverted_there_and_a_commit_is_refused(world):
     world.write("a", numbered(20))
     world.commit()
     screen = world.screen("edit", sandbox="memory")
-    screen.session.results(call("write", path="a", content=numbered(20, line_2="two", line_15="fifteen")))
+    screen.session.results(
+        call("read", path="a"), call("write", path="a", content=numbered(20, line_2="two", line_15="fifteen"))
+    )
     with pytest.raises(HarnessError, match="/apply the changes"):
         review.commit(screen.session, review.ticked(screen.session))
     screen.press("f2", "r", "a")

@@ -85,7 +85,7 @@ def test_a_hook_that_cannot_say_never_lets_a_call_through_unasked(world, command
 def test_what_a_formatter_changes_is_undone_with_the_turn(world, event):
     world.write("a", "old\n")
     world.configure(hook(event, "echo formatted >> a"))
-    world.results(call("write", path="a", content="new\n"))
+    world.results(call("edit", path="a", old_string="old", new_string="new"))
     assert world.read("a") == "new\nformatted\n"
     assert (f"the {event} hook changed a." in world.model.heard) == (event == "after_tool")
     assert (world.run("undo").returncode, world.read("a")) == (0, "old\n")

@@ -39,7 +39,7 @@ def mode(request):
 def test_it_is_the_time_that_makes_a_job_and_an_explicit_timeout_still_ends_a_command(world, mode, monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(outlasting, "SECONDS", 0.05)
-    slow, limited = world.results(bash("sleep 100"), bash("sleep 100", timeout=0.2), mode=mode)
+    limited, slow = world.results(bash("sleep 100", timeout=0.2), bash("sleep 100"), mode=mode)
     assert (slow.startswith("Job 1 is running"), limited.startswith("Exit 124")) == (True, True)
 
 
@@ -63,8 +63,8 @@ def test_a_slow_command_goes_on_as_a_job_that_can_be_waited_for_and_undone(world
 def test_undo_takes_back_a_jobs_changes_and_later_ones_to_the_same_file_in_order(world, mode):
     world.write("a", "0\n")
     session = world.session(mode)
+    world.model.calls_all(bash(f"echo 1 >> a; echo ready; {WAIT}; echo 4 >> a"))
     session.results(
-        bash(f"echo 1 >> a; echo ready; {WAIT}; echo 4 >> a"),
         call("edit", path="a", old_string="1", new_string="1\n2"),
         bash("echo 3 >> a"),
         bash(OPEN),
@@ -158,3 +158,12 @@ def test_a_timeout_ends_a_job_too(world, mode):
 def test_a_one_shot_run_names_the_background_job_that_it_ends(world):
     world.model.calls("bash", command="sleep 600", background=True)
     assert "Job 1 (sleep 600) is still running in the background" in world.ask("go", "all").stderr
+
+
+def test_later_calls_of_the_reply_do_not_run_beside_a_command_that_became_a_job(world, mode):
+    world.write("a", "old\n")
+    world.commit()
+    slow = bash(f"echo half > a; echo ready; {WAIT}; echo whole > a")
+    _, *skipped = world.results(slow, bash("git commit -qam half"), call("read", path="a"), mode=mode)
+    assert ["still running, as job 1" in result for result in skipped] == [True, True]
+    assert world.shell("git log --format=%s") == "start\n"

@@ -178,3 +178,13 @@ def test_one_comment_in_an_old_encoding_is_read_searched_and_edited_right(world,
 @pytest.mark.parametrize("data", [b"plain", "größe".encode(), "größe".encode("utf-16"), b"# coding: latin-1\n'\xe9'"])
 def test_an_encoding_that_is_known_is_not_called_a_guess(data):
     assert "guess" not in excerpt.excerpt("a.py", data, len(data), 1, 10)
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16", "cp1252"])
+def test_text_that_is_dense_with_colour_codes_is_read_and_edited(world, codec):
+    text = 'RED = "\x1b[31m"\nRESET = "\x1b[0m\x07"  # Die Größe ändert sich später für alle.\n' * 4 + "old = 1\n"
+    path = world.write("colours.py", text.encode(codec))
+    shown, _ = world.results(
+        call("read", path="colours.py"), call("edit", path="colours.py", old_string="old", new_string="new")
+    )
+    assert ("Größe" in shown, path.read_bytes()) == (True, text.replace("old", "new").encode(codec))

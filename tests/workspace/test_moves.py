@@ -143,7 +143,7 @@ def test_on_a_disk_that_ignores_case_so_do_rules_and_protected_paths(world, disk
     disks.ignoring_case(world.folder)
     world.configure('[rules]\ndeny = ["file:migrations/*", "file:*.sql"]')
     for name in ("migrations/1", ".git/HEAD", ".git/config"):
-        world.write(name, "old")
+        world.write(name)
     before = tree(world.folder)
     writes = [call("write", path=path, content="new") for path in ("MIGRATIONS/1", "a.SQL", ".GIT/head", ".Git/Config")]
     results = world.results(*writes, bash("rm Migrations/1"), mode="edit")

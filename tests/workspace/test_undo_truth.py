@@ -173,7 +173,7 @@ def test_what_another_session_wrote_meanwhile_stays(world, writer, program):
         _, digest = other.call(requests.CheckOut("b"))
         other.call(requests.CheckIn("b", base64.b64encode(b"theirs\n").decode(), digest))
     else:
-        made = {"tool": call("write", path="b", content="theirs\n"), "script": bash("sh b.sh")}
+        made = {"tool": edit("b", "old", "theirs"), "script": bash("sh b.sh")}
         other.results(made.get(writer) or bash("echo theirs > b"))
     world.write("../go")
     assert waiting.wait() == 0
@@ -228,7 +228,7 @@ def test_a_write_that_a_broken_connection_cut_off_is_cleared_up_on_reconnecting(
         enter(pending, name, phase)
 
     monkeypatch.setattr(Pending, "enter", cut)
-    (told,) = session.results(call("write", path="a", content="new"))
+    (told,) = session.results(edit("a"))
     assert ("taken back as soon as" in told, len(os.listdir(world.folder))) == (True, 2)
     sshd.relay.accepting = True
     session.call(requests.ListFolder(""))

@@ -65,7 +65,11 @@ def _create(operation: operations.Create, most: int) -> Iterator[str]:
     if node.kind == "folder":
         yield f"mkdir {path} && chmod {node.mode:05o} {path}"
         return
-    yield f"free {path} && true > {path}"
+    yield f"free {path}"
+    if operation.replaces:
+        # Only `cp` copies an ACL and extended attributes on every system.
+        yield f"cp -a {_word(operation.replaces)} {path} 2>/dev/null; chmod u+w {path} 2>/dev/null; :"
+    yield f"true > {path}"
     with open(node.source, "rb") if node.data is None else io.BytesIO(node.data) as file:
         while piece := file.read(most):
             yield f"printf %s '{base64.b64encode(piece).decode()}' | base64 -d >> {path}"
