@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import itertools
 import os
+import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from harness_tui.clients.launching import Link
-from harness_tui.errors import HarnessError, UsageError
+from harness_tui.clients.launching import Link, errors_of
+from harness_tui.errors import HarnessError, UsageError, explain
 from harness_tui.protocol import events, requests, wire
 
 T = TypeVar("T")
@@ -50,13 +51,25 @@ class Connection:
                 self._writer.close()
         self._on_event(self.closed)
 
+    def _deliver(self, event: events.Event) -> None:
+        """A fault in showing one event must not cut the client off from a session that is still running."""
+        try:
+            self._on_event(event)
+        except Exception as error:
+            log = errors_of(self.link.session_id)
+            with contextlib.suppress(OSError), open(log, "a") as file:
+                traceback.print_exception(error, file=file)
+            notice = f"An update could not be shown ({explain(error)}). The session goes on. The details are in {log}."
+            with contextlib.suppress(Exception):
+                self._on_event(events.Told(notice, "error"))
+
     def _receive(self, message: dict[str, Any]) -> None:
         if "type" in message:
             event = wire.to_event(message)
             if isinstance(event, events.Closed):
                 self.closed = event
             else:
-                self._on_event(event)
+                self._deliver(event)
         elif message["id"] == 0 and "error" in message:
             self.closed = events.Closed(message["error"])
         elif (waiting := self._waiting.get(message["id"])) and not waiting.done():

@@ -1,4 +1,7 @@
+import contextlib
 import json
+import os
+import subprocess
 import time
 
 import pytest
@@ -9,6 +12,7 @@ from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.remote.channel import Framer
 from harness_tui.sandbox.remote.container import ContainerSandbox
 from harness_tui.sandbox.remote.scripts import parse_stats
+from harness_tui.sandbox.remote.ssh import SshSandbox
 from tests.support.backends import on
 from tests.support.model import call
 from tests.support.servers import Sshd
@@ -234,3 +238,19 @@ async def test_of_two_engines_the_one_that_runs_is_chosen(world, monkeypatch, st
     monkeypatch.setenv("PATH", str(world.root / "bin"))
     sandbox = ContainerSandbox("image", str(world.folder), Options(world.root / "sandbox", "name"))
     assert await sandbox.find_place() == chosen
+
+
+def test_two_aliases_of_one_host_name_do_not_share_a_connection(world, sshd, monkeypatch):
+    other = Sshd(world.root / "other")
+    config = "".join(
+        f"Host {alias}\nHostName localhost\nHostKeyAlias [127.0.0.1]:{server.relay.port}\n"
+        f"ProxyCommand bash -c 'exec 3<>/dev/tcp/127.0.0.1/{server.relay.port}; cat <&3 & cat >&3; kill $!'\n"
+        f"IdentityFile {server.folder}/user\nUserKnownHostsFile {server.known_hosts}\n"
+        for alias, server in (("one", sshd), ("two", other))
+    )
+    (sshd.folder / "ssh_config").write_text(config)
+    monkeypatch.setenv("PATH", f"{sshd.path}:{os.environ['PATH']}")
+    argvs = [SshSandbox(f"ssh://{alias}/").spawn(["printenv", "HOME"]) for alias in ("one", "two")]
+    with contextlib.closing(other):
+        homes = [subprocess.run(argv, stdout=subprocess.PIPE, text=True).stdout.strip() for argv in argvs]
+    assert homes == [str(sshd.folder), str(other.folder)]

@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import zlib
 from urllib.parse import unquote, urlsplit
 
 from harness_tui.errors import SandboxError, UsageError
@@ -36,7 +37,9 @@ class SshSandbox(ConnectedBackend):
 
     def _ssh(self, *options: str) -> list[str]:
         # All channels share one connection, so a password is asked once, before the screen opens.
-        shared = ["ControlMaster=auto", f"ControlPath={socket_folder()}/ssh-%C", "ControlPersist=20"]
+        # %C stands for the real host name, which two aliases may share while their proxies lead to different machines.
+        alias = zlib.crc32(os.fsencode(self._host))
+        shared = ["ControlMaster=auto", f"ControlPath={socket_folder()}/ssh-{alias:08x}-%C", "ControlPersist=20"]
         steady = ["ServerAliveInterval=5", "ServerAliveCountMax=3", "ConnectTimeout=15", "RemoteCommand=none"]
         given = [word for option in (*shared, *steady) for word in ("-o", option)]
         return [require("ssh", "an ssh:// sandbox"), *given, *self._port, *options, "--", self._host]
