@@ -60,6 +60,7 @@ async def check(arguments: Namespace) -> int:
         raise UsageError("Name a command to check, as in: harness-tui check 'git status'")
     with _local() as sandbox:
         await sandbox.probe()
+        sandbox.follow_rules(lambda: file_rules(sandbox, rules))
         guarded = await file_rules(sandbox, rules)
         if not arguments.json:
             command = sys.stdin.read() if arguments.command is None else arguments.command

@@ -4,6 +4,7 @@ import contextlib
 import posixpath
 from collections.abc import AsyncIterator, Iterator, Sequence
 
+from harness_tui.approval import hidden_paths
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.policy import tables
 from harness_tui.policy.command_line import CommandLine, any_command
@@ -63,9 +64,11 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
     )
+    exposure = await hidden_paths.exposure(backend, line, file_rules)
     if (can := backend.abilities).confines:
         found = await _with_walls(backend, line, found)
-    return RunCommand(line, found, file_rules, can.confines, sealed=can.sealed, offline=not can.namespaces)
+    offline = not can.namespaces
+    return RunCommand(line, found, file_rules, can.confines, sealed=can.sealed, offline=offline, exposure=exposure)
 
 
 async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) -> CommandPaths:
@@ -88,7 +91,7 @@ async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) 
     if confined.support.namespaces and any_command(commands, tables.STAGES_ALL):
         with contextlib.suppress(ConfinementError):  # The run meets that too, and then asks.
             masks = (await confined.hidden()).masks
-            masked = next((path for path, mask in masks.items() if mask.kind == "staged"), "")
+            masked = next((path for path, mask in masks.items() if mask.kind == "changed"), "")
     signs = any([await git.signs(backend, setting) for setting in signed])
     return found._replace(within_walls=within, signs=signs, masked_change=masked)
 

@@ -20,8 +20,10 @@ Kind = Literal[
     "direct",
     "blocked",
     "blank",
-    "staged",
+    "changed",
+    "denied",
     "without logins",
+    "filtered",
     "unseen",
     "variable",
     "other",
@@ -40,13 +42,25 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "direct": ("Blocked: {}. The only way out is the proxy in $HTTPS_PROXY.", _UNCONFINED),
     "blocked": ("Blocked, since this machine has no namespaces: {}.", _UNCONFINED),
     "blank": ("Hidden: it read a blank stand-in for {}.", _LEND),
-    "staged": ("Hidden: it saw {} as git has it, without the uncommitted changes.", _LEND),
+    "changed": (
+        "Hidden: through git it saw {} as git has it, without the uncommitted changes, and otherwise as blank.",
+        _LEND,
+    ),
+    "denied": ("Hidden by a deny rule: {}.", "Do not work around it."),
+    "filtered": ("Hidden: the lines of {} were left out.", ""),
     "without logins": ("Hidden: it read {} without the logins.", _LEND),
     "unseen": ("Hidden: {}, outside the workspace.", _UNCONFINED),
     "variable": ("Hidden: the variable {}.", "The person can pass it with pass_env in the settings."),
 }
 _PATH = re.compile(r"(?<![\w/.:~-])(?:~|\$HOME|\.\.)?(?:/[\w.@+-]+)+")
 _MAX_NAMES = 200
+
+
+def worth_naming(read: Mapping[str, Mask], command: str, exit_code: int | None) -> dict[str, Mask]:
+    """Git opens the mask of a tracked file only to find it unchanged, as it would have found the file."""
+    if exit_code or not re.search(r"\bgit (?!grep)", command):
+        return dict(read)
+    return {path: mask for path, mask in read.items() if mask.kind != "tracked"}
 
 
 class Differences:
@@ -76,8 +90,12 @@ class Differences:
 
     def add_masks(self, read: Mapping[str, Mask]) -> None:
         for path, mask in read.items():
-            if mask.kind in ("blank", "staged", "without logins"):
+            if mask.is_denied:
+                self.add("denied", from_home(path))
+            elif mask.kind in ("changed", "without logins"):
                 self.add(mask.kind, from_home(path))
+            elif mask.kind in ("blank", "tracked"):
+                self.add("blank", from_home(path))
 
     def add_unseen(self, walls: Walls, text: str) -> None:
         """Reads are not watched, so this goes by what the command and its output name. Nothing is decided by it."""
@@ -86,6 +104,7 @@ class Differences:
             path = os.path.normpath(os.path.join(walls.spec.workspace.place, path))
             if walls.hides(path) and ("outside", from_home(path)) not in self._found:
                 self.add("unseen", from_home(path))
+        self.add_masks({path: m for path, m in walls.stand_ins.masks.items() if m.kind == "folder" and path in text})
         for name in os.environ.keys() - walls.spec.environment.keys():
             if re.search(rf"\b{re.escape(name)}\b", text):
                 self.add("variable", name)

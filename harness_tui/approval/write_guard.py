@@ -6,12 +6,14 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui import process
 from harness_tui.approval import answers
 from harness_tui.approval.differences import Differences
+from harness_tui.approval.hidden_history import History
 from harness_tui.approval.pauses import Pauses
 from harness_tui.confinement import repository
 from harness_tui.confinement.calls import ConnectLocally, Target, Write
@@ -20,16 +22,18 @@ from harness_tui.confinement.toolchains import is_dispensable
 from harness_tui.places import from_home
 from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.git_reads import git_read
 from harness_tui.policy.verdict import Verdict
+from harness_tui.policy.words import Word
 from harness_tui.policy.writes import Ruling, Written, judge_git_settings, judge_write
-from harness_tui.sandbox import disk, masks
+from harness_tui.sandbox import disk, git_masks, masks
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.in_place import Walls
 from harness_tui.workspace import git_refs
 from harness_tui.workspace.keeper import CannotKeepError, Keeper
 
 _VERBS = {"remove": "delete", "rename": "move or replace", "swap": "move or replace", "chmod": "change"}
-_BLANK_OBJECTS = tuple(f"/objects/{name[:2]}/{name[2:]}" for name in repository.object_names(masks.BLANK))
+_OBJECT = re.compile(r"/objects/(\w\w)/(\w+)$")
 # These remove only what git has stored.
 _GIT_STORES = re.compile(r"git (-\S+ \S+ )*(switch|checkout|stash|rebase|merge|cherry-pick|revert|bisect|am)( |$)")
 _LOOKUPS = ("/nscd/", "/systemd/", "/dev/log")  # The C library tries these, and does without.
@@ -73,6 +77,30 @@ class WriteGuard:
         self._waived: set[str] = set()  # Scopes.
         self._crossing: set[str] = set()
         self._stores: dict[int, bool] = {}
+
+    @cached_property
+    def _mask_objects(self) -> set[str]:
+        blank = (mask for mask in self._walls.stand_ins.masks.values() if mask.kind == "blank" or mask.staged)
+        return {name for mask in blank for name in masks.object_names(mask._replace(staged=None))}
+
+    def start(self, pid: int, is_lent: Callable[[str], bool]) -> int:
+        """No mask covers git's history, so each git command is judged here, whichever script has started it."""
+        words, folder = list(map(Word, _arguments(pid))), ""
+        if not words or os.path.basename(words[0].text) != "git" or not (read := git_read(words)):
+            return 0
+        if [word.text for word in words[:-1]] == git_masks.FILTER.split():
+            return 0
+        with contextlib.suppress(OSError):
+            folder = os.path.normpath(os.path.join(os.readlink(f"/proc/{pid}/cwd"), read.folder))
+            if git_masks.SETTINGS.encode() not in Path(f"/proc/{pid}/environ").read_bytes():
+                read = read._replace(ignores_attributes=read.prints_diffs)
+        if self._walls.zone(folder) != "kept":
+            return 0
+        history = History(self._backend, self._file_rules, self._walls.name(folder), is_lent)
+        if exposed := self.listener.wait_for(history.exposed_by(read)):
+            reason = f"it runs git in a way that could show {exposed[0]}, which is hidden from the agent"
+            return self._stop(Ending(reason, needs_no_walls=True))
+        return 0
 
     def write(self, call: Write) -> int:
         target, source = call.target, call.source
@@ -130,7 +158,8 @@ class WriteGuard:
         is_git = _command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")
         if self._pauses.noun == "command" and (is_walled or is_git):
             place = "is secret, or makes something run later" if is_walled else "is outside the workspace"
-            if not (rule := self._file_rules.covering(name)) or rule.effect != "deny":
+            rule = self._file_rules.covering(name) or self._file_rules.covering(f"{name}/")
+            if not rule or rule.effect != "deny":
                 return self._stop(Ending(f"it writes {name}, which {place}", needs_no_walls=True))
             return self._stop(Ending(rule.reason(name)))
         self._differences.add("walled" if is_walled else "outside", name)
@@ -140,8 +169,8 @@ class WriteGuard:
         path, source = self._walls.name(call.target.path), self._walls.name(call.source.path) if call.source else ""
         if call.source and self._walls.zone(call.source.path) != "kept":
             source = ""
-        if path.endswith(_BLANK_OBJECTS):
-            return self._stop(Ending("git would record a stand-in in place of a secret file", needs_no_walls=True))
+        if (stored := _OBJECT.search(path)) and "".join(stored.groups()) in self._mask_objects:
+            return self._stop(Ending("git would record a stand-in in place of a hidden file", needs_no_walls=True))
         found = call.source.found if call.source else call.target.found
         is_folder = call.is_folder or bool(found and stat.S_ISDIR(found.st_mode))
         for name, ruling in self._rulings(call, path, source, is_folder):
@@ -232,11 +261,15 @@ def _has_entries(folder: str) -> bool:
     return False
 
 
-def _command_line(pid: int) -> str:
+def _arguments(pid: int) -> list[str]:
     with contextlib.suppress(OSError):
-        program, *arguments = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")
-        return " ".join([os.path.basename(program), *arguments])
-    return ""
+        return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")[:-1]
+    return []
+
+
+def _command_line(pid: int) -> str:
+    program, *arguments = _arguments(pid) or [""]
+    return " ".join([os.path.basename(program), *arguments, ""])
 
 
 def _parents_line(pid: int) -> str:

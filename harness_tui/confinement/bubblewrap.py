@@ -67,6 +67,7 @@ class Bubblewrap:
         empty = ["--size", str(MAX_DISK // 4), "--tmpfs"] if self.has_sizes else ["--tmpfs"]
         mounts = {place: ["--tmpfs", place] for place in spec.locked}
         mounts |= {path: _readable(path) for path in spec.readable}
+        mounts |= {place: ["--ro-bind", source, place] for place, source in spec.given.items()}
         mounts |= {place: [*empty, place] for place in spec.empty}
         mounts |= {place: ["--bind", source, place] for place, source in spec.writable.items()}
         network = ["--share-net"] if spec.joins and spec.joins.net else []
@@ -117,7 +118,7 @@ def _hidden(spec: Spec) -> Iterator[str]:
         for name in (name for name in view.borrowed if path.startswith(f"{name}/")):
             source = view.borrowed[name] + path.removeprefix(name)
         with contextlib.suppress(OSError):
-            if stat.S_ISDIR(os.lstat(source).st_mode):
+            if stat.S_ISDIR(os.lstat(source).st_mode) and not stand_in:
                 yield from ("--tmpfs", target, "--remount-ro", target)
             else:
                 yield from ("--ro-bind", stand_in or "/dev/null", target)

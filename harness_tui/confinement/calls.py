@@ -47,6 +47,12 @@ class ConnectLocally(NamedTuple):
     target: Target
 
 
+class Start(NamedTuple):
+    """A program makes sure of its standard streams, by opening /dev/null. Git does that before all else."""
+
+    pid: int
+
+
 class Listen(NamedTuple):
     inode: int
 
@@ -67,7 +73,7 @@ class Blocked(NamedTuple):
     path: str = ""
 
 
-Call = Write | Connect | ConnectLocally | Listen | Look | Blocked
+Call = Start | Write | Connect | ConnectLocally | Listen | Look | Blocked
 
 NAMES = {number: name for name, number in seccomp.NUMBER.items()}
 CWD = -100
@@ -197,6 +203,8 @@ class Reader:
         target = self._at(pid, folder, address, follow=not (is_new or flags & os.O_NOFOLLOW))
         if not target.found:
             return Write(pid, "create", target) if flags & os.O_CREAT else None
+        if target.path == "/dev/null" and flags == os.O_RDWR:
+            return Start(pid)
         if stat.S_ISFIFO(target.found.st_mode):
             return ConnectLocally(target)
         writes = flags & seccomp.WRITING & ~os.O_CREAT and not is_new

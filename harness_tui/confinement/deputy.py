@@ -47,7 +47,8 @@ class Deputy:
         self.launcher = 0  # The command's processes are all those below it.
         self._memory = linux.Memory()
         self._unix_sockets = spec.unix_sockets
-        self._hidden = {os.path.join(view.source, path) for path in spec.hidden}
+        self._hidden = {os.path.join(view.source, path): mask for path, mask in spec.hidden.items()}
+        self._masked_names = {os.path.basename(path) for path, mask in self._hidden.items() if mask}
         self._shared_memory = spec.writable.get(SHARED_MEMORY)
         self._temporary = spec.writable.get(spec.environment.get("TMPDIR", ""))
         writable = (*spec.writable.values(), *([view.source] if view.writable else []))
@@ -127,6 +128,8 @@ class Deputy:
             named = self._memory.text(held.pid, given[1])
         except OSError:
             return None
+        if name == "openat" and not given[2] & seccomp.WRITING and (mask := self._mask_for(held.pid, given[0], named)):
+            return _give_opened(held, mask, given[2], given[2] & os.O_DIRECTORY)
         if named == "/dev/ptmx":
             raise BlockedError(errno.EACCES, Blocked("opening a terminal"))
         if named == "/tmp" and name == "openat" and given[2] & os.O_TMPFILE == os.O_TMPFILE and self._temporary:
@@ -140,6 +143,13 @@ class Deputy:
         else:
             return _give_opened(held, path, given[2])
         return 0
+
+    def _mask_for(self, pid: int, folder: int, named: str) -> str:
+        """Landlock refuses a hidden file in any case. Its mask only spares the command that error."""
+        if os.path.basename(named.rstrip("/")) in self._masked_names:
+            with contextlib.suppress(OSError), _opened(pid, calls.as_int(folder), named, follow=True) as path:
+                return self._hidden.get(os.readlink(path), "")
+        return ""
 
     def _shared(self, named: str) -> str:
         found = _IN_SHARED_MEMORY.fullmatch(named)

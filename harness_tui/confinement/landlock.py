@@ -54,7 +54,8 @@ class Landlock:
             if started:
                 started(pid)
 
-        rules = seccomp.for_landlock(self.abi >= _STOPS_TRUNCATING, self.abi >= _STOPS_SIGNALS, listener.sees_reads)
+        stops = self.abi >= _STOPS_TRUNCATING, self.abi >= _STOPS_SIGNALS
+        rules = seccomp.for_landlock(*stops, listener.sees_reads, holds_opens=any(spec.hidden.values()))
         numbers = seccomp.NUMBER["landlock_restrict_self"], seccomp.NUMBER["seccomp"]
         link, far = socket.socketpair()
         with link, far, self._ruleset(spec) as ruleset, shell.for_command(command, spec, sink, _threads()) as bash:
@@ -116,7 +117,7 @@ def _grants(spec: Spec) -> Iterator[tuple[str, int]]:
     view = spec.workspace
     hidden = {_where_it_lies(os.path.join(view.source, path)) for path in spec.hidden}
     leading = {"/", *(f"/{above}" for path in hidden for above in parents(path[1:]))}
-    for path in (*spec.readable, *_ABOUT_THE_MACHINE, *([] if view.writable else [view.source])):
+    for path in (*spec.readable, *spec.given, *_ABOUT_THE_MACHINE, *([] if view.writable else [view.source])):
         yield from _reading(os.path.realpath(path), hidden, leading)
     writable = [source for place, source in spec.writable.items() if place != SHARED_MEMORY]
     for path in (*writable, *_DEVICES, *([view.source] if view.writable else [])):

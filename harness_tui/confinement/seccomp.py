@@ -173,7 +173,7 @@ def watch() -> bytes:
     return _assemble(_WATCH)
 
 
-def for_landlock(stops_truncating: bool, stops_signals: bool, holds_reads: bool) -> bytes:
+def for_landlock(stops_truncating: bool, stops_signals: bool, holds_reads: bool, holds_opens: bool) -> bytes:
     """The watch, and all that Landlock leaves open. The first two say what this kernel's Landlock does itself."""
     held = (*_ATTRIBUTES, *MACHINE_WIDE_IPC, *PRIORITIES, "socket", "socketpair", "kill")
     rules = {**_NEVER, **_WATCH, **{name: [_HOLD] for name in held}}
@@ -182,8 +182,10 @@ def for_landlock(stops_truncating: bool, stops_signals: bool, holds_reads: bool)
     # Others change flags, make snapshots and the like, through a descriptor that is open only for reading.
     of_terminals, only_asks = _If(1, ord("T") << 8, _ALLOW, 0xFF00), _If(1, 2 << 30, _ALLOW, 3 << 30)
     rules["ioctl"] = [of_terminals, only_asks, _If(1, CLONE_FILE, _ALLOW), _ERROR | errno.ENOTTY]
+    if holds_reads or holds_opens:
+        rules |= {name: [_HOLD] for name in _OPENS}
     if holds_reads:
-        rules |= {name: [_HOLD] for name in (*_LOOKS, *_OPENS)}
+        rules |= {name: [_HOLD] for name in _LOOKS}
         rules["newfstatat"] = [_If(3, EMPTY_PATH, _ALLOW, EMPTY_PATH), _HOLD]
         rules["statx"] = [_If(2, EMPTY_PATH, _ALLOW, EMPTY_PATH), _HOLD]
     if not stops_truncating:

@@ -44,7 +44,7 @@ class Spec(NamedTuple):
     """The command can open nothing but what is named here.
 
     Without namespaces, nothing can be shown at another path than its own, but for a writable SHARED_MEMORY. No folder
-    is then `empty` or `locked`, no file has a stand-in, and none is `hidden` or `guarded` inside what is writable.
+    is then `empty` or `locked`, and no file is `hidden` or `guarded` inside what is writable.
     """
 
     workspace: View
@@ -56,6 +56,7 @@ class Spec(NamedTuple):
     hidden: Mapping[str, str]  # Absolute, or from the workspace, like the next.
     guarded: Sequence[str] = ()  # Read-only, inside what is writable.
     locked: Sequence[str] = ()  # Empty and read-only.
+    given: Mapping[str, str] = {}  # Read-only places, each with the folder that shows there.
     joins: Namespaces | None = None
     unix_sockets: bool = False
     caps_files: bool = True

@@ -25,6 +25,11 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
             verdict = verdict.restricted(*covered, mode)
     if verdict.decision == "refuse":
         return verdict
+    if path := _exposed(intent, verdict, mode):
+        reason = f"it could show {path}, which is hidden from the agent"
+        verdict = verdict.escalated(f"{verdict.reason}; {reason}" if verdict.decision == "ask" else reason, mode)
+    if verdict.decision == "refuse":
+        return verdict
     if mode == "auto" and intent.sealed and verdict.decision == "run":
         return verdict
     concern = _concern(intent, verdict, mode)
@@ -41,6 +46,18 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if intent.background:
         return replace(verdict, how="watched" if verdict.how in ("reading", "watched") else "tracked")
     return replace(verdict, how="read-only") if verdict.how == "reading" and intent.confines else verdict
+
+
+def _exposed(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
+    """A hidden file that cannot be kept out of what it prints. In `all`, only a deny rule asks for that."""
+    exposure = intent.exposure
+    is_confined = intent.confines and verdict.how in ("reading", "watched") and not intent.escapes
+    found = [*exposure.in_any_case, *(() if is_confined else exposure.unless_confined)]
+    # A job's output is not filtered.
+    found += exposure.filtered.values() if intent.background and not is_confined else ()
+    found += [exposure.in_copy] if exposure.in_copy and mode == "auto" else []
+    denied = [path for path in found if intent.file_rules.hiding.covering(path)]
+    return next(iter(denied if denied or mode == "all" else found), "")
 
 
 def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
@@ -74,8 +91,8 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         return replace(asking, reason="; ".join(filter(None, (escapes, asking.reason))))
     if only_reads:
         return asking.runs("it only reads", "reading")
-    # The line does not show which files it reads, so no rule on files could be held against it.
-    if line.is_inquiry and intent.confines and not (allowed or intent.file_rules.on_reading or mode == "auto"):
+    # The line does not show which files it reads, so no ask rule on files could be held against it.
+    if line.is_inquiry and intent.confines and not (allowed or intent.file_rules.asks_on_reading or mode == "auto"):
         return asking.runs("it is meant to only read, and is confined to that", "reading")
     if mode == "read-only":
         return asking.escalated(asking.reason, mode)
@@ -105,7 +122,7 @@ def _beyond_walls(intent: RunCommand) -> str:
     if intent.paths.signs:
         return "git's settings have it signed, which needs your keys"
     if path := intent.paths.masked_change:
-        return f"{path} may hold secrets, and confined, git would not see its uncommitted changes"
+        return f"{path} is hidden from the agent, and confined, git would not see its uncommitted changes"
     return ""
 
 

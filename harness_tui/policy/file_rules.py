@@ -57,6 +57,26 @@ class FileRules:
         anchors = (anchor for anchor, _, _ in self._all if anchor.rule.pattern.startswith("file:"))
         return FileRules(anchors, self._ignore_case)
 
+    @cached_property
+    def hiding(self) -> "FileRules":
+        """Only those that hide a file. With the secret files, these are the hidden paths."""
+        anchors = (anchor for anchor, _, _ in self.on_reading._all if anchor.rule.effect == "deny")
+        return FileRules(anchors, self._ignore_case)
+
+    @property
+    def asks_on_reading(self) -> bool:
+        return len(self.on_reading._all) > len(self.hiding._all)
+
+    def globs(self) -> list[tuple[str, str, str]]:
+        """For each: its workspace, the path at which it starts, and the pattern from there."""
+        return [
+            (root, start, _FIXED_START.sub("", rule.pattern.partition(":")[2]))
+            for (rule, root, start), _, _ in self._all
+        ]
+
+    def covers_all_in(self, folder: str) -> bool:
+        return bool(self.covering(f"{folder}/\0\0/\0\0") and self.covering(f"{folder}/\0"))  # No name has a NUL.
+
     def starts_in(self, folder: str) -> list[str]:
         return [below for anchor, _, _ in self._all if (below := inside(folder, anchor.start))]
 

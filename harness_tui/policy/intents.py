@@ -1,6 +1,6 @@
 """What a call means to do, with all that the sandbox knows about it, so that judging it needs no I/O."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from harness_tui.policy.command_line import CommandLine
@@ -32,6 +32,19 @@ class UseService(NamedTuple):
     approved: bool = False  # Earlier in the same call.
 
 
+class Exposure(NamedTuple):
+    """The hidden files that a command would show, and what keeps the others out of it if it is not confined."""
+
+    in_any_case: Sequence[str] = ()
+    unless_confined: Sequence[str] = ()
+    in_copy: str = ""  # A denied file in a sealed copy, which any program there can read.
+    filtered: Mapping[str, str] = {}  # Those that a search names with each line, as it names them and by their paths.
+    attributes: str = ""  # For git, if it prints contents.
+
+
+NO_EXPOSURE = Exposure()
+
+
 class CommandPaths(NamedTuple):
     reads: Sequence[Place] = ()
     writes: Sequence[Place] = ()
@@ -40,7 +53,7 @@ class CommandPaths(NamedTuple):
     within_walls: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that it reads.
     plain: Container[str] = ()  # As in `UseFile`.
     signs: bool = False  # It makes a commit or a tag, and git's settings have those signed.
-    masked_change: str = ""  # A tracked secret file with uncommitted changes, if it stages or stashes all there are.
+    masked_change: str = ""  # A tracked hidden file with uncommitted changes, if it stages or stashes all there are.
     git_program: str = ""  # A setting of the repository that names one.
     stray_link: str = ""  # One that it would follow, outside or to a secret.
 
@@ -55,6 +68,7 @@ class RunCommand(NamedTuple):
     background: bool = False
     sealed: bool = False  # As in `Abilities`.
     offline: bool = False  # Confined, it could neither reach a host nor listen.
+    exposure: Exposure = NO_EXPOSURE
 
 
 class LendSecrets(NamedTuple):

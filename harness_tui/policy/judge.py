@@ -116,7 +116,7 @@ def judge_preview(changed: Sequence[str], file_rules: FileRules) -> Verdict:
 
 
 def _judge_lending(intent: LendSecrets, mode: Mode, rules: Sequence[Rule]) -> Verdict:
-    if covered := intent.file_rules.on_reading.strictest(intent.paths):
+    if covered := intent.file_rules.on_reading.strictest([*intent.paths, *(f"{path}/" for path in intent.paths)]):
         return _RUN.restricted(*covered, mode)
     for effect in ("deny", "ask"):
         for path in intent.paths:

@@ -18,17 +18,21 @@ class Place(NamedTuple):
         return self.relative or self.real
 
 
-def _any_of(patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns.split()), re.IGNORECASE)
+def _any_of(patterns: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE)
 
 
-_SECRET_NAME = _any_of(
+SECRET_NAMES = (  # noqa: SIM905
     ".env .env.* .env-* *.env .envrc id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p12 *.pfx *.jks *.keystore "
     "*.ppk .netrc _netrc .npmrc .pypirc .pgpass .git-credentials .htpasswd credentials credentials.json "
     "credentials.toml secrets.json secrets.yaml secrets.yml secrets.toml service-account*.json *.tfstate *.tfvars"
+).split()
+PUBLIC_NAMES = ["*.example", "*.sample", "*.template", "*.dist", "*.pub", "example.env", "sample.env"]
+SECRET_FOLDERS, DOCKER_LOGINS = (".ssh", ".aws", ".gnupg", ".kube"), ".docker/config.json"
+_SECRET_NAME, _PUBLIC_NAME = _any_of(SECRET_NAMES), _any_of(PUBLIC_NAMES)
+_SECRET_FOLDER = re.compile(
+    rf"(^|/)(({'|'.join(map(re.escape, SECRET_FOLDERS))})(/|$)|{re.escape(DOCKER_LOGINS)}$)", re.IGNORECASE
 )
-_PUBLIC_NAME = _any_of("*.example *.sample *.template *.dist *.pub example.env sample.env")
-_SECRET_FOLDER = re.compile(r"(^|/)(\.ssh|\.aws|\.gnupg|\.kube)(/|$)|(^|/)\.docker/config\.json$", re.IGNORECASE)
 # Folders of which only these parts can make something run later.
 RUN_LATER_INSIDE = {
     ".harness": ("config.toml", "hooks"),

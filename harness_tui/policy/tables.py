@@ -281,6 +281,8 @@ STAGES_ALL = (
     rf"{_GIT}(add (\S+ )*(-A|--all|-u|--update|\.)( |$)|commit (\S+ )*(-[b-ln-z]*a\w*|--all)( |$)"
     r"|stash( push| save| -|$))"
 )
+READS_WORK_TREE = rf"{_GIT}(status|diff|grep|add|commit|stash|switch|checkout|restore|reset|merge|rebase)( |$)"
+REWRITES_WORK_TREE = rf"{_GIT}(checkout|restore|reset)( |$)"
 NEEDS_TERMINAL = (
     r"(sudo|doas|su|passwd|ssh|vi|vim|nvim|nano|emacs|less|top|htop|tmux|gh auth login)( |$)"
     r"|git (rebase|add|checkout|reset) (\S+ )*(-i|-p|--interactive|--patch)\b"

@@ -3,13 +3,14 @@
 import asyncio
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
 
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
+from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import Place, inside
 from harness_tui.process import Sink
 from harness_tui.protocol.data import Entry, Match
@@ -86,6 +87,9 @@ class Backend(ABC):
         """It hears of trouble with the connection or the watcher, and gets "" when all is well."""
         self._on_trouble = listener
 
+    def follow_rules(self, rules: Callable[[], Awaitable[FileRules]]) -> None:  # noqa: B027
+        """Confined commands are kept from the files that these hide."""
+
     def report(self, trouble: str) -> None:
         if self._on_trouble:
             self._on_trouble(trouble)
@@ -149,6 +153,10 @@ class Backend(ABC):
         with target.open("xb") as file:
             while piece := (await self.read(path, _PIECE, file.tell()))[0]:
                 await asyncio.to_thread(file.write, piece)
+
+    async def ignored_secrets(self) -> list[str]:
+        """The secret files in ignored folders that a listing lacks."""
+        return []
 
     async def ignores_case(self) -> bool:
         """Told from a name in the workspace, so it is False until there is one with a letter in it."""

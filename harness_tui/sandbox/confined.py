@@ -1,11 +1,11 @@
-"""Confines commands to a workspace on this machine: without its secrets, and with little else in sight."""
+"""Confines commands to a workspace on this machine: without its hidden paths, and with little else in sight."""
 
 import asyncio
 import contextlib
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -18,17 +18,21 @@ from harness_tui.confinement.listener import Listener
 from harness_tui.confinement.spec import SHARED_MEMORY, ConfinementError, Spec, Support, View
 from harness_tui.places import socket_folder
 from harness_tui.policy.credentials import SECRET_NAME
+from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import inside
 from harness_tui.process import Sink
-from harness_tui.sandbox import disk, scratch
+from harness_tui.sandbox import disk, git_masks, scratch
+from harness_tui.sandbox.denied_files import DeniedFiles
 from harness_tui.sandbox.files import Listing
+from harness_tui.sandbox.git_masks import GitMasks
 from harness_tui.sandbox.index import Hazards, Index
-from harness_tui.sandbox.masks import CLOSED, Mask, Masks, StandIns, package_settings
+from harness_tui.sandbox.masks import Mask, Masks, StandIns, package_settings, too_many
 from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.relocation import Relocation
 from harness_tui.sandbox.scratch import Scratch
 from harness_tui.sandbox.stage import Stage
 from harness_tui.sandbox.warm_copies import WarmCopies
+from harness_tui.text import parents
 
 Borrow = Callable[[], contextlib.AbstractContextManager[Mapping[str, str]]]
 
@@ -40,6 +44,11 @@ class Hidden(NamedTuple):
     specials: list[str]  # Sockets, FIFOs, and the system's own secrets.
     whole_repository: bool  # The rest of the repository has been looked through as well.
     found: Hazards  # Those of the workspace.
+    rules: FileRules  # Those that hide files.
+
+
+async def _no_rules() -> FileRules:
+    return FileRules()
 
 
 class Confined:
@@ -52,8 +61,12 @@ class Confined:
         self.index = index
         self.caches = Caches(place, options.settings.cache_mb << 20)
         self.options = options
+        self.file_rules: Callable[[], Awaitable[FileRules]] = _no_rules
         self._enforcer: choosing.Enforcer | None = None
         self._masks = Masks(index.root, self.in_repository)
+        self._denied = DeniedFiles(index.root, self.in_repository)
+        self._denied_in_original = DeniedFiles(place, place)
+        self._git_masks = GitMasks(self.in_repository)
         self._repository_index: Index | None = None
         self._readable: dict[object, list[str]] = {}
         self._probing: asyncio.Task[None] | None = None
@@ -139,9 +152,9 @@ class Confined:
     ) -> int | None:
         """Offline. Without a view the workspace is read-only. With `lasting`, it has the session's /tmp and caches."""
         hidden = await self.hidden()
-        # Nothing here tells the model what it could not see, so the command's own error must.
-        closed = {path: mask if mask.kind == "staged" else CLOSED for path, mask in hidden.masks.items()}
-        hidden = hidden._replace(masks=closed, whole_repository=hidden.whole_repository or view is None)
+        # A search must end as it would have. But what a command makes of a blank could be kept, so there it fails.
+        masks = {path: mask.closed() if view else mask.emptied() for path, mask in hidden.masks.items()}
+        hidden = hidden._replace(masks=masks, whole_repository=hidden.whole_repository or view is None)
         with self.caches.in_use(even_if_empty=False) if lasting else contextlib.nullcontext(None) as caches:
             async with self.walls(view or self.read_only, hidden, env or {}, caches) as (spec, stand_ins):
                 if relocation:
@@ -162,11 +175,17 @@ class Confined:
         spec = Spec(view, environment, readable, writable={}, empty=[], hidden=dict.fromkeys(hidden.specials, ""))
         if self.stage and self.stage.loopback:
             spec = spec._replace(joins=self.stage.namespaces, readable=[*readable, self.stage.alias])
-        if not self.support.namespaces:
-            with self._at_own_paths(spec, hidden.masks, caches) as spec:
-                yield spec, StandIns({}, {}, None)
-            return
-        with self.borrow() as borrowed, self._masks.made(hidden.masks, self.folder("masks")) as stand_ins:
+        with contextlib.ExitStack() as stack:
+            spec = stack.enter_context(self._with_git_masks(spec, hidden))
+            if not self.support.namespaces:
+                spec = stack.enter_context(self._at_own_paths(spec, hidden.masks, caches))
+                shown = {} if view.writable else {path: mask for path, mask in hidden.masks.items() if mask.mode}
+                stand_ins = stack.enter_context(self._masks.made(shown, self.folder("masks")))
+                files = {os.path.join(view.source, path): file for path, file in stand_ins.files.items()}
+                yield spec._replace(hidden={**spec.hidden, **files}), stand_ins
+                return
+            borrowed = stack.enter_context(self.borrow())
+            stand_ins = stack.enter_context(self._masks.made(hidden.masks, self.folder("masks")))
             spec = spec._replace(
                 workspace=view._replace(borrowed={**view.borrowed, **borrowed}),
                 empty=[path for path in (scratch.PLACE, str(Path.home())) if path != "/"],
@@ -175,8 +194,18 @@ class Confined:
             yield spec if caches is None else _with_lasting(spec, self.scratch.folder, caches), stand_ins
 
     @contextlib.contextmanager
+    def _with_git_masks(self, spec: Spec, hidden: Hidden) -> Iterator[Spec]:
+        around, is_mounted = repository.around(self.in_repository), self.support.namespaces
+        roots = [os.path.relpath(around.root, self.in_repository)] if around else []
+        roots += [os.path.dirname(path) or "." for path in hidden.found.run_later if os.path.basename(path) == ".git"]
+        with self._git_masks.made(hidden.rules, roots, hidden.masks, self.folder("masks"), is_mounted) as folder:
+            place = git_masks.PLACE if is_mounted else folder
+            included = repository.with_settings(spec.environment, {"include.path": f"{place}/{git_masks.SETTINGS}"})
+            yield spec._replace(environment={**spec.environment, **included}, given={place: folder})
+
+    @contextlib.contextmanager
     def _at_own_paths(self, spec: Spec, masks: Mapping[str, Mask], caches: Mapping[str, str] | None) -> Iterator[Spec]:
-        """Variables lead to what cannot be mounted, and a file that would have had a stand-in cannot be opened."""
+        """Variables lead to what cannot be mounted."""
         source = self.read_only.source
         masks = dict(package_settings(source, lambda _: False)) | dict(masks)
         plain = [path for path, mask in masks.items() if mask.kind == "whole"]
@@ -199,13 +228,13 @@ class Confined:
             disk.remove_tree(own)
 
     async def hidden(self) -> Hidden:
-        return await asyncio.to_thread(self._hidden)
+        return await asyncio.to_thread(self._hidden, (await self.file_rules()).hiding)
 
     def cannot_hide(self, hidden: Hidden) -> list[str]:
         """From a command that writes the workspace. Landlock's right on a folder covers all that is in it."""
         return [] if self.support.namespaces else [path for path in hidden.masks if not os.path.isabs(path)]
 
-    def _hidden(self) -> Hidden:
+    def _hidden(self, rules: FileRules) -> Hidden:
         place, found = self.in_repository, self.index.hazards()
         if not found.complete:
             raise ConfinementError("the workspace is too large to find its secret files")
@@ -216,11 +245,30 @@ class Confined:
                 paths += [full for path in more if not inside(place, full := f"{root}/{path}")]
         for path in self.stage.secrets() if self.stage else ():
             secrets += [inside(place, path) or path] if rest or inside(place, path) else []
-        if len(masks := self._masks.choose(secrets)) > MAX_HIDDEN:
-            raise ConfinementError(f"the workspace has over {MAX_HIDDEN:,} secret files, too many to hide")
+        masks = self._masks.choose(secrets, self._denied_files(rules)) | self._denied_in_shared_folders(rules)
+        if len(masks) > MAX_HIDDEN:
+            raise too_many()
         system = [path for path in toolchains.SYSTEM_SECRETS if not inside(path, place)]
         masks = {self.shown(path): mask for path, mask in masks.items()}
-        return Hidden(masks, [*system, *map(self.shown, specials)], bool(rest), found)
+        return Hidden(masks, [*system, *map(self.shown, specials)], bool(rest), found, rules)
+
+    def _denied_files(self, rules: FileRules) -> list[str]:
+        if not rules:
+            return []
+        place, around = self.in_repository, repository.around(self.in_repository)
+        top = around.root if around and not inside(around.root, str(Path.home())) else place
+        return self._denied.find(rules, top, self._toolchains(self.environment(), False))
+
+    def _denied_in_shared_folders(self, rules: FileRules) -> dict[str, Mask]:
+        """A task's large folders are the original's, and git tracks nothing in them."""
+        place = self.read_only.place
+        if not rules or not self.stage or not (shared := self.stage.shared_in(place)):
+            return {}
+        found = self._denied_in_original.find(rules, place, ())
+        tops = {top: Mask("folder", is_denied=True) for top in shared if rules.covers_all_in(top)}
+        within = (path for path in found if any(top in shared and top not in tops for top in parents(path)))
+        kinds = {path: os.path.isdir(os.path.join(place, path)) for path in within}
+        return tops | {path: Mask("folder" if kinds[path] else "blank", is_denied=True) for path in kinds}
 
     def _rest_of_repository(self) -> tuple[str, Hazards] | None:
         found = repository.around(self.in_repository)

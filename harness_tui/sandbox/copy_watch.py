@@ -41,6 +41,7 @@ class CopyWatch:
         self, copy: WarmCopy, place: str, ignored: Callable[[str, bool], bool], writable: Collection[str]
     ) -> None:
         """The command sees the copy at `place`. What it writes in `writable` is no loss."""
+        self.read_masks: set[str] = set()
         self._has_lost_change = False
         self._copy, self._relocation = copy, copy.relocation
         self._place = place
@@ -109,6 +110,8 @@ class CopyWatch:
             elif opens and self._copy.kind(path) == "closed":
                 self._note(_LEFT_OUT, path)
                 return errno.EACCES
+            elif opens and self._copy.kind(path) == "masked":
+                self.read_masks.add(path)
             return 0
         if _below(self._relocation.prefix, full):
             full = self._bring_beside(full.removeprefix(self._relocation.prefix), opens)

@@ -102,7 +102,7 @@ class InPlace:
         confined, home = self.confined, str(Path.home())
         opened = dict.fromkeys(stage.overlaid_in(confined.read_only.place) if (stage := confined.stage) else ())
         view, hidden = confined.read_only._replace(writable=True, opened=opened), await confined.hidden()
-        chosen = {path: mask for path, mask in hidden.masks.items() if not is_lent(path)}
+        chosen = {path: mask for path, mask in hidden.masks.items() if mask.is_denied or not is_lent(path)}
         has_namespaces = confined.support.namespaces
         if unhidden := [path for path in confined.cannot_hide(hidden) if path in chosen]:
             raise ConfinementError(f"{some(unhidden)} cannot be hidden from it on this machine")

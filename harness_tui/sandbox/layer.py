@@ -13,14 +13,17 @@ from typing import NamedTuple
 
 from harness_tui import process
 from harness_tui.background import in_background, in_thread
+from harness_tui.confinement import calls
 from harness_tui.confinement.listener import Listener
 from harness_tui.confinement.spec import MAX_DISK, MAX_PROCESSES, ConfinementError, Overlay, View
-from harness_tui.policy.paths import is_cache
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.paths import inside, is_cache
 from harness_tui.process import Sink
 from harness_tui.sandbox import disk, layer_changes
 from harness_tui.sandbox.confined import Confined
 from harness_tui.sandbox.copy_watch import CopyWatch
 from harness_tui.sandbox.files import Change, Listing
+from harness_tui.sandbox.masks import Mask
 from harness_tui.sandbox.output import Output
 from harness_tui.sandbox.relocation import Relocation
 from harness_tui.sandbox.warm_copy import WarmCopy
@@ -38,6 +41,7 @@ class _Waiting(NamedTuple):
     shell: "asyncio.Task[int | None]"
     pipe: tuple[int, int]
     listing: Listing  # Its secrets were hidden by this.
+    denied: set[str] | None  # All that was hidden, if there are deny rules: a listing lacks ignored files.
 
 
 class Layer:
@@ -57,6 +61,8 @@ class Layer:
         self.exit_code: int | None = None
         self.stopped = ""  # Which cap ended the command.
         self.gaps: list[str] = []  # Where the run is known to differ from a real one.
+        self.blocked: set[str] = set()  # The denied paths that it tried to change.
+        self.read_masks: dict[str, Mask] = {}  # Those of tracked files. No other can be opened.
         self.can_keep = True  # False if the changes are known to be wrong.
         self.seconds = 0.0
         self.scratch = self._folder / "scratch"  # Free for others to make. It goes with the layer.
@@ -70,8 +76,12 @@ class Layer:
 
     async def stand_by(self) -> None:
         """Mounts the overlay before the command is known, which is most of what a short one costs."""
-        listing, view, pipe = await self._confined.listing(), self._new_overlay(), os.pipe()
-        self._waiting = _Waiting(self._start(process.read_and_run(pipe[0]), view, self._take, [pipe[0]]), pipe, listing)
+        confined, denied = self._confined, None
+        with contextlib.suppress(ConfinementError):  # The shell meets that too.
+            denied = set((await confined.hidden()).masks) if (await confined.file_rules()).hiding else None
+        listing, view, pipe = await confined.listing(), self._new_overlay(), os.pipe()
+        shell = self._start(process.read_and_run(pipe[0]), view, self._take, [pipe[0]])
+        self._waiting = _Waiting(shell, pipe, listing, denied)
 
     async def _stand_down(self) -> None:
         if waiting := self._waiting:
@@ -118,7 +128,7 @@ class Layer:
         confined = self._confined
         await self._stand_down()
         with confined.borrow(), contextlib.ExitStack() as output:
-            copy = await confined.copies.lend(self, (await confined.hidden()).masks)
+            copy = await confined.copies.lend(self, masks := (await confined.hidden()).masks)
             self._written_to = copy.root
             sink: Sink = self._take
             view = confined.read_only._replace(source=copy.root, writable=True, borrowed=copy.mounts)
@@ -126,12 +136,14 @@ class Layer:
                 view, command = view._replace(place=copy.root), copy.relocation.to_copy(command)
                 sink = output.enter_context(copy.relocation.output_to(sink))
             watch = CopyWatch(copy, view.place, confined.index.ignore.path, confined.own_folders())
-            listener = Listener(watch.decide, watch.trouble, is_relocated) if is_relocated or copy.mounts else None
             relocation = copy.relocation if is_relocated else None
-            shell = self._start(command, view, sink, listener=listener, relocation=relocation)
+            shell = self._start(
+                command, view, sink, watch=watch if is_relocated or copy.mounts else None, relocation=relocation
+            )
             await self._supervise(shell, timeout, lambda: self._has_outgrown(copy))
             paths = await in_thread(watch.changes_to_compare)
             found = await in_thread(layer_changes.compare, self._real, copy.root, paths, copy.is_outdated)
+        self.read_masks |= {path: masks[path] for path in watch.read_masks}
         self.gaps, self.can_keep = watch.gaps, watch.can_keep
         self._conclude(found)
 
@@ -160,7 +172,10 @@ class Layer:
         if not waiting or waiting.shell.done() or self._sink or len(line) > select.PIPE_BUF:
             return None
         os.write(waiting.pipe[1], line)
-        return waiting.shell if await self._confined.listing() is waiting.listing else None
+        is_current = await self._confined.listing() is waiting.listing
+        if is_current and waiting.denied is not None:
+            is_current = (await self._confined.hidden()).masks.keys() == waiting.denied
+        return waiting.shell if is_current else None
 
     def _new_overlay(self) -> View:
         self._written_to = self._new_folder()
@@ -184,22 +199,41 @@ class Layer:
         view: View,
         sink: Sink,
         fds: Sequence[int] = (),
-        listener: Listener | None = None,
+        watch: CopyWatch | None = None,
         relocation: Relocation | None = None,
     ) -> "asyncio.Task[int | None]":
         self.output, self._pids = Output(), []
-        running = self._confined.run(
-            command,
-            sink,
-            None,
-            view=view,
-            lasting=bool(self._sink),
-            fds=fds,
-            started=self._pids.append,
-            listener=listener,
-            relocation=relocation,
-        )
-        return asyncio.create_task(running)
+
+        async def run() -> int | None:
+            denied = (await self._confined.file_rules()).hiding
+
+            def decide(call: calls.Call) -> int:
+                if isinstance(call, calls.Write) and (call.target.found or call.action != "remove"):
+                    self._note_blocked(call, view.place, denied)
+                return watch.decide(call) if watch else 0
+
+            trouble = watch.trouble if watch else lambda _: None
+            return await self._confined.run(
+                command,
+                sink,
+                None,
+                view=view,
+                lasting=bool(self._sink),
+                fds=fds,
+                started=self._pids.append,
+                read_masks=lambda read: self.read_masks.update({p: mask for p, mask in read.items() if mask.staged}),
+                listener=Listener(decide, trouble, bool(relocation)) if watch or denied else None,
+                relocation=relocation,
+            )
+
+        return asyncio.create_task(run())
+
+    def _note_blocked(self, call: calls.Write, place: str, denied: FileRules) -> None:
+        """A mask stops the write, so it would not show among the changes."""
+        for target in (call.target, call.source if call.action != "link" else None):
+            if target and (path := inside(place, target.path)):
+                is_folder = target.found and stat.S_ISDIR(target.found.st_mode)
+                self.blocked.update(name for name in [f"{path}/" if is_folder else path] if denied.covering(name))
 
     async def _supervise(
         self, shell: "asyncio.Task[int | None]", timeout: float, wrote_too_much: Callable[[], bool]

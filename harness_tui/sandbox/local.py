@@ -5,11 +5,12 @@ import contextlib
 import glob
 import itertools
 import os
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 
 from harness_tui import process
 from harness_tui.background import in_thread
 from harness_tui.errors import explain
+from harness_tui.policy.file_rules import FileRules
 from harness_tui.process import Sink
 from harness_tui.protocol.data import Entry, Match
 from harness_tui.sandbox import disk, disk_survey, disk_writes, grep, watch
@@ -46,6 +47,9 @@ class LocalSandbox(Backend):
 
     def confined(self) -> Confined:
         return self._confined
+
+    def follow_rules(self, rules: Callable[[], Awaitable[FileRules]]) -> None:
+        self._confined.file_rules = rules
 
     async def detach(self) -> None:
         await asyncio.to_thread(self._confined.clean_up)

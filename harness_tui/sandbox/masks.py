@@ -1,4 +1,4 @@
-"""Chooses what a confined command finds in place of each secret file, and notices which of those it reads."""
+"""Chooses what a confined command finds in place of each hidden file, and notices which of those it reads."""
 
 import contextlib
 import os
@@ -6,15 +6,20 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from harness_tui.confinement import registries, repository
+from harness_tui.confinement.bubblewrap import MAX_HIDDEN
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import SandboxError
 from harness_tui.policy.credentials import is_login, is_plain
 from harness_tui.policy.paths import inside
+from harness_tui.process import opened
 from harness_tui.sandbox import disk
+from harness_tui.sandbox.files import Stat
+from harness_tui.text import parents
 
 if TYPE_CHECKING:
     from harness_tui.confinement.linux import Reads
@@ -24,16 +29,45 @@ _PATHS_AT_ONCE = 500
 _LOGIN = re.compile(r"(?<=://)[^/\s@]*@")
 # No line ending, which git could convert, and a token, so that no repository has such an object yet.
 BLANK = f"# Hidden from confined commands by harness-tui ({os.urandom(4).hex()})".encode()
+# The same as white space, for a mask that must have its file's size.
+_SPACES = bytes(b" \t"[byte & 1] for byte in os.urandom(64))
+
+
+class Staged(NamedTuple):
+    path: str  # From its repository's root.
+    name: str  # Of the object in the index.
 
 
 class Mask(NamedTuple):
-    # "staged": git's own version, which git could print anyway, and which it cannot record as a change.
-    kind: Literal["closed", "blank", "staged", "without logins", "whole"]
+    # "tracked" is blank too, but git takes it for what it has staged. With "changed", the real file differs from that.
+    kind: Literal["closed", "blank", "tracked", "changed", "folder", "without logins", "whole"]
     content: bytes = BLANK
     mode: int = 0o644
+    size: int = 0  # The content is filled up to this: git takes a file of another size for changed without a look.
+    staged: Staged | None = None
+    is_denied: bool = False  # By a rule, so it cannot be lent.
+
+    def write_to(self, fd: int) -> None:
+        os.write(fd, self.content.ljust(self.size) if self.size <= _LARGEST else self.content)
+        os.ftruncate(fd, max(self.size, len(self.content)))
+
+    def closed(self) -> "Mask":
+        """One that cannot be opened, unless git has to."""
+        return self if self.staged or self.kind == "folder" else CLOSED
+
+    def emptied(self) -> "Mask":
+        """One in which no search finds anything."""
+        return self._replace(content=b"") if self.kind == "blank" else self
 
 
 CLOSED = Mask("closed", mode=0)
+
+
+@lru_cache(maxsize=4096)
+def object_names(mask: Mask) -> tuple[str, str]:
+    """What git would call it."""
+    filling = b" " if mask.size <= _LARGEST else b"\0"
+    return repository.object_names(mask.content.ljust(mask.size, filling))
 
 
 def without_logins(data: bytes) -> Mask:
@@ -58,59 +92,99 @@ def package_settings(workspace: str, is_lent: Callable[[str], bool]) -> Iterator
             yield path, Mask("whole", data) if mask.content == data or is_lent(path) else mask
 
 
+def too_many() -> ConfinementError:
+    return ConfinementError(f"the workspace has over {MAX_HIDDEN:,} secret or denied files, too many to hide")
+
+
+def _tracked_in(root: str, paths: Sequence[str]) -> dict[str, Mask]:
+    listed = os.fsdecode(repository.git(root, "ls-files", "-sz", "--", *paths))
+    staged = {path: Staged(path, name) for name, path in re.findall(r"10\d+ (\w+) 0\t([^\0]*)", listed)}
+    if not staged:
+        return {}
+    answers = repository.git(root, "check-attr", "-z", "--stdin", "filter", given=os.fsencode("\0".join(staged)))
+    filters = dict(zip(staged, os.fsdecode(answers).split("\0")[2::3], strict=True))
+    # A project's own filter would win over ours, and make git store the mask.
+    found = {path: CLOSED for path in staged if filters[path] != "unspecified"}
+    if len(staged) > MAX_HIDDEN:
+        raise too_many()
+    plain = [path for path in staged if path not in found]
+    changed = set(os.fsdecode(repository.git(root, "ls-files", "-mz", "--", *plain)).split("\0")) if plain else set()
+    found |= {path: Mask("changed" if path in changed else "tracked", staged=staged[path]) for path in plain}
+    return {os.path.join(root, path): mask for path, mask in found.items()}
+
+
 class Masks:
     def __init__(self, source: str, place: str) -> None:
         """The workspace's files are at `source`, and its repository is around `place`."""
         self._source = source
         self._place = place
         self._repositories: dict[str, repository.Repository | None] = {}
-        self._secrets: Sequence[str] = ()
+        self._hidden: Sequence[str] = ()
         self._last: tuple[object, dict[str, Mask]] = None, {}
         self._reads: Reads | None = None
 
-    def choose(self, secrets: Sequence[str]) -> dict[str, Mask]:
-        """Leaves out those that git has as they are, and those that hold no secret. It blocks."""
-        if secrets != self._secrets or None in self._repositories.values():
-            folders = {os.path.dirname(os.path.join(self._place, path)) for path in secrets}
-            self._secrets, self._repositories = secrets, {folder: repository.around(folder) for folder in folders}
+    def choose(self, secrets: Sequence[str], denied: Sequence[str]) -> dict[str, Mask]:
+        """Leaves out the secret files that hold no secret. `denied` are files and folders. It blocks."""
+        hidden = [*secrets, *denied]
+        if hidden != self._hidden or None in self._repositories.values():
+            folders = {os.path.dirname(os.path.join(self._place, path)) for path in hidden}
+            self._hidden, self._repositories = hidden, {folder: repository.around(folder) for folder in folders}
         indexes = sorted({f"{found.own}/index" for found in self._repositories.values() if found})
-        looks = [disk.look(os.path.join(self._source, path)) for path in (*secrets, *indexes)]
-        if (secrets, looks) != self._last[0] or any(found and found.fresh for found in looks):
-            staged = self._staged(secrets)
-            chosen = {path: self._mask(path, staged.get(os.path.join(self._place, path))) for path in secrets}
-            self._last = (secrets, looks), {path: mask for path, mask in chosen.items() if mask}
+        looks = [disk.look(os.path.join(self._source, path)) for path in (*hidden, *self._last[1], *indexes)]
+        if (secrets, denied, looks) != self._last[0] or any(found and found.fresh for found in looks):
+            self._last = (secrets, denied, looks), self._chosen(secrets, denied)
         return self._last[1]
 
-    def _staged(self, secrets: Sequence[str]) -> dict[str, tuple[str, str, str]]:
-        """The repository, mode and object of each that git tracks, by its absolute path."""
+    def _chosen(self, secrets: Sequence[str], denied: Sequence[str]) -> dict[str, Mask]:
+        tracked, chosen = self._tracked([*secrets, *denied]), {}
+        with_tracked = {folder for path in tracked for folder in parents(path)}
+        for top in denied:
+            # To git, an empty folder in its place would mean that its files have been deleted.
+            is_split = os.path.join(self._place, top) in with_tracked
+            for path in disk.walk(self._source, top) if is_split else [top]:
+                found = disk.look(os.path.join(self._source, path))
+                if found and found.kind == "folder" and not is_split:
+                    chosen[path] = Mask("folder", is_denied=True)
+                elif found and found.kind == "file" and (mask := self._blank(path, found, tracked)):
+                    chosen[path] = mask._replace(is_denied=True)
+        for path in secrets:
+            is_covered = any(name in chosen for name in (*parents(path), path))
+            if not is_covered and (mask := self._for_secret(path, tracked)):
+                chosen[path] = mask
+        return chosen
+
+    def _tracked(self, hidden: Sequence[str]) -> dict[str, Mask]:
+        """By its absolute path, the start of a mask for each file that git tracks there."""
         grouped: dict[str, list[str]] = {}
-        for path in (os.path.join(self._place, path) for path in secrets):
-            if found := self._repositories.get(os.path.dirname(path)):
+        for path in (os.path.join(self._place, path) for path in hidden):
+            if (found := self._repositories.get(os.path.dirname(path))) and found.own:
                 grouped.setdefault(found.root, []).append(path)
-        staged = {}
+        tracked: dict[str, Mask] = {}
         for root, paths in grouped.items():
             for start in range(0, len(paths), _PATHS_AT_ONCE):
                 with contextlib.suppress(repository.GitError):
-                    listed = repository.git(root, "ls-files", "-sz", "--", *paths[start : start + _PATHS_AT_ONCE])
-                    for mode, name, path in re.findall(r"(\d+) (\w+) 0\t([^\0]*)", os.fsdecode(listed)):
-                        staged[os.path.join(root, path)] = root, mode, name
-        return staged
+                    tracked |= _tracked_in(root, paths[start : start + _PATHS_AT_ONCE])
+        return tracked
 
-    def _mask(self, path: str, staged: tuple[str, str, str] | None) -> Mask | None:
-        data = small_file(os.path.join(self._source, path))
-        if data is not None and not staged and os.path.basename(path) == ".npmrc":
+    def _for_secret(self, path: str, tracked: Mapping[str, Mask]) -> Mask | None:
+        data, found = small_file(full := os.path.join(self._source, path)), disk.look(full)
+        if data is not None and os.path.join(self._place, path) not in tracked and os.path.basename(path) == ".npmrc":
             mask = without_logins(data)
             return None if mask.content == data else mask._replace(content=mask.content + BLANK)
         if is_plain(path, data):
             return None
-        if staged:
-            root, mode, name = staged
-            if data is not None and name in repository.object_names(data):
-                return None
-            with contextlib.suppress(repository.GitError):
-                return Mask("staged", repository.git(root, "cat-file", "blob", name), int(mode, 8) & 0o777)
-            return CLOSED
-        return Mask("blank")
+        return self._blank(path, found, tracked) if found else Mask("blank")
+
+    def _blank(self, path: str, found: Stat, tracked: Mapping[str, Mask]) -> Mask | None:
+        if not (mask := tracked.get(os.path.join(self._place, path))):
+            return Mask("blank")
+        if not mask.staged:
+            return mask
+        return (
+            mask._replace(content=_SPACES[: found.size], mode=found.mode & 0o777, size=found.size)
+            if found.size
+            else None
+        )
 
     @contextlib.contextmanager
     def made(self, masks: Mapping[str, Mask], within: Path) -> Iterator["StandIns"]:
@@ -126,8 +200,13 @@ class Masks:
                 self._reads = self._reads or Reads()
                 files = {path: f"{folder}/{number}" for number, path in enumerate(masks)}
                 for path, mask in masks.items():
-                    Path(files[path]).write_bytes(mask.content)
-                    os.chmod(files[path], mask.mode)
+                    if mask.kind == "folder":
+                        os.mkdir(files[path])
+                        continue
+                    with opened(files[path], os.O_WRONLY | os.O_CREAT) as fd:
+                        mask.write_to(fd)
+                        os.fchmod(fd, mask.mode)
+                        os.utime(fd, (1, 1))  # Git compares a file again and again while it is as new as the index.
                 stand_ins = StandIns(masks, files, self._reads)
             except OSError as error:
                 raise ConfinementError(f"its secret files could not be hidden ({error.strerror})") from error

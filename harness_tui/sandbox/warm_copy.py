@@ -31,10 +31,10 @@ Kind = Literal[
     "copied",
     "folder",
     "borrowed",  # The original shows in its place, read-only: by a mount, or through a link.
-    "staged",  # Git's version of a secret file.
-    "closed",  # Holds the place of a file that is secret, unreadable or too large.
+    "masked",  # Holds the place of a hidden file that git tracks, and has to be able to read.
+    "closed",  # Holds the place of a file or folder that is hidden, unreadable or too large.
 ]
-_MASKED = ("staged", "closed")
+_MASKED = ("masked", "closed")
 
 
 class TooLargeError(ConfinementError):
@@ -226,7 +226,7 @@ class WarmCopy:
             os.symlink(self._leading_right(path, os.readlink(name, dir_fd=source)), target)
             os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns), follow_symlinks=False)
         elif mask := self._masks.get(path):
-            kind = _stand_in(target, found, mask if mask.kind == "staged" else CLOSED)
+            kind = _stand_in(target, found, mask.closed())
         elif record.holds_links and (not name.startswith(".") or self._is_too_large(path)):
             kind = "borrowed"  # A hidden one, such as `.bin` or `.cache`, is copied if it can be, to be written.
             os.symlink(original, target)
@@ -324,12 +324,15 @@ def _has_other_names(path: str) -> bool:
 
 def _stand_in(path: str, found: os.stat_result, mask: Mask) -> Kind:
     """It holds none of the original's bytes, and is there so that a command that would delete that is seen to."""
+    if mask.kind == "folder":
+        os.mkdir(path, stat.S_IMODE(found.st_mode))
+        return "closed"
     with _created(path, found) as fd:
-        if mask.kind == "staged":
-            os.write(fd, mask.content)
+        if mask.staged:
+            mask.write_to(fd)
         else:
             os.ftruncate(fd, found.st_size)
-    return "staged" if mask.kind == "staged" else "closed"
+    return "masked" if mask.staged else "closed"
 
 
 @contextlib.contextmanager

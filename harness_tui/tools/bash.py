@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from harness_tui.approval import git_effects, git_forecast, prediction, preview
 from harness_tui.approval.command_paths import Resolver, survey
+from harness_tui.approval.differences import worth_naming
 from harness_tui.background import in_background
 from harness_tui.confinement.spec import ConfinementError
 from harness_tui.errors import HarnessError, explain
@@ -21,7 +22,7 @@ from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.intents import LendSecrets, RunCommand
 from harness_tui.policy.judge import judge_preview
 from harness_tui.policy.paths import inside
-from harness_tui.policy.verdict import Verdict
+from harness_tui.policy.verdict import How, Verdict
 from harness_tui.protocol.data import FileChange, Preview, Question
 from harness_tui.protocol.requests import Answer
 from harness_tui.sandbox.files import Change
@@ -32,6 +33,7 @@ from harness_tui.text import some
 from harness_tui.tools import auto, outlasting, unwatched
 from harness_tui.tools.base import MAX_TIMEOUT, Call, Plan, Prompt, RefusedError, Result, SimplePlan, Tool, result_of
 from harness_tui.tools.confined_run import ConfinedRun
+from harness_tui.tools.file_access import printed_whole
 from harness_tui.tools.job import result_of_job
 from harness_tui.workspace import diffs, tracking
 from harness_tui.workspace.landing import NotLandedError
@@ -142,6 +144,8 @@ class _CommandPlan:
         changed = []
         try:
             await trial
+            if blank := worth_naming(layer.read_masks, self.tool.command, layer.exit_code):
+                layer.gaps.append(f"it reads a blank in place of {some(sorted(blank))}")
             changed = preview.notable(layer.changes)
             shown = await preview.report(
                 self.call.backend, layer, changed, predicted, verdict.unseen, self.intent.line, self.in_git
@@ -149,17 +153,21 @@ class _CommandPlan:
             self.previewed = None if layer.stopped else changed
         except (HarnessError, OSError) as error:
             shown = replace(predicted, warnings=(*predicted.warnings, f"Could not preview: {explain(error)}."))
-        verdict = judge_preview([change.path for change in changed], self.intent.file_rules)
+        verdict = judge_preview([*(change.path for change in changed), *sorted(layer.blocked)], self.intent.file_rules)
         if verdict.decision == "refuse":
             raise RefusedError(verdict.reason)
         return shown
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
         step, script = await self._run(verdict, answer), self.intent.line.script
-        if not isinstance(step, Result) or not script.detaches or self.call.caller != "model":
+        if not isinstance(step, Result) or self.call.caller != "model":
             return step
-        sees_to_it = any(command.name in ("wait", "kill", "pkill", "trap") for command in script.commands)
-        return step if sees_to_it else step._replace(output=f"{step.output}\n[{_DETACHED}]")
+        names = {command.name for command in script.commands}
+        if names & {"cat", "nl"}:
+            step = step._replace(printed=await printed_whole(self.call, self.intent.paths.reads, step.output))
+        if script.detaches and names.isdisjoint(("wait", "kill", "pkill", "trap")):
+            step = step._replace(output=f"{step.output}\n[{_DETACHED}]")
+        return step
 
     async def _run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
         if answer:
@@ -177,10 +185,10 @@ class _CommandPlan:
                 case "untracked":
                     async with tracking.by_the_person(self.call.workspace.checkpoints, self.call.journal):
                         self.call.begin()
-                        return await unwatched.run(self.call, self.tool.command, verdict.how, self._timeout)
+                        return await self._unwatched(verdict.how)
                 case "reading" | "online" | "read-only":
                     self.call.begin()
-                    return await unwatched.run(self.call, self.tool.command, verdict.how, self._timeout)
+                    return await self._unwatched(verdict.how)
         except ConfinementError as error:
             if self.call.caller == "check":
                 raise  # It has no prompt to fall back on.
@@ -188,6 +196,9 @@ class _CommandPlan:
             self.failure = str(error)
             self.intent = self.intent._replace(escapes=f"it could not be confined: {error}")
             return self
+
+    async def _unwatched(self, how: How, ended: Callable[[], None] = lambda: None) -> Result:
+        return await unwatched.run(self.call, self.tool.command, how, self._timeout, self.intent.exposure, ended)
 
     async def _obey(self, answer: Answer) -> Result | Plan:
         if self.layer and answer.choice == "keep":
@@ -290,11 +301,11 @@ class _CommandPlan:
         call, command = self.call, self.tool.command
         if self.tool.background:
             call.begin()
-            result = await unwatched.start_job(call, command, self.tool.timeout)
+            result = await unwatched.start_job(call, command, self.tool.timeout, self.intent.exposure)
         else:
             ended = await self._track()
             call.begin()
-            result = await unwatched.run(call, command, "tracked", self._timeout, ended)
+            result = await self._unwatched("tracked", ended)
         remark = f"\n[The person changed the command before it ran, to: {command}]" if self.intent.edited else ""
         return result._replace(output=result.output + remark)
 

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Sequence
 
-from harness_tui.approval.differences import Differences
+from harness_tui.approval.differences import Differences, worth_naming
 from harness_tui.approval.host_gate import HostGate
 from harness_tui.approval.pauses import Pauses
 from harness_tui.approval.write_guard import Ending, WriteGuard
@@ -19,8 +19,11 @@ from harness_tui.confinement.toolchains import is_dispensable
 from harness_tui.errors import HarnessError, explain
 from harness_tui.places import from_home
 from harness_tui.policy import rules as rulebook
+from harness_tui.policy import tables
+from harness_tui.policy.command_line import any_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import is_secret
+from harness_tui.policy.shell import parse
 from harness_tui.process import Sink
 from harness_tui.sandbox.in_place import Walls
 from harness_tui.text import some
@@ -54,6 +57,7 @@ class ConfinedRun:
         self._loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
         self._walls: Walls | None = None
+        self._exit_code: int | None = None
         self._has_ended = self._wanted_network = False
         self._probe: calls.Blocked | None = None  # It is worth a word only if the command did not do without.
         self._listening: set[int] = set()  # The inodes of its sockets.
@@ -78,7 +82,7 @@ class ConfinedRun:
             try:
                 return await self._run_within(walls, watch, gate, sink, timeout)
             finally:
-                self.differences.add_masks(walls.stand_ins.read())
+                self._note_masks()
                 if time.monotonic() < began + _BRIEF_SECONDS:
                     self.secret_files = [*filter(is_secret, list(watch.keeper.log.seen)), *walls.secrets]
 
@@ -106,6 +110,8 @@ class ConfinedRun:
 
         def decide(call: calls.Call) -> int:
             match call:
+                case calls.Start():
+                    return guard.start(call.pid, self._is_lent)
                 case calls.Write():
                     return guard.write(call)
                 case calls.ConnectLocally():
@@ -133,9 +139,7 @@ class ConfinedRun:
         )
         guard.listener = Listener(decide, lambda reason: self.differences.add("other", f"A call failed: {reason}"))
         enforcer = self._in_place.confined.enforcer
-        running = enforcer.run(
-            walls.spec, activated(self._command), sink, None, started=started, listener=guard.listener
-        )
+        running = enforcer.run(walls.spec, self._script(walls), sink, None, started=started, listener=guard.listener)
         try:
             async with in_background(running) as shell:
                 while not shell.done() and (timeout is None or self._pauses.seconds_run < timeout):
@@ -145,10 +149,16 @@ class ConfinedRun:
             self.ending, self.removed_by_git = guard.ending, guard.removed_by_git
             if self.started.is_set():
                 self._workspace.background.spawn(uninterrupted(self._look_afterwards(walls, guard)))
-        code = None if shell.cancelled() or guard.ending else shell.result()
+        code = self._exit_code = None if shell.cancelled() or guard.ending else shell.result()
         if code != 0 and self._wanted_network and not self.ending and self._pauses.noun == "command":
             self.ending = Ending(_NEEDS_NETWORK, needs_no_walls=True)
         return None if self.ending else code
+
+    def _script(self, walls: Walls) -> str:
+        """Until git has compared a mask with its index, `reset --hard` would write the file anew."""
+        has_tracked = any(mask.staged for mask in walls.stand_ins.masks.values())
+        refreshes = has_tracked and any_command(parse(self._command).commands, tables.REWRITES_WORK_TREE)
+        return ("git update-index -q --refresh >/dev/null 2>&1; " if refreshes else "") + activated(self._command)
 
     def _connect(self, call: calls.Connect, gate: HostGate, listener: Listener) -> int:
         address = loopback.as_loopback(call.address)
@@ -186,9 +196,12 @@ class ConfinedRun:
         self._tell_person()
         return self.differences.for_model()
 
-    def _tell_person(self) -> None:
+    def _note_masks(self) -> None:
         if self._walls:
-            self.differences.add_masks(self._walls.stand_ins.read())
+            self.differences.add_masks(worth_naming(self._walls.stand_ins.read(), self._command, self._exit_code))
+
+    def _tell_person(self) -> None:
+        self._note_masks()
         for fact in self.differences.for_person():
             self._workspace.watching.tell(fact)
 

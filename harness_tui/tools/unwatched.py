@@ -1,13 +1,18 @@
 """Runs a command that is not under the write watch: one that only reads, or one that is unconfined."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from harness_tui.approval.differences import Differences
+from harness_tui.approval.differences import Differences, worth_naming
+from harness_tui.approval.hidden_history import with_attributes
 from harness_tui.confinement.repository import SAFE_GIT
+from harness_tui.policy.intents import NO_EXPOSURE, Exposure
 from harness_tui.policy.verdict import How
 from harness_tui.process import Sink
+from harness_tui.sandbox.masks import Mask
 from harness_tui.sandbox.output import Output
+from harness_tui.sandbox.search_filter import SearchFilter
 from harness_tui.tools import outlasting
 from harness_tui.tools.base import Call, Result, result_of
 from harness_tui.tools.job import result_of_job
@@ -16,23 +21,31 @@ from harness_tui.workspace.virtualenv import activated
 _COVERED = "Undo covers what it changes until this turn ends, and no longer."
 
 
-async def start_job(call: Call, command: str, timeout: float) -> Result:
-    output = Output()
+async def start_job(call: Call, command: str, timeout: float, exposure: Exposure) -> Result:
+    output, script = Output(), with_attributes(activated(command), exposure.attributes)
     report = await call.workspace.jobs.start(
-        command, lambda _: call.backend.run_job(activated(command), output.add), output, None, timeout
+        command, lambda _: call.backend.run_job(script, output.add), output, None, timeout
     )
     return result_of_job(report)
 
 
 async def run(
-    call: Call, command: str, how: How, timeout: float | None, ended: Callable[[], None] = lambda: None
+    call: Call,
+    command: str,
+    how: How,
+    timeout: float | None,
+    exposure: Exposure = NO_EXPOSURE,
+    ended: Callable[[], None] = lambda: None,
 ) -> Result:
     """`ended` is called when the command has, which may be after it has become a job."""
     differences = Differences()
 
     async def work(sink: Sink) -> int | None:
         try:
-            return await _execute(call, command, how, timeout, sink, differences)
+            if how == "read-only":
+                return await _confined(call, command, timeout, sink, differences)
+            with _filtering(exposure, sink, differences) as filtered:
+                return await _unconfined(call, command, how, timeout, filtered, exposure.attributes)
         finally:
             ended()
 
@@ -53,24 +66,45 @@ async def run(
     return result_of(output, code, f"timed out after {timeout or 0:g} s", "".join(f"\n[{fact}]" for fact in facts))
 
 
-async def _execute(
-    call: Call, command: str, how: How, timeout: float | None, sink: Sink, differences: Differences
-) -> int | None:
-    backend = call.backend
-    env = dict(SAFE_GIT) if how in ("reading", "online", "read-only") else {}
-    if env and backend.abilities.local:
+def _reading_environment(call: Call) -> dict[str, str]:
+    env = SAFE_GIT | {"RIPGREP_CONFIG_PATH": ""}  # Those settings can run a program, or drop the files' names.
+    if call.backend.abilities.local:
         # With `.` on PATH, a file in the workspace could pose as `ls`.
         env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
-    if how not in ("reading", "online"):  # These run unasked and unconfined, and so none of the project's programs.
-        command = activated(command)
-    if how == "read-only":
-        lasting = call.journal.choice.mode == "auto"
-        return await backend.confined().run(
-            command, sink, timeout, env=env, lasting=lasting, read_masks=differences.add_masks
-        )
+    return env
+
+
+async def _confined(
+    call: Call, command: str, timeout: float | None, sink: Sink, differences: Differences
+) -> int | None:
+    env, lasting, read = _reading_environment(call), call.journal.choice.mode == "auto", dict[str, Mask]()
+    confined = call.backend.confined()
+    code = await confined.run(activated(command), sink, timeout, env=env, lasting=lasting, read_masks=read.update)
+    differences.add_masks(worth_naming(read, command, code if code != 1 else 0))
+    return code
+
+
+async def _unconfined(
+    call: Call, command: str, how: How, timeout: float | None, sink: Sink, attributes: str
+) -> int | None:
+    # What only reads runs unasked, and so none of the project's programs.
+    only_reads = how in ("reading", "online")
+    env = _reading_environment(call) if only_reads else {}
+    script = with_attributes(command if only_reads else activated(command), attributes)
     if timeout or call.caller == "person":
-        return await backend.run(command, sink, timeout, env)
-    return await backend.run_job(command, sink, env, grace=outlasting.SECONDS)
+        return await call.backend.run(script, sink, timeout, env)
+    return await call.backend.run_job(script, sink, env, grace=outlasting.SECONDS)
+
+
+@contextlib.contextmanager
+def _filtering(exposure: Exposure, sink: Sink, differences: Differences) -> Iterator[Sink]:
+    if not exposure.filtered:
+        yield sink
+        return
+    with contextlib.closing(SearchFilter(exposure.filtered, sink)) as search:
+        yield search.take
+    for path in sorted(search.dropped):
+        differences.add("filtered", path)
 
 
 def _scratch_facts(call: Call, command: str) -> list[str]:

@@ -76,7 +76,7 @@ class Secrets:
         }
         if paths is None:
             listing = await self._backend.listing()
-            paths = listing.secrets
+            paths = [*listing.secrets, *await self._backend.ignored_secrets()]
             if listing.files is not self._files:
                 self._files, self._paths = listing.files, "\n".join([self._backend.command_directory, *listing.files])
         for path in (".git/config", *paths[:_MAX_FILES]):

@@ -43,6 +43,7 @@ class Workspace:
         self.jobs = Jobs(background, journal, self.secrets)
         self.hooks = Hooks(project, backend, journal)
         self._depth: int | None = None
+        backend.follow_rules(lambda: file_rules(backend, project.rules(journal.rules)))
 
     async def project_files(self) -> ProjectFiles:
         if self._depth is None:

@@ -97,11 +97,14 @@ def test_what_may_do_more_still_asks(line):
     assert judge_command(line, "ask", confines=True).decision == "ask"
 
 
-def test_a_loop_runs_unasked_unless_it_names_a_secret_or_could_pass_a_file_rule(world, confinement):
+def test_a_loop_runs_unasked_unless_it_names_a_secret_or_could_pass_an_ask_rule(world, confinement):
     world.write("a.py", "x\n")
     world.write(".env", "A=1\n")
     loop = bash("for f in *.py; do grep -c x $f; done")
     plain, secret = world.results(loop, bash("for f in .env; do cat $f; done"), mode="ask")
     assert (plain, "needs approval" in secret) == ("1", True)
-    world.configure('rules.deny = ["file:private"]')
+    world.configure('rules.ask = ["file:private"]')
     assert "needs approval" in world.results(loop, mode="ask")[0]
+    world.configure('rules.deny = ["file:private"]')
+    world.write("private", "x\n")
+    assert world.results(bash("ls | xargs grep -c x"), mode="ask")[0].startswith("a.py:1\nprivate:0")

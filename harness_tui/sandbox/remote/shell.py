@@ -306,6 +306,10 @@ class ShellBackend(Backend):
             len(found) < MAX_ENTRIES,
         )
 
+    async def ignored_secrets(self) -> list[str]:
+        found = await self.ask(scripts.secrets_below(self._pruned), lane="bulk") if self._pruned else b""
+        return [path.removeprefix("./") for path in os.fsdecode(found).split("\0") if is_secret(path)]
+
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         return self._ignore.path(path, is_folder)
 

@@ -1,0 +1,119 @@
+"""Asks git whether one of its commands would show a hidden file in spite of the attributes that hide it."""
+
+import os
+import posixpath
+import shlex
+from collections.abc import Callable, Iterable
+
+from harness_tui.confinement.repository import SAFE_GIT
+from harness_tui.policy import git_attributes
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.git_reads import GitRead
+from harness_tui.policy.paths import inside, is_secret
+from harness_tui.sandbox.base import Backend
+from harness_tui.workspace import git
+from harness_tui.workspace.secrets import plain_among
+
+UNCHECKED = "a file in git's history"  # Git could not tell which in time.
+# A project's own `diff` attribute wins over ours.
+_OWN_DIFF = r"[[:space:]]!?diff(=|[[:space:]]|$)"
+_FIND_OWN_DIFF = (
+    f"git grep -qE --untracked '{_OWN_DIFF}' -- ':(top,glob)**/.gitattributes' 2>/dev/null"
+    f" || grep -qsE '{_OWN_DIFF}' \"$(git rev-parse --git-path info/attributes)\""
+)
+_EVER_ADDED = "git log --all --reflog --root --format= --name-only -z --no-renames --no-relative --diff-filter=A"
+
+
+def with_attributes(command: str, attributes: str) -> str:
+    """For a command that is not confined. It stays on its first line, so that the shell's errors name the right one."""
+    if not attributes:
+        return command
+    own = '"$(git config --path core.attributesFile || echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/attributes")"'
+    text = shlex.quote(attributes.replace("\\", "\\\\").replace("\n", "\\n"))
+    setting = 'GIT_CONFIG_KEY_$_n=core.attributesFile "GIT_CONFIG_VALUE_$_n=$_a" GIT_CONFIG_COUNT=$((_n + 1))'
+    return (
+        "_n=${GIT_CONFIG_COUNT:-0} _a=$(mktemp) && trap 'rm -f \"$_a\"' EXIT && "
+        f"{{ cat {own} 2>/dev/null; printf '\\n%b' {text}; }} > \"$_a\" || exit 126; export {setting}; {command}"
+    )
+
+
+class History:
+    """That of the repository around a folder. Paths that go in or out start from the workspace, or are absolute."""
+
+    def __init__(self, backend: Backend, file_rules: FileRules, folder: str, is_lent: Callable[[str], bool]) -> None:
+        self.root = ""  # From the workspace. Empty if there is no repository.
+        self._backend = backend
+        self._rules = file_rules
+        self._folder = folder
+        self._is_lent = is_lent
+
+    async def exposed_by(self, read: GitRead) -> list[str]:
+        names = "".join(f"{name}\n{_commit_of(name)}\n" for name in read.objects)
+        types = f"printf %s {shlex.quote(names)} | git cat-file --batch-check='%(objecttype)'" if names else ":"
+        own_diff = _FIND_OWN_DIFF if read.prints_diffs else "false"
+        code, output = await self._run(f"git rev-parse --show-cdup || exit 0; {types}; {own_diff}; echo $?")
+        if code is None:
+            return [UNCHECKED]
+        if not output:
+            return []
+        up, *kinds, status = output.splitlines()
+        self.root = posixpath.normpath(posixpath.join(self._folder, up))
+        named, reaches_all = [self._path(self._folder, file) for file in read.files], read.reaches_all
+        for name, kind, owner in zip(read.objects, kinds[::2], kinds[1::2], strict=False):
+            if kind in ("blob", "tree") and ":" in name and owner == "commit":
+                path = name.rpartition(":")[2]
+                path = self._path(self._folder if path.startswith(("./", "../")) else self.root, path)
+                named.append(path if kind == "blob" else f"{path}/")
+            else:
+                reaches_all |= kind == "blob"
+        if found := await self._hidden(named):
+            return found
+        if reaches_all:
+            return await self._ever_hidden()
+        return await self._in_diffs(read) if read.ignores_attributes or status == "0" else []
+
+    async def _in_diffs(self, read: GitRead) -> list[str]:
+        code, output = None, ""
+        # Listing them may run a filter, and this runs unconfined.
+        if read.listing and not await git.program_setting(self._backend, self._folder):
+            code, output = await self._run(shlex.join(["git", *read.listing]))
+        names = {name.strip("\n") for name in output.split("\0")}
+        names |= {name.partition(":")[2] for name in names if read.listing[:1] == ("grep",)}
+        found = await (self._hidden(self._from_root(names)) if code in (0, 1) else self._ever_hidden())
+        if read.ignores_attributes or not found or UNCHECKED in found:
+            return found
+        asking = shlex.join(["git", "check-attr", "-z", "diff", "--", *map(self._backend.absolute, found[:500])])
+        code, output = await self._run(with_attributes(asking, git_attributes.for_hidden(self._rules, [self.root])))
+        states = output.split("\0")[2::3]
+        return [path for index, path in enumerate(found) if states[index : index + 1] != ["unset"]]
+
+    async def _ever_hidden(self) -> list[str]:
+        code, output = await self._run(f"{_EVER_ADDED} && git ls-files -z --full-name :/")
+        names = {name.strip("\n") for name in output.split("\0")}
+        return await self._hidden(self._from_root(names)) or ([] if code == 0 else [UNCHECKED])
+
+    async def _hidden(self, paths: Iterable[str]) -> list[str]:
+        denied = self._rules.hiding
+        found = {path for path in paths if denied.covering(path) or (is_secret(path) and not self._is_lent(path))}
+        # A certificate that holds no key is taken never to have held one.
+        public = await plain_among(self._backend, [path for path in found if path.endswith(".pem")])
+        return sorted(path for path in found if path not in public or denied.covering(path))
+
+    def _from_root(self, names: Iterable[str]) -> list[str]:
+        return [self._path(self.root, name) for name in names if name]
+
+    def _path(self, folder: str, name: str) -> str:
+        workspace = self._backend.working_directory
+        full = posixpath.normpath(posixpath.join(workspace, folder, name))
+        return inside(workspace, full) or full
+
+    async def _run(self, script: str) -> tuple[int | None, str]:
+        command = f"exec 2>/dev/null; cd {shlex.quote(posixpath.join('.', self._folder))} || exit 0; {script}"
+        code, output = await self._backend.capture(command, SAFE_GIT)
+        return code, os.fsdecode(output)
+
+
+def _commit_of(name: str) -> str:
+    """A path after anything but a commit does not start from the root. One with nothing before it is in the index."""
+    revision = name.rpartition(":")[0]
+    return "HEAD" if name.startswith(":") else f"{revision}^{{commit}}"
