@@ -51,7 +51,9 @@ def _local() -> Iterator["LocalSandbox"]:
 
 async def check(arguments: Namespace) -> int:
     from harness_tui.approval.command_paths import Resolver, survey
+    from harness_tui.approval.hidden_paths import if_unconfined
     from harness_tui.policy.judge import judge
+    from harness_tui.policy.verdict import Verdict
     from harness_tui.workspace.workspace import file_rules
 
     project = Project(Launch(os.getcwd(), mode=arguments.mode))
@@ -62,9 +64,16 @@ async def check(arguments: Namespace) -> int:
         await sandbox.probe()
         sandbox.follow_rules(lambda: file_rules(sandbox, rules))
         guarded = await file_rules(sandbox, rules)
+
+        async def verdict_on(command: str) -> Verdict:
+            intent = await survey(Resolver(sandbox), command, guarded)
+            if judge(intent, "model", mode, rules).runs_unconfined:
+                intent = await if_unconfined(sandbox, intent, mode)
+            return judge(intent, "model", mode, rules)
+
         if not arguments.json:
             command = sys.stdin.read() if arguments.command is None else arguments.command
-            verdict = judge(await survey(Resolver(sandbox), command, guarded), "model", mode, rules)
+            verdict = await verdict_on(command)
             print(visible(f"{verdict.decision}: {verdict.reason}"))
             return 0
         status = 0
@@ -79,7 +88,7 @@ async def check(arguments: Namespace) -> int:
             except (ValueError, LookupError, TypeError, RecursionError):
                 status, answer = 2, {"verdict": "refuse", "reason": f'line {number} is not {{"command": "…"}}'}
             else:
-                verdict = judge(await survey(Resolver(sandbox), command, guarded), "model", mode, rules)
+                verdict = await verdict_on(command)
                 answer = {"verdict": verdict.decision, "reason": verdict.reason}
             print(json.dumps(answer), flush=True)
         return status

@@ -111,12 +111,14 @@ class _MainAgent(Loop):
 
     async def run(self) -> events.Replied:
         """An answer that reaches the output limit is continued."""
-        for _ in range(MAX_CONTINUATIONS + 1):
-            reply = await super().run()
-            if not reply.cut_by:
-                return reply
+        continuations = 0
+        while (reply := await super().run()).cut_by:
+            if (continuations := continuations + 1) > MAX_CONTINUATIONS:
+                raise HarnessError(
+                    f"The answer is incomplete: it was cut short by {reply.cut_by}. Ask for it in parts."
+                )
             self._journal.note(f"Your reply was cut short. {_GO_ON}", "quiet", for_model=True)
-        raise HarnessError(f"The answer is incomplete: it was cut short by {reply.cut_by}. Ask for it in parts.")
+        return reply
 
     async def remind(self, text: str) -> events.Replied:
         self._journal.note(text, "quiet", for_model=True)

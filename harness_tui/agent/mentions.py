@@ -24,9 +24,9 @@ async def list_commands(workspace: Workspace) -> list[tuple[str, str]]:
     return [(name, found.description) for name, found in sorted((await workspace.library()).commands.items())]
 
 
-async def compose(workspace: Workspace, journal: Journal, text: str) -> events.Said:
+async def compose(workspace: Workspace, journal: Journal, text: str, may_be_command: bool) -> events.Said:
     prompt = text
-    slash = requests.SLASH.fullmatch(text.strip())
+    slash = requests.SLASH.fullmatch(text.strip()) if may_be_command else None
     if slash and (command := (await workspace.library()).commands.get(slash[1])):
         prompt = documents.expand(command.body, slash[2] or "")
     elif slash and slash[1] == "init":

@@ -15,6 +15,7 @@ from harness_tui.policy.predict import Write, landing
 from harness_tui.policy.shell import join
 from harness_tui.policy.words import Word
 from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.masks import Mask
 from harness_tui.workspace import git
 from harness_tui.workspace.secrets import plain_among
 
@@ -64,9 +65,13 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
     )
-    exposure = await hidden_paths.exposure(backend, line, file_rules)
+    exposure = await hidden_paths.through_git(backend, line, file_rules)
     if (can := backend.abilities).confines:
+        masks = await _masks_met_by_git(backend, line)
         found = await _with_walls(backend, line, found)
+        found = found._replace(masked_change=await _staged_change(resolver, line, masks) if can.namespaces else "")
+        # Git cannot open these, so it could not do its work confined.
+        exposure = exposure._replace(paths=[*exposure.paths, *(p for p in masks if masks[p].kind == "closed")])
     offline = not can.namespaces
     return RunCommand(line, found, file_rules, can.confines, sealed=can.sealed, offline=offline, exposure=exposure)
 
@@ -87,13 +92,23 @@ async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) 
         if is_toolchain or is_unsure or is_scratch or is_at_own_path:
             within.add(place)
     signed = (setting for setting, pattern in tables.SIGNED_BY.items() if any_command(commands, pattern))
-    masked = ""
-    if confined.support.namespaces and any_command(commands, tables.STAGES_ALL):
-        with contextlib.suppress(ConfinementError):  # The run meets that too, and then asks.
-            masks = (await confined.hidden()).masks
-            masked = next((path for path, mask in masks.items() if mask.kind == "changed"), "")
     signs = any([await git.signs(backend, setting) for setting in signed])
-    return found._replace(within_walls=within, signs=signs, masked_change=masked)
+    return found._replace(within_walls=within, signs=signs)
+
+
+async def _masks_met_by_git(backend: Backend, line: CommandLine) -> dict[str, Mask]:
+    if any_command(line.script.commands, tables.READS_WORK_TREE):
+        with contextlib.suppress(ConfinementError):  # The run meets that too, and then asks.
+            return (await backend.confined().hidden()).masks
+    return {}
+
+
+async def _staged_change(resolver: Resolver, line: CommandLine, masks: dict[str, Mask]) -> str:
+    changed, commands = [path for path, mask in masks.items() if mask.kind == "changed"], line.script.commands
+    if changed and not any_command(commands, tables.STAGES_ALL):
+        named = await resolver.paths(line.mentions) if any_command(commands, tables.STAGES_NAMED) else []
+        changed = [path for path in changed if any(inside(folder, path) for folder in named)]
+    return next(iter(changed), "")
 
 
 def _stray_folders(line: CommandLine) -> Iterator[str]:

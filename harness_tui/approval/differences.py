@@ -8,6 +8,9 @@ from typing import Literal
 
 from harness_tui.confinement.calls import Blocked
 from harness_tui.places import from_home
+from harness_tui.policy.command_line import any_command
+from harness_tui.policy.readers import runs_code
+from harness_tui.policy.shell import parse
 from harness_tui.sandbox.in_place import Walls
 from harness_tui.sandbox.masks import Mask
 from harness_tui.text import some
@@ -58,7 +61,8 @@ _MAX_NAMES = 200
 
 def worth_naming(read: Mapping[str, Mask], command: str, exit_code: int | None) -> dict[str, Mask]:
     """Git opens the mask of a tracked file only to find it unchanged, as it would have found the file."""
-    if exit_code or not re.search(r"\bgit (?!grep)", command):
+    commands = parse(command).commands if read else []
+    if exit_code or not any_command(commands, r"git (?!grep)") or any(runs_code(one.name) for one in commands):
         return dict(read)
     return {path: mask for path, mask in read.items() if mask.kind != "tracked"}
 

@@ -9,12 +9,12 @@ from harness_tui.confinement.repository import SAFE_GIT
 from harness_tui.policy import git_attributes
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.git_reads import GitRead
+from harness_tui.policy.intents import UNCHECKED
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.sandbox.base import Backend
 from harness_tui.workspace import git
-from harness_tui.workspace.secrets import plain_among
+from harness_tui.workspace.secrets import hidden_among
 
-UNCHECKED = "a file in git's history"  # Git could not tell which in time.
 # A project's own `diff` attribute wins over ours.
 _OWN_DIFF = r"[[:space:]]!?diff(=|[[:space:]]|$)"
 _FIND_OWN_DIFF = (
@@ -92,12 +92,11 @@ class History:
         names = {name.strip("\n") for name in output.split("\0")}
         return await self._hidden(self._from_root(names)) or ([] if code == 0 else [UNCHECKED])
 
-    async def _hidden(self, paths: Iterable[str]) -> list[str]:
-        denied = self._rules.hiding
-        found = {path for path in paths if denied.covering(path) or (is_secret(path) and not self._is_lent(path))}
-        # A certificate that holds no key is taken never to have held one.
-        public = await plain_among(self._backend, [path for path in found if path.endswith(".pem")])
-        return sorted(path for path in found if path not in public or denied.covering(path))
+    async def _hidden(self, paths: list[str]) -> list[str]:
+        # Settings that hold no login now may once have held one. A certificate is taken always to have been one.
+        settings = [path for path in paths if is_secret(path) and not path.endswith(".pem")]
+        found = (await hidden_among(self._backend, self._rules, paths)).union(settings)
+        return sorted(path for path in found if self._rules.hiding.covering(path) or not self._is_lent(path))
 
     def _from_root(self, names: Iterable[str]) -> list[str]:
         return [self._path(self.root, name) for name in names if name]

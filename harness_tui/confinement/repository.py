@@ -69,11 +69,3 @@ def git(folder: str, *arguments: str, given: bytes = b"", env: Mapping[str, str]
     if done.returncode:
         raise GitError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[:400]}")
     return done.stdout
-
-
-def object_names(data: bytes) -> tuple[str, str]:
-    """What git calls a file with these bytes, in either of its formats."""
-    import hashlib
-
-    blob = b"blob %d\0%s" % (len(data), data)
-    return hashlib.sha1(blob, usedforsecurity=False).hexdigest(), hashlib.sha256(blob).hexdigest()

@@ -57,7 +57,9 @@ class Conversation:
     def _changed(self, change: FileChange, may_be_the_persons: bool) -> None:
         known = self.seen.pop(change.path, None)
         # Changing a part of a file does not show the model the rest, nor what the person saved meanwhile.
-        is_known = not change.before or (known == change.before.digest and not may_be_the_persons)
+        is_known = (
+            (known == change.before.digest and not may_be_the_persons) if change.before else not change.moved_from
+        )
         if change.after and (digest := change.after.digest if is_known else known):
             self.seen[change.path] = digest
 

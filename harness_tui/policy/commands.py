@@ -7,7 +7,7 @@ from dataclasses import replace
 from harness_tui.policy import paths, runners, tables
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import CommandLine, Objection, any_command
-from harness_tui.policy.intents import RunCommand
+from harness_tui.policy.intents import UNCHECKED, RunCommand
 from harness_tui.policy.online import only_reads_online
 from harness_tui.policy.readers import runs_code
 from harness_tui.policy.verdict import Verdict
@@ -25,7 +25,7 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
             verdict = verdict.restricted(*covered, mode)
     if verdict.decision == "refuse":
         return verdict
-    if path := _exposed(intent, verdict, mode):
+    if path := _exposed(intent, mode):
         reason = f"it could show {path}, which is hidden from the agent"
         verdict = verdict.escalated(f"{verdict.reason}; {reason}" if verdict.decision == "ask" else reason, mode)
     if verdict.decision == "refuse":
@@ -48,15 +48,10 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     return replace(verdict, how="read-only") if verdict.how == "reading" and intent.confines else verdict
 
 
-def _exposed(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
+def _exposed(intent: RunCommand, mode: Mode) -> str:
     """A hidden file that cannot be kept out of what it prints. In `all`, only a deny rule asks for that."""
-    exposure = intent.exposure
-    is_confined = intent.confines and verdict.how in ("reading", "watched") and not intent.escapes
-    found = [*exposure.in_any_case, *(() if is_confined else exposure.unless_confined)]
-    # A job's output is not filtered.
-    found += exposure.filtered.values() if intent.background and not is_confined else ()
-    found += [exposure.in_copy] if exposure.in_copy and mode == "auto" else []
-    denied = [path for path in found if intent.file_rules.hiding.covering(path)]
+    found, rules = intent.exposure.paths, intent.file_rules.hiding
+    denied = [path for path in found if rules and (path == UNCHECKED or rules.covering(path))]
     return next(iter(denied if denied or mode == "all" else found), "")
 
 

@@ -11,7 +11,7 @@ from harness_tui.policy.words import Word
 _ALWAYS_PRINT = {"show", "diff", "grep", "format-patch", "range-diff"}
 _PRINT_IF_ASKED = {"log", "whatchanged", "reflog", "stash", "diff-tree", "diff-index", "diff-files"}
 _COPY = {"archive", "bundle", "fast-export", "checkout-index", "unpack-file"}
-_PATCH = re.compile(r"-[a-zA-Z]*[puUcLW].*|--(patch|unified|cc|word-diff|color-words|function-context|check).*")
+_PATCH = re.compile(r"-[a-zA-Z]*[puUcLW].*|--(patch|unified|cc|binary|word-diff|color-words|function-context|check).*")
 _SUMMARY = re.compile(r"-s|--(stat|shortstat|numstat|summary|name-only|name-status|raw|no-patch|quiet)(=.*)?")
 _AS_TEXT = re.compile(r"--text|-[a-zA-Z]{0,3}a[a-zA-Z]{0,3}")
 _OBJECT = re.compile(r"[^-\n][^\n]*:[^\n]+|:[^\n(!^/][^\n]*|[0-9a-f]{4,64}(\^\{\w*\})?")
@@ -43,9 +43,12 @@ def git_read(words: list[Word]) -> GitRead | None:
         traced = (word.rpartition(":")[2] for word in rest if ":" in word and any(f[:2] == "-L" for f in flags))
         settings = [word.text.lower() for word in own.values("-c", "--config-env")]
         as_text = any(map(_AS_TEXT.fullmatch, flags)) or any("attributesfile" in setting for setting in settings)
+        # A binary patch holds the whole file. Hooks make one of the work tree, where git finds a mask unchanged.
+        as_text |= name == "format-patch" or ("--binary" in flags and name in ("log", "show", "stash"))
+        as_text |= "--binary" in flags and name in ("diff", "diff-tree") and bool(operands)
         listing = () if judge_words([Word("git"), *words[1:]]).objection else _listing(name, rest, end)
         found = found._replace(files=tuple(traced), prints_diffs=True, ignores_attributes=as_text, listing=listing)
-    elif name not in ("cat-file", "show") or {"-t", "-s", "-e", "--batch-check"}.intersection(flags):
+    elif name != "show" and (name != "cat-file" or {"-t", "-s", "-e", "--batch-check"}.intersection(flags)):
         return None
     objects = tuple(filter(_OBJECT.fullmatch, operands))
     is_unknown = name not in _PRINT_IF_ASKED and any(word.unknown for word in words)

@@ -32,12 +32,13 @@ class UseService(NamedTuple):
     approved: bool = False  # Earlier in the same call.
 
 
+UNCHECKED = "a file that could not be checked in time"  # Stands among the paths that a command exposes.
+
+
 class Exposure(NamedTuple):
     """The hidden files that a command would show, and what keeps the others out of it if it is not confined."""
 
-    in_any_case: Sequence[str] = ()
-    unless_confined: Sequence[str] = ()
-    in_copy: str = ""  # A denied file in a sealed copy, which any program there can read.
+    paths: Sequence[str] = ()
     filtered: Mapping[str, str] = {}  # Those that a search names with each line, as it names them and by their paths.
     attributes: str = ""  # For git, if it prints contents.
 
@@ -53,7 +54,7 @@ class CommandPaths(NamedTuple):
     within_walls: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that it reads.
     plain: Container[str] = ()  # As in `UseFile`.
     signs: bool = False  # It makes a commit or a tag, and git's settings have those signed.
-    masked_change: str = ""  # A tracked hidden file with uncommitted changes, if it stages or stashes all there are.
+    masked_change: str = ""  # A tracked hidden file with uncommitted changes, if it would stage or stash those.
     git_program: str = ""  # A setting of the repository that names one.
     stray_link: str = ""  # One that it would follow, outside or to a secret.
 

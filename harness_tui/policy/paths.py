@@ -33,6 +33,8 @@ _SECRET_NAME, _PUBLIC_NAME = _any_of(SECRET_NAMES), _any_of(PUBLIC_NAMES)
 _SECRET_FOLDER = re.compile(
     rf"(^|/)(({'|'.join(map(re.escape, SECRET_FOLDERS))})(/|$)|{re.escape(DOCKER_LOGINS)}$)", re.IGNORECASE
 )
+_FIND_TESTS = [*(f"-iname '{name}'" for name in SECRET_NAMES), *(f"-path '*/{name}/*'" for name in SECRET_FOLDERS)]
+FIND_SECRETS = rf"\( {' -o '.join(_FIND_TESTS)} -o -path '*/{DOCKER_LOGINS}' \)"  # For `find`. It passes a few more.
 # Folders of which only these parts can make something run later.
 RUN_LATER_INSIDE = {
     ".harness": ("config.toml", "hooks"),

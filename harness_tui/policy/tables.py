@@ -281,6 +281,7 @@ STAGES_ALL = (
     rf"{_GIT}(add (\S+ )*(-A|--all|-u|--update|\.)( |$)|commit (\S+ )*(-[b-ln-z]*a\w*|--all)( |$)"
     r"|stash( push| save| -|$))"
 )
+STAGES_NAMED = rf"{_GIT}(add|commit) "
 READS_WORK_TREE = rf"{_GIT}(status|diff|grep|add|commit|stash|switch|checkout|restore|reset|merge|rebase)( |$)"
 REWRITES_WORK_TREE = rf"{_GIT}(checkout|restore|reset)( |$)"
 NEEDS_TERMINAL = (

@@ -26,6 +26,10 @@ class Verdict:
     runs_code: bool = False
     needs_terminal: bool = False
 
+    @property
+    def runs_unconfined(self) -> bool:
+        return self.decision == "run" and self.how in ("tracked", "reading", "online")
+
     def runs(self, reason: str, how: How = "tracked") -> "Verdict":
         return replace(self, decision="run", reason=reason, how=how)
 

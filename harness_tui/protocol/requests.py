@@ -35,6 +35,7 @@ class Send(Request[None], frozen=True):
     text: str
     one_shot: bool = False  # The session ends with the turn, and so would its jobs.
     attended: bool = True  # Somebody is there to approve.
+    may_be_command: bool = True  # False for pasted lines, which may start with a / by chance.
 
 
 class TakeBack(Request[str], frozen=True):

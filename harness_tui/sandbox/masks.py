@@ -1,6 +1,7 @@
 """Chooses what a confined command finds in place of each hidden file, and notices which of those it reads."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -47,8 +48,13 @@ class Mask(NamedTuple):
     staged: Staged | None = None
     is_denied: bool = False  # By a rule, so it cannot be lent.
 
+    @property
+    def start(self) -> bytes:
+        """All of it, but for the NULs that follow in a large one."""
+        return self.content.ljust(min(self.size, _LARGEST))
+
     def write_to(self, fd: int) -> None:
-        os.write(fd, self.content.ljust(self.size) if self.size <= _LARGEST else self.content)
+        os.write(fd, self.start)
         os.ftruncate(fd, max(self.size, len(self.content)))
 
     def closed(self) -> "Mask":
@@ -65,9 +71,16 @@ CLOSED = Mask("closed", mode=0)
 
 @lru_cache(maxsize=4096)
 def object_names(mask: Mask) -> tuple[str, str]:
-    """What git would call it."""
-    filling = b" " if mask.size <= _LARGEST else b"\0"
-    return repository.object_names(mask.content.ljust(mask.size, filling))
+    """What git would call it, in either of its formats."""
+    import hashlib
+
+    start, size = mask.start, max(mask.size, len(mask.content))
+    hashes = hashlib.sha1(usedforsecurity=False), hashlib.sha256()
+    filling = (bytes(min(_LARGEST, size - done)) for done in range(len(start), size, _LARGEST))
+    for piece in itertools.chain([b"blob %d\0" % size, start], filling):
+        for one in hashes:
+            one.update(piece)
+    return hashes[0].hexdigest(), hashes[1].hexdigest()
 
 
 def without_logins(data: bytes) -> Mask:
@@ -120,6 +133,7 @@ class Masks:
         self._place = place
         self._repositories: dict[str, repository.Repository | None] = {}
         self._hidden: Sequence[str] = ()
+        self._walked: list[str] = []  # What is in the denied folders that are masked file by file.
         self._last: tuple[object, dict[str, Mask]] = None, {}
         self._reads: Reads | None = None
 
@@ -130,18 +144,25 @@ class Masks:
             folders = {os.path.dirname(os.path.join(self._place, path)) for path in hidden}
             self._hidden, self._repositories = hidden, {folder: repository.around(folder) for folder in folders}
         indexes = sorted({f"{found.own}/index" for found in self._repositories.values() if found})
-        looks = [disk.look(os.path.join(self._source, path)) for path in (*hidden, *self._last[1], *indexes)]
+        looks = self._looks([*hidden, *indexes, *self._walked])
         if (secrets, denied, looks) != self._last[0] or any(found and found.fresh for found in looks):
-            self._last = (secrets, denied, looks), self._chosen(secrets, denied)
+            chosen, of_tops = self._chosen(secrets, denied), looks[: len(hidden) + len(indexes)]
+            self._last = (secrets, denied, of_tops + self._looks(self._walked)), chosen
         return self._last[1]
+
+    def _looks(self, paths: Sequence[str]) -> list[Stat | None]:
+        return [disk.look(os.path.join(self._source, path)) for path in paths]
 
     def _chosen(self, secrets: Sequence[str], denied: Sequence[str]) -> dict[str, Mask]:
         tracked, chosen = self._tracked([*secrets, *denied]), {}
         with_tracked = {folder for path in tracked for folder in parents(path)}
+        self._walked = []
         for top in denied:
             # To git, an empty folder in its place would mean that its files have been deleted.
             is_split = os.path.join(self._place, top) in with_tracked
-            for path in disk.walk(self._source, top) if is_split else [top]:
+            below = list(disk.walk(self._source, top)) if is_split else []
+            self._walked += below
+            for path in below if is_split else [top]:
                 found = disk.look(os.path.join(self._source, path))
                 if found and found.kind == "folder" and not is_split:
                     chosen[path] = Mask("folder", is_denied=True)

@@ -45,7 +45,9 @@ class Turns:
             raise HarnessError(
                 f"A message holds 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file, and name it."
             )
-        await self._send(request, lambda: mentions.compose(self._workspace, self._journal, text))
+        await self._send(
+            request, lambda: mentions.compose(self._workspace, self._journal, text, request.may_be_command)
+        )
 
     async def send_comments(self, remark: str) -> None:
         def compose() -> Awaitable[events.Said]:

@@ -10,7 +10,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from harness_tui.approval import git_effects, git_forecast, prediction, preview
+from harness_tui.approval import git_effects, git_forecast, hidden_paths, prediction, preview
 from harness_tui.approval.command_paths import Resolver, survey
 from harness_tui.approval.differences import worth_naming
 from harness_tui.background import in_background
@@ -86,6 +86,7 @@ class _CommandPlan:
     resolver: Resolver
     failure: str = ""  # Why confinement failed, once it has.
     has_loan: bool = False  # The secret files that it asks for have been lent.
+    has_searched: bool = False  # For the hidden files that it could read unconfined.
     exposed: Sequence[str] = ()  # The other secret files that it can read, since this machine cannot hide them.
     predicted: prediction.Prediction | None = None
     in_git: git_forecast.Forecast = git_forecast.NOTHING
@@ -172,6 +173,12 @@ class _CommandPlan:
     async def _run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
         if answer:
             return await self._obey(answer)
+        if verdict.runs_unconfined and not (self.has_searched or self.intent.edited or self.call.caller == "check"):
+            self.intent = await hidden_paths.if_unconfined(
+                self.call.backend, self.intent, self.call.journal.choice.mode
+            )
+            self.has_searched = True
+            return self
         try:
             match verdict.how:
                 case "tracked":

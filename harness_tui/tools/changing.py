@@ -72,7 +72,7 @@ class ChangePlan:
             raise await missing(self._call.backend, error.args[0]) from None
         for path, node in new.items():
             if node and path not in (earlier or ()) and self._is_unseen(path, old[path]) and not same(node, old[path]):
-                raise ToolError(f"{path} exists, and you have not read it, so it was not replaced. Read it first.")
+                raise ToolError(f"{path} exists, and you have not read all of it. Read it first, or delete it.")
         if BLANK in (text := _text_of(new)):
             refuse_placeholder(text, _text_of(old))
         changes = [self._change(path, old[path], node) for path, node in new.items() if node or old[path]]

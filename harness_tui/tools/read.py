@@ -51,9 +51,8 @@ class Read(Tool, frozen=True):
         text, image = excerpt.show(*arguments) if is_quick else await asyncio.to_thread(excerpt.show, *arguments)
         text += await nearby_instructions(call, path)
         is_skill = path.endswith("/SKILL.md")
-        # A look at a part does not show what the person has saved since the model read the whole.
         is_whole = self.offset <= 1 and self.limit >= min(data.count(b"\n"), _LINES)
-        saw = (path, digest(data)) if is_whole or path not in call.journal.conversation.seen else None
+        saw = (path, digest(data)) if is_whole else None
         return Result(text, saw=saw, images=(image,) if image else (), lasts=is_skill)
 
     async def _list(self, call: Call, path: str) -> Result:

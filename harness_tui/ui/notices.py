@@ -11,7 +11,7 @@ from harness_tui.ui.drawing.cells import Line
 
 _TODO = {"pending": ("○ ", "muted"), "doing": ("● ", "primary"), "done": ("✓ ", "success")}
 _MAX_TODOS = 5
-SHELL_COMMAND: Line = [("Shell command: ", "alarm"), ("Enter runs it. Delete the ! to send a message.", "warning")]
+SHELL_COMMAND: Line = [("Shell command: ", "alarm"), ("Enter runs it", "warning")]
 
 
 def welcome(status: Status) -> list[tuple[str, str]]:

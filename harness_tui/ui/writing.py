@@ -55,7 +55,7 @@ class Writing:
             elif command and command not in (names := [name for name, _ in await self.commands()]):
                 raise HarnessError(f"There is no command /{command}. Did you mean /{nearest(command, names)}?")
             elif self._attachment.status.model or not self._attachment.ready:
-                await self._attachment.call(requests.Send(text))
+                await self._attachment.call(requests.Send(text, may_be_command=bool(command)))
             else:
                 self._composer.put_back(text)
                 connect()

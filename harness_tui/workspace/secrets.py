@@ -3,11 +3,13 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError, ToolError
 from harness_tui.policy import credentials
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox.base import Backend
 
 BLANK = "[secret hidden]"
@@ -38,6 +40,13 @@ async def plain_among(backend: Backend, paths: Iterable[str]) -> set[str]:
         async for batch in backend.read_many(small):
             found.update(path for path, data in batch.items() if credentials.is_plain(path, data))
     return found
+
+
+async def hidden_among(backend: Backend, file_rules: FileRules, paths: Collection[str]) -> set[str]:
+    secret = set(filter(is_secret, paths))
+    return secret.difference(await plain_among(backend, sorted(secret))).union(
+        filter(file_rules.hiding.covering, paths)
+    )
 
 
 def _could_be_code(value: str) -> bool:

@@ -16,7 +16,7 @@ from tests.support.world import tree
 HIDDEN = "plain words"
 
 
-@pytest.fixture(params=["confined", "unconfined"])
+@pytest.fixture(params=["as this machine is", "unconfined"])
 def anywhere(request, world, monkeypatch):
     if request.param == "unconfined":
         machines.without_confinement(world, monkeypatch)
@@ -85,7 +85,7 @@ def test_what_git_cannot_hide_asks(world, project, anywhere):
     commands += [f"git show {blob}", f"git cat-file -p {blob[:8]}", f"git show {folder}:notes.txt"]
     commands += ["git log -p --text", "git blame private/notes.txt", "git log -L1,1:private/notes.txt"]
     commands += ["for c in $(git rev-list HEAD); do git show $c:old/.env; done", "git ls-tree -r HEAD | xargs git show"]
-    commands += [f"git diff {blob} HEAD:a.txt", "git grep X HEAD:private"]
+    commands += [f"git diff {blob} HEAD:a.txt", "git grep X HEAD:private", f"git show -s {blob}"]
     results = dict(zip(commands, world.results(*map(bash, commands), mode="ask"), strict=True))
     assert [command for command, result in results.items() if "did not run" not in result] == []
     harmless = ["git show HEAD:a.txt", "git blame a.txt", "git cat-file -p HEAD:a.txt", "git show HEAD~1 -- a.txt"]
@@ -111,14 +111,42 @@ def test_an_unconfined_search_whose_lines_lose_their_names_asks(world, project, 
     world.write("src/b.txt", "X shown")
     exposing = ["grep -rh X .", "grep -r X . | cut -d: -f2", "find . -type f -exec grep X {} ';'", "diff -rN src local"]
     exposing += ["cat src/b.txt; grep -r X .", "grep -r X . | grep -o 'p.*'", "grep -r X . | tail -c 9"]
+    exposing += ["grep -r X . | rg -n X", "grep -r X . | grep -n X -"]
     results = world.results(*map(bash, exposing), bash("grep -rh X src | cut -c3-"), mode="ask")
     assert (["did not run" in result for result in results[:-1]], results[-1]) == ([True] * len(exposing), "shown")
 
 
 def test_a_reading_command_beside_an_allowed_one_shows_nothing_hidden_either(world, project):
-    world.configure("rules.deny = ['file:private/*', 'file:*.db']\nrules.allow = ['mkdir *']")
-    log, _ = world.results(bash("mkdir d && git log -p"), bash("mkdir e && grep -r X ."), mode="ask")
+    world.configure("rules.deny = ['file:private/*', 'file:*.db']\nrules.allow = ['mkdir *', 'python *']")
+    lines = "mkdir d && git log -p", "mkdir e && grep -r X .", "python --version; grep -r X ."
+    log, *_ = world.results(*map(bash, lines), mode="ask")
     assert ("X shown" in log, HIDDEN in world.model.heard) == (True, False)
+
+
+def test_in_all_a_search_shows_no_denied_file(world, project):
+    calls = bash("grep -r X .; python --version"), bash("grep -r X .", background=True), bash("grep -r X .")
+    assert ("X shown" in world.results(*calls)[-1], HIDDEN in world.model.heard) == (True, False)
+
+
+def test_a_patch_that_is_saved_is_whole(world, project):
+    world.write("certs/server.key", "changed\n")
+    world.results(bash("git diff > saved.patch"))
+    assert "+changed" in world.read("saved.patch")
+
+
+def test_a_file_that_is_saved_deep_in_a_denied_folder_is_hidden_at_once(world, project, confinement):
+    world.shell("find . -exec touch -d '1 hour ago' {} +")
+    session = world.session("ask")
+    session.results(*[bash("grep -r X .")] * 3)
+    world.write("private/deep/new.txt", f"X {HIDDEN}")
+    assert "private/deep/new.txt" in session.results(bash("grep -r X ."))[0]
+    assert HIDDEN not in world.model.heard
+
+
+def test_staging_the_folder_of_a_changed_hidden_file_asks(world, project, confinement):
+    world.shell("echo changed | tee certs/server.key a.txt")
+    folder, other = world.results(bash("git add certs"), bash("git add a.txt"), mode="auto")
+    assert ("would not see its uncommitted changes" in folder, "did not run" in other) == (True, False)
 
 
 @on("ssh")
@@ -149,12 +177,15 @@ def test_git_in_auto_neither_shows_nor_changes_a_tracked_hidden_file(world, proj
         "git worktree add -q /tmp/other && cat /tmp/other/private/notes.txt",
         "git clone -q . /tmp/other && cat /tmp/other/private/notes.txt",
         "git archive HEAD | tar xO",
+        "git show -s HEAD:private/notes.txt",
+        "git log -p --binary",
+        "git format-patch --stdout --root HEAD",
     ],
 )
 def test_a_script_in_auto_reads_no_hidden_file(world, project, confinement, script):
     world.write("script.sh", script)
     (result,) = world.results(bash("sh script.sh"), mode="auto")
-    assert (HIDDEN in world.model.heard, "hidden" in result.lower()) == (False, True)
+    assert (HIDDEN in result, "GIT binary patch" in result, "hidden" in result.lower()) == (False, False, True)
 
 
 def test_a_mask_is_never_committed_where_git_has_lost_our_settings(world, project, confinement):

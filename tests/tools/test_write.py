@@ -27,6 +27,13 @@ def test_a_file_is_replaced_only_as_the_model_saw_it(world, look):
     [
         [WRITE],
         [bash("cat plan.md | head -1"), WRITE],
+        [call("read", path="plan.md", limit=1), WRITE],
+        [
+            bash("mv plan.md other.md"),
+            call("write", path="other.md", content="new"),
+            bash("mv other.md plan.md"),
+            WRITE,
+        ],
         [edit("plan.md", "one", "1"), WRITE],
         [bash("sed -i s/one/1/ plan.md"), WRITE],
         [call("apply_patch", input="*** Begin Patch\n*** Add File: plan.md\n+new\n*** End Patch")],

@@ -99,8 +99,9 @@ def test_a_sentence_confirms_no_other_dialog(world):
     assert world.has("made.md")
 
 
-@pytest.mark.parametrize("text", [LATEX, "/new is the route that fails:\n404"])
+@pytest.mark.parametrize("text", [LATEX, "/new is the route that fails:\n404", "/deploy failed with\nerror 3"])
 def test_pasted_lines_are_a_message_also_when_they_come_back_from_the_history(world, text):
+    world.write(".harness/commands/deploy.md", "Deploy it.")
     screen = world.screen()
     screen.paste(text)
     screen.sees(text[-3:])
@@ -110,7 +111,10 @@ def test_pasted_lines_are_a_message_also_when_they_come_back_from_the_history(wo
         screen.session.until(lambda sent=sent: len(screen.session.seen(events.TurnEnded)) == sent)
         screen.press("up")
         screen.session.until(lambda: screen.app.bench.composer.value == text)
-    assert ([said.text for said in screen.session.seen(events.Said)], world.has("x")) == ([text] * 2, False)
+    assert ([said.prompt or said.text for said in screen.session.seen(events.Said)], world.has("x")) == (
+        [text] * 2,
+        False,
+    )
 
 
 def test_the_box_says_when_enter_would_run_a_command(world):

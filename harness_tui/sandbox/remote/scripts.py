@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from shlex import join, quote
 
-from harness_tui.policy import paths as hidden
+from harness_tui.policy.paths import FIND_SECRETS
 from harness_tui.policy.words import literal_pattern
 from harness_tui.sandbox import disk, ignore
 from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED, MAX_LINKS, NOWHERE, Query, Stat
@@ -24,11 +24,6 @@ _HEADER = re.compile(
     r"[^.]*(?:\.(?P<modified_part>\d{9}))?[^.]*(?:\.(?P<changed_part>\d{9}))?.*)"
 )
 OPEN_FOR_WRITING = "ls -l /proc/[0-9]*/fd 2>/dev/null | sed -n 's|^l.w[^/]* -> /|/|p'"
-
-# Tests for `find` that pass every secret file, and few others.
-_SECRET_PATHS = [*(f"*/{folder}/*" for folder in hidden.SECRET_FOLDERS), f"*/{hidden.DOCKER_LOGINS}"]
-_SECRET_TESTS = [*(f"-iname {quote(n)}" for n in hidden.SECRET_NAMES), *(f"-path {quote(p)}" for p in _SECRET_PATHS)]
-SECRET_NAMES = f"\\( {' -o '.join(_SECRET_TESTS)} \\)"
 
 HELLO = """printf '%s\\0' "$(pwd -P)" "$HOME" "$(umask)" "$(command -v bash || echo sh)" "$(command -v setsid)"
 for tool in base64 md5sum find stat tar readlink; do command -v $tool >/dev/null || printf '%s ' $tool; done"""
@@ -85,7 +80,7 @@ def look_below(folders: Sequence[str]) -> str:
 
 def secrets_below(folders: Sequence[str]) -> str:
     tops, skipped = join(f"./{folder}" for folder in folders), " -o ".join(f"-name {name}" for name in ALWAYS)
-    return f"find {tops} -maxdepth 4 \\( {skipped} \\) -prune -o -type f {SECRET_NAMES} -print0 2>/dev/null; :"
+    return f"find {tops} -maxdepth 4 \\( {skipped} \\) -prune -o -type f {FIND_SECRETS} -print0 2>/dev/null; :"
 
 
 def parse_stats(output: str) -> dict[str, Stat]:

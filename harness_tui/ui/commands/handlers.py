@@ -59,7 +59,7 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.COMPACT: lambda bench, _: bench.call(requests.Compact()),
     actions.CONTEXT: abilities.context,
     actions.INIT: lambda bench, text: bench.writing.send(
-        f"/init {text}".strip(), "", lambda: bench.do(actions.CONNECT)
+        f"/init {text}".strip(), "init", lambda: bench.do(actions.CONNECT)
     ),
     actions.COPY: talking.copy_answer,
     actions.MODEL: setup.model,
