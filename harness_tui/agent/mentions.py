@@ -55,9 +55,9 @@ async def _attach(workspace: Workspace, journal: Journal, name: str, first: int,
     # Only an image may come from outside, and only opening it tells whether it is one.
     _permit(judge_attachment(place, not excerpt.is_plain(data), rules, is_plain))
     limit = max(last - first + 1, 1) if first else 2000
-    text, image = await asyncio.to_thread(excerpt.show, name, data, size, first, limit)
+    text, image, next_line = await asyncio.to_thread(excerpt.show, name, data, size, first, limit)
     _permit(judge_attachment(place, bool(image), rules, is_plain))
-    saw = None if first else (place.path, digest(data))
+    saw = None if first or next_line else (place.path, digest(data))
     return image or Attachment(f"{name}:{first}-{last}" if first else name, workspace.secrets.blank(text), saw=saw)
 
 

@@ -63,7 +63,7 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
         changed,
         plain=await plain_among(backend, {place.relative for place in places if place.relative}),
         git_program=next(filter(None, settings), ""),
-        stray_link=next((link.named for link in links if link.relative is None or is_secret(link.relative)), ""),
+        stray_link=next((link.named for link in links if _is_stray(link, file_rules.hiding)), ""),
     )
     exposure = await hidden_paths.through_git(backend, line, file_rules)
     if (can := backend.abilities).confines:
@@ -74,6 +74,12 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
         exposure = exposure._replace(paths=[*exposure.paths, *(p for p in masks if masks[p].kind == "closed")])
     offline = not can.namespaces
     return RunCommand(line, found, file_rules, can.confines, sealed=can.sealed, offline=offline, exposure=exposure)
+
+
+def _is_stray(link: Place, denied: FileRules) -> bool:
+    if link.relative is None or is_secret(link.relative):
+        return True
+    return bool(denied.strictest([link.relative, f"{link.relative}/"]) or denied.starts_in(link.real))
 
 
 async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) -> CommandPaths:

@@ -15,6 +15,7 @@ class Conversation:
         self.talk: list[events.Talk] = []
         self.todos: tuple[Todo, ...] = ()
         self.seen: dict[str, str] = {}  # The digest of each file as the model last knew it.
+        self._unread: dict[tuple[str, str], int] = {}  # By path and digest, the first line that it has yet to read.
         self.instructed: set[str] = set()  # The folders and rules whose instructions this process has given it.
 
     def follow(self, event: events.Recorded) -> None:
@@ -53,6 +54,13 @@ class Conversation:
         """By topic, the latest that the model can read."""
         news = {topic: note.text for topic, note in self._news.items()}
         return (self.briefing.facts if self.briefing else {}) | news
+
+    def read_on(self, version: tuple[str, str], first: int, next_line: int) -> bool:
+        """Whether these lines of a file were the last that the model had not read. At its end, `next_line` is 0."""
+        if first > (unread := self._unread.get(version, 1)):
+            return False
+        self._unread[version] = max(unread, next_line)
+        return not next_line
 
     def _changed(self, change: FileChange, may_be_the_persons: bool) -> None:
         known = self.seen.pop(change.path, None)

@@ -145,5 +145,5 @@ def _hidden_effect(intent: RunCommand) -> str:
     if setting := intent.paths.git_program:
         return f"git would run the program in the repository's setting {setting}"
     if link := intent.paths.stray_link:
-        return f"it follows links, and {link} leads outside the workspace or to a secret"
+        return f"it follows links, and {link} leads outside the workspace or to a hidden file"
     return ""

@@ -56,7 +56,7 @@ class CommandPaths(NamedTuple):
     signs: bool = False  # It makes a commit or a tag, and git's settings have those signed.
     masked_change: str = ""  # A tracked hidden file with uncommitted changes, if it would stage or stash those.
     git_program: str = ""  # A setting of the repository that names one.
-    stray_link: str = ""  # One that it would follow, outside or to a secret.
+    stray_link: str = ""  # One that it would follow, outside or to a hidden file.
 
 
 class RunCommand(NamedTuple):

@@ -195,8 +195,10 @@ class Confined:
 
     @contextlib.contextmanager
     def _with_git_masks(self, spec: Spec, hidden: Hidden) -> Iterator[Spec]:
-        around, is_mounted = repository.around(self.in_repository), self.support.namespaces
-        roots = [os.path.relpath(around.root, self.in_repository)] if around else []
+        place, is_mounted = self.in_repository, self.support.namespaces
+        starts = [place, *(start for _, start, _ in hidden.rules.globs())]
+        around = {found.root for found in map(repository.around, starts) if found} | self._masks.repositories
+        roots = sorted(os.path.relpath(root, place) for root in around)
         roots += [os.path.dirname(path) or "." for path in hidden.found.run_later if os.path.basename(path) == ".git"]
         with self._git_masks.made(hidden.rules, roots, hidden.masks, self.folder("masks"), is_mounted) as folder:
             place = git_masks.PLACE if is_mounted else folder

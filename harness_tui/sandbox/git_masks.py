@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,11 +15,21 @@ from harness_tui.policy import git_attributes
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.policy.words import literal_pattern
-from harness_tui.sandbox.masks import Mask, small_file
+from harness_tui.sandbox.masks import Mask, Staged, small_file
 
 PLACE = "/.harness-tui"  # Where a command with mounts of its own finds them.
 SETTINGS = "masks.gitconfig"
 FILTER = "git --no-replace-objects --no-pager cat-file blob"  # What it prints goes only to the git that started it.
+
+
+def _clean_filter(versions: Sequence[Staged]) -> str:
+    """Git passes a file through this before it compares or stores it, and so gets what it has staged already.
+
+    Other repositories may have a file at the same path. Each is known by its folder's name, which a copy has too.
+    """
+    cases = (f"*/{shlex.quote(os.path.basename(one.repository))}) exec {FILTER} {one.name};;" for one in versions)
+    script = f"case $(pwd -P) in {' '.join(cases)} esac; cat"
+    return '"{}"'.format(script.replace("%", "%%").replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n"))
 
 
 class GitMasks:
@@ -46,15 +57,16 @@ class GitMasks:
         folder = tempfile.mkdtemp(dir=within)
         attributes = [git_attributes.for_hidden(rules, repositories)]
         settings = [f'[core]\nattributesFile = "{PLACE if is_mounted else folder}/attributes"']
-        for mask in masks.values():
-            if staged := mask.staged:
-                # Git passes a file through this before it compares or stores it, and so gets what it has already.
-                attributes.append(git_attributes.line(f"/{literal_pattern(staged.path)}", f"filter=mask-{staged.name}"))
-                settings.append(f'[filter "mask-{staged.name}"]\nclean = {FILTER} {staged.name} || cat')
+        by_path: dict[str, list[Staged]] = {}
+        for staged in (mask.staged for mask in masks.values() if mask.staged):
+            by_path.setdefault(staged.path, []).append(staged)
+        for number, (path, versions) in enumerate(by_path.items()):
+            attributes.append(git_attributes.line(f"/{literal_pattern(path)}", f"filter=mask-{number}"))
+            settings.append(f'[filter "mask-{number}"]\nclean = {_clean_filter(versions)}')
         try:
             try:
                 Path(folder, "attributes").write_bytes(self._own_attributes + os.fsencode("\n".join(["", *attributes])))
-                Path(folder, SETTINGS).write_text("\n".join([*settings, ""]))
+                Path(folder, SETTINGS).write_bytes(os.fsencode("\n".join([*settings, ""])))
             except OSError as error:
                 raise ConfinementError(f"git's history could not be hidden ({error.strerror})") from error
             yield folder

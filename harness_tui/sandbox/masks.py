@@ -35,7 +35,8 @@ _SPACES = bytes(b" \t"[byte & 1] for byte in os.urandom(64))
 
 
 class Staged(NamedTuple):
-    path: str  # From its repository's root.
+    repository: str
+    path: str  # From there.
     name: str  # Of the object in the index.
 
 
@@ -111,9 +112,14 @@ def too_many() -> ConfinementError:
 
 def _tracked_in(root: str, paths: Sequence[str]) -> dict[str, Mask]:
     listed = os.fsdecode(repository.git(root, "ls-files", "-sz", "--", *paths))
-    staged = {path: Staged(path, name) for name, path in re.findall(r"10\d+ (\w+) 0\t([^\0]*)", listed)}
+    staged = {path: Staged(root, path, name) for name, path in re.findall(r"10\d+ (\w+) 0\t([^\0]*)", listed)}
+    # These have no one staged version: they are in conflict, or have just left the index.
+    unstaged = re.findall(r"10\d+ \w+ [123]\t([^\0]*)", listed)
+    with contextlib.suppress(repository.GitError):
+        unstaged += os.fsdecode(repository.git(root, "ls-tree", "-rz", "--name-only", "HEAD", "--", *paths)).split("\0")
+    blank = {os.path.join(root, path): Mask("blank") for path in unstaged if path}
     if not staged:
-        return {}
+        return blank
     answers = repository.git(root, "check-attr", "-z", "--stdin", "filter", given=os.fsencode("\0".join(staged)))
     filters = dict(zip(staged, os.fsdecode(answers).split("\0")[2::3], strict=True))
     # A project's own filter would win over ours, and make git store the mask.
@@ -123,7 +129,7 @@ def _tracked_in(root: str, paths: Sequence[str]) -> dict[str, Mask]:
     plain = [path for path in staged if path not in found]
     changed = set(os.fsdecode(repository.git(root, "ls-files", "-mz", "--", *plain)).split("\0")) if plain else set()
     found |= {path: Mask("changed" if path in changed else "tracked", staged=staged[path]) for path in plain}
-    return {os.path.join(root, path): mask for path, mask in found.items()}
+    return blank | {os.path.join(root, path): mask for path, mask in found.items()}
 
 
 class Masks:
@@ -149,6 +155,11 @@ class Masks:
             chosen, of_tops = self._chosen(secrets, denied), looks[: len(hidden) + len(indexes)]
             self._last = (secrets, denied, of_tops + self._looks(self._walked)), chosen
         return self._last[1]
+
+    @property
+    def repositories(self) -> set[str]:
+        """The roots of those that the last masks lie in."""
+        return {found.root for found in self._repositories.values() if found}
 
     def _looks(self, paths: Sequence[str]) -> list[Stat | None]:
         return [disk.look(os.path.join(self._source, path)) for path in paths]

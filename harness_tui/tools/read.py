@@ -48,11 +48,14 @@ class Read(Tool, frozen=True):
             raise await missing(call.backend, path) from None
         arguments = self.path, data, size, self.offset, self.limit
         is_quick = size < 100_000 and excerpt.is_plain(data)
-        text, image = excerpt.show(*arguments) if is_quick else await asyncio.to_thread(excerpt.show, *arguments)
+        text, image, next_line = (
+            excerpt.show(*arguments) if is_quick else await asyncio.to_thread(excerpt.show, *arguments)
+        )
         text += await nearby_instructions(call, path)
         is_skill = path.endswith("/SKILL.md")
-        is_whole = self.offset <= 1 and self.limit >= min(data.count(b"\n"), _LINES)
-        saw = (path, digest(data)) if is_whole else None
+        version = path, digest(data)
+        is_whole = call.caller == "model" and call.journal.conversation.read_on(version, self.offset, next_line)
+        saw = version if is_whole else None
         return Result(text, saw=saw, images=(image,) if image else (), lasts=is_skill)
 
     async def _list(self, call: Call, path: str) -> Result:
@@ -66,4 +69,4 @@ class Read(Tool, frozen=True):
 
     def _read_output(self, kept: Path) -> Result:
         data = kept.read_bytes()
-        return Result(excerpt.excerpt(self.path, data, len(data), self.offset, self.limit))
+        return Result(excerpt.excerpt(self.path, data, len(data), self.offset, self.limit).text)

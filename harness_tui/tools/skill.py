@@ -30,4 +30,4 @@ class Skill(HarmlessTool, frozen=True):
         data = (await found.reader.read([path])).get(path, "there is no such file")
         if isinstance(data, str):
             raise ToolError(f"{self.file} was not loaded: {data}.")
-        return Result(excerpt(self.file, data, len(data), 1, 2000))
+        return Result(excerpt(self.file, data, len(data), 1, 2000).text)

@@ -17,6 +17,7 @@ START = 8192  # The bytes that tell whether a file is plain text.
 class Shown(NamedTuple):
     text: str
     image: Attachment | None = None
+    next_line: int = 0  # The first that was left out at the end, if any was.
 
 
 def is_plain(data: bytes) -> bool:
@@ -44,10 +45,10 @@ def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
 
         if found := images.attachment(path, data):
             return Shown(found[1], found[0])
-    return Shown(excerpt(path, data, size, offset, limit))
+    return excerpt(path, data, size, offset, limit)
 
 
-def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> str:
+def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
     encoding = encoding_of(data, size)
     if encoding is None:
         raise ToolError(f"{path} is {not_text(size)}. Inspect it with a command.")
@@ -58,7 +59,7 @@ def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> str:
     if size > MAX_FILE:
         beyond = f" Only its first {MAX_FILE >> 20} MB of {size >> 20:,} can be read here; use tail or sed."
     if not lines:
-        return "(The file is empty.)"
+        return Shown("(The file is empty.)")
     if first > len(lines):
         raise ToolError(f"{path} has {count(len(lines), 'line')}, so offset {first} is past its end.{beyond}")
     rows, room = [], MAX_RESULT - 400
@@ -74,4 +75,4 @@ def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> str:
         rows.append(f"[Cut: lines {first}-{last} of {len(lines)}.{more}{beyond}]")
     if encoding.is_guess:
         rows.append(f"[The file is not UTF-8. It was {encoding.remark}, and an edit is saved in the same.]")
-    return "\n".join(rows)
+    return Shown("\n".join(rows), next_line=last + 1 if last < len(lines) else 0)

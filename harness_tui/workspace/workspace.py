@@ -1,10 +1,13 @@
 """All that lasts as long as the workspace is open."""
 
+import os
+import posixpath
 from collections.abc import Sequence
 
 from harness_tui.background import Background, uninterrupted
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, restricts_files
+from harness_tui.policy.paths import inside
 from harness_tui.protocol.data import Rule
 from harness_tui.sandbox.base import Backend
 from harness_tui.sandbox.origin import Copy
@@ -66,8 +69,21 @@ class Workspace:
 
 async def file_rules(backend: Backend, rules: Sequence[Rule]) -> FileRules:
     chosen = list(filter(restricts_files, rules))
-    anchors = []
+    anchors: list[Anchor] = []
     for side in (backend, backend.origin.backend) if isinstance(backend, Copy) else (backend,):
         starts = await side.resolve(list(map(fixed_start, chosen)))
-        anchors += [Anchor(rule, side.working_directory, start) for rule, start in zip(chosen, starts, strict=True)]
+        root, trees = side.working_directory, await _inner_work_trees(side) if chosen else []
+        for rule, start in zip(chosen, starts, strict=True):
+            again = [posixpath.normpath(f"{tree}/{below}") for tree in trees if (below := inside(root, start))]
+            anchors += (Anchor(rule, root, place) for place in (start, *again))
     return FileRules(anchors, ignore_case=bool(anchors) and await backend.ignores_case())
+
+
+async def _inner_work_trees(backend: Backend) -> list[str]:
+    """Git's linked work trees that lie inside the workspace hold its files a second time."""
+    found: list[str] = []
+    async for batch in backend.read_many(await backend.expand(".git/worktrees/*/gitdir")):
+        for pointer, data in batch.items():
+            own = backend.absolute(posixpath.dirname(pointer))
+            found.append(posixpath.dirname(posixpath.normpath(posixpath.join(own, os.fsdecode(data).strip()))))
+    return [tree for tree in found if inside(backend.working_directory, tree)]

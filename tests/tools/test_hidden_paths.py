@@ -256,3 +256,41 @@ def test_the_filter_goes_by_the_start_of_each_line_however_the_output_is_cut(siz
         search.take(output[start : start + size])
     search.close()
     assert (b"".join(passed), search.dropped) == (kept, {"local/.env"})
+
+
+@pytest.mark.parametrize(
+    ("before", "command"),
+    [
+        ("git rm -rq --cached private", "git reset -q && git commit -qam third"),
+        (
+            "git rm -rq private/deep; git commit -qm one;"
+            "git switch -qc b; echo b > private/notes.txt; git commit -qam b;"
+            "git switch -q main; echo m > private/notes.txt; git commit -qam m; git merge b || true",
+            "git commit -qam merged",
+        ),
+    ],
+    ids=["unstaged", "in conflict"],
+)
+def test_a_denied_file_without_one_staged_version_is_not_committed_as_deleted(
+    world, project, confinement, before, command
+):
+    world.shell(f"{before}; echo changed > a.txt")
+    head = world.shell("git rev-parse HEAD")
+    assert "did not run" in world.results(bash(command), mode="auto")[0]
+    assert world.shell("git rev-parse HEAD") == head
+
+
+def test_an_inner_repository_has_its_own_hidden_files(world, project, anywhere):
+    world.configure("rules.deny = ['file:local/svc/keys/*']")
+    world.write("local/svc/keys/k", HIDDEN)
+    world.write("local/svc/certs/server.key", "Another key at the same path.")
+    world.shell("cd local/svc; git init -q; git add -A; git commit -qm inner; touch certs/* ../../certs/*")
+    log, *status = world.results(*map(bash, ("git -C local/svc log -p", "git status -s", "git -C local/svc status -s")))
+    assert ("inner" in log, HIDDEN in log, status) == (True, False, ["(no output)"] * 2)
+
+
+def test_a_work_tree_inside_the_workspace_and_a_link_lead_to_no_denied_file(world, project, anywhere):
+    world.shell("git worktree add -q local/tree; ln -s private/notes.txt link.txt")
+    calls = bash("grep -r X ."), bash("cat local/tree/private/notes.txt"), bash("grep -R X .")
+    assert "local/tree/a.txt:X shown" in world.results(*calls, mode="ask")[0]
+    assert HIDDEN not in world.model.heard

@@ -177,7 +177,7 @@ def test_one_comment_in_an_old_encoding_is_read_searched_and_edited_right(world,
 
 @pytest.mark.parametrize("data", [b"plain", "größe".encode(), "größe".encode("utf-16"), b"# coding: latin-1\n'\xe9'"])
 def test_an_encoding_that_is_known_is_not_called_a_guess(data):
-    assert "guess" not in excerpt.excerpt("a.py", data, len(data), 1, 10)
+    assert "guess" not in excerpt.excerpt("a.py", data, len(data), 1, 10).text
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-16", "cp1252"])

@@ -85,3 +85,11 @@ def test_an_edit_does_not_give_a_file_its_folders_default_acl(world, spec):
     )
     world.results(edit("a"))
     assert (path.read_text(), ACL in os.listxattr(path)) == ("new\n", False)
+
+
+def test_a_long_file_is_replaced_once_all_of_its_parts_have_been_read(world):
+    world.write("plan.md", "line\n" * 5000)
+    first, second, last = (call("read", path="plan.md", offset=offset) for offset in (1, 2001, 4001))
+    session = world.session("all")
+    assert "Read it first" in session.results(first, last, WRITE)[-1]
+    assert session.results(second, last, WRITE)[-1].startswith("Overwrote")
