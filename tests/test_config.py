@@ -43,7 +43,7 @@ def test_settings_open_however_they_were_saved(world, codec, program):
     assert world.one_shot(call("bash", command="echo ran")) == ["ran"]
 
 
-def test_a_project_tightens_at_once_and_loosens_only_while_trusted(world):
+def test_a_project_tightens_at_once_and_loosens_only_while_trusted(world, program):
     world.write(".harness/config.toml", 'mode = "edit"\n[rules]\nallow = ["rm *"]\ndeny = ["ls *"]\n')
     assert (verdict(world), verdict(world, "ls")) == ("ask", "refuse")
     assert 'allow = ["rm *"]' in world.run("trust").stderr

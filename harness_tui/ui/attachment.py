@@ -117,7 +117,7 @@ class Attachment:
                 show(-1)
 
     def _receive(self, connection: Connection, event: events.Event | None) -> None:
-        if connection is not self.connection:
+        if connection is not self.connection or not self._app.is_running:
             return
         if isinstance(event, events.Closed) and self.home and self.status.is_task:
             self._app.start(self._go_home(event.error or f"“{self.status.title}” was ended from elsewhere."))

@@ -20,7 +20,7 @@ def summarising(world, limit=None):
     world.model.otherwise = answer
 
 
-def test_near_the_limit_old_output_is_cleared_and_the_log_keeps_it(world, http_model):
+def test_near_the_limit_old_output_is_cleared_and_the_log_keeps_it(world, http_model, program):
     world.configure("context_window = 10000")
     for number in range(12):
         world.write(f"f{number}", f"content {number} " + "word " * 600 + "\n" + "more " * 200)

@@ -42,7 +42,7 @@ def test_a_denied_file_is_not_reached_through_its_folder(world, spec):
     assert tree(world.folder) == before
 
 
-def test_a_task_is_not_taken_for_the_denied_folder_of_its_name(world):
+def test_a_task_is_not_taken_for_the_denied_folder_of_its_name(world, program):
     world.write("build/a")
     deny(world, "build")
     tasks = ["npm run build", "cargo build", "make -j2 build", "python -m build", "git commit -m build"]

@@ -118,7 +118,7 @@ def test_what_the_person_saves_meanwhile_is_not_the_commands(world):
     assert [row.path for row in session.plan("undo").files] == ["began"]
 
 
-def test_opening_a_file_for_writing_is_no_change(world):
+def test_opening_a_file_for_writing_is_no_change(world, program):
     world.write("a", "same")
     session = world.session("auto")
     session.results(bash(": >> a; printf same > a"))

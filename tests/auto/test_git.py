@@ -72,7 +72,7 @@ def test_it_works_in_a_linked_work_tree_and_in_a_sub_folder(world, folder):
         ("git init -q --bare ../far; git remote add origin ../far; git push -q origin main", "has been pushed"),
     ],
 )
-def test_nothing_goes_back_once_git_has_moved_on(world, since, why):
+def test_nothing_goes_back_once_git_has_moved_on(world, since, why, program):
     world.results(bash("echo 2 > a; git commit -qam two"), mode="auto")
     world.shell(since)
     before, done = state(world), world.run("undo")

@@ -74,7 +74,7 @@ def test_a_jobs_change_is_undone_with_the_turn_in_which_it_came(world):
     assert world.read("a") == "old"
 
 
-def test_undo_covers_a_running_job_but_for_the_files_that_it_has_open(world):
+def test_undo_covers_a_running_job_but_for_the_files_that_it_has_open(world, program):
     world.write("a", "old")
     session = world.session("auto")
     session.results(bash("echo new > a; exec > log; echo up; sleep 99", background=True))

@@ -93,7 +93,7 @@ def test_a_module_in_the_workspace_is_never_imported(world, program):
     assert not world.has("ran")
 
 
-def test_doctor_names_what_is_missing_and_its_fix(world, confinement):
+def test_doctor_names_what_is_missing_and_its_fix(world, confinement, program):
     assert "ok  confinement" in world.run("doctor").stdout
     world.without_programs("bwrap")
     said = world.run("doctor").stdout

@@ -127,7 +127,7 @@ def test_a_hundred_tools_cost_a_few_hundred_tokens_and_load_on_demand(world):
     assert ran == "send_invoice ran"
 
 
-def test_a_list_from_vs_code_works_with_its_comments_variables_and_folder(world):
+def test_a_list_from_vs_code_works_with_its_comments_variables_and_folder(world, program):
     world.env |= {"WORD": "word", "HTTPS_PROXY": "http://proxy.test", "NODE_EXTRA_CA_CERTS": "/ca", "MY_KEY": "k"}
     world.write("tools/settings", "FROM_FILE='a b'\n")
     more = {

@@ -214,7 +214,7 @@ def check(world, *commands, mode="ask"):
     return {command: json.loads(answer)["verdict"] for command, answer in zip(commands, answers, strict=True)}
 
 
-def test_paths_are_resolved_before_a_reading_command_runs(world):
+def test_paths_are_resolved_before_a_reading_command_runs(world, program):
     for name in (".env", ".env.example", "sub/deep/a", "a", "../project-2/a", "flags/-ob"):
         world.write(name, "x")
     world.shell("ln -s ../project-2 out; ln -s .env innocent; ln -s sub/deep down")
@@ -236,19 +236,19 @@ def test_paths_are_resolved_before_a_reading_command_runs(world):
     assert set(check(world, *asks, mode="all").values()) == {"run"}
 
 
-def test_auto_still_asks_for_secrets_outside_paths_and_files_that_run_later(world, confinement):
+def test_auto_still_asks_for_secrets_outside_paths_and_files_that_run_later(world, confinement, program):
     asks = ["cp .env copy", "echo x > ~/x", "echo x > .git/hooks/pre-commit", "rm -r ~/x", "mv .envrc a"]
     assert check(world, *asks, "echo x > a", mode="auto") == dict.fromkeys(asks, "ask") | {"echo x > a": "run"}
 
 
 @pytest.mark.parametrize("setting", ["core.fsmonitor", "diff.external", "diff.x.textconv", "filter.x.clean"])
-def test_git_asks_where_the_repository_names_a_program(world, setting):
+def test_git_asks_where_the_repository_names_a_program(world, setting, program):
     world.shell(f"git init -q . && git config {setting} 'touch ran'")
     assert check(world, "git status") == {"git status": "ask"}
     assert not world.has("ran")
 
 
-def test_check_explains_and_survives_a_bad_line(world):
+def test_check_explains_and_survives_a_bad_line(world, program):
     assert world.run("check", "rm a").stdout == "ask: rm deletes files\n"
     done = world.run("check", "--json", stdin='nonsense\n{"command": "ls"}\n')
     assert [json.loads(line)["verdict"] for line in done.stdout.splitlines()] == ["refuse", "run"]

@@ -72,7 +72,7 @@ def test_whole_files_go_back_as_git_would_check_them_out_and_are_kept_first(worl
     assert "untracked" in {path for row in session.call(requests.ListKept()) for path in row.paths}
 
 
-def test_in_a_copy_hunks_are_reverted_there_and_a_commit_is_refused(world):
+def test_in_a_copy_hunks_are_reverted_there_and_a_commit_is_refused(world, confinement):
     world.write("a", numbered(20))
     world.commit()
     screen = world.screen("edit", sandbox="memory")
@@ -87,7 +87,7 @@ def test_in_a_copy_hunks_are_reverted_there_and_a_commit_is_refused(world):
     screen.session.until(lambda: world.read("a") == numbered(20, line_15="fifteen"))
 
 
-def test_no_burst_of_keys_crashes_the_review(world):
+def test_no_burst_of_keys_crashes_the_review(world, long_search):
     world.write("a", numbered(30))
     world.write("gone", "x\n")
     world.commit()

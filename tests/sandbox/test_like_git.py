@@ -50,7 +50,7 @@ def by_glob(session):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_the_listing_is_gits_from_any_folder(world, seed):
+def test_the_listing_is_gits_from_any_folder(world, seed, long_search):
     for folder in build(world, seed):
         expected = by_git(world, folder)
         assert Index(str(world.folder / folder)).listing().files == expected, folder
@@ -60,7 +60,7 @@ def test_the_listing_is_gits_from_any_folder(world, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 @on("local", "memory", "ssh")
-def test_glob_is_gits_listing_from_any_folder(world, spec, seed):
+def test_glob_is_gits_listing_from_any_folder(world, spec, seed, long_search):
     folders = build(world, seed)
     root = world.folder
     if spec.startswith("ssh"):

@@ -248,7 +248,9 @@ def test_mcp_over_stdio_and_http_goes_through_approval_and_a_broken_server_is_na
     assert "The MCP server says" in world.model.results[2]
 
 
-def test_a_silent_mcp_server_holds_up_neither_the_screen_nor_the_turn_and_ends_with_the_session(world, mcp_library):
+def test_a_silent_mcp_server_holds_up_neither_the_screen_nor_the_turn_and_ends_with_the_session(
+    world, mcp_library, program
+):
     world.write(
         ".mcp.json",
         json.dumps({"mcpServers": {"slow": {"command": "sh", "args": ["-c", "echo $$ > pid; exec sleep 999"]}}}),

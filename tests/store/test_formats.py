@@ -65,14 +65,14 @@ def test_damage_costs_only_the_records_that_it_touches(tmp_path):
     holds()
 
 
-def test_backups_of_format_1_merge_and_outlast_the_upgrade(world):
+def test_backups_of_format_1_merge_and_outlast_the_upgrade(world, program):
     install(world)
     world.session().close()
     world.write("a.txt", "new\nmine\n")
     assert (world.run("undo").returncode, world.read("a.txt")) == (0, "old\nmine\n")
 
 
-def test_a_large_file_that_format_1_recorded_is_known_again(world):
+def test_a_large_file_that_format_1_recorded_is_known_again(world, program):
     log = install(world) / "log.jsonl"
     os.truncate(made := world.write("made"), 33 << 20)
     found = made.stat()
@@ -82,7 +82,7 @@ def test_a_large_file_that_format_1_recorded_is_known_again(world):
     assert (world.run("undo").returncode, world.has("made")) == (0, False)
 
 
-def test_backups_from_a_later_release_are_refused(world):
+def test_backups_from_a_later_release_are_refused(world, program):
     install(world)
     with sqlite3.connect(workspace_state(str(world.folder)) / "checkpoints.db") as db:
         db.execute("PRAGMA user_version = 99")
@@ -92,7 +92,7 @@ def test_backups_from_a_later_release_are_refused(world):
 @pytest.mark.parametrize(
     ("content", "said"), [('[2, "s", "r", "make"]\n', "Upgrade"), ('[1, "s", "r", "make"]\n["seen", \n', "is damaged")]
 )
-def test_a_watch_log_that_cannot_be_read_is_named_and_left_alone(world, content, said):
+def test_a_watch_log_that_cannot_be_read_is_named_and_left_alone(world, content, said, program):
     install(world)
     path = world.write(workspace_state(str(world.folder)) / "watched/0/log", content)
     assert (said in world.run("undo").stderr, path.read_text()) == (True, content)

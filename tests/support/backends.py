@@ -9,6 +9,7 @@ import pytest
 
 from harness_tui.sandbox import disk
 from tests.support.engines import IMAGE, Cluster, Podman
+from tests.support.tiers import asks_for_slow_fixture
 
 
 @pytest.fixture(scope="session")
@@ -74,6 +75,7 @@ def spec(request, world, monkeypatch):
 def on(*names):
     """Runs a test on these back ends. Those that share a slow server stay in one worker."""
     marks = {name: [pytest.mark.xdist_group("engines")] * (name in ("container", "k8s")) for name in names}
+    marks = {name: marks[name] + [asks_for_slow_fixture] * (name not in ("local", "memory")) for name in names}
     return pytest.mark.parametrize("spec", [pytest.param(name, marks=marks[name]) for name in names], indirect=True)
 
 

@@ -19,18 +19,17 @@ SLOW = {
     "open_world",
     "mcp_library",
 }
-_QUICK_SANDBOXES = ("local", "memory")
+# For a parameter with which a fixture asks for one of those only once it runs.
+asks_for_slow_fixture = pytest.mark.slow
 
 
 def is_slow(item):
-    """`spec` asks for its servers only once it runs, so it goes by the sandbox that it names."""
-    sandbox = item.callspec.params.get("spec", "local") if hasattr(item, "callspec") else "local"
-    return not SLOW.isdisjoint(item.fixturenames) or sandbox not in _QUICK_SANDBOXES
+    return not SLOW.isdisjoint(item.fixturenames) or bool(item.get_closest_marker("slow"))
 
 
 @pytest.fixture
 def program():
-    """Lets `world` start sessions of the installed program, each of which loads a provider's library."""
+    """Lets `world` start the installed program. That takes half a second, and with a model several."""
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness_tui.cli import SUBCOMMANDS
 from tests.support.model import Model
 from tests.support.terminal import Terminal, until
 
@@ -58,9 +57,9 @@ def tree(root, skip=("__pycache__",)):
 
 
 class World:
-    def __init__(self, root, starts_sessions=True, uses_http=False):
+    def __init__(self, root, starts_program=True, uses_http=False):
         """The last two stand for the fixtures `program` and `http_model`."""
-        self._starts_sessions, self.uses_http = starts_sessions, uses_http
+        self._starts_program, self.uses_http = starts_program, uses_http
         self.root = Path(os.path.realpath(root))
         self.home, self.folder = self.root / "home", self.root / "project"
         self.home.mkdir()
@@ -131,12 +130,11 @@ class World:
         self.shell("git init -q -b main . && git config user.name t && git config user.email t@example.com")
         self.shell("git add -A && git commit -qm start")
 
-    def _before_starting_session(self):
-        assert self._starts_sessions, "This starts the installed program. Ask for the program fixture."
+    def _before_starting_program(self):
+        assert self._starts_program, "This starts the installed program. Ask for the program fixture."
 
     def run(self, *arguments, stdin=""):
-        if arguments[0] not in SUBCOMMANDS:
-            self._before_starting_session()
+        self._before_starting_program()
         running = functools.partial(
             subprocess.run,
             [PROGRAM, *arguments],
@@ -196,7 +194,7 @@ class World:
 
     def start(self, *calls, mode="all", flags=()):
         """A one-shot run of the installed program that goes on beside the test."""
-        self._before_starting_session()
+        self._before_starting_program()
         self.model.calls_all(*calls)
         argv = [PROGRAM, ".", "go", "--mode", mode, *flags]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
@@ -206,7 +204,7 @@ class World:
         return [json.loads(line) for line in self.run("kept", "--json").stdout.splitlines()]
 
     def terminal(self, *argv, size=(160, 45)):
-        self._before_starting_session()
+        self._before_starting_program()
         self.terminals.append(Terminal(argv, self.env, self.folder, size))
         return self.terminals[-1]
 

@@ -215,7 +215,7 @@ def with_a_done_task(world):
     return screen
 
 
-def test_dropping_a_task_asks_first_and_keeps_its_files(world, confinement):
+def test_dropping_a_task_asks_first_and_keeps_its_files(world, confinement, program):
     screen = with_a_done_task(world)
     choose(screen, "Task-one", "x")
     screen.sees("Drop this task?")
@@ -243,7 +243,7 @@ def test_one_key_tours_the_open_prompts_which_say_where_they_act(world, confinem
     screen.sees("That task is still at work")
 
 
-def test_a_task_that_is_landed_from_elsewhere_says_so_and_hands_back_its_draft(world, confinement):
+def test_a_task_that_is_landed_from_elsewhere_says_so_and_hands_back_its_draft(world, confinement, program):
     screen = with_a_done_task(world)
     choose(screen, "Task-one", "enter")
     screen.sees("Finished Task-one.")

@@ -29,7 +29,7 @@ def files(world):
 
 
 @in_each
-def test_it_lands_beside_what_the_person_did_before_and_since_and_is_undone(world, sandbox):
+def test_it_lands_beside_what_the_person_did_before_and_since_and_is_undone(world, sandbox, program):
     world.shell("sed -i s/5/before/ a.txt")
     session = task(world, sandbox=sandbox)
     session.results(bash("sed -i s/1/task/ a.txt b.txt; chmod +x b.txt; rm -r old; mkdir new; echo task > new/d.txt"))
@@ -66,7 +66,7 @@ def test_a_conflict_changes_nothing_and_its_agent_can_resolve_it(world, sandbox)
     assert (world.read("a.txt"), world.has("old/c.txt")) == (LINES.replace("1", "both").replace("9", "more"), False)
 
 
-def test_a_save_while_the_landing_is_shown_lands_nothing(world):
+def test_a_save_while_the_landing_is_shown_lands_nothing(world, program):
     session = task(world)
     session.results(bash("sed -i s/1/task/ a.txt b.txt"))
     plan = session.plan("land")
@@ -87,7 +87,7 @@ def test_the_check_runs_on_the_merged_result(world, sandbox):
     assert ([row.path for row in session.plan("land").files], world.read("a.txt")) == (["a.txt"], LINES)
 
 
-def test_undo_in_the_persons_session_takes_a_landing_back_before_its_own_work(world):
+def test_undo_in_the_persons_session_takes_a_landing_back_before_its_own_work(world, program):
     own = world.session("all")
     own.results(bash("touch mine"))
     session = task(world)
@@ -145,7 +145,7 @@ def test_an_edit_follows_the_other_sides_rename(world, sandbox, mover, with_chec
     assert session.plan("land").files == ()
 
 
-def test_a_task_that_tidies_its_tree_does_not_take_the_persons_uncommitted_work_unasked(world):
+def test_a_task_that_tidies_its_tree_does_not_take_the_persons_uncommitted_work_unasked(world, program):
     world.shell("echo mine | tee -a a.txt b.txt notes.md")
     session = task(world)
     session.results(bash("git checkout -q .; git clean -fdq; sed -i s/1/task/ b.txt"))
@@ -156,7 +156,7 @@ def test_a_task_that_tidies_its_tree_does_not_take_the_persons_uncommitted_work_
     assert (world.read("a.txt"), world.read("notes.md")) == (f"{LINES}mine\n", "mine\n")
 
 
-def test_an_ignored_database_neither_lands_unasked_nor_bars_the_landing(world):
+def test_an_ignored_database_neither_lands_unasked_nor_bars_the_landing(world, program):
     world.shell("echo '*.db' > .gitignore; head -c 99 /dev/zero | tee one.db > both.db")
     session = task(world)
     session.results(bash("echo task | tee -a a.txt one.db both.db"))

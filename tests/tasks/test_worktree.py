@@ -110,7 +110,7 @@ def test_a_preview_leaves_a_shared_folder_alone_and_says_so(world, project):
     assert session.results(bash("cat node_modules/x/index.js a.txt")) == ["module x\nold"]
 
 
-def test_a_secret_in_a_shared_folder_is_hidden_and_data_made_there_is_kept(world, project):
+def test_a_secret_in_a_shared_folder_is_hidden_and_data_made_there_is_kept(world, project, program):
     world.write("data/.env", "KEY=hidden")
     session = task(world)
     (result,) = session.results(bash("sh -c 'cat data/.en?; echo result > data/made'"))
@@ -161,7 +161,7 @@ def test_work_outside_the_workspace_keeps_the_branch(world, project):
     ("before", "path"),
     [("true", "data/x"), ("true", "dev.local"), ("true", "new.local"), ("git init -q ../new", "new/file")],
 )
-def test_what_no_branch_can_hold_outside_the_workspace_is_kept_at_the_root(world, project, before, path):
+def test_what_no_branch_can_hold_outside_the_workspace_is_kept_at_the_root(world, project, before, path, program):
     root, world.folder = world.folder, world.folder / "src"
     session = task(world, "all")
     session.results(bash(f"{before}; echo task | tee ../{path} ../dist/out ../node_modules/new b.txt"))
@@ -175,7 +175,9 @@ def test_what_no_branch_can_hold_outside_the_workspace_is_kept_at_the_root(world
 
 
 @on_each
-def test_what_it_only_inherited_outside_the_workspace_is_not_taken_for_its_work(world, project, machine, monkeypatch):
+def test_what_it_only_inherited_outside_the_workspace_is_not_taken_for_its_work(
+    world, project, machine, monkeypatch, program
+):
     monkeypatch.setattr(furnishing, "MAX_BYTES", 100)
     world.write("large.local", "x" * 101)
     root, world.folder = world.folder, world.folder / "src"
@@ -188,7 +190,7 @@ def test_what_it_only_inherited_outside_the_workspace_is_not_taken_for_its_work(
     assert world.kept() == []
 
 
-def test_its_branch_can_be_kept_beside_a_repository_that_it_made(world, project):
+def test_its_branch_can_be_kept_beside_a_repository_that_it_made(world, project, program):
     session = task(world)
     session.results(bash("git init -q new; echo task | tee a.txt new/file"))
     branch = finish(session, keeps_branch=True).removeprefix("Its work is on the branch ").rstrip(".")
@@ -228,7 +230,7 @@ def test_one_that_was_left_half_made_is_cleared_up(world, project):
     world.session().until(lambda: not leftovers(world))
 
 
-def test_deleting_its_session_keeps_its_work_and_removes_it(world, project):
+def test_deleting_its_session_keeps_its_work_and_removes_it(world, project, program):
     session = task(world)
     session.results(bash("echo task > made"))
     session.close(discard=False)
@@ -262,7 +264,7 @@ def test_it_has_the_edits_that_git_was_told_to_overlook(world, project, flag):
     assert session.plan("land").files == ()
 
 
-def test_what_cannot_land_is_named_and_kept(world, project):
+def test_what_cannot_land_is_named_and_kept(world, project, program):
     session = task(world)
     session.results(bash("echo 1 > data/result; git init -q new; echo 2 > new/file"))
     assert "goes to /kept: data/result, new/.git." in session.plan("land").warning
@@ -272,7 +274,7 @@ def test_what_cannot_land_is_named_and_kept(world, project):
 
 @pytest.mark.parametrize("then", ["true", "ln -s lib src", "touch src"])
 @pytest.mark.parametrize("reopened", [False, True])
-def test_data_in_a_shared_folder_is_kept_after_the_folder_above_it_is_moved(world, project, then, reopened):
+def test_data_in_a_shared_folder_is_kept_after_the_folder_above_it_is_moved(world, project, then, reopened, program):
     for name in "xyz":
         world.write(f"src/data/{name}", "rows\n")
     session = task(world, "all")

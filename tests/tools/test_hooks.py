@@ -82,7 +82,7 @@ def test_a_hook_that_cannot_say_never_lets_a_call_through_unasked(world, command
 
 
 @pytest.mark.parametrize("event", ["after_tool", "turn_end"])
-def test_what_a_formatter_changes_is_undone_with_the_turn(world, event):
+def test_what_a_formatter_changes_is_undone_with_the_turn(world, event, program):
     world.write("a", "old\n")
     world.configure(hook(event, "echo formatted >> a"))
     world.results(call("edit", path="a", old_string="old", new_string="new"))
@@ -105,7 +105,7 @@ def test_in_a_copy_a_hook_leaves_the_original_alone(world):
     assert not world.has("made")
 
 
-def test_a_projects_hooks_wait_for_trust_and_run_in_their_own_folder(world):
+def test_a_projects_hooks_wait_for_trust_and_run_in_their_own_folder(world, program):
     world.write(".harness/config.toml", hook("turn_end", "touch ran"))
     world.shell("git init -q; mkdir package")
     world.folder /= "package"

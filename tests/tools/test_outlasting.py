@@ -7,6 +7,7 @@ from harness_tui.agent import main_agent
 from harness_tui.protocol import events, requests
 from harness_tui.tools import outlasting
 from tests.support.model import Reply, bash, call
+from tests.support.tiers import asks_for_slow_fixture
 from tests.support.world import alive, tree
 
 WAIT = "until [ -e gate/open ]; do sleep 0.02; done"
@@ -29,7 +30,7 @@ def soon(world, monkeypatch):
     world.write(".gitignore", "gate\n")
 
 
-@pytest.fixture(params=["all", "auto"])
+@pytest.fixture(params=["all", pytest.param("auto", marks=asks_for_slow_fixture)])
 def mode(request):
     if request.param == "auto":
         request.getfixturevalue("confinement")

@@ -44,7 +44,7 @@ def test_the_preview_shows_the_effect_and_denying_changes_nothing(world):
     assert "PREVIEW2" not in world.model.heard
 
 
-def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(world):
+def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(world, program):
     world.write("a.txt", "old\n")
     for package in range(100):
         first = world.write(f"node_modules/{package}/index.js", "old\n")
@@ -118,7 +118,7 @@ def test_without_a_preview_the_prediction_is_shown_with_the_reason(world, why, m
 
 
 @on("local", "ssh")
-def test_a_prediction_names_the_ignored_files_in_a_folder_and_undo_restores_them(world, spec):
+def test_a_prediction_names_the_ignored_files_in_a_folder_and_undo_restores_them(world, spec, program):
     world.configure("previews = false")
     for name in ("app/main.py", "app/local.db", "app/uploads/photo", "docs/drafts/uploads/plan", "docs/.git/HEAD"):
         world.write(name, "mine\n")
@@ -206,7 +206,7 @@ def test_a_save_while_the_prompt_is_open_is_never_overwritten(world):
     assert world.read("a") == "old\nmine\n"
 
 
-def test_always_shows_its_rule_which_is_kept_listed_and_removed(world):
+def test_always_shows_its_rule_which_is_kept_listed_and_removed(world, program):
     world.write("Makefile", "test:\n\techo x >> count\n")
     world.model.calls("bash", command="CI=1 make test")
     screen = shown(world, "CI=1 make test")

@@ -8,7 +8,7 @@ from harness_tui.ui import theme
 from harness_tui.ui.dialogs.dialog import KeyDialog
 
 
-async def test_closed_dialogs_are_freed():
+async def test_closed_dialogs_are_freed(long_search):
     app, kept = App(), []
     app.palette = theme.palette(theme.THEMES[0], "truecolor")
     async with app.run_test() as pilot:

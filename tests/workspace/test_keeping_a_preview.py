@@ -20,7 +20,7 @@ from tests.support.world import tree
 pytestmark = pytest.mark.usefixtures("confinement")
 
 
-def test_with_too_little_room_for_the_output_nothing_changes(world, disks):
+def test_with_too_little_room_for_the_output_nothing_changes(world, disks, program):
     disks.small(world.folder, 2)
     world.write("dump.gz", gzip.compress(bytes(4 << 20)))
     before, session = tree(world.folder), world.session("ask")

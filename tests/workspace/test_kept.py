@@ -15,7 +15,7 @@ def stored(world):
 
 
 @on("local", "ssh")
-def test_the_subcommand_brings_back_what_a_wrong_undo_took(world, spec):
+def test_the_subcommand_brings_back_what_a_wrong_undo_took(world, spec, program):
     world.results(bash("echo one > a; echo two > b; printf big > c; truncate -s 33M c"))
     assert (world.run("undo").returncode, os.listdir(world.folder)) == (0, [])
     (entry,) = world.kept()
@@ -30,7 +30,7 @@ def test_the_subcommand_brings_back_what_a_wrong_undo_took(world, spec):
 
 
 @pytest.mark.parametrize("words", [["--restore", "nothing"], ["--show", "nothing"], ["--only", "a"]])
-def test_a_wrong_entry_is_named(world, words):
+def test_a_wrong_entry_is_named(world, words, program):
     done = world.run("kept", *words)
     assert (done.returncode != 0, "harness-tui kept" in done.stderr or "--restore" in done.stderr) == (True, True)
 
@@ -64,7 +64,7 @@ def test_the_cap_drops_the_oldest_first_and_never_the_latest_turn(world):
     assert (session.restore("undo").complete, (world.folder / "program").read_bytes()) == (True, before)
 
 
-def test_after_30_days_only_the_latest_turn_is_left(world, monkeypatch):
+def test_after_30_days_only_the_latest_turn_is_left(world, monkeypatch, program):
     world.shell("echo a > a; echo b > b")
     for name in "ab":
         world.results(call("delete", path=name))
@@ -78,7 +78,7 @@ def test_after_30_days_only_the_latest_turn_is_left(world, monkeypatch):
         assert [json.loads(line)["paths"] for line in listed] == left
 
 
-def test_a_file_too_large_to_copy_is_left_alone_and_named(world, disks):
+def test_a_file_too_large_to_copy_is_left_alone_and_named(world, disks, program):
     disks.small(world.folder, 1)
     world.configure("kept_mb = 8")
     world.results(bash("truncate -s 33M big; touch small"))
@@ -98,7 +98,7 @@ def test_on_one_file_system_a_file_of_any_size_is_kept(world):
 
 @on("memory", "container")
 @pytest.mark.parametrize("how", ["discarded", "deleted"])
-def test_the_work_in_a_copy_is_kept_when_the_copy_goes(world, spec, how):
+def test_the_work_in_a_copy_is_kept_when_the_copy_goes(world, spec, how, program):
     world.write(".gitignore", "out/\n")
     world.write("run.sh", "mkdir out; echo result > out/r.csv")
     session = world.session("all")
@@ -126,7 +126,7 @@ def test_apply_keeps_what_it_replaces_and_brings_large_files(world, spec):
 
 
 @on("container")
-def test_ignored_files_that_are_too_much_to_fetch_from_a_copy_are_named(world, spec):
+def test_ignored_files_that_are_too_much_to_fetch_from_a_copy_are_named(world, spec, program):
     world.write(".gitignore", "out/\n")
     world.results(bash("mkdir out; echo x > out/small; truncate -s 2G out/huge"))
     (entry,) = world.kept()

@@ -59,7 +59,7 @@ def test_a_package_of_a_monorepo_has_what_the_root_has(world, spec):
     assert not any(text in first for text in ("SIBLING RULE", "TYPESCRIPT RULE"))
 
 
-def test_the_root_is_trusted_once_for_all_of_its_packages(world):
+def test_the_root_is_trusted_once_for_all_of_its_packages(world, program):
     write(world, {".harness/config.toml": 'rules.allow = ["rm *", "file:a/*.md"]', "a/x": "", "b/x": ""})
     world.shell("git init -q")
     world.folder /= "a"
@@ -71,7 +71,7 @@ def test_the_root_is_trusted_once_for_all_of_its_packages(world):
     assert world.run("check", "rm x").stdout.startswith("run")
 
 
-def test_trust_that_the_first_release_stored_still_holds(world):
+def test_trust_that_the_first_release_stored_still_holds(world, program):
     files = {".harness/config.toml": b'rules.allow = ["rm *"]', ".mcp.json": b""}
     world.write(".harness/config.toml", files[".harness/config.toml"])
     records.save(records.Grants(trusted=hashlib.sha256(repr(files).encode()).hexdigest()), str(world.folder))
@@ -234,7 +234,7 @@ def test_a_permission_is_translated_or_named(effect, theirs, ours):
 
 
 @pytest.mark.parametrize("path", [".claude/settings.json", ".claude/settings.local.json", "~/.claude/settings.json"])
-def test_claude_codes_rules_tighten_at_once_and_loosen_once_trusted(world, path):
+def test_claude_codes_rules_tighten_at_once_and_loosen_once_trusted(world, path, program):
     def verdicts():
         return [world.run("check", command).stdout.partition(":")[0] for command in ("rm a", "ls")]
 
@@ -252,7 +252,7 @@ def test_an_edit_rule_guards_a_file_against_change_and_leaves_it_readable(world)
     assert ["did not run" in result for result in world.results(*reading, *changing)] == [False] * 3 + [True] * 3
 
 
-def test_what_is_not_used_is_named_once_and_always_listed(world):
+def test_what_is_not_used_is_named_once_and_always_listed(world, program):
     files = {
         ".claude/settings.json": json.dumps({"hooks": {"Stop": [1]}, "permissions": {"deny": ["Bash(rm:*)"]}}),
         ".codex/rules/default.rules": "x",

@@ -16,7 +16,7 @@ from tests.support.world import tree
 
 
 @on("local", "ssh")
-def test_undo_takes_back_shell_changes_and_leaves_git_alone(world, spec):
+def test_undo_takes_back_shell_changes_and_leaves_git_alone(world, spec, program):
     world.write(".gitattributes", "* text eol=lf\n")
     world.write(".gitignore", "local.cfg\nbuild/\n")
     for name in ("a", "staged", "nested/x", "local.cfg", "build/out"):
@@ -35,7 +35,7 @@ def test_undo_takes_back_shell_changes_and_leaves_git_alone(world, spec):
     assert "The person undid" in world.model.heard
 
 
-def test_undo_keeps_the_persons_work_and_shows_a_conflict(world):
+def test_undo_keeps_the_persons_work_and_shows_a_conflict(world, program):
     world.results(call("bash", command="echo agent | tee a b"))
     world.shell("echo mine >> a; echo mine > c")
     done = world.run("undo")
@@ -43,7 +43,7 @@ def test_undo_keeps_the_persons_work_and_shows_a_conflict(world):
     assert "! a" in done.stderr
 
 
-def test_a_change_of_ignore_rules_is_not_taken_for_new_or_deleted_files(world):
+def test_a_change_of_ignore_rules_is_not_taken_for_new_or_deleted_files(world, program):
     world.write(".gitignore", "one/\n")
     world.write("one/a")
     world.write("two/a")
@@ -53,7 +53,7 @@ def test_a_change_of_ignore_rules_is_not_taken_for_new_or_deleted_files(world):
     assert tree(world.folder) == before
 
 
-def test_a_huge_file_is_not_copied_and_a_commit_is_named(world):
+def test_a_huge_file_is_not_copied_and_a_commit_is_named(world, program):
     world.write("a")
     world.commit()
     os.truncate(world.write("huge"), 5 << 30)

@@ -74,7 +74,7 @@ def test_undo_in_a_new_session_takes_back_the_folders_latest_work(world, program
     assert world.read("a") == "only copy"
 
 
-def test_undo_on_a_full_disk_exits_1_and_can_be_tried_again(world, disks):
+def test_undo_on_a_full_disk_exits_1_and_can_be_tried_again(world, disks, program):
     disks.small(world.folder, 2)
     world.write("a", data := os.urandom(300_000))
     world.results(call("write", path="older", content=""))
@@ -137,7 +137,7 @@ def test_the_agents_hunks_go_and_the_persons_stay(world, when):
     assert world.read("a.py") == SOURCE.replace("Old", "Mine")
 
 
-def test_an_overlap_is_tried_once_more_and_then_passed_over(world):
+def test_an_overlap_is_tried_once_more_and_then_passed_over(world, program):
     world.write("a.py", SOURCE)
     world.results(call("write", path="older", content=""))
     world.results(edit("a.py", "f(a)", "f(b)"), call("write", path="new", content=""))
@@ -211,7 +211,7 @@ def test_a_change_during_a_command_is_marked_and_can_be_unticked(world):
     assert os.listdir(world.folder) == ["b"]
 
 
-def test_the_subcommand_leaves_what_it_is_told_to(world):
+def test_the_subcommand_leaves_what_it_is_told_to(world, program):
     world.results(bash("mkdir d; touch a d/b"))
     assert world.run("undo", "--leave", "c").returncode == 2
     assert (world.run("undo", "--leave", "./d").returncode, world.has("a"), world.has("d/b")) == (0, False, True)
@@ -260,7 +260,7 @@ def test_a_tree_that_is_shared_out_among_processes_is_covered_whole(world, monke
         ("rm dist/a1.js; touch dist/b2.js; rm -r __pycache__; rmdir data/empty", ""),
     ],
 )
-def test_deletions_that_have_no_backup_are_named_and_do_not_cost_the_turn_before(world, spec, script, named):
+def test_deletions_that_have_no_backup_are_named_and_do_not_cost_the_turn_before(world, spec, script, named, program):
     world.write(".gitignore", "data/\ndist/\n")
     for name in ("data/2024/rows.csv", "vendor/.git/HEAD", "vendor/a.c", "dist/a1.js", "__pycache__/a.pyc"):
         world.write(name, name)
@@ -275,7 +275,7 @@ def test_deletions_that_have_no_backup_are_named_and_do_not_cost_the_turn_before
         assert (world.run("undo").returncode, world.has("older")) == (0, False)
 
 
-def test_undo_below_the_workspace_says_where_the_work_is(world):
+def test_undo_below_the_workspace_says_where_the_work_is(world, program):
     world.results(call("write", path="src/a", content=""))
     done = world.run("undo", "src")
     assert (done.returncode, f"`harness-tui undo {world.folder}`" in done.stderr, world.has("src/a")) == (1, True, True)
