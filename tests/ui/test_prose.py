@@ -82,6 +82,16 @@ def test_a_key_can_be_taken_back(world, screen, key):
     assert world.has("notes.txt")
 
 
+def test_a_held_key_does_nothing_once_the_question_has_been_answered_elsewhere(world, screen):
+    guard = screen.app.screen.guard
+    screen.press("e")
+    screen.session.until(lambda: guard.held or screen.app.screen.field)
+    screen.session.answer("no")
+    screen.session.until(lambda: not guard.held)
+    screen.sees("Done.")
+    assert (world.has("notes.txt"), screen.app.is_running) == (True, True)
+
+
 def test_a_paste_after_a_key_is_text_too(world, screen):
     screen.press("y")
     screen.paste("ou must not")

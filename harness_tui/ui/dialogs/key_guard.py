@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from textual import events
-from textual.widget import Widget
+from textual.screen import Screen
 
 Role = Literal[
     "answer",  # It waits to see whether more text follows.
@@ -19,7 +19,7 @@ _TAKES_BACK = ("backspace", "delete", "ctrl+c", "ctrl+u", "ctrl+w")
 
 
 class KeyGuard:
-    def __init__(self, dialog: Widget, act: Callable[[events.Key], None], typed: Callable[[str], None]) -> None:
+    def __init__(self, dialog: Screen[Any], act: Callable[[events.Key], None], typed: Callable[[str], None]) -> None:
         """`act` gets each key that was meant as one, and `typed` the text that was not."""
         self.held: events.Key | None = None
         self._dialog, self._act, self._typed = dialog, act, typed
@@ -63,7 +63,7 @@ class KeyGuard:
     def release(self) -> None:
         held = self.held
         self.drop()
-        if held:
+        if held and self._dialog.is_active:  # The question may have been answered elsewhere meanwhile.
             self._act(held)
 
     def drop(self) -> None:
