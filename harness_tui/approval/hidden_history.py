@@ -18,7 +18,7 @@ from harness_tui.workspace.secrets import hidden_among
 # A project's own `diff` attribute wins over ours.
 _OWN_DIFF = r"[[:space:]]!?diff(=|[[:space:]]|$)"
 _FIND_OWN_DIFF = (
-    f"git grep -qE --untracked '{_OWN_DIFF}' -- ':(top,glob)**/.gitattributes' 2>/dev/null"
+    f"git grep -qE --untracked '{_OWN_DIFF}' -- ':(top,glob)**/.gitattributes'"
     f" || grep -qsE '{_OWN_DIFF}' \"$(git rev-parse --git-path info/attributes)\""
 )
 _EVER_ADDED = "git log --all --reflog --root --format= --name-only -z --no-renames --no-relative --diff-filter=A"
@@ -77,7 +77,7 @@ class History:
         # Listing them may run a filter, and this runs unconfined.
         if read.listing and not await git.program_setting(self._backend, self._folder):
             code, output = await self._run(shlex.join(["git", *read.listing]))
-        names = {name.strip("\n") for name in output.split("\0")}
+        names = _names_in(output)
         names |= {name.partition(":")[2] for name in names if read.listing[:1] == ("grep",)}
         found = await (self._hidden(self._from_root(names)) if code in (0, 1) else self._ever_hidden())
         if read.ignores_attributes or not found or UNCHECKED in found:
@@ -89,8 +89,7 @@ class History:
 
     async def _ever_hidden(self) -> list[str]:
         code, output = await self._run(f"{_EVER_ADDED} && git ls-files -z --full-name :/")
-        names = {name.strip("\n") for name in output.split("\0")}
-        return await self._hidden(self._from_root(names)) or ([] if code == 0 else [UNCHECKED])
+        return await self._hidden(self._from_root(_names_in(output))) or ([] if code == 0 else [UNCHECKED])
 
     async def _hidden(self, paths: list[str]) -> list[str]:
         # Settings that hold no login now may once have held one. A certificate is taken always to have been one.
@@ -110,6 +109,10 @@ class History:
         command = f"exec 2>/dev/null; cd {shlex.quote(posixpath.join('.', self._folder))} || exit 0; {script}"
         code, output = await self._backend.capture(command, SAFE_GIT)
         return code, os.fsdecode(output)
+
+
+def _names_in(output: str) -> set[str]:
+    return {name.strip("\n") for name in output.split("\0")}
 
 
 def _commit_of(name: str) -> str:

@@ -23,11 +23,8 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     for covered in (on_files.on_reading.strictest(found.reached), on_files.strictest(found.changed)):
         if covered and verdict.decision != "refuse":
             verdict = verdict.restricted(*covered, mode)
-    if verdict.decision == "refuse":
-        return verdict
-    if path := _exposed(intent, mode):
-        reason = f"it could show {path}, which is hidden from the agent"
-        verdict = verdict.escalated(f"{verdict.reason}; {reason}" if verdict.decision == "ask" else reason, mode)
+    if verdict.decision != "refuse" and (path := _exposed(intent, mode)):
+        verdict = _with_concern(verdict, f"it could show {path}, which is hidden from the agent", mode)
     if verdict.decision == "refuse":
         return verdict
     if mode == "auto" and intent.sealed and verdict.decision == "run":
@@ -36,7 +33,7 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if concern and mode == "all" and verdict.decision == "run":
         verdict = replace(verdict, how="tracked")
     elif concern:
-        verdict = verdict.escalated(f"{verdict.reason}; {concern}" if verdict.decision == "ask" else concern, mode)
+        verdict = _with_concern(verdict, concern, mode)
     if verdict.decision == "ask" and intent.edited:
         return verdict.runs("the person wrote it")
     if verdict.decision == "ask":
@@ -46,6 +43,11 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if intent.background:
         return replace(verdict, how="watched" if verdict.how in ("reading", "watched") else "tracked")
     return replace(verdict, how="read-only") if verdict.how == "reading" and intent.confines else verdict
+
+
+def _with_concern(verdict: Verdict, concern: str, mode: Mode) -> Verdict:
+    """One that already asks keeps its reason too."""
+    return verdict.escalated(f"{verdict.reason}; {concern}" if verdict.decision == "ask" else concern, mode)
 
 
 def _exposed(intent: RunCommand, mode: Mode) -> str:

@@ -75,9 +75,11 @@ def _copy_attributes(source: str, path: str) -> None:
         return  # The disk has none.
     if _ACL not in names and _ACL in os.listxattr(path):
         os.removexattr(path, _ACL)  # A new file inherits one from its folder.
-    for name in sorted(names, key=lambda name: name == _ACL):  # The ACL may make the file read-only.
-        with contextlib.suppress(*(() if name == _ACL else (PermissionError,))):
+    for name in names - {_ACL}:
+        with contextlib.suppress(PermissionError):
             os.setxattr(path, name, os.getxattr(source, name))
+    if _ACL in names:  # Last, since it may make the file read-only.
+        os.setxattr(path, _ACL, os.getxattr(source, _ACL))
 
 
 def _link(source: str, path: str) -> None:

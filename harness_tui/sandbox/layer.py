@@ -41,7 +41,7 @@ class _Waiting(NamedTuple):
     shell: "asyncio.Task[int | None]"
     pipe: tuple[int, int]
     listing: Listing  # Its secrets were hidden by this.
-    denied: set[str] | None  # All that was hidden, if there are deny rules: a listing lacks ignored files.
+    masked: set[str] | None  # All that was hidden, if there are deny rules: a listing lacks ignored files.
 
 
 class Layer:
@@ -76,12 +76,12 @@ class Layer:
 
     async def stand_by(self) -> None:
         """Mounts the overlay before the command is known, which is most of what a short one costs."""
-        confined, denied = self._confined, None
+        confined, masked = self._confined, None
         with contextlib.suppress(ConfinementError):  # The shell meets that too.
-            denied = set((await confined.hidden()).masks) if (await confined.file_rules()).hiding else None
+            masked = set((await confined.hidden()).masks) if (await confined.file_rules()).hiding else None
         listing, view, pipe = await confined.listing(), self._new_overlay(), os.pipe()
         shell = self._start(process.read_and_run(pipe[0]), view, self._take, [pipe[0]])
-        self._waiting = _Waiting(shell, pipe, listing, denied)
+        self._waiting = _Waiting(shell, pipe, listing, masked)
 
     async def _stand_down(self) -> None:
         if waiting := self._waiting:
@@ -173,8 +173,8 @@ class Layer:
             return None
         os.write(waiting.pipe[1], line)
         is_current = await self._confined.listing() is waiting.listing
-        if is_current and waiting.denied is not None:
-            is_current = (await self._confined.hidden()).masks.keys() == waiting.denied
+        if is_current and waiting.masked is not None:
+            is_current = (await self._confined.hidden()).masks.keys() == waiting.masked
         return waiting.shell if is_current else None
 
     def _new_overlay(self) -> View:
@@ -233,7 +233,9 @@ class Layer:
         for target in (call.target, call.source if call.action != "link" else None):
             if target and (path := inside(place, target.path)):
                 is_folder = target.found and stat.S_ISDIR(target.found.st_mode)
-                self.blocked.update(name for name in [f"{path}/" if is_folder else path] if denied.covering(name))
+                name = f"{path}/" if is_folder else path
+                if denied.covering(name):
+                    self.blocked.add(name)
 
     async def _supervise(
         self, shell: "asyncio.Task[int | None]", timeout: float, wrote_too_much: Callable[[], bool]

@@ -1,6 +1,7 @@
 """Chooses what a confined command finds in place of each hidden file, and notices which of those it reads."""
 
 import contextlib
+import hashlib
 import itertools
 import os
 import re
@@ -73,8 +74,6 @@ CLOSED = Mask("closed", mode=0)
 @lru_cache(maxsize=4096)
 def object_names(mask: Mask) -> tuple[str, str]:
     """What git would call it, in either of its formats."""
-    import hashlib
-
     start, size = mask.start, max(mask.size, len(mask.content))
     hashes = hashlib.sha1(usedforsecurity=False), hashlib.sha256()
     filling = (bytes(min(_LARGEST, size - done)) for done in range(len(start), size, _LARGEST))

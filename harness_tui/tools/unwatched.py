@@ -80,7 +80,8 @@ async def _confined(
     env, lasting, read = _reading_environment(call), call.journal.choice.mode == "auto", dict[str, Mask]()
     confined = call.backend.confined()
     code = await confined.run(activated(command), sink, timeout, env=env, lasting=lasting, read_masks=read.update)
-    differences.add_masks(worth_naming(read, command, code if code != 1 else 0))
+    failure = 0 if code == 1 else code  # With 1, a search or a diff only gives its answer.
+    differences.add_masks(worth_naming(read, command, failure))
     return code
 
 

@@ -16,6 +16,7 @@ from harness_tui.sandbox.git_rules import ALWAYS, MAX_RULES
 # A script that fails for a known reason exits with 100 plus that reason's place in this list.
 ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.EINVAL)
 _MISSING, _IS_FOLDER, _DENIED, _NOT_FOLDER, _SPECIAL = range(100, 100 + len(ERRORS))
+_PRUNE = "\\( " + " -o ".join(f"-name {name}" for name in ALWAYS) + " \\) -prune"
 # No path that find prints holds `//`, so this format parts names that hold line feeds.
 _STAT = "stat -c '//%h %Z %f %s %Y %i %y %z//%n'"
 _HEADER = re.compile(
@@ -73,14 +74,16 @@ def look_inside(folders: Sequence[str]) -> str:
 
 def look_below(folders: Sequence[str]) -> str:
     """The first entries of ignored folders."""
-    tops, skipped = join(f"./{folder}" for folder in folders), " -o ".join(f"-name {name}" for name in ALWAYS)
-    found = f"find {tops} -exec {_STAT} {{}} + \\( {skipped} \\) -prune 2>/dev/null"
+    found = f"{_find_in(folders)} -exec {_STAT} {{}} + {_PRUNE} 2>/dev/null"
     return f"date +%s; {found} | head -n {MAX_IGNORED}"
 
 
 def secrets_below(folders: Sequence[str]) -> str:
-    tops, skipped = join(f"./{folder}" for folder in folders), " -o ".join(f"-name {name}" for name in ALWAYS)
-    return f"find {tops} -maxdepth 4 \\( {skipped} \\) -prune -o -type f {FIND_SECRETS} -print0 2>/dev/null; :"
+    return f"{_find_in(folders)} -maxdepth 4 {_PRUNE} -o -type f {FIND_SECRETS} -print0 2>/dev/null; :"
+
+
+def _find_in(folders: Sequence[str]) -> str:
+    return "find " + join(f"./{folder}" for folder in folders)
 
 
 def parse_stats(output: str) -> dict[str, Stat]:
