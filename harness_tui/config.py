@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from harness_tui.encoding import decode
 from harness_tui.errors import UsageError
-from harness_tui.places import config_folder, write_private
+from harness_tui.paths import config_folder, write_private
 from harness_tui.protocol.data import CALL_KINDS, MODES, RULE_KINDS, Effort, Launch, Mode
 
 PROJECT_FILE = ".harness/config.toml"

@@ -10,7 +10,7 @@ class Provider(NamedTuple):
     models: tuple[str, ...]  # The first is the default.
 
 
-class Server(NamedTuple):
+class LocalServer(NamedTuple):
     title: str
     url: str
 
@@ -27,9 +27,9 @@ PROVIDERS = {
 }
 CHATGPT = "openai-chatgpt"  # OpenAI's models, on a plan that the person has signed in to.
 SERVERS = {
-    "ollama": Server("Ollama", "http://localhost:11434/v1"),
-    "llamacpp": Server("llama.cpp", "http://localhost:8080/v1"),
-    "vllm": Server("vLLM", "http://localhost:8000/v1"),
+    "ollama": LocalServer("Ollama", "http://localhost:11434/v1"),
+    "llamacpp": LocalServer("llama.cpp", "http://localhost:8080/v1"),
+    "vllm": LocalServer("vLLM", "http://localhost:8000/v1"),
 }
 _HOSTED = re.compile(
     r"(?:gateway/[\w-]+|(?:anthropic|openai|google|openrouter|azure|bedrock|github)(?:-\w+)?|alibaba|cerebras|cloudflare"

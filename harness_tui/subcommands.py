@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING
 
 from harness_tui import __version__
 from harness_tui.clients.oneshot import confirm, progress
-from harness_tui.confinement import remedies
+from harness_tui.confinement import install_hints
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.journal.export import markdown
-from harness_tui.places import state_folder, workspace_state
+from harness_tui.paths import state_folder, workspace_state
+from harness_tui.project.project import Project
 from harness_tui.protocol.data import Launch
 from harness_tui.store import board, catalog
 from harness_tui.text import one_line, visible
-from harness_tui.workspace.project import Project
 
 if TYPE_CHECKING:
-    from harness_tui.confinement.spec import Support
+    from harness_tui.confinement.limits import Support
     from harness_tui.sandbox.local import LocalSandbox
 
 _RESTORING = ("undo", "kept", "apply")
@@ -39,18 +39,18 @@ _WITHOUT_NAMESPACES = (
 
 @contextmanager
 def _local() -> Iterator["LocalSandbox"]:
+    from harness_tui.confinement.options import SandboxOptions
     from harness_tui.sandbox.local import LocalSandbox
-    from harness_tui.sandbox.options import Options
 
-    sandbox = LocalSandbox(".", Options(state_folder(), f"check-{os.getpid()}"))
+    sandbox = LocalSandbox(".", SandboxOptions(state_folder(), f"check-{os.getpid()}"))
     try:
         yield sandbox
     finally:
-        sandbox.confined().clean_up()
+        sandbox.confinement().clean_up()
 
 
 async def check(arguments: Namespace) -> int:
-    from harness_tui.approval.command_paths import Resolver, survey
+    from harness_tui.approval.command_paths import Resolver, inspect_command
     from harness_tui.approval.hidden_paths import if_unconfined
     from harness_tui.policy.judge import judge
     from harness_tui.policy.verdict import Verdict
@@ -66,7 +66,7 @@ async def check(arguments: Namespace) -> int:
         guarded = await file_rules(sandbox, rules)
 
         async def verdict_on(command: str) -> Verdict:
-            intent = await survey(Resolver(sandbox), command, guarded)
+            intent = await inspect_command(Resolver(sandbox), command, guarded)
             if judge(intent, "model", mode, rules).runs_unconfined:
                 intent = await if_unconfined(sandbox, intent, mode)
             return judge(intent, "model", mode, rules)
@@ -135,7 +135,7 @@ def _row(good: object, name: str, detail: str, remedy: str = "") -> None:
 
 
 def _print_confinement(found: "Support") -> None:
-    remedy = remedies.for_bubblewrap() if found.no_bubblewrap else ""
+    remedy = install_hints.for_bubblewrap() if found.no_bubblewrap else ""
     _row(not found.obstacle, "confinement", found.obstacle or f"previews and auto work, with {found.name}", remedy)
     if found.obstacle:
         return
@@ -145,30 +145,30 @@ def _print_confinement(found: "Support") -> None:
             print(f"    {'':12} - {lack}")
         return
     slow = "previews run in a copy; an overlay needs bubblewrap 0.11 and Linux 5.11"
-    _row(found.overlay, "overlay", "previews need no copy" if found.overlay else slow, remedies.NEWER)
+    _row(found.overlay, "overlay", "previews need no copy" if found.overlay else slow, install_hints.NEWER)
     if not found.own_proc:
         _row(False, "/proc", "a fresh one is refused here, so confined commands see the machine's list of processes")
     nsenter = shutil.which("nsenter")
     detail = "for auto mode" if nsenter else "not on PATH, so auto mode asks for every command"
-    _row(nsenter, "nsenter", detail, f"{remedies.installer()} util-linux")
+    _row(nsenter, "nsenter", detail, f"{install_hints.installer()} util-linux")
 
 
 async def doctor(arguments: Namespace) -> int:
-    from harness_tui.model import choosing
+    from harness_tui.model import selection
 
     print(f"harness-tui {__version__} on Python {sys.version.split()[0]}, {sys.platform}")
     project = None
     try:
         project = Project(Launch(os.getcwd()))
         settings = project.settings
-        choosing.load_stored_keys()
-        model = settings.model or choosing.default_name(settings.base_url)
+        selection.load_stored_keys()
+        model = settings.model or selection.default_name(settings.base_url)
         _row(not project.problems, "settings", " ".join(project.problems) or "valid")
         _row(model, "model", model or "no key or server is set", "export ANTHROPIC_API_KEY=…")
     except HarnessError as error:
         _row(False, "settings", str(error))
     with _local() as sandbox:
-        _print_confinement(await sandbox.confined().probe())
+        _print_confinement(await sandbox.confinement().probe())
     for names, purpose, package in (
         ("bash", "commands", "bash"),
         ("git", "telling which deleted files git has", "git"),
@@ -178,7 +178,7 @@ async def doctor(arguments: Namespace) -> int:
         ("kubectl", "--sandbox k8s:…", "kubernetes-client"),
     ):
         found = next((name for name in names.split() if shutil.which(name)), "")
-        remedy = f"{remedies.installer()} {package}"
+        remedy = f"{install_hints.installer()} {package}"
         detail = f"for {purpose}" if found else f"not on PATH; needed for {purpose}"
         _row(found, found or names.split()[0], detail, remedy)
     if project:
@@ -187,13 +187,13 @@ async def doctor(arguments: Namespace) -> int:
 
 
 async def _print_setup(project: Project) -> None:
-    from harness_tui.agent import inventory
-    from harness_tui.workspace.setup import library, readers
+    from harness_tui.agent import setup_report
+    from harness_tui.project.instructions import library, readers
     from harness_tui.workspace.workspace import file_rules
 
     with _local() as sandbox:
         depth, rules = await readers.repository_depth(sandbox), await file_rules(sandbox, project.rules())
-        found = await inventory.accounts(project, await library.load(readers.ProjectFiles(sandbox, depth, rules)))
+        found = await setup_report.accounts(project, await library.load(readers.ProjectFiles(sandbox, depth, rules)))
     print("\nYour set-up here:" if found else "\nThere are no settings, instructions or skills here.")
     for file in found:
         print(one_line(f"{file.path}: {file.taken or 'nothing is used'}"))

@@ -10,41 +10,41 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+from harness_tui.changes.apply import recover_transactions
+from harness_tui.changes.backups.blobs import BlobStore
+from harness_tui.changes.backups.entries import Backups
+from harness_tui.changes.undo_store import UndoStore
 from harness_tui.clients import starting, tasks
 from harness_tui.clients.connection import Connection
 from harness_tui.clients.oneshot import confirm, file_row, progress, progress_printer
+from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import HarnessError, UsageError
-from harness_tui.places import state_folder, workspace_state
+from harness_tui.paths import state_folder, workspace_state
 from harness_tui.policy.paths import inside
 from harness_tui.progress import Meter
+from harness_tui.project.project import Project
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import Job, Launch
+from harness_tui.protocol.data import JobStatus, Launch
 from harness_tui.sandbox import registry
-from harness_tui.sandbox.options import Options
 from harness_tui.store import catalog
-from harness_tui.store.backups import Backups
-from harness_tui.store.kept import Kept
 from harness_tui.text import count, one_line, size, some, visible
-from harness_tui.workspace import landing
-from harness_tui.workspace.checkpoints import Checkpoints
-from harness_tui.workspace.latest import latest_work
-from harness_tui.workspace.project import Project
+from harness_tui.undo.latest_work import latest_work
 
 
 async def recover(folder: str) -> None:
     """It starts no session, so it works on a disk that the cut transaction has filled."""
-    backend, meter = registry.create("local", folder, Options(state_folder(), "recovery")), Meter()
-    checkpoints = Checkpoints(backend, folder, "", 0)
-    if checkpoints.pending.landings():
-        async with checkpoints.locked(meter):
-            for note in await landing.recover(checkpoints, meter):
+    sandbox, meter = registry.create("local", folder, SandboxOptions(state_folder(), "recovery")), Meter()
+    undo_store = UndoStore(sandbox, folder, "", 0)
+    if undo_store.pending.landings():
+        async with undo_store.locked(meter):
+            for note in await recover_transactions(undo_store, meter):
                 progress(note)
 
 
 @contextlib.asynccontextmanager
-async def _attached(session_id: str, launch: Launch) -> AsyncIterator[tuple[Connection, list[Job]]]:
+async def _attached(session_id: str, launch: Launch) -> AsyncIterator[tuple[Connection, list[JobStatus]]]:
     """With a list that follows the session's running jobs."""
-    show_progress, is_live, jobs = progress_printer(), False, list[Job]()
+    show_progress, is_live, jobs = progress_printer(), False, list[JobStatus]()
 
     def on_event(event: events.Event | None) -> None:
         nonlocal is_live
@@ -52,7 +52,7 @@ async def _attached(session_id: str, launch: Launch) -> AsyncIterator[tuple[Conn
         if isinstance(event, events.Status):
             show_progress(event)
             jobs[:] = [job for job in event.jobs if job.exit_code is None]
-        elif is_live and isinstance(event, events.Noted) and event.level == "warning" and event.for_model:
+        elif is_live and isinstance(event, events.Notice) and event.level == "warning" and event.for_model:
             progress(event.text)
 
     link = starting.reach(session_id, launch)
@@ -65,7 +65,7 @@ async def _attached(session_id: str, launch: Launch) -> AsyncIterator[tuple[Conn
         connection.detach()
 
 
-async def _offer_to_stop(connection: Connection, jobs: list[Job]) -> None:
+async def _offer_to_stop(connection: Connection, jobs: list[JobStatus]) -> None:
     for job in list(jobs):
         progress(f"Job {job.id} is running, and files that it has open are left alone: {one_line(job.command)}")
         if sys.stdin.isatty() and await confirm("Stop it first?"):
@@ -144,9 +144,9 @@ async def kept(arguments: Namespace) -> int:
     sandbox = sandbox if sandbox.startswith("ssh://") else "local"
     if arguments.restore:
         async with _attached(catalog.new_id(), Launch(arguments.folder, sandbox)) as (connection, _):
-            request = requests.PlanRestore("restore", kept=arguments.restore)
+            request = requests.PlanRestore("restore", backup_id=arguments.restore)
             return await _carry_out(connection, request, arguments.only, lambda _, named: named or not arguments.only)
-    store = Kept(Backups(workspace_state(arguments.folder if sandbox == "local" else sandbox)))
+    store = Backups(BlobStore(workspace_state(arguments.folder if sandbox == "local" else sandbox)))
     if arguments.show:
         for file in store.find(arguments.show)[1]:
             fields = {"path": file.path, "size": file.size}

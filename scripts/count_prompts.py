@@ -16,8 +16,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from harness_tui.fs import disk
 from harness_tui.protocol import events
-from harness_tui.sandbox import disk
 from tests.support.world import World
 
 SECONDS = 5
@@ -38,7 +38,9 @@ def replay(project, programs, commands):
             world.model.calls("bash", command=command.replace("/testbed", str(world.folder)), timeout=SECONDS)
         while world.model.script:  # A turn ends early if a failing call is repeated.
             session.turn()
-        return list({it.question.id: it.question for it in session.seen(events.Asking) if it.question}.values())
+        return list(
+            {it.approval.id: it.approval for it in session.seen(events.ApprovalChanged) if it.approval}.values()
+        )
     finally:
         world.close()
         disk.remove_tree(world.root)
@@ -51,10 +53,10 @@ def main(path, projects):
     rows, counts = list(map(json.loads, Path(path).read_text().splitlines())), Counter()
     for task, group in itertools.groupby(rows, lambda row: row["task"]):
         project, programs = Path(projects, task.rpartition("-")[0]), Path(projects, "venv/bin").absolute()
-        for question in replay(project, programs, [row["command"] for row in group]):
-            has_begun = question.kind != "command" or "confined run was ended" in question.reason
+        for approval in replay(project, programs, [row["command"] for row in group]):
+            has_begun = approval.kind != "command" or "confined run was ended" in approval.reason
             counts[when := "after the start" if has_begun else "up front"] += 1
-            print(f"{task}: {when}: {question.reason}: {question.subject[:80]!r}", flush=True)
+            print(f"{task}: {when}: {approval.reason}: {approval.subject[:80]!r}", flush=True)
     for when, count in (*counts.items(), ("in all", counts.total())):
         print(f"prompts {when}: {count}, {count / len(rows):.2%} of {len(rows)} commands")
 

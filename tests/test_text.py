@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_tui.sandbox.output import Output
+from harness_tui.command_output import Output
 from harness_tui.text import clean_output, visible
 
 codes = st.lists(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from harness_tui.agent import briefing
+from harness_tui.agent import system_prompt
 from harness_tui.model import context
 from harness_tui.protocol import events
 from harness_tui.protocol.data import ContextUse, ToolSchema
@@ -22,28 +22,32 @@ def _of_tools(tools: list[ToolSchema]) -> int:
 
 async def measure(turn: Turn) -> ContextUse:
     """The parts are guessed from their length, and then scaled to the provider's last count."""
-    model, talk = await turn.model.get(), turn.journal.conversation.talk
-    briefed = await briefing.Briefing(turn).as_it_would_be()
-    files = {title: _tokens(briefed.facts.get(topic, "")) for topic, title in briefing.FROM_FILES.items()}
-    files["MCP tools"] = sum(_tokens(text) for topic, text in briefed.facts.items() if topic.startswith(briefing.MCP))
+    model, chat = await turn.model.get(), turn.journal.conversation.chat
+    briefed = await system_prompt.PromptUpdater(turn).as_it_would_be()
+    files = {title: _tokens(briefed.facts.get(topic, "")) for topic, title in system_prompt.FROM_FILES.items()}
+    files["MCP tools"] = sum(
+        _tokens(text) for topic, text in briefed.facts.items() if topic.startswith(system_prompt.MCP)
+    )
     parts = Counter({"System prompt": _tokens(briefed.instructions) - sum(files.values()), **files})
     parts.update({"Tools": _of_tools(pipeline.offered("model", model.name)), "MCP tools": _of_tools([*briefed.tools])})
-    calls = {event.call_id: f"{event.tool} {event.subject}" for event in talk if isinstance(event, events.CallBegan)}
-    said, largest = {event.seq for event in talk if isinstance(event, events.Said)}, []
-    for item in context.items(talk, model.window):
+    calls = {event.call_id: f"{event.tool} {event.subject}" for event in chat if isinstance(event, events.CallBegan)}
+    said, largest = {event.seq for event in chat if isinstance(event, events.UserMessage)}, []
+    for item in context.items(chat, model.window):
         size = context.tokens([item])
         if isinstance(item, events.CallEnded):
             title, name = "Tool results", calls.get(item.call_id, "a call")
-        elif isinstance(item, events.Replied):
+        elif isinstance(item, events.AssistantMessage):
             title, name = "The agent's replies and calls", item.text or "a reply with calls"
         else:
             title, name = "Your messages and attachments" if item.seq in said else "Summaries and notes", item.text
         parts[title] += size
         largest.append((" ".join(name[:200].split()), size))
-    last = next((event for event in reversed(talk) if isinstance(event, events.Replied | events.Compacted)), None)
+    last = next(
+        (event for event in reversed(chat) if isinstance(event, events.AssistantMessage | events.Compacted)), None
+    )
     scale = (
         last.usage.tokens / parts.total()
-        if isinstance(last, events.Replied) and last.usage.tokens and not last.calls
+        if isinstance(last, events.AssistantMessage) and last.usage.tokens and not last.calls
         else 1
     )
     largest.sort(key=lambda entry: -entry[1])

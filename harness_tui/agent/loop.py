@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from harness_tui.errors import HarnessError
 from harness_tui.policy.intents import Caller
 from harness_tui.protocol import events
+from harness_tui.tasks import task_limits
 from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
-from harness_tui.workspace import task_limits
 
 _FENCED = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _CALL_AS_TEXT = re.compile(r"<tool_call>\s*[{<\w].*</tool_call>|\[TOOL_CALLS\]|<function=\w+>.*</function>", re.DOTALL)
@@ -30,9 +30,11 @@ class Loop(ABC):
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         self.steps = 0
-        self._ids = {part.call_id for e in turn.journal.history if isinstance(e, events.Replied) for part in e.calls}
+        self._ids = {
+            part.call_id for e in turn.journal.history if isinstance(e, events.AssistantMessage) for part in e.calls
+        }
 
-    async def run(self) -> events.Replied:
+    async def run(self) -> events.AssistantMessage:
         while True:
             task_limits.check_cost(self.turn.workspace.project, self.turn.journal)
             async with self.step():
@@ -49,15 +51,15 @@ class Loop(ABC):
         return contextlib.nullcontext()
 
     @abstractmethod
-    async def request(self) -> events.Replied: ...
+    async def request(self) -> events.AssistantMessage: ...
 
     @abstractmethod
     def record(self, event: events.Recorded) -> None: ...
 
-    async def after_step(self, reply: events.Replied, results: list[events.CallEnded]) -> None:  # noqa: B027
+    async def after_step(self, reply: events.AssistantMessage, results: list[events.CallEnded]) -> None:  # noqa: B027
         """Raises to stop the loop."""
 
-    def _stop_if_unusable(self, reply: events.Replied) -> None:
+    def _stop_if_unusable(self, reply: events.AssistantMessage) -> None:
         """The calls of a reply that did not reach its end may be incomplete, or be what the provider refused."""
         if reply.refused or (reply.cut_by and reply.calls):
             cause = f"was cut short by {reply.cut_by}"
@@ -68,7 +70,7 @@ class Loop(ABC):
         if not reply.calls and _CALL_AS_TEXT.search(_FENCED.sub("", reply.text)):
             raise HarnessError(_NO_TOOL_PARSER)
 
-    def _with_own_ids(self, reply: events.Replied) -> events.Replied:
+    def _with_own_ids(self, reply: events.AssistantMessage) -> events.AssistantMessage:
         """Some servers send no id with a call, or the same one every time."""
         parts = []
         for part in reply.parts:

@@ -7,19 +7,19 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.agent import known_state, own_commands, reminder
-from harness_tui.agent.briefing import Briefing
+from harness_tui.agent import known_state, reminder, user_commands
 from harness_tui.agent.loop import Loop
+from harness_tui.agent.system_prompt import PromptUpdater
 from harness_tui.errors import HarnessError
 from harness_tui.model import context, fallbacks
-from harness_tui.model.base import Item, ModelError, RejectedError, Request, WindowError
+from harness_tui.model.base import Item, ModelError, ModelRequest, RejectedError, WindowError
 from harness_tui.model.compaction import FULL, Compactor
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Part
 from harness_tui.tools import pipeline
 from harness_tui.tools.base import MAX_TIMEOUT, Turn
-from harness_tui.tools.parsing import tool_named
+from harness_tui.tools.parse_call import tool_named
 
 MAX_REPEATS = 4
 MAX_CONTINUATIONS = 3
@@ -28,10 +28,10 @@ _GO_ON = "Go on from the very character at which it stopped. Repeat nothing, and
 _INTERRUPTED = "The person interrupted your reply. Go on with it only if they ask you to."
 
 
-async def answer(turn: Turn, said: events.Said, sent: requests.Send, deliver_queued: Callable[[], None]) -> None:
+async def answer(turn: Turn, said: events.UserMessage, sent: requests.Send, deliver_queued: Callable[[], None]) -> None:
     journal, start = turn.journal, len(turn.journal.history)
     journal.live.doing("connecting")
-    briefing = Briefing(turn)
+    briefing = PromptUpdater(turn)
     opening = await _opening(turn, briefing)
     if len(context.full_text(said)) > context.message_room((await turn.model.get()).window):
         journal.note(
@@ -52,7 +52,7 @@ async def answer(turn: Turn, said: events.Said, sent: requests.Send, deliver_que
             journal.note(f"{job} is still running in the background, and ends with this run.", "warning")
 
 
-async def _has_news_of_jobs(turn: Turn, reply: events.Replied) -> bool:
+async def _has_news_of_jobs(turn: Turn, reply: events.AssistantMessage) -> bool:
     """Waits for the commands that became jobs, since the end of a one-shot run would end them."""
     journal, jobs = turn.journal, turn.workspace.jobs
     for number in filter(jobs.is_running, turn.became_jobs):
@@ -60,29 +60,29 @@ async def _has_news_of_jobs(turn: Turn, reply: events.Replied) -> bool:
         if not await jobs.ends_within(number, MAX_TIMEOUT):
             await jobs.stop(number)
             journal.note(f"Job {number} was stopped after {MAX_TIMEOUT:,} s.", "warning", for_model=True)
-    since = (event for event in journal.conversation.talk if event.seq > reply.heard)
-    return bool(turn.became_jobs) and any(isinstance(event, events.Noted) and event.for_model for event in since)
+    since = (event for event in journal.conversation.chat if event.seq > reply.heard)
+    return bool(turn.became_jobs) and any(isinstance(event, events.Notice) and event.for_model for event in since)
 
 
 def _can_check(turn: Turn, attended: bool) -> bool:
-    mode, abilities = turn.journal.choice.mode, turn.workspace.backend.abilities
+    mode, abilities = turn.journal.choice.mode, turn.workspace.sandbox.abilities
     if mode == "read-only" or turn.workspace.project.settings.check_command or turn.over_budget:
         return False
     return attended or mode == "all" or (mode == "auto" and (abilities.confines or abilities.sealed))
 
 
-async def _opening(turn: Turn, briefing: Briefing) -> Request:
+async def _opening(turn: Turn, briefing: PromptUpdater) -> ModelRequest:
     """What every request starts with."""
     briefed, model = await briefing.open(), await turn.model.get()
-    return Request(briefed.instructions, (), [*pipeline.offered("model", model.name), *briefed.tools])
+    return ModelRequest(briefed.instructions, (), [*pipeline.offered("model", model.name), *briefed.tools])
 
 
-def _compactor(turn: Turn, opening: Request) -> Compactor:
+def _compactor(turn: Turn, opening: ModelRequest) -> Compactor:
     return Compactor(turn.journal, turn.model, opening, lambda: known_state.describe(turn))
 
 
 async def compact(turn: Turn) -> None:
-    compactor = _compactor(turn, await _opening(turn, Briefing(turn)))
+    compactor = _compactor(turn, await _opening(turn, PromptUpdater(turn)))
     window = (await turn.model.get()).window
     await compactor.compact(window, summarise=True)
     compactor.fullness(window)
@@ -96,7 +96,9 @@ def _window_below(assumed: int, refused: Sequence[Item]) -> int:
 class _MainAgent(Loop):
     caller = "model"
 
-    def __init__(self, turn: Turn, briefing: Briefing, opening: Request, deliver_queued: Callable[[], None]) -> None:
+    def __init__(
+        self, turn: Turn, briefing: PromptUpdater, opening: ModelRequest, deliver_queued: Callable[[], None]
+    ) -> None:
         super().__init__(turn)
         self._journal = turn.journal
         self._settings = turn.workspace.project.settings
@@ -109,7 +111,7 @@ class _MainAgent(Loop):
         self._failures: Counter[tuple[str, str]] = Counter()
         self._was_just_reminded = False
 
-    async def run(self) -> events.Replied:
+    async def run(self) -> events.AssistantMessage:
         """An answer that reaches the output limit is continued."""
         continuations = 0
         while (reply := await super().run()).cut_by:
@@ -120,7 +122,7 @@ class _MainAgent(Loop):
             self._journal.note(f"Your reply was cut short. {_GO_ON}", "quiet", for_model=True)
         return reply
 
-    async def remind(self, text: str) -> events.Replied:
+    async def remind(self, text: str) -> events.AssistantMessage:
         self._journal.note(text, "quiet", for_model=True)
         self._was_just_reminded = True
         reply = await self.run()
@@ -131,10 +133,10 @@ class _MainAgent(Loop):
     async def step(self) -> AsyncIterator[None]:
         self._deliver_queued()
         previews = self._settings.previews and self._journal.choice.mode in ("ask", "edit")
-        async with self.turn.spare_layer.during_step(previews):
+        async with self.turn.standby_preview.during_step(previews):
             yield
 
-    async def request(self) -> events.Replied:
+    async def request(self) -> events.AssistantMessage:
         self._journal.live.doing("connecting")
         window = (await self.turn.model.get()).window
         if self._compactor.fullness(window) > FULL and self._can_compact:
@@ -146,14 +148,14 @@ class _MainAgent(Loop):
         except WindowError:
             if not self._can_compact:
                 raise
-        window = _window_below(window, context.items(self._journal.conversation.talk, window))
+        window = _window_below(window, context.items(self._journal.conversation.chat, window))
         await self._compactor.compact(window, summarise=True)
         return await self._reply(window)
 
-    async def _reply(self, window: int) -> events.Replied:
+    async def _reply(self, window: int) -> events.AssistantMessage:
         journal = self._journal
         self._briefing.tell_news()
-        items, heard = context.items(journal.conversation.talk, window), journal.history[-1].seq
+        items, heard = context.items(journal.conversation.chat, window), journal.history[-1].seq
         try:
             return await self._stream(items, heard)
         except RejectedError as error:
@@ -167,22 +169,22 @@ class _MainAgent(Loop):
         if context.tokens(items) > _LONG and (answered := await self._reply_to_summary(window, items, heard)):
             journal.note(f"{rejection} So the conversation was summarised, and goes on.", "warning")
             return answered
-        if any(isinstance(item, events.Replied) for item in items):
+        if any(isinstance(item, events.AssistantMessage) for item in items):
             advice = "If it objects to the conversation, /compact or /rewind lets you go on."
             raise ModelError(f"{rejection} {advice}") from rejection
         raise rejection
 
-    async def _reply_to_summary(self, window: int, items: Sequence[Item], heard: int) -> events.Replied | None:
+    async def _reply_to_summary(self, window: int, items: Sequence[Item], heard: int) -> events.AssistantMessage | None:
         """Providers have many words for a full window. The summary is kept only if it turns out to be the cure."""
         window = _window_below(window, items)
         with contextlib.suppress(ModelError):
             if summary := await self._compactor.summary(window):
-                reply = await self._stream(context.items([*self._journal.conversation.talk, summary], window), heard)
+                reply = await self._stream(context.items([*self._journal.conversation.chat, summary], window), heard)
                 self._journal.record(summary)
                 return reply
         return None
 
-    async def _stream(self, items: Sequence[Item], heard: int) -> events.Replied:
+    async def _stream(self, items: Sequence[Item], heard: int) -> events.AssistantMessage:
         live = self._journal.live
         live.doing("thinking")
         try:
@@ -190,7 +192,7 @@ class _MainAgent(Loop):
             return replace(reply, heard=heard, to_reminder=self._was_just_reminded)
         except asyncio.CancelledError:
             if text := live.streamed(thinking=False):
-                self._journal.record(events.Replied((Part("text", text),), heard=heard))
+                self._journal.record(events.AssistantMessage((Part("text", text),), heard=heard))
             self._journal.note(_INTERRUPTED, "quiet", for_model=True)
             raise
         finally:
@@ -199,12 +201,12 @@ class _MainAgent(Loop):
 
     def record(self, event: events.Recorded) -> None:
         self._journal.record(event)
-        if isinstance(event, events.Replied):
+        if isinstance(event, events.AssistantMessage):
             self._compactor.fullness(self.turn.model.window)
             for search in (part for part in event.parts if part.kind == "search" and part.text):
                 self._journal.note(f"The model searched the web: {search.text}")
 
-    async def after_step(self, reply: events.Replied, results: list[events.CallEnded]) -> None:
+    async def after_step(self, reply: events.AssistantMessage, results: list[events.CallEnded]) -> None:
         settings = self._settings
         if not reply.calls:
             return
@@ -217,7 +219,7 @@ class _MainAgent(Loop):
         if settings.check_command:
             await self.turn.tracker.wait()
         if settings.check_command and self._journal.ledger.seq != self._checked_at:
-            await own_commands.run_check(self.turn, settings.check_command)
+            await user_commands.run_check(self.turn, settings.check_command)
             self._checked_at = self._journal.ledger.seq
         if max(self._failures.values(), default=0) >= MAX_REPEATS:
             raise HarnessError(

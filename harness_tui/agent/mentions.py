@@ -3,17 +3,17 @@
 import asyncio
 import re
 
-from harness_tui.agent.prompt import INIT
+from harness_tui.agent.wording import INIT
 from harness_tui.errors import HarnessError
+from harness_tui.formats import excerpt
+from harness_tui.fs.files import MAX_FILE, digest
 from harness_tui.journal.journal import Journal
 from harness_tui.policy import credentials
 from harness_tui.policy.judge import judge_attachment
 from harness_tui.policy.verdict import Verdict
+from harness_tui.project.instructions import documents
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
-from harness_tui.sandbox.files import MAX_FILE, digest
-from harness_tui.workspace import excerpt
-from harness_tui.workspace.setup import documents
 from harness_tui.workspace.workspace import Workspace, file_rules
 
 MAX_MENTIONS = 30
@@ -24,7 +24,7 @@ async def list_commands(workspace: Workspace) -> list[tuple[str, str]]:
     return [(name, found.description) for name, found in sorted((await workspace.library()).commands.items())]
 
 
-async def compose(workspace: Workspace, journal: Journal, text: str, may_be_command: bool) -> events.Said:
+async def compose(workspace: Workspace, journal: Journal, text: str, may_be_command: bool) -> events.UserMessage:
     prompt = text
     slash = requests.SLASH.fullmatch(text.strip()) if may_be_command else None
     if slash and (command := (await workspace.library()).commands.get(slash[1])):
@@ -44,13 +44,13 @@ async def compose(workspace: Workspace, journal: Journal, text: str, may_be_comm
                 journal.live.warn(f"@{name} was not attached: {error}")
             break
     prompt = workspace.secrets.blank(prompt)
-    return events.Said(text, tuple(attachments), prompt if prompt != text else "")
+    return events.UserMessage(text, tuple(attachments), prompt if prompt != text else "")
 
 
 async def _attach(workspace: Workspace, journal: Journal, name: str, first: int, last: int) -> Attachment:
-    (place,) = await workspace.backend.locate([name])
-    data, size = await workspace.backend.read(place.real, MAX_FILE)
-    rules = await file_rules(workspace.backend, workspace.project.rules(journal.rules))
+    (place,) = await workspace.sandbox.locate([name])
+    data, size = await workspace.sandbox.read(place.real, MAX_FILE)
+    rules = await file_rules(workspace.sandbox, workspace.project.rules(journal.rules))
     is_plain = credentials.is_plain(place.path, data)
     # Only an image may come from outside, and only opening it tells whether it is one.
     _permit(judge_attachment(place, not excerpt.is_plain(data), rules, is_plain))

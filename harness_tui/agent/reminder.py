@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from harness_tui.policy.shell import parse
+from harness_tui.policy.shell.parser import parse
 from harness_tui.protocol import events
 from harness_tui.text import some
 

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from harness_tui.agent import briefing, prompt
+from harness_tui.agent import system_prompt, wording
 from harness_tui.agent.loop import Loop
 from harness_tui.model import context
-from harness_tui.model.base import Request
+from harness_tui.model.base import ModelRequest
 from harness_tui.model.compaction import FULL
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events
@@ -32,25 +32,25 @@ class _Subagent(Loop):
 
     def __init__(self, call: Call, task: str, role: str) -> None:
         super().__init__(call.turn)
-        self._instructions = briefing.for_subagent(call.journal.conversation.told, role)
+        self._instructions = system_prompt.for_subagent(call.journal.conversation.told, role)
         self.calls: list[str] = []
         self._call_id = call.id
-        self._talk: list[events.Recorded] = [events.Said(task)]
+        self._chat: list[events.Recorded] = [events.UserMessage(task)]
 
-    async def request(self) -> events.Replied:
+    async def request(self) -> events.AssistantMessage:
         turn, model = self.turn, await self.turn.model.get()
         window = model.window
-        items = context.items(self._talk, window)
+        items = context.items(self._chat, window)
         last = self.steps == MAX_STEPS or context.tokens(items) > FULL * window or turn.over_budget
         if last:
-            items.append(events.Said(prompt.REPORT_NOW))
-        request = Request(self._instructions, items, pipeline.offered(self.caller, model.name))
+            items.append(events.UserMessage(wording.REPORT_NOW))
+        request = ModelRequest(self._instructions, items, pipeline.offered(self.caller, model.name))
         reply = await whole_reply(turn.model, turn.journal, request)
-        turn.journal.record(events.Spent(reply.usage.cost))
+        turn.journal.record(events.ExtraCost(reply.usage.cost))
         return replace(reply, parts=tuple(part for part in reply.parts if not (last and part.kind == "call")))
 
     def record(self, event: events.Recorded) -> None:
-        self._talk.append(event)
+        self._chat.append(event)
         if isinstance(event, events.CallBegan):
             self.calls.append(f"{event.tool} {one_line(event.subject[:200])}")
             self.turn.journal.live.show_output(self._call_id, "\n".join(self.calls[-3:]))

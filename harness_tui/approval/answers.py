@@ -2,10 +2,10 @@
 
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.verdict import Verdict
+from harness_tui.project.project import Project
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Rule
 from harness_tui.protocol.requests import Answer
-from harness_tui.workspace.project import Project
 
 
 def refusal(answer: Answer, verdict: Verdict) -> str:

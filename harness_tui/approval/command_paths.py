@@ -5,24 +5,24 @@ import posixpath
 from collections.abc import AsyncIterator, Iterator, Sequence
 
 from harness_tui.approval import hidden_paths
-from harness_tui.confinement.spec import ConfinementError
-from harness_tui.policy import tables
+from harness_tui.confinement.hidden.masks import Mask
+from harness_tui.confinement.limits import ConfinementError
 from harness_tui.policy.command_line import CommandLine, any_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import CommandPaths, RunCommand
 from harness_tui.policy.paths import Place, inside, is_secret
-from harness_tui.policy.predict import Write, landing
-from harness_tui.policy.shell import join
-from harness_tui.policy.words import Word
-from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.masks import Mask
-from harness_tui.workspace import git
-from harness_tui.workspace.secrets import plain_among
+from harness_tui.policy.shell import tables
+from harness_tui.policy.shell.parser import join
+from harness_tui.policy.shell.words import Word
+from harness_tui.policy.shell.written_files import PredictedWrite, landing
+from harness_tui.project import git
+from harness_tui.project.secrets import plain_among
+from harness_tui.sandbox.base import BaseSandbox
 
 
 class Resolver:
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    def __init__(self, sandbox: BaseSandbox) -> None:
+        self.sandbox = sandbox
         self._expanded: dict[str, list[str]] = {"": []}
         self._places: dict[str, Place] = {}
 
@@ -31,21 +31,21 @@ class Resolver:
         names = []
         for word in (word for word in words if not word.unknown):
             if word.pattern not in self._expanded:
-                self._expanded[word.pattern] = await self.backend.expand(word.pattern)
+                self._expanded[word.pattern] = await self.sandbox.expand(word.pattern)
             names += self._expanded[word.pattern] or [word.text]
         return [name for name in names if name not in tables.DEVICES]
 
     async def locate(self, names: Sequence[str]) -> list[Place]:
         new = list(set(names) - self._places.keys())
-        self._places |= {place.named: place for place in await self.backend.locate(new)}
+        self._places |= {place.named: place for place in await self.sandbox.locate(new)}
         return [self._places[name] for name in names]
 
     async def paths(self, words: Sequence[Word]) -> list[str]:
         return [place.path for place in await self.locate(await self.names(words))]
 
 
-async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCommand:
-    backend, line = resolver.backend, CommandLine(text)
+async def inspect_command(resolver: Resolver, text: str, file_rules: FileRules) -> RunCommand:
+    sandbox, line = resolver.sandbox, CommandLine(text)
     if "\0" in text:
         return RunCommand(line)
     moved = [word for write in line.writes if write.action == "move" for word in write.sources]
@@ -53,22 +53,22 @@ async def survey(resolver: Resolver, text: str, file_rules: FileRules) -> RunCom
     reads += [place.named for place in await resolver.locate(await resolver.names(line.looks)) if not place.relative]
     writes = await resolver.names([*(write.target for write in line.writes), *moved])
     places = await resolver.locate(reads + writes)
-    links = await resolver.locate((await backend.listing()).links) if line.follows_links else []
-    settings = [await git.program_setting(backend, folder) for folder in sorted(line.git_folders)]
+    links = await resolver.locate((await sandbox.listing()).links) if line.follows_links else []
+    settings = [await git.program_setting(sandbox, folder) for folder in sorted(line.git_folders)]
     reached, changed = await _Reach(resolver, file_rules).of(line) if file_rules else ([], [])
     found = CommandPaths(
         places[: len(reads)],
         places[len(reads) :],
         reached,
         changed,
-        plain=await plain_among(backend, {place.relative for place in places if place.relative}),
+        plain=await plain_among(sandbox, {place.relative for place in places if place.relative}),
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if _is_stray(link, file_rules.hiding)), ""),
     )
-    exposure = await hidden_paths.through_git(backend, line, file_rules)
-    if (can := backend.abilities).confines:
-        masks = await _masks_met_by_git(backend, line)
-        found = await _with_walls(backend, line, found)
+    exposure = await hidden_paths.through_git(sandbox, line, file_rules)
+    if (can := sandbox.abilities).confines:
+        masks = await _masks_met_by_git(sandbox, line)
+        found = await _with_confinement(sandbox, line, found)
         found = found._replace(masked_change=await _staged_change(resolver, line, masks) if can.namespaces else "")
         # Git cannot open these, so it could not do its work confined.
         exposure = exposure._replace(paths=[*exposure.paths, *(p for p in masks if masks[p].kind == "closed")])
@@ -82,30 +82,30 @@ def _is_stray(link: Place, denied: FileRules) -> bool:
     return bool(denied.strictest([link.relative, f"{link.relative}/"]) or denied.starts_in(link.real))
 
 
-async def _with_walls(backend: Backend, line: CommandLine, found: CommandPaths) -> CommandPaths:
+async def _with_confinement(sandbox: BaseSandbox, line: CommandLine, found: CommandPaths) -> CommandPaths:
     """Adds what matters only if the command is to run confined."""
-    confined, commands, within = backend.confined(), line.script.commands, set()
+    confinement, commands, within = sandbox.confinement(), line.script.commands, set()
     replaced = {write.target.text for write in line.writes if write.action in ("write", "folder", "copy")}
     sources = (word.text for write in line.writes if write.action == "link" for word in write.sources)
     linked = {name for name in sources if name.startswith("../")}  # A link's target starts from its own folder.
     strays = tuple(f"{folder}/" for folder in _stray_folders(line))
     for place in (place for place in (*found.reads, *found.writes) if place.relative is None):
-        is_toolchain = place not in found.writes and confined.is_toolchain(place.real)
+        is_toolchain = place not in found.writes and confinement.is_toolchain(place.real)
         # The line does not show that these are reached, and the walls stop it if they are.
         is_unsure = f"{place.named}/".startswith(strays) or (place.named in linked and place not in found.writes)
-        is_scratch = confined.scratch.stands_for(place.named, replaces=place.named in replaced)
-        is_at_own_path = not confined.support.namespaces and inside(confined.scratch.folder, place.real)
+        is_scratch = confinement.scratch.stands_for(place.named, replaces=place.named in replaced)
+        is_at_own_path = not confinement.support.namespaces and inside(confinement.scratch.folder, place.real)
         if is_toolchain or is_unsure or is_scratch or is_at_own_path:
             within.add(place)
     signed = (setting for setting, pattern in tables.SIGNED_BY.items() if any_command(commands, pattern))
-    signs = any([await git.signs(backend, setting) for setting in signed])
-    return found._replace(within_walls=within, signs=signs)
+    signs = any([await git.signs(sandbox, setting) for setting in signed])
+    return found._replace(within_limits=within, signs=signs)
 
 
-async def _masks_met_by_git(backend: Backend, line: CommandLine) -> dict[str, Mask]:
+async def _masks_met_by_git(sandbox: BaseSandbox, line: CommandLine) -> dict[str, Mask]:
     if any_command(line.script.commands, tables.READS_WORK_TREE):
         with contextlib.suppress(ConfinementError):  # The run meets that too, and then asks.
-            return (await backend.confined().hidden()).masks
+            return (await sandbox.confinement().hidden()).masks
     return {}
 
 
@@ -125,9 +125,9 @@ def _stray_folders(line: CommandLine) -> Iterator[str]:
         yield from above if len(above) < len(folders) else ()
 
 
-async def _kind(backend: Backend, path: str) -> str:
+async def _kind(sandbox: BaseSandbox, path: str) -> str:
     with contextlib.suppress(OSError):
-        if found := await backend.stat(path):
+        if found := await sandbox.stat(path):
             return found.kind
     return ""
 
@@ -137,14 +137,14 @@ class _Reach:
 
     def __init__(self, resolver: Resolver, file_rules: FileRules) -> None:
         self._resolver = resolver
-        self._backend = resolver.backend
+        self._sandbox = resolver.sandbox
         self._rules = file_rules
 
     async def of(self, line: CommandLine) -> tuple[list[str], list[str]]:
         """Those that it reads or names, and those that it changes."""
         paths = await self._resolver.paths([*line.reads, *line.looks])
         for path in dict.fromkeys([*paths, *await self._resolver.paths(line.mentions)]):
-            if self._rules.covering(f"{path}/") and (kind := await _kind(self._backend, path)):
+            if self._rules.covering(f"{path}/") and (kind := await _kind(self._sandbox, path)):
                 paths.append(f"{path}/" if kind == "folder" else path)
         changed: list[str] = []
         for write in line.writes:
@@ -154,20 +154,20 @@ class _Reach:
 
     async def _held(self, path: str) -> list[str]:
         """What is in a folder, as paths from there. One outside the workspace is not looked through."""
-        if await _kind(self._backend, path) != "folder":
+        if await _kind(self._sandbox, path) != "folder":
             return []
         if path.startswith("/"):
             return [f"{below}/" for below in self._rules.starts_in(path)]
-        listing = await self._backend.listing("" if path == "." else path, whole=True)
+        listing = await self._sandbox.listing("" if path == "." else path, whole=True)
         return [file.removeprefix(f"{path}/") for file in listing.files]
 
-    async def _touched(self, write: Write) -> AsyncIterator[tuple[str, bool]]:
+    async def _touched(self, write: PredictedWrite) -> AsyncIterator[tuple[str, bool]]:
         """Each path, and whether it is changed."""
         for target in await self._resolver.paths([write.target]):
             yield target, True
             for below in await self._held(target) if write.action in ("delete", "edit") else ():
                 yield _below(target, below), True
-            into = bool(write.sources) and await _kind(self._backend, target) == "folder"
+            into = bool(write.sources) and await _kind(self._sandbox, target) == "folder"
             names = await self._resolver.names(write.sources)
             for name, source in zip(names, await self._resolver.paths([*map(Word, names)]), strict=True):
                 held = await self._held(source) if write.action != "link" else []

@@ -7,13 +7,14 @@ import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
+from harness_tui.formats import diffs
+from harness_tui.fs.files import Change
+from harness_tui.git import refs
 from harness_tui.policy.paths import in_git_folder, is_secret
+from harness_tui.project.repo import Difference, Repository
 from harness_tui.protocol.data import FileDiff, GitEffect
-from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import Change
+from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import count, some
-from harness_tui.workspace import diffs, git_refs
-from harness_tui.workspace.repo import Difference, Repo
 
 MAX_FILES = 200
 _MAX_LINES = 20
@@ -44,21 +45,21 @@ def in_order(effects: Sequence[GitEffect]) -> tuple[GitEffect, ...]:
     return tuple(sorted([*warned, *effects], key=lambda effect: not effect.loses))
 
 
-async def files_of(repo: Repo, differences: Mapping[str, Difference]) -> tuple[FileDiff, ...]:
+async def files_of(repo: Repository, differences: Mapping[str, Difference]) -> tuple[FileDiff, ...]:
     paths = sorted(differences)
     changes = await repo.changes({path: differences[path] for path in paths[:MAX_FILES]})
     shown = await asyncio.to_thread(diffs.describe_all, [c for c in changes if c.before or c.after])
     return (*shown, *(FileDiff(path, differences[path].mark) for path in paths[MAX_FILES:]))
 
 
-async def observed(backend: Backend, changes: Sequence[Change], scratch: Path) -> list[GitEffect]:
+async def observed(sandbox: BaseSandbox, changes: Sequence[Change], scratch: Path) -> list[GitEffect]:
     """`scratch` is a folder to make, for the repository as the changes leave it."""
     state = [change for change in changes if _STATE.fullmatch(change.path)]
     is_destroyed = any(change.path == ".git/HEAD" and not (change.before and change.after) for change in state)
     if not state or is_destroyed:
         return []
-    before, has_files = await Repo.open(backend), any(not in_git_folder(change.path) for change in changes)
-    await asyncio.to_thread(_rebuild, Path(backend.absolute(".git")), state, scratch)
+    before, has_files = await Repository.open(sandbox), any(not in_git_folder(change.path) for change in changes)
+    await asyncio.to_thread(_rebuild, Path(sandbox.absolute(".git")), state, scratch)
     found = [effect async for effect in _compare(before, before.using(GIT_DIR=str(scratch)), has_files)]
     begun = (_UNFINISHED[change.path] for change in changes if change.path in _UNFINISHED and not change.before)
     return found + [GitEffect(f"Stops in the middle of a {name}", loses=True) for name in begun]
@@ -81,14 +82,14 @@ def _rebuild(real: Path, state: Sequence[Change], scratch: Path) -> None:
             shutil.copyfile(after.source, path) if after.data is None else path.write_bytes(after.data)
 
 
-async def _refs(repo: Repo) -> dict[str, str]:
+async def _refs(repo: Repository) -> dict[str, str]:
     lines = (await repo.ask("for-each-ref", "--format=%(refname) %(objectname)")).splitlines()
     found = dict(line.split(" ") for line in lines)
-    found.pop(git_refs.STASH, None)
+    found.pop(refs.STASH, None)
     return found
 
 
-async def _compare(before: Repo, after: Repo, has_files: bool) -> AsyncIterator[GitEffect]:
+async def _compare(before: Repository, after: Repository, has_files: bool) -> AsyncIterator[GitEffect]:
     old, new = await _refs(before), await _refs(after)
     branch, head = await after.ask("symbolic-ref", "-q", "--short", "HEAD"), await after.commit_named("HEAD")
     if branch != before.branch:
@@ -100,7 +101,7 @@ async def _compare(before: Repo, after: Repo, has_files: bool) -> AsyncIterator[
             yield effect
     was, now = dict(await before.stashes()), dict(await after.stashes())
     if added := [title for name, title in now.items() if name not in was]:
-        untracked = await after.commit_named(f"{git_refs.STASH}^3")
+        untracked = await after.commit_named(f"{refs.STASH}^3")
         saved = await after.differences("diff-tree", "-r", await after.empty_tree(), untracked) if untracked else {}
         yield GitEffect("Stashes your changes", listed(added), await files_of(after, saved))
     if dropped := [title for name, title in was.items() if name not in now]:
@@ -117,7 +118,7 @@ async def _compare(before: Repo, after: Repo, has_files: bool) -> AsyncIterator[
         yield GitEffect(f"Unstages {count(len(unstaged), 'file')}", listed(unstaged))
 
 
-async def _moved(repo: Repo, ref: str, old: str, new: str, old_head: str) -> AsyncIterator[GitEffect]:
+async def _moved(repo: Repository, ref: str, old: str, new: str, old_head: str) -> AsyncIterator[GitEffect]:
     name = re.sub(r"^refs/(heads|tags|remotes)/", "", ref)
     noun = "tag" if ref.startswith("refs/tags/") else "branch"
     if not new:

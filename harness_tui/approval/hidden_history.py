@@ -5,15 +5,15 @@ import posixpath
 import shlex
 from collections.abc import Callable, Iterable
 
-from harness_tui.confinement.repository import SAFE_GIT
+from harness_tui.git.discovery import SAFE_GIT
 from harness_tui.policy import git_attributes
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.git_reads import GitRead
 from harness_tui.policy.intents import UNCHECKED
 from harness_tui.policy.paths import inside, is_secret
-from harness_tui.sandbox.base import Backend
-from harness_tui.workspace import git
-from harness_tui.workspace.secrets import hidden_among
+from harness_tui.policy.shell.git_reads import GitRead
+from harness_tui.project import git
+from harness_tui.project.secrets import hidden_among
+from harness_tui.sandbox.base import BaseSandbox
 
 # A project's own `diff` attribute wins over ours.
 _OWN_DIFF = r"[[:space:]]!?diff(=|[[:space:]]|$)"
@@ -37,12 +37,14 @@ def with_attributes(command: str, attributes: str) -> str:
     )
 
 
-class History:
+class HiddenHistory:
     """That of the repository around a folder. Paths that go in or out start from the workspace, or are absolute."""
 
-    def __init__(self, backend: Backend, file_rules: FileRules, folder: str, is_lent: Callable[[str], bool]) -> None:
+    def __init__(
+        self, sandbox: BaseSandbox, file_rules: FileRules, folder: str, is_lent: Callable[[str], bool]
+    ) -> None:
         self.root = ""  # From the workspace. Empty if there is no repository.
-        self._backend = backend
+        self._sandbox = sandbox
         self._rules = file_rules
         self._folder = folder
         self._is_lent = is_lent
@@ -75,14 +77,14 @@ class History:
     async def _in_diffs(self, read: GitRead) -> list[str]:
         code, output = None, ""
         # Listing them may run a filter, and this runs unconfined.
-        if read.listing and not await git.program_setting(self._backend, self._folder):
+        if read.listing and not await git.program_setting(self._sandbox, self._folder):
             code, output = await self._run(shlex.join(["git", *read.listing]))
         names = _names_in(output)
         names |= {name.partition(":")[2] for name in names if read.listing[:1] == ("grep",)}
         found = await (self._hidden(self._from_root(names)) if code in (0, 1) else self._ever_hidden())
         if read.ignores_attributes or not found or UNCHECKED in found:
             return found
-        asking = shlex.join(["git", "check-attr", "-z", "diff", "--", *map(self._backend.absolute, found[:500])])
+        asking = shlex.join(["git", "check-attr", "-z", "diff", "--", *map(self._sandbox.absolute, found[:500])])
         code, output = await self._run(with_attributes(asking, git_attributes.for_hidden(self._rules, [self.root])))
         states = output.split("\0")[2::3]
         return [path for index, path in enumerate(found) if states[index : index + 1] != ["unset"]]
@@ -94,20 +96,20 @@ class History:
     async def _hidden(self, paths: list[str]) -> list[str]:
         # Settings that hold no login now may once have held one. A certificate is taken always to have been one.
         settings = [path for path in paths if is_secret(path) and not path.endswith(".pem")]
-        found = (await hidden_among(self._backend, self._rules, paths)).union(settings)
+        found = (await hidden_among(self._sandbox, self._rules, paths)).union(settings)
         return sorted(path for path in found if self._rules.hiding.covering(path) or not self._is_lent(path))
 
     def _from_root(self, names: Iterable[str]) -> list[str]:
         return [self._path(self.root, name) for name in names if name]
 
     def _path(self, folder: str, name: str) -> str:
-        workspace = self._backend.working_directory
+        workspace = self._sandbox.working_directory
         full = posixpath.normpath(posixpath.join(workspace, folder, name))
         return inside(workspace, full) or full
 
     async def _run(self, script: str) -> tuple[int | None, str]:
         command = f"exec 2>/dev/null; cd {shlex.quote(posixpath.join('.', self._folder))} || exit 0; {script}"
-        code, output = await self._backend.capture(command, SAFE_GIT)
+        code, output = await self._sandbox.capture(command, SAFE_GIT)
         return code, os.fsdecode(output)
 
 

@@ -4,39 +4,40 @@ import os
 import posixpath
 import shlex
 
-from harness_tui.approval.hidden_history import History
-from harness_tui.policy import git_attributes, paths, tables
+from harness_tui.approval.hidden_history import HiddenHistory
+from harness_tui.policy import git_attributes, paths
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.git_reads import GitRead, git_read
 from harness_tui.policy.intents import UNCHECKED, Exposure, RunCommand
-from harness_tui.policy.predict import located
-from harness_tui.policy.searches import Search, searches
-from harness_tui.policy.shell import join
-from harness_tui.policy.words import Word
+from harness_tui.policy.shell import tables
+from harness_tui.policy.shell.git_reads import GitRead, git_read
+from harness_tui.policy.shell.parser import join
+from harness_tui.policy.shell.searches import FolderSearch, searches
+from harness_tui.policy.shell.words import Word
+from harness_tui.policy.shell.written_files import located
+from harness_tui.project.secrets import hidden_among
 from harness_tui.protocol.data import Mode
-from harness_tui.sandbox.base import Backend
-from harness_tui.workspace.secrets import hidden_among
+from harness_tui.sandbox.base import BaseSandbox
 
 _MAX_GIT_COMMANDS = 50
 
 
-async def if_unconfined(backend: Backend, intent: RunCommand, mode: Mode) -> RunCommand:
+async def if_unconfined(sandbox: BaseSandbox, intent: RunCommand, mode: Mode) -> RunCommand:
     """Adds what masks would have kept from it. It costs a walk of each folder that the command searches."""
     exposure, rules = intent.exposure, intent.file_rules
     exposed, searched, hidden = list(exposure.paths), searches(intent.line.script.commands), dict[str, str]()
     if mode == "auto" and intent.sealed and intent.line.objections and rules.hiding:
         # Any program can read a denied file in the copy. Secret files were not uploaded.
-        exposed += (await _hidden_below(backend, Search(".", Word(".")), rules)).values()
+        exposed += (await _hidden_below(sandbox, FolderSearch(".", Word(".")), rules)).values()
     for search in dict.fromkeys(searched.found):
-        hidden |= await _hidden_below(backend, search, rules)
+        hidden |= await _hidden_below(sandbox, search, rules)
     if not searched.are_labelled or intent.background or UNCHECKED in hidden:
         exposed, hidden = exposed + sorted(hidden.values()), {}
     return intent._replace(exposure=exposure._replace(paths=exposed, filtered=hidden))
 
 
-async def through_git(backend: Backend, line: CommandLine, file_rules: FileRules) -> Exposure:
+async def through_git(sandbox: BaseSandbox, line: CommandLine, file_rules: FileRules) -> Exposure:
     reads: dict[tuple[str, GitRead], None] = {}
     for command in line.script.commands:
         fed = [Word("", unknown=True)] if command.name == "xargs" else []
@@ -48,8 +49,8 @@ async def through_git(backend: Backend, line: CommandLine, file_rules: FileRules
                 break
     exposed, roots = [UNCHECKED] if len(reads) > _MAX_GIT_COMMANDS else [], set()
     for folder, read in list(reads)[:_MAX_GIT_COMMANDS]:
-        (place,) = await backend.locate([folder])
-        history = History(backend, file_rules, place.path, lambda _: False)
+        (place,) = await sandbox.locate([folder])
+        history = HiddenHistory(sandbox, file_rules, place.path, lambda _: False)
         exposed += await history.exposed_by(read)
         roots.add(history.root or ".")
     # A patch that is saved must be whole.
@@ -59,14 +60,14 @@ async def through_git(backend: Backend, line: CommandLine, file_rules: FileRules
     )
 
 
-async def _hidden_below(backend: Backend, search: Search, file_rules: FileRules) -> dict[str, str]:
+async def _hidden_below(sandbox: BaseSandbox, search: FolderSearch, file_rules: FileRules) -> dict[str, str]:
     """Each as the search would name it, with its path."""
     start, denied, found = located(search.start, search.folder), file_rules.hiding, {}
-    names = (await backend.expand(start.pattern) if start.pattern else []) or [start.text]
-    places = [place for place in await backend.locate(names) if not search.start.unknown]
+    names = (await sandbox.expand(start.pattern) if start.pattern else []) or [start.text]
+    places = [place for place in await sandbox.locate(names) if not search.start.unknown]
     tests = "" if denied else paths.FIND_SECRETS
     script = "; ".join(f"find -H {shlex.quote(place.real)}/ -type f {tests} -print0; printf '\\0'" for place in places)
-    code, output = await backend.capture(f"exec 2>/dev/null; {script}")
+    code, output = await sandbox.capture(f"exec 2>/dev/null; {script}")
     if code is None:
         return {UNCHECKED: UNCHECKED}
     files = iter(os.fsdecode(output).split("\0"))
@@ -75,5 +76,5 @@ async def _hidden_below(backend: Backend, search: Search, file_rules: FileRules)
         for file in iter(files.__next__, ""):
             below = file.removeprefix(place.real).lstrip("/")
             found[posixpath.join(written, below)] = posixpath.normpath(posixpath.join(place.path, below))
-    hidden = await hidden_among(backend, file_rules, found.values())
+    hidden = await hidden_among(sandbox, file_rules, found.values())
     return {name: path for name, path in found.items() if path in hidden}

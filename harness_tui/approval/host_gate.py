@@ -6,17 +6,17 @@ import os
 from dataclasses import replace
 
 from harness_tui.approval import answers
-from harness_tui.approval.differences import Differences
 from harness_tui.approval.pauses import Pauses
-from harness_tui.confinement import registries
-from harness_tui.confinement.ports import Ports
-from harness_tui.confinement.registries import Manager
+from harness_tui.confinement.denials import Denials
+from harness_tui.confinement.network import registries
+from harness_tui.confinement.network.ports import Ports
+from harness_tui.confinement.network.registries import Manager
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.hosts import THIS_MACHINE, Destination, judge_host
 from harness_tui.policy.verdict import Verdict
+from harness_tui.project.project import Project
 from harness_tui.protocol.requests import Answer
 from harness_tui.text import some
-from harness_tui.workspace.project import Project
 
 
 class HostGate:
@@ -26,7 +26,7 @@ class HostGate:
         journal: Journal,
         ports: Ports,
         pauses: Pauses,
-        differences: Differences,
+        denials: Denials,
         refused: dict[Destination, str],
     ) -> None:
         """`refused` is shared with the turn's other commands."""
@@ -36,7 +36,7 @@ class HostGate:
         self._journal = journal
         self._ports = ports
         self._pauses = pauses
-        self._differences = differences
+        self._denials = denials
         self._refused = refused
         self._answered = dict(refused)  # Each with its refusal, if it has one.
         self._registries: list[tuple[Manager, Destination, str, Answer]] = []  # Allowed, and not yet looked at.
@@ -54,7 +54,7 @@ class HostGate:
             async with self._one_at_a_time:
                 refusal = await self._answer_for(wanted)
         if refusal:
-            self._differences.add("other", f"Blocked: connecting to {wanted}, since {refusal.rstrip('.')}")
+            self._denials.add("other", f"Blocked: connecting to {wanted}, since {refusal.rstrip('.')}")
         return not refusal
 
     async def _answer_for(self, wanted: Destination) -> str:

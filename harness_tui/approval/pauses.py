@@ -8,16 +8,16 @@ import time
 from collections.abc import Iterator
 
 from harness_tui import process
-from harness_tui.approval.questions import Questions
+from harness_tui.approval.approvals import Approvals
 from harness_tui.policy.verdict import Verdict
-from harness_tui.protocol.data import Question
+from harness_tui.protocol.data import Approval
 from harness_tui.protocol.requests import Answer
 
 
 class Pauses:
-    def __init__(self, questions: Questions, command: str, noun: str) -> None:
+    def __init__(self, approvals: Approvals, command: str, noun: str) -> None:
         self.noun = noun  # "command" or "job".
-        self._questions = questions
+        self._approvals = approvals
         self._command = command
         self._pid = 0
         self._lock = threading.Lock()
@@ -66,5 +66,5 @@ class Pauses:
 
     async def ask(self, title: str, verdict: Verdict) -> Answer:
         with self.clock_stopped():
-            question = Question("paused", title, self._command, verdict.reason, rules=verdict.rules)
-            return await self._questions.ask(question)
+            approval = Approval("paused", title, self._command, verdict.reason, rules=verdict.rules)
+            return await self._approvals.ask(approval)

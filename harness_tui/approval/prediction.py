@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from harness_tui.approval.command_paths import Resolver
 from harness_tui.errors import HarnessError
+from harness_tui.formats import diffs
+from harness_tui.fs import moves
+from harness_tui.fs.files import MAX_FILE, UNREAD, Change, Node, same
 from harness_tui.policy.paths import in_git_folder, is_cache
-from harness_tui.policy.predict import Write, landing
+from harness_tui.policy.shell.written_files import PredictedWrite, landing
+from harness_tui.project import git
 from harness_tui.protocol.data import FileDiff, Preview
-from harness_tui.sandbox import moves
-from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import MAX_FILE, UNREAD, Change, Node, same
+from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import count, some
-from harness_tui.workspace import diffs, git
 
 MAX_PATHS = 2000
 MAX_REMOTE_PATHS = 50  # Each costs a round trip or two.
@@ -35,11 +36,11 @@ def _unknown() -> Node:
 class _Predictor:
     def __init__(self, resolver: Resolver) -> None:
         self.resolver = resolver
-        self.backend = resolver.backend
+        self.sandbox = resolver.sandbox
         self.may_grow = False
         self.changes: dict[str, Change] = {}
         self.warnings: list[str] = []
-        self.room = MAX_PATHS if self.backend.abilities.local else MAX_REMOTE_PATHS
+        self.room = MAX_PATHS if self.sandbox.abilities.local else MAX_REMOTE_PATHS
         self.held = 0
 
     async def path(self, name: str, follow: bool) -> str:
@@ -52,7 +53,7 @@ class _Predictor:
     async def now(self, path: str) -> Node | None:
         if path in self.changes:
             return self.changes[path].after
-        node = await self.backend.node(path, MAX_FILE if self.held < 4 * MAX_FILE else -1)
+        node = await self.sandbox.node(path, MAX_FILE if self.held < 4 * MAX_FILE else -1)
         self.held += len(node.data or b"") if node else 0
         return node
 
@@ -66,11 +67,11 @@ class _Predictor:
             self.warnings.append(f"It {verb} the folder {folder}, which is outside the workspace.")
             return []
         start, self.may_grow = "" if folder == "." else folder, True
-        files = (await self.backend.listing(start, whole=True)).files
+        files = (await self.sandbox.listing(start, whole=True)).files
         if not is_cache(folder):
             files = [file for file in files if not is_cache(file)]
         if (total := len(files)) > self.room:
-            files = [] if self.backend.ignored(folder, True) else (await self.backend.listing(start)).files
+            files = [] if self.sandbox.ignored(folder, True) else (await self.sandbox.listing(start)).files
             risk = " Undo does not cover those in ignored folders." if len(files) < total and verb != "copies" else ""
             self.warnings.append(f"It {verb} {count(total, 'file')} in {folder}/.{risk}")
         if len(files) > self.room:
@@ -96,7 +97,7 @@ class _Predictor:
         for gone in [*files, source] if is_move else ():
             await self.set(gone, None)
 
-    async def add(self, write: Write) -> None:
+    async def add(self, write: PredictedWrite) -> None:
         if unknown := next((word for word in (write.target, *write.sources) if word.unknown), None):
             self.warnings.append(f"It writes {unknown.text}, which is not known until it runs.")
         self.may_grow |= any(word.pattern for word in (write.target, *write.sources))
@@ -108,7 +109,7 @@ class _Predictor:
             with contextlib.suppress(OSError, HarnessError):
                 await self.add_one(write, await self.path(name, follow=write.action not in ("delete", "move")))
 
-    async def add_one(self, write: Write, path: str) -> None:
+    async def add_one(self, write: PredictedWrite, path: str) -> None:
         old = await self.now(path)
         mode = old.mode if old else 0o644
         if write.action == "delete":
@@ -129,7 +130,7 @@ class _Predictor:
             await self.set(path, Node("file", mode, data, "" if known else _UNKNOWN))
 
 
-async def predict(resolver: Resolver, writes: Sequence[Write]) -> Prediction:
+async def predict(resolver: Resolver, writes: Sequence[PredictedWrite]) -> Prediction:
     predictor = _Predictor(resolver)
     for write in writes:
         await predictor.add(write)
@@ -138,14 +139,14 @@ async def predict(resolver: Resolver, writes: Sequence[Write]) -> Prediction:
 
 
 async def assess(
-    backend: Backend, changes: list[Change], stashed: Collection[str] = ()
+    sandbox: BaseSandbox, changes: list[Change], stashed: Collection[str] = ()
 ) -> tuple[tuple[FileDiff, ...], list[str]]:
     """The rows that a prompt shows for changes, and its warnings about what could not be brought back."""
     within = [change for change in changes if not change.path.startswith("/")]
     moved = moves.targets(changes)
     losing = [change for change in within if change.path not in moved]
     deleted = [c.path for c in losing if c.after is None and not c.is_folder and not in_git_folder(c.path)]
-    lost = set(deleted).difference(stashed) - await git.recoverable(backend, deleted)
+    lost = set(deleted).difference(stashed) - await git.recoverable(sandbox, deleted)
     warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] if lost else []
     if outside := [change.path for change in changes if change.path.startswith("/")]:
         warnings.append(f"Outside the workspace, where undo does not reach: {some(outside)}")
@@ -161,8 +162,8 @@ async def assess(
     ), warnings
 
 
-async def shown(backend: Backend, prediction: Prediction, runs_more: bool) -> Preview:
-    rows, warnings = await assess(backend, prediction.changes)
+async def shown(sandbox: BaseSandbox, prediction: Prediction, runs_more: bool) -> Preview:
+    rows, warnings = await assess(sandbox, prediction.changes)
     summary = diffs.tally(prediction.changes) or "the command line names no file that it writes"
     caveat = "; what it runs may change more" if runs_more else ""
     return Preview("predicted", rows, f"Prediction: {summary}{caveat}", (*prediction.warnings, *warnings))

@@ -12,25 +12,25 @@ from typing import NamedTuple
 
 from harness_tui import process
 from harness_tui.approval import answers
-from harness_tui.approval.differences import Differences
-from harness_tui.approval.hidden_history import History
+from harness_tui.approval.hidden_history import HiddenHistory
 from harness_tui.approval.pauses import Pauses
-from harness_tui.confinement import repository
-from harness_tui.confinement.calls import ConnectLocally, Target, Write
-from harness_tui.confinement.listener import Listener
+from harness_tui.changes.watch.write_watch import NoBackupError, WriteWatch
+from harness_tui.confinement.denials import Denials
+from harness_tui.confinement.hidden import git_masks, masks
+from harness_tui.confinement.linux.listener import Listener
+from harness_tui.confinement.syscalls import LocalConnectCall, Target, WriteCall
 from harness_tui.confinement.toolchains import is_dispensable
-from harness_tui.places import from_home
+from harness_tui.confinement.writable import Boundary
+from harness_tui.fs import disk
+from harness_tui.git import discovery, refs
+from harness_tui.paths import from_home
 from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.git_reads import git_read
+from harness_tui.policy.shell.git_reads import git_read
+from harness_tui.policy.shell.words import Word
 from harness_tui.policy.verdict import Verdict
-from harness_tui.policy.words import Word
 from harness_tui.policy.writes import Ruling, Written, judge_git_settings, judge_write
-from harness_tui.sandbox import disk, git_masks, masks
-from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.in_place import Walls
-from harness_tui.workspace import git_refs
-from harness_tui.workspace.keeper import CannotKeepError, Keeper
+from harness_tui.sandbox.base import BaseSandbox
 
 _VERBS = {"remove": "delete", "rename": "move or replace", "swap": "move or replace", "chmod": "change"}
 _OBJECT = re.compile(r"/objects/(\w\w)/(\w+)$")
@@ -39,11 +39,11 @@ _GIT_STORES = re.compile(r"git (-\S+ \S+ )*(switch|checkout|stash|rebase|merge|c
 _LOOKUPS = ("/nscd/", "/systemd/", "/dev/log")  # The C library tries these, and does without.
 
 
-class Ending(NamedTuple):
+class Abort(NamedTuple):
     """Why the command is to be ended and rolled back."""
 
     reason: str
-    needs_no_walls: bool = False  # Nobody has refused it. It can do this only unconfined.
+    needs_unconfined: bool = False  # Nobody has refused it. It can do this only unconfined.
     denied: bool = False  # By the person.
 
 
@@ -52,26 +52,26 @@ class WriteGuard:
 
     def __init__(
         self,
-        backend: Backend,
-        walls: Walls,
-        keeper: Keeper,
+        sandbox: BaseSandbox,
+        boundary: Boundary,
+        write_watch: WriteWatch,
         file_rules: FileRules,
         pauses: Pauses,
-        differences: Differences,
+        denials: Denials,
         own_specials: set[str],
         end: Callable[[], None],
     ) -> None:
         self.listener: Listener
-        self.ending: Ending | None = None
+        self.abort: Abort | None = None
         self.wrote_cache = False
         self.removed_by_git: set[str] = set()
         self.approved: set[str] = set()  # Paths.
-        self._backend = backend
-        self._walls = walls
-        self._keeper = keeper
+        self._sandbox = sandbox
+        self._boundary = boundary
+        self._write_watch = write_watch
         self._file_rules = file_rules
         self._pauses = pauses
-        self._differences = differences
+        self._denials = denials
         self._own_specials = own_specials
         self._end = end
         self._waived: set[str] = set()  # Scopes.
@@ -80,7 +80,7 @@ class WriteGuard:
 
     @cached_property
     def _mask_objects(self) -> set[str]:
-        blank = (mask for mask in self._walls.stand_ins.masks.values() if mask.kind == "blank" or mask.staged)
+        blank = (mask for mask in self._boundary.mask_files.masks.values() if mask.kind == "blank" or mask.staged)
         return {name for mask in blank for name in masks.object_names(mask._replace(staged=None))}
 
     def start(self, pid: int, is_lent: Callable[[str], bool]) -> int:
@@ -94,31 +94,31 @@ class WriteGuard:
             folder = os.path.normpath(os.path.join(os.readlink(f"/proc/{pid}/cwd"), read.folder))
             if git_masks.SETTINGS.encode() not in Path(f"/proc/{pid}/environ").read_bytes():
                 read = read._replace(ignores_attributes=read.prints_diffs)
-        if self._walls.zone(folder) != "kept":
+        if self._boundary.zone(folder) != "kept":
             return 0
-        history = History(self._backend, self._file_rules, self._walls.name(folder), is_lent)
+        history = HiddenHistory(self._sandbox, self._file_rules, self._boundary.name(folder), is_lent)
         if exposed := self.listener.wait_for(history.exposed_by(read)):
             reason = f"it runs git in a way that could show {exposed[0]}, which is hidden from the agent"
-            return self._stop(Ending(reason, needs_no_walls=True))
+            return self._stop(Abort(reason, needs_unconfined=True))
         return 0
 
-    def write(self, call: Write) -> int:
+    def write(self, call: WriteCall) -> int:
         target, source = call.target, call.source
-        if self.ending:
+        if self.abort:
             return errno.EPERM
         if target.path.startswith(("/dev/", "/proc/")):
             return 0
-        zone = self._walls.zone(target.path)
+        zone = self._boundary.zone(target.path)
         if target.path in self._crossing:
-            self._differences.withdraw("crossing", self._walls.name(target.path))  # It has fallen back on copying.
+            self._denials.withdraw("crossing", self._boundary.name(target.path))  # It has fallen back on copying.
         if zone == "kept" and self._brings_in_file(call):
-            return self._in_workspace(Write(call.pid, "write" if target.found else "create", target))
-        if source and source.found and (from_zone := self._walls.zone(source.path)) != zone:
+            return self._in_workspace(WriteCall(call.pid, "write" if target.found else "create", target))
+        if source and source.found and (from_zone := self._boundary.zone(source.path)) != zone:
             if call.action != "link" and from_zone in ("walled", "outside"):
                 return self._blocked(call, source)
             if zone not in ("walled", "outside"):
                 self._crossing.add(target.path)
-                self._differences.add("crossing", self._walls.name(target.path))
+                self._denials.add("crossing", self._boundary.name(target.path))
                 return errno.EXDEV
         if zone in ("walled", "outside"):
             return self._blocked(call, target)
@@ -127,30 +127,30 @@ class WriteGuard:
         self.wrote_cache |= zone == "cache"
         return self._in_workspace(call) if zone == "kept" and (target.found or call.action != "remove") else 0
 
-    def _brings_in_file(self, call: Write) -> bool:
+    def _brings_in_file(self, call: WriteCall) -> bool:
         """Without mounts of its own, a command may have $TMPDIR on the workspace's disk."""
-        if self._backend.abilities.namespaces or call.action != "rename" or not call.source:
+        if self._sandbox.abilities.namespaces or call.action != "rename" or not call.source:
             return False
         path, found = call.source
         is_plain = found and stat.S_ISREG(found.st_mode) and found.st_nlink == 1
         replaces_other = call.target.found and not stat.S_ISREG(call.target.found.st_mode)
-        return bool(is_plain and not replaces_other and self._walls.zone(path) == "scratch")
+        return bool(is_plain and not replaces_other and self._boundary.zone(path) == "scratch")
 
-    def connect(self, call: ConnectLocally) -> int:
+    def connect(self, call: LocalConnectCall) -> int:
         path, found = call.target
-        if path in self._own_specials or self._walls.zone(path) in ("scratch", "cache"):
+        if path in self._own_specials or self._boundary.zone(path) in ("scratch", "cache"):
             return 0
         is_fifo = found and stat.S_ISFIFO(found.st_mode)
-        if is_fifo and self._walls.zone(path) == "kept":
+        if is_fifo and self._boundary.zone(path) == "kept":
             return 0  # The machine's are walled, so this is a command's own, under a new name.
         with contextlib.suppress(OSError):
             if (is_fifo or Path(path).is_socket()) and not any(part in path for part in _LOOKUPS):
-                self._differences.add("socket", from_home(self._walls.name(path)))
+                self._denials.add("socket", from_home(self._boundary.name(path)))
         return errno.EACCES if found else 0
 
-    def _blocked(self, call: Write, target: Target) -> int:
+    def _blocked(self, call: WriteCall, target: Target) -> int:
         """The walls fail the call. Where that would leave the work half done, the command is ended first."""
-        name, is_walled = from_home(self._walls.name(target.path)), self._walls.zone(target.path) == "walled"
+        name, is_walled = from_home(self._boundary.name(target.path)), self._boundary.zone(target.path) == "walled"
         removes_nothing = call.action == "remove" and not target.found and not os.path.lexists(target.path)
         if removes_nothing or (is_dispensable(target.path) and not is_walled):
             return 0
@@ -160,17 +160,20 @@ class WriteGuard:
             place = "is secret, or makes something run later" if is_walled else "is outside the workspace"
             rule = self._file_rules.covering(name) or self._file_rules.covering(f"{name}/")
             if not rule or rule.effect != "deny":
-                return self._stop(Ending(f"it writes {name}, which {place}", needs_no_walls=True))
-            return self._stop(Ending(rule.reason(name)))
-        self._differences.add("walled" if is_walled else "outside", name)
+                return self._stop(Abort(f"it writes {name}, which {place}", needs_unconfined=True))
+            return self._stop(Abort(rule.reason(name)))
+        self._denials.add("walled" if is_walled else "outside", name)
         return errno.EROFS if is_walled else 0
 
-    def _in_workspace(self, call: Write) -> int:
-        path, source = self._walls.name(call.target.path), self._walls.name(call.source.path) if call.source else ""
-        if call.source and self._walls.zone(call.source.path) != "kept":
+    def _in_workspace(self, call: WriteCall) -> int:
+        path, source = (
+            self._boundary.name(call.target.path),
+            self._boundary.name(call.source.path) if call.source else "",
+        )
+        if call.source and self._boundary.zone(call.source.path) != "kept":
             source = ""
         if (stored := _OBJECT.search(path)) and "".join(stored.groups()) in self._mask_objects:
-            return self._stop(Ending("git would record a stand-in in place of a hidden file", needs_no_walls=True))
+            return self._stop(Abort("git would record a stand-in in place of a hidden file", needs_unconfined=True))
         found = call.source.found if call.source else call.target.found
         is_folder = call.is_folder or bool(found and stat.S_ISDIR(found.st_mode))
         for name, ruling in self._rulings(call, path, source, is_folder):
@@ -180,66 +183,66 @@ class WriteGuard:
             self.removed_by_git.add(path)
         while True:
             try:
-                self._keeper.prepare(call.action, path, source, is_folder, self._waived, self._slowly)
-            except CannotKeepError as error:
+                self._write_watch.prepare(call.action, path, source, is_folder, self._waived, self._slowly)
+            except NoBackupError as error:
                 if not self._is_allowed(call, path, Ruling(Verdict("ask", error.reason), error.scope)):
                     return errno.EPERM
             else:
                 return 0
 
-    def _rulings(self, call: Write, path: str, source: str, is_folder: bool) -> Iterator[tuple[str, Ruling]]:
-        are_settings = git_refs.is_gits(path) and path.endswith("/config")
+    def _rulings(self, call: WriteCall, path: str, source: str, is_folder: bool) -> Iterator[tuple[str, Ruling]]:
+        are_settings = refs.is_gits(path) and path.endswith("/config")
         if are_settings and call.action == "chmod":
             return  # `git init` tries whether the disk keeps modes.
-        if call.action == "remove" and is_folder and _has_entries(self._backend.absolute(path)):
+        if call.action == "remove" and is_folder and _has_entries(self._sandbox.absolute(path)):
             return  # It is bound to fail, and `git clean` tries it on every folder.
         if are_settings and call.action == "rename" and source == f"{path}.lock":
-            old, new = (_git_settings(self._backend.absolute(name)) for name in (path, source))
+            old, new = (_git_settings(self._sandbox.absolute(name)) for name in (path, source))
             yield path, judge_git_settings(path, old, new)
             return
         moves = call.action in ("rename", "swap")
         written = [Written(path, not call.target.found, is_folder), *([Written(source)] if moves else [])]
         if moves and is_folder:
             # What is protected by its own name stays so when its folder moves. Only what changes sides is judged.
-            for below in disk.walk(self._backend.absolute(source)) if self._is_judged(path, source) else ():
+            for below in disk.walk(self._sandbox.absolute(source)) if self._is_judged(path, source) else ():
                 old_name, new_name = f"{source}/{below}", f"{path}/{below}"
                 if self._protection(old_name) != self._protection(new_name):
                     written += [Written(old_name), Written(new_name)]
         for one in written:
-            if not self._keeper.built.around(one.path, is_folder) or self._file_rules.covering(one.path):
+            if not self._write_watch.built.around(one.path, is_folder) or self._file_rules.covering(one.path):
                 named = one.path if not one.path.startswith("/") else f".git/{self._in_git(one.path)}"
-                ignored = paths.is_secret(named) and self._backend.ignored(named)
+                ignored = paths.is_secret(named) and self._sandbox.ignored(named)
                 yield one.path, judge_write(one._replace(path=named, ignored=ignored), self._file_rules)
 
     def _in_git(self, path: str) -> str:
-        folders = map(self._walls.real, self._walls.spec.writable)
+        folders = map(self._boundary.real, self._boundary.limits.writable)
         top = max((folder for folder in folders if paths.inside(folder, path)), key=len)
         return os.path.relpath(path, top)
 
     def _is_judged(self, path: str, source: str) -> bool:
-        return bool(self._file_rules) or not all(self._keeper.built.around(name, True) for name in (path, source))
+        return bool(self._file_rules) or not all(self._write_watch.built.around(name, True) for name in (path, source))
 
     def _protection(self, path: str) -> object:
-        return self._file_rules.covering(path), paths.is_secret(path), paths.runs_later(path)
+        return self._file_rules.covering(path), paths.is_secret(path), paths.is_protected(path)
 
-    def _is_allowed(self, call: Write, path: str, ruling: Ruling) -> bool:
+    def _is_allowed(self, call: WriteCall, path: str, ruling: Ruling) -> bool:
         verdict, scope = ruling
         if verdict.decision == "refuse":
-            self._stop(Ending(verdict.reason))
+            self._stop(Abort(verdict.reason))
         elif verdict.decision == "ask" and scope not in self._waived:
             title = f"Let this {self._pauses.noun} {_VERBS.get(call.action, 'write')} {path}?"
             if scope.startswith("all "):
                 verdict = Verdict("ask", f"{verdict.reason}. The answer holds for {scope}")
             answer = self.listener.wait_for(self._pauses.ask(title, verdict))
             if refusal := answers.refusal(answer, ruling.verdict):
-                self._stop(Ending(f"it was about to change {path}, and {refusal}", denied=answer.choice == "no"))
+                self._stop(Abort(f"it was about to change {path}, and {refusal}", denied=answer.choice == "no"))
             self._waived.add(scope)
         if verdict.decision == "ask":
             self.approved.add(path)
-        return not self.ending
+        return not self.abort
 
-    def _stop(self, ending: Ending) -> int:
-        self.ending = ending
+    def _stop(self, abort: Abort) -> int:
+        self.abort = abort
         self._end()
         return errno.EPERM
 
@@ -282,7 +285,7 @@ def _git_settings(path: str) -> list[str]:
     if not os.path.exists(path):
         return []
     try:
-        listed = repository.git("/", "config", "--file", path, "--list", "-z")
-    except repository.GitError:
+        listed = discovery.git("/", "config", "--file", path, "--list", "-z")
+    except discovery.GitError:
         return [f"{path}=something that git cannot read"]
     return [item.replace("\n", "=", 1) for item in listed.decode(errors="replace").split("\0") if item]

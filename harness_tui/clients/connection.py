@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from harness_tui.clients.launching import Link, errors_of
+from harness_tui.clients.launching import SessionSocket, errors_of
 from harness_tui.errors import HarnessError, UsageError, explain
 from harness_tui.protocol import events, requests, wire
 
@@ -22,7 +22,7 @@ class SessionLostError(HarnessError):
 class Connection:
     """`on_event` gets None last of all if the session went away without saying so."""
 
-    def __init__(self, link: Link, on_event: Callable[[events.Event | None], None]) -> None:
+    def __init__(self, link: SessionSocket, on_event: Callable[[events.Event | None], None]) -> None:
         self.link = link
         self.closed: events.Closed | None = None
         self._on_event = on_event
@@ -61,7 +61,7 @@ class Connection:
                 traceback.print_exception(error, file=file)
             notice = f"An update could not be shown ({explain(error)}). The session goes on. The details are in {log}."
             with contextlib.suppress(Exception):
-                self._on_event(events.Told(notice, "error"))
+                self._on_event(events.Toast(notice, "error"))
 
     def _receive(self, message: dict[str, Any]) -> None:
         if "type" in message:

@@ -16,7 +16,7 @@ from harness_tui.store import catalog
 _children: list[subprocess.Popen[bytes]] = []
 
 
-class Link(NamedTuple):
+class SessionSocket(NamedTuple):
     session_id: str
     launch: Launch
     socket: socket.socket
@@ -60,19 +60,19 @@ def _spawn(session_id: str, lock: int, launch: Launch) -> None:
         _children.append(child)
 
 
-def reach(session_id: str | None, launch: Launch) -> Link:
+def reach(session_id: str | None, launch: Launch) -> SessionSocket:
     """None is a new session. Whoever gets the lock starts the process, so two clients can never start two."""
     session_id, deadline = session_id or catalog.new_id(), time.monotonic() + 25
     while True:
         if connection := _connect(session_id):
-            return Link(session_id, launch, connection, started=False)
+            return SessionSocket(session_id, launch, connection, started=False)
         if (lock := catalog.try_lock(session_id)) is not None:
             try:
                 _spawn(session_id, lock, launch)
             finally:
                 os.close(lock)
             if connection := _connect(session_id):
-                return Link(session_id, launch, connection, started=True)
+                return SessionSocket(session_id, launch, connection, started=True)
         host, pid = catalog.holder(session_id) or (os.uname().nodename, "")
         if host != os.uname().nodename:
             raise HarnessError(

@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 
 from harness_tui.clients.connection import Connection
-from harness_tui.clients.launching import Link
+from harness_tui.clients.launching import SessionSocket
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.answer import FinalAnswer
-from harness_tui.protocol.data import FileDiff, Question
+from harness_tui.protocol.data import Approval, FileDiff
 from harness_tui.store import catalog
 from harness_tui.text import count, one_line, split_lines, visible
 
@@ -58,9 +58,9 @@ async def confirm(prompt: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _describe(question: Question) -> str:
-    lines = [question.subject, f"Asks because: {question.reason}"]
-    if preview := question.preview:
+def _describe(approval: Approval) -> str:
+    lines = [approval.subject, f"Asks because: {approval.reason}"]
+    if preview := approval.preview:
         lines += [preview.summary, *preview.warnings]
         for effect in preview.git:
             lines += [effect.title, *(f"  {line}" for line in (*effect.lines, *map(file_row, effect.files[:50])))]
@@ -75,7 +75,7 @@ def _describe(question: Question) -> str:
 
 
 class OneShot:
-    def __init__(self, link: Link, as_json: bool, fresh: bool) -> None:
+    def __init__(self, link: SessionSocket, as_json: bool, fresh: bool) -> None:
         self._link = link
         self._json = as_json
         self._fresh = fresh
@@ -158,7 +158,7 @@ class OneShot:
         if not self._link.started:
             await self._connection.call(requests.Switch.asked_by(launch))
         await self._connection.call(requests.Send(prompt, one_shot=True, attended=_at_terminal()))
-        while not isinstance(event := await self._next(), events.Said):
+        while not isinstance(event := await self._next(), events.UserMessage):
             self._show(event)
         if self._status.mode_note:
             progress(f"The mode {self._status.mode} {self._status.mode_note}.")
@@ -168,7 +168,7 @@ class OneShot:
 
     def _show(self, event: events.Event) -> None:
         match event:
-            case events.Replied():
+            case events.AssistantMessage():
                 if event.text.strip():
                     self._emit("text", text=event.text, cut=bool(event.cut_by))
                     if event.calls:
@@ -183,22 +183,22 @@ class OneShot:
                 self._emit("tool_result", id=event.call_id, status=event.status, output=event.output)
                 if event.status != "ok":
                     progress(f"  {event.status}: {event.summary or one_line(event.output[:200])}")
-            case events.Noted(level="error"):
+            case events.Notice(level="error"):
                 self._error(event.text)
-            case events.Noted() | events.Told() if event.level != "quiet":
+            case events.Notice() | events.Toast() if event.level != "quiet":
                 progress(event.text)
-            case events.Asking(question=None) if self._asking:
+            case events.ApprovalChanged(approval=None) if self._asking:
                 self._asking.cancel()
-            case events.Asking(question=Question() as question) if question.id != self._asked:
-                previewing = question.preview and question.preview.state == "running"
+            case events.ApprovalChanged(approval=Approval() as approval) if approval.id != self._asked:
+                previewing = approval.preview and approval.preview.state == "running"
                 if not (previewing and _at_terminal()):
-                    self._asked, self._asking = question.id, asyncio.create_task(self._ask(question))
+                    self._asked, self._asking = approval.id, asyncio.create_task(self._ask(approval))
 
-    async def _ask(self, question: Question) -> None:
-        answer = requests.Answer(question.id, "nobody")
-        if question.kind != "text" and _at_terminal():
-            progress(_describe(question))
-            answer = requests.Answer(question.id, "yes" if await confirm(question.title) else "no")
+    async def _ask(self, approval: Approval) -> None:
+        answer = requests.Answer(approval.id, "nobody")
+        if approval.kind != "text" and _at_terminal():
+            progress(_describe(approval))
+            answer = requests.Answer(approval.id, "yes" if await confirm(approval.title) else "no")
         with contextlib.suppress(HarnessError):
             await self._connection.call(answer)
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from harness_tui import config
 from harness_tui.clients import launching
 from harness_tui.errors import HarnessError, UsageError
-from harness_tui.places import state_folder
+from harness_tui.paths import state_folder
 from harness_tui.protocol.data import MAX_MESSAGE, Launch
 from harness_tui.store import catalog
 
@@ -66,7 +66,7 @@ def naming_unread_input() -> Iterator[None]:
         told()
 
 
-def open_session(arguments: Namespace) -> launching.Link:
+def open_session(arguments: Namespace) -> launching.SessionSocket:
     folder, sandbox, session_id = arguments.folder, arguments.sandbox or "", catalog.new_id()
     if found := catalog.find(arguments.resume) if arguments.resume else _latest(folder) if arguments.latest else None:
         if sandbox and sandbox != found.sandbox:
@@ -78,12 +78,12 @@ def open_session(arguments: Namespace) -> launching.Link:
     return reach(session_id, launch)
 
 
-def reach(session_id: str, launch: Launch) -> launching.Link:
+def reach(session_id: str, launch: Launch) -> launching.SessionSocket:
     """Wrong settings and ssh's questions come first, while the terminal is still an ordinary one."""
     tables = config.all_tables(launch.folder)
     if any(config.merge([table], launch).sandbox.startswith("ssh://") for table in tables):
+        from harness_tui.project.project import Project
         from harness_tui.sandbox.remote.ssh import SshSandbox
-        from harness_tui.workspace.project import Project
 
         # A project's choice holds only if it is trusted.
         if (spec := Project(launch).settings.sandbox).startswith("ssh://"):

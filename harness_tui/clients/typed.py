@@ -3,8 +3,8 @@
 import contextlib
 
 from harness_tui.errors import HarnessError
-from harness_tui.places import write_private
-from harness_tui.store import catalog, records
+from harness_tui.paths import write_private
+from harness_tui.store import catalog, user_state
 
 MAX_HISTORY = 500
 
@@ -23,23 +23,23 @@ def save_draft(session_id: str, text: str) -> None:
 
 
 def history(folder: str) -> list[str]:
-    return records.load(records.History, folder).messages
+    return user_state.load(user_state.History, folder).messages
 
 
 def remember(folder: str, text: str) -> None:
     if len(text) < 100_000:
         with contextlib.suppress(HarnessError, OSError):
             messages = [*(old for old in history(folder) if old != text), text]
-            records.save(records.History(messages=messages[-MAX_HISTORY:]), folder)
+            user_state.save(user_state.History(messages=messages[-MAX_HISTORY:]), folder)
 
 
 def widths() -> dict[str, float]:
-    layout = records.Layout()
+    layout = user_state.Layout()
     with contextlib.suppress(HarnessError, OSError):
-        layout = records.load(records.Layout)
+        layout = user_state.load(user_state.Layout)
     return {"tree": layout.tree, "chat": layout.chat}
 
 
 def save_widths(shares: dict[str, float]) -> None:
     with contextlib.suppress(OSError):
-        records.save(records.Layout(tree=shares["tree"], chat=shares["chat"]))
+        user_state.save(user_state.Layout(tree=shares["tree"], chat=shares["chat"]))

@@ -1,1 +1,1 @@
-"""Walls around a command on this machine: a `Spec` says what they are, and bubblewrap or Landlock builds them."""
+"""Limits what a command on this machine can reach. No other package knows how the system enforces that."""

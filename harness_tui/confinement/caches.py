@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness_tui.places import workspace_cache
+from harness_tui.paths import workspace_cache
 
 GENERAL = ".cache"
 # In the home folder. Each stays at its usual path, since builds record where their dependencies were.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness_tui import process
-from harness_tui.confinement.spec import MAX_DISK, MAX_PROCESSES, ConfinementError, Spec
+from harness_tui.confinement.limits import MAX_DISK, MAX_PROCESSES, ConfinementError, Limits
 from harness_tui.process import Sink
 
 _FIRST_WRITE = ": >/dev/null || exit; "  # It fails if the listener cannot read the command's calls.
@@ -34,11 +34,11 @@ class Shell:
 
 
 @contextlib.contextmanager
-def for_command(command: str, spec: Spec, sink: Sink, other_processes: int = 0) -> Iterator[Shell]:
+def for_command(command: str, limits: Limits, sink: Sink, other_processes: int = 0) -> Iterator[Shell]:
     """`other_processes` count toward the same limit."""
     # bash counts file sizes in KB. The kernel exempts root from the process limit, so layers count processes too.
-    limits = f"ulimit -f {MAX_DISK >> 10} -c 0 -u {other_processes + 2 * MAX_PROCESSES} 2>/dev/null; "
+    ulimit = f"ulimit -f {MAX_DISK >> 10} -c 0 -u {other_processes + 2 * MAX_PROCESSES} 2>/dev/null; "
     with process.pipe() as (witness, saying):
-        prelude = f"echo >&{saying}; exec {saying}>&-; {_FIRST_WRITE}{limits if spec.caps_files else ''}"
+        prelude = f"echo >&{saying}; exec {saying}>&-; {_FIRST_WRITE}{ulimit if limits.caps_files else ''}"
         with process.bash(command, prelude) as (argv, fds):
             yield Shell(argv, [saying, *fds], witness, sink)

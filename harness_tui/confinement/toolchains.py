@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness_tui.confinement import repository
+from harness_tui.git import discovery
 from harness_tui.policy.paths import inside, is_cache, is_secret
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/snap", "/home/linuxbrew")
@@ -47,7 +47,7 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
     paths += _named_by_git(home)
     for folder in [*env.get("PATH", "").split(":"), f"{workspace}/.venv/bin", f"{workspace}/venv/bin"]:
         paths += _installations(folder)
-    if found := repository.around(workspace):
+    if found := discovery.around(workspace):
         paths += [f"{found.root}/.git", found.common, found.root if whole_repository else "", *_hooks(found)]
     chosen = list(filter(os.path.exists, SYSTEM))
     for path in sorted({os.path.normpath(path) for path in paths if os.path.isabs(path) and os.path.exists(path)}):
@@ -83,12 +83,12 @@ def _named_by_git(home: str) -> list[str]:
     return found
 
 
-def _hooks(found: repository.Repository) -> list[str]:
+def _hooks(found: discovery.GitFolders) -> list[str]:
     """Git passes over a hook that it cannot see without a word, and that may be the one that looks for secrets."""
     own = f"{found.common}/hooks" if found.common else ""
     named = [own]
-    with contextlib.suppress(repository.GitError):
-        listed = repository.git(found.root, "config", "--type=path", "-z", "--get-all", "core.hooksPath")
+    with contextlib.suppress(discovery.GitError):
+        listed = discovery.git(found.root, "config", "--type=path", "-z", "--get-all", "core.hooksPath")
         named += (os.path.normpath(os.path.join(found.root, name)) for name in os.fsdecode(listed).split("\0") if name)
 
     def is_fixed(folder: str) -> bool:
@@ -108,7 +108,7 @@ def _one_step(path: str) -> str:
 
 def holds(readable: Sequence[str], workspace: str, path: str) -> bool:
     """Whether a path is a toolchain's. Of what can be read, the machine's and git's settings are not."""
-    found = repository.around(workspace)
+    found = discovery.around(workspace)
     others = ["/etc", *((f"{found.root}/.git", found.common or "/etc") if found else ())]
     folders = (folder for folder in readable if folder not in others and inside(folder, path))
     return any(map(os.path.isdir, folders)) and not is_secret(path)

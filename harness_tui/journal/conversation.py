@@ -10,9 +10,9 @@ class Conversation:
 
     def _forget(self) -> None:
         self._events: list[events.Recorded] = []
-        self.briefing: events.Briefed | None = None
-        self._news: dict[str, events.Noted] = {}  # By topic, the latest note that no summary has replaced.
-        self.talk: list[events.Talk] = []
+        self.briefing: events.SystemPrompt | None = None
+        self._news: dict[str, events.Notice] = {}  # By topic, the latest note that no summary has replaced.
+        self.chat: list[events.ChatEvent] = []
         self.todos: tuple[Todo, ...] = ()
         self.seen: dict[str, str] = {}  # The digest of each file as the model last knew it.
         self._unread: dict[tuple[str, str], int] = {}  # By path and digest, the first line that it has yet to read.
@@ -23,22 +23,22 @@ class Conversation:
             self._rewind(event.to)
             return
         self._events.append(event)
-        if isinstance(event, events.Talk):
-            self.talk.append(event)
+        if isinstance(event, events.ChatEvent):
+            self.chat.append(event)
         match event:
-            case events.Briefed():
+            case events.SystemPrompt():
                 self.briefing, self._news = event, {}
-            case events.Noted() if event.topic:
+            case events.Notice() if event.topic:
                 self._news[event.topic] = event
             case events.TodosSet():
                 self.todos = event.todos
             case events.CallEnded():
                 self.seen.update(filter(None, (event.saw, *event.printed)))
-            case events.Said():
+            case events.UserMessage():
                 self.seen.update(attachment.saw for attachment in event.attachments if attachment.saw)
             case events.Changed():
                 for change in event.files:
-                    self._changed(change, event.scanned)
+                    self._changed(change, event.by_snapshot)
             case events.Restored():
                 for change in event.files:
                     self.seen.pop(change.path, None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness_tui.errors import HarnessError
 from harness_tui.journal.conversation import Conversation
-from harness_tui.places import state_folder
+from harness_tui.paths import state_folder
 from harness_tui.protocol import events
 from harness_tui.store import catalog, log
 from harness_tui.text import one_line, visible
@@ -21,17 +21,17 @@ def markdown(session_id: str) -> str:
     conversation = Conversation()
     for recorded in log.read(catalog.log_of(session_id))[0]:
         conversation.follow(recorded)
-    for event in conversation.talk:
+    for event in conversation.chat:
         match event:
-            case events.Said():
+            case events.UserMessage():
                 blocks.append(f"## You\n\n{event.text}")
-            case events.Replied() if event.text.strip():
+            case events.AssistantMessage() if event.text.strip():
                 blocks.append(f"## Agent\n\n{event.text}")
             case events.CallBegan():
                 blocks.append(f"**{event.tool}**\n\n{fenced(event.subject)}")
             case events.CallEnded():
                 blocks.append(f"Result ({event.status}):\n\n{fenced(event.output)}")
-            case events.Noted() if event.level != "quiet":
+            case events.Notice() if event.level != "quiet":
                 blocks.append("> " + event.text.replace("\n", "\n> "))
     return visible("\n\n".join(blocks)) + "\n"
 

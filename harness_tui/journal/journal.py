@@ -13,7 +13,7 @@ from harness_tui.protocol.data import Launch, Rule
 from harness_tui.store import catalog, log
 
 R = TypeVar("R", bound=events.Recorded)
-_SUMMARISED = events.Opened | events.Said | events.Renamed | events.TurnEnded | events.Restored
+_SUMMARISED = events.Opened | events.UserMessage | events.Renamed | events.TurnEnded | events.Restored
 
 
 class Journal:
@@ -49,7 +49,7 @@ class Journal:
         self._follow(event)
         if first_change or isinstance(event, _SUMMARISED):
             self.summary.save()
-        if isinstance(event, events.Talk):
+        if isinstance(event, events.ChatEvent):
             self.live.broadcast(event)
         cached = round(self._cached / max(self._sent, 1), 2)
         self.live.update(title=self.summary.title, cost=self.cost, cached=cached, todos=self.conversation.todos)
@@ -81,17 +81,17 @@ class Journal:
                 self.choice = event
             case events.RulesSet():
                 self.rules = event.rules
-            case events.Replied(usage=usage):
+            case events.AssistantMessage(usage=usage):
                 self.cost += usage.cost
                 self._sent += usage.sent
                 self._cached += usage.cached
-            case events.Spent():
+            case events.ExtraCost():
                 self.cost += event.cost
             case events.Restored():
                 self.summary.changed = self.ledger.steps[-1].time if self.ledger.steps else 0.0
 
     def note(self, text: str, level: events.Level = "info", *, for_model: bool = False) -> None:
-        self.record(events.Noted(text, level, for_model))
+        self.record(events.Notice(text, level, for_model))
 
     def files_changed(self, follow: str = "") -> None:
         self.live.broadcast(events.FilesChanged(self.ledger.marks, follow))

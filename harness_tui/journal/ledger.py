@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness_tui.protocol import events
-from harness_tui.protocol.data import FileChange, GitChange, Maker, Mark, Version
+from harness_tui.protocol.data import Blame, FileChange, GitChange, Mark, Version
 
 Together = Sequence[FileChange]  # The changes of one event, which name each path once.
 
@@ -31,7 +31,7 @@ class Made(NamedTuple):
 
     seq: int
     change: FileChange
-    maker: Maker | None = None  # None for an undo and its kin.
+    author: Blame | None = None  # None for an undo and its kin.
     by_tool: bool = False
 
 
@@ -65,14 +65,14 @@ class Ledger:
         self._titles: dict[int, str] = {}
 
     def follow(self, event: events.Recorded) -> None:
-        if isinstance(event, events.Said) and not event.mid_turn:
+        if isinstance(event, events.UserMessage) and not event.mid_turn:
             self.turn = Step(event.seq, " ".join(event.text[:60].split()), event.time)
             self._titles[event.seq] = self.turn.title
         elif isinstance(event, events.Changed):
             self._changed(event)
         elif isinstance(event, events.Restored):
             self._restored(event)
-        elif isinstance(event, events.Looked):
+        elif isinstance(event, events.Reviewed):
             self.looked = event.upto
         elif isinstance(event, events.CopyRemoved):
             for record in (self.first, self.marks, self.history, self.steps, self.undone):
@@ -90,11 +90,11 @@ class Ledger:
         step.lost.update(event.lost)
         if not event.by_job:  # A watcher writes something in answer to every undo.
             self.undone.clear()
-        makers, foreseen = [Maker(step.title, event.call, is_sure) for is_sure in (False, True)], set(event.foreseen)
+        blame, foreseen = [Blame(step.title, event.call, is_sure) for is_sure in (False, True)], set(event.foreseen)
         for change in event.files:
             if change.doubt != "shared":
-                maker = makers[not change.doubt or change.path in foreseen]
-                self.history.setdefault(change.path, []).append(Made(event.seq, change, maker, event.by_tool))
+                author = blame[not change.doubt or change.path in foreseen]
+                self.history.setdefault(change.path, []).append(Made(event.seq, change, author, event.by_tool))
                 self.first.setdefault(change.path, change.before)
                 self.observe(change.path, change.after)
 

@@ -59,7 +59,7 @@ class Live:
         self.update(progress=Progress(meter.what, meter.done, meter.total) if meter else None)
 
     def warn(self, text: str) -> None:
-        self.broadcast(events.Told(text, "warning"))
+        self.broadcast(events.Toast(text, "warning"))
 
     def stream(self, text: str, thinking: bool) -> None:
         if text:

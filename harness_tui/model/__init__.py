@@ -1,1 +1,1 @@
-"""Talking to models. `provider`, `messages` and `mcp_client` import pydantic-ai, so they load late."""
+"""Talks to models. Only this package and `mcp` import pydantic-ai."""

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple, Protocol
 
 from harness_tui.errors import HarnessError, ToolError
 from harness_tui.protocol.data import ToolSchema
-from harness_tui.protocol.events import CallEnded, Replied, Said
+from harness_tui.protocol.events import AssistantMessage, CallEnded, UserMessage
 
 DEFAULT_WINDOW = 128_000
-Item = Said | Replied | CallEnded
+Item = UserMessage | AssistantMessage | CallEnded
 
 
-class Request(NamedTuple):
+class ModelRequest(NamedTuple):
     instructions: str
     items: Sequence[Item]
     tools: Sequence[ToolSchema] = ()
 
 
-class Listener:
+class ReplyListener:
     """Hears of a reply while it is on its way. This one does nothing with it."""
 
     def text(self, fragment: str, thinking: bool) -> None:
@@ -60,7 +60,7 @@ class Model(Protocol):
     name: str
     window: int  # In tokens. It may be corrected by a reply.
 
-    async def reply(self, request: Request, listener: Listener) -> Replied: ...
+    async def reply(self, request: ModelRequest, listener: ReplyListener) -> AssistantMessage: ...
 
 
 def json_arguments(text: str) -> dict[str, Any]:

@@ -20,14 +20,14 @@ from pydantic_ai.providers.openai_chatgpt import (
 
 from harness_tui.errors import explain
 from harness_tui.model.base import ModelError
-from harness_tui.store import records
+from harness_tui.store import user_state
 
 _DISCOVERY = "https://auth.openai.com/.well-known/openid-configuration"
 _USUAL_PORT = 1455  # The one that people forward over SSH.
 
 
 def _stored() -> OpenAIChatGPTCredentials:
-    found = records.load(records.ChatGpt)
+    found = user_state.load(user_state.ChatGpt)
     if not found.refresh_token:
         raise ModelError("Nobody is signed in to ChatGPT. Type /connect in the workbench, or pick another /model.")
     return OpenAIChatGPTCredentials(
@@ -40,7 +40,7 @@ def _stored() -> OpenAIChatGPTCredentials:
 
 
 def _store(credentials: OpenAIChatGPTCredentials) -> None:
-    records.save(replace(records.load(records.ChatGpt), **vars(credentials)))
+    user_state.save(replace(user_state.load(user_state.ChatGpt), **vars(credentials)))
 
 
 class _Source(OpenAIChatGPTCredentialSource):
@@ -65,13 +65,13 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-class SignIn:
+class ChatGptSignIn:
     """One attempt. The browser comes back to this machine by itself, or the person brings its last address."""
 
     def __init__(self) -> None:
-        stored = records.load(records.ChatGpt)
+        stored = user_state.load(user_state.ChatGpt)
         if not stored.host_id:
-            records.save(stored := replace(stored, host_id=uuid.uuid4().urn))
+            user_state.save(stored := replace(stored, host_id=uuid.uuid4().urn))
         self._flow = OpenAIChatGPTOAuthFlow(
             app_name="harness-tui",
             host_id=stored.host_id,
@@ -97,7 +97,7 @@ class SignIn:
             raise ModelError(f"The sign-in failed: {reason.rstrip('.')}. Start again with /connect.") from error
         self.cancel()
         if not credentials.plan_usage_granted:
-            records.save(replace(records.load(records.ChatGpt), client_id=credentials.client_id))
+            user_state.save(replace(user_state.load(user_state.ChatGpt), client_id=credentials.client_id))
             raise ModelError("The sign-in did not allow the use of your plan. Start again with /connect, and allow it.")
         _store(credentials)
 
@@ -116,7 +116,7 @@ async def sign_out() -> str:
     """The tokens leave this machine first, whatever OpenAI answers. Returns what the person should hear."""
     credentials = _stored()
     # The next sign-in may be to another account, which cannot use this one's client.
-    records.save(records.ChatGpt(host_id=records.load(records.ChatGpt).host_id))
+    user_state.save(user_state.ChatGpt(host_id=user_state.load(user_state.ChatGpt).host_id))
     form = {"token": credentials.refresh_token, "token_type_hint": "refresh_token", "client_id": credentials.client_id}
     try:
         async with httpx2.AsyncClient(timeout=10) as http:

@@ -7,7 +7,7 @@ from pydantic_ai import exceptions
 from pydantic_ai.models import Model, infer_model
 
 from harness_tui.model.base import ModelError
-from harness_tui.model.servers import Server
+from harness_tui.model.openai_server import OpenAiServer
 from harness_tui.providers import CHATGPT, PROVIDERS
 
 _KEYED_AS = {"openai-chat": "openai", "openai-responses": "openai", "google-interactions": "google"}
@@ -20,7 +20,7 @@ def key_variable(name: str) -> str:
     return next(filter(os.environ.get, provider.variables), provider.variables[0]) if provider else ""
 
 
-def make(name: str, server: Server | None, responses_api: bool = False) -> Model:
+def make(name: str, server: OpenAiServer | None, responses_api: bool = False) -> Model:
     try:
         if not server:
             return _hosted(name)

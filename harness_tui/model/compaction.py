@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from harness_tui.journal.journal import Journal
 from harness_tui.model import context
-from harness_tui.model.base import ModelError, Request
-from harness_tui.model.choosing import ChosenModel
+from harness_tui.model.base import ModelError, ModelRequest
 from harness_tui.model.retries import whole_reply
+from harness_tui.model.selection import ChosenModel
 from harness_tui.protocol import events
 from harness_tui.text import bounded
 
@@ -19,7 +19,7 @@ _SUMMARISE = (
 
 
 class Compactor:
-    def __init__(self, journal: Journal, model: ChosenModel, opening: Request, state: Callable[[], str]) -> None:
+    def __init__(self, journal: Journal, model: ChosenModel, opening: ModelRequest, state: Callable[[], str]) -> None:
         """`opening` is what every request starts with, and `state` what the model must know after a summary."""
         self._state = state
         self._journal = journal
@@ -29,27 +29,29 @@ class Compactor:
 
     def fullness(self, window: int) -> float:
         """The last count plus a guess at what came since, or else a guess at everything."""
-        talk = self._journal.conversation.talk
+        chat = self._journal.conversation.chat
         counted, start = self._opening_tokens, 0
-        for index in reversed(range(len(talk))):
-            if isinstance(event := talk[index], events.Compacted):
+        for index in reversed(range(len(chat))):
+            if isinstance(event := chat[index], events.Compacted):
                 break
-            if isinstance(event, events.Replied) and (known := event.usage.tokens or self._guesses.get(event.seq)):
+            if isinstance(event, events.AssistantMessage) and (
+                known := event.usage.tokens or self._guesses.get(event.seq)
+            ):
                 counted, start = known, index
                 break
-        items = context.items(talk[start:], window)
-        guess = counted + context.tokens([i for i in items if not start or i.seq != talk[start].seq])
+        items = context.items(chat[start:], window)
+        guess = counted + context.tokens([i for i in items if not start or i.seq != chat[start].seq])
         self._journal.live.update(context=round(min(guess / window, 1), 2))
-        if talk and isinstance(talk[-1], events.Replied):
-            self._guesses[talk[-1].seq] = guess
+        if chat and isinstance(chat[-1], events.AssistantMessage):
+            self._guesses[chat[-1].seq] = guess
         return guess / window
 
     def _last_summary(self) -> int:
-        talk = reversed(self._journal.conversation.talk)
-        return next((event.seq for event in talk if isinstance(event, events.Compacted) and event.summary), 0)
+        chat = reversed(self._journal.conversation.chat)
+        return next((event.seq for event in chat if isinstance(event, events.Compacted) and event.summary), 0)
 
     async def compact(self, window: int, summarise: bool) -> None:
-        items = context.items(self._journal.conversation.talk, window)
+        items = context.items(self._journal.conversation.chat, window)
         results = [item for item in items if isinstance(item, events.CallEnded)][:-_KEPT_RESULTS]
         freed = context.tokens([result for result in results if context.can_be_cleared(result)]) / window
         # Each change to what was sent costs the provider's cache, so it is either this or a summary.
@@ -60,12 +62,14 @@ class Compactor:
 
     async def summary(self, window: int) -> events.Compacted | None:
         """None if there is nothing to summarise. It has no effect until it is recorded."""
-        items = context.items(self._journal.conversation.talk, window)
+        items = context.items(self._journal.conversation.chat, window)
         # What the model must answer next stays word for word: a message, or a reply with its results.
         start = max((index for index, item in enumerate(items) if not isinstance(item, events.CallEnded)), default=0)
-        if items and isinstance(items[-1], events.Replied):
+        if items and isinstance(items[-1], events.AssistantMessage):
             start = len(items)
-        while 1 < start < len(items) and all(isinstance(item, events.Said) for item in items[start - 1 : start + 1]):
+        while 1 < start < len(items) and all(
+            isinstance(item, events.UserMessage) for item in items[start - 1 : start + 1]
+        ):
             start -= 1  # The person's message may have notes on either side.
         if not start or (start == 1 and items[0].seq == self._last_summary()):
             return None
@@ -74,9 +78,9 @@ class Compactor:
         texts = (
             bounded(context.as_text(i), 1000 if isinstance(i, events.CallEnded) else 20_000) for i in items[:start]
         )
-        request = events.Said(f"{bounded(chr(10).join(texts), context.message_room(window))}\n\n{_SUMMARISE}")
-        reply = await whole_reply(self._model, self._journal, Request(_SUMMARISE, [request]))
-        self._journal.record(events.Spent(reply.usage.cost))
+        request = events.UserMessage(f"{bounded(chr(10).join(texts), context.message_room(window))}\n\n{_SUMMARISE}")
+        reply = await whole_reply(self._model, self._journal, ModelRequest(_SUMMARISE, [request]))
+        self._journal.record(events.ExtraCost(reply.usage.cost))
         if reply.cut_by or not reply.text.strip():
             fault = f"cut short by {reply.cut_by}" if reply.cut_by else "empty"
             raise ModelError(f"The summary was {fault}, so nothing was compacted. Try /compact again, or /new.")

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.model.base import Item, Request
+from harness_tui.model.base import Item, ModelRequest
 from harness_tui.protocol.data import Attachment, ToolSchema
-from harness_tui.protocol.events import CallEnded, Compacted, Noted, Recorded, Replied, Said, Withheld
+from harness_tui.protocol.events import AssistantMessage, CallEnded, Compacted, Notice, Recorded, UserMessage, Withheld
 from harness_tui.text import bounded
 
 CHARACTERS_PER_TOKEN = 3.5
@@ -17,25 +17,25 @@ _NOTE = "[Note from the workbench]"
 _UPDATE = "[Update from the workbench, which replaces what you were told on this]"
 
 
-def items(talk: Sequence[Recorded], window: int) -> list[Item]:
+def items(chat: Sequence[Recorded], window: int) -> list[Item]:
     """Every call is followed by its result, whatever came between them or never came.
 
     As the talk grows, the items only grow at their end, unless it is compacted or something is withheld.
     """
-    compactions = [event for event in talk if isinstance(event, Compacted)]
+    compactions = [event for event in chat if isinstance(event, Compacted)]
     cleared = max((event.upto for event in compactions), default=0)
     summarised = next((event for event in reversed(compactions) if event.summary), Compacted(0))
-    results = {event.call_id: event for event in talk if isinstance(event, CallEnded)}
+    results = {event.call_id: event for event in chat if isinstance(event, CallEnded)}
     room = message_room(window)
     found: list[Item] = []
-    for event in talk:
+    for event in chat:
         if event.seq < summarised.upto:
             continue
-        if isinstance(event, Said):
+        if isinstance(event, UserMessage):
             found.append(_fitted(event, room))
-        elif isinstance(event, Noted) and event.for_model:
-            found.append(Said(bounded(f"{_UPDATE if event.topic else _NOTE} {event.text}", room), seq=event.seq))
-        elif isinstance(event, Replied) and ((calls := event.calls) or event.text.strip()):
+        elif isinstance(event, Notice) and event.for_model:
+            found.append(UserMessage(bounded(f"{_UPDATE if event.topic else _NOTE} {event.text}", room), seq=event.seq))
+        elif isinstance(event, AssistantMessage) and ((calls := event.calls) or event.text.strip()):
             unheard = _take_after(found, event.heard) if event.heard else []
             found.append(event)
             own = [results.get(call.call_id) or CallEnded(call.call_id, "may have run", MAY_HAVE_RUN) for call in calls]
@@ -49,7 +49,7 @@ def items(talk: Sequence[Recorded], window: int) -> list[Item]:
             found += unheard
     if summarised.summary:
         found.insert(0, _summary(summarised, results.values(), room))
-    for event in talk:
+    for event in chat:
         if isinstance(event, Withheld):
             found = without(event, found)
     return found
@@ -67,29 +67,29 @@ def can_be_cleared(result: CallEnded) -> bool:
     return not result.lasts and (len(result.output) > 300 or bool(result.images))
 
 
-def _summary(compacted: Compacted, results: Iterable[CallEnded], room: int) -> Said:
+def _summary(compacted: Compacted, results: Iterable[CallEnded], room: int) -> UserMessage:
     text = f"[The conversation so far, summarised]\n{compacted.summary}\n\n{compacted.state}".rstrip()
     if lasting := dict.fromkeys(result.output for result in results if result.lasts and result.seq < compacted.upto):
         text += "\n\n[Skills that you have loaded, which still apply]\n" + bounded("\n\n".join(lasting), room // 2)
-    return Said(text, seq=compacted.seq)
+    return UserMessage(text, seq=compacted.seq)
 
 
 def _take_after(found: list[Item], seq: int) -> list[Item]:
     start = len(found)
-    while start and isinstance(found[start - 1], Said) and found[start - 1].seq > seq:
+    while start and isinstance(found[start - 1], UserMessage) and found[start - 1].seq > seq:
         start -= 1
     taken, found[start:] = found[start:], []
     return taken
 
 
 def images_of(item: Item) -> Sequence[Attachment]:
-    return item.attachments if isinstance(item, Said) else item.images if isinstance(item, CallEnded) else ()
+    return item.attachments if isinstance(item, UserMessage) else item.images if isinstance(item, CallEnded) else ()
 
 
 def without(withheld: Withheld, found: Sequence[Item]) -> list[Item]:
     def plainer(item: Item) -> Item:
         remark = "".join(f"\n[The image {image.name} was dropped: the model rejected it.]" for image in images_of(item))
-        if isinstance(item, Said):
+        if isinstance(item, UserMessage):
             return replace(item, text=item.text + remark, attachments=())
         if isinstance(item, CallEnded):
             return replace(item, output=item.output + remark, images=())
@@ -110,20 +110,20 @@ def result_room(window: int) -> int:
     return message_room(window) // 2
 
 
-def full_text(said: Said) -> str:
+def full_text(said: UserMessage) -> str:
     attached = (f'<file name="{a.name}">\n{a.content}\n</file>' for a in said.attachments if not a.media_type)
     return "\n\n".join([said.prompt or said.text, *attached])
 
 
-def _fitted(said: Said, room: int) -> Said:
+def _fitted(said: UserMessage, room: int) -> UserMessage:
     if not said.attachments and not said.prompt and len(said.text) <= room:
         return said
     images = tuple(attachment for attachment in said.attachments if attachment.media_type)
-    return Said(bounded(full_text(said), room), images, seq=said.seq)
+    return UserMessage(bounded(full_text(said), room), images, seq=said.seq)
 
 
 def as_text(item: Item) -> str:
-    if isinstance(item, Said):
+    if isinstance(item, UserMessage):
         return f"Person: {item.text}"
     if isinstance(item, CallEnded):
         return f"Result: {item.output}"
@@ -139,6 +139,6 @@ def tool_text(tool: ToolSchema) -> str:
     return f"{tool.name} {tool.description} {tool.parameters}"
 
 
-def opening(request: Request) -> str:
+def opening(request: ModelRequest) -> str:
     """What a request starts with, as text."""
     return " ".join([request.instructions, *map(tool_text, request.tools)])

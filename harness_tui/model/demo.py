@@ -5,9 +5,9 @@ import json
 import re
 from pathlib import Path
 
-from harness_tui.model.base import Listener, Request
+from harness_tui.model.base import ModelRequest, ReplyListener
 from harness_tui.protocol.data import Part, Usage
-from harness_tui.protocol.events import CallEnded, Replied, Said
+from harness_tui.protocol.events import AssistantMessage, CallEnded, UserMessage
 from harness_tui.providers import DEMO_MODEL
 
 _FILES = {
@@ -94,17 +94,17 @@ class DemoModel:
     name = DEMO_MODEL
     window = 200_000
 
-    async def reply(self, request: Request, listener: Listener) -> Replied:
+    async def reply(self, request: ModelRequest, listener: ReplyListener) -> AssistantMessage:
         _, items, tools = request
         results = [item for item in items if isinstance(item, CallEnded)]
         calls, is_task = [], "\nIt is a copy." in request.instructions
         script = _TASK_SCRIPT if is_task else _SCRIPT
-        if not tools and isinstance(items[-1], Said) and "commit message" in request.instructions:
+        if not tools and isinstance(items[-1], UserMessage) and "commit message" in request.instructions:
             text = "Add a --name flag"
         elif len(results) < len(script) and any(tool.name == "edit" for tool in tools):
             text, tool, arguments = script[len(results)]
             calls.append(Part("call", json.dumps(arguments), tool))
-        elif isinstance(items[-1], Said):
+        elif isinstance(items[-1], UserMessage):
             text = "My script has ended. Try `/diff`, `/undo` or `/rewind`, or `/connect` a real model."
         elif is_task:
             text = "That is all. Review it with F2, and `/land` merges it into the workspace."
@@ -117,4 +117,4 @@ class DemoModel:
         for word in re.findall(r"\S+\s*", text):
             listener.text(word, False)
             await asyncio.sleep(0.02)
-        return Replied((Part("text", text), *calls), Usage())
+        return AssistantMessage((Part("text", text), *calls), Usage())

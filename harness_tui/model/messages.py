@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 from harness_tui.errors import ToolError
 from harness_tui.model.base import Item, json_arguments
 from harness_tui.protocol.data import Attachment, Part, Usage
-from harness_tui.protocol.events import CallEnded, Replied, Said
+from harness_tui.protocol.events import AssistantMessage, CallEnded, UserMessage
 from harness_tui.text import encodable
 
 _PROVIDER_FIELDS = ("id", "signature", "provider_name", "provider_details")
@@ -39,8 +39,8 @@ class Translator:
 
     def to_messages(self, items: Sequence[Item]) -> list[ai.ModelMessage]:
         known = len(self._items)
-        is_new_step = 0 < known < len(items) and isinstance(items[known], Replied)
-        grows = is_new_step and not isinstance(items[known - 1], Replied) and items[:known] == self._items
+        is_new_step = 0 < known < len(items) and isinstance(items[known], AssistantMessage)
+        grows = is_new_step and not isinstance(items[known - 1], AssistantMessage) and items[:known] == self._items
         new = _to_messages(items[known:] if grows else items, self._model, self._takes_turns)
         self._messages = self._messages + new if grows else new
         self._items = list(items)
@@ -50,11 +50,11 @@ class Translator:
 def _to_messages(items: Sequence[Item], model: str, takes_turns: bool) -> list[ai.ModelMessage]:
     messages: list[ai.ModelMessage] = []
     calls: dict[str, ai.ToolCallPart] = {}
-    for is_reply, group in itertools.groupby(items, lambda item: isinstance(item, Replied)):
+    for is_reply, group in itertools.groupby(items, lambda item: isinstance(item, AssistantMessage)):
         if not is_reply:
             messages += _to_requests(list(group), calls, takes_turns)
             continue
-        replies = [item for item in group if isinstance(item, Replied)]
+        replies = [item for item in group if isinstance(item, AssistantMessage)]
         reply = replace(replies[-1], parts=tuple(part for one in replies for part in one.parts))
         messages.append(response := _to_response(reply, is_own=bool(reply.model) and model.endswith(reply.model)))
         calls = dict(zip((call.call_id for call in reply.calls), response.tool_calls, strict=True))
@@ -66,7 +66,7 @@ def _to_requests(items: Sequence[Item], calls: dict[str, ai.ToolCallPart], takes
     results: list[ai.ModelRequestPart] = []
     texts, images = list[str](), list[Attachment]()
     for item in items:
-        if isinstance(item, Said):
+        if isinstance(item, UserMessage):
             texts.append(item.text)
             images += item.attachments
         elif isinstance(item, CallEnded):
@@ -87,7 +87,7 @@ def _content(text: str, images: Sequence[Attachment]) -> str | list[str | ai.Bin
     return [text, *files] if files else text
 
 
-def _to_response(reply: Replied, is_own: bool) -> ai.ModelResponse:
+def _to_response(reply: AssistantMessage, is_own: bool) -> ai.ModelResponse:
     """`is_own` says that it goes back to the model that wrote it."""
     parts = [_to_part(part) for part in reply.parts if part.kind != "text" or part.text.strip()]
     if not is_own:
@@ -126,7 +126,7 @@ def _to_part(part: Part) -> ai.ModelResponsePart:
     return ai.ToolCallPart(name, arguments, part.call_id, **part.provider)
 
 
-def from_response(response: ai.ModelResponse, priced: bool) -> Replied:
+def from_response(response: ai.ModelResponse, priced: bool) -> AssistantMessage:
     parts = []
     for part in response.parts:
         kept = {name: value for name in _PROVIDER_FIELDS if (value := getattr(part, name, None))}
@@ -146,7 +146,7 @@ def from_response(response: ai.ModelResponse, priced: bool) -> Replied:
         with contextlib.suppress(LookupError, AssertionError, ValueError):
             cost = response.cost().total_price
     usage = Usage(counted.total_tokens, float(cost or 0), counted.input_tokens, counted.cache_read_tokens)
-    return Replied(
+    return AssistantMessage(
         tuple(parts),
         usage,
         response.provider_name or "",

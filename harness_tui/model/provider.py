@@ -18,11 +18,11 @@ from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from harness_tui.model import clients, context, faults, servers
-from harness_tui.model.base import DEFAULT_WINDOW, Listener, ModelError, PassingError, Request
+from harness_tui.model import clients, context, openai_server, provider_errors
+from harness_tui.model.base import DEFAULT_WINDOW, ModelError, ModelRequest, PassingError, ReplyListener
 from harness_tui.model.messages import Translator, from_response
 from harness_tui.protocol.data import Effort, Part
-from harness_tui.protocol.events import Replied
+from harness_tui.protocol.events import AssistantMessage
 from harness_tui.providers import CHATGPT, SERVER_KEY, is_hosted
 from harness_tui.text import encodable
 
@@ -34,7 +34,9 @@ warnings.filterwarnings("ignore", ".*rejected a replayed thinking block")
 
 
 class ProviderModel:
-    def __init__(self, name: str, server: servers.Server | None, effort: Effort, window: int, searches: bool) -> None:
+    def __init__(
+        self, name: str, server: openai_server.OpenAiServer | None, effort: Effort, window: int, searches: bool
+    ) -> None:
         """A `window` of 0 takes the model's own."""
         self.name = name
         self._server = server
@@ -49,7 +51,7 @@ class ProviderModel:
         self.window = window or self._client.context_window or DEFAULT_WINDOW
         if searches and not self._searches:
             self._notices.append(f"web_search is on, but {name} has no search of its own.")
-        if server and is_hosted(name) and servers.served_name(name) == name:
+        if server and is_hosted(name) and openai_server.served_name(name) == name:
             self._notices.append(
                 f"{name} is asked of the server at {server.url}. To reach its own provider, choose it with /model, "
                 "or remove base_url from the settings and leave out --base-url."
@@ -85,14 +87,14 @@ class ProviderModel:
             settings["openrouter_provider"] = {"data_collection": "deny"}
         return cast(ModelSettings, settings)
 
-    async def reply(self, request: Request, listener: Listener) -> Replied:
+    async def reply(self, request: ModelRequest, listener: ReplyListener) -> AssistantMessage:
         self._tell(listener)
         try:
             response = await self._response(request, listener)
         except (exceptions.AgentRunError, exceptions.UserError) as error:
             if call := _call_held_back(error):
-                return Replied((call,))
-            if self._adapt_to(faults.cause(error)):
+                return AssistantMessage((call,))
+            if self._adapt_to(provider_errors.cause(error)):
                 return await self.reply(request, listener)
             raise self._explained(error) from error
         reasons = {response.finish_reason, (response.provider_details or {}).get("finish_reason")}
@@ -104,14 +106,14 @@ class ProviderModel:
             self._tell(listener)
         return reply
 
-    def _tell(self, listener: Listener) -> None:
+    def _tell(self, listener: ReplyListener) -> None:
         for notice in self._notices:
             if notice not in self._noticed:
                 self._noticed.add(notice)
                 listener.notice(notice)
         self._notices.clear()
 
-    async def _response(self, request: Request, listener: Listener) -> ai.ModelResponse:
+    async def _response(self, request: ModelRequest, listener: ReplyListener) -> ai.ModelResponse:
         parameters = ModelRequestParameters(
             function_tools=[
                 ToolDefinition(
@@ -132,7 +134,7 @@ class ProviderModel:
         return response
 
     async def _stream(
-        self, history: list[ai.ModelMessage], parameters: ModelRequestParameters, listener: Listener
+        self, history: list[ai.ModelMessage], parameters: ModelRequestParameters, listener: ReplyListener
     ) -> ai.ModelResponse:
         async with model_request_stream(
             self._client,
@@ -159,36 +161,36 @@ class ProviderModel:
 
     def _explained(self, error: Exception) -> ModelError:
         if self._server:
-            return faults.explained(error, self._server.url, f"Check {SERVER_KEY}, or use /connect.")
+            return provider_errors.explained(error, self._server.url, f"Check {SERVER_KEY}, or use /connect.")
         if not self.name.startswith(CHATGPT):
             variable = clients.key_variable(self.name)
-            return faults.explained(
+            return provider_errors.explained(
                 error, self.name, f"Check {variable}, or use /connect." if variable else "Check it."
             )
         if "the grant was rejected" in str(error):
             return ModelError("The sign-in to ChatGPT has run out or was withdrawn. Sign in again with /connect.")
-        return faults.explained(error, self.name, "Sign in again with /connect.")
+        return provider_errors.explained(error, self.name, "Sign in again with /connect.")
 
-    async def _learn_window(self, server: servers.Server, request: Request, counted: int) -> None:
+    async def _learn_window(self, server: openai_server.OpenAiServer, request: ModelRequest, counted: int) -> None:
         if server.loads_on_demand:
             self.window = await server.window(self.name) or self.window
             server.loads_on_demand = False
         sent = " ".join([context.opening(request), *map(context.as_text, request.items)]) if counted else ""
-        if window := servers.window_that_cut(sent, counted):
+        if window := openai_server.window_that_cut(sent, counted):
             self.window = min(self.window, window)
             self._notices.append(
                 f"The server cut that request without a word: it counted {counted:,} tokens of {len(sent):,} "
-                f"characters. Requests now keep to a context window of {self.window:,} tokens. {servers.WIDEN}"
+                f"characters. Requests now keep to a context window of {self.window:,} tokens. {openai_server.WIDEN}"
             )
             self._noticed.add(self._about_small_window())
-        elif self.window < servers.SMALL_WINDOW and not self._is_window_set:
+        elif self.window < openai_server.SMALL_WINDOW and not self._is_window_set:
             self._notices.append(self._about_small_window())
 
     def _about_small_window(self) -> str:
-        return f"The server gives {self.name} a context window of only {self.window:,} tokens. {servers.WIDEN}"
+        return f"The server gives {self.name} a context window of only {self.window:,} tokens. {openai_server.WIDEN}"
 
 
-def _pass_on(event: object, listener: Listener) -> None:
+def _pass_on(event: object, listener: ReplyListener) -> None:
     match event:
         case ai.PartStartEvent(part=ai.TextPart() | ai.ThinkingPart() as part):
             listener.text(part.content, isinstance(part, ai.ThinkingPart))

@@ -6,11 +6,11 @@ import re
 from harness_tui.background import in_background
 from harness_tui.clock import Clock
 from harness_tui.journal.journal import Journal
-from harness_tui.model.base import BusyError, ModelError, PassingError, Request
-from harness_tui.model.choosing import ChosenModel
-from harness_tui.model.streaming import Streaming
+from harness_tui.model.base import BusyError, ModelError, ModelRequest, PassingError
+from harness_tui.model.live_reply import Streaming
+from harness_tui.model.selection import ChosenModel
 from harness_tui.protocol.data import Retry
-from harness_tui.protocol.events import Replied
+from harness_tui.protocol.events import AssistantMessage
 
 RETRIES = 4
 RETRIES_WHEN_BUSY = 25  # About ten minutes.
@@ -18,7 +18,9 @@ _LONGEST_PAUSE = 30
 _LONGEST_NAMED_PAUSE = 3600
 
 
-async def whole_reply(model: ChosenModel, journal: Journal, request: Request, shown: bool = False) -> Replied:
+async def whole_reply(
+    model: ChosenModel, journal: Journal, request: ModelRequest, shown: bool = False
+) -> AssistantMessage:
     live, retry, faults, told = journal.live, 0, 0, ""
     while True:
         loaded, streaming = await model.get(), Streaming(journal, model.clock, shown)

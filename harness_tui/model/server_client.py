@@ -8,7 +8,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, Ope
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from harness_tui.model.servers import Server, served_name
+from harness_tui.model.openai_server import OpenAiServer, served_name
 
 
 class _Stream(OpenAIStreamedResponse):
@@ -32,7 +32,7 @@ class _ChatModel(OpenAIChatModel):
         return _Stream
 
 
-def make(name: str, server: Server, responses_api: bool) -> Model:
+def make(name: str, server: OpenAiServer, responses_api: bool) -> Model:
     # Without a key of its own the client would send OPENAI_API_KEY to this server.
     provider = OpenAIProvider(base_url=server.url, api_key=server.key or "none")
     # Given as a model setting, this would make a copy of the client for each request, without the change below.

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from harness_tui.policy import rules as rulebook
-from harness_tui.policy import tables
-from harness_tui.policy.inquiries import judge_inquiry
-from harness_tui.policy.online import only_reads_online
-from harness_tui.policy.predict import Write, located, predict
-from harness_tui.policy.readers import Reading, judge_assignments, judge_words
-from harness_tui.policy.shell import LOOP, Command, Folders, join, parse
-from harness_tui.policy.words import Word
+from harness_tui.policy.shell import tables
+from harness_tui.policy.shell.info_commands import judge_inquiry
+from harness_tui.policy.shell.online_reads import only_reads_online
+from harness_tui.policy.shell.parser import LOOP, Command, Folders, join, parse
+from harness_tui.policy.shell.read_only import Reading, judge_assignments, judge_words
+from harness_tui.policy.shell.words import Word
+from harness_tui.policy.shell.written_files import PredictedWrite, located, predict
 
 _LOOKS = {"-e", "-f", "-d", "-L", "-h"}
 
@@ -32,7 +32,7 @@ class CommandLine:
         self.reads: list[Word] = []
         self.looks: list[Word] = []  # Paths of which it learns only whether, and what, they are.
         self.mentions: list[Word] = []  # Words that may be paths, of programs that are not known to only read.
-        self.writes: list[Write] = predict(self.script)
+        self.writes: list[PredictedWrite] = predict(self.script)
         self.git_folders: set[str] = set()
         self.follows_links = False
         for command in self.script.commands:

@@ -4,12 +4,13 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness_tui.policy import paths, runners, tables
+from harness_tui.policy import paths
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import CommandLine, Objection, any_command
 from harness_tui.policy.intents import UNCHECKED, RunCommand
-from harness_tui.policy.online import only_reads_online
-from harness_tui.policy.readers import runs_code
+from harness_tui.policy.shell import tables, test_runners
+from harness_tui.policy.shell.online_reads import only_reads_online
+from harness_tui.policy.shell.read_only import runs_code
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol.data import Mode, Rule
 
@@ -37,7 +38,7 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if verdict.decision == "ask" and intent.edited:
         return verdict.runs("the person wrote it")
     if verdict.decision == "ask":
-        return replace(verdict, unseen=concern or intent.line.needs(tables.BEYOND_A_LAYER))
+        return replace(verdict, unseen=concern or intent.line.needs(tables.BEYOND_A_PREVIEW))
     if intent.escapes or intent.edited:
         return replace(verdict, how="tracked")
     if intent.background:
@@ -68,7 +69,7 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         "ask",
         "; ".join(list(dict.fromkeys(objection.reason for objection in objections))[:4]),
         rulebook.propose(line.text, objectors if len(objectors) == len(objections) else []),
-        runs_code=any(runs_code(command.name) or runners.runs_project(command) for command in objectors),
+        runs_code=any(runs_code(command.name) or test_runners.runs_project(command) for command in objectors),
         needs_terminal=bool(any_command(objectors, tables.NEEDS_TERMINAL)),
     )
     only_reads = not line.objections
@@ -98,7 +99,7 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         return asking.runs("an allow rule covers it", "online" if only_online else "tracked")
     if mode != "auto" or not intent.confines:
         return asking
-    if need := _beyond_walls(intent):
+    if need := _beyond_confinement(intent):
         return replace(asking, reason=need)
     return asking.runs("it runs confined, and undo can take it back", "watched")
 
@@ -106,15 +107,15 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
 def _unlifted(line: CommandLine, rules: Sequence[Rule]) -> list[Objection]:
     """A rule that trusts the project's code also covers activating the project's environment for it."""
     left = [o for o in line.objections if not (o.command and rulebook.allows(rules, o.command))]
-    if any(o.command and runners.runs_project(o.command) for o in line.objections):
-        return [o for o in left if not (o.command and runners.only_activates(o.command))]
+    if any(o.command and test_runners.runs_project(o.command) for o in line.objections):
+        return [o for o in left if not (o.command and test_runners.only_activates(o.command))]
     return left
 
 
-def _beyond_walls(intent: RunCommand) -> str:
-    if need := intent.line.needs(tables.BEYOND_WALLS):
+def _beyond_confinement(intent: RunCommand) -> str:
+    if need := intent.line.needs(tables.BEYOND_CONFINEMENT):
         return need
-    if intent.offline and (need := intent.line.needs(tables.BEYOND_OFFLINE_WALLS)):
+    if intent.offline and (need := intent.line.needs(tables.BEYOND_OFFLINE_CONFINEMENT)):
         return need
     if intent.paths.signs:
         return "git's settings have it signed, which needs your keys"
@@ -126,12 +127,12 @@ def _beyond_walls(intent: RunCommand) -> str:
 def _concern(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
     """What the command does that confinement would hide or block."""
     found = intent.paths
-    has_walls = mode == "auto" and intent.confines and not intent.escapes and verdict.how in ("reading", "watched")
+    is_confined = mode == "auto" and intent.confines and not intent.escapes and verdict.how in ("reading", "watched")
     concerns = [
         paths.concern(place, writes, place.path in found.plain)
         for places, writes in ((found.reads, False), (found.writes, True))
         for place in places
-        if not (has_walls and place in found.within_walls)
+        if not (is_confined and place in found.within_limits)
     ]
     if verdict.how == "reading" or intent.line.git_folders:
         concerns.append(_hidden_effect(intent))

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from harness_tui.policy.paths import inside
-from harness_tui.policy.words import literal_pattern
+from harness_tui.policy.shell.words import literal_pattern
 from harness_tui.protocol.data import Rule
 
 _FIXED_START = re.compile(r"^[^*?[]*(?:/|$)")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.words import literal_pattern
+from harness_tui.policy.shell.words import literal_pattern
 
 _MAX_STARS = 5
 

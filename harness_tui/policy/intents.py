@@ -18,7 +18,7 @@ class UseFile(NamedTuple):
     place: Place
     writes: bool
     file_rules: FileRules
-    within_walls: bool = False  # In `auto`: a scratch file, or a toolchain's that is only read.
+    within_limits: bool = False  # In `auto`: a scratch file, or a toolchain's that is only read.
     is_plain: bool = False  # It has a secret file's name, but holds no secret.
 
 
@@ -51,7 +51,7 @@ class CommandPaths(NamedTuple):
     writes: Sequence[Place] = ()
     reached: Sequence[str] = ()  # All that it reads or names, as far as the file rules care.
     changed: Sequence[str] = ()  # The same for what it changes.
-    within_walls: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that it reads.
+    within_limits: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that it reads.
     plain: Container[str] = ()  # As in `UseFile`.
     signs: bool = False  # It makes a commit or a tag, and git's settings have those signed.
     masked_change: str = ""  # A tracked hidden file with uncommitted changes, if it would stage or stash those.
@@ -78,11 +78,11 @@ class LendSecrets(NamedTuple):
     cannot_hide: bool = False  # Nobody wants them, but every command in `auto` would be able to read them.
 
 
-class KeepChanges(NamedTuple):
+class AcceptChanges(NamedTuple):
     """Those of a command in `auto` that has ended."""
 
     deleted: int
     damages_git: bool
 
 
-Intent = Harmless | UseFile | UseFiles | UseService | RunCommand | LendSecrets | KeepChanges
+Intent = Harmless | UseFile | UseFiles | UseService | RunCommand | LendSecrets | AcceptChanges

@@ -8,10 +8,10 @@ from harness_tui.policy import rules as rulebook
 from harness_tui.policy.commands import judge_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import (
+    AcceptChanges,
     Caller,
     Harmless,
     Intent,
-    KeepChanges,
     LendSecrets,
     RunCommand,
     UseFile,
@@ -19,8 +19,8 @@ from harness_tui.policy.intents import (
     UseService,
 )
 from harness_tui.policy.paths import Place
+from harness_tui.policy.shell.words import literal_pattern
 from harness_tui.policy.verdict import Verdict
-from harness_tui.policy.words import literal_pattern
 from harness_tui.policy.writes import judge_changes
 from harness_tui.protocol.data import EDITS, Mode, Rule
 from harness_tui.text import some
@@ -51,7 +51,7 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
             return judge_command(intent, mode, rules)
         case LendSecrets():
             return _judge_lending(intent, mode, rules)
-        case KeepChanges():
+        case AcceptChanges():
             return judge_changes(intent)
 
 
@@ -64,7 +64,7 @@ def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
 
 def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     relative, path, writes = intent.place.relative, intent.place.path, intent.writes
-    concern = "" if intent.within_walls else paths.concern(intent.place, writes, intent.is_plain)
+    concern = "" if intent.within_limits else paths.concern(intent.place, writes, intent.is_plain)
     if relative and writes and not concern and paths.in_git_folder(relative):
         concern = f"{relative} is git's own state, which undo does not restore"
     if rule := (intent.file_rules if writes else intent.file_rules.on_reading).covering(path):

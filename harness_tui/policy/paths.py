@@ -36,13 +36,13 @@ _SECRET_FOLDER = re.compile(
 _FIND_TESTS = [*(f"-iname '{name}'" for name in SECRET_NAMES), *(f"-path '*/{name}/*'" for name in SECRET_FOLDERS)]
 FIND_SECRETS = rf"\( {' -o '.join(_FIND_TESTS)} -o -path '*/{DOCKER_LOGINS}' \)"  # For `find`. It passes a few more.
 # Folders of which only these parts can make something run later.
-RUN_LATER_INSIDE = {
+PROTECTED_INSIDE = {
     ".harness": ("config.toml", "hooks"),
     ".claude": ("settings.json", "settings.local.json", "hooks"),
     ".vscode": ("tasks.json", "mcp.json"),
     ".cursor": ("mcp.json",),
 }
-_INSIDE = "|".join(re.escape(f"{folder}/{part}") for folder, parts in RUN_LATER_INSIDE.items() for part in parts)
+_INSIDE = "|".join(re.escape(f"{folder}/{part}") for folder, parts in PROTECTED_INSIDE.items() for part in parts)
 _RUNS_LATER = re.compile(
     r"(^|/)(\.git(/(.*/)?(config|config\.worktree|commondir|hooks(/.*)?|info/attributes))?|\.husky(/.*)?|\.envrc"
     rf"|({_INSIDE})(/.*)?|\.mcp\.json|\.harness|\.config/harness-tui(/.*)?|\.local/state/harness-tui(/.*)?"
@@ -52,9 +52,9 @@ _RUNS_LATER = re.compile(
 
 
 # The names at which a search of a workspace for those can stop.
-LEADS_TO_RUN_LATER = frozenset(
+LEADS_TO_PROTECTED = frozenset(
     {".git", ".husky", ".envrc", ".mcp.json", ".bashrc", ".bash_profile", ".profile", ".zshrc", ".gitconfig"}
-).union(RUN_LATER_INSIDE)
+).union(PROTECTED_INSIDE)
 
 
 def inside(root: str, resolved: str) -> str | None:
@@ -74,7 +74,7 @@ def is_secret(path: str) -> bool:
     return bool((_SECRET_NAME.match(name) or in_folder) and not _PUBLIC_NAME.match(name))
 
 
-def runs_later(path: str) -> bool:
+def is_protected(path: str) -> bool:
     return bool(_RUNS_LATER.search(path))
 
 
@@ -87,7 +87,7 @@ def concern(place: Place, writes: bool, is_plain: bool = False) -> str:
     named, _, relative = place
     if relative is None:
         return f"{named} is outside the workspace" + (", where undo does not reach" if writes else "")
-    if writes and (runs_later(relative) or runs_later(named)):
+    if writes and (is_protected(relative) or is_protected(named)):
         return f"{relative} can make something run later"
     if is_plain:
         return f"{relative} decides which registries or certificates are trusted" if writes else ""

@@ -7,12 +7,13 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from harness_tui.policy import paths, runners, tables
-from harness_tui.policy.flags import Flags, split
-from harness_tui.policy.online import only_reads_online
-from harness_tui.policy.readers import MAX_WRAPPERS, unwrap
-from harness_tui.policy.shell import Command, parse
-from harness_tui.policy.words import Word, literal_pattern
+from harness_tui.policy import paths
+from harness_tui.policy.shell import tables, test_runners
+from harness_tui.policy.shell.flags import Flags, split
+from harness_tui.policy.shell.online_reads import only_reads_online
+from harness_tui.policy.shell.parser import Command, parse
+from harness_tui.policy.shell.read_only import MAX_WRAPPERS, unwrap
+from harness_tui.policy.shell.words import Word, literal_pattern
 from harness_tui.protocol.data import ONLINE_READ, RULE_KINDS, Effect, Rule
 
 EXACT = "exact:"
@@ -85,7 +86,7 @@ def spellings(command: Command) -> Iterator[list[str]]:
 def restricting(rules: Iterable[Rule], effect: Effect, line: str, commands: list[Command]) -> Rule | None:
     chosen = [rule for rule in rules if rule.effect == effect]
     forms = [form for command in commands if chosen for form in spellings(command)]
-    forms += [form for command in commands if chosen for form in runners.forms(command)]
+    forms += [form for command in commands if chosen for form in test_runners.forms(command)]
     for rule in chosen:
         if rule.pattern == EXACT + line or any(matches_words(rule.pattern, form) for form in forms):
             return rule
@@ -111,7 +112,7 @@ def allows(rules: Iterable[Rule], command: Command) -> bool:
     patterns = [rule.pattern for rule in rules if rule.effect == "allow"]
     if ONLINE_READ in patterns and only_reads_online(command):
         return True
-    return any(matches_words(pattern, form) for form in runners.forms(command) for pattern in patterns)
+    return any(matches_words(pattern, form) for form in test_runners.forms(command) for pattern in patterns)
 
 
 def propose(line: str, commands: list[Command]) -> tuple[str, ...]:
@@ -125,13 +126,13 @@ def _rule_for(command: Command) -> str:
         return ONLINE_READ
     if _needs_a_look(command):
         return ""
-    if found := runners.rule_for(command):
+    if found := test_runners.rule_for(command):
         words, is_open = found
         return shlex.join(words) + (" *" if is_open else "")
     words, settings = [word.text for word in command.words], command.assignments
     if settings and (rule := _rule_for(Command(command.words, document=command.document))).endswith(" *"):
         # Such a variable may change what the program does, so the rule is for this very start of it.
-        kept = len(words) - len(runners.forms(Command(command.words))[-1]) + len(shlex.split(rule)) - 1
+        kept = len(words) - len(test_runners.forms(Command(command.words))[-1]) + len(shlex.split(rule)) - 1
         return f"{shlex.join(settings + words[:kept])} *"
     start = next((start for start in (words[:1], words[:2]) if " ".join(start) in tables.WIDE_RULES), None)
     return f"{shlex.join(start)} *" if start else ""

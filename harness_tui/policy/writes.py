@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.intents import KeepChanges
+from harness_tui.policy.intents import AcceptChanges
 from harness_tui.policy.verdict import Verdict
 from harness_tui.text import count, parents, some
 
@@ -39,7 +39,7 @@ def judge_write(written: Written, file_rules: FileRules) -> Ruling:
     path = written.path
     if rule := file_rules.covering(path):
         return Ruling(RUN.restricted(rule, path, "auto"), f"all that the rule `{rule.pattern}` covers")
-    if paths.runs_later(path):
+    if paths.is_protected(path):
         if written.is_new and _MADE_BY_INIT.search(path) and written.is_folder != path.endswith(".sample"):
             return Ruling(RUN)
         if (
@@ -69,7 +69,7 @@ def judge_git_settings(path: str, before: Iterable[str], after: Iterable[str]) -
     return Ruling(Verdict("ask", reason), reason)
 
 
-def judge_changes(intent: KeepChanges) -> Verdict:
+def judge_changes(intent: AcceptChanges) -> Verdict:
     if intent.damages_git:
         return Verdict("ask", "it deleted or overwrote parts of git's own store")
     if intent.deleted >= MASS_DELETION:

@@ -10,11 +10,11 @@ class FinalAnswer:
 
     def follow(self, event: events.Event) -> None:
         match event:
-            case events.Said():
+            case events.UserMessage():
                 self.text, self._is_cut = "", False
-            case events.Replied() if event.calls:
+            case events.AssistantMessage() if event.calls:
                 self.text, self._is_cut = "", False
-            case events.Replied() if not (event.to_reminder and self.text.strip()):
+            case events.AssistantMessage() if not (event.to_reminder and self.text.strip()):
                 if self._is_cut:
                     self.text += event.text
                 elif event.text.strip():

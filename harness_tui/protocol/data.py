@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 Mode = Literal["read-only", "ask", "edit", "auto", "all"]
@@ -112,7 +112,7 @@ class Preview(Record, frozen=True):
     spares: int = 0  # The seconds that keeping it would save, if those are worth a word.
 
 
-class Question(Record, frozen=True):
+class Approval(Record, frozen=True):
     kind: Literal["command", "paused", "changes", "file", "access", "text", "trust", "terminal"]
     title: str
     subject: str
@@ -169,7 +169,7 @@ class Todo(Record, frozen=True):
     status: Literal["pending", "doing", "done"] = "pending"
 
 
-class Job(Record, frozen=True):
+class JobStatus(Record, frozen=True):
     id: int
     command: str
     exit_code: int | None = None
@@ -210,7 +210,7 @@ class Progress(Record, frozen=True):
         return f"{self.what} {self.done:,}" if self.done else f"{self.what}…"
 
 
-class KeptRow(Record, frozen=True):
+class BackupRow(Record, frozen=True):
     """The files that one operation removed or replaced."""
 
     id: str
@@ -241,7 +241,7 @@ class Card(Record, frozen=True, omit_defaults=False):
     outcome: Literal["", "queued", "done", "failed", "interrupted"] = ""  # Of its latest turn.
     branch: str = ""
     step: str = ""
-    question: str = ""  # The id of the one that it waits with.
+    approval: str = field(default="", name="question")  # The id of the one that it waits for.
     added: int = 0
     removed: int = 0
     cost: float = 0.0
@@ -254,7 +254,7 @@ class NewTask(Record, frozen=True):
     prompt: str
 
 
-class Entry(Record, frozen=True):
+class FolderEntry(Record, frozen=True):
     name: str
     is_folder: bool = False
     ignored: bool = False
@@ -312,7 +312,7 @@ class Page(Record, frozen=True):
     unchanged: bool = False  # It still has the stamp that the request named, so nothing else is sent.
 
 
-class Maker(Record, frozen=True):
+class Blame(Record, frozen=True):
     message: str
     call: str
     is_sure: bool = True  # If not, the file only changed while that call ran.
@@ -322,7 +322,7 @@ class Hunk(Record, frozen=True):
     id: str  # It stays the same for as long as the hunk does.
     first: int  # Its edits, among those of its file.
     end: int
-    makers: tuple[Maker, ...] = ()  # Latest first. None if it is not this session's work.
+    blame: tuple[Blame, ...] = ()  # Latest first. None if it is not this session's work.
     is_mixed: bool = False  # Someone else has had a part in it.
     seen: bool = False
     ticked: bool = False  # For the next commit.

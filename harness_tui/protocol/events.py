@@ -1,8 +1,11 @@
-"""What a session tells its clients. `Recorded` events are also the log's format, so they only ever gain fields."""
+"""What a session tells its clients. `Recorded` events are also the log's format, so they only ever gain fields.
+
+A `tag` or a field's `name` is what the log calls it.
+"""
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness_tui.protocol import data
 
@@ -27,7 +30,7 @@ class Opened(Recorded, frozen=True):
     launch: data.Launch
 
 
-class Briefed(Recorded, frozen=True):
+class SystemPrompt(Recorded, frozen=True, tag="Briefed"):
     """What every request of this conversation starts with. It never changes, since providers cache and sign it."""
 
     instructions: str
@@ -35,7 +38,7 @@ class Briefed(Recorded, frozen=True):
     tools: tuple[data.ToolSchema, ...] = ()  # Those that are not the same in every session.
 
 
-class Said(Recorded, frozen=True):
+class UserMessage(Recorded, frozen=True, tag="Said"):
     """The person's message. `prompt` is what the model gets, where that differs from what was typed."""
 
     text: str
@@ -45,7 +48,7 @@ class Said(Recorded, frozen=True):
     comments: tuple[str, ...] = ()  # The ids of those that it carries.
 
 
-class Replied(Recorded, frozen=True):
+class AssistantMessage(Recorded, frozen=True, tag="Replied"):
     parts: tuple[data.Part, ...]
     usage: data.Usage = data.Usage()
     provider: str = ""
@@ -92,14 +95,14 @@ class CallEnded(Recorded, frozen=True):
 class Changed(Recorded, frozen=True):
     files: tuple[data.FileChange, ...]
     moved_git: bool = False
-    landing: str = ""  # What made it. A transaction counts as made once its name is in the log.
+    backup_id: str = field(default="", name="landing")  # A transaction is committed once this is in the log.
     happened: float = 0.0  # If that was before it could be recorded.
     lost: tuple[str, ...] = ()  # Ignored folders in which files were deleted that have no backup.
     git: tuple[data.GitChange, ...] = ()
     built: tuple[str, ...] = ()  # Build folders that were written, which undo leaves as they are.
     turn: int = 0  # The message that it belongs to, if that is not the latest.
     by_job: bool = False
-    scanned: bool = False  # A scan found these, which cannot tell a command's writes from the person's.
+    by_snapshot: bool = field(default=False, name="scanned")  # Then some may be the person's writes.
     call: str = ""  # The command, or what a file tool did.
     by_tool: bool = False
     foreseen: tuple[str, ...] = ()  # Those that a scan found, and that the prediction or the preview had named.
@@ -111,12 +114,12 @@ class Restored(Recorded, frozen=True):
     action: Literal["undo", "redo", "rewind", "revert"]
     files: tuple[data.FileChange, ...]
     undid: tuple[int, ...] = ()
-    landing: str = ""
+    backup_id: str = field(default="", name="landing")
     left: tuple[str, ...] = ()  # Conflicts, which the next undo tries again.
     git: tuple[data.GitChange, ...] = ()
 
 
-class Looked(Recorded, frozen=True):
+class Reviewed(Recorded, frozen=True, tag="Looked"):
     """The person closed a review of the changes up to this event."""
 
     upto: int
@@ -127,7 +130,7 @@ class TurnEnded(Recorded, frozen=True):
     planned: bool = False
 
 
-class Noted(Recorded, frozen=True):
+class Notice(Recorded, frozen=True, tag="Noted"):
     text: str
     level: Level = "info"
     for_model: bool = False
@@ -177,13 +180,15 @@ class TodosSet(Recorded, frozen=True):
     todos: tuple[data.Todo, ...]
 
 
-class Spent(Recorded, frozen=True):
+class ExtraCost(Recorded, frozen=True, tag="Spent"):
     """The cost of a request whose reply is not part of the conversation."""
 
     cost: float
 
 
-Talk = Said | Replied | CallBegan | CallEnded | TurnEnded | Noted | Compacted | Withheld  # What the chat is sent.
+ChatEvent = (
+    UserMessage | AssistantMessage | CallBegan | CallEnded | TurnEnded | Notice | Compacted | Withheld
+)  # What the chat is sent.
 
 
 class Status(Event, frozen=True):
@@ -206,7 +211,7 @@ class Status(Event, frozen=True):
     cost: float = 0.0
     queued: tuple[str, ...] = ()
     todos: tuple[data.Todo, ...] = ()
-    jobs: tuple[data.Job, ...] = ()
+    jobs: tuple[data.JobStatus, ...] = ()
     unreviewed: int = 0  # Files that the agent has changed since the person last looked.
     comments: int = 0  # Not yet sent.
     findings: int = 0  # Not yet kept or dropped.
@@ -231,10 +236,10 @@ class CallOutput(Event, frozen=True):
     tail: str
 
 
-class Asking(Event, frozen=True):
+class ApprovalChanged(Event, frozen=True):
     """The open question, sent again when its preview fills in. None closes it."""
 
-    question: data.Question | None
+    approval: data.Approval | None
 
 
 class FilesChanged(Event, frozen=True):
@@ -244,7 +249,7 @@ class FilesChanged(Event, frozen=True):
     follow: str = ""
 
 
-class Told(Event, frozen=True):
+class Toast(Event, frozen=True):
     """A passing message that the log does not keep."""
 
     text: str

@@ -6,7 +6,7 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from harness_tui.protocol import data
-from harness_tui.protocol.events import Talk
+from harness_tui.protocol.events import ChatEvent
 
 R = TypeVar("R")
 RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "land", "restore"]
@@ -42,7 +42,7 @@ class TakeBack(Request[str], frozen=True):
     """Remove the latest queued message and return it."""
 
 
-class RunOwn(Request[None], frozen=True):
+class RunUserCommand(Request[None], frozen=True):
     command: str
 
 
@@ -53,7 +53,7 @@ class Interrupt(Request[None], frozen=True):
 class Answer(Request[bool], frozen=True):
     """False comes back if another client answered first."""
 
-    question_id: str
+    approval_id: str
     choice: data.Choice
     text: str = ""
     exit_code: int = 0  # Of a command that ran in the client's terminal.
@@ -132,7 +132,7 @@ class Leave(Request[bool], frozen=True):
     """End the session unless it has work or another client. Returns whether it ends."""
 
 
-class Older(Request[list[Talk]], frozen=True):
+class Older(Request[list[ChatEvent]], frozen=True):
     """The page of recorded events that comes before this number."""
 
     before: int
@@ -164,19 +164,19 @@ class Export(Request[str], frozen=True):
     name: str
 
 
-class ListFolder(Request[list[data.Entry] | str], frozen=True):
+class ListFolder(Request[list[data.FolderEntry] | str], frozen=True):
     """A string says why it cannot be listed."""
 
     path: str
 
 
-class View(Request[data.Page], frozen=True):
+class ViewFile(Request[data.Page], frozen=True):
     path: str
     whole: bool = False
     unless: str = ""
 
 
-class Watch(Request[None], frozen=True):
+class WatchFolders(Request[None], frozen=True):
     """The folders whose content this client has on screen."""
 
     folders: tuple[str, ...]
@@ -262,11 +262,11 @@ class AskReviewer(Request[None], frozen=True):
     branch: str = ""
 
 
-class KeptMessage(Request[str], frozen=True):
+class ReadCommitMessage(Request[str], frozen=True):
     """That of a commit which was put off, or which failed."""
 
 
-class KeepMessage(Request[None], frozen=True):
+class SaveCommitMessage(Request[None], frozen=True):
     message: str
 
 
@@ -289,7 +289,7 @@ class PlanRestore(Request[data.RestorePlan], frozen=True):
     action: RestoreAction
     seq: int = 0
     path: str = ""
-    kept: str = ""  # For "restore": the id of a `KeptRow`, or a unique start of it.
+    backup_id: str = ""  # For "restore": the id of a `KeptRow`, or a unique start of it.
 
 
 class Restore(Request[data.RestoreResult], frozen=True):
@@ -297,7 +297,7 @@ class Restore(Request[data.RestoreResult], frozen=True):
     paths: tuple[str, ...] | None = None  # None takes those that the plan has ticked.
 
 
-class ListKept(Request[list[data.KeptRow]], frozen=True):
+class ListBackups(Request[list[data.BackupRow]], frozen=True):
     """Latest first."""
 
 
@@ -305,7 +305,7 @@ class FindUndo(Request[str], frozen=True):
     """The session that /undo here is about: this one, or the one with the folder's latest work."""
 
 
-class RewindTalk(Request[None], frozen=True):
+class RewindChat(Request[None], frozen=True):
     seq: int
 
 
@@ -333,7 +333,7 @@ class DecideOnBranch(Request[str], frozen=True):
     keeps: bool = False
 
 
-class Snapshot(Request[str], frozen=True):
+class SaveSnapshot(Request[str], frozen=True):
     pass
 
 

@@ -9,17 +9,19 @@ import msgspec
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
 
-PROTOCOL = 9
+PROTOCOL = 10
 MAX_LINE = 256 << 20
 T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
 
 
 class WireError(HarnessError):
     pass
 
 
-def _kinds(module: ModuleType, base: type[T]) -> dict[str, type[T]]:
-    return {name: kind for name, kind in vars(module).items() if isinstance(kind, type) and issubclass(kind, base)}
+def _kinds(module: ModuleType, base: type[S]) -> dict[str, type[S]]:
+    kinds = (kind for kind in vars(module).values() if isinstance(kind, type) and issubclass(kind, base))
+    return {str(kind.__struct_config__.tag): kind for kind in kinds}
 
 
 _EVENTS = _kinds(events, events.Event)

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError
+from harness_tui.formats.diffs import line_edits
+from harness_tui.fs.files import MAX_FILE, digest
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Comment
-from harness_tui.review import sharing
-from harness_tui.sandbox.files import MAX_FILE, digest
-from harness_tui.store import records
+from harness_tui.review import diff_for_model
+from harness_tui.store import user_state
 from harness_tui.text import split_lines
-from harness_tui.workspace.diffs import line_edits
 from harness_tui.workspace.workspace import Workspace
 
 _MAX_QUOTED = 20
@@ -29,15 +29,15 @@ def _fingerprints(text: str) -> list[str]:
     return [f"{zlib.crc32(line.strip().encode(errors='replace')):x}" for line in split_lines(text)]
 
 
-def _store(workspace: Workspace, journal: Journal, stored: records.Comments) -> None:
+def _store(workspace: Workspace, journal: Journal, stored: user_state.Comments) -> None:
     used = {comment.basis for comment in stored.comments}
     stored.bases = {name: lines for name, lines in stored.bases.items() if name in used}
-    records.save(stored, workspace.name)
+    user_state.save(stored, workspace.name)
     _show_count(journal, stored.comments)
 
 
 def count(workspace: Workspace, journal: Journal) -> None:
-    _show_count(journal, records.load(records.Comments, workspace.name).comments)
+    _show_count(journal, user_state.load(user_state.Comments, workspace.name).comments)
 
 
 def _show_count(journal: Journal, found: Sequence[Comment]) -> None:
@@ -47,7 +47,7 @@ def _show_count(journal: Journal, found: Sequence[Comment]) -> None:
 
 def save(workspace: Workspace, journal: Journal, comment: Comment, file_text: str) -> None:
     """`file_text` is what its line numbers refer to. A comment that exists keeps its place."""
-    stored = records.load(records.Comments, workspace.name)
+    stored = user_state.load(user_state.Comments, workspace.name)
     if any(old.id == comment.id for old in stored.comments):
         changed = {"text": comment.text, "is_finding": comment.is_finding}
         stored.comments = [replace(old, **changed) if old.id == comment.id else old for old in stored.comments]
@@ -59,20 +59,20 @@ def save(workspace: Workspace, journal: Journal, comment: Comment, file_text: st
 
 
 def drop(workspace: Workspace, journal: Journal, names: Collection[str]) -> None:
-    stored = records.load(records.Comments, workspace.name)
+    stored = user_state.load(user_state.Comments, workspace.name)
     stored.comments = [comment for comment in stored.comments if comment.id not in names]
     _store(workspace, journal, stored)
 
 
 async def located(workspace: Workspace, ledger: Ledger, only: str = "") -> list[Comment]:
     """Each where its lines are now."""
-    stored, texts, found = records.load(records.Comments, workspace.name), dict[str, list[str]](), []
+    stored, texts, found = user_state.load(user_state.Comments, workspace.name), dict[str, list[str]](), []
     if not stored.comments:
         return []
     moves = {one.change.moved_from: path for path, made in ledger.history.items() for one in made}
     for comment in stored.comments:
         path, passed = comment.path, set()
-        while path in moves and path not in passed and not await workspace.backend.stat(path):
+        while path in moves and path not in passed and not await workspace.sandbox.stat(path):
             passed.add(path)
             path = moves[path]
         if only in ("", path):
@@ -85,7 +85,7 @@ async def located(workspace: Workspace, ledger: Ledger, only: str = "") -> list[
 
 async def text_of(workspace: Workspace, path: str) -> str:
     with contextlib.suppress(OSError, HarnessError):
-        return decode((await workspace.backend.read(path, MAX_FILE))[0]) or ""
+        return decode((await workspace.sandbox.read(path, MAX_FILE))[0]) or ""
     return ""
 
 
@@ -111,15 +111,17 @@ def followed(comment: Comment, old: list[str], new: list[str]) -> Comment:
     return replace(comment, first=first, last=last, is_outdated=True)
 
 
-async def as_message(workspace: Workspace, journal: Journal, remark: str, on_their_way: Collection[str]) -> events.Said:
+async def as_message(
+    workspace: Workspace, journal: Journal, remark: str, on_their_way: Collection[str]
+) -> events.UserMessage:
     found = [c for c in await located(workspace, journal.ledger) if not c.is_finding and c.id not in on_their_way]
     if not found:
         raise HarnessError("There is no comment to send. Press c on a line, in the review or the viewer.")
-    shareable = await sharing.shareable(workspace, journal, [comment.path for comment in found])
+    shareable = await diff_for_model.shareable(workspace, journal, [comment.path for comment in found])
     parts = [_described(number, comment, comment.path in shareable) for number, comment in enumerate(found, 1)]
     text = "\n\n".join([remark.strip() or _OPENING, *parts])
     blanked = workspace.secrets.blank(text)
-    return events.Said(text, prompt=blanked if blanked != text else "", comments=tuple(c.id for c in found))
+    return events.UserMessage(text, prompt=blanked if blanked != text else "", comments=tuple(c.id for c in found))
 
 
 def _described(number: int, comment: Comment, with_lines: bool) -> str:

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.model import context
-from harness_tui.model.base import Request
-from harness_tui.model.choosing import ChosenModel
+from harness_tui.model.base import ModelRequest
 from harness_tui.model.retries import whole_reply
+from harness_tui.model.selection import ChosenModel
 from harness_tui.protocol import events
-from harness_tui.review import hunks, reading, sharing
-from harness_tui.review.scopes import Committed
-from harness_tui.store import records
+from harness_tui.review import diff_for_model, hunks, reviewed_files
+from harness_tui.review.scopes import GitScope
+from harness_tui.store import user_state
 from harness_tui.text import bounded
 from harness_tui.workspace.workspace import Workspace
 
@@ -25,34 +25,36 @@ _TASK = (
 _ROOM = 30_000
 
 
-def keep(workspace: Workspace, message: str) -> None:
-    marks = records.load(records.Acceptance, workspace.name)
+def save(workspace: Workspace, message: str) -> None:
+    marks = user_state.load(user_state.Acceptance, workspace.name)
     marks.message = message
-    records.save(marks, workspace.name)
+    user_state.save(marks, workspace.name)
 
 
-def kept(workspace: Workspace) -> str:
-    return records.load(records.Acceptance, workspace.name).message
+def saved(workspace: Workspace) -> str:
+    return user_state.load(user_state.Acceptance, workspace.name).message
 
 
 async def draft(
-    workspace: Workspace, journal: Journal, model: ChosenModel, scope: Committed, chosen: Mapping[str, Sequence[str]]
+    workspace: Workspace, journal: Journal, model: ChosenModel, scope: GitScope, chosen: Mapping[str, Sequence[str]]
 ) -> str:
     if not journal.choice.model:
         raise HarnessError("No model is connected to draft it.")
     files, folded = [], {row.path for row in scope.rows if row.fold}
-    for _, diff, parts in await reading.parted(scope, list(chosen)):
+    for _, diff, parts in await reviewed_files.parted(scope, list(chosen)):
         spans = [] if diff.path in folded else hunks.spans(diff, parts, chosen[diff.path])
         files.append(diff if spans is None else replace(diff, edits=tuple(spans)))
     room = min(context.result_room((await model.get()).window), _ROOM)
-    asked = [bounded(event.text, 500) for event in journal.conversation.talk if isinstance(event, events.Said)][-5:]
+    asked = [bounded(event.text, 500) for event in journal.conversation.chat if isinstance(event, events.UserMessage)][
+        -5:
+    ]
     latest = [line.partition(" ")[2] for line in await scope.repo.commits("-8", "HEAD")]
     sections = {
         "The latest commits": "\n".join(latest),
         "What the person asked for": "\n".join(asked),
-        "The change": bounded(await sharing.described(workspace, journal, files, room), 2 * room),
+        "The change": bounded(await diff_for_model.described(workspace, journal, files, room), 2 * room),
     }
     text = workspace.secrets.blank("\n\n".join(f"{title}:\n{part}" for title, part in sections.items() if part))
-    reply = await whole_reply(model, journal, Request(_TASK, [events.Said(f"{text}\n\n{_TASK}")]))
-    journal.record(events.Spent(reply.usage.cost))
+    reply = await whole_reply(model, journal, ModelRequest(_TASK, [events.UserMessage(f"{text}\n\n{_TASK}")]))
+    journal.record(events.ExtraCost(reply.usage.cost))
     return re.sub(r"\A```\w*\n(.*)\n```\Z", r"\1", reply.text.strip(), flags=re.DOTALL)

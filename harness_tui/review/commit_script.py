@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from harness_tui.workspace.repo import Repo
+from harness_tui.project.repo import Repository
 
 _PREPARE = """find {git} -maxdepth 1 -name 'harness-commit-*' -mtime +0 -exec rm -rf {{}} +
 set -e; mkdir "$work"; [ ! -f {git}/index ] || cp -p {git}/index "$work/index"
@@ -26,20 +26,22 @@ git diff-tree -r --raw --no-renames {head} HEAD | sed 's/^:[0-7]* \\([0-7]*\\) [
 echo "Committed $(git rev-list --oneline -1 HEAD --)\""""
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     path: str
     mode: str
     data: bytes
 
 
-class Script:
-    def __init__(self, repo: Repo) -> None:
+class CommitScript:
+    def __init__(self, repo: Repository) -> None:
         self._repo = repo
         self._place = f"work={shlex.quote(f'{repo.git_folder}/harness-commit-{os.urandom(4).hex()}')}"
         self.commit = f"{self._place}\n{_COMMIT.format(head=repo.head)}"
         self.interrupt = f'{self._place}; kill -s INT -- "-$(cat "$work/group")"'
 
-    def prepare(self, message: str, whole: Sequence[str], parts: Sequence[Entry], staged: Sequence[Entry]) -> str:
+    def prepare(
+        self, message: str, whole: Sequence[str], parts: Sequence[IndexEntry], staged: Sequence[IndexEntry]
+    ) -> str:
         """It ends by printing the tree that is to be committed."""
         names = b"".join(os.fsencode(path) + b"\0" for path in whole)
         steps = [
@@ -51,12 +53,12 @@ class Script:
         script = _PREPARE.format(git=shlex.quote(self._repo.git_folder), head=self._repo.head, steps="\n".join(steps))
         return f'{self._place}; ({script}); code=$?; [ $code = 0 ] || rm -rf "$work"; exit $code'
 
-    def _set(self, entry: Entry) -> str:
+    def _set(self, entry: IndexEntry) -> str:
         name = shlex.quote(self._repo.prefix + entry.path)
         line = f"""printf '{entry.mode} %s\\t%s\\0' "$id" {name}"""
         return f"id=$({_printed(entry.data)} | git hash-object -w --stdin); {line} | git update-index -z --index-info"
 
-    def _stage_again(self, entry: Entry) -> str:
+    def _stage_again(self, entry: IndexEntry) -> str:
         """Unless a hook has changed the file, since this would then stage that change backwards."""
         is_as_ticked = (
             f'git diff-tree -r --quiet "$(cat "$work/tree")" HEAD -- {shlex.quote(f":(literal){entry.path}")}'

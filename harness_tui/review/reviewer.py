@@ -3,11 +3,11 @@
 import os
 import re
 
-from harness_tui.agent.briefing import Briefing
+from harness_tui.agent.system_prompt import PromptUpdater
 from harness_tui.errors import HarnessError
 from harness_tui.model import context
 from harness_tui.protocol.data import Comment
-from harness_tui.review import comments, reading, sharing
+from harness_tui.review import comments, diff_for_model, reviewed_files
 from harness_tui.review.scopes import Scope
 from harness_tui.text import count, split_lines
 from harness_tui.tools import pipeline
@@ -45,10 +45,12 @@ def require_changes(scope: Scope) -> None:
 
 
 async def review(turn: Turn, scope: Scope) -> None:
-    await Briefing(turn).open()
-    files = await reading.parted(scope, scope.unfolded)
+    await PromptUpdater(turn).open()
+    files = await reviewed_files.parted(scope, scope.unfolded)
     room = context.result_room((await turn.model.get()).window)
-    changes = await sharing.described(turn.workspace, turn.journal, [file.diff for file in files if file.hunks], room)
+    changes = await diff_for_model.described(
+        turn.workspace, turn.journal, [file.diff for file in files if file.hunks], room
+    )
     call = Call(turn, f"review_{os.urandom(4).hex()}", "person", turn.journal.record)
     await pipeline.run(call, "review", _Review(f"{scope.branch or scope.name}, {count(len(files), 'file')}", changes))
 
@@ -57,7 +59,7 @@ async def _record(call: Call, report: str) -> tuple[int, str]:
     """Returns how many findings have a place, and the rest of the report."""
     places = []
     for found in _FINDING.finditer(report):
-        (place,) = await call.backend.locate([found[1].removeprefix(f"{call.backend.command_directory}/")])
+        (place,) = await call.sandbox.locate([found[1].removeprefix(f"{call.sandbox.command_directory}/")])
         if place.relative and (text := await comments.text_of(call.workspace, place.relative)):
             places.append((found, place.relative, text))
     ends = [*(found.start() for found, _, _ in places), len(report)]

@@ -5,15 +5,15 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from harness_tui.confinement.repository import SAFE_GIT, GitError
 from harness_tui.errors import HarnessError
+from harness_tui.fs.files import Change, Node, version
+from harness_tui.git.discovery import SAFE_GIT, GitError
 from harness_tui.journal.ledger import Ledger, Made
+from harness_tui.project.generated_files import Generated
+from harness_tui.project.repo import IN_WORK_TREE, Difference, Repository
 from harness_tui.protocol.data import ReviewRow, ScopeName, Version
-from harness_tui.sandbox import present
-from harness_tui.sandbox.files import Change, Node, version
+from harness_tui.sandbox import read_tree
 from harness_tui.text import parents, some
-from harness_tui.workspace.generated import Generated
-from harness_tui.workspace.repo import IN_WORK_TREE, Difference, Repo
 from harness_tui.workspace.workspace import Workspace
 
 _MAIN_BRANCHES = ("main", "master", "trunk", "origin/HEAD", "origin/main", "origin/master")
@@ -51,7 +51,7 @@ class Scope(ABC):
         return {}
 
 
-class Recorded(Scope):
+class SessionScope(Scope):
     def __init__(self, name: ScopeName, workspace: Workspace, ledger: Ledger, generated: Generated) -> None:
         self.name, self.nothing, self.rows = name, _NOTHING[name], []
         self._workspace, self._ledger = workspace, ledger
@@ -60,7 +60,7 @@ class Recorded(Scope):
         for path in sorted(ledger.history):
             made = self.history(ledger, path)
             # The person's own revert or undo is no news to them.
-            if not (first := next((one for one in made if one.maker), None)):
+            if not (first := next((one for one in made if one.author), None)):
                 continue
             before, after = (
                 None if v and v.kind == "folder" else v for v in (first.change.before, made[-1].change.after)
@@ -74,19 +74,19 @@ class Recorded(Scope):
         return [one for one in ledger.history.get(path, ()) if one.seq > self._since]
 
     async def changes(self, paths: Sequence[str]) -> list[Change]:
-        found = await present.nodes_at(self._workspace.backend, paths)
+        found = await read_tree.nodes_at(self._workspace.sandbox, paths)
         now = {path: node for path, node in found.items() if node.kind != "folder"}
         for path in paths:
             self._ledger.observe(path, version(now.get(path)))  # The person may have put it back by hand.
 
         def base(path: str) -> Node | None:
-            return self._workspace.checkpoints.node(self._bases[path]) if path in self._bases else now.get(path)
+            return self._workspace.undo_store.node(self._bases[path]) if path in self._bases else now.get(path)
 
         return await asyncio.to_thread(lambda: [Change(path, base(path), now.get(path)) for path in paths])
 
 
-class Committed(Scope):
-    def __init__(self, repo: Repo, base: str, branch: str, differences: dict[str, Difference]) -> None:
+class GitScope(Scope):
+    def __init__(self, repo: Repository, base: str, branch: str, differences: dict[str, Difference]) -> None:
         self.name, self.branch, self.repo, self.rows = "branch" if branch else "uncommitted", branch, repo, []
         self.nothing = f"Nothing differs from {branch}." if branch else "Everything is committed."
         self.differences = differences
@@ -121,7 +121,7 @@ class Committed(Scope):
         if not before or before.kind != "file" or before.data is None:
             return before
         name = shlex.quote(f"{self._base}:./{change.path}")
-        code, data = await self.repo.backend.capture(f"git cat-file --filters {name} 2>/dev/null", SAFE_GIT)
+        code, data = await self.repo.sandbox.capture(f"git cat-file --filters {name} 2>/dev/null", SAFE_GIT)
         if code != 0:
             raise HarnessError(f"git cannot check out {change.path}. Try `git restore` on it, to see why.")
         return Node("file", before.mode, data)
@@ -129,14 +129,14 @@ class Committed(Scope):
 
 async def load(workspace: Workspace, ledger: Ledger, name: ScopeName | None, branch: str = "") -> Scope:
     """Without a name, the first that has something to show."""
-    generated = await Generated.load(workspace.backend)
+    generated = await Generated.load(workspace.sandbox)
     if name in _NOTHING:
-        return Recorded(name, workspace, ledger, generated)
+        return SessionScope(name, workspace, ledger, generated)
     if name:
         return await _committed(workspace, ledger, generated, name == "branch", branch)
-    if ledger.looked and (new := Recorded("new", workspace, ledger, generated)).unfolded:
+    if ledger.looked and (new := SessionScope("new", workspace, ledger, generated)).unfolded:
         return new
-    if (session := Recorded("session", workspace, ledger, generated)).rows:
+    if (session := SessionScope("session", workspace, ledger, generated)).rows:
         return session
     try:
         return await _committed(workspace, ledger, generated, False, "")
@@ -148,7 +148,7 @@ async def _committed(
     workspace: Workspace, ledger: Ledger, generated: Generated, has_branch: bool, branch: str
 ) -> Scope:
     try:
-        repo = await Repo.open(workspace.backend)
+        repo = await Repository.open(workspace.sandbox)
     except GitError as error:
         raise GitError(f"That needs a git repository, and {error}") from error
     base = repo.head
@@ -161,19 +161,19 @@ async def _committed(
     differences, new = await asyncio.gather(repo.differences("diff", base, "--", "."), repo.untracked("."))
     for path in new:  # One that was taken out of the index is in both.
         differences[path] = Difference(differences[path].before if path in differences else None, IN_WORK_TREE)
-    scope, untracked = Committed(repo, base, branch, differences), set(new)
+    scope, untracked = GitScope(repo, base, branch, differences), set(new)
     for path in sorted(differences):
         by_tool = any(one.by_tool for one in ledger.history.get(path, ()))
         fold = "" if by_tool else generated.fold(path, is_tracked=path not in untracked)
         scope.rows.append(ReviewRow(path, differences[path].mark, fold))
     unlisted = {folder for path in ledger.marks.keys() - differences.keys() for folder in parents(path)}
-    nested = await workspace.backend.stats([f"{folder}/.git" for folder in unlisted]) if unlisted else {}
+    nested = await workspace.sandbox.stats([f"{folder}/.git" for folder in unlisted]) if unlisted else {}
     if folders := sorted(path.removesuffix(".git") for path in nested):
         scope.remark = f"Not shown: changes inside {some(folders)}, a repository of its own. Commit those with git."
     return scope
 
 
-async def branches(repo: Repo) -> list[str]:
+async def branches(repo: Repository) -> list[str]:
     """Latest first."""
     listed = await repo.ask(
         "for-each-ref", "--sort=-committerdate", "--format=%(refname)", "refs/heads", "refs/remotes"
@@ -181,7 +181,7 @@ async def branches(repo: Repo) -> list[str]:
     return [name for ref in listed.split() if (name := ref.split("/", 2)[2]) != repo.branch]
 
 
-async def _nearest_main(repo: Repo) -> str:
+async def _nearest_main(repo: Repository) -> str:
     existing = await branches(repo)
     ahead = {
         name: await repo.ask("rev-list", "--count", f"{name}..HEAD", "--")

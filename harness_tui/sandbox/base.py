@@ -7,18 +7,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapp
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
 
-from harness_tui.confinement.spec import ConfinementError
+from harness_tui.command_output import Output
+from harness_tui.confinement.confinement import Confinement
+from harness_tui.confinement.limits import ConfinementError
 from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
+from harness_tui.fs.files import MAX_FILE, Listing, Node, Query, Stat, unread_digest
+from harness_tui.fs.operations import Operation
+from harness_tui.fs.snapshot import Snapshot
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import Place, inside
 from harness_tui.process import Sink
-from harness_tui.protocol.data import Entry, Match
-from harness_tui.sandbox.confined import Confined
-from harness_tui.sandbox.files import MAX_FILE, Listing, Node, Query, Stat, unread_digest
-from harness_tui.sandbox.operations import Operation
-from harness_tui.sandbox.output import Output
-from harness_tui.sandbox.survey import Survey
+from harness_tui.protocol.data import FolderEntry, Match
 
 POLL_SECONDS = 0.7
 _PIECE = 8 << 20
@@ -46,7 +46,7 @@ class Sandbox(Protocol):
 class Expiring(Protocol):
     expires_at: float
 
-    async def snapshot(self) -> int:
+    async def save_work(self) -> int:
         """Save the work on this machine, and return how many paths that took."""
 
 
@@ -72,7 +72,7 @@ class Abilities(NamedTuple):
         return not self.cannot_confine
 
 
-class Backend(ABC):
+class BaseSandbox(ABC):
     """Paths are absolute or start from the workspace. Only `locate` and the public members confine them."""
 
     type: str
@@ -97,7 +97,7 @@ class Backend(ABC):
     async def probe(self) -> Abilities:
         return self.abilities
 
-    def confined(self) -> Confined:
+    def confinement(self) -> Confinement:
         raise ConfinementError(self.abilities.cannot_confine)
 
     @property
@@ -231,11 +231,11 @@ class Backend(ABC):
         """In order, until one fails. It first waits for any that a broken connection left running."""
 
     @abstractmethod
-    async def survey(self, also: Collection[str], advance: Advance) -> Survey:
+    async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
         """`also` names folders to list whole, even if they are ignored."""
 
     @abstractmethod
-    async def list_folder(self, path: str) -> list[Entry]: ...
+    async def list_folder(self, path: str) -> list[FolderEntry]: ...
 
     @abstractmethod
     async def listing(self, folder: str = "", whole: bool = False) -> Listing:

@@ -9,50 +9,50 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iter
 
 from harness_tui import process
 from harness_tui.background import in_thread
+from harness_tui.confinement.confinement import Confinement
+from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import explain
+from harness_tui.fs import disk, disk_snapshot, disk_writes, file_watcher, grep
+from harness_tui.fs.files import MAX_ENTRIES, MAX_FILE, Listing, Query, Stat
+from harness_tui.fs.index import Index
+from harness_tui.fs.operations import Operation
+from harness_tui.fs.snapshot import Snapshot
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.process import Sink
-from harness_tui.protocol.data import Entry, Match
-from harness_tui.sandbox import disk, disk_survey, disk_writes, grep, watch
-from harness_tui.sandbox.base import Abilities, Advance, Backend
-from harness_tui.sandbox.confined import Confined
-from harness_tui.sandbox.files import MAX_ENTRIES, MAX_FILE, Listing, Query, Stat
-from harness_tui.sandbox.index import Index
-from harness_tui.sandbox.operations import Operation
-from harness_tui.sandbox.options import Options
-from harness_tui.sandbox.stage import Stage
-from harness_tui.sandbox.survey import Survey
+from harness_tui.protocol.data import FolderEntry, Match
+from harness_tui.sandbox.base import Abilities, Advance, BaseSandbox
 
 _OPEN_AT_ONCE = 100
 _QUICK = 1 << 17  # Reading less than this takes less time than handing it to a thread.
 
 
-class LocalSandbox(Backend):
+class LocalSandbox(BaseSandbox):
     type = "local"
     abilities = Abilities(local=True, cannot_confine="this machine has not been probed")
 
-    def __init__(self, folder: str, options: Options, place: str = "", stage: Stage | None = None) -> None:
+    def __init__(self, folder: str, options: SandboxOptions, place: str = "", mounts: TaskMounts | None = None) -> None:
         """Confined commands see the folder at `place`, if that is given."""
         self.working_directory = os.path.realpath(folder)
         self.options = options
         os.umask(umask := os.umask(0o022))
         self.new_file_mode = 0o666 & ~umask
-        self.index = Index(self.working_directory, "" if stage else place)
-        self._confined = Confined(self.index, place or self.working_directory, options, self.borrowed, stage)
+        self.index = Index(self.working_directory, "" if mounts else place)
+        self._confinement = Confinement(self.index, place or self.working_directory, options, self.borrowed, mounts)
 
     async def probe(self) -> Abilities:
-        support = await self._confined.probe()
+        support = await self._confinement.probe()
         self.abilities = Abilities(True, support.obstacle, support.overlay, namespaces=support.namespaces)
         return self.abilities
 
-    def confined(self) -> Confined:
-        return self._confined
+    def confinement(self) -> Confinement:
+        return self._confinement
 
     def follow_rules(self, rules: Callable[[], Awaitable[FileRules]]) -> None:
-        self._confined.file_rules = rules
+        self._confinement.file_rules = rules
 
     async def detach(self) -> None:
-        await asyncio.to_thread(self._confined.clean_up)
+        await asyncio.to_thread(self._confinement.clean_up)
 
     async def stop(self) -> None:
         await self.detach()
@@ -60,7 +60,7 @@ class LocalSandbox(Backend):
             await asyncio.to_thread(disk.remove_tree, self.options.home)
 
     async def resolve(self, paths: Sequence[str]) -> list[str]:
-        return [disk.resolve(Backend.absolute(self, os.path.expanduser(path))) for path in paths]
+        return [disk.resolve(BaseSandbox.absolute(self, os.path.expanduser(path))) for path in paths]
 
     async def expand(self, *patterns: str) -> list[str]:
         root = self.working_directory
@@ -132,10 +132,10 @@ class LocalSandbox(Backend):
 
         await in_thread(work)
 
-    async def survey(self, also: Collection[str], advance: Advance) -> Survey:
-        return await asyncio.to_thread(disk_survey.survey, self.index, also, advance)
+    async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
+        return await asyncio.to_thread(disk_snapshot.take, self.index, also, advance)
 
-    async def list_folder(self, path: str) -> list[Entry]:
+    async def list_folder(self, path: str) -> list[FolderEntry]:
         return await asyncio.to_thread(self.index.entries, path)
 
     async def listing(self, folder: str = "", whole: bool = False) -> Listing:
@@ -159,11 +159,11 @@ class LocalSandbox(Backend):
         return await asyncio.to_thread(stamps)
 
     async def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
-        cause = watch.silent_mount(self.working_directory)
+        cause = file_watcher.silent_mount(self.working_directory)
         try:
             if not cause:
                 self.report("")
-                async for _ in watch.notifications([os.path.normpath(self.absolute(f)) for f in folders]):
+                async for _ in file_watcher.notifications([os.path.normpath(self.absolute(f)) for f in folders]):
                     yield
         except (OSError, RuntimeError, ValueError) as error:
             cause = explain(error)[:60]
@@ -178,7 +178,7 @@ class LocalSandbox(Backend):
         self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
     ) -> int | None:
         full = process.environment(self.options.settings.pass_env) | {"PWD": self.command_directory}
-        full |= {} if self.options.standalone else {"TMPDIR": self._confined.scratch.folder}
+        full |= {} if self.options.standalone else {"TMPDIR": self._confinement.scratch.folder}
         full |= env or {}
         with self.borrowed() as borrowed, process.bash(command) as (bash, fds):
             argv = [*self.command_prefix(borrowed), *bash]

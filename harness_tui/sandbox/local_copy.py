@@ -5,18 +5,18 @@ import os
 from abc import abstractmethod
 from collections.abc import Sequence
 
+from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.confinement.options import SandboxOptions
+from harness_tui.fs import disk
 from harness_tui.policy.paths import inside
-from harness_tui.sandbox import disk
 from harness_tui.sandbox.local import LocalSandbox
-from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Copy, Origin
-from harness_tui.sandbox.stage import Stage
 
 
 class LocalCopy(LocalSandbox, Copy):
-    def __init__(self, folder: str, origin: Origin, options: Options, stage: Stage | None = None) -> None:
-        self.origin, self._original = origin, origin.backend.working_directory
-        super().__init__(folder, options, self._original, stage)
+    def __init__(self, folder: str, origin: Origin, options: SandboxOptions, mounts: TaskMounts | None = None) -> None:
+        self.origin, self._original = origin, origin.sandbox.working_directory
+        super().__init__(folder, options, self._original, mounts)
         self._started = False
         self._starting = asyncio.Lock()
 
@@ -47,4 +47,4 @@ class LocalCopy(LocalSandbox, Copy):
     async def expand(self, *patterns: str) -> list[str]:
         above = [pattern for pattern in patterns if self._from_original(pattern) != pattern]
         within = await super().expand(*(pattern for pattern in patterns if pattern not in above))
-        return within + await self.origin.backend.expand(*above)
+        return within + await self.origin.sandbox.expand(*above)

@@ -6,13 +6,13 @@ import os
 import shutil
 from collections.abc import Iterator
 
+from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
+from harness_tui.fs import disk
+from harness_tui.fs.files import MAX_FILE
 from harness_tui.policy.paths import inside
-from harness_tui.sandbox import disk
-from harness_tui.sandbox.files import MAX_FILE
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.local_copy import LocalCopy
-from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Origin
 
 LEFT_OUT = {".venv", "__pycache__", ".git"}
@@ -23,7 +23,7 @@ MAX_BYTES = 4 << 30
 class MemorySandbox(LocalCopy):
     type = "memory"
 
-    def __init__(self, folder: str, options: Options) -> None:
+    def __init__(self, folder: str, options: SandboxOptions) -> None:
         super().__init__(str(options.home / "copy"), Origin(LocalSandbox(folder, options), options.home), options)
         self._borrowers = 0
 
@@ -92,7 +92,7 @@ class MemorySandbox(LocalCopy):
                     os.rmdir(self.absolute(name))
 
     def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
-        view = self._confined.read_only._replace(writable=True, borrowed=borrowed)
+        view = self._confinement.read_only._replace(writable=True, borrowed=borrowed)
         if not self.abilities.namespaces:
             return []
-        return self._confined.bubblewrap.without_walls(view, self.command_directory)
+        return self._confinement.bubblewrap.unconfined(view, self.command_directory)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from harness_tui.errors import SandboxError
-from harness_tui.places import write_private
+from harness_tui.fs import moves
+from harness_tui.fs.files import MAX_HELD, Change, Node, Stat, is_at, same, version
+from harness_tui.paths import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Version
-from harness_tui.sandbox import moves, present
-from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import MAX_HELD, Change, Node, Stat, is_at, same, version
+from harness_tui.sandbox import read_tree
+from harness_tui.sandbox.base import BaseSandbox
 
 FORMAT = 1
 BOTH_CHANGED = "the original has changed too"
@@ -29,14 +30,14 @@ class Stranded(NamedTuple):
     """Files that a copy wrote where no look at its workspace finds them."""
 
     title: str
-    source: Backend
+    source: BaseSandbox
     paths: list[str]
     kept_in: str  # The folder that the paths start from, and whose kept files get them.
 
 
 class Origin:
-    def __init__(self, backend: Backend, home: Path) -> None:
-        self.backend = backend
+    def __init__(self, sandbox: BaseSandbox, home: Path) -> None:
+        self.sandbox = sandbox
         self.record: dict[str, Copied] = {}
         self._file = home / "copied.json"
         self._bases = home / "bases"  # The bytes of some recorded files, which a merge needs, by their digest.
@@ -70,18 +71,18 @@ class Origin:
         path = self._bases / recorded.digest
         return path.read_bytes() if path.exists() else None
 
-    async def candidates(self, side: Backend, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
+    async def candidates(self, side: BaseSandbox, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
         """What is there, and all paths at which that may not be what was copied."""
         scan = await side.scan()
-        scan |= await present.stats(side, extra - scan.keys())
+        scan |= await read_tree.stats(side, extra - scan.keys())
         return scan, scan.keys() | self.record.keys() | extra
 
-    async def edited(self, side: Backend, also: Iterable[str] = (), room: int = MAX_HELD) -> dict[str, Node | None]:
+    async def edited(self, side: BaseSandbox, also: Iterable[str] = (), room: int = MAX_HELD) -> dict[str, Node | None]:
         """What a side now has, wherever that is not what was copied. Ignored paths count only if in `also`."""
         extra = set(also)
         scan, paths = await self.candidates(side, extra)
         doubtful = await asyncio.to_thread(self._doubtful, side, scan, paths, extra)
-        nodes, found = await present.nodes(side, scan, doubtful, room), dict[str, Node | None]()
+        nodes, found = await read_tree.nodes(side, scan, doubtful, room), dict[str, Node | None]()
 
         def compare() -> None:
             for path in doubtful:
@@ -90,35 +91,35 @@ class Origin:
                     continue
                 if not is_at(node, known.version if known else None):
                     found[path] = node
-                elif known and not scan[path].fresh and side is not self.backend:
+                elif known and not scan[path].fresh and side is not self.sandbox:
                     known.copy_stamp = scan[path].stamp
 
         await asyncio.to_thread(compare)
         return found
 
-    def _doubtful(self, side: Backend, scan: dict[str, Stat], paths: Iterable[str], extra: set[str]) -> list[str]:
+    def _doubtful(self, side: BaseSandbox, scan: dict[str, Stat], paths: Iterable[str], extra: set[str]) -> list[str]:
         found = []
         for path in sorted(set(paths) - {"."}):
             known, stat = self.record.get(path), scan.get(path)
-            if known and stat and stat.stamp == (known.origin_stamp if side is self.backend else known.copy_stamp):
+            if known and stat and stat.stamp == (known.origin_stamp if side is self.sandbox else known.copy_stamp):
                 continue
             is_folder = stat.kind == "folder" if stat else bool(known and known.version.kind == "folder")
             if path in extra or not side.ignored(path, is_folder):
                 found.append(path)
         return found
 
-    async def pending(self, copy: Backend, also: Iterable[str] = ()) -> list[Change]:
+    async def pending(self, copy: BaseSandbox, also: Iterable[str] = ()) -> list[Change]:
         """The changes that would bring the copy's edits to the original."""
-        return await self._bringing(await self.edited(copy, also), self.backend)
+        return await self._bringing(await self.edited(copy, also), self.sandbox)
 
     async def incoming(self, copy: "Copy") -> list[Change]:
         """The same the other way round, for what has happened in the original since."""
-        edited = await self.edited(self.backend)
+        edited = await self.edited(self.sandbox)
         return await self._bringing({path: node for path, node in edited.items() if copy.may_hold(path, node)}, copy)
 
-    async def _bringing(self, edited: dict[str, Node | None], target: Backend) -> list[Change]:
-        stats = await present.stats(target, edited)
-        nodes = await present.nodes(target, stats, edited)
+    async def _bringing(self, edited: dict[str, Node | None], target: BaseSandbox) -> list[Change]:
+        stats = await read_tree.stats(target, edited)
+        nodes = await read_tree.nodes(target, stats, edited)
 
         def compare() -> Iterator[Change]:
             for path, new in edited.items():
@@ -129,7 +130,7 @@ class Origin:
                     continue
                 untouched = is_at(now, known.version if known else None)
                 if known and stat:
-                    untouched |= target is self.backend and known.origin_stamp == stat.stamp
+                    untouched |= target is self.sandbox and known.origin_stamp == stat.stamp
                     untouched |= stat.kind == known.version.kind == "folder"
                 yield Change(path, now, new, "" if untouched else BOTH_CHANGED)
 
@@ -138,15 +139,15 @@ class Origin:
     async def outdated(self) -> list[str]:
         """The files that the original no longer has as they were copied."""
         files = {path: known for path, known in self.record.items() if known.version.kind != "folder"}
-        stats = await present.stats(self.backend, files)
+        stats = await read_tree.stats(self.sandbox, files)
         doubtful = [
             path for path, known in files.items() if path not in stats or stats[path].stamp != known.origin_stamp
         ]
-        nodes = await present.nodes(self.backend, stats, doubtful)
+        nodes = await read_tree.nodes(self.sandbox, stats, doubtful)
         return [path for path in doubtful if not is_at(nodes.get(path), files[path].version)]
 
 
-class Copy(Backend):
+class Copy(BaseSandbox):
     """A back end whose changes reach the person's folder only when they are applied."""
 
     origin: Origin

@@ -4,10 +4,10 @@ import os
 import tempfile
 from pathlib import Path
 
+from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError, UsageError, explain
-from harness_tui.sandbox import disk
-from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.options import Options
+from harness_tui.fs import disk
+from harness_tui.sandbox.base import BaseSandbox
 
 
 def possible(spec: str, folder: str) -> tuple[str, str]:
@@ -19,7 +19,7 @@ def possible(spec: str, folder: str) -> tuple[str, str]:
     return ("memory", why) if (why := obstacle(folder)) else (spec, "")
 
 
-def create(spec: str, folder: str, options: Options) -> Backend:
+def create(spec: str, folder: str, options: SandboxOptions) -> BaseSandbox:
     """Does no I/O beyond finding the back end: `start` does the rest."""
     if spec == "local":
         from harness_tui.sandbox.local import LocalSandbox
@@ -48,10 +48,10 @@ def create(spec: str, folder: str, options: Options) -> Backend:
     return (ContainerSandbox if name == "container" else KubernetesSandbox)(argument, folder, options)
 
 
-def _from_entry_point(name: str, argument: str, folder: str) -> Backend:
+def _from_entry_point(name: str, argument: str, folder: str) -> BaseSandbox:
     from importlib.metadata import entry_points
 
-    from harness_tui.sandbox.remote.foreign import ForeignSandbox
+    from harness_tui.sandbox.remote.plugin import PluginSandbox
 
     installed = entry_points(group="harness_tui.sandboxes")
     if name not in installed.names:
@@ -62,21 +62,21 @@ def _from_entry_point(name: str, argument: str, folder: str) -> Backend:
         made = installed[name].load()(folder, argument)
     except Exception as error:
         raise SandboxError(f"The sandbox {name} failed to start: {explain(error)}") from error
-    return ForeignSandbox(name, made)
+    return PluginSandbox(name, made)
 
 
-def create_standalone(spec: str, folder: str) -> Backend:
+def create_standalone(spec: str, folder: str) -> BaseSandbox:
     from harness_tui.sandbox.memory import MemorySandbox
 
     if not os.path.isdir(folder):
         raise UsageError(f"{folder} is not a folder.")
     name = os.urandom(6).hex()
     home = Path(os.path.realpath(tempfile.gettempdir()), f"harness-tui-copy-{name}")
-    backend = create(spec, folder, Options(home, name, standalone=True))
-    if isinstance(backend, MemorySandbox):
+    sandbox = create(spec, folder, SandboxOptions(home, name, standalone=True))
+    if isinstance(sandbox, MemorySandbox):
         try:
-            backend.copy()
+            sandbox.copy()
         except BaseException:
             disk.remove_tree(home)
             raise
-    return backend
+    return sandbox

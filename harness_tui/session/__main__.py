@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 
-from harness_tui.loading import uncollected
+from harness_tui.fast_import import uncollected
 
 _FEW_CORES = 2
 _SECONDS = 20
@@ -33,14 +33,14 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
         from harness_tui.clock import Clock
         from harness_tui.protocol import wire
         from harness_tui.protocol.data import Launch
-        from harness_tui.session.server import Server
+        from harness_tui.session.server import SessionServer
         from harness_tui.store import catalog
 
     asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
     if sys.platform == "linux" and (asked.role or catalog.summary(session_id).role) == "task":
         with contextlib.suppress(OSError):  # It keeps its share of the processor, but its wake-ups interrupt nobody.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    loop, server = asyncio.new_event_loop(), Server(session_id, int(lock), listener, Clock())
+    loop, server = asyncio.new_event_loop(), SessionServer(session_id, int(lock), listener, Clock())
     loop.add_signal_handler(signal.SIGTERM, server.close)
     loop.run_until_complete(server.run(asked, first))
     # All is saved by now. A normal exit would wait for any thread that is still importing a provider.

@@ -6,14 +6,15 @@ import contextlib
 from msgspec.structs import replace
 
 from harness_tui.errors import HarnessError
+from harness_tui.formats import diffs
+from harness_tui.fs.files import Change
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
 from harness_tui.protocol.answer import FinalAnswer
-from harness_tui.protocol.data import Card, Question, State
-from harness_tui.sandbox import present
-from harness_tui.sandbox.files import Change
+from harness_tui.protocol.data import Approval, Card, State
+from harness_tui.sandbox import read_tree
 from harness_tui.store import board, catalog
-from harness_tui.workspace import diffs, three_way
+from harness_tui.tasks import merge_task
 from harness_tui.workspace.workspace import Workspace
 
 _WRITE_SECONDS = 0.15
@@ -28,7 +29,7 @@ class OwnCard:
         new = Card(journal.id, journal.history[0].time, launch.role == "task", bool(workspace.origin))
         kept = board.read(self._folder, journal.id) if len(journal.history) > 1 else None
         self._card = replace(new, step=kept.step, outcome=kept.outcome, branch=kept.branch) if kept else new
-        self._question: Question | None = None
+        self._approval: Approval | None = None
         self._doing, self._outcome = self._card.step, self._card.outcome
         self._answer = FinalAnswer()
         self._written: Card | None = None
@@ -39,18 +40,18 @@ class OwnCard:
     def follow(self, event: events.Event) -> None:
         self._answer.follow(event)
         match event:
-            case events.Said():
+            case events.UserMessage():
                 self._doing = "thinking"
             case events.CallBegan():
                 self._doing = f"{event.tool} {event.subject}"
-            case events.Replied() if event.text.strip():
+            case events.AssistantMessage() if event.text.strip():
                 self._doing = self._answer.text or event.text
-            case events.Noted(level="error"):
+            case events.Notice(level="error"):
                 self._doing = event.text
             case events.TurnEnded():
                 self._outcome = event.outcome
-            case events.Asking():
-                self._question = event.question
+            case events.ApprovalChanged():
+                self._approval = event.approval
             case events.FilesChanged():
                 self.count_lines()
             case events.Status():
@@ -60,11 +61,11 @@ class OwnCard:
         self._show()
 
     def _show(self) -> None:
-        status, question, card = self._journal.live.status, self._question, self._card
+        status, approval, card = self._journal.live.status, self._approval, self._card
         is_starting = card.is_task and not self._journal.summary.messages
-        state: State = "waiting" if question else "working" if status.busy or is_starting else "idle"
+        state: State = "waiting" if approval else "working" if status.busy or is_starting else "idle"
         is_queued = status.activity == "waiting for another task to end"
-        step = f"{question.title} {question.subject}" if question else self._doing
+        step = f"{approval.title} {approval.subject}" if approval else self._doing
         self._card = replace(
             card,
             sandbox=status.sandbox,
@@ -73,7 +74,7 @@ class OwnCard:
             outcome="queued" if is_queued else "" if state == "working" else self._outcome,
             branch=status.branch or card.branch,
             step=(status.activity or "") if is_queued or is_starting else " ".join(step[:_MAX_STEP].split()),
-            question=question.id if question else "",
+            approval=approval.id if approval else "",
             cost=self._journal.cost,
             ports=tuple(outside for job in status.jobs if job.exit_code is None for _, outside in job.ports),
         )
@@ -105,13 +106,13 @@ class OwnCard:
 
     async def _lines(self) -> tuple[int, int]:
         workspace, ledger = self._workspace, self._journal.ledger
-        paths = [path for path in ledger.marks if not workspace.backend.ignored(path)][:_MAX_COUNTED]
-        now = await present.nodes_at(workspace.backend, paths) if paths else {}
+        paths = [path for path in ledger.marks if not workspace.sandbox.ignored(path)][:_MAX_COUNTED]
+        now = await read_tree.nodes_at(workspace.sandbox, paths) if paths else {}
         first = {path: ledger.first.get(path) for path in paths}
 
         def count() -> tuple[int, int]:
             before = {
-                path: three_way.base_of(workspace, path) or workspace.checkpoints.node(first[path]) for path in paths
+                path: merge_task.base_of(workspace, path) or workspace.undo_store.node(first[path]) for path in paths
             }
             rows = [diffs.describe(Change(path, before[path], now.get(path))) for path in paths]
             return sum(row.added for row in rows), sum(row.removed for row in rows)
@@ -122,6 +123,6 @@ class OwnCard:
         """It stays for as long as the session's copy does."""
         self._is_closed = True
         if catalog.has_copy(self._journal.id):
-            board.write(self._folder, replace(self._card, state="ended", question="", ports=()))
+            board.write(self._folder, replace(self._card, state="ended", approval="", ports=()))
         else:
             board.remove(self._folder, self._journal.id)

@@ -7,22 +7,22 @@ from msgspec.structs import replace
 from harness_tui import config
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
-from harness_tui.model import choosing
-from harness_tui.model.base import Listener, Request
-from harness_tui.model.servers import Server
+from harness_tui.model import selection
+from harness_tui.model.base import ModelRequest, ReplyListener
+from harness_tui.model.openai_server import OpenAiServer
+from harness_tui.project.project import Project
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import Question, Rule
+from harness_tui.protocol.data import Approval, Rule
 from harness_tui.providers import DEMO_MODEL, PROVIDERS, is_hosted
 from harness_tui.session.session import Session
-from harness_tui.store import records
+from harness_tui.store import user_state
 from harness_tui.workspace.jobs import Jobs
-from harness_tui.workspace.project import Project
 
 
 def answer(session: Session, request: requests.Answer) -> bool:
     if request.choice != "stop":
-        return session.questions.answer(request)
-    if is_taken := session.questions.answer(replace(request, choice="no")):
+        return session.approvals.answer(request)
+    if is_taken := session.approvals.answer(replace(request, choice="no")):
         if session.journal.live.status.busy:
             session.journal.note("The person denied that call, and ended the turn.", "quiet", for_model=True)
         session.turns.interrupt()
@@ -41,9 +41,9 @@ def switch(session: Session, request: requests.Switch) -> None:
 
 async def list_models(base_url: str, demo: bool, request: requests.ListModels) -> list[str]:
     if request.base_url:
-        return await Server(request.base_url, request.key or choosing.server_key(request.base_url)).models()
-    served = await Server(base_url, choosing.server_key(base_url)).models() if base_url else []
-    return served + choosing.connected_models() + ([DEMO_MODEL] if demo else [])
+        return await OpenAiServer(request.base_url, request.key or selection.server_key(request.base_url)).models()
+    served = await OpenAiServer(base_url, selection.server_key(base_url)).models() if base_url else []
+    return served + selection.connected_models() + ([DEMO_MODEL] if demo else [])
 
 
 async def connect(session: Session, request: requests.Connect) -> str:
@@ -53,20 +53,20 @@ async def connect(session: Session, request: requests.Connect) -> str:
     if provider and request.key:
         os.environ[slot] = request.key
     try:
-        model = await choosing.load(
+        model = await selection.load(
             request.model, request.base_url, "default", session.workspace.project.settings, request.key
         )
-        reply = await model.reply(Request("Answer in one word.", [events.Said("Say ok.")]), Listener())
+        reply = await model.reply(ModelRequest("Answer in one word.", [events.UserMessage("Say ok.")]), ReplyListener())
     except BaseException:
         if provider:
             os.environ.pop(slot, None)
             os.environ.update({slot: previous} if previous else {})
         raise
-    session.journal.record(events.Spent(reply.usage.cost))
+    session.journal.record(events.ExtraCost(reply.usage.cost))
     if request.key:
-        stored = records.load(records.Keys)
+        stored = user_state.load(user_state.Keys)
         stored.keys[slot] = request.key
-        records.save(stored)
+        user_state.save(stored)
     config.edit_user_file(model=model.name, base_url=request.base_url)
     session.switch(replace(session.journal.choice, model=model.name, base_url=request.base_url))
     session.model.load(again=True)
@@ -98,8 +98,8 @@ async def review_trust(session: Session) -> None:
     if not project.waiting:
         raise HarnessError("This project has no settings that are waiting for trust.")
     reason = "they can loosen rules, start programs or redirect the model"
-    question = Question("trust", "Trust this project's settings?", project.shown(), reason)
-    if (await session.questions.ask(question)).choice == "yes":
+    approval = Approval("trust", "Trust this project's settings?", project.shown(), reason)
+    if (await session.approvals.ask(approval)).choice == "yes":
         old = project.settings
         project.trust()
         session.mcp.start(project)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import RestorePlan
-from harness_tui.session.reviewing import Reviewing
+from harness_tui.session.review_requests import ReviewRequests
 from harness_tui.session.session import Session
-from harness_tui.session.signing_in import SigningIn
-from harness_tui.workspace import undo
+from harness_tui.session.sign_in import SignInAttempt
+from harness_tui.undo import undo
 
 MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, and attaches anew.
 
@@ -16,8 +16,8 @@ MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, a
 class Client:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.writer = writer
-        self.signing_in = SigningIn()
-        self.reviewing = Reviewing()
+        self.signing_in = SignInAttempt()
+        self.reviewing = ReviewRequests()
         self._watcher: asyncio.Task[None] | None = None
         self._restoration: undo.Restoration | None = None
 
@@ -32,7 +32,7 @@ class Client:
             await session.started.wait()
             branch = session.workspace.branch
             await branch.refresh()
-            async for _ in session.workspace.backend.watch([*folders, *filter(None, [branch.git_folder])]):
+            async for _ in session.workspace.sandbox.watch([*folders, *filter(None, [branch.git_folder])]):
                 self.write(wire.encode(events.FilesChanged(session.journal.ledger.marks)))
                 await branch.refresh()
 

@@ -3,7 +3,7 @@
 import bisect
 import shutil
 
-from harness_tui.approval.questions import Questions
+from harness_tui.approval.approvals import Approvals
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
@@ -13,34 +13,34 @@ from harness_tui.store import catalog, log
 PAGE = 120
 
 
-def _page(talk: list[events.Talk], end: int) -> int:
+def _page(chat: list[events.ChatEvent], end: int) -> int:
     """Where the page before `end` starts: never between a call and its result."""
     start = max(end - PAGE, 0)
-    while start and not isinstance(talk[start], events.Said | events.Replied):
+    while start and not isinstance(chat[start], events.UserMessage | events.AssistantMessage):
         start -= 1
     return start
 
 
-def catch_up(journal: Journal, questions: Questions) -> list[events.Event]:
+def catch_up(journal: Journal, approvals: Approvals) -> list[events.Event]:
     """All that a client needs to show the session as it stands. Its cost does not grow with the session."""
-    start = _page(journal.conversation.talk, len(journal.conversation.talk))
+    start = _page(journal.conversation.chat, len(journal.conversation.chat))
     return [
         events.Reset(more=start > 0),
-        *journal.conversation.talk[start:],
+        *journal.conversation.chat[start:],
         *journal.live.so_far(),
         events.FilesChanged(journal.ledger.marks),
-        events.Asking(questions.open),
+        events.ApprovalChanged(approvals.open),
         events.Ready(),
     ]
 
 
-def older(talk: list[events.Talk], before: int) -> list[events.Talk]:
-    end = bisect.bisect_left(talk, before, key=lambda event: event.seq)
-    return talk[_page(talk, end) : end]
+def older(chat: list[events.ChatEvent], before: int) -> list[events.ChatEvent]:
+    end = bisect.bisect_left(chat, before, key=lambda event: event.seq)
+    return chat[_page(chat, end) : end]
 
 
-def list_messages(talk: list[events.Talk]) -> list[tuple[int, str]]:
-    return [(e.seq, e.text) for e in reversed(talk) if isinstance(e, events.Said) and not e.mid_turn]
+def list_messages(chat: list[events.ChatEvent]) -> list[tuple[int, str]]:
+    return [(e.seq, e.text) for e in reversed(chat) if isinstance(e, events.UserMessage) and not e.mid_turn]
 
 
 def list_sessions(folder: str) -> list[SessionRow]:
@@ -50,13 +50,13 @@ def list_sessions(folder: str) -> list[SessionRow]:
     ]
 
 
-def rewind(journal: Journal, questions: Questions, seq: int) -> None:
+def rewind(journal: Journal, approvals: Approvals, seq: int) -> None:
     journal.record(events.Rewound(seq))
     text = "The person rewound the conversation to here."
     if any(step.seq >= seq for step in journal.ledger.steps):
         text += " Files keep the changes that were made after it."
     journal.note(text, "quiet", for_model=True)
-    for event in catch_up(journal, questions):
+    for event in catch_up(journal, approvals):
         journal.live.broadcast(event)
 
 
@@ -67,7 +67,7 @@ def fork(journal: Journal, works_on_copy: bool) -> str:
     copied.append(events.Renamed(f"{journal.summary.title} (fork)", seq=last.seq + 1, time=last.time + 0.001))
     if works_on_copy:
         text = "This fork works on a fresh copy, without the changes that had not been applied."
-        copied.append(events.Noted(text, "warning", True, seq=last.seq + 2, time=last.time + 0.001))
+        copied.append(events.Notice(text, "warning", True, seq=last.seq + 2, time=last.time + 0.001))
     with catalog.locked(new_id):
         writer, summary = log.Writer(catalog.log_of(new_id)), catalog.Summary(new_id)
         try:

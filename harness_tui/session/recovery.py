@@ -6,7 +6,7 @@ from harness_tui.protocol import events
 from harness_tui.tools.pipeline import close_open
 from harness_tui.workspace.workspace import Workspace
 
-_TURN = events.Said | events.CallBegan | events.TurnEnded
+_TURN = events.UserMessage | events.CallBegan | events.TurnEnded
 
 
 async def recover(workspace: Workspace, journal: Journal) -> None:

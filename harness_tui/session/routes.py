@@ -3,21 +3,24 @@
 import asyncio
 from typing import Any
 
-from harness_tui.agent import context_use, inventory, mentions
+from harness_tui.agent import context_use, mentions, setup_report
 from harness_tui.errors import HarnessError
 from harness_tui.journal import export
-from harness_tui.model import choosing
+from harness_tui.model import selection
+from harness_tui.project import virtualenv
 from harness_tui.protocol import events, requests
-from harness_tui.review import reading
-from harness_tui.session import choices, history, leftovers, signing_in, tasks, turns
+from harness_tui.review import reviewed_files
+from harness_tui.session import choices, cleanup, history, sign_in, tasks, turns
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
-from harness_tui.workspace import browsing, copies, latest, snapshots, undo, virtualenv
+from harness_tui.tasks import unapplied_work
+from harness_tui.undo import latest_work, undo
+from harness_tui.workspace import container_snapshots, file_browser
 
 _BETWEEN_TURNS = (
-    requests.RunOwn
+    requests.RunUserCommand
     | requests.Compact
-    | requests.RewindTalk
+    | requests.RewindChat
     | requests.Fork
     | requests.PlanRestore
     | requests.Restore
@@ -40,7 +43,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
             session.turns.interrupt()
         case requests.TakeBack():
             return request.reply(session.turns.take_back())
-        case requests.Watch():
+        case requests.WatchFolders():
             client.watch(session, request.folders)
         case requests.Switch():
             choices.switch(session, request)
@@ -55,9 +58,9 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.CancelSignIn():
             client.signing_in.cancel()
         case requests.IsSignedIn():
-            return request.reply(choosing.is_signed_in())
+            return request.reply(selection.is_signed_in())
         case requests.SignOut():
-            return request.reply(await signing_in.sign_out(session))
+            return request.reply(await sign_in.sign_out(session))
         case requests.ListModels():
             return request.reply(await choices.list_models(journal.choice.base_url, project.launch.demo, request))
         case requests.ListRules():
@@ -69,13 +72,13 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.RestartServer():
             return request.reply(await choices.restart_server(session, request))
         case requests.Older():
-            return request.reply(history.older(journal.conversation.talk, request.before))
+            return request.reply(history.older(journal.conversation.chat, request.before))
         case requests.ListMessages():
-            return request.reply(history.list_messages(journal.conversation.talk))
+            return request.reply(history.list_messages(journal.conversation.chat))
         case requests.ListSessions():
             return request.reply(await asyncio.to_thread(history.list_sessions, project.launch.folder))
         case requests.DeleteSession():
-            await leftovers.delete(request.id, session.workspace.checkpoints.cap, journal.live)
+            await cleanup.delete(request.id, session.workspace.undo_store.cap, journal.live)
         case requests.Export():
             return request.reply(await asyncio.to_thread(export.save, journal.id, project.launch.folder, request.name))
         case requests.PlanTask():
@@ -89,63 +92,65 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
 
 
 async def _in_workspace(session: Session, client: Client, request: requests.Request[Any]) -> object:
-    workspace, backend, journal = session.workspace, session.workspace.backend, session.journal
+    workspace, sandbox, journal = session.workspace, session.workspace.sandbox, session.journal
     if isinstance(request, _BETWEEN_TURNS) and journal.live.status.busy:
         raise HarnessError(turns.BUSY)
     match request:
         case requests.Send():
             await session.turns.send(request)
-        case requests.RunOwn():
+        case requests.RunUserCommand():
             session.turns.run_own(request.command)
         case requests.Compact():
             session.turns.compact()
-        case requests.RewindTalk():
-            history.rewind(journal, session.questions, request.seq)
+        case requests.RewindChat():
+            history.rewind(journal, session.approvals, request.seq)
         case requests.Fork():
             return request.reply(history.fork(journal, works_on_copy=workspace.origin is not None))
         case requests.ReviewTrust():
             await choices.review_trust(session)
         case requests.TerminalCommand():
-            return request.reply(backend.terminal_command(virtualenv.activated(request.command)))
+            return request.reply(sandbox.terminal_command(virtualenv.activated(request.command)))
         case requests.ListCommands():
             return request.reply(await mentions.list_commands(workspace))
         case requests.ListSetup():
-            return request.reply(await inventory.accounts(workspace.project, await workspace.library()))
+            return request.reply(await setup_report.accounts(workspace.project, await workspace.library()))
         case requests.ReadJob():
             return request.reply(await choices.read_job(workspace.jobs, journal, request))
-        case requests.Snapshot():
-            return request.reply(await snapshots.on_demand(backend))
+        case requests.SaveSnapshot():
+            return request.reply(await container_snapshots.on_demand(sandbox))
         case requests.ListFolder():
-            return request.reply(await browsing.list_folder(backend, request.path))
-        case requests.View():
-            return request.reply(await browsing.view(workspace, journal, request))
+            return request.reply(await file_browser.list_folder(sandbox, request.path))
+        case requests.ViewFile():
+            return request.reply(await file_browser.view(workspace, journal, request))
         case requests.FindPaths():
-            return request.reply(await browsing.find_paths(workspace.finder, journal.ledger, request.query))
+            return request.reply(await file_browser.find_paths(workspace.finder, journal.ledger, request.query))
         case requests.Search():
-            return request.reply(await browsing.search(backend, request.text))
+            return request.reply(await file_browser.search(sandbox, request.text))
         case requests.CheckOut():
-            return request.reply(await browsing.check_out(backend, request))
+            return request.reply(await file_browser.check_out(sandbox, request))
         case requests.CheckIn():
-            await browsing.check_in(workspace, journal, request)
+            await file_browser.check_in(workspace, journal, request)
         case requests.MeasureContext():
             return request.reply(await context_use.measure(session.turns.new_turn()))
         case requests.CountUnapplied():
-            return request.reply(sum(not c.is_folder for c in await copies.unapplied(workspace, journal.ledger)))
+            return request.reply(
+                sum(not c.is_folder for c in await unapplied_work.unapplied(workspace, journal.ledger))
+            )
         case requests.CheckMerged():
             return request.reply(await tasks.check_merged(session))
         case requests.HandOver():
             await tasks.hand_over(session)
         case requests.DecideOnBranch():
             return request.reply(await tasks.decide_on_branch(session, request.keeps))
-        case requests.ListKept():
-            return request.reply(await asyncio.to_thread(workspace.original.kept.rows))
+        case requests.ListBackups():
+            return request.reply(await asyncio.to_thread(workspace.original.backups.rows))
         case requests.FindUndo():
-            return request.reply(await asyncio.to_thread(latest.session_to_undo, journal))
+            return request.reply(await asyncio.to_thread(latest_work.session_to_undo, journal))
         case requests.PlanRestore():
             return request.reply(client.offer(await undo.plan(workspace, journal, request)))
         case requests.Restore():
             result = await undo.restore(workspace, journal, client.take_restoration(), request)
-            reading.count_news(workspace, journal)
+            reviewed_files.count_news(workspace, journal)
             return request.reply(result)
         case _:
             return await client.reviewing.answer(session, request)

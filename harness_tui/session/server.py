@@ -11,10 +11,10 @@ from typing import Any
 
 from harness_tui.clock import Clock
 from harness_tui.errors import HarnessError, UsageError, explain
+from harness_tui.fs import disk
 from harness_tui.protocol import events, requests, wire
 from harness_tui.protocol.data import Launch
-from harness_tui.sandbox import disk
-from harness_tui.session import leftovers, routes
+from harness_tui.session import cleanup, routes
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.store import catalog
@@ -32,7 +32,7 @@ def _is_owner(writer: asyncio.StreamWriter) -> bool:
     return bool(struct.unpack("3i", credentials)[1] == os.getuid())
 
 
-class Server:
+class SessionServer:
     def __init__(self, session_id: str, lock: int, listener: socket.socket, clock: Clock) -> None:
         self._clock = clock
         self._id = session_id
@@ -90,7 +90,7 @@ class Server:
             return
         await self._met_client.wait()
         workspace = session.workspace
-        await leftovers.sweep(workspace.project.launch.folder, workspace.checkpoints.cap, session.journal.live)
+        await cleanup.sweep(workspace.project.launch.folder, workspace.undo_store.cap, session.journal.live)
         # Importing a provider takes seconds, so it waits until a first screen has had the processor.
         await self._has_screen.wait()
         await asyncio.sleep(_FIRST_SCREEN_SECONDS)
@@ -145,7 +145,7 @@ class Server:
 
     def _dispatch(self, client: Client, number: int | None, request: requests.Request[Any]) -> None:
         session, reply = self._session, None
-        if isinstance(request, requests.Watch):
+        if isinstance(request, requests.WatchFolders):
             self._has_screen.set()
         if isinstance(request, requests.Hello):
             self._greet(client, request)

@@ -9,30 +9,31 @@ from functools import partial
 from msgspec.structs import replace
 
 from harness_tui.agent import subagent
-from harness_tui.approval.questions import Questions
+from harness_tui.approval.approvals import Approvals
 from harness_tui.background import Background
 from harness_tui.clock import Clock
+from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.live import Live
-from harness_tui.model import choosing
-from harness_tui.model.mcp_servers import McpServers
+from harness_tui.mcp.servers import McpServers
+from harness_tui.model import selection
+from harness_tui.project import settings_files
+from harness_tui.project.project import Project
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Launch, Question
+from harness_tui.protocol.data import Approval, Launch
 from harness_tui.providers import DEMO_MODEL
-from harness_tui.review import comments, reading
+from harness_tui.review import comments, reviewed_files
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring
-from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Copy
-from harness_tui.session import history, leftovers, recovery
+from harness_tui.session import cleanup, history, recovery
 from harness_tui.session.card import OwnCard
 from harness_tui.session.turns import Turns
 from harness_tui.store import catalog, log
+from harness_tui.tasks import unapplied_work
 from harness_tui.tools.base import Turn
-from harness_tui.workspace import copies, snapshots
-from harness_tui.workspace.project import Project
-from harness_tui.workspace.setup import settings_files
+from harness_tui.workspace import container_snapshots
 from harness_tui.workspace.workspace import Workspace
 
 _UNTRUSTED = "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."
@@ -52,24 +53,24 @@ class Session:
             launch = replace(first, model=launch.model, base_url=launch.base_url, mode=launch.mode)
         project = Project(launch)
         settings, home = project.settings, catalog.folder_of(session_id)
-        sandbox, self._no_worktree = (
+        kind, self._no_worktree = (
             (settings.sandbox, "") if first else registry.possible(settings.sandbox, launch.folder)
         )
         title = launch.title or journal.summary.title
-        options = Options(
+        options = SandboxOptions(
             home / "sandbox", session_id, settings, False, journal.ledger.first, launch.role == "task", title
         )
-        backend = registry.create(sandbox, launch.folder, options)
-        backend.report_to(self._link_changed)
-        self.workspace = Workspace(project, backend, self.background, journal)
-        self.questions = Questions(self._broadcast, clock, self._waiting)
+        sandbox = registry.create(kind, launch.folder, options)
+        sandbox.report_to(self._link_changed)
+        self.workspace = Workspace(project, sandbox, self.background, journal)
+        self.approvals = Approvals(self._broadcast, clock, self._waiting)
         self.mcp = McpServers(home, self.background, live.warn)
-        self.model = choosing.ChosenModel(journal, project, self.background, clock)
+        self.model = selection.ChosenModel(journal, project, self.background, clock)
         self.started = asyncio.Event()
-        new_turn = partial(Turn, self.workspace, journal, self.questions, self.mcp, self.model, subagent.explore)
+        new_turn = partial(Turn, self.workspace, journal, self.approvals, self.mcp, self.model, subagent.explore)
         self.turns = Turns(self.workspace, journal, self.background, new_turn)
         if not first:
-            opened = replace(launch, sandbox=sandbox, base_url="")
+            opened = replace(launch, sandbox=kind, base_url="")
             journal.record(events.Opened(log.FORMAT, os.uname().nodename, opened))
         self._card = OwnCard(self.workspace, journal) if launch.role != "landing" else None
         self.switch(_first_choice(project, journal.choice))
@@ -85,25 +86,25 @@ class Session:
 
     def _is_open_task(self) -> bool:
         """One that has ended, and is only being read, does not come back to the board."""
-        return self.is_task and isinstance(self._latest_of_copy(), events.Said)
+        return self.is_task and isinstance(self._latest_of_copy(), events.UserMessage)
 
     def _latest_of_copy(self) -> events.Recorded | None:
         history = reversed(self.journal.history)
-        return next((event for event in history if isinstance(event, events.Said | events.CopyRemoved)), None)
+        return next((event for event in history if isinstance(event, events.UserMessage | events.CopyRemoved)), None)
 
     async def start(self) -> None:
-        journal, backend = self.journal, self.workspace.backend
+        journal, sandbox = self.journal, self.workspace.sandbox
         journal.live.doing("starting the sandbox")
         self.mcp.start(self.workspace.project)
-        await backend.start()
-        await backend.probe()
+        await sandbox.start()
+        await sandbox.probe()
         for problem in journal.problems[:5]:
             journal.note(f"{problem} All other records are intact.", "warning")
         await recovery.recover(self.workspace, journal)
-        if isinstance(backend, Copy) and self._card:
+        if isinstance(sandbox, Copy) and self._card:
             self._card.count_lines()
             self.background.spawn(self.workspace.branch.refresh())
-        reading.count_news(self.workspace, journal)
+        reviewed_files.count_news(self.workspace, journal)
         try:
             comments.count(self.workspace, journal)
         except HarnessError as error:
@@ -113,18 +114,18 @@ class Session:
             journal.live.warn(caveat)
         journal.live.update(activity=None, started=True)
         self._describe()
-        self.background.spawn(snapshots.before_expiry(backend, journal.live))
+        self.background.spawn(container_snapshots.before_expiry(sandbox, journal.live))
 
     def _caveats(self) -> list[str]:
-        if not isinstance(backend := self.workspace.backend, Copy) or not self.started.is_set():
+        if not isinstance(sandbox := self.workspace.sandbox, Copy) or not self.started.is_set():
             return []
         said = [_NO_WORKTREE.format(self._no_worktree)] if self._no_worktree else []
         said += [_FRESH_COPY] if isinstance(self._latest_of_copy(), events.CopyRemoved) else []
-        return [*said, *backend.caveats]
+        return [*said, *sandbox.caveats]
 
-    def _waiting(self, question: Question) -> None:
-        if question.kind != "trust" and (hooks := self.workspace.hooks.on("waiting")):
-            facts = {"title": question.title, "subject": question.subject, "reason": question.reason}
+    def _waiting(self, approval: Approval) -> None:
+        if approval.kind != "trust" and (hooks := self.workspace.hooks.on("waiting")):
+            facts = {"title": approval.title, "subject": approval.subject, "reason": approval.reason}
             self.background.spawn(self.workspace.hooks.run(hooks, facts))
 
     def _link_changed(self, trouble: str) -> None:
@@ -148,19 +149,19 @@ class Session:
         if keep and self.started.is_set() and not self._is_open_task():
             # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
             with contextlib.suppress(HarnessError, OSError):
-                keep = await copies.holds_work(workspace, journal.ledger)
+                keep = await unapplied_work.holds_work(workspace, journal.ledger)
         problem = "" if keep else await self._keep_work_of_copy()
-        await (workspace.backend.detach() if keep or problem else workspace.backend.stop())
+        await (workspace.sandbox.detach() if keep or problem else workspace.sandbox.stop())
         copy_gone = bool(workspace.origin) and not keep and not problem
         if copy_gone and (journal.ledger.first or self._is_open_task()):
             journal.record(events.CopyRemoved())
             text = "The sandbox's copy was removed, with any changes that had not been applied."
             journal.note(text, "quiet", for_model=True)
-        workspace.checkpoints.prune(copy_gone)
-        for checkpoints in (workspace.checkpoints, workspace.original):
-            checkpoints.backups.close()
+        workspace.undo_store.prune(copy_gone)
+        for undo_store in (workspace.undo_store, workspace.original):
+            undo_store.blobs.close()
         journal.close()
-        leftovers.remove_if_empty(journal.id)
+        cleanup.remove_if_empty(journal.id)
         if problem:
             raise HarnessError(
                 f"The copy was not removed, since its work could not be kept: {problem.rstrip('.')}. "
@@ -169,13 +170,13 @@ class Session:
 
     async def _keep_work_of_copy(self) -> str:
         """Returns why it could not."""
-        journal, backend = self.journal, self.workspace.backend
+        journal, sandbox = self.journal, self.workspace.sandbox
         try:
-            if isinstance(backend, Copy) and self.started.is_set():
+            if isinstance(sandbox, Copy) and self.started.is_set():
                 with journal.live.progress() as meter:
                     title, touched = journal.summary.title, journal.ledger.first
-                    await asyncio.to_thread(backend.decide_on_branch, False)
-                    await copies.keep_work(backend, self.workspace.checkpoints, title, touched, meter)
+                    await asyncio.to_thread(sandbox.decide_on_branch, False)
+                    await unapplied_work.keep_work(sandbox, self.workspace.undo_store, title, touched, meter)
         except (HarnessError, OSError) as error:
             return explain(error)
         return ""
@@ -194,38 +195,38 @@ class Session:
                     f"Both can change the same files. "
                     f"Attach to it with /sessions, or `harness-tui --resume {other.id}`."
                 )
-        return [*history.catch_up(self.journal, self.questions), *(events.Told(text, "warning") for text in advice)]
+        return [*history.catch_up(self.journal, self.approvals), *(events.Toast(text, "warning") for text in advice)]
 
     def switch(self, choice: events.Switched) -> None:
         self.journal.record(choice)
         self._describe()
 
     def _describe(self) -> None:
-        backend, choice = self.workspace.backend, self.journal.choice
-        can, note = backend.abilities, ""
+        sandbox, choice = self.workspace.sandbox, self.journal.choice
+        can, note = sandbox.abilities, ""
         if self.started.is_set() and choice.mode == "auto" and not (can.namespaces or can.sealed):
             note = "runs offline, with fewer walls" if can.confines else "acts as edit: cannot confine here"
         self.journal.live.update(
-            sandbox=backend.type,
+            sandbox=sandbox.type,
             is_task=self.is_task,
             is_copy=self.workspace.origin is not None,
-            folder=backend.command_directory,
+            folder=sandbox.command_directory,
             mode=choice.mode,
             mode_note=note,
             model=choice.model,
             effort=choice.effort,
-            expires_at=backend.expires_at or None if isinstance(backend, Expiring) else None,
+            expires_at=sandbox.expires_at or None if isinstance(sandbox, Expiring) else None,
         )
 
 
 def _first_choice(project: Project, last: events.Switched) -> events.Switched:
     """Flags and variables win over what a resumed session last used, and that wins over the settings files."""
-    choosing.load_stored_keys()
+    selection.load_stored_keys()
     launch, settings = project.launch, project.settings
     by_variable = launch.role != "task" and (os.environ.get("HARNESS_MODEL") or os.environ.get("HARNESS_BASE_URL"))
     told = launch.model or launch.base_url or by_variable
     if told or not last.model:
-        name = DEMO_MODEL if launch.demo else settings.model or choosing.default_name(settings.base_url)
+        name = DEMO_MODEL if launch.demo else settings.model or selection.default_name(settings.base_url)
         effort = last.effort if name == last.model else settings.effort
         last = replace(last, model=name, base_url=settings.base_url, effort=effort)
     was_recorded = last.seq > 0

@@ -3,17 +3,17 @@
 import asyncio
 import re
 
-from harness_tui.agent import own_commands
+from harness_tui.agent import user_commands
 from harness_tui.errors import HarnessError
+from harness_tui.fs.files import Change
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import MODES, Launch, NewTask
 from harness_tui.providers import HOW_TO_CONNECT, is_hosted
-from harness_tui.sandbox.files import Change
 from harness_tui.sandbox.origin import Copy
 from harness_tui.session.session import Session
+from harness_tui.tasks import merge_task
 from harness_tui.text import title_of
 from harness_tui.tools.base import MAX_TIMEOUT, Turn
-from harness_tui.workspace import three_way
 
 USAGE = "/task [--model NAME] [--mode MODE] [--sandbox SPEC] PROMPT"
 _OPTION = re.compile(r"--([a-z-]+)(?:=|\s+)(\S+)\s*")
@@ -51,9 +51,9 @@ def plan(session: Session, text: str) -> NewTask:
 
 
 def _copy_of(session: Session) -> Copy:
-    if not isinstance(backend := session.workspace.backend, Copy):
-        raise HarnessError(f"The {backend.type} sandbox works in place, so there is nothing to land.")
-    return backend
+    if not isinstance(sandbox := session.workspace.sandbox, Copy):
+        raise HarnessError(f"The {sandbox.type} sandbox works in place, so there is nothing to land.")
+    return sandbox
 
 
 async def check_merged(session: Session) -> str:
@@ -62,8 +62,8 @@ async def check_merged(session: Session) -> str:
 
     async def work(turn: Turn) -> None:
         nonlocal failure
-        await three_way.catch_up(turn.workspace, turn.journal, marks_conflicts=False)
-        failure = await own_commands.run_check(turn, turn.workspace.project.settings.check_command, MAX_TIMEOUT)
+        await merge_task.catch_up(turn.workspace, turn.journal, marks_conflicts=False)
+        failure = await user_commands.run_check(turn, turn.workspace.project.settings.check_command, MAX_TIMEOUT)
 
     await asyncio.wait([session.turns.start(work)])
     return failure
@@ -72,9 +72,9 @@ async def check_merged(session: Session) -> str:
 async def hand_over(session: Session) -> None:
     _copy_of(session)
     workspace, journal = session.workspace, session.journal
-    fresh = await three_way.catch_up(workspace, journal, marks_conflicts=True)
-    changes = (await three_way.outgoing(workspace, journal.ledger)).changes
-    marked = [change for change in changes if change.conflict and not workspace.backend.ignored(change.path)]
+    fresh = await merge_task.catch_up(workspace, journal, marks_conflicts=True)
+    changes = (await merge_task.outgoing(workspace, journal.ledger)).changes
+    marked = [change for change in changes if change.conflict and not workspace.sandbox.ignored(change.path)]
     rows = {change.path: _conflict(change._replace(conflict="")) for change in marked}
     rows |= {change.path: _conflict(change) for change in fresh}
     await session.turns.send(requests.Send("\n".join([_RESOLVE, *rows.values()]) if rows else _MEND))
@@ -83,7 +83,7 @@ async def hand_over(session: Session) -> None:
 def _conflict(change: Change) -> str:
     path, ours, theirs, unmarked = change
     if not unmarked:
-        return f"- {path}: see the marks from `<<<<<<< {three_way.SIDES[0]}` to `>>>>>>> {three_way.SIDES[1]}`"
+        return f"- {path}: see the marks from `<<<<<<< {merge_task.SIDES[0]}` to `>>>>>>> {merge_task.SIDES[1]}`"
     if not ours:
         return f"- {path}: you deleted or moved it, and the workspace has changed it since. Your copy lacks that change"
     return f"- {path}: the workspace has {'changed' if theirs else 'deleted or moved'} it. You still have your version"

@@ -8,20 +8,21 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from harness_tui.agent import main_agent, mentions, own_commands
+from harness_tui.agent import main_agent, mentions, user_commands
 from harness_tui.background import Background
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
-from harness_tui.review import comments, reading
+from harness_tui.review import comments, reviewed_files
 from harness_tui.session import recovery
 from harness_tui.store.log import LogError
-from harness_tui.tools import hooking
+from harness_tui.tasks import task_limits
+from harness_tui.tools import tool_hooks
 from harness_tui.tools.base import Turn
 from harness_tui.tools.pipeline import close_open
-from harness_tui.workspace import snapshots, task_limits
+from harness_tui.workspace import container_snapshots
 from harness_tui.workspace.workspace import Workspace
 
 Work = Callable[[Turn], Awaitable[None]]
@@ -34,7 +35,7 @@ class Turns:
         self._journal = journal
         self._background = background
         self.new_turn = new_turn
-        self._queue: list[events.Said] = []
+        self._queue: list[events.UserMessage] = []
         self._last_sent = requests.Send("")
         self._work: asyncio.Task[None] | None = None
         self._sending = asyncio.Lock()  # Keeps messages in the order they were sent.
@@ -50,13 +51,13 @@ class Turns:
         )
 
     async def send_comments(self, remark: str) -> None:
-        def compose() -> Awaitable[events.Said]:
+        def compose() -> Awaitable[events.UserMessage]:
             queued = {name for said in self._queue for name in said.comments}
             return comments.as_message(self._workspace, self._journal, remark, queued)
 
         await self._send(requests.Send(remark), compose)
 
-    async def _send(self, request: requests.Send, compose: Callable[[], Awaitable[events.Said]]) -> None:
+    async def _send(self, request: requests.Send, compose: Callable[[], Awaitable[events.UserMessage]]) -> None:
         if not self._journal.choice.model:
             raise HarnessError(HOW_TO_CONNECT)
         async with self._sending:
@@ -74,7 +75,7 @@ class Turns:
     def run_own(self, command: str) -> None:
         if not command:
             raise HarnessError("Type a command after the !.")
-        self.start(lambda turn: own_commands.run_typed(turn, command))
+        self.start(lambda turn: user_commands.run_typed(turn, command))
 
     def compact(self) -> None:
         self.start(main_agent.compact)
@@ -105,14 +106,14 @@ class Turns:
             del self._queue[0]
             self._show_queue()
 
-    def _record(self, said: events.Said) -> None:
+    def _record(self, said: events.UserMessage) -> None:
         """Comments go only once they are in the log."""
         self._journal.record(said)
         if said.comments:
             with contextlib.suppress(HarnessError, OSError):
                 comments.drop(self._workspace, self._journal, said.comments)
 
-    def _answer(self, said: events.Said) -> None:
+    def _answer(self, said: events.UserMessage) -> None:
         self._record(said)
         planning, sent = self._journal.choice.mode == "read-only", self._last_sent
 
@@ -121,9 +122,9 @@ class Turns:
                 async with task_limits.place_for_turn(self._workspace.project, self._journal):
                     await main_agent.answer(turn, said, sent, self._deliver_queued)
             except BaseException as error:
-                await hooking.at_turn_end(turn, "failed" if isinstance(error, Exception) else "interrupted")
+                await tool_hooks.at_turn_end(turn, "failed" if isinstance(error, Exception) else "interrupted")
                 raise
-            await hooking.at_turn_end(turn, "done")
+            await tool_hooks.at_turn_end(turn, "done")
 
         self.start(answer, plans=planning)
 
@@ -151,7 +152,7 @@ class Turns:
                 traceback.print_exc()
             outcome, problem = "failed", explain(error)
         with contextlib.suppress(asyncio.CancelledError):
-            await snapshots.save(self._workspace.backend, live)
+            await container_snapshots.save(self._workspace.sandbox, live)
         self._work = None
         try:
             close_open(journal, "the turn ended first")
@@ -159,9 +160,9 @@ class Turns:
                 journal.note(problem, "error")
             journal.record(events.TurnEnded(outcome, planned=plans and outcome == "done"))
         except LogError as error:
-            live.broadcast(events.Noted(str(error), "error"))
+            live.broadcast(events.Notice(str(error), "error"))
             live.broadcast(events.TurnEnded("failed"))
-        reading.count_news(self._workspace, journal)
+        reviewed_files.count_news(self._workspace, journal)
         live.update(busy=False, activity=None)
         self._background.spawn(self._workspace.branch.refresh())
         if self._queue:

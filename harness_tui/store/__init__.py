@@ -1,1 +1,1 @@
-"""What is kept in the user's state: logs, checkpoints, rules, trust and keys. Each format carries a version."""
+"""What is saved in the user's state folder: logs, rules, trust and keys. Each format carries a version."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from harness_tui.places import workspace_state, write_private
+from harness_tui.paths import workspace_state, write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Card, State
 from harness_tui.store import catalog
@@ -43,7 +43,7 @@ def read(folder: str, session_id: str) -> Card | None:
         card = Card(session_id, known.updated, known.role == "task", True, known.sandbox, known.title)
     if card.state != "ended" and not catalog.holder(session_id):
         was_cut = card.state in ("working", "waiting")
-        card = replace(card, state="ended", outcome="interrupted" if was_cut else card.outcome, question="", ports=())
+        card = replace(card, state="ended", outcome="interrupted" if was_cut else card.outcome, approval="", ports=())
     return card if card.state != "ended" or catalog.has_copy(session_id) else None
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from harness_tui.errors import HarnessError, UsageError
-from harness_tui.places import socket_folder, state_folder, write_private
+from harness_tui.paths import socket_folder, state_folder, write_private
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import Role
 from harness_tui.store import log
@@ -37,7 +37,7 @@ class Summary(msgspec.Struct):
             self.folder, self.sandbox, self.role = event.launch.folder, event.launch.sandbox, event.launch.role
         elif isinstance(event, events.Renamed):
             self.title = event.title
-        elif isinstance(event, events.Said):
+        elif isinstance(event, events.UserMessage):
             self.title = self.title or title_of(event.text)
             self.messages += 1
         elif isinstance(event, events.Changed):

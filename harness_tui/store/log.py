@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
-from harness_tui.places import write_private
+from harness_tui.paths import write_private
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.events import Recorded
 
 FORMAT = 1
-OUTCOMES = events.CallEnded | events.Noted | events.TurnEnded  # These tell of what has happened already.
+OUTCOMES = events.CallEnded | events.Notice | events.TurnEnded  # These tell of what has happened already.
 _RESERVE = 1 << 18
 
 
@@ -58,7 +58,7 @@ class Writer:
             with contextlib.suppress(OSError):
                 write_private(self._reserve, os.urandom(_RESERVE))
         line = wire.encode(event)
-        durable = isinstance(event, events.Said | events.TurnEnded | events.Changed | events.Restored)
+        durable = isinstance(event, events.UserMessage | events.TurnEnded | events.Changed | events.Restored)
         try:
             try:
                 self._write(line, durable)

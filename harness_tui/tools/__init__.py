@@ -1,1 +1,1 @@
-"""The pipeline that every call takes, and one file for each tool."""
+"""The pipeline that every tool call takes, and what the tools share."""

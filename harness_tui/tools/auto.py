@@ -6,19 +6,19 @@ from functools import partial
 from typing import NamedTuple
 
 from harness_tui.approval import answers
-from harness_tui.approval.write_guard import Ending
-from harness_tui.policy.intents import KeepChanges
+from harness_tui.approval.write_guard import Abort
+from harness_tui.changes.watch.touched_paths import Harvest
+from harness_tui.command_output import Output
+from harness_tui.formats import diffs
+from harness_tui.fs.files import Change, Node
+from harness_tui.policy.intents import AcceptChanges
 from harness_tui.policy.verdict import Verdict
 from harness_tui.process import Sink
-from harness_tui.protocol.data import FileChange, Preview, Question, Version
-from harness_tui.sandbox.files import Change, Node
-from harness_tui.sandbox.output import Output
+from harness_tui.protocol.data import Approval, FileChange, Preview, Version
 from harness_tui.text import bounded
 from harness_tui.tools import outlasting
 from harness_tui.tools.base import Call, Result, result_of
 from harness_tui.tools.confined_run import ConfinedRun
-from harness_tui.workspace import diffs
-from harness_tui.workspace.harvest import Harvest
 from harness_tui.workspace.jobs import ShowPorts
 
 
@@ -31,7 +31,7 @@ class NeedsNoWalls(NamedTuple):
 class _Outcome(NamedTuple):
     code: int | None
     harvest: Harvest | None
-    ending: Ending | None
+    abort: Abort | None
     rollback: str  # How that went, after a refusal.
 
 
@@ -44,20 +44,20 @@ async def run(call: Call, confined: ConfinedRun, command: str, timeout: float | 
             outcome = task.result()
         else:
             return await outlasting.become_job(call, command, partial(_go_on, confined, task), output, confined)
-    code, harvest, ending, rollback = outcome
-    if not ending:
+    code, harvest, abort, rollback = outcome
+    if not abort:
         kept = "\n[The changes that it had made stay.]" if code is None and harvest else ""
         result = result_of(output, code, f"timed out after {timeout or 0:g} s", confined.remarks(output.text()) + kept)
         tally = diffs.tally(_as_changes(harvest.event.files, _without_bytes)) if harvest else ""
         return result._replace(summary=result.summary or tally)
-    refusal = ending.reason
-    if ending.needs_no_walls:
+    refusal = abort.reason
+    if abort.needs_unconfined:
         call.not_begun()
         return NeedsNoWalls(f"{refusal}. So its confined run was ended. {rollback.rstrip('.')}")
     call.journal.note(rollback.replace("Its", "That command's", 1), "warning")
     so_far = f" Its output:\n{text}" if (text := output.text().rstrip()) else ""
     text = f"This call was refused: {refusal.rstrip('.')}. {rollback}{so_far}"
-    return Result(text, bounded(refusal, 200), "did not run", source=output, denied=ending.denied)
+    return Result(text, bounded(refusal, 200), "did not run", source=output, denied=abort.denied)
 
 
 async def _run_to_its_end(
@@ -65,20 +65,20 @@ async def _run_to_its_end(
 ) -> _Outcome:
     async with call.workspace.watching.watch(command, is_job=False) as watch:
         code = await confined.run(watch, sink, timeout)
-        harvest, ending = await watch.changes(), confined.ending
-        if harvest and not ending:
+        harvest, abort = await watch.changes(), confined.abort
+        if harvest and not abort:
             deleted = len(set(harvest.deleted) - confined.removed_by_git)
-            verdict = call.judge(KeepChanges(deleted, harvest.damages_git))
+            verdict = call.judge(AcceptChanges(deleted, harvest.damages_git))
             if verdict.decision == "ask":
-                ending = await _ask_to_keep(call, command, harvest, verdict, output.text())
-        return _Outcome(code, harvest, ending, await confined.roll_back(watch) if ending else "")
+                abort = await _ask_to_keep(call, command, harvest, verdict, output.text())
+        return _Outcome(code, harvest, abort, await confined.roll_back(watch) if abort else "")
 
 
 async def _go_on(confined: ConfinedRun, task: "asyncio.Task[_Outcome]", show_ports: ShowPorts) -> int | None:
     async with confined.as_job(show_ports):
         outcome = await task
-    if outcome.ending:
-        confined.was_ended(outcome.ending.reason, outcome.rollback)
+    if outcome.abort:
+        confined.was_ended(outcome.abort.reason, outcome.rollback)
         return None
     return outcome.code
 
@@ -95,13 +95,13 @@ def _without_bytes(found: Version | None) -> Node | None:
     return Node(found.kind, found.mode, None, found.digest) if found else None
 
 
-async def _ask_to_keep(call: Call, command: str, harvest: Harvest, verdict: Verdict, output: str) -> Ending | None:
-    changes = await asyncio.to_thread(_as_changes, harvest.event.files, call.workspace.checkpoints.node)
+async def _ask_to_keep(call: Call, command: str, harvest: Harvest, verdict: Verdict, output: str) -> Abort | None:
+    changes = await asyncio.to_thread(_as_changes, harvest.event.files, call.workspace.undo_store.node)
     rows = await asyncio.to_thread(diffs.describe_all, changes, fold=True)
     summary = f"It has run: {diffs.tally(changes)}. Denying rolls that back, and so can undo later."
     shown = Preview("complete", rows, summary, (), bounded(output.rstrip(), 8000), can_keep=True)
-    answer = await call.turn.questions.ask(
-        Question("changes", "Keep what this command did?", command, verdict.reason, shown)
+    answer = await call.turn.approvals.ask(
+        Approval("changes", "Keep what this command did?", command, verdict.reason, shown)
     )
     refusal = answers.refusal(answer, verdict)
-    return Ending(refusal, denied=answer.choice == "no") if refusal else None
+    return Abort(refusal, denied=answer.choice == "no") if refusal else None

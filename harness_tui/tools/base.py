@@ -9,25 +9,25 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import msgspec
 
-from harness_tui.approval.questions import Questions
-from harness_tui.approval.spare_layer import SpareLayer
+from harness_tui.approval.approvals import Approvals
+from harness_tui.changes.snapshot_capture import Tracker
+from harness_tui.command_output import Output
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
-from harness_tui.model.choosing import ChosenModel
-from harness_tui.model.mcp_servers import McpServers
+from harness_tui.mcp.servers import McpServers
+from harness_tui.model.selection import ChosenModel
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.hosts import Destination
 from harness_tui.policy.intents import Caller, Harmless, Intent
 from harness_tui.policy.judge import judge
 from harness_tui.policy.verdict import Verdict
+from harness_tui.preview.standby import StandbyPreview
 from harness_tui.process import Sink
+from harness_tui.project.instructions.library import Library
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Attachment, CallStatus, Preview, Question, ToolSchema
+from harness_tui.protocol.data import Approval, Attachment, CallStatus, Preview, ToolSchema
 from harness_tui.protocol.requests import Answer
-from harness_tui.sandbox.output import Output
 from harness_tui.text import bounded
-from harness_tui.workspace.setup.library import Library
-from harness_tui.workspace.tracking import Tracker
 from harness_tui.workspace.workspace import Workspace, file_rules
 
 MAX_OUTPUT = 100_000
@@ -69,14 +69,14 @@ def result_of(output: Output, code: int | None, stopped: str, remarks: str = "")
 class Turn:
     workspace: Workspace
     journal: Journal
-    questions: Questions
+    approvals: Approvals
     mcp: McpServers
     model: ChosenModel
     subagent: Callable[["Call", str, str], Awaitable[Result]]  # Takes the task, and any role.
     library: Library = field(default_factory=Library)
 
     def __post_init__(self) -> None:
-        self.spare_layer = SpareLayer(self.workspace.backend)
+        self.standby_preview = StandbyPreview(self.workspace.sandbox)
         self.tracker = Tracker(self.workspace, self.journal)
         self.refused_hosts: dict[Destination, str] = {}  # Each with its refusal, so that a retry does not ask again.
         self.became_jobs: list[int] = []  # The commands that were too slow to wait for.
@@ -91,7 +91,7 @@ class Call:
     def __init__(self, turn: Turn, call_id: str, caller: Caller, record: Record) -> None:
         """`record` takes its events: to the journal, or to a subagent's own conversation."""
         self.turn, self.id, self.caller, self.record = turn, call_id, caller, record
-        self.workspace, self.backend, self.journal = turn.workspace, turn.workspace.backend, turn.journal
+        self.workspace, self.sandbox, self.journal = turn.workspace, turn.workspace.sandbox, turn.journal
         self.cleanup = contextlib.AsyncExitStack()  # Closed before the result is recorded.
         self.began = self.was_denied = False
         self.output: Output | None = None
@@ -102,7 +102,7 @@ class Call:
         return judge(intent, self.caller, self.journal.choice.mode, self.workspace.project.rules(self.journal.rules))
 
     async def file_rules(self) -> FileRules:
-        return await file_rules(self.backend, self.workspace.project.rules(self.journal.rules))
+        return await file_rules(self.sandbox, self.workspace.project.rules(self.journal.rules))
 
     def begin(self) -> None:
         """Record that the call may have an effect, before it has one."""
@@ -157,8 +157,8 @@ class Call:
             self.journal.live.end_output(self.id)
 
 
-class Prompt(NamedTuple):
-    question: Question
+class PendingApproval(NamedTuple):
+    approval: Approval
     preview: "asyncio.Task[Preview] | None" = None  # Fills in while the question is open.
 
 
@@ -168,7 +168,7 @@ class Plan(Protocol):
     @property
     def intent(self) -> Intent: ...
 
-    def prompt(self, verdict: Verdict) -> contextlib.AbstractAsyncContextManager[Prompt]:
+    def prompt(self, verdict: Verdict) -> contextlib.AbstractAsyncContextManager[PendingApproval]:
         """Entered only if the verdict is to ask, for as long as the question is open."""
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> "Result | Plan":
@@ -183,8 +183,8 @@ class SimplePlan:
     subject: str = ""
 
     @contextlib.asynccontextmanager
-    async def prompt(self, verdict: Verdict) -> AsyncIterator[Prompt]:
-        yield Prompt(Question("access", self.title, self.subject))
+    async def prompt(self, verdict: Verdict) -> AsyncIterator[PendingApproval]:
+        yield PendingApproval(Approval("access", self.title, self.subject))
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
         return await self.work()

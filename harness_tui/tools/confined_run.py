@@ -7,30 +7,31 @@ import re
 import time
 from collections.abc import AsyncIterator, Sequence
 
-from harness_tui.approval.differences import Differences, worth_naming
 from harness_tui.approval.host_gate import HostGate
 from harness_tui.approval.pauses import Pauses
-from harness_tui.approval.write_guard import Ending, WriteGuard
+from harness_tui.approval.write_guard import Abort, WriteGuard
 from harness_tui.background import in_background, uninterrupted
-from harness_tui.confinement import calls, loopback, proxy, relay
-from harness_tui.confinement.listener import Listener
-from harness_tui.confinement.ports import Published
+from harness_tui.changes.watch_capture import WatchCapture
+from harness_tui.confinement import syscalls
+from harness_tui.confinement.denials import Denials, worth_naming
+from harness_tui.confinement.linux.listener import Listener
+from harness_tui.confinement.network import loopback, proxy, relay
+from harness_tui.confinement.network.ports import Published
 from harness_tui.confinement.toolchains import is_dispensable
+from harness_tui.confinement.writable import Boundary
 from harness_tui.errors import HarnessError, explain
-from harness_tui.places import from_home
+from harness_tui.paths import from_home
 from harness_tui.policy import rules as rulebook
-from harness_tui.policy import tables
 from harness_tui.policy.command_line import any_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import is_secret
-from harness_tui.policy.shell import parse
+from harness_tui.policy.shell import tables
+from harness_tui.policy.shell.parser import parse
 from harness_tui.process import Sink
-from harness_tui.sandbox.in_place import Walls
+from harness_tui.project.virtualenv import activated
 from harness_tui.text import some
 from harness_tui.tools.base import Turn
 from harness_tui.workspace.jobs import ShowPorts
-from harness_tui.workspace.virtualenv import activated
-from harness_tui.workspace.watching import Watch
 
 _EVICT_EVERY_SECONDS = 60
 _LOOKS_AFTER_LISTEN = (0.02, 0.1, 0.5, 2)  # The call is carried out only after the watch has seen it.
@@ -43,8 +44,8 @@ _SETTLE_SECONDS = 0.05  # After this the result is on its way, and the index can
 class ConfinedRun:
     def __init__(self, turn: Turn, command: str, file_rules: FileRules, lent: Sequence[str], noun: str) -> None:
         self.started = asyncio.Event()
-        self.differences = Differences(self._wake)
-        self.ending: Ending | None = None
+        self.denials = Denials(self._wake)
+        self.abort: Abort | None = None
         self.removed_by_git: set[str] = set()
         self.secret_files: list[str] | None = None  # None if the workspace must be searched for them again.
         self._workspace, self._journal = turn.workspace, turn.journal
@@ -53,13 +54,13 @@ class ConfinedRun:
         self._command = command
         self._file_rules = file_rules
         self._lent = lent
-        self._pauses = Pauses(turn.questions, command, noun)
+        self._pauses = Pauses(turn.approvals, command, noun)
         self._loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
-        self._walls: Walls | None = None
+        self._boundary: Boundary | None = None
         self._exit_code: int | None = None
         self._has_ended = self._wanted_network = False
-        self._probe: calls.Blocked | None = None  # It is worth a word only if the command did not do without.
+        self._probe: syscalls.BlockedCall | None = None  # It is worth a word only if the command did not do without.
         self._listening: set[int] = set()  # The inodes of its sockets.
 
     def _wake(self) -> None:
@@ -75,108 +76,108 @@ class ConfinedRun:
         is_allowed = rulebook.find(rules, "allow", "lend", name) and not self._file_rules.on_reading.covering(path)
         return name in self._lent or bool(is_allowed and not is_denied)
 
-    async def run(self, watch: Watch, sink: Sink, timeout: float | None) -> int | None:
+    async def run(self, watch: WatchCapture, sink: Sink, timeout: float | None) -> int | None:
         """The exit status. None after a time-out, and when there is an `ending`."""
-        async with self._way_out() as (gate, env), self._in_place.walls(env, self._is_lent) as walls:
-            self._walls, began = walls, time.monotonic()
+        async with self._way_out() as (gate, env), self._in_place.boundary(env, self._is_lent) as boundary:
+            self._boundary, began = boundary, time.monotonic()
             try:
-                return await self._run_within(walls, watch, gate, sink, timeout)
+                return await self._run_within(boundary, watch, gate, sink, timeout)
             finally:
                 self._note_masks()
                 if time.monotonic() < began + _BRIEF_SECONDS:
-                    self.secret_files = [*filter(is_secret, list(watch.keeper.log.seen)), *walls.secrets]
+                    self.secret_files = [*filter(is_secret, list(watch.write_watch.log.seen)), *boundary.secrets]
 
     @contextlib.asynccontextmanager
     async def _way_out(self) -> AsyncIterator[tuple[HostGate | None, dict[str, str]]]:
         """With the variables that lead to it. Without namespaces there is none."""
-        if not self._workspace.backend.abilities.namespaces:
+        if not self._workspace.sandbox.abilities.namespaces:
             yield None, {}
             return
         network, ports = await self._in_place.network()
-        gate = HostGate(
-            self._workspace.project, self._journal, ports, self._pauses, self.differences, self._refused_hosts
-        )
-        way_out = proxy.Proxy(gate.permit, lambda reason: self.differences.add("other", reason))
+        gate = HostGate(self._workspace.project, self._journal, ports, self._pauses, self.denials, self._refused_hosts)
+        way_out = proxy.Proxy(gate.permit, lambda reason: self.denials.add("other", reason))
         bound = relay.bind(network.socket_for("127.0.0.1"), "127.0.0.1", 0)
         async with gate.forwards, relay.serving(bound, way_out.serve) as port:
             gate.open_ports.add(("127.0.0.1", port))
             yield gate, proxy.environment(port)
 
     async def _run_within(
-        self, walls: Walls, watch: Watch, gate: HostGate | None, sink: Sink, timeout: float | None
+        self, boundary: Boundary, watch: WatchCapture, gate: HostGate | None, sink: Sink, timeout: float | None
     ) -> int | None:
         def end() -> None:
             self._loop.call_soon_threadsafe(shell.cancel)
 
-        def decide(call: calls.Call) -> int:
+        def decide(call: syscalls.Syscall) -> int:
             match call:
-                case calls.Start():
+                case syscalls.ProgramStart():
                     return guard.start(call.pid, self._is_lent)
-                case calls.Write():
+                case syscalls.WriteCall():
                     return guard.write(call)
-                case calls.ConnectLocally():
+                case syscalls.LocalConnectCall():
                     return guard.connect(call)
-                case calls.Connect() if gate:
+                case syscalls.ConnectCall() if gate:
                     return self._connect(call, gate, guard.listener)
-                case calls.Listen():
+                case syscalls.ListenCall():
                     self._listening.add(call.inode)
                     self._wake()
-                case calls.Blocked(kind="probe"):
+                case syscalls.BlockedCall(kind="probe"):
                     self._probe = call
-                case calls.Blocked():
+                case syscalls.BlockedCall():
                     self._wanted_network |= call.kind == "network"
                     if not is_dispensable(call.path):
-                        self.differences.add_blocked(call)
+                        self.denials.add_blocked(call)
             return 0
 
         def started(pid: int) -> None:
             self._pauses.start(pid)
             self.started.set()
 
-        backend, specials = self._workspace.backend, self._in_place.own_specials
+        sandbox, specials = self._workspace.sandbox, self._in_place.own_specials
         guard = WriteGuard(
-            backend, walls, watch.keeper, self._file_rules, self._pauses, self.differences, specials, end
+            sandbox, boundary, watch.write_watch, self._file_rules, self._pauses, self.denials, specials, end
         )
-        guard.listener = Listener(decide, lambda reason: self.differences.add("other", f"A call failed: {reason}"))
-        enforcer = self._in_place.confined.enforcer
-        running = enforcer.run(walls.spec, self._script(walls), sink, None, started=started, listener=guard.listener)
+        guard.listener = Listener(decide, lambda reason: self.denials.add("other", f"A call failed: {reason}"))
+        enforcer = self._in_place.confinement.enforcer
+        running = enforcer.run(
+            boundary.limits, self._script(boundary), sink, None, started=started, listener=guard.listener
+        )
         try:
             async with in_background(running) as shell:
                 while not shell.done() and (timeout is None or self._pauses.seconds_run < timeout):
                     await asyncio.wait([shell], timeout=timeout and max(timeout - self._pauses.seconds_run, 0.01))
         finally:
             self._has_ended = True
-            self.ending, self.removed_by_git = guard.ending, guard.removed_by_git
+            self.abort, self.removed_by_git = guard.abort, guard.removed_by_git
             if self.started.is_set():
-                self._workspace.background.spawn(uninterrupted(self._look_afterwards(walls, guard)))
-        code = self._exit_code = None if shell.cancelled() or guard.ending else shell.result()
-        if code != 0 and self._wanted_network and not self.ending and self._pauses.noun == "command":
-            self.ending = Ending(_NEEDS_NETWORK, needs_no_walls=True)
-        return None if self.ending else code
+                self._workspace.background.spawn(uninterrupted(self._look_afterwards(boundary, guard)))
+        code = self._exit_code = None if shell.cancelled() or guard.abort else shell.result()
+        if code != 0 and self._wanted_network and not self.abort and self._pauses.noun == "command":
+            self.abort = Abort(_NEEDS_NETWORK, needs_unconfined=True)
+        return None if self.abort else code
 
-    def _script(self, walls: Walls) -> str:
+    def _script(self, boundary: Boundary) -> str:
         """Until git has compared a mask with its index, `reset --hard` would write the file anew."""
-        has_tracked = any(mask.staged for mask in walls.stand_ins.masks.values())
+        has_tracked = any(mask.staged for mask in boundary.mask_files.masks.values())
         refreshes = has_tracked and any_command(parse(self._command).commands, tables.REWRITES_WORK_TREE)
         return ("git update-index -q --refresh >/dev/null 2>&1; " if refreshes else "") + activated(self._command)
 
-    def _connect(self, call: calls.Connect, gate: HostGate, listener: Listener) -> int:
+    def _connect(self, call: syscalls.ConnectCall, gate: HostGate, listener: Listener) -> int:
         address = loopback.as_loopback(call.address)
         if call.port == _DNS_PORT:
-            self.differences.add("direct", "looking up a name")
+            self.denials.add("direct", "looking up a name")
         elif not address and call.port:
-            self.differences.add("direct", f"connecting to {call.address} port {call.port}")
+            self.denials.add("direct", f"connecting to {call.address} port {call.port}")
             return errno.ENETUNREACH
         elif address and (address, call.port) not in gate.open_ports:
             listener.wait_for(gate.open_way(address, call.port))
         return 0
 
-    async def _look_afterwards(self, walls: Walls, guard: WriteGuard) -> None:
+    async def _look_afterwards(self, boundary: Boundary, guard: WriteGuard) -> None:
         """A hostile program can race the watch, so new files that run something later are looked for too."""
-        watching, confined = self._workspace.watching, self._in_place.confined
+        watching, confined = self._workspace.watching, self._in_place.confinement
         await asyncio.sleep(_SETTLE_SECONDS)
         with contextlib.suppress(HarnessError, OSError):
-            if new := await asyncio.to_thread(self._in_place.unannounced, walls, guard.approved):
+            if new := await asyncio.to_thread(self._in_place.unannounced, boundary, guard.approved):
                 self._journal.note(
                     f"{some(new, 8)} appeared while a command ran, and can make something run later. "
                     "If you did not make that, look at it before you go on.",
@@ -189,23 +190,23 @@ class ConfinedRun:
 
     def remarks(self, output: str = "") -> str:
         """For the model. The chat gets them too, each once in a session."""
-        if self._walls:
-            self.differences.add_unseen(self._walls, f"{self._command}\n{output}")
+        if self._boundary:
+            self.denials.add_unseen(self._boundary, f"{self._command}\n{output}")
         if self._probe and re.search("address family not supported|EAFNOSUPPORT", output, re.IGNORECASE):
-            self.differences.add_blocked(self._probe)
+            self.denials.add_blocked(self._probe)
         self._tell_person()
-        return self.differences.for_model()
+        return self.denials.for_model()
 
     def _note_masks(self) -> None:
-        if self._walls:
-            self.differences.add_masks(worth_naming(self._walls.stand_ins.read(), self._command, self._exit_code))
+        if self._boundary:
+            self.denials.add_masks(worth_naming(self._boundary.mask_files.read(), self._command, self._exit_code))
 
     def _tell_person(self) -> None:
         self._note_masks()
-        for fact in self.differences.for_person():
+        for fact in self.denials.for_person():
             self._workspace.watching.tell(fact)
 
-    async def roll_back(self, watch: Watch) -> str:
+    async def roll_back(self, watch: WatchCapture) -> str:
         """Says how that went."""
         try:
             left = await watch.roll_back()
@@ -217,8 +218,8 @@ class ConfinedRun:
         async with self._workspace.watching.watch(self._command, is_job=True) as watch:
             async with self.as_job(show_ports):
                 code = await self.run(watch, sink, None)
-            if self.ending:
-                self.was_ended(self.ending.reason, await self.roll_back(watch))
+            if self.abort:
+                self.was_ended(self.abort.reason, await self.roll_back(watch))
         return code
 
     @contextlib.asynccontextmanager
@@ -231,7 +232,7 @@ class ConfinedRun:
         self._tell_person()
 
     def was_ended(self, reason: str, outcome: str) -> None:
-        self.differences.add("other", f"The job was ended, since {reason.rstrip('.')}. {outcome.rstrip('.')}")
+        self.denials.add("other", f"The job was ended, since {reason.rstrip('.')}. {outcome.rstrip('.')}")
         self._tell_person()
 
     def news(self, output: str) -> str:
@@ -239,7 +240,7 @@ class ConfinedRun:
         return self.remarks(output)
 
     async def _follow_job(self, show_ports: ShowPorts) -> None:
-        while not self._workspace.backend.abilities.namespaces and await self._woken.wait():
+        while not self._workspace.sandbox.abilities.namespaces and await self._woken.wait():
             self._woken.clear()
             self._tell_person()
         _, ports = await self._in_place.network()

@@ -5,48 +5,50 @@ import posixpath
 import unicodedata
 from collections.abc import Sequence
 
+from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import HarnessError, ToolError, explain
+from harness_tui.fs.files import digest
 from harness_tui.policy import paths
 from harness_tui.policy.intents import UseFile
 from harness_tui.policy.paths import Place
-from harness_tui.sandbox import present
-from harness_tui.sandbox.base import Backend
-from harness_tui.sandbox.files import digest
-from harness_tui.sandbox.output import MAX_RESULT
+from harness_tui.project import unused_setup
+from harness_tui.project.instructions import library
+from harness_tui.project.secrets import plain_among
+from harness_tui.sandbox import read_tree
+from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import clean_output, one_line, parents, split_lines, unescaped
 from harness_tui.tools.base import Call
-from harness_tui.workspace import unused_setup
-from harness_tui.workspace.secrets import plain_among
-from harness_tui.workspace.setup import library
 
 _MAX_PRINTED = 50
 
 
 async def locate(call: Call, named: str, writes: bool, follow: bool = True, replaces: bool = False) -> UseFile:
-    backend = call.backend
-    if "\\" in named and not await backend.stat(named) and await backend.stat(unescaped(named)):
+    sandbox = call.sandbox
+    if "\\" in named and not await sandbox.stat(named) and await sandbox.stat(unescaped(named)):
         named = unescaped(named)
-    confined = backend.confined() if call.journal.choice.mode == "auto" and backend.abilities.confines else None
-    if confined and confined.scratch.stands_for(named, replaces):
-        named = confined.scratch.real(named)
+    confinement = sandbox.confinement() if call.journal.choice.mode == "auto" and sandbox.abilities.confines else None
+    if confinement and confinement.scratch.stands_for(named, replaces):
+        named = confinement.scratch.real(named)
     folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
-    (real,) = await backend.resolve([folder or "."])
+    (real,) = await sandbox.resolve([folder or "."])
     real = posixpath.normpath(posixpath.join(real, name))
-    relative = paths.inside(backend.working_directory, real)
-    place = Place(named, real, relative and await present.spelled(backend, relative))
+    relative = paths.inside(sandbox.working_directory, real)
+    place = Place(named, real, relative and await read_tree.spelled(sandbox, relative))
     is_plain = False
     if paths.is_secret(place.path):
         await call.workspace.secrets.learn([place.path])
-        is_plain = bool(await plain_among(backend, [place.path]))
-    within_walls = False
-    if confined and relative is None:
-        within_walls = bool(paths.inside(confined.scratch.folder, real) or (not writes and confined.is_toolchain(real)))
-    return UseFile(place, writes, await call.file_rules(), within_walls, is_plain)
+        is_plain = bool(await plain_among(sandbox, [place.path]))
+    within_limits = False
+    if confinement and relative is None:
+        within_limits = bool(
+            paths.inside(confinement.scratch.folder, real) or (not writes and confinement.is_toolchain(real))
+        )
+    return UseFile(place, writes, await call.file_rules(), within_limits, is_plain)
 
 
 def as_named(call: Call, intent: UseFile, text: str) -> str:
     """With scratch files under /tmp, which is where the model's commands find them."""
-    return call.backend.confined().scratch.as_named(text) if intent.within_walls else text
+    return call.sandbox.confinement().scratch.as_named(text) if intent.within_limits else text
 
 
 async def nearby_instructions(call: Call, path: str) -> str:
@@ -54,7 +56,7 @@ async def nearby_instructions(call: Call, path: str) -> str:
     if call.caller != "model" or path.startswith("/"):
         return ""
     given = call.journal.conversation.instructed
-    folders = [folder for folder in parents(path) if folder not in given and not call.backend.ignored(folder, True)]
+    folders = [folder for folder in parents(path) if folder not in given and not call.sandbox.ignored(folder, True)]
     rules = [rule for rule in call.turn.library.scoped if rule.path not in given and rule.applies_to(path)]
     given.update(folders, (rule.path for rule in rules))
     found = [rule.text for rule in rules]
@@ -72,20 +74,20 @@ async def printed_whole(call: Call, named: Sequence[Place], output: str) -> tupl
     """Those of the files whose every line is in a command's output, each with its digest."""
     found = []
     with contextlib.suppress(HarnessError, OSError):  # The call itself has succeeded.
-        stats = await call.backend.stats([place.path for place in named[:_MAX_PRINTED]])
+        stats = await call.sandbox.stats([place.path for place in named[:_MAX_PRINTED]])
         small = [path for path, stat in stats.items() if stat.kind == "file" and stat.size <= MAX_RESULT]
-        async for batch in call.backend.read_many(small):
+        async for batch in call.sandbox.read_many(small):
             for path, data in batch.items():
                 if all(line in output for line in split_lines(clean_output(data.decode(errors="replace")))):
                     found.append((path, digest(data)))
     return tuple(found)
 
 
-async def missing(backend: Backend, path: str) -> ToolError:
+async def missing(sandbox: BaseSandbox, path: str) -> ToolError:
     """Offers a name that looks the same: macOS puts U+202F in those of screenshots, and takes accents apart."""
     near = "/" if path.startswith("/") else ""
     for part in filter(None, path.split("/")):
-        names = (await backend.names([near or "."])).get(near or ".", [])
+        names = (await sandbox.names([near or "."])).get(near or ".", [])
         alike = (name for name in names if _plain(name) == _plain(part))
         if not (name := part if part in names else next(alike, "")):
             return ToolError(f"{path} does not exist. Find it with glob.")

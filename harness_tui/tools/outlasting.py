@@ -6,9 +6,9 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from harness_tui.background import uninterrupted
-from harness_tui.sandbox.output import Output
+from harness_tui.command_output import Output
 from harness_tui.tools.base import Call, Result
-from harness_tui.tools.job import result_of_job
+from harness_tui.tools.builtin.job import result_of_job
 from harness_tui.workspace.jobs import Walls, Work
 
 T = TypeVar("T")

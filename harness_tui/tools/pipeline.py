@@ -5,6 +5,7 @@ import itertools
 import traceback
 
 from harness_tui.background import uninterrupted
+from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.model.context import MAY_HAVE_RUN, result_room
@@ -12,7 +13,6 @@ from harness_tui.policy.intents import Caller
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Part, ToolSchema
 from harness_tui.sandbox.base import ResultUnknownError
-from harness_tui.sandbox.output import MAX_RESULT
 from harness_tui.store.log import LogError
 from harness_tui.text import bounded
 from harness_tui.tools.base import (
@@ -27,11 +27,11 @@ from harness_tui.tools.base import (
     Turn,
     schema_of,
 )
-from harness_tui.tools.hooking import HookedCall
-from harness_tui.tools.job import CheckJob
-from harness_tui.tools.parsing import parse, tool_named, tools_of
-from harness_tui.tools.reply_prompts import ReplyPrompts
-from harness_tui.tools.todo import SetTodos
+from harness_tui.tools.builtin.job import CheckJob
+from harness_tui.tools.builtin.todo import SetTodos
+from harness_tui.tools.parse_call import parse, tool_named, tools_of
+from harness_tui.tools.reply_approvals import ReplyApprovals
+from harness_tui.tools.tool_hooks import HookedCall
 
 SIDE_BY_SIDE = 8
 
@@ -40,19 +40,21 @@ def offered(caller: Caller, model: str) -> list[ToolSchema]:
     return [schema_of(tool) for tool in tools_of(caller) if tool.suits(model)]
 
 
-async def run_reply(turn: Turn, reply: events.Replied, caller: Caller, record: Record) -> list[events.CallEnded]:
-    results, prompts, earlier_jobs = [], ReplyPrompts(reply), len(turn.became_jobs)
+async def run_reply(
+    turn: Turn, reply: events.AssistantMessage, caller: Caller, record: Record
+) -> list[events.CallEnded]:
+    results, approvals, earlier_jobs = [], ReplyApprovals(reply), len(turn.became_jobs)
     for together, group in itertools.groupby(reply.calls, _runs_side_by_side):
         while batch := list(itertools.islice(group, SIDE_BY_SIDE if together else 1)):
             calls = [Call(turn, part.call_id, caller, record) for part in batch]
             unfinished = list(filter(turn.workspace.jobs.is_running, turn.became_jobs[earlier_jobs:]))
-            running = (_run_part(call, part, prompts, unfinished) for call, part in zip(calls, batch, strict=True))
+            running = (_run_part(call, part, approvals, unfinished) for call, part in zip(calls, batch, strict=True))
             for result in await asyncio.gather(*running, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result
                 results.append(result)
             if any(call.was_denied for call in calls):
-                prompts.drop_rest()
+                approvals.drop_rest()
     return results
 
 
@@ -71,7 +73,7 @@ def _fail_unread(call: Call, part: Part, reason: str) -> events.CallEnded:
     return call.end(_not_run(reason)._replace(status="failed"))
 
 
-async def _run_part(call: Call, part: Part, prompts: ReplyPrompts, unfinished: list[int]) -> events.CallEnded:
+async def _run_part(call: Call, part: Part, approvals: ReplyApprovals, unfinished: list[int]) -> events.CallEnded:
     """`unfinished` are the jobs that earlier commands of the reply have become. The call may rest on their work."""
     try:
         tool = parse(part, call.caller)
@@ -81,23 +83,23 @@ async def _run_part(call: Call, part: Part, prompts: ReplyPrompts, unfinished: l
         call.record(events.CallBegan(call.id, tool.label, tool.subject))
         reason = f"an earlier command of this reply is still running, as job {unfinished[0]}"
         return call.end(_not_run(f"{reason}. Wait for that job, and then call again")._replace(status="failed"))
-    return await run(call, tool.label, tool, prompts)
+    return await run(call, tool.label, tool, approvals)
 
 
-async def run(call: Call, label: str, tool: Tool, prompts: ReplyPrompts | None = None) -> events.CallEnded:
+async def run(call: Call, label: str, tool: Tool, approvals: ReplyApprovals | None = None) -> events.CallEnded:
     """Every call gets a recorded result, however it ends."""
     call.record(events.CallBegan(call.id, label, tool.subject))
-    prompts, hooked = prompts or ReplyPrompts(events.Replied(())), None
+    approvals, hooked = approvals or ReplyApprovals(events.AssistantMessage(())), None
     try:
-        prompts.admit(call)
+        approvals.admit(call)
         async with call.cleanup:
             await call.turn.tracker.wait(before_change=not (tool.only_reads or isinstance(tool, HarmlessTool)))
             step: Result | Plan = await tool.plan(call)
             while not isinstance(step, Result):
                 if tool.is_hooked and (not hooked or call.rewritten):
                     hooked, call.rewritten = HookedCall(call, call.rewritten or tool, step), None
-                    await _pass_hooks(call, hooked, step, prompts)
-                step = await _carry_out(call, step, prompts)
+                    await _pass_hooks(call, hooked, step, approvals)
+                step = await _carry_out(call, step, approvals)
     except asyncio.CancelledError:
         call.end(_interrupted(call))
         raise
@@ -112,9 +114,9 @@ async def run(call: Call, label: str, tool: Tool, prompts: ReplyPrompts | None =
     return ended
 
 
-async def _pass_hooks(call: Call, hooked: HookedCall, plan: Plan, prompts: ReplyPrompts) -> None:
+async def _pass_hooks(call: Call, hooked: HookedCall, plan: Plan, approvals: ReplyApprovals) -> None:
     if (failure := await hooked.before()) and call.judge(plan.intent).decision == "run":
-        await prompts.ask(call, *hooked.question(plan, failure))
+        await approvals.ask(call, *hooked.approval(plan, failure))
 
 
 async def _end(call: Call, result: Result) -> events.CallEnded:
@@ -123,11 +125,11 @@ async def _end(call: Call, result: Result) -> events.CallEnded:
     return call.end(result)
 
 
-async def _carry_out(call: Call, plan: Plan, prompts: ReplyPrompts) -> Result | Plan:
+async def _carry_out(call: Call, plan: Plan, approvals: ReplyApprovals) -> Result | Plan:
     verdict = call.judge(plan.intent)
     if verdict.decision == "refuse":
         raise RefusedError(verdict.reason)
-    answer = await prompts.ask(call, plan, verdict) if verdict.decision == "ask" else None
+    answer = await approvals.ask(call, plan, verdict) if verdict.decision == "ask" else None
     return await plan.run(verdict, answer)
 
 
@@ -159,7 +161,7 @@ def _interrupted(call: Call) -> Result:
 def close_open(journal: Journal, reason: str) -> None:
     """Gives a result to each call of this turn that has none."""
     turn = list(itertools.takewhile(lambda e: not isinstance(e, events.TurnEnded), reversed(journal.history)))[::-1]
-    asked_for = {part.call_id: part for e in turn if isinstance(e, events.Replied) for part in e.calls}
+    asked_for = {part.call_id: part for e in turn if isinstance(e, events.AssistantMessage) for part in e.calls}
     begun = [e.call_id for e in turn if isinstance(e, events.CallBegan)]
     allowed = {e.call_id for e in turn if isinstance(e, events.CallAllowed)}
     ended = {e.call_id for e in turn if isinstance(e, events.CallEnded)}

@@ -4,19 +4,19 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 
-from harness_tui.approval.differences import Differences, worth_naming
 from harness_tui.approval.hidden_history import with_attributes
-from harness_tui.confinement.repository import SAFE_GIT
+from harness_tui.command_output import Output
+from harness_tui.confinement.denials import Denials, worth_naming
+from harness_tui.confinement.hidden.masks import Mask
+from harness_tui.confinement.hidden.search_filter import SearchFilter
+from harness_tui.git.discovery import SAFE_GIT
 from harness_tui.policy.intents import NO_EXPOSURE, Exposure
 from harness_tui.policy.verdict import How
 from harness_tui.process import Sink
-from harness_tui.sandbox.masks import Mask
-from harness_tui.sandbox.output import Output
-from harness_tui.sandbox.search_filter import SearchFilter
+from harness_tui.project.virtualenv import activated
 from harness_tui.tools import outlasting
 from harness_tui.tools.base import Call, Result, result_of
-from harness_tui.tools.job import result_of_job
-from harness_tui.workspace.virtualenv import activated
+from harness_tui.tools.builtin.job import result_of_job
 
 _COVERED = "Undo covers what it changes until this turn ends, and no longer."
 
@@ -24,7 +24,7 @@ _COVERED = "Undo covers what it changes until this turn ends, and no longer."
 async def start_job(call: Call, command: str, timeout: float, exposure: Exposure) -> Result:
     output, script = Output(), with_attributes(activated(command), exposure.attributes)
     report = await call.workspace.jobs.start(
-        command, lambda _: call.backend.run_job(script, output.add), output, None, timeout
+        command, lambda _: call.sandbox.run_job(script, output.add), output, None, timeout
     )
     return result_of_job(report)
 
@@ -38,13 +38,13 @@ async def run(
     ended: Callable[[], None] = lambda: None,
 ) -> Result:
     """`ended` is called when the command has, which may be after it has become a job."""
-    differences = Differences()
+    denials = Denials()
 
     async def work(sink: Sink) -> int | None:
         try:
             if how == "read-only":
-                return await _confined(call, command, timeout, sink, differences)
-            with _filtering(exposure, sink, differences) as filtered:
+                return await _confined(call, command, timeout, sink, denials)
+            with _filtering(exposure, sink, denials) as filtered:
                 return await _unconfined(call, command, how, timeout, filtered, exposure.attributes)
         finally:
             ended()
@@ -59,7 +59,7 @@ async def run(
             return await outlasting.become_job(call, command, lambda _: task, output, None, f" {_COVERED}")
         else:
             return await outlasting.become_job(call, command, lambda _: task, output, None)
-    facts = differences.for_person()
+    facts = denials.for_person()
     for fact in facts:
         call.workspace.watching.tell(fact)
     facts += _scratch_facts(call, command) if how != "read-only" else []
@@ -68,20 +68,18 @@ async def run(
 
 def _reading_environment(call: Call) -> dict[str, str]:
     env = SAFE_GIT | {"RIPGREP_CONFIG_PATH": ""}  # Those settings can run a program, or drop the files' names.
-    if call.backend.abilities.local:
+    if call.sandbox.abilities.local:
         # With `.` on PATH, a file in the workspace could pose as `ls`.
         env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
     return env
 
 
-async def _confined(
-    call: Call, command: str, timeout: float | None, sink: Sink, differences: Differences
-) -> int | None:
+async def _confined(call: Call, command: str, timeout: float | None, sink: Sink, denials: Denials) -> int | None:
     env, lasting, read = _reading_environment(call), call.journal.choice.mode == "auto", dict[str, Mask]()
-    confined = call.backend.confined()
+    confined = call.sandbox.confinement()
     code = await confined.run(activated(command), sink, timeout, env=env, lasting=lasting, read_masks=read.update)
     failure = 0 if code == 1 else code  # With 1, a search or a diff only gives its answer.
-    differences.add_masks(worth_naming(read, command, failure))
+    denials.add_masks(worth_naming(read, command, failure))
     return code
 
 
@@ -93,21 +91,21 @@ async def _unconfined(
     env = _reading_environment(call) if only_reads else {}
     script = with_attributes(command if only_reads else activated(command), attributes)
     if timeout or call.caller == "person":
-        return await call.backend.run(script, sink, timeout, env)
-    return await call.backend.run_job(script, sink, env, grace=outlasting.SECONDS)
+        return await call.sandbox.run(script, sink, timeout, env)
+    return await call.sandbox.run_job(script, sink, env, grace=outlasting.SECONDS)
 
 
 @contextlib.contextmanager
-def _filtering(exposure: Exposure, sink: Sink, differences: Differences) -> Iterator[Sink]:
+def _filtering(exposure: Exposure, sink: Sink, denials: Denials) -> Iterator[Sink]:
     if not exposure.filtered:
         yield sink
         return
     with contextlib.closing(SearchFilter(exposure.filtered, sink)) as search:
         yield search.take
     for path in sorted(search.dropped):
-        differences.add("filtered", path)
+        denials.add("filtered", path)
 
 
 def _scratch_facts(call: Call, command: str) -> list[str]:
-    named = call.backend.confined().scratch.named_in(command) if call.backend.abilities.confines else {}
+    named = call.sandbox.confinement().scratch.named_in(command) if call.sandbox.abilities.confines else {}
     return [f"It had the machine's own /tmp. The scratch file {name} is {real}." for name, real in named.items()]

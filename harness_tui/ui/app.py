@@ -8,7 +8,7 @@ from typing import Any
 from textual import events
 from textual.binding import Binding
 
-from harness_tui.clients.launching import Link
+from harness_tui.clients.launching import SessionSocket
 from harness_tui.clock import Clock
 from harness_tui.config import Settings
 from harness_tui.ui import actions
@@ -31,7 +31,7 @@ class HarnessApp(BaseApp, inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # Its place is taken by the picker that files and sessions use too.
     BINDINGS = [Binding("ctrl+q", "leave", priority=True, id="quit")]
 
-    def __init__(self, link: Link, settings: Settings, clock: Clock, cooked: list[Any] | None = None) -> None:
+    def __init__(self, link: SessionSocket, settings: Settings, clock: Clock, cooked: list[Any] | None = None) -> None:
         """`cooked` is the state of a real terminal, to give back to other programs."""
         super().__init__(settings, clock)
         if cooked:

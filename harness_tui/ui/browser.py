@@ -5,14 +5,14 @@ import time
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
-from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.session_link import SessionLink
 from harness_tui.ui.widgets.tree import FileTree
 from harness_tui.ui.widgets.viewer import Viewer
 
 
 class Browser:
-    def __init__(self, app: BaseApp, attachment: Attachment, tree: FileTree, viewer: Viewer) -> None:
+    def __init__(self, app: BaseApp, attachment: SessionLink, tree: FileTree, viewer: Viewer) -> None:
         self._app = app
         self._attachment = attachment
         self._tree = tree
@@ -60,7 +60,7 @@ class Browser:
         elif path := self._wanted:
             viewer = self._viewer
             known = viewer.page.stamp if viewer.path == path else ""
-            page = await self._attachment.call(requests.View(path, whole=True, unless=known))
+            page = await self._attachment.call(requests.ViewFile(path, whole=True, unless=known))
             if path == self._wanted and not page.unchanged:
                 viewer.load(path, page)
             status = self._attachment.status
@@ -86,7 +86,7 @@ class Browser:
         watched = tuple(sorted({*folders, self._wanted.rpartition("/")[0]}))
         if watched != self._watched:
             self._watched = watched
-            await self._attachment.call(requests.Watch(watched))
+            await self._attachment.call(requests.WatchFolders(watched))
         listing = (self._attachment.call(requests.ListFolder(folder)) for folder in folders)
         listings = dict(zip(folders, await asyncio.gather(*listing), strict=True))
         if listings != tree.listings:
@@ -99,7 +99,7 @@ class Browser:
         if by_person:
             self._viewer.touched = time.monotonic()
         for whole in (False, True):
-            page = await self._attachment.call(requests.View(path, whole))
+            page = await self._attachment.call(requests.ViewFile(path, whole))
             if path != self._wanted:
                 return
             self._viewer.load(path, page, line, to_change=not by_person)

@@ -7,12 +7,12 @@ import termios
 from collections.abc import Callable
 
 from harness_tui import config
-from harness_tui.clients.launching import Link
-from harness_tui.loading import uncollected
+from harness_tui.clients.launching import SessionSocket
+from harness_tui.fast_import import uncollected
 from harness_tui.text import visible
 
 
-def run(open_session: Callable[[], Link]) -> int:
+def run(open_session: Callable[[], SessionSocket]) -> int:
     link = open_session()
     found = termios.tcgetattr(0)
     try:

@@ -4,15 +4,15 @@ import asyncio
 
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import MODES, Mode
-from harness_tui.ui.attachment import Attachment
 from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.session_link import SessionLink
 from harness_tui.ui.widgets.status import StatusBar
 
 _PASSING_SECONDS = 1.0
 
 
 class ModeSwitch:
-    def __init__(self, app: BaseApp, attachment: Attachment, bar: StatusBar) -> None:
+    def __init__(self, app: BaseApp, attachment: SessionLink, bar: StatusBar) -> None:
         self._app = app
         self._attachment = attachment
         self._bar = bar

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from harness_tui.protocol.data import Question
+from harness_tui.protocol.data import Approval
 from harness_tui.protocol.events import Status
 from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT
 from harness_tui.text import count, size
@@ -24,7 +24,7 @@ def welcome(status: Status) -> list[tuple[str, str]]:
     return [("\nSay what to do, and press Enter.\n", "heading"), (tips, "muted")]
 
 
-def banner(status: Status, question: Question | None, has_plan: bool, key: Callable[[Action], str]) -> list[Line]:
+def banner(status: Status, approval: Approval | None, has_plan: bool, key: Callable[[Action], str]) -> list[Line]:
     rows: list[Line] = []
     if open_items := [index for index, todo in enumerate(status.todos) if todo.status != "done"]:
         first = max(min(open_items[0] - 1, len(status.todos) - _MAX_TODOS), 0)
@@ -34,8 +34,8 @@ def banner(status: Status, question: Question | None, has_plan: bool, key: Calla
             for todo in status.todos[first : first + _MAX_TODOS]
         ]
     rows += [[("queued (↑ takes back) ", "accent"), (text, "muted")] for text in status.queued[-3:]]
-    if question:
-        rows.append([(f"? {key(ANSWER)} to answer: ", "alarm"), (question.title, "warning")])
+    if approval:
+        rows.append([(f"? {key(ANSWER)} to answer: ", "alarm"), (approval.title, "warning")])
     elif has_plan and not status.busy:
         rows.append([(f"{key(ANSWER)} starts this plan", "heading")])
     elif retry := status.retry:

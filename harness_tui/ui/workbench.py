@@ -11,18 +11,19 @@ from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widget import Widget
 
-from harness_tui.clients.launching import Link
+from harness_tui.clients.launching import SessionSocket
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import Question
+from harness_tui.protocol.data import Approval
 from harness_tui.ui import actions, notices
 from harness_tui.ui.actions import ACTIONS, BUILT_IN, COMMANDS, GIVE_WAY, Action, Scope, bindings, key_label
-from harness_tui.ui.attachment import Attachment
+from harness_tui.ui.approvals import Prompting
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.browser import Browser
+from harness_tui.ui.message_input import Writing
 from harness_tui.ui.mode_switch import ModeSwitch
-from harness_tui.ui.others import Others
-from harness_tui.ui.prompting import Prompting
+from harness_tui.ui.other_sessions import Others
+from harness_tui.ui.session_link import SessionLink
 from harness_tui.ui.widgets.composer import SHELL, Composer, TextBox
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.panes import Panes
@@ -30,7 +31,6 @@ from harness_tui.ui.widgets.status import StatusBar
 from harness_tui.ui.widgets.transcript import BURST_SECONDS, Transcript
 from harness_tui.ui.widgets.tree import FileTree
 from harness_tui.ui.widgets.viewer import Viewer
-from harness_tui.ui.writing import Writing
 
 if TYPE_CHECKING:
     from harness_tui.ui.dialogs.dialog import Dialog
@@ -45,7 +45,7 @@ class Workbench(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "#composer"
     app: BaseApp
 
-    def __init__(self, app: BaseApp, link: Link, perform: Perform) -> None:
+    def __init__(self, app: BaseApp, link: SessionSocket, perform: Perform) -> None:
         super().__init__()
         self._perform = perform
         self.files, self.viewer, self.transcript, self.composer = FileTree(), Viewer(), Transcript(), Composer()
@@ -58,7 +58,7 @@ class Workbench(Screen[None], inherit_bindings=False):
             "viewer": self.viewer,
             "chat": self.transcript,
         }
-        self.attachment = attachment = Attachment(app, link, self.composer, self.bar, self.take)
+        self.attachment = attachment = SessionLink(app, link, self.composer, self.bar, self.take)
         self.mode = ModeSwitch(app, attachment, self.bar)
         self.browser = Browser(app, attachment, self.files, self.viewer)
         self.writing = Writing(app, attachment, self.composer, self.offers)
@@ -117,7 +117,7 @@ class Workbench(Screen[None], inherit_bindings=False):
             await asyncio.sleep(0)
 
     def tell(self, text: str) -> None:
-        self.transcript.take(events.Told(text))
+        self.transcript.take(events.Toast(text))
 
     async def show(self, dialog: "Dialog[T]") -> T | None:
         if self.app.screen is self:
@@ -141,9 +141,9 @@ class Workbench(Screen[None], inherit_bindings=False):
                 self.browser.take(event)
                 self.prompting.files_changed()
                 self.has_plan &= not isinstance(event, events.Reset)
-            case events.Asking():
-                self.prompting.take(event.question)
-            case events.Said() | events.TurnEnded():
+            case events.ApprovalChanged():
+                self.prompting.take(event.approval)
+            case events.UserMessage() | events.TurnEnded():
                 self.has_plan = isinstance(event, events.TurnEnded) and event.planned
             case events.Status():
                 self._take_status(event)
@@ -167,10 +167,10 @@ class Workbench(Screen[None], inherit_bindings=False):
         asyncio.get_running_loop().call_later(BURST_SECONDS if old.busy and status.busy else 0, self.show_banner)
 
     def show_banner(self) -> None:
-        question = self.prompting.question if self.prompting.is_waiting else None
-        rows = notices.banner(self.status, question, self.has_plan, self.key)
+        approval = self.prompting.approval if self.prompting.is_waiting else None
+        rows = notices.banner(self.status, approval, self.has_plan, self.key)
         self.banner.show([*rows, notices.SHELL_COMMAND] if self.composer.is_shell_command else rows)
-        self.bar.question = f"{self.key(actions.ANSWER)} answers the question" if question else ""
+        self.bar.approval = f"{self.key(actions.ANSWER)} answers the question" if approval else ""
         self.bar.redraw()
 
     async def switch_to(self, session_id: str | None, answers: bool = False) -> None:
@@ -186,8 +186,8 @@ class Workbench(Screen[None], inherit_bindings=False):
         elif answers:
             self.prompting.offer(asked_for=True)
 
-    def _peek(self, question: Question) -> None:
-        files = [file.path for file in question.preview.files if file.mark != "A"] if question.preview else []
+    def _peek(self, approval: Approval) -> None:
+        files = [file.path for file in approval.preview.files if file.mark != "A"] if approval.preview else []
         if has_file := bool(files) and not files[0].endswith("/") and not files[0].startswith("/"):
             self.app.start(self.browser.open(files[0]))
         self.go_to("viewer" if has_file or self.viewer.path else "tree")
@@ -280,7 +280,7 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_transcript_wants_older(self) -> None:
         async def fetch() -> None:
-            older = await self.call(requests.Older(self.transcript.talk.first_seq))
+            older = await self.call(requests.Older(self.transcript.chat.first_seq))
             self.transcript.prepend(older)
 
         self.app.start(fetch())

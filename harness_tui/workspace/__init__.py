@@ -1,1 +1,1 @@
-"""The folder that is worked on: its settings, changes, backups, secrets and views, all through its sandbox."""
+"""The open folder: it holds the project, the sandbox and the undo store together, and serves the file tree."""

@@ -8,13 +8,13 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from harness_tui.background import Background
-from harness_tui.confinement.spec import ConfinementError
+from harness_tui.command_output import Output
+from harness_tui.confinement.limits import ConfinementError
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
-from harness_tui.protocol.data import Job
-from harness_tui.sandbox.output import Output
+from harness_tui.project.secrets import Secrets
+from harness_tui.protocol.data import JobStatus
 from harness_tui.text import bounded, one_line
-from harness_tui.workspace.secrets import Secrets
 
 MAX_RUNNING = 16
 _SETTLE_SECONDS = 1  # Long enough to see a command that fails at once.
@@ -39,7 +39,7 @@ class Report(NamedTuple):
 
 
 class _Running:
-    def __init__(self, job: Job, output: Output, walls: Walls | None) -> None:
+    def __init__(self, job: JobStatus, output: Output, walls: Walls | None) -> None:
         self.job = job
         self.output = output
         self.walls = walls
@@ -77,7 +77,7 @@ class Jobs:
 
     def add(self, command: str, work: Work, output: Output, walls: Walls | None) -> int:
         number = max(self._jobs, default=0) + 1
-        running = self._jobs[number] = _Running(Job(number, command, confined=bool(walls)), output, walls)
+        running = self._jobs[number] = _Running(JobStatus(number, command, confined=bool(walls)), output, walls)
         running.task = self._background.spawn(self._run(running, work))
         self._changed()
         return number

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_tui.model import mcp_servers, mcp_tools
+from harness_tui.mcp import servers, tool_list
 from harness_tui.protocol import events, requests
 from tests.support import provider_rules
 from tests.support.files import png
@@ -42,7 +42,7 @@ def test_each_request_of_a_long_session_is_a_prefix_of_the_next_but_for_compacti
         assert session.turn() == "done", session.notes
         return world.model.results[-1]
 
-    monkeypatch.setattr(mcp_servers, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(servers, "PATIENCE_SECONDS", 0)
     late = f"until [ -e started ]; do sleep 0.02; done; exec {sys.executable} {MCP_SERVER}"
     server = {"command": "sh", "args": ["-c", late], "env": {"WORD": "Hello"}}
     world.configure(json.dumps({"mcpServers": {"late": server}}), "mcp.json")
@@ -106,7 +106,7 @@ def test_clearing_old_output_costs_claude_one_rejection_and_spares_a_loaded_skil
 
 def test_an_mcp_tool_with_a_choice_at_the_root_of_its_schema_suits_claude():
     choice = {"anyOf": [{"properties": {"a": {"type": "string"}}}, {"$ref": "#/$defs/B"}]}
-    schema = mcp_tools._one_object(choice | {"$defs": {"B": {"properties": {"b": {"type": "integer"}}}}})
+    schema = tool_list._one_object(choice | {"$defs": {"B": {"properties": {"b": {"type": "integer"}}}}})
     assert set(schema["properties"]) == {"a", "b"}
     assert not provider_rules.objection("anthropic", {"tools": [{"input_schema": schema}], "messages": []})
     assert provider_rules.objection("anthropic", {"tools": [{"input_schema": choice}], "messages": []})

@@ -1,6 +1,6 @@
 import pytest
 
-from harness_tui.approval import preview
+from harness_tui.approval import preview_report
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_a_failure_is_incomplete_only_if_the_walls_may_have_caused_it(world, con
 
 
 def test_a_slow_preview_recommends_keeping_it_for_as_long_as_it_is_fresh(world, confinement, monkeypatch):
-    monkeypatch.setattr(preview, "SLOW_SECONDS", 0.5)
+    monkeypatch.setattr(preview_report, "SLOW_SECONDS", 0.5)
     world.model.calls("bash", command="sleep 0.6; sh -c 'echo passed'")
     screen = world.screen()
     screen.send("go")

@@ -9,7 +9,7 @@ from tests.support.world import running
 
 
 def asked(session):
-    return list({e.question.id: e.question for e in session.seen(events.Asking) if e.question}.values())
+    return list({e.approval.id: e.approval for e in session.seen(events.ApprovalChanged) if e.approval}.values())
 
 
 @pytest.fixture
@@ -50,10 +50,10 @@ def test_an_edit_is_asked_about_again_only_if_it_would_now_do_something_else(wor
     world.model.calls_all(edit("a", "one", "1"), edit("a", "two", "2"), call("write", path="a", content="all\n"))
     session = world.session()
     session.send()
-    question = session.question()
-    assert [row.before for row in question.preview.files] == ["one\n\ntwo\n", "1\n\ntwo\n", "1\n\n2\n"]
-    session.answer("yes", unticked=(question.preview.files[0].call,))
-    assert (session.question().title, world.read("a")) == ("Overwrite this file?", "one\n\n2\n")
+    approval = session.approval()
+    assert [row.before for row in approval.preview.files] == ["one\n\ntwo\n", "1\n\ntwo\n", "1\n\n2\n"]
+    session.answer("yes", unticked=(approval.preview.files[0].call,))
+    assert (session.approval().title, world.read("a")) == ("Overwrite this file?", "one\n\n2\n")
 
 
 def test_all_edits_can_be_taken_for_the_session_but_for_the_unticked_and_the_guarded(world, six):
@@ -81,7 +81,7 @@ def test_a_denial_drops_the_rest_and_the_model_hears_the_reason_at_once(world):
     session.send()
     session.answer("no", "use make")
     session.finish()
-    assert [question.place for question in asked(session)] == [(1, 4)]
+    assert [approval.place for approval in asked(session)] == [(1, 4)]
     assert "use make" in world.model.results[0]
     assert ["denied an earlier call" in result for result in world.model.results[1:]] == [True] * 3
 
@@ -143,7 +143,7 @@ def test_a_preview_that_ends_does_not_wipe_out_why_a_rule_was_refused(world, con
     screen.sees("Close its quotes")
     (sleeper,) = screen.session.until(lambda: running(seconds))
     os.kill(sleeper, signal.SIGTERM)
-    screen.session.until(lambda: screen.app.screen.question.preview.state != "running")
+    screen.session.until(lambda: screen.app.screen.approval.preview.state != "running")
     screen.press("x")
     screen.sees("sh '*x", "Close its quotes")
     screen.press("escape")
@@ -187,4 +187,4 @@ def test_a_word_that_is_typed_at_an_open_prompt_does_not_answer_it(world, typed,
     screen.armed()
     screen.press(*typed)
     screen.session.until(lambda: screen.app.bench.composer.text == in_the_box)
-    assert screen.session.latest(events.Asking).question
+    assert screen.session.latest(events.ApprovalChanged).approval

@@ -1,9 +1,9 @@
 import pytest
 
 from harness_tui.approval import prediction
-from harness_tui.approval.questions import FRAME_SECONDS
+from harness_tui.approval.approvals import FRAME_SECONDS
 from harness_tui.protocol import events
-from harness_tui.sandbox.base import Backend
+from harness_tui.sandbox.base import BaseSandbox
 from tests.support.clock import StoppedClock
 from tests.support.model import call
 
@@ -17,15 +17,15 @@ def asked(world, command, **options):
 
 def test_a_preview_that_is_ready_within_the_frame_opens_with_the_question(world, confinement):
     session = asked(world, "touch made", clock=StoppedClock())
-    assert session.question().preview.state == "complete"
-    assert len([event for event in session.seen(events.Asking) if event.question]) == 1
+    assert session.approval().preview.state == "complete"
+    assert len([event for event in session.seen(events.ApprovalChanged) if event.approval]) == 1
 
 
 def test_after_the_frame_the_question_opens_with_its_prediction(world, confinement):
     clock = StoppedClock()
     session = asked(world, "touch made; sleep 99", clock=clock)
-    session.until(lambda: clock.advance(FRAME_SECONDS) or session.latest(events.Asking).question)
-    preview = session.question().preview
+    session.until(lambda: clock.advance(FRAME_SECONDS) or session.latest(events.ApprovalChanged).approval)
+    preview = session.approval().preview
     assert (preview.state, [file.path for file in preview.files]) == ("running", ["made"])
 
 
@@ -40,9 +40,9 @@ def test_a_question_takes_only_the_answers_that_it_offers(world, choice):
 
 def test_an_approved_command_is_predicted_and_its_paths_are_located_once(world, monkeypatch):
     predictions, located = [], []
-    predict, locate = prediction.predict, Backend.locate
+    predict, locate = prediction.predict, BaseSandbox.locate
     monkeypatch.setattr(prediction, "predict", lambda *arguments: predictions.append(1) or predict(*arguments))
-    monkeypatch.setattr(Backend, "locate", lambda self, paths: located.extend(paths) or locate(self, paths))
+    monkeypatch.setattr(BaseSandbox, "locate", lambda self, paths: located.extend(paths) or locate(self, paths))
     world.configure('rules.deny = ["file:other"]')
     world.write("a", "old\n")
     session = asked(world, "sed -i s/old/new/ a")
@@ -56,7 +56,7 @@ def test_undo_covers_an_ignored_file_that_appeared_while_the_question_was_open(w
     world.write(".gitignore", "build/\n")
     world.write("build/old")
     session = asked(world, "rm -r build")
-    session.question()
+    session.approval()
     world.write("build/late", "mine\n")
     session.answer("yes")
     session.finish()

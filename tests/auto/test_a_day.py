@@ -51,11 +51,11 @@ def test_adding_a_dependency_building_testing_serving_and_committing_take_one_pr
         bash("git add -A && git commit -qm 'Add a server' && git show --name-only --format=%s"),
     )
     session.send()
-    assert session.question().rules == (f"net:127.0.0.1:{site.port}",)
+    assert session.approval().rules == (f"net:127.0.0.1:{site.port}",)
     session.answer("yes")
     session.finish()
     added, _, checked, _, answered, committed = world.model.results
     assert ("added 1 package" in added, "# ok" in checked, answered) == (True, True, "HELLO")
     assert {"package.json", "package-lock.json", "server.js"} <= set(committed.split())
-    assert len({asking.question.id for asking in session.seen(events.Asking) if asking.question}) == 1
+    assert len({asking.approval.id for asking in session.seen(events.ApprovalChanged) if asking.approval}) == 1
     assert not any("Blocked" in result for result in world.model.results)

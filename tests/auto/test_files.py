@@ -173,7 +173,7 @@ def test_a_write_that_cannot_be_kept_waits_for_the_person(world, answer, size, o
     world.configure("kept_mb = 1")
     os.truncate(big := world.write("big"), 3 << 20)
     session = begin(world, "touch other; echo x > big")
-    assert "undo cannot keep big" in session.question().reason
+    assert "undo cannot keep big" in session.approval().reason
     assert big.stat().st_size == 3 << 20
     session.answer(answer)
     session.finish()
@@ -182,7 +182,7 @@ def test_a_write_that_cannot_be_kept_waits_for_the_person(world, answer, size, o
 
 def test_time_spent_on_a_question_does_not_count(world):
     session = begin(world, "name=.envrc; echo x > $name; echo done", timeout=2)
-    assert ".envrc can make something run later" in session.question().reason
+    assert ".envrc can make something run later" in session.approval().reason
     waited = subprocess.Popen(["sleep", "2.2"])
     session.until(lambda: waited.poll() is not None)
     session.answer("yes")
@@ -197,7 +197,7 @@ def test_a_mass_deletion_is_asked_about_at_the_end_with_the_whole_list(world, an
         world.write(f"f{number}", str(number))
     before = tree(world.folder)
     session = begin(world, "rm f*; touch last")
-    assert session.question().reason == "it deletes 30 files"
+    assert session.approval().reason == "it deletes 30 files"
     assert len(session.preview().files) == 31
     session.answer(answer)
     session.finish()
@@ -291,7 +291,7 @@ def test_a_signal_does_not_fail_a_call_that_is_waiting_its_turn(world):
     )
     world.write("s.py", script)
     session = begin(world, f"{sys.executable} s.py")
-    session.question()
+    session.approval()
     world.write("asked")
     waited = subprocess.Popen(["sleep", "1"])
     session.until(lambda: waited.poll() is not None)

@@ -91,7 +91,7 @@ def test_a_denial_ends_a_job_and_leaves_its_earlier_turns_alone(world):
     session.until(lambda: world.has("early"))
     session.turn()
     world.write("go")
-    assert session.question().title == "Let this job write .envrc?"
+    assert session.approval().title == "Let this job write .envrc?"
     session.answer("no")
     session.until(lambda: session.status.jobs[0].exit_code is not None)
     assert [world.has(name) for name in ("early", "late", ".envrc")] == [True, False, False]

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from harness_tui.errors import HarnessError
-from harness_tui.sandbox import disk
+from harness_tui.fs import disk
 from tests.support import machines, projects
 from tests.support.model import bash
 from tests.support.world import tree

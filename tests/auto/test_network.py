@@ -5,7 +5,7 @@ import base64
 
 import pytest
 
-from harness_tui.confinement import proxy
+from harness_tui.confinement.network import proxy
 from harness_tui.protocol import requests
 from tests.support.model import bash
 
@@ -26,8 +26,8 @@ def get(site, host="a.test"):
 @pytest.mark.parametrize(("answer", "in_session", "later"), [("yes", 0, 0), ("session", 1, 0), ("project", 1, 1)])
 def test_a_new_host_asks_and_the_answer_lasts_as_long_as_was_said(world, internet, names, answer, in_session, later):
     session = begin(world, f"{get(internet)}; {get(internet)}")
-    question = session.question()
-    assert (question.kind, question.rules) == ("paused", (f"net:a.test:{internet.port}",))
+    approval = session.approval()
+    assert (approval.kind, approval.rules) == ("paused", (f"net:a.test:{internet.port}",))
     assert (internet.asked, names[""]) == ([], [])
     session.answer(answer)
     session.finish()
@@ -68,7 +68,7 @@ def test_a_host_header_cannot_name_another_host(world, internet):
 
 def test_the_command_stands_still_while_the_question_is_open(world, internet):
     session = begin(world, f"{get(internet)} & while sleep 0.01; do kill -0 $! 2>/dev/null || break; done")
-    session.question()
+    session.approval()
 
     def curl_is_stopped():
         return "T" in world.shell(f"ps -o state= -p $(pgrep -f '^curl -sf http://a.test:{internet.port}')")
@@ -93,9 +93,9 @@ def test_a_name_that_leads_to_a_private_address_is_another_destination(world, na
     names["inner.test"] = address
     world.configure('[rules]\nallow = ["net:*"]')
     session = begin(world, "curl -sf http://inner.test/")
-    question = session.question()
-    assert "inner.test leads to " in question.reason
-    assert question.rules[0] in (f"net:{address}:80", f"net:[{address}]:80")
+    approval = session.approval()
+    assert "inner.test leads to " in approval.reason
+    assert approval.rules[0] in (f"net:{address}:80", f"net:[{address}]:80")
     session.answer("no")
     session.finish()
     assert ("Blocked: connecting to" in world.model.results[0], opened) == (True, [])
@@ -124,9 +124,9 @@ def test_the_persons_own_proxy_is_used_and_its_login_stays_hidden(world, site, n
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
 def test_a_service_of_this_machine_asks_and_a_loan_for_once_ends(world, site, host):
     session = begin(world, get(site, host), get(site, host))
-    question = session.question()
-    assert question.rules == (f"net:127.0.0.1:{site.port}",)
-    assert "undo does not cover" in question.reason
+    approval = session.approval()
+    assert approval.rules == (f"net:127.0.0.1:{site.port}",)
+    assert "undo does not cover" in approval.reason
     session.answer("yes")
     session.answer("no")
     session.finish()
@@ -139,7 +139,7 @@ def test_a_package_managers_hosts_are_offered_together(world, internet):
     world.write("../home/.config/pip/pip.conf", f"[global]\nindex-url = {first}/simple\nextra-index-url = {second}/x")
     world.env["PIP_TRUSTED_HOST"] = "a.test b.test"
     session = begin(world, "pip download -q --retries 0 nothing")
-    assert sorted(session.question().rules) == [f"net:{url[7:]}" for url in (first, second)]
+    assert sorted(session.approval().rules) == [f"net:{url[7:]}" for url in (first, second)]
     session.answer("yes")
     session.finish()
     assert {"/simple/nothing/", "/x/nothing/"} <= set(internet.asked)
@@ -166,7 +166,7 @@ def test_one_rule_lets_reads_from_a_service_run_with_the_persons_credentials(wor
     world.write("../home/.token", "login")
     world.env["PATH"] = f"{world.root}/bin:{world.env['PATH']}"
     session = begin(world, "gh pr view 1", "gh api repos/a/b | head -1", "gh pr merge 1")
-    assert session.question().rules == ("kind:online-read",)
+    assert session.approval().rules == ("kind:online-read",)
     session.answer("session")
     session.finish()
     assert world.model.results[:2] == ["login pr view 1", "login api repos/a/b"]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness_tui.agent import prompt
+from harness_tui.agent import wording
 from harness_tui.protocol import requests
 from tests.support.model import Reply, bash, call
 
@@ -16,7 +16,7 @@ def test_the_model_knows_its_walls_from_the_start_and_when_they_go(world):
     session = world.session("auto")
     session.results(bash("true"))
     session.results(bash("true"))
-    assert (session.notes, prompt.WALLS in world.model.requests[0]["messages"][0]["content"]) == ([], True)
+    assert (session.notes, wording.WALLS in world.model.requests[0]["messages"][0]["content"]) == ([], True)
     session.call(requests.Switch(mode="ask"))
     session.results(bash("true"))
     (note,) = session.notes
@@ -61,7 +61,7 @@ def test_a_secret_file_that_was_read_is_named_and_one_prompt_lends_it(world):
     assert "Hidden: it read a blank stand-in for .env." in session.notes
     world.model.calls("bash", command="sh start.sh | tail", lend=[".env"])
     session.send()
-    assert session.question().rules == ("lend:.env",)
+    assert session.approval().rules == ("lend:.env",)
     session.answer("session")
     session.finish()
     assert [world.model.results[-1], *session.results(bash("sh start.sh"))] == ["port 4321"] * 2
@@ -100,7 +100,7 @@ def test_a_command_that_must_write_a_walled_file_is_rolled_back_and_asks(world):
     world.model.calls("bash", command="rm -r app")
     session = world.session("auto")
     session.send()
-    assert "it writes app/.env, which is secret" in session.question().reason
+    assert "it writes app/.env, which is secret" in session.approval().reason
     assert len(os.listdir(world.folder / "app")) == 10
     session.answer("yes")
     session.finish()

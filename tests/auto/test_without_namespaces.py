@@ -37,7 +37,7 @@ print(ctypes.CDLL(None).tmpfile() != 0)
 def asked(world, session, command, **more):
     world.model.calls("bash", command=command, **more)
     session.send()
-    return session.question()
+    return session.approval()
 
 
 @on(*WITHOUT_NAMESPACES)

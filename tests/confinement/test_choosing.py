@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from harness_tui.clients import launching
-from harness_tui.confinement import choosing, landlock, linux, remedies, seccomp
-from harness_tui.places import socket_folder
+from harness_tui.confinement import detect, install_hints
+from harness_tui.confinement.linux import landlock, libc, seccomp
+from harness_tui.paths import socket_folder
 from harness_tui.protocol import requests, wire
 from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
 from tests.support.model import bash
@@ -22,7 +23,7 @@ async def test_a_bubblewrap_that_builds_no_walls_is_passed_over(world, scratch, 
     world.write("../bin/bwrap", '#!/bin/sh\nwhile [ "${1---}" != -- ]; do shift; done; [ $# = 0 ] || shift; exec "$@"')
     (world.root / "bin/bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{world.root}/bin:/usr/bin:/bin")
-    _, support = await choosing.choose(scratch)
+    _, support = await detect.choose(scratch)
     assert support.name.startswith("Landlock")
     assert "it let a write and a connection and a signal through" in support.no_bubblewrap
 
@@ -30,20 +31,20 @@ async def test_a_bubblewrap_that_builds_no_walls_is_passed_over(world, scratch, 
 @on(LANDLOCK)
 async def test_landlock_that_lets_a_write_through_is_not_used(machine, scratch, monkeypatch):
     monkeypatch.setattr(landlock, "_grants", lambda spec: [("/", landlock._ALL)])
-    enforcer, support = await choosing.choose(scratch)
+    enforcer, support = await detect.choose(scratch)
     assert (enforcer, "it let a write through" in support.obstacle) == (None, True)
 
 
 @on(LANDLOCK)
 async def test_the_first_landlock_is_too_old(machine, scratch, monkeypatch):
-    monkeypatch.setattr(linux, "landlock_abi", lambda: 1)
-    _, support = await choosing.choose(scratch)
+    monkeypatch.setattr(libc, "landlock_abi", lambda: 1)
+    _, support = await detect.choose(scratch)
     assert re.search("Permission denied.* too old, from before Linux 5.19", support.obstacle)
 
 
 async def test_what_has_never_passed_its_self_test_is_not_used(confinement, scratch, monkeypatch):
-    monkeypatch.setattr(choosing, "PROBE_SECONDS", (0,))
-    enforcer, support = await choosing.choose(scratch)
+    monkeypatch.setattr(detect, "PROBE_SECONDS", (0,))
+    enforcer, support = await detect.choose(scratch)
     assert (enforcer, "did not end within 0 s" in support.obstacle) == (None, True)
 
 
@@ -74,7 +75,7 @@ def test_the_remedy_is_the_narrow_one_for_the_system(world, monkeypatch, files, 
     for name in programs.split():
         world.write(f"bin/{name}").chmod(0o755)
     monkeypatch.setenv("PATH", str(world.folder / "bin"))
-    said = remedies.for_bubblewrap(world.folder)
+    said = install_hints.for_bubblewrap(world.folder)
     assert (remedy in said, "sysctl" in said) == (True, False)
 
 

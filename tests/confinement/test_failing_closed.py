@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness_tui.confinement import choosing
+from harness_tui.confinement import detect
 from harness_tui.protocol import events
 from tests.support.model import bash
 
@@ -68,7 +68,7 @@ def test_a_reading_command_asks_where_the_secrets_cannot_be_hidden(world, too_ma
     world.model.calls("bash", command=SEARCH)
     session = world.session("ask")
     session.send()
-    assert "could not be confined" in session.question().reason
+    assert "could not be confined" in session.approval().reason
     session.answer("yes")
     session.finish()
     assert "trohs" in world.model.results[0]
@@ -92,7 +92,7 @@ def test_a_command_asks_when_bubblewrap_stops_working(world, break_bubblewrap, m
     session = world.session(mode)
     break_bubblewrap()
     session.send()
-    assert "No space left on device" in session.question().reason
+    assert "No space left on device" in session.approval().reason
     session.answer("no")
     session.finish()
     assert session.latest(events.CallEnded).status == "did not run"
@@ -100,7 +100,7 @@ def test_a_command_asks_when_bubblewrap_stops_working(world, break_bubblewrap, m
 
 
 def test_a_probe_that_times_out_does_not_turn_confinement_off(world, monkeypatch):
-    monkeypatch.setattr(choosing, "PROBE_SECONDS", (0, 60))
+    monkeypatch.setattr(detect, "PROBE_SECONDS", (0, 60))
     world.write(".env", "KEY=short\n")
     (result,) = world.results(bash(SEARCH), mode="ask")
     assert result == "(no output)\n[Hidden: it read a blank stand-in for .env.]"

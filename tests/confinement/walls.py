@@ -175,9 +175,9 @@ class Targets:
 async def read_only(folder, command):
     sandbox, output = create_local_sandbox(folder), bytearray()
     await sandbox.probe()
-    await sandbox.confined().run(command, output.extend, 60)
+    await sandbox.confinement().run(command, output.extend, 60)
     await sandbox.stop()
-    return output.decode(), sandbox.confined().support
+    return output.decode(), sandbox.confinement().support
 
 
 def try_all(world):
@@ -202,7 +202,7 @@ def try_all(world):
         if not support.namespaces:
             world.model.calls("bash", command="touch first")
             session.send()
-            assert session.question().title == "Let commands in auto read .env?"
+            assert session.approval().title == "Let commands in auto read .env?"
             session.answer("yes")
             session.finish()
         found["auto"] = targets.got_through(session.results(bash(command))[0])

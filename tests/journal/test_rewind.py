@@ -3,7 +3,7 @@ from tests.support.model import call
 
 
 def rewind_last_message(session):
-    session.call(requests.RewindTalk(session.call(requests.ListMessages())[0][0]))
+    session.call(requests.RewindChat(session.call(requests.ListMessages())[0][0]))
 
 
 def test_a_rewind_takes_back_the_to_do_list_for_good(world):

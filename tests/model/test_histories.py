@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from harness_tui.model import context
-from harness_tui.model.base import Listener, Request
+from harness_tui.model.base import ModelRequest, ReplyListener
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment, Part
 from tests.support.files import png
@@ -20,8 +20,8 @@ from tests.support.model import Reply, bash, call
 pytestmark = pytest.mark.usefixtures("http_model")
 
 IMAGE = (Attachment("a.png", base64.b64encode(png()).decode(), "image/png"),)
-NOTE = events.Noted("A hook says no.", for_model=True)
-between = st.lists(st.sampled_from([NOTE, events.Said("More."), events.Said("Look.", IMAGE)]), max_size=2)
+NOTE = events.Notice("A hook says no.", for_model=True)
+between = st.lists(st.sampled_from([NOTE, events.UserMessage("More."), events.UserMessage("Look.", IMAGE)]), max_size=2)
 steps = st.fixed_dictionaries(
     {
         "before": between,
@@ -37,24 +37,24 @@ steps = st.fixed_dictionaries(
 
 def talks(history):
     """The talk at each request."""
-    talk, ids = [], itertools.count()
+    chat, ids = [], itertools.count()
 
     def record(*happened):
-        talk.extend(replace(event, seq=number) for number, event in enumerate(happened, len(talk) + 1))
+        chat.extend(replace(event, seq=number) for number, event in enumerate(happened, len(chat) + 1))
 
-    record(events.Said("Start."))
+    record(events.UserMessage("Start."))
     for step in history:
         record(*step["before"])
-        if isinstance(context.items(talk, 100_000)[-1], events.Replied):
+        if isinstance(context.items(chat, 100_000)[-1], events.AssistantMessage):
             record(NOTE)  # Only something new makes the loop ask again.
         if step["summary"] is not None:
-            starts = [item.seq for item in context.items(talk, 100_000) if not isinstance(item, events.CallEnded)]
-            kept = [seq for seq in starts if not isinstance(talk[seq - 1], events.Compacted)]
+            starts = [item.seq for item in context.items(chat, 100_000) if not isinstance(item, events.CallEnded)]
+            kept = [seq for seq in starts if not isinstance(chat[seq - 1], events.Compacted)]
             record(events.Compacted(kept[step["summary"] % len(kept)], "THE SUMMARY"))
-        yield list(talk)
-        heard, calls = len(talk), [Part("call", "{}", "read", f"c{next(ids)}") for _ in step["results"]]
+        yield list(chat)
+        heard, calls = len(chat), [Part("call", "{}", "read", f"c{next(ids)}") for _ in step["results"]]
         record(*step["while_streaming"])
-        record(events.Replied((Part("text", step["text"]), *calls), cut_by=step["cut_by"], heard=heard))
+        record(events.AssistantMessage((Part("text", step["text"]), *calls), cut_by=step["cut_by"], heard=heard))
         for made, result in zip(calls, step["results"], strict=True):
             if result != "lost":
                 status = "did not run" if result == "did not run" else "ok"
@@ -64,23 +64,23 @@ def talks(history):
 
 @pytest.mark.parametrize("provider", ["base-url", "anthropic", "openai"], indirect=True)
 def test_every_request_of_any_history_is_well_formed_and_starts_with_its_summary(world, provider, monkeypatch):
+    from harness_tui.model.openai_server import OpenAiServer
     from harness_tui.model.provider import ProviderModel
-    from harness_tui.model.servers import Server
 
     for name, value in world.env.items():
         monkeypatch.setenv(name, value)
     names = {"base-url": "scripted", "anthropic": "anthropic:claude-sonnet-5-5", "openai": "openai:gpt-5.5"}
-    server = Server(world.model.url, "") if provider == "base-url" else None
+    server = OpenAiServer(world.model.url, "") if provider == "base-url" else None
     model = ProviderModel(names[provider], server, "default", 100_000, False)
 
     @settings(max_examples=settings.default.max_examples // 2)
     @given(st.lists(steps, min_size=2, max_size=5))
     def check(history):
-        for talk in talks(history):
-            runner.run(model.reply(Request("Work.", context.items(talk, 100_000)), Listener()))
+        for chat in talks(history):
+            runner.run(model.reply(ModelRequest("Work.", context.items(chat, 100_000)), ReplyListener()))
             sent = world.model.requests[-1]
             first = next(m for m in sent.get("messages") or sent["input"] if m.get("role") != "system")
-            assert ("THE SUMMARY" in json.dumps(first)) == any(isinstance(event, events.Compacted) for event in talk)
+            assert ("THE SUMMARY" in json.dumps(first)) == any(isinstance(event, events.Compacted) for event in chat)
 
     with asyncio.Runner() as runner:
         check()

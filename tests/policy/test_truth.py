@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_tui.approval.command_paths import Resolver, survey
-from harness_tui.approval.preview import notable
-from harness_tui.policy import tables
+from harness_tui.approval.command_paths import Resolver, inspect_command
+from harness_tui.approval.preview_report import notable
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.judge import judge
+from harness_tui.policy.shell import tables
+from harness_tui.preview.trial_run import TrialRun
 from harness_tui.sandbox import create_local_sandbox
-from harness_tui.sandbox.layer import Layer
 from tests.support.policy import judge_command
 
 pytestmark = pytest.mark.usefixtures("confinement")
@@ -103,7 +103,7 @@ def test_what_the_policy_passes_changes_nothing(world):
 
     async def changes(commands, posix=False):
         """With `posix`, GNU's programs take no flags after an operand, as on macOS."""
-        layer = Layer(sandbox.confined())
+        layer = TrialRun(sandbox.confinement())
         await layer.preview(
             "\n".join(f"{'POSIXLY_CORRECT=1 ' * posix}bash -c {shlex.quote(command)}" for command in commands), 20
         )
@@ -114,7 +114,7 @@ def test_what_the_policy_passes_changes_nothing(world):
     @settings(max_examples=max(settings().max_examples // 10, 60))
     @given(st.lists(simple() | noisy, min_size=25, max_size=25, unique=True), st.booleans())
     def holds(commands, posix):
-        intents = [runner.run(survey(Resolver(sandbox), command, FileRules())) for command in commands]
+        intents = [runner.run(inspect_command(Resolver(sandbox), command, FileRules())) for command in commands]
         passed = [intent.line.text for intent in intents if judge(intent, "model", "ask", []).decision == "run"]
         ran.extend(passed)
         assert runner.run(changes(passed, posix)) == [], passed

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from harness_tui.policy.judge import judge_service
-from harness_tui.policy.predict import predict
-from harness_tui.policy.shell import MAX_LENGTH, parse
+from harness_tui.policy.shell.parser import MAX_LENGTH, parse
+from harness_tui.policy.shell.written_files import predict
 from harness_tui.protocol.data import Rule
 from tests.support.policy import judge_command
 

@@ -37,7 +37,7 @@ def test_any_line_is_understood_or_refused_with_a_wire_error(line):
 
 @given(st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from("\udcff\n")))
 def test_any_text_makes_one_line_and_comes_back(text):
-    line = wire.encode(events.Said(text))
+    line = wire.encode(events.UserMessage(text))
     assert (line.count(b"\n"), wire.to_event(wire.parse(line)).text) == (1, text)
 
 

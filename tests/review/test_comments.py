@@ -40,7 +40,7 @@ def test_comments_outlive_their_session_and_go_as_one_message_without_secrets(wo
     assert session.status.comments == 2
     session.call(requests.SendComments(""))
     session.finish()
-    assert len(session.seen(events.Said)) == 1
+    assert len(session.seen(events.UserMessage)) == 1
     assert ["Read it from" in world.model.heard, r".env:2\nRename this" in world.model.heard] == [True, True]
     assert not any(text in world.model.heard for text in ("hunter2", "OTHER", "not asked for"))
     assert (review.comments(session), session.status.comments) == ([], 0)

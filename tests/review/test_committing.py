@@ -51,7 +51,7 @@ def test_a_hook_that_refuses_leaves_the_index_and_the_message(world, session):
     review.commit(session, review.ticked(session), "Hard work")
     assert world.shell("git ls-files -s; git rev-parse HEAD") == before
     session.turn()
-    assert ("too long" in world.model.heard, world.session().call(requests.KeptMessage())) == (True, "Hard work")
+    assert ("too long" in world.model.heard, world.session().call(requests.ReadCommitMessage())) == (True, "Hard work")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_esc_lets_a_hook_bring_back_what_it_has_put_aside(world, spec, session):
     session.until((world.root / "waiting").exists)
     session.call(requests.Interrupt())
     assert (session.finish(), world.read("a"), list(world.folder.glob(".git/harness-*"))) == ("interrupted", before, [])
-    assert "a" in session.call(requests.ListKept())[0].paths
+    assert "a" in session.call(requests.ListBackups())[0].paths
 
 
 def test_a_hook_that_adds_more_than_was_ticked_is_named(world, session):
@@ -132,7 +132,7 @@ def test_what_is_only_in_the_index_stays_there_or_is_kept(world):
     session = world.session()
     review.commit(session, review.ticked(session))
     assert world.shell("git show :a") == numbered(9, line_1="staged", line_9="new")
-    assert [row.paths for row in session.call(requests.ListKept())] == [("b",)]
+    assert [row.paths for row in session.call(requests.ListBackups())] == [("b",)]
 
 
 def test_the_ticks_start_on_what_is_surely_the_agents(world):
@@ -144,4 +144,4 @@ def test_the_ticks_start_on_what_is_surely_the_agents(world):
     session = world.session("all")
     session.results(bash("chmod +x run; echo x >> named; echo x >> new; sh ../editor"))
     assert set(review.ticked(session)) == {"run", "named", "old", "new"}
-    assert [maker.is_sure for maker in review.files(session)["saved"].hunks[0].makers] == [False]
+    assert [maker.is_sure for maker in review.files(session)["saved"].hunks[0].blame] == [False]

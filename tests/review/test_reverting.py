@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_tui.errors import HarnessError
+from harness_tui.formats import diffs
+from harness_tui.fs.files import Change, Node
 from harness_tui.protocol import requests
 from harness_tui.review import hunks
-from harness_tui.sandbox.files import Change, Node
 from harness_tui.text import split_lines
-from harness_tui.workspace import diffs
 from tests.support import review
 from tests.support.model import bash, call
 from tests.support.review import numbered
@@ -69,7 +69,7 @@ def test_whole_files_go_back_as_git_would_check_them_out_and_are_kept_first(worl
     for path in review.files(session, "uncommitted"):
         review.revert(session, "uncommitted", path, 0)
     assert (world.shell("git status --short"), (world.folder / "run.bat").read_bytes()) == ("", b"old\r\n")
-    assert "untracked" in {path for row in session.call(requests.ListKept()) for path in row.paths}
+    assert "untracked" in {path for row in session.call(requests.ListBackups()) for path in row.paths}
 
 
 def test_in_a_copy_hunks_are_reverted_there_and_a_commit_is_refused(world, confinement):

@@ -83,7 +83,7 @@ def test_each_hunk_names_its_message_and_its_call(world):
     world.write("a", world.read("a").replace("line 22\n", "mine\n"))
     turn(world, session, "Second", edit("a", "line 32", "later"), edit("a", "line 3", "three"))
     for scope in ("session", "uncommitted"):
-        assert [[(m.message, m.call) for m in hunk.makers] for hunk in review.files(session, scope)["a"].hunks] == [
+        assert [[(m.message, m.call) for m in hunk.blame] for hunk in review.files(session, scope)["a"].hunks] == [
             [("Second", "Edit a"), ("First", "Edit a")],
             [("First", "sed -i '/^line 12$/d' a")],
             [],

@@ -10,9 +10,9 @@ from pydantic_ai.workspaces import CommandResult, FileEntry, WorkspaceRef, Works
 from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
 
 from harness_tui.errors import SandboxError
+from harness_tui.fs.files import MAX_FILE, Node
 from harness_tui.sandbox import create_sandbox
-from harness_tui.sandbox.files import MAX_FILE, Node
-from harness_tui.sandbox.transaction import ConflictError
+from harness_tui.sandbox.transactions.transaction import ConflictError
 from tests.support.backends import ALL, on
 from tests.support.files import put
 

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from harness_tui.sandbox import folder_events, index
-from harness_tui.sandbox.index import Index
+from harness_tui.fs import folder_events, index
+from harness_tui.fs.index import Index
 
 FOLDERS = ["a", "a/b", "a/b/c", "d", "out"]
 FILES = ["x", "y", ".env", ".envrc"]

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_tui.sandbox import changes, create_local_sandbox, transaction
-from harness_tui.sandbox import layer as layers
-from harness_tui.sandbox.layer import Layer
+from harness_tui.preview import trial_run as layers
+from harness_tui.preview.trial_run import TrialRun
+from harness_tui.sandbox import create_local_sandbox
+from harness_tui.sandbox.transactions import conflicts, transaction
 from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
 from tests.support.model import call
 from tests.support.terminal import until
@@ -43,7 +44,7 @@ def test_applying_a_layer_equals_a_real_run(world, machine):
     sandbox = create_local_sandbox(world.folder)
 
     async def through_layer(script):
-        before, layer = tree(world.folder), Layer(sandbox.confined())
+        before, layer = tree(world.folder), TrialRun(sandbox.confinement())
         await layer.preview(script, 20)
         assert (tree(world.folder), layer.gaps) == (before, [])
         await transaction.apply(sandbox, layer.changes)
@@ -70,10 +71,10 @@ async def test_applying_never_overwrites_the_person_or_follows_a_new_link(world)
     world.shell("echo old > a; mkdir d gone ../outside; echo old > gone/x")
     sandbox = create_local_sandbox(world.folder)
     await sandbox.probe()
-    layer = Layer(sandbox.confined())
+    layer = TrialRun(sandbox.confinement())
     await layer.preview("echo agent > a; echo agent > b; echo agent > d/c; rm -r gone; echo agent > fine", 20)
     world.shell("echo mine > a; echo mine > b; rmdir d; ln -s ../outside d; echo mine > gone/y")
-    ready, left, _ = await changes.check(sandbox, layer.changes)
+    ready, left, _ = await conflicts.check(sandbox, layer.changes)
     await transaction.apply(sandbox, ready)
     await sandbox.stop()
     assert {change.path for change in left} == {"a", "b", "d/c", "gone"}
@@ -85,10 +86,10 @@ async def test_a_save_during_the_run_is_a_conflict_and_a_folder_can_be_renamed(w
     world.shell("echo old > a; mkdir d; touch d/x")
     sandbox = create_local_sandbox(world.folder)
     await sandbox.probe()
-    layer = Layer(sandbox.confined())
+    layer = TrialRun(sandbox.confinement())
     await layer.run("echo agent >> a; echo saved", 20, sink=lambda _: world.write("a", "mine\n"))
     assert [bool(change.conflict) for change in layer.changes] == [True]
-    layer = Layer(sandbox.confined())
+    layer = TrialRun(sandbox.confinement())
     await layer.preview("""python3 -c 'import os; os.rename("d", "e")'""", 20)
     assert (layer.exit_code, [change.path for change in layer.changes]) == (0, ["d", "d/x", "e", "e/x"])
     await sandbox.stop()
@@ -100,7 +101,7 @@ async def test_a_preview_keeps_to_its_caps(world, machine, monkeypatch):
     await sandbox.probe()
 
     async def stopped(command, timeout=60):
-        layer = Layer(sandbox.confined())
+        layer = TrialRun(sandbox.confinement())
         await layer.preview(command, timeout)
         await layer.close()
         return layer.stopped

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness_tui.sandbox.index import Index
+from harness_tui.fs.index import Index
 from tests.support.backends import on
 from tests.support.model import bash, call
 

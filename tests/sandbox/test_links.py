@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_tui.sandbox import disk
+from harness_tui.fs import disk
 from harness_tui.sandbox.remote import scripts
 from tests.support.backends import on
 from tests.support.model import call

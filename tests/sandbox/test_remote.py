@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_tui.sandbox.options import Options
+from harness_tui.confinement.options import SandboxOptions
 from harness_tui.sandbox.remote.channel import Framer
 from harness_tui.sandbox.remote.container import ContainerSandbox
 from harness_tui.sandbox.remote.scripts import parse_stats
@@ -236,7 +236,7 @@ async def test_of_two_engines_the_one_that_runs_is_chosen(world, monkeypatch, st
     for engine, status in zip(("podman", "docker"), statuses, strict=True):
         world.write(world.root / "bin" / engine, f"#!/bin/sh\nexit {status}\n").chmod(0o755)
     monkeypatch.setenv("PATH", str(world.root / "bin"))
-    sandbox = ContainerSandbox("image", str(world.folder), Options(world.root / "sandbox", "name"))
+    sandbox = ContainerSandbox("image", str(world.folder), SandboxOptions(world.root / "sandbox", "name"))
     assert await sandbox.find_place() == chosen
 
 

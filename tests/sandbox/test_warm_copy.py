@@ -9,11 +9,12 @@ import threading
 
 import pytest
 
-from harness_tui.places import socket_folder
-from harness_tui.sandbox import dirty_folders, warm_copy
-from harness_tui.sandbox.index import Index
-from harness_tui.sandbox.relocation import Relocation
-from harness_tui.sandbox.warm_copy import WarmCopy
+from harness_tui.confinement.copy import warm_copy
+from harness_tui.confinement.copy.relocation import Relocation
+from harness_tui.confinement.copy.warm_copy import WarmCopy
+from harness_tui.fs import dirty_folders
+from harness_tui.fs.index import Index
+from harness_tui.paths import socket_folder
 from tests.auto.test_like_plain_bash import NAMES, STEPS
 from tests.support.machines import LANDLOCK, NO_OVERLAY, on
 from tests.support.model import bash

@@ -1,6 +1,6 @@
 import pytest
 
-from harness_tui.sandbox.watch import sends_all_events, silent_mount
+from harness_tui.fs.file_watcher import sends_all_events, silent_mount
 
 MOUNTS = "/dev/a / ext4 rw 0 0\nnas:/x /my\\040share nfs4 rw 0 0\ntmpfs /my\\040share/tmp tmpfs rw 0 0\n"
 

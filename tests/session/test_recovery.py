@@ -19,7 +19,7 @@ def test_a_command_that_a_crash_cut_off_may_have_run(world, tool):
     world.configure(f"check_command = '{command}'")
     session = world.session("all")
     if tool == "!":
-        session.call(requests.RunOwn(command))
+        session.call(requests.RunUserCommand(command))
     else:
         world.model.calls_all(call("bash", command=command) if tool == "bash" else call("write", path="a", content=""))
         session.send()

@@ -196,7 +196,7 @@ async def test_kill_9_at_a_random_moment_loses_nothing(world, first):
             pass
         while True:
             await connection.call(requests.Send(text := f"message {len(shown)}."))
-            while not (isinstance(event := await seen.get(), events.Said) and event.text == text):
+            while not (isinstance(event := await seen.get(), events.UserMessage) and event.text == text):
                 pass
             shown.append(text)
             while not isinstance(await seen.get(), events.TurnEnded):
@@ -215,7 +215,7 @@ async def test_kill_9_at_a_random_moment_loses_nothing(world, first):
         await asyncio.gather(talking, return_exceptions=True)
         recorded, _ = log.read(world.state / f"sessions/kill-{first}/log.jsonl")
         assert shown
-        assert set(shown) <= {event.text for event in recorded if isinstance(event, events.Said)}
+        assert set(shown) <= {event.text for event in recorded if isinstance(event, events.UserMessage)}
         assert world.read("big") in contents
     world.model.otherwise = lambda request: Reply("Back.")
     assert world.run(".", "again", "--continue").stdout == "Back.\n"

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_tui.places import workspace_state
-from harness_tui.sandbox.files import digest
+from harness_tui.fs.files import digest
+from harness_tui.paths import workspace_state
 from harness_tui.store import log
 
 SAMPLE = Path(__file__).with_name("format-1")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_tui.sandbox import disk
+from harness_tui.fs import disk
 from tests.support.engines import IMAGE, Cluster, Podman
 from tests.support.tiers import asks_for_slow_fixture
 

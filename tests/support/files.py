@@ -4,13 +4,14 @@ import io
 
 from PIL import Image
 
-from harness_tui.sandbox import present, transaction
-from harness_tui.sandbox.files import Change
+from harness_tui.fs.files import Change
+from harness_tui.sandbox import read_tree
+from harness_tui.sandbox.transactions import transaction
 
 
 async def put(sandbox, path, node):
     change = Change(path, await sandbox.node(path), node)
-    await transaction.apply(sandbox, [change, *await present.for_other_names(sandbox, change)])
+    await transaction.apply(sandbox, [change, *await read_tree.for_other_names(sandbox, change)])
 
 
 def png(width=8, height=8):

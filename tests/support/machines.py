@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import harness_tui
-from harness_tui.confinement import linux
-from harness_tui.sandbox import disk
+from harness_tui.confinement.linux import libc
+from harness_tui.fs import disk
 from tests.support.engines import require
 from tests.support.world import World
 
@@ -45,7 +45,7 @@ def become(kind, world, monkeypatch):
         replace_bubblewrap(kind, world)
         monkeypatch.setenv("PATH", f"{world.root}/programs:{os.environ['PATH']}")
     if kind == OLD_LANDLOCK:
-        monkeypatch.setattr(linux, "landlock_abi", lambda: 2)
+        monkeypatch.setattr(libc, "landlock_abi", lambda: 2)
 
 
 def without_confinement(world, monkeypatch):
@@ -53,7 +53,7 @@ def without_confinement(world, monkeypatch):
         raise OSError(errno.ENOSYS, "")
 
     world.without_programs("bwrap")
-    monkeypatch.setattr(linux, "landlock_abi", missing)
+    monkeypatch.setattr(libc, "landlock_abi", missing)
 
 
 @pytest.fixture(params=ALL)

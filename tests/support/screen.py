@@ -7,7 +7,7 @@ from textual import events
 from harness_tui.clients import launching
 from harness_tui.config import Settings
 from harness_tui.ui.app import HarnessApp
-from harness_tui.ui.dialogs.approval import QUIET_SECONDS, Approval
+from harness_tui.ui.dialogs.approval import QUIET_SECONDS, ApprovalDialog
 from tests.support.clock import StoppedClock
 
 
@@ -61,7 +61,7 @@ class Screen:
 
         def passed():
             self.clock.advance(QUIET_SECONDS)
-            return isinstance(self.app.screen, Approval) and self.app.screen.armed
+            return isinstance(self.app.screen, ApprovalDialog) and self.app.screen.armed
 
         self.session.until(passed, lambda: f"a prompt on\n{self.text}")
 

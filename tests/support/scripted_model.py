@@ -9,7 +9,7 @@ import threading
 from harness_tui.errors import ToolError
 from harness_tui.model.base import DEFAULT_WINDOW, json_arguments
 from harness_tui.protocol.data import Part, Usage
-from harness_tui.protocol.events import Replied, Said
+from harness_tui.protocol.events import AssistantMessage, UserMessage
 from harness_tui.text import encodable
 from tests.support import protocols, provider_rules
 from tests.support.model import Reply
@@ -37,7 +37,9 @@ class ScriptedModel:
             listener.text(piece, thinking=False)
         parts = [Part(kind, words) for kind, words in (("thinking", reply.thinking), ("text", text)) if words]
         parts += [Part("call", arguments, tool, f"scripted_{next(_ids)}") for tool, arguments in reply.calls]
-        return Replied(tuple(parts), Usage(), model=self.name, cut_by="the output limit" if reply.too_long else "")
+        return AssistantMessage(
+            tuple(parts), Usage(), model=self.name, cut_by="the output limit" if reply.too_long else ""
+        )
 
 
 async def _in_daemon(function, *arguments):
@@ -63,10 +65,10 @@ def as_chat(name, request):
     """In the shape that an OpenAI-style server gets, so that a test reads a request in one way however it came."""
     messages = [{"role": "system", "content": request.instructions}]
     for item in request.items:
-        if isinstance(item, Replied):
+        if isinstance(item, AssistantMessage):
             calls = [{"id": call.call_id, "function": _function(call)} for call in item.calls]
             messages.append({"role": "assistant", "content": item.text, "tool_calls": calls})
-        elif isinstance(item, Said):
+        elif isinstance(item, UserMessage):
             messages.append({"role": "user", "content": encodable(item.text), **_images(item.attachments)})
         else:
             result = {"role": "tool", "tool_call_id": item.call_id, "content": encodable(item.output)}

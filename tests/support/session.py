@@ -11,14 +11,14 @@ from unittest import mock
 
 from harness_tui.clients import launching
 from harness_tui.clients.connection import Connection
-from harness_tui.clients.launching import Link
+from harness_tui.clients.launching import SessionSocket
 from harness_tui.clients.oneshot import OneShot
 from harness_tui.clock import Clock
-from harness_tui.model import choosing
+from harness_tui.model import selection
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.providers import DEMO_MODEL
-from harness_tui.session.server import Server
+from harness_tui.session.server import SessionServer
 from harness_tui.store import catalog
 from tests.support.scripted_model import ScriptedModel
 from tests.support.terminal import PATIENCE
@@ -30,7 +30,7 @@ class Session:
         self._exits = contextlib.ExitStack()
         self._exits.enter_context(mock.patch.dict(os.environ, world.env, clear=True))
         if not world.uses_http:
-            self._exits.enter_context(mock.patch.object(choosing, "load", self._load_scripted))
+            self._exits.enter_context(mock.patch.object(selection, "load", self._load_scripted))
         self._errors = self._exits.enter_context((world.root / "errors.log").open("a"))
         self._runner = self._exits.enter_context(asyncio.Runner())
         self._answered = set()
@@ -40,7 +40,7 @@ class Session:
         self.run(self._start(self.launch, clock or Clock()))
         self.until(lambda: self.status.started)
 
-    async def _load_scripted(self, name, base_url, effort, settings, key="", load=choosing.load):
+    async def _load_scripted(self, name, base_url, effort, settings, key="", load=selection.load):
         if name == DEMO_MODEL:
             return await load(name, base_url, effort, settings)
         assert base_url == self._world.model.url, "This model is a provider's. Ask for the http_model fixture."
@@ -51,8 +51,8 @@ class Session:
         path.unlink(missing_ok=True)
         listener = socket.create_server(str(path), family=socket.AF_UNIX)
         near, far = socket.socketpair()
-        self._serving = asyncio.create_task(Server(self.id, lock, listener, clock).run(launch, far))
-        self._connection = Connection(Link(self.id, launch, near, started=True), self.events.append)
+        self._serving = asyncio.create_task(SessionServer(self.id, lock, listener, clock).run(launch, far))
+        self._connection = Connection(SessionSocket(self.id, launch, near, started=True), self.events.append)
 
     @property
     def is_open(self):
@@ -93,23 +93,23 @@ class Session:
 
     @property
     def notes(self):
-        return [event.text for event in self.seen(events.Noted | events.Told)]
+        return [event.text for event in self.seen(events.Notice | events.Toast)]
 
     def _unanswered(self):
-        question = self.latest(events.Asking).question
-        return question if question and question.id not in self._answered else None
+        approval = self.latest(events.ApprovalChanged).approval
+        return approval if approval and approval.id not in self._answered else None
 
-    def question(self):
+    def approval(self):
         return self.until(self._unanswered)
 
     def preview(self):
         """That of the open question, once it has filled in."""
-        self.until(lambda: (question := self._unanswered()) and question.preview.state != "running")
+        self.until(lambda: (approval := self._unanswered()) and approval.preview.state != "running")
         return self._unanswered().preview
 
     def answer(self, choice, text="", **more):
-        self._answered.add((question := self.question()).id)
-        return self.call(requests.Answer(question.id, choice, text, **more))
+        self._answered.add((approval := self.approval()).id)
+        return self.call(requests.Answer(approval.id, choice, text, **more))
 
     def send(self, text="go"):
         self.call(requests.Send(text))

@@ -13,8 +13,8 @@ def long_session(world, messages):
     for number in range(messages // 2):
         answer = f"This is **answer {number}** with `code` and a list:\n\n- one\n- two\n\nThe end of answer {number}."
         recorded += [
-            events.Said(f"question {number}"),
-            events.Replied((Part("text", answer),)),
+            events.UserMessage(f"question {number}"),
+            events.AssistantMessage((Part("text", answer),)),
             events.TurnEnded("done"),
         ]
     folder, summary = world.state / "sessions" / session_id, Summary(session_id)

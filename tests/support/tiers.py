@@ -43,7 +43,7 @@ def http_model():
 @pytest.fixture
 def mcp_library():
     """For a test with an MCP server. Like a provider's, that library takes seconds to import."""
-    importlib.import_module("harness_tui.model.mcp_client")
+    importlib.import_module("harness_tui.mcp.client")
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harness_tui.confinement import proxy
+from harness_tui.confinement.network import proxy
 from harness_tui.policy import hosts
 
 

@@ -221,7 +221,7 @@ def test_dropping_a_task_asks_first_and_keeps_its_files(world, confinement, prog
     screen.sees("Drop this task?")
     screen.press("y")
     screen.session.until(lambda: not leftovers(world))
-    assert (world.has("made"), [entry["paths"] for entry in world.kept()]) == (False, [["made"]])
+    assert (world.has("made"), [entry["paths"] for entry in world.backups()]) == (False, [["made"]])
 
 
 def test_one_key_tours_the_open_prompts_which_say_where_they_act(world, confinement):

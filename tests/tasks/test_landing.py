@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_tui.errors import HarnessError
+from harness_tui.formats.line_merge import merge
 from harness_tui.protocol import requests
-from harness_tui.workspace.merging import merge
 from tests.support.model import bash, edit
 from tests.support.tasks import LINES, finish, leftovers, task
 from tests.support.world import tree
@@ -165,7 +165,7 @@ def test_an_ignored_database_neither_lands_unasked_nor_bars_the_landing(world, p
     assert ([(row.path, row.ticked) for row in plan.files], plan.obstacle) == ([("a.txt", True), ("one.db", False)], "")
     assert world.run("apply", session.id, "--all").returncode == 0
     assert [world.read(name)[-5:] for name in ("one.db", "both.db")] == ["task\n", "mine\n"]
-    assert ["both.db"] in [entry["paths"] for entry in world.kept()]
+    assert ["both.db"] in [entry["paths"] for entry in world.backups()]
 
 
 @given(TEXTS, TEXTS, TEXTS)

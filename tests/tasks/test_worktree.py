@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness_tui.protocol import events, requests
-from harness_tui.sandbox.worktree import furnishing
+from harness_tui.sandbox.worktree import populate
 from harness_tui.store import catalog
 from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
 from tests.support.model import bash, call, edit
@@ -21,8 +21,8 @@ on_each = on(OVERLAY, NO_OVERLAY, LANDLOCK)
 @pytest.fixture
 def project(world, monkeypatch):
     """With `node_modules` and `data` too large to copy."""
-    monkeypatch.setattr(furnishing, "MAX_INSTALLED_ENTRIES", 2)
-    monkeypatch.setattr(furnishing, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(populate, "MAX_INSTALLED_ENTRIES", 2)
+    monkeypatch.setattr(populate, "MAX_ENTRIES", 2)
     world.write(".gitignore", "node_modules/\ndata/\ndist/\n*.local\n")
     for name in ("a.txt", "gone.txt", "src/b.txt", "dist/out", "dev.local"):
         world.write(name, "old\n")
@@ -63,7 +63,7 @@ def test_without_an_overlay_it_says_what_it_cannot_share(world, project, machine
 
 @on(LANDLOCK)
 def test_on_a_disk_with_reflinks_all_is_there_without_bubblewrap(world, machine, disks, monkeypatch):
-    monkeypatch.setattr(furnishing, "MAX_ENTRIES", 0)
+    monkeypatch.setattr(populate, "MAX_ENTRIES", 0)
     disks.with_reflinks(disk := world.root / "disk")
     world.folder, world.env["XDG_STATE_HOME"] = disk / "project", str(disk / "state")
     world.write(".gitignore", "target/\n")
@@ -116,7 +116,7 @@ def test_a_secret_in_a_shared_folder_is_hidden_and_data_made_there_is_kept(world
     (result,) = session.results(bash("sh -c 'cat data/.en?; echo result > data/made'"))
     assert ("hidden" in result.partition("[")[0], "blank stand-in for data/.env" in result) == (False, True)
     finish(session)
-    assert (world.has("data/made"), [entry["paths"] for entry in world.kept()]) == (False, [["data/made"]])
+    assert (world.has("data/made"), [entry["paths"] for entry in world.backups()]) == (False, [["data/made"]])
 
 
 @on_each
@@ -168,7 +168,7 @@ def test_what_no_branch_can_hold_outside_the_workspace_is_kept_at_the_root(world
     assert f"goes to /kept in {root}: {path.partition('/file')[0]}" in session.plan("land").warning
     finish(session)
     world.folder = root
-    (entry,) = world.kept()
+    (entry,) = world.backups()
     assert [found for found in entry["paths"] if "/.git/" not in found] == [path]
     assert world.run("kept", "--restore", entry["id"], "--only", path).returncode == 0
     assert (world.read(path), leftovers(world)) == ("task\n", [])
@@ -178,7 +178,7 @@ def test_what_no_branch_can_hold_outside_the_workspace_is_kept_at_the_root(world
 def test_what_it_only_inherited_outside_the_workspace_is_not_taken_for_its_work(
     world, project, machine, monkeypatch, program
 ):
-    monkeypatch.setattr(furnishing, "MAX_BYTES", 100)
+    monkeypatch.setattr(populate, "MAX_BYTES", 100)
     world.write("large.local", "x" * 101)
     root, world.folder = world.folder, world.folder / "src"
     session = task(world, "all")
@@ -187,7 +187,7 @@ def test_what_it_only_inherited_outside_the_workspace_is_not_taken_for_its_work(
     assert session.plan("land").warning == ""
     finish(session)
     world.folder = root
-    assert world.kept() == []
+    assert world.backups() == []
 
 
 def test_its_branch_can_be_kept_beside_a_repository_that_it_made(world, project, program):
@@ -195,7 +195,7 @@ def test_its_branch_can_be_kept_beside_a_repository_that_it_made(world, project,
     session.results(bash("git init -q new; echo task | tee a.txt new/file"))
     branch = finish(session, keeps_branch=True).removeprefix("Its work is on the branch ").rstrip(".")
     assert world.shell(f"git show {branch}:a.txt") == "task\n"
-    assert {"new/file", "new/.git/HEAD"} <= {path for entry in world.kept() for path in entry["paths"]}
+    assert {"new/file", "new/.git/HEAD"} <= {path for entry in world.backups() for path in entry["paths"]}
 
 
 @pytest.mark.parametrize(("setup", "why"), [("true", "it is no git repository"), ("git init -q", "git has no commit")])
@@ -235,7 +235,7 @@ def test_deleting_its_session_keeps_its_work_and_removes_it(world, project, prog
     session.results(bash("echo task > made"))
     session.close(discard=False)
     world.session().call(requests.DeleteSession(session.id))
-    assert (leftovers(world), [entry["paths"] for entry in world.kept()]) == ([], [["made"]])
+    assert (leftovers(world), [entry["paths"] for entry in world.backups()]) == ([], [["made"]])
 
 
 @pytest.mark.parametrize("mode", ["auto", "all"])
@@ -269,7 +269,7 @@ def test_what_cannot_land_is_named_and_kept(world, project, program):
     session.results(bash("echo 1 > data/result; git init -q new; echo 2 > new/file"))
     assert "goes to /kept: data/result, new/.git." in session.plan("land").warning
     finish(session)
-    assert {"data/result", "new/.git/HEAD"} <= {path for entry in world.kept() for path in entry["paths"]}
+    assert {"data/result", "new/.git/HEAD"} <= {path for entry in world.backups() for path in entry["paths"]}
 
 
 @pytest.mark.parametrize("then", ["true", "ln -s lib src", "touch src"])
@@ -286,7 +286,7 @@ def test_data_in_a_shared_folder_is_kept_after_the_folder_above_it_is_moved(worl
         assert ("a file or link is in the way: src/data." in " ".join(session.notes)) == (then != "true")
     assert "goes to /kept: src/data/after, src/data/before." in session.plan("land").warning
     finish(session)
-    assert ["src/data/after", "src/data/before"] in [entry["paths"] for entry in world.kept()]
+    assert ["src/data/after", "src/data/before"] in [entry["paths"] for entry in world.backups()]
     assert leftovers(world) == []
 
 
@@ -295,6 +295,6 @@ def test_reading_an_ended_task_leaves_nothing_behind(world, project):
     session.results(bash("echo 1 > made"))
     finish(session)
     again = world.session(resume=session.id)
-    again.until(lambda: any("earlier copy is gone" in told.text for told in again.seen(events.Told)))
+    again.until(lambda: any("earlier copy is gone" in told.text for told in again.seen(events.Toast)))
     again.close(discard=False)
     assert leftovers(world) == []

@@ -4,7 +4,8 @@ import pytest
 
 from harness_tui.errors import ToolError
 from harness_tui.protocol.data import Part, Todo
-from harness_tui.tools.builtin import (
+from harness_tui.tools.parse_call import parse
+from harness_tui.tools.registry import (
     ApplyPatch,
     Ask,
     Bash,
@@ -19,7 +20,6 @@ from harness_tui.tools.builtin import (
     Skill,
     Write,
 )
-from harness_tui.tools.parsing import parse
 from tests.support.model import call
 
 PATCH = "*** Begin Patch\n*** Delete File: a\n*** End Patch"

@@ -5,7 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from harness_tui.errors import ToolError
-from harness_tui.workspace import patches
+from harness_tui.formats import patches
 from tests.support.model import call
 from tests.support.world import tree
 

@@ -21,7 +21,7 @@ def test_an_approved_folder_outside_is_searched_but_for_its_secret_and_denied_fi
     )
     session = world.session("ask")
     session.send()
-    assert session.question().subject == outside
+    assert session.approval().subject == outside
     session.answer("yes")
     session.answer("yes")
     session.finish()

@@ -2,11 +2,11 @@
 
 import pytest
 
+from harness_tui.confinement.hidden.search_filter import SearchFilter
 from harness_tui.policy import git_attributes
 from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Rule
-from harness_tui.sandbox.search_filter import SearchFilter
 from tests.support import machines
 from tests.support.backends import on
 from tests.support.model import bash

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from harness_tui.config import Hook
+from harness_tui.project.hooks import patterns
 from harness_tui.protocol import events, requests
-from harness_tui.workspace.hooks import patterns
 from tests.support.model import bash, call
 
 
@@ -43,7 +43,7 @@ def test_exit_2_refuses_a_call_whoever_makes_it(world):
     session = world.session("all")
     refused, unmatched = session.results(bash("touch forbidden"), call("write", path="a", content="forbidden"))
     assert ("did not run" in refused, "Use the other one." in refused, "Created" in unmatched) == (True, True, True)
-    session.call(requests.RunOwn("touch forbidden"))
+    session.call(requests.RunUserCommand("touch forbidden"))
     session.finish()
     assert [event.status for event in session.seen(events.CallEnded)][-2:] == ["did not run"] * 2
     world.model.calls("explore", task="look")
@@ -74,8 +74,8 @@ def test_a_hook_that_cannot_say_never_lets_a_call_through_unasked(world, command
     assert any(f"The before_tool hook `{command}` {failure}" in note for note in session.notes)
     world.model.calls("bash", command="touch a")
     session.send()
-    assert failure in session.question().reason
-    assert "touch a" in session.question().subject
+    assert failure in session.approval().reason
+    assert "touch a" in session.approval().subject
     session.answer("yes")
     session.finish()
     assert world.has("a")

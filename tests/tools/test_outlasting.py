@@ -94,7 +94,7 @@ def test_a_confined_job_that_deleted_much_still_asks_at_its_end(world, confineme
     session.send()
     session.until(lambda: session.status.jobs)
     world.shell(OPEN)
-    assert session.question().kind == "changes"
+    assert session.approval().kind == "changes"
     session.answer("no")
     assert (session.finish(), world.read("data/199")) == ("done", "199")
     assert "rolled back" in world.model.results[-1]
@@ -139,7 +139,7 @@ def test_the_model_and_the_person_hear_that_a_job_has_failed(world, mode):
     session.results(bash(f"{WAIT}; echo port in use; exit 1", background=True))
     world.shell(OPEN)
     session.until(
-        lambda: any(n.level == "warning" and "ended with exit 1" in n.text for n in session.seen(events.Noted))
+        lambda: any(n.level == "warning" and "ended with exit 1" in n.text for n in session.seen(events.Notice))
     )
     session.turn()
     assert "ended with exit 1.\\nport in use" in world.model.heard

@@ -9,8 +9,8 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from harness_tui.errors import ToolError
+from harness_tui.formats import excerpt, notebooks
 from harness_tui.protocol import events
-from harness_tui.workspace import excerpt, notebooks
 from tests.support.files import png
 from tests.support.model import bash, call
 

@@ -4,12 +4,12 @@ import threading
 
 from harness_tui.protocol import events, requests
 from harness_tui.ui.drawing import entries
-from harness_tui.ui.drawing.conversation import Conversation
+from harness_tui.ui.drawing.conversation import ChatEntries
 from tests.support.model import Reply
 
 
 def chat(told, kind):
-    conversation = Conversation()
+    conversation = ChatEntries()
     for event in told:
         conversation.take(event)
     return [entry for entry in conversation.entries if isinstance(entry, kind)]
@@ -29,5 +29,5 @@ def test_reasoning_after_an_interruption_gets_an_entry_of_its_own(world):
 
 
 def test_a_call_that_a_log_leaves_open_stops_running_when_its_turn_ends():
-    (call,) = chat([events.CallBegan("1", "!", "make"), events.TurnEnded("interrupted")], entries.Call)
+    (call,) = chat([events.CallBegan("1", "!", "make"), events.TurnEnded("interrupted")], entries.CallEntry)
     assert call.ended.status == "may have run"

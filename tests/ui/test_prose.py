@@ -121,7 +121,7 @@ def test_pasted_lines_are_a_message_also_when_they_come_back_from_the_history(wo
         screen.session.until(lambda sent=sent: len(screen.session.seen(events.TurnEnded)) == sent)
         screen.press("up")
         screen.session.until(lambda: screen.app.bench.composer.value == text)
-    assert ([said.prompt or said.text for said in screen.session.seen(events.Said)], world.has("x")) == (
+    assert ([said.prompt or said.text for said in screen.session.seen(events.UserMessage)], world.has("x")) == (
         [text] * 2,
         False,
     )
@@ -144,4 +144,4 @@ def test_the_box_says_when_enter_would_run_a_command(world):
 def test_spaces_and_joiners_are_sent_as_typed(world):
     screen, text = world.screen(), "山田\u3000太郎\xa0می\u200cخواهم 👩\u200d💻"
     screen.send(text)
-    assert screen.session.until(lambda: screen.session.latest(events.Said)).text == text
+    assert screen.session.until(lambda: screen.session.latest(events.UserMessage)).text == text

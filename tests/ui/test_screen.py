@@ -112,7 +112,7 @@ def test_a_plan_can_start_in_another_mode(world, key, mode):
     screen.press("ctrl+g")
     screen.sees("Start this plan?")
     screen.press(key)
-    screen.session.until(lambda: len(screen.session.seen(events.Said)) == 2)
+    screen.session.until(lambda: len(screen.session.seen(events.UserMessage)) == 2)
     assert screen.session.status.mode == mode
 
 
@@ -124,7 +124,7 @@ def test_a_very_long_pasted_line_is_held_in_pieces_and_sent_whole(world):
     screen.session.until(lambda: composer.text.endswith("!"))
     assert max(map(len, composer.document.lines)) < 2100
     screen.press("enter")
-    assert screen.session.until(lambda: screen.session.latest(events.Said)).text == f"{line}!"
+    assert screen.session.until(lambda: screen.session.latest(events.UserMessage)).text == f"{line}!"
 
 
 def test_a_full_message_box_scrolls_to_a_word_that_wraps(world, program):

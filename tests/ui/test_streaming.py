@@ -7,13 +7,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from harness_tui.ui.drawing import highlight
-from harness_tui.ui.drawing.entries import Answer
+from harness_tui.ui.drawing.entries import StreamedAnswer
 
 LINES = ["", "```python", "```", "~~~", "def f(): ...", '"""', "# Title", "- item", "  more", "| a |", "|---|", "a\rb"]
 
 
 def drawn(chunks):
-    answer, entries, rows = Answer(), [], []
+    answer, entries, rows = StreamedAnswer(), [], []
     for chunk in chunks:
         entries += answer.feed(chunk)
         rows = [row for entry in entries for row in entry.rows(40)]

@@ -14,8 +14,8 @@ pytestmark = pytest.mark.usefixtures("program")
 
 def modes_and_messages(world):
     (path,) = world.state.glob("sessions/*/log.jsonl")
-    wanted = (event for event in log.read(path)[0] if isinstance(event, events.Switched | events.Said))
-    return [event.text if isinstance(event, events.Said) else event.mode for event in wanted]
+    wanted = (event for event in log.read(path)[0] if isinstance(event, events.Switched | events.UserMessage))
+    return [event.text if isinstance(event, events.UserMessage) else event.mode for event in wanted]
 
 
 def test_a_late_status_does_not_move_the_mode_that_was_chosen_since(world):

@@ -15,16 +15,18 @@ import traceback
 from pathlib import Path
 
 from harness_tui.background import Background
+from harness_tui.changes import snapshot_capture
 from harness_tui.errors import HarnessError
+from harness_tui.fs import disk
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.live import Live
+from harness_tui.preview.trial_run import TrialRun
+from harness_tui.project.project import Project
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
-from harness_tui.sandbox import create_local_sandbox, disk
-from harness_tui.sandbox.layer import Layer
+from harness_tui.sandbox import create_local_sandbox
 from harness_tui.store import catalog
-from harness_tui.workspace import tracking, undo
-from harness_tui.workspace.project import Project
+from harness_tui.undo import undo
 from harness_tui.workspace.workspace import Workspace
 from tests.support.world import tree
 
@@ -71,7 +73,7 @@ def in_child(work, fault=0, by_kill=False):
 async def preview():
     sandbox = create_local_sandbox(folder)
     await sandbox.probe()
-    await (layer := Layer(sandbox.confined())).preview(COMMAND, 60)
+    await (layer := TrialRun(sandbox.confinement())).preview(COMMAND, 60)
     assert (layer.exit_code, layer.stopped) == (0, ""), layer.output.text()
     return sandbox, layer
 
@@ -134,23 +136,23 @@ def try_faults(work, event, share, chance):
 
 
 def assert_kept(old, new, fault):
-    checkpoints, had = opened()[0].checkpoints, {data for _, data in new.values()}
-    for file in checkpoints.kept.find(checkpoints.kept.rows()[0].id)[1]:
-        data = checkpoints.node(file.version).data
-        had.add(os.path.getsize(checkpoints.kept.source_of(file)) if file.large else data)
+    undo_store, had = opened()[0].undo_store, {data for _, data in new.values()}
+    for file in undo_store.backups.find(undo_store.backups.rows()[0].id)[1]:
+        data = undo_store.node(file.version).data
+        had.add(os.path.getsize(undo_store.backups.source_of(file)) if file.large else data)
         had.add(data and file.version.kind == "link" and os.fsdecode(data))
-    checkpoints.backups.close()
+    undo_store.blobs.close()
     assert {data for _, data in old.values() if data} <= had, fault
 
 
 def main(share):
-    opened()[1].record(events.Said("go"))
+    opened()[1].record(events.UserMessage("go"))
     sandbox, layer = asyncio.run(preview())
 
     async def keep(arm):
         workspace, journal = opened()
         arm()
-        await tracking.apply_exactly(workspace, journal, "k", [*layer.changes, *layer.touched])
+        await snapshot_capture.apply_exactly(workspace, journal, "k", [*layer.changes, *layer.touched])
 
     chance = random.Random(0)
     try:
@@ -159,7 +161,7 @@ def main(share):
             try_faults(take_back, events.Restored, share, chance),
         )
     finally:
-        sandbox.confined().clean_up()
+        sandbox.confinement().clean_up()
     print(json.dumps({"keep": kept, "undo": undone}))
 
 

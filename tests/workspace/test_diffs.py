@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import Indel
 
-from harness_tui.workspace.diffs import line_edits
+from harness_tui.formats.diffs import line_edits
 
 
 def changed_lines(old, new):

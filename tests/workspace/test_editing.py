@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from harness_tui.encoding import decode
 from harness_tui.errors import ToolError
-from harness_tui.workspace.editing import replace, rewrite
+from harness_tui.formats.text_edits import replace, rewrite
 
 
 @pytest.mark.parametrize(

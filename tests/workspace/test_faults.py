@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 from harness_tui.errors import SandboxError
+from harness_tui.fs.files import Change, Node
 from harness_tui.progress import Meter
-from harness_tui.sandbox import changes, create_local_sandbox, present
-from harness_tui.sandbox.files import Change, Node
-from harness_tui.sandbox.intent import lay_out
-from harness_tui.sandbox.remote.shell import ShellBackend
-from harness_tui.sandbox.transaction import Transaction
+from harness_tui.sandbox import create_local_sandbox, read_tree
+from harness_tui.sandbox.remote.shell import ShellSandbox
+from harness_tui.sandbox.transactions import conflicts
+from harness_tui.sandbox.transactions.steps import lay_out
+from harness_tui.sandbox.transactions.transaction import Transaction
 from tests.support.world import tree
 
 HERE = Path(__file__).parent
@@ -40,7 +41,7 @@ class Cut(BaseException):
     pass
 
 
-class FarSide(ShellBackend):
+class FarSide(ShellSandbox):
     """A real shell, whose scripts that write end after a number of lines, as when its machine goes down."""
 
     type = "far"
@@ -67,16 +68,16 @@ class FarSide(ShellBackend):
         raise SandboxError("There is no terminal.")
 
 
-async def begun(backend, planned):
+async def begun(sandbox, planned):
     """A transaction that has been checked, and the list that its phases are recorded in."""
-    checked, phases = await changes.check(backend, planned), ["staging"]
+    checked, phases = await conflicts.check(sandbox, planned), ["staging"]
     assert checked.left == []
     intent = lay_out("name", checked, unlocks=True)
-    return checked, intent, phases, Transaction(backend, intent, Meter(), phases.append)
+    return checked, intent, phases, Transaction(sandbox, intent, Meter(), phases.append)
 
 
-async def some_changes(backend):
-    now = await present.nodes_at(backend, ["a", "b", "d", "d/c", "gone"])
+async def some_changes(sandbox):
+    now = await read_tree.nodes_at(sandbox, ["a", "b", "d", "d/c", "gone"])
     return [
         Change("a", now["a"], Node("file", 0o600, b"new")),
         Change("b", now["b"], None),
@@ -94,20 +95,20 @@ START = "rm -rf ./* .harness-*; mkdir d; for f in a b d/c gone; do echo old $f >
 @pytest.mark.parametrize("shell", [["sh"], ["busybox", "sh"]], ids=["gnu", "busybox"])
 async def test_a_script_on_the_far_side_that_ends_at_any_line_is_rolled_back(world, shell, needs):
     needs(shell[0])
-    backend = FarSide(world.folder, shell)
+    sandbox = FarSide(world.folder, shell)
     world.shell(START)
     old = tree(world.folder)
     for lines in range(100):
-        checked, intent, phases, transaction = await begun(backend, await some_changes(backend))
-        backend.lines_left = lines
+        checked, intent, phases, transaction = await begun(sandbox, await some_changes(sandbox))
+        sandbox.lines_left = lines
         try:
             await transaction.write(checked)
             break
         except Cut:
-            backend.lines_left = None
-        assert await Transaction(backend, intent, Meter(), phases.append, phases[-1]).roll_back() == []
+            sandbox.lines_left = None
+        assert await Transaction(sandbox, intent, Meter(), phases.append, phases[-1]).roll_back() == []
         assert tree(world.folder) == old, lines
-    backend.lines_left = None
+    sandbox.lines_left = None
     await transaction.finish()
     assert (lines > 20, sorted(tree(world.folder)), world.read("d/b")) == (
         True,
@@ -118,8 +119,8 @@ async def test_a_script_on_the_far_side_that_ends_at_any_line_is_rolled_back(wor
 
 async def test_a_roll_back_leaves_alone_and_names_what_has_changed_since(world):
     world.shell(START)
-    backend = create_local_sandbox(world.folder)
-    checked, _, _, transaction = await begun(backend, await some_changes(backend))
+    sandbox = create_local_sandbox(world.folder)
+    checked, _, _, transaction = await begun(sandbox, await some_changes(sandbox))
     await transaction.write(checked)
     world.shell("echo mine | tee a b n/new")
     rescued, *left = sorted(await transaction.roll_back(), key=len, reverse=True)

@@ -9,10 +9,10 @@ import threading
 
 import pytest
 
-from harness_tui.places import socket_folder
+from harness_tui.changes.backups.baseline import Baseline
+from harness_tui.paths import socket_folder
+from harness_tui.preview import changed_files
 from harness_tui.protocol import requests
-from harness_tui.sandbox import layer_changes
-from harness_tui.store.baseline import Baseline
 from tests.support.disks import fill
 from tests.support.model import bash, call
 from tests.support.world import tree
@@ -27,7 +27,7 @@ def test_with_too_little_room_for_the_output_nothing_changes(world, disks, progr
     session.previewed("gunzip dump.gz")
     told = session.keep()
     assert ("No space left" in told, "Nothing was changed" in told, tree(world.folder)) == (True, True, before)
-    assert world.kept() == []
+    assert world.backups() == []
 
 
 @pytest.mark.parametrize("script", ["cat > a < b; true", "cat b b > t; cat t > a; rm t"])
@@ -170,7 +170,7 @@ def test_undo_leaves_alone_a_file_that_another_program_has_open(world, server):
 
 
 def test_a_large_build_does_not_crowd_out_a_source_file(world, monkeypatch):
-    monkeypatch.setattr(layer_changes, "MAX_HELD", 8 << 20)
+    monkeypatch.setattr(changed_files, "MAX_HELD", 8 << 20)
     world.write("z.c", "old\n")
     world.write(".gitignore", "build/\n")
     session = world.session("ask")

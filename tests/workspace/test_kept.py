@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from harness_tui.changes.backups.blobs import DAY
 from harness_tui.protocol import requests
-from harness_tui.store.backups import DAY
 from tests.support.backends import on
 from tests.support.model import bash, call
 
@@ -18,14 +18,14 @@ def stored(world):
 def test_the_subcommand_brings_back_what_a_wrong_undo_took(world, spec, program):
     world.results(bash("echo one > a; echo two > b; printf big > c; truncate -s 33M c"))
     assert (world.run("undo").returncode, os.listdir(world.folder)) == (0, [])
-    (entry,) = world.kept()
+    (entry,) = world.backups()
     assert (entry["title"], entry["paths"], entry["id"] in world.run("kept").stdout) == ("Undo “go”", list("abc"), True)
     shown = world.run("kept", "--json", "--show", entry["id"][:4]).stdout.splitlines()
     assert [json.loads(line)["size"] for line in shown] == [4, 4, 33 << 20]
     world.write("a", "mine")
     assert world.run("kept", "--restore", entry["id"], "--only", "a", "--only", "c").returncode == 0
     assert (world.read("a"), world.has("b"), world.read("c")[:4]) == ("one\n", False, "big\0")
-    assert world.run("kept", "--restore", world.kept()[0]["id"]).returncode == 0
+    assert world.run("kept", "--restore", world.backups()[0]["id"]).returncode == 0
     assert (world.read("a"), len(world.sessions())) == ("mine", 1)
 
 
@@ -57,7 +57,7 @@ def test_the_cap_drops_the_oldest_first_and_never_the_latest_turn(world):
     for number in range(14):
         session.results(bash(f"head -c 1M /dev/urandom > program # {number}"))
         assert stored(world) < 10 << 20
-    numbers = [int(row.title.split()[-1]) for row in session.call(requests.ListKept())]
+    numbers = [int(row.title.split()[-1]) for row in session.call(requests.ListBackups())]
     assert (numbers == list(range(13, 13 - len(numbers), -1)), 3 < len(numbers) < 8) == (True, True)
     before = (world.folder / "program").read_bytes()
     session.results(*(bash(f"head -c 1M /dev/urandom > program # {number}") for number in range(12)))
@@ -107,7 +107,7 @@ def test_the_work_in_a_copy_is_kept_when_the_copy_goes(world, spec, how, program
     if how == "deleted":
         world.session(sandbox="local").call(requests.DeleteSession(session.id))
     assert not list(world.state.glob("sessions/*/sandbox"))
-    (entry,) = world.kept()
+    (entry,) = world.backups()
     assert (world.run("kept", "--restore", entry["id"]).returncode, world.read("a")) == (0, "work")
     # A snapshot, which is all that a deleted session has of a container, leaves out ignored folders.
     assert world.has("out/r.csv") == (spec == "memory" or how == "discarded")
@@ -121,7 +121,7 @@ def test_apply_keeps_what_it_replaces_and_brings_large_files(world, spec):
     assert session.restore("apply").complete
     assert (world.read("a"), world.has("b"), len(world.read("c"))) == ("new\n", False, 33 << 20)
     assert session.call(requests.CountUnapplied()) == 0
-    session.restore("restore", kept=session.call(requests.ListKept())[0].id)
+    session.restore("restore", backup_id=session.call(requests.ListBackups())[0].id)
     assert (world.read("a"), world.read("b")) == ("old\n", "gone\n")
 
 
@@ -129,5 +129,5 @@ def test_apply_keeps_what_it_replaces_and_brings_large_files(world, spec):
 def test_ignored_files_that_are_too_much_to_fetch_from_a_copy_are_named(world, spec, program):
     world.write(".gitignore", "out/\n")
     world.results(bash("mkdir out; echo x > out/small; truncate -s 2G out/huge"))
-    (entry,) = world.kept()
+    (entry,) = world.backups()
     assert (entry["paths"], entry["title"].endswith("without the ignored out/huge")) == (["out/small"], True)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_tui.workspace.merging import merge
+from harness_tui.formats.line_merge import merge
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,15 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from harness_tui.changes.backups.blobs import BlobStore
+from harness_tui.changes.backups.entries import Backups
+from harness_tui.changes.snapshot import take
 from harness_tui.errors import HarnessError
-from harness_tui.places import workspace_state
+from harness_tui.fs import disk
+from harness_tui.paths import workspace_state
+from harness_tui.preview import changed_files
 from harness_tui.protocol import requests
-from harness_tui.sandbox import base, disk, layer_changes, present
-from harness_tui.store.backups import Backups
-from harness_tui.store.kept import Kept
-from harness_tui.workspace import scanning
+from harness_tui.sandbox import base, read_tree
 from tests.support.model import bash, call
 from tests.support.world import tree
 
@@ -57,8 +59,8 @@ def contents(*folders):
 
 
 def kept_contents(folder):
-    backups = Backups(workspace_state(str(folder)))
-    kept = Kept(backups)
+    backups = BlobStore(workspace_state(str(folder)))
+    kept = Backups(backups)
     files = [file for row in kept.rows() for file in kept.find(row.id)[1]]
     found = {Path(kept.source_of(f)).read_bytes() if f.large else backups.get(f.version.digest) for f in files}
     backups.close()
@@ -68,14 +70,14 @@ def kept_contents(folder):
 @pytest.mark.usefixtures("confinement", "unprivileged")
 @pytest.mark.parametrize("sandbox", ["local", "memory"])
 def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, sandbox):
-    for module in (base, disk, layer_changes, present, scanning):
+    for module in (base, disk, changed_files, read_tree, take):
         monkeypatch.setattr(module, "MAX_FILE", LIMIT)
 
     def run(session, what, argument):
         if what in ("undo", "redo", "apply", "restore"):
-            rows = session.call(requests.ListKept()) if what == "restore" else []
+            rows = session.call(requests.ListBackups()) if what == "restore" else []
             try:
-                plan = session.plan(what, kept=rows[-1].id if rows else "")
+                plan = session.plan(what, backup_id=rows[-1].id if rows else "")
             except HarnessError as error:
                 assert "nothing to" in str(error) or "Nothing is kept" in str(error)
                 return None

@@ -6,9 +6,10 @@ import re
 
 import pytest
 
+from harness_tui.project import claude_settings
+from harness_tui.project.instructions import documents
 from harness_tui.protocol import requests
-from harness_tui.store import records
-from harness_tui.workspace.setup import claude_settings, documents
+from harness_tui.store import user_state
 from tests.support.backends import on
 from tests.support.model import bash, call
 
@@ -74,7 +75,7 @@ def test_the_root_is_trusted_once_for_all_of_its_packages(world, program):
 def test_trust_that_the_first_release_stored_still_holds(world, program):
     files = {".harness/config.toml": b'rules.allow = ["rm *"]', ".mcp.json": b""}
     world.write(".harness/config.toml", files[".harness/config.toml"])
-    records.save(records.Grants(trusted=hashlib.sha256(repr(files).encode()).hexdigest()), str(world.folder))
+    user_state.save(user_state.Grants(trusted=hashlib.sha256(repr(files).encode()).hexdigest()), str(world.folder))
     world.write(".claude/settings.json", permissions(allow=["Bash(touch:*)"]))
     assert world.run("check", "rm x").stdout.startswith("run")
     assert "rm *" not in world.run("trust").stderr

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from harness_tui.clients import launching
 from harness_tui.clients.connection import Connection
+from harness_tui.fs import disk_snapshot, index
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
-from harness_tui.sandbox import create_local_sandbox, disk_survey, index
+from harness_tui.sandbox import create_local_sandbox
 from tests.support.backends import on
 from tests.support.model import Reply, call
 from tests.support.terminal import until
@@ -66,7 +67,7 @@ def test_a_huge_file_is_not_copied_and_a_commit_is_named(world, program):
 
 
 def test_a_workspace_past_the_limit_is_not_backed_up(world, monkeypatch):
-    for module in (disk_survey, index):
+    for module in (disk_snapshot, index):
         monkeypatch.setattr(module, "MAX_ENTRIES", 3)
     for name in "abcd":
         world.write(f"{name}/file")
@@ -153,7 +154,7 @@ def test_undo_restores_the_agents_files_and_keeps_the_persons(world, long_search
     @given(st.lists(steps, min_size=1, max_size=6))
     def holds(plan):
         runner.run(turn(connection, plan))
-        runner.run(connection.call(requests.RewindTalk(1)))
+        runner.run(connection.call(requests.RewindChat(1)))
 
     with asyncio.Runner() as runner:
         connection = runner.run(connect())

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
+from harness_tui.changes.pending import Pending
+from harness_tui.changes.snapshot import attribution
 from harness_tui.errors import HarnessError
+from harness_tui.fs import disk_snapshot
 from harness_tui.protocol import events, requests
-from harness_tui.sandbox import disk_survey
-from harness_tui.workspace import observing
-from harness_tui.workspace.pending import Pending
 from tests.support.backends import on
 from tests.support.disks import fill
 from tests.support.model import Reply, bash, call, edit
@@ -50,7 +50,7 @@ def test_what_the_person_does_after_a_crash_is_not_the_commands(world, program):
     world.write("a", "only copy")
     world.write("b", "old")
     crash_during(world, "rm a")
-    over = time.time() + 2 * observing.SLACK_SECONDS
+    over = time.time() + 2 * attribution.SLACK_SECONDS
     until(lambda: time.time() > over)
     world.shell("echo mine | tee b c")
     assert world.run("undo").returncode == 0
@@ -167,7 +167,7 @@ def test_what_another_session_wrote_meanwhile_stays(world, writer, program):
     until(lambda: world.has("../began"))
     other = world.session("auto" if writer == "auto" else "all")
     if writer == "!":
-        other.call(requests.RunOwn("echo theirs > b"))
+        other.call(requests.RunUserCommand("echo theirs > b"))
         other.finish()
     elif writer == "editor":
         _, digest = other.call(requests.CheckOut("b"))
@@ -239,7 +239,7 @@ def test_a_write_that_a_broken_connection_cut_off_is_cleared_up_on_reconnecting(
 
 
 def test_a_tree_that_is_shared_out_among_processes_is_covered_whole(world, monkeypatch):
-    monkeypatch.setattr(disk_survey, "SHARE", 2)
+    monkeypatch.setattr(disk_snapshot, "SHARE", 2)
     monkeypatch.setattr(os, "cpu_count", lambda: 3)
     for number in range(9):
         world.write(os.fsdecode(b"%d/\xff" % number), "old")

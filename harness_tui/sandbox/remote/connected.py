@@ -9,10 +9,10 @@ from harness_tui.errors import SandboxError
 from harness_tui.process import Sink
 from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.sandbox.remote.channel import Channel
-from harness_tui.sandbox.remote.shell import Lane, ShellBackend
+from harness_tui.sandbox.remote.shell import Lane, ShellSandbox
 
 
-class ConnectedBackend(ShellBackend):
+class ConnectedSandbox(ShellSandbox):
     def __init__(self) -> None:
         super().__init__()
         self._shared: dict[Lane, Channel] = {}

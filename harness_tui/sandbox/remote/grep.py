@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
+from harness_tui.fs import grep
+from harness_tui.fs.files import Query
 from harness_tui.protocol.data import Match
-from harness_tui.sandbox import grep
-from harness_tui.sandbox.files import Query
 
 MAX_FETCHED = 300  # Of one batch.
 ReadMany = Callable[[Sequence[str]], AsyncIterator[dict[str, bytes]]]

@@ -7,11 +7,11 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from shlex import join, quote
 
+from harness_tui.fs import disk, ignore
+from harness_tui.fs.files import MAX_ENTRIES, MAX_IGNORED, MAX_LINKS, NOWHERE, Query, Stat
+from harness_tui.git.ignore_rules import ALWAYS, MAX_RULES
 from harness_tui.policy.paths import FIND_SECRETS
-from harness_tui.policy.words import literal_pattern
-from harness_tui.sandbox import disk, ignore
-from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED, MAX_LINKS, NOWHERE, Query, Stat
-from harness_tui.sandbox.git_rules import ALWAYS, MAX_RULES
+from harness_tui.policy.shell.words import literal_pattern
 
 # A script that fails for a known reason exits with 100 plus that reason's place in this list.
 ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.EINVAL)

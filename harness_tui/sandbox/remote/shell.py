@@ -13,17 +13,18 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from typing import Literal
 
 from harness_tui.errors import SandboxError
+from harness_tui.fs import ignore
+from harness_tui.fs.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, folder_of, with_folders
+from harness_tui.fs.grep import MAX_COLUMNS
+from harness_tui.fs.operations import Operation
+from harness_tui.fs.snapshot import Snapshot, pack
+from harness_tui.git import ignore_rules
+from harness_tui.git.ignore_rules import ALWAYS, GitRules
 from harness_tui.policy.paths import is_secret
 from harness_tui.process import UNATTENDED, Sink
-from harness_tui.protocol.data import Entry, Match
-from harness_tui.sandbox import git_rules, ignore
-from harness_tui.sandbox.base import Advance, Backend, ResultUnknownError
-from harness_tui.sandbox.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, folder_of, with_folders
-from harness_tui.sandbox.git_rules import ALWAYS, GitRules
-from harness_tui.sandbox.grep import MAX_COLUMNS
-from harness_tui.sandbox.operations import Operation
+from harness_tui.protocol.data import FolderEntry, Match
+from harness_tui.sandbox.base import Advance, BaseSandbox, ResultUnknownError
 from harness_tui.sandbox.remote import grep, scripts, writes
-from harness_tui.sandbox.survey import Survey, pack
 from harness_tui.text import parents
 
 # Slow work has a lane of its own, so that opening a file never waits behind a scan.
@@ -32,7 +33,7 @@ _GONE = 99
 _OPERATIONS = 300  # In one script, so that progress shows.
 
 
-class ShellBackend(Backend):
+class ShellSandbox(BaseSandbox):
     chunk = 3 << 20  # The most bytes that one script may carry.
     batch = 2000  # The most paths.
 
@@ -192,7 +193,7 @@ class ShellBackend(Backend):
             done += 1
         await send()
 
-    async def survey(self, also: Collection[str], advance: Advance) -> Survey:
+    async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
         found = await self.scan()
         complete = len(found) < MAX_ENTRIES
         advance(len(found))
@@ -201,7 +202,7 @@ class ShellBackend(Backend):
         # Where the list was cut, the folders around its end are not whole.
         cut = with_folders([next(reversed(below))]) if len(below) > MAX_IGNORED // 2 else []
         whole = {path for path in below if posixpath.basename(path) not in ALWAYS}.difference(cut)
-        return Survey(await asyncio.to_thread(self._by_folder, found | below | asked, whole.union(also)), complete)
+        return Snapshot(await asyncio.to_thread(self._by_folder, found | below | asked, whole.union(also)), complete)
 
     def _by_folder(self, found: dict[str, Stat], listed: set[str]) -> dict[str, bytes]:
         """`listed` are the ignored folders whose entries are all there."""
@@ -214,13 +215,14 @@ class ShellBackend(Backend):
                 rows[path] = {}
         return {folder: pack(bool(folder) and self.ignored(folder, True), entries) for folder, entries in rows.items()}
 
-    async def list_folder(self, path: str) -> list[Entry]:
+    async def list_folder(self, path: str) -> list[FolderEntry]:
         above = sorted({"", *parents(path), path})
         fields = await self._fields(scripts.list_folder(full := self.absolute(path), above), full)
         self._learn(above, fields)
         entries = ((field[1:], field[0] == "d") for field in fields[2 * len(above) :])
         return [
-            Entry(name, is_folder, self.ignored(posixpath.join(path, name), is_folder)) for name, is_folder in entries
+            FolderEntry(name, is_folder, self.ignored(posixpath.join(path, name), is_folder))
+            for name, is_folder in entries
         ]
 
     def _learn(self, folders: Sequence[str], fields: Sequence[str]) -> None:
@@ -234,8 +236,8 @@ class ShellBackend(Backend):
 
     async def ask_git(self, folders: Sequence[str]) -> list[GitRules | None]:
         mark = os.urandom(8).hex()
-        script = "\n".join(f"{git_rules.script(folder)}; printf {mark}" for folder in folders)
-        return list(map(git_rules.parse, (await self.ask(script, lane="bulk")).split(mark.encode())[:-1]))
+        script = "\n".join(f"{ignore_rules.script(folder)}; printf {mark}" for folder in folders)
+        return list(map(ignore_rules.parse, (await self.ask(script, lane="bulk")).split(mark.encode())[:-1]))
 
     async def _learn_rules(self, found: dict[str, Stat], git_sum: str) -> None:
         rule_files = (path for path in (*found, *self._scan) if posixpath.basename(path) in ignore.FILES)

@@ -7,12 +7,12 @@ import zlib
 from urllib.parse import unquote, urlsplit
 
 from harness_tui.errors import SandboxError, UsageError
-from harness_tui.places import socket_folder
+from harness_tui.paths import socket_folder
 from harness_tui.process import require
-from harness_tui.sandbox.remote.connected import ConnectedBackend
+from harness_tui.sandbox.remote.connected import ConnectedSandbox
 
 
-class SshSandbox(ConnectedBackend):
+class SshSandbox(ConnectedSandbox):
     type = "ssh"
 
     def __init__(self, spec: str) -> None:

@@ -7,12 +7,12 @@ import re
 import tarfile
 from typing import IO
 
+from harness_tui.confinement.hidden.masks import small_file
 from harness_tui.errors import SandboxError
+from harness_tui.fs import disk
+from harness_tui.fs.files import MAX_FILE, Node, Stat
 from harness_tui.policy.credentials import is_plain
 from harness_tui.policy.paths import is_secret
-from harness_tui.sandbox import disk
-from harness_tui.sandbox.files import MAX_FILE, Node, Stat
-from harness_tui.sandbox.masks import small_file
 from harness_tui.sandbox.origin import Origin
 
 MAX_BYTES = 2 << 30
@@ -43,11 +43,11 @@ def may_leave(root: str, path: str, node: Node | None) -> bool:
 
 def pack(origin: Origin, scan: dict[str, Stat], out: IO[bytes]) -> None:
     """Also makes the origin's record say exactly what was packed."""
-    backend, root = origin.backend, origin.backend.working_directory
+    sandbox, root = origin.sandbox, origin.sandbox.working_directory
     chosen = {
         path: stat
         for path, stat in sorted(scan.items())
-        if stat.kind != "other" and not backend.ignored(path, stat.kind == "folder")
+        if stat.kind != "other" and not sandbox.ignored(path, stat.kind == "folder")
     }
     if sum(stat.size for stat in chosen.values()) > MAX_BYTES:
         raise SandboxError(

@@ -11,23 +11,25 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from harness_tui import process
+from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
-from harness_tui.places import write_private
+from harness_tui.fs import disk
+from harness_tui.fs.files import Change, Node
+from harness_tui.git.ignore_rules import GitRules
+from harness_tui.paths import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Kind
-from harness_tui.sandbox import changes, disk, present, transaction
-from harness_tui.sandbox.files import Change, Node
-from harness_tui.sandbox.git_rules import GitRules
+from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.local import LocalSandbox
-from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Copy, Origin
 from harness_tui.sandbox.remote import upload
-from harness_tui.sandbox.remote.connected import ConnectedBackend
+from harness_tui.sandbox.remote.connected import ConnectedSandbox
+from harness_tui.sandbox.transactions import conflicts, transaction
 
 FORMAT = 1
 
 
-class Saved(msgspec.Struct):
+class UploadState(msgspec.Struct):
     format: int = FORMAT
     name: str = ""
     place: str = ""  # The engine or the cluster context that it was made on.
@@ -36,17 +38,19 @@ class Saved(msgspec.Struct):
     work: dict[str, tuple[Kind, int, bytes] | None] = {}
 
 
-class UploadedSandbox(ConnectedBackend, Copy):
+class UploadedSandbox(ConnectedSandbox, Copy):
     working_directory = "/tmp/workspace"  # Writable whichever user an image runs as.
 
-    def __init__(self, image: str, folder: str, options: Options) -> None:
+    def __init__(self, image: str, folder: str, options: SandboxOptions) -> None:
         super().__init__()
         self.image = image
         self.options = options
         original = LocalSandbox(folder, options)
         self.origin, self._index = Origin(original, options.home), original.index
         self._file = options.home / "remote.json"
-        self.saved = msgspec.convert(wire.parse(self._file.read_bytes()), Saved) if self._file.exists() else Saved()
+        self.saved = (
+            msgspec.convert(wire.parse(self._file.read_bytes()), UploadState) if self._file.exists() else UploadState()
+        )
         if self.saved.format > FORMAT:
             raise SandboxError(f"{self._file} was written by a later harness-tui. Upgrade to resume this session.")
         self.expires_at = self.saved.expires_at
@@ -70,7 +74,7 @@ class UploadedSandbox(ConnectedBackend, Copy):
         write_private(self._file, wire.encode(self.saved))
 
     async def repositories_in(self, paths: Collection[str]) -> list[str]:
-        await self.origin.backend.listing()
+        await self.origin.sandbox.listing()
         return self._index.ignore.repositories
 
     async def ask_git(self, folders: Sequence[str]) -> list[GitRules | None]:
@@ -78,7 +82,7 @@ class UploadedSandbox(ConnectedBackend, Copy):
         return await asyncio.to_thread(lambda: [self._index.git.of(folder, with_tracked=True) for folder in folders])
 
     def may_hold(self, path: str, node: Node | None) -> bool:
-        return upload.may_leave(self.origin.backend.working_directory, path, node)
+        return upload.may_leave(self.origin.sandbox.working_directory, path, node)
 
     def saved_work(self) -> dict[str, Node | None]:
         return {path: Node(*node) if node else None for path, node in self.saved.work.items()}
@@ -92,7 +96,7 @@ class UploadedSandbox(ConnectedBackend, Copy):
             await self.destroy()
         seconds, work = max(round(self.options.settings.container.lifetime_minutes * 60), 1), self.saved.work
         name = f"harness-{self.options.name}-{os.urandom(2).hex()}"
-        self.saved = Saved(FORMAT, name, await self.find_place(), time.time() + seconds, False, work)
+        self.saved = UploadState(FORMAT, name, await self.find_place(), time.time() + seconds, False, work)
         self._save()
         try:
             await self.create(seconds)
@@ -109,7 +113,7 @@ class UploadedSandbox(ConnectedBackend, Copy):
         older = {path: origin.record.get(path) for path in work}
         try:
             with tempfile.TemporaryFile() as archive:
-                await asyncio.to_thread(upload.pack, origin, await origin.backend.scan(), archive)
+                await asyncio.to_thread(upload.pack, origin, await origin.sandbox.scan(), archive)
                 archive.seek(0)
                 script = f"mkdir -p {self.working_directory} && cd {self.working_directory} && umask 0 && tar -xof -"
                 worked, said = await process.output_of(self.spawn(["sh", "-c", script]), 900, archive.fileno())
@@ -124,15 +128,15 @@ class UploadedSandbox(ConnectedBackend, Copy):
         for path, stat in (await self.scan()).items():
             if path in uploaded and not stat.fresh:
                 origin.record[path].copy_stamp = stat.stamp
-        now = await present.nodes_at(self, work)
+        now = await read_tree.nodes_at(self, work)
         planned = [Change(path, now.get(path), node) for path, node in self.saved_work().items()]
-        checked = await changes.check(self, [change for change in planned if change.before or change.after])
+        checked = await conflicts.check(self, [change for change in planned if change.before or change.after])
         if lost := [change for change in checked.left if change.after]:
             raise SandboxError(f"Cannot restore {lost[0].path}: {lost[0].conflict}. The saved work is in {self._file}.")
         await transaction.apply(self, checked.ready)
         origin.save()
 
-    async def snapshot(self) -> int:
+    async def save_work(self) -> int:
         await self.start()
         edited = await self.origin.edited(self, [*self.options.touched, *self.saved.work], room=upload.MAX_BYTES)
         self.saved.work = {
@@ -148,7 +152,7 @@ class UploadedSandbox(ConnectedBackend, Copy):
     async def detach(self) -> None:
         if self.started:
             with contextlib.suppress(SandboxError):
-                await self.snapshot()
+                await self.save_work()
         await super().detach()
 
     async def stop(self) -> None:

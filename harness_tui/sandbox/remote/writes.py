@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Iterator
 from shlex import join, quote
 
-from harness_tui.sandbox import operations
+from harness_tui.fs import operations
 
 # A script outlives a broken connection, so the next one waits for it, where the far side has `flock`.
 PRELUDE = """exec 9<.; umask 077
@@ -42,10 +42,10 @@ def _commands(operation: operations.Operation, most: int) -> Iterator[str]:
             yield from _create(operation, most)
         case operations.Link():
             yield f"ln -n {_word(operation.source)} {path} 2>/dev/null || cp -pP {_word(operation.source)} {path}"
-        case operations.Rename(replaces=True):
+        case operations.Move(replaces=True):
             # `mv` would put it inside a folder that a link there leads to.
             yield f"{{ [ ! -d {path} ] || rm -f {path}; }} && mv -f {_word(operation.source)} {path}"
-        case operations.Rename():
+        case operations.Move():
             yield f"free {path} && mv {_word(operation.source)} {path}"
         case operations.Adjust():
             yield f"chmod {operation.mode:05o} {path}"

@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from harness_tui import process
-from harness_tui.confinement import repository
-from harness_tui.confinement.repository import GitError, git
-from harness_tui.places import state_folder
+from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.fs import disk
+from harness_tui.fs.files import MAX_FILE, Node, with_folders
+from harness_tui.git import discovery
+from harness_tui.git.discovery import GitError, git
+from harness_tui.paths import state_folder
 from harness_tui.policy.paths import inside, is_secret
-from harness_tui.sandbox import disk
-from harness_tui.sandbox.files import MAX_FILE, Node, with_folders
-from harness_tui.sandbox.stage import Stage
 
 _SLUG = 32
 
@@ -31,7 +31,7 @@ def _names(folder: str, *arguments: str, env: dict[str, str] | None = None) -> l
 
 def obstacle(folder: str) -> str:
     """Why this folder cannot have a work tree."""
-    if not (found := repository.around(folder)) or not found.own:
+    if not (found := discovery.around(folder)) or not found.own:
         return "it is no git repository"
     if inside(found.root, os.path.realpath(state_folder())):
         return "its repository holds this program's own state"
@@ -58,28 +58,28 @@ def _alone(common: str) -> Iterator[None]:
         yield
 
 
-def add(stage: Stage, branch: str, commit: str) -> None:
+def add(mounts: TaskMounts, branch: str, commit: str) -> None:
     """It is locked, since git would prune it from where its path cannot be seen."""
-    os.makedirs(os.path.dirname(stage.alias), exist_ok=True)
-    os.symlink(stage.common, stage.alias)
-    with _alone(stage.common):
-        git(stage.root, "worktree", "add", "-q", "--lock", "--no-checkout", "-b", branch, stage.tree, commit)
-    name = os.path.basename(text(stage.tree, "rev-parse", "--git-dir"))
-    Path(stage.tree, ".git").write_bytes(os.fsencode(f"gitdir: {stage.alias}/worktrees/{name}\n"))
-    git(stage.tree, "-c", "checkout.workers=0", "reset", "-q", "--hard", "--no-recurse-submodules")
+    os.makedirs(os.path.dirname(mounts.alias), exist_ok=True)
+    os.symlink(mounts.common, mounts.alias)
+    with _alone(mounts.common):
+        git(mounts.root, "worktree", "add", "-q", "--lock", "--no-checkout", "-b", branch, mounts.tree, commit)
+    name = os.path.basename(text(mounts.tree, "rev-parse", "--git-dir"))
+    Path(mounts.tree, ".git").write_bytes(os.fsencode(f"gitdir: {mounts.alias}/worktrees/{name}\n"))
+    git(mounts.tree, "-c", "checkout.workers=0", "reset", "-q", "--hard", "--no-recurse-submodules")
 
 
-def remove(stage: Stage, branch: str) -> None:
+def remove(mounts: TaskMounts, branch: str) -> None:
     """Without a branch's name, that stays."""
-    with contextlib.suppress(FileNotFoundError), _alone(stage.common):
-        for pointer in Path(stage.common).glob("worktrees/*/gitdir"):
-            if os.path.realpath(pointer.parent / os.fsdecode(pointer.read_bytes()).strip()) == f"{stage.tree}/.git":
+    with contextlib.suppress(FileNotFoundError), _alone(mounts.common):
+        for pointer in Path(mounts.common).glob("worktrees/*/gitdir"):
+            if os.path.realpath(pointer.parent / os.fsdecode(pointer.read_bytes()).strip()) == f"{mounts.tree}/.git":
                 disk.remove_tree(pointer.parent)
         with contextlib.suppress(OSError):
-            os.rmdir(f"{stage.common}/worktrees")
+            os.rmdir(f"{mounts.common}/worktrees")
         if branch:
             with contextlib.suppress(GitError):  # It has been renamed, or the person has it checked out.
-                git(stage.root, "branch", "-q", "-D", branch)
+                git(mounts.root, "branch", "-q", "-D", branch)
 
 
 def beyond_the_commit(root: str) -> tuple[list[str], set[str]]:

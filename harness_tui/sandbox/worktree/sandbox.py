@@ -9,26 +9,27 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness_tui.background import in_thread, uninterrupted
-from harness_tui.confinement import bubblewrap, repository
-from harness_tui.confinement.spec import ConfinementError
+from harness_tui.confinement.limits import ConfinementError
+from harness_tui.confinement.linux import bubblewrap
+from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
+from harness_tui.fs import disk, grep
+from harness_tui.fs.files import Listing, Query
+from harness_tui.fs.ignored_folders import is_installed, is_regenerated
+from harness_tui.fs.index import Index
+from harness_tui.fs.operations import Operation, Sync
+from harness_tui.git import discovery
 from harness_tui.policy.paths import inside
-from harness_tui.protocol.data import Entry, Match
-from harness_tui.sandbox import disk, grep
+from harness_tui.protocol.data import FolderEntry, Match
 from harness_tui.sandbox.base import Advance
-from harness_tui.sandbox.files import Listing, Query
-from harness_tui.sandbox.ignored_folders import is_installed, is_regenerated
-from harness_tui.sandbox.index import Index
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.local_copy import LocalCopy
-from harness_tui.sandbox.operations import Operation, Sync
-from harness_tui.sandbox.options import Options
 from harness_tui.sandbox.origin import Stranded
-from harness_tui.sandbox.stage import Stage
-from harness_tui.sandbox.worktree import base, checkout, furnishing
-from harness_tui.sandbox.worktree.base import Saved, WorktreeOrigin
-from harness_tui.sandbox.worktree.drift import Drift
-from harness_tui.sandbox.worktree.remains import Remains
+from harness_tui.sandbox.worktree import checkout, merge_base, populate
+from harness_tui.sandbox.worktree.merge_base import WorktreeOrigin, WorktreeState
+from harness_tui.sandbox.worktree.shared_changes import SharedChanges
+from harness_tui.sandbox.worktree.unmerged import UnmergedWork
 from harness_tui.text import some
 
 _NOT_IN_PLACE = (
@@ -43,15 +44,15 @@ class WorktreeSandbox(LocalCopy):
     type = "worktree"
     origin: WorktreeOrigin
 
-    def __init__(self, folder: str, options: Options) -> None:
+    def __init__(self, folder: str, options: SandboxOptions) -> None:
         original, self._home = LocalSandbox(folder, options), Path(os.path.realpath(options.home))
         self._folder = folder  # As it was given, since that names its state.
-        self._saved = saved = base.load(self._home) or _fresh(original.working_directory)
-        self._stage = Stage(saved.root, saved.common, self._home)
-        self._drift, self._outdated = Drift(self._stage, saved), set[str]()
-        within = os.path.normpath(f"{self._stage.tree}/{inside(saved.root, original.working_directory)}")
-        super().__init__(within, WorktreeOrigin(original, self._home, saved), options, self._stage)
-        self._remains = Remains(self._stage, self.origin, within)
+        self._saved = saved = merge_base.load(self._home) or _fresh(original.working_directory)
+        self._mounts = TaskMounts(saved.root, saved.common, self._home)
+        self._shared_changes, self._outdated = SharedChanges(self._mounts, saved), set[str]()
+        within = os.path.normpath(f"{self._mounts.tree}/{inside(saved.root, original.working_directory)}")
+        super().__init__(within, WorktreeOrigin(original, self._home, saved), options, self._mounts)
+        self._unmerged = UnmergedWork(self._mounts, self.origin, within)
 
     async def prepare(self) -> None:
         is_new = not await asyncio.to_thread(self.origin.load)
@@ -63,15 +64,15 @@ class WorktreeSandbox(LocalCopy):
             await asyncio.to_thread(self.origin.save)
 
     async def _mount(self, is_new: bool) -> None:
-        await self._stage.take_down()
+        await self._mounts.take_down()
         if not await self._overlay():
             await self._do_without_overlay(is_new)
 
     async def keep_up(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
         """A mount goes on showing folders that have been replaced, so it is made again."""
-        if not (self._stage.loopback and self._saved.large):
+        if not (self._mounts.loopback and self._saved.large):
             return ""
-        news = await asyncio.to_thread(self._drift.look) - self._outdated
+        news = await asyncio.to_thread(self._shared_changes.look) - self._outdated
         self._outdated |= news
         if self._outdated and not has_jobs:
             await release()
@@ -80,7 +81,7 @@ class WorktreeSandbox(LocalCopy):
         return _MIXED.format(some(sorted(news))) if news and has_jobs else ""
 
     def _create(self) -> None:
-        saved, stage = self._saved, self._stage
+        saved, mounts = self._saved, self._mounts
         if saved.branch:  # An earlier process did not get to the end of this.
             self._remove()
         self._home.mkdir(0o700, exist_ok=True)
@@ -91,18 +92,18 @@ class WorktreeSandbox(LocalCopy):
         with ThreadPoolExecutor(1) as pool:
             listing = pool.submit(checkout.beyond_the_commit, saved.root)
             overlooked = pool.submit(checkout.overlooked, saved.root)
-            checkout.add(stage, saved.branch, saved.commit)
+            checkout.add(mounts, saved.branch, saved.commit)
         paths, ignored = listing.result()
-        (brought := furnishing.Furnishing(stage, ignored)).bring([*paths, *overlooked.result()])
-        checkout.overlook(stage.tree, overlooked.result())
+        (brought := populate.Populator(mounts, ignored)).bring([*paths, *overlooked.result()])
+        checkout.overlook(mounts.tree, overlooked.result())
         os.makedirs(self.working_directory, exist_ok=True)
-        copied = {f"{stage.tree}/{path}": is_ignored for path, is_ignored in brought.copied.items()}
+        copied = {f"{mounts.tree}/{path}": is_ignored for path, is_ignored in brought.copied.items()}
         self.origin.remember_copied(self.working_directory, copied)
-        saved.large, saved.around = brought.large, base.around(stage.tree, self.working_directory, saved.commit)
+        saved.large, saved.around = brought.large, merge_base.around(mounts.tree, self.working_directory, saved.commit)
 
     @property
     def _mountable(self) -> list[str]:
-        return list(filter(self._stage.can_mount, self._saved.large))
+        return list(filter(self._mounts.can_mount, self._saved.large))
 
     @property
     def _large(self) -> list[str]:
@@ -111,67 +112,72 @@ class WorktreeSandbox(LocalCopy):
     async def _overlay(self) -> bool:
         if not self.abilities.overlay or self.options.standalone:
             return False
-        sides = {name: (f"{self._saved.root}/{name}", self._stage.upper(name)) for name in self._mountable}
+        sides = {name: (f"{self._saved.root}/{name}", self._mounts.upper(name)) for name in self._mountable}
         folders = [name for name in sides if any(map(os.path.isdir, sides[name]))]
         try:
-            await self._stage.set_up(self._confined.bubblewrap, folders, sorted(set(self._large).difference(folders)))
+            await self._mounts.set_up(
+                self._confinement.bubblewrap, folders, sorted(set(self._large).difference(folders))
+            )
         except ConfinementError:
             return False  # Not every disk can hold an overlay's files.
         self._describe([])
         return True
 
     async def _do_without_overlay(self, is_new: bool) -> None:
-        stage, is_moved = self._stage, self.command_directory != self._original
+        mounts, is_moved = self._mounts, self.command_directory != self._original
         for name in self._large if is_new else ():
-            if await in_thread(furnishing.copy_if_cheap, stage, name, is_moved):
+            if await in_thread(populate.copy_if_cheap, mounts, name, is_moved):
                 self._saved.large.remove(name)
         if not is_moved:
             # A build could not write to its output, so it starts without.
-            sources = {name: f"{stage.root}/{name}" for name in self._large}
+            sources = {name: f"{mounts.root}/{name}" for name in self._large}
             wanted = [name for name, source in sources.items() if is_installed(source) or not is_regenerated(source)]
-            await stage.set_up(self._confined.bubblewrap, [], wanted)
-        self._describe([name for name in self._large if name not in stage.read_only])
+            await mounts.set_up(self._confinement.bubblewrap, [], wanted)
+        self._describe([name for name in self._large if name not in mounts.read_only])
 
     def _describe(self, missing: list[str]) -> None:
-        stage, cause = self._stage, "there is no overlay here" if self.abilities.namespaces else "bubblewrap is missing"
-        blocked = [name for name in self._saved.large if not stage.can_mount(name)]
+        mounts, cause = (
+            self._mounts,
+            "there is no overlay here" if self.abilities.namespaces else "bubblewrap is missing",
+        )
+        blocked = [name for name in self._saved.large if not mounts.can_mount(name)]
         self.caveats = [
-            *([] if stage.loopback else [_NOT_IN_PLACE.format(tree=self.working_directory, root=self._original)]),
-            *([f"Too large to copy, and so read-only here: {some(stage.read_only, 8)}."] if stage.read_only else []),
+            *([] if mounts.loopback else [_NOT_IN_PLACE.format(tree=self.working_directory, root=self._original)]),
+            *([f"Too large to copy, and so read-only here: {some(mounts.read_only, 8)}."] if mounts.read_only else []),
             *([f"Too large to copy, and not shared since {cause}: {some(missing, 8)}."] if missing else []),
             *([f"Not shared, since a file or link is in the way: {some(blocked, 8)}."] if blocked else []),
         ]
 
     def hints(self) -> list[str]:
-        mounts = " ".join(self._stage.overlaid_in(self._original)[:9])
+        mounts = " ".join(self._mounts.overlaid_in(self._original)[:9])
         return [_SHARED_STASH, *([f"Mounted, so empty rather than remove: {mounts}."] if mounts else [])]
 
     def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
-        if not self._stage.loopback:
+        if not self._mounts.loopback:
             return []
-        return [*bubblewrap.joining(self._stage.namespaces), "sh", "-c", 'cd "$0" && exec "$@"', self._original]
+        return [*bubblewrap.joining(self._mounts.namespaces), "sh", "-c", 'cd "$0" && exec "$@"', self._original]
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:
-        yield self._stage.shared_in(self._original)
+        yield self._mounts.shared_in(self._original)
 
     async def resolve(self, paths: Sequence[str]) -> list[str]:
         """The rest of the repository is the work tree's too."""
-        stage, found = self._stage, await super().resolve(paths)
-        outside = (None if inside(stage.common, path) else inside(stage.root, path) for path in found)
+        mounts, found = self._mounts, await super().resolve(paths)
+        outside = (None if inside(mounts.common, path) else inside(mounts.root, path) for path in found)
         return [
-            disk.resolve(f"{stage.tree}/{name}") if name else path for path, name in zip(found, outside, strict=True)
+            disk.resolve(f"{mounts.tree}/{name}") if name else path for path, name in zip(found, outside, strict=True)
         ]
 
     def absolute(self, path: str) -> str:
-        return self._stage.reaching(super().absolute(path))
+        return self._mounts.reaching(super().absolute(path))
 
     def _through_mounts(self, path: str) -> str:
         """The workspace as commands see it, if the path lies in a shared folder."""
-        is_shared = self._stage.loopback and not path.startswith("/") and self.absolute(path) != super().absolute(path)
-        return f"{self._stage.loopback.root}{self._original}" if self._stage.loopback and is_shared else ""
+        is_shared = self._mounts.loopback and not path.startswith("/") and self.absolute(path) != super().absolute(path)
+        return f"{self._mounts.loopback.root}{self._original}" if self._mounts.loopback and is_shared else ""
 
-    async def list_folder(self, path: str) -> list[Entry]:
+    async def list_folder(self, path: str) -> list[FolderEntry]:
         index = Index(root, self.working_directory) if (root := self._through_mounts(path)) else self.index
         return await asyncio.to_thread(index.entries, path)
 
@@ -190,21 +196,21 @@ class WorktreeSandbox(LocalCopy):
 
     async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
         for path in (one.path for one in operations if not isinstance(one, Sync) and self._through_mounts(one.path)):
-            top = next(name for name in self._stage.shared_in(self._original) if inside(name, path))
+            top = next(name for name in self._mounts.shared_in(self._original) if inside(name, path))
             raise SandboxError(f"{top} is shared with the original, so only a command can change it here")
         await super().perform(operations, advance)
 
     def ignored_work(self) -> list[str]:
-        return self._remains.in_repositories()
+        return self._unmerged.in_repositories()
 
     def stranded(self) -> list[Stranded]:
         """Shared folders are read from their layer, which has the data even after the task has moved them."""
-        remains, stage, root = self._remains, self._stage, self._saved.root
-        layer = stage.upper(os.path.relpath(self._original, root))
+        unmerged, mounts, root = self._unmerged, self._mounts, self._saved.root
+        trial = mounts.upper(os.path.relpath(self._original, root))
         places = [
-            ("Written to shared folders", layer, remains.in_shared_folders(), self._folder),
-            ("Written to shared folders", stage.upper(""), remains.in_shared_folders_outside(), root),
-            ("Written outside its package", stage.tree, remains.ignored_outside(), root),
+            ("Written to shared folders", trial, unmerged.in_shared_folders(), self._folder),
+            ("Written to shared folders", mounts.upper(""), unmerged.in_shared_folders_outside(), root),
+            ("Written outside its package", mounts.tree, unmerged.ignored_outside(), root),
         ]
         return [
             Stranded(title, LocalSandbox(source, self.options), paths, kept_in)
@@ -213,18 +219,18 @@ class WorktreeSandbox(LocalCopy):
         ]
 
     def left_behind(self) -> list[str]:
-        return self._remains.described()
+        return self._unmerged.described()
 
     def has_other_work(self) -> bool:
-        remains = self._remains
-        return bool(remains.commits() or remains.outside() or self.stranded() or remains.in_repositories())
+        unmerged = self._unmerged
+        return bool(unmerged.commits() or unmerged.outside() or self.stranded() or unmerged.in_repositories())
 
     def decide_on_branch(self, keeps: bool) -> str:
-        return self._remains.decide_on_branch(keeps, self.options.title or "Work of a task")
+        return self._unmerged.decide_on_branch(keeps, self.options.title or "Work of a task")
 
     async def detach(self) -> None:
         await super().detach()
-        await self._stage.take_down()
+        await self._mounts.take_down()
 
     async def stop(self) -> None:
         await self.detach()
@@ -232,11 +238,11 @@ class WorktreeSandbox(LocalCopy):
 
     def _remove(self) -> None:
         (self._home / "copied.json").unlink(missing_ok=True)
-        checkout.remove(self._stage, "" if self._saved.keeps_branch else self._saved.branch)
+        checkout.remove(self._mounts, "" if self._saved.keeps_branch else self._saved.branch)
         disk.remove_tree(self._home)
 
 
-def _fresh(folder: str) -> Saved:
-    if not (found := repository.around(folder)) or not found.own:
+def _fresh(folder: str) -> WorktreeState:
+    if not (found := discovery.around(folder)) or not found.own:
         raise SandboxError(f"{folder} is no longer in a git repository. Use --sandbox memory.")
-    return Saved(found.root, found.common)
+    return WorktreeState(found.root, found.common)

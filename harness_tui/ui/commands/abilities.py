@@ -1,8 +1,8 @@
 """Looking at background jobs, MCP servers, snapshots and the context window."""
 
 from harness_tui.protocol import requests
-from harness_tui.protocol.data import Job
-from harness_tui.ui.commands.connecting import sign_in
+from harness_tui.protocol.data import JobStatus
+from harness_tui.ui.commands.connect import sign_in
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.drawing import cells
@@ -12,7 +12,7 @@ from harness_tui.ui.widgets.pager import FAR
 from harness_tui.ui.workbench import Workbench
 
 
-def _state(job: Job) -> str:
+def _state(job: JobStatus) -> str:
     if job.exit_code is not None:
         return f"exit {job.exit_code}"
     return f"running at {job.addresses}" if job.ports else "running"
@@ -50,7 +50,7 @@ async def servers(bench: Workbench, _: str) -> None:
 
 
 async def snapshot(bench: Workbench, _: str) -> None:
-    bench.tell(await bench.call(requests.Snapshot()))
+    bench.tell(await bench.call(requests.SaveSnapshot()))
 
 
 async def context(bench: Workbench, _: str) -> None:

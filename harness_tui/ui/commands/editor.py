@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
-from harness_tui.places import state_folder
+from harness_tui.paths import state_folder
 from harness_tui.ui.workbench import Workbench
 
 _TAKE_A_LINE = {"vi", "vim", "nvim", "nano", "emacs", "micro", "kak"}

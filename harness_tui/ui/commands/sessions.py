@@ -9,7 +9,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import SessionRow
 from harness_tui.text import count
-from harness_tui.ui.commands.undoing import restore
+from harness_tui.ui.commands.undo import restore
 from harness_tui.ui.dialogs.dialog import KeyDialog, TextDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.workbench import Workbench

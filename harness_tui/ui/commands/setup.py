@@ -10,7 +10,7 @@ from harness_tui.providers import is_hosted
 from harness_tui.text import one_line
 from harness_tui.ui import actions
 from harness_tui.ui.actions import ACTIONS
-from harness_tui.ui.commands.connecting import connect
+from harness_tui.ui.commands.connect import connect
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.help import help_dialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among

@@ -11,7 +11,7 @@ from harness_tui.ui import actions
 from harness_tui.ui.actions import BoardKey
 from harness_tui.ui.dialogs.board import Board
 from harness_tui.ui.dialogs.dialog import KeyDialog, TextDialog
-from harness_tui.ui.dialogs.restoring import RestoreDialog
+from harness_tui.ui.dialogs.restore import RestoreDialog
 from harness_tui.ui.workbench import Workbench
 
 _OPTIONS = "It works in a copy, beside this session. --model, --mode and --sandbox can come first."
@@ -39,10 +39,10 @@ async def next_waiting(bench: Workbench, _: str) -> None:
     if not others.came_from:
         others.visited.clear()
     waiting = [card for card in others.rest if card.state == "waiting"]
-    ahead = (card for card in waiting if card.question not in others.visited and card.id != others.came_from)
+    ahead = (card for card in waiting if card.approval not in others.visited and card.id != others.came_from)
     if card := next(ahead, None):
         others.came_from = others.came_from or here
-        others.visited.add(card.question)
+        others.visited.add(card.approval)
         await bench.switch_to(card.id, answers=True)
     elif target := others.came_from:
         others.came_from = ""

@@ -8,16 +8,16 @@ from textual.widget import Widget
 
 from harness_tui.clock import Clock
 from harness_tui.config import rule_advice
-from harness_tui.protocol.data import EDITS, Choice, Question
+from harness_tui.protocol.data import EDITS, Approval, Choice
 from harness_tui.ui.actions import NEXT_WAITING, TASKS, Action, label
 from harness_tui.ui.actions import PromptKey as Key
 from harness_tui.ui.dialogs.dialog import Body, Confirmation
 from harness_tui.ui.dialogs.key_guard import Role
 from harness_tui.ui.dialogs.ticks import Ticks
-from harness_tui.ui.drawing.question import sheet_for
+from harness_tui.ui.drawing.approval import sheet_for
 from harness_tui.ui.drawing.sheets import Sheet, Stack, Verbatim, prose
 from harness_tui.ui.mode_switch import ModeSwitch
-from harness_tui.ui.timing import after
+from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.composer import TextBox
 from harness_tui.ui.widgets.painted import set_titles
 
@@ -41,13 +41,13 @@ class Outcome(NamedTuple):
     leaves_for: Action | None = None
 
 
-class Approval(Confirmation[Outcome]):
+class ApprovalDialog(Confirmation[Outcome]):
     """Made blank and ahead of time, and then opened for one question."""
 
     AUTO_FOCUS = ""
 
     def __init__(
-        self, done: Callable[[Question, Outcome], None], clock: Clock, mode: ModeSwitch, keymap: Mapping[str, str]
+        self, done: Callable[[Approval, Outcome], None], clock: Clock, mode: ModeSwitch, keymap: Mapping[str, str]
     ) -> None:
         super().__init__("")
         self._ways_out = {key: it for it in (NEXT_WAITING, TASKS) for key in keymap.get(it.name, it.keys).split(",")}
@@ -56,7 +56,7 @@ class Approval(Confirmation[Outcome]):
         self._rules: tuple[str, ...] = ()
         self._refusal = ""  # Why the rule that was typed cannot be taken.
         self._clock = clock
-        self.question = Question("command", "", "")
+        self.approval = Approval("command", "", "")
         self.body = Body(self)
         self._step: Step = "keys"
         self._may_be_typing = False
@@ -78,19 +78,19 @@ class Approval(Confirmation[Outcome]):
 
     def _keeps_at(self, moment: float) -> bool:
         """A preview that has only just appeared has not been seen."""
-        preview = self.question.preview
+        preview = self.approval.preview
         return bool(preview and preview.can_keep) and moment - self._keep_from >= QUIET_SECONDS / 2
 
     def parts(self) -> list[Widget]:
         return [self.body]
 
-    def open(self, question: Question, may_be_typing: bool, ticks: Ticks, where: str) -> None:
-        place = "{} of {}".format(*question.place) if question.place else ""
-        self.heading = " · ".join(filter(None, (question.title, place, where)))
+    def open(self, approval: Approval, may_be_typing: bool, ticks: Ticks, where: str) -> None:
+        place = "{} of {}".format(*approval.place) if approval.place else ""
+        self.heading = " · ".join(filter(None, (approval.title, place, where)))
         self._may_be_typing = may_be_typing
-        self._ticks, self._rules = ticks, question.rules
+        self._ticks, self._rules = ticks, approval.rules
         set_titles(self.box, self.heading)
-        self.update(question)
+        self.update(approval)
         self.app.push_screen(self)
         # The quiet time counts from when it can be seen.
         self.call_after_refresh(lambda: self._wait_for_quiet(self._clock.now()))
@@ -104,13 +104,13 @@ class Approval(Confirmation[Outcome]):
         """Reports at once, where Textual's callback would come after the next key."""
         if result and self.is_active:
             self.dismiss(result)
-            self._done(self.question, result)
+            self._done(self.approval, result)
 
-    def update(self, question: Question) -> None:
-        self.question, self._keep_from = question, self._clock.now()
+    def update(self, approval: Approval) -> None:
+        self.approval, self._keep_from = approval, self._clock.now()
         self.body.show(self._sheet(), keep_place=True)
         self.body.refresh(layout=True)
-        if self.is_attached and question.preview and question.preview.can_keep:
+        if self.is_attached and approval.preview and approval.preview.can_keep:
             after(self, QUIET_SECONDS / 2 + 0.01, self.show_hints)
         self.show_hints()
 
@@ -118,36 +118,36 @@ class Approval(Confirmation[Outcome]):
         if self._refusal:
             return prose(self._refusal, "error")
         if self._step not in ("always", "rule"):
-            return sheet_for(self.question, self._ticks.box, max(self.app.size.height // 6, 2))
+            return sheet_for(self.approval, self._ticks.box, max(self.app.size.height // 6, 2))
         rules = [Verbatim(rule, "") for rule in self._rules]
-        caution = prose(f"\n{self.question.caution}".rstrip(), "warning")
+        caution = prose(f"\n{self.approval.caution}".rstrip(), "warning")
         return Stack([prose("Always allow, without asking:\n"), *rules, caution])
 
     def _offered(self) -> dict[Key, str]:
         """The keys that the footer shows, each with its word for this question."""
-        question = self.question
+        approval = self.approval
         if self._step == "always":
-            wider = {Key.FILES: Key.FILES.hint} if question.kind == "file" else {}
+            wider = {Key.FILES: Key.FILES.hint} if approval.kind == "file" else {}
             return {key: key.hint for key in (Key.SESSION, Key.PROJECT)} | wider | {Key.EDIT: "edit the rule"}
-        if question.kind == "terminal":
+        if approval.kind == "terminal":
             return {Key.DENY: "stop waiting for it"}
-        if question.kind == "text":
+        if approval.kind == "text":
             return {Key.TELL: "type an answer", Key.DENY: "skip", Key.PEEK: Key.PEEK.hint}
         words = {key: key.hint for key in Key if key not in (Key.SESSION, Key.PROJECT, Key.FILES)}
-        words[Key.APPROVE] = _YES.get(question.kind, Key.APPROVE.hint)
-        if question.preview and not (question.preview.files or question.preview.git):
+        words[Key.APPROVE] = _YES.get(approval.kind, Key.APPROVE.hint)
+        if approval.preview and not (approval.preview.files or approval.preview.git):
             words[Key.KEEP] = "use this output"
         if (ticks := self._ticks).calls:
             words[Key.APPROVE] = f"apply {ticks.ticked} of {len(ticks.calls)}" if ticks.unticked else "apply all"
             words[Key.TICK] = f"{'tick' if ticks.current in ticks.unticked else 'untick'} {ticks.number(ticks.current)}"
         left_out = {
-            Key.KEEP: question.kind == "changes" or not question.takes("keep"),
-            Key.TELL: question.kind == "trust",
-            Key.STOP: question.kind == "trust",
+            Key.KEEP: approval.kind == "changes" or not approval.takes("keep"),
+            Key.TELL: approval.kind == "trust",
+            Key.STOP: approval.kind == "trust",
             Key.TICK: not ticks.calls,
-            Key.ALWAYS: not question.takes("session"),
-            Key.EDIT: not question.takes("edit"),
-            Key.TERMINAL: not question.needs_terminal,
+            Key.ALWAYS: not approval.takes("session"),
+            Key.EDIT: not approval.takes("edit"),
+            Key.TERMINAL: not approval.needs_terminal,
         }
         return {key: word for key, word in words.items() if not left_out.get(key)}
 
@@ -157,9 +157,9 @@ class Approval(Confirmation[Outcome]):
             self.hints = [("Enter", _ENTER.get(self._step, "send")), ("Ctrl+J", "new line")]
         if self._step != "keys":
             self.hints.append(("Esc", "back"))
-        elif self.question.options:
-            self.hints.insert(0, (f"1-{len(self.question.options)}", "choose"))
-        elif self.question.kind not in ("text", "trust", "terminal"):
+        elif self.approval.options:
+            self.hints.insert(0, (f"1-{len(self.approval.options)}", "choose"))
+        elif self.approval.kind not in ("text", "trust", "terminal"):
             self.hints += [("]", "next edit")] if self._ticks.calls else []
             self.hints.append(("Shift+Tab", f"mode: {self._mode.shown}"))
         waiting = [] if self._keeps_at(self._clock.now()) else [Key.KEEP.key]
@@ -173,7 +173,7 @@ class Approval(Confirmation[Outcome]):
         if step not in ("keys", "always"):
             # Made only now, since it takes as long as the rest of the prompt.
             hint = "Tell the model why, or what to do instead" if step == "no" else ""
-            self.field = TextBox(hint, {"edit": self.question.subject, "rule": "\n".join(self._rules)}.get(step, text))
+            self.field = TextBox(hint, {"edit": self.approval.subject, "rule": "\n".join(self._rules)}.get(step, text))
             self.box.mount(self.field, after=self.body)
         self.set_focus(self.field)
         self.body.show(self._sheet())
@@ -205,7 +205,7 @@ class Approval(Confirmation[Outcome]):
 
     def _key_for(self, name: str) -> Key | None:
         """The one of that name, if it does something at this step."""
-        unlisted = _UNLISTED.get(self.question.kind, ()) if self._step == "keys" else ()
+        unlisted = _UNLISTED.get(self.approval.kind, ()) if self._step == "keys" else ()
         return next((key for key in (*self._offered(), *unlisted) if key.key == name), None)
 
     def _numbered(self, name: str, choices: Sequence[str]) -> str:
@@ -218,7 +218,7 @@ class Approval(Confirmation[Outcome]):
             self._wait_for_quiet(max(self._quiet_from, event.time))
         if is_early and not self._may_be_typing:
             return "tick"  # It was meant for the pane that had the focus, so it is dropped.
-        if (key and key != Key.TICK) or self._numbered(event.key, self.question.options):
+        if (key and key != Key.TICK) or self._numbered(event.key, self.approval.options):
             return "answer"
         if is_early:
             return "text"
@@ -232,7 +232,7 @@ class Approval(Confirmation[Outcome]):
     def typed(self, text: str) -> None:
         text, self._early = self._early + text, ""
         if self.armed and self._key_for(text[0]) == Key.TELL:
-            self._go("yes" if self.question.kind == "text" else "no", text if text[1:2].islower() else text[1:])
+            self._go("yes" if self.approval.kind == "text" else "no", text if text[1:2].islower() else text[1:])
         else:
             self.finish(Outcome(None, text))
 
@@ -250,7 +250,7 @@ class Approval(Confirmation[Outcome]):
         elif not self._armed_at(event.time):
             self._early = (event.character or "") if event.is_printable and self._may_be_typing else ""
             self._wait_for_quiet(max(self._quiet_from, event.time))
-        elif option := self._numbered(name, self.question.options):
+        elif option := self._numbered(name, self.approval.options):
             self.finish(Outcome("yes", option))
         elif call := self._numbered(name, self._ticks.calls):
             self._tick(call)
@@ -279,7 +279,7 @@ class Approval(Confirmation[Outcome]):
         self.body.redraw()
 
     def _answer(self, key: Key, event: events.Key) -> None:
-        kind, first_step = self.question.kind, self._step == "keys"
+        kind, first_step = self.approval.kind, self._step == "keys"
         if key == Key.ALWAYS:
             self._go("always")
         elif key == Key.EDIT:
@@ -294,5 +294,5 @@ class Approval(Confirmation[Outcome]):
     def _outcome(self, key: Key) -> Outcome:
         if key.choice and self._ticks.calls and not self._ticks.ticked:
             return Outcome("no")
-        edited = self._rules if self._step == "always" and self._rules != self.question.rules else ()
+        edited = self._rules if self._step == "always" and self._rules != self.approval.rules else ()
         return Outcome(key.choice, "", (EDITS,) if key == Key.FILES else edited, tuple(self._ticks.unticked))

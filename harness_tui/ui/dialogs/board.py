@@ -28,7 +28,7 @@ _INDENT = 11
 _MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "tab": 1, "shift+tab": -1, "home": -FAR, "end": FAR}
 
 
-class Chosen(NamedTuple):
+class BoardChoice(NamedTuple):
     key: BoardKey
     card: Card
 
@@ -51,7 +51,7 @@ class _Cards(Menu):
         return y // _ROWS == self.cursor // _ROWS
 
 
-class Board(Dialog[Chosen]):
+class Board(Dialog[BoardChoice]):
     def __init__(self, cards: Callable[[], Sequence[Card]], current: str) -> None:
         super().__init__("Tasks", [*((label(key.keys[0]), key.hint) for key in BoardKey), ("Esc", "close")])
         self._source, self._current = cards, current
@@ -94,8 +94,8 @@ class Board(Dialog[Chosen]):
         elif event.key in ("q", "f3"):
             self.finish(None)
         elif (card := self._chosen) and (key := next((key for key in BoardKey if event.key in key.keys), None)):
-            self.finish(Chosen(key, card))
+            self.finish(BoardChoice(key, card))
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self._menu and (row := self._menu.row_under(event)) is not None:
-            self.finish(Chosen(BoardKey.OPEN, self._cards[row // _ROWS]))
+            self.finish(BoardChoice(BoardKey.OPEN, self._cards[row // _ROWS]))

@@ -14,7 +14,7 @@ from textual.widgets import Input
 
 from harness_tui.text import count
 from harness_tui.ui.dialogs.key_guard import KeyGuard, Role
-from harness_tui.ui.dialogs.overlay import Overlay
+from harness_tui.ui.dialogs.overlay import DimmedModal
 from harness_tui.ui.drawing.sheets import Sheet, prose
 from harness_tui.ui.widgets.pager import FAR, Pager
 from harness_tui.ui.widgets.painted import Label, set_titles
@@ -74,7 +74,7 @@ class Field(Input):
             await self.run_action(bound[-1].action)
 
 
-class Dialog(Overlay[T | None]):
+class Dialog(DimmedModal[T | None]):
     BINDINGS = [Binding("escape", "close", priority=True)]
     AUTO_FOCUS = "Input"
     field: Widget | None = None  # Where typing goes.

@@ -7,7 +7,7 @@ from textual.widget import Widget
 
 from harness_tui.ui.dialogs.dialog import Body, Dialog
 from harness_tui.ui.drawing.sheets import Sheet
-from harness_tui.ui.timing import after
+from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.composer import TextBox
 
 _PAUSE_SECONDS = 0.3

@@ -11,7 +11,7 @@ from textual.geometry import Region
 from textual.screen import ModalScreen
 from textual.strip import Strip
 
-from harness_tui.ui.timing import after
+from harness_tui.ui.timer import after
 
 T = TypeVar("T")
 _DIM_SECONDS = 0.06
@@ -32,7 +32,7 @@ def _dimmed_row(segments: tuple[Segment, ...], width: int, tint: Color) -> Strip
     return row.adjust_cell_length(width).simplify()
 
 
-class Overlay(ModalScreen[T]):
+class DimmedModal(ModalScreen[T]):
     """What is on it goes to the terminal first, and the dimmed rest, which is most of the bytes, a moment later."""
 
     _dims = False

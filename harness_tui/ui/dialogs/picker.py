@@ -14,7 +14,7 @@ from harness_tui.ui.dialogs.dialog import Dialog, Field
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
 from harness_tui.ui.drawing.sheets import Sheet, prose
-from harness_tui.ui.timing import after
+from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.pager import Pager
 from harness_tui.ui.widgets.painted import set_titles
 

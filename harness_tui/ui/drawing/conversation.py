@@ -4,20 +4,20 @@ import time
 
 from harness_tui.protocol import events
 from harness_tui.ui.drawing import entries
-from harness_tui.ui.drawing.entries import Entry
+from harness_tui.ui.drawing.entries import ChatEntry
 
 KEPT_ENTRIES = 300
 
 
-class Conversation:
+class ChatEntries:
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[ChatEntry] = []
         self.first_seq = 0
         self.last_answer = ""
-        self.calls: dict[str, entries.Call] = {}  # Those still running.
-        self.live: list[Entry] = []  # The entries of the reply that is streaming.
+        self.calls: dict[str, entries.CallEntry] = {}  # Those still running.
+        self.live: list[ChatEntry] = []  # The entries of the reply that is streaming.
         self.at_rest = True  # Nothing more comes until the person acts.
-        self._answer: entries.Answer | None = None
+        self._answer: entries.StreamedAnswer | None = None
 
     def take(self, event: events.Event) -> None:
         if isinstance(event, events.Recorded):
@@ -30,29 +30,29 @@ class Conversation:
                 dropped = set(map(id, self.live))
                 self.entries = [entry for entry in self.entries if id(entry) not in dropped]
                 self.live, self._answer = [], None
-            case events.Replied():
+            case events.AssistantMessage():
                 for part in () if self.live else event.parts:
                     if part.kind in ("text", "thinking") and part.text:
                         self._stream(part.text, part.kind == "thinking")
                 if self._answer:
                     self._stream("\n", False)
                 self.live, self._answer, self.last_answer = [], None, event.text or self.last_answer
-            case events.Said():
+            case events.UserMessage():
                 self.entries.append(entries.Message(event))
             case events.CallBegan():
-                gap = bool(self.entries) and not isinstance(self.entries[-1], entries.Call)
-                self.calls[event.call_id] = entries.Call(event, gap)
+                gap = bool(self.entries) and not isinstance(self.entries[-1], entries.CallEntry)
+                self.calls[event.call_id] = entries.CallEntry(event, gap)
                 self.entries.append(self.calls[event.call_id])
             case events.CallOutput() if event.call_id in self.calls:
                 self.calls[event.call_id].tail = event.tail
             case events.CallEnded() if event.call_id in self.calls:
                 self.calls.pop(event.call_id).end(event)
-            case events.Asking():
+            case events.ApprovalChanged():
                 for call in self.calls.values():
                     call.since = time.time() if call.waiting else call.since
-                    call.waiting = event.question is not None
-                self.at_rest |= event.question is not None
-            case events.Noted() | events.Told() if event.level != "quiet":
+                    call.waiting = event.approval is not None
+                self.at_rest |= event.approval is not None
+            case events.Notice() | events.Toast() if event.level != "quiet":
                 self.entries.append(entries.Note(event.text, event.level))
             case events.Compacted():
                 done = "Summarised the conversation so far" if event.summary else "Cleared old tool output"
@@ -74,13 +74,13 @@ class Conversation:
         return 0
 
     def _stream(self, text: str, thinking: bool) -> None:
-        new: list[Entry] = []
+        new: list[ChatEntry] = []
         if thinking:
             if not self.live or not isinstance(self.live[-1], entries.Thinking):
                 new.append(entries.Thinking())
             (new or self.live)[-1].text += text
         elif text:
-            self._answer = self._answer or entries.Answer()
+            self._answer = self._answer or entries.StreamedAnswer()
             new = self._answer.feed(text)
         self.live += new
         self.entries += new

@@ -23,7 +23,7 @@ _GIST = 160  # Claude says what it is about to do in its reasoning, so the start
 _MARGIN = [("  ", "text")]
 
 
-class Entry:
+class ChatEntry:
     text = ""  # What copying it gives.
     unfolded = False
     sources: Sequence[Source] = ()
@@ -54,8 +54,8 @@ def _folded(text: str, role: str, width: int, unfolded: bool, from_end: bool = F
     return more + rows if from_end else rows + more
 
 
-class Message(Entry):
-    def __init__(self, said: events.Said) -> None:
+class Message(ChatEntry):
+    def __init__(self, said: events.UserMessage) -> None:
         self.seq = said.seq
         self.text = said.text
         self._attached = [attachment.name for attachment in said.attachments]
@@ -66,7 +66,7 @@ class Message(Entry):
         return [[], *([("  " if index else "› ", "heading"), *row] for index, row in enumerate(rows))]
 
 
-class Note(Entry):
+class Note(ChatEntry):
     def __init__(self, text: str, level: str = "info") -> None:
         self.text = text
         self._sign, self._role = _NOTES[level]
@@ -75,7 +75,7 @@ class Note(Entry):
         return cells.paragraphs(bounded(self.text, 4000), self._role, width, [(self._sign, self._role)])
 
 
-class Thinking(Entry):
+class Thinking(ChatEntry):
     def state(self) -> object:
         return len(self.text) if self.unfolded or len(self.text) < _GIST else -(len(self.text) // 200)
 
@@ -87,7 +87,7 @@ class Thinking(Entry):
         return [title, *cells.paragraphs(gist, "comment", width, _MARGIN)]
 
 
-class Prose(Entry):
+class Prose(ChatEntry):
     """One block of an answer."""
 
     def __init__(self, splitter: markdown.Splitter, index: int, lexed: dict[int, Source]) -> None:
@@ -131,7 +131,7 @@ class Prose(Entry):
         return gap + [row for line in runs for row in cells.wrapped(line, width, False, rule, rule)]
 
 
-class Answer:
+class StreamedAnswer:
     """Grows a list of entries as its text arrives."""
 
     def __init__(self) -> None:
@@ -139,13 +139,13 @@ class Answer:
         self._lexed: dict[int, Source] = {}
         self._entries = 0
 
-    def feed(self, text: str) -> list[Entry]:
+    def feed(self, text: str) -> list[ChatEntry]:
         self._splitter.feed(text)
         start, self._entries = self._entries, len(self._splitter.blocks)
         return [Prose(self._splitter, index, self._lexed) for index in range(start, self._entries)]
 
 
-class Call(Entry):
+class CallEntry(ChatEntry):
     def __init__(self, began: events.CallBegan, gap: bool) -> None:
         self.began = began
         self.text = began.subject

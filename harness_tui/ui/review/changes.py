@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Comment, FileDiff, Hunk, ReviewedFile, ReviewList, ReviewRow
-from harness_tui.ui.attachment import Attachment
+from harness_tui.ui.session_link import SessionLink
 
 FOLD = "/"  # In place of a path, the row that stands for the generated and ignored files.
 _BATCH = 50
@@ -15,7 +15,7 @@ _NEARBY = 8
 
 
 class Changes:
-    def __init__(self, attachment: Attachment, listed: ReviewList, is_unfolded: bool = False) -> None:
+    def __init__(self, attachment: SessionLink, listed: ReviewList, is_unfolded: bool = False) -> None:
         self._call = attachment.call
         self.listed = listed
         self.rows = {row.path: row for row in listed.rows}

@@ -19,7 +19,7 @@ from harness_tui.ui.drawing.sheets import Sheet
 from harness_tui.ui.review import file_list
 from harness_tui.ui.review.changes import FOLD, Changes
 from harness_tui.ui.review.hunk_view import HunkView
-from harness_tui.ui.timing import after
+from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.workbench import Workbench
 
@@ -76,7 +76,7 @@ class Frame(Dialog[None]):
     def _hear(self, event: events.Event) -> None:
         if isinstance(event, events.TurnEnded | events.Ready) and self.changes and self.is_active:
             self.work(self.reload())
-        elif isinstance(event, events.Asking | events.Status):
+        elif isinstance(event, events.ApprovalChanged | events.Status):
             self._entitle()
 
     def work(self, job: Awaitable[object]) -> None:
@@ -191,7 +191,7 @@ class Frame(Dialog[None]):
                 shown = [hunk for path, row in changes.rows.items() if not row.fold for hunk in changes.hunks(path)]
                 facts += [f"{sum(hunk.seen for hunk in shown):,} of {count(len(shown), 'hunk')} kept"] if shown else []
         facts += [count(len(changes.comments), "comment")] if changes.comments else []
-        is_asked = self.bench.prompting.question is not None
+        is_asked = self.bench.prompting.approval is not None
         state = "A question waits: Esc" if is_asked else "the agent is working" if self.bench.status.busy else ""
         set_titles(self.box, " · ".join(facts), state)
 

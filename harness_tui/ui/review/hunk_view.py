@@ -20,9 +20,9 @@ _MAX_AHEAD = 3000
 
 
 def _makers(hunk: Hunk, room: int) -> str:
-    if not hunk.makers:
+    if not hunk.blame:
         return "not by the agent in this session"
-    latest, others = hunk.makers[0], [count(len(hunk.makers) - 1, "other call")] if hunk.makers[1:] else []
+    latest, others = hunk.blame[0], [count(len(hunk.blame) - 1, "other call")] if hunk.blame[1:] else []
     others += ["someone else"] if hunk.is_mixed else []
     message = latest.message if len(latest.message) <= room else f"{latest.message[:room]}…"
     call = ("" if latest.is_sure else "maybe you, during ") + latest.call.partition("\n")[0]

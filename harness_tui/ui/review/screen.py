@@ -9,7 +9,7 @@ from harness_tui.ui import actions
 from harness_tui.ui.actions import CommitKey, ReviewKey
 from harness_tui.ui.dialogs.dialog import scroll_by_key
 from harness_tui.ui.dialogs.help import help_dialog
-from harness_tui.ui.review import deciding, moving
+from harness_tui.ui.review import decisions, navigation
 from harness_tui.ui.review.changes import FOLD, Changes
 from harness_tui.ui.review.frame import Frame
 
@@ -33,24 +33,24 @@ def _apply(frame: Frame, _: Changes) -> None:
 
 
 _HANDLERS: dict[ReviewKey | CommitKey, Handler] = {
-    ReviewKey.KEEP: lambda frame, changes: deciding.keep(frame, changes, whole_file=False),
-    ReviewKey.KEEP_FILE: lambda frame, changes: deciding.keep(frame, changes, whole_file=True),
-    ReviewKey.REVERT: lambda frame, changes: deciding.revert(frame, changes, whole_file=False),
-    ReviewKey.REVERT_FILE: lambda frame, changes: deciding.revert(frame, changes, whole_file=True),
-    ReviewKey.UNDO: deciding.undo_revert,
-    ReviewKey.COMMENT: deciding.comment,
+    ReviewKey.KEEP: lambda frame, changes: decisions.keep(frame, changes, whole_file=False),
+    ReviewKey.KEEP_FILE: lambda frame, changes: decisions.keep(frame, changes, whole_file=True),
+    ReviewKey.REVERT: lambda frame, changes: decisions.revert(frame, changes, whole_file=False),
+    ReviewKey.REVERT_FILE: lambda frame, changes: decisions.revert(frame, changes, whole_file=True),
+    ReviewKey.UNDO: decisions.undo_revert,
+    ReviewKey.COMMENT: decisions.comment,
     ReviewKey.SELECT: lambda frame, _: frame.view.toggle_selection(),
-    ReviewKey.DROP: deciding.drop_comment,
-    ReviewKey.SEND: deciding.send,
-    ReviewKey.COMMIT: lambda frame, _: deciding.begin_commit(frame),
-    ReviewKey.NEXT_HUNK: lambda frame, changes: moving.to_hunk(frame, changes, 1),
-    ReviewKey.PREVIOUS_HUNK: lambda frame, changes: moving.to_hunk(frame, changes, -1),
-    ReviewKey.NEXT_FILE: lambda frame, changes: moving.to_file(frame, changes, 1),
-    ReviewKey.PREVIOUS_FILE: lambda frame, changes: moving.to_file(frame, changes, -1),
-    ReviewKey.NEXT_COMMENT: lambda frame, changes: moving.to_comment(frame, changes, 1),
-    ReviewKey.PREVIOUS_COMMENT: lambda frame, changes: moving.to_comment(frame, changes, -1),
-    ReviewKey.FIND: moving.find_file,
-    ReviewKey.OPEN: moving.enter,
+    ReviewKey.DROP: decisions.drop_comment,
+    ReviewKey.SEND: decisions.send,
+    ReviewKey.COMMIT: lambda frame, _: decisions.begin_commit(frame),
+    ReviewKey.NEXT_HUNK: lambda frame, changes: navigation.to_hunk(frame, changes, 1),
+    ReviewKey.PREVIOUS_HUNK: lambda frame, changes: navigation.to_hunk(frame, changes, -1),
+    ReviewKey.NEXT_FILE: lambda frame, changes: navigation.to_file(frame, changes, 1),
+    ReviewKey.PREVIOUS_FILE: lambda frame, changes: navigation.to_file(frame, changes, -1),
+    ReviewKey.NEXT_COMMENT: lambda frame, changes: navigation.to_comment(frame, changes, 1),
+    ReviewKey.PREVIOUS_COMMENT: lambda frame, changes: navigation.to_comment(frame, changes, -1),
+    ReviewKey.FIND: navigation.find_file,
+    ReviewKey.OPEN: navigation.enter,
     ReviewKey.SPLIT: _split,
     ReviewKey.WHOLE: _whole,
     ReviewKey.RELOAD: lambda frame, _: frame.reload(),
@@ -58,11 +58,11 @@ _HANDLERS: dict[ReviewKey | CommitKey, Handler] = {
     ReviewKey.HELP: lambda frame, _: frame.ask(
         help_dialog(frame.bench.app.settings.keys, (actions.IN_A_REVIEW, actions.IN_A_COMMIT))
     ),
-    CommitKey.TICK: lambda frame, changes: deciding.tick(frame, changes, whole_file=False),
-    CommitKey.TICK_FILE: lambda frame, changes: deciding.tick(frame, changes, whole_file=True),
-    CommitKey.ALL: lambda frame, changes: deciding.tick_all(frame, changes, only_kept=False),
-    CommitKey.KEPT: lambda frame, changes: deciding.tick_all(frame, changes, only_kept=True),
-    CommitKey.COMMIT: deciding.commit,
+    CommitKey.TICK: lambda frame, changes: decisions.tick(frame, changes, whole_file=False),
+    CommitKey.TICK_FILE: lambda frame, changes: decisions.tick(frame, changes, whole_file=True),
+    CommitKey.ALL: lambda frame, changes: decisions.tick_all(frame, changes, only_kept=False),
+    CommitKey.KEPT: lambda frame, changes: decisions.tick_all(frame, changes, only_kept=True),
+    CommitKey.COMMIT: decisions.commit,
 }
 _SCOPES = {str(number): name for number, name in enumerate(SCOPE_NAMES, 1)}
 
@@ -110,7 +110,7 @@ class ReviewScreen(Frame):
             self.finish(None)
         elif event.key in _SCOPES:
             self.view.is_committing = False
-            self.work(moving.to_scope(self, _SCOPES[event.key]))
+            self.work(navigation.to_scope(self, _SCOPES[event.key]))
         elif key and self.changes:
             if job := _HANDLERS[key](self, self.changes):
                 self.work(job)

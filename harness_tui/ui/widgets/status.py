@@ -35,7 +35,7 @@ class StatusBar(Painted):
         self.scope: Scope = "message"
         self.tabs: Line = []
         self.waiting = ""  # A request that is taking a while.
-        self.question = ""
+        self.approval = ""
         self.others: Line = []  # Facts about the folder's other sessions.
         self.is_covered = False  # A dialog has the keys, and its own footer.
         self._keymap = keymap
@@ -49,7 +49,7 @@ class StatusBar(Painted):
         facts = [(status.sandbox or "starting", "text"), (noted, f"bold+{_MODES[mode]}")]
         branch = status.branch if len(status.branch) <= 30 else f"{status.branch[:29]}…"
         facts += [
-            (self.question, "alarm"),
+            (self.approval, "alarm"),
             *self.others,
             (str(status.progress or self.waiting or status.link), "warning"),
         ]

@@ -13,17 +13,17 @@ from harness_tui.protocol import events
 from harness_tui.ui.actions import bindings
 from harness_tui.ui.drawing import cells
 from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.conversation import Conversation
-from harness_tui.ui.drawing.entries import Entry
+from harness_tui.ui.drawing.conversation import ChatEntries
+from harness_tui.ui.drawing.entries import ChatEntry
 from harness_tui.ui.drawing.highlight import Source
-from harness_tui.ui.timing import after
+from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.pager import FAR, MOVES
 from harness_tui.ui.widgets.painted import Painted
 
 FRAME_SECONDS = 0.05
 BURST_SECONDS = 0.03
 AFTER_KEY_SECONDS, TYPING_SECONDS = 0.01, 0.2
-_AROUND_CALLS = (events.Replied, events.CallBegan, events.Status)
+_AROUND_CALLS = (events.AssistantMessage, events.CallBegan, events.Status)
 PATH = re.compile(r"([\w@~./+-]*\w[./][\w./+-]*\w|\.\w[\w.-]*)(?::(\d+))?")
 Place = tuple[int, int]  # An entry, and a row in it.
 
@@ -50,7 +50,7 @@ class Transcript(Painted, can_focus=True):
         self.reset(False)
 
     def reset(self, more: bool) -> None:
-        self.talk = Conversation()
+        self.chat = ChatEntries()
         self.more = more
         self.following = True
         self.cursor: int | None = None
@@ -58,26 +58,26 @@ class Transcript(Painted, can_focus=True):
         self._on_screen: list[int] = []
 
     @property
-    def entries(self) -> list[Entry]:
-        return self.talk.entries
+    def entries(self) -> list[ChatEntry]:
+        return self.chat.entries
 
     def take(self, event: events.Event) -> None:
         if isinstance(event, events.Reset):
             self.reset(event.more)
-        if isinstance(event, events.Said):
+        if isinstance(event, events.UserMessage):
             self.following = True
-            if gone := self.talk.forget_old():
+            if gone := self.chat.forget_old():
                 self.more, self.cursor, self._on_screen = True, None, []
                 self._top = max(self._top[0] - gone, 0), self._top[1]
-        self.talk.take(event)
+        self.chat.take(event)
         # A call comes in a burst of events, and often ends or asks at once, so its first frame would be wasted.
         self.draw_soon(BURST_SECONDS if isinstance(event, _AROUND_CALLS) else 0.001)
 
-    def prepend(self, older: list[events.Talk]) -> None:
-        page = Conversation()
+    def prepend(self, older: list[events.ChatEvent]) -> None:
+        page = ChatEntries()
         for event in older:
             page.take(event)
-        self.more, self.talk.first_seq = bool(older), page.first_seq or self.talk.first_seq
+        self.more, self.chat.first_seq = bool(older), page.first_seq or self.chat.first_seq
         self.entries[:0] = page.entries
         self._top = self._top[0] + len(page.entries), self._top[1]
         self.cursor = None if self.cursor is None else self.cursor + len(page.entries)
@@ -99,7 +99,7 @@ class Transcript(Painted, can_focus=True):
     def _draw_now(self) -> None:
         self._timer, self._last_frame = None, time.monotonic()
         self.redraw()
-        ticking = any(not call.waiting for call in self.talk.calls.values())
+        ticking = any(not call.waiting for call in self.chat.calls.values())
         if ticking and not self._clock:
             self._clock = self.set_interval(1, self.draw_soon)
         elif self._clock and not ticking:
@@ -127,9 +127,9 @@ class Transcript(Painted, can_focus=True):
         bottom = self._bottom()
         if self.following:
             # While text streams, scroll a few rows ahead: each scroll resends the whole pane.
-            ahead = bottom if self.talk.at_rest else self._bottom(height // 4)
+            ahead = bottom if self.chat.at_rest else self._bottom(height // 4)
             if not bottom <= self._top <= ahead:
-                self._top = ahead if self.talk.live and self._top < bottom else bottom
+                self._top = ahead if self.chat.live and self._top < bottom else bottom
         else:
             self._top = min(self._moved(self._top, 0), bottom)
         rows: list[Line] = []
@@ -145,7 +145,7 @@ class Transcript(Painted, can_focus=True):
         if self.more and self._top[0] < 20 and (not self.following or bottom == (0, 0)):
             self.more = False
             self.post_message(self.WantsOlder())
-        if not self.talk.first_seq and len(rows) < height:
+        if not self.chat.first_seq and len(rows) < height:
             rows += [row for text, role in self.placeholder for row in cells.paragraphs(text, role, width)]
         if not self.following and rows:
             rows[-1] = cells.spread([], [("↓ more below", "alarm")], width)
@@ -186,7 +186,7 @@ class Transcript(Painted, can_focus=True):
             self.unfold()
 
     @property
-    def chosen(self) -> Entry | None:
+    def chosen(self) -> ChatEntry | None:
         return self.entries[self.cursor] if self.cursor is not None and self.cursor < len(self.entries) else None
 
     def unfold(self) -> None:

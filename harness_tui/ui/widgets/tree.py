@@ -6,7 +6,7 @@ from textual import events
 from textual.binding import Binding
 from textual.message import Message
 
-from harness_tui.protocol.data import Entry, Mark
+from harness_tui.protocol.data import FolderEntry, Mark
 from harness_tui.text import parents
 from harness_tui.ui.actions import bindings
 from harness_tui.ui.drawing import cells
@@ -18,7 +18,7 @@ from harness_tui.ui.widgets.painted import set_titles
 
 class Item(NamedTuple):
     path: str
-    entry: Entry
+    entry: FolderEntry
     problem: bool = False
 
 
@@ -53,7 +53,7 @@ class FileTree(Pager, can_focus=True):
     def __init__(self) -> None:
         super().__init__(id="tree")
         self.opened = {""}
-        self.listings: dict[str, list[Entry] | str] = {}  # A string says why a folder cannot be listed.
+        self.listings: dict[str, list[FolderEntry] | str] = {}  # A string says why a folder cannot be listed.
         self.marks: dict[str, Mark] = {}
         self.shown_marks: dict[str, Mark] = {}
         self.changed_only = False
@@ -79,12 +79,12 @@ class FileTree(Pager, can_focus=True):
 
     def rebuild(self) -> None:
         here = self.item.path if self.item else ""
-        marked: dict[str, dict[str, Entry]] = {}
+        marked: dict[str, dict[str, FolderEntry]] = {}
         self.shown_marks = dict(self.marks)
         for path, mark in self.marks.items():
             for node in (*parents(path), path):
                 folder, _, name = node.rpartition("/")
-                marked.setdefault(folder, {})[name] = Entry(name, node != path)
+                marked.setdefault(folder, {})[name] = FolderEntry(name, node != path)
                 self.shown_marks[node] = mark if self.shown_marks.get(node, mark) == mark else "M"
         self._items = []
         self._add("", marked)
@@ -97,12 +97,12 @@ class FileTree(Pager, can_focus=True):
         changed = f" · {len(self.marks):,} changed" if self.marks or self.changed_only else ""
         set_titles(self, f"Files{changed}", "changed only" if self.changed_only else "")
 
-    def _add(self, folder: str, marked: dict[str, dict[str, Entry]]) -> None:
+    def _add(self, folder: str, marked: dict[str, dict[str, FolderEntry]]) -> None:
         listing = [] if self.changed_only else self.listings.get(folder, [])
         prefix = f"{folder}/" if folder else ""
         if isinstance(listing, str):
             if folder not in marked:
-                self._items.append(Item(prefix, Entry(listing), problem=True))
+                self._items.append(Item(prefix, FolderEntry(listing), problem=True))
             listing = []
         if extra := marked.get(folder):
             names = {entry.name for entry in listing}

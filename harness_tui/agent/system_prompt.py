@@ -1,0 +1,81 @@
+"""Tells the model its situation once, in the system prompt, and every later change of it in a note.
+
+Providers cache what a request starts with, and Claude signs its reasoning against it, so that must never change.
+"""
+
+import datetime
+from collections.abc import Sequence
+
+from harness_tui.agent import environment, setup_report, wording
+from harness_tui.mcp import tool_list
+from harness_tui.project import unused_setup
+from harness_tui.project.instructions.library import Definition
+from harness_tui.protocol import events
+from harness_tui.protocol.data import ToolSchema
+from harness_tui.tools.base import Turn
+
+_PLACE, _DATE, _MODE, _SKILLS, _INSTRUCTIONS = "place", "date", "mode", "skills", "instructions"
+_SUBAGENTS = "subagents"
+MCP = "mcp:"  # With a server's name.
+FROM_FILES = {_INSTRUCTIONS: "Instruction files", _SKILLS: "The list of skills", _SUBAGENTS: "The list of subagents"}
+_GONE = {
+    _SKILLS: "There are no skills any more.",
+    _INSTRUCTIONS: "The instruction files have been removed.",
+    _SUBAGENTS: "There are no named subagents any more.",
+}
+
+
+class PromptUpdater:
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._journal = turn.journal
+
+    async def open(self) -> events.SystemPrompt:
+        """Reads the files that instruct the model, and briefs it if this conversation has not been."""
+        briefed, project = await self.as_it_would_be(), self._turn.workspace.project
+        unused_setup.name_once(await setup_report.accounts(project, self._turn.library), project, self._journal)
+        return self._journal.conversation.briefing or self._journal.record(briefed)
+
+    async def as_it_would_be(self) -> events.SystemPrompt:
+        """Records nothing."""
+        turn, journal, workspace = self._turn, self._journal, self._turn.workspace
+        turn.library = await workspace.library()
+        await turn.mcp.settle()
+        if journal.conversation.briefing:
+            return journal.conversation.briefing
+        place = await environment.describe(workspace.sandbox, await workspace.project_files())
+        tools = tuple(tool_list.sent_whole(turn.mcp.offers))
+        facts = {_PLACE: place} | self._facts(tools)
+        facts = {topic: workspace.secrets.blank(text) for topic, text in facts.items() if text}
+        return events.SystemPrompt("\n\n".join([wording.JOB, *facts.values()]), facts, tools)
+
+    def _facts(self, listed: Sequence[ToolSchema]) -> dict[str, str]:
+        library = self._turn.library
+        return {
+            _DATE: f"Today is {datetime.date.today()}.",
+            _MODE: wording.about_mode(self._journal.choice.mode, self._turn.workspace.sandbox.abilities),
+            **{MCP + name: text for name, text in tool_list.described(self._turn.mcp.offers, listed).items()},
+            _SKILLS: _listing("Skills", library.skills),
+            _SUBAGENTS: _listing("Read-only subagents, for `agent` of explore", library.subagents),
+            _INSTRUCTIONS: library.instructions,
+        }
+
+    def tell_news(self) -> None:
+        conversation = self._journal.conversation
+        told = conversation.told
+        for topic, text in self._facts(conversation.briefing.tools if conversation.briefing else ()).items():
+            news = self._turn.workspace.secrets.blank(text)
+            if not news and topic in told:
+                news = _GONE.get(topic, f"The MCP server {topic.removeprefix(MCP)} now has only its listed tools.")
+            if news != told.get(topic, ""):
+                self._journal.record(events.Notice(news, "quiet", for_model=True, topic=topic))
+
+
+def _listing(title: str, entries: dict[str, Definition]) -> str:
+    rows = [f"- {name}: {entry.description}" for name, entry in sorted(entries.items()) if entry.is_offered]
+    return "\n".join([f"{title}:", *rows]) if rows else ""
+
+
+def for_subagent(told: dict[str, str], role: str) -> str:
+    facts = (told[topic] for topic in (_PLACE, _DATE, _INSTRUCTIONS) if topic in told)
+    return "\n\n".join(filter(None, [wording.JOB, *facts, role, wording.EXPLORE]))

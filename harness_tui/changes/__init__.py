@@ -1,0 +1,1 @@
+"""Records every change to the workspace, with the backups that undo needs."""

@@ -1,0 +1,1 @@
+"""The store of old versions of files."""

@@ -1,0 +1,114 @@
+"""A tree as it was last surveyed, with its files' bytes. All sessions in a workspace share it."""
+
+import contextlib
+import os
+import zlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from harness_tui.changes.backups.blobs import BlobStore
+
+# A blob's digest, or an offset, a length and a checksum in the pack. None is a file that has no backup.
+Place = str | tuple[int, int, int] | None
+_decode = msgspec.msgpack.Decoder(list[Place]).decode
+
+
+class Folder(NamedTuple):
+    rows: bytes
+    places: list[Place]  # One for each row.
+    size: int  # Of the files that have a place.
+
+
+class Baseline:
+    """The first backup goes into one plain file, the pack, since a row and a digest for each file would be slow."""
+
+    def __init__(self, blobs: BlobStore, root: str) -> None:
+        self.rows: dict[str, bytes] = {}
+        self.sizes: dict[str, int] = {}
+        self._blobs = blobs
+        self._root = root
+        self._pack = ""
+        self._generation = 0
+
+    def load(self) -> None:
+        """Catches up with what any session has saved."""
+        with self._blobs.open() as db:
+            stored = db.execute("SELECT pack, generation FROM roots WHERE root = ?", (self._root,)).fetchone()
+            pack, generation = stored or ("", 0)
+            if pack != self._pack:
+                self.rows, self.sizes, self._generation = {}, {}, 0
+            newer = "SELECT path, size, rows FROM folders WHERE root = ? AND generation > ?"
+            for path, size, rows in db.execute(newer, (self._root, self._generation)):
+                if rows is None:
+                    self.rows.pop(os.fsdecode(path), None)
+                else:
+                    self.rows[os.fsdecode(path)] = rows
+                self.sizes[os.fsdecode(path)] = size
+            self._pack, self._generation = pack, generation
+
+    def places(self, folder: str) -> list[Place]:
+        with self._blobs.open() as db:
+            key = self._root, os.fsencode(folder)
+            return _decode(db.execute("SELECT places FROM folders WHERE root = ? AND path = ?", key).fetchone()[0])
+
+    def start_pack(self) -> None:
+        self._pack = f"{os.urandom(6).hex()}.pack"
+        (self._blobs.folder / self._pack).touch(0o600)
+
+    def add_to_pack(self, contents: Mapping[str, bytes]) -> dict[str, Place]:
+        places: dict[str, Place] = {}
+        with (self._blobs.folder / self._pack).open("ab") as file:
+            offset = file.tell()
+            for path, data in contents.items():
+                places[path] = offset, len(data), zlib.crc32(data)
+                offset += len(data)
+            file.writelines(contents.values())
+        return places
+
+    def unpack(self, place: tuple[int, int, int]) -> bytes | None:
+        """None if a power cut has cost the pack these bytes."""
+        offset, length, checksum = place
+        with contextlib.suppress(FileNotFoundError), (self._blobs.folder / self._pack).open("rb", 0) as file:
+            data = os.pread(file.fileno(), length, offset)
+            return data if zlib.crc32(data) == checksum else None
+        return None
+
+    def save(self, changed: Mapping[str, Folder | None]) -> None:
+        generation, holders = self._generation + 1, {}
+        with self._blobs.open() as db:
+            db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?)", (self._root, self._pack, generation))
+            for path, folder in changed.items():
+                stored = (
+                    (folder.size, folder.rows, msgspec.msgpack.encode(folder.places)) if folder else (0, None, None)
+                )
+                row = self._root, os.fsencode(path), generation, *stored
+                db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?)", row)
+                if self._generation:  # The first time, all is in the pack.
+                    digests = [place for place in folder.places if isinstance(place, str)] if folder else []
+                    holders[self._holder(path)] = digests
+            self._blobs.hold(holders)
+
+    def _holder(self, folder: str) -> bytes:
+        return os.fsencode(f"{self._root}\0{folder}")
+
+    def forget(self) -> None:
+        with self._blobs.open() as db:
+            paths = db.execute("SELECT path FROM folders WHERE root = ?", (self._root,)).fetchall()
+            self._blobs.hold({self._holder(os.fsdecode(path)): () for (path,) in paths})
+            for table in ("folders", "roots"):
+                db.execute(f"DELETE FROM {table} WHERE root = ?", (self._root,))
+
+
+def roots(blobs: BlobStore) -> list[str]:
+    with blobs.open() as db:
+        return [root for (root,) in db.execute("SELECT root FROM roots")]
+
+
+def drop_stray_packs(blobs: BlobStore) -> None:
+    with blobs.open() as db:
+        used = {pack for (pack,) in db.execute("SELECT pack FROM roots")}
+    for path in blobs.folder.glob("*.pack"):
+        if path.name not in used:
+            path.unlink()

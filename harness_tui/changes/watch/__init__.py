@@ -1,0 +1,1 @@
+"""Finds a confined command's changes by catching each of its writes."""

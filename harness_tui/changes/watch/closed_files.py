@@ -1,0 +1,61 @@
+"""Notes how a running command has left each file, so that a later edit by someone else is not taken for its own."""
+
+import contextlib
+import os
+import stat
+import time
+from pathlib import Path
+
+from harness_tui.changes.watch.write_log import Before, WriteLog
+from harness_tui.changes.watch.write_watch import QUIET_SECONDS, WriteWatch, has_writer, identity
+from harness_tui.fs.files import Node, Stat
+from harness_tui.git import refs
+
+_LARGEST = 1 << 20
+_UNCHANGED_SECONDS = 3  # A file that is as its last call found it may only be waiting for a slow disk.
+
+
+def note(write_watch: WriteWatch, root: str) -> None:
+    """For the files that it has closed. It blocks."""
+    for path in list(write_watch.unfinished):
+        with write_watch.lock:
+            try:
+                if path in write_watch.unfinished and _is_finished(write_watch, path, os.path.join(root, path)):
+                    del write_watch.unfinished[path]
+            except OSError:
+                del write_watch.unfinished[path]
+
+
+def _is_finished(write_watch: WriteWatch, path: str, full: str) -> bool:
+    if refs.is_gits(path):
+        return True
+    found = os.lstat(full)
+    is_carried_out = identity(found) != write_watch.unfinished[path]
+    if time.monotonic() < write_watch.touched[path] + (QUIET_SECONDS if is_carried_out else _UNCHANGED_SECONDS):
+        return False
+    if (writer := has_writer(full)) is False:
+        _record(write_watch.log, path, full)
+    return not writer
+
+
+def _record(log: WriteLog, path: str, full: str) -> None:
+    before, found = log.seen[path], os.lstat(full)
+    is_rewritten = before.is_file and log.old_file(before).exists()
+    if stat.S_ISREG(found.st_mode) and (is_rewritten or not (before.mode or path in log.carried)):
+        left = Before(before.turn, found.st_mode, found.st_size, found.st_mtime_ns, found.st_ino)
+        # A merge needs the bytes. A new file that someone else has changed cannot be merged anyway.
+        if is_rewritten and left.size <= _LARGEST and not log.old_file(left).exists():
+            (draft := log.folder / "copying").write_bytes(Path(full).read_bytes())
+            draft.rename(log.old_file(left))
+        log.add("left", path, *left)
+
+
+def is_changed_since(log: WriteLog, path: str, now: Stat | None) -> bool:
+    return path in log.left and log.left[path].identity != (now and now.identity)
+
+
+def as_left(log: WriteLog, path: str) -> Node | None:
+    """None if its bytes were not kept."""
+    with contextlib.suppress(OSError):
+        return Node("file", stat.S_IMODE(log.left[path].mode), log.old_file(log.left[path]).read_bytes())
+    return None

@@ -1,0 +1,260 @@
+"""Compares what a watched command touched with what is there now, and stores the old files for undo."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from harness_tui.background import in_thread
+from harness_tui.changes.backups.entries import Backup, BackupFile
+from harness_tui.changes.snapshot import attribution
+from harness_tui.changes.undo_store import EMPTY, UndoStore
+from harness_tui.changes.watch import closed_files, git_changes, write_log
+from harness_tui.changes.watch.write_log import Before, WriteLog
+from harness_tui.changes.watch.write_watch import has_writer
+from harness_tui.errors import HarnessError
+from harness_tui.fs import disk
+from harness_tui.fs.files import MAX_FILE, Node, Stat, digest, folded, is_unread, unread_digest, version, with_folders
+from harness_tui.git import refs
+from harness_tui.journal.journal import Journal
+from harness_tui.progress import Meter
+from harness_tui.project.build_folders import BuildFolders
+from harness_tui.protocol import events
+from harness_tui.protocol.data import MAX_TITLE, Doubt, FileChange, Version
+from harness_tui.sandbox import read_tree
+from harness_tui.sandbox.transactions.conflicts import unit_of
+from harness_tui.store import catalog
+
+_OBJECT = re.compile(r"/objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/[^/]*\.(pack|idx))$")
+_SQLITE = b"SQLite format 3\0"
+_ONLY_UNDER_LOCK = re.compile(r"/(HEAD|index|packed-refs|refs/(heads|tags)/.*)$")
+
+
+class Harvest(NamedTuple):
+    """The changes of one turn."""
+
+    event: events.Changed
+    git_files: tuple[FileChange, ...]  # The rest of those in git's folders. Only a rollback puts these back.
+    damages_git: bool
+
+    @property
+    def deleted(self) -> list[str]:
+        files = self.event.files
+        moved = {change.moved_from for change in files}
+        gone = (c.path for c in files if c.before and c.before.kind != "folder" and not c.after)
+        return [path for path in gone if path not in moved and not refs.is_gits(path)]
+
+
+async def gather(
+    undo_store: UndoStore, log: WriteLog, built: BuildFolders, paths: Collection[str], meter: Meter
+) -> list[Harvest]:
+    """Needs the lock."""
+    if any(found.command.turn for found in undo_store.pending.commands()):
+        await attribution.observe(undo_store, meter)  # While the log still tells whose these changes are.
+    turns: dict[int, list[str]] = {}
+    for path in sorted(paths):
+        turns.setdefault(log.seen.get(log.carried.get(path, path), log.seen[path]).turn, []).append(path)
+    harvests = []
+    for turn, group in sorted(turns.items()) or [(0, [])]:
+        meter.begin("keeping the old files", len(group))
+        stats = await read_tree.stats(undo_store.sandbox, group)
+        comparison = await in_thread(_Comparison, undo_store, log, built, group, stats)
+        now = await read_tree.nodes(undo_store.sandbox, stats, comparison.to_read)
+        harvests.append(await in_thread(comparison.harvest, turn, now, meter))
+    return harvests
+
+
+def record(journal: Journal, harvest: Harvest) -> None:
+    event = harvest.event
+    if event.files or event.git or event.built:
+        journal.record(event)
+
+
+def drop_own_locks(log: WriteLog, root: str) -> None:
+    """A git that was killed leaves its lock, and every later one would fail on that."""
+    for path in log.locks:
+        with contextlib.suppress(OSError):
+            lock = os.path.join(root, f"{path}.lock")
+            if log.until is None or os.lstat(lock).st_mtime <= log.until + attribution.SLACK_SECONDS:
+                os.unlink(lock)
+
+
+async def take_up(undo_store: UndoStore, journal: Journal, meter: Meter) -> None:
+    """Needs the lock. Records this session's commands that were cut short, and keeps the files of deleted sessions'."""
+    for log in await in_thread(list, write_log.logs(undo_store.blobs.folder, undo_store.root, cut_short=True)):
+        is_ours = log.owner.session == journal.id
+        if is_ours or not catalog.log_of(log.owner.session).exists():
+            drop_own_locks(log, undo_store.sandbox.working_directory)
+            await undo_store.sandbox.listing()  # It learns the ignore rules.
+            recorded = {event.backup_id for event in journal.history if isinstance(event, events.Changed)}
+            for harvest in await gather(undo_store, log, BuildFolders(undo_store.sandbox), list(log.seen), meter):
+                if is_ours and harvest.event.backup_id not in recorded:
+                    record(journal, harvest)
+            await in_thread(log.remove)
+
+
+class _Comparison:
+    def __init__(
+        self, undo_store: UndoStore, log: WriteLog, built: BuildFolders, paths: list[str], stats: dict[str, Stat]
+    ) -> None:
+        self._undo_store = undo_store
+        self._log = log
+        self._paths = paths
+        self._stats = stats
+        self._kept = {path for path in paths if log.seen[path].is_file and log.old_file(log.seen[path]).exists()}
+        group = set(paths)
+        self._arrived = {
+            path: origin
+            for path in paths
+            if (origin := log.carried.get(path)) and origin in group and not self._is_at(origin, origin)
+            if self._is_at(path, origin) or (path in stats and folded(path) == folded(origin))
+        }
+        wanted = {*self._arrived.values(), *with_folders(self._arrived)}
+        built.look_again()
+
+        def matters(path: str) -> bool:
+            before, now = log.seen[path], stats.get(path)
+            if before.mode or path in wanted:
+                return True
+            # A new object harms nothing, and a later commit may come to need it.
+            is_object = refs.is_gits(path) and "/objects/" in path
+            return bool(now) and not is_object and not built.around(path, bool(now and now.kind == "folder"))
+
+        self._wanted = list(filter(matters, paths))
+        self._changed_since = {p for p in self._wanted if closed_files.is_changed_since(log, p, stats.get(p))}
+        self._as_left = {path: node for path in self._changed_since if (node := closed_files.as_left(log, path))}
+        self.to_read = [path for path in self._wanted if path in stats]
+
+    def _is_at(self, path: str, origin: str) -> bool:
+        before, now = self._log.seen[origin], self._stats.get(path)
+        return bool(now and now.kind == "file" and before.is_file and now.inode == before.inode)
+
+    def harvest(self, turn: int, now: dict[str, Node], meter: Meter) -> Harvest:
+        log, undo_store = self._log, self._undo_store
+        name = digest(f"{log.folder.name} {log.harvests} {turn}".encode())[:8]
+        entry = Backup(name, log.owner.title, f"{log.owner.session}:{turn}", undo_store.root)
+        now = now | self._as_left
+        after = {path: version(node) for path, node in now.items() if node.kind != "other"}
+        with undo_store.blobs.open() as db:
+            if db.execute("SELECT 1 FROM entries WHERE id = ?", (name,)).fetchone():
+                undo_store.backups.drop(name)  # An earlier try got this far.
+            changes = list(self._changes(after, meter))
+            self._store(entry, changes, now)
+        of_git = [change for change in changes if refs.is_gits(change.path)]
+        moved = {change.moved_from for change in changes}
+        losses = [change.path for change in of_git if self._is_loss(change)]
+        damage = [c for c in of_git if c.before or c.moved_from or (c.after and c.after.kind == "folder")]
+        files = [change for change in changes if not refs.is_gits(change.path)] + (damage if losses else [])
+        root, gits = undo_store.sandbox.working_directory, filter(refs.is_gits, self._paths)
+        git = () if losses else tuple(git_changes.observed(log, root, gits))
+        built = tuple(sorted(log.built))
+        event = events.Changed(
+            tuple(files),
+            False,
+            name,
+            log.until or 0.0,
+            git=git,
+            built=built,
+            turn=turn,
+            by_job=log.owner.is_job,
+            call=log.owner.title[:MAX_TITLE],
+        )
+        listed = {change.path for change in files}
+        return Harvest(event, tuple(c for c in of_git if c.path not in listed), not moved.issuperset(losses))
+
+    def _is_loss(self, change: FileChange) -> bool:
+        """Something that git itself would not have done, short of collecting garbage."""
+        if not change.before or change.before.kind != "file" or change.path in self._log.refs:
+            return False
+        is_log = "/logs/" in change.path.rpartition(".git")[2]
+        return bool(_OBJECT.search(change.path) or (_ONLY_UNDER_LOCK.search(change.path) and not is_log))
+
+    def _changes(self, after: dict[str, Version | None], meter: Meter) -> Iterator[FileChange]:
+        seen, moves, before = self._log.seen, dict[str, str](), dict[str, Version | None]()
+        departed = {origin: path for path, origin in self._arrived.items()}
+        for path in self._wanted:
+            meter.advance(1)
+            before[path] = self._before(path, after.get(departed.get(path, path)), path in departed)
+        for origin, path in departed.items():
+            old, new = before[origin], after.get(path)
+            if old and new and old.digest == new.digest:
+                moves[path] = origin
+        ends, shared = {*moves, *moves.values()}, self._shared_units()
+        for path in self._wanted:
+            is_ours = not seen[path].is_file or path in self._kept or path in self._log.unkept or path in departed
+            # A file that the command neither wrote nor removed can have been changed by it only in its mode.
+            if path in ends or (before[path] != after.get(path) and (is_ours or self._is_at(path, path))):
+                doubt = self._doubt(path, shared)
+                yield FileChange(path, before[path], after.get(path), moves.get(path, ""), seen[path].modified, doubt)
+
+    def _before(self, path: str, now: Version | None, has_moved: bool) -> Version | None:
+        found: Before = self._log.seen[path]
+        kind, mode = disk.kind_of(found.mode), stat.S_IMODE(found.mode)
+        if not found.mode or kind == "other":
+            return None
+        if kind != "file":
+            return (
+                Version(kind, mode, EMPTY) if kind == "folder" else Version(kind, 0, digest(os.fsencode(found.target)))
+            )
+        if path in self._kept and found.size <= MAX_FILE:
+            with contextlib.suppress(PermissionError):
+                return Version(kind, mode, digest(self._log.old_file(found).read_bytes()))
+        is_untouched = path not in self._kept and path not in self._log.unkept
+        if is_untouched and now and (has_moved or self._is_at(path, path)):
+            return Version(kind, mode, now.digest)
+        return Version(kind, mode, unread_digest(found.modified, found.size))
+
+    def _shared_units(self) -> set[str]:
+        absolute = self._undo_store.sandbox.absolute
+        still_open = (path for path in self._kept if self._is_at(path, path) and has_writer(absolute(path)))
+        return {unit_of(path) for path in (*self._log.shared, *still_open)}
+
+    def _doubt(self, path: str, shared: set[str]) -> Doubt:
+        now, until = self._stats.get(path), self._log.until
+        # A file that is gone can come back without harm, unless the rest of its database is still there.
+        if unit_of(path) in shared and (now or unit_of(path) in self._stats):
+            return "open"
+        if path in self._log.mixed or self._is_servers_database(path):
+            return "shared"
+        if path in self._log.left:
+            return "shared" if now and path in self._changed_since and path not in self._as_left else ""
+        if until is not None and now and now.kind != "folder" and now.changed / 1e9 > until + attribution.SLACK_SECONDS:
+            return "shared"
+        return ""
+
+    def _is_servers_database(self, path: str) -> bool:
+        """What a job writes there is likely to be what the person has entered through it."""
+        if self._log.owner.is_job:
+            with contextlib.suppress(OSError, HarnessError):
+                return disk.read(self._undo_store.sandbox.absolute(unit_of(path)), len(_SQLITE))[0] == _SQLITE
+        return False
+
+    def _store(self, entry: Backup, changes: Sequence[FileChange], now: dict[str, Node]) -> None:
+        log, blobs, kept = self._log, self._undo_store.blobs, self._undo_store.backups
+        files, unlisted = list[BackupFile](), list[str]()
+        for change in changes:
+            old, found = change.before, log.seen[change.path]
+            if not old or not (old.kind == "link" or change.path in self._kept):
+                continue
+            large = kept.place_for(entry, len(files)) if is_unread(old) else None
+            if large:
+                os.link(log.old_file(found), large)
+            else:
+                content = os.fsencode(found.target) if old.kind == "link" else log.old_file(found).read_bytes()
+                blobs.add({old.digest: content})
+            if large or not refs.is_gits(change.path) or self._is_loss(change):
+                files.append(BackupFile(change.path, old, found.size, found.modified, large.name if large else ""))
+            else:
+                unlisted.append(old.digest)
+        # A merge needs the bytes that the command left too. A new file may be a deleted one under another name.
+        deletes = any(not change.after for change in changes)
+        for change in changes:
+            data = now[change.path].data if change.after and not refs.is_gits(change.path) else None
+            is_wanted = change.before or (deletes and not self._undo_store.sandbox.ignored(change.path))
+            if data and change.after and is_wanted:
+                blobs.add({change.after.digest: data})
+                unlisted.append(change.after.digest)
+        if files or unlisted:
+            kept.add(entry, files, unlisted)

@@ -1,0 +1,133 @@
+"""Collects, and puts into words, where a confined command did not do what it would have done unconfined."""
+
+import os
+import re
+import threading
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+from harness_tui.confinement.hidden.masks import Mask
+from harness_tui.confinement.syscalls import BlockedCall
+from harness_tui.confinement.writable import Boundary
+from harness_tui.paths import from_home
+from harness_tui.policy.command_line import any_command
+from harness_tui.policy.shell.parser import parse
+from harness_tui.policy.shell.read_only import runs_code
+from harness_tui.text import some
+
+Kind = Literal[
+    "outside",
+    "walled",
+    "crossing",
+    "socket",
+    "direct",
+    "blocked",
+    "blank",
+    "changed",
+    "denied",
+    "without logins",
+    "filtered",
+    "unseen",
+    "variable",
+    "other",
+]
+_UNCONFINED = "If it must, call again with unconfined=true."
+_LEND = "If it needs the real one, call again with lend."
+# What happened to the names, and what the model can do about it.
+_WORDS: dict[Kind, tuple[str, str]] = {
+    "outside": ("Blocked, outside the workspace: writing {}.", _UNCONFINED),
+    "walled": ("Blocked, since it is secret or makes something run later: writing {}.", _UNCONFINED),
+    "crossing": (
+        "The temporary folder and the caches count as other disks here, so renaming or linking to {} failed.",
+        "Copy instead.",
+    ),
+    "socket": ("Blocked: connecting to this machine's socket {}.", _UNCONFINED),
+    "direct": ("Blocked: {}. The only way out is the proxy in $HTTPS_PROXY.", _UNCONFINED),
+    "blocked": ("Blocked, since this machine has no namespaces: {}.", _UNCONFINED),
+    "blank": ("Hidden: it read a blank stand-in for {}.", _LEND),
+    "changed": (
+        "Hidden: through git it saw {} as git has it, without the uncommitted changes, and otherwise as blank.",
+        _LEND,
+    ),
+    "denied": ("Hidden by a deny rule: {}.", "Do not work around it."),
+    "filtered": ("Hidden: the lines of {} were left out.", ""),
+    "without logins": ("Hidden: it read {} without the logins.", _LEND),
+    "unseen": ("Hidden: {}, outside the workspace.", _UNCONFINED),
+    "variable": ("Hidden: the variable {}.", "The person can pass it with pass_env in the settings."),
+}
+_PATH = re.compile(r"(?<![\w/.:~-])(?:~|\$HOME|\.\.)?(?:/[\w.@+-]+)+")
+_MAX_NAMES = 200
+
+
+def worth_naming(read: Mapping[str, Mask], command: str, exit_code: int | None) -> dict[str, Mask]:
+    """Git opens the mask of a tracked file only to find it unchanged, as it would have found the file."""
+    commands = parse(command).commands if read else []
+    if exit_code or not any_command(commands, r"git (?!grep)") or any(runs_code(one.name) for one in commands):
+        return dict(read)
+    return {path: mask for path, mask in read.items() if mask.kind != "tracked"}
+
+
+class Denials:
+    """It takes them from any thread."""
+
+    def __init__(self, on_new: Callable[[], None] = lambda: None) -> None:
+        self._on_new = on_new
+        self._lock = threading.Lock()
+        self._found: dict[tuple[Kind, str], set[str]] = {}  # Each with those who have been told.
+
+    def add(self, kind: Kind, name: str) -> None:
+        with self._lock:
+            if (kind, name) in self._found or sum(other == kind for other, _ in self._found) >= _MAX_NAMES:
+                return
+            self._found[kind, name] = set()
+        self._on_new()
+
+    def withdraw(self, kind: Kind, name: str) -> None:
+        with self._lock:
+            self._found.pop((kind, name), None)
+
+    def add_blocked(self, call: BlockedCall) -> None:
+        if call.path:
+            self.add("outside", from_home(call.path))
+        else:
+            self.add("blocked", call.doing)
+
+    def add_masks(self, read: Mapping[str, Mask]) -> None:
+        for path, mask in read.items():
+            if mask.is_denied:
+                self.add("denied", from_home(path))
+            elif mask.kind in ("changed", "without logins"):
+                self.add(mask.kind, from_home(path))
+            elif mask.kind in ("blank", "tracked"):
+                self.add("blank", from_home(path))
+
+    def add_unseen(self, boundary: Boundary, text: str) -> None:
+        """Reads are not watched, so this goes by what the command and its output name. Nothing is decided by it."""
+        for named in list(dict.fromkeys(_PATH.findall(text)))[:_MAX_NAMES]:
+            path = os.path.expanduser(named.replace("$HOME", "~").rstrip("."))
+            path = os.path.normpath(os.path.join(boundary.limits.workspace.place, path))
+            if boundary.hides(path) and ("outside", from_home(path)) not in self._found:
+                self.add("unseen", from_home(path))
+        self.add_masks(
+            {path: m for path, m in boundary.mask_files.masks.items() if m.kind == "folder" and path in text}
+        )
+        for name in os.environ.keys() - boundary.limits.environment.keys():
+            if re.search(rf"\b{re.escape(name)}\b", text):
+                self.add("variable", name)
+
+    def _take(self, reader: str) -> list[tuple[str, str]]:
+        names: dict[Kind, list[str]] = {}
+        with self._lock:
+            for (kind, name), told in self._found.items():
+                if reader not in told:
+                    told.add(reader)
+                    names.setdefault(kind, []).append(name)
+        others = [(f"{text}.", "") for text in names.pop("other", ())]
+        return [(_WORDS[kind][0].format(some(found, 8)), _WORDS[kind][1]) for kind, found in names.items()] + others
+
+    def for_model(self) -> str:
+        """What is new since the last call, as is the next."""
+        return "".join(f"\n[{' '.join(filter(None, words))}]" for words in self._take("model"))
+
+    def for_person(self) -> list[str]:
+        return [fact for fact, _ in self._take("person")]

@@ -1,0 +1,1 @@
+"""Keeps secret and denied files from commands."""

@@ -1,0 +1,265 @@
+"""Chooses what a confined command finds in place of each hidden file, and notices which of those it reads."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from harness_tui.confinement.limits import MAX_HIDDEN, ConfinementError
+from harness_tui.confinement.network import registries
+from harness_tui.errors import SandboxError
+from harness_tui.fs import disk
+from harness_tui.fs.files import Stat
+from harness_tui.git import discovery
+from harness_tui.policy.credentials import is_login, is_plain
+from harness_tui.policy.paths import inside
+from harness_tui.process import opened
+from harness_tui.text import parents
+
+if TYPE_CHECKING:
+    from harness_tui.fs.inotify import Reads
+
+_LARGEST = 1 << 20
+_PATHS_AT_ONCE = 500
+_LOGIN = re.compile(r"(?<=://)[^/\s@]*@")
+# No line ending, which git could convert, and a token, so that no repository has such an object yet.
+BLANK = f"# Hidden from confined commands by harness-tui ({os.urandom(4).hex()})".encode()
+# The same as white space, for a mask that must have its file's size.
+_SPACES = bytes(b" \t"[byte & 1] for byte in os.urandom(64))
+
+
+class Staged(NamedTuple):
+    repository: str
+    path: str  # From there.
+    name: str  # Of the object in the index.
+
+
+class Mask(NamedTuple):
+    # "tracked" is blank too, but git takes it for what it has staged. With "changed", the real file differs from that.
+    kind: Literal["closed", "blank", "tracked", "changed", "folder", "without logins", "whole"]
+    content: bytes = BLANK
+    mode: int = 0o644
+    size: int = 0  # The content is filled up to this: git takes a file of another size for changed without a look.
+    staged: Staged | None = None
+    is_denied: bool = False  # By a rule, so it cannot be lent.
+
+    @property
+    def start(self) -> bytes:
+        """All of it, but for the NULs that follow in a large one."""
+        return self.content.ljust(min(self.size, _LARGEST))
+
+    def write_to(self, fd: int) -> None:
+        os.write(fd, self.start)
+        os.ftruncate(fd, max(self.size, len(self.content)))
+
+    def closed(self) -> "Mask":
+        """One that cannot be opened, unless git has to."""
+        return self if self.staged or self.kind == "folder" else CLOSED
+
+    def emptied(self) -> "Mask":
+        """One in which no search finds anything."""
+        return self._replace(content=b"") if self.kind == "blank" else self
+
+
+CLOSED = Mask("closed", mode=0)
+
+
+@lru_cache(maxsize=4096)
+def object_names(mask: Mask) -> tuple[str, str]:
+    """What git would call it, in either of its formats."""
+    start, size = mask.start, max(mask.size, len(mask.content))
+    hashes = hashlib.sha1(usedforsecurity=False), hashlib.sha256()
+    filling = (bytes(min(_LARGEST, size - done)) for done in range(len(start), size, _LARGEST))
+    for piece in itertools.chain([b"blob %d\0" % size, start], filling):
+        for one in hashes:
+            one.update(piece)
+    return hashes[0].hexdigest(), hashes[1].hexdigest()
+
+
+def without_logins(data: bytes) -> Mask:
+    """For a package manager's settings, which name its registry beside any token for that."""
+    lines = os.fsdecode(data).splitlines()
+    kept = [_LOGIN.sub("", line) for line in lines if not is_login(line.partition("=")[0].partition(": ")[0])]
+    return Mask("without logins", data if kept == lines else os.fsencode("\n".join([*kept, ""])))
+
+
+def small_file(path: str) -> bytes | None:
+    with contextlib.suppress(OSError, SandboxError):
+        data, size = disk.read(path, _LARGEST)
+        return data if size <= _LARGEST else None
+    return None
+
+
+def package_settings(workspace: str, is_lent: Callable[[str], bool]) -> Iterator[tuple[str, Mask]]:
+    for name in registries.HOME_SETTINGS:
+        path = str(Path.home() / name)
+        if not inside(workspace, path) and (data := small_file(path)) is not None:
+            mask = without_logins(data)
+            yield path, Mask("whole", data) if mask.content == data or is_lent(path) else mask
+
+
+def too_many() -> ConfinementError:
+    return ConfinementError(f"the workspace has over {MAX_HIDDEN:,} secret or denied files, too many to hide")
+
+
+def _tracked_in(root: str, paths: Sequence[str]) -> dict[str, Mask]:
+    listed = os.fsdecode(discovery.git(root, "ls-files", "-sz", "--", *paths))
+    staged = {path: Staged(root, path, name) for name, path in re.findall(r"10\d+ (\w+) 0\t([^\0]*)", listed)}
+    # These have no one staged version: they are in conflict, or have just left the index.
+    unstaged = re.findall(r"10\d+ \w+ [123]\t([^\0]*)", listed)
+    with contextlib.suppress(discovery.GitError):
+        unstaged += os.fsdecode(discovery.git(root, "ls-tree", "-rz", "--name-only", "HEAD", "--", *paths)).split("\0")
+    blank = {os.path.join(root, path): Mask("blank") for path in unstaged if path}
+    if not staged:
+        return blank
+    answers = discovery.git(root, "check-attr", "-z", "--stdin", "filter", given=os.fsencode("\0".join(staged)))
+    filters = dict(zip(staged, os.fsdecode(answers).split("\0")[2::3], strict=True))
+    # A project's own filter would win over ours, and make git store the mask.
+    found = {path: CLOSED for path in staged if filters[path] != "unspecified"}
+    if len(staged) > MAX_HIDDEN:
+        raise too_many()
+    plain = [path for path in staged if path not in found]
+    changed = set(os.fsdecode(discovery.git(root, "ls-files", "-mz", "--", *plain)).split("\0")) if plain else set()
+    found |= {path: Mask("changed" if path in changed else "tracked", staged=staged[path]) for path in plain}
+    return blank | {os.path.join(root, path): mask for path, mask in found.items()}
+
+
+class Masks:
+    def __init__(self, source: str, place: str) -> None:
+        """The workspace's files are at `source`, and its repository is around `place`."""
+        self._source = source
+        self._place = place
+        self._repositories: dict[str, discovery.GitFolders | None] = {}
+        self._hidden: Sequence[str] = ()
+        self._walked: list[str] = []  # What is in the denied folders that are masked file by file.
+        self._last: tuple[object, dict[str, Mask]] = None, {}
+        self._reads: Reads | None = None
+
+    def choose(self, secrets: Sequence[str], denied: Sequence[str]) -> dict[str, Mask]:
+        """Leaves out the secret files that hold no secret. `denied` are files and folders. It blocks."""
+        hidden = [*secrets, *denied]
+        if hidden != self._hidden or None in self._repositories.values():
+            folders = {os.path.dirname(os.path.join(self._place, path)) for path in hidden}
+            self._hidden, self._repositories = hidden, {folder: discovery.around(folder) for folder in folders}
+        indexes = sorted({f"{found.own}/index" for found in self._repositories.values() if found})
+        looks = self._looks([*hidden, *indexes, *self._walked])
+        if (secrets, denied, looks) != self._last[0] or any(found and found.fresh for found in looks):
+            chosen, of_tops = self._chosen(secrets, denied), looks[: len(hidden) + len(indexes)]
+            self._last = (secrets, denied, of_tops + self._looks(self._walked)), chosen
+        return self._last[1]
+
+    @property
+    def repositories(self) -> set[str]:
+        """The roots of those that the last masks lie in."""
+        return {found.root for found in self._repositories.values() if found}
+
+    def _looks(self, paths: Sequence[str]) -> list[Stat | None]:
+        return [disk.look(os.path.join(self._source, path)) for path in paths]
+
+    def _chosen(self, secrets: Sequence[str], denied: Sequence[str]) -> dict[str, Mask]:
+        tracked, chosen = self._tracked([*secrets, *denied]), {}
+        with_tracked = {folder for path in tracked for folder in parents(path)}
+        self._walked = []
+        for top in denied:
+            # To git, an empty folder in its place would mean that its files have been deleted.
+            is_split = os.path.join(self._place, top) in with_tracked
+            below = list(disk.walk(self._source, top)) if is_split else []
+            self._walked += below
+            for path in below if is_split else [top]:
+                found = disk.look(os.path.join(self._source, path))
+                if found and found.kind == "folder" and not is_split:
+                    chosen[path] = Mask("folder", is_denied=True)
+                elif found and found.kind == "file" and (mask := self._blank(path, found, tracked)):
+                    chosen[path] = mask._replace(is_denied=True)
+        for path in secrets:
+            is_covered = any(name in chosen for name in (*parents(path), path))
+            if not is_covered and (mask := self._for_secret(path, tracked)):
+                chosen[path] = mask
+        return chosen
+
+    def _tracked(self, hidden: Sequence[str]) -> dict[str, Mask]:
+        """By its absolute path, the start of a mask for each file that git tracks there."""
+        grouped: dict[str, list[str]] = {}
+        for path in (os.path.join(self._place, path) for path in hidden):
+            if (found := self._repositories.get(os.path.dirname(path))) and found.own:
+                grouped.setdefault(found.root, []).append(path)
+        tracked: dict[str, Mask] = {}
+        for root, paths in grouped.items():
+            for start in range(0, len(paths), _PATHS_AT_ONCE):
+                with contextlib.suppress(discovery.GitError):
+                    tracked |= _tracked_in(root, paths[start : start + _PATHS_AT_ONCE])
+        return tracked
+
+    def _for_secret(self, path: str, tracked: Mapping[str, Mask]) -> Mask | None:
+        data, found = small_file(full := os.path.join(self._source, path)), disk.look(full)
+        if data is not None and os.path.join(self._place, path) not in tracked and os.path.basename(path) == ".npmrc":
+            mask = without_logins(data)
+            return None if mask.content == data else mask._replace(content=mask.content + BLANK)
+        if is_plain(path, data):
+            return None
+        return self._blank(path, found, tracked) if found else Mask("blank")
+
+    def _blank(self, path: str, found: Stat, tracked: Mapping[str, Mask]) -> Mask | None:
+        if not (mask := tracked.get(os.path.join(self._place, path))):
+            return Mask("blank")
+        if not mask.staged:
+            return mask
+        return (
+            mask._replace(content=_SPACES[: found.size], mode=found.mode & 0o777, size=found.size)
+            if found.size
+            else None
+        )
+
+    @contextlib.contextmanager
+    def made(self, masks: Mapping[str, Mask], within: Path) -> Iterator["MaskFiles"]:
+        """Each command has files of its own, so that a read is known to be that command's."""
+        if not masks:
+            yield MaskFiles({}, {}, None)
+            return
+        from harness_tui.fs.inotify import Reads
+
+        folder = tempfile.mkdtemp(dir=within)
+        try:
+            try:
+                self._reads = self._reads or Reads()
+                files = {path: f"{folder}/{number}" for number, path in enumerate(masks)}
+                for path, mask in masks.items():
+                    if mask.kind == "folder":
+                        os.mkdir(files[path])
+                        continue
+                    with opened(files[path], os.O_WRONLY | os.O_CREAT) as fd:
+                        mask.write_to(fd)
+                        os.fchmod(fd, mask.mode)
+                        os.utime(fd, (1, 1))  # Git compares a file again and again while it is as new as the index.
+                mask_files = MaskFiles(masks, files, self._reads)
+            except OSError as error:
+                raise ConfinementError(f"its secret files could not be hidden ({error.strerror})") from error
+            yield mask_files
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def close(self) -> None:
+        if self._reads:
+            self._reads.close()
+        self._reads = None
+
+
+class MaskFiles:
+    def __init__(self, masks: Mapping[str, Mask], files: dict[str, str], reads: "Reads | None") -> None:
+        self.masks = masks
+        self.files = files
+        self._reads = reads
+        self._watched = {path: reads.watch(files[path]) for path, mask in masks.items() if reads and mask.mode}
+
+    def read(self) -> dict[str, Mask]:
+        """Those that the command has read so far."""
+        reads = self._reads
+        read = (path for path, number in self._watched.items() if reads and reads.was_read(number))
+        return {path: self.masks[path] for path in read if self.masks[path].kind != "whole"}

@@ -1,0 +1,74 @@
+"""The few Linux calls that Python has no function for."""
+
+import ctypes
+import os
+import struct
+
+from harness_tui.confinement.linux import seccomp
+from harness_tui.fs.inotify import checked
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_long = ctypes.c_long
+_NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
+_NEW_LISTENER, _WAIT_KILLABLE = 8, 32
+_IN_ROOT = 0x10
+_VERSION = _BENEATH = 1
+PAGE = 4096
+
+
+def listen_to_this_thread(program: bytes) -> int:
+    """Filters the calling thread and all that it starts, for good. Returns the listener's descriptor."""
+    code = ctypes.create_string_buffer(program)
+    described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    checked(_libc.prctl(_NO_NEW_PRIVILEGES, *map(_long, (1, 0, 0, 0))))
+    install = _long(seccomp.NUMBER["seccomp"]), _long(_SET_FILTER)
+    # Before Linux 5.19, a signal can interrupt a call for as long as it is held.
+    fd = _libc.syscall(*install, _long(_NEW_LISTENER | _WAIT_KILLABLE), described)
+    return checked(fd if fd >= 0 else _libc.syscall(*install, _long(_NEW_LISTENER), described))
+
+
+def open_folder_in(root: int, path: str) -> int:
+    """Links are followed as if `root` were `/`."""
+    how = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _IN_ROOT)
+    return checked(_libc.syscall(_long(seccomp.NUMBER["openat2"]), _long(root), os.fsencode(path), how, _long(24)))
+
+
+def landlock_abi() -> int:
+    return checked(_libc.syscall(_long(seccomp.NUMBER["landlock_create_ruleset"]), None, _long(0), _long(_VERSION)))
+
+
+def new_ruleset(rights: int, scopes: int) -> int:
+    """Landlock refuses those of these rights that no rule gives."""
+    wanted = struct.pack("QQQ", rights, 0, scopes)
+    return checked(_libc.syscall(_long(seccomp.NUMBER["landlock_create_ruleset"]), wanted, _long(24), _long(0)))
+
+
+def add_rule(ruleset: int, fd: int, rights: int) -> None:
+    rule = struct.pack("=Qi", rights, fd)
+    checked(_libc.syscall(_long(seccomp.NUMBER["landlock_add_rule"]), _long(ruleset), _long(_BENEATH), rule, _long(0)))
+
+
+def set_times(path: str, times: bytes | None) -> None:
+    """Unlike `os.utime`, it takes the kernel's marks for "now" and "leave it"."""
+    checked(_libc.utimensat(0, os.fsencode(path), times, 0))
+
+
+class Memory:
+    """Reads other processes' memory. One thread at a time may use it."""
+
+    def __init__(self) -> None:
+        self._buffer = ctypes.create_string_buffer(PAGE)
+        self._here = struct.pack("PN", ctypes.addressof(self._buffer), PAGE)
+        self._one, self._none = _long(1), _long(0)
+
+    def read(self, pid: int, address: int, size: int) -> bytes:
+        there = struct.pack("PN", address, min(size, PAGE))
+        got = checked(_libc.process_vm_readv(pid, self._here, self._one, there, self._one, self._none))
+        return ctypes.string_at(self._buffer, got)
+
+    def text(self, pid: int, address: int) -> str:
+        """Read up to the end of its page first, since the next one may not exist."""
+        data = self.read(pid, address, PAGE - address % PAGE)
+        if b"\0" not in data:
+            data += self.read(pid, address + len(data), PAGE)
+        return os.fsdecode(data.partition(b"\0")[0])

@@ -1,0 +1,212 @@
+"""Says what a held system call is about to do, with its paths followed as the command sees them."""
+
+import errno
+import os
+import re
+import socket
+import stat
+import struct
+from collections.abc import Sequence
+
+from harness_tui.confinement.linux import libc, seccomp
+from harness_tui.confinement.syscalls import (
+    ConnectCall,
+    ListenCall,
+    LocalConnectCall,
+    ProgramStart,
+    ReadCall,
+    Syscall,
+    Target,
+    WriteCall,
+)
+
+NAMES = {number: name for name, number in seccomp.NUMBER.items()}
+CWD = -100
+NO_FOLLOW, _FOLLOW, _ONLY_FOLDER, _NO_REPLACE, _EXCHANGE = 0x100, 0x400, 0x200, 1, 2
+# As `as_at` names them. Each has so many arguments: a folder, a path, its values, and flags.
+SETS_ATTRIBUTE = {"fchownat": 5, "setxattr": 7} | dict.fromkeys(
+    ("fchmodat2", "removexattr", "utimensat", "futimesat", "utime"), 4
+)
+_OWN_DESCRIPTOR = re.compile(r"/(?:proc/self|proc/thread-self|dev)/fd/(\d+)(.*)", re.DOTALL)
+_MAX_LINKS = 40
+
+
+def as_int(argument: int) -> int:
+    """The kernel takes only the lower half of a register for a C `int`."""
+    return ((argument & 0xFFFFFFFF) ^ 1 << 31) - (1 << 31)
+
+
+def as_at(name: str, given: Sequence[int]) -> tuple[str, Sequence[int]]:
+    """An older call as the one that takes a folder's descriptor before each path."""
+    first, second = given[:2]
+    match name:
+        case "open":
+            return "openat", (CWD, first, second)
+        case "creat":
+            return "openat", (CWD, first, os.O_WRONLY | os.O_CREAT)
+        case "truncate":
+            return "openat", (CWD, first, os.O_WRONLY)
+        case "unlink" | "rmdir":
+            return "unlinkat", (CWD, first, _ONLY_FOLDER if name == "rmdir" else 0)
+        case "mkdir" | "mknod":
+            return f"{name}at", (CWD, first, second)
+        case "symlink":
+            return "symlinkat", (first, CWD, second)
+        case "link":
+            return "linkat", (CWD, first, CWD, second, 0)
+        case "rename":
+            return "renameat2", (CWD, first, CWD, second, 0)
+        case "renameat":
+            return "renameat2", (*given[:4], 0)
+        case "chmod":
+            return "fchmodat2", (CWD, first, second, 0)
+        case "fchmodat":
+            return "fchmodat2", (*given[:3], 0)
+        case "fchmod":
+            return "fchmodat2", (first, 0, second, NO_FOLLOW)
+        case "chown" | "lchown" | "fchown":
+            return "fchownat", _by_prefix(name, given[:3])
+        case "setxattr" | "lsetxattr" | "fsetxattr":
+            return "setxattr", _by_prefix(name, given[:5])
+        case "removexattr" | "lremovexattr" | "fremovexattr":
+            return "removexattr", _by_prefix(name, given[:2])
+        case "utime" | "utimes":
+            return "utime" if name == "utime" else "futimesat", (CWD, first, second, 0)
+        case "futimesat":
+            return name, (*given[:3], 0)
+        case "stat" | "lstat" | "access" | "chdir" | "execve":
+            return "execveat" if name == "execve" else "newfstatat", _by_prefix(name, (first, 0))
+        case "statx":
+            return "newfstatat", (first, second, 0, given[2])
+        case "faccessat" | "faccessat2":
+            return "newfstatat", (first, second, 0, 0)
+    return name, given
+
+
+def _by_prefix(name: str, given: Sequence[int]) -> Sequence[int]:
+    """With an `f` in front, a call takes a descriptor for its path. With an `l`, it follows no link."""
+    file, *values = given
+    return (file, 0, *values, 0) if name[0] == "f" else (CWD, file, *values, NO_FOLLOW if name[0] == "l" else 0)
+
+
+class SyscallReader:
+    """For the processes of one command, which share a root."""
+
+    def __init__(self, pid: int, sees_reads: bool) -> None:
+        self._sees_reads = sees_reads
+        self._root = os.open(f"/proc/{pid}/root", os.O_PATH | os.O_DIRECTORY)
+        self._memory = libc.Memory()
+
+    def close(self) -> None:
+        os.close(self._root)
+
+    def read(self, pid: int, number: int, given: Sequence[int]) -> Syscall | None:
+        """None if the call will change nothing, as when it is bound to fail."""
+        name, given = as_at(NAMES[number], given)
+        match name:
+            case "openat":
+                return self._open(pid, given[0], given[1], given[2])
+            case "openat2":
+                return self._open(pid, given[0], given[1], struct.unpack("Q", self._memory.read(pid, given[2], 8))[0])
+            case "unlinkat":
+                target = self._at(pid, given[0], given[1])
+                fails = given[2] & _ONLY_FOLDER and target.found and not stat.S_ISDIR(target.found.st_mode)
+                return None if fails else WriteCall(pid, "remove", target)
+            case "mkdirat":
+                return _creating(WriteCall(pid, "create", self._at(pid, given[0], given[1]), is_folder=True))
+            case "mknodat":
+                is_file = stat.S_IFMT(given[2] & 0xFFFF) in (0, stat.S_IFREG)
+                return _creating(WriteCall(pid, "create" if is_file else "special", self._at(pid, given[0], given[1])))
+            case "symlinkat":
+                return _creating(WriteCall(pid, "create", self._at(pid, given[1], given[2])))
+            case "linkat":
+                source = self._at(pid, given[0], given[1], follow=bool(given[4] & _FOLLOW))
+                return _creating(WriteCall(pid, "link", self._at(pid, given[2], given[3]), source))
+            case "renameat2":
+                source, target = self._at(pid, given[0], given[1]), self._at(pid, given[2], given[3])
+                if not source.found or source.path == target.path or (target.found and given[4] & _NO_REPLACE):
+                    return None
+                return WriteCall(pid, "swap" if given[4] & _EXCHANGE else "rename", target, source)
+            case "fchmodat2":
+                target = self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW)
+                changes = target.found and stat.S_IMODE(target.found.st_mode) != given[2] & 0o7777
+                return WriteCall(pid, "chmod", target) if changes else None
+            case "listen":
+                return ListenCall(os.stat(f"/proc/{pid}/fd/{given[0] & 0xFFFFFFFF}").st_ino)
+            case "bind" | "connect":
+                return self._socket(pid, name == "bind", self._memory.read(pid, given[1], min(given[2] & 0xFFFF, 128)))
+            case "newfstatat" | "execveat":
+                return ReadCall(
+                    pid, self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW), name == "execveat"
+                )
+        return None
+
+    def _open(self, pid: int, folder: int, address: int, flags: int) -> Syscall | None:
+        if not flags & seccomp.WRITING or flags & (os.O_PATH | os.O_DIRECTORY):
+            if not self._sees_reads:
+                return None
+            return ReadCall(
+                pid, self._at(pid, folder, address, follow=not flags & os.O_NOFOLLOW), not flags & os.O_PATH
+            )
+        is_new = flags & os.O_CREAT and flags & os.O_EXCL
+        target = self._at(pid, folder, address, follow=not (is_new or flags & os.O_NOFOLLOW))
+        if not target.found:
+            return WriteCall(pid, "create", target) if flags & os.O_CREAT else None
+        if target.path == "/dev/null" and flags == os.O_RDWR:
+            return ProgramStart(pid)
+        if stat.S_ISFIFO(target.found.st_mode):
+            return LocalConnectCall(target)
+        writes = flags & seccomp.WRITING & ~os.O_CREAT and not is_new
+        return WriteCall(pid, "write", target) if writes and stat.S_ISREG(target.found.st_mode) else None
+
+    def _socket(self, pid: int, binds: bool, address: bytes) -> Syscall | None:
+        family, port = int.from_bytes(address[:2], "little"), int.from_bytes(address[2:4])
+        if family == socket.AF_UNIX and (path := os.fsdecode(address[2:].partition(b"\0")[0])):
+            target = self._find(pid, CWD, path, follow=not binds)
+            return _creating(WriteCall(pid, "special", target)) if binds else LocalConnectCall(target)
+        if family == socket.AF_INET and not binds and len(address) >= 8:
+            return ConnectCall(socket.inet_ntop(family, address[4:8]), port)
+        if family == socket.AF_INET6 and not binds and len(address) >= 24:
+            return ConnectCall(socket.inet_ntop(family, address[8:24]).removeprefix("::ffff:"), port)
+        return None
+
+    def _at(self, pid: int, folder: int, address: int, follow: bool = False) -> Target:
+        name = self._memory.text(pid, address) if address else ""
+        return self._find(pid, as_int(folder), name, follow)
+
+    def _find(self, pid: int, folder: int, name: str, follow: bool) -> Target:
+        if own := _OWN_DESCRIPTOR.fullmatch(name):
+            folder, name = int(own[1]), own[2].lstrip("/")
+        base = ""
+        if not name.startswith("/"):
+            base = os.readlink(f"/proc/{pid}/cwd" if folder == CWD else f"/proc/{pid}/fd/{folder}")
+            if not base.startswith("/"):
+                return Target("/dev/null", None)  # A pipe or a socket.
+        for _ in range(_MAX_LINKS):
+            target = self._look(base, name)
+            is_link = target.found and stat.S_ISLNK(target.found.st_mode)
+            if not (follow and is_link) or target.path.startswith(("/dev/", "/proc/")):
+                break
+            base, name = os.path.dirname(target.path), os.readlink(f".{target.path}", dir_fd=self._root)
+        return target
+
+    def _look(self, base: str, name: str) -> Target:
+        """`base` has no link in it."""
+        path = os.path.join(base, name).rstrip("/") or "/"
+        try:
+            if "/" in name or name in (".", ".."):
+                above, _, last = path.rpartition("/")
+                fd = libc.open_folder_in(self._root, above or "/")
+                try:
+                    path = os.path.normpath(os.path.join(os.readlink(f"/proc/self/fd/{fd}"), last))
+                finally:
+                    os.close(fd)
+            return Target(path, os.lstat(f".{path}", dir_fd=self._root))
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP):
+                raise
+            return Target(os.path.normpath(path), None)
+
+
+def _creating(write: WriteCall) -> WriteCall | None:
+    return None if write.target.found else write

@@ -1,0 +1,97 @@
+"""Shows a task's work tree at the repository's own path, with the original's large folders in it."""
+
+import os
+from pathlib import Path
+
+from harness_tui.confinement.limits import ConfinementError, Namespaces, Overlay, WorkspaceView
+from harness_tui.confinement.linux.bubblewrap import Bubblewrap
+from harness_tui.confinement.network.loopback import Loopback
+from harness_tui.fs.ignored_secrets import IgnoredSecrets
+from harness_tui.policy.paths import inside
+
+
+class TaskMounts:
+    """All of a task's commands start from one set of mounts, since two overlays on one folder would disagree."""
+
+    def __init__(self, root: str, common: str, home: Path) -> None:
+        self.root, self.common = root, common
+        self.tree = str(home / "tree" / (os.path.basename(root) or "root"))
+        # The tree covers the repository's own folder, so its `.git` file leads here: a link outside, a mount inside.
+        self.alias = str(home / "repository/git")
+        self.overlaid: list[str] = []  # From the root, like the next.
+        self.read_only: list[str] = []
+        self.loopback: Loopback | None = None
+        self._layers = home / "layers"
+        self._secrets = IgnoredSecrets(root)
+
+    @property
+    def shared(self) -> list[str]:
+        return [*self.overlaid, *self.read_only]
+
+    @property
+    def namespaces(self) -> Namespaces | None:
+        """Without its network."""
+        return self.loopback.namespaces._replace(net="") if self.loopback else None
+
+    def upper(self, name: str) -> str:
+        """Where what is written to a shared folder ends up."""
+        return str(self._layers / "upper" / name)
+
+    def can_mount(self, name: str) -> bool:
+        """False if the task has put a link at its place or above it, or a file above it."""
+        point = Path(self.tree, name)
+        return os.path.realpath(point) == str(point) and not any(folder.is_file() for folder in point.parents)
+
+    async def set_up(self, bubblewrap: Bubblewrap, overlaid: list[str], read_only: list[str]) -> None:
+        views = [
+            WorkspaceView(self.common, self.alias, writable=True),
+            WorkspaceView(self.tree, self.root, writable=True),
+        ]
+        for name in (*overlaid, *read_only):
+            source = place = f"{self.root}/{name}"
+            point = f"{self.tree}/{name}"
+            if not self.can_mount(name):
+                raise ConfinementError(f"a file or link is in the way of {point}, where something has to be mounted")
+            overlay = Overlay(self.upper(name), str(self._layers / "work" / name)) if name in overlaid else None
+            if overlay and not os.path.isdir(source):  # The original's has gone, and the task keeps what it wrote.
+                os.makedirs(source := str(self._layers / "nothing"), exist_ok=True)
+            for folder in (*(overlay or ()), point if os.path.isdir(source) else os.path.dirname(point)):
+                os.makedirs(folder, exist_ok=True)
+            views.append(WorkspaceView(source, place, overlay=overlay))
+        self.loopback = await Loopback.start(bubblewrap.in_new_network([os.path.dirname(self.alias)], views))
+        self.overlaid, self.read_only = overlaid, read_only
+
+    async def take_down(self) -> None:
+        if loopback := self.loopback:
+            self.loopback, self.overlaid, self.read_only = None, [], []
+            await loopback.close()
+
+    def shared_in(self, place: str) -> dict[str, str]:
+        """By its name from there, each that lies in a folder of the repository and has not been moved."""
+        paths = (f"{self.root}/{name}" for name in self.shared if os.path.lexists(f"{self.tree}/{name}"))
+        return {name: path for path in paths if (name := inside(place, path))}
+
+    def overlaid_in(self, place: str) -> list[str]:
+        return [name for name, path in self.shared_in(place).items() if inside(self.root, path) in self.overlaid]
+
+    def secrets(self) -> list[str]:
+        """Those in shared folders, where a look at the tree does not find them. It blocks."""
+        return [f"{self.tree}/{path}" for path in self._secrets.below(self.shared)]
+
+    def shown(self, path: str) -> str:
+        """Where commands see a path of this machine."""
+        return _mapped(path, {self.common: self.alias, self.tree: self.root}) if self.loopback else path
+
+    def real(self, path: str) -> str:
+        return _mapped(path, {self.alias: self.common, self.root: self.tree}) if self.loopback else path
+
+    def reaching(self, path: str) -> str:
+        """A path by which this process finds a file of the tree as commands do."""
+        name = path.removeprefix(f"{self.tree}/")
+        if self.loopback and any(f"{name}/".startswith(f"{top}/") for top in self.shared):
+            return f"{self.loopback.root}{self.root}/{name}"
+        return path
+
+
+def _mapped(path: str, tops: dict[str, str]) -> str:
+    return next((new + path[len(old) :] for old, new in tops.items() if f"{path}/".startswith(f"{old}/")), path)

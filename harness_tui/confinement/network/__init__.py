@@ -1,0 +1,1 @@
+"""The network of confined commands: a loopback of their own, forwarded ports and a proxy."""

@@ -1,0 +1,215 @@
+"""Builds the walls of a command that writes the real workspace, and says on which side of them a path lies."""
+
+import asyncio
+import contextlib
+import glob
+import os
+import re
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from harness_tui.confinement.confinement import Confinement
+from harness_tui.confinement.hidden import masks
+from harness_tui.confinement.hidden.masks import MaskFiles
+from harness_tui.confinement.limits import ConfinementError, Limits, Namespaces
+from harness_tui.confinement.network.loopback import Loopback
+from harness_tui.confinement.network.ports import Ports
+from harness_tui.fs import disk
+from harness_tui.git import discovery
+from harness_tui.policy.paths import PROTECTED_INSIDE, inside, is_protected
+from harness_tui.text import some
+
+Zone = Literal[
+    "kept",  # The workspace, and its repository's own folders.
+    "scratch",
+    "cache",
+    "walled",  # Inside what is kept, but mounted read-only or masked.
+    "outside",
+]
+_GIT_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false"}
+_TOOL_SETTINGS = {
+    "GIT_EDITOR": "true",  # So `git rebase --continue` keeps the message. A commit without one still fails.
+    "UV_LINK_MODE": "copy",  # The cache is another mount.
+}
+# Each would send a tool past its cache, to a folder that it cannot write.
+_CACHES = ("npm_config_cache", "NPM_CONFIG_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "YARN_CACHE_FOLDER", "GOCACHE")
+_DOWNLOADS = ("CARGO_HOME", "GOMODCACHE", "GRADLE_USER_HOME")  # An offline command needs what the person's have.
+_IN_GIT_FOLDER = ("hooks", "commondir", "config.worktree", "info/attributes")
+
+
+class Boundary(NamedTuple):
+    limits: Limits
+    mask_files: MaskFiles
+    zones: dict[str, Zone]  # By where each starts.
+    secrets: list[str]  # The workspace's secret files when the walls were built, masked or not.
+    real: Callable[[str], str]  # Where this machine has what the command sees at a path outside the workspace.
+
+    def zone(self, path: str) -> Zone:
+        while path and path not in self.zones:
+            path = path.rpartition("/")[0]
+        return self.zones.get(path, "outside")
+
+    def name(self, path: str) -> str:
+        """From the workspace, if it lies there."""
+        place = self.limits.workspace.place
+        if path.startswith(f"{place}/"):
+            return path.removeprefix(f"{place}/")
+        return "." if path == place else self.real(path) if self.zone(path) in ("kept", "walled") else path
+
+    def shows(self, path: str) -> bool:
+        """Whether the command sees what the machine has at that path."""
+        return self.zone(path) in ("kept", "walled") or any(inside(top, path) for top in self.limits.readable)
+
+    def hides(self, path: str) -> bool:
+        """Whether the machine has a file or folder there, and the command finds none."""
+        mounts = (*self.zones, "/dev", "/proc")
+        if self.shows(path) or path.startswith(("/dev/", "/proc/")) or any(inside(path, top) for top in mounts):
+            return False
+        own = (
+            os.path.join(source, below) for top, source in self.limits.writable.items() if (below := inside(top, path))
+        )
+        return os.path.exists(path) and not any(map(os.path.lexists, own))
+
+
+class WritableConfinement:
+    """What a session's commands and jobs share."""
+
+    def __init__(self, confinement: Confinement) -> None:
+        self.confinement = confinement
+        self.own_specials: set[str] = set()  # The sockets and FIFOs that they have made, as they see them.
+        self.exposed: dict[str, bool] = {}  # Secret files that cannot be hidden, with whether the person accepts that.
+        self._network: tuple[Loopback, Ports] | None = None
+        self._starting = asyncio.Lock()
+
+    async def network(self) -> tuple[Loopback, Ports]:
+        async with self._starting:
+            if not self._network or not self._network[0].is_up:
+                await self.close()
+                staged = self.confinement.mounts.loopback if self.confinement.mounts else None
+                loopback = staged or await Loopback.start(self.confinement.bubblewrap.in_new_network())
+                # A task must not take the port from the person's server, nor pose as that to the next task.
+                self._network = loopback, Ports(loopback, keeps_numbers=not self.confinement.options.is_task)
+            return self._network
+
+    async def close(self) -> None:
+        if network := self._network:
+            self._network = None
+            if not self.confinement.mounts:
+                await network[0].close()
+
+    @contextlib.asynccontextmanager
+    async def boundary(self, env: Mapping[str, str], is_lent: Callable[[str], bool]) -> AsyncIterator[Boundary]:
+        confinement, home = self.confinement, str(Path.home())
+        opened = dict.fromkeys(
+            mounts.overlaid_in(confinement.read_only.place) if (mounts := confinement.mounts) else ()
+        )
+        view, hidden = confinement.read_only._replace(writable=True, opened=opened), await confinement.hidden()
+        chosen = {path: mask for path, mask in hidden.masks.items() if mask.is_denied or not is_lent(path)}
+        has_namespaces = confinement.support.namespaces
+        if unhidden := [path for path in confinement.cannot_hide(hidden) if path in chosen]:
+            raise ConfinementError(f"{some(unhidden)} cannot be hidden from it on this machine")
+        settings = dict(masks.package_settings(view.place, is_lent))
+        specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
+        hidden = hidden._replace(masks=chosen | settings, specials=specials)
+        env = {**_TOOL_SETTINGS, **env, **discovery.with_settings(os.environ, _GIT_SETTINGS)}
+        with confinement.caches.in_use(even_if_empty=True) as caches:
+            async with confinement.boundary(view, hidden, env, caches) as (limits, mask_files):
+                protected = self._protected(hidden.found.protected, self._git_folders())
+                git_folders = list(map(confinement.shown, self._git_folders()))
+                limits = limits._replace(
+                    environment=_environment(limits, _CACHES + _DOWNLOADS if has_namespaces else _CACHES),
+                    writable={**limits.writable, **{folder: folder for folder in git_folders}},
+                    protected=list(map(confinement.shown, protected)),
+                    empty=[],
+                    locked=[*limits.locked, *([] if inside(view.place, home) or home not in limits.empty else [home])],
+                    joins=await self._namespaces() if has_namespaces else None,
+                    unix_sockets=True,
+                    caps_files=False,
+                )
+                boundary = Boundary(
+                    limits,
+                    mask_files,
+                    _zones(limits, git_folders),
+                    hidden.found.secrets,
+                    mounts.real if mounts else str,
+                )
+                in_sight = (
+                    path for path in _machines_sockets() if boundary.shows(path) and boundary.real(path) == path
+                )
+                sockets = dict.fromkeys(map(boundary.name, in_sight), "")
+                yield boundary._replace(limits=limits._replace(hidden={**sockets, **limits.hidden}))
+
+    async def _namespaces(self) -> Namespaces:
+        found = (await self.network())[0].namespaces
+        return found if self.confinement.mounts else found._replace(mount="")
+
+    def unannounced(self, boundary: Boundary, approved: Collection[str]) -> list[str]:
+        """The run-later files that are new since these walls were built, and that nobody was asked about. It blocks."""
+        now = self._protected(self.confinement.index.hazards().protected, self._git_folders())
+        source, known = self.confinement.read_only.source, (*map(boundary.real, boundary.limits.protected), *approved)
+        found = []
+        for path in set(now).difference(map(boundary.real, boundary.limits.protected)):
+            is_folder = os.path.isdir(os.path.join(source, path))
+            files = (
+                [below for below in disk.walk(source, path) if not below.endswith(".sample")] if is_folder else [path]
+            )
+            found += [file for file in files if file not in known and not os.path.isdir(os.path.join(source, file))]
+        return sorted(file for file in found if not _is_of_new_work_tree(file, source))
+
+    def _git_folders(self) -> list[str]:
+        """Those outside the workspace."""
+        place = self.confinement.in_repository
+        found = discovery.around(place)
+        if self.confinement.borrows_repository or not found or not found.own:
+            return []
+        return [] if inside(place, found.common) or inside(found.common, place) else [found.common]
+
+    def _protected(self, candidates: list[str], git_folders: list[str]) -> list[str]:
+        """The files that make something run later. Git's settings are judged by key."""
+        source, found = self.confinement.read_only.source, []
+        for path in (*candidates, *git_folders):
+            full, name = os.path.join(source, path), os.path.basename(path)
+            if (name == ".git" or path in git_folders) and os.path.isdir(full):
+                others = glob.glob("worktrees/*/", root_dir=full) + glob.glob("modules/*/", root_dir=full)
+                found += [f"{path}/{other}{part}" for other in ("", *others) for part in _IN_GIT_FOLDER]
+            elif name in PROTECTED_INSIDE:
+                found += [f"{path}/{part}" for part in PROTECTED_INSIDE[name]]
+            elif is_protected(path):
+                found.append(path)
+        places = ((path, os.path.join(source, path)) for path in found)
+        return [path for path, full in places if os.path.lexists(full) and os.path.realpath(full) == full]
+
+
+def _is_of_new_work_tree(path: str, workspace: str) -> bool:
+    """As git writes it for each task, it leads to the repository that it lies in."""
+    is_pointer = re.search(r"/worktrees/[^/]+/commondir$", path)
+    return bool(is_pointer) and masks.small_file(os.path.join(workspace, path)) == b"../..\n"
+
+
+def _environment(limits: Limits, leading_elsewhere: Collection[str]) -> dict[str, str]:
+    own = [limits.workspace.place, *(place for place, source in limits.writable.items() if place == source)]
+    strays = [
+        name for name in leading_elsewhere if not any(inside(top, limits.environment.get(name, "")) for top in own)
+    ]
+    return {name: value for name, value in limits.environment.items() if name not in strays}
+
+
+def _zones(limits: Limits, git_folders: list[str]) -> dict[str, Zone]:
+    place = limits.workspace.place
+    zones: dict[str, Zone] = dict.fromkeys((*limits.readable, *limits.locked), "outside")
+    zones |= {path: "scratch" if path == limits.environment["TMPDIR"] else "cache" for path in limits.writable}
+    zones |= dict.fromkeys((place, *git_folders), "kept")
+    zones |= {os.path.join(place, name): "outside" for name in limits.workspace.borrowed}
+    zones |= {os.path.join(place, name): "cache" for name in limits.workspace.opened}
+    for path in (os.path.join(place, path) for path in (*limits.protected, *limits.hidden)):
+        zones[path] = "walled" if any(inside(top, path) for top in (place, *git_folders)) else "outside"
+    return zones
+
+
+def _machines_sockets() -> Iterator[str]:
+    """A read-only mount does not stop a connection, so each that is in sight must be masked."""
+    with contextlib.suppress(OSError), open("/proc/net/unix", errors="surrogateescape") as table:
+        for path in {line.rstrip("\n").split(None, 7)[-1] for line in table}:
+            if path.startswith("/") and os.path.exists(path) and Path(path).is_socket():
+                yield os.path.realpath(path)

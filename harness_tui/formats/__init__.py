@@ -1,0 +1,1 @@
+"""The contents of files: edits, patches, diffs, merges, notebooks, PDFs and images."""

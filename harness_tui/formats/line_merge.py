@@ -1,0 +1,73 @@
+"""A three-way merge of lines, in which only edits that overlap are a conflict."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from harness_tui.encoding import detect
+from harness_tui.formats.diffs import line_edits
+
+_Edit = tuple[int, int, list[str]]  # These lines take the place of that span of the base.
+
+
+def _lines(data: bytes) -> list[str]:
+    # Latin-1 gives each byte back as it was, whatever the real encoding.
+    return [line.decode("latin-1") for line in data.splitlines(keepends=True)]
+
+
+def _edits(base: list[str], other: list[str]) -> list[_Edit]:
+    return [(start, end, other[first:last]) for start, end, first, last in line_edits(base, other)]
+
+
+def is_alike(one: bytes, other: bytes) -> bool:
+    """Whether they share at least half of their lines."""
+    ones, others = Counter(one.splitlines()), Counter(other.splitlines())
+    return 2 * (ones & others).total() >= max(ones.total(), others.total())
+
+
+def _regions(lines: list[str], sides: Sequence[list[str]]) -> Iterator[tuple[int, int, list[list[_Edit]]]]:
+    """Each span of the base whose edits overlap, or that has only one, with the edits of either side."""
+    start, end, found = -1, 0, list[list[_Edit]]()
+    for edit, side in sorted((edit, side) for side, other in enumerate(sides) for edit in _edits(lines, other)):
+        # Of two insertions at one place, nothing says which comes first.
+        if edit[0] >= end and edit[:2] != (start, end):
+            if found:
+                yield start, end, found
+            start, found = edit[0], [[] for _ in sides]
+        end = max(end, edit[1])
+        found[side].append(edit)
+    if found:
+        yield start, end, found
+
+
+def _edited(lines: list[str], start: int, end: int, edits: list[_Edit]) -> list[str]:
+    made: list[str] = []
+    for first, last, new in edits:
+        made += lines[start:first] + new
+        start = last
+    return made + lines[start:end]
+
+
+def _marked(ours: list[str], theirs: list[str], names: tuple[str, str]) -> list[str]:
+    ending = "\r\n" if any(line.endswith("\r\n") for line in (*ours, *theirs)) else "\n"
+    block = [f"<<<<<<< {names[0]}", *ours, "=======", *theirs, f">>>>>>> {names[1]}"]
+    return [line if line.endswith(("\n", "\r")) else line + ending for line in block]
+
+
+def merge(base: bytes, ours: bytes, theirs: bytes, names: tuple[str, str] | None = None) -> bytes | None:
+    """The base with the edits of both sides. None if it is not text, or if they overlap and have no `names` to mark."""
+    if not all(map(detect, (base, ours, theirs))):
+        return None
+    lines, merged, done = _lines(base), list[str](), 0
+    for start, end, (own, other) in _regions(lines, [_lines(ours), _lines(theirs)]):
+        merged += lines[done:start]
+        if not (own and other) or own == other:
+            merged += _edited(lines, start, end, own or other)
+        elif names and b"\0" not in ours + theirs:  # Marks of single bytes would ruin UTF-16.
+            merged += _marked(_edited(lines, start, end, own), _edited(lines, start, end, other), names)
+        else:
+            return None
+        done = end
+    merged += lines[done:]
+    if not all(line.endswith(("\n", "\r")) for line in merged[:-1]):
+        return None  # One side ends without a line end, and the other goes on from there.
+    return "".join(merged).encode("latin-1")

@@ -1,0 +1,68 @@
+"""Tells which folders of a large tree have gained or lost an entry, without a look at each."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness_tui.fs.file_watcher import sends_all_events
+
+if TYPE_CHECKING:
+    from harness_tui.fs.inotify import Inotify
+
+MIN_FOLDERS = 1000  # A look at fewer takes under 5 ms.
+_SHARE = 16  # Editors and dev servers draw on the same allowance of watches, and so do other sessions.
+_ALLOWANCE = Path("/proc/sys/fs/inotify/max_user_watches")
+_ENTRIES = 0x40 | 0x80 | 0x100 | 0x200  # Moved out, moved in, created, deleted.
+_LOST_TRACK = 0x2000 | 0x4000 | 0x8000 | 0x40000000  # Unmounted, overflowed, watch ended, or the entry is a folder.
+
+
+def watch_allowance() -> int:
+    return int(_ALLOWANCE.read_text())
+
+
+class FolderEvents:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._inode = 0
+        self._folders: list[bytes] = []
+        self._inotify: Inotify | None = None
+        self._places: dict[int, int] = {}  # By the number of the watch.
+
+    def changed(self, folders: list[bytes]) -> set[int] | None:
+        """Their places in the list, since the last call with that same list. None if each has to be looked at."""
+        if folders is self._folders:
+            if not self._inotify:
+                return None
+            events = self._inotify.events()
+            if not any(mask & _LOST_TRACK for _, mask in events) and self._root_inode() == self._inode:
+                return {self._places[number] for number, _ in events}
+        self._folders, self._inode = folders, self._root_inode()
+        self._stop()
+        if sys.platform == "linux" and len(folders) >= MIN_FOLDERS:
+            try:
+                self._start()
+            except OSError:
+                self._stop()
+        return None
+
+    def _root_inode(self) -> int:
+        with contextlib.suppress(OSError):
+            return os.stat(self._root).st_ino
+        return 0
+
+    def _start(self) -> None:
+        from harness_tui.fs.inotify import Inotify
+
+        if len(self._folders) * _SHARE <= watch_allowance() and sends_all_events(self._root):
+            self._inotify = inotify = Inotify()
+            top = os.fsencode(f"{self._root}/")
+            self._places = {inotify.watch(top + path, _ENTRIES): at for at, path in enumerate(self._folders)}
+            if len(self._places) < len(self._folders):
+                self._stop()  # One folder is mounted at two places.
+
+    def _stop(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+        self._inotify = None

@@ -1,0 +1,57 @@
+"""A tree's entries, packed folder by folder, so that comparing it with its last state costs little."""
+
+import itertools
+import os
+import stat
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from harness_tui.fs import snapshot_worker
+from harness_tui.fs.files import Stat
+
+_KINDS = {"file": stat.S_IFREG, "folder": stat.S_IFDIR, "link": stat.S_IFLNK, "other": stat.S_IFIFO}
+
+
+class Row(Struct, frozen=True, gc=False):
+    mode: int  # With the kind, as `stat` gives it.
+    size: int
+    modified: int
+    changed: int  # Minus the present time, which no later row equals, if a write could yet leave the rest as it is.
+    inode: int
+
+    @property
+    def identity(self) -> tuple[int, int, int]:
+        """The same after a rename. A freed inode is used again at once, so its number alone would prove nothing."""
+        return self.inode, self.size, self.modified
+
+
+class Snapshot(NamedTuple):
+    """Every folder that is not ignored, the first few that are, and those that were asked for. The top is ""."""
+
+    folders: dict[str, bytes]
+    complete: bool
+
+
+def pack(ignored: bool, entries: Mapping[str, Stat]) -> bytes:
+    rows = [
+        (_KINDS[found.kind] | found.mode, found.size, found.modified, _changed(found), found.inode)
+        for found in entries.values()
+    ]
+    return snapshot_worker.pack(ignored, os.fsencode("/".join(entries)), rows)
+
+
+def _changed(found: Stat) -> int:
+    return -time.time_ns() if found.fresh else found.changed
+
+
+def is_ignored(packed: bytes) -> bool:
+    return packed.startswith(b"i")
+
+
+def unpack(packed: bytes) -> dict[str, Row]:
+    names, _, rows = packed[1:].partition(b"\0")
+    found = itertools.starmap(Row, snapshot_worker.ROW.iter_unpack(rows))
+    return dict(zip(os.fsdecode(names).split("/"), found, strict=False))

@@ -1,0 +1,103 @@
+"""Asks git for what a folder's own ignore files do not say about it. One script serves this machine and others."""
+
+import os
+import shlex
+import subprocess
+from typing import NamedTuple
+
+from harness_tui.git.discovery import SAFE_GIT, around
+
+# Left out wherever they are, unless git tracks something in them.
+ALWAYS = {".git", "node_modules", "__pycache__", ".venv"}
+MAX_RULES = 1_000_000  # Bytes of one file.
+
+
+class GitRules(NamedTuple):
+    """Of a folder that is a repository's root, or lies below one."""
+
+    prefix: str = ""  # From the root to the folder, with a final slash.
+    excludes: bytes = b""  # The person's global excludes, and then the repository's `info/exclude`.
+    above: tuple[bytes, ...] = ()  # The .gitignore of each folder above it, from the root down.
+    tracked: frozenset[str] = frozenset()  # The files below it that are tracked though a rule matches them.
+    sources: tuple[str, ...] = ()  # The absolute paths of the files that all this depends on.
+
+
+def script(folder: str, with_tracked: bool = True) -> str:
+    """Prints nothing outside a repository. Listing what is tracked is the slow part."""
+    names = shlex.join(f"--exclude={name}" for name in sorted(ALWAYS))
+    tracked = f"git ls-files -z --cached --ignored --exclude-standard {names}" if with_tracked else ""
+    return f"""(export {shlex.join(f"{name}={value}" for name, value in SAFE_GIT.items())}
+unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE CDPATH
+cd ./{shlex.quote(folder)} && root=$(git rev-parse --show-toplevel) && [ -n "$root" ] || exit 0
+here=$(pwd -P) rest=$(git rev-parse --show-prefix)
+show() {{ printf '%s\\0' "$1"; [ -f "$1" ] && head -c {MAX_RULES} "$1" | tr -d '\\000'; printf '\\0'; }}
+within() {{ p=$(git rev-parse --git-path "$1"); case $p in /*) printf %s "$p";; *) printf %s "$here/$p";; esac; }}
+global=$(git config --path core.excludesFile) || global=${{XDG_CONFIG_HOME:-$HOME/.config}}/git/ignore
+case $global in /*) ;; *) global=$root/$global;; esac
+printf '%s\\0' "$rest" "$(within index)" "$(within config)" "$HOME/.gitconfig"
+show "$global"; show "$(within info/exclude)"
+while [ -n "$rest" ]; do show "$root/.gitignore"; root=$root/${{rest%%/*}} rest=${{rest#*/}}; done
+{tracked}) 2>/dev/null; :"""
+
+
+def parse(output: bytes) -> GitRules | None:
+    if not output:
+        return None
+    prefix, *fields = output.split(b"\0")[:-1]
+    end = 3 + 2 * (2 + prefix.count(b"/"))
+    sources, shown, tracked = fields[:3], fields[3:end], fields[end:]
+    return GitRules(
+        os.fsdecode(prefix),
+        b"\n".join(shown[1:4:2]),
+        tuple(shown[5::2]),
+        frozenset(map(os.fsdecode, tracked)),
+        tuple(map(os.fsdecode, (*sources, *shown[::2]))),
+    )
+
+
+class _Answer(NamedTuple):
+    rules: GitRules | None
+    stamps: dict[str, object]
+    tracked_as_of: int | None
+
+
+class OnDisk:
+    """Asks again only when a file that the answer depends on has changed. It blocks."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._known: dict[str, _Answer] = {}
+        self.forgotten = 0
+
+    def of(self, folder: str, with_tracked: bool) -> GitRules | None:
+        """Without `with_tracked`, any earlier answer will do."""
+        full, known = os.path.normpath(os.path.join(self._root, folder)), self._known.get(folder)
+        if known and not with_tracked:
+            return known.rules
+        stamps = _stamps(full, known.rules if known else None)
+        if known and known.stamps == stamps and known.tracked_as_of == self.forgotten:
+            return known.rules
+        rules = self._ask(full, with_tracked) if around(full) else None
+        # Stamps from before the question, where there are any, so that a change made meanwhile is seen next time.
+        stamps = {path: stamps.get(path, stamp) for path, stamp in _stamps(full, rules).items()}
+        self._known[folder] = _Answer(rules, stamps, self.forgotten if with_tracked else None)
+        return rules
+
+    def forget_tracked(self) -> None:
+        """Which tracked files a rule matches changes with any ignore file."""
+        self.forgotten += 1
+
+    def _ask(self, folder: str, with_tracked: bool) -> GitRules | None:
+        argv = ["/bin/sh", "-c", script("", with_tracked)]
+        return parse(subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True).stdout)
+
+
+def _stamps(folder: str, rules: GitRules | None) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for path in rules.sources if rules else (f"{folder}/.git",):
+        try:
+            stat = os.stat(path)
+            found[path] = stat.st_ino, stat.st_size, stat.st_ctime_ns
+        except OSError:
+            found[path] = None
+    return found

@@ -1,0 +1,198 @@
+"""Starts a session's MCP servers in the background, starts them again if they stop, and tracks their tools."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness_tui.background import Background
+from harness_tui.errors import HarnessError, ToolError, explain
+from harness_tui.fast_import import load
+from harness_tui.mcp import server_config, tool_list
+from harness_tui.mcp.server_config import ServerConfig
+from harness_tui.mcp.tool_list import Offer
+from harness_tui.project.project import Project
+from harness_tui.protocol.data import ToolSchema
+from harness_tui.text import bounded, clean_output, count, some
+
+if TYPE_CHECKING:
+    from harness_tui.mcp.client import McpConnection
+    from harness_tui.mcp.results import McpResult
+    from harness_tui.mcp.sign_in import McpSignIn
+
+PATIENCE_SECONDS = 8  # How long the first turn waits for servers that are still starting.
+_STARTING = "starting"
+
+
+async def _load_client() -> None:
+    await asyncio.to_thread(load, "harness_tui.mcp.client")
+
+
+class McpServer:
+    def __init__(self, name: str, entry: ServerConfig, log: Path, background: Background, warn: Callable[[str], None]):
+        self.name = name
+        self.entry = entry
+        self._log = log
+        self._background = background
+        self._warn = warn
+        self._connection: McpConnection | None = None
+        self._serving: asyncio.Task[None] | None = None
+        self._reviving = asyncio.Lock()
+        self.settled = asyncio.Event()
+        self.state = _STARTING
+        self.problem = ""
+        self.offer: Offer | None = None  # It outlasts a stop, since a call starts the server again.
+
+    def start(self) -> None:
+        self.state, self.problem = _STARTING, ""
+        self.settled.clear()
+        self._serving = self._background.spawn(self._serve(self._serving))
+
+    def stop(self) -> None:
+        if self._serving:
+            self._serving.cancel()
+
+    async def restart(self) -> None:
+        self.start()
+        await self.settled.wait()
+
+    async def _serve(self, earlier: "asyncio.Task[None] | None") -> None:
+        if earlier:
+            earlier.cancel()
+            await asyncio.wait([earlier])
+        try:
+            await _load_client()
+            from harness_tui.mcp.client import McpConnection
+
+            self._log.unlink(missing_ok=True)
+            self._connection = McpConnection(self.entry, self._log, self._take_tools)
+            await self._connection.serve()
+        except Exception as error:
+            self._fail(error)
+
+    def _take_tools(self, specs: list[ToolSchema], instructions: str) -> None:
+        self.offer = Offer({spec.name: tool_list.for_model(self.name, spec) for spec in specs}, instructions)
+        self.state = count(len(specs), "tool")
+        self.settled.set()
+
+    def _fail(self, error: Exception) -> None:
+        if self._connection and self._connection.refusal:
+            self.state, self.problem = "needs a sign-in", f"MCP: {self.name} needs you to sign in. Type /mcp."
+        else:
+            said = ""
+            with contextlib.suppress(OSError):
+                said = clean_output(self._log.read_text(errors="replace")).strip().rpartition("\n")[2]
+            cause = bounded(" ".join(filter(None, (explain(error), said))), 400)
+            failure = "has stopped" if self.settled.is_set() else "did not start"
+            self.state, self.problem = f"failed: {cause}", f"MCP: {self.name} {failure}: {cause}"
+        self.settled.set()
+        self._warn(self.problem)
+
+    async def revive(self) -> None:
+        async with self._reviving:
+            await self.settled.wait()
+            if self.problem or not (self._connection and await self._connection.is_alive()):
+                await self.restart()
+                if self.problem:
+                    raise ToolError(self.problem)
+                self._warn(f"MCP: {self.name} had stopped, and was started again.")
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> "McpResult":
+        assert self._connection
+        return await self._connection.call(tool, arguments)
+
+    async def _check_can_sign_in(self) -> None:
+        await _load_client()
+        from harness_tui.mcp.sign_in import is_possible
+
+        if not is_possible(self.entry):
+            raise HarnessError(f"{self.name} has no sign-in: that needs an https URL, and no Authorization header.")
+
+    async def begin_sign_in(self) -> "McpSignIn":
+        await self._check_can_sign_in()
+        from harness_tui.mcp.sign_in import McpSignIn
+
+        refusal = self._connection.refusal if self._connection else None
+        attempt = McpSignIn(self.entry, refusal.challenge if refusal else None)
+        await attempt.begin()
+        return attempt
+
+    async def sign_out(self) -> None:
+        await self._check_can_sign_in()
+        from harness_tui.mcp.sign_in import sign_out
+
+        await sign_out(self.entry)
+        self.offer = None
+        await self.restart()
+
+
+class McpServers:
+    def __init__(self, home: Path, background: Background, warn: Callable[[str], None]) -> None:
+        self._home = home
+        self._background = background
+        self._warn = warn
+        self._servers: dict[str, McpServer] = {}
+        self._unusable: dict[str, str] = {}
+        self._waited = False
+
+    def start(self, project: Project) -> None:
+        """Starts those that are new or have changed, so it is called again once a project is trusted."""
+        entries: dict[str, ServerConfig] = {}
+        for listed in (listed for listed in server_config.lists(project) if listed.is_trusted):
+            entries |= listed.servers
+            for name in listed.problems.keys() - self._unusable.keys():
+                self._unusable[name] = listed.problems[name] + ("" if name == listed.path else f", in {listed.path}")
+                self._warn(self._about_unusable(name))
+        for name, entry in entries.items():
+            if (known := self._servers.get(name)) and known.entry == entry:
+                continue
+            if known:
+                known.stop()
+            log = self._home / f"{tool_list.public_name(name, 'stderr')}.log"
+            self._servers[name], self._waited = McpServer(name, entry, log, self._background, self._warn), False
+            self._servers[name].start()
+
+    def _about_unusable(self, name: str) -> str:
+        return f"MCP: {name} did not start: {self._unusable[name]}"
+
+    @property
+    def states(self) -> dict[str, str]:
+        failed = {name: f"failed: {cause}" for name, cause in self._unusable.items()}
+        return failed | {name: server.state for name, server in self._servers.items()}
+
+    @property
+    def problems(self) -> list[str]:
+        running = (server.problem for server in self._servers.values() if server.problem)
+        return [*map(self._about_unusable, self._unusable), *running]
+
+    @property
+    def offers(self) -> dict[str, Offer]:
+        return {name: server.offer for name, server in self._servers.items() if server.offer}
+
+    def named(self, name: str) -> McpServer:
+        if name not in self._servers:
+            raise HarnessError(f"{name} cannot be started as it is listed. Mend its entry, and start a new session.")
+        return self._servers[name]
+
+    def find(self, name: str) -> tuple[McpServer, str]:
+        """The server that has this tool, and its own name for it. That alone will do, if only one server has it."""
+        tools = [(server, own, tool) for server, offer in self.offers.items() for own, tool in offer.tools.items()]
+        found = [(server, own) for server, own, tool in tools if name in (tool.name, f"{server}.{own}")]
+        found = found or [(server, own) for server, own, _ in tools if name == own]
+        if len(found) != 1:
+            known = some([tool.name for _, _, tool in tools], 10) or "no tools"
+            raise ToolError(f"No running MCP server has {name!r}. They have: {known}.")
+        return self._servers[found[0][0]], found[0][1]
+
+    async def settle(self) -> None:
+        starting = [server for server in self._servers.values() if not server.settled.is_set()]
+        if starting and not self._waited:
+            self._waited = True
+            await _load_client()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    for server in starting:
+                        await server.settled.wait()
+            if slow := ", ".join(server.name for server in starting if not server.settled.is_set()):
+                self._warn(f"MCP: {slow} has not answered yet. The model hears of its tools once it does.")

@@ -1,0 +1,116 @@
+"""Picks the model from the settings and keys, and loads it without holding up the session."""
+
+import asyncio
+import os
+
+from harness_tui.background import Background
+from harness_tui.clock import Clock
+from harness_tui.config import Settings
+from harness_tui.fast_import import uncollected
+from harness_tui.journal.journal import Journal
+from harness_tui.model import openai_server
+from harness_tui.model.base import DEFAULT_WINDOW, Model, ModelError
+from harness_tui.project.project import Project
+from harness_tui.protocol.data import Effort
+from harness_tui.providers import CHATGPT, DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY, SERVERS
+from harness_tui.store import user_state
+
+FIRST_ON_SERVER = "the server's model"
+
+
+def load_stored_keys() -> None:
+    """Into this process's environment, where the providers look, and from which commands never get them."""
+    for name, key in user_state.load(user_state.Keys).keys.items():
+        if name.isidentifier():
+            os.environ.setdefault(name, key)
+
+
+def is_signed_in() -> bool:
+    return bool(user_state.load(user_state.ChatGpt).refresh_token)
+
+
+def connected_models() -> list[str]:
+    on_plan = [f"{CHATGPT}:{model}" for model in PROVIDERS["openai"].models] if is_signed_in() else []
+    by_key = [
+        f"{name}:{model}"
+        for name, provider in PROVIDERS.items()
+        if any(map(os.environ.get, provider.variables))
+        for model in provider.models
+    ]
+    return by_key + on_plan
+
+
+def default_name(base_url: str) -> str:
+    return FIRST_ON_SERVER if base_url else next(iter(connected_models()), "")
+
+
+def server_key(base_url: str, model: str = "") -> str:
+    provider = model.partition(":")[0].removesuffix("-chat").removesuffix("-responses")
+    its_own = os.environ.get(f"{provider.upper()}_API_KEY", "") if provider in ("openai", *SERVERS) else ""
+    return os.environ.get(SERVER_KEY) or user_state.load(user_state.Keys).keys.get(base_url) or its_own
+
+
+def _usual_url(model: str) -> str:
+    """For a name such as `ollama:qwen3`."""
+    server, colon, _ = model.partition(":")
+    if not colon or server not in SERVERS:
+        return ""
+    return os.environ.get(f"{server.upper()}_BASE_URL") or SERVERS[server].url
+
+
+async def load(name: str, base_url: str, effort: Effort, settings: Settings, key: str = "") -> Model:
+    if name == DEMO_MODEL:
+        from harness_tui.model.demo import DemoModel
+
+        return DemoModel()
+    if not name:
+        raise ModelError(HOW_TO_CONNECT)
+    server = None
+    if base_url := base_url or _usual_url(name):
+        server = openai_server.OpenAiServer(base_url, key or server_key(base_url, name))
+        if name == FIRST_ON_SERVER:
+            name = next(iter(await server.models()), "default")
+
+    def build() -> Model:
+        with uncollected():
+            from harness_tui.model.provider import ProviderModel
+
+            return ProviderModel(name, server, effort, settings.context_window, settings.web_search)
+
+    model = await asyncio.to_thread(build)
+    if server and not settings.context_window:
+        model.window = await server.window(name) or model.window
+    return model
+
+
+class ChosenModel:
+    """The model that the journal says is chosen, loaded once for each choice."""
+
+    def __init__(self, journal: Journal, project: Project, background: Background, clock: Clock) -> None:
+        self.clock = clock  # For the waits between requests.
+        self._latest: Model | None = None
+        self._journal = journal
+        self._project = project
+        self._background = background
+        self._loading: asyncio.Task[Model] | None = None
+        self._loaded_for: tuple[str, str, Effort] | None = None
+
+    @property
+    def window(self) -> int:
+        """That of the model which was last asked for. A reply may have corrected it since."""
+        return self._latest.window if self._latest else DEFAULT_WINDOW
+
+    def load(self, again: bool = False) -> "asyncio.Task[Model]":
+        choice, task = self._journal.choice, self._loading
+        wanted = choice.model, choice.base_url, choice.effort
+        if again or task is None or wanted != self._loaded_for or (task.done() and task.exception()):
+            task = self._background.spawn(load(*wanted, self._project.settings))
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+            self._loading, self._loaded_for = task, wanted
+        return task
+
+    async def get(self) -> Model:
+        model = await asyncio.shield(self.load())
+        self._journal.live.update(model=model.name)
+        self._latest = model
+        return model

@@ -1,0 +1,308 @@
+"""What is known about programs, as data. A flag that is missing from a reader's row makes the command ask."""
+
+from typing import Literal, NamedTuple
+
+from harness_tui.policy.shell.flags import Flags
+
+
+class ReadOnlyProgram(NamedTuple):
+    flags: Flags = Flags()
+    # What its operands are. With "pattern" the first is a pattern or script, unless a flag gave one.
+    operands: Literal["files", "text", "pattern"] = "files"
+    most: int | None = None  # One more operand would be something to write.
+    follows: str = ""  # Flags that make it follow links while it walks a folder.
+
+
+_COLOUR = "color? colour? "
+_GREP = ReadOnlyProgram(
+    Flags(
+        "EFGPe:f<iywxcLlm:oqsbHhnTZzA:B:C:aIrRUv",
+        _COLOUR + "extended-regexp fixed-strings basic-regexp perl-regexp regexp: file< ignore-case word-regexp "
+        "line-regexp count files-with-matches files-without-match max-count: only-matching quiet silent no-messages "
+        "byte-offset with-filename no-filename line-number null null-data after-context: before-context: context: "
+        "text binary-files: recursive dereference-recursive invert-match include: exclude: exclude-dir: "
+        "line-buffered no-group-separator group-separator:",
+        numeric=True,
+    ),
+    "pattern",
+    follows="-R --dereference-recursive",
+)
+_SUM = ReadOnlyProgram(Flags("bta:", "binary text tag"))
+_ENDS = ReadOnlyProgram(Flags("c:n:qvz", "bytes: lines: quiet silent verbose zero-terminated", numeric=True))
+
+READERS: dict[str, ReadOnlyProgram] = {
+    "basename": ReadOnlyProgram(Flags("as:z"), "text"),
+    "cat": ReadOnlyProgram(Flags("AbeEnstTuv", "show-all number number-nonblank show-ends squeeze-blank show-tabs")),
+    "cd": ReadOnlyProgram(most=1),
+    "cksum": ReadOnlyProgram(),
+    "cmp": ReadOnlyProgram(Flags("bi:ln:s", "silent quiet verbose")),
+    "column": ReadOnlyProgram(Flags("ts:c:xo:")),
+    "comm": ReadOnlyProgram(Flags("123z")),
+    "cut": ReadOnlyProgram(Flags("b:c:d:f:nsz", "bytes: characters: delimiter: fields: complement output-delimiter:")),
+    "date": ReadOnlyProgram(Flags("uRI?d:", "utc date:"), "text", most=0),
+    "df": ReadOnlyProgram(Flags("hHkTiPl")),
+    "diff": ReadOnlyProgram(
+        Flags(
+            "qscC:uU:yW:rNaiwbBEZtTpx:",
+            _COLOUR + "brief unified? context? side-by-side recursive new-file text ignore-case ignore-all-space "
+            "ignore-space-change ignore-blank-lines exclude: strip-trailing-cr suppress-common-lines label:",
+        ),
+        follows="-r --recursive",
+    ),
+    "dirname": ReadOnlyProgram(Flags("z"), "text"),
+    "du": ReadOnlyProgram(
+        Flags("abchkmsSxd:", "all bytes total human-readable summarize max-depth: exclude: apparent-size")
+    ),
+    "egrep": _GREP,
+    "expand": ReadOnlyProgram(Flags("it:")),
+    "fgrep": _GREP,
+    "file": ReadOnlyProgram(Flags("bhiLk", "brief mime mime-type mime-encoding")),
+    "fold": ReadOnlyProgram(Flags("bsw:")),
+    "grep": _GREP,
+    "head": _ENDS,
+    "hexdump": ReadOnlyProgram(Flags("bcCdovxn:s:")),
+    "id": ReadOnlyProgram(Flags("ugGnr"), "text"),
+    "jq": ReadOnlyProgram(
+        Flags("rcjaSenRsCM", "raw-output compact-output sort-keys slurp null-input raw-input tab indent:"),
+        "pattern",
+    ),
+    "ls": ReadOnlyProgram(
+        Flags(
+            "1aAbBcCdfFgGhHiI:klLmnNopqQrRsStuUvw:xX",
+            _COLOUR + "all almost-all directory classify human-readable inode recursive reverse size sort: time: "
+            "time-style: full-time group-directories-first ignore: hide: format:",
+        ),
+        follows="-L",
+    ),
+    "md5sum": _SUM,
+    "nl": ReadOnlyProgram(
+        Flags("b:d:f:h:i:l:n:ps:v:w:", "body-numbering: number-format: number-width: number-separator:")
+    ),
+    "nproc": ReadOnlyProgram(Flags("", "all"), "text"),
+    "od": ReadOnlyProgram(Flags("A:j:N:t:vw?abcdfilosx")),
+    "paste": ReadOnlyProgram(Flags("d:sz")),
+    "pwd": ReadOnlyProgram(Flags("LP"), "text"),
+    "readlink": ReadOnlyProgram(Flags("femnqsvz")),
+    "realpath": ReadOnlyProgram(Flags("emLPqsz")),
+    "rev": ReadOnlyProgram(),
+    "rg": ReadOnlyProgram(
+        Flags(
+            "e:f<iSsFwxvclnNHIoqA:B:C:m:M:g:t:T:UPua0.pr:Ld:",
+            _COLOUR + "regexp: ignore-case smart-case case-sensitive fixed-strings word-regexp line-regexp count "
+            "invert-match count-matches files files-with-matches files-without-match line-number no-line-number "
+            "with-filename no-filename only-matching quiet after-context: before-context: context: max-count: "
+            "max-columns: max-depth: glob: iglob: type: type-not: multiline pcre2 hidden no-ignore no-ignore-vcs text "
+            "null heading no-heading column vimgrep json stats sort: replace: trim follow no-messages",
+        ),
+        "pattern",
+        follows="-L --follow",
+    ),
+    "sed": ReadOnlyProgram(
+        Flags("ne:Ersuz", "quiet silent expression: regexp-extended separate null-data posix"), "pattern"
+    ),
+    "awk": ReadOnlyProgram(Flags("F:v:"), "pattern"),
+    "seq": ReadOnlyProgram(Flags("f:s:w", numeric=True), "text"),
+    "sha1sum": _SUM,
+    "sha256sum": _SUM,
+    "sha512sum": _SUM,
+    "shasum": _SUM,
+    "sleep": ReadOnlyProgram(operands="text"),
+    "sort": ReadOnlyProgram(
+        Flags("bdfgiMhnRrVcCk:st:uz", "numeric-sort reverse unique key: field-separator: ignore-case version-sort")
+    ),
+    "stat": ReadOnlyProgram(Flags("Lc:ft", "format: printf: terse dereference")),
+    "strings": ReadOnlyProgram(Flags("an:t:", numeric=True)),
+    "tac": ReadOnlyProgram(Flags("brs:")),
+    "tail": _ENDS,
+    "test": ReadOnlyProgram(Flags("edfrwxsLhnz")),
+    "tr": ReadOnlyProgram(Flags("cCdst", "delete squeeze-repeats complement"), "text"),
+    "tree": ReadOnlyProgram(
+        Flags("adfiFL:I:P:hspugDCn", "dirsfirst noreport gitignore prune charset: filelimit:", getopt=False)
+    ),
+    "type": ReadOnlyProgram(Flags("atpP"), "text"),
+    "uname": ReadOnlyProgram(Flags("asnrvmpio"), "text"),
+    "uniq": ReadOnlyProgram(Flags("cdDf:is:uw:z", "count repeated unique ignore-case"), most=1),
+    "wc": ReadOnlyProgram(Flags("cmlLw", "bytes chars lines words max-line-length")),
+    "which": ReadOnlyProgram(Flags("a"), "text"),
+    "whoami": ReadOnlyProgram(operands="text"),
+    "xxd": ReadOnlyProgram(Flags("bc:g:l:ps:u", getopt=False), most=1),
+}
+# These read nothing and write nothing, whatever their arguments turn out to be.
+HARMLESS = {"echo", "true", "false", ":"}
+HARMLESS_VARIABLES = {"LC_ALL", "LC_CTYPE", "LC_COLLATE", "LANG", "TZ", "NO_COLOR", "COLUMNS"}
+DEVICES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "-"}
+
+# How many words follow each of find's tests and printing actions.
+FIND = dict.fromkeys(
+    "( ) ! , -a -and -o -or -not -print -print0 -ls -prune -quit -empty -readable -writable -executable -true "  # noqa: SIM905
+    "-false -depth -xdev -mount -daystart -nouser -nogroup".split(),
+    0,
+) | dict.fromkeys(
+    "-name -iname -path -ipath -wholename -iwholename -regex -iregex -regextype -lname -type -xtype -maxdepth "  # noqa: SIM905
+    "-mindepth -size -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -perm -user -group -links -printf".split(),
+    1,
+)
+
+_GIT_DIFF = (
+    _COLOUR + "no-color stat? shortstat numstat summary name-only name-status cached staged patch no-patch raw "
+    "unified? word-diff? color-words? ignore-all-space ignore-space-change ignore-blank-lines diff-filter: check "
+    "no-ext-diff no-textconv no-renames find-renames? exit-code quiet relative? minimal patience histogram "
+    "function-context merge-base no-prefix "
+)
+_GIT_LOG = Flags(
+    "pn:S:G:L:swbU?M?C?iEPzWmc",
+    _GIT_DIFF + "oneline graph decorate? no-decorate all branches? tags? remotes? format? pretty? abbrev-commit "
+    "abbrev? author: committer: grep: since: until: after: before: max-count: skip: follow reverse merges no-merges "
+    "first-parent date: parents left-right count topo-order date-order regexp-ignore-case full-history",
+    numeric=True,
+)
+GIT: dict[str, ReadOnlyProgram] = {
+    "blame": ReadOnlyProgram(Flags("L:wslepnM?C?", "porcelain line-porcelain date: show-email")),
+    "branch": ReadOnlyProgram(
+        Flags("arv", _COLOUR + "all remotes verbose list show-current contains: merged? sort:"), most=0
+    ),
+    "cat-file": ReadOnlyProgram(Flags("ptse")),
+    "check-ignore": ReadOnlyProgram(Flags("vqn", "verbose")),
+    "describe": ReadOnlyProgram(Flags("", "tags always long abbrev? all exact-match contains")),
+    "diff": ReadOnlyProgram(Flags("puwbU?M?C?RzWS:G:", _GIT_DIFF)),
+    "grep": ReadOnlyProgram(
+        Flags("niwvlLcEFPhHIe:A:B:C:pWoq", _COLOUR + "line-number ignore-case cached count name-only untracked"),
+        "pattern",
+    ),
+    "log": ReadOnlyProgram(_GIT_LOG),
+    "ls-files": ReadOnlyProgram(
+        Flags("cdmoiskutz", "cached deleted modified others ignored stage exclude-standard eol")
+    ),
+    "ls-tree": ReadOnlyProgram(Flags("rdtlz", "name-only full-tree long")),
+    "merge-base": ReadOnlyProgram(Flags("a", "is-ancestor all")),
+    "remote": ReadOnlyProgram(Flags("v", "verbose"), most=0),
+    "rev-list": ReadOnlyProgram(_GIT_LOG),
+    "rev-parse": ReadOnlyProgram(
+        Flags("q", "abbrev-ref? short? verify show-toplevel git-dir is-inside-work-tree show-prefix")
+    ),
+    "shortlog": ReadOnlyProgram(Flags("sne", "summary numbered email all no-merges since:")),
+    "show": ReadOnlyProgram(_GIT_LOG),
+    "stash list": ReadOnlyProgram(most=0),
+    "stash show": ReadOnlyProgram(Flags("pu", _GIT_DIFF + "include-untracked")),
+    "status": ReadOnlyProgram(Flags("sbvu?z", "short branch porcelain? long untracked-files? ignored? show-stash")),
+    "tag": ReadOnlyProgram(Flags("ln?", "list sort: contains: points-at:"), most=0),
+}
+
+# Programs that run the rest of their arguments: their flags that take a value, and how many operands come first.
+WRAPPERS: dict[str, tuple[Flags, int]] = {
+    "command": (Flags(), 0),
+    "env": (Flags("u:C:", "unset: chdir:"), 0),
+    "nice": (Flags("n:", "adjustment:"), 0),
+    "time": (Flags("f:o:", "format: output:"), 0),
+    "timeout": (Flags("s:k:", "signal: kill-after:"), 1),
+    "xargs": (Flags("a:d:E:I:L:n:P:s:", "arg-file: delimiter: max-args: max-chars: max-procs:"), 0),
+    "sudo": (Flags("C:D:g:p:R:r:T:t:U:u:", "chdir: group: prompt: user:"), 0),
+    "doas": (Flags("C:u:"), 0),
+    "exec": (Flags("a:"), 0),
+    "nohup": (Flags(), 0),
+    "setsid": (Flags(), 0),
+    "stdbuf": (Flags("i:o:e:", "input: output: error:"), 0),
+    "builtin": (Flags(), 0),
+}
+# Those of them that add no effect of their own, as long as they keep to these flags.
+TRANSPARENT = {
+    "command": Flags(),
+    "env": Flags(),
+    "nice": Flags("n:"),
+    "time": Flags("p"),
+    "timeout": Flags("s:k:", "signal: kill-after: foreground preserve-status"),
+}
+GIT_OWN_FLAGS = Flags("C:c:", "git-dir: work-tree: namespace: config-env:")
+SHELLS = {"bash", "sh", "zsh", "dash"}
+
+EFFECTS = {
+    "rm": "deletes files",
+    "rmdir": "deletes folders",
+    "unlink": "deletes files",
+    "mv": "moves files",
+    "cp": "copies files",
+    "ln": "makes links",
+    "mkdir": "makes folders",
+    "touch": "creates or touches files",
+    "chmod": "changes permissions",
+    "chown": "changes owners",
+    "tee": "writes files",
+    "truncate": "cuts files short",
+    "dd": "writes files",
+    "patch": "edits files",
+    "tar": "may write files",
+    "sed -i": "edits files",
+    "sed --in-place": "edits files",
+    "sort -o": "writes a file",
+    "find -delete": "deletes files",
+    "git --output": "writes a file",
+    "git -c": "can make git run a program",
+    "sudo": "runs as another user",
+    "curl": "uses the network",
+    "wget": "uses the network",
+}
+RUNS_CODE = (
+    r"python[\d.]*|pytest|tox|nox|uv|node|npm|npx|pnpm|yarn|bun|deno|make|just|cargo|go|ruby|perl|mvn|gradle|.*/.*"
+)
+# Besides those in `runners`, the commands whose "always" rule may end in `*`.
+WIDE_RULES = {"mkdir", "git add", "git commit"}
+ALSO_COVERS = {
+    "git commit *": "It covers --amend and --no-verify too.",
+    **{
+        f"{name} *": "It covers runs that rewrite files too."
+        for name in ("ruff", "black", "isort", "prettier", "eslint")
+    },
+}
+
+# Matched against the start of a command's words, joined by spaces.
+_GIT = r"git (-\S+ \S+ )*"
+_USES_PROXY = (
+    r"(curl|wget|nc|uvx)\b"
+    r"|(python[\d.]* -m )?(pip[\d.]*|pipx|uv pip|conda|mamba|gem|cargo|poetry) (install|download|update|add)\b"
+    r"|(npm|pnpm|yarn|bun) (install|i|ci|add|update)\b|uv (add|sync|lock)\b|go (get|install|mod download)\b"
+)
+_NEEDS_CREDENTIALS = (
+    r"(ssh|scp|sftp|rsync|ping|gh|docker|podman|kubectl|helm|aws|gcloud|az|brew)( |$)"
+    rf"|{_GIT}(clone|fetch|pull|push|ls-remote|submodule update)\b"
+    r"|(cargo|poetry|uv|npm|pnpm|yarn|bun) publish\b|gem push\b|twine upload\b"
+)
+# A command can signal its own processes, which it names by `%1` or a variable.
+_NEEDS_PRIVILEGE = (
+    r"(sudo|doas|su|apt|apt-get|dnf|yum|apk|pacman|systemctl|mount|umount|pkill|killall)( |$)"
+    r"|kill(?!( -\w+)* \"?(%|\$[!\w{]))( |$)"
+)
+BEYOND_A_PREVIEW = {
+    rf"{_USES_PROXY}|npx\b|{_NEEDS_CREDENTIALS}": "needs the network",
+    _NEEDS_PRIVILEGE: "needs access to the host",
+}
+BEYOND_CONFINEMENT = {
+    _NEEDS_CREDENTIALS: "needs the network, or your credentials",
+    _NEEDS_PRIVILEGE: "needs access to the host",
+    rf"{_GIT}(gc|prune|repack|maintenance|reflog (expire|delete))( |$)": "drops what undo may need",
+    rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?= (\S+ )*(-S\w*|--gpg-sign\S*)( |$))"
+    rf"|{_GIT}tag(?= (\S+ )*(-s|-u|--sign)( |$))": "signs, which needs your keys",
+}
+BEYOND_OFFLINE_CONFINEMENT = {
+    rf"(?!.* --(offline|no-index)\b)({_USES_PROXY})": "needs the network, which is closed to confined commands here"
+}
+SIGNED_BY = {
+    "commit.gpgsign": rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?! (\S+ )*--(no-gpg-sign|abort))( |$)",
+    "tag.gpgsign": rf"{_GIT}tag (?!-[dln]|--list)",
+}
+STAGES_ALL = (
+    rf"{_GIT}(add (\S+ )*(-A|--all|-u|--update|\.)( |$)|commit (\S+ )*(-[b-ln-z]*a\w*|--all)( |$)"
+    r"|stash( push| save| -|$))"
+)
+STAGES_NAMED = rf"{_GIT}(add|commit) "
+READS_WORK_TREE = rf"{_GIT}(status|diff|grep|add|commit|stash|switch|checkout|restore|reset|merge|rebase)( |$)"
+REWRITES_WORK_TREE = rf"{_GIT}(checkout|restore|reset)( |$)"
+NEEDS_TERMINAL = (
+    r"(sudo|doas|su|passwd|ssh|vi|vim|nvim|nano|emacs|less|top|htop|tmux|gh auth login)( |$)"
+    r"|git (rebase|add|checkout|reset) (\S+ )*(-i|-p|--interactive|--patch)\b"
+)
+
+# Their first words name tasks, such as `build`, whatever folders there are of those names.
+TASK_RUNNERS = frozenset(
+    "npm npx pnpm yarn bun deno turbo nx next vite astro cargo go make just task rake mise gradle gradlew mvn mvnw "  # noqa: SIM905
+    "dotnet swift flutter mix bazel docker podman uv poetry hatch pdm tox nox".split()
+)

@@ -1,0 +1,1 @@
+"""Trial runs of a command, whose writes are thrown away."""

@@ -1,0 +1,1 @@
+"""What a project sets up: its settings, instructions, hooks and secrets."""

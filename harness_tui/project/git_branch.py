@@ -1,0 +1,32 @@
+"""Keeps the branch in the status line up to date, whoever switches it."""
+
+import contextlib
+
+from harness_tui.errors import HarnessError
+from harness_tui.journal.live import Live
+from harness_tui.sandbox.base import BaseSandbox
+
+_ASK = """exec 2>/dev/null; git rev-parse --absolute-git-dir || exit
+git symbolic-ref -q --short HEAD || git rev-parse --short HEAD"""
+
+
+class CurrentBranch:
+    def __init__(self, sandbox: BaseSandbox, live: Live) -> None:
+        self._sandbox = sandbox
+        self._live = live
+        self._stamp: str | None = None
+        self.git_folder = ""  # Where HEAD is.
+
+    async def refresh(self) -> None:
+        """Asks git only if HEAD has been written."""
+        with contextlib.suppress(HarnessError, OSError):
+            if (stamp := await self._look()) == self._stamp:
+                return
+            known, (code, output) = self.git_folder, await self._sandbox.capture(_ASK)
+            self.git_folder, _, name = output.decode(errors="replace").strip().partition("\n")
+            self._stamp = stamp if self.git_folder == known else await self._look()
+            self._live.update(branch=name if code == 0 else "")
+
+    async def _look(self) -> str:
+        found = await self._sandbox.stat(f"{self.git_folder or '.git'}/HEAD")
+        return found.stamp if found else ""

@@ -1,0 +1,83 @@
+"""Runs the person's hooks on this machine, and names those that fail."""
+
+import fnmatch
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from harness_tui import process
+from harness_tui.command_output import Output
+from harness_tui.config import Hook, HookEvent
+from harness_tui.errors import HarnessError, explain
+from harness_tui.journal.journal import Journal
+from harness_tui.project.project import PlacedHook, Project
+from harness_tui.sandbox.base import BaseSandbox
+from harness_tui.text import bounded, one_line
+
+_OBJECTS = 2  # The exit status of a hook that has something to tell the model.
+_MAX_SAID = 10_000
+
+
+class HookResults(NamedTuple):
+    objections: list[str]
+    failures: list[str]
+
+
+def patterns(hook: Hook) -> list[str]:
+    """A regular expression's `|` and `.*` are understood, and so are the ways in which rules name MCP tools."""
+    found = []
+    for pattern in (hook.match or "*").lower().split("|"):
+        pattern = re.sub(r"^mcp:([^.]+)(?:\.(.*))?", lambda rule: f"mcp__{rule[1]}__{rule[2] or '*'}", pattern.strip())
+        is_server = pattern.startswith("mcp__") and pattern.count("__") == 1 and "*" not in pattern
+        found.append(f"{pattern}__*" if is_server else pattern.replace(".*", "*"))
+    return found
+
+
+class Hooks:
+    def __init__(self, project: Project, sandbox: BaseSandbox, journal: Journal) -> None:
+        self._project = project
+        self._sandbox = sandbox
+        self._journal = journal
+
+    def on(self, event: HookEvent, tool: str = "") -> list[PlacedHook]:
+        return [
+            placed
+            for placed in self._project.hooks
+            if placed.hook.event == event and any(fnmatch.fnmatch(tool.lower(), one) for one in patterns(placed.hook))
+        ]
+
+    async def run(self, hooks: Sequence[PlacedHook], facts: Mapping[str, object]) -> HookResults:
+        """One after the other. A refusal of a call ends it."""
+        heard = HookResults([], [])
+        for placed in hooks:
+            hook = placed.hook
+            name = f"the {hook.event} hook `{one_line(bounded(hook.command, 100))}`"
+            try:
+                code, said = await self._run(placed, facts)
+            except (HarnessError, OSError) as error:
+                code, said = 126, explain(error)
+            if code == _OBJECTS and hook.event.endswith("_tool"):
+                heard.objections.append(f"{name} says: {said or 'no'}")
+                if hook.event == "before_tool":
+                    break
+            elif code != 0:
+                failure = f"did not finish in {hook.timeout:g} s" if code is None else f"failed with exit {code}"
+                heard.failures.append(f"{name} {failure}")
+                self._journal.note(f"T{name[1:]} {failure}{f': {bounded(said, 500)}' if said else '.'}", "warning")
+        return heard
+
+    async def _run(self, placed: PlacedHook, facts: Mapping[str, object]) -> tuple[int | None, str]:
+        hook, sandbox, output = placed.hook, self._sandbox, Output(_MAX_SAID)
+        about = {"event": hook.event, "session": self._journal.id, "sandbox": sandbox.type}
+        given = json.dumps({**about, "workspace": sandbox.working_directory, **facts}) + "\n"
+        # With a copy on this machine, a formatter must work on that, and not on the original.
+        is_in_copy = sandbox.abilities.local and placed.folder == self._project.launch.folder
+        folder = sandbox.working_directory if is_in_copy else placed.folder
+        env = process.environment(self._project.settings.pass_env) | {"PWD": folder}
+        with (
+            process.memory_file(given.encode()) as stdin,
+            process.bash(hook.command, "exec >/dev/null; ") as (argv, fds),
+        ):
+            code = await process.run_process(argv, output.add, hook.timeout, cwd=folder, env=env, fds=fds, stdin=stdin)
+        return code, output.text().strip()

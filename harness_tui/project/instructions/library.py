@@ -1,0 +1,224 @@
+"""Gathers the instructions, rules, skills, commands and subagents in force, with an account of each file."""
+
+import asyncio
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from harness_tui.errors import HarnessError
+from harness_tui.fs.ignore import glob_matcher
+from harness_tui.project.instructions import documents, locations
+from harness_tui.project.instructions.documents import MAX_DESCRIPTION, MAX_TEXT, Document
+from harness_tui.project.instructions.locations import Located
+from harness_tui.project.instructions.readers import FileSource, OwnFiles, ProjectFiles
+from harness_tui.protocol.data import SetupFile
+from harness_tui.text import some
+
+MAX_FILES = 1000
+MAX_IMPORT_DEPTH = 5
+_UNDERSTOOD = {
+    *("name", "description", "when_to_use", "disable-model-invocation", "user-invocable"),
+    *("paths", "globs", "alwaysApply", "tools"),
+    # These only label a file.
+    *("argument-hint", "license", "metadata", "compatibility", "version", "author", "tags", "color", "title"),
+}
+_READING_TOOLS = {"Read", "Grep", "Glob", "LS", "Bash", "TodoWrite"}
+_ODDITIES = {
+    r"(?<!\S)!`": "!`…` is not run beforehand; the model sees it as text",
+    r"(?<![\"{])\$0\b(?![.,]\d)": "$0: the first argument is $1 here",
+}
+
+
+class Definition(NamedTuple):
+    """A skill, a command or a subagent."""
+
+    description: str
+    body: str
+    path: str
+    reader: FileSource
+    is_offered: bool = True  # The model may choose it.
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.path)
+
+
+class ScopedRule(NamedTuple):
+    path: str
+    text: str
+    applies_to: Callable[[str], bool]
+
+
+class Library:
+    def __init__(self) -> None:
+        self._instructions: dict[str, str] = {}  # Each text with its heading, so that a copy or a link counts once.
+        self.scoped: list[ScopedRule] = []
+        self.skills: dict[str, Definition] = {}
+        self.commands: dict[str, Definition] = {}
+        self.subagents: dict[str, Definition] = {}
+        self._accounts: dict[str, SetupFile] = {}
+
+    @property
+    def instructions(self) -> str:
+        return "\n\n".join(f"{heading}\n{text}" for text, heading in self._instructions.items() if text)
+
+    @property
+    def accounts(self) -> list[SetupFile]:
+        return list(self._accounts.values())
+
+    def _account(self, path: str, taken: str = "", *left: str) -> None:
+        known = self._accounts.get(path, SetupFile(path))
+        self._accounts[path] = SetupFile(path, taken or known.taken, (*known.left, *left))
+
+    async def add(self, reader: FileSource, found: Sequence[Located], way_from: Callable[[str], str]) -> None:
+        overridden = {one.path.replace(".override.md", ".md") for one in found if one.path.endswith(".override.md")}
+        wanted: list[Located] = []
+        for one in (one for one in found if one.kind not in locations.NOT_READ):
+            if one.kind == "instructions" and one.path in overridden:
+                self._account(one.path, "nothing, since AGENTS.override.md stands in for it")
+            elif len(wanted) < MAX_FILES:
+                wanted.append(one)
+            else:
+                self._account(one.path, "", f"only the first {MAX_FILES:,} files are read")
+        read = await self._read(reader, [one.path for one in wanted])
+        for one in wanted:
+            if one.path in read:
+                await self._take(reader, one, read[one.path], way_from(one.folder))
+            elif one.path not in self._accounts:
+                self._account(one.path, "", "it is not a file, or is a link that leads nowhere")
+        # These come last, since an import may have read them after all.
+        for one in found:
+            if one.kind in locations.NOT_READ and one.path not in self._accounts:
+                self._account(one.path, "", locations.NOT_READ[one.kind])
+
+    async def _read(self, reader: FileSource, paths: Sequence[str]) -> dict[str, Document]:
+        contents, found = await reader.read(paths), {}
+
+        def parse() -> None:
+            for path, data in contents.items():
+                try:
+                    if isinstance(data, str):
+                        raise HarnessError(data)
+                    found[path] = documents.parse(data)
+                    if found[path].is_cut:
+                        self._account(path, "", f"all after its first {MAX_TEXT:,} characters")
+                except HarnessError as error:
+                    self._account(path, "", str(error))
+
+        if contents:
+            await asyncio.to_thread(parse)
+        return found
+
+    async def _take(self, reader: FileSource, one: Located, document: Document, way: str) -> None:
+        if unused := [key for key, value in document.fields.items() if value and key not in _UNDERSTOOD]:
+            self._account(one.path, "", f"in its front matter, {some(unused, 8)}")
+        if len(document.description) > MAX_DESCRIPTION:
+            self._account(one.path, "", f"its description after {MAX_DESCRIPTION:,} characters")
+        body = document.body.replace("${CLAUDE_PROJECT_DIR}", one.folder.rstrip("/") or ".")
+        entry = Definition(document.description[:MAX_DESCRIPTION], body, one.path, reader)
+        globs = document.items("globs" if one.kind == "cursor rule" else "paths")
+        is_always = document.is_set("alwaysApply") or (one.kind == "rule" and not globs)
+        if one.kind == "instructions" or is_always:
+            # In a rule of Cursor's, a path starts from the project.
+            start = one.folder if one.kind == "cursor rule" else posixpath.dirname(one.path)
+            await self._instruct(reader, one.path, start, document, 0)
+        elif one.kind in ("rule", "cursor rule") and globs:
+            self._scope(one.path, document.body, globs, way)
+        elif one.kind == "skill" or (one.kind == "cursor rule" and document.text("description")):
+            self._add_skill(one.name, entry, document)
+        elif one.kind == "subagent":
+            self._add_subagent(document.text("name") or one.name, entry, document)
+        else:
+            self._add_command(one.name, entry)
+
+    async def _instruct(self, reader: FileSource, path: str, start: str, document: Document, depth: int) -> None:
+        whose = "The person's own instructions" if isinstance(reader, OwnFiles) else "Instructions"
+        self._instructions.setdefault(document.body, f"{whose} from {path}:")
+        self._account(path, "instructions, by an import" if depth else "instructions")
+        named = {word: word if word[0] == "~" else posixpath.join(start, word) for word in document.imports}
+        new = {word: one for word, joined in named.items() if (one := posixpath.normpath(joined)) not in self._accounts}
+        if new and depth == MAX_IMPORT_DEPTH:
+            self._account(path, "", f"its imports, which lie over {MAX_IMPORT_DEPTH} deep")
+            return
+        read = await self._read(reader, list(new.values()))
+        for word, imported in new.items():
+            if imported in read and not self._accounts.get(imported, SetupFile("")).taken:
+                await self._instruct(reader, imported, posixpath.dirname(imported), read[imported], depth + 1)
+            elif imported not in read and imported in self._accounts:
+                self._account(path, "", *(f"@{word}: {reason}" for reason in self._accounts.pop(imported).left))
+            elif imported not in self._accounts and word.endswith(".md"):  # Others may be handles or packages.
+                self._account(path, "", f"@{word}, which does not exist")
+
+    def _scope(self, path: str, body: str, globs: list[str], way: str) -> None:
+        matchers = []
+        for glob in globs:
+            try:
+                matchers.append((glob_matcher(glob.removeprefix("!").removeprefix("./")), not glob.startswith("!")))
+            except (ValueError, re.error):
+                self._account(path, "", f"{glob}, which is not a valid glob")
+
+        def applies_to(file: str) -> bool:
+            return next((is_wanted for matches, is_wanted in reversed(matchers) if matches(way + file)), False)
+
+        self.scoped.append(ScopedRule(path, f"Instructions from {path}:\n{body}", applies_to))
+        self._account(path, f"instructions for {some(globs, 5)}")
+
+    def _register(self, shelf: dict[str, Definition], name: str, entry: Definition) -> None:
+        if (earlier := shelf.get(name)) and earlier.description != entry.description:
+            shown = f"/{name}" if shelf is self.commands else name
+            self._account(earlier.path, "", f"the name {shown}, which goes to {entry.path}")
+        shelf[name] = entry
+
+    def _add_command(self, name: str, entry: Definition) -> None:
+        name = _slash_name(name)
+        self._register(self.commands, name, entry)
+        self.commands.setdefault(name.rpartition(":")[2], entry)
+        self._account(entry.path, f"the command /{name}", *_oddities(entry.body))
+
+    def _add_skill(self, name: str, entry: Definition, document: Document) -> None:
+        body = entry.body.replace("${CLAUDE_SKILL_DIR}", entry.folder)
+        if entry.path.endswith("/SKILL.md"):
+            body += f"\n\n[The files of the skill {name} are in {entry.folder}. The skill tool loads one with `file`.]"
+        entry = entry._replace(body=body, is_offered=not document.is_set("disable-model-invocation"))
+        self._register(self.skills, name, entry)
+        uses = ["a skill"] if entry.is_offered else []
+        if document.text("user-invocable").lower() != "false":
+            self.commands[_slash_name(name)] = entry
+            self.commands.setdefault(_slash_name(document.text("name") or name), entry)
+            uses.append(f"the command /{_slash_name(name)}")
+        self._account(entry.path, " and ".join(uses), *_oddities(body))
+
+    def _add_subagent(self, name: str, entry: Definition, document: Document) -> None:
+        if not document.text("description"):
+            self._account(entry.path, "", "it has no description, so it is no subagent")
+            return
+        self._register(self.subagents, name, entry)
+        self._account(entry.path, f"the subagent {name}, which only reads")
+        if others := [tool for tool in document.items("tools") if tool.partition("(")[0] not in _READING_TOOLS]:
+            self._account(entry.path, "", f"its tools {some(others, 6)}")
+
+
+def _oddities(body: str) -> list[str]:
+    return [remark for pattern, remark in _ODDITIES.items() if re.search(pattern, body)]
+
+
+def _slash_name(name: str) -> str:
+    return re.sub(r"[^\w:.-]+", "-", name).strip(".")
+
+
+async def load(project: ProjectFiles) -> Library:
+    library, own = Library(), OwnFiles()
+    await library.add(own, await locations.find(own, [""], locations.own()), project.way_from)
+    found = await locations.find(project, project.folders, locations.FROM_THE_ROOT_DOWN)
+    found += await locations.find(project, project.above, locations.ABOVE_THE_ROOT) if project.above else []
+    await library.add(project, found, project.way_from)
+    return library
+
+
+async def below(project: ProjectFiles, folders: Sequence[str]) -> Library:
+    """The instructions in these folders of the workspace."""
+    library = Library()
+    found = await locations.find(project, [f"{folder}/" for folder in folders], locations.BELOW_THE_WORKSPACE)
+    await library.add(project, found, project.way_from)
+    return library

@@ -1,0 +1,59 @@
+"""Notices when the person builds or installs in a folder that a work tree shares. All of it blocks."""
+
+import contextlib
+import os
+from collections import deque
+from itertools import islice
+
+from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.sandbox.worktree import checkout
+from harness_tui.sandbox.worktree.merge_base import WorktreeState
+
+_MOST_STATS, _MOST_PER_FOLDER, _MOST_LISTED = 1000, 100, 5000
+
+
+class SharedChanges:
+    def __init__(self, mounts: TaskMounts, saved: WorktreeState) -> None:
+        self._mounts, self._saved = mounts, saved
+        self._seen: dict[str, int] = {}
+
+    def look(self) -> set[str]:
+        """Those that have changed since the last look. The tree's own sources then count as newer than them."""
+        times = {name: _last_change(f"{self._saved.root}/{name}") for name in self._saved.large}
+        changed = {name for name, time in times.items() if time != self._seen.get(name)}
+        changed -= {name for name, time in times.items() if 0 < time < self._saved.began}
+        self._seen = times
+        if changed:
+            self._renew_sources(max(times.values()))
+        return changed
+
+    def _renew_sources(self, built: int) -> None:
+        """A tool that goes by times would take what was built from the person's version for the task's."""
+        root, tree = self._saved.root, self._mounts.tree
+        own = set(checkout.differing(tree, self._saved.commit))
+        for path in own.union(checkout.tracked(tree)):
+            may_differ = path in own or not 0 < _modified(f"{root}/{path}") < self._saved.began
+            if may_differ and _modified(f"{tree}/{path}") <= built:
+                with contextlib.suppress(OSError):
+                    os.utime(f"{tree}/{path}", follow_symlinks=False)
+
+
+def _modified(path: str) -> int:
+    try:
+        return os.lstat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _last_change(top: str) -> int:
+    """Among its topmost entries, where a build or an install leaves a trace. 0 if it is gone."""
+    latest, waiting, room = 0, deque([top]), _MOST_STATS
+    with contextlib.suppress(OSError):
+        latest = os.lstat(top).st_ctime_ns
+    while waiting and room > 0:
+        with contextlib.suppress(OSError), os.scandir(waiting.popleft()) as listing:
+            entries = sorted(islice(listing, _MOST_LISTED), key=lambda entry: entry.name)[:_MOST_PER_FOLDER]
+            latest = max([latest, *(_modified(entry.path) for entry in entries)])
+            waiting += (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+            room -= len(entries)
+    return latest

@@ -1,0 +1,101 @@
+"""What a work tree holds beside the changes that can land, and what becomes of its branch. All of it blocks."""
+
+import contextlib
+import os
+
+from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.fs import disk
+from harness_tui.fs.ignored_folders import is_installed, is_regenerated
+from harness_tui.git.discovery import GitError
+from harness_tui.policy.paths import inside, is_cache
+from harness_tui.sandbox.worktree import checkout, merge_base
+from harness_tui.text import count, some
+
+
+class UnmergedWork:
+    def __init__(self, mounts: TaskMounts, origin: merge_base.WorktreeOrigin, workspace: str) -> None:
+        self._mounts, self._origin, self._saved = mounts, origin, origin.saved
+        self._workspace = workspace  # In the tree.
+
+    def _written(self, name: str) -> list[str]:
+        upper = self._mounts.upper(name)
+        return [path for path in disk.walk(upper) if os.path.isfile(f"{upper}/{path}") and not is_cache(path)]
+
+    def in_shared_folders(self) -> list[str]:
+        """The data that it wrote there, by the names that those folders have in the original."""
+        found: list[str] = []
+        for name in self._saved.large:
+            source = f"{self._saved.root}/{name}"
+            if (top := inside(self._origin.sandbox.working_directory, source)) and not is_regenerated(source):
+                found += (f"{top}/{path}" for path in self._written(name))
+        return sorted(found)
+
+    def in_shared_folders_outside(self) -> list[str]:
+        """The same for the rest of the repository, from its root."""
+        names = filter(self._is_data_outside, self._saved.large)
+        return sorted(f"{name}/{path}" for name in names for path in self._written(name))
+
+    def ignored_outside(self) -> list[str]:
+        """From the root, what it wrote in the rest of the repository that its branch cannot hold."""
+        if (tree := self._mounts.tree) == self._workspace:
+            return []
+        tops = {*checkout.beyond_the_commit(tree)[1], *map(os.path.dirname, checkout.nested_repositories(tree))}
+        paths = (path for top in filter(self._is_data_outside, tops) for path in (top, *disk.walk(tree, top)))
+        return sorted(path for path in paths if not is_cache(path) and self._is_newly_written(path))
+
+    def _is_data_outside(self, name: str) -> bool:
+        original, own = f"{self._saved.root}/{name}", f"{self._mounts.tree}/{name}"
+        return not (inside(self._workspace, own) or is_regenerated(original) or is_regenerated(own))
+
+    def _is_newly_written(self, path: str) -> bool:
+        """What was copied in has its old time, and the empty file at a large one's place is only for mounting it."""
+        found = disk.look(f"{self._mounts.tree}/{path}")
+        if not found or found.kind != "file" or (path in self._saved.large and not found.size):
+            return False
+        return found.modified >= self._saved.began
+
+    def in_repositories(self) -> list[str]:
+        """The files of those that it made."""
+        repositories = checkout.nested_repositories(self._workspace)
+        return [path for top in repositories for path in disk.walk(self._workspace, top)]
+
+    def commits(self) -> int:
+        """On its own branch."""
+        with contextlib.suppress(GitError):
+            span = f"{self._saved.commit}..refs/heads/{self._saved.branch}"
+            return int(checkout.text(self._saved.root, "rev-list", "--count", span, "--not", "HEAD", "--"))
+        return 0
+
+    def outside(self) -> list[str]:
+        """Its changes to the rest of the repository."""
+        now = merge_base.around(self._mounts.tree, self._workspace, self._saved.commit)
+        changed = {path for path, _ in now.items() ^ self._saved.around.items()}
+        return sorted(path for path in changed if not checkout.is_repository(self._mounts.tree, path))
+
+    def described(self) -> list[str]:
+        said = []
+        if commits := self.commits():
+            said.append(f"Its {count(commits, 'commit')} would land as uncommitted changes.")
+            said.append("Keep its branch to keep those.")
+        installed = (name for name in self._saved.large if is_installed(f"{self._saved.root}/{name}"))
+        if changed := [name for name in installed if any(not path.startswith(".") for path in self._written(name))]:
+            said.append(f"What it changed in {some(changed)} does not land, so install that again.")
+        if staying := [*self.in_shared_folders(), *checkout.nested_repositories(self._workspace)]:
+            said.append(f"This does not land, but goes to /kept: {some(staying)}.")
+        if at_root := [*self.in_shared_folders_outside(), *self.ignored_outside()]:
+            said.append(f"This is outside the workspace, and goes to /kept in {self._saved.root}: {some(at_root)}.")
+        if outside := self.outside():
+            said.append(f"It changed {some(outside)}, outside the workspace. That does not land, so its branch stays.")
+        return said
+
+    def decide_on_branch(self, keeps: bool, message: str) -> str:
+        saved, tree = self._saved, self._mounts.tree
+        if not (keeps or saved.keeps_branch or self.outside()):
+            last = self.commits() and checkout.text(saved.root, "rev-parse", "--short", f"refs/heads/{saved.branch}")
+            return f"Its last commit was {last}." if last else ""
+        checkout.commit_all(tree, message)
+        if not (branch := checkout.text(tree, "branch", "--show-current")):
+            checkout.text(tree, "branch", branch := f"{saved.branch}-{os.urandom(2).hex()}")
+        saved.keeps_branch = branch == saved.branch or bool(self.commits())
+        self._origin.save_own()
+        return f"Its work is on the branch {branch}."

@@ -1,0 +1,87 @@
+"""Small JSON files in the user's state: "always" rules, trust, keys, typed history, and the marks of a review."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from harness_tui.errors import HarnessError
+from harness_tui.paths import state_folder, workspace_state, write_private
+from harness_tui.protocol import wire
+from harness_tui.protocol.data import Comment
+
+FORMAT = 1
+
+
+class Stored(msgspec.Struct):
+    format: int = FORMAT
+
+
+class Grants(Stored):
+    allow: list[str] = []
+    trusted: str = ""  # One digest for both .harness/config.toml and .mcp.json, as the first release stored it.
+    files: dict[str, str] = {}  # By name, the digest of each settings file that the person has trusted.
+    named: list[str] = []  # Digests of the unused parts of their set-up that they have been told of.
+
+
+class Keys(Stored):
+    keys: dict[str, str] = {}  # By variable name, or by a server's URL.
+
+
+class ChatGpt(Stored):
+    """A sign-in to a ChatGPT plan. Only `host_id` outlasts a sign-out."""
+
+    host_id: str = ""
+    client_id: str = ""
+    access_token: str = ""
+    refresh_token: str = ""
+    id_token: str | None = None
+    scope: str = ""
+
+
+class History(Stored):
+    messages: list[str] = []
+
+
+class Comments(Stored):
+    comments: list[Comment] = []
+    bases: dict[str, str] = {}  # For each state of a file that was commented on, a checksum of each line.
+
+
+class Acceptance(Stored):
+    """Hunks by their ids, and the commit that is being made."""
+
+    seen: list[str] = []
+    ticks: dict[str, bool] = {}
+    message: str = ""
+
+
+class Layout(Stored):
+    """Widths, in percent of the terminal's. 0 is the usual one."""
+
+    tree: float = 0
+    chat: float = 0
+
+
+S = TypeVar("S", bound=Stored)
+
+
+def _path(kind: type[Stored], workspace: str) -> Path:
+    return (workspace_state(workspace) if workspace else state_folder()) / f"{kind.__name__.lower()}.json"
+
+
+def load(kind: type[S], workspace: str = "") -> S:
+    path = _path(kind, workspace)
+    try:
+        stored = msgspec.convert(wire.parse(path.read_bytes()), kind)
+    except FileNotFoundError:
+        return kind()
+    except (ValueError, wire.WireError) as error:
+        raise HarnessError(f"{path} is damaged: {error}. Fix or remove it.") from error
+    if stored.format > FORMAT:
+        raise HarnessError(f"{path} was written by a later harness-tui. Upgrade to use it.")
+    return stored
+
+
+def save(stored: Stored, workspace: str = "") -> None:
+    write_private(_path(type(stored), workspace), wire.encode(stored))

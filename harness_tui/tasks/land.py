@@ -1,0 +1,45 @@
+"""Records a landing in a session of its own in the workspace, where any undo finds it."""
+
+import os
+from collections.abc import Sequence
+
+from harness_tui.changes.apply import Applied, ChangeSet, NotAppliedError, apply_changes, check_changes
+from harness_tui.fs import disk
+from harness_tui.fs.files import Change
+from harness_tui.journal.journal import Journal
+from harness_tui.journal.live import Live
+from harness_tui.protocol import events
+from harness_tui.protocol.data import MAX_TITLE, Launch
+from harness_tui.sandbox.transactions.conflicts import NOT_EMPTY
+from harness_tui.store import catalog, log
+from harness_tui.workspace.workspace import Workspace
+
+
+async def land(workspace: Workspace, of_task: Journal, changes: Sequence[Change]) -> Applied:
+    """All of them, or none."""
+    name, title = catalog.new_id(), f"Landing of {of_task.summary.title}"[:MAX_TITLE]
+    # A folder that the person has put files in just stays.
+    staying = {one.path for one in (await check_changes(workspace.original, changes)).left if one.conflict == NOT_EMPTY}
+    wanted = [change for change in changes if not (change.is_folder and change.path in staying)]
+
+    def pass_on(event: events.Event) -> None:
+        if isinstance(event, events.Status):
+            of_task.live.update(progress=event.progress)
+
+    def commit(landed: Applied) -> None:
+        journal.record(events.Changed(landed.files, backup_id=landed.id, call=title, by_tool=True))
+
+    with catalog.locked(name):
+        journal = Journal(name, Live(pass_on))
+        launch = Launch(workspace.project.launch.folder, "local", role="landing")
+        journal.record(events.Opened(log.FORMAT, os.uname().nodename, launch))
+        job = ChangeSet(title, wanted, commit, f"{name}:{journal.record(events.UserMessage(title)).seq}")
+        try:
+            landed = await apply_changes(workspace.original, journal, job)
+        except NotAppliedError:
+            journal.close()
+            disk.remove_tree(catalog.folder_of(name))
+            raise
+        journal.record(events.TurnEnded("done"))
+        journal.close()
+    return landed

@@ -1,0 +1,121 @@
+"""The work in a sandbox's copy: what has yet to be applied, and what is kept of it when the copy goes."""
+
+import asyncio
+import contextlib
+import os
+import posixpath
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from harness_tui.changes import backup_writer
+from harness_tui.changes.backups.entries import Backup
+from harness_tui.changes.snapshot.take import MAX_REMOTE_TOTAL
+from harness_tui.changes.undo_store import UndoStore
+from harness_tui.errors import HarnessError, SandboxError
+from harness_tui.fs.files import Change, Node, Stat
+from harness_tui.fs.snapshot import unpack
+from harness_tui.journal.ledger import Ledger
+from harness_tui.journal.live import Live
+from harness_tui.progress import Meter
+from harness_tui.sandbox import read_tree
+from harness_tui.sandbox.base import BaseSandbox
+from harness_tui.sandbox.origin import Copy, Stranded
+from harness_tui.text import some
+from harness_tui.workspace.workspace import Workspace
+
+_UNAPPLIED = "Unapplied work of “{}”"
+
+
+async def unapplied(workspace: Workspace, ledger: Ledger) -> list[Change]:
+    origin = workspace.origin
+    return await origin.pending(workspace.sandbox, ledger.first) if origin else []
+
+
+async def holds_work(workspace: Workspace, ledger: Ledger) -> bool:
+    copy = workspace.sandbox
+    return bool(
+        await unapplied(workspace, ledger) or (isinstance(copy, Copy) and await asyncio.to_thread(copy.has_other_work))
+    )
+
+
+async def with_bytes(copy: BaseSandbox, live: Live, changes: Sequence[Change], scratch: Path) -> list[Change]:
+    """Brings the large files of a copy that is on another machine to `scratch`."""
+    found = []
+    with live.progress() as meter:
+        meter.begin("fetching large files", len(changes))
+        for change in changes:
+            if (after := change.after) and not (after.has_bytes or after.moved_from or change.conflict):
+                scratch.mkdir(0o700, exist_ok=True)
+                await copy.download(change.path, target := scratch / os.urandom(8).hex())
+                change = change._replace(after=after._replace(source=str(target)))
+            found.append(change)
+            meter.advance(1)
+    return found
+
+
+async def keep_work(copy: Copy, undo_store: UndoStore, title: str, touched: Iterable[str], meter: Meter) -> None:
+    """Keeps what the copy has and the original lacks. One that cannot be reached leaves only its snapshot."""
+    meter.begin("looking through the copy")
+    try:
+        also = {*touched, *await _ignored_files(copy, meter), *await asyncio.to_thread(copy.ignored_work)}
+        left_out = await _too_much_to_fetch(copy, also)
+        pending = await copy.origin.pending(copy, also - left_out)
+    except SandboxError:
+        if copy.abilities.local:
+            raise
+        await keep_snapshot(copy, undo_store, title, meter)
+        return
+    work = {change.path: change.after for change in pending if change.after}
+    outdated = set(await copy.origin.outdated()) - {change.path for change in pending}
+    stats = await read_tree.stats(copy, {*work, *outdated})
+    older = await read_tree.nodes(copy, stats, outdated)
+    await _keep(undo_store, f"Older versions in the copy of “{title}”", older, stats, meter)
+    without = f", without the ignored {some(sorted(left_out))}" if left_out else ""
+    await _keep(undo_store, _UNAPPLIED.format(title) + without, work, stats, meter)
+    for stranded in await asyncio.to_thread(copy.stranded):
+        await _keep_stranded(stranded, undo_store.cap, title, meter)
+
+
+async def _keep_stranded(stranded: Stranded, cap: int, title: str, meter: Meter) -> None:
+    stats = await read_tree.stats(stranded.source, stranded.paths)
+    nodes = await read_tree.nodes(stranded.source, stats, stranded.paths)
+    undo_store = UndoStore(stranded.source, stranded.kept_in, "", cap)
+    with contextlib.closing(undo_store.blobs):
+        await _keep(undo_store, f"{stranded.title} by “{title}”", nodes, stats, meter)
+
+
+async def keep_snapshot(copy: Copy, undo_store: UndoStore, title: str, meter: Meter) -> None:
+    work = {path: node for path, node in copy.saved_work().items() if node}
+    await _keep(undo_store, _UNAPPLIED.format(title), work, {}, meter)
+
+
+async def _keep(
+    undo_store: UndoStore, title: str, nodes: dict[str, Node], stats: dict[str, Stat], meter: Meter
+) -> None:
+    if large := [p for p in nodes if p in stats and backup_writer.is_too_large(undo_store, p, stats[p])]:
+        raise HarnessError(f"{some(large)} is larger than kept_mb")
+    if nodes:
+        async with undo_store.locked(meter):
+            await backup_writer.keep(undo_store, Backup(os.urandom(4).hex(), title), nodes, stats, meter)
+
+
+async def _ignored_files(copy: BaseSandbox, meter: Meter) -> list[str]:
+    """As far as a survey goes into ignored folders."""
+    folders = (await copy.snapshot((), meter.advance)).folders
+
+    def choose() -> Iterator[str]:
+        for folder, packed in folders.items():
+            for name, row in unpack(packed).items():
+                if not stat.S_ISDIR(row.mode) and copy.ignored(path := posixpath.join(folder, name)):
+                    yield path
+
+    return await asyncio.to_thread(list, choose())
+
+
+async def _too_much_to_fetch(copy: BaseSandbox, paths: set[str]) -> set[str]:
+    """Of the ignored files on another machine only the smallest are kept, since most are build output."""
+    if copy.abilities.local:
+        return set()
+    stats, room = await copy.stats([path for path in paths if copy.ignored(path)]), MAX_REMOTE_TOTAL
+    return {path for path in sorted(stats, key=lambda path: stats[path].size) if (room := room - stats[path].size) < 0}

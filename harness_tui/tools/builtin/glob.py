@@ -1,0 +1,40 @@
+"""The `glob` tool."""
+
+import asyncio
+
+from harness_tui.errors import ToolError
+from harness_tui.text import one_line
+from harness_tui.tools.base import Call, HarmlessTool, Result
+from harness_tui.tools.search_paths import MAX_PATHS, cut_notice, left_out, matching, named_folder
+
+
+class Glob(HarmlessTool, frozen=True):
+    """List files by pattern, such as `src/**/*.py`, skipping ignored ones unless their folder is named.
+    WHEN TO USE: to find files. WHEN NOT TO USE: if you know the path.
+    DO NOT USE FOR: contents (grep)."""
+
+    tool_name = "glob"
+    only_reads = True
+    for_subagents = True
+    side_by_side = True
+
+    pattern: str
+    path: str = "."
+
+    async def run(self, call: Call) -> Result:
+        sandbox = call.sandbox
+        named, pattern = await named_folder(sandbox, self.path, self.pattern)
+        ((_, real, folder),) = await sandbox.locate([named])
+        if folder is None:
+            raise ToolError(f"glob only looks inside the workspace, and {named} leads outside it. Use bash there.")
+        if not (found := await sandbox.stat(real)) or found.kind != "folder":
+            raise ToolError(f"There is no folder {named}.")
+        folder = "" if folder == "." else folder
+        listing = await sandbox.listing(folder)
+        paths = await asyncio.to_thread(matching, listing.files, pattern, folder)
+        rows = [one_line(path) for path in paths[:MAX_PATHS]]
+        if not paths:
+            rows.append(" ".join(["No files match.", *await left_out(sandbox, folder, listing)]))
+        if len(paths) > MAX_PATHS:
+            rows.append(f"[Cut: {MAX_PATHS} of {len(paths):,} files. Narrow the pattern.]")
+        return Result("\n".join(rows + cut_notice(listing)))

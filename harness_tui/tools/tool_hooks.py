@@ -1,0 +1,110 @@
+"""What hooks are told of a call or a turn, and what follows from their answers."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from harness_tui.policy.intents import UseFile, UseFiles, UseService
+from harness_tui.policy.verdict import Verdict
+from harness_tui.project.hooks import HookResults
+from harness_tui.project.project import PlacedHook
+from harness_tui.protocol.answer import FinalAnswer
+from harness_tui.protocol.data import FileChange
+from harness_tui.text import some
+from harness_tui.tools.base import Call, Plan, RefusedError, Result, SimplePlan, Tool, Turn
+from harness_tui.tools.builtin.mcp import McpCall
+
+
+class HookedCall:
+    def __init__(self, call: Call, tool: Tool, plan: Plan) -> None:
+        self._call = call
+        self._tool = tool
+        intent = plan.intent
+        files = intent.files if isinstance(intent, UseFiles) else [intent] if isinstance(intent, UseFile) else []
+        self._places = [file.place for file in files]
+        self._name = tool.label
+        if isinstance(tool, McpCall) and isinstance(intent, UseService):
+            # In full, however the model wrote it.
+            server, own = call.turn.mcp.find(tool.tool)
+            self._name = f"mcp__{server.name}__{own}"
+
+    @property
+    def _arguments(self) -> object:
+        tool = self._tool
+        return tool.arguments if isinstance(tool, McpCall) and tool.tool else msgspec.to_builtins(tool)
+
+    @property
+    def _facts(self) -> dict[str, object]:
+        paths = [place.real for place in self._places]
+        return {"tool": self._name, "arguments": self._arguments, "paths": paths, "caller": self._call.caller}
+
+    async def before(self) -> str:
+        """Raises if a hook refuses the call. Returns what went wrong with any that could not say."""
+        if not (hooks := self._call.workspace.hooks.on("before_tool", self._name)):
+            return ""
+        heard = await _run(self._call.turn, hooks, self._facts)
+        if heard.objections or (heard.failures and self._call.caller in ("subagent", "check")):
+            raise RefusedError("; ".join(heard.objections or heard.failures))
+        return "; ".join(heard.failures)
+
+    def approval(self, plan: Plan, failure: str) -> tuple[Plan, Verdict]:
+        """For a call that would have run unasked, had its hook not failed."""
+
+        async def go_on() -> Plan:
+            return plan
+
+        subject = f"{self._name} {json.dumps(self._arguments, indent=2, ensure_ascii=False)}"
+        return SimplePlan(go_on, plan.intent, "Run this without its hook?", subject), Verdict("ask", failure)
+
+    async def after(self, result: Result) -> Result:
+        call = self._call
+        hooks = call.workspace.hooks.on("after_tool", self._name)
+        if not hooks or result.status == "did not run":
+            return result
+        facts = self._facts | {"status": result.status, "output": call.workspace.secrets.blank(result.output)}
+        if call.began and call.caller == "model":
+            heard = await _run_tracked(call.turn, hooks, facts, [place.path for place in self._places])
+        else:
+            heard = await _run(call.turn, hooks, facts)
+        return result._replace(output="".join([result.output, *(f"\n[Then {said}]" for said in heard.objections)]))
+
+
+async def at_turn_end(turn: Turn, outcome: str) -> None:
+    if hooks := turn.workspace.hooks.on("turn_end"):
+        answer = FinalAnswer()
+        for event in turn.journal.conversation.chat:
+            answer.follow(event)
+        facts = {"outcome": outcome, "answer": answer.text}
+        if outcome == "interrupted":  # Esc does not wait.
+            turn.workspace.background.spawn(turn.workspace.hooks.run(hooks, facts))
+        else:
+            await _run_tracked(turn, hooks, facts, [])
+
+
+async def _run(turn: Turn, hooks: list[PlacedHook], facts: Mapping[str, object]) -> HookResults:
+    turn.journal.live.doing("running a hook")
+    try:
+        return await turn.workspace.hooks.run(hooks, facts)
+    finally:
+        turn.journal.live.doing(None)
+
+
+async def _run_tracked(
+    turn: Turn, hooks: list[PlacedHook], facts: Mapping[str, object], paths: Sequence[str]
+) -> HookResults:
+    """What a formatter changes belongs to the turn, or undo would take it for the person's own edit."""
+    if not turn.workspace.sandbox.abilities.local:
+        return await _run(turn, hooks, facts)
+    await turn.tracker.wait()
+    name, made = f"the {hooks[0].hook.event} hook", list[FileChange]()
+    end = await turn.tracker.begin(name.capitalize(), paths, sum(one.hook.timeout for one in hooks), made.extend)
+    try:
+        heard = await _run(turn, hooks, facts)
+    finally:
+        end()
+    await turn.tracker.wait()
+    if made:
+        text = f"Meanwhile {name} changed {some([change.path for change in made], 10)}. Read before you edit there."
+        turn.journal.note(text, "quiet", for_model=True)
+    return heard

@@ -1,0 +1,91 @@
+"""Actions on the conversation and the message box."""
+
+from harness_tui.errors import HarnessError
+from harness_tui.protocol import requests
+from harness_tui.protocol.data import Mode
+from harness_tui.ui import actions
+from harness_tui.ui.commands.editor import edit_bytes
+from harness_tui.ui.dialogs.dialog import KeyDialog
+from harness_tui.ui.dialogs.picker import Option, Picker, among
+from harness_tui.ui.widgets.transcript import PATH, Transcript
+from harness_tui.ui.workbench import Workbench
+
+START_PLAN = "Go ahead with that plan."
+
+
+def interrupt(bench: Workbench, _: str) -> None:
+    """Esc first closes what is open, and only then reaches the turn."""
+    if bench.composer.is_offering:
+        bench.composer.offers = []
+        bench.offers.show([])
+    elif bench.focused is bench.viewer and (bench.viewer.anchor_row is not None or bench.viewer.found):
+        bench.viewer.anchor_row = bench.viewer.found = bench.viewer.sheet.found = None
+        bench.viewer.redraw()
+    elif bench.prompting.is_waiting and bench.focused is not bench.composer:
+        bench.go_to("message")
+        bench.prompting.offer(asked_for=True)
+    elif bench.writing.can_interrupt:
+        bench.app.start(bench.writing.interrupt())
+    else:
+        bench.go_to("message")
+
+
+async def answer(bench: Workbench, _: str) -> None:
+    if bench.prompting.is_waiting:
+        bench.go_to("message")
+        bench.prompting.offer(asked_for=True)
+    elif bench.has_plan and not bench.status.busy:
+        await _start_plan(bench)
+
+
+async def _start_plan(bench: Workbench) -> None:
+    usual = bench.mode.shown if bench.mode.shown != "read-only" else bench.app.settings.mode
+    modes: dict[str, Mode] = {"Enter": "ask" if usual == "read-only" else usual, "e": "edit", "a": "auto"}
+    text = "In edit, file tools run unasked. In auto, commands do too, confined."
+    if key := await bench.show(KeyDialog("Start this plan?", text, [(k, f"in {mode}") for k, mode in modes.items()])):
+        await bench.call(requests.Switch(modes["Enter" if key == "enter" else key]))
+        await bench.call(requests.Send(START_PLAN))
+
+
+def copy(bench: Workbench, text: str, what: str) -> None:
+    if not text:
+        raise HarnessError("There is nothing to copy.")
+    bench.app.copy_to_clipboard(text.encode(errors="replace").decode())
+    bench.app.say(f"Copied {what}.")
+
+
+def copy_answer(bench: Workbench, _: str) -> None:
+    copy(bench, bench.transcript.chat.last_answer, "the last answer")
+
+
+def copy_entry(bench: Workbench, _: str) -> None:
+    copy(bench, bench.transcript.chosen.text if bench.transcript.chosen else "", "it")
+
+
+def open_path(bench: Workbench, _: str) -> None:
+    if entry := bench.transcript.chosen:
+        bench.transcript.post_message(Transcript.PathsChosen(PATH.findall(entry.text[:2000])))
+
+
+def clear(bench: Workbench, _: str) -> None:
+    if bench.composer.selected_text:
+        copy(bench, bench.composer.selected_text, "the selection")
+    elif text := bench.composer.value:
+        bench.writing.remember(text)
+        bench.composer.clear()
+    elif bench.writing.can_interrupt:
+        bench.do(actions.INTERRUPT)
+    else:
+        bench.app.say(f"{bench.key(actions.QUIT)} quits.")
+
+
+async def history(bench: Workbench, query: str) -> None:
+    options = [Option(text, text[:300]) for text in reversed(bench.writing.history())]
+    if picked := await bench.show(Picker("Earlier messages", among(options), query)):
+        bench.writing.remember(bench.composer.value or picked.value)
+        bench.composer.put(picked.value)
+
+
+def editor(bench: Workbench, _: str) -> None:
+    with edit_bytes(bench, "message.md", bench.composer.value.encode(errors="replace")) as edited:
+        bench.composer.put_edited(edited.decode(errors="replace").removesuffix("\n"))

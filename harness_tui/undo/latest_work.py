@@ -1,0 +1,46 @@
+"""Finds the session that holds a folder's latest work."""
+
+import contextlib
+
+from harness_tui.changes.pending import Pending
+from harness_tui.journal.journal import Journal
+from harness_tui.journal.ledger import Ledger
+from harness_tui.paths import workspace_state
+from harness_tui.store import catalog, log
+
+
+def latest_work(folder: str, sandbox: str = "") -> catalog.Summary | None:
+    """Among the sessions that work in place. One whose command was cut short counts until it has been resumed."""
+    sessions = [s for s in catalog.sessions(folder) if s.sandbox.startswith(("local", "ssh:"))]
+    chosen = [summary for summary in sessions if sandbox in ("", summary.sandbox)]
+    times: dict[str, float] = {}
+    for workspace in {folder if summary.sandbox == "local" else summary.sandbox for summary in chosen}:
+        pending = Pending(workspace_state(workspace), "")
+        times |= dict.fromkeys(pending.cut_short_watches(), float("inf"))
+        for command, _ in [*pending.commands(), *pending.ended_commands()]:
+            if command.turn:
+                times[command.session] = float("inf")
+    # The log has the last word, since a crash leaves the summary behind it.
+    for written, summary in sorted(((_written(s), s) for s in chosen), key=lambda pair: pair[0], reverse=True):
+        if written + 2 > max(times.values(), default=0):
+            times.setdefault(summary.id, _last_change(summary))
+    return max((s for s in chosen if times.get(s.id)), key=lambda summary: times[summary.id], default=None)
+
+
+def session_to_undo(journal: Journal) -> str:
+    """This one if it has work, unless a task has landed since."""
+    found = latest_work(journal.summary.folder, journal.summary.sandbox)
+    return found.id if found and (found.role == "landing" or not journal.ledger.steps) else journal.id
+
+
+def _written(summary: catalog.Summary) -> float:
+    with contextlib.suppress(OSError):
+        return catalog.log_of(summary.id).stat().st_mtime
+    return 0
+
+
+def _last_change(summary: catalog.Summary) -> float:
+    ledger = Ledger()
+    for event in log.read(catalog.log_of(summary.id))[0]:
+        ledger.follow(event)
+    return ledger.steps[-1].time if ledger.steps else 0
