@@ -10,9 +10,9 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from harness_tui.changes.apply import recover_transactions
 from harness_tui.changes.backups.blobs import BlobStore
 from harness_tui.changes.backups.entries import Backups
+from harness_tui.changes.recovery import finish_transactions
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.clients import starting, tasks
 from harness_tui.clients.connection import Connection
@@ -21,7 +21,6 @@ from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.paths import state_folder, workspace_state
 from harness_tui.policy.paths import inside
-from harness_tui.progress import Meter
 from harness_tui.project.project import Project
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import JobStatus, Launch
@@ -33,12 +32,9 @@ from harness_tui.undo.latest_work import latest_work
 
 async def recover(folder: str) -> None:
     """It starts no session, so it works on a disk that the cut transaction has filled."""
-    sandbox, meter = registry.create("local", folder, SandboxOptions(state_folder(), "recovery")), Meter()
-    undo_store = UndoStore(sandbox, folder, "", 0)
-    if undo_store.pending.landings():
-        async with undo_store.locked(meter):
-            for note in await recover_transactions(undo_store, meter):
-                progress(note)
+    sandbox = registry.create("local", folder, SandboxOptions(state_folder(), "recovery"))
+    for note in await finish_transactions(UndoStore(sandbox, folder, "", 0)):
+        progress(note)
 
 
 @contextlib.asynccontextmanager

@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import fcntl
+import os
 import time
 from collections.abc import AsyncIterator
-from pathlib import Path
-from typing import IO
 
 from harness_tui.changes.backups import baseline
 from harness_tui.changes.backups.baseline import Baseline
@@ -19,7 +17,7 @@ from harness_tui.paths import state_folder, workspace_state
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version
 from harness_tui.sandbox.base import BaseSandbox
-from harness_tui.store import catalog
+from harness_tui.store import catalog, locks
 
 EMPTY = digest(b"")
 
@@ -45,39 +43,27 @@ class UndoStore:
 
     @contextlib.asynccontextmanager
     async def locked(self, meter: Meter) -> AsyncIterator[None]:
-        """Held for each survey and transaction, against all others in the same workspace."""
-        with _lock_file(self.blobs.folder) as file:
-            while not _take(file):
-                meter.begin("waiting for other work in this folder")
-                await asyncio.sleep(0.02)
+        """Held for each snapshot and transaction, against all others in the same workspace."""
+        while (lock := locks.acquire(self.blobs.folder / "lock")) is None:
+            meter.begin("waiting for other work in this folder")
+            await asyncio.sleep(0.02)
+        try:
             meter.begin("")
             yield
+        finally:
+            os.close(lock)
 
     def prune(self, copy_gone: bool) -> None:
         """Also drops all but the latest turn of any workspace that has long been unused. It waits for nobody."""
         for path in state_folder("workspaces").glob("*/checkpoints.db"):
-            with contextlib.suppress(OSError, HarnessError), _lock_file(path.parent) as file:
-                is_unused = path.stat().st_mtime < time.time() - KEEP_DAYS * DAY
-                if path == self.blobs.path and _take(file):
+            with contextlib.suppress(OSError, HarnessError), locks.held(path.with_name("lock")) as is_locked:
+                if is_locked and path == self.blobs.path:
                     _prune(self.blobs, self.cap, [self.root] if copy_gone else [])
-                elif is_unused and _take(file):
+                elif is_locked and path.stat().st_mtime < time.time() - KEEP_DAYS * DAY:
                     with contextlib.closing(BlobStore(path.parent)) as other:
-                        _prune(
-                            other, float("inf"), [] if Pending(path.parent, "").commands() else baseline.roots(other)
-                        )
+                        is_needed = Pending(path.parent, "").commands()
+                        _prune(other, float("inf"), [] if is_needed else baseline.roots(other))
                     path.touch()
-
-
-def _lock_file(folder: Path) -> IO[str]:
-    return (folder / "lock").open("a")
-
-
-def _take(file: IO[str]) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _prune(blobs: BlobStore, cap: float, forgotten: list[str]) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Launch
-from harness_tui.store import catalog
+from harness_tui.store import catalog, locks
 
 _children: list[subprocess.Popen[bytes]] = []
 
@@ -66,7 +66,7 @@ def reach(session_id: str | None, launch: Launch) -> SessionSocket:
     while True:
         if connection := _connect(session_id):
             return SessionSocket(session_id, launch, connection, started=False)
-        if (lock := catalog.try_lock(session_id)) is not None:
+        if (lock := locks.acquire(catalog.lock_of(session_id))) is not None:
             try:
                 _spawn(session_id, lock, launch)
             finally:

@@ -1,15 +1,15 @@
 """A project's own package and build caches, which confined commands find in place of the person's."""
 
 import contextlib
-import fcntl
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness_tui.fs import disk
 from harness_tui.paths import workspace_cache
+from harness_tui.store import locks
 
 GENERAL = ".cache"
 # In the home folder. Each stays at its usual path, since builds record where their dependencies were.
@@ -29,9 +29,8 @@ class Caches:
     def in_use(self, even_if_empty: bool) -> Iterator[dict[str, str]]:
         """Each folder, by where a command sees it."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        with (self.folder / "lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            os.utime(lock.fileno())
+        with locks.held(lock := self.folder / "lock", shared=True, wait=True):
+            os.utime(lock)
             found = {}
             for place in PLACES:
                 (folder := self.folder / place.replace("/", "-")).mkdir(exist_ok=True)
@@ -64,18 +63,10 @@ class Caches:
 @contextlib.contextmanager
 def _unused(caches: Path) -> Iterator[Path | None]:
     """A folder for what is to go, unless a command is using these caches."""
-    with (caches / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield None
-            return
-        yield Path(tempfile.mkdtemp(".evicted", dir=caches))
+    with locks.held(caches / "lock") as is_unused:
+        yield Path(tempfile.mkdtemp(".evicted", dir=caches)) if is_unused else None
     for evicted in caches.glob("*.evicted"):
-        for folder, _, _ in os.walk(evicted):
-            with contextlib.suppress(OSError):
-                os.chmod(folder, 0o700)  # Go makes its modules read-only.
-        shutil.rmtree(evicted, ignore_errors=True)
+        disk.remove_tree(evicted)
 
 
 def _holds_packages(folder: Path) -> bool:

@@ -15,8 +15,8 @@ from harness_tui.protocol import wire
 from harness_tui.protocol.data import Version
 from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.base import BaseSandbox
+from harness_tui.store import versioned
 
-FORMAT = 1
 BOTH_CHANGED = "the original has changed too"
 
 
@@ -24,6 +24,11 @@ class Copied(msgspec.Struct, array_like=True):
     version: Version
     origin_stamp: str = ""
     copy_stamp: str = ""  # While the copy has this stamp it is unchanged. Empty if it must be read to tell.
+
+
+class _Stored(msgspec.Struct):
+    paths: dict[str, Copied]
+    format: int = 1
 
 
 class Stranded(NamedTuple):
@@ -43,16 +48,12 @@ class Origin:
         self._bases = home / "bases"  # The bytes of some recorded files, which a merge needs, by their digest.
 
     def load(self) -> bool:
-        if not self._file.exists():
-            return False
-        stored = wire.parse(self._file.read_bytes())
-        if stored["format"] > FORMAT:
-            raise SandboxError(f"{self._file} was written by a later harness-tui. Upgrade to resume this session.")
-        self.record = msgspec.convert(stored["paths"], dict[str, Copied])
-        return True
+        if stored := versioned.load(self._file, _Stored):
+            self.record = stored.paths
+        return bool(stored)
 
     def save(self) -> None:
-        write_private(self._file, wire.encode({"format": FORMAT, "paths": self.record}))
+        write_private(self._file, wire.encode(_Stored(self.record)))
 
     def remember(self, path: str, node: Node | None, original: Stat | None = None, copy: Stat | None = None) -> None:
         if found := version(node):

@@ -5,6 +5,7 @@ import os
 from msgspec.structs import replace
 
 from harness_tui import config
+from harness_tui.commands.jobs import Jobs
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.model import selection
@@ -16,7 +17,6 @@ from harness_tui.protocol.data import Approval, Rule
 from harness_tui.providers import DEMO_MODEL, PROVIDERS, is_hosted
 from harness_tui.session.session import Session
 from harness_tui.store import user_state
-from harness_tui.workspace.jobs import Jobs
 
 
 def answer(session: Session, request: requests.Answer) -> bool:

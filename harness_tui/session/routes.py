@@ -115,7 +115,7 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.ListSetup():
             return request.reply(await setup_report.accounts(workspace.project, await workspace.library()))
         case requests.ReadJob():
-            return request.reply(await choices.read_job(workspace.jobs, journal, request))
+            return request.reply(await choices.read_job(session.jobs, journal, request))
         case requests.SaveSnapshot():
             return request.reply(await container_snapshots.on_demand(sandbox))
         case requests.ListFolder():

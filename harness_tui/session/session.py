@@ -63,6 +63,7 @@ class Session:
         sandbox = registry.create(kind, launch.folder, options)
         sandbox.report_to(self._link_changed)
         self.workspace = Workspace(project, sandbox, self.background, journal)
+        self.jobs = self.workspace.jobs
         self.approvals = Approvals(self._broadcast, clock, self._waiting)
         self.mcp = McpServers(home, self.background, live.warn)
         self.model = selection.ChosenModel(journal, project, self.background, clock)

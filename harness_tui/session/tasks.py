@@ -94,5 +94,5 @@ async def decide_on_branch(session: Session, keeps: bool) -> str:
     await session.turns.stop()
     for job in session.journal.live.status.jobs:
         if job.exit_code is None:
-            await session.workspace.jobs.stop(job.id)
+            await session.jobs.stop(job.id)
     return await asyncio.to_thread(copy.decide_on_branch, keeps)

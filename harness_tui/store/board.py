@@ -1,8 +1,6 @@
 """The cards of a folder's sessions. Each session writes its own, and anyone may read them all."""
 
 import contextlib
-import fcntl
-import os
 from pathlib import Path
 
 import msgspec
@@ -11,7 +9,7 @@ from msgspec.structs import replace
 from harness_tui.paths import workspace_state, write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Card, State
-from harness_tui.store import catalog
+from harness_tui.store import catalog, locks
 
 
 def _place(folder: str) -> Path:
@@ -66,12 +64,5 @@ def state_of(summary: catalog.Summary) -> State:
 
 def take_place(folder: str, most: int) -> int | None:
     """One of so many places for a task's turn. It is free again when the descriptor closes, also in a crash."""
-    for number in range(most):
-        fd = os.open(_made(folder) / f"place-{number}", os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(fd)
-        else:
-            return fd
-    return None
+    tries = (locks.acquire(_made(folder) / f"place-{number}") for number in range(most))
+    return next((fd for fd in tries if fd is not None), None)

@@ -1,11 +1,9 @@
 """Finds sessions on disk, and tells which of them are running."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -14,7 +12,7 @@ from harness_tui.errors import HarnessError, UsageError
 from harness_tui.paths import socket_folder, state_folder, write_private
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import Role
-from harness_tui.store import log
+from harness_tui.store import locks, log
 from harness_tui.text import title_of
 
 
@@ -78,7 +76,7 @@ def summary(session_id: str) -> Summary:
     with contextlib.suppress(OSError, ValueError, wire.WireError):
         return msgspec.convert(wire.parse((folder_of(session_id) / "summary.json").read_bytes()), Summary)
     rebuilt = Summary(session_id)
-    with contextlib.suppress(OSError, log.LogError):
+    with contextlib.suppress(OSError, HarnessError):
         for event in log.read(log_of(session_id))[0]:
             rebuilt.follow(event)
     return rebuilt
@@ -100,26 +98,13 @@ def find(prefix: str) -> Summary:
     return summary(names[0])
 
 
-def try_lock(session_id: str) -> int | None:
-    """The lock lasts as long as any process holds the descriptor, so a crash cannot leave it behind."""
-    fd = os.open(state_folder("sessions", session_id) / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(fd)
-        return None
-    return fd
+def lock_of(session_id: str) -> Path:
+    """Only the holder of this file's lock may run the session, or change its folder."""
+    return state_folder("sessions", session_id) / "lock"
 
 
-@contextlib.contextmanager
-def locked(session_id: str) -> Iterator[bool]:
-    """False if another process has the lock."""
-    lock = try_lock(session_id)
-    try:
-        yield lock is not None
-    finally:
-        if lock is not None:
-            os.close(lock)
+def locked(session_id: str) -> contextlib.AbstractContextManager[bool]:
+    return locks.held(lock_of(session_id))
 
 
 def sign_lock(fd: int) -> None:
@@ -130,9 +115,7 @@ def sign_lock(fd: int) -> None:
 def holder(session_id: str) -> tuple[str, str] | None:
     """The host and process that a session is running in."""
     with contextlib.suppress(OSError), (folder_of(session_id) / "lock").open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if locks.is_taken(file):
             host, _, pid = file.read().partition(" ")
             return host or os.uname().nodename, pid
     return None

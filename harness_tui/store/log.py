@@ -8,6 +8,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.paths import write_private
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.events import Recorded
+from harness_tui.store import versioned
 
 FORMAT = 1
 OUTCOMES = events.CallEnded | events.Notice | events.TurnEnded  # These tell of what has happened already.
@@ -28,8 +29,8 @@ def read(path: Path) -> tuple[list[Recorded], list[str]]:
                 if not line.endswith(b"\n"):
                     raise wire.WireError("it was cut short, probably by a crash or a full disk")
                 value = wire.parse(line)
-                if value.get("type") == "Opened" and isinstance(value.get("format"), int) and value["format"] > FORMAT:
-                    raise LogError(f"{path} was written by a later harness-tui. Upgrade to open it.")
+                if value.get("type") == "Opened":
+                    versioned.require_known(path, value.get("format"), FORMAT)
                 if not isinstance(event := wire.to_event(value), Recorded):
                     raise wire.WireError("not a recorded event")
                 found.append(event)

@@ -5,16 +5,14 @@ from typing import TypeVar
 
 import msgspec
 
-from harness_tui.errors import HarnessError
 from harness_tui.paths import state_folder, workspace_state, write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Comment
-
-FORMAT = 1
+from harness_tui.store import versioned
 
 
 class Stored(msgspec.Struct):
-    format: int = FORMAT
+    format: int = 1
 
 
 class Grants(Stored):
@@ -71,16 +69,7 @@ def _path(kind: type[Stored], workspace: str) -> Path:
 
 
 def load(kind: type[S], workspace: str = "") -> S:
-    path = _path(kind, workspace)
-    try:
-        stored = msgspec.convert(wire.parse(path.read_bytes()), kind)
-    except FileNotFoundError:
-        return kind()
-    except (ValueError, wire.WireError) as error:
-        raise HarnessError(f"{path} is damaged: {error}. Fix or remove it.") from error
-    if stored.format > FORMAT:
-        raise HarnessError(f"{path} was written by a later harness-tui. Upgrade to use it.")
-    return stored
+    return versioned.load(_path(kind, workspace), kind) or kind()
 
 
 def save(stored: Stored, workspace: str = "") -> None:

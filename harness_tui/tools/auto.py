@@ -9,6 +9,7 @@ from harness_tui.approval import answers
 from harness_tui.approval.write_guard import Abort
 from harness_tui.changes.watch.touched_paths import Harvest
 from harness_tui.command_output import Output
+from harness_tui.commands.jobs import ShowPorts
 from harness_tui.formats import diffs
 from harness_tui.fs.files import Change, Node
 from harness_tui.policy.intents import AcceptChanges
@@ -19,7 +20,6 @@ from harness_tui.text import bounded
 from harness_tui.tools import outlasting
 from harness_tui.tools.base import Call, Result, result_of
 from harness_tui.tools.confined_run import ConfinedRun
-from harness_tui.workspace.jobs import ShowPorts
 
 
 class NeedsNoWalls(NamedTuple):

@@ -12,6 +12,7 @@ from harness_tui.approval.pauses import Pauses
 from harness_tui.approval.write_guard import Abort, WriteGuard
 from harness_tui.background import in_background, uninterrupted
 from harness_tui.changes.watch_capture import WatchCapture
+from harness_tui.commands.jobs import ShowPorts
 from harness_tui.confinement import syscalls
 from harness_tui.confinement.denials import Denials, worth_naming
 from harness_tui.confinement.linux.listener import Listener
@@ -31,7 +32,6 @@ from harness_tui.process import Sink
 from harness_tui.project.virtualenv import activated
 from harness_tui.text import some
 from harness_tui.tools.base import Turn
-from harness_tui.workspace.jobs import ShowPorts
 
 _EVICT_EVERY_SECONDS = 60
 _LOOKS_AFTER_LISTEN = (0.02, 0.1, 0.5, 2)  # The call is carried out only after the watch has seen it.

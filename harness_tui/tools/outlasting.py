@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from harness_tui.background import uninterrupted
 from harness_tui.command_output import Output
+from harness_tui.commands.jobs import Walls, Work
 from harness_tui.tools.base import Call, Result
 from harness_tui.tools.builtin.job import result_of_job
-from harness_tui.workspace.jobs import Walls, Work
 
 T = TypeVar("T")
 SECONDS = 30.0

@@ -8,6 +8,7 @@ from harness_tui.background import Background, uninterrupted
 from harness_tui.changes.apply import settle
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.changes.watch_capture import Watching
+from harness_tui.commands.jobs import Jobs
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, restricts_files
 from harness_tui.policy.paths import inside
@@ -23,7 +24,6 @@ from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Copy
 from harness_tui.store import catalog
 from harness_tui.workspace.fuzzy_finder import Finder
-from harness_tui.workspace.jobs import Jobs
 from harness_tui.workspace.long_outputs import Outputs
 
 

@@ -2,8 +2,8 @@
 
 import json
 
-from tests.support.backends import on
 from tests.support.model import bash, call
+from tests.support.sandboxes import on
 from tests.support.world import tree
 
 

@@ -13,8 +13,8 @@ from harness_tui.errors import SandboxError
 from harness_tui.fs.files import MAX_FILE, Node
 from harness_tui.sandbox import create_sandbox
 from harness_tui.sandbox.transactions.transaction import ConflictError
-from tests.support.backends import ALL, on
 from tests.support.files import put
+from tests.support.sandboxes import ALL, on
 
 # A Sandbox has no references to attach by, root is denied nothing, and a command's background children end with it.
 NOT_FOR_A_SANDBOX = ("by_ref", "destroy", "concurrent_first_use", "permission_denied", "background_child")

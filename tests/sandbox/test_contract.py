@@ -10,8 +10,8 @@ from harness_tui.fs.files import Node, Query, same
 from harness_tui.sandbox import Sandbox, create_memory_sandbox, create_sandbox
 from harness_tui.sandbox.base import OutsideError
 from harness_tui.sandbox.origin import Copy
-from tests.support.backends import ALL, on
 from tests.support.files import put
+from tests.support.sandboxes import ALL, on
 
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff"), "it's $(x) *"]
 

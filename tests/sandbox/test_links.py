@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from harness_tui.fs import disk
 from harness_tui.sandbox.remote import scripts
-from tests.support.backends import on
 from tests.support.model import call
+from tests.support.sandboxes import on
 
 LINKS = ["a", "b *", "c\n", "d/a"]
 PATHS = st.lists(st.sampled_from([*LINKS, "d", "file", "gone", "..", "."]), min_size=1, max_size=4).map("/".join)

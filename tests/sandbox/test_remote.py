@@ -13,8 +13,8 @@ from harness_tui.sandbox.remote.channel import Framer
 from harness_tui.sandbox.remote.container import ContainerSandbox
 from harness_tui.sandbox.remote.scripts import parse_stats
 from harness_tui.sandbox.remote.ssh import SshSandbox
-from tests.support.backends import on
 from tests.support.model import call
+from tests.support.sandboxes import on
 from tests.support.servers import Sshd
 from tests.support.terminal import until
 from tests.support.world import PROGRAM, alive

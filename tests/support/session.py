@@ -19,7 +19,7 @@ from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.providers import DEMO_MODEL
 from harness_tui.session.server import SessionServer
-from harness_tui.store import catalog
+from harness_tui.store import catalog, locks
 from tests.support.scripted_model import ScriptedModel
 from tests.support.terminal import PATIENCE
 
@@ -47,7 +47,7 @@ class Session:
         return ScriptedModel(self._world.model, name, settings.context_window)
 
     async def _start(self, launch, clock):
-        lock, path = catalog.try_lock(self.id), catalog.socket_of(self.id)
+        lock, path = locks.acquire(catalog.lock_of(self.id)), catalog.socket_of(self.id)
         path.unlink(missing_ok=True)
         listener = socket.create_server(str(path), family=socket.AF_UNIX)
         near, far = socket.socketpair()

@@ -11,8 +11,8 @@ import pytest
 
 from harness_tui.store import board
 from tests.support import projects
-from tests.support.backends import on
 from tests.support.model import bash, call
+from tests.support.sandboxes import on
 from tests.support.tasks import LINES, leftovers, script_each, task
 from tests.support.terminal import until
 from tests.support.world import PROGRAM

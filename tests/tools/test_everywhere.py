@@ -6,8 +6,8 @@ import os
 import re
 from shlex import quote
 
-from tests.support.backends import ALL, on
 from tests.support.model import bash, call, edit
+from tests.support.sandboxes import ALL, on
 
 DETACHED = "[What a command starts with & ends with it. To keep that running, leave out the & and set `background`.]"
 ODD = ["a b", "é", "new\nline", "-dash", os.fsdecode(b"\xff")]

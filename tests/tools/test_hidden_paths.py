@@ -8,8 +8,8 @@ from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Rule
 from tests.support import machines
-from tests.support.backends import on
 from tests.support.model import bash
+from tests.support.sandboxes import on
 from tests.support.world import tree
 
 # No key's shape, so that it is not blanked by its value.

@@ -1,8 +1,8 @@
 import pytest
 
 from harness_tui.policy.credentials import is_plain, secrets_in
-from tests.support.backends import on
 from tests.support.model import bash, call
+from tests.support.sandboxes import on
 
 TOKEN = "npm_4f9a8b7c6d5e4f3a2b1c0d9e8f7a6b5c"
 CERTIFICATE = f"-----BEGIN CERTIFICATE-----\n{'MIIB1' * 12}\n-----END CERTIFICATE-----\n"

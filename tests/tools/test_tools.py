@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.backends import on
 from tests.support.model import call
+from tests.support.sandboxes import on
 
 
 @pytest.mark.parametrize("missing", [(), ("rg", "git")])

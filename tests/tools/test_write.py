@@ -5,8 +5,8 @@ import struct
 
 import pytest
 
-from tests.support.backends import on
 from tests.support.model import bash, call, edit
+from tests.support.sandboxes import on
 
 WRITE = call("write", path="plan.md", content="the agent's\n")
 ACL = "system.posix_acl_access"

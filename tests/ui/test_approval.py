@@ -4,9 +4,9 @@ import threading
 import pytest
 
 from harness_tui.process import descendants
-from tests.support.backends import on
 from tests.support.machines import without_confinement
 from tests.support.model import Reply, call
+from tests.support.sandboxes import on
 from tests.support.terminal import until
 from tests.support.world import tree
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
+from harness_tui.store import versioned
 
 FORMAT = 2
 DAY = 86_400
@@ -57,8 +58,7 @@ class BlobStore:
             self.path.touch(0o600)
         connection = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
         found = connection.execute("PRAGMA user_version").fetchone()[0]
-        if found > FORMAT:
-            raise HarnessError(f"{self.path} was written by a later harness-tui. Upgrade to use it.")
+        versioned.require_known(self.path, found, FORMAT)
         connection.executescript(_SETTINGS + (_SCHEMA if found < FORMAT else ""))
         return connection
 

@@ -2,11 +2,10 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from harness_tui.confinement.copy.relocation import Relocation
@@ -18,7 +17,7 @@ from harness_tui.fs import disk, file_watcher
 from harness_tui.fs.index import Index
 from harness_tui.paths import cache_folder, socket_folder
 from harness_tui.policy.paths import inside
-from harness_tui.process import opened
+from harness_tui.store import locks
 
 
 class _Slot:
@@ -92,10 +91,10 @@ class CopyPool:
 
     def _new_copy(self, removal: contextlib.ExitStack) -> WarmCopy:
         within = self._best_place()
-        with _locked(within):
+        with locks.held(within, wait=True):
             _remove_abandoned(within)
             folder = os.path.realpath(tempfile.mkdtemp(dir=within))
-            removal.enter_context(_locked(folder))
+            removal.enter_context(locks.held(folder, wait=True))
         removal.callback(disk.remove_tree, folder)
         own = frozenset(map(os.path.realpath, (socket_folder(), cache_folder())))
         copy = WarmCopy(self._index, Relocation(self._index.root, folder), self._can_mount, own)
@@ -113,15 +112,9 @@ class CopyPool:
         return scratch
 
 
-@contextlib.contextmanager
-def _locked(folder: str | Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
-    with opened(folder, os.O_DIRECTORY) as fd:
-        fcntl.flock(fd, how)
-        yield
-
-
 def _remove_abandoned(within: Path) -> None:
     """Those of sessions that have crashed."""
     for folder in within.iterdir():
-        with contextlib.suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            disk.remove_tree(folder)
+        with contextlib.suppress(OSError), locks.held(folder) as is_abandoned:
+            if is_abandoned:
+                disk.remove_tree(folder)

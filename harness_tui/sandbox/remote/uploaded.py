@@ -25,12 +25,11 @@ from harness_tui.sandbox.origin import Copy, Origin
 from harness_tui.sandbox.remote import upload
 from harness_tui.sandbox.remote.connected import ConnectedSandbox
 from harness_tui.sandbox.transactions import conflicts, transaction
-
-FORMAT = 1
+from harness_tui.store import versioned
 
 
 class UploadState(msgspec.Struct):
-    format: int = FORMAT
+    format: int = 1
     name: str = ""
     place: str = ""  # The engine or the cluster context that it was made on.
     expires_at: float = 0.0
@@ -48,11 +47,7 @@ class UploadedSandbox(ConnectedSandbox, Copy):
         original = LocalSandbox(folder, options)
         self.origin, self._index = Origin(original, options.home), original.index
         self._file = options.home / "remote.json"
-        self.saved = (
-            msgspec.convert(wire.parse(self._file.read_bytes()), UploadState) if self._file.exists() else UploadState()
-        )
-        if self.saved.format > FORMAT:
-            raise SandboxError(f"{self._file} was written by a later harness-tui. Upgrade to resume this session.")
+        self.saved = versioned.load(self._file, UploadState) or UploadState()
         self.expires_at = self.saved.expires_at
 
     @abstractmethod
@@ -96,7 +91,7 @@ class UploadedSandbox(ConnectedSandbox, Copy):
             await self.destroy()
         seconds, work = max(round(self.options.settings.container.lifetime_minutes * 60), 1), self.saved.work
         name = f"harness-{self.options.name}-{os.urandom(2).hex()}"
-        self.saved = UploadState(FORMAT, name, await self.find_place(), time.time() + seconds, False, work)
+        self.saved = UploadState(name=name, place=await self.find_place(), expires_at=time.time() + seconds, work=work)
         self._save()
         try:
             await self.create(seconds)

@@ -1,15 +1,13 @@
 """Makes and removes a work tree and its branch, and asks git about it. All of it blocks."""
 
 import contextlib
-import fcntl
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
-from harness_tui import process
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.fs import disk
 from harness_tui.fs.files import MAX_FILE, Node, with_folders
@@ -17,6 +15,7 @@ from harness_tui.git import discovery
 from harness_tui.git.discovery import GitError, git
 from harness_tui.paths import state_folder
 from harness_tui.policy.paths import inside, is_secret
+from harness_tui.store import locks
 
 _SLUG = 32
 
@@ -50,19 +49,11 @@ def branch_name(root: str, title: str, session: str) -> str:
     return f"{name}-{os.urandom(2).hex()}" if name in taken else name
 
 
-@contextlib.contextmanager
-def _alone(common: str) -> Iterator[None]:
-    """Git fails if it meets another work tree that is half made."""
-    with process.opened(common, os.O_RDONLY) as fd:
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        yield
-
-
 def add(mounts: TaskMounts, branch: str, commit: str) -> None:
     """It is locked, since git would prune it from where its path cannot be seen."""
     os.makedirs(os.path.dirname(mounts.alias), exist_ok=True)
     os.symlink(mounts.common, mounts.alias)
-    with _alone(mounts.common):
+    with locks.held(mounts.common, wait=True):  # Git fails if it meets another work tree that is half made.
         git(mounts.root, "worktree", "add", "-q", "--lock", "--no-checkout", "-b", branch, mounts.tree, commit)
     name = os.path.basename(text(mounts.tree, "rev-parse", "--git-dir"))
     Path(mounts.tree, ".git").write_bytes(os.fsencode(f"gitdir: {mounts.alias}/worktrees/{name}\n"))
@@ -71,7 +62,9 @@ def add(mounts: TaskMounts, branch: str, commit: str) -> None:
 
 def remove(mounts: TaskMounts, branch: str) -> None:
     """Without a branch's name, that stays."""
-    with contextlib.suppress(FileNotFoundError), _alone(mounts.common):
+    if not os.path.isdir(mounts.common):
+        return
+    with contextlib.suppress(FileNotFoundError), locks.held(mounts.common, wait=True):
         for pointer in Path(mounts.common).glob("worktrees/*/gitdir"):
             if os.path.realpath(pointer.parent / os.fsdecode(pointer.read_bytes()).strip()) == f"{mounts.tree}/.git":
                 disk.remove_tree(pointer.parent)

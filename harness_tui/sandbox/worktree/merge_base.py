@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from harness_tui.errors import SandboxError
 from harness_tui.fs import disk
 from harness_tui.fs.files import MAX_FILE, Change, Node, Stat, version
 from harness_tui.fs.ignored_folders import is_regenerated
@@ -18,8 +17,6 @@ from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Origin
 from harness_tui.sandbox.worktree import checkout
 from harness_tui.text import parents
-
-FORMAT = 1
 
 
 class WorktreeState(msgspec.Struct):
@@ -33,14 +30,6 @@ class WorktreeState(msgspec.Struct):
     around: dict[str, str] = {}  # From the root: what lay outside the workspace, and not as the commit has it.
     keeps_branch: bool = False
     format: int = 1
-
-
-def load(home: Path) -> WorktreeState | None:
-    if not (path := home / "worktree.json").exists():
-        return None
-    if (stored := wire.parse(path.read_bytes()))["format"] > FORMAT:
-        raise SandboxError(f"{path} was written by a later harness-tui. Upgrade to resume this session.")
-    return msgspec.convert(stored, WorktreeState)
 
 
 class WorktreeOrigin(Origin):

@@ -30,6 +30,7 @@ from harness_tui.sandbox.worktree import checkout, merge_base, populate
 from harness_tui.sandbox.worktree.merge_base import WorktreeOrigin, WorktreeState
 from harness_tui.sandbox.worktree.shared_changes import SharedChanges
 from harness_tui.sandbox.worktree.unmerged import UnmergedWork
+from harness_tui.store import versioned
 from harness_tui.text import some
 
 _NOT_IN_PLACE = (
@@ -47,7 +48,9 @@ class WorktreeSandbox(LocalCopy):
     def __init__(self, folder: str, options: SandboxOptions) -> None:
         original, self._home = LocalSandbox(folder, options), Path(os.path.realpath(options.home))
         self._folder = folder  # As it was given, since that names its state.
-        self._saved = saved = merge_base.load(self._home) or _fresh(original.working_directory)
+        self._saved = saved = versioned.load(self._home / "worktree.json", WorktreeState) or _fresh(
+            original.working_directory
+        )
         self._mounts = TaskMounts(saved.root, saved.common, self._home)
         self._shared_changes, self._outdated = SharedChanges(self._mounts, saved), set[str]()
         within = os.path.normpath(f"{self._mounts.tree}/{inside(saved.root, original.working_directory)}")

@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from harness_tui.background import in_background
+from harness_tui.commands.jobs import Report
 from harness_tui.tools.base import MAX_TIMEOUT, Call, HarmlessTool, Result
-from harness_tui.workspace.jobs import Report
 
 
 class CheckJob(HarmlessTool, frozen=True):

@@ -15,7 +15,7 @@ from harness_tui.confinement.copy.warm_copy import WarmCopy
 from harness_tui.fs import dirty_folders
 from harness_tui.fs.index import Index
 from harness_tui.paths import socket_folder
-from tests.auto.test_like_plain_bash import NAMES, STEPS
+from tests.commands.auto.test_like_plain_bash import NAMES, STEPS
 from tests.support.machines import LANDLOCK, NO_OVERLAY, on
 from tests.support.model import bash
 from tests.support.world import tree

@@ -11,9 +11,9 @@ from harness_tui.changes.snapshot import attribution
 from harness_tui.errors import HarnessError
 from harness_tui.fs import disk_snapshot
 from harness_tui.protocol import events, requests
-from tests.support.backends import on
 from tests.support.disks import fill
 from tests.support.model import Reply, bash, call, edit
+from tests.support.sandboxes import on
 from tests.support.terminal import until
 from tests.support.world import PROGRAM, tree
 

@@ -3,9 +3,9 @@ import pytest
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from tests.support import review
-from tests.support.backends import on
 from tests.support.model import bash, call
 from tests.support.review import numbered
+from tests.support.sandboxes import on
 
 
 def hook(world, name, script):

@@ -6,8 +6,8 @@ import pytest
 
 from harness_tui.changes.backups.blobs import DAY
 from harness_tui.protocol import requests
-from tests.support.backends import on
 from tests.support.model import bash, call
+from tests.support.sandboxes import on
 
 
 def stored(world):

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from harness_tui.protocol import requests
-from tests.support.backends import on
 from tests.support.model import bash, call
+from tests.support.sandboxes import on
 from tests.support.world import tree
 
 LARGE = 33 << 20

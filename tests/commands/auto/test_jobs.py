@@ -7,8 +7,8 @@ import urllib.request
 import pytest
 
 from harness_tui.protocol import requests
-from tests.support.backends import on
 from tests.support.model import bash, call
+from tests.support.sandboxes import on
 from tests.support.servers import free_port, listens
 
 pytestmark = pytest.mark.usefixtures("confinement")

@@ -10,8 +10,8 @@ from harness_tui.fs import disk_snapshot, index
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.sandbox import create_local_sandbox
-from tests.support.backends import on
 from tests.support.model import Reply, call
+from tests.support.sandboxes import on
 from tests.support.terminal import until
 from tests.support.world import tree
 

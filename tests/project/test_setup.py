@@ -10,8 +10,8 @@ from harness_tui.project import claude_settings
 from harness_tui.project.instructions import documents
 from harness_tui.protocol import requests
 from harness_tui.store import user_state
-from tests.support.backends import on
 from tests.support.model import bash, call
+from tests.support.sandboxes import on
 
 
 def write(world, files):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.confinement import walls
+from tests.confinement import escapes
 from tests.support import machines
 from tests.support.machines import LANDLOCK, NO_OVERLAY, NOBODY, OLD_LANDLOCK, OVERLAY, WITHOUT_NAMESPACES
 
@@ -33,7 +33,7 @@ def test_only_an_unconfined_command_gets_out(kind, own_proc, needs):
     needs("bwrap", "setpriv", root=True)
     # The kernel refuses a fresh /proc where part of the machine's is covered, as it is in a container.
     covered = [] if own_proc else ["--ro-bind", "/dev/null", "/proc/version"]
-    argv = [*machines.as_nobody(*covered), sys.executable, "-m", walls.__name__, kind]
+    argv = [*machines.as_nobody(*covered), sys.executable, "-m", escapes.__name__, kind]
     done = subprocess.run(argv, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
@@ -45,4 +45,4 @@ def test_only_an_unconfined_command_gets_out(kind, own_proc, needs):
 def test_the_walls_hold_for_root_too(open_world, monkeypatch, kind):
     monkeypatch.setenv("HOME", str(open_world.home))
     machines.become(kind, open_world, monkeypatch)
-    assert_walls(walls.try_all(open_world), kind)
+    assert_walls(escapes.try_all(open_world), kind)

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from harness_tui.fs.index import Index
-from tests.support.backends import on
 from tests.support.model import bash, call
+from tests.support.sandboxes import on
 
 FOLDERS = ["a", "a/b", "a/b/out", "a/out", "out", "out/b", "c"]
 NAMES = ["x.log", "y.py", "keep.log", "b.txt"]
