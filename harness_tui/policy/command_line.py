@@ -52,10 +52,8 @@ class CommandLine:
         if None in command.folders:
             reasons.append("the folder that it runs in is not known until it runs")
         self.objections += map(Objection, reasons)
-        texts = [word.text for word in command.words]
-        only_looks = (
-            texts[:1] == ["test"] and not command.inputs and _LOOKS.issuperset(w for w in texts if w[:1] == "-")
-        )
+        flags = {word.text for word in command.words if word.text.startswith("-")}
+        only_looks = command.name == "test" and not command.inputs and flags <= _LOOKS
         named = [located(word, folder) for word in files if not word.unknown for folder in folders]
         (self.looks if only_looks else self.reads).extend(named)
         self.reads += [Word(folder) for folder in folders if folder != "."]

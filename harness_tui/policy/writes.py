@@ -21,6 +21,7 @@ _PLAIN_SETTING = re.compile(
     re.DOTALL,
 )
 _MADE_BY_INIT = re.compile(r"(^|/)\.git(/hooks(/[\w-]+\.sample)?)?$")
+_HARMLESS_WHEN_EMPTY = (".harness", ".husky", ".harness/hooks", ".claude/hooks")
 
 
 class Written(NamedTuple):
@@ -40,13 +41,8 @@ def judge_write(written: Written, file_rules: FileRules) -> Ruling:
     if rule := file_rules.covering(path):
         return Ruling(RUN.restricted(rule, path, "auto"), f"all that the rule `{rule.pattern}` covers")
     if paths.is_protected(path):
-        if written.is_new and _MADE_BY_INIT.search(path) and written.is_folder != path.endswith(".sample"):
-            return Ruling(RUN)
-        if (
-            written.is_new
-            and written.is_folder
-            and path.endswith((".harness", ".husky", ".harness/hooks", ".claude/hooks"))
-        ):
+        is_from_init = _MADE_BY_INIT.search(path) and written.is_folder != path.endswith(".sample")
+        if written.is_new and (is_from_init or (written.is_folder and path.endswith(_HARMLESS_WHEN_EMPTY))):
             return Ruling(RUN)
         top = next(folder for folder in [*parents(path), path] if folder.endswith(".husky") or folder == path)
         return Ruling(Verdict("ask", f"{path} can make something run later"), path if top == path else f"all in {top}/")

@@ -13,15 +13,11 @@ _TOOLCHAIN = (
     r"|bundle|java|javac|mvn|gcc|g\+\+|cc|clang|make|cmake|git|bash|perl|php|dotnet|jq|rg|sqlite3|psql"
 )
 _QUERY = re.compile(
-    "|".join(
-        (
-            rf"(?:{_TOOLCHAIN}) --version|(?:node|npm|pnpm|yarn|bun|ruby|php|tsc) -v|(?:python|pip[\d.]*|cargo) -V",
-            r"git config(?: --get| --global)* user\.(?:name|email)|git clean -[dxX]*n[dxX]*(?: -[dxX])*",
-            r"java -version|go version|go env(?: [A-Z]+)*",
-            r"(?:uv )?pip[\d.]* (?:list|freeze|show|check)(?: (?:\w[\w.-]*|-[efv]|--files|--format[= ]\w+|--local))*",
-            r"p?npm (?:ls|list)(?: (?:[@\w][\w./@-]*|--depth[= ]\d+|--json|--all|--parseable|--omit=\w+))*",
-        )
-    )
+    rf"(?:{_TOOLCHAIN}) --version|(?:node|npm|pnpm|yarn|bun|ruby|php|tsc) -v|(?:python|pip[\d.]*|cargo) -V"
+    r"|git config(?: --get| --global)* user\.(?:name|email)|git clean -[dxX]*n[dxX]*(?: -[dxX])*"
+    r"|java -version|go version|go env(?: [A-Z]+)*"
+    r"|(?:uv )?pip[\d.]* (?:list|freeze|show|check)(?: (?:\w[\w.-]*|-[efv]|--files|--format[= ]\w+|--local))*"
+    r"|p?npm (?:ls|list)(?: (?:[@\w][\w./@-]*|--depth[= ]\d+|--json|--all|--parseable|--omit=\w+))*"
 )
 _MAY_INSTALL = {"run", "npx", "exec"}  # As `uv run` does, before it starts anything.
 _SUBSTITUTED = re.compile(r'"?\$\(.*\)"?', re.DOTALL)

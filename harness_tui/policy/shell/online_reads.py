@@ -4,7 +4,6 @@ import re
 
 from harness_tui.policy.shell.flags import Arguments, Flags, split
 from harness_tui.policy.shell.parser import Command
-from harness_tui.policy.shell.words import Word
 
 _FORMAT = "repo: json: jq: template: "
 _SEARCH = "state: author: assignee: label: limit: search: "
@@ -44,26 +43,22 @@ def only_reads_online(command: Command) -> bool:
     if command.assignments or len(words) < 2 or any(word.unknown for word in words):
         return False
     group = words[1].text
+    if command.name == "gh" and group == "api":
+        return _is_get(split(words[2:], _GH_API))
+    if any(word.pattern for word in words):
+        return False
     if command.name == "git" and group in _GIT:
         # A remote by its name, and no refspec that would write a local branch.
         found = split(words[2:], _GIT[group])
         remote, *refs = [word.text for word in found.operands] or ["origin"]
         is_plain = re.fullmatch(r"\w[\w-]*", remote) and not any(":" in ref for ref in refs)
-        return bool(is_plain) and not found.unknown and not any(word.pattern for word in words)
-    if command.name != "gh":
-        return False
-    if group == "api":
-        return _is_get(split(words[2:], _GH_API))
-    if not (flags := _GH.get(" ".join(word.text for word in words[1:3]))):
+        return bool(is_plain) and not found.unknown
+    if command.name != "gh" or not (flags := _GH.get(" ".join(word.text for word in words[1:3]))):
         return False
     found = split(words[3:], flags)
     named = [*found.values("-R", "--repo"), *(found.operands if group == "repo" else ())]
-    is_known = not found.unknown and not any(word.pattern for word in words)
-    return is_known and all(_REPOSITORY.fullmatch(word.text) for word in named) and not any(map(_is_elsewhere, words))
-
-
-def _is_elsewhere(word: Word) -> bool:
-    return "://" in word.text and not word.text.startswith("https://github.com/")
+    is_elsewhere = any("://" in word.text and not word.text.startswith("https://github.com/") for word in words)
+    return not found.unknown and not is_elsewhere and all(_REPOSITORY.fullmatch(word.text) for word in named)
 
 
 def _is_get(found: Arguments) -> bool:

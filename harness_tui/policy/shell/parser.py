@@ -23,6 +23,7 @@ _NO_CODE = {"heredoc_start", "heredoc_end", "file_descriptor", "comment"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
 LOOP = "it uses a loop"
+_UNCERTAIN = "it could not be parsed with certainty"
 _CONSTRUCTS = {
     "for_statement": "a loop",
     "c_style_for_statement": "a loop with arithmetic",
@@ -122,7 +123,7 @@ class _Reader:
         for child in node.children:
             before = self.source[max(child.start_byte - 2, 0) : child.start_byte]
             if child.type == "comment" and before and (before[-1:] not in b" \t\n;" or before[:1] == b"\\"):
-                self.doubt("it could not be parsed with certainty")
+                self.doubt(_UNCERTAIN)
 
     def add(self, command: Command) -> Command:
         self.script.commands.append(command)
@@ -133,7 +134,7 @@ class _Reader:
         for left, right in itertools.pairwise(nodes):
             gap = self.source[left.end_byte : right.start_byte].replace(b"\\\n", b"")
             if gap.strip(b" \t") or not (gap or self.text(right).startswith(("<", ">", "&>"))):
-                self.doubt("it could not be parsed with certainty")
+                self.doubt(_UNCERTAIN)
 
     def command(self, node: Node, here: Folders) -> tuple[Folders, Folders]:
         command = Command(folders=here)
@@ -185,10 +186,9 @@ class _Reader:
         self.check_gaps(operands)
         words = [word for child in operands for word in self.words(child, here)]
         operator = next((child.type for child in node.children if not child.is_named), "")
-        if not re.match(r"\d*[<>&]", self.text(node)) or (
-            operands and b"\n" in self.source[node.start_byte : operands[0].start_byte]
-        ):
-            self.doubt("it could not be parsed with certainty")
+        spans_lines = operands and b"\n" in self.source[node.start_byte : operands[0].start_byte]
+        if spans_lines or not re.match(r"\d*[<>&]", self.text(node)):
+            self.doubt(_UNCERTAIN)
         if operator in (">&-", "<&-"):
             owner.words += words
         elif words:
@@ -272,6 +272,6 @@ def parse(line: str) -> Script:
         reader.doubt("it holds invisible characters")
     # The grammar skips an escaped blank between words, where bash sees a word.
     if re.search(r"(?:^|[\s;&|(])\\[ \t]", line) and "<<" not in line.partition("\\")[0]:
-        reader.doubt("it could not be parsed with certainty")
+        reader.doubt(_UNCERTAIN)
     reader.statement(root, frozenset({"."}))
     return reader.script

@@ -4,128 +4,124 @@ from typing import Literal, NamedTuple
 
 from harness_tui.policy.shell.flags import Flags
 
+# With "pattern" the first operand is a pattern or script, unless a flag gave one.
+Operands = Literal["files", "text", "pattern"]
+
 
 class ReadOnlyProgram(NamedTuple):
-    flags: Flags = Flags()
-    # What its operands are. With "pattern" the first is a pattern or script, unless a flag gave one.
-    operands: Literal["files", "text", "pattern"] = "files"
+    flags: Flags
+    operands: Operands = "files"
     most: int | None = None  # One more operand would be something to write.
     follows: str = ""  # Flags that make it follow links while it walks a folder.
 
 
+def _reads(
+    short: str = "",
+    long: str = "",
+    operands: Operands = "files",
+    most: int | None = None,
+    follows: str = "",
+    **syntax: bool,
+) -> ReadOnlyProgram:
+    return ReadOnlyProgram(Flags(short, long, **syntax), operands, most, follows)
+
+
 _COLOUR = "color? colour? "
-_GREP = ReadOnlyProgram(
-    Flags(
-        "EFGPe:f<iywxcLlm:oqsbHhnTZzA:B:C:aIrRUv",
-        _COLOUR + "extended-regexp fixed-strings basic-regexp perl-regexp regexp: file< ignore-case word-regexp "
-        "line-regexp count files-with-matches files-without-match max-count: only-matching quiet silent no-messages "
-        "byte-offset with-filename no-filename line-number null null-data after-context: before-context: context: "
-        "text binary-files: recursive dereference-recursive invert-match include: exclude: exclude-dir: "
-        "line-buffered no-group-separator group-separator:",
-        numeric=True,
-    ),
-    "pattern",
+_GREP = _reads(
+    "EFGPe:f<iywxcLlm:oqsbHhnTZzA:B:C:aIrRUv",
+    _COLOUR + "extended-regexp fixed-strings basic-regexp perl-regexp regexp: file< ignore-case word-regexp "
+    "line-regexp count files-with-matches files-without-match max-count: only-matching quiet silent no-messages "
+    "byte-offset with-filename no-filename line-number null null-data after-context: before-context: context: "
+    "text binary-files: recursive dereference-recursive invert-match include: exclude: exclude-dir: "
+    "line-buffered no-group-separator group-separator:",
+    operands="pattern",
     follows="-R --dereference-recursive",
+    numeric=True,
 )
-_SUM = ReadOnlyProgram(Flags("bta:", "binary text tag"))
-_ENDS = ReadOnlyProgram(Flags("c:n:qvz", "bytes: lines: quiet silent verbose zero-terminated", numeric=True))
+_SUM = _reads("bta:", "binary text tag")
+_ENDS = _reads("c:n:qvz", "bytes: lines: quiet silent verbose zero-terminated", numeric=True)
 
 READERS: dict[str, ReadOnlyProgram] = {
-    "basename": ReadOnlyProgram(Flags("as:z"), "text"),
-    "cat": ReadOnlyProgram(Flags("AbeEnstTuv", "show-all number number-nonblank show-ends squeeze-blank show-tabs")),
-    "cd": ReadOnlyProgram(most=1),
-    "cksum": ReadOnlyProgram(),
-    "cmp": ReadOnlyProgram(Flags("bi:ln:s", "silent quiet verbose")),
-    "column": ReadOnlyProgram(Flags("ts:c:xo:")),
-    "comm": ReadOnlyProgram(Flags("123z")),
-    "cut": ReadOnlyProgram(Flags("b:c:d:f:nsz", "bytes: characters: delimiter: fields: complement output-delimiter:")),
-    "date": ReadOnlyProgram(Flags("uRI?d:", "utc date:"), "text", most=0),
-    "df": ReadOnlyProgram(Flags("hHkTiPl")),
-    "diff": ReadOnlyProgram(
-        Flags(
-            "qscC:uU:yW:rNaiwbBEZtTpx:",
-            _COLOUR + "brief unified? context? side-by-side recursive new-file text ignore-case ignore-all-space "
-            "ignore-space-change ignore-blank-lines exclude: strip-trailing-cr suppress-common-lines label:",
-        ),
+    "basename": _reads("as:z", operands="text"),
+    "cat": _reads("AbeEnstTuv", "show-all number number-nonblank show-ends squeeze-blank show-tabs"),
+    "cd": _reads(most=1),
+    "cksum": _reads(),
+    "cmp": _reads("bi:ln:s", "silent quiet verbose"),
+    "column": _reads("ts:c:xo:"),
+    "comm": _reads("123z"),
+    "cut": _reads("b:c:d:f:nsz", "bytes: characters: delimiter: fields: complement output-delimiter:"),
+    "date": _reads("uRI?d:", "utc date:", operands="text", most=0),
+    "df": _reads("hHkTiPl"),
+    "diff": _reads(
+        "qscC:uU:yW:rNaiwbBEZtTpx:",
+        _COLOUR + "brief unified? context? side-by-side recursive new-file text ignore-case ignore-all-space "
+        "ignore-space-change ignore-blank-lines exclude: strip-trailing-cr suppress-common-lines label:",
         follows="-r --recursive",
     ),
-    "dirname": ReadOnlyProgram(Flags("z"), "text"),
-    "du": ReadOnlyProgram(
-        Flags("abchkmsSxd:", "all bytes total human-readable summarize max-depth: exclude: apparent-size")
-    ),
+    "dirname": _reads("z", operands="text"),
+    "du": _reads("abchkmsSxd:", "all bytes total human-readable summarize max-depth: exclude: apparent-size"),
     "egrep": _GREP,
-    "expand": ReadOnlyProgram(Flags("it:")),
+    "expand": _reads("it:"),
     "fgrep": _GREP,
-    "file": ReadOnlyProgram(Flags("bhiLk", "brief mime mime-type mime-encoding")),
-    "fold": ReadOnlyProgram(Flags("bsw:")),
+    "file": _reads("bhiLk", "brief mime mime-type mime-encoding"),
+    "fold": _reads("bsw:"),
     "grep": _GREP,
     "head": _ENDS,
-    "hexdump": ReadOnlyProgram(Flags("bcCdovxn:s:")),
-    "id": ReadOnlyProgram(Flags("ugGnr"), "text"),
-    "jq": ReadOnlyProgram(
-        Flags("rcjaSenRsCM", "raw-output compact-output sort-keys slurp null-input raw-input tab indent:"),
-        "pattern",
+    "hexdump": _reads("bcCdovxn:s:"),
+    "id": _reads("ugGnr", operands="text"),
+    "jq": _reads(
+        "rcjaSenRsCM", "raw-output compact-output sort-keys slurp null-input raw-input tab indent:", operands="pattern"
     ),
-    "ls": ReadOnlyProgram(
-        Flags(
-            "1aAbBcCdfFgGhHiI:klLmnNopqQrRsStuUvw:xX",
-            _COLOUR + "all almost-all directory classify human-readable inode recursive reverse size sort: time: "
-            "time-style: full-time group-directories-first ignore: hide: format:",
-        ),
+    "ls": _reads(
+        "1aAbBcCdfFgGhHiI:klLmnNopqQrRsStuUvw:xX",
+        _COLOUR + "all almost-all directory classify human-readable inode recursive reverse size sort: time: "
+        "time-style: full-time group-directories-first ignore: hide: format:",
         follows="-L",
     ),
     "md5sum": _SUM,
-    "nl": ReadOnlyProgram(
-        Flags("b:d:f:h:i:l:n:ps:v:w:", "body-numbering: number-format: number-width: number-separator:")
-    ),
-    "nproc": ReadOnlyProgram(Flags("", "all"), "text"),
-    "od": ReadOnlyProgram(Flags("A:j:N:t:vw?abcdfilosx")),
-    "paste": ReadOnlyProgram(Flags("d:sz")),
-    "pwd": ReadOnlyProgram(Flags("LP"), "text"),
-    "readlink": ReadOnlyProgram(Flags("femnqsvz")),
-    "realpath": ReadOnlyProgram(Flags("emLPqsz")),
-    "rev": ReadOnlyProgram(),
-    "rg": ReadOnlyProgram(
-        Flags(
-            "e:f<iSsFwxvclnNHIoqA:B:C:m:M:g:t:T:UPua0.pr:Ld:",
-            _COLOUR + "regexp: ignore-case smart-case case-sensitive fixed-strings word-regexp line-regexp count "
-            "invert-match count-matches files files-with-matches files-without-match line-number no-line-number "
-            "with-filename no-filename only-matching quiet after-context: before-context: context: max-count: "
-            "max-columns: max-depth: glob: iglob: type: type-not: multiline pcre2 hidden no-ignore no-ignore-vcs text "
-            "null heading no-heading column vimgrep json stats sort: replace: trim follow no-messages",
-        ),
-        "pattern",
+    "nl": _reads("b:d:f:h:i:l:n:ps:v:w:", "body-numbering: number-format: number-width: number-separator:"),
+    "nproc": _reads("", "all", operands="text"),
+    "od": _reads("A:j:N:t:vw?abcdfilosx"),
+    "paste": _reads("d:sz"),
+    "pwd": _reads("LP", operands="text"),
+    "readlink": _reads("femnqsvz"),
+    "realpath": _reads("emLPqsz"),
+    "rev": _reads(),
+    "rg": _reads(
+        "e:f<iSsFwxvclnNHIoqA:B:C:m:M:g:t:T:UPua0.pr:Ld:",
+        _COLOUR + "regexp: ignore-case smart-case case-sensitive fixed-strings word-regexp line-regexp count "
+        "invert-match count-matches files files-with-matches files-without-match line-number no-line-number "
+        "with-filename no-filename only-matching quiet after-context: before-context: context: max-count: "
+        "max-columns: max-depth: glob: iglob: type: type-not: multiline pcre2 hidden no-ignore no-ignore-vcs text "
+        "null heading no-heading column vimgrep json stats sort: replace: trim follow no-messages",
+        operands="pattern",
         follows="-L --follow",
     ),
-    "sed": ReadOnlyProgram(
-        Flags("ne:Ersuz", "quiet silent expression: regexp-extended separate null-data posix"), "pattern"
-    ),
-    "awk": ReadOnlyProgram(Flags("F:v:"), "pattern"),
-    "seq": ReadOnlyProgram(Flags("f:s:w", numeric=True), "text"),
+    "sed": _reads("ne:Ersuz", "quiet silent expression: regexp-extended separate null-data posix", operands="pattern"),
+    "awk": _reads("F:v:", operands="pattern"),
+    "seq": _reads("f:s:w", operands="text", numeric=True),
     "sha1sum": _SUM,
     "sha256sum": _SUM,
     "sha512sum": _SUM,
     "shasum": _SUM,
-    "sleep": ReadOnlyProgram(operands="text"),
-    "sort": ReadOnlyProgram(
-        Flags("bdfgiMhnRrVcCk:st:uz", "numeric-sort reverse unique key: field-separator: ignore-case version-sort")
+    "sleep": _reads(operands="text"),
+    "sort": _reads(
+        "bdfgiMhnRrVcCk:st:uz", "numeric-sort reverse unique key: field-separator: ignore-case version-sort"
     ),
-    "stat": ReadOnlyProgram(Flags("Lc:ft", "format: printf: terse dereference")),
-    "strings": ReadOnlyProgram(Flags("an:t:", numeric=True)),
-    "tac": ReadOnlyProgram(Flags("brs:")),
+    "stat": _reads("Lc:ft", "format: printf: terse dereference"),
+    "strings": _reads("an:t:", numeric=True),
+    "tac": _reads("brs:"),
     "tail": _ENDS,
-    "test": ReadOnlyProgram(Flags("edfrwxsLhnz")),
-    "tr": ReadOnlyProgram(Flags("cCdst", "delete squeeze-repeats complement"), "text"),
-    "tree": ReadOnlyProgram(
-        Flags("adfiFL:I:P:hspugDCn", "dirsfirst noreport gitignore prune charset: filelimit:", getopt=False)
-    ),
-    "type": ReadOnlyProgram(Flags("atpP"), "text"),
-    "uname": ReadOnlyProgram(Flags("asnrvmpio"), "text"),
-    "uniq": ReadOnlyProgram(Flags("cdDf:is:uw:z", "count repeated unique ignore-case"), most=1),
-    "wc": ReadOnlyProgram(Flags("cmlLw", "bytes chars lines words max-line-length")),
-    "which": ReadOnlyProgram(Flags("a"), "text"),
-    "whoami": ReadOnlyProgram(operands="text"),
-    "xxd": ReadOnlyProgram(Flags("bc:g:l:ps:u", getopt=False), most=1),
+    "test": _reads("edfrwxsLhnz"),
+    "tr": _reads("cCdst", "delete squeeze-repeats complement", operands="text"),
+    "tree": _reads("adfiFL:I:P:hspugDCn", "dirsfirst noreport gitignore prune charset: filelimit:", getopt=False),
+    "type": _reads("atpP", operands="text"),
+    "uname": _reads("asnrvmpio", operands="text"),
+    "uniq": _reads("cdDf:is:uw:z", "count repeated unique ignore-case", most=1),
+    "wc": _reads("cmlLw", "bytes chars lines words max-line-length"),
+    "which": _reads("a", operands="text"),
+    "whoami": _reads(operands="text"),
+    "xxd": _reads("bc:g:l:ps:u", most=1, getopt=False),
 }
 # These read nothing and write nothing, whatever their arguments turn out to be.
 HARMLESS = {"echo", "true", "false", ":"}
@@ -157,35 +153,30 @@ _GIT_LOG = Flags(
     numeric=True,
 )
 GIT: dict[str, ReadOnlyProgram] = {
-    "blame": ReadOnlyProgram(Flags("L:wslepnM?C?", "porcelain line-porcelain date: show-email")),
-    "branch": ReadOnlyProgram(
-        Flags("arv", _COLOUR + "all remotes verbose list show-current contains: merged? sort:"), most=0
-    ),
-    "cat-file": ReadOnlyProgram(Flags("ptse")),
-    "check-ignore": ReadOnlyProgram(Flags("vqn", "verbose")),
-    "describe": ReadOnlyProgram(Flags("", "tags always long abbrev? all exact-match contains")),
-    "diff": ReadOnlyProgram(Flags("puwbU?M?C?RzWS:G:", _GIT_DIFF)),
-    "grep": ReadOnlyProgram(
-        Flags("niwvlLcEFPhHIe:A:B:C:pWoq", _COLOUR + "line-number ignore-case cached count name-only untracked"),
-        "pattern",
+    "blame": _reads("L:wslepnM?C?", "porcelain line-porcelain date: show-email"),
+    "branch": _reads("arv", _COLOUR + "all remotes verbose list show-current contains: merged? sort:", most=0),
+    "cat-file": _reads("ptse"),
+    "check-ignore": _reads("vqn", "verbose"),
+    "describe": _reads("", "tags always long abbrev? all exact-match contains"),
+    "diff": _reads("puwbU?M?C?RzWS:G:", _GIT_DIFF),
+    "grep": _reads(
+        "niwvlLcEFPhHIe:A:B:C:pWoq",
+        _COLOUR + "line-number ignore-case cached count name-only untracked",
+        operands="pattern",
     ),
     "log": ReadOnlyProgram(_GIT_LOG),
-    "ls-files": ReadOnlyProgram(
-        Flags("cdmoiskutz", "cached deleted modified others ignored stage exclude-standard eol")
-    ),
-    "ls-tree": ReadOnlyProgram(Flags("rdtlz", "name-only full-tree long")),
-    "merge-base": ReadOnlyProgram(Flags("a", "is-ancestor all")),
-    "remote": ReadOnlyProgram(Flags("v", "verbose"), most=0),
+    "ls-files": _reads("cdmoiskutz", "cached deleted modified others ignored stage exclude-standard eol"),
+    "ls-tree": _reads("rdtlz", "name-only full-tree long"),
+    "merge-base": _reads("a", "is-ancestor all"),
+    "remote": _reads("v", "verbose", most=0),
     "rev-list": ReadOnlyProgram(_GIT_LOG),
-    "rev-parse": ReadOnlyProgram(
-        Flags("q", "abbrev-ref? short? verify show-toplevel git-dir is-inside-work-tree show-prefix")
-    ),
-    "shortlog": ReadOnlyProgram(Flags("sne", "summary numbered email all no-merges since:")),
+    "rev-parse": _reads("q", "abbrev-ref? short? verify show-toplevel git-dir is-inside-work-tree show-prefix"),
+    "shortlog": _reads("sne", "summary numbered email all no-merges since:"),
     "show": ReadOnlyProgram(_GIT_LOG),
-    "stash list": ReadOnlyProgram(most=0),
-    "stash show": ReadOnlyProgram(Flags("pu", _GIT_DIFF + "include-untracked")),
-    "status": ReadOnlyProgram(Flags("sbvu?z", "short branch porcelain? long untracked-files? ignored? show-stash")),
-    "tag": ReadOnlyProgram(Flags("ln?", "list sort: contains: points-at:"), most=0),
+    "stash list": _reads(most=0),
+    "stash show": _reads("pu", _GIT_DIFF + "include-untracked"),
+    "status": _reads("sbvu?z", "short branch porcelain? long untracked-files? ignored? show-stash"),
+    "tag": _reads("ln?", "list sort: contains: points-at:", most=0),
 }
 
 # Programs that run the rest of their arguments: their flags that take a value, and how many operands come first.
@@ -244,18 +235,15 @@ EFFECTS = {
 RUNS_CODE = (
     r"python[\d.]*|pytest|tox|nox|uv|node|npm|npx|pnpm|yarn|bun|deno|make|just|cargo|go|ruby|perl|mvn|gradle|.*/.*"
 )
-# Besides those in `runners`, the commands whose "always" rule may end in `*`.
+# Besides those in `test_runners`, the commands whose "always" rule may end in `*`.
 WIDE_RULES = {"mkdir", "git add", "git commit"}
-ALSO_COVERS = {
-    "git commit *": "It covers --amend and --no-verify too.",
-    **{
-        f"{name} *": "It covers runs that rewrite files too."
-        for name in ("ruff", "black", "isort", "prettier", "eslint")
-    },
-}
+_FORMATTERS = ("ruff", "black", "isort", "prettier", "eslint")
+ALSO_COVERS = {f"{name} *": "It covers runs that rewrite files too." for name in _FORMATTERS}
+ALSO_COVERS["git commit *"] = "It covers --amend and --no-verify too."
 
 # Matched against the start of a command's words, joined by spaces.
 _GIT = r"git (-\S+ \S+ )*"
+_COMMITS = rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)"
 _USES_PROXY = (
     r"(curl|wget|nc|uvx)\b"
     r"|(python[\d.]* -m )?(pip[\d.]*|pipx|uv pip|conda|mamba|gem|cargo|poetry) (install|download|update|add)\b"
@@ -279,14 +267,14 @@ BEYOND_CONFINEMENT = {
     _NEEDS_CREDENTIALS: "needs the network, or your credentials",
     _NEEDS_PRIVILEGE: "needs access to the host",
     rf"{_GIT}(gc|prune|repack|maintenance|reflog (expire|delete))( |$)": "drops what undo may need",
-    rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?= (\S+ )*(-S\w*|--gpg-sign\S*)( |$))"
+    rf"{_COMMITS}(?= (\S+ )*(-S\w*|--gpg-sign\S*)( |$))"
     rf"|{_GIT}tag(?= (\S+ )*(-s|-u|--sign)( |$))": "signs, which needs your keys",
 }
 BEYOND_OFFLINE_CONFINEMENT = {
     rf"(?!.* --(offline|no-index)\b)({_USES_PROXY})": "needs the network, which is closed to confined commands here"
 }
 SIGNED_BY = {
-    "commit.gpgsign": rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)(?! (\S+ )*--(no-gpg-sign|abort))( |$)",
+    "commit.gpgsign": rf"{_COMMITS}(?! (\S+ )*--(no-gpg-sign|abort))( |$)",
     "tag.gpgsign": rf"{_GIT}tag (?!-[dln]|--list)",
 }
 STAGES_ALL = (

@@ -13,36 +13,26 @@ _HARMLESS_SETTING = (
 )
 # What may stand before a program without changing which one runs. A flag that brings in a package is not among them.
 _PREFIX = re.compile(
-    "|".join(
-        (
-            rf"{_HARMLESS_SETTING} ",
-            r"(?:env|time|nice|timeout \d+[smh]?) ",
-            r"uv run(?: (?:-q|--quiet|--frozen|--locked|--no-sync|--offline|--all-extras|--(?:extra|group) \w+))* ",
-            r"(?:poetry|pdm|pipenv|hatch|rye) run ",
-            r"(?:npx(?: --no-install)?|(?:npm|pnpm|yarn|bundle) exec(?: --)?|mise (?:exec|x) --) ",
-            r"python[\d.]* -m ",
-            _ENVIRONMENT,
-        )
-    )
+    rf"{_HARMLESS_SETTING} "
+    r"|(?:env|time|nice|timeout \d+[smh]?) "
+    r"|uv run(?: (?:-q|--quiet|--frozen|--locked|--no-sync|--offline|--all-extras|--(?:extra|group) \w+))* "
+    r"|(?:poetry|pdm|pipenv|hatch|rye) run "
+    r"|(?:npx(?: --no-install)?|(?:npm|pnpm|yarn|bundle) exec(?: --)?|mise (?:exec|x) --) "
+    r"|python[\d.]* -m "
+    rf"|{_ENVIRONMENT}"
 )
 _SYNONYMS = {r"^python[\d.]+ ": "python ", r"^py\.test ": "pytest ", r"^(npm|pnpm|yarn) (?:run test|t) ": r"\1 test "}
 _TASK = r"\w[\w:.-]*"
 _USUAL_TASK = r"(?:test|lint|build|check|typecheck|format|fmt)[\w:.-]*"
-# The words that a rule keeps. What follows them may vary.
+# The words that go into a rule. What follows them may vary.
 _RUNNER = re.compile(
-    "(?:"
-    + "|".join(
-        (
-            r"pytest|unittest|tox|nox|coverage|mypy|pyright|ruff|flake8|pylint|black|isort|pre-commit run",
-            r"python manage\.py (?:test|check)",
-            r"jest|vitest|mocha|tape|ava|tsc|eslint|prettier|biome|node --test|playwright test",
-            rf"(?:npm|pnpm|yarn|bun) (?:test|run {_TASK})|(?:pnpm|yarn) {_USUAL_TASK}|deno (?:test|lint|check|fmt)",
-            r"cargo (?:test|check|build|clippy|fmt|nextest)|go (?:test|build|vet|fmt)|gofmt|golangci-lint",
-            r"rspec|rubocop|ctest|dotnet (?:test|build)|shellcheck",
-            rf"(?:just|task|poe|mise run) {_TASK}",
-        )
-    )
-    + ") "
+    r"(?:pytest|unittest|tox|nox|coverage|mypy|pyright|ruff|flake8|pylint|black|isort|pre-commit run"
+    r"|python manage\.py (?:test|check)"
+    r"|jest|vitest|mocha|tape|ava|tsc|eslint|prettier|biome|node --test|playwright test"
+    rf"|(?:npm|pnpm|yarn|bun) (?:test|run {_TASK})|(?:pnpm|yarn) {_USUAL_TASK}|deno (?:test|lint|check|fmt)"
+    r"|cargo (?:test|check|build|clippy|fmt|nextest)|go (?:test|build|vet|fmt)|gofmt|golangci-lint"
+    r"|rspec|rubocop|ctest|dotnet (?:test|build)|shellcheck"
+    rf"|(?:just|task|poe|mise run) {_TASK}) "
 )
 # To these, a further word is a further task, so a rule names them all.
 _MAKER = re.compile(rf"(?:make|rake|mvn|gradle|\./gradlew|\./mvnw)(?: {_TASK})+ |make $")

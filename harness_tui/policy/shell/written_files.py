@@ -59,17 +59,16 @@ def predict(script: Script) -> list[PredictedWrite]:
         # After `cd x;` the shell may be in either place, and x is the likely one.
         folder = max(command.folders, key=lambda place: len(place or ""))
         for write in _writes(command):
-            target = located(write.target, folder) if folder else write.target._replace(unknown=True)
             if write.target.text not in tables.DEVICES:
-                writes.append(
-                    write._replace(target=target, sources=tuple(located(w, folder or ".") for w in write.sources))
-                )
+                target = located(write.target, folder) if folder else write.target._replace(unknown=True)
+                sources = tuple(located(source, folder or ".") for source in write.sources)
+                writes.append(write._replace(target=target, sources=sources))
     return writes
 
 
 def _printed(command: Command) -> str | None:
     words = command.words[1:]
-    if command.name in ("cat", "tee") and (command.name == "tee" or not words):
+    if command.name == "tee" or (command.name == "cat" and not words):
         return command.document
     if command.name == "echo" and not any(w.unknown or w.pattern or w.text.startswith("-") for w in words):
         return " ".join(word.text for word in words) + "\n"
@@ -78,9 +77,8 @@ def _printed(command: Command) -> str | None:
 
 def _writes(command: Command) -> Iterator[PredictedWrite]:
     for target, appends in command.outputs:
-        yield PredictedWrite(
-            "append" if appends else "write", target, _printed(command) if len(command.outputs) == 1 else None
-        )
+        content = _printed(command) if len(command.outputs) == 1 else None
+        yield PredictedWrite("append" if appends else "write", target, content)
     words = command.words
     for _ in range(MAX_WRAPPERS):
         words = unwrap(words) or words
@@ -91,9 +89,8 @@ def _writes(command: Command) -> Iterator[PredictedWrite]:
     elif name in _IN_PLACE:
         yield from _in_place(split(words[1:], _IN_PLACE[name]))
     elif name == "sort":
-        yield from (
-            PredictedWrite("write", w) for w in split(words[1:], Flags("o:k:t:", "output:")).values("-o", "--output")
-        )
+        outputs = split(words[1:], Flags("o:k:t:", "output:")).values("-o", "--output")
+        yield from (PredictedWrite("write", word) for word in outputs)
     elif name == "dd":
         yield from (PredictedWrite("write", Word(w.text[3:])) for w in words if w.text.startswith("of="))
     elif name == "patch" or [name, *(word.text for word in words[1:2])] == ["git", "apply"]:
