@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from harness_tui import process
 from harness_tui.confinement.limits import SHARED_MEMORY, Limits
-from harness_tui.confinement.linux import libc, seccomp, syscall_reader
+from harness_tui.confinement.linux import libc, seccomp
+from harness_tui.confinement.linux.syscall_reader import CWD, NO_FOLLOW, SETS_ATTRIBUTE, as_at, as_int
 from harness_tui.confinement.syscalls import BlockedCall
 from harness_tui.paths import from_home
 from harness_tui.policy.paths import inside
@@ -56,26 +57,24 @@ class SyscallBroker:
 
     def act(self, held: Held) -> int | None:
         """The call's result, or None to let it go on. It fails with the OSError or BlockedError that is raised."""
-        name, given = syscall_reader.as_at(held.name, held.given)
+        name, given = as_at(held.name, held.given)
         if name in ("socket", "socketpair"):
-            self._check_socket(name, *map(syscall_reader.as_int, given[:3]))
+            self._check_socket(name, *map(as_int, given[:3]))
         elif name in seccomp.SIGNALS or name in seccomp.TUNING:
-            self._check_process(syscall_reader.as_int(given[0]), may_be_group=name == "kill")
+            self._check_process(as_int(given[0]), may_be_group=name == "kill")
         elif name in seccomp.PRIORITIES:
-            self._check_process(
-                syscall_reader.as_int(given[1]) if syscall_reader.as_int(given[0]) == _ONE_PROCESS[name] else -1
-            )
+            self._check_process(as_int(given[1]) if as_int(given[0]) == _ONE_PROCESS[name] else -1)
         elif name in seccomp.MACHINE_WIDE_IPC:
             raise BlockedError(errno.ENOSYS, BlockedCall("using System V IPC or a message queue"))
         elif name == "connect":
             return self._connect(held)
         elif held.name == "truncate":
-            with self._own_file(held.pid, syscall_reader.CWD, given[1], 0) as path:
+            with self._own_file(held.pid, CWD, given[1], 0) as path:
                 os.truncate(path, struct.unpack("q", struct.pack("Q", held.given[1]))[0])
             return 0
         elif name in ("openat", "linkat", "unlinkat"):
             return self._redirect(held, name, given)
-        elif name in syscall_reader.SETS_ATTRIBUTE:
+        elif name in SETS_ATTRIBUTE:
             self._set_attribute(held.pid, name, given)
             return 0
         return None
@@ -108,16 +107,13 @@ class SyscallBroker:
 
     def _connect(self, held: Held) -> int:
         """The caller's socket is replaced by one that is connected."""
-        number, address = (
-            syscall_reader.as_int(held.given[0]),
-            self._memory.read(held.pid, held.given[1], held.given[2] & 0xFF),
-        )
+        number, address = as_int(held.given[0]), self._memory.read(held.pid, held.given[1], held.given[2] & 0xFF)
         if not self._unix_sockets or int.from_bytes(address[:2], "little") != socket.AF_UNIX:
             raise OSError(errno.ENETUNREACH, "")
         if not (name := os.fsdecode(address[2:].partition(b"\0")[0])):
             raise BlockedError(errno.ECONNREFUSED, BlockedCall("connecting to an abstract Unix socket"))
         flags = int(process.field(held.pid, "flags", f"fdinfo/{number}"), 8)
-        with _opened(held.pid, syscall_reader.CWD, name, follow=True) as path, socket.socket(socket.AF_UNIX) as made:
+        with _opened(held.pid, CWD, name, follow=True) as path, socket.socket(socket.AF_UNIX) as made:
             if not self._is_own(path):
                 raise OSError(errno.EACCES, "")
             made.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("qq", _BACKLOG_SECONDS, 0))
@@ -152,7 +148,7 @@ class SyscallBroker:
     def _mask_for(self, pid: int, folder: int, named: str) -> str:
         """Landlock refuses a hidden file in any case. Its mask only spares the command that error."""
         if os.path.basename(named.rstrip("/")) in self._masked_names:
-            with contextlib.suppress(OSError), _opened(pid, syscall_reader.as_int(folder), named, follow=True) as path:
+            with contextlib.suppress(OSError), _opened(pid, as_int(folder), named, follow=True) as path:
                 return self._hidden.get(os.readlink(path), "")
         return ""
 
@@ -161,19 +157,19 @@ class SyscallBroker:
         return f"{self._shared_memory}/{found[1]}" if found and found[1].strip(".") else ""
 
     def _set_attribute(self, pid: int, name: str, given: Sequence[int]) -> None:
-        folder, address, *values, flags = given[: syscall_reader.SETS_ATTRIBUTE[name]]
+        folder, address, *values, flags = given[: SETS_ATTRIBUTE[name]]
         with self._own_file(pid, folder, address, flags) as path:
             match name:
                 case "fchmodat2":
                     os.chmod(path, values[0] & 0o7777)
                 case "fchownat":
-                    os.chown(path, *map(syscall_reader.as_int, values))
+                    os.chown(path, *map(as_int, values))
                 case "setxattr":
                     key, value, size, how = values
                     if size > libc.PAGE:
                         raise OSError(errno.E2BIG, "")
                     data = self._memory.read(pid, value, size) if size else b""
-                    os.setxattr(path, self._memory.text(pid, key), data, syscall_reader.as_int(how))
+                    os.setxattr(path, self._memory.text(pid, key), data, as_int(how))
                 case "removexattr":
                     os.removexattr(path, self._memory.text(pid, values[0]))
                 case _:
@@ -194,7 +190,7 @@ class SyscallBroker:
         name = self._memory.text(pid, address) if address else ""
         if address and not name and not flags & seccomp.EMPTY_PATH:
             raise OSError(errno.ENOENT, "")
-        with _opened(pid, syscall_reader.as_int(folder), name, follow=not flags & syscall_reader.NO_FOLLOW) as path:
+        with _opened(pid, as_int(folder), name, follow=not flags & NO_FOLLOW) as path:
             if not self._is_own(path):
                 real = os.readlink(path)
                 raise BlockedError(errno.EACCES, BlockedCall(f"changing {from_home(real)}", "file", real))
@@ -215,7 +211,7 @@ def _give_opened(held: Held, path: str, asked: int, more: int = 0) -> int:
 @contextlib.contextmanager
 def _opened(pid: int, folder: int, name: str, follow: bool) -> Iterator[str]:
     """Gives a path that stays with the file, whatever becomes of its name."""
-    base = f"/proc/{pid}/cwd" if folder == syscall_reader.CWD else f"/proc/{pid}/fd/{folder}"
+    base = f"/proc/{pid}/cwd" if folder == CWD else f"/proc/{pid}/fd/{folder}"
     if itself := _ITSELF.match(name):
         name = f"/proc/{pid}{name[itself.end() :]}"
     flags = os.O_PATH | (0 if follow or not name else os.O_NOFOLLOW)

@@ -6,7 +6,7 @@ import re
 import socket
 import stat
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from harness_tui.confinement.linux import libc, seccomp
 from harness_tui.confinement.syscalls import (
@@ -29,6 +29,7 @@ SETS_ATTRIBUTE = {"fchownat": 5, "setxattr": 7} | dict.fromkeys(
 )
 _OWN_DESCRIPTOR = re.compile(r"/(?:proc/self|proc/thread-self|dev)/fd/(\d+)(.*)", re.DOTALL)
 _MAX_LINKS = 40
+_OlderCalls = dict[str, tuple[str, Callable[..., Sequence[int]]]]  # Each with the newer call's name and arguments.
 
 
 def as_int(argument: int) -> int:
@@ -36,57 +37,48 @@ def as_int(argument: int) -> int:
     return ((argument & 0xFFFFFFFF) ^ 1 << 31) - (1 << 31)
 
 
-def as_at(name: str, given: Sequence[int]) -> tuple[str, Sequence[int]]:
-    """An older call as the one that takes a folder's descriptor before each path."""
-    first, second = given[:2]
-    match name:
-        case "open":
-            return "openat", (CWD, first, second)
-        case "creat":
-            return "openat", (CWD, first, os.O_WRONLY | os.O_CREAT)
-        case "truncate":
-            return "openat", (CWD, first, os.O_WRONLY)
-        case "unlink" | "rmdir":
-            return "unlinkat", (CWD, first, _ONLY_FOLDER if name == "rmdir" else 0)
-        case "mkdir" | "mknod":
-            return f"{name}at", (CWD, first, second)
-        case "symlink":
-            return "symlinkat", (first, CWD, second)
-        case "link":
-            return "linkat", (CWD, first, CWD, second, 0)
-        case "rename":
-            return "renameat2", (CWD, first, CWD, second, 0)
-        case "renameat":
-            return "renameat2", (*given[:4], 0)
-        case "chmod":
-            return "fchmodat2", (CWD, first, second, 0)
-        case "fchmodat":
-            return "fchmodat2", (*given[:3], 0)
-        case "fchmod":
-            return "fchmodat2", (first, 0, second, NO_FOLLOW)
-        case "chown" | "lchown" | "fchown":
-            return "fchownat", _by_prefix(name, given[:3])
-        case "setxattr" | "lsetxattr" | "fsetxattr":
-            return "setxattr", _by_prefix(name, given[:5])
-        case "removexattr" | "lremovexattr" | "fremovexattr":
-            return "removexattr", _by_prefix(name, given[:2])
-        case "utime" | "utimes":
-            return "utime" if name == "utime" else "futimesat", (CWD, first, second, 0)
-        case "futimesat":
-            return name, (*given[:3], 0)
-        case "stat" | "lstat" | "access" | "chdir" | "execve":
-            return "execveat" if name == "execve" else "newfstatat", _by_prefix(name, (first, 0))
-        case "statx":
-            return "newfstatat", (first, second, 0, given[2])
-        case "faccessat" | "faccessat2":
-            return "newfstatat", (first, second, 0, 0)
-    return name, given
-
-
-def _by_prefix(name: str, given: Sequence[int]) -> Sequence[int]:
+def _three_forms(name: str, newer: str, values: int) -> _OlderCalls:
     """With an `f` in front, a call takes a descriptor for its path. With an `l`, it follows no link."""
-    file, *values = given
-    return (file, 0, *values, 0) if name[0] == "f" else (CWD, file, *values, NO_FOLLOW if name[0] == "l" else 0)
+    return {
+        name: (newer, lambda path, *rest: (CWD, path, *rest[:values], 0)),
+        f"l{name}": (newer, lambda path, *rest: (CWD, path, *rest[:values], NO_FOLLOW)),
+        f"f{name}": (newer, lambda fd, *rest: (fd, 0, *rest[:values], 0)),
+    }
+
+
+_OLDER_CALLS: _OlderCalls = {
+    "open": ("openat", lambda path, flags, *_: (CWD, path, flags)),
+    "creat": ("openat", lambda path, *_: (CWD, path, os.O_WRONLY | os.O_CREAT)),
+    "truncate": ("openat", lambda path, *_: (CWD, path, os.O_WRONLY)),
+    "unlink": ("unlinkat", lambda path, *_: (CWD, path, 0)),
+    "rmdir": ("unlinkat", lambda path, *_: (CWD, path, _ONLY_FOLDER)),
+    "mkdir": ("mkdirat", lambda path, mode, *_: (CWD, path, mode)),
+    "mknod": ("mknodat", lambda path, mode, *_: (CWD, path, mode)),
+    "symlink": ("symlinkat", lambda target, path, *_: (target, CWD, path)),
+    "link": ("linkat", lambda old, new, *_: (CWD, old, CWD, new, 0)),
+    "rename": ("renameat2", lambda old, new, *_: (CWD, old, CWD, new, 0)),
+    "renameat": ("renameat2", lambda *given: (*given[:4], 0)),
+    "chmod": ("fchmodat2", lambda path, mode, *_: (CWD, path, mode, 0)),
+    "fchmodat": ("fchmodat2", lambda *given: (*given[:3], 0)),
+    "fchmod": ("fchmodat2", lambda fd, mode, *_: (fd, 0, mode, NO_FOLLOW)),
+    **_three_forms("chown", "fchownat", 2),
+    **_three_forms("setxattr", "setxattr", 4),
+    **_three_forms("removexattr", "removexattr", 1),
+    "utime": ("utime", lambda path, times, *_: (CWD, path, times, 0)),
+    "utimes": ("futimesat", lambda path, times, *_: (CWD, path, times, 0)),
+    "futimesat": ("futimesat", lambda *given: (*given[:3], 0)),
+    **dict.fromkeys(("stat", "access", "chdir"), ("newfstatat", lambda path, *_: (CWD, path, 0, 0))),
+    "lstat": ("newfstatat", lambda path, *_: (CWD, path, 0, NO_FOLLOW)),
+    "statx": ("newfstatat", lambda folder, path, flags, *_: (folder, path, 0, flags)),
+    **dict.fromkeys(("faccessat", "faccessat2"), ("newfstatat", lambda folder, path, *_: (folder, path, 0, 0))),
+    "execve": ("execveat", lambda path, *_: (CWD, path, 0, 0)),
+}
+
+
+def as_at(name: str, given: Sequence[int]) -> tuple[str, Sequence[int]]:
+    """Rewrites an older call as the newer one, which takes a folder's descriptor before each path."""
+    newer = _OLDER_CALLS.get(name)
+    return (newer[0], newer[1](*given)) if newer else (name, given)
 
 
 class SyscallReader:
@@ -136,18 +128,16 @@ class SyscallReader:
             case "bind" | "connect":
                 return self._socket(pid, name == "bind", self._memory.read(pid, given[1], min(given[2] & 0xFFFF, 128)))
             case "newfstatat" | "execveat":
-                return ReadCall(
-                    pid, self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW), name == "execveat"
-                )
+                target = self._at(pid, given[0], given[1], follow=not given[3] & NO_FOLLOW)
+                return ReadCall(pid, target, name == "execveat")
         return None
 
     def _open(self, pid: int, folder: int, address: int, flags: int) -> Syscall | None:
         if not flags & seccomp.WRITING or flags & (os.O_PATH | os.O_DIRECTORY):
             if not self._sees_reads:
                 return None
-            return ReadCall(
-                pid, self._at(pid, folder, address, follow=not flags & os.O_NOFOLLOW), not flags & os.O_PATH
-            )
+            target = self._at(pid, folder, address, follow=not flags & os.O_NOFOLLOW)
+            return ReadCall(pid, target, not flags & os.O_PATH)
         is_new = flags & os.O_CREAT and flags & os.O_EXCL
         target = self._at(pid, folder, address, follow=not (is_new or flags & os.O_NOFOLLOW))
         if not target.found:

@@ -47,9 +47,8 @@ class Proxy:
         except _RefusedError as refusal:
             status, reason = refusal.args
             body = f"harness-tui: {reason}\n".encode()
-            writer.write(
-                f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
-            )
+            head = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+            writer.write(head.encode() + body)
         except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
             pass
 

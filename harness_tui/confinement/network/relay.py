@@ -15,12 +15,12 @@ async def serving(bound: socket.socket, serve: Callable[[Stream], Awaitable[None
     """Gives the port. Every connection ends with the block."""
     connections = Background()
 
-    async def one(stream: Stream) -> None:
+    async def serve_one(stream: Stream) -> None:
         with contextlib.closing(stream[1]), contextlib.suppress(OSError):
             await serve(stream)
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections.spawn(one((reader, writer)))
+        connections.spawn(serve_one((reader, writer)))
 
     server = await asyncio.start_server(accept, sock=bound, backlog=1024)
     try:
