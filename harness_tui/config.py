@@ -96,10 +96,8 @@ def _check_keys(table: Table, kind: type[Struct], name: str, prefix: str = "") -
             _check_keys(value, fields[key], name, f"{key}.")
         if key == "hooks":
             _check_hooks(value, name)
-    if "mode" in table and table["mode"] not in MODES:
-        raise UsageError(
-            f"{name}: mode cannot be {table['mode']!r}. Did you mean {nearest(str(table['mode']), MODES)}?"
-        )
+    if (mode := table.get("mode", "ask")) not in MODES:
+        raise UsageError(f"{name}: mode cannot be {mode!r}. Did you mean {nearest(str(mode), MODES)}?")
 
 
 def _check_hooks(hooks: object, name: str) -> None:
@@ -107,12 +105,10 @@ def _check_hooks(hooks: object, name: str) -> None:
         raise UsageError(f"{name}: start each hook with [[hooks]], in double brackets.")
     for hook in (hook for hook in hooks if isinstance(hook, dict)):
         _check_keys(hook, Hook, name, "hooks.")
-        if "event" in hook and hook["event"] not in get_args(HookEvent):
-            raise UsageError(
-                f"{name}: a hook's event is one of {', '.join(get_args(HookEvent))}, not {hook['event']!r}."
-            )
-        if hook.get("match") and hook.get("event") in ("turn_end", "waiting"):
-            raise UsageError(f"{name}: a {hook['event']} hook has no tool to match. Remove its match.")
+        if (event := hook.get("event")) not in (*get_args(HookEvent), None):
+            raise UsageError(f"{name}: a hook's event is one of {', '.join(get_args(HookEvent))}, not {event!r}.")
+        if hook.get("match") and event in ("turn_end", "waiting"):
+            raise UsageError(f"{name}: a {event} hook has no tool to match. Remove its match.")
 
 
 def rule_advice(pattern: str) -> str:
@@ -132,13 +128,6 @@ def rule_advice(pattern: str) -> str:
     return ""
 
 
-def _check_rules(rules: Rules, name: str) -> None:
-    for effect in Rules.__struct_fields__:
-        for pattern in getattr(rules, effect):
-            if advice := rule_advice(pattern):
-                raise UsageError(f"{name}: rules.{effect} has `{pattern}`, which can match nothing. {advice}")
-
-
 def parse(data: bytes, name: str) -> Table:
     if not data:
         return {}
@@ -147,9 +136,13 @@ def parse(data: bytes, name: str) -> Table:
     try:
         table = tomllib.loads(settings_text(data, name))
         _check_keys(table, Settings, name)
-        _check_rules(msgspec.convert(table, Settings).rules, name)
+        rules = msgspec.convert(table, Settings).rules
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name}: {str(error).replace('$.', '')}. Fix that setting and start again.") from error
+    for effect, patterns in msgspec.structs.asdict(rules).items():
+        for pattern in patterns:
+            if advice := rule_advice(pattern):
+                raise UsageError(f"{name}: rules.{effect} has `{pattern}`, which can match nothing. {advice}")
     return table
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness_tui.errors import HarnessError
 
-_STATE = ".local/state"
+_STATE = "XDG_STATE_HOME", ".local/state"
 
 
 def _xdg(variable: str, fallback: str) -> Path:
@@ -25,7 +25,7 @@ def config_folder() -> Path:
 
 def state_folder(*parts: str) -> Path:
     """A folder in the user's state, made private on first use."""
-    folder = _xdg("XDG_STATE_HOME", _STATE)
+    folder = _xdg(*_STATE)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         for part in parts:
@@ -55,7 +55,7 @@ def workspace_cache(workspace: str) -> Path:
 def workspace_state(workspace: str, create: bool = True) -> Path:
     """The folder for what is remembered about one workspace."""
     name = _name_of(workspace)
-    return state_folder("workspaces", name) if create else _xdg("XDG_STATE_HOME", _STATE) / "workspaces" / name
+    return state_folder("workspaces", name) if create else _xdg(*_STATE) / "workspaces" / name
 
 
 def socket_folder() -> Path:

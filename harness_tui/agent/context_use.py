@@ -4,8 +4,8 @@ from collections import Counter
 
 from harness_tui.agent import system_prompt
 from harness_tui.model import context
-from harness_tui.protocol import events
-from harness_tui.protocol.data import ContextUse, ToolSchema
+from harness_tui.protocol.data import ContextUse
+from harness_tui.protocol.events import AssistantMessage, CallBegan, CallEnded, Compacted, UserMessage
 from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
 
@@ -14,10 +14,6 @@ _LARGEST = 5
 
 def _tokens(text: str) -> int:
     return int(len(text) / context.CHARACTERS_PER_TOKEN)
-
-
-def _of_tools(tools: list[ToolSchema]) -> int:
-    return sum(_tokens(context.tool_text(tool)) for tool in tools)
 
 
 async def measure(turn: Turn) -> ContextUse:
@@ -29,27 +25,23 @@ async def measure(turn: Turn) -> ContextUse:
         _tokens(text) for topic, text in briefed.facts.items() if topic.startswith(system_prompt.MCP)
     )
     parts = Counter({"System prompt": _tokens(briefed.instructions) - sum(files.values()), **files})
-    parts.update({"Tools": _of_tools(pipeline.offered("model", model.name)), "MCP tools": _of_tools([*briefed.tools])})
-    calls = {event.call_id: f"{event.tool} {event.subject}" for event in chat if isinstance(event, events.CallBegan)}
-    said, largest = {event.seq for event in chat if isinstance(event, events.UserMessage)}, []
+    for title, tools in (("Tools", pipeline.offered("model", model.name)), ("MCP tools", briefed.tools)):
+        parts[title] += sum(_tokens(context.tool_text(tool)) for tool in tools)
+    calls = {event.call_id: f"{event.tool} {event.subject}" for event in chat if isinstance(event, CallBegan)}
+    said, largest = {event.seq for event in chat if isinstance(event, UserMessage)}, []
     for item in context.items(chat, model.window):
         size = context.tokens([item])
-        if isinstance(item, events.CallEnded):
+        if isinstance(item, CallEnded):
             title, name = "Tool results", calls.get(item.call_id, "a call")
-        elif isinstance(item, events.AssistantMessage):
+        elif isinstance(item, AssistantMessage):
             title, name = "The agent's replies and calls", item.text or "a reply with calls"
         else:
             title, name = "Your messages and attachments" if item.seq in said else "Summaries and notes", item.text
         parts[title] += size
         largest.append((" ".join(name[:200].split()), size))
-    last = next(
-        (event for event in reversed(chat) if isinstance(event, events.AssistantMessage | events.Compacted)), None
-    )
-    scale = (
-        last.usage.tokens / parts.total()
-        if isinstance(last, events.AssistantMessage) and last.usage.tokens and not last.calls
-        else 1
-    )
+    last = next((event for event in reversed(chat) if isinstance(event, AssistantMessage | Compacted)), None)
+    counted = last.usage.tokens if isinstance(last, AssistantMessage) and not last.calls else 0
+    scale = counted / parts.total() if counted else 1
     largest.sort(key=lambda entry: -entry[1])
     return ContextUse(
         model.window,

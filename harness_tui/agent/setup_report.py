@@ -21,11 +21,8 @@ from harness_tui.tools.parse_call import TOOLS
 
 
 async def accounts(project: Project, library: Library) -> list[SetupFile]:
-    found = (
-        [SetupFile(from_home(config.user_file()), _summary(project.user), _idle_hooks(project.user))]
-        if project.user
-        else []
-    )
+    user = project.user
+    found = [SetupFile(from_home(config.user_file()), _summary(user), _idle_hooks(user))] if user else []
     found += [_of_settings(project, file) for file in project.files if not file.lists_servers]
     found += await asyncio.to_thread(_of_servers, project)
     return found + library.accounts
@@ -39,9 +36,8 @@ def _summary(table: config.Table) -> str:
 
 def _idle_hooks(table: config.Table) -> tuple[str, ...]:
     """A hook that matches nothing would look like a guard and be none."""
-    listed = (
-        pattern for hook in msgspec.convert(table.get("hooks", []), list[config.Hook]) for pattern in patterns(hook)
-    )
+    hooks = msgspec.convert(table.get("hooks", []), list[config.Hook])
+    listed = (pattern for hook in hooks for pattern in patterns(hook))
     idle = (pattern for pattern in listed if not (pattern.startswith(("mcp", "*")) or fnmatch.filter(TOOLS, pattern)))
     return tuple(f"a hook's match `{pattern}`: the tools are {', '.join(TOOLS)}" for pattern in idle)
 

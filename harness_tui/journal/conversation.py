@@ -62,12 +62,10 @@ class Conversation:
         self._unread[version] = max(unread, next_line)
         return not next_line
 
-    def _changed(self, change: FileChange, may_be_the_persons: bool) -> None:
+    def _changed(self, change: FileChange, by_snapshot: bool) -> None:
         known = self.seen.pop(change.path, None)
         # Changing a part of a file does not show the model the rest, nor what the person saved meanwhile.
-        is_known = (
-            (known == change.before.digest and not may_be_the_persons) if change.before else not change.moved_from
-        )
+        is_known = known == change.before.digest and not by_snapshot if change.before else not change.moved_from
         if change.after and (digest := change.after.digest if is_known else known):
             self.seen[change.path] = digest
 

@@ -47,7 +47,7 @@ class McpConnection:
             if "/" not in command and not shutil.which(command, path=env.get("PATH")):
                 raise HarnessError(f"{command} is not on PATH. Install it, and restart the server with /mcp.")
             return StdioTransport(command, server.args, env, server.cwd, keep_alive=False, log_file=self._log)
-        auth = await sign_in.auth_for(server) if sign_in.is_possible(server) else None
+        auth = await sign_in.auth_for(server) if server.can_sign_in else None
         if server.type == "sse":
             return SSETransport(server.url, server.headers, auth)
         return StreamableHttpTransport(server.url, server.headers, auth, max_sse_event_size=_MAX_MESSAGE)

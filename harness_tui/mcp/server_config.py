@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -44,6 +45,13 @@ class ServerConfig(msgspec.Struct, frozen=True, rename="camel"):
     oauth: OAuth = OAuth()
     type: str = ""
     disabled: bool = False
+
+    @property
+    def can_sign_in(self) -> bool:
+        """A token never goes over plain HTTP to another machine, nor in place of one that the list gives."""
+        url = urlsplit(self.url)
+        is_safe = url.scheme == "https" or url.hostname in ("localhost", "127.0.0.1", "::1")
+        return not self.command and is_safe and "authorization" not in map(str.lower, self.headers)
 
     def environment(self) -> dict[str, str]:
         """The library adds a few harmless variables such as PATH, so it gets no provider's key."""
@@ -110,14 +118,11 @@ def _parse(listed: Listed, data: bytes, folder: str, disabled: set[str]) -> List
         except ValueError as error:
             listed.problems[name] = str(error).replace("$.", "")
             continue
-        unknown = [key for key, value in entry.items() if value and key not in (*_keys_of(ServerConfig), *_LABELS)]
-        unknown += [f"oauth.{key}" for key in entry.get("oauth", {}) if key not in _keys_of(OAuth)]
+        known = (*ServerConfig.__struct_encode_fields__, *_LABELS)
+        unknown = [key for key, value in entry.items() if value and key not in known]
+        unknown += [f"oauth.{key}" for key in entry.get("oauth", {}) if key not in OAuth.__struct_encode_fields__]
         listed.left.extend(f"{key} of {name}" for key in unknown)
     return listed
-
-
-def _keys_of(kind: type[msgspec.Struct]) -> list[str]:
-    return [field.encode_name for field in msgspec.structs.fields(kind)]
 
 
 def _server(entry: Any, folder: str) -> ServerConfig:

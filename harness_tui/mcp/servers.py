@@ -102,24 +102,23 @@ class McpServer:
         assert self._connection
         return await self._connection.call(tool, arguments)
 
-    async def _check_can_sign_in(self) -> None:
-        await _load_client()
-        from harness_tui.mcp.sign_in import is_possible
-
-        if not is_possible(self.entry):
+    def _check_can_sign_in(self) -> None:
+        if not self.entry.can_sign_in:
             raise HarnessError(f"{self.name} has no sign-in: that needs an https URL, and no Authorization header.")
 
     async def begin_sign_in(self) -> "McpSignIn":
-        await self._check_can_sign_in()
-        from harness_tui.mcp.sign_in import McpSignIn
+        self._check_can_sign_in()
+        await _load_client()
+        from harness_tui.mcp import sign_in
 
         refusal = self._connection.refusal if self._connection else None
-        attempt = McpSignIn(self.entry, refusal.challenge if refusal else None)
+        attempt = sign_in.McpSignIn(self.entry, refusal.challenge if refusal else None)
         await attempt.begin()
         return attempt
 
     async def sign_out(self) -> None:
-        await self._check_can_sign_in()
+        self._check_can_sign_in()
+        await _load_client()
         from harness_tui.mcp.sign_in import sign_out
 
         await sign_out(self.entry)

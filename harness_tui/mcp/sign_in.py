@@ -13,14 +13,6 @@ from harness_tui.paths import state_folder
 
 _FORMAT = "1"
 _SECONDS = 900
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-
-def is_possible(server: ServerConfig) -> bool:
-    """A token never goes over plain HTTP to another machine, nor in place of one that the list gives."""
-    url = urlsplit(server.url)
-    is_safe = url.scheme == "https" or url.hostname in _LOOPBACK
-    return not server.command and is_safe and "authorization" not in map(str.lower, server.headers)
 
 
 async def auth_for(server: ServerConfig) -> oauth.UserAuth:

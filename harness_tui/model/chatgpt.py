@@ -39,8 +39,8 @@ def _stored() -> OpenAIChatGPTCredentials:
     )
 
 
-def _store(credentials: OpenAIChatGPTCredentials) -> None:
-    user_state.save(replace(user_state.load(user_state.ChatGpt), **vars(credentials)))
+def _update(**fields: object) -> None:
+    user_state.save(replace(user_state.load(user_state.ChatGpt), **fields))
 
 
 class _Source(OpenAIChatGPTCredentialSource):
@@ -50,7 +50,7 @@ class _Source(OpenAIChatGPTCredentialSource):
         return _stored()
 
     async def save(self, credentials: OpenAIChatGPTCredentials) -> None:
-        _store(credentials)
+        _update(**vars(credentials))
 
 
 def client(model: str) -> Model:
@@ -97,9 +97,9 @@ class ChatGptSignIn:
             raise ModelError(f"The sign-in failed: {reason.rstrip('.')}. Start again with /connect.") from error
         self.cancel()
         if not credentials.plan_usage_granted:
-            user_state.save(replace(user_state.load(user_state.ChatGpt), client_id=credentials.client_id))
+            _update(client_id=credentials.client_id)
             raise ModelError("The sign-in did not allow the use of your plan. Start again with /connect, and allow it.")
-        _store(credentials)
+        _update(**vars(credentials))
 
     async def _exchange(self, address: str) -> OpenAIChatGPTCredentials:
         # A terminal may have wrapped it.

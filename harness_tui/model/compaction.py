@@ -7,7 +7,7 @@ from harness_tui.model import context
 from harness_tui.model.base import ModelError, ModelRequest
 from harness_tui.model.retries import whole_reply
 from harness_tui.model.selection import ChosenModel
-from harness_tui.protocol import events
+from harness_tui.protocol.events import AssistantMessage, CallEnded, Compacted, ExtraCost, UserMessage
 from harness_tui.text import bounded
 
 FULL, ROOMY = 0.8, 0.5
@@ -32,58 +32,49 @@ class Compactor:
         chat = self._journal.conversation.chat
         counted, start = self._opening_tokens, 0
         for index in reversed(range(len(chat))):
-            if isinstance(event := chat[index], events.Compacted):
+            if isinstance(event := chat[index], Compacted):
                 break
-            if isinstance(event, events.AssistantMessage) and (
-                known := event.usage.tokens or self._guesses.get(event.seq)
-            ):
+            if isinstance(event, AssistantMessage) and (known := event.usage.tokens or self._guesses.get(event.seq)):
                 counted, start = known, index
                 break
         items = context.items(chat[start:], window)
         guess = counted + context.tokens([i for i in items if not start or i.seq != chat[start].seq])
         self._journal.live.update(context=round(min(guess / window, 1), 2))
-        if chat and isinstance(chat[-1], events.AssistantMessage):
+        if chat and isinstance(chat[-1], AssistantMessage):
             self._guesses[chat[-1].seq] = guess
         return guess / window
 
-    def _last_summary(self) -> int:
-        chat = reversed(self._journal.conversation.chat)
-        return next((event.seq for event in chat if isinstance(event, events.Compacted) and event.summary), 0)
-
     async def compact(self, window: int, summarise: bool) -> None:
         items = context.items(self._journal.conversation.chat, window)
-        results = [item for item in items if isinstance(item, events.CallEnded)][:-_KEPT_RESULTS]
+        results = [item for item in items if isinstance(item, CallEnded)][:-_KEPT_RESULTS]
         freed = context.tokens([result for result in results if context.can_be_cleared(result)]) / window
         # Each change to what was sent costs the provider's cache, so it is either this or a summary.
         if not summarise and freed and self.fullness(window) - freed < ROOMY:
-            self._journal.record(events.Compacted(max(result.seq for result in results) + 1))
+            self._journal.record(Compacted(max(result.seq for result in results) + 1))
         elif summary := await self.summary(window):
             self._journal.record(summary)
 
-    async def summary(self, window: int) -> events.Compacted | None:
+    async def summary(self, window: int) -> Compacted | None:
         """None if there is nothing to summarise. It has no effect until it is recorded."""
-        items = context.items(self._journal.conversation.chat, window)
+        chat, room = self._journal.conversation.chat, context.message_room(window)
+        items = context.items(chat, window)
         # What the model must answer next stays word for word: a message, or a reply with its results.
-        start = max((index for index, item in enumerate(items) if not isinstance(item, events.CallEnded)), default=0)
-        if items and isinstance(items[-1], events.AssistantMessage):
+        start = max((index for index, item in enumerate(items) if not isinstance(item, CallEnded)), default=0)
+        if items and isinstance(items[-1], AssistantMessage):
             start = len(items)
-        while 1 < start < len(items) and all(
-            isinstance(item, events.UserMessage) for item in items[start - 1 : start + 1]
-        ):
+        while 1 < start < len(items) and all(isinstance(item, UserMessage) for item in items[start - 1 : start + 1]):
             start -= 1  # The person's message may have notes on either side.
-        if not start or (start == 1 and items[0].seq == self._last_summary()):
+        summaries = (event.seq for event in reversed(chat) if isinstance(event, Compacted) and event.summary)
+        if not start or (start == 1 and items[0].seq == next(summaries, 0)):
             return None
         self._journal.live.doing("compacting")
         last = self._journal.history[-1].seq
-        texts = (
-            bounded(context.as_text(i), 1000 if isinstance(i, events.CallEnded) else 20_000) for i in items[:start]
-        )
-        request = events.UserMessage(f"{bounded(chr(10).join(texts), context.message_room(window))}\n\n{_SUMMARISE}")
+        texts = (bounded(context.as_text(i), 1000 if isinstance(i, CallEnded) else 20_000) for i in items[:start])
+        request = UserMessage(f"{bounded(chr(10).join(texts), room)}\n\n{_SUMMARISE}")
         reply = await whole_reply(self._model, self._journal, ModelRequest(_SUMMARISE, [request]))
-        self._journal.record(events.ExtraCost(reply.usage.cost))
+        self._journal.record(ExtraCost(reply.usage.cost))
         if reply.cut_by or not reply.text.strip():
             fault = f"cut short by {reply.cut_by}" if reply.cut_by else "empty"
             raise ModelError(f"The summary was {fault}, so nothing was compacted. Try /compact again, or /new.")
         upto = min((item.seq for item in items[start:] if item.seq), default=last + 1)
-        room = context.message_room(window)
-        return events.Compacted(upto, bounded(reply.text, room // 2), bounded(self._state(), room // 4))
+        return Compacted(upto, bounded(reply.text, room // 2), bounded(self._state(), room // 4))

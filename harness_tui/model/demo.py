@@ -53,17 +53,13 @@ _NEW_MAIN = """\
     print(greeting(args.name))
 """
 _OLD_BODY = _FILES["greeter/app.py"].partition("import sys\n")[2].partition("\n\nif __name__")[0]
+_NEW_BODY = "from argparse import ArgumentParser\n" + _OLD_BODY.replace("    print(greeting())\n", _NEW_MAIN)
 _SCRIPT: list[tuple[str, str, dict[str, str]]] = [
     ("I am a **scripted** model, so I always do this task. First, the code.", "read", {"path": "greeter/app.py"}),
     (
         "`main` ignores its arguments. I'll add the flag there.",
         "edit",
-        {
-            "path": "greeter/app.py",
-            "old_string": _OLD_BODY,
-            "new_string": "from argparse import ArgumentParser\n"
-            + _OLD_BODY.replace("    print(greeting())\n", _NEW_MAIN),
-        },
+        {"path": "greeter/app.py", "old_string": _OLD_BODY, "new_string": _NEW_BODY},
     ),
     (
         "Now a warmer greeting, and the old build can go.",
@@ -109,10 +105,8 @@ class DemoModel:
         elif is_task:
             text = "That is all. Review it with F2, and `/land` merges it into the workspace."
         else:
-            rows = (
-                f"- {step}: {'done' if r.status == 'ok' else r.status}"
-                for step, r in zip(_STEPS, results, strict=False)
-            )
+            statuses = ("done" if result.status == "ok" else result.status for result in results)
+            rows = (f"- {step}: {status}" for step, status in zip(_STEPS, statuses, strict=False))
             text = "\n".join(["That is all.", "", *rows, "", _WHAT_NEXT])
         for word in re.findall(r"\S+\s*", text):
             listener.text(word, False)

@@ -60,9 +60,8 @@ class OpenAiServer:
         name, root = served_name(model), self.url.rstrip("/").removesuffix("/v1")
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             listed = await self._listed(3)
-            entry = (
-                listed.get(name) or listed.get(f"{name}:latest") or (listed.popitem()[1] if len(listed) == 1 else {})
-            )
+            only = next(iter(listed.values())) if len(listed) == 1 else {}
+            entry = listed.get(name) or listed.get(f"{name}:latest") or only
             if window := _window_in(entry):
                 return window
             if entry["owned_by"] == "llamacpp":

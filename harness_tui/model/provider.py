@@ -46,8 +46,8 @@ class ProviderModel:
         self._asks_for_summary = True
         self._is_window_set = bool(window)
         self._searches = searches and WebSearchTool in self._client.profile.get("supported_native_tools", ())
-        self._noticed: set[str] = set()
-        self._notices = []
+        self._notices: list[str] = []  # For the person, who hears each only once.
+        self._told: set[str] = set()
         self.window = window or self._client.context_window or DEFAULT_WINDOW
         if searches and not self._searches:
             self._notices.append(f"web_search is on, but {name} has no search of its own.")
@@ -108,45 +108,43 @@ class ProviderModel:
 
     def _tell(self, listener: ReplyListener) -> None:
         for notice in self._notices:
-            if notice not in self._noticed:
-                self._noticed.add(notice)
+            if notice not in self._told:
+                self._told.add(notice)
                 listener.notice(notice)
         self._notices.clear()
 
     async def _response(self, request: ModelRequest, listener: ReplyListener) -> ai.ModelResponse:
+        tools = [
+            ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.parameters, strict=False)
+            for t in request.tools
+        ]
         parameters = ModelRequestParameters(
-            function_tools=[
-                ToolDefinition(
-                    name=t.name, description=t.description, parameters_json_schema=t.parameters, strict=False
-                )
-                for t in request.tools
-            ],
+            function_tools=tools,
             native_tools=[WebSearchTool()] if self._searches and request.tools else [],
             instruction_parts=[ai.InstructionPart(encodable(request.instructions))],
         )
+
+        async def ask(history: list[ai.ModelMessage]) -> ai.ModelResponse:
+            async with model_request_stream(
+                self._client,
+                history,
+                model_settings=self._settings(),
+                model_request_parameters=parameters,
+                instrument=False,
+            ) as stream:
+                async for event in stream:
+                    _pass_on(event, listener)
+                    await listener.rest()
+                return stream.get()
+
         history = self._translator.to_messages(request.items)
-        response = await self._stream(history, parameters, listener)
+        response = await ask(history)
         for _ in range(_MAX_PAUSES):
             if response.state != "suspended":
                 break
-            rest = await self._stream([*history, response], parameters, listener)
+            rest = await ask([*history, response])
             response = dataclasses.replace(rest, parts=[*response.parts, *rest.parts])
         return response
-
-    async def _stream(
-        self, history: list[ai.ModelMessage], parameters: ModelRequestParameters, listener: ReplyListener
-    ) -> ai.ModelResponse:
-        async with model_request_stream(
-            self._client,
-            history,
-            model_settings=self._settings(),
-            model_request_parameters=parameters,
-            instrument=False,
-        ) as stream:
-            async for event in stream:
-                _pass_on(event, listener)
-                await listener.rest()
-            return stream.get()
 
     def _adapt_to(self, objection: str) -> bool:
         """Whether the next request will differ in what the provider objected to."""
@@ -160,34 +158,31 @@ class ProviderModel:
         return False
 
     def _explained(self, error: Exception) -> ModelError:
-        if self._server:
-            return provider_errors.explained(error, self._server.url, f"Check {SERVER_KEY}, or use /connect.")
-        if not self.name.startswith(CHATGPT):
-            variable = clients.key_variable(self.name)
-            return provider_errors.explained(
-                error, self.name, f"Check {variable}, or use /connect." if variable else "Check it."
-            )
-        if "the grant was rejected" in str(error):
+        if self._server or not self.name.startswith(CHATGPT):
+            variable = SERVER_KEY if self._server else clients.key_variable(self.name)
+            about_key = f"Check {variable}, or use /connect." if variable else "Check it."
+        elif "the grant was rejected" in str(error):
             return ModelError("The sign-in to ChatGPT has run out or was withdrawn. Sign in again with /connect.")
-        return provider_errors.explained(error, self.name, "Sign in again with /connect.")
+        else:
+            about_key = "Sign in again with /connect."
+        return provider_errors.explained(error, self._server.url if self._server else self.name, about_key)
 
     async def _learn_window(self, server: openai_server.OpenAiServer, request: ModelRequest, counted: int) -> None:
         if server.loads_on_demand:
             self.window = await server.window(self.name) or self.window
             server.loads_on_demand = False
         sent = " ".join([context.opening(request), *map(context.as_text, request.items)]) if counted else ""
-        if window := openai_server.window_that_cut(sent, counted):
-            self.window = min(self.window, window)
+        cut_at = openai_server.window_that_cut(sent, counted)
+        self.window = min(self.window, cut_at or self.window)
+        small = f"The server gives {self.name} a context window of only {self.window:,} tokens. {openai_server.WIDEN}"
+        if cut_at:
             self._notices.append(
                 f"The server cut that request without a word: it counted {counted:,} tokens of {len(sent):,} "
                 f"characters. Requests now keep to a context window of {self.window:,} tokens. {openai_server.WIDEN}"
             )
-            self._noticed.add(self._about_small_window())
+            self._told.add(small)
         elif self.window < openai_server.SMALL_WINDOW and not self._is_window_set:
-            self._notices.append(self._about_small_window())
-
-    def _about_small_window(self) -> str:
-        return f"The server gives {self.name} a context window of only {self.window:,} tokens. {openai_server.WIDEN}"
+            self._notices.append(small)
 
 
 def _pass_on(event: object, listener: ReplyListener) -> None:

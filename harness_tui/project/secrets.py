@@ -44,9 +44,8 @@ async def plain_among(sandbox: BaseSandbox, paths: Iterable[str]) -> set[str]:
 
 async def hidden_among(sandbox: BaseSandbox, file_rules: FileRules, paths: Collection[str]) -> set[str]:
     secret = set(filter(is_secret, paths))
-    return secret.difference(await plain_among(sandbox, sorted(secret))).union(
-        filter(file_rules.hiding.covering, paths)
-    )
+    secret -= await plain_among(sandbox, sorted(secret))
+    return secret.union(filter(file_rules.hiding.covering, paths))
 
 
 def _could_be_code(value: str) -> bool:

@@ -42,9 +42,8 @@ class SettingsFile(NamedTuple):
         if self.name not in _CLAUDE:
             return self.data
         loosening = {"mode": self.table.get("mode"), "allow": self.table.get("rules", {}).get("allow")}
-        return json.dumps(
-            {key: value for key, value in loosening.items() if value}, indent=2, ensure_ascii=False
-        ).encode()
+        shown = {key: value for key, value in loosening.items() if value}
+        return json.dumps(shown, indent=2, ensure_ascii=False).encode()
 
     @property
     def digest(self) -> str:

@@ -33,14 +33,11 @@ def _store(workspace: Workspace, journal: Journal, stored: user_state.Comments) 
     used = {comment.basis for comment in stored.comments}
     stored.bases = {name: lines for name, lines in stored.bases.items() if name in used}
     user_state.save(stored, workspace.name)
-    _show_count(journal, stored.comments)
+    count(workspace, journal)
 
 
 def count(workspace: Workspace, journal: Journal) -> None:
-    _show_count(journal, user_state.load(user_state.Comments, workspace.name).comments)
-
-
-def _show_count(journal: Journal, found: Sequence[Comment]) -> None:
+    found = user_state.load(user_state.Comments, workspace.name).comments
     findings = sum(comment.is_finding for comment in found)
     journal.live.update(comments=len(found) - findings, findings=findings)
 
@@ -102,11 +99,11 @@ def followed(comment: Comment, old: list[str], new: list[str]) -> Comment:
     if comment.on_removed or new[first : last + 1] == lines:
         return replace(comment, first=first, last=last)
     # A diff takes lines that were moved for deleted.
-    starts = [start for start, line in enumerate(new) if line in lines[:1] and new[start : start + len(lines)] == lines]
-    was_alone = (
-        sum(old[start : start + len(lines)] == lines for start, line in enumerate(old) if line in lines[:1]) == 1
+    starts, old_starts = (
+        [start for start, line in enumerate(file) if line in lines[:1] and file[start : start + len(lines)] == lines]
+        for file in (new, old)
     )
-    if len(starts) == 1 and was_alone:
+    if len(starts) == len(old_starts) == 1:
         return replace(comment, first=starts[0], last=starts[0] + len(lines) - 1)
     return replace(comment, first=first, last=last, is_outdated=True)
 

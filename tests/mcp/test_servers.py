@@ -11,7 +11,6 @@ import httpx2
 import pytest
 
 from harness_tui.mcp.server_config import ServerConfig
-from harness_tui.mcp.sign_in import is_possible
 from harness_tui.protocol import requests
 from tests.support.files import png
 from tests.support.model import call
@@ -187,4 +186,4 @@ def test_a_sign_in_works_from_any_browser_is_refreshed_and_lasts_until_the_sign_
 
 
 def test_no_token_is_sent_over_plain_http_to_another_machine():
-    assert [is_possible(ServerConfig(url=f"{scheme}://a.test/mcp")) for scheme in ("http", "https")] == [False, True]
+    assert [ServerConfig(url=f"{scheme}://a.test/mcp").can_sign_in for scheme in ("http", "https")] == [False, True]

@@ -11,7 +11,7 @@ from harness_tui.fs.ignore import glob_matcher
 from harness_tui.project.instructions import documents, locations
 from harness_tui.project.instructions.documents import MAX_DESCRIPTION, MAX_TEXT, Document
 from harness_tui.project.instructions.locations import Located
-from harness_tui.project.instructions.readers import FileSource, OwnFiles, ProjectFiles
+from harness_tui.project.instructions.readers import Contents, FileSource, OwnFiles, ProjectFiles
 from harness_tui.protocol.data import SetupFile
 from harness_tui.text import some
 
@@ -93,21 +93,20 @@ class Library:
                 self._account(one.path, "", locations.NOT_READ[one.kind])
 
     async def _read(self, reader: FileSource, paths: Sequence[str]) -> dict[str, Document]:
-        contents, found = await reader.read(paths), {}
+        contents = await reader.read(paths)
+        return await asyncio.to_thread(self._parse, contents) if contents else {}
 
-        def parse() -> None:
-            for path, data in contents.items():
-                try:
-                    if isinstance(data, str):
-                        raise HarnessError(data)
-                    found[path] = documents.parse(data)
-                    if found[path].is_cut:
-                        self._account(path, "", f"all after its first {MAX_TEXT:,} characters")
-                except HarnessError as error:
-                    self._account(path, "", str(error))
-
-        if contents:
-            await asyncio.to_thread(parse)
+    def _parse(self, contents: Contents) -> dict[str, Document]:
+        found = {}
+        for path, data in contents.items():
+            try:
+                if isinstance(data, str):
+                    raise HarnessError(data)
+                found[path] = documents.parse(data)
+                if found[path].is_cut:
+                    self._account(path, "", f"all after its first {MAX_TEXT:,} characters")
+            except HarnessError as error:
+                self._account(path, "", str(error))
         return found
 
     async def _take(self, reader: FileSource, one: Located, document: Document, way: str) -> None:

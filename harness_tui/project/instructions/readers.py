@@ -33,10 +33,9 @@ class OwnFiles:
 
     async def find(self, patterns: Sequence[str]) -> list[str]:
         def look() -> list[str]:
-            found = [
-                f"~/{path}" for one in patterns if one[0] == "~" for path in glob.glob(one[2:], root_dir=Path.home())
-            ]
-            return found + [path for one in patterns if one[0] == "/" for path in glob.glob(one)]
+            in_home = (pattern[2:] for pattern in patterns if pattern[0] == "~")
+            found = [f"~/{path}" for pattern in in_home for path in glob.glob(pattern, root_dir=Path.home())]
+            return found + [path for pattern in patterns if pattern[0] == "/" for path in glob.glob(pattern)]
 
         return await asyncio.to_thread(look)
 
