@@ -1,4 +1,4 @@
-"""The time that prompts go by. A test puts its own in its place."""
+"""The clock for approvals and retries, which tests replace with one that they control."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""Settings: flags over the environment over the project's files over the user's."""
+"""Reads, checks and merges settings: flags win over the environment, then the project's files, then the user's."""
 
 import os
 import re
@@ -112,7 +112,7 @@ def _check_hooks(hooks: object, name: str) -> None:
 
 
 def rule_advice(pattern: str) -> str:
-    """How to mend a rule that can match nothing. Left alone, it would look like a guard and be none."""
+    """How to fix a rule that can match nothing, or "" for a good rule. A bad rule would give false protection."""
     if pattern.startswith("kind:") and pattern not in CALL_KINDS:
         return f"Did you mean `{nearest(pattern, CALL_KINDS)}`?"
     if pattern.startswith("net:") and "/" in pattern:
@@ -161,7 +161,7 @@ def user_table() -> Table:
 
 
 def project_folders(folder: str) -> list[Path]:
-    """From the root of the repository around it down to the folder. A home that is a repository is no project."""
+    """The folders from the repository's root down to `folder`. A repository at the home folder does not count."""
     folders = [Path(folder), *Path(folder).parents]
     depth = next((depth for depth, above in enumerate(folders) if os.path.exists(above / ".git")), 0)
     return folders[:1] if Path.home().resolve().is_relative_to(folders[depth]) else folders[depth::-1]
@@ -174,7 +174,7 @@ def all_tables(folder: str) -> list[Table]:
 
 
 def for_screen(launch: Launch) -> Settings:
-    """With no part of a project's that needs trust."""
+    """The settings without any project setting that needs trust."""
     user, *of_project = all_tables(launch.folder)
     tables = [user]
     for table in of_project:
@@ -195,7 +195,7 @@ def tightening(table: Table, so_far: Settings) -> Table:
 
 
 def merge(tables: Sequence[Table], launch: Launch) -> Settings:
-    """A later table wins. Rules and hooks are left out: they add up, and each keeps the file that it came from."""
+    """A later table wins. Rules and hooks are left out, because they add up and each remembers its file."""
     table = {key: value for source in tables for key, value in source.items() if key not in ("rules", "hooks")}
     for key in ("keys", "container"):
         table[key] = {name: value for source in tables for name, value in source.get(key, {}).items()}
@@ -210,7 +210,7 @@ def merge(tables: Sequence[Table], launch: Launch) -> Settings:
 
 
 def edit_user_file(**values: object) -> None:
-    """Set top-level keys, or with a dict the keys of a table, and keep the person's comments."""
+    """Sets top-level keys, or with a dict the keys of a table, and preserves the person's comments."""
     import tomlkit
 
     path = user_file().resolve()

@@ -32,7 +32,7 @@ class Encoding(NamedTuple):
 
 
 def detect(data: bytes) -> Encoding | None:
-    """None means that it is not text."""
+    """None means that the data is not text."""
     import chardet
 
     found = chardet.detect(

@@ -12,7 +12,7 @@ _one_at_a_time = threading.Lock()
 
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
-    """Importing makes many objects and no garbage, so walking them, now or in any later collection, only costs time."""
+    """Pauses the collector. Imports make many objects and no garbage, so any walk over them only costs time."""
     with _one_at_a_time:
         gc.disable()
         try:
@@ -23,6 +23,6 @@ def uncollected() -> Iterator[None]:
 
 
 def load(module: str) -> None:
-    """It can take seconds, so it belongs in a thread."""
+    """An import can take seconds, so call this in a thread."""
     with uncollected():
         importlib.import_module(module)

@@ -59,7 +59,7 @@ def workspace_state(workspace: str, create: bool = True) -> Path:
 
 
 def socket_folder() -> Path:
-    """Short, on this host, and kept at logout, which rules out the home folder and XDG_RUNTIME_DIR."""
+    """The path must be short, local and survive a logout, which rules out the home folder and XDG_RUNTIME_DIR."""
     folder = Path(f"/tmp/harness-tui-{os.getuid()}")
     folder.mkdir(0o700, exist_ok=True)
     found = folder.lstat()
@@ -78,7 +78,7 @@ def sync(path: str | Path) -> None:
 
 
 def write_private(path: Path, data: bytes, durable: bool = False) -> None:
-    """Replace a file whole, readable by its owner alone."""
+    """Replaces a file atomically with one that only its owner can read."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

@@ -60,5 +60,5 @@ def is_hosted(model: str) -> bool:
 
 
 def is_openais(model: str) -> bool:
-    """Whoever serves it."""
+    """Whether a model is one of OpenAI's, whoever serves it."""
     return bool(re.search(r"(?:^|[:/.])(?:gpt-|codex|o\d\b)", model))

@@ -18,7 +18,7 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def visible(text: str) -> str:
-    """Spell out every character that a terminal would obey or hide, but for tabs and line feeds."""
+    """Spells out every character that a terminal would obey or hide, except tabs and line feeds."""
     return _INVISIBLE.sub(_escape, text)
 
 
@@ -39,7 +39,7 @@ def unescaped(name: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """Spell out lone surrogates, which UTF-8 cannot carry."""
+    """Spells out lone surrogates, which UTF-8 cannot carry."""
     return text if text.isascii() else _SURROGATE.sub(_escape, text)
 
 
@@ -52,7 +52,7 @@ def clean_output(text: str) -> str:
 
 
 def bounded(text: str, limit: int) -> str:
-    """Keep the head and the tail of a long text, and say what was cut."""
+    """Cuts the middle out of a long text, and says how much was cut."""
     if len(text) <= limit:
         return text
     half = max(limit // 2, 1)
@@ -92,7 +92,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def without_braces(pattern: str) -> list[str]:
-    """The globs that one with `{a,b}` lists stands for."""
+    """Expands the `{a,b}` lists in a glob."""
     patterns = [pattern]
     while len(patterns) < 200 and any(re.search(r"\{[^{}]*\}", p) for p in patterns):
         first = patterns.pop(0)

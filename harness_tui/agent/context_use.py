@@ -17,7 +17,7 @@ def _tokens(text: str) -> int:
 
 
 async def measure(turn: Turn) -> ContextUse:
-    """The parts are guessed from their length, and then scaled to the provider's last count."""
+    """Estimates each part from its length, and scales the parts to the provider's last token count."""
     model, chat = await turn.model.get(), turn.journal.conversation.chat
     briefed = await system_prompt.PromptUpdater(turn).as_it_would_be()
     files = {title: _tokens(briefed.facts.get(topic, "")) for topic, title in system_prompt.FROM_FILES.items()}

@@ -1,4 +1,4 @@
-"""Turns what the person typed into a message: expands their own slash commands, and attaches what `@` names."""
+"""Turns typed text into a message, with custom slash commands expanded and `@` files attached."""
 
 import asyncio
 import re
@@ -52,7 +52,7 @@ async def _attach(workspace: Workspace, journal: Journal, name: str, first: int,
     data, size = await workspace.sandbox.read(place.real, MAX_FILE)
     rules = await file_rules(workspace.sandbox, workspace.project.rules(journal.rules))
     is_plain = credentials.is_plain(place.path, data)
-    # Only an image may come from outside, and only opening it tells whether it is one.
+    # Only an image may come from outside the workspace, and a file must be opened to tell whether it is an image.
     _permit(judge_attachment(place, not excerpt.is_plain(data), rules, is_plain))
     limit = max(last - first + 1, 1) if first else 2000
     text, image, next_line = await asyncio.to_thread(excerpt.show, name, data, size, first, limit)

@@ -16,11 +16,11 @@ def to_check(turn: Sequence[events.Recorded]) -> str:
     """The reminder, if one is due after these events."""
     calls = {event.call_id: event for event in turn if isinstance(event, events.CallBegan)}
     unchecked: list[str] = []
-    is_editing = False  # The latest call to have had an effect.
+    is_editing = False  # Whether the latest call that was allowed only handles files.
     for event in turn:
         match event:
             case events.CallEnded(status="did not run"):
-                return ""  # It was refused something, and should not be urged on.
+                return ""  # The model was refused something, and should not be urged on.
             case events.CallEnded() if _checks(calls[event.call_id]):
                 unchecked.clear()
             case events.CallAllowed():

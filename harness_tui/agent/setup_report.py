@@ -35,7 +35,7 @@ def _summary(table: config.Table) -> str:
 
 
 def _idle_hooks(table: config.Table) -> tuple[str, ...]:
-    """A hook that matches nothing would look like a guard and be none."""
+    """The hook patterns that match no tool. Such a hook looks like a safeguard, but never runs."""
     hooks = msgspec.convert(table.get("hooks", []), list[config.Hook])
     listed = (pattern for hook in hooks for pattern in patterns(hook))
     idle = (pattern for pattern in listed if not (pattern.startswith(("mcp", "*")) or fnmatch.filter(TOOLS, pattern)))

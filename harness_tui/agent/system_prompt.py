@@ -1,6 +1,6 @@
-"""Tells the model its situation once, in the system prompt, and every later change of it in a note.
+"""Builds the system prompt once, and tells the model of each later change in a note.
 
-Providers cache what a request starts with, and Claude signs its reasoning against it, so that must never change.
+The prompt itself must never change, because providers cache it and Claude signs its reasoning against it.
 """
 
 import datetime
@@ -16,7 +16,7 @@ from harness_tui.tools.base import Turn
 
 _PLACE, _DATE, _MODE, _SKILLS, _INSTRUCTIONS = "place", "date", "mode", "skills", "instructions"
 _SUBAGENTS = "subagents"
-MCP = "mcp:"  # With a server's name.
+MCP = "mcp:"  # A topic's prefix, followed by a server's name.
 FROM_FILES = {_INSTRUCTIONS: "Instruction files", _SKILLS: "The list of skills", _SUBAGENTS: "The list of subagents"}
 _GONE = {
     _SKILLS: "There are no skills any more.",
@@ -31,13 +31,13 @@ class PromptUpdater:
         self._journal = turn.journal
 
     async def open(self) -> events.SystemPrompt:
-        """Reads the files that instruct the model, and briefs it if this conversation has not been."""
+        """Reads the instruction files, and records the system prompt if the conversation has none yet."""
         briefed, project = await self.as_it_would_be(), self._turn.workspace.project
         unused_setup.name_once(await setup_report.accounts(project, self._turn.library), project, self._journal)
         return self._journal.conversation.briefing or self._journal.record(briefed)
 
     async def as_it_would_be(self) -> events.SystemPrompt:
-        """Records nothing."""
+        """The conversation's system prompt, or else a new one, which is not recorded."""
         turn, journal, workspace = self._turn, self._journal, self._turn.workspace
         turn.library = await workspace.library()
         await turn.mcp.settle()

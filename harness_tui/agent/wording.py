@@ -1,4 +1,4 @@
-"""The fixed words that the model is told."""
+"""The fixed texts that are sent to the model."""
 
 from harness_tui.protocol.data import Mode
 from harness_tui.sandbox.base import Abilities

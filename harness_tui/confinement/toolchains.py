@@ -33,7 +33,7 @@ _DISPENSABLE = re.compile(
 
 
 def is_dispensable(path: str) -> bool:
-    """Whether a failed write there changes nothing about what a command does."""
+    """Whether a command works the same when a write to `path` fails."""
     return is_cache(path) or bool(_DISPENSABLE.search(path))
 
 
@@ -73,7 +73,7 @@ def _installations(folder: str) -> list[str]:
 
 
 def _named_by_git(home: str) -> list[str]:
-    """Without its included settings and global ignore file, git would commit other files under another name."""
+    """The files that git's settings name. Without them, git would commit other files under another author."""
     found: list[str] = []
     for settings in (Path(home, name) for name in GIT_SETTINGS[:2]):
         with contextlib.suppress(OSError):
@@ -84,7 +84,7 @@ def _named_by_git(home: str) -> list[str]:
 
 
 def _hooks(found: discovery.GitFolders) -> list[str]:
-    """Git passes over a hook that it cannot see without a word, and that may be the one that looks for secrets."""
+    """The paths of git's hooks. Git silently skips a hook that it cannot see, even one that checks for secrets."""
     own = f"{found.common}/hooks" if found.common else ""
     named = [own]
     with contextlib.suppress(discovery.GitError):
@@ -92,7 +92,7 @@ def _hooks(found: discovery.GitFolders) -> list[str]:
         named += (os.path.normpath(os.path.join(found.root, name)) for name in os.fsdecode(listed).split("\0") if name)
 
     def is_fixed(folder: str) -> bool:
-        """A command can make links in the work tree, so none there may decide what comes into sight."""
+        """A command can make links in the work tree, so no link there may decide what becomes readable."""
         return os.path.isdir(folder) and (folder == own or not inside(found.root, folder))
 
     named = list(filter(is_fixed, named))
@@ -107,7 +107,7 @@ def _one_step(path: str) -> str:
 
 
 def holds(readable: Sequence[str], workspace: str, path: str) -> bool:
-    """Whether a path is a toolchain's. Of what can be read, the machine's and git's settings are not."""
+    """Whether a path belongs to a toolchain. The machine's and git's settings are readable, but do not count."""
     found = discovery.around(workspace)
     others = ["/etc", *((f"{found.root}/.git", found.common or "/etc") if found else ())]
     folders = (folder for folder in readable if folder not in others and inside(folder, path))

@@ -17,16 +17,16 @@ START = 8192  # The bytes that tell whether a file is plain text.
 class Shown(NamedTuple):
     text: str
     image: Attachment | None = None
-    next_line: int = 0  # The first that was left out at the end, if any was.
+    next_line: int = 0  # The first line that was left out at the end, or 0.
 
 
 def is_plain(data: bytes) -> bool:
-    """Every image has a NUL near its start. Other files are spared the loading of the libraries."""
+    """Whether the data can be no PDF or image, which spares loading their libraries. Every image has an early NUL."""
     return not data.startswith(b"%PDF-") and b"\0" not in data[:START]
 
 
 def encoding_of(data: bytes, size: int) -> Encoding | None:
-    """A file that is too large to read whole, and so to edit, goes by its start."""
+    """A file that is too large to read whole, and so to edit, is judged by its start."""
     return detect(data[:START] if size > MAX_FILE else data)
 
 
@@ -35,7 +35,7 @@ def not_text(size: int) -> str:
 
 
 def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
-    """It can take seconds."""
+    """Shows a file of any kind. Can take seconds."""
     if not is_plain(data) and size <= MAX_FILE:
         if data.startswith(b"%PDF-"):
             from harness_tui.formats import pdfs

@@ -1,4 +1,4 @@
-"""Makes an image into one that every provider takes."""
+"""Converts an image to a format and size that every provider accepts."""
 
 import base64
 import io
@@ -15,7 +15,7 @@ _READ = (*_SENT_AS, "GIF", "BMP", "TIFF")
 
 
 def attachment(name: str, data: bytes) -> tuple[Attachment, str] | None:
-    """With a line that describes it. None if it is no image."""
+    """The image with a line that describes it, or None if the data is no image."""
     try:
         with Image.open(io.BytesIO(data), formats=_READ) as image:
             image.load()

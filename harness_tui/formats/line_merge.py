@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from harness_tui.encoding import detect
 from harness_tui.formats.diffs import line_edits
 
-_Edit = tuple[int, int, list[str]]  # These lines take the place of that span of the base.
+_Edit = tuple[int, int, list[str]]  # A span of the base, and the lines that replace it.
 
 
 def _lines(data: bytes) -> list[str]:
@@ -19,13 +19,13 @@ def _edits(base: list[str], other: list[str]) -> list[_Edit]:
 
 
 def is_alike(one: bytes, other: bytes) -> bool:
-    """Whether they share at least half of their lines."""
+    """Whether two files share at least half of their lines."""
     ones, others = Counter(one.splitlines()), Counter(other.splitlines())
     return 2 * (ones & others).total() >= max(ones.total(), others.total())
 
 
 def _regions(lines: list[str], sides: Sequence[list[str]]) -> Iterator[tuple[int, int, list[list[_Edit]]]]:
-    """Each span of the base whose edits overlap, or that has only one, with the edits of either side."""
+    """Each span of the base that holds one edit or several overlapping edits, with the edits of each side."""
     start, end, found = -1, 0, list[list[_Edit]]()
     for edit, side in sorted((edit, side) for side, other in enumerate(sides) for edit in _edits(lines, other)):
         # Of two insertions at one place, nothing says which comes first.
@@ -54,7 +54,7 @@ def _marked(ours: list[str], theirs: list[str], names: tuple[str, str]) -> list[
 
 
 def merge(base: bytes, ours: bytes, theirs: bytes, names: tuple[str, str] | None = None) -> bytes | None:
-    """The base with the edits of both sides. None if it is not text, or if they overlap and have no `names` to mark."""
+    """The base with both sides' edits. None for a binary file, or for a conflict if there are no `names` to mark it."""
     if not all(map(detect, (base, ours, theirs))):
         return None
     lines, merged, done = _lines(base), list[str](), 0

@@ -18,7 +18,7 @@ _LAYOUT = re.compile(r'\[(\s*)".*"(\s*)\]', re.DOTALL)
 
 
 def refuse_headings(path: str, text: str) -> None:
-    """`read` adds them, and in a file they would only look like cells."""
+    """`read` adds the cell headings. Written to a file, they would only look like cells."""
     if path.endswith(SUFFIX) and _HEADING.search(text):
         raise ToolError(
             f"Lines such as [Cell 1: code] are not in {path}, which is JSON, so nothing was changed. "
@@ -27,7 +27,7 @@ def refuse_headings(path: str, text: str) -> None:
 
 
 def as_cells(text: str) -> str:
-    """One that cannot be read as a notebook, such as after a merge conflict, stays JSON, so that it can be mended."""
+    """A broken notebook, such as after a merge conflict, stays JSON so that it can be repaired."""
     try:
         return "\n".join(row for number, cell in enumerate(json.loads(text)["cells"], 1) for row in _rows(number, cell))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -46,7 +46,7 @@ def _rows(number: int, cell: Any) -> Iterator[str]:
 
 
 def replace(path: str, data: bytes, old: str, new: str, everywhere: bool) -> bytes:
-    """In the cells' sources as `read` shows them, or else in the JSON."""
+    """Replaces text in the cells' sources as `read` shows them, or else in the JSON."""
     refuse_headings(path, f"{old}\n{new}")
     encoding, text = text_edits.as_text(path, data)
     holding = [source for source in _sources(text) if old in source.new] if old and old != new else []
@@ -73,7 +73,7 @@ def _sources(text: str) -> Iterator[Replacement]:
 
 
 def _stored(before: str, source: str) -> str:
-    """In the layout that it had."""
+    """A cell's source as JSON, in the same layout as `before`."""
     escapes = before.isascii() and bool(re.search(r"(?<!\\)\\u[0-9a-f]{4}", before))
     if not (layout := _LAYOUT.fullmatch(before)):
         return json.dumps(source, ensure_ascii=escapes)

@@ -16,7 +16,7 @@ _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u00a0", "''\"
 
 @dataclass
 class PatchHunk:
-    anchors: list[str] = field(default_factory=list)  # Lines that come before it, such as that of its function.
+    anchors: list[str] = field(default_factory=list)  # Lines that come before the hunk, such as its function's first.
     lines: list[tuple[str, str]] = field(default_factory=list)  # Each with its sign.
     at_end: bool = False
 
@@ -106,7 +106,7 @@ def apply(path: str, data: bytes, hunks: list[PatchHunk]) -> bytes:
 def _place(path: str, text: str, lines: list[str], hunk: PatchHunk, earliest: int) -> int:
     start = earliest
     for anchor in hunk.anchors:
-        # One that heads several hunks has been passed already.
+        # An anchor that heads several hunks has been passed already.
         places = [at for at, line in enumerate(lines) if line.strip() == anchor]
         places = places or [at for at, line in enumerate(lines) if line.strip().startswith(anchor)]
         if not places:

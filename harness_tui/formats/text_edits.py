@@ -1,4 +1,4 @@
-"""The work of `edit` and `write`: new bytes from old, keeping every byte that was not asked to change."""
+"""Computes a file's new bytes for `edit` and `write`, preserving every byte that was not asked to change."""
 
 import re
 from collections.abc import Iterable
@@ -71,7 +71,7 @@ def replace(path: str, data: bytes, old: str, new: str, everywhere: bool) -> byt
 
 
 def splice(path: str, data: bytes, encoding: Encoding, text: str, spans: Iterable[Replacement]) -> bytes:
-    """Working on the bytes keeps even those that a codec would write back another way."""
+    """Works on the bytes, to preserve even those that a codec would write back differently."""
     ends = line_ends(text)
     pieces, position, offset = [encoding.mark], 0, len(encoding.mark)
     any_end = ends.search(text)

@@ -1,1 +1,1 @@
-"""What a conversation has come to: its log, what follows from that, and what clients are shown meanwhile."""
+"""A session's log, the state that follows from the log, and the live status that clients see."""

@@ -1,4 +1,4 @@
-"""What the model has been told and has said. A rewind takes all of it back together."""
+"""The model's side of a session, which a rewind takes back as a whole."""
 
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange, Todo
@@ -15,8 +15,8 @@ class Conversation:
         self.chat: list[events.ChatEvent] = []
         self.todos: tuple[Todo, ...] = ()
         self.seen: dict[str, str] = {}  # The digest of each file as the model last knew it.
-        self._unread: dict[tuple[str, str], int] = {}  # By path and digest, the first line that it has yet to read.
-        self.instructed: set[str] = set()  # The folders and rules whose instructions this process has given it.
+        self._unread: dict[tuple[str, str], int] = {}  # By path and digest, the first line that the model has not read.
+        self.instructed: set[str] = set()  # The folders and rules whose instructions this process has sent.
 
     def follow(self, event: events.Recorded) -> None:
         if isinstance(event, events.Rewound):
@@ -51,12 +51,12 @@ class Conversation:
 
     @property
     def told(self) -> dict[str, str]:
-        """By topic, the latest that the model can read."""
+        """By topic, the latest text that the model can read."""
         news = {topic: note.text for topic, note in self._news.items()}
         return (self.briefing.facts if self.briefing else {}) | news
 
     def read_on(self, version: tuple[str, str], first: int, next_line: int) -> bool:
-        """Whether these lines of a file were the last that the model had not read. At its end, `next_line` is 0."""
+        """Notes a read, and says whether the model has now read the whole file. At a file's end, `next_line` is 0."""
         if first > (unread := self._unread.get(version, 1)):
             return False
         self._unread[version] = max(unread, next_line)

@@ -1,4 +1,4 @@
-"""A session's log and all that follows from it. Every event is recorded first, and then broadcast."""
+"""Records each event in the session's log, updates the state that follows from it, and then broadcasts it."""
 
 import time
 from typing import TypeVar
@@ -26,7 +26,7 @@ class Journal:
         self.summary = catalog.Summary(session_id)
         self.launch: Launch | None = None  # What the session was first opened with.
         self.choice = events.Switched("ask")
-        self.rules: tuple[Rule, ...] = ()  # Those of this session alone.
+        self.rules: tuple[Rule, ...] = ()  # The rules for this session alone.
         self.cost = 0.0
         self._sent = self._cached = 0  # Tokens.
         self._writer: log.Writer | None = None  # A session that fails to open leaves no log.
@@ -41,7 +41,7 @@ class Journal:
         try:
             self._flush()
         except log.LogError:
-            # What has happened must be shown even so. It is written as soon as there is room.
+            # An outcome must be shown even so, and is written as soon as there is room.
             if not isinstance(event, log.OUTCOMES):
                 self._unwritten.pop()
                 raise

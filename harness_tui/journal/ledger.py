@@ -16,13 +16,13 @@ class Step:
 
     seq: int
     title: str
-    time: float  # Of its last change.
+    time: float  # The time of the last change.
     changes: list[Together] = field(default_factory=list)
-    moved_git: bool = False  # Unconfined, and so not in the way that the next says.
+    moved_git: bool = False  # An unconfined command changed git, so `git` does not describe the change.
     git: list[GitChange] = field(default_factory=list)
     built: set[str] = field(default_factory=set)
     lost: set[str] = field(default_factory=set)  # Ignored folders with deletions that have no backup.
-    is_rest: bool = False  # What an undo had to leave of it.
+    is_rest: bool = False  # The part of a step that an undo had to leave.
     is_revert: bool = False
 
 
@@ -31,12 +31,12 @@ class Made(NamedTuple):
 
     seq: int
     change: FileChange
-    author: Blame | None = None  # None for an undo and its kin.
+    author: Blame | None = None  # None for an undo, a redo or a revert.
     by_tool: bool = False
 
 
 def only(made: Sequence[Together], paths: Collection[str]) -> list[Together]:
-    """The changes to these paths, and to any that one of them was moved from or to."""
+    """The changes to these paths, and to any path that one of them was moved from or to."""
     wanted = with_moves(paths, [(c.path, c.moved_from) for group in made for c in group if c.moved_from])
     return [chosen for group in made if (chosen := [change for change in group if change.path in wanted])]
 
@@ -60,7 +60,7 @@ class Ledger:
         self.looked = 0  # The last change that a review has covered.
         self.steps: list[Step] = []
         self.undone: list[tuple[list[Step], events.Restored]] = []
-        self.seq = 0  # Of the last event that changed files.
+        self.seq = 0  # The number of the last event that changed files.
         self.turn = Step(0, "", 0.0)
         self._titles: dict[int, str] = {}
 
@@ -81,7 +81,7 @@ class Ledger:
     def _changed(self, event: events.Changed) -> None:
         self.turn.built.update(event.built)
         if not (event.files or event.moved_git or event.lost or event.git):
-            return  # It wrote only what undo does not cover.
+            return  # The command wrote only what undo does not cover.
         self.seq, step = event.seq, self._step_for(event)
         step.changes.append(event.files)
         step.time = event.happened or event.time
@@ -124,7 +124,7 @@ class Ledger:
             taken = [step for step in self.steps if step.seq in event.undid]
             self.undone.append((taken, event))
             self.steps = [step for step in self.steps if step.seq not in event.undid]
-            if self.turn.seq in event.undid:  # A job may go on adding to it.
+            if self.turn.seq in event.undid:  # A job may go on adding to the turn.
                 self.turn = Step(self.turn.seq, self.turn.title, self.turn.time)
             for step in taken:
                 if rest := only(step.changes, event.left):

@@ -1,4 +1,4 @@
-"""What clients are shown of work in progress. The log does not keep it."""
+"""Shows clients the work in progress, none of which goes into the log."""
 
 import asyncio
 import contextlib
@@ -54,7 +54,7 @@ class Live:
                 self._show_progress()
 
     def _show_progress(self) -> None:
-        """Of several, those that count nothing are waiting for the other."""
+        """Shows the busiest meter, since a meter that counts nothing is waiting for another."""
         meter = max((meter for meter in self._meters if meter.what), key=lambda m: m.done + m.total, default=None)
         self.update(progress=Progress(meter.what, meter.done, meter.total) if meter else None)
 
@@ -82,6 +82,6 @@ class Live:
         self._outputs.pop(call_id, None)
 
     def so_far(self) -> list[events.Event]:
-        """For a client that has just attached."""
+        """The events that bring a newly attached client up to date."""
         streamed = (events.Streamed(self.streamed(thinking), thinking) for thinking in (True, False))
         return [*(piece for piece in streamed if piece.text), *self._outputs.values(), self.status]

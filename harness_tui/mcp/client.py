@@ -29,7 +29,7 @@ _MAX_MESSAGE = 64 << 20
 
 class McpConnection:
     def __init__(self, server: ServerConfig, log: Path, on_tools: Callable[[list[ToolSchema], str], None]) -> None:
-        """`on_tools` hears its tools and its instructions, at the start and after each change."""
+        """`on_tools` gets the server's tools and instructions, at the start and after each change."""
         self._server = server
         self._log = log
         self._on_tools = on_tools
@@ -78,7 +78,7 @@ class McpConnection:
             self._changed.set()
 
     async def _listen(self, client: fastmcp.Client[Any]) -> None:
-        """A server of the newer protocol tells of changes only when asked to. For an older one this fails at once."""
+        """A server of the newer protocol reports changes only when asked to. With an older server this fails at once."""
         async with client.listen(tools_list_changed=True) as changes:
             async for _ in changes:
                 self._changed.set()
@@ -93,16 +93,16 @@ class McpConnection:
                 self._on_tools(specs, client.instructions or "")
 
     async def is_alive(self) -> bool:
-        """Asked before each call, since one that finds the server gone cannot safely be sent again."""
+        """Checked before each call, since a call that finds the server gone cannot safely be sent again."""
         assert self._client
         try:
             return await asyncio.wait_for(self._client.ping(), _PING_SECONDS)
         except (TimeoutError, RequestTimeoutError):
-            return True  # It is busy.
+            return True  # The server is busy.
         except ConnectionClosedError:
             return False
         except MCPError as error:
-            # Over HTTP, any other error is that of a server which has restarted and forgotten this session.
+            # Over HTTP, any other error means that the server has restarted and forgotten this session.
             return bool(self._server.command) or error.code == mcp_types.METHOD_NOT_FOUND
         except Exception:
             return False

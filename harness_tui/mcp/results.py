@@ -1,4 +1,4 @@
-"""Turns the result of an MCP tool into text and images, so that no part of it is lost without a word."""
+"""Turns the result of an MCP tool into text and images, and names any part that is left out."""
 
 import base64
 import contextlib
@@ -22,7 +22,7 @@ class McpResult(NamedTuple):
 
 
 def read(result: mcp_types.CallToolResult) -> McpResult:
-    """It can take seconds."""
+    """Can take seconds, because images are decoded."""
     lines, found = [], list[Attachment]()
     for block in result.content:
         match block:
@@ -56,7 +56,7 @@ def _binary(name: str, encoded: str, media_type: str | None, found: list[Attachm
         found.append(image[0])
         return image[1]
     if media_type == "image/png" and data.startswith(b"\x89PNG") and len(data) <= images.MAX_BYTES:
-        # Pillow refuses one with a wrong checksum on its colour profile, which other readers pass over.
+        # Pillow refuses a PNG with a wrong checksum on its colour profile, which other readers ignore.
         found.append(Attachment(name, encoded, media_type))
         return f"{name} is an image."
     text = decode(data)
@@ -64,7 +64,7 @@ def _binary(name: str, encoded: str, media_type: str | None, found: list[Attachm
 
 
 def _is_repeat(structured: Any, lines: list[str]) -> bool:
-    """Most servers send it as text too, and some wrap that in an object with one key."""
+    """Most servers repeat the structured result as text, and some wrap it in an object with one key."""
     values: list[Any] = [*lines, lines]
     for line in lines:
         with contextlib.suppress(ValueError, RecursionError):

@@ -54,7 +54,7 @@ class ServerConfig(msgspec.Struct, frozen=True, rename="camel"):
         return not self.command and is_safe and "authorization" not in map(str.lower, self.headers)
 
     def environment(self) -> dict[str, str]:
-        """The library adds a few harmless variables such as PATH, so it gets no provider's key."""
+        """The server's variables, which hold no provider's key. The MCP library adds harmless ones such as PATH."""
         from dotenv import dotenv_values
 
         passed = {
@@ -79,7 +79,7 @@ def own_file() -> Path:
 
 
 def lists(project: Project) -> Iterator[Listed]:
-    """A later one wins a name."""
+    """Every list of servers. If two lists have the same name, the later list wins."""
     workspace, own = project.launch.folder, config.read_optional(own_file())
     disabled = {name for file in project.files for name in file.disabled_servers}
 
@@ -96,7 +96,7 @@ def lists(project: Project) -> Iterator[Listed]:
 
 @lru_cache(maxsize=32)
 def _loaded(text: str) -> Any:
-    """The library allows comments, but is slow, and each turn looks at the lists again."""
+    """Cached, because json5 is slow and each turn reads the lists again. json5 is needed for comments."""
     import json5
 
     return json5.loads(text)

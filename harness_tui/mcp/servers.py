@@ -42,7 +42,7 @@ class McpServer:
         self.settled = asyncio.Event()
         self.state = _STARTING
         self.problem = ""
-        self.offer: Offer | None = None  # It outlasts a stop, since a call starts the server again.
+        self.offer: Offer | None = None  # Remains after a stop, since a call starts the server again.
 
     def start(self) -> None:
         self.state, self.problem = _STARTING, ""
@@ -136,7 +136,7 @@ class McpServers:
         self._waited = False
 
     def start(self, project: Project) -> None:
-        """Starts those that are new or have changed, so it is called again once a project is trusted."""
+        """Starts only the servers that are new or have changed, so it can be called again once a project is trusted."""
         entries: dict[str, ServerConfig] = {}
         for listed in (listed for listed in server_config.lists(project) if listed.is_trusted):
             entries |= listed.servers
@@ -175,7 +175,7 @@ class McpServers:
         return self._servers[name]
 
     def find(self, name: str) -> tuple[McpServer, str]:
-        """The server that has this tool, and its own name for it. That alone will do, if only one server has it."""
+        """A tool's server, and the server's own name for the tool. That name alone works if only one server has it."""
         tools = [(server, own, tool) for server, offer in self.offers.items() for own, tool in offer.tools.items()]
         found = [(server, own) for server, own, tool in tools if name in (tool.name, f"{server}.{own}")]
         found = found or [(server, own) for server, own, _ in tools if name == own]

@@ -39,7 +39,7 @@ async def sign_out(server: ServerConfig) -> None:
 
 
 class McpSignIn:
-    """The library listens on loopback for the browser. An address that was pasted is handed to that listener."""
+    """One attempt. The library listens on loopback for the browser, and a pasted address is sent to that listener."""
 
     url = ""
 
@@ -77,7 +77,7 @@ class McpSignIn:
     async def finish(self, address: str) -> None:
         if address and not self._flow.done():
             listener = urlsplit(self._start.result())
-            path, _, query = "".join(address.split()).partition("?")  # A terminal may have wrapped it.
+            path, _, query = "".join(address.split()).partition("?")  # A terminal may have wrapped the address.
             target = listener._replace(path=urlsplit(path).path, query=query.partition("#")[0])
             if not (await _get(target.geturl())).is_success:
                 raise HarnessError(

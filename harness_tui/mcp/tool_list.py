@@ -17,7 +17,7 @@ MAX_FOUND = 5
 
 
 class Offer(NamedTuple):
-    """What one server has."""
+    """One server's tools and instructions."""
 
     tools: dict[str, ToolSchema] = {}  # By the server's own name for each.
     instructions: str = ""
@@ -72,7 +72,7 @@ def sent_whole(offers: Mapping[str, Offer], listed: Sequence[ToolSchema] = ()) -
 
 
 def described(offers: Mapping[str, Offer], listed: Sequence[ToolSchema]) -> dict[str, str]:
-    """For each server, all that the listed tools do not tell."""
+    """For each server, what the model must know beyond the listed tools."""
     announced, found = sent_whole(offers, listed), {}
     unsent = {
         server: [name for name, tool in offer.tools.items() if tool not in listed and tool not in announced]
@@ -103,7 +103,7 @@ def _catalogue(server: str, names: list[str], room: int) -> str:
 
 
 def search(offers: Mapping[str, Offer], query: str) -> str:
-    """By name, or else by the words of their names and descriptions."""
+    """Finds tools by name, or else by the words of their names and descriptions."""
     tools = [(name, tool) for offer in offers.values() for name, tool in offer.tools.items()]
     asked, words = set(re.split(r"[\s,]+", query)), _words(query)
 

@@ -1,1 +1,1 @@
-"""Talks to models. Only this package and `mcp` import pydantic-ai."""
+"""Sends requests to models. Only this package and `mcp` import pydantic-ai."""

@@ -1,4 +1,4 @@
-"""What every model takes and gives, whoever serves it."""
+"""The requests, replies and errors that all models share, whoever serves them."""
 
 import json
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class ModelRequest(NamedTuple):
 
 
 class ReplyListener:
-    """Hears of a reply while it is on its way. This one does nothing with it."""
+    """Receives the pieces of a reply as they arrive. This base class ignores them."""
 
     def text(self, fragment: str, thinking: bool) -> None:
         pass
@@ -28,7 +28,7 @@ class ReplyListener:
         """A tool's name starts a new call."""
 
     async def rest(self) -> None:
-        """After each piece. The next is not read before this returns."""
+        """Called after each piece. The next piece is not read before this returns."""
 
     def notice(self, text: str) -> None:
         """Something about the model or its server that the person should know."""
@@ -58,7 +58,7 @@ class WindowError(ModelError):
 
 class Model(Protocol):
     name: str
-    window: int  # In tokens. It may be corrected by a reply.
+    window: int  # In tokens. A reply may correct the number.
 
     async def reply(self, request: ModelRequest, listener: ReplyListener) -> AssistantMessage: ...
 

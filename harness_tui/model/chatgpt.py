@@ -1,4 +1,4 @@
-"""Signs in to a ChatGPT plan and out again, and keeps its tokens where only the person can read them."""
+"""Signs in to a ChatGPT plan and out again, and stores the tokens where only the person can read them."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ from harness_tui.model.base import ModelError
 from harness_tui.store import user_state
 
 _DISCOVERY = "https://auth.openai.com/.well-known/openid-configuration"
-_USUAL_PORT = 1455  # The one that people forward over SSH.
+_USUAL_PORT = 1455  # The port that people forward over SSH.
 
 
 def _stored() -> OpenAIChatGPTCredentials:
@@ -44,7 +44,7 @@ def _update(**fields: object) -> None:
 
 
 class _Source(OpenAIChatGPTCredentialSource):
-    """All sessions share it, since a refresh token works only once."""
+    """All sessions share the stored tokens, since a refresh token works only once."""
 
     async def load(self) -> OpenAIChatGPTCredentials:
         return _stored()
@@ -66,7 +66,7 @@ def _free_port() -> int:
 
 
 class ChatGptSignIn:
-    """One attempt. The browser comes back to this machine by itself, or the person brings its last address."""
+    """One attempt. The browser returns to this machine by itself, or the person pastes the browser's last address."""
 
     def __init__(self) -> None:
         stored = user_state.load(user_state.ChatGpt)
@@ -102,7 +102,7 @@ class ChatGptSignIn:
         _update(**vars(credentials))
 
     async def _exchange(self, address: str) -> OpenAIChatGPTCredentials:
-        # A terminal may have wrapped it.
+        # A terminal may have wrapped the address.
         query = dict(parse_qsl("".join(address.split()).partition("?")[2].partition("#")[0]))
         if query.get("state") != self._flow.state or not query.keys() & {"code", "error"}:
             start = urlsplit(self._flow.redirect_uri).netloc
@@ -113,9 +113,9 @@ class ChatGptSignIn:
 
 
 async def sign_out() -> str:
-    """The tokens leave this machine first, whatever OpenAI answers. Returns what the person should hear."""
+    """Deletes the tokens first, whatever OpenAI answers. Returns a message for the person."""
     credentials = _stored()
-    # The next sign-in may be to another account, which cannot use this one's client.
+    # The next sign-in may be to another account, which cannot use this account's client.
     user_state.save(user_state.ChatGpt(host_id=user_state.load(user_state.ChatGpt).host_id))
     form = {"token": credentials.refresh_token, "token_type_hint": "refresh_token", "client_id": credentials.client_id}
     try:

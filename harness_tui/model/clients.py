@@ -14,7 +14,7 @@ _KEYED_AS = {"openai-chat": "openai", "openai-responses": "openai", "google-inte
 
 
 def key_variable(name: str) -> str:
-    """That which holds the key in use, or else the usual one. Empty where pydantic-ai alone knows it."""
+    """The variable that holds the model's key, or else the usual variable. Empty if only pydantic-ai knows it."""
     prefix = name.partition(":")[0]
     provider = PROVIDERS.get(_KEYED_AS.get(prefix, prefix))
     return next(filter(os.environ.get, provider.variables), provider.variables[0]) if provider else ""
@@ -41,7 +41,7 @@ def make(name: str, server: OpenAiServer | None, responses_api: bool = False) ->
 
 
 def _for_a_person(message: str) -> str:
-    """pydantic-ai writes for programmers."""
+    """Rewords an error of pydantic-ai, which writes for programmers."""
     message = re.sub(r" or pass (it|them) via `[^`]*`| To try Pydantic AI.*", "", message, flags=re.DOTALL)
     if message.startswith("Unknown model"):
         return f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} Name one as provider:model."

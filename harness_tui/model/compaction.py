@@ -28,7 +28,7 @@ class Compactor:
         self._guesses: dict[int, float] = {}  # For a server that counts no tokens: the size up to each reply.
 
     def fullness(self, window: int) -> float:
-        """The last count plus a guess at what came since, or else a guess at everything."""
+        """The share of the window in use: the last count plus an estimate of the rest, or else an estimate of all."""
         chat = self._journal.conversation.chat
         counted, start = self._opening_tokens, 0
         for index in reversed(range(len(chat))):
@@ -48,14 +48,14 @@ class Compactor:
         items = context.items(self._journal.conversation.chat, window)
         results = [item for item in items if isinstance(item, CallEnded)][:-_KEPT_RESULTS]
         freed = context.tokens([result for result in results if context.can_be_cleared(result)]) / window
-        # Each change to what was sent costs the provider's cache, so it is either this or a summary.
+        # Each change to what was sent costs the provider's cache, so clear results or summarise, but not both.
         if not summarise and freed and self.fullness(window) - freed < ROOMY:
             self._journal.record(Compacted(max(result.seq for result in results) + 1))
         elif summary := await self.summary(window):
             self._journal.record(summary)
 
     async def summary(self, window: int) -> Compacted | None:
-        """None if there is nothing to summarise. It has no effect until it is recorded."""
+        """None if there is nothing to summarise. The summary has no effect until it is recorded."""
         chat, room = self._journal.conversation.chat, context.message_room(window)
         items = context.items(chat, window)
         # What the model must answer next stays word for word: a message, or a reply with its results.

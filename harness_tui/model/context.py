@@ -20,7 +20,7 @@ _UPDATE = "[Update from the workbench, which replaces what you were told on this
 def items(chat: Sequence[Recorded], window: int) -> list[Item]:
     """Every call is followed by its result, whatever came between them or never came.
 
-    As the talk grows, the items only grow at their end, unless it is compacted or something is withheld.
+    As the chat grows, the items only grow at their end, unless the chat is compacted or something is withheld.
     """
     compactions = [event for event in chat if isinstance(event, Compacted)]
     cleared = max((event.upto for event in compactions), default=0)

@@ -9,7 +9,7 @@ from harness_tui.text import some
 
 
 def candidates(items: Sequence[Item], last: int) -> Iterator[tuple[Withheld, str]]:
-    """Each with what the person should hear if it helps. Each leaves out more than the one before."""
+    """Things to withhold, each with a message for the person. Each leaves out more than the one before."""
     answered = max((item.seq for item in items if isinstance(item, AssistantMessage)), default=0)
     new = [image.name for item in items if item.seq > answered for image in images_of(item)]
     every = [image.name for item in items for image in images_of(item)]

@@ -21,7 +21,7 @@ def _time_off() -> float:
 
 class Streaming(ReplyListener):
     def __init__(self, journal: Journal, clock: Clock, shown: bool) -> None:
-        """Of a reply that is not `shown`, only a silence is."""
+        """If the reply is not `shown`, the person sees only how long the model has been silent."""
         self._journal = journal
         self._clock = clock
         self._shown = shown

@@ -28,7 +28,7 @@ _Search = ai.NativeToolCallPart | ai.NativeToolReturnPart
 
 
 class Translator:
-    """Remembers the last history, since the next one is nearly always that and a step more."""
+    """Remembers the last history, since the next history nearly always just adds a step."""
 
     def __init__(self, model: str, takes_turns: bool) -> None:
         """With `takes_turns`, no user message follows a tool's result. Mistral's models refuse one, on any server."""
@@ -62,7 +62,7 @@ def _to_messages(items: Sequence[Item], model: str, takes_turns: bool) -> list[a
 
 
 def _to_requests(items: Sequence[Item], calls: dict[str, ai.ToolCallPart], takes_turns: bool) -> list[ai.ModelMessage]:
-    """For what comes between two replies: the results of the first, and then all else as one message."""
+    """Translates the items between two replies: the first reply's results, and then all else as one message."""
     results: list[ai.ModelRequestPart] = []
     texts, images = list[str](), list[Attachment]()
     for item in items:
@@ -88,7 +88,7 @@ def _content(text: str, images: Sequence[Attachment]) -> str | list[str | ai.Bin
 
 
 def _to_response(reply: AssistantMessage, is_own: bool) -> ai.ModelResponse:
-    """`is_own` says that it goes back to the model that wrote it."""
+    """`is_own` says that the reply goes back to the model that wrote it."""
     parts = [_to_part(part) for part in reply.parts if part.kind != "text" or part.text.strip()]
     if not is_own:
         # Every server is "openai" to pydantic-ai, so OpenAI would be sent another's reasoning as its own.

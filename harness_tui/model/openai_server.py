@@ -1,4 +1,4 @@
-"""What an OpenAI-style server says of its models, and how to tell that it cut a request without a word."""
+"""Asks an OpenAI-style server about its models, and detects when the server silently cuts a request."""
 
 import contextlib
 import re
@@ -8,7 +8,7 @@ from harness_tui.errors import explain
 from harness_tui.model.base import ModelError
 from harness_tui.providers import SERVERS
 
-SMALL_WINDOW = 16_000  # Below this, a few files fill it.
+SMALL_WINDOW = 16_000  # A few files fill a smaller window.
 WIDEN = (
     "Give it 32,768 tokens or more: start Ollama with OLLAMA_CONTEXT_LENGTH=32768, llama.cpp with -c 32768, "
     "or vLLM with --max-model-len 32768. Then choose the model again with /model."
@@ -46,7 +46,7 @@ class OpenAiServer:
         return {str(model["id"]): model for model in listed["data"]}
 
     async def models(self) -> list[str]:
-        """Those that can hold a conversation."""
+        """The server's models that can chat."""
         try:
             return [name for name in await self._listed(10) if not _CANNOT_CHAT.search(name)]
         except (ValueError, LookupError, TypeError) as error:
@@ -56,7 +56,7 @@ class OpenAiServer:
             ) from error
 
     async def window(self, model: str) -> int:
-        """0 if the server does not say."""
+        """The model's context window, or 0 if the server does not say."""
         name, root = served_name(model), self.url.rstrip("/").removesuffix("/v1")
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             listed = await self._listed(3)
@@ -83,4 +83,4 @@ def window_that_cut(text: str, counted: int) -> int:
     words = re.findall(r"\w+", text)
     if counted >= max(0.8 * len(words), sum(map(len, words)) / 10):
         return 0
-    return 1 << (counted - 1).bit_length()  # It drops whole messages, so the count may fall short of the window.
+    return 1 << (counted - 1).bit_length()  # The server drops whole messages, so the count may fall short.

@@ -1,6 +1,6 @@
-"""Talks to a model through pydantic-ai, one request at a time.
+"""Sends requests to a model through pydantic-ai, one at a time.
 
-The session runs the loop itself, so that each step is in the log before the next one starts. That also keeps out
+The session runs the loop itself, so that each step is in the log before the next one starts. That also avoids
 pydantic-ai's start-up banner, which is where its version check makes a request.
 """
 
@@ -63,14 +63,14 @@ class ProviderModel:
 
     @property
     def _uses_chat_api(self) -> bool:
-        """OpenAI's older one, which nearly all other servers copy."""
+        """Whether the client uses OpenAI's older API, which nearly all other servers copy."""
         return not self._uses_responses_api and self._client.system not in _OWN_APIS
 
     def _settings(self) -> ModelSettings:
-        """Each provider takes those with its own prefix, and passes over the others."""
+        """Each provider takes the settings with its own prefix, and ignores the others."""
         settings: dict[str, Any] = {} if self._effort == "default" else {"thinking": self._effort}
         if self._client.profile.get("default_framing_announcement") != "always":
-            # Or it would join the system prompt midway, once a file holds a tag such as <system>.
+            # Otherwise the announcement would join the system prompt midway, once a file holds a tag such as <system>.
             settings["framing_announcement"] = "never"
         if self._server and not self._uses_responses_api:
             if self._effort != "default":
@@ -83,7 +83,7 @@ class ProviderModel:
         settings["xai_store_messages"] = False
         if self._uses_responses_api:
             settings["openai_store"] = False
-        if not self.name.endswith(":free"):  # Those are served only by providers that keep what they are sent.
+        if not self.name.endswith(":free"):  # Free models come only from providers that store requests.
             settings["openrouter_provider"] = {"data_collection": "deny"}
         return cast(ModelSettings, settings)
 
@@ -147,7 +147,7 @@ class ProviderModel:
         return response
 
     def _adapt_to(self, objection: str) -> bool:
-        """Whether the next request will differ in what the provider objected to."""
+        """Changes what the provider objected to, if possible. Returns whether anything changed."""
         if self._asks_for_summary and "verified" in objection and "summar" in objection:
             self._asks_for_summary = False
             self._notices.append("OpenAI shows reasoning only to verified organisations, so none is shown.")

@@ -23,7 +23,7 @@ _BUSY = (429, 502, 503, 504, 529)
 
 
 def cause(error: Exception) -> str:
-    """In the provider's words. OpenRouter has those of the provider behind it in `metadata.raw`."""
+    """The error in the provider's words. OpenRouter puts the upstream provider's words in `metadata.raw`."""
     body = getattr(error, "body", None) or getattr(error, "message", None) or explain(error)
     while True:
         if isinstance(body, str) and body.startswith("{"):

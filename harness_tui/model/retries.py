@@ -1,4 +1,4 @@
-"""Gets one whole reply, trying again after a passing fault. No tool runs before that, so none can run twice."""
+"""Gets one whole reply, and retries after a transient error. No tool runs meanwhile, so no tool can run twice."""
 
 import math
 import re
@@ -55,7 +55,7 @@ def _pause(retry: int, named: float | None) -> float:
 
 
 async def _count_down(journal: Journal, clock: Clock, retry: int, of: int, seconds: float) -> None:
-    """It ends early if the person switches to another model."""
+    """The wait ends early if the person switches to another model."""
     live, until, asked = journal.live, clock.now() + seconds, journal.choice.model
     try:
         while (left := until - clock.now()) > 0 and journal.choice.model == asked:

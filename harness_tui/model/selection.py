@@ -19,7 +19,7 @@ FIRST_ON_SERVER = "the server's model"
 
 
 def load_stored_keys() -> None:
-    """Into this process's environment, where the providers look, and from which commands never get them."""
+    """Puts the keys in this process's environment, where providers look for them. Commands never get them."""
     for name, key in user_state.load(user_state.Keys).keys.items():
         if name.isidentifier():
             os.environ.setdefault(name, key)
@@ -51,7 +51,7 @@ def server_key(base_url: str, model: str = "") -> str:
 
 
 def _usual_url(model: str) -> str:
-    """For a name such as `ollama:qwen3`."""
+    """The default address of the server in a name such as `ollama:qwen3`."""
     server, colon, _ = model.partition(":")
     if not colon or server not in SERVERS:
         return ""
@@ -97,7 +97,7 @@ class ChosenModel:
 
     @property
     def window(self) -> int:
-        """That of the model which was last asked for. A reply may have corrected it since."""
+        """The context window of the model that was last asked for. A reply may have corrected it since."""
         return self._latest.window if self._latest else DEFAULT_WINDOW
 
     def load(self, again: bool = False) -> "asyncio.Task[Model]":

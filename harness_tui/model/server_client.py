@@ -1,4 +1,4 @@
-"""pydantic-ai's client for an OpenAI-style server, with the habits of such servers allowed for."""
+"""Makes pydantic-ai's client for an OpenAI-style server, and works around the quirks of such servers."""
 
 from collections.abc import AsyncIterator
 from typing import Any

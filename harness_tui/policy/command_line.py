@@ -1,4 +1,4 @@
-"""Finds what a command line shows of itself, whatever the mode and the rules."""
+"""Works out what a command line reads and writes, whatever the mode and the rules."""
 
 import itertools
 import re
@@ -21,7 +21,7 @@ class Objection(NamedTuple):
     """Why a line may do more than read."""
 
     reason: str
-    command: Command | None = None  # Set if an allow rule for this command lifts it.
+    command: Command | None = None  # Set if an allow rule for this command lifts the objection.
 
 
 class CommandLine:
@@ -30,7 +30,7 @@ class CommandLine:
         self.script = parse(text)
         self.objections = [Objection(doubt) for doubt in self.script.doubts]
         self.reads: list[Word] = []
-        self.looks: list[Word] = []  # Paths of which it learns only whether, and what, they are.
+        self.looks: list[Word] = []  # Paths that are only tested for their existence or type.
         self.mentions: list[Word] = []  # Words that may be paths, of programs that are not known to only read.
         self.writes: list[PredictedWrite] = predict(self.script)
         self.git_folders: set[str] = set()
@@ -63,7 +63,7 @@ class CommandLine:
         self.follows_links |= reading.follows_links
 
     def _add_inquiry(self) -> bool:
-        """Whether all of it is meant to only read. If so, what it names is added to what it reads."""
+        """Whether the whole line is meant to only read. If so, the files that it names are added to `reads`."""
         script, found = self.script, list[tuple[Reading, Folders]]()
         for objection in self.objections:
             command = objection.command

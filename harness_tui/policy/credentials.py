@@ -4,7 +4,7 @@ import re
 
 from harness_tui.policy.paths import is_secret
 
-# A name is taken for a secret's unless the word in it is known to be part of another.
+# A name with one of these words counts as a secret's, unless the word is known to be part of a longer word.
 SECRET_NAME = re.compile(
     r"KEY(?!CLOAK|BOARD|WORD|SPACE|MAP)|TOKEN(?!I[SZ])|SECRET(?!ARY)|PASSW|PASSPHRASE|_PASS\b|_PWD\b|CREDENTIAL",
     re.IGNORECASE,
@@ -25,7 +25,7 @@ _PEM_LABEL = re.compile(r"-----BEGIN ([A-Z\d ]+)-----")
 
 
 def is_login(name: str) -> bool:
-    """For a line of a package manager's settings."""
+    """Whether a name, such as one in a package manager's settings, suggests a credential."""
     return bool(SECRET_NAME.search(name) or _AUTH.search(name))
 
 
@@ -41,7 +41,7 @@ def passwords_in_urls(text: str) -> set[tuple[str, str]]:
 
 
 def secrets_in(text: str) -> set[tuple[str, str]]:
-    """Each value with the name that it is set under, if it has one."""
+    """Each secret as a name and a value. The name is empty if the value has none."""
     found = passwords_in_urls(text) | {("", line) for line in _KEY_LINE.findall(text)}
     for name, *forms in _SETTING.findall(text):
         value = "".join(forms)
@@ -51,12 +51,12 @@ def secrets_in(text: str) -> set[tuple[str, str]]:
 
 
 def may_be_plain(path: str) -> bool:
-    """Whether it is secret only by a name that files without any secret often have."""
+    """Whether a file is secret only by a name that files without any secret often have, such as .npmrc."""
     return path.lower().endswith(_OFTEN_PLAIN) and not is_secret(path.rpartition("/")[0] + "/file")
 
 
 def is_plain(path: str, data: bytes | None) -> bool:
-    """Whether such a file holds no secret. One that cannot be read as usual is taken to hold one."""
+    """Whether a file that `may_be_plain` holds no secret. An unreadable or binary file counts as secret."""
     if data is None or b"\0" in data or not may_be_plain(path):
         return False
     text = data.decode(errors="replace")

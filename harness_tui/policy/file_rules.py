@@ -17,7 +17,7 @@ _FIXED_START = re.compile(r"^[^*?[]*(?:/|$)")
 class Anchor(NamedTuple):
     rule: Rule
     root: str  # The workspace, or the original of a copy.
-    start: str  # Where the rule's `fixed_start` really is, seen from there.
+    start: str  # Where the rule's `fixed_start` really is, seen from `root`.
 
 
 def restricts_files(rule: Rule) -> bool:
@@ -25,7 +25,7 @@ def restricts_files(rule: Rule) -> bool:
 
 
 def fixed_start(rule: Rule) -> str:
-    """The part of its pattern before the first wildcard, as a path from the workspace."""
+    """The part of the rule's pattern before the first wildcard, as a path from the workspace."""
     found = _FIXED_START.match(rule.pattern.partition(":")[2])
     start = (found and found[0]) or "."
     return start if start.startswith(("/", "~")) else "../" * rule.base.count("/") + start
@@ -53,13 +53,13 @@ class FileRules:
 
     @cached_property
     def on_reading(self) -> "FileRules":
-        """Without those that guard a file only against change."""
+        """The rules that apply to reading, and not only to changes."""
         anchors = (anchor for anchor, _, _ in self._all if anchor.rule.pattern.startswith("file:"))
         return FileRules(anchors, self._ignore_case)
 
     @cached_property
     def hiding(self) -> "FileRules":
-        """Only those that hide a file. With the secret files, these are the hidden paths."""
+        """The rules that hide a file. Their files and the secret files are the hidden paths."""
         anchors = (anchor for anchor, _, _ in self.on_reading._all if anchor.rule.effect == "deny")
         return FileRules(anchors, self._ignore_case)
 
@@ -68,7 +68,7 @@ class FileRules:
         return len(self.on_reading._all) > len(self.hiding._all)
 
     def globs(self) -> list[tuple[str, str, str]]:
-        """For each: its workspace, the path at which it starts, and the pattern from there."""
+        """For each rule: its workspace, the path at which it starts, and the pattern from there."""
         return [
             (root, start, _FIXED_START.sub("", rule.pattern.partition(":")[2]))
             for (rule, root, start), _, _ in self._all
@@ -88,7 +88,7 @@ class FileRules:
         return None
 
     def approved_with(self, folder: str, files: list[str]) -> list[str]:
-        """Leave to search a folder does not cover a file in it that another rule guards."""
+        """The files that an approval to search `folder` covers, which excludes those under another rule."""
         rules = self.on_reading
         approved = None, rules.covering(folder)
         return [file for file in files if rules.covering(file) in approved] if rules else files

@@ -30,7 +30,7 @@ def line(pattern: str, attribute: str) -> str:
 
 
 def for_hidden(file_rules: FileRules, repositories: Iterable[str]) -> str:
-    """`repositories` lead from the workspace to the root of each. One file serves them all."""
+    """The text of one attributes file for all `repositories`, which are the paths from the workspace to each root."""
     denied = (
         pattern
         for repository in repositories

@@ -18,7 +18,7 @@ _HOST_AND_PORT = re.compile(r"(\[[^\]]*:[^\]]*\]|[^:]*)(?::([^:]*))?")
 class Destination(NamedTuple):
     host: str
     port: int
-    name: str = ""  # What led to this private address.
+    name: str = ""  # The host name that resolved to this private address.
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host

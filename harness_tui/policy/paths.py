@@ -1,4 +1,4 @@
-"""Classifies resolved paths: inside or outside, secret, or able to make something run later."""
+"""Classifies resolved paths as inside or outside the workspace, secret, or protected."""
 
 import fnmatch
 import posixpath
@@ -11,7 +11,7 @@ _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 class Place(NamedTuple):
     named: str
     real: str
-    relative: str | None  # From the workspace. None if it lies outside.
+    relative: str | None  # From the workspace. None for a path outside.
 
     @property
     def path(self) -> str:
@@ -34,8 +34,8 @@ _SECRET_FOLDER = re.compile(
     rf"(^|/)(({'|'.join(map(re.escape, SECRET_FOLDERS))})(/|$)|{re.escape(DOCKER_LOGINS)}$)", re.IGNORECASE
 )
 _FIND_TESTS = [*(f"-iname '{name}'" for name in SECRET_NAMES), *(f"-path '*/{name}/*'" for name in SECRET_FOLDERS)]
-FIND_SECRETS = rf"\( {' -o '.join(_FIND_TESTS)} -o -path '*/{DOCKER_LOGINS}' \)"  # For `find`. It passes a few more.
-# Folders of which only these parts can make something run later.
+FIND_SECRETS = rf"\( {' -o '.join(_FIND_TESTS)} -o -path '*/{DOCKER_LOGINS}' \)"  # For `find`. Matches slightly more.
+# Folders of which only these parts are protected, because they can make code run later.
 PROTECTED_INSIDE = {
     ".harness": ("config.toml", "hooks"),
     ".claude": ("settings.json", "settings.local.json", "hooks"),
@@ -51,7 +51,7 @@ _RUNS_LATER = re.compile(
 )
 
 
-# The names at which a search of a workspace for those can stop.
+# The names at which a search for protected files can stop.
 LEADS_TO_PROTECTED = frozenset(
     {".git", ".husky", ".envrc", ".mcp.json", ".bashrc", ".bash_profile", ".profile", ".zshrc", ".gitconfig"}
 ).union(PROTECTED_INSIDE)
@@ -83,7 +83,7 @@ def in_git_folder(path: str) -> bool:
 
 
 def concern(place: Place, writes: bool, is_plain: bool = False) -> str:
-    """Why a path needs the person's word in every mode short of `all`. A plain file was found to hold no secret."""
+    """Why a path needs approval in every mode but `all`. A plain file was found to hold no secret."""
     named, _, relative = place
     if relative is None:
         return f"{named} is outside the workspace" + (", where undo does not reach" if writes else "")

@@ -24,7 +24,7 @@ _PARTS = {"fetch": ":*", "mcp": ".*"}  # A host's ports and a server's tools.
 
 
 def matches_words(pattern: str, words: list[str]) -> bool:
-    """Word by word; a last `*` stands for any further words."""
+    """Compares word by word. A last `*` stands for any further words."""
     if pattern.startswith(_OTHER_KINDS):
         return False
     try:
@@ -131,7 +131,7 @@ def _rule_for(command: Command) -> str:
         return shlex.join(words) + (" *" if is_open else "")
     words, settings = [word.text for word in command.words], command.assignments
     if settings and (rule := _rule_for(Command(command.words, document=command.document))).endswith(" *"):
-        # Such a variable may change what the program does, so the rule is for this very start of it.
+        # A variable may change what the program does, so the rule includes the assignments.
         kept = len(words) - len(test_runners.forms(Command(command.words))[-1]) + len(shlex.split(rule)) - 1
         return f"{shlex.join(settings + words[:kept])} *"
     start = next((start for start in (words[:1], words[:2]) if " ".join(start) in tables.WIDE_RULES), None)
@@ -139,7 +139,7 @@ def _rule_for(command: Command) -> str:
 
 
 def _needs_a_look(command: Command) -> bool:
-    """Only an `exact:` rule covers such a command."""
+    """Whether only an `exact:` rule can allow the command."""
     words, texts = command.words, [word.text for word in command.words]
     if texts[:2] == ["git", "add"] and any(map(paths.is_secret, texts[2:])):
         return True

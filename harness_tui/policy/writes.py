@@ -33,7 +33,7 @@ class Written(NamedTuple):
 
 class Ruling(NamedTuple):
     verdict: Verdict
-    scope: str = ""  # One answer holds for all of a command's writes that have the same.
+    scope: str = ""  # One approval covers all of a command's writes with the same scope.
 
 
 def judge_write(written: Written, file_rules: FileRules) -> Ruling:

@@ -25,7 +25,7 @@ class Translation(NamedTuple):
 
 
 class _NoCounterpartError(Exception):
-    """Its argument is the reason."""
+    """The argument is the reason."""
 
 
 def translate(data: bytes, home: str, base: str) -> Translation:
@@ -62,7 +62,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _rules(effect: str, rule: str, home: str, base: str) -> list[str]:
-    """None for one that allows what never asks here."""
+    """The patterns for one of Claude Code's rules. Empty if the rule allows something that needs no approval here."""
     parts = re.fullmatch(r"([\w*.-]+)(?:\((.*)\))?", rule.strip(), re.DOTALL)
     tool, detail = (parts[1], (parts[2] or "").strip()) if parts else ("", "")
     if tool == "Bash":
@@ -80,7 +80,7 @@ def _rules(effect: str, rule: str, home: str, base: str) -> list[str]:
         return [f"fetch:{host[1] or '*'}"]
     if tool.startswith("mcp__") and detail in ("", "*"):
         server, _, name = tool.removeprefix("mcp__").partition("__")
-        # They write a dot or a space in a server's name as an underscore.
+        # Claude Code writes a dot or a space in a server's name as an underscore.
         return [f"mcp:{server.replace('_', '[_. ]')}.{name or '*'}"]
     if tool in _NEVER_ASK and effect == "allow":
         return []
@@ -105,7 +105,7 @@ def _command(effect: str, command: str) -> str:
 
 
 def _paths(effect: str, path: str, home: str, base: str) -> list[str]:
-    """Theirs are read as in a .gitignore, but that two slashes start from the machine's root."""
+    """Claude Code reads paths as in a .gitignore, except that two slashes start from the machine's root."""
     if path.startswith("!"):
         raise _NoCounterpartError("a rule cannot make an exception to another")
     if effect == "allow" and path.startswith(("//", "~")):
@@ -118,5 +118,5 @@ def _paths(effect: str, path: str, home: str, base: str) -> list[str]:
         return [name]
     if "/" not in path.removesuffix("/**").rstrip("/"):
         return [f"**/{name}"]
-    # It starts from wherever they are started, which may be the project's folder or this package.
+    # The path starts where Claude Code is started, which may be the project's folder or this package.
     return [name, posixpath.normpath(literal_pattern(base) + name)] if base else [name]

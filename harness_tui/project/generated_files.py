@@ -1,4 +1,4 @@
-"""Tells the files that a tool writes and nobody reads."""
+"""Recognises generated files and build output, which nobody needs to read."""
 
 import contextlib
 import re
@@ -25,7 +25,7 @@ class Generated(NamedTuple):
 
     @classmethod
     async def load(cls, sandbox: BaseSandbox) -> "Generated":
-        """With the files that .gitattributes marks."""
+        """Includes the files that .gitattributes marks as generated."""
         with contextlib.suppress(OSError, HarnessError, ValueError):
             attributes = decode((await sandbox.read(".gitattributes", 1 << 16))[0]) or ""
             return cls(sandbox, list(map(glob_matcher, _MARKED.findall(attributes))))

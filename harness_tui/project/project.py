@@ -18,7 +18,7 @@ _USER = "user settings"
 
 class PlacedHook(NamedTuple):
     hook: config.Hook
-    folder: str  # Where it runs.
+    folder: str  # Where the hook runs.
 
 
 class Project:
@@ -31,8 +31,8 @@ class Project:
 
     def load(self) -> None:
         self.user = config.user_table()
-        self.waiting: list[SettingsFile] = []  # For trust.
-        self.in_force: dict[str, config.Table] = {}  # Of each file, by its path.
+        self.waiting: list[SettingsFile] = []  # The files that the person has yet to trust.
+        self.in_force: dict[str, config.Table] = {}  # By path, the part of each file that applies.
         self._rules = _rules_in(self.user, _USER, "")
         self.hooks = _hooks_in(self.user, self.launch.folder)
         tables = [self.user]
@@ -43,7 +43,7 @@ class Project:
             elif table != file.table or file.lists_servers:
                 self.waiting.append(file)
             self.in_force[file.path] = table
-            # The person's own settings here win over those that they have for another agent.
+            # The person's settings for this program win over their settings for another agent.
             tables.insert(len(tables) if file.folder else 0, table)
             source = "project settings" if file.path == config.PROJECT_FILE else file.path
             self._rules += _rules_in(table, source, file.base)
@@ -66,7 +66,7 @@ class Project:
 
     @property
     def problems(self) -> list[str]:
-        """They are told at every start, since a guard that the person counts on may be off."""
+        """Shown at every start, since a rule that the person counts on may be off."""
         return [f"Nothing in {file.path} applies: {file.problem}." for file in self.files if file.problem]
 
     def shown(self) -> str:

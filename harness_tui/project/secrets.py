@@ -32,7 +32,7 @@ def refuse_placeholder(new: str, old: str = "") -> None:
 
 
 async def plain_among(sandbox: BaseSandbox, paths: Iterable[str]) -> set[str]:
-    """Those that have a secret file's name, such as .npmrc, but hold no secret."""
+    """The paths that have a secret file's name, such as .npmrc, but hold no secret."""
     found: set[str] = set()
     if named := list(filter(credentials.may_be_plain, paths))[:_MAX_FILES]:
         stats = await sandbox.stats(named)
@@ -61,7 +61,7 @@ def _where_set(name: str, value: str, is_path: bool) -> re.Pattern[str]:
     if name:
         starts.append(rf"""\b{re.escape(name)}["'\]]{{0,2}}[ \t]*[=:][ \t]*["']?""")
     if not is_path:
-        starts.append(rf"^(?={re.escape(value)}$)")  # As `echo $NAME` prints it. `ls` prints a path the same way.
+        starts.append(rf"^(?={re.escape(value)}$)")  # As `echo $NAME` prints a value. `ls` prints a path the same way.
     return re.compile(rf"({'|'.join(starts)}){re.escape(value)}(?![\w/(\[-]|\.\w)", re.MULTILINE)
 
 
@@ -71,11 +71,11 @@ class Secrets:
         self._stamps: dict[str, str] = {}
         self._known: set[tuple[str, str]] = set()
         self._files: list[str] = []
-        self._paths = ""  # Those of the workspace, as one text to search.
-        self._blanked: list[tuple[str, re.Pattern[str] | None]] = []  # With where, if that is not everywhere.
+        self._paths = ""  # The workspace's paths, as one text to search.
+        self._blanked: list[tuple[str, re.Pattern[str] | None]] = []  # Each value, and where to blank it if not everywhere.
 
     async def learn(self, paths: Sequence[str] | None = None) -> None:
-        """From these files, or else from all. Values are never forgotten, since a changed key may still be valid."""
+        """Learns secrets from these files, or else from all. Old values stay, since a changed key may still be valid."""
         before = len(self._known), self._paths
         self._known |= {
             (name, value)

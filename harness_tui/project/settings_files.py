@@ -15,18 +15,18 @@ MCP_FILE = ".mcp.json"
 OURS = (config.PROJECT_FILE, MCP_FILE)
 _CLAUDE = (".claude/settings.json", ".claude/settings.local.json")
 _CURSOR = ".cursor/mcp.json"
-_IN_A_PROJECT = (".vscode/mcp.json", _CURSOR, *_CLAUDE, *OURS)  # A later one wins.
+_IN_A_PROJECT = (".vscode/mcp.json", _CURSOR, *_CLAUDE, *OURS)  # A later file wins.
 
 
 class SettingsFile(NamedTuple):
-    folder: str  # The one that it is trusted for. Empty for a file in the person's home, which holds everywhere.
+    folder: str  # The folder that the file is trusted for. Empty for a file in the home, which applies everywhere.
     name: str
     base: str  # As in `Rule`.
     data: bytes
     table: Table
     left: tuple[str, ...] = ()
     disabled_servers: tuple[str, ...] = ()
-    problem: str = ""  # Why none of it can be used.
+    problem: str = ""  # Why the whole file cannot be used.
 
     @property
     def path(self) -> str:
@@ -38,7 +38,7 @@ class SettingsFile(NamedTuple):
 
     @property
     def content(self) -> bytes:
-        """What is shown and trusted. Of Claude Code's file that is only what loosens, since the rest may hold keys."""
+        """What is shown and trusted. For Claude Code's file, only what loosens the rules: the rest may hold keys."""
         if self.name not in _CLAUDE:
             return self.data
         loosening = {"mode": self.table.get("mode"), "allow": self.table.get("rules", {}).get("allow")}
@@ -79,6 +79,6 @@ def _read(folder: str, name: str, base: str) -> Iterator[SettingsFile]:
 
 
 def first_release_digest(files: list[SettingsFile], folder: str) -> str:
-    """As `Grants.trusted` holds it."""
+    """One digest of both of this program's files, as `Grants.trusted` stores it."""
     held = {file.name: file.data for file in files if file.folder == folder}
     return hashlib.sha256(repr({name: held.get(name, b"") for name in OURS}).encode()).hexdigest()

@@ -14,7 +14,7 @@ _WIDTH = 240
 
 
 def name_once(accounts: Sequence[SetupFile], project: Project, journal: Journal) -> None:
-    """What is in their home is named in one project only."""
+    """A file in the person's home is named only once across all projects."""
     rows = []
     for folder in ("", project.launch.folder):
         files = [file for file in accounts if file.left and file.path.startswith(("~", "/")) != bool(folder)]
@@ -30,7 +30,7 @@ def name_once(accounts: Sequence[SetupFile], project: Project, journal: Journal)
         if len(grants.named) > len(known):
             user_state.save(grants, folder)
     if rows:
-        # A guard that does not hold matters most.
+        # A deny rule that does not apply matters most.
         rows.sort(key=lambda row: ("deny " not in row, "/trust" not in row))
         lines = [one_line(row if len(row) <= _WIDTH else f"{row[:_WIDTH]}…") for row in rows[:_MOST_FILES]]
         lines += [f"And parts of {count(len(rows) - _MOST_FILES, 'more file')}."] if rows[_MOST_FILES:] else []

@@ -1,4 +1,4 @@
-"""Finds the message and the call that made each hunk, by replaying a file's recorded changes. It blocks."""
+"""Finds the message and the call that made each hunk, by replaying a file's recorded changes. The work blocks."""
 
 from collections.abc import Iterator, Sequence
 
@@ -31,7 +31,7 @@ def with_blame(
     if is_plain or not diff.edits:
         return [replace(hunk, blame=_in_order(made, {one.author for one in made})) for hunk in hunks]
     adders, removers = _replay(split_lines(diff.before), _states(undo_store, made, diff.after, now))
-    # Of a new file, no copy is kept as the agent wrote it. If it is no longer that, someone else has had a part.
+    # A new file has no backup as the agent wrote it. If the file has changed since, someone else had a part.
     is_rewritten = not change.before and _state(made[-1].change.after) != now
     found = []
     for hunk in hunks:
@@ -43,7 +43,7 @@ def with_blame(
 
 
 def _state(found: Version | None) -> str:
-    """With the one bit of its mode that git knows."""
+    """A version's digest, with the one bit of its mode that git knows."""
     return f"{found.digest} {found.mode & 0o100}" if found else ""
 
 
@@ -54,7 +54,7 @@ def _in_order(made: Sequence[Made], who: set[Blame | None]) -> tuple[Blame, ...]
 def _states(
     undo_store: UndoStore, made: Sequence[Made], text: str, now: str
 ) -> Iterator[tuple[list[str], Blame | None]]:
-    """Each state of the file, with who brought it about. Where one was not kept, its maker gets the next."""
+    """Each state of the file, with its author. If a state has no backup, its author is blamed for the next state."""
     owed: Blame | None = None
     for one in made:
         for state, author in ((one.change.before, None), (one.change.after, one.author)):
@@ -71,7 +71,7 @@ def _states(
 def _replay(
     lines: list[str], states: Iterator[tuple[list[str], Blame | None]]
 ) -> tuple[list[int | Blame | None], dict[int, Blame | None]]:
-    """For each last line, its maker or its number at the base; and who removed each line of the base."""
+    """For each final line, its author or its number at the base; and who removed each line of the base."""
     origins: list[int | Blame | None] = list(range(len(lines)))
     removers: dict[int, Blame | None] = {}
     for later, author in states:

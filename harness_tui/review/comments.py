@@ -1,4 +1,4 @@
-"""Keeps comments for the folder, follows their lines as files change, and makes one message of them."""
+"""Stores review comments, follows their lines as files change, and joins the comments into one message."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ _OPENING = "My review comments. Act on each, or say why not."
 
 
 def _fingerprints(text: str) -> list[str]:
-    """One for each line. They are all that it takes to follow one, and hold none of the file's content."""
+    """A checksum for each line, which is enough to follow the line and reveals none of the file's content."""
     return [f"{zlib.crc32(line.strip().encode(errors='replace')):x}" for line in split_lines(text)]
 
 
@@ -43,7 +43,7 @@ def count(workspace: Workspace, journal: Journal) -> None:
 
 
 def save(workspace: Workspace, journal: Journal, comment: Comment, file_text: str) -> None:
-    """`file_text` is what its line numbers refer to. A comment that exists keeps its place."""
+    """`file_text` is what the comment's line numbers refer to. An existing comment stays in its place."""
     stored = user_state.load(user_state.Comments, workspace.name)
     if any(old.id == comment.id for old in stored.comments):
         changed = {"text": comment.text, "is_finding": comment.is_finding}
@@ -62,7 +62,7 @@ def drop(workspace: Workspace, journal: Journal, names: Collection[str]) -> None
 
 
 async def located(workspace: Workspace, ledger: Ledger, only: str = "") -> list[Comment]:
-    """Each where its lines are now."""
+    """The comments, each moved to where its lines are now."""
     stored, texts, found = user_state.load(user_state.Comments, workspace.name), dict[str, list[str]](), []
     if not stored.comments:
         return []

@@ -1,4 +1,4 @@
-"""Puts changes into words for a model, without what it may not read."""
+"""Describes changes to a model, without the files that the model may not read."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ _CONTEXT = 3
 
 
 async def shareable(workspace: Workspace, journal: Journal, paths: Sequence[str]) -> set[str]:
-    """It also learns the secrets to blank."""
+    """The paths whose changes the model may see. Also learns the secrets to blank."""
     await workspace.secrets.learn()
     rules = await file_rules(workspace.sandbox, workspace.project.rules(journal.rules))
     places = await workspace.sandbox.locate(paths)

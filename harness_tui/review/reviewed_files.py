@@ -1,4 +1,4 @@
-"""Serves a review: its list at once, and then each file with its hunks, their makers and the person's marks."""
+"""Serves a review: the list of files at once, and then each file with its hunks, their blame and the person's marks."""
 
 import asyncio
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ async def parted(scope: Scope, paths: Sequence[str]) -> list[Parted]:
 
 
 async def listing(workspace: Workspace, journal: Journal, scope: Scope, path: str) -> ReviewList:
-    """With the file at `path`, or else the first, which saves the client a round trip."""
+    """Includes the file at `path`, or else the first file, which saves the client a round trip."""
     seq, located = journal.ledger.seq, await comments.located(workspace, journal.ledger)
     shown = [row.path for row in scope.rows if not row.fold or row.path == path] + [note.path for note in located]
     first = await read(workspace, journal, scope, requests.ReadChanges(tuple([path] if path in shown else shown[:1])))
@@ -54,7 +54,7 @@ async def read(
     seen, renames = set(marks.seen), await scope.renames() if any(not file.change.after for file in found) else {}
 
     def is_agents(path: str, hunk: Hunk) -> bool:
-        """What only changed while a command ran may be the person's, unless it is the agent's file, or a tool's."""
+        """A change made while a command ran may be the person's, unless the file is the agent's or is generated."""
         is_sure = any(one.author and one.author.is_sure for one in ledger.history.get(path, ()))
         return (bool(hunk.blame) and (is_sure or bool(folds.get(path)))) or renames.get(path) in ledger.history
 

@@ -1,6 +1,6 @@
-"""A program of its own: starts a command under Landlock and seccomp, stays outside, and ends all that it started.
+"""A separate program that starts a command under Landlock and seccomp, and later ends all of its processes.
 
-It runs before every such command, so it imports as little as it can. `landlock.py` writes its orders.
+The launcher runs before every such command, so it imports as little as it can. `landlock.py` writes its orders.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -14,7 +14,7 @@ import sys
 
 _NO_NEW_PRIVILEGES, _ADOPT_ORPHANS, _SET_FILTER = 38, 36, 1
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
-# Root keeps these, since a container's files often belong to another user. Landlock still says which it reaches.
+# Root retains these capabilities, since a container's files often belong to another user. Landlock still applies.
 _OVER_FILES = 0b11011  # CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER and CAP_FSETID.
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -45,13 +45,13 @@ def _confine(link: int, ruleset: int, program: bytes, restrict_self: int, seccom
 
 
 def _end_with_link(link: int, shell: int) -> None:
-    """It closes when the session wants the command ended, and when the session dies."""
+    """The link closes when the session wants the command ended, and when the session dies."""
     os.read(link, 1)
     os.kill(shell, _signal.SIGKILL)
 
 
 def _end_orphans() -> None:
-    """Each that ends hands its own children to this process."""
+    """Repeats, because each process that ends hands its own children to this process."""
     while True:
         with open(f"/proc/self/task/{os.getpid()}/children", "rb") as table:
             orphans = list(map(int, table.read().split()))

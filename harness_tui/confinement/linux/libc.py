@@ -38,7 +38,7 @@ def landlock_abi() -> int:
 
 
 def new_ruleset(rights: int, scopes: int) -> int:
-    """Landlock refuses those of these rights that no rule gives."""
+    """Landlock refuses each of `rights` unless a rule grants it."""
     wanted = struct.pack("QQQ", rights, 0, scopes)
     return checked(_libc.syscall(_long(seccomp.NUMBER["landlock_create_ruleset"]), wanted, _long(24), _long(0)))
 
@@ -49,7 +49,7 @@ def add_rule(ruleset: int, fd: int, rights: int) -> None:
 
 
 def set_times(path: str, times: bytes | None) -> None:
-    """Unlike `os.utime`, it takes the kernel's marks for "now" and "leave it"."""
+    """Unlike `os.utime`, this takes the kernel's marks for "now" and "leave unchanged"."""
     checked(_libc.utimensat(0, os.fsencode(path), times, 0))
 
 
@@ -67,7 +67,7 @@ class Memory:
         return ctypes.string_at(self._buffer, got)
 
     def text(self, pid: int, address: int) -> str:
-        """Read up to the end of its page first, since the next one may not exist."""
+        """Reads to the end of the page first, since the next page may not exist."""
         data = self.read(pid, address, PAGE - address % PAGE)
         if b"\0" not in data:
             data += self.read(pid, address + len(data), PAGE)

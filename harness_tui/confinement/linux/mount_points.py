@@ -1,4 +1,4 @@
-"""Keeps bubblewrap from mounting at a link that a confined command has made, which it might follow to the outside."""
+"""Stops bubblewrap from mounting at a link that a confined command made, which could lead outside."""
 
 import asyncio
 import contextlib

@@ -72,7 +72,7 @@ SIGNALS: _Numbers = {
     "rt_sigqueueinfo": (129, 138),
     "rt_tgsigqueueinfo": (297, 240),
 }
-# The first argument of these is a process too, with 0 for the caller.
+# These calls also take a process as their first argument, with 0 for the caller.
 TUNING: _Numbers = {
     "prlimit64": (302, 261),
     "sched_setaffinity": (203, 122),
@@ -120,7 +120,7 @@ EMPTY_PATH = 0x1000
 _X32 = 0x40000000
 _FIRST_UNKNOWN = 463  # From here on come further ways to change a file's attributes, and whatever Linux adds next.
 _AF_UNIX, _AF_VSOCK = 1, 40
-_SET_OWNER, _SET_OWNER_EX = 8, 15  # Of a descriptor, who then gets signals from it.
+_SET_OWNER, _SET_OWNER_EX = 8, 15  # These choose the process that gets a descriptor's signals.
 _LOAD, _AND, _EQUAL, _AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _CALL_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _HOLD, _ERROR = 0x7FFF0000, 0x7FC00000, 0x00050000
@@ -135,7 +135,7 @@ class _If(NamedTuple):
 
 
 _Rules = Mapping[str, Sequence[_If | int]]  # For each call, its conditions and then its outcome if none holds.
-_OPENS = {"open": 1, "openat": 2}  # Each with the place of its flags.
+_OPENS = {"open": 1, "openat": 2}  # The index of each call's flags argument.
 # io_uring would go around every filter.
 _NEVER: _Rules = {name: [_FAIL] for name in ("io_uring_setup", *_KEYRINGS)}
 # Reads never reach the listener.
@@ -175,12 +175,12 @@ def watch() -> bytes:
 
 
 def for_landlock(stops_truncating: bool, stops_signals: bool, holds_reads: bool, holds_opens: bool) -> bytes:
-    """The watch, and all that Landlock leaves open. The first two say what this kernel's Landlock does itself."""
+    """The write watch, plus all that Landlock leaves open. `stops_…` say what this kernel's Landlock does itself."""
     held = (*_ATTRIBUTES, *MACHINE_WIDE_IPC, *PRIORITIES, "socket", "socketpair", "kill")
     rules = {**_NEVER, **_WATCH, **{name: [_HOLD] for name in held}}
     rules |= {name: [_If(0, 0, _ALLOW), _HOLD] for name in TUNING}
     rules["openat2"] = [_MISSING]  # Its flags lie in memory, where no filter sees them.
-    # Others change flags, make snapshots and the like, through a descriptor that is open only for reading.
+    # Other requests can change flags or make snapshots, even through a descriptor that is open only for reading.
     of_terminals, only_asks = _If(1, ord("T") << 8, _ALLOW, 0xFF00), _If(1, 2 << 30, _ALLOW, 3 << 30)
     rules["ioctl"] = [of_terminals, only_asks, _If(1, CLONE_FILE, _ALLOW), _ERROR | errno.ENOTTY]
     if holds_reads or holds_opens:

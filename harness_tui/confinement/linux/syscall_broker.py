@@ -1,7 +1,7 @@
 """Closes what Landlock leaves open: attributes of files, sockets, other processes, and the machine's shared memory.
 
-A program can change a path in its memory after a listener has read it. So a call that depends on one is never let go
-on for what was read: the deputy opens the target, judges what it has opened, and acts on that itself.
+A program can change a path in its memory after a listener has read it. So a call that takes a path is never just
+allowed to continue: the broker opens the target, judges what it has opened, and carries out the call itself.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from harness_tui.policy.paths import inside
 
 _ITSELF = re.compile(r"/proc/(?:self|thread-self)(?=/)|/dev(?=/fd/)")
 _IN_SHARED_MEMORY = re.compile(rf"{SHARED_MEMORY}/([^/]+)")
-_ONE_PROCESS = {"setpriority": 0, "ioprio_set": 1}  # The first argument that says so.
+_ONE_PROCESS = {"setpriority": 0, "ioprio_set": 1}  # The first argument that selects a single process.
 _BACKLOG_SECONDS = 2
 
 
@@ -36,16 +36,16 @@ class Held(NamedTuple):
     pid: int
     name: str
     given: Sequence[int]
-    # Hands the caller a descriptor, under the number given or else a free one, and says whether an exec closes it.
+    # Gives the caller a descriptor. Takes the descriptor, its new number or None, and whether an exec closes it.
     give: Callable[[int, int | None, bool], int]
 
 
 class SyscallBroker:
-    """It works in the listener's thread."""
+    """Judges and carries out a command's held system calls, in the listener's thread."""
 
     def __init__(self, limits: Limits) -> None:
         view = limits.workspace
-        self.launcher = 0  # The command's processes are all those below it.
+        self.launcher = 0  # The command's processes are this process's descendants.
         self._memory = libc.Memory()
         self._unix_sockets = limits.unix_sockets
         self._hidden = {os.path.join(view.source, path): mask for path, mask in limits.hidden.items()}
@@ -56,7 +56,7 @@ class SyscallBroker:
         self._writable = [os.path.realpath(folder) for folder in writable]
 
     def act(self, held: Held) -> int | None:
-        """The call's result, or None to let it go on. It fails with the OSError or BlockedError that is raised."""
+        """The call's result, or None to let the call continue. Raises OSError or BlockedError to make the call fail."""
         name, given = as_at(held.name, held.given)
         if name in ("socket", "socketpair"):
             self._check_socket(name, *map(as_int, given[:3]))
@@ -89,9 +89,9 @@ class SyscallBroker:
         elif family == socket.AF_INET and (is_stream or kind & socket.SOCK_NONBLOCK):
             raise BlockedError(errno.EACCES, BlockedCall("using the network, or listening on a port", "network"))
         elif family in (socket.AF_INET, socket.AF_INET6):
-            # Libraries open these just to learn what the machine has. What needs the network goes on to the above.
+            # Libraries open these just to probe the machine. A program that needs the network then tries the case above.
             raise BlockedError(errno.EAFNOSUPPORT, BlockedCall("opening a socket for UDP or IPv6", "probe"))
-        elif (family, protocol) != (socket.AF_NETLINK, socket.NETLINK_ROUTE):  # That lists the machine's addresses.
+        elif (family, protocol) != (socket.AF_NETLINK, socket.NETLINK_ROUTE):  # Lists the machine's addresses.
             raise OSError(errno.EAFNOSUPPORT, "")
 
     def _check_process(self, pid: int, may_be_group: bool = False) -> None:
@@ -199,7 +199,7 @@ class SyscallBroker:
     def _is_own(self, opened: str) -> bool:
         real = os.readlink(opened)
         if not real.startswith("/") or not os.stat(opened).st_nlink:
-            return True  # It has no name in any folder, like a pipe.
+            return True  # The file has no name in any folder, like a pipe.
         return real not in self._hidden and any(inside(folder, real) for folder in self._writable)
 
 
@@ -210,7 +210,7 @@ def _give_opened(held: Held, path: str, asked: int, more: int = 0) -> int:
 
 @contextlib.contextmanager
 def _opened(pid: int, folder: int, name: str, follow: bool) -> Iterator[str]:
-    """Gives a path that stays with the file, whatever becomes of its name."""
+    """Yields a path that refers to the same file even if the file is renamed or replaced."""
     base = f"/proc/{pid}/cwd" if folder == CWD else f"/proc/{pid}/fd/{folder}"
     if itself := _ITSELF.match(name):
         name = f"/proc/{pid}{name[itself.end() :]}"

@@ -23,7 +23,7 @@ from harness_tui.confinement.syscalls import (
 NAMES = {number: name for name, number in seccomp.NUMBER.items()}
 CWD = -100
 NO_FOLLOW, _FOLLOW, _ONLY_FOLDER, _NO_REPLACE, _EXCHANGE = 0x100, 0x400, 0x200, 1, 2
-# As `as_at` names them. Each has so many arguments: a folder, a path, its values, and flags.
+# By the name from `as_at`, the number of arguments: a folder, a path, the values, and flags.
 SETS_ATTRIBUTE = {"fchownat": 5, "setxattr": 7} | dict.fromkeys(
     ("fchmodat2", "removexattr", "utimensat", "futimesat", "utime"), 4
 )
@@ -82,7 +82,7 @@ def as_at(name: str, given: Sequence[int]) -> tuple[str, Sequence[int]]:
 
 
 class SyscallReader:
-    """For the processes of one command, which share a root."""
+    """Reads the calls of one command's processes, which share a root."""
 
     def __init__(self, pid: int, sees_reads: bool) -> None:
         self._sees_reads = sees_reads

@@ -24,12 +24,12 @@ class Ports:
         return [found for found in self._network.listeners() if found.inode not in self._own]
 
     def outside(self, port: int) -> Listening | None:
-        """A service of the person's machine."""
+        """The service that listens at this port on the person's machine."""
         return next((it for it in loopback.listeners() if it.port == port and it.inode not in self._own), None)
 
     @contextlib.asynccontextmanager
     async def published(self, server: Listening) -> AsyncIterator[int]:
-        """Gives the port of this machine that reaches it: the same number, if that is wanted and free."""
+        """Yields the port of this machine that reaches `server`: the same number, if that is wanted and free."""
 
         async def serve(stream: relay.Stream) -> None:
             with contextlib.ExitStack() as unless_connected:
@@ -49,7 +49,7 @@ class Ports:
 
     @contextlib.asynccontextmanager
     async def lent(self, service: Listening, address: str) -> AsyncIterator[None]:
-        """Makes a service of this machine answer at that address inside, while any command has borrowed it."""
+        """Makes a service of this machine answer at `address` inside, while any command has borrowed the service."""
 
         async def serve(stream: relay.Stream) -> None:
             await relay.join(stream, await asyncio.open_connection(service.address, service.port))
@@ -78,7 +78,7 @@ class Published:
         self._forwards: dict[int, tuple[Listening, int, contextlib.AsyncExitStack]] = {}
 
     async def only(self, servers: Sequence[Listening]) -> tuple[tuple[int, int], ...]:
-        """Returns each port, with the one of this machine that leads there."""
+        """Publishes exactly these servers. Returns each inside port with the port of this machine that leads there."""
         wanted = {server.port: server for server in reversed(servers)}
         for port, (server, _, stack) in list(self._forwards.items()):
             if port not in wanted or wanted[port].address != server.address:

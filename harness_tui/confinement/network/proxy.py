@@ -19,7 +19,7 @@ Permit = Callable[[Destination], Awaitable[bool]]
 
 
 class _RefusedError(Exception):
-    """Its arguments are the status line and the reason."""
+    """The arguments are the status line and the reason."""
 
 
 def environment(port: int) -> dict[str, str]:
@@ -36,7 +36,7 @@ async def resolve(host: str, port: int) -> list[str]:
 
 class Proxy:
     def __init__(self, permit: Permit, failed: Callable[[str], None]) -> None:
-        """`failed` hears of each host that was allowed and could not be reached."""
+        """`failed` is called for each host that was allowed and could not be reached."""
         self._permit = permit
         self._failed = failed
 
@@ -80,7 +80,7 @@ class Proxy:
         await relay.join(client, far)
 
     async def _connect(self, wanted: Destination, upstream: urllib.parse.SplitResult | None) -> relay.Stream:
-        """A name is looked up only once it is allowed, since the lookup itself carries it out."""
+        """A name is looked up only once it is allowed, since a lookup itself can leak data."""
         if not await self._permit(wanted):
             raise _RefusedError("403 Forbidden", f"{wanted} is not allowed")
         try:
@@ -106,7 +106,7 @@ class Proxy:
             found = await resolve(wanted.host, wanted.port)
         except OSError:
             if has_upstream:
-                return []  # Behind a proxy, only that may know the name.
+                return []  # Only the upstream proxy may know the name.
             raise
         if public := [address for address in found if not is_private(address)]:
             return public

@@ -18,7 +18,7 @@ class Manager(NamedTuple):
     programs: str  # Matched against a process's command line.
     variables: str
     files: tuple[str, ...]  # From the workspace, unless they start with `~` or `/`.
-    usual_index: str = ""  # Where its registry's index usually is.
+    usual_index: str = ""  # The usual path of the registry's index.
     pointer: str = ""  # A page of the index that names the host of the downloads.
 
 
@@ -54,7 +54,7 @@ _PAGE_SECONDS = 10
 
 
 def at_work(pids: Iterable[int]) -> Manager | None:
-    """By the processes themselves, so that it is also found behind a task runner."""
+    """The package manager among these processes. Looking at processes also finds one behind a task runner."""
     for pid in pids:
         with contextlib.suppress(OSError):
             words = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ").split()[:3]
@@ -65,7 +65,7 @@ def at_work(pids: Iterable[int]) -> Manager | None:
 
 
 def configured(manager: Manager, workspace: str, env: Mapping[str, str]) -> dict[Destination, str]:
-    """Each registry in its settings, with the address of its index."""
+    """Each registry in the manager's settings, with the address of its index."""
     texts = [value for name, value in env.items() if re.fullmatch(manager.variables, name, re.IGNORECASE)]
     for name in manager.files:
         path = Path(workspace, os.path.expanduser(name))
@@ -75,10 +75,10 @@ def configured(manager: Manager, workspace: str, env: Mapping[str, str]) -> dict
 
 
 def download_hosts(manager: Manager, registry: Destination, index: str) -> set[Destination]:
-    """Asks a registry that has been allowed. It blocks."""
+    """Asks an allowed registry which hosts serve its downloads. Blocks."""
     index = index or f"https://{registry}{manager.usual_index}"
     request = urllib.request.Request(f"{index.rstrip('/')}/{manager.pointer}", headers={"Accept": "text/html, */*"})
-    opener = urllib.request.OpenerDirector()  # It follows no redirect, which could lead to any host.
+    opener = urllib.request.OpenerDirector()  # Follows no redirect, which could lead to any host.
     for handler in (urllib.request.ProxyHandler(), urllib.request.HTTPHandler(), urllib.request.HTTPSHandler()):
         opener.add_handler(handler)
     try:

@@ -12,7 +12,7 @@ Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 @contextlib.asynccontextmanager
 async def serving(bound: socket.socket, serve: Callable[[Stream], Awaitable[None]]) -> AsyncIterator[int]:
-    """Gives the port. Every connection ends with the block."""
+    """Yields the port. Every connection ends with the block."""
     connections = Background()
 
     async def serve_one(stream: Stream) -> None:
@@ -41,7 +41,7 @@ def bind(made: socket.socket, address: str, port: int) -> socket.socket:
 
 
 async def join(near: Stream, far: Stream) -> None:
-    """Until both have said all that they have to, or one breaks. It closes `far`."""
+    """Passes bytes both ways until both streams end or one breaks, and then closes `far`."""
 
     async def pour(source: Stream, target: Stream) -> None:
         try:

@@ -13,7 +13,7 @@ class Flags(NamedTuple):
     short: str = ""
     long: str = ""
     numeric: bool = False  # Takes `-5`.
-    getopt: bool = True  # Without it, `-ab` may not mean what it seems to when one of the two takes a value.
+    getopt: bool = True  # If false, `-ab` may not mean what it seems to when `-a` or `-b` takes a value.
 
     def table(self) -> dict[str, str]:
         short = {f"-{name}": takes for name, takes in re.findall(r"([^:<?])([:<?]?)", self.short)}

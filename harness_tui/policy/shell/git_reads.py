@@ -20,11 +20,11 @@ _OBJECT = re.compile(r"[^-\n][^\n]*:[^\n]+|:[^\n(!^/][^\n]*|[0-9a-f]{4,64}(\^\{\
 class GitRead(NamedTuple):
     folder: str = "."  # Where git starts, from where the command runs.
     objects: tuple[str, ...] = ()  # Words that may name a stored file, as `REV:PATH` or by its hash.
-    files: tuple[str, ...] = ()  # It prints these whatever their attributes say.
-    prints_diffs: bool = False  # Or lines that match. Git's attributes keep a file out of both.
+    files: tuple[str, ...] = ()  # Git prints these files whatever their attributes say.
+    prints_diffs: bool = False  # Or matching lines. Git's attributes exclude a file from both.
     ignores_attributes: bool = False
-    listing: tuple[str, ...] = ()  # The arguments that list the files in those, where that is known to be harmless.
-    reaches_all: bool = False  # Its words do not show which files it reads.
+    listing: tuple[str, ...] = ()  # Git arguments that list the files in those diffs, if known to be harmless.
+    reaches_all: bool = False  # The command's words do not show which files it reads.
 
 
 def git_read(words: list[Word]) -> GitRead | None:

@@ -1,4 +1,4 @@
-"""Knows the commands that are meant to only read, though the line cannot prove it. They run unasked if confined."""
+"""Knows the commands that are meant to only read, though a parse cannot prove that. They run unasked if confined."""
 
 import re
 from collections.abc import Collection
@@ -32,7 +32,7 @@ def _is_from_the_line(word: Word, variables: Collection[str]) -> bool:
 
 
 def judge_inquiry(command: Command, variables: Collection[str]) -> Reading | None:
-    """`variables` are those that the line's own loops set."""
+    """What the command reads, or None if it may do more. `variables` are set by the line's own loops."""
     if _QUERY.fullmatch(test_runners.plain(command)):
         return None if _MAY_INSTALL & {word.text for word in command.words} else Reading()
     if command.name == "read":

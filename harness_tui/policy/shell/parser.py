@@ -15,7 +15,7 @@ from harness_tui.text import visible
 MAX_LENGTH = 1_000_000
 MAX_DEPTH = 200
 _PARSER = Parser(Language(tree_sitter_bash.language()))
-# The grammar's scanner looks characters up in a table of 256, and can crash on others. To bash they are all plain.
+# The grammar's lexer looks characters up in a table of 256, and can crash on others. To bash they are all plain.
 _ASCII_ONLY = bytes(range(128)) + b"%" * 128
 _SEQUENCES = {"program", "compound_statement", "do_group", "if_statement", "elif_clause", "else_clause"}
 _COMMANDS = {"command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments"}
@@ -42,7 +42,7 @@ class Command:
     assignments: list[str] = field(default_factory=list)
     folders: Folders = frozenset({"."})
     inputs: list[Word] = field(default_factory=list)
-    outputs: list[tuple[Word, bool]] = field(default_factory=list)  # Each with whether it appends.
+    outputs: list[tuple[Word, bool]] = field(default_factory=list)  # Each file, and whether it is appended to.
     document: str | None = None  # A here-document whose exact text is known.
 
     @property
@@ -53,10 +53,10 @@ class Command:
 @dataclass
 class Script:
     commands: list[Command] = field(default_factory=list)
-    is_whole: bool = True  # False if a limit kept part of it from being looked at.
-    detaches: bool = False  # It starts something with `&`.
+    is_whole: bool = True  # False if a limit on length or depth left part of the line unread.
+    detaches: bool = False  # The line starts something with `&`.
     doubts: list[str] = field(default_factory=list)  # Why the commands above may not be the whole story.
-    variables: set[str] = field(default_factory=set)  # Those that its loops set.
+    variables: set[str] = field(default_factory=set)  # The variables that the line's loops set.
     looped_over: list[tuple[Word, Folders]] = field(default_factory=list)
 
 

@@ -14,7 +14,7 @@ MAX_WRAPPERS = 16
 
 @dataclass
 class Reading:
-    objection: str = ""  # Empty if it only reads.
+    objection: str = ""  # Empty if the command only reads.
     files: list[Word] = field(default_factory=list)
     follows_links: bool = False
     git_folder: str | None = None
@@ -56,7 +56,7 @@ def judge_words(words: list[Word], depth: int = 0) -> Reading:
         runs = "runs code" if runs_code(name) else ""
         return Reading(f"{name} {tables.EFFECTS.get(name) or runs or 'is not known to only read'}")
     if name == "git" and arguments and arguments[0].text == "commit":
-        return _git(arguments[:1])  # Whatever its message is.
+        return _git(arguments[:1])  # The commit message does not matter.
     if unknown := next((word for word in arguments if word.unknown), None):
         return Reading(f"the value of {unknown.brief} is not known until it runs")
     if name == "printf":

@@ -19,7 +19,7 @@ _ENDS_ITS_LINES = {"cd", "find", "git", "ls", "pwd", "true", "wc", ":"}
 
 class FolderSearch(NamedTuple):
     folder: str  # Where the shell is, from the workspace.
-    start: Word  # What it looks through, as written.
+    start: Word  # The path that is searched, as written.
 
 
 class Searches(NamedTuple):

@@ -1,4 +1,4 @@
-"""What is known about programs, as data. A flag that is missing from a reader's row makes the command ask."""
+"""Tables of what programs do. A command with a flag that is missing from its row needs approval."""
 
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,7 @@ class ReadOnlyProgram(NamedTuple):
     flags: Flags
     operands: Operands = "files"
     most: int | None = None  # One more operand would be something to write.
-    follows: str = ""  # Flags that make it follow links while it walks a folder.
+    follows: str = ""  # Flags that make the program follow links while it walks a folder.
 
 
 def _reads(
@@ -195,7 +195,7 @@ WRAPPERS: dict[str, tuple[Flags, int]] = {
     "stdbuf": (Flags("i:o:e:", "input: output: error:"), 0),
     "builtin": (Flags(), 0),
 }
-# Those of them that add no effect of their own, as long as they keep to these flags.
+# The wrappers that add no effect of their own, as long as they use only these flags.
 TRANSPARENT = {
     "command": Flags(),
     "env": Flags(),
@@ -289,7 +289,7 @@ NEEDS_TERMINAL = (
     r"|git (rebase|add|checkout|reset) (\S+ )*(-i|-p|--interactive|--patch)\b"
 )
 
-# Their first words name tasks, such as `build`, whatever folders there are of those names.
+# These programs' first operands name tasks, such as `build`, even if a folder has the same name.
 TASK_RUNNERS = frozenset(
     "npm npx pnpm yarn bun deno turbo nx next vite astro cargo go make just task rake mise gradle gradlew mvn mvnw "  # noqa: SIM905
     "dotnet swift flutter mix bazel docker podman uv poetry hatch pdm tox nox".split()

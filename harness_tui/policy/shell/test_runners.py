@@ -34,7 +34,7 @@ _RUNNER = re.compile(
     r"|rspec|rubocop|ctest|dotnet (?:test|build)|shellcheck"
     rf"|(?:just|task|poe|mise run) {_TASK}) "
 )
-# To these, a further word is a further task, so a rule names them all.
+# These programs take each further word as a further task, so a rule names all the tasks.
 _MAKER = re.compile(rf"(?:make|rake|mvn|gradle|\./gradlew|\./mvnw)(?: {_TASK})+ |make $")
 _SCRIPT = re.compile(r"(?:python|node|ruby|bash|sh) [\w./][\w./-]* |(?:\./|\w[\w.-]*/)[\w./-]+ ")
 _ACTIVATES = re.compile(rf"(?:(?:source|\.) {_ENVIRONMENT}activate |export (?:{_HARMLESS_SETTING} )+)")
@@ -63,7 +63,7 @@ def _peeled(command: Command) -> Iterator[str]:
 
 
 def plain(command: Command) -> str:
-    """Without what only says how to start it: `.venv/bin/python -m pip list` is `pip list`."""
+    """The command without its launchers: `.venv/bin/python -m pip list` becomes `pip list`."""
     return [*_peeled(command)][-1].strip()
 
 
@@ -77,12 +77,12 @@ def runs_project(command: Command) -> bool:
 
 
 def is_known_runner(command: Command) -> bool:
-    """A failure is an everyday result of these."""
+    """Whether the command is a test runner, linter or build tool, for which failing is an everyday result."""
     return bool((found := _kind(command)) and found.re is not _SCRIPT)
 
 
 def forms(command: Command) -> list[list[str]]:
-    """The spellings under which an allow rule covers it.
+    """The spellings under which an allow rule covers the command.
 
     The agent can write to an environment, so its programs pass for their names only where the rule trusts the
     project's code anyway.
@@ -91,10 +91,10 @@ def forms(command: Command) -> list[list[str]]:
 
 
 def rule_for(command: Command) -> tuple[list[str], bool] | None:
-    """The words of a rule that covers its next run, and whether more may follow them."""
+    """The words of a rule that covers the command's next run, and whether more words may follow them."""
     if not (found := _kind(command)):
         return None
-    if found.re is _SCRIPT:  # Nothing says which of its arguments matter.
+    if found.re is _SCRIPT:  # Nothing says which of a script's arguments matter.
         return None if command.document or command.inputs else (_words(found.string), False)
     return _words(found[0]), found.re is _RUNNER or found[0] != found.string
 

@@ -9,9 +9,9 @@ _BRACES = re.compile(r"\{([\w./+*-]*(?:,[\w./+*-]*)+)\}")
 
 
 class Word(NamedTuple):
-    text: str  # Without its quotes. For an unknown word, as it was written.
-    pattern: str = ""  # Set if the shell expands it as a glob.
-    unknown: bool = False  # Its value only exists when the command runs.
+    text: str  # Without quotes. An unknown word stays as it was written.
+    pattern: str = ""  # Set if the shell expands the word as a glob.
+    unknown: bool = False  # The value only exists when the command runs.
 
     @property
     def brief(self) -> str:

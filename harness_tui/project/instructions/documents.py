@@ -20,7 +20,7 @@ _ARGUMENT = re.compile(r"\$(?:ARGUMENTS(?:\[(\d+)\]|\b)|([1-9])\b(?![.,]\d))")
 
 
 class Document(NamedTuple):
-    fields: Mapping[str, Any]  # Its front matter, with every value as text.
+    fields: Mapping[str, Any]  # The front matter, with every value as text.
     body: str
     is_cut: bool = False
 
@@ -32,7 +32,7 @@ class Document(NamedTuple):
         return self.text(key).lower() in ("true", "yes", "on")
 
     def items(self, key: str) -> list[str]:
-        """Written as a list, or with commas between them."""
+        """A field's items, written as a list or with commas between them."""
         value = self.fields.get(key)
         listed = value if isinstance(value, list) else re.split(r",(?![^{]*\})", re.sub(r"^\[|\]$", "", self.text(key)))
         return [item for given in listed if (item := str(given).strip("\"' "))]
@@ -55,7 +55,7 @@ def parse(data: bytes) -> Document:
     if text is None:
         raise HarnessError("it is not a text file. Save it as UTF-8")
     text, fields = "\n".join(line.rstrip("\r") for line in split_lines(text)).strip(), dict[str, Any]()
-    # Between two rules there may also be plain text.
+    # Two `---` lines may also enclose plain text.
     if (front := _FRONT_MATTER.match(text)) and ((fields := _fields(front[1] or "")) or not front[1]):
         text = text[front.end() :].strip()
     if len(text) > MAX_TEXT:
@@ -81,7 +81,7 @@ def _fields(front_matter: str) -> dict[str, Any]:
 
 
 def expand(body: str, arguments: str) -> str:
-    """`$ARGUMENTS` is all of them and `$1` to `$9` each one. A body that takes none gets them at its end.
+    """Fills in `$ARGUMENTS` and `$1` to `$9`. A body with none of these gets the arguments at its end.
 
     A `$1` with no argument to match stays, since it may be a script's own.
     """

@@ -1,4 +1,4 @@
-"""Gathers the instructions, rules, skills, commands and subagents in force, with an account of each file."""
+"""Gathers the instructions, rules, skills, commands and subagents in force, and notes how each file is used."""
 
 import asyncio
 import posixpath
@@ -37,7 +37,7 @@ class Definition(NamedTuple):
     body: str
     path: str
     reader: FileSource
-    is_offered: bool = True  # The model may choose it.
+    is_offered: bool = True  # Whether the model may choose this definition.
 
     @property
     def folder(self) -> str:
@@ -87,7 +87,7 @@ class Library:
                 await self._take(reader, one, read[one.path], way_from(one.folder))
             elif one.path not in self._accounts:
                 self._account(one.path, "", "it is not a file, or is a link that leads nowhere")
-        # These come last, since an import may have read them after all.
+        # Unread files come last, since an import may have read them after all.
         for one in found:
             if one.kind in locations.NOT_READ and one.path not in self._accounts:
                 self._account(one.path, "", locations.NOT_READ[one.kind])
@@ -146,7 +146,7 @@ class Library:
                 await self._instruct(reader, imported, posixpath.dirname(imported), read[imported], depth + 1)
             elif imported not in read and imported in self._accounts:
                 self._account(path, "", *(f"@{word}: {reason}" for reason in self._accounts.pop(imported).left))
-            elif imported not in self._accounts and word.endswith(".md"):  # Others may be handles or packages.
+            elif imported not in self._accounts and word.endswith(".md"):  # Other words may be handles or packages.
                 self._account(path, "", f"@{word}, which does not exist")
 
     def _scope(self, path: str, body: str, globs: list[str], way: str) -> None:

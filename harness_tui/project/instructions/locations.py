@@ -65,7 +65,7 @@ def own() -> Locations:
 class Located(NamedTuple):
     kind: Kind
     path: str
-    folder: str  # The one that it is meant for.
+    folder: str  # The folder that the file is meant for.
     name: str  # What the stars stood for, with a colon after each folder.
 
 
@@ -75,7 +75,7 @@ def _globs(pattern: str) -> Iterator[str]:
 
 
 async def find(reader: FileSource, folders: Sequence[str], locations: Locations) -> list[Located]:
-    """All in one look, in the order of the folders and then of the locations."""
+    """Finds all files with one request, in the order of the folders and then of the locations."""
     wanted = [(folder, kind, pattern) for folder in folders for kind, pattern in locations]
     paths = await reader.find([glob.escape(folder) + one for folder, _, pattern in wanted for one in _globs(pattern)])
     found = []

@@ -15,7 +15,7 @@ from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Copy
 
 MAX_BYTES = 1 << 18
-Contents = dict[str, bytes | str]  # A string says why that file was not read. One that does not exist is left out.
+Contents = dict[str, bytes | str]  # A string says why a file was not read. Missing files are left out.
 _SECRET = "it may hold secrets"
 
 
@@ -25,11 +25,11 @@ class FileSource(Protocol):
     async def read(self, paths: Sequence[str]) -> Contents: ...
 
     async def holds(self, folder: str, path: str) -> bool:
-        """With their links followed."""
+        """Whether `path` lies inside `folder`, with links followed."""
 
 
 class OwnFiles:
-    """They are on this machine, whatever the sandbox."""
+    """The person's own files, which are on this machine whatever the sandbox."""
 
     async def find(self, patterns: Sequence[str]) -> list[str]:
         def look() -> list[str]:
@@ -82,7 +82,7 @@ class ProjectFiles:
         self.above = ["../" * up for up in range(depth + 1, self._original.working_directory.count("/"))]
 
     def way_from(self, folder: str) -> str:
-        """From one of `folders` down to the workspace."""
+        """The path from one of `folders` down to the workspace."""
         parts = self._original.working_directory.split("/")
         return "".join(f"{part}/" for part in parts[len(parts) - folder.count("../") :])
 
