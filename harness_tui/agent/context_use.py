@@ -19,16 +19,16 @@ def _tokens(text: str) -> int:
 async def measure(turn: Turn) -> ContextUse:
     """Estimates each part from its length, and scales the parts to the provider's last token count."""
     model, chat = await turn.model.get(), turn.journal.conversation.chat
-    briefed = await system_prompt.PromptUpdater(turn).as_it_would_be()
-    files = {title: _tokens(briefed.facts.get(topic, "")) for topic, title in system_prompt.FROM_FILES.items()}
+    prompt = await system_prompt.PromptUpdater(turn).as_it_would_be()
+    files = {title: _tokens(prompt.facts.get(topic, "")) for topic, title in system_prompt.FROM_FILES.items()}
     files["MCP tools"] = sum(
-        _tokens(text) for topic, text in briefed.facts.items() if topic.startswith(system_prompt.MCP)
+        _tokens(text) for topic, text in prompt.facts.items() if topic.startswith(system_prompt.MCP)
     )
-    parts = Counter({"System prompt": _tokens(briefed.instructions) - sum(files.values()), **files})
-    for title, tools in (("Tools", pipeline.offered("model", model.name)), ("MCP tools", briefed.tools)):
+    parts = Counter({"System prompt": _tokens(prompt.instructions) - sum(files.values()), **files})
+    for title, tools in (("Tools", pipeline.offered("model", model.name)), ("MCP tools", prompt.tools)):
         parts[title] += sum(_tokens(context.tool_text(tool)) for tool in tools)
     calls = {event.call_id: f"{event.tool} {event.subject}" for event in chat if isinstance(event, CallBegan)}
-    said, largest = {event.seq for event in chat if isinstance(event, UserMessage)}, []
+    typed, largest = {event.seq for event in chat if isinstance(event, UserMessage)}, []
     for item in context.items(chat, model.window):
         size = context.tokens([item])
         if isinstance(item, CallEnded):
@@ -36,7 +36,7 @@ async def measure(turn: Turn) -> ContextUse:
         elif isinstance(item, AssistantMessage):
             title, name = "The agent's replies and calls", item.text or "a reply with calls"
         else:
-            title, name = "Your messages and attachments" if item.seq in said else "Summaries and notes", item.text
+            title, name = "Your messages and attachments" if item.seq in typed else "Summaries and notes", item.text
         parts[title] += size
         largest.append((" ".join(name[:200].split()), size))
     last = next((event for event in reversed(chat) if isinstance(event, AssistantMessage | Compacted)), None)

@@ -32,9 +32,9 @@ class PromptUpdater:
 
     async def open(self) -> events.SystemPrompt:
         """Reads the instruction files, and records the system prompt if the conversation has none yet."""
-        briefed, project = await self.as_it_would_be(), self._turn.workspace.project
+        prompt, project = await self.as_it_would_be(), self._turn.workspace.project
         unused_setup.name_once(await setup_report.accounts(project, self._turn.library), project, self._journal)
-        return self._journal.conversation.briefing or self._journal.record(briefed)
+        return self._journal.conversation.briefing or self._journal.record(prompt)
 
     async def as_it_would_be(self) -> events.SystemPrompt:
         """The conversation's system prompt, or else a new one, which is not recorded."""

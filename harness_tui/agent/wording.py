@@ -22,7 +22,7 @@ repository, package caches and a /tmp of their own, which file tools see too; al
 share a loopback network, so you can query a job's port. HTTP(S) to other hosts, and services of this machine, work \
 once the person allows each. Secret files such as .env read as blank unless lent. There are no credentials, and a \
 command's processes end with it. A result says in [brackets] what was blocked or hidden."""
-FEWER_WALLS = """\
+CONFINED_OFFLINE = """\
 The mode is auto: commands run unasked, in place and confined. They can write the workspace, its git repository and \
 $TMPDIR, but not /tmp; all else is read-only or closed. They are offline and cannot listen on a port: what needs that, \
 and every job, asks the person and runs unconfined. There are no credentials, and a command's processes end with it. \
@@ -41,5 +41,5 @@ def about_mode(mode: Mode, abilities: Abilities) -> str:
     if mode != "auto":
         return _MODES[mode]
     if abilities.confines:
-        return WALLS if abilities.namespaces else FEWER_WALLS
+        return WALLS if abilities.namespaces else CONFINED_OFFLINE
     return SEALED if abilities.sealed else _MODES["edit"]

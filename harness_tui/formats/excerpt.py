@@ -14,7 +14,7 @@ MAX_LINE = 2000
 START = 8192  # The bytes that tell whether a file is plain text.
 
 
-class Shown(NamedTuple):
+class Excerpt(NamedTuple):
     text: str
     image: Attachment | None = None
     next_line: int = 0  # The first line that was left out at the end, or 0.
@@ -34,21 +34,21 @@ def not_text(size: int) -> str:
     return f"a binary file of {count(size, 'byte')}"
 
 
-def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
+def show(path: str, data: bytes, size: int, offset: int, limit: int) -> Excerpt:
     """Shows a file of any kind. Can take seconds."""
     if not is_plain(data) and size <= MAX_FILE:
         if data.startswith(b"%PDF-"):
             from harness_tui.formats import pdfs
 
-            return Shown(pdfs.pages(path, data, max(offset, 1), limit))
+            return Excerpt(pdfs.pages(path, data, max(offset, 1), limit))
         from harness_tui.formats import images
 
         if found := images.attachment(path, data):
-            return Shown(found[1], found[0])
+            return Excerpt(found[1], found[0])
     return excerpt(path, data, size, offset, limit)
 
 
-def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown:
+def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> Excerpt:
     encoding = encoding_of(data, size)
     if encoding is None:
         raise ToolError(f"{path} is {not_text(size)}. Inspect it with a command.")
@@ -59,7 +59,7 @@ def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown
     if size > MAX_FILE:
         beyond = f" Only its first {MAX_FILE >> 20} MB of {size >> 20:,} can be read here; use tail or sed."
     if not lines:
-        return Shown("(The file is empty.)")
+        return Excerpt("(The file is empty.)")
     if first > len(lines):
         raise ToolError(f"{path} has {count(len(lines), 'line')}, so offset {first} is past its end.{beyond}")
     rows, room = [], MAX_RESULT - 400
@@ -75,4 +75,4 @@ def excerpt(path: str, data: bytes, size: int, offset: int, limit: int) -> Shown
         rows.append(f"[Cut: lines {first}-{last} of {len(lines)}.{more}{beyond}]")
     if encoding.is_guess:
         rows.append(f"[The file is not UTF-8. It was {encoding.remark}, and an edit is saved in the same.]")
-    return Shown("\n".join(rows), next_line=last + 1 if last < len(lines) else 0)
+    return Excerpt("\n".join(rows), next_line=last + 1 if last < len(lines) else 0)

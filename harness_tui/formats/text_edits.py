@@ -76,11 +76,11 @@ def splice(path: str, data: bytes, encoding: Encoding, text: str, spans: Iterabl
     pieces, position, offset = [encoding.mark], 0, len(encoding.mark)
     any_end = ends.search(text)
     for start, end, new in spans:
-        kept = len(_encode(encoding, text[position:start], path))
+        unchanged = len(_encode(encoding, text[position:start], path))
         nearby = ends.search(text, start, end + 10_000) or any_end
         written = _with_ends(new, text[start:end], ends, nearby[0] if nearby else "\n")
-        pieces += [data[offset : offset + kept], _encode(encoding, written, path)]
-        position, offset = end, offset + kept + len(_encode(encoding, text[start:end], path))
+        pieces += [data[offset : offset + unchanged], _encode(encoding, written, path)]
+        position, offset = end, offset + unchanged + len(_encode(encoding, text[start:end], path))
     return b"".join([*pieces, data[offset:]])
 
 

@@ -70,7 +70,7 @@ class Conversation:
             self.seen[change.path] = digest
 
     def _rewind(self, seq: int) -> None:
-        kept = [event for event in self._events if event.seq < seq]
+        earlier = [event for event in self._events if event.seq < seq]
         self._forget()
-        for event in kept:
+        for event in earlier:
             self.follow(event)

@@ -89,8 +89,8 @@ class McpConnection:
                 self._changed.clear()
                 has_tools = not client.server_capabilities or client.server_capabilities.tools is not None
                 tools = await client.list_tools() if has_tools else []
-                specs = [ToolSchema(tool.name, tool.description or "", tool.input_schema) for tool in tools]
-                self._on_tools(specs, client.instructions or "")
+                schemas = [ToolSchema(tool.name, tool.description or "", tool.input_schema) for tool in tools]
+                self._on_tools(schemas, client.instructions or "")
 
     async def is_alive(self) -> bool:
         """Checked before each call, since a call that finds the server gone cannot safely be sent again."""

@@ -66,7 +66,7 @@ class ServerConfig(msgspec.Struct, frozen=True, rename="camel"):
         return passed | self.env
 
 
-class Listed(NamedTuple):
+class ServerList(NamedTuple):
     path: str
     is_trusted: bool
     servers: dict[str, ServerConfig]
@@ -78,19 +78,19 @@ def own_file() -> Path:
     return config_folder() / "mcp.json"
 
 
-def lists(project: Project) -> Iterator[Listed]:
+def lists(project: Project) -> Iterator[ServerList]:
     """Every list of servers. If two lists have the same name, the later list wins."""
     workspace, own = project.launch.folder, config.read_optional(own_file())
     disabled = {name for file in project.files for name in file.disabled_servers}
 
-    def of(file: SettingsFile) -> Listed:
-        listed = Listed(file.path, file not in project.waiting, {}, {}, [])
+    def of(file: SettingsFile) -> ServerList:
+        listed = ServerList(file.path, file not in project.waiting, {}, {}, [])
         return _parse(listed, file.data, file.folder or workspace, disabled)
 
     files = [file for file in project.files if file.lists_servers]
     yield from (of(file) for file in files if not file.folder)
     if own.strip():
-        yield _parse(Listed(from_home(own_file()), True, {}, {}, []), own, workspace, set())
+        yield _parse(ServerList(from_home(own_file()), True, {}, {}, []), own, workspace, set())
     yield from (of(file) for file in files if file.folder)
 
 
@@ -102,7 +102,7 @@ def _loaded(text: str) -> Any:
     return json5.loads(text)
 
 
-def _parse(listed: Listed, data: bytes, folder: str, disabled: set[str]) -> Listed:
+def _parse(listed: ServerList, data: bytes, folder: str, disabled: set[str]) -> ServerList:
     try:
         given = _loaded(config.settings_text(data, listed.path))
     except (HarnessError, ValueError, RecursionError) as error:

@@ -11,7 +11,7 @@ from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.fast_import import load
 from harness_tui.mcp import server_config, tool_list
 from harness_tui.mcp.server_config import ServerConfig
-from harness_tui.mcp.tool_list import Offer
+from harness_tui.mcp.tool_list import ServerOffer
 from harness_tui.project.project import Project
 from harness_tui.protocol.data import ToolSchema
 from harness_tui.text import bounded, clean_output, count, some
@@ -42,7 +42,7 @@ class McpServer:
         self.settled = asyncio.Event()
         self.state = _STARTING
         self.problem = ""
-        self.offer: Offer | None = None  # Remains after a stop, since a call starts the server again.
+        self.offer: ServerOffer | None = None  # Remains after a stop, since a call starts the server again.
 
     def start(self) -> None:
         self.state, self.problem = _STARTING, ""
@@ -71,19 +71,19 @@ class McpServer:
         except Exception as error:
             self._fail(error)
 
-    def _take_tools(self, specs: list[ToolSchema], instructions: str) -> None:
-        self.offer = Offer({spec.name: tool_list.for_model(self.name, spec) for spec in specs}, instructions)
-        self.state = count(len(specs), "tool")
+    def _take_tools(self, tools: list[ToolSchema], instructions: str) -> None:
+        self.offer = ServerOffer({tool.name: tool_list.for_model(self.name, tool) for tool in tools}, instructions)
+        self.state = count(len(tools), "tool")
         self.settled.set()
 
     def _fail(self, error: Exception) -> None:
         if self._connection and self._connection.refusal:
             self.state, self.problem = "needs a sign-in", f"MCP: {self.name} needs you to sign in. Type /mcp."
         else:
-            said = ""
+            last_line = ""
             with contextlib.suppress(OSError):
-                said = clean_output(self._log.read_text(errors="replace")).strip().rpartition("\n")[2]
-            cause = bounded(" ".join(filter(None, (explain(error), said))), 400)
+                last_line = clean_output(self._log.read_text(errors="replace")).strip().rpartition("\n")[2]
+            cause = bounded(" ".join(filter(None, (explain(error), last_line))), 400)
             failure = "has stopped" if self.settled.is_set() else "did not start"
             self.state, self.problem = f"failed: {cause}", f"MCP: {self.name} {failure}: {cause}"
         self.settled.set()
@@ -166,7 +166,7 @@ class McpServers:
         return [*map(self._about_unusable, self._unusable), *running]
 
     @property
-    def offers(self) -> dict[str, Offer]:
+    def offers(self) -> dict[str, ServerOffer]:
         return {name: server.offer for name, server in self._servers.items() if server.offer}
 
     def named(self, name: str) -> McpServer:

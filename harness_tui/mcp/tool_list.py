@@ -16,7 +16,7 @@ MAX_INSTRUCTIONS = 8000
 MAX_FOUND = 5
 
 
-class Offer(NamedTuple):
+class ServerOffer(NamedTuple):
     """One server's tools and instructions."""
 
     tools: dict[str, ToolSchema] = {}  # By the server's own name for each.
@@ -36,8 +36,8 @@ def public_name(server: str, tool: str) -> str:
     return f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
 
 
-def for_model(server: str, spec: ToolSchema) -> ToolSchema:
-    return ToolSchema(public_name(server, spec.name), spec.description, _one_object(spec.parameters))
+def for_model(server: str, tool: ToolSchema) -> ToolSchema:
+    return ToolSchema(public_name(server, tool.name), tool.description, _one_object(tool.parameters))
 
 
 def _one_object(schema: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _size(tools: Iterable[ToolSchema]) -> int:
     return sum(len(announcement(tool)) for tool in tools)
 
 
-def sent_whole(offers: Mapping[str, Offer], listed: Sequence[ToolSchema] = ()) -> list[ToolSchema]:
+def sent_whole(offers: Mapping[str, ServerOffer], listed: Sequence[ToolSchema] = ()) -> list[ToolSchema]:
     """The tools of as many of the smallest servers as fit beside those that are listed already."""
     room, found = MAX_WHOLE - _size(listed), []
     unlisted = ([tool for tool in offer.tools.values() if tool not in listed] for offer in offers.values())
@@ -71,7 +71,7 @@ def sent_whole(offers: Mapping[str, Offer], listed: Sequence[ToolSchema] = ()) -
     return found
 
 
-def described(offers: Mapping[str, Offer], listed: Sequence[ToolSchema]) -> dict[str, str]:
+def described(offers: Mapping[str, ServerOffer], listed: Sequence[ToolSchema]) -> dict[str, str]:
     """For each server, what the model must know beyond the listed tools."""
     announced, found = sent_whole(offers, listed), {}
     unsent = {
@@ -87,8 +87,8 @@ def described(offers: Mapping[str, Offer], listed: Sequence[ToolSchema]) -> dict
         if gone := [name for name in missing if name.startswith(_safe(f"mcp__{server}__"))]:
             lines.append(f"These tools are gone: {', '.join(gone)}.")
         if offer.instructions.strip():
-            said = bounded(offer.instructions.strip(), MAX_INSTRUCTIONS)
-            lines.append(f"The MCP server {server} says of its tools:\n{said}")
+            instructions = bounded(offer.instructions.strip(), MAX_INSTRUCTIONS)
+            lines.append(f"The MCP server {server} says of its tools:\n{instructions}")
         found[server] = "\n".join(lines)
     return found
 
@@ -102,7 +102,7 @@ def _catalogue(server: str, names: list[str], room: int) -> str:
     )
 
 
-def search(offers: Mapping[str, Offer], query: str) -> str:
+def search(offers: Mapping[str, ServerOffer], query: str) -> str:
     """Finds tools by name, or else by the words of their names and descriptions."""
     tools = [(name, tool) for offer in offers.values() for name, tool in offer.tools.items()]
     asked, words = set(re.split(r"[\s,]+", query)), _words(query)

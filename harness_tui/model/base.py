@@ -38,13 +38,13 @@ class ModelError(HarnessError):
     """Sending the same request again would not help."""
 
 
-class PassingError(ModelError):
+class TransientError(ModelError):
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
         self.wait = wait  # In seconds, if the provider said.
 
 
-class BusyError(PassingError):
+class BusyError(TransientError):
     """A rate limit or an overload, which can last for minutes."""
 
 

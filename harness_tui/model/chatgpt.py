@@ -43,7 +43,7 @@ def _update(**fields: object) -> None:
     user_state.save(replace(user_state.load(user_state.ChatGpt), **fields))
 
 
-class _Source(OpenAIChatGPTCredentialSource):
+class _SharedCredentials(OpenAIChatGPTCredentialSource):
     """All sessions share the stored tokens, since a refresh token works only once."""
 
     async def load(self) -> OpenAIChatGPTCredentials:
@@ -55,7 +55,7 @@ class _Source(OpenAIChatGPTCredentialSource):
 
 def client(model: str) -> Model:
     _stored()
-    return OpenAIResponsesModel(model, provider=OpenAIChatGPTProvider(credential_source=_Source()))
+    return OpenAIResponsesModel(model, provider=OpenAIChatGPTProvider(credential_source=_SharedCredentials()))
 
 
 def _free_port() -> int:

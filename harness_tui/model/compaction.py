@@ -11,7 +11,7 @@ from harness_tui.protocol.events import AssistantMessage, CallEnded, Compacted, 
 from harness_tui.text import bounded
 
 FULL, ROOMY = 0.8, 0.5
-_KEPT_RESULTS = 3
+_RECENT_RESULTS = 3
 _SUMMARISE = (
     "Summarise this conversation so that a coding agent can carry on from the summary alone: the person's requests "
     "and limits in their own words, decisions, files changed, calls refused, what was verified, and what is left."
@@ -46,7 +46,7 @@ class Compactor:
 
     async def compact(self, window: int, summarise: bool) -> None:
         items = context.items(self._journal.conversation.chat, window)
-        results = [item for item in items if isinstance(item, CallEnded)][:-_KEPT_RESULTS]
+        results = [item for item in items if isinstance(item, CallEnded)][:-_RECENT_RESULTS]
         freed = context.tokens([result for result in results if context.can_be_cleared(result)]) / window
         # Each change to what was sent costs the provider's cache, so clear results or summarise, but not both.
         if not summarise and freed and self.fullness(window) - freed < ROOMY:

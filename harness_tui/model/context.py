@@ -110,16 +110,16 @@ def result_room(window: int) -> int:
     return message_room(window) // 2
 
 
-def full_text(said: UserMessage) -> str:
-    attached = (f'<file name="{a.name}">\n{a.content}\n</file>' for a in said.attachments if not a.media_type)
-    return "\n\n".join([said.prompt or said.text, *attached])
+def full_text(message: UserMessage) -> str:
+    attached = (f'<file name="{a.name}">\n{a.content}\n</file>' for a in message.attachments if not a.media_type)
+    return "\n\n".join([message.prompt or message.text, *attached])
 
 
-def _fitted(said: UserMessage, room: int) -> UserMessage:
-    if not said.attachments and not said.prompt and len(said.text) <= room:
-        return said
-    images = tuple(attachment for attachment in said.attachments if attachment.media_type)
-    return UserMessage(bounded(full_text(said), room), images, seq=said.seq)
+def _fitted(message: UserMessage, room: int) -> UserMessage:
+    if not message.attachments and not message.prompt and len(message.text) <= room:
+        return message
+    images = tuple(attachment for attachment in message.attachments if attachment.media_type)
+    return UserMessage(bounded(full_text(message), room), images, seq=message.seq)
 
 
 def as_text(item: Item) -> str:

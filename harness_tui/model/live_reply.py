@@ -14,19 +14,19 @@ _DRAFT_SECONDS = 0.2  # A short call has arrived whole by then.
 _BATCH_SECONDS, _CAUGHT_UP_SECONDS = 0.1, 0.005
 
 
-def _time_off() -> float:
+def _idle_time() -> float:
     """A clock that runs only while this thread waits."""
     return time.monotonic() - time.thread_time()
 
 
-class Streaming(ReplyListener):
+class LiveReply(ReplyListener):
     def __init__(self, journal: Journal, clock: Clock, shown: bool) -> None:
         """If the reply is not `shown`, the person sees only how long the model has been silent."""
         self._journal = journal
         self._clock = clock
         self._shown = shown
         self._heard_at = clock.now()
-        self._rested_at = _time_off()
+        self._rested_at = _idle_time()
         self._tool = ""
         self._fragments: list[str] = []
         self._drafting: asyncio.TimerHandle | None = None
@@ -46,9 +46,9 @@ class Streaming(ReplyListener):
 
     async def rest(self) -> None:
         """While nobody looks, pieces are read in batches, which halves the processor time."""
-        if not self._journal.live.has_audience and _time_off() - self._rested_at > _CAUGHT_UP_SECONDS:
+        if not self._journal.live.has_audience and _idle_time() - self._rested_at > _CAUGHT_UP_SECONDS:
             await asyncio.sleep(_BATCH_SECONDS)
-            self._rested_at = _time_off()
+            self._rested_at = _idle_time()
 
     def notice(self, text: str) -> None:
         self._journal.note(text, "warning")

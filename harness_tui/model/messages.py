@@ -27,7 +27,7 @@ _BETWEEN = "I have the results."
 _Search = ai.NativeToolCallPart | ai.NativeToolReturnPart
 
 
-class Translator:
+class HistoryTranslator:
     """Remembers the last history, since the next history nearly always just adds a step."""
 
     def __init__(self, model: str, takes_turns: bool) -> None:
@@ -55,7 +55,7 @@ def _to_messages(items: Sequence[Item], model: str, takes_turns: bool) -> list[a
             messages += _to_requests(list(group), calls, takes_turns)
             continue
         replies = [item for item in group if isinstance(item, AssistantMessage)]
-        reply = replace(replies[-1], parts=tuple(part for one in replies for part in one.parts))
+        reply = replace(replies[-1], parts=tuple(part for piece in replies for part in piece.parts))
         messages.append(response := _to_response(reply, is_own=bool(reply.model) and model.endswith(reply.model)))
         calls = dict(zip((call.call_id for call in reply.calls), response.tool_calls, strict=True))
     return messages
@@ -129,8 +129,8 @@ def _to_part(part: Part) -> ai.ModelResponsePart:
 def from_response(response: ai.ModelResponse, priced: bool) -> AssistantMessage:
     parts = []
     for part in response.parts:
-        kept = {name: value for name in _PROVIDER_FIELDS if (value := getattr(part, name, None))}
-        provider = to_jsonable_python(kept, bytes_mode="base64", serialize_unknown=True)
+        fields = {name: value for name in _PROVIDER_FIELDS if (value := getattr(part, name, None))}
+        provider = to_jsonable_python(fields, bytes_mode="base64", serialize_unknown=True)
         if isinstance(part, ai.TextPart):
             parts.append(Part("text", part.content, provider=provider))
         elif isinstance(part, ai.ThinkingPart):
@@ -165,6 +165,6 @@ def _cut_by(response: ai.ModelResponse) -> str:
 
 
 def _details(response: ai.ModelResponse) -> dict[str, Any]:
-    kept = {name: value for name, value in (response.provider_details or {}).items() if name in _DETAILS}
-    details = {"provider_details": to_jsonable_python(kept), "canonical_system": response.canonical_system}
+    fields = {name: value for name, value in (response.provider_details or {}).items() if name in _DETAILS}
+    details = {"provider_details": to_jsonable_python(fields), "canonical_system": response.canonical_system}
     return {name: value for name, value in details.items() if value}

@@ -19,8 +19,8 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from harness_tui.model import clients, context, openai_server, provider_errors
-from harness_tui.model.base import DEFAULT_WINDOW, ModelError, ModelRequest, PassingError, ReplyListener
-from harness_tui.model.messages import Translator, from_response
+from harness_tui.model.base import DEFAULT_WINDOW, ModelError, ModelRequest, ReplyListener, TransientError
+from harness_tui.model.messages import HistoryTranslator, from_response
 from harness_tui.protocol.data import Effort, Part
 from harness_tui.protocol.events import AssistantMessage
 from harness_tui.providers import CHATGPT, SERVER_KEY, is_hosted
@@ -42,7 +42,7 @@ class ProviderModel:
         self._server = server
         self._effort = effort
         self._client = clients.make(name, server)
-        self._translator = Translator(name, takes_turns=self._uses_chat_api)
+        self._translator = HistoryTranslator(name, takes_turns=self._uses_chat_api)
         self._asks_for_summary = True
         self._is_window_set = bool(window)
         self._searches = searches and WebSearchTool in self._client.profile.get("supported_native_tools", ())
@@ -92,14 +92,14 @@ class ProviderModel:
         try:
             response = await self._response(request, listener)
         except (exceptions.AgentRunError, exceptions.UserError) as error:
-            if call := _call_held_back(error):
+            if call := _rejected_call(error):
                 return AssistantMessage((call,))
             if self._adapt_to(provider_errors.cause(error)):
                 return await self.reply(request, listener)
             raise self._explained(error) from error
         reasons = {response.finish_reason, (response.provider_details or {}).get("finish_reason")}
         if response.state == "incomplete" or reasons & _BROKE_OFF:
-            raise PassingError(f"The answer from {self.name} broke off.")
+            raise TransientError(f"The answer from {self.name} broke off.")
         reply = from_response(response, priced=not self._server and not self.name.startswith(CHATGPT))
         if self._server:
             await self._learn_window(self._server, request, reply.usage.sent)
@@ -197,7 +197,7 @@ def _pass_on(event: object, listener: ReplyListener) -> None:
             listener.arguments(fragment)
 
 
-def _call_held_back(error: Exception) -> Part | None:
+def _rejected_call(error: Exception) -> Part | None:
     """Groq answers a call that misses its schema with an error. The tool can understand it, or say what is wrong."""
     body: Any = getattr(error, "body", None)
     with contextlib.suppress(LookupError, TypeError, ValueError):

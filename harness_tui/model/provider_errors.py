@@ -7,7 +7,7 @@ import re
 from pydantic_ai import exceptions
 
 from harness_tui.errors import explain
-from harness_tui.model.base import BusyError, ModelError, PassingError, RejectedError, WindowError
+from harness_tui.model.base import BusyError, ModelError, RejectedError, TransientError, WindowError
 from harness_tui.text import bounded
 
 _OVERFLOW = re.compile(
@@ -50,8 +50,8 @@ def _delay(error: Exception) -> float | None:
 def explained(error: Exception, where: str, about_key: str) -> ModelError:
     """`where` names the model or its server, and `about_key` is the next step if it refuses the key."""
     status, detail = getattr(error, "status_code", 0), cause(error)
-    said = f"{status}: {detail}" if status else detail
-    answered = f"{where} answered with an error ({said})."
+    summary = f"{status}: {detail}" if status else detail
+    answered = f"{where} answered with an error ({summary})."
     if isinstance(error, exceptions.ModelContextWindowExceededError) or (
         status in (0, 400, 413, 422, 500) and _OVERFLOW.search(detail) and "image" not in detail
     ):
@@ -64,17 +64,17 @@ def explained(error: Exception, where: str, about_key: str) -> ModelError:
     if isinstance(error, exceptions.ModelQuotaExceededError):
         return ModelError(f"{answered} Check your plan or credit, or switch with /model.")
     if status == 404 and "image" not in detail:
-        return ModelError(f"{where} has no such model or path ({said}). Check --model and --base-url.")
+        return ModelError(f"{where} has no such model or path ({summary}). Check --model and --base-url.")
     if status in (401, 403) or isinstance(error, exceptions.ModelAuthenticationError):
-        return ModelError(f"{where} refused the key ({said}). {about_key}")
+        return ModelError(f"{where} refused the key ({summary}). {about_key}")
     if isinstance(error, exceptions.ModelConnectionError):
         reason = explain(error.__cause__ or error).rstrip(".")
-        return PassingError(f"The connection to {where} failed ({reason}). Check that it is up.")
+        return TransientError(f"The connection to {where} failed ({reason}). Check that it is up.")
     if status in _BUSY or isinstance(error, exceptions.ModelRateLimitError | exceptions.ModelUnavailableError):
         return BusyError(answered, _delay(error))
     # llama.cpp and Ollama answer 500 to an image that the model cannot take.
     if isinstance(error, exceptions.ModelRequestRejectedError) or status in (400, 413, 422) or "image" in detail:
         return RejectedError(answered)
     if isinstance(error, exceptions.ModelAPIError) and (not status or status in (408, 409) or status >= 500):
-        return PassingError(answered, _delay(error))
+        return TransientError(answered, _delay(error))
     return ModelError(answered)

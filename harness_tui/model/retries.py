@@ -6,8 +6,8 @@ import re
 from harness_tui.background import in_background
 from harness_tui.clock import Clock
 from harness_tui.journal.journal import Journal
-from harness_tui.model.base import BusyError, ModelError, ModelRequest, PassingError
-from harness_tui.model.live_reply import Streaming
+from harness_tui.model.base import BusyError, ModelError, ModelRequest, TransientError
+from harness_tui.model.live_reply import LiveReply
 from harness_tui.model.selection import ChosenModel
 from harness_tui.protocol.data import Retry
 from harness_tui.protocol.events import AssistantMessage
@@ -23,11 +23,11 @@ async def whole_reply(
 ) -> AssistantMessage:
     live, retry, faults, told = journal.live, 0, 0, ""
     while True:
-        loaded, streaming = await model.get(), Streaming(journal, model.clock, shown)
+        loaded, listener = await model.get(), LiveReply(journal, model.clock, shown)
         try:
-            async with in_background(streaming.show_silence()):
-                return await loaded.reply(request, streaming)
-        except PassingError as error:
+            async with in_background(listener.show_silence()):
+                return await loaded.reply(request, listener)
+        except TransientError as error:
             live.end_stream(void=True)
             retry += 1
             faults += not isinstance(error, BusyError)
@@ -42,7 +42,7 @@ async def whole_reply(
             live.end_stream(void=True)
             raise
         finally:
-            streaming.close()
+            listener.close()
         await _count_down(journal, model.clock, retry, retry + left, wait)
 
 

@@ -11,7 +11,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from harness_tui.model.openai_server import OpenAiServer, served_name
 
 
-class _Stream(OpenAIStreamedResponse):
+class _ReindexedStream(OpenAIStreamedResponse):
     async def validate_chunks(self) -> AsyncIterator[Any]:
         """Some servers give every call the index 0, so a new id with a name is what starts a new call."""
         calls = 0
@@ -29,7 +29,7 @@ class _Stream(OpenAIStreamedResponse):
 class _ChatModel(OpenAIChatModel):
     @property
     def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
-        return _Stream
+        return _ReindexedStream
 
 
 def make(name: str, server: OpenAiServer, responses_api: bool) -> Model:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.shell import tables
-from harness_tui.policy.shell.info_commands import judge_inquiry
+from harness_tui.policy.shell.info_commands import judge_info_command
 from harness_tui.policy.shell.online_reads import only_reads_online
 from harness_tui.policy.shell.parser import LOOP, Command, Folders, join, parse
-from harness_tui.policy.shell.read_only import Reading, judge_assignments, judge_words
+from harness_tui.policy.shell.read_only import ReadCheck, judge_assignments, judge_words
 from harness_tui.policy.shell.words import Word
 from harness_tui.policy.shell.written_files import PredictedWrite, located, predict
 
@@ -37,7 +37,7 @@ class CommandLine:
         self.follows_links = False
         for command in self.script.commands:
             self._add(command)
-        self.is_inquiry = bool(self.objections) and self._add_inquiry()
+        self.is_inquiry = bool(self.objections) and self._add_info_commands()
 
     def _add(self, command: Command) -> None:
         reading = judge_words(command.words)
@@ -62,18 +62,18 @@ class CommandLine:
             self.git_folders.update(folders)
         self.follows_links |= reading.follows_links
 
-    def _add_inquiry(self) -> bool:
+    def _add_info_commands(self) -> bool:
         """Whether the whole line is meant to only read. If so, the files that it names are added to `reads`."""
-        script, found = self.script, list[tuple[Reading, Folders]]()
+        script, found = self.script, list[tuple[ReadCheck, Folders]]()
         for objection in self.objections:
             command = objection.command
-            if command and (reading := judge_inquiry(command, script.variables)):
+            if command and (reading := judge_info_command(command, script.variables)):
                 found.append((reading, command.folders))
             elif objection.reason != LOOP:
                 return False
         if any(word.unknown for word, _ in script.looped_over):
             return False
-        found += [(Reading(files=[word]), folders) for word, folders in script.looped_over]
+        found += [(ReadCheck(files=[word]), folders) for word, folders in script.looped_over]
         for reading, folders in found:
             for folder in filter(None, folders):
                 self.reads += [located(word, folder) for word in reading.files]

@@ -43,7 +43,7 @@ PROTECTED_INSIDE = {
     ".cursor": ("mcp.json",),
 }
 _INSIDE = "|".join(re.escape(f"{folder}/{part}") for folder, parts in PROTECTED_INSIDE.items() for part in parts)
-_RUNS_LATER = re.compile(
+_PROTECTED = re.compile(
     r"(^|/)(\.git(/(.*/)?(config|config\.worktree|commondir|hooks(/.*)?|info/attributes))?|\.husky(/.*)?|\.envrc"
     rf"|({_INSIDE})(/.*)?|\.mcp\.json|\.harness|\.config/harness-tui(/.*)?|\.local/state/harness-tui(/.*)?"
     r"|\.bashrc|\.bash_profile|\.profile|\.zshrc|\.gitconfig)$",
@@ -75,7 +75,7 @@ def is_secret(path: str) -> bool:
 
 
 def is_protected(path: str) -> bool:
-    return bool(_RUNS_LATER.search(path))
+    return bool(_PROTECTED.search(path))
 
 
 def in_git_folder(path: str) -> bool:

@@ -107,7 +107,7 @@ def _matches_text(pattern: str, texts: Iterable[str]) -> bool:
 
 
 def allows(rules: Iterable[Rule], command: Command) -> bool:
-    if _needs_a_look(command):
+    if _needs_exact_rule(command):
         return False
     patterns = [rule.pattern for rule in rules if rule.effect == "allow"]
     if ONLINE_READ in patterns and only_reads_online(command):
@@ -124,7 +124,7 @@ def propose(line: str, commands: list[Command]) -> tuple[str, ...]:
 def _rule_for(command: Command) -> str:
     if only_reads_online(command):
         return ONLINE_READ
-    if _needs_a_look(command):
+    if _needs_exact_rule(command):
         return ""
     if found := test_runners.rule_for(command):
         words, is_open = found
@@ -132,13 +132,13 @@ def _rule_for(command: Command) -> str:
     words, settings = [word.text for word in command.words], command.assignments
     if settings and (rule := _rule_for(Command(command.words, document=command.document))).endswith(" *"):
         # A variable may change what the program does, so the rule includes the assignments.
-        kept = len(words) - len(test_runners.forms(Command(command.words))[-1]) + len(shlex.split(rule)) - 1
-        return f"{shlex.join(settings + words[:kept])} *"
+        length = len(words) - len(test_runners.forms(Command(command.words))[-1]) + len(shlex.split(rule)) - 1
+        return f"{shlex.join(settings + words[:length])} *"
     start = next((start for start in (words[:1], words[:2]) if " ".join(start) in tables.WIDE_RULES), None)
     return f"{shlex.join(start)} *" if start else ""
 
 
-def _needs_a_look(command: Command) -> bool:
+def _needs_exact_rule(command: Command) -> bool:
     """Whether only an `exact:` rule can allow the command."""
     words, texts = command.words, [word.text for word in command.words]
     if texts[:2] == ["git", "add"] and any(map(paths.is_secret, texts[2:])):

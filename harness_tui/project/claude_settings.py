@@ -18,7 +18,7 @@ _NEVER_ASK = ("TodoWrite", "TodoRead", "Task", "Agent", "Skill", "SlashCommand",
 _ADVICE = {"hooks": "write them as [[hooks]]", "model": "choose one with /model", "env": "export them before you start"}
 
 
-class Translation(NamedTuple):
+class TranslatedSettings(NamedTuple):
     table: Table
     left: list[str]
     disabled_servers: list[str]
@@ -28,7 +28,7 @@ class _NoCounterpartError(Exception):
     """The argument is the reason."""
 
 
-def translate(data: bytes, home: str, base: str) -> Translation:
+def translate(data: bytes, home: str, base: str) -> TranslatedSettings:
     """`home` is what a path with one leading slash starts from, if not from the project. `base` is as in `Rule`."""
     try:
         given = json.loads(data) if data.strip() else {}
@@ -36,7 +36,7 @@ def translate(data: bytes, home: str, base: str) -> Translation:
         raise UsageError(f"it is not valid JSON ({error})") from error
     if not isinstance(given, dict) or not isinstance(permissions := given.pop("permissions", {}), dict):
         raise UsageError("it and its permissions must be JSON objects")
-    found = Translation({}, [], list(map(str, _listed(given.pop("disabledMcpjsonServers", [])))))
+    found = TranslatedSettings({}, [], list(map(str, _listed(given.pop("disabledMcpjsonServers", [])))))
     for effect in ("deny", "ask", "allow"):
         for rule in map(str, _listed(permissions.pop(effect, []))):
             try:
@@ -75,7 +75,7 @@ def _rules(effect: str, rule: str, home: str, base: str) -> list[str]:
         return [EDITS]
     if tool in (*_READERS, *_WRITERS):
         kind = "file" if tool in _READERS else "edit"
-        return [f"{kind}:{path}" for one in without_braces(detail or "*") for path in _paths(effect, one, home, base)]
+        return [f"{kind}:{path}" for glob in without_braces(detail or "*") for path in _paths(effect, glob, home, base)]
     if tool == "WebFetch" and (host := re.fullmatch(r"(?:domain:([^/\s]+))?", detail)):
         return [f"fetch:{host[1] or '*'}"]
     if tool.startswith("mcp__") and detail in ("", "*"):

@@ -53,7 +53,7 @@ class Project:
     def _is_trusted(self, file: SettingsFile) -> bool:
         grants = user_state.load(user_state.Grants, file.folder)
         if file.name in settings_files.OURS and grants.trusted:
-            return grants.trusted == settings_files.first_release_digest(self.files, file.folder)
+            return grants.trusted == settings_files.combined_digest(self.files, file.folder)
         return grants.files.get(file.name) == file.digest
 
     def trust(self) -> None:
@@ -90,8 +90,8 @@ class Project:
             grants.allow = [pattern for pattern in grants.allow if pattern != rule.pattern]
             user_state.save(grants, self.launch.folder)
         elif rule.source == _USER:
-            kept = [p for p in config.user_table().get("rules", {}).get(rule.effect, ()) if p != rule.pattern]
-            config.edit_user_file(rules={rule.effect: kept})
+            others = [p for p in config.user_table().get("rules", {}).get(rule.effect, ()) if p != rule.pattern]
+            config.edit_user_file(rules={rule.effect: others})
             self.load()
         else:
             path = config.PROJECT_FILE if rule.source == "project settings" else rule.source

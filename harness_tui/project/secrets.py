@@ -16,7 +16,7 @@ BLANK = "[secret hidden]"
 _MIN_LENGTH = 8  # A shorter value would blank ordinary words.
 _MAX_FILES = 200
 _MAX_BYTES = 1 << 20
-_STAND_INS = {"password", "postgres", "changeme", "development", "localhost", "production", "secret_key"}
+_DUMMY_VALUES = {"password", "postgres", "changeme", "development", "localhost", "production", "secret_key"}
 _IDENTIFIER = re.compile(r"[A-Za-z]+([_./:][A-Za-z]+)*")
 _PHRASE = re.compile(r"[A-Za-z]+([- ][A-Za-z]+)+")
 _TEMPLATE = re.compile(r"\b(your|change|example|replace|here|insecure|dev|key)\b", re.IGNORECASE)
@@ -72,7 +72,9 @@ class Secrets:
         self._known: set[tuple[str, str]] = set()
         self._files: list[str] = []
         self._paths = ""  # The workspace's paths, as one text to search.
-        self._blanked: list[tuple[str, re.Pattern[str] | None]] = []  # Each value, and where to blank it if not everywhere.
+        self._blanked: list[
+            tuple[str, re.Pattern[str] | None]
+        ] = []  # Each value, and where to blank it if not everywhere.
 
     async def learn(self, paths: Sequence[str] | None = None) -> None:
         """Learns secrets from these files, or else from all. Old values stay, since a changed key may still be valid."""
@@ -105,7 +107,7 @@ class Secrets:
     def _sort(self) -> None:
         self._blanked = []
         for name, value in sorted(self._known, key=lambda known: -len(known[1])):
-            if len(value) < _MIN_LENGTH or value.lower() in _STAND_INS:
+            if len(value) < _MIN_LENGTH or value.lower() in _DUMMY_VALUES:
                 continue
             # A line of a key is no file's name, and there may be thousands.
             is_path = (len(value) < 40 or bool(name)) and value in self._paths

@@ -78,7 +78,7 @@ def _read(folder: str, name: str, base: str) -> Iterator[SettingsFile]:
         yield file
 
 
-def first_release_digest(files: list[SettingsFile], folder: str) -> str:
+def combined_digest(files: list[SettingsFile], folder: str) -> str:
     """One digest of both of this program's files, as `Grants.trusted` stores it."""
     held = {file.name: file.data for file in files if file.folder == folder}
     return hashlib.sha256(repr({name: held.get(name, b"") for name in OURS}).encode()).hexdigest()

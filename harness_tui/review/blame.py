@@ -21,15 +21,15 @@ def with_blame(
     if not hunks:
         return []
     base, now = _state(version(change.before)), _state(version(change.after))
-    made = [one for one in history if one.author]
+    made = [entry for entry in history if entry.author]
     # What came before the file last stood as it does at the base, as at a commit, is not part of this diff.
-    start = max((i + 1 for i, one in enumerate(made) if _state(one.change.after) == base), default=0)
+    start = max((i + 1 for i, entry in enumerate(made) if _state(entry.change.after) == base), default=0)
     made = made[start:][-_MAX_CHANGES:]
     if not made:
         return list(hunks)
     is_plain = len(made) == 1 and (_state(made[0].change.before), _state(made[0].change.after)) == (base, now)
     if is_plain or not diff.edits:
-        return [replace(hunk, blame=_in_order(made, {one.author for one in made})) for hunk in hunks]
+        return [replace(hunk, blame=_in_order(made, {entry.author for entry in made})) for hunk in hunks]
     adders, removers = _replay(split_lines(diff.before), _states(undo_store, made, diff.after, now))
     # A new file has no backup as the agent wrote it. If the file has changed since, someone else had a part.
     is_rewritten = not change.before and _state(made[-1].change.after) != now
@@ -48,7 +48,7 @@ def _state(found: Version | None) -> str:
 
 
 def _in_order(made: Sequence[Made], who: set[Blame | None]) -> tuple[Blame, ...]:
-    return tuple(dict.fromkeys(one.author for one in reversed(made) if one.author and one.author in who))
+    return tuple(dict.fromkeys(entry.author for entry in reversed(made) if entry.author and entry.author in who))
 
 
 def _states(
@@ -56,8 +56,8 @@ def _states(
 ) -> Iterator[tuple[list[str], Blame | None]]:
     """Each state of the file, with its author. If a state has no backup, its author is blamed for the next state."""
     owed: Blame | None = None
-    for one in made:
-        for state, author in ((one.change.before, None), (one.change.after, one.author)):
+    for entry in made:
+        for state, author in ((entry.change.before, None), (entry.change.after, entry.author)):
             node = None if _state(state) == now else undo_store.node(state)
             if node and node.data is None:
                 owed = author or owed

@@ -66,7 +66,7 @@ async def located(workspace: Workspace, ledger: Ledger, only: str = "") -> list[
     stored, texts, found = user_state.load(user_state.Comments, workspace.name), dict[str, list[str]](), []
     if not stored.comments:
         return []
-    moves = {one.change.moved_from: path for path, made in ledger.history.items() for one in made}
+    moves = {entry.change.moved_from: path for path, made in ledger.history.items() for entry in made}
     for comment in stored.comments:
         path, passed = comment.path, set()
         while path in moves and path not in passed and not await workspace.sandbox.stat(path):

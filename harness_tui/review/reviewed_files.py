@@ -21,16 +21,16 @@ from harness_tui.workspace.workspace import Workspace
 _MAX_SEEN = 10_000
 
 
-class Parted(NamedTuple):
+class FileWithHunks(NamedTuple):
     change: Change
     diff: FileDiff
     hunks: list[Hunk]
 
 
-async def parted(scope: Scope, paths: Sequence[str]) -> list[Parted]:
-    def part(change: Change) -> Parted:
+async def parted(scope: Scope, paths: Sequence[str]) -> list[FileWithHunks]:
+    def part(change: Change) -> FileWithHunks:
         diff = replace(diffs.describe(change), path=change.path)
-        return Parted(change, diff, hunks.of(change, diff))
+        return FileWithHunks(change, diff, hunks.of(change, diff))
 
     changes = await scope.changes(paths)
     return await asyncio.to_thread(lambda: list(map(part, changes)))
@@ -55,7 +55,7 @@ async def read(
 
     def is_agents(path: str, hunk: Hunk) -> bool:
         """A change made while a command ran may be the person's, unless the file is the agent's or is generated."""
-        is_sure = any(one.author and one.author.is_sure for one in ledger.history.get(path, ()))
+        is_sure = any(made.author and made.author.is_sure for made in ledger.history.get(path, ()))
         return (bool(hunk.blame) and (is_sure or bool(folds.get(path)))) or renames.get(path) in ledger.history
 
     def describe(change: Change, diff: FileDiff, plain: list[Hunk]) -> ReviewedFile:
@@ -64,7 +64,7 @@ async def read(
         for hunk in blame.with_blame(workspace.undo_store, history, change, diff, plain):
             is_wanted = (is_agents(path, hunk) or hunk.id in seen or not ledger.history) and not is_stray
             marked.append(replace(hunk, seen=hunk.id in seen, ticked=marks.ticks.get(hunk.id, is_wanted)))
-        if origin := next((one.change.moved_from for one in history if one.change.moved_from), ""):
+        if origin := next((made.change.moved_from for made in history if made.change.moved_from), ""):
             diff = replace(diff, note=", ".join(filter(None, (f"moved from {origin}", diff.note))))
         file = ReviewedFile(diff, tuple(marked))
         return file if request.with_text else file.without_text()

@@ -35,8 +35,8 @@ steps = st.fixed_dictionaries(
 )
 
 
-def talks(history):
-    """The talk at each request."""
+def chats(history):
+    """The chat at each request."""
     chat, ids = [], itertools.count()
 
     def record(*happened):
@@ -49,8 +49,8 @@ def talks(history):
             record(NOTE)  # Only something new makes the loop ask again.
         if step["summary"] is not None:
             starts = [item.seq for item in context.items(chat, 100_000) if not isinstance(item, events.CallEnded)]
-            kept = [seq for seq in starts if not isinstance(chat[seq - 1], events.Compacted)]
-            record(events.Compacted(kept[step["summary"] % len(kept)], "THE SUMMARY"))
+            uncompacted = [seq for seq in starts if not isinstance(chat[seq - 1], events.Compacted)]
+            record(events.Compacted(uncompacted[step["summary"] % len(uncompacted)], "THE SUMMARY"))
         yield list(chat)
         heard, calls = len(chat), [Part("call", "{}", "read", f"c{next(ids)}") for _ in step["results"]]
         record(*step["while_streaming"])
@@ -76,7 +76,7 @@ def test_every_request_of_any_history_is_well_formed_and_starts_with_its_summary
     @settings(max_examples=settings.default.max_examples // 2)
     @given(st.lists(steps, min_size=2, max_size=5))
     def check(history):
-        for chat in talks(history):
+        for chat in chats(history):
             runner.run(model.reply(ModelRequest("Work.", context.items(chat, 100_000)), ReplyListener()))
             sent = world.model.requests[-1]
             first = next(m for m in sent.get("messages") or sent["input"] if m.get("role") != "system")

@@ -42,7 +42,7 @@ def test_broken_calls_are_reported_to_the_model_and_the_turn_goes_on(world):
     assert all(text in result for text, result in zip(wanted, world.model.results, strict=True))
 
 
-def test_passing_faults_are_retried_no_tool_runs_twice_and_a_cut_answer_is_continued(world, provider):
+def test_transient_errors_are_retried_no_tool_runs_twice_and_a_cut_answer_is_continued(world, provider):
     count = call("bash", command="echo x >> count")
     world.model.says("slow down", status=429, headers={"Retry-After": "0"})
     world.model.says("oops", status=500, headers={"Retry-After": "0"})

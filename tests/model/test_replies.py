@@ -113,7 +113,7 @@ def test_an_image_that_the_provider_rejects_is_dropped_for_good(world, read_by_t
     assert (world.ask("plain text", latest=True).stdout, len(world.model.requests)) == ("Fine.\n", asked + 1)
 
 
-def test_a_rejection_that_is_not_about_the_image_keeps_it(world):
+def test_a_rejection_that_is_not_about_the_image_does_not_drop_the_image(world):
     world.write("shot.png", png())
     world.model.script += [Reply("No such setting", status=400)] * 2
     assert world.ask("look at @shot.png").returncode == 1

@@ -1,4 +1,4 @@
-"""The policy against reality: whatever it passes is run in a layer, and must change nothing."""
+"""The policy against reality: every command that passes is run in a preview, and must change nothing."""
 
 import asyncio
 import shlex
@@ -103,13 +103,13 @@ def test_what_the_policy_passes_changes_nothing(world):
 
     async def changes(commands, posix=False):
         """With `posix`, GNU's programs take no flags after an operand, as on macOS."""
-        layer = TrialRun(sandbox.confinement())
-        await layer.preview(
+        trial = TrialRun(sandbox.confinement())
+        await trial.preview(
             "\n".join(f"{'POSIXLY_CORRECT=1 ' * posix}bash -c {shlex.quote(command)}" for command in commands), 20
         )
-        await layer.close()
-        assert not layer.stopped
-        return [change.path for change in notable(layer.changes)]
+        await trial.close()
+        assert not trial.stopped
+        return [change.path for change in notable(trial.changes)]
 
     @settings(max_examples=max(settings().max_examples // 10, 60))
     @given(st.lists(simple() | noisy, min_size=25, max_size=25, unique=True), st.booleans())

@@ -204,7 +204,7 @@ def test_prediction_names_the_written_paths(command, written):
     ],
     ids=["subshells", "substitutions", "length", "wrappers"],
 )
-def test_past_a_limit_it_asks(command):
+def test_a_command_past_a_limit_needs_approval(command):
     assert judge_command(command, "ask").decision == "ask"
 
 
@@ -236,7 +236,7 @@ def test_paths_are_resolved_before_a_reading_command_runs(world, program):
     assert set(check(world, *asks, mode="all").values()) == {"run"}
 
 
-def test_auto_still_asks_for_secrets_outside_paths_and_files_that_run_later(world, confinement, program):
+def test_auto_still_asks_for_secrets_outside_paths_and_protected_files(world, confinement, program):
     asks = ["cp .env copy", "echo x > ~/x", "echo x > .git/hooks/pre-commit", "rm -r ~/x", "mv .envrc a"]
     assert check(world, *asks, "echo x > a", mode="auto") == dict.fromkeys(asks, "ask") | {"echo x > a": "run"}
 

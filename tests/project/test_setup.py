@@ -246,7 +246,7 @@ def test_claude_codes_rules_tighten_at_once_and_loosen_once_trusted(world, path,
     assert verdicts() == ["run", "refuse"]
 
 
-def test_an_edit_rule_guards_a_file_against_change_and_leaves_it_readable(world):
+def test_an_edit_rule_stops_changes_to_a_file_and_leaves_it_readable(world):
     write(world, {".claude/settings.json": permissions(deny=["Edit(locked/**)"]), "locked/a": "text"})
     reading = call("read", path="locked/a"), call("grep", pattern="text"), bash("cp locked/a b; cat locked/a")
     changing = call("delete", path="locked/a"), bash("echo > locked/b"), bash("mv locked c")

@@ -17,7 +17,7 @@ def plant(world, name):
 
 
 @pytest.mark.parametrize(("mode", "sandbox"), [("all", ""), ("auto", ""), ("all", "memory")])
-def test_commands_and_jobs_use_it(world, confinement, mode, sandbox):
+def test_commands_and_jobs_use_the_virtualenv(world, confinement, mode, sandbox):
     plant(world, "own-tool")
     calls = (
         bash(f"cd .venv && timeout 60 {WHERE}"),
@@ -30,18 +30,18 @@ def test_commands_and_jobs_use_it(world, confinement, mode, sandbox):
     assert f"{world.folder}/.venv" in "".join(job)
 
 
-def test_a_preview_uses_it(world, confinement):
+def test_a_preview_uses_the_virtualenv(world, confinement):
     assert world.session("ask").previewed(WHERE).output.strip() == f"{world.folder}/.venv"
 
 
-def test_a_file_in_it_cannot_pose_as_a_program_of_the_system(world, monkeypatch):
+def test_a_file_in_the_virtualenv_cannot_pose_as_a_program_of_the_system(world, monkeypatch):
     without_confinement(world, monkeypatch)
     for name in ("git", "ls"):
         plant(world, name)
     assert not [result for result in world.results(bash("git init -q ."), bash("ls")) if "environment" in result]
 
 
-def test_its_link_to_python_brings_only_a_real_python_into_sight(world):
+def test_the_virtualenvs_link_to_python_brings_only_a_real_python_into_sight(world):
     world.write(world.home / "private/include/a.h")
     world.write(world.home / "private/bin/tool")
     world.shell("ln -sf ~/private/bin/tool .venv/bin/python")
@@ -50,6 +50,6 @@ def test_its_link_to_python_brings_only_a_real_python_into_sight(world):
     assert str(world.home / "private") in toolchains.readable(str(world.folder), {}, (), False)
 
 
-def test_a_result_says_when_the_systems_program_was_taken_over_one_in_it(world):
+def test_a_result_says_when_the_systems_program_was_taken_over_the_virtualenvs(world):
     plant(world, "git")
     assert "For the project's, run .venv/bin/git." in world.results(bash("git init -q ."))[0]

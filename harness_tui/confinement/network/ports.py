@@ -25,7 +25,9 @@ class Ports:
 
     def outside(self, port: int) -> Listening | None:
         """The service that listens at this port on the person's machine."""
-        return next((it for it in loopback.listeners() if it.port == port and it.inode not in self._own), None)
+        return next(
+            (found for found in loopback.listeners() if found.port == port and found.inode not in self._own), None
+        )
 
     @contextlib.asynccontextmanager
     async def published(self, server: Listening) -> AsyncIterator[int]:

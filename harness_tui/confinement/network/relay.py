@@ -43,7 +43,7 @@ def bind(made: socket.socket, address: str, port: int) -> socket.socket:
 async def join(near: Stream, far: Stream) -> None:
     """Passes bytes both ways until both streams end or one breaks, and then closes `far`."""
 
-    async def pour(source: Stream, target: Stream) -> None:
+    async def copy(source: Stream, target: Stream) -> None:
         try:
             while chunk := await source[0].read(1 << 18):
                 target[1].write(chunk)
@@ -55,4 +55,4 @@ async def join(near: Stream, far: Stream) -> None:
             target[1].close()
 
     with contextlib.closing(far[1]):
-        await asyncio.gather(pour(near, far), pour(far, near))
+        await asyncio.gather(copy(near, far), copy(far, near))

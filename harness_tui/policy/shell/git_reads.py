@@ -79,5 +79,5 @@ def _listing(name: str, rest: list[str], end: int) -> tuple[str, ...]:
     names = ["--name-only", "-z", "--no-renames", "--no-relative", *(["--format="] if name in ("log", "show") else [])]
     options = next((index for index, word in enumerate(rest[:end]) if not word.startswith("-")), end)
     at = options + 1 if name == "stash" else 0
-    kept = [word for word in rest[at:] if not re.match(r"--(format|pretty|oneline|graph|relative)", word)]
-    return name, *rest[:at], *names, *kept
+    others = [word for word in rest[at:] if not re.match(r"--(format|pretty|oneline|graph|relative)", word)]
+    return name, *rest[:at], *names, *others

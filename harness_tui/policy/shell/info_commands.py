@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from harness_tui.policy.shell import tables, test_runners
 from harness_tui.policy.shell.parser import Command
-from harness_tui.policy.shell.read_only import Reading, judge_assignments, judge_words, unwrap
+from harness_tui.policy.shell.read_only import ReadCheck, judge_assignments, judge_words, unwrap
 from harness_tui.policy.shell.words import Word
 
 _TOOLCHAIN = (
@@ -22,7 +22,7 @@ _QUERY = re.compile(
 _MAY_INSTALL = {"run", "npx", "exec"}  # As `uv run` does, before it starts anything.
 _SUBSTITUTED = re.compile(r'"?\$\(.*\)"?', re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
-_STAND_IN = Word("_")
+_PLACEHOLDER = Word("_")
 
 
 def _is_from_the_line(word: Word, variables: Collection[str]) -> bool:
@@ -31,19 +31,19 @@ def _is_from_the_line(word: Word, variables: Collection[str]) -> bool:
     return names <= set(variables) and bool(names or _SUBSTITUTED.fullmatch(word.text))
 
 
-def judge_inquiry(command: Command, variables: Collection[str]) -> Reading | None:
+def judge_info_command(command: Command, variables: Collection[str]) -> ReadCheck | None:
     """What the command reads, or None if it may do more. `variables` are set by the line's own loops."""
     if _QUERY.fullmatch(test_runners.plain(command)):
-        return None if _MAY_INSTALL & {word.text for word in command.words} else Reading()
+        return None if _MAY_INSTALL & {word.text for word in command.words} else ReadCheck()
     if command.name == "read":
-        return Reading() if all(re.fullmatch(r"-r|[a-z_]+", word.text) for word in command.words[1:]) else None
+        return ReadCheck() if all(re.fullmatch(r"-r|[a-z_]+", word.text) for word in command.words[1:]) else None
     words = command.words
     if command.name == "xargs" and (inner := unwrap(words)):
         reads_a_list = any(word.text.startswith(("-a", "--arg")) for word in words[: -len(inner)])
-        words = words if reads_a_list else [*inner, _STAND_IN]
+        words = words if reads_a_list else [*inner, _PLACEHOLDER]
     if judge_assignments(command.assignments) or any(word.unknown for word in words[:1]):
         return None
-    known = [_STAND_IN if word.unknown and _is_from_the_line(word, variables) else word for word in words]
+    known = [_PLACEHOLDER if word.unknown and _is_from_the_line(word, variables) else word for word in words]
     reading = judge_words(known)
-    reading.files = [word for word in reading.files if word != _STAND_IN and word.text not in tables.DEVICES]
+    reading.files = [word for word in reading.files if word != _PLACEHOLDER and word.text not in tables.DEVICES]
     return None if reading.objection else reading

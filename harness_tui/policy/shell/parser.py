@@ -60,7 +60,7 @@ class Script:
     looped_over: list[tuple[Word, Folders]] = field(default_factory=list)
 
 
-class _Reader:
+class _TreeWalker:
     """Walks the tree. The grammar and bash disagree in corners, and each known corner becomes a doubt."""
 
     def __init__(self, source: bytes) -> None:
@@ -264,14 +264,14 @@ def parse(line: str) -> Script:
     if len(line) > MAX_LENGTH:
         return Script(is_whole=False, doubts=[f"it is longer than {MAX_LENGTH:,} characters"])
     source = line.encode(errors="replace")
-    reader = _Reader(source)
+    walker = _TreeWalker(source)
     root = _PARSER.parse(source.translate(_ASCII_ONLY)).root_node
     if root.has_error:
-        reader.doubt("it could not be parsed")
+        walker.doubt("it could not be parsed")
     if visible(line) != line:
-        reader.doubt("it holds invisible characters")
+        walker.doubt("it holds invisible characters")
     # The grammar skips an escaped blank between words, where bash sees a word.
     if re.search(r"(?:^|[\s;&|(])\\[ \t]", line) and "<<" not in line.partition("\\")[0]:
-        reader.doubt(_UNCERTAIN)
-    reader.statement(root, frozenset({"."}))
-    return reader.script
+        walker.doubt(_UNCERTAIN)
+    walker.statement(root, frozenset({"."}))
+    return walker.script

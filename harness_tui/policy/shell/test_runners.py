@@ -35,7 +35,7 @@ _RUNNER = re.compile(
     rf"|(?:just|task|poe|mise run) {_TASK}) "
 )
 # These programs take each further word as a further task, so a rule names all the tasks.
-_MAKER = re.compile(rf"(?:make|rake|mvn|gradle|\./gradlew|\./mvnw)(?: {_TASK})+ |make $")
+_BUILD_TOOL = re.compile(rf"(?:make|rake|mvn|gradle|\./gradlew|\./mvnw)(?: {_TASK})+ |make $")
 _SCRIPT = re.compile(r"(?:python|node|ruby|bash|sh) [\w./][\w./-]* |(?:\./|\w[\w.-]*/)[\w./-]+ ")
 _ACTIVATES = re.compile(rf"(?:(?:source|\.) {_ENVIRONMENT}activate |export (?:{_HARMLESS_SETTING} )+)")
 _BLANK = "\0"  # Stands for a space inside a word, while words are matched as one text.
@@ -69,7 +69,7 @@ def plain(command: Command) -> str:
 
 def _kind(command: Command) -> re.Match[str] | None:
     text = f"{plain(command)} "
-    return _RUNNER.match(text) or _MAKER.match(text) or _SCRIPT.match(text)
+    return _RUNNER.match(text) or _BUILD_TOOL.match(text) or _SCRIPT.match(text)
 
 
 def runs_project(command: Command) -> bool:

@@ -10,7 +10,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.fs.ignore import glob_matcher
 from harness_tui.project.instructions import documents, locations
 from harness_tui.project.instructions.documents import MAX_DESCRIPTION, MAX_TEXT, Document
-from harness_tui.project.instructions.locations import Located
+from harness_tui.project.instructions.locations import FoundFile
 from harness_tui.project.instructions.readers import Contents, FileSource, OwnFiles, ProjectFiles
 from harness_tui.protocol.data import SetupFile
 from harness_tui.text import some
@@ -24,7 +24,7 @@ _UNDERSTOOD = {
     *("argument-hint", "license", "metadata", "compatibility", "version", "author", "tags", "color", "title"),
 }
 _READING_TOOLS = {"Read", "Grep", "Glob", "LS", "Bash", "TodoWrite"}
-_ODDITIES = {
+_UNSUPPORTED = {
     r"(?<!\S)!`": "!`…` is not run beforehand; the model sees it as text",
     r"(?<![\"{])\$0\b(?![.,]\d)": "$0: the first argument is $1 here",
 }
@@ -71,26 +71,26 @@ class Library:
         known = self._accounts.get(path, SetupFile(path))
         self._accounts[path] = SetupFile(path, taken or known.taken, (*known.left, *left))
 
-    async def add(self, reader: FileSource, found: Sequence[Located], way_from: Callable[[str], str]) -> None:
-        overridden = {one.path.replace(".override.md", ".md") for one in found if one.path.endswith(".override.md")}
-        wanted: list[Located] = []
-        for one in (one for one in found if one.kind not in locations.NOT_READ):
-            if one.kind == "instructions" and one.path in overridden:
-                self._account(one.path, "nothing, since AGENTS.override.md stands in for it")
+    async def add(self, reader: FileSource, found: Sequence[FoundFile], way_from: Callable[[str], str]) -> None:
+        overridden = {file.path.replace(".override.md", ".md") for file in found if file.path.endswith(".override.md")}
+        wanted: list[FoundFile] = []
+        for file in (file for file in found if file.kind not in locations.NOT_READ):
+            if file.kind == "instructions" and file.path in overridden:
+                self._account(file.path, "nothing, since AGENTS.override.md stands in for it")
             elif len(wanted) < MAX_FILES:
-                wanted.append(one)
+                wanted.append(file)
             else:
-                self._account(one.path, "", f"only the first {MAX_FILES:,} files are read")
-        read = await self._read(reader, [one.path for one in wanted])
-        for one in wanted:
-            if one.path in read:
-                await self._take(reader, one, read[one.path], way_from(one.folder))
-            elif one.path not in self._accounts:
-                self._account(one.path, "", "it is not a file, or is a link that leads nowhere")
+                self._account(file.path, "", f"only the first {MAX_FILES:,} files are read")
+        read = await self._read(reader, [file.path for file in wanted])
+        for file in wanted:
+            if file.path in read:
+                await self._take(reader, file, read[file.path], way_from(file.folder))
+            elif file.path not in self._accounts:
+                self._account(file.path, "", "it is not a file, or is a link that leads nowhere")
         # Unread files come last, since an import may have read them after all.
-        for one in found:
-            if one.kind in locations.NOT_READ and one.path not in self._accounts:
-                self._account(one.path, "", locations.NOT_READ[one.kind])
+        for file in found:
+            if file.kind in locations.NOT_READ and file.path not in self._accounts:
+                self._account(file.path, "", locations.NOT_READ[file.kind])
 
     async def _read(self, reader: FileSource, paths: Sequence[str]) -> dict[str, Document]:
         contents = await reader.read(paths)
@@ -109,34 +109,36 @@ class Library:
                 self._account(path, "", str(error))
         return found
 
-    async def _take(self, reader: FileSource, one: Located, document: Document, way: str) -> None:
+    async def _take(self, reader: FileSource, file: FoundFile, document: Document, way: str) -> None:
         if unused := [key for key, value in document.fields.items() if value and key not in _UNDERSTOOD]:
-            self._account(one.path, "", f"in its front matter, {some(unused, 8)}")
+            self._account(file.path, "", f"in its front matter, {some(unused, 8)}")
         if len(document.description) > MAX_DESCRIPTION:
-            self._account(one.path, "", f"its description after {MAX_DESCRIPTION:,} characters")
-        body = document.body.replace("${CLAUDE_PROJECT_DIR}", one.folder.rstrip("/") or ".")
-        entry = Definition(document.description[:MAX_DESCRIPTION], body, one.path, reader)
-        globs = document.items("globs" if one.kind == "cursor rule" else "paths")
-        is_always = document.is_set("alwaysApply") or (one.kind == "rule" and not globs)
-        if one.kind == "instructions" or is_always:
+            self._account(file.path, "", f"its description after {MAX_DESCRIPTION:,} characters")
+        body = document.body.replace("${CLAUDE_PROJECT_DIR}", file.folder.rstrip("/") or ".")
+        entry = Definition(document.description[:MAX_DESCRIPTION], body, file.path, reader)
+        globs = document.items("globs" if file.kind == "cursor rule" else "paths")
+        is_always = document.is_set("alwaysApply") or (file.kind == "rule" and not globs)
+        if file.kind == "instructions" or is_always:
             # In a rule of Cursor's, a path starts from the project.
-            start = one.folder if one.kind == "cursor rule" else posixpath.dirname(one.path)
-            await self._instruct(reader, one.path, start, document, 0)
-        elif one.kind in ("rule", "cursor rule") and globs:
-            self._scope(one.path, document.body, globs, way)
-        elif one.kind == "skill" or (one.kind == "cursor rule" and document.text("description")):
-            self._add_skill(one.name, entry, document)
-        elif one.kind == "subagent":
-            self._add_subagent(document.text("name") or one.name, entry, document)
+            start = file.folder if file.kind == "cursor rule" else posixpath.dirname(file.path)
+            await self._instruct(reader, file.path, start, document, 0)
+        elif file.kind in ("rule", "cursor rule") and globs:
+            self._scope(file.path, document.body, globs, way)
+        elif file.kind == "skill" or (file.kind == "cursor rule" and document.text("description")):
+            self._add_skill(file.name, entry, document)
+        elif file.kind == "subagent":
+            self._add_subagent(document.text("name") or file.name, entry, document)
         else:
-            self._add_command(one.name, entry)
+            self._add_command(file.name, entry)
 
     async def _instruct(self, reader: FileSource, path: str, start: str, document: Document, depth: int) -> None:
         whose = "The person's own instructions" if isinstance(reader, OwnFiles) else "Instructions"
         self._instructions.setdefault(document.body, f"{whose} from {path}:")
         self._account(path, "instructions, by an import" if depth else "instructions")
         named = {word: word if word[0] == "~" else posixpath.join(start, word) for word in document.imports}
-        new = {word: one for word, joined in named.items() if (one := posixpath.normpath(joined)) not in self._accounts}
+        new = {
+            word: file for word, joined in named.items() if (file := posixpath.normpath(joined)) not in self._accounts
+        }
         if new and depth == MAX_IMPORT_DEPTH:
             self._account(path, "", f"its imports, which lie over {MAX_IMPORT_DEPTH} deep")
             return
@@ -163,17 +165,17 @@ class Library:
         self.scoped.append(ScopedRule(path, f"Instructions from {path}:\n{body}", applies_to))
         self._account(path, f"instructions for {some(globs, 5)}")
 
-    def _register(self, shelf: dict[str, Definition], name: str, entry: Definition) -> None:
-        if (earlier := shelf.get(name)) and earlier.description != entry.description:
-            shown = f"/{name}" if shelf is self.commands else name
+    def _register(self, named: dict[str, Definition], name: str, entry: Definition) -> None:
+        if (earlier := named.get(name)) and earlier.description != entry.description:
+            shown = f"/{name}" if named is self.commands else name
             self._account(earlier.path, "", f"the name {shown}, which goes to {entry.path}")
-        shelf[name] = entry
+        named[name] = entry
 
     def _add_command(self, name: str, entry: Definition) -> None:
         name = _slash_name(name)
         self._register(self.commands, name, entry)
         self.commands.setdefault(name.rpartition(":")[2], entry)
-        self._account(entry.path, f"the command /{name}", *_oddities(entry.body))
+        self._account(entry.path, f"the command /{name}", *_unsupported(entry.body))
 
     def _add_skill(self, name: str, entry: Definition, document: Document) -> None:
         body = entry.body.replace("${CLAUDE_SKILL_DIR}", entry.folder)
@@ -186,7 +188,7 @@ class Library:
             self.commands[_slash_name(name)] = entry
             self.commands.setdefault(_slash_name(document.text("name") or name), entry)
             uses.append(f"the command /{_slash_name(name)}")
-        self._account(entry.path, " and ".join(uses), *_oddities(body))
+        self._account(entry.path, " and ".join(uses), *_unsupported(body))
 
     def _add_subagent(self, name: str, entry: Definition, document: Document) -> None:
         if not document.text("description"):
@@ -198,8 +200,8 @@ class Library:
             self._account(entry.path, "", f"its tools {some(others, 6)}")
 
 
-def _oddities(body: str) -> list[str]:
-    return [remark for pattern, remark in _ODDITIES.items() if re.search(pattern, body)]
+def _unsupported(body: str) -> list[str]:
+    return [remark for pattern, remark in _UNSUPPORTED.items() if re.search(pattern, body)]
 
 
 def _slash_name(name: str) -> str:

@@ -62,7 +62,7 @@ def own() -> Locations:
     ]
 
 
-class Located(NamedTuple):
+class FoundFile(NamedTuple):
     kind: Kind
     path: str
     folder: str  # The folder that the file is meant for.
@@ -74,14 +74,16 @@ def _globs(pattern: str) -> Iterator[str]:
         yield pattern.replace("**", "*/" * depth + "*")
 
 
-async def find(reader: FileSource, folders: Sequence[str], locations: Locations) -> list[Located]:
+async def find(reader: FileSource, folders: Sequence[str], locations: Locations) -> list[FoundFile]:
     """Finds all files with one request, in the order of the folders and then of the locations."""
     wanted = [(folder, kind, pattern) for folder in folders for kind, pattern in locations]
-    paths = await reader.find([glob.escape(folder) + one for folder, _, pattern in wanted for one in _globs(pattern)])
+    paths = await reader.find(
+        [glob.escape(folder) + expanded for folder, _, pattern in wanted for expanded in _globs(pattern)]
+    )
     found = []
     for folder, kind, pattern in wanted if paths else ():
         start, *_, end = re.split(r"\*+", folder + pattern if "*" in pattern else f"{folder}{pattern}*")
         for path in sorted(path for path in paths if path.startswith(start) and path.endswith(end)):
             if "*" in pattern or path == start:
-                found.append(Located(kind, path, folder, path[len(start) :].removesuffix(end).replace("/", ":")))
+                found.append(FoundFile(kind, path, folder, path[len(start) :].removesuffix(end).replace("/", ":")))
     return found

@@ -54,7 +54,7 @@ class OwnFiles:
         return await asyncio.to_thread(look) if paths else {}
 
     async def holds(self, folder: str, path: str) -> bool:
-        return bool(inside(*(os.path.realpath(os.path.expanduser(one)) for one in (folder, path))))
+        return bool(inside(*(os.path.realpath(os.path.expanduser(name)) for name in (folder, path))))
 
 
 def _original_of(sandbox: BaseSandbox) -> BaseSandbox:
