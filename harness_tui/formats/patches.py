@@ -17,7 +17,7 @@ _PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u00a0", "''\"
 @dataclass
 class PatchHunk:
     anchors: list[str] = field(default_factory=list)  # Lines that come before the hunk, such as its function's first.
-    lines: list[tuple[str, str]] = field(default_factory=list)  # Each with its sign.
+    lines: list[tuple[str, str]] = field(default_factory=list)  # Each line's sign and text.
     at_end: bool = False
 
     @property

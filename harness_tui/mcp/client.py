@@ -78,7 +78,7 @@ class McpConnection:
             self._changed.set()
 
     async def _listen(self, client: fastmcp.Client[Any]) -> None:
-        """A server of the newer protocol reports changes only when asked to. With an older server this fails at once."""
+        """A server of the newer protocol reports changes only when asked. With an older server this fails at once."""
         async with client.listen(tools_list_changed=True) as changes:
             async for _ in changes:
                 self._changed.set()

@@ -28,7 +28,7 @@ _LABELS = ("description", "gallery", "version")
 
 
 class OAuth(msgspec.Struct, frozen=True, rename="camel"):
-    """For a server that does not register clients by itself."""
+    """The OAuth client for a server that does not register clients by itself."""
 
     client_id: str = ""
     callback_port: str = "0"

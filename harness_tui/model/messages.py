@@ -21,7 +21,7 @@ from harness_tui.protocol.events import AssistantMessage, CallEnded, UserMessage
 from harness_tui.text import encodable
 
 _PROVIDER_FIELDS = ("id", "signature", "provider_name", "provider_details")
-_DETAILS = ("input_transformations",)  # From this, pydantic-ai knows to go on dropping Claude's stale reasoning.
+_DETAILS = ("input_transformations",)  # Tells pydantic-ai to go on dropping Claude's stale reasoning.
 _VALID_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _BETWEEN = "I have the results."
 _Search = ai.NativeToolCallPart | ai.NativeToolReturnPart

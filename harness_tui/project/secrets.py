@@ -72,12 +72,10 @@ class Secrets:
         self._known: set[tuple[str, str]] = set()
         self._files: list[str] = []
         self._paths = ""  # The workspace's paths, as one text to search.
-        self._blanked: list[
-            tuple[str, re.Pattern[str] | None]
-        ] = []  # Each value, and where to blank it if not everywhere.
+        self._blanked: list[tuple[str, re.Pattern[str] | None]] = []  # Each value, and where. None is everywhere.
 
     async def learn(self, paths: Sequence[str] | None = None) -> None:
-        """Learns secrets from these files, or else from all. Old values stay, since a changed key may still be valid."""
+        """Learns secrets from these files, or else from all. Old values stay, since an old key may still be valid."""
         before = len(self._known), self._paths
         self._known |= {
             (name, value)

@@ -120,7 +120,7 @@ EMPTY_PATH = 0x1000
 _X32 = 0x40000000
 _FIRST_UNKNOWN = 463  # From here on come further ways to change a file's attributes, and whatever Linux adds next.
 _AF_UNIX, _AF_VSOCK = 1, 40
-_SET_OWNER, _SET_OWNER_EX = 8, 15  # These choose the process that gets a descriptor's signals.
+_SET_OWNER, _SET_OWNER_EX = 8, 15  # The `fcntl` commands that choose who gets a descriptor's signals.
 _LOAD, _AND, _EQUAL, _AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _CALL_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _HOLD, _ERROR = 0x7FFF0000, 0x7FC00000, 0x00050000
@@ -179,7 +179,7 @@ def for_landlock(stops_truncating: bool, stops_signals: bool, holds_reads: bool,
     held = (*_ATTRIBUTES, *MACHINE_WIDE_IPC, *PRIORITIES, "socket", "socketpair", "kill")
     rules = {**_NEVER, **_WATCH, **{name: [_HOLD] for name in held}}
     rules |= {name: [_If(0, 0, _ALLOW), _HOLD] for name in TUNING}
-    rules["openat2"] = [_MISSING]  # Its flags lie in memory, where no filter sees them.
+    rules["openat2"] = [_MISSING]  # This call's flags lie in memory, where no filter sees them.
     # Other requests can change flags or make snapshots, even through a descriptor that is open only for reading.
     of_terminals, only_asks = _If(1, ord("T") << 8, _ALLOW, 0xFF00), _If(1, 2 << 30, _ALLOW, 3 << 30)
     rules["ioctl"] = [of_terminals, only_asks, _If(1, CLONE_FILE, _ALLOW), _ERROR | errno.ENOTTY]

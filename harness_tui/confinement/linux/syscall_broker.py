@@ -89,7 +89,7 @@ class SyscallBroker:
         elif family == socket.AF_INET and (is_stream or kind & socket.SOCK_NONBLOCK):
             raise BlockedError(errno.EACCES, BlockedCall("using the network, or listening on a port", "network"))
         elif family in (socket.AF_INET, socket.AF_INET6):
-            # Libraries open these just to probe the machine. A program that needs the network then tries the case above.
+            # Libraries open these just to probe the machine. A real use of the network ends in the case above.
             raise BlockedError(errno.EAFNOSUPPORT, BlockedCall("opening a socket for UDP or IPv6", "probe"))
         elif (family, protocol) != (socket.AF_NETLINK, socket.NETLINK_ROUTE):  # Lists the machine's addresses.
             raise OSError(errno.EAFNOSUPPORT, "")
@@ -176,7 +176,7 @@ class SyscallBroker:
                     libc.set_times(path, self._times(pid, name, values[0]) if values[0] else None)
 
     def _times(self, pid: int, name: str, address: int) -> bytes:
-        """In seconds and nanoseconds, which older calls give as seconds alone, or with microseconds."""
+        """A call's two times in seconds and nanoseconds. Older calls give seconds alone, or with microseconds."""
         data = self._memory.read(pid, address, 16 if name == "utime" else 32)
         if name == "utime":
             return data[:8] + bytes(8) + data[8:] + bytes(8)

@@ -29,7 +29,7 @@ SETS_ATTRIBUTE = {"fchownat": 5, "setxattr": 7} | dict.fromkeys(
 )
 _OWN_DESCRIPTOR = re.compile(r"/(?:proc/self|proc/thread-self|dev)/fd/(\d+)(.*)", re.DOTALL)
 _MAX_LINKS = 40
-_OlderCalls = dict[str, tuple[str, Callable[..., Sequence[int]]]]  # Each with the newer call's name and arguments.
+_OlderCalls = dict[str, tuple[str, Callable[..., Sequence[int]]]]  # The newer call's name, and its arguments.
 
 
 def as_int(argument: int) -> int:

@@ -17,7 +17,7 @@ class Manager(NamedTuple):
     name: str
     programs: str  # Matched against a process's command line.
     variables: str
-    files: tuple[str, ...]  # From the workspace, unless they start with `~` or `/`.
+    files: tuple[str, ...]  # Paths from the workspace, unless they start with `~` or `/`.
     usual_index: str = ""  # The usual path of the registry's index.
     pointer: str = ""  # A page of the index that names the host of the downloads.
 

@@ -20,7 +20,7 @@ MAX_IMPORT_DEPTH = 5
 _UNDERSTOOD = {
     *("name", "description", "when_to_use", "disable-model-invocation", "user-invocable"),
     *("paths", "globs", "alwaysApply", "tools"),
-    # These only label a file.
+    # The keys below only label a file.
     *("argument-hint", "license", "metadata", "compatibility", "version", "author", "tags", "color", "title"),
 }
 _READING_TOOLS = {"Read", "Grep", "Glob", "LS", "Bash", "TodoWrite"}
@@ -136,9 +136,8 @@ class Library:
         self._instructions.setdefault(document.body, f"{whose} from {path}:")
         self._account(path, "instructions, by an import" if depth else "instructions")
         named = {word: word if word[0] == "~" else posixpath.join(start, word) for word in document.imports}
-        new = {
-            word: file for word, joined in named.items() if (file := posixpath.normpath(joined)) not in self._accounts
-        }
+        paths = {word: posixpath.normpath(joined) for word, joined in named.items()}
+        new = {word: imported for word, imported in paths.items() if imported not in self._accounts}
         if new and depth == MAX_IMPORT_DEPTH:
             self._account(path, "", f"its imports, which lie over {MAX_IMPORT_DEPTH} deep")
             return

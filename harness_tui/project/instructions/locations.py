@@ -77,9 +77,8 @@ def _globs(pattern: str) -> Iterator[str]:
 async def find(reader: FileSource, folders: Sequence[str], locations: Locations) -> list[FoundFile]:
     """Finds all files with one request, in the order of the folders and then of the locations."""
     wanted = [(folder, kind, pattern) for folder in folders for kind, pattern in locations]
-    paths = await reader.find(
-        [glob.escape(folder) + expanded for folder, _, pattern in wanted for expanded in _globs(pattern)]
-    )
+    globs = [glob.escape(folder) + expanded for folder, _, pattern in wanted for expanded in _globs(pattern)]
+    paths = await reader.find(globs)
     found = []
     for folder, kind, pattern in wanted if paths else ():
         start, *_, end = re.split(r"\*+", folder + pattern if "*" in pattern else f"{folder}{pattern}*")
