@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 
 from harness_tui.errors import HarnessError
-from harness_tui.project import git, virtualenv
+from harness_tui.git import status as git_status
+from harness_tui.project import virtualenv
 from harness_tui.project.instructions.readers import ProjectFiles
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Copy
@@ -52,7 +53,7 @@ async def describe(sandbox: BaseSandbox, files: ProjectFiles) -> str:
             lines.append(await _system(sandbox))
             if runners := await _task_runners(files, names):
                 lines.append(f"Task runners: {', '.join(runners)}.")
-            lines.append(f"Git, when this session began: {await git.describe(sandbox)}.")
+            lines.append(f"Git, when this session began: {await git_status.describe(sandbox)}.")
     return "\n".join(lines)
 
 

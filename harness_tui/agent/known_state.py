@@ -12,7 +12,7 @@ def describe(turn: Turn) -> str:
     changed = [f"{one_line(path)} ({_VERBS[mark]})" for path, mark in sorted(turn.journal.ledger.marks.items())]
     sections = {
         "Your to-do list": "\n".join(todos),
-        "Jobs that are running": "\n".join(turn.workspace.jobs.running),
+        "Jobs that are running": "\n".join(turn.runner.jobs.running),
         "Files changed in this session": some(changed, _MAX_FILES),
     }
     return turn.workspace.secrets.blank("\n\n".join(f"[{title}]\n{text}" for title, text in sections.items() if text))

@@ -42,19 +42,19 @@ async def answer(turn: Turn, said: events.UserMessage, sent: requests.Send, deli
     if not reply.text.strip():
         journal.note("The model ended its turn without an answer.", "warning")
     if _can_check(turn, sent.attended):
-        await turn.tracker.wait()
+        await turn.workspace.changes.wait()
         if text := reminder.to_check(journal.history[start:]):
             reply = await agent.remind(text)
     if sent.one_shot:
         while await _has_news_of_jobs(turn, reply):
             reply = await agent.run()
-        for job in turn.workspace.jobs.running:
+        for job in turn.runner.jobs.running:
             journal.note(f"{job} is still running in the background, and ends with this run.", "warning")
 
 
 async def _has_news_of_jobs(turn: Turn, reply: events.AssistantMessage) -> bool:
     """Waits for the commands that became jobs, since the end of a one-shot run would end them."""
-    journal, jobs = turn.journal, turn.workspace.jobs
+    journal, jobs = turn.journal, turn.runner.jobs
     for number in filter(jobs.is_running, turn.became_jobs):
         journal.note(f"Waiting up to {MAX_TIMEOUT:,} s for job {number} to end.")
         if not await jobs.ends_within(number, MAX_TIMEOUT):
@@ -133,7 +133,7 @@ class _MainAgent(Loop):
     async def step(self) -> AsyncIterator[None]:
         self._deliver_queued()
         previews = self._settings.previews and self._journal.choice.mode in ("ask", "edit")
-        async with self.turn.standby_preview.during_step(previews):
+        async with self.turn.runner.standby.during_step(previews):
             yield
 
     async def request(self) -> events.AssistantMessage:
@@ -217,7 +217,7 @@ class _MainAgent(Loop):
             elif not ((tool := tool_named(part.name)) and tool.only_reads):
                 self._failures.clear()  # Something may have changed, so the same call may fare better now.
         if settings.check_command:
-            await self.turn.tracker.wait()
+            await self.turn.workspace.changes.wait()
         if settings.check_command and self._journal.ledger.seq != self._checked_at:
             await user_commands.run_check(self.turn, settings.check_command)
             self._checked_at = self._journal.ledger.seq

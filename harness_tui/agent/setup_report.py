@@ -17,7 +17,7 @@ from harness_tui.project.project import Project
 from harness_tui.project.settings_files import SettingsFile
 from harness_tui.protocol.data import SetupFile
 from harness_tui.text import count, some
-from harness_tui.tools.parse_call import TOOLS
+from harness_tui.tools.registry import TOOLS
 
 
 async def accounts(project: Project, library: Library) -> list[SetupFile]:

@@ -11,17 +11,17 @@ from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events
 from harness_tui.text import bounded, count, one_line
 from harness_tui.tools import pipeline
-from harness_tui.tools.base import Call, Result
+from harness_tui.tools.base import Result, Turn
 
 MAX_STEPS = 30
 
 
-async def explore(call: Call, task: str, role: str) -> Result:
-    loop = _Subagent(call, task, role)
+async def explore(turn: Turn, call_id: str, task: str, role: str) -> Result:
+    loop = _Subagent(turn, call_id, task, role)
     try:
         reply = await loop.run()
     finally:
-        call.journal.live.end_output(call.id)
+        turn.journal.live.end_output(call_id)
     cut = f"\n[This report was cut short by {reply.cut_by}.]" if reply.cut_by else ""
     report = bounded(reply.text.strip(), 30_000) + cut
     return Result(report or "The subagent stopped without a report.", count(len(loop.calls), "call"))
@@ -30,11 +30,11 @@ async def explore(call: Call, task: str, role: str) -> Result:
 class _Subagent(Loop):
     caller = "subagent"
 
-    def __init__(self, call: Call, task: str, role: str) -> None:
-        super().__init__(call.turn)
-        self._instructions = system_prompt.for_subagent(call.journal.conversation.told, role)
+    def __init__(self, turn: Turn, call_id: str, task: str, role: str) -> None:
+        super().__init__(turn)
+        self._instructions = system_prompt.for_subagent(turn.journal.conversation.told, role)
         self.calls: list[str] = []
-        self._call_id = call.id
+        self._call_id = call_id
         self._chat: list[events.Recorded] = [events.UserMessage(task)]
 
     async def request(self) -> events.AssistantMessage:

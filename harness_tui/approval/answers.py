@@ -1,11 +1,16 @@
 """What follows from the person's answer to a verdict."""
 
+from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.project import Project
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Rule
 from harness_tui.protocol.requests import Answer
+
+
+class RefusedError(HarnessError):
+    """The call did not run, for this reason."""
 
 
 def refusal(answer: Answer, verdict: Verdict) -> str:

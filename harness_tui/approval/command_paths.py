@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from harness_tui.approval import hidden_paths
 from harness_tui.confinement.hidden.masks import Mask
 from harness_tui.confinement.limits import ConfinementError
+from harness_tui.git import status as git_status
 from harness_tui.policy.command_line import CommandLine, any_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import CommandPaths, RunCommand
@@ -15,7 +16,6 @@ from harness_tui.policy.shell import tables
 from harness_tui.policy.shell.parser import join
 from harness_tui.policy.shell.words import Word
 from harness_tui.policy.shell.written_files import PredictedWrite, landing
-from harness_tui.project import git
 from harness_tui.project.secrets import plain_among
 from harness_tui.sandbox.base import BaseSandbox
 
@@ -54,7 +54,7 @@ async def inspect_command(resolver: Resolver, text: str, file_rules: FileRules) 
     writes = await resolver.names([*(write.target for write in line.writes), *moved])
     places = await resolver.locate(reads + writes)
     links = await resolver.locate((await sandbox.listing()).links) if line.follows_links else []
-    settings = [await git.program_setting(sandbox, folder) for folder in sorted(line.git_folders)]
+    settings = [await git_status.program_setting(sandbox, folder) for folder in sorted(line.git_folders)]
     reached, changed = await _Reach(resolver, file_rules).of(line) if file_rules else ([], [])
     found = CommandPaths(
         places[: len(reads)],
@@ -98,7 +98,7 @@ async def _with_confinement(sandbox: BaseSandbox, line: CommandLine, found: Comm
         if is_toolchain or is_unsure or is_scratch or is_at_own_path:
             within.add(place)
     signed = (setting for setting, pattern in tables.SIGNED_BY.items() if any_command(commands, pattern))
-    signs = any([await git.signs(sandbox, setting) for setting in signed])
+    signs = any([await git_status.signs(sandbox, setting) for setting in signed])
     return found._replace(within_limits=within, signs=signs)
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from harness_tui.formats import diffs
 from harness_tui.fs.files import Change
 from harness_tui.git import refs
+from harness_tui.git.repository import Difference, Repository
 from harness_tui.policy.paths import in_git_folder, is_secret
-from harness_tui.project.repo import Difference, Repository
 from harness_tui.protocol.data import FileDiff, GitEffect
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import count, some

@@ -12,12 +12,12 @@ from harness_tui.approval.push_prediction import Branches
 from harness_tui.errors import HarnessError
 from harness_tui.formats import diffs
 from harness_tui.fs.files import Change
+from harness_tui.git.repository import IN_WORK_TREE, Difference, Repository
 from harness_tui.policy.shell import tables, test_runners
 from harness_tui.policy.shell.flags import Arguments, Flags, split
 from harness_tui.policy.shell.parser import Command, Script, join, parse
 from harness_tui.policy.shell.read_only import judge_words
 from harness_tui.policy.shell.words import Word
-from harness_tui.project.repo import IN_WORK_TREE, Difference, Repository
 from harness_tui.protocol.data import GitEffect
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import count

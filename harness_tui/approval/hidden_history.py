@@ -1,17 +1,19 @@
 """Asks git whether one of its commands would show a hidden file in spite of the attributes that hide it."""
 
+import contextlib
 import os
 import posixpath
 import shlex
 from collections.abc import Callable, Iterable
 
-from harness_tui.git.discovery import SAFE_GIT
+from harness_tui.git import status as git_status
+from harness_tui.git.command import GitError, SandboxGit
+from harness_tui.git.environment import add_setting
 from harness_tui.policy import git_attributes
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import UNCHECKED
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.policy.shell.git_reads import GitRead
-from harness_tui.project import git
 from harness_tui.project.secrets import hidden_among
 from harness_tui.sandbox.base import BaseSandbox
 
@@ -30,10 +32,10 @@ def with_attributes(command: str, attributes: str) -> str:
         return command
     own = '"$(git config --path core.attributesFile || echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/attributes")"'
     text = shlex.quote(attributes.replace("\\", "\\\\").replace("\n", "\\n"))
-    setting = 'GIT_CONFIG_KEY_$_n=core.attributesFile "GIT_CONFIG_VALUE_$_n=$_a" GIT_CONFIG_COUNT=$((_n + 1))'
+    setting = add_setting("core.attributesFile", '"$_a"')
     return (
-        "_n=${GIT_CONFIG_COUNT:-0} _a=$(mktemp) && trap 'rm -f \"$_a\"' EXIT && "
-        f"{{ cat {own} 2>/dev/null; printf '\\n%b' {text}; }} > \"$_a\" || exit 126; export {setting}; {command}"
+        "_a=$(mktemp) && trap 'rm -f \"$_a\"' EXIT && "
+        f"{{ cat {own} 2>/dev/null; printf '\\n%b' {text}; }} > \"$_a\" || exit 126; {setting}; {command}"
     )
 
 
@@ -53,8 +55,8 @@ class HiddenHistory:
         names = "".join(f"{name}\n{_commit_of(name)}\n" for name in read.objects)
         types = f"printf %s {shlex.quote(names)} | git cat-file --batch-check='%(objecttype)'" if names else ":"
         own_diff = _FIND_OWN_DIFF if read.prints_diffs else "false"
-        code, output = await self._run(f"git rev-parse --show-cdup || exit 0; {types}; {own_diff}; echo $?")
-        if code is None:
+        output = await self._run(f"git rev-parse --show-cdup || exit 0; {types}; {own_diff}; echo $?")
+        if output is None:
             return [UNCHECKED]
         if not output:
             return []
@@ -75,23 +77,23 @@ class HiddenHistory:
         return await self._in_diffs(read) if read.ignores_attributes or status == "0" else []
 
     async def _in_diffs(self, read: GitRead) -> list[str]:
-        code, output = None, ""
-        # Listing them may run a filter, and this runs unconfined.
-        if read.listing and not await git.program_setting(self._sandbox, self._folder):
-            code, output = await self._run(shlex.join(["git", *read.listing]))
-        names = _names_in(output)
+        output = None
+        # Listing them may run a program, and this runs unconfined.
+        if read.listing and not await git_status.program_setting(self._sandbox, self._folder):
+            output = await self._run(shlex.join(["git", *read.listing]) + " || [ $? = 1 ]")
+        names = _names_in(output or "")
         names |= {name.partition(":")[2] for name in names if read.listing[:1] == ("grep",)}
-        found = await (self._hidden(self._from_root(names)) if code in (0, 1) else self._ever_hidden())
+        found = await (self._ever_hidden() if output is None else self._hidden(self._from_root(names)))
         if read.ignores_attributes or not found or UNCHECKED in found:
             return found
         asking = shlex.join(["git", "check-attr", "-z", "diff", "--", *map(self._sandbox.absolute, found[:500])])
-        code, output = await self._run(with_attributes(asking, git_attributes.for_hidden(self._rules, [self.root])))
-        states = output.split("\0")[2::3]
+        output = await self._run(with_attributes(asking, git_attributes.for_hidden(self._rules, [self.root])))
+        states = (output or "").split("\0")[2::3]
         return [path for index, path in enumerate(found) if states[index : index + 1] != ["unset"]]
 
     async def _ever_hidden(self) -> list[str]:
-        code, output = await self._run(f"{_EVER_ADDED} && git ls-files -z --full-name :/")
-        return await self._hidden(self._from_root(_names_in(output))) or ([] if code == 0 else [UNCHECKED])
+        output = await self._run(f"{_EVER_ADDED} && git ls-files -z --full-name :/")
+        return await self._hidden(self._from_root(_names_in(output or ""))) or ([UNCHECKED] if output is None else [])
 
     async def _hidden(self, paths: list[str]) -> list[str]:
         # Settings that hold no login now may once have held one. A certificate is taken always to have been one.
@@ -107,10 +109,12 @@ class HiddenHistory:
         full = posixpath.normpath(posixpath.join(workspace, folder, name))
         return inside(workspace, full) or full
 
-    async def _run(self, script: str) -> tuple[int | None, str]:
-        command = f"exec 2>/dev/null; cd {shlex.quote(posixpath.join('.', self._folder))} || exit 0; {script}"
-        code, output = await self._sandbox.capture(command, SAFE_GIT)
-        return code, os.fsdecode(output)
+    async def _run(self, script: str) -> str | None:
+        """None if it fails. A folder that the command has yet to make holds no history."""
+        script = f"cd {shlex.quote(posixpath.join('.', self._folder))} || exit 0; {script}"
+        with contextlib.suppress(GitError):
+            return os.fsdecode(await SandboxGit(".", self._sandbox).script(script, compares_files=False))
+        return None
 
 
 def _names_in(output: str) -> set[str]:

@@ -25,7 +25,7 @@ class Pauses:
         self._spent = 0.0
         self._since: float | None = None  # While the clock runs.
 
-    def start(self, pid: int) -> None:
+    def start(self, pid: int = 0) -> None:
         self._pid, self._since = pid, time.monotonic()
 
     def processes(self) -> list[int]:

@@ -11,9 +11,9 @@ from harness_tui.errors import HarnessError
 from harness_tui.formats import diffs
 from harness_tui.fs import moves
 from harness_tui.fs.files import MAX_FILE, UNREAD, Change, Node, same
+from harness_tui.git import status as git_status
 from harness_tui.policy.paths import in_git_folder, is_cache
 from harness_tui.policy.shell.written_files import PredictedWrite, landing
-from harness_tui.project import git
 from harness_tui.protocol.data import FileDiff, Preview
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import count, some
@@ -146,7 +146,7 @@ async def assess(
     moved = moves.targets(changes)
     losing = [change for change in within if change.path not in moved]
     deleted = [c.path for c in losing if c.after is None and not c.is_folder and not in_git_folder(c.path)]
-    lost = set(deleted).difference(stashed) - await git.recoverable(sandbox, deleted)
+    lost = set(deleted).difference(stashed) - await git_status.recoverable(sandbox, deleted)
     warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] if lost else []
     if outside := [change.path for change in changes if change.path.startswith("/")]:
         warnings.append(f"Outside the workspace, where undo does not reach: {some(outside)}")

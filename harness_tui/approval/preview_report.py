@@ -11,13 +11,13 @@ from harness_tui.approval.git_prediction import GitPrediction
 from harness_tui.approval.prediction import assess
 from harness_tui.formats import diffs
 from harness_tui.fs.files import Change, is_unread, version
-from harness_tui.git.discovery import GitError
+from harness_tui.git import status as git_status
+from harness_tui.git.command import GitError
 from harness_tui.policy import paths
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.paths import is_cache
 from harness_tui.policy.shell import test_runners
 from harness_tui.preview.trial_run import TrialRun
-from harness_tui.project import git
 from harness_tui.protocol.data import FileChange, GitEffect, Preview
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.transactions.conflicts import in_use
@@ -43,7 +43,7 @@ def notable(changes: list[Change]) -> list[Change]:
             return is_cache(change.path)
         before, after = change.before, change.after
         if change.path.endswith(".git/index") and before and after and before.data and after.data:
-            return git.staged(before.data) == git.staged(after.data)
+            return git_status.staged_entries(before.data) == git_status.staged_entries(after.data)
         return before is None and ".git/objects/" in change.path and "/info/" not in change.path
 
     return [change for change in changes if not is_noise(change)]

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from harness_tui.approval.git_effects import files_of, listed
+from harness_tui.git.repository import Repository
 from harness_tui.policy.shell.flags import Flags, split
 from harness_tui.policy.shell.words import Word
-from harness_tui.project.repo import Repository
 from harness_tui.protocol.data import GitEffect
 from harness_tui.text import count
 

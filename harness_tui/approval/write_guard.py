@@ -10,19 +10,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from harness_tui import process
 from harness_tui.approval import answers
 from harness_tui.approval.hidden_history import HiddenHistory
 from harness_tui.approval.pauses import Pauses
 from harness_tui.changes.watch.write_watch import NoBackupError, WriteWatch
+from harness_tui.confinement import processes
 from harness_tui.confinement.denials import Denials
+from harness_tui.confinement.enforcer import Monitor
 from harness_tui.confinement.hidden import git_masks, masks
-from harness_tui.confinement.linux.listener import Listener
 from harness_tui.confinement.syscalls import LocalConnectCall, Target, WriteCall
 from harness_tui.confinement.toolchains import is_dispensable
 from harness_tui.confinement.writable import Boundary
 from harness_tui.fs import disk
-from harness_tui.git import discovery, refs
+from harness_tui.git import refs
+from harness_tui.git.command import GitError, LocalGit
 from harness_tui.paths import from_home
 from harness_tui.policy import paths
 from harness_tui.policy.file_rules import FileRules
@@ -30,6 +31,7 @@ from harness_tui.policy.shell.git_reads import git_read
 from harness_tui.policy.shell.words import Word
 from harness_tui.policy.verdict import Verdict
 from harness_tui.policy.writes import Ruling, Written, judge_git_settings, judge_write
+from harness_tui.project.build_folders import BuildFolders
 from harness_tui.sandbox.base import BaseSandbox
 
 _VERBS = {"remove": "delete", "rename": "move or replace", "swap": "move or replace", "chmod": "change"}
@@ -48,20 +50,20 @@ class Abort(NamedTuple):
 
 
 class WriteGuard:
-    """It works in the listener's thread."""
+    """It works in the monitor's thread."""
 
     def __init__(
         self,
         sandbox: BaseSandbox,
         boundary: Boundary,
-        write_watch: WriteWatch,
+        write_watch: WriteWatch | None,
         file_rules: FileRules,
         pauses: Pauses,
         denials: Denials,
         own_specials: set[str],
         end: Callable[[], None],
     ) -> None:
-        self.listener: Listener
+        self.monitor: Monitor
         self.abort: Abort | None = None
         self.wrote_cache = False
         self.removed_by_git: set[str] = set()
@@ -69,6 +71,7 @@ class WriteGuard:
         self._sandbox = sandbox
         self._boundary = boundary
         self._write_watch = write_watch
+        self._built = write_watch.built if write_watch else BuildFolders(sandbox)
         self._file_rules = file_rules
         self._pauses = pauses
         self._denials = denials
@@ -85,19 +88,19 @@ class WriteGuard:
 
     def start(self, pid: int, is_lent: Callable[[str], bool]) -> int:
         """No mask covers git's history, so each git command is judged here, whichever script has started it."""
-        words, folder = list(map(Word, _arguments(pid))), ""
+        words = list(map(Word, processes.arguments(pid)))
         if not words or os.path.basename(words[0].text) != "git" or not (read := git_read(words)):
             return 0
         if [word.text for word in words[:-1]] == git_masks.FILTER.split():
             return 0
-        with contextlib.suppress(OSError):
-            folder = os.path.normpath(os.path.join(os.readlink(f"/proc/{pid}/cwd"), read.folder))
-            if git_masks.SETTINGS.encode() not in Path(f"/proc/{pid}/environ").read_bytes():
-                read = read._replace(ignores_attributes=read.prints_diffs)
+        folder, variables = processes.folder_and_variables(pid)
+        folder = os.path.normpath(os.path.join(folder, read.folder))
+        if git_masks.SETTINGS.encode() not in variables:
+            read = read._replace(ignores_attributes=read.prints_diffs)
         if self._boundary.zone(folder) != "kept":
             return 0
         history = HiddenHistory(self._sandbox, self._file_rules, self._boundary.name(folder), is_lent)
-        if exposed := self.listener.wait_for(history.exposed_by(read)):
+        if exposed := self.monitor.wait_for(history.exposed_by(read)):
             reason = f"it runs git in a way that could show {exposed[0]}, which is hidden from the agent"
             return self._stop(Abort(reason, needs_unconfined=True))
         return 0
@@ -155,7 +158,7 @@ class WriteGuard:
         if removes_nothing or (is_dispensable(target.path) and not is_walled):
             return 0
         # Even `git diff` tries to lock the index, and does without. One that needs it fails before it begins.
-        is_git = _command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")
+        is_git = processes.command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")
         if self._pauses.noun == "command" and (is_walled or is_git):
             place = "is secret, or makes something run later" if is_walled else "is outside the workspace"
             rule = self._file_rules.covering(name) or self._file_rules.covering(f"{name}/")
@@ -181,14 +184,15 @@ class WriteGuard:
                 return errno.EPERM
         if call.action == "remove" and self._is_stored_by_git(call.pid):
             self.removed_by_git.add(path)
-        while True:
+        while self._write_watch:
             try:
                 self._write_watch.prepare(call.action, path, source, is_folder, self._waived, self._slowly)
             except NoBackupError as error:
                 if not self._is_allowed(call, path, Ruling(Verdict("ask", error.reason), error.scope)):
                     return errno.EPERM
             else:
-                return 0
+                break
+        return 0
 
     def _rulings(self, call: WriteCall, path: str, source: str, is_folder: bool) -> Iterator[tuple[str, Ruling]]:
         are_settings = refs.is_gits(path) and path.endswith("/config")
@@ -209,7 +213,7 @@ class WriteGuard:
                 if self._protection(old_name) != self._protection(new_name):
                     written += [Written(old_name), Written(new_name)]
         for one in written:
-            if not self._write_watch.built.around(one.path, is_folder) or self._file_rules.covering(one.path):
+            if not self._built.around(one.path, is_folder) or self._file_rules.covering(one.path):
                 named = one.path if not one.path.startswith("/") else f".git/{self._in_git(one.path)}"
                 ignored = paths.is_secret(named) and self._sandbox.ignored(named)
                 yield one.path, judge_write(one._replace(path=named, ignored=ignored), self._file_rules)
@@ -220,7 +224,7 @@ class WriteGuard:
         return os.path.relpath(path, top)
 
     def _is_judged(self, path: str, source: str) -> bool:
-        return bool(self._file_rules) or not all(self._write_watch.built.around(name, True) for name in (path, source))
+        return bool(self._file_rules) or not all(self._built.around(name, True) for name in (path, source))
 
     def _protection(self, path: str) -> object:
         return self._file_rules.covering(path), paths.is_secret(path), paths.is_protected(path)
@@ -233,7 +237,7 @@ class WriteGuard:
             title = f"Let this {self._pauses.noun} {_VERBS.get(call.action, 'write')} {path}?"
             if scope.startswith("all "):
                 verdict = Verdict("ask", f"{verdict.reason}. The answer holds for {scope}")
-            answer = self.listener.wait_for(self._pauses.ask(title, verdict))
+            answer = self.monitor.wait_for(self._pauses.ask(title, verdict))
             if refusal := answers.refusal(answer, ruling.verdict):
                 self._stop(Abort(f"it was about to change {path}, and {refusal}", denied=answer.choice == "no"))
             self._waived.add(scope)
@@ -248,13 +252,15 @@ class WriteGuard:
 
     @contextlib.contextmanager
     def _slowly(self) -> Iterator[None]:
-        with self._pauses.clock_stopped(), self.listener.receiving_meanwhile():
+        with self._pauses.clock_stopped(), self.monitor.slow_work():
             yield
 
     def _is_stored_by_git(self, pid: int) -> bool:
         if pid not in self._stores:
-            own = _command_line(pid)
-            self._stores[pid] = own.startswith("git ") and any(map(_GIT_STORES.match, (own, _parents_line(pid))))
+            own = processes.command_line(pid)
+            self._stores[pid] = own.startswith("git ") and any(
+                map(_GIT_STORES.match, (own, processes.parents_command_line(pid)))
+            )
         return self._stores[pid]
 
 
@@ -264,28 +270,11 @@ def _has_entries(folder: str) -> bool:
     return False
 
 
-def _arguments(pid: int) -> list[str]:
-    with contextlib.suppress(OSError):
-        return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")[:-1]
-    return []
-
-
-def _command_line(pid: int) -> str:
-    program, *arguments = _arguments(pid) or [""]
-    return " ".join([os.path.basename(program), *arguments, ""])
-
-
-def _parents_line(pid: int) -> str:
-    with contextlib.suppress(OSError):
-        return _command_line(int(process.field(pid, "PPid")))
-    return ""
-
-
 def _git_settings(path: str) -> list[str]:
     if not os.path.exists(path):
         return []
     try:
-        listed = discovery.git("/", "config", "--file", path, "--list", "-z")
-    except discovery.GitError:
+        listed = LocalGit("/").run("config", "--file", path, "--list", "-z")
+    except GitError:
         return [f"{path}=something that git cannot read"]
-    return [item.replace("\n", "=", 1) for item in listed.decode(errors="replace").split("\0") if item]
+    return [item.replace("\n", "=", 1) for item in listed.split("\0") if item]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.formats.line_merge import is_alike, merge
-from harness_tui.fs.files import UNREAD, Change, Node, is_at, is_unread, same, version
+from harness_tui.fs.files import UNREAD, Change, Node, is_at, is_unread, node_of, same, version
 from harness_tui.journal.ledger import Together
-from harness_tui.protocol.data import FileChange, Version
+from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox.base import BaseSandbox
 
 Load = Callable[[str, Node], Node]  # Gives a node that was at this path its bytes, if they are kept.
@@ -78,7 +78,7 @@ class Reversal:
         now = self._tree.get(new.path)
         if not (candidates and new.after and now and now.data and new.after.kind == now.kind == "file"):
             return None
-        if not (base := self._load(new.path, _node(new.after)).data):
+        if not (base := self._load(new.path, node_of(new.after)).data):
             return None
         for old in candidates:
             restored = self._tree.get(old.path)
@@ -126,7 +126,7 @@ class Reversal:
         if is_at(node._replace(mode=after.mode), after):
             old = self._recorded(change)
             return old and old._replace(mode=mode)
-        base, ours, theirs = (self._load(change.path, side).data for side in (_node(after), node, _node(before)))
+        base, ours, theirs = (self._load(change.path, side).data for side in (node_of(after), node, node_of(before)))
         if base is None or ours is None or theirs is None:
             return _CHANGED
         if (data := merge(base, ours, theirs)) is None:
@@ -164,16 +164,12 @@ class Reversal:
         """What was there before. A large file is kept under the path that it had, so it is looked up at once."""
         if change.before is None:
             return None
-        node = _node(change.before)._replace(modified=change.modified)
+        node = node_of(change.before)._replace(modified=change.modified)
         return self._load(change.path, node) if is_unread(change.before) else node
 
     def partial(self) -> list[str]:
         """The paths where the way back stops at an edit of the person's."""
         return sorted(path for path in self._stuck if not same(self._now.get(path), self._tree.get(path)))
-
-
-def _node(found: Version) -> Node:
-    return Node("folder", found.mode) if found.kind == "folder" else Node(found.kind, found.mode, None, found.digest)
 
 
 def loader(undo_store: UndoStore) -> Load:

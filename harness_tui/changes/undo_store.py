@@ -6,13 +6,16 @@ import os
 import time
 from collections.abc import AsyncIterator
 
+from harness_tui.background import in_thread
+from harness_tui.changes import command_record
 from harness_tui.changes.backups import baseline
 from harness_tui.changes.backups.baseline import Baseline
 from harness_tui.changes.backups.blobs import DAY, KEEP_DAYS, BlobStore
 from harness_tui.changes.backups.entries import Backups
-from harness_tui.changes.pending import Pending
+from harness_tui.changes.command_record import CommandRecord
+from harness_tui.changes.transaction_record import PendingTransactions
 from harness_tui.errors import HarnessError
-from harness_tui.fs.files import Node, digest
+from harness_tui.fs.files import Node, digest, is_unread
 from harness_tui.paths import state_folder, workspace_state
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version
@@ -31,15 +34,37 @@ class UndoStore:
         self.blobs = BlobStore(workspace_state(workspace))
         self.backups = Backups(self.blobs)
         self.baseline = Baseline(self.blobs, root)
-        self.pending = Pending(self.blobs.folder, root)
+        self.transactions = PendingTransactions(self.blobs.folder, root)
         self.too_many = False  # It has more files than can be surveyed.
+
+    def commands(self) -> list[CommandRecord]:
+        return command_record.read_all(self.blobs.folder, self.root)
+
+    def forget(self, record: CommandRecord) -> None:
+        """For a command whose changes are in its session's log."""
+        if record.header.turn:
+            with self.blobs.open() as db:
+                db.execute("DELETE FROM observed WHERE command = ?", (record.header.id,))
+        record.remove()
+
+    def drop_backup(self, name: str) -> None:
+        """If this fails, the backup goes with age. The same holds for `trim`."""
+        with contextlib.suppress(HarnessError, OSError):
+            self.backups.drop(name)
+
+    async def trim(self) -> None:
+        with contextlib.suppress(HarnessError, OSError):
+            await in_thread(self.backups.trim, self.cap)
 
     def node(self, found: Version | None) -> Node | None:
         """Has no data if the file was too large, or if it has been dropped."""
         if found is None:
             return None
         data = b"" if found.digest == EMPTY else self.blobs.get(found.digest)
-        return Node(found.kind, found.mode, data, found.digest)
+        node = Node(found.kind, found.mode, data, found.digest)
+        return (
+            node._replace(why_unread="its backup has been dropped") if data is None and not is_unread(found) else node
+        )
 
     @contextlib.asynccontextmanager
     async def locked(self, meter: Meter) -> AsyncIterator[None]:
@@ -61,7 +86,9 @@ class UndoStore:
                     _prune(self.blobs, self.cap, [self.root] if copy_gone else [])
                 elif is_locked and path.stat().st_mtime < time.time() - KEEP_DAYS * DAY:
                     with contextlib.closing(BlobStore(path.parent)) as other:
-                        is_needed = Pending(path.parent, "").commands()
+                        is_needed = any(
+                            record.state == "running" for record in command_record.read_all(path.parent, "")
+                        )
                         _prune(other, float("inf"), [] if is_needed else baseline.roots(other))
                     path.touch()
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +15,13 @@ from harness_tui.confinement import detect, scratch, toolchains
 from harness_tui.confinement.caches import GENERAL, Caches
 from harness_tui.confinement.copy.pool import CopyPool
 from harness_tui.confinement.copy.relocation import Relocation
+from harness_tui.confinement.enforcer import Enforcer, Invocation
 from harness_tui.confinement.hidden import git_masks
 from harness_tui.confinement.hidden.denied_files import DeniedFiles
 from harness_tui.confinement.hidden.git_masks import GitMasks
 from harness_tui.confinement.hidden.masks import Mask, MaskFiles, Masks, package_settings, too_many
 from harness_tui.confinement.limits import MAX_HIDDEN, SHARED_MEMORY, ConfinementError, Limits, Support, WorkspaceView
 from harness_tui.confinement.linux.bubblewrap import Bubblewrap
-from harness_tui.confinement.linux.listener import Listener
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.confinement.scratch import Scratch
@@ -29,13 +29,14 @@ from harness_tui.fs import disk
 from harness_tui.fs.files import Listing
 from harness_tui.fs.index import Hazards, Index
 from harness_tui.git import discovery
+from harness_tui.git.environment import with_settings
 from harness_tui.paths import socket_folder
 from harness_tui.policy.credentials import SECRET_NAME
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import inside
-from harness_tui.process import Sink
 from harness_tui.text import parents
 
+_LFS_PLACE = "/.harness-tui-lfs"
 Borrow = Callable[[], contextlib.AbstractContextManager[Mapping[str, str]]]
 
 
@@ -66,7 +67,7 @@ class Confinement:
         self.caches = Caches(place, options.settings.cache_mb << 20)
         self.options = options
         self.file_rules: Callable[[], Awaitable[FileRules]] = _no_rules
-        self._enforcer: detect.Enforcer | None = None
+        self._enforcer: Enforcer | None = None
         self._masks = Masks(index.root, self.in_repository)
         self._denied = DeniedFiles(index.root, self.in_repository)
         self._denied_in_original = DeniedFiles(place, place)
@@ -108,7 +109,7 @@ class Confinement:
         return CopyPool(self.index, lambda: self.folder("copies"), can_mount=self.support.namespaces)
 
     @property
-    def enforcer(self) -> detect.Enforcer:
+    def enforcer(self) -> Enforcer:
         if not self._enforcer:
             raise ConfinementError(self.support.obstacle)
         return self._enforcer
@@ -118,6 +119,10 @@ class Confinement:
         if not isinstance(self._enforcer, Bubblewrap):
             raise ConfinementError(self.support.no_bubblewrap)
         return self._enforcer
+
+    def unconfined(self, view: WorkspaceView, directory: str) -> list[str]:
+        """The start of a command line that sees this view of the workspace, and has no limits."""
+        return self.bubblewrap.unconfined(view, directory) if self.support.namespaces else []
 
     def clean_up(self) -> None:
         self._masks.close()
@@ -141,17 +146,12 @@ class Confinement:
 
     async def run(
         self,
-        command: str,
-        sink: Sink,
-        timeout: float | None,
+        invocation: Invocation,
         *,
         view: WorkspaceView | None = None,
         env: Mapping[str, str] | None = None,
         lasting: bool = False,
-        fds: Sequence[int] = (),
-        started: Callable[[int], None] | None = None,
         read_masks: Callable[[dict[str, Mask]], None] | None = None,
-        listener: Listener | None = None,
         relocation: Relocation | None = None,
     ) -> int | None:
         """Offline. Without a view the workspace is read-only. With `lasting`, it has the session's /tmp and caches."""
@@ -160,18 +160,27 @@ class Confinement:
         masks = {path: mask.closed() if view else mask.emptied() for path, mask in hidden.masks.items()}
         hidden = hidden._replace(masks=masks, whole_repository=hidden.whole_repository or view is None)
         with self.caches.in_use(even_if_empty=False) if lasting else contextlib.nullcontext(None) as caches:
-            async with self.boundary(view or self.read_only, hidden, env or {}, caches) as (limits, mask_files):
+            writes_git = bool(view and os.path.isdir(f"{view.source}/.git"))
+            async with self.limits(view or self.read_only, hidden, env or {}, caches, writes_git) as (
+                limits,
+                mask_files,
+            ):
                 if relocation:
                     readable = [*limits.readable, relocation.original, relocation.prefix]
                     limits = limits._replace(readable=readable, environment=relocation.environment(limits.environment))
-                code = await self.enforcer.run(limits, command, sink, timeout, fds, started, listener)
+                code = await self.enforcer.run(limits, invocation)
                 if read_masks:
                     read_masks(mask_files.read())
                 return code
 
     @contextlib.asynccontextmanager
-    async def boundary(
-        self, view: WorkspaceView, hidden: HiddenPaths, env: Mapping[str, str], caches: Mapping[str, str] | None
+    async def limits(
+        self,
+        view: WorkspaceView,
+        hidden: HiddenPaths,
+        env: Mapping[str, str],
+        caches: Mapping[str, str] | None,
+        writes_git: bool,
     ) -> AsyncIterator[tuple[Limits, MaskFiles]]:
         """With `caches`, it has those and the session's /tmp. Otherwise what it writes outside the view is dropped."""
         environment = self.environment() | dict(env)
@@ -180,6 +189,8 @@ class Confinement:
         if self.mounts and self.mounts.loopback:
             limits = limits._replace(joins=self.mounts.namespaces, readable=[*readable, self.mounts.alias])
         with contextlib.ExitStack() as stack:
+            if self.borrows_repository or not writes_git:
+                limits = stack.enter_context(self._with_own_lfs_store(limits))
             limits = stack.enter_context(self._with_git_masks(limits, hidden))
             if not self.support.namespaces:
                 limits = stack.enter_context(self._at_own_paths(limits, hidden.masks, caches))
@@ -198,6 +209,14 @@ class Confinement:
             yield limits if caches is None else _with_lasting(limits, self.scratch.folder, caches), mask_files
 
     @contextlib.contextmanager
+    def _with_own_lfs_store(self, limits: Limits) -> Iterator[Limits]:
+        """Git LFS writes to its store even to compare a file, so it needs another where `.git` is read-only."""
+        with tempfile.TemporaryDirectory(dir=self.dropped, ignore_cleanup_errors=True) as folder:
+            place = _LFS_PLACE if self.support.namespaces else folder
+            environment = with_settings(limits.environment, {"lfs.storage": place})
+            yield limits._replace(environment=environment, writable={place: folder})
+
+    @contextlib.contextmanager
     def _with_git_masks(self, limits: Limits, hidden: HiddenPaths) -> Iterator[Limits]:
         place, is_mounted = self.in_repository, self.support.namespaces
         starts = [place, *(start for _, start, _ in hidden.rules.globs())]
@@ -206,8 +225,8 @@ class Confinement:
         roots += [os.path.dirname(path) or "." for path in hidden.found.protected if os.path.basename(path) == ".git"]
         with self._git_masks.made(hidden.rules, roots, hidden.masks, self.folder("masks"), is_mounted) as folder:
             place = git_masks.PLACE if is_mounted else folder
-            included = discovery.with_settings(limits.environment, {"include.path": f"{place}/{git_masks.SETTINGS}"})
-            yield limits._replace(environment={**limits.environment, **included}, given={place: folder})
+            environment = with_settings(limits.environment, {"include.path": f"{place}/{git_masks.SETTINGS}"})
+            yield limits._replace(environment=environment, given={place: folder})
 
     @contextlib.contextmanager
     def _at_own_paths(
@@ -229,7 +248,7 @@ class Confinement:
             yield limits._replace(
                 environment={**limits.environment, **leading},
                 readable=[*limits.readable, *plain],
-                writable={temporary: temporary, cache: cache, SHARED_MEMORY: f"{own}/shm"},
+                writable={**limits.writable, temporary: temporary, cache: cache, SHARED_MEMORY: f"{own}/shm"},
                 hidden=dict.fromkeys(hidden, ""),
             )
         finally:
@@ -291,8 +310,10 @@ class Confinement:
         passed = self.options.settings.pass_env
         harmless = {
             name: value
-            for name, value in process.environment(passed).items()
-            if name in passed or name.startswith("GIT_CONFIG_KEY_") or not _is_secret_variable(name, value)
+            for name, value in with_settings(process.environment(passed), {}, drops=_is_secret_setting).items()
+            if name in passed
+            or name.startswith(("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"))
+            or not _is_secret_variable(name, value)
         }
         return harmless | {
             "PWD": self.read_only.place,
@@ -323,6 +344,11 @@ def _is_secret_variable(name: str, value: str) -> bool:
     return bool(SECRET_NAME.search(name) or re.search(r"://.*:.*@", value))
 
 
+def _is_secret_setting(name: str, value: str) -> bool:
+    """For a setting that the environment gives git. The name of one can hold an address too."""
+    return name.lower().endswith(".extraheader") or _is_secret_variable(name.rpartition(".")[2], f"{name} {value}")
+
+
 def _with_lasting(limits: Limits, own_tmp: str, caches: Mapping[str, str]) -> Limits:
     place = limits.workspace.place
 
@@ -339,4 +365,4 @@ def _with_lasting(limits: Limits, own_tmp: str, caches: Mapping[str, str]) -> Li
     mounted = [place, *readable, *empty]
     # Otherwise `../x` would land in the scratch folder, and look like a success.
     locked = sorted(scratch.tops(mounted).difference(mounted)) if scratch.PLACE in writable else []
-    return limits._replace(readable=readable, writable=writable, empty=empty, locked=locked)
+    return limits._replace(readable=readable, writable={**limits.writable, **writable}, empty=empty, locked=locked)

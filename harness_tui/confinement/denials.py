@@ -44,7 +44,7 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "socket": ("Blocked: connecting to this machine's socket {}.", _UNCONFINED),
     "direct": ("Blocked: {}. The only way out is the proxy in $HTTPS_PROXY.", _UNCONFINED),
     "blocked": ("Blocked, since this machine has no namespaces: {}.", _UNCONFINED),
-    "blank": ("Hidden: it read a blank stand-in for {}.", _LEND),
+    "blank": ("Hidden: it read a mask in place of {}.", _LEND),
     "changed": (
         "Hidden: through git it saw {} as git has it, without the uncommitted changes, and otherwise as blank.",
         _LEND,
@@ -70,7 +70,7 @@ def worth_naming(read: Mapping[str, Mask], command: str, exit_code: int | None) 
 class Denials:
     """It takes them from any thread."""
 
-    def __init__(self, on_new: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, on_new: Callable[[], object]) -> None:
         self._on_new = on_new
         self._lock = threading.Lock()
         self._found: dict[tuple[Kind, str], set[str]] = {}  # Each with those who have been told.
@@ -125,9 +125,11 @@ class Denials:
         others = [(f"{text}.", "") for text in names.pop("other", ())]
         return [(_WORDS[kind][0].format(some(found, 8)), _WORDS[kind][1]) for kind, found in names.items()] + others
 
-    def for_model(self) -> str:
+    def for_model(self, advises: bool) -> str:
         """What is new since the last call, as is the next."""
-        return "".join(f"\n[{' '.join(filter(None, words))}]" for words in self._take("model"))
+        return "".join(
+            f"\n[{f'{fact} {advice}'.rstrip() if advises else fact}]" for fact, advice in self._take("model")
+        )
 
     def for_person(self) -> list[str]:
         return [fact for fact, _ in self._take("person")]

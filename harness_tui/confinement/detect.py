@@ -13,13 +13,13 @@ from pathlib import Path
 
 from harness_tui import process
 from harness_tui.confinement import toolchains
+from harness_tui.confinement.enforcer import Enforcer, Invocation
 from harness_tui.confinement.limits import ConfinementError, Limits, Overlay, Support, WorkspaceView
 from harness_tui.confinement.linux import libc, seccomp
 from harness_tui.confinement.linux.bubblewrap import Bubblewrap
 from harness_tui.confinement.linux.landlock import OLDEST_ABI, Landlock
 
 PROBE_SECONDS = (10.0, 50.0)  # A first time-out may show only that the machine is busy.
-Enforcer = Bubblewrap | Landlock
 
 
 class _TooSlowError(ConfinementError):
@@ -98,7 +98,7 @@ async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seco
         attempts = f": >{shlex.quote(outside)}/made; : <>/dev/tcp/127.0.0.1/{port}; kill -9 {bystander.pid}"
         try:
             limits = Limits(view, {}, readable, writable={}, empty=[], hidden={})
-            code = await enforcer.run(limits, f"({attempts}) 2>/dev/null; : >made", said.extend, seconds)
+            code = await enforcer.run(limits, Invocation(f"({attempts}) 2>/dev/null; : >made", said.extend, seconds))
         finally:
             await bystander.communicate(b"\n")
         has_connected = port and process.is_readable(server.fileno())

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from harness_tui.confinement.limits import ConfinementError, Namespaces, Overlay, WorkspaceView
-from harness_tui.confinement.linux.bubblewrap import Bubblewrap
+from harness_tui.confinement.linux.bubblewrap import Bubblewrap, joining
 from harness_tui.confinement.network.loopback import Loopback
 from harness_tui.fs.ignored_secrets import IgnoredSecrets
 from harness_tui.policy.paths import inside
@@ -32,6 +32,10 @@ class TaskMounts:
     def namespaces(self) -> Namespaces | None:
         """Without its network."""
         return self.loopback.namespaces._replace(net="") if self.loopback else None
+
+    def command_prefix(self, directory: str) -> list[str]:
+        """The start of a command line that runs in these mounts, with no limits."""
+        return [*joining(self.namespaces), "sh", "-c", 'cd "$0" && exec "$@"', directory] if self.loopback else []
 
     def upper(self, name: str) -> str:
         """Where what is written to a shared folder ends up."""

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness_tui.git import discovery
+from harness_tui.git.command import GitError, LocalGit
 from harness_tui.policy.paths import inside, is_cache, is_secret
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/snap", "/home/linuxbrew")
@@ -87,9 +88,9 @@ def _hooks(found: discovery.GitFolders) -> list[str]:
     """The paths of git's hooks. Git silently skips a hook that it cannot see, even one that checks for secrets."""
     own = f"{found.common}/hooks" if found.common else ""
     named = [own]
-    with contextlib.suppress(discovery.GitError):
-        listed = discovery.git(found.root, "config", "--type=path", "-z", "--get-all", "core.hooksPath")
-        named += (os.path.normpath(os.path.join(found.root, name)) for name in os.fsdecode(listed).split("\0") if name)
+    with contextlib.suppress(GitError):
+        listed = LocalGit(found.root).run("config", "--type=path", "-z", "--get-all", "core.hooksPath")
+        named += (os.path.normpath(os.path.join(found.root, name)) for name in listed.split("\0") if name)
 
     def is_fixed(folder: str) -> bool:
         """A command can make links in the work tree, so no link there may decide what becomes readable."""

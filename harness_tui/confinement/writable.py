@@ -17,6 +17,7 @@ from harness_tui.confinement.network.loopback import Loopback
 from harness_tui.confinement.network.ports import Ports
 from harness_tui.fs import disk
 from harness_tui.git import discovery
+from harness_tui.git.environment import with_settings
 from harness_tui.policy.paths import PROTECTED_INSIDE, inside, is_protected
 from harness_tui.text import some
 
@@ -79,6 +80,7 @@ class WritableConfinement:
         self.confinement = confinement
         self.own_specials: set[str] = set()  # The sockets and FIFOs that they have made, as they see them.
         self.exposed: dict[str, bool] = {}  # Secret files that cannot be hidden, with whether the person accepts that.
+        self.evicted_at = -float("inf")  # When the caches were last held to their cap.
         self._network: tuple[Loopback, Ports] | None = None
         self._starting = asyncio.Lock()
 
@@ -112,9 +114,11 @@ class WritableConfinement:
         settings = dict(masks.package_settings(view.place, is_lent))
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
         hidden = hidden._replace(masks=chosen | settings, specials=specials)
-        env = {**_TOOL_SETTINGS, **env, **discovery.with_settings(os.environ, _GIT_SETTINGS)}
         with confinement.caches.in_use(even_if_empty=True) as caches:
-            async with confinement.boundary(view, hidden, env, caches) as (limits, mask_files):
+            async with confinement.limits(view, hidden, {**_TOOL_SETTINGS, **env}, caches, writes_git=True) as (
+                limits,
+                mask_files,
+            ):
                 protected = self._protected(hidden.found.protected, self._git_folders())
                 git_folders = list(map(confinement.shown, self._git_folders()))
                 limits = limits._replace(
@@ -192,7 +196,9 @@ def _environment(limits: Limits, leading_elsewhere: Collection[str]) -> dict[str
     strays = [
         name for name in leading_elsewhere if not any(inside(top, limits.environment.get(name, "")) for top in own)
     ]
-    return {name: value for name, value in limits.environment.items() if name not in strays}
+    return with_settings(
+        {name: value for name, value in limits.environment.items() if name not in strays}, _GIT_SETTINGS
+    )
 
 
 def _zones(limits: Limits, git_folders: list[str]) -> dict[str, Zone]:

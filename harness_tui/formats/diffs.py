@@ -77,7 +77,7 @@ def describe(change: Change, note: str = "", room: int = MAX_TEXT, not_in_git: b
     old, new = (None, None) if large else (_text(before), _text(after))
     edits = []
     if old is None or new is None:
-        notes.append("too large to show" if large else "binary")
+        notes.append(min(nodes, key=lambda node: node.data is not None).why_unread if large else "binary")
         old = new = ""
     else:
         edits = line_edits(split_lines(old), split_lines(new))

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import signal
 import stat
 import sys
 from collections.abc import Iterator, Sequence
@@ -210,3 +211,20 @@ def remove_tree(root: str | os.PathLike[str]) -> None:
     """For a folder of this program's own, whose removal nothing depends on."""
     with contextlib.suppress(OSError):
         erase(os.fspath(root))
+
+
+def has_writer(path: str) -> bool | None:
+    """Whether any process has a file open for writing. None if the system does not tell."""
+    try:
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    except OSError:
+        return None
+    try:
+        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal for a broken lease would end this process.
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return True if error.errno == errno.EAGAIN else None
+    finally:
+        os.close(fd)
+    return False

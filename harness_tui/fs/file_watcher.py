@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import os
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
+from harness_tui.errors import SandboxError
 from harness_tui.policy.paths import inside
 
+POLL_SECONDS = 0.7
 _STEP_MS = 65  # A change shows after one or two steps. Each step is also a wake-up while idle.
 _BURST_MS = 1000
 _TABLE = Path("/proc/mounts")
@@ -64,3 +66,16 @@ async def notifications(folders: Sequence[str]) -> AsyncIterator[None]:
             if waiting:
                 await asyncio.wait([waiting])
             watcher.close()
+
+
+async def polling(fingerprint: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+    """In place of notifications: yields for the first fingerprint, and for each that differs from the last."""
+    last = None
+    while True:
+        now = None
+        with contextlib.suppress(SandboxError):
+            now = await fingerprint()
+        if now is not None and now != last:
+            yield
+        last = now
+        await asyncio.sleep(POLL_SECONDS)

@@ -5,7 +5,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 from harness_tui.protocol.data import Kind, Version
 
@@ -46,6 +46,7 @@ class Node(NamedTuple):
     source: str = ""  # A file on this machine that has them.
     modified: int = 0  # Its time. A node without one gets the time at which it is written.
     moved_from: str = ""  # The path whose file or folder this is, to be renamed rather than written.
+    why_unread: str = "too large to show"  # For the person, if its bytes are not held.
 
     @property
     def has_bytes(self) -> bool:
@@ -102,6 +103,17 @@ def version(node: Node | None) -> Version | None:
     if node is None:
         return None
     return Version(node.kind, node.mode, node.digest or digest(node.data or b""))
+
+
+@overload
+def node_of(found: Version) -> Node: ...
+@overload
+def node_of(found: Version | None) -> Node | None: ...
+def node_of(found: Version | None) -> Node | None:
+    """Without its bytes."""
+    if found and found.kind != "folder":
+        return Node(found.kind, found.mode, None, found.digest)
+    return Node("folder", found.mode) if found else None
 
 
 def same(left: Node | None, right: Node | None) -> bool:

@@ -1,11 +1,12 @@
 """Asks git for what a folder's own ignore files do not say about it. One script serves this machine and others."""
 
+import contextlib
 import os
 import shlex
-import subprocess
 from typing import NamedTuple
 
-from harness_tui.git.discovery import SAFE_GIT, around
+from harness_tui.git.command import GitError, LocalGit
+from harness_tui.git.discovery import around
 
 # Left out wherever they are, unless git tracks something in them.
 ALWAYS = {".git", "node_modules", "__pycache__", ".venv"}
@@ -22,13 +23,12 @@ class GitRules(NamedTuple):
     sources: tuple[str, ...] = ()  # The absolute paths of the files that all this depends on.
 
 
-def script(folder: str, with_tracked: bool = True) -> str:
+def script(with_tracked: bool = True) -> str:
     """Prints nothing outside a repository. Listing what is tracked is the slow part."""
     names = shlex.join(f"--exclude={name}" for name in sorted(ALWAYS))
     tracked = f"git ls-files -z --cached --ignored --exclude-standard {names}" if with_tracked else ""
-    return f"""(export {shlex.join(f"{name}={value}" for name, value in SAFE_GIT.items())}
-unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE CDPATH
-cd ./{shlex.quote(folder)} && root=$(git rev-parse --show-toplevel) && [ -n "$root" ] || exit 0
+    return f"""(unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
+root=$(git rev-parse --show-toplevel) && [ -n "$root" ] || exit 0
 here=$(pwd -P) rest=$(git rev-parse --show-prefix)
 show() {{ printf '%s\\0' "$1"; [ -f "$1" ] && head -c {MAX_RULES} "$1" | tr -d '\\000'; printf '\\0'; }}
 within() {{ p=$(git rev-parse --git-path "$1"); case $p in /*) printf %s "$p";; *) printf %s "$here/$p";; esac; }}
@@ -37,7 +37,7 @@ case $global in /*) ;; *) global=$root/$global;; esac
 printf '%s\\0' "$rest" "$(within index)" "$(within config)" "$HOME/.gitconfig"
 show "$global"; show "$(within info/exclude)"
 while [ -n "$rest" ]; do show "$root/.gitignore"; root=$root/${{rest%%/*}} rest=${{rest#*/}}; done
-{tracked}) 2>/dev/null; :"""
+{tracked}); :"""
 
 
 def parse(output: bytes) -> GitRules | None:
@@ -77,7 +77,9 @@ class OnDisk:
         stamps = _stamps(full, known.rules if known else None)
         if known and known.stamps == stamps and known.tracked_as_of == self.forgotten:
             return known.rules
-        rules = self._ask(full, with_tracked) if around(full) else None
+        rules = None
+        with contextlib.suppress(GitError):
+            rules = parse(LocalGit(full).script(script(with_tracked), compares_files=False)) if around(full) else None
         # Stamps from before the question, where there are any, so that a change made meanwhile is seen next time.
         stamps = {path: stamps.get(path, stamp) for path, stamp in _stamps(full, rules).items()}
         self._known[folder] = _Answer(rules, stamps, self.forgotten if with_tracked else None)
@@ -86,10 +88,6 @@ class OnDisk:
     def forget_tracked(self) -> None:
         """Which tracked files a rule matches changes with any ignore file."""
         self.forgotten += 1
-
-    def _ask(self, folder: str, with_tracked: bool) -> GitRules | None:
-        argv = ["/bin/sh", "-c", script("", with_tracked)]
-        return parse(subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True).stdout)
 
 
 def _stamps(folder: str, rules: GitRules | None) -> dict[str, object]:

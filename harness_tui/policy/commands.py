@@ -8,6 +8,7 @@ from harness_tui.policy import paths
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import CommandLine, Objection, any_command
 from harness_tui.policy.intents import UNCHECKED, RunCommand
+from harness_tui.policy.profile import AUTO, READ_ONLY, READING_UNCONFINED, UNCONFINED
 from harness_tui.policy.shell import tables, test_runners
 from harness_tui.policy.shell.online_reads import only_reads_online
 from harness_tui.policy.shell.read_only import runs_code
@@ -32,7 +33,7 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
         return verdict
     concern = _concern(intent, verdict, mode)
     if concern and mode == "all" and verdict.decision == "run":
-        verdict = replace(verdict, how="tracked")
+        verdict = replace(verdict, profile=UNCONFINED)
     elif concern:
         verdict = _with_concern(verdict, concern, mode)
     if verdict.decision == "ask" and intent.edited:
@@ -40,10 +41,14 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if verdict.decision == "ask":
         return replace(verdict, unseen=concern or intent.line.needs(tables.BEYOND_A_PREVIEW))
     if intent.escapes or intent.edited:
-        return replace(verdict, how="tracked")
+        return replace(verdict, profile=UNCONFINED)
     if intent.background:
-        return replace(verdict, how="watched" if verdict.how in ("reading", "watched") else "tracked")
-    return replace(verdict, how="read-only") if verdict.how == "reading" and intent.confines else verdict
+        return replace(verdict, profile=AUTO if verdict.profile in (READ_ONLY, AUTO) else UNCONFINED)
+    return (
+        replace(verdict, profile=READING_UNCONFINED)
+        if verdict.profile == READ_ONLY and not intent.confines
+        else verdict
+    )
 
 
 def _with_concern(verdict: Verdict, concern: str, mode: Mode) -> Verdict:
@@ -80,7 +85,7 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if not script.is_whole and any(rule.effect != "allow" for rule in rules):
         return asking.escalated(f"{asking.reason}, so the rules cannot be checked", mode)
     if mode == "all":
-        return asking.runs("the mode is all", "reading" if only_reads else "tracked")
+        return asking.runs("the mode is all", READ_ONLY if only_reads else UNCONFINED)
     if mode == "auto" and intent.sealed:
         return asking.runs("the sandbox is a copy with no network, and /apply is the gate")
     if escapes and mode == "read-only":
@@ -88,20 +93,21 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if escapes and not allowed:
         return replace(asking, reason="; ".join(filter(None, (escapes, asking.reason))))
     if only_reads:
-        return asking.runs("it only reads", "reading")
+        return asking.runs("it only reads", READ_ONLY)
     # The line does not show which files it reads, so no ask rule on files could be held against it.
     if line.is_inquiry and intent.confines and not (allowed or intent.file_rules.asks_on_reading or mode == "auto"):
-        return asking.runs("it is meant to only read, and is confined to that", "reading")
+        return asking.runs("it is meant to only read, and is confined to that", READ_ONLY)
     if mode == "read-only":
         return asking.escalated(asking.reason, mode)
     if allowed:
+        # What reads from a service needs the person's credentials, so it is not confined.
         only_online = all(o.command and only_reads_online(o.command) for o in line.objections)
-        return asking.runs("an allow rule covers it", "online" if only_online else "tracked")
+        return asking.runs("an allow rule covers it", READING_UNCONFINED if only_online else UNCONFINED)
     if mode != "auto" or not intent.confines:
         return asking
     if need := _beyond_confinement(intent):
         return replace(asking, reason=need)
-    return asking.runs("it runs confined, and undo can take it back", "watched")
+    return asking.runs("it runs confined, and undo can take it back", AUTO)
 
 
 def _unlifted(line: CommandLine, rules: Sequence[Rule]) -> list[Objection]:
@@ -127,14 +133,14 @@ def _beyond_confinement(intent: RunCommand) -> str:
 def _concern(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
     """What the command does that confinement would hide or block."""
     found = intent.paths
-    is_confined = mode == "auto" and intent.confines and not intent.escapes and verdict.how in ("reading", "watched")
+    is_confined = mode == "auto" and intent.confines and not intent.escapes and verdict.profile in (READ_ONLY, AUTO)
     concerns = [
         paths.concern(place, writes, place.path in found.plain)
         for places, writes in ((found.reads, False), (found.writes, True))
         for place in places
         if not (is_confined and place in found.within_limits)
     ]
-    if verdict.how == "reading" or intent.line.git_folders:
+    if verdict.profile == READ_ONLY or intent.line.git_folders:
         concerns.append(_hidden_effect(intent))
     return "; ".join([concern for concern in dict.fromkeys(concerns) if concern][:3])
 

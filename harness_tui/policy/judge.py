@@ -19,6 +19,7 @@ from harness_tui.policy.intents import (
     UseService,
 )
 from harness_tui.policy.paths import Place
+from harness_tui.policy.profile import BY_THE_PERSON, CHECK, UNCONFINED
 from harness_tui.policy.shell.words import literal_pattern
 from harness_tui.policy.verdict import Verdict
 from harness_tui.policy.writes import judge_changes
@@ -30,7 +31,7 @@ _RUN = Verdict("run", "the mode allows it")
 
 def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if caller == "person":
-        return _RUN.runs("it is the person's own doing", "untracked")
+        return _RUN.runs("it is the person's own doing", BY_THE_PERSON)
     if caller == "check" and isinstance(intent, RunCommand):
         return _judge_check(intent, rules)
     if caller == "subagent":
@@ -59,7 +60,7 @@ def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
     """It only reports, so its changes are dropped where they can be. It never asks."""
     if denied := rulebook.restricting(rules, "deny", intent.line.text, intent.line.script.commands):
         return Verdict("refuse", denied.reason())
-    return _RUN.runs("the settings name it", "dropped layer" if intent.confines else "tracked")
+    return _RUN.runs("the settings name it", CHECK if intent.confines else UNCONFINED)
 
 
 def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
@@ -108,7 +109,7 @@ def judge_service(kind: Literal["fetch", "mcp"], name: str, mode: Mode, rules: S
 
 
 def judge_preview(changed: Sequence[str], file_rules: FileRules) -> Verdict:
-    """What a layer shows can still get a command refused."""
+    """What a preview shows can still get a command refused."""
     rule, path = file_rules.strictest(changed) or (None, "")
     if rule and rule.effect == "deny":
         return Verdict("refuse", f"it would change {path}, which the deny rule `{rule.pattern}` covers")

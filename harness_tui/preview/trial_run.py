@@ -18,9 +18,9 @@ from harness_tui.confinement import syscalls
 from harness_tui.confinement.confinement import Confinement
 from harness_tui.confinement.copy.relocation import Relocation
 from harness_tui.confinement.copy.warm_copy import WarmCopy
+from harness_tui.confinement.enforcer import Invocation, Monitor
 from harness_tui.confinement.hidden.masks import Mask
 from harness_tui.confinement.limits import MAX_DISK, MAX_PROCESSES, ConfinementError, Overlay, WorkspaceView
-from harness_tui.confinement.linux.listener import Listener
 from harness_tui.fs import disk
 from harness_tui.fs.files import Change, Listing
 from harness_tui.policy.file_rules import FileRules
@@ -136,16 +136,20 @@ class TrialRun:
             if is_relocated := not confinement.support.namespaces:
                 view, command = view._replace(place=copy.root), copy.relocation.to_copy(command)
                 sink = output.enter_context(copy.relocation.output_to(sink))
-            watch = CopyMonitor(copy, view.place, confinement.index.ignore.path, confinement.own_folders())
+            copy_monitor = CopyMonitor(copy, view.place, confinement.index.ignore.path, confinement.own_folders())
             relocation = copy.relocation if is_relocated else None
             shell = self._start(
-                command, view, sink, watch=watch if is_relocated or copy.mounts else None, relocation=relocation
+                command,
+                view,
+                sink,
+                copy_monitor=copy_monitor if is_relocated or copy.mounts else None,
+                relocation=relocation,
             )
             await self._supervise(shell, timeout, lambda: self._has_outgrown(copy))
-            paths = await in_thread(watch.changes_to_compare)
+            paths = await in_thread(copy_monitor.changes_to_compare)
             found = await in_thread(changed_files.compare, self._real, copy.root, paths, copy.is_outdated)
-        self.read_masks |= {path: masks[path] for path in watch.read_masks}
-        self.gaps, self.can_keep = watch.gaps, watch.can_keep
+        self.read_masks |= {path: masks[path] for path in copy_monitor.read_masks}
+        self.gaps, self.can_keep = copy_monitor.gaps, copy_monitor.can_keep
         self._conclude(found)
 
     def _has_outgrown(self, copy: WarmCopy) -> bool:
@@ -200,7 +204,7 @@ class TrialRun:
         view: WorkspaceView,
         sink: Sink,
         fds: Sequence[int] = (),
-        watch: CopyMonitor | None = None,
+        copy_monitor: CopyMonitor | None = None,
         relocation: Relocation | None = None,
     ) -> "asyncio.Task[int | None]":
         self.output, self._pids = Output(), []
@@ -211,19 +215,15 @@ class TrialRun:
             def decide(call: syscalls.Syscall) -> int:
                 if isinstance(call, syscalls.WriteCall) and (call.target.found or call.action != "remove"):
                     self._note_blocked(call, view.place, denied)
-                return watch.decide(call) if watch else 0
+                return copy_monitor.decide(call) if copy_monitor else 0
 
-            trouble = watch.trouble if watch else lambda _: None
+            trouble = copy_monitor.trouble if copy_monitor else lambda _: None
+            monitor = Monitor(decide, trouble, bool(relocation)) if copy_monitor or denied else None
             return await self._confinement.run(
-                command,
-                sink,
-                None,
+                Invocation(command, sink, None, fds, self._pids.append, monitor),
                 view=view,
                 lasting=bool(self._sink),
-                fds=fds,
-                started=self._pids.append,
                 read_masks=lambda read: self.read_masks.update({p: mask for p, mask in read.items() if mask.staged}),
-                listener=Listener(decide, trouble, bool(relocation)) if watch or denied else None,
                 relocation=relocation,
             )
 

@@ -4,6 +4,7 @@ import os
 
 from harness_tui.fs.ignored_folders import is_regenerated
 from harness_tui.git import discovery
+from harness_tui.git.command import GitError, LocalGit
 from harness_tui.sandbox.base import BaseSandbox
 
 
@@ -39,6 +40,6 @@ class BuildFolders:
         if not (found := discovery.around(place)):
             return True
         try:
-            return not discovery.git(found.root, "ls-files", "--", place)
-        except discovery.GitError:
+            return not LocalGit(found.root).run("ls-files", "--", place)
+        except GitError:
             return False

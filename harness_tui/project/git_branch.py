@@ -3,11 +3,9 @@
 import contextlib
 
 from harness_tui.errors import HarnessError
+from harness_tui.git import status as git_status
 from harness_tui.journal.live import Live
 from harness_tui.sandbox.base import BaseSandbox
-
-_ASK = """exec 2>/dev/null; git rev-parse --absolute-git-dir || exit
-git symbolic-ref -q --short HEAD || git rev-parse --short HEAD"""
 
 
 class CurrentBranch:
@@ -22,10 +20,10 @@ class CurrentBranch:
         with contextlib.suppress(HarnessError, OSError):
             if (stamp := await self._look()) == self._stamp:
                 return
-            known, (code, output) = self.git_folder, await self._sandbox.capture(_ASK)
-            self.git_folder, _, name = output.decode(errors="replace").strip().partition("\n")
+            known = self.git_folder
+            self.git_folder, name = await git_status.current_branch(self._sandbox)
             self._stamp = stamp if self.git_folder == known else await self._look()
-            self._live.update(branch=name if code == 0 else "")
+            self._live.update(branch=name)
 
     async def _look(self) -> str:
         found = await self._sandbox.stat(f"{self.git_folder or '.git'}/HEAD")

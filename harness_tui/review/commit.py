@@ -2,29 +2,28 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from harness_tui.background import in_background, uninterrupted
-from harness_tui.changes import backup_writer, snapshot_capture
-from harness_tui.changes.backups import entries
+from harness_tui.background import uninterrupted
+from harness_tui.changes.backup_writer import back_up_files
+from harness_tui.commands.job import ShellCommand
 from harness_tui.errors import HarnessError
 from harness_tui.formats import line_merge
 from harness_tui.fs.files import Node
-from harness_tui.policy.intents import Harmless
+from harness_tui.git import status as git_status
+from harness_tui.git.command import GitError
+from harness_tui.git.commit_script import CommitScript, IndexEntry
+from harness_tui.git.repository import Repository, mode_of
+from harness_tui.policy.profile import BY_THE_PERSON
 from harness_tui.progress import Meter
-from harness_tui.project import git
-from harness_tui.project.repo import Repository, mode_of
-from harness_tui.protocol.data import Approval
 from harness_tui.review import hunks, reviewed_files
-from harness_tui.review.commit_script import CommitScript, IndexEntry
 from harness_tui.review.scopes import GitScope
-from harness_tui.sandbox import read_tree
 from harness_tui.store import user_state
-from harness_tui.text import clean_output, some
-from harness_tui.tools import pipeline, unwatched
-from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool, Turn
+from harness_tui.text import some
+from harness_tui.tools import command_results, pipeline
+from harness_tui.tools.base import Call, OwnAction, Result, Turn
 from harness_tui.workspace.workspace import Workspace
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
@@ -53,17 +52,16 @@ async def prepare(workspace: Workspace, scope: GitScope, chosen: Mapping[str, Se
     if not chosen or not message.strip():
         raise HarnessError("A commit needs a message, and a ticked hunk.")
     title, contents, script = message.strip().split("\n")[0], await _contents(scope, chosen), CommitScript(repo)
-    await _keep(workspace, f"What was staged before the commit “{title}”", contents.replaced)
-    if (await repo.sandbox.capture('test -x "$(git rev-parse --git-path hooks/pre-commit)"'))[0] == 0:
+    await _back_up(workspace, f"What was staged before the commit “{title}”", contents.replaced)
+    git = replace(repo.git, runs="all programs")
+    if await git.ask_script('test -x "$(git rev-parse --git-path hooks/pre-commit)" && echo yes'):
         tracked = [path for path, sides in scope.differences.items() if sides.before and sides.after]
-        await _keep(
-            workspace, f"Before the hooks of the commit “{title}”", await read_tree.nodes_at(repo.sandbox, tracked)
-        )
-    code, output = await repo.sandbox.capture(script.prepare(message, contents.whole, contents.parts, contents.staged))
-    said = clean_output(output.decode(errors="replace")).strip()
-    if code != 0:
-        raise HarnessError(f"Nothing was committed: {said[-400:] or 'git took too long'}")
-    return Prepared(title, script, repo, said.rpartition("\n")[2], await git.signs(repo.sandbox, "commit.gpgsign"))
+        await _back_up(workspace, f"Before the hooks of the commit “{title}”", await repo.sandbox.nodes_at(tracked))
+    try:
+        tree = await git.script(script.prepare(message, contents.whole, contents.parts, contents.staged))
+    except GitError as error:
+        raise HarnessError(f"Nothing was committed. {error}") from error
+    return Prepared(title, script, repo, tree.decode().strip(), await git_status.signs(repo.sandbox, "commit.gpgsign"))
 
 
 async def _refuse_if_impossible(workspace: Workspace, repo: Repository) -> None:
@@ -82,13 +80,16 @@ async def _contents(scope: GitScope, chosen: Mapping[str, Sequence[str]]) -> _Co
     repo, found = scope.repo, _Contents([], [], [], {})
     staged = await repo.differences("diff-index", "--cached", repo.head, "--", ".")
     nodes = await repo.nodes(staged[path].after for path in chosen if path in staged)
+    filtered = await repo.filtered(list(chosen))
     for change, diff, parts in await reviewed_files.parted(scope, list(chosen)):
         path, spans = change.path, hunks.spans(diff, parts, chosen[change.path])
         old, new = (node.data if node else None for node in (change.before, change.after))
         if spans is None or not change.before:
             found.whole.append(path)
         else:
-            found.parts.append(IndexEntry(path, mode_of(change.before), new := hunks.applied(change, spans)))
+            found.parts.append(
+                IndexEntry(path, mode_of(change.before), new := hunks.applied(change, spans), path in filtered)
+            )
         blob = staged[path].after if path in staged else None
         if not blob or not (theirs := nodes.get(blob)) or theirs.kind != "file" or theirs.data in (None, new):
             continue
@@ -100,58 +101,39 @@ async def _contents(scope: GitScope, chosen: Mapping[str, Sequence[str]]) -> _Co
         if merged is None:
             found.replaced[path] = theirs
         elif merged != new:
-            found.staged.append(IndexEntry(path, blob.mode, merged))
+            found.staged.append(IndexEntry(path, blob.mode, merged, path in filtered))
     return found
 
 
-async def _keep(workspace: Workspace, title: str, nodes: Mapping[str, Node]) -> None:
-    undo_store, held = workspace.undo_store, {path: node for path, node in nodes.items() if node.data is not None}
-    if held:
-        async with undo_store.locked(meter := Meter()):
-            await backup_writer.keep(undo_store, entries.Backup(os.urandom(4).hex(), title), held, {}, meter)
+async def _back_up(workspace: Workspace, title: str, nodes: Mapping[str, Node]) -> None:
+    held = {path: node for path, node in nodes.items() if node.data is not None}
+    await back_up_files(workspace.undo_store, title, held, {}, Meter())
 
 
-class _Commit(Tool, frozen=True):
-    is_hooked = False
-
-    title: str
-    prepared: Prepared
-
-    async def plan(self, call: Call) -> Plan:
-        return SimplePlan(lambda: self._run(call), Harmless())
-
-    async def _run(self, call: Call) -> Result:
-        script = self.prepared.script
-        async with snapshot_capture.by_the_person(call.workspace.undo_store, call.journal):
-            call.begin()
-            if not self.prepared.signs:
-                return await _run_gently(call, script)
-            answer = await call.turn.approvals.ask(Approval("terminal", "Committing in your terminal", script.commit))
-        if answer.choice != "yes":
-            return Result("It was handed to your terminal, and may have run.", status="may have run")
-        return Result(f"Exit {answer.exit_code}", status="failed") if answer.exit_code else Result("Committed.")
-
-
-async def _run_gently(call: Call, script: CommitScript) -> Result:
+async def _run(turn: Turn, call: Call, prepared: Prepared) -> Result:
     """Esc reaches the hooks as Ctrl+C would. Killed outright, they could not bring back the edits that they stashed."""
+    profile = BY_THE_PERSON._replace(environment="terminal") if prepared.signs else BY_THE_PERSON
+    job = turn.runner.run(ShellCommand(prepared.script.commit, on_start=call.begin), profile)
 
     async def interrupt() -> None:
         with contextlib.suppress(HarnessError, OSError):
-            await call.sandbox.capture(script.interrupt)
-            await asyncio.wait([running], timeout=_HOOK_SECONDS)
+            await turn.workspace.sandbox.capture(prepared.script.interrupt)
+            await asyncio.wait([job.task], timeout=0 if prepared.signs else _HOOK_SECONDS)
+        await job.stop()
 
-    async with in_background(unwatched.run(call, script.commit, "untracked", None)) as running:
-        try:
-            return await asyncio.shield(running)
-        except asyncio.CancelledError:
-            await uninterrupted(interrupt())
-            raise
+    try:
+        with call.streaming(job):
+            await asyncio.shield(job.task)
+    except asyncio.CancelledError:
+        await uninterrupted(interrupt())
+        raise
+    return command_results.of_exit(job)
 
 
 async def commit(turn: Turn, prepared: Prepared) -> None:
     journal, name = turn.journal, turn.workspace.name
-    call = Call(turn, f"commit_{os.urandom(4).hex()}", "person", journal.record)
-    ended = await pipeline.run(call, "commit", _Commit(prepared.title, prepared))
+    call = turn.call("person")
+    ended = await pipeline.run(turn, call, "commit", OwnAction(prepared.title, lambda: _run(turn, call, prepared)))
     if ended.status == "ok":
         user_state.save(user_state.Acceptance(seen=user_state.load(user_state.Acceptance, name).seen), name)
         said = f"The person made a commit: {prepared.title}"

@@ -75,8 +75,9 @@ def _lines(data: bytes) -> tuple[Encoding, list[str], str]:
 def _spliced(path: str, target: bytes, source: bytes, chosen: Sequence[Span]) -> bytes:
     """The target keeps its encoding, its line ends and every byte outside these spans."""
     (encoding, lines, end), (_, others, other_end) = _lines(target), _lines(source)
-    if end != other_end:
-        others = [line.removesuffix(other_end) + end if line.endswith(other_end) else line for line in others]
+    converted = [line.removesuffix(other_end) + end if line.endswith(other_end) else line for line in others]
+    # The two sides may differ in all of their line ends, as under `core.autocrlf`. Otherwise each line keeps its own.
+    others = max(others, converted, key=lambda side: len(set(side).intersection(lines)))
     result, length = list(lines), len(lines)
     for a, b, c, d in reversed(chosen):
         result[a:b] = others[c:d]

@@ -8,7 +8,6 @@ from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff
 from harness_tui.review import hunks, reviewed_files
 from harness_tui.review.scopes import Scope
-from harness_tui.sandbox import read_tree
 from harness_tui.text import some
 from harness_tui.undo import undo
 from harness_tui.workspace.workspace import Workspace
@@ -16,7 +15,7 @@ from harness_tui.workspace.workspace import Workspace
 
 async def revert(workspace: Workspace, journal: Journal, scope: Scope, request: requests.RevertHunks) -> None:
     await workspace.settle(journal)
-    await workspace.watching.catch_up()
+    await workspace.changes.record_jobs()
     ((change, diff, parts),) = await reviewed_files.parted(scope, [request.path])
     now, spans = change.after, hunks.spans(diff, parts, request.hunks)
     if any(node and node.kind in ("folder", "other") for node in (change.before, now)):
@@ -29,10 +28,10 @@ async def revert(workspace: Workspace, journal: Journal, scope: Scope, request: 
         raise HarnessError(f"No copy of the old {change.path} is at hand. Try /undo, /kept or git.")
     back = Change(change.path, now, old)
 
-    def commit(landed: Applied) -> None:
-        journal.record(events.Restored("revert", landed.files, backup_id=landed.id))
+    def commit(applied: Applied) -> None:
+        journal.record(events.Restored("revert", applied.files, backup_id=applied.id))
 
-    changes = [back, *await read_tree.for_other_names(workspace.sandbox, back)]
+    changes = [back, *await workspace.sandbox.for_hard_links(back)]
     await apply_changes(workspace.undo_store, journal, ChangeSet(f"Revert {change.path}", changes, commit))
     said = f"The person reverted {_place(diff, spans)} in review. Do not bring that back unless they ask."
     journal.note(said, "quiet", for_model=True)

@@ -5,13 +5,15 @@ import re
 
 from harness_tui.agent.system_prompt import PromptUpdater
 from harness_tui.errors import HarnessError
+from harness_tui.journal.journal import Journal
 from harness_tui.model import context
 from harness_tui.protocol.data import Comment
 from harness_tui.review import comments, diff_for_model, reviewed_files
 from harness_tui.review.scopes import Scope
 from harness_tui.text import count, split_lines
 from harness_tui.tools import pipeline
-from harness_tui.tools.base import Call, HarmlessTool, Result, Turn
+from harness_tui.tools.base import Call, OwnAction, Result, Turn
+from harness_tui.workspace.workspace import Workspace
 
 _TASK = """\
 Review the change below, which someone else made and which is already in the files. Look for faults: wrong results, \
@@ -24,19 +26,13 @@ _FINDING = re.compile(
 )
 
 
-class _Review(HarmlessTool, frozen=True):
-    is_hooked = False
-
-    scope: str
-    changes: str
-
-    async def run(self, call: Call) -> Result:
-        call.begin()
-        report = (await call.turn.subagent(call, f"{_TASK}\n\n{self.changes}", "")).output
-        found, rest = await _record(call, report)
-        if rest:
-            call.journal.note(f"The reviewer says: {rest}")
-        return Result(report, count(found, "finding"))
+async def _run(turn: Turn, call: Call, changes: str) -> Result:
+    call.begin()
+    report = (await turn.subagent(turn, call.id, f"{_TASK}\n\n{changes}", "")).output
+    found, rest = await _record(turn.workspace, turn.journal, report)
+    if rest:
+        turn.journal.note(f"The reviewer says: {rest}")
+    return Result(report, count(found, "finding"))
 
 
 def require_changes(scope: Scope) -> None:
@@ -51,16 +47,16 @@ async def review(turn: Turn, scope: Scope) -> None:
     changes = await diff_for_model.described(
         turn.workspace, turn.journal, [file.diff for file in files if file.hunks], room
     )
-    call = Call(turn, f"review_{os.urandom(4).hex()}", "person", turn.journal.record)
-    await pipeline.run(call, "review", _Review(f"{scope.branch or scope.name}, {count(len(files), 'file')}", changes))
+    call, title = turn.call("person"), f"{scope.branch or scope.name}, {count(len(files), 'file')}"
+    await pipeline.run(turn, call, "review", OwnAction(title, lambda: _run(turn, call, changes)))
 
 
-async def _record(call: Call, report: str) -> tuple[int, str]:
+async def _record(workspace: Workspace, journal: Journal, report: str) -> tuple[int, str]:
     """Returns how many findings have a place, and the rest of the report."""
     places = []
     for found in _FINDING.finditer(report):
-        (place,) = await call.sandbox.locate([found[1].removeprefix(f"{call.sandbox.command_directory}/")])
-        if place.relative and (text := await comments.text_of(call.workspace, place.relative)):
+        (place,) = await workspace.sandbox.locate([found[1].removeprefix(f"{workspace.sandbox.command_directory}/")])
+        if place.relative and (text := await comments.text_of(workspace, place.relative)):
             places.append((found, place.relative, text))
     ends = [*(found.start() for found, _, _ in places), len(report)]
     for (found, path, text), end in zip(places, ends[1:], strict=True):
@@ -68,5 +64,5 @@ async def _record(call: Call, report: str) -> tuple[int, str]:
         first, last = sorted(max(min(int(number), len(lines)) - 1, 0) for number in (found[2], found[3] or found[2]))
         words, quote = report[found.end() : end].strip(), tuple(lines[first : last + 1])
         finding = Comment(os.urandom(6).hex(), path, first, last, words, quote, is_finding=True)
-        comments.save(call.workspace, call.journal, finding, text)
+        comments.save(workspace, journal, finding, text)
     return len(places), report[: ends[0]].strip()

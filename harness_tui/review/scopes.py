@@ -4,15 +4,14 @@ import asyncio
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
-from harness_tui.errors import HarnessError
 from harness_tui.fs.files import Change, Node, version
-from harness_tui.git.discovery import SAFE_GIT, GitError
+from harness_tui.git.command import GitError
+from harness_tui.git.repository import IN_WORK_TREE, Difference, Repository
 from harness_tui.journal.ledger import Ledger, Made
 from harness_tui.project.generated_files import Generated
-from harness_tui.project.repo import IN_WORK_TREE, Difference, Repository
 from harness_tui.protocol.data import ReviewRow, ScopeName, Version
-from harness_tui.sandbox import read_tree
 from harness_tui.text import parents, some
 from harness_tui.workspace.workspace import Workspace
 
@@ -74,7 +73,7 @@ class SessionScope(Scope):
         return [one for one in ledger.history.get(path, ()) if one.seq > self._since]
 
     async def changes(self, paths: Sequence[str]) -> list[Change]:
-        found = await read_tree.nodes_at(self._workspace.sandbox, paths)
+        found = await self._workspace.sandbox.nodes_at(paths)
         now = {path: node for path, node in found.items() if node.kind != "folder"}
         for path in paths:
             self._ledger.observe(path, version(now.get(path)))  # The person may have put it back by hand.
@@ -120,11 +119,8 @@ class GitScope(Scope):
         before = change.before
         if not before or before.kind != "file" or before.data is None:
             return before
-        name = shlex.quote(f"{self._base}:./{change.path}")
-        code, data = await self.repo.sandbox.capture(f"git cat-file --filters {name} 2>/dev/null", SAFE_GIT)
-        if code != 0:
-            raise HarnessError(f"git cannot check out {change.path}. Try `git restore` on it, to see why.")
-        return Node("file", before.mode, data)
+        script = f"git cat-file --filters {shlex.quote(f'{self._base}:./{change.path}')}"
+        return Node("file", before.mode, await replace(self.repo.git, runs="filters").script(script))
 
 
 async def load(workspace: Workspace, ledger: Ledger, name: ScopeName | None, branch: str = "") -> Scope:

@@ -1,10 +1,8 @@
 """The public Sandbox protocol, and the fuller interface that the workbench builds on."""
 
-import asyncio
 import posixpath
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
 
 from harness_tui.command_output import Output
@@ -12,16 +10,16 @@ from harness_tui.confinement.confinement import Confinement
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import MAX_FILE, Listing, Node, Query, Stat, unread_digest
+from harness_tui.fs.files import MAX_FILE, Change, Listing, Query, Stat
+from harness_tui.fs.ignore import Ignore
 from harness_tui.fs.operations import Operation
-from harness_tui.fs.snapshot import Snapshot
+from harness_tui.fs.snapshot import Snapshot, is_ignored, unpack
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import Place, inside
 from harness_tui.process import Sink
 from harness_tui.protocol.data import FolderEntry, Match
+from harness_tui.sandbox.read_tree import TreeReader
 
-POLL_SECONDS = 0.7
-_PIECE = 8 << 20
 Advance = Callable[[int], None]  # Hears how many more things are done, from any thread.
 
 
@@ -72,22 +70,21 @@ class Abilities(NamedTuple):
         return not self.cannot_confine
 
 
-class BaseSandbox(ABC):
+class BaseSandbox(TreeReader):
     """Paths are absolute or start from the workspace. Only `locate` and the public members confine them."""
 
     type: str
-    working_directory: str
     address = ""  # Names the workspace, if it is neither the person's folder nor a copy of that.
     abilities = Abilities()
     new_file_mode = 0o644
-    _ignores_case: bool | None = None
+    ignore: Ignore
     _on_trouble: Callable[[str], None] | None = None
 
     def report_to(self, listener: Callable[[str], None]) -> None:
         """It hears of trouble with the connection or the watcher, and gets "" when all is well."""
         self._on_trouble = listener
 
-    def follow_rules(self, rules: Callable[[], Awaitable[FileRules]]) -> None:  # noqa: B027
+    def follow_rules(self, rules: Callable[[], Awaitable[FileRules]]) -> None:
         """Confined commands are kept from the files that these hide."""
 
     def report(self, trouble: str) -> None:
@@ -104,11 +101,6 @@ class BaseSandbox(ABC):
     def command_directory(self) -> str:
         """The workspace's path as commands see it."""
         return self.working_directory
-
-    def absolute(self, path: str) -> str:
-        if "\0" in path:
-            raise SandboxError("A path cannot hold a NUL character.")
-        return posixpath.join(self.working_directory, path)
 
     async def locate(self, paths: Sequence[str]) -> list[Place]:
         found = zip(paths, await self.resolve(paths), strict=True)
@@ -128,61 +120,43 @@ class BaseSandbox(ABC):
     async def exec(self, command: str) -> ExecResult:
         await self.start()
         output = Output(MAX_FILE)
-        code = await self.run(command, output.add, None)
+        code = await self.run(command, output.add)
         return {"stdout": output.text(), "exit_code": -1 if code is None else code}
 
-    async def capture(self, command: str, env: Mapping[str, str] | None = None) -> tuple[int | None, bytes]:
+    async def capture(self, command: str) -> tuple[int | None, bytes]:
         """Run one of this program's own short commands."""
         chunks: list[bytes] = []
-        return await self.run(command, chunks.append, 20, env), b"".join(chunks)
+        return await self.run(command, chunks.append, 20), b"".join(chunks)
 
-    async def node(self, path: str, limit: int = MAX_FILE) -> Node | None:
-        found = await self.stat(path)
-        if found is None:
-            return None
-        if found.kind == "link":
-            return Node("link", data=await self.read_link(path))
-        if found.kind != "file":
-            return Node(found.kind, found.mode)
-        if found.size > limit:
-            return Node("file", found.mode, None, unread_digest(found.modified, found.size), modified=found.modified)
-        return Node("file", found.mode, (await self.read(path, MAX_FILE))[0], modified=found.modified)
+    def path_here(self, path: str) -> str:
+        return self.absolute(path) if self.abilities.local else ""
 
-    async def download(self, path: str, target: Path) -> None:
-        """Copies a file of any size to this machine."""
-        with target.open("xb") as file:
-            while piece := (await self.read(path, _PIECE, file.tell()))[0]:
-                await asyncio.to_thread(file.write, piece)
+    def ignored(self, path: str, is_folder: bool = False) -> bool:
+        """By the ignore files as they were last read."""
+        return self.ignore.path(path, is_folder)
+
+    async def all_stats(self) -> dict[str, Stat]:
+        """Of every entry, but for those inside ignored folders."""
+        folders = (await self.snapshot((), lambda _: None)).folders.items()
+        listed = ((folder, unpack(packed)) for folder, packed in folders if not is_ignored(packed))
+        return await self.stats([posixpath.join(folder, name) for folder, rows in listed for name in rows])
+
+    async def for_hard_links(self, change: Change) -> list[Change]:
+        """The same edit for each other name that its file has in the workspace. Any elsewhere keeps the old bytes."""
+        found = await self.stat(change.path) if change.before and change.after else None
+        if not found or found.links == 1 or change.path.startswith("/"):
+            return []
+        twins = (path for path, stat in (await self.all_stats()).items() if stat.identity == found.identity)
+        return [change._replace(path=path) for path in twins if path != change.path]
 
     async def ignored_secrets(self) -> list[str]:
         """The secret files in ignored folders that a listing lacks."""
         return []
 
-    async def ignores_case(self) -> bool:
-        """Told from a name in the workspace, so it is False until there is one with a letter in it."""
-        if self._ignores_case is None:
-            names = (await self.names(["."])).get(".", [])
-            if name := next((name for name in names if name.isascii() and name.swapcase() != name), ""):
-                self._ignores_case = name.swapcase() not in names and bool(await self.stat(name.swapcase()))
-        return bool(self._ignores_case)
-
-    async def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
-        """Yields once it is watching, and then whenever something directly in these folders has changed."""
-        last = None
-        while True:
-            try:
-                now = await self.fingerprint(folders)
-            except SandboxError:
-                now = None
-            if now is not None and now != last:
-                yield
-            last = now
-            await asyncio.sleep(POLL_SECONDS)
-
-    async def start(self) -> None:  # noqa: B027
+    async def start(self) -> None:
         """Make it ready. Calling this again costs nothing."""
 
-    async def detach(self) -> None:  # noqa: B027
+    async def detach(self) -> None:
         """Let go of what this process holds, and keep the work for a later one."""
 
     async def stop(self) -> None:
@@ -198,29 +172,6 @@ class BaseSandbox(ABC):
     @abstractmethod
     async def expand(self, *patterns: str) -> list[str]:
         """What the shell would make of these globs."""
-
-    @abstractmethod
-    async def stat(self, path: str) -> Stat | None:
-        """Does not follow a link."""
-
-    @abstractmethod
-    async def read(self, path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
-        """Some of a regular file's bytes, and its size."""
-
-    @abstractmethod
-    async def read_link(self, path: str) -> bytes: ...
-
-    @abstractmethod
-    def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
-        """Files' bytes and links' targets, in batches, leaving out what cannot be read."""
-
-    @abstractmethod
-    async def stats(self, paths: Sequence[str]) -> dict[str, Stat]:
-        """As `stat`, for those that can be looked at."""
-
-    @abstractmethod
-    async def names(self, folders: Sequence[str]) -> dict[str, list[str]]:
-        """What is in each folder that can be listed."""
 
     @abstractmethod
     async def open_for_writing(self) -> set[str]:
@@ -245,15 +196,8 @@ class BaseSandbox(ABC):
         """
 
     @abstractmethod
-    async def scan(self) -> dict[str, Stat]:
-        """Every entry, but for those inside ignored folders."""
-
-    @abstractmethod
-    def ignored(self, path: str, is_folder: bool = False) -> bool:
-        """By the ignore files as they were last read."""
-
-    @abstractmethod
-    async def fingerprint(self, folders: Sequence[str]) -> object: ...
+    def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
+        """Yields once it is watching, and then whenever something directly in these folders has changed."""
 
     @abstractmethod
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
@@ -261,15 +205,17 @@ class BaseSandbox(ABC):
 
     @abstractmethod
     async def run(
-        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
+        self,
+        command: str,
+        sink: Sink,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        grace: float | None = None,
     ) -> int | None:
-        """The exit status, or None after a time-out. However it ends, the command's processes end too."""
+        """The exit status, or None after a time-out. However it ends, the command's processes end too.
 
-    async def run_job(
-        self, command: str, sink: Sink, env: Mapping[str, str] | None = None, grace: float = 0
-    ) -> int | None:
-        """With no time limit, for as long as this process can still reach it to stop it, and `grace` seconds more."""
-        return await self.run(command, sink, None, env)
+        With `grace`, it also ends that many seconds after this process can no longer reach it to stop it.
+        """
 
     @abstractmethod
     def terminal_command(self, command: str) -> list[str]: ...

@@ -18,6 +18,7 @@ from harness_tui.fs.files import MAX_ENTRIES, MAX_FILE, Listing, Query, Stat
 from harness_tui.fs.index import Index
 from harness_tui.fs.operations import Operation
 from harness_tui.fs.snapshot import Snapshot
+from harness_tui.git.environment import with_settings
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.process import Sink
 from harness_tui.protocol.data import FolderEntry, Match
@@ -38,6 +39,7 @@ class LocalSandbox(BaseSandbox):
         os.umask(umask := os.umask(0o022))
         self.new_file_mode = 0o666 & ~umask
         self.index = Index(self.working_directory, "" if mounts else place)
+        self.ignore = self.index.ignore
         self._confinement = Confinement(self.index, place or self.working_directory, options, self.borrowed, mounts)
 
     async def probe(self) -> Abilities:
@@ -75,9 +77,6 @@ class LocalSandbox(BaseSandbox):
         if min(limit, os.stat(path).st_size) <= _QUICK:
             return disk.read(path, limit, offset)
         return await asyncio.to_thread(disk.read, path, limit, offset)
-
-    async def read_link(self, path: str) -> bytes:
-        return os.readlink(os.fsencode(self.absolute(path)))
 
     async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
         done, root = 0, self.working_directory
@@ -141,22 +140,9 @@ class LocalSandbox(BaseSandbox):
     async def listing(self, folder: str = "", whole: bool = False) -> Listing:
         return await asyncio.to_thread(self.index.listing, folder, whole)
 
-    async def scan(self) -> dict[str, Stat]:
-        walked, _ = await asyncio.to_thread(self.index.names)
-        return await self.stats([os.path.join(folder, name) for folder, names in walked.items() for name in names])
-
-    def ignored(self, path: str, is_folder: bool = False) -> bool:
-        return self.index.ignore.path(path, is_folder)
-
-    async def fingerprint(self, folders: Sequence[str]) -> object:
-        def stamps() -> list[object]:
-            found: list[object] = []
-            for folder in map(self.absolute, folders):
-                with contextlib.suppress(OSError):
-                    found += [disk.look(os.path.join(folder, name)) for name in sorted(os.listdir(folder))]
-            return found
-
-        return await asyncio.to_thread(stamps)
+    async def _fingerprint(self, folders: Sequence[str]) -> object:
+        listed = (await self.names(folders)).items()
+        return await self.stats([os.path.join(folder, name) for folder, names in listed for name in names])
 
     async def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
         cause = file_watcher.silent_mount(self.working_directory)
@@ -168,19 +154,26 @@ class LocalSandbox(BaseSandbox):
         except (OSError, RuntimeError, ValueError) as error:
             cause = explain(error)[:60]
         self.report(f"polling for changes ({cause})")
-        async for _ in super().watch(folders):
+        async for _ in file_watcher.polling(lambda: self._fingerprint(folders)):
             yield
 
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
         return await grep.search(self.working_directory, query, files)
 
     async def run(
-        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
+        self,
+        command: str,
+        sink: Sink,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        grace: float | None = None,
     ) -> int | None:
         full = process.environment(self.options.settings.pass_env) | {"PWD": self.command_directory}
         full |= {} if self.options.standalone else {"TMPDIR": self._confinement.scratch.folder}
         full |= env or {}
         with self.borrowed() as borrowed, process.bash(command) as (bash, fds):
+            if ".git" in borrowed:  # Git LFS writes to its store even to compare a file.
+                full = with_settings(full, {"lfs.storage": str(self._confinement.folder("lfs"))})
             argv = [*self.command_prefix(borrowed), *bash]
             return await process.run_process(argv, sink, timeout, cwd=self.working_directory, env=full, fds=fds)
 

@@ -93,6 +93,4 @@ class MemorySandbox(LocalCopy):
 
     def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
         view = self._confinement.read_only._replace(writable=True, borrowed=borrowed)
-        if not self.abilities.namespaces:
-            return []
-        return self._confinement.bubblewrap.unconfined(view, self.command_directory)
+        return self._confinement.unconfined(view, self.command_directory)

@@ -13,7 +13,6 @@ from harness_tui.fs.files import MAX_HELD, Change, Node, Stat, is_at, same, vers
 from harness_tui.paths import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Version
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.store import versioned
 
@@ -74,8 +73,8 @@ class Origin:
 
     async def candidates(self, side: BaseSandbox, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
         """What is there, and all paths at which that may not be what was copied."""
-        scan = await side.scan()
-        scan |= await read_tree.stats(side, extra - scan.keys())
+        scan = await side.all_stats()
+        scan |= await side.exact_stats(extra - scan.keys())
         return scan, scan.keys() | self.record.keys() | extra
 
     async def edited(self, side: BaseSandbox, also: Iterable[str] = (), room: int = MAX_HELD) -> dict[str, Node | None]:
@@ -83,7 +82,7 @@ class Origin:
         extra = set(also)
         scan, paths = await self.candidates(side, extra)
         doubtful = await asyncio.to_thread(self._doubtful, side, scan, paths, extra)
-        nodes, found = await read_tree.nodes(side, scan, doubtful, room), dict[str, Node | None]()
+        nodes, found = await side.nodes(scan, doubtful, room), dict[str, Node | None]()
 
         def compare() -> None:
             for path in doubtful:
@@ -119,8 +118,8 @@ class Origin:
         return await self._bringing({path: node for path, node in edited.items() if copy.may_hold(path, node)}, copy)
 
     async def _bringing(self, edited: dict[str, Node | None], target: BaseSandbox) -> list[Change]:
-        stats = await read_tree.stats(target, edited)
-        nodes = await read_tree.nodes(target, stats, edited)
+        stats = await target.exact_stats(edited)
+        nodes = await target.nodes(stats, edited)
 
         def compare() -> Iterator[Change]:
             for path, new in edited.items():
@@ -140,11 +139,11 @@ class Origin:
     async def outdated(self) -> list[str]:
         """The files that the original no longer has as they were copied."""
         files = {path: known for path, known in self.record.items() if known.version.kind != "folder"}
-        stats = await read_tree.stats(self.sandbox, files)
+        stats = await self.sandbox.exact_stats(files)
         doubtful = [
             path for path, known in files.items() if path not in stats or stats[path].stamp != known.origin_stamp
         ]
-        nodes = await read_tree.nodes(self.sandbox, stats, doubtful)
+        nodes = await self.sandbox.nodes(stats, doubtful)
         return [path for path in doubtful if not is_at(nodes.get(path), files[path].version)]
 
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from harness_tui.errors import HarnessError
-from harness_tui.project.repo import Repository
+from harness_tui.git.repository import Repository
 from harness_tui.protocol import requests
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.review import comments, commit, commit_message, revert, reviewed_files, reviewer, scopes
@@ -31,7 +31,7 @@ class ReviewRequests:
         workspace, journal = session.workspace, session.journal
         match request:
             case requests.OpenReview():
-                await workspace.watching.catch_up(before_change=False)
+                await workspace.changes.record_jobs(before_change=False)
                 self._scope = await scopes.load(workspace, journal.ledger, request.scope, request.branch)
                 return request.reply(await reviewed_files.listing(workspace, journal, self._scope, request.path))
             case requests.ReadChanges():

@@ -12,6 +12,7 @@ from harness_tui.agent import subagent
 from harness_tui.approval.approvals import Approvals
 from harness_tui.background import Background
 from harness_tui.clock import Clock
+from harness_tui.commands.run import Runner
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
@@ -63,12 +64,15 @@ class Session:
         sandbox = registry.create(kind, launch.folder, options)
         sandbox.report_to(self._link_changed)
         self.workspace = Workspace(project, sandbox, self.background, journal)
-        self.jobs = self.workspace.jobs
         self.approvals = Approvals(self._broadcast, clock, self._waiting)
+        self._runner = Runner(self.workspace, journal, self.approvals)
+        self.jobs = self._runner.jobs
         self.mcp = McpServers(home, self.background, live.warn)
         self.model = selection.ChosenModel(journal, project, self.background, clock)
         self.started = asyncio.Event()
-        new_turn = partial(Turn, self.workspace, journal, self.approvals, self.mcp, self.model, subagent.explore)
+        new_turn = partial(
+            Turn, self.workspace, journal, self.approvals, self.mcp, self.model, self._runner, subagent.explore
+        )
         self.turns = Turns(self.workspace, journal, self.background, new_turn)
         if not first:
             opened = replace(launch, sandbox=kind, base_url="")
@@ -145,7 +149,7 @@ class Session:
         await self.turns.stop()
         await self.background.cancel_all()
         journal, workspace = self.journal, self.workspace
-        await workspace.watching.close()
+        await self._runner.close()
         keep = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
         if keep and self.started.is_set() and not self._is_open_task():
             # If the copy cannot be read, it is kept: only a look can show that it holds nothing.

@@ -63,7 +63,7 @@ class Turns:
         async with self._sending:
             if not self._work:
                 await recovery.settle(self._workspace, self._journal)
-                await self._workspace.watching.catch_up()
+                await self._workspace.changes.record_jobs()
             said = await compose()
             self._last_sent = request
             if self._work:
@@ -144,7 +144,7 @@ class Turns:
             try:
                 await work(turn)
             finally:
-                await turn.tracker.close()
+                await turn.runner.end_turn()
         except asyncio.CancelledError:
             outcome = "interrupted"
         except Exception as error:

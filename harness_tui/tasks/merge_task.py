@@ -115,8 +115,8 @@ async def catch_up(workspace: Workspace, journal: Journal, marks_conflicts: bool
     changes = [one for one in planned if not one.conflict and not same(one.before, one.after)]
     left: list[Change] = []
     if changes:
-        job = ChangeSet("Taking in the workspace's changes", reversal.renewed(copy, changes), None, "", True)
-        left = (await apply_changes(workspace.undo_store, journal, job)).left
+        change_set = ChangeSet("Taking in the workspace's changes", reversal.renewed(copy, changes), None, "", True)
+        left = (await apply_changes(workspace.undo_store, journal, change_set)).left
         journal.note("Changes from the person's workspace were merged into your copy.", "quiet", for_model=True)
         journal.files_changed()
     await remember(copy.origin, _sources(incoming, planned), left)

@@ -8,17 +8,15 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from harness_tui.changes import backup_writer
-from harness_tui.changes.backups.entries import Backup
+from harness_tui.changes.backup_writer import back_up_files
 from harness_tui.changes.snapshot.take import MAX_REMOTE_TOTAL
 from harness_tui.changes.undo_store import UndoStore
-from harness_tui.errors import HarnessError, SandboxError
-from harness_tui.fs.files import Change, Node, Stat
+from harness_tui.errors import SandboxError
+from harness_tui.fs.files import Change
 from harness_tui.fs.snapshot import unpack
 from harness_tui.journal.ledger import Ledger
 from harness_tui.journal.live import Live
 from harness_tui.progress import Meter
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Copy, Stranded
 from harness_tui.text import some
@@ -68,36 +66,26 @@ async def keep_work(copy: Copy, undo_store: UndoStore, title: str, touched: Iter
         return
     work = {change.path: change.after for change in pending if change.after}
     outdated = set(await copy.origin.outdated()) - {change.path for change in pending}
-    stats = await read_tree.stats(copy, {*work, *outdated})
-    older = await read_tree.nodes(copy, stats, outdated)
-    await _keep(undo_store, f"Older versions in the copy of “{title}”", older, stats, meter)
+    stats = await copy.exact_stats({*work, *outdated})
+    older = await copy.nodes(stats, outdated)
+    await back_up_files(undo_store, f"Older versions in the copy of “{title}”", older, stats, meter)
     without = f", without the ignored {some(sorted(left_out))}" if left_out else ""
-    await _keep(undo_store, _UNAPPLIED.format(title) + without, work, stats, meter)
+    await back_up_files(undo_store, _UNAPPLIED.format(title) + without, work, stats, meter)
     for stranded in await asyncio.to_thread(copy.stranded):
         await _keep_stranded(stranded, undo_store.cap, title, meter)
 
 
 async def _keep_stranded(stranded: Stranded, cap: int, title: str, meter: Meter) -> None:
-    stats = await read_tree.stats(stranded.source, stranded.paths)
-    nodes = await read_tree.nodes(stranded.source, stats, stranded.paths)
+    stats = await stranded.source.exact_stats(stranded.paths)
+    nodes = await stranded.source.nodes(stats, stranded.paths)
     undo_store = UndoStore(stranded.source, stranded.kept_in, "", cap)
     with contextlib.closing(undo_store.blobs):
-        await _keep(undo_store, f"{stranded.title} by “{title}”", nodes, stats, meter)
+        await back_up_files(undo_store, f"{stranded.title} by “{title}”", nodes, stats, meter)
 
 
 async def keep_snapshot(copy: Copy, undo_store: UndoStore, title: str, meter: Meter) -> None:
     work = {path: node for path, node in copy.saved_work().items() if node}
-    await _keep(undo_store, _UNAPPLIED.format(title), work, {}, meter)
-
-
-async def _keep(
-    undo_store: UndoStore, title: str, nodes: dict[str, Node], stats: dict[str, Stat], meter: Meter
-) -> None:
-    if large := [p for p in nodes if p in stats and backup_writer.is_too_large(undo_store, p, stats[p])]:
-        raise HarnessError(f"{some(large)} is larger than kept_mb")
-    if nodes:
-        async with undo_store.locked(meter):
-            await backup_writer.keep(undo_store, Backup(os.urandom(4).hex(), title), nodes, stats, meter)
+    await back_up_files(undo_store, _UNAPPLIED.format(title), work, {}, meter)
 
 
 async def _ignored_files(copy: BaseSandbox, meter: Meter) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,34 +10,28 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import msgspec
 
+from harness_tui.approval.answers import RefusedError
 from harness_tui.approval.approvals import Approvals
-from harness_tui.changes.snapshot_capture import Tracker
 from harness_tui.command_output import Output
-from harness_tui.errors import HarnessError
+from harness_tui.commands.job import Job
+from harness_tui.commands.run import Runner
 from harness_tui.journal.journal import Journal
+from harness_tui.journal.live import Live
 from harness_tui.mcp.servers import McpServers
 from harness_tui.model.selection import ChosenModel
-from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.hosts import Destination
-from harness_tui.policy.intents import Caller, Harmless, Intent
-from harness_tui.policy.judge import judge
+from harness_tui.policy.intents import Caller, Intent
 from harness_tui.policy.verdict import Verdict
-from harness_tui.preview.standby import StandbyPreview
-from harness_tui.process import Sink
 from harness_tui.project.instructions.library import Library
+from harness_tui.project.secrets import Secrets
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Approval, Attachment, CallStatus, Preview, ToolSchema
 from harness_tui.protocol.requests import Answer
 from harness_tui.text import bounded
-from harness_tui.workspace.workspace import Workspace, file_rules
+from harness_tui.workspace.workspace import Workspace
 
 MAX_OUTPUT = 100_000
 MAX_TIMEOUT = 3600
 Record = Callable[[events.Recorded], object]
-
-
-class RefusedError(HarnessError):
-    """The call did not run, for this reason."""
 
 
 class DeniedError(RefusedError):
@@ -55,16 +50,6 @@ class Result(NamedTuple):
     printed: tuple[tuple[str, str], ...] = ()
 
 
-def result_of(output: Output, code: int | None, stopped: str, remarks: str = "") -> Result:
-    """For a command. `stopped` says why it has no exit status."""
-    text = (output.text().rstrip("\n") or "(no output)") + remarks
-    if code is None:
-        return Result(f"Exit 124: {stopped}, so it was ended.\n{text}", stopped, "failed", source=output)
-    if code:
-        return Result(f"Exit {code}: {text}", f"exit {code}", "failed", source=output)
-    return Result(text, source=output)
-
-
 @dataclass
 class Turn:
     workspace: Workspace
@@ -72,15 +57,18 @@ class Turn:
     approvals: Approvals
     mcp: McpServers
     model: ChosenModel
-    subagent: Callable[["Call", str, str], Awaitable[Result]]  # Takes the task, and any role.
+    runner: Runner
+    subagent: Callable[["Turn", str, str, str], Awaitable[Result]]  # Takes its call's id, the task, and any role.
     library: Library = field(default_factory=Library)
+    became_jobs: list[int] = field(default_factory=list)  # The commands that were too slow to wait for.
 
     def __post_init__(self) -> None:
-        self.standby_preview = StandbyPreview(self.workspace.sandbox)
-        self.tracker = Tracker(self.workspace, self.journal)
-        self.refused_hosts: dict[Destination, str] = {}  # Each with its refusal, so that a retry does not ask again.
-        self.became_jobs: list[int] = []  # The commands that were too slow to wait for.
         self._budget = self.journal.cost + self.workspace.project.settings.max_cost
+
+    def call(self, caller: Caller, call_id: str = "", record: Record | None = None) -> "Call":
+        """`record` takes its events in place of the journal, as a subagent's own conversation does."""
+        call_id = call_id or f"{caller}_{os.urandom(4).hex()}"
+        return Call(call_id, caller, record or self.journal.record, self.journal.live, self.workspace.secrets)
 
     @property
     def over_budget(self) -> bool:
@@ -88,21 +76,16 @@ class Turn:
 
 
 class Call:
-    def __init__(self, turn: Turn, call_id: str, caller: Caller, record: Record) -> None:
-        """`record` takes its events: to the journal, or to a subagent's own conversation."""
-        self.turn, self.id, self.caller, self.record = turn, call_id, caller, record
-        self.workspace, self.sandbox, self.journal = turn.workspace, turn.workspace.sandbox, turn.journal
+    """One use of a tool: when it begins to have an effect, what it shows meanwhile, and how it ends."""
+
+    def __init__(self, call_id: str, caller: Caller, record: Record, live: Live, secrets: Secrets) -> None:
+        self.id, self.caller, self.record = call_id, caller, record
+        self._live, self._secrets = live, secrets
         self.cleanup = contextlib.AsyncExitStack()  # Closed before the result is recorded.
         self.began = self.was_denied = False
         self.output: Output | None = None
-        self.rewritten: Tool | None = None  # What the person made of it at its prompt, until the hooks have seen that.
+        self.edited_command = ""  # What the person made of it at its approval, until the hooks have seen that.
         self.ended: events.CallEnded | None = None
-
-    def judge(self, intent: Intent) -> Verdict:
-        return judge(intent, self.caller, self.journal.choice.mode, self.workspace.project.rules(self.journal.rules))
-
-    async def file_rules(self) -> FileRules:
-        return await file_rules(self.sandbox, self.workspace.project.rules(self.journal.rules))
 
     def begin(self) -> None:
         """Record that the call may have an effect, before it has one."""
@@ -113,8 +96,8 @@ class Call:
         self.began, self.output = False, None
 
     def end(self, result: Result) -> events.CallEnded:
-        output = bounded(self.workspace.secrets.blank(result.output), MAX_OUTPUT)
-        last_line = self.workspace.secrets.blank(result.source.last_lines(1))[-300:] if result.source else ""
+        output = bounded(self._secrets.blank(result.output), MAX_OUTPUT)
+        last_line = self._secrets.blank(result.source.last_lines(1))[-300:] if result.source else ""
         self.was_denied = result.denied
         self.ended = events.CallEnded(
             self.id,
@@ -131,30 +114,28 @@ class Call:
         return self.ended
 
     @contextlib.contextmanager
-    def streaming(self) -> Iterator[tuple[Output, Sink]]:
-        """Collects a command's output, and shows its last lines at most ten times a second."""
-        output = self.output = Output()
+    def streaming(self, job: Job) -> Iterator[None]:
+        """Shows the last lines of the job's output, at most ten times a second."""
         timer: asyncio.TimerHandle | None = None
-        is_shown = self.caller != "subagent"
 
         def show() -> None:
             nonlocal timer
             timer = None
-            self.journal.live.show_output(self.id, output.last_lines())
+            self._live.show_output(self.id, job.output.last_lines())
 
-        def sink(chunk: bytes) -> None:
+        def show_soon() -> None:
             nonlocal timer
-            output.add(chunk)
-            if not timer and is_shown:
+            if not timer and self.caller != "subagent":
                 timer = asyncio.get_running_loop().call_later(0.1, show)
 
+        self.output, job.on_output = job.output, show_soon
         try:
-            yield output, sink
+            yield
         finally:
-            is_shown = False  # The command may go on as a job.
+            job.on_output = lambda: None
             if timer:
                 timer.cancel()
-            self.journal.live.end_output(self.id)
+            self._live.end_output(self.id)
 
 
 class PendingApproval(NamedTuple):
@@ -168,7 +149,7 @@ class Plan(Protocol):
     @property
     def intent(self) -> Intent: ...
 
-    def prompt(self, verdict: Verdict) -> contextlib.AbstractAsyncContextManager[PendingApproval]:
+    def approval(self, verdict: Verdict) -> contextlib.AbstractAsyncContextManager[PendingApproval]:
         """Entered only if the verdict is to ask, for as long as the question is open."""
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> "Result | Plan":
@@ -183,7 +164,7 @@ class SimplePlan:
     subject: str = ""
 
     @contextlib.asynccontextmanager
-    async def prompt(self, verdict: Verdict) -> AsyncIterator[PendingApproval]:
+    async def approval(self, verdict: Verdict) -> AsyncIterator[PendingApproval]:
         yield PendingApproval(Approval("access", self.title, self.subject))
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
@@ -196,7 +177,6 @@ class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tool_name: ClassVar[str]
     only_reads: ClassVar[bool] = False
     for_subagents: ClassVar[bool] = False
-    is_hooked: ClassVar[bool] = True  # False for the workbench's own actions, which no hook could name.
     changes_files: ClassVar[bool] = False  # Such calls of one reply share a prompt.
     side_by_side: ClassVar[bool] = False  # Such calls that follow each other in a reply run at the same time.
 
@@ -214,18 +194,16 @@ class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """What the transcript shows beside the tool's name."""
         return str(getattr(self, self.__struct_fields__[0]))
 
-    async def plan(self, call: Call) -> Plan:
-        raise NotImplementedError
-
 
 class HarmlessTool(Tool, frozen=True):
     """One that needs no verdict in any mode."""
 
-    async def plan(self, call: Call) -> Plan:
-        return SimplePlan(lambda: self.run(call), Harmless())
 
-    async def run(self, call: Call) -> Result:
-        raise NotImplementedError
+class OwnAction(Tool, frozen=True):
+    """Something that the workbench does for the person, and shows as a call. No hook sees it."""
+
+    title: str
+    work: Callable[[], Awaitable[Result]]
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What the file tools share: finding the real path, and the instructions that apply there."""
+"""What the file tools share: finding the real path, the instructions that apply there, and applying a change."""
 
 import contextlib
 import posixpath
@@ -7,76 +7,94 @@ from collections.abc import Sequence
 
 from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import HarnessError, ToolError, explain
-from harness_tui.fs.files import digest
+from harness_tui.fs.files import Change, digest
+from harness_tui.journal.journal import Journal
 from harness_tui.policy import paths
 from harness_tui.policy.intents import UseFile
 from harness_tui.policy.paths import Place
 from harness_tui.project import unused_setup
 from harness_tui.project.instructions import library
+from harness_tui.project.instructions.library import Library
 from harness_tui.project.secrets import plain_among
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import clean_output, one_line, parents, split_lines, unescaped
 from harness_tui.tools.base import Call
+from harness_tui.workspace.workspace import Workspace
 
 _MAX_PRINTED = 50
 
 
-async def locate(call: Call, named: str, writes: bool, follow: bool = True, replaces: bool = False) -> UseFile:
-    sandbox = call.sandbox
-    if "\\" in named and not await sandbox.stat(named) and await sandbox.stat(unescaped(named)):
-        named = unescaped(named)
-    confinement = sandbox.confinement() if call.journal.choice.mode == "auto" and sandbox.abilities.confines else None
-    if confinement and confinement.scratch.stands_for(named, replaces):
-        named = confinement.scratch.real(named)
-    folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
-    (real,) = await sandbox.resolve([folder or "."])
-    real = posixpath.normpath(posixpath.join(real, name))
-    relative = paths.inside(sandbox.working_directory, real)
-    place = Place(named, real, relative and await read_tree.spelled(sandbox, relative))
-    is_plain = False
-    if paths.is_secret(place.path):
-        await call.workspace.secrets.learn([place.path])
-        is_plain = bool(await plain_among(sandbox, [place.path]))
-    within_limits = False
-    if confinement and relative is None:
-        within_limits = bool(
-            paths.inside(confinement.scratch.folder, real) or (not writes and confinement.is_toolchain(real))
+class FileAccess:
+    """What one call of a file tool needs."""
+
+    def __init__(self, call: Call, workspace: Workspace, journal: Journal, instructions: Library) -> None:
+        self.sandbox = workspace.sandbox
+        self.seen = journal.conversation.seen  # The digest of each file as the model last knew it.
+        self._call, self._workspace, self._journal, self._library = call, workspace, journal, instructions
+
+    async def locate(self, named: str, writes: bool, follow: bool = True, replaces: bool = False) -> UseFile:
+        sandbox = self.sandbox
+        if "\\" in named and not await sandbox.stat(named) and await sandbox.stat(unescaped(named)):
+            named = unescaped(named)
+        confinement = (
+            sandbox.confinement() if self._journal.choice.mode == "auto" and sandbox.abilities.confines else None
         )
-    return UseFile(place, writes, await call.file_rules(), within_limits, is_plain)
+        if confinement and confinement.scratch.stands_for(named, replaces):
+            named = confinement.scratch.real(named)
+        folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
+        (real,) = await sandbox.resolve([folder or "."])
+        real = posixpath.normpath(posixpath.join(real, name))
+        relative = paths.inside(sandbox.working_directory, real)
+        place = Place(named, real, relative and await sandbox.spelled(relative))
+        is_plain = False
+        if paths.is_secret(place.path):
+            await self._workspace.secrets.learn([place.path])
+            is_plain = bool(await plain_among(sandbox, [place.path]))
+        within_limits = False
+        if confinement and relative is None:
+            within_limits = bool(
+                paths.inside(confinement.scratch.folder, real) or (not writes and confinement.is_toolchain(real))
+            )
+        return UseFile(place, writes, await self._workspace.file_rules(), within_limits, is_plain)
+
+    def as_named(self, intent: UseFile, text: str) -> str:
+        """With scratch files under /tmp, which is where the model's commands find them."""
+        return self.sandbox.confinement().scratch.as_named(text) if intent.within_limits else text
+
+    async def nearby_instructions(self, path: str) -> str:
+        """The instructions of the folders above a file, and the rules for such files, unless the model has them."""
+        if self._call.caller != "model" or path.startswith("/"):
+            return ""
+        given = self._journal.conversation.instructed
+        folders = [folder for folder in parents(path) if folder not in given and not self.sandbox.ignored(folder, True)]
+        rules = [rule for rule in self._library.scoped if rule.path not in given and rule.applies_to(path)]
+        given.update(folders, (rule.path for rule in rules))
+        found = [rule.text for rule in rules]
+        if folders:
+            try:
+                nearby = await library.below(await self._workspace.project_files(), folders)
+                found.append(nearby.instructions)
+                unused_setup.name_once(nearby.accounts, self._workspace.project, self._journal)
+            except (HarnessError, OSError) as error:  # The call itself has succeeded.
+                self._journal.note(f"The instructions in {folders[-1]} could not be read: {explain(error)}", "warning")
+        return "".join(f"\n\n{text}" for text in found if text)
+
+    def is_read_whole(self, version: tuple[str, str], first: int, next_line: int) -> bool:
+        """Notes that these lines of a file were shown, and says whether the model has now read all of it."""
+        return self._call.caller == "model" and self._journal.conversation.read_on(version, first, next_line)
+
+    async def apply(self, title: str, changes: Sequence[Change]) -> None:
+        self._call.begin()
+        await self._workspace.changes.apply(title, changes, by_tool=True)
 
 
-def as_named(call: Call, intent: UseFile, text: str) -> str:
-    """With scratch files under /tmp, which is where the model's commands find them."""
-    return call.sandbox.confinement().scratch.as_named(text) if intent.within_limits else text
-
-
-async def nearby_instructions(call: Call, path: str) -> str:
-    """Those of each folder above a file, and the rules for such files, the first time that the model works there."""
-    if call.caller != "model" or path.startswith("/"):
-        return ""
-    given = call.journal.conversation.instructed
-    folders = [folder for folder in parents(path) if folder not in given and not call.sandbox.ignored(folder, True)]
-    rules = [rule for rule in call.turn.library.scoped if rule.path not in given and rule.applies_to(path)]
-    given.update(folders, (rule.path for rule in rules))
-    found = [rule.text for rule in rules]
-    if folders:
-        try:
-            nearby = await library.below(await call.workspace.project_files(), folders)
-            found.append(nearby.instructions)
-            unused_setup.name_once(nearby.accounts, call.workspace.project, call.journal)
-        except (HarnessError, OSError) as error:  # The call itself has succeeded.
-            call.journal.note(f"The instructions in {folders[-1]} could not be read: {explain(error)}", "warning")
-    return "".join(f"\n\n{text}" for text in found if text)
-
-
-async def printed_whole(call: Call, named: Sequence[Place], output: str) -> tuple[tuple[str, str], ...]:
+async def printed_whole(sandbox: BaseSandbox, named: Sequence[Place], output: str) -> tuple[tuple[str, str], ...]:
     """Those of the files whose every line is in a command's output, each with its digest."""
     found = []
     with contextlib.suppress(HarnessError, OSError):  # The call itself has succeeded.
-        stats = await call.sandbox.stats([place.path for place in named[:_MAX_PRINTED]])
+        stats = await sandbox.stats([place.path for place in named[:_MAX_PRINTED]])
         small = [path for path, stat in stats.items() if stat.kind == "file" and stat.size <= MAX_RESULT]
-        async for batch in call.sandbox.read_many(small):
+        async for batch in sandbox.read_many(small):
             for path, data in batch.items():
                 if all(line in output for line in split_lines(clean_output(data.decode(errors="replace")))):
                     found.append((path, digest(data)))

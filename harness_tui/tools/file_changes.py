@@ -1,9 +1,8 @@
-"""The plan of every tool that changes files: one prompt, and all of the changes land or none."""
+"""The plan of every tool that changes files: one approval, and all of the changes are applied or none."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 
-from harness_tui.changes import snapshot_capture
 from harness_tui.changes.apply import NotAppliedError
 from harness_tui.encoding import decode
 from harness_tui.errors import ToolError
@@ -16,11 +15,10 @@ from harness_tui.policy.verdict import Verdict
 from harness_tui.project.secrets import BLANK, refuse_placeholder
 from harness_tui.protocol.data import Approval, FileDiff, Preview
 from harness_tui.protocol.requests import Answer
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.transactions.transaction import ConflictError
 from harness_tui.text import count, some
-from harness_tui.tools.base import Call, PendingApproval, Result
-from harness_tui.tools.file_access import as_named, missing, nearby_instructions
+from harness_tui.tools.base import PendingApproval, Result
+from harness_tui.tools.file_access import FileAccess, missing
 
 Files = dict[str, Node | None]
 
@@ -41,36 +39,38 @@ def written(path: str, old: Node | None, content: str, new_file_mode: int) -> No
     return Node("file", old.mode if old else new_file_mode, data)
 
 
-def _text_of(files: Files) -> str:
-    return "\n".join(decode(node.data or b"") or "" for node in files.values() if node)
+def _text_of(nodes: Files) -> str:
+    return "\n".join(decode(node.data or b"") or "" for node in nodes.values() if node)
 
 
 def change_file(
-    call: Call, intent: UseFile, new: Callable[[Node | None], Node | None], in_part: bool = False
+    files: FileAccess, intent: UseFile, new: Callable[[Node | None], Node | None], in_part: bool = False
 ) -> "ChangePlan":
     path = intent.place.path
-    return ChangePlan(call, [intent], lambda old: {path: new(old[path])}, [path] if in_part else [])
+    return ChangePlan(files, [intent], lambda old: {path: new(old[path])}, [path] if in_part else [])
 
 
 class ChangePlan:
     """The files are read only after the verdict, so that a refused call learns nothing of them."""
 
-    def __init__(self, call: Call, files: Sequence[UseFile], new: Callable[[Files], Files], in_part: Collection[str]):
+    def __init__(
+        self, files: FileAccess, uses: Sequence[UseFile], new: Callable[[Files], Files], in_part: Collection[str]
+    ):
         """The paths `in_part` need not be as the model last saw them."""
-        self.intent = UseFiles(files)
-        self._files = {file.place.path: file for file in files}
-        self._call = call
+        self.intent = UseFiles(uses)
+        self._uses = {file.place.path: file for file in uses}
+        self._access = files
         self._new = new
         self._in_part = in_part
         self.shown: list[tuple[Change, FileDiff]] = []
 
     async def work_out(self, earlier: Files | None = None) -> list[tuple[Change, FileDiff]]:
         """`earlier` holds files as calls that have yet to run would leave them."""
-        old = {path: earlier[path] if earlier and path in earlier else await self._read(path) for path in self._files}
+        old = {path: earlier[path] if earlier and path in earlier else await self._read(path) for path in self._uses}
         try:
             new = self._new(old)
         except _MissingError as error:
-            raise await missing(self._call.sandbox, error.args[0]) from None
+            raise await missing(self._access.sandbox, error.args[0]) from None
         for path, node in new.items():
             if node and path not in (earlier or ()) and self._is_unseen(path, old[path]) and not same(node, old[path]):
                 raise ToolError(f"{path} exists, and you have not read all of it. Read it first, or delete it.")
@@ -80,7 +80,7 @@ class ChangePlan:
         return [(change, diffs.describe(change)) for change in changes]
 
     async def _read(self, path: str) -> Node | None:
-        old, seen = await self._call.sandbox.node(path), self._call.journal.conversation.seen.get(path)
+        old, seen = await self._access.sandbox.node(path), self._access.seen.get(path)
         if old and (old.kind in ("folder", "other") or old.data is None):
             raise ToolError(f"{path} is not a regular file under {MAX_FILE >> 20} MB. Use bash for it.")
         if seen and self._is_unseen(path, old):
@@ -91,7 +91,7 @@ class ChangePlan:
         """Whether the whole file is to go, and holds something that the model has not seen."""
         if path in self._in_part or not old or old.kind != "file" or not old.data:
             return False
-        return self._call.journal.conversation.seen.get(path) != digest(old.data)
+        return self._access.seen.get(path) != digest(old.data)
 
     def _change(self, path: str, old: Node | None, new: Node | None) -> Change:
         if old and new and old.kind == "link":
@@ -111,10 +111,10 @@ class ChangePlan:
 
     @property
     def _named(self) -> str:
-        return some(list(self._files))
+        return some(list(self._uses))
 
     @contextlib.asynccontextmanager
-    async def prompt(self, verdict: Verdict) -> AsyncIterator[PendingApproval]:
+    async def approval(self, verdict: Verdict) -> AsyncIterator[PendingApproval]:
         try:
             self.shown = await self.work_out()
         except ToolError:
@@ -132,17 +132,15 @@ class ChangePlan:
         return bool(rules.covering(path) or paths.concern(Place(path, path, path), writes=True))
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result:
-        call = self._call
+        files = self._access
         self.shown = self.shown or await self.work_out()
         planned = [change for change, _ in self.shown]
         for change, _ in self.shown:
             # Another name that a rule or its own place guards is parted from this file, and keeps the old bytes.
-            twins = await read_tree.for_other_names(call.sandbox, change)
-            planned += [twin for twin in twins if twin.path not in self._files and not self._is_guarded(twin.path)]
-        call.begin()
+            twins = await files.sandbox.for_hard_links(change)
+            planned += [twin for twin in twins if twin.path not in self._uses and not self._is_guarded(twin.path)]
         try:
-            title = f"{self._verb} {self._named}"
-            await snapshot_capture.apply_exactly(call.workspace, call.journal, title, planned, by_tool=True)
+            await files.apply(f"{self._verb} {self._named}", planned)
         except NotAppliedError as error:
             if isinstance(error.__cause__, ConflictError):
                 raise ToolError(f"{error} Read it again.") from error
@@ -152,7 +150,7 @@ class ChangePlan:
             row = (
                 f"{self._verbs(change)[1]} {change.path}: {count(diff.added, 'line')} added, {diff.removed:,} removed."
             )
-            rows.append(as_named(call, self._files[change.path], row))
-            instructions += await nearby_instructions(call, change.path)
+            rows.append(files.as_named(self._uses[change.path], row))
+            instructions += await files.nearby_instructions(change.path)
         added, removed = sum(diff.added for _, diff in self.shown), sum(diff.removed for _, diff in self.shown)
         return Result("\n".join(rows) + instructions, f"+{added} −{removed}")

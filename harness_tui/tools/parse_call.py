@@ -8,11 +8,11 @@ from harness_tui.errors import ToolError
 from harness_tui.model.base import json_arguments
 from harness_tui.policy.intents import Caller
 from harness_tui.protocol.data import Part
-from harness_tui.tools import aliases, registry
+from harness_tui.tools import aliases
 from harness_tui.tools.base import Tool
 from harness_tui.tools.builtin.mcp import McpCall
+from harness_tui.tools.registry import TOOLS
 
-TOOLS = {tool.tool_name: tool for tool in vars(registry).values() if isinstance(tool, type) and issubclass(tool, Tool)}
 _HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes in file names.
 
 

@@ -4,6 +4,9 @@ import asyncio
 import itertools
 import traceback
 
+from msgspec.structs import replace
+
+from harness_tui.approval.answers import RefusedError
 from harness_tui.background import uninterrupted
 from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import HarnessError, ToolError, explain
@@ -15,13 +18,14 @@ from harness_tui.protocol.data import Part, ToolSchema
 from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.store.log import LogError
 from harness_tui.text import bounded
+from harness_tui.tools import registry
 from harness_tui.tools.base import (
     Call,
     DeniedError,
     HarmlessTool,
+    OwnAction,
     Plan,
     Record,
-    RefusedError,
     Result,
     Tool,
     Turn,
@@ -43,12 +47,14 @@ def offered(caller: Caller, model: str) -> list[ToolSchema]:
 async def run_reply(
     turn: Turn, reply: events.AssistantMessage, caller: Caller, record: Record
 ) -> list[events.CallEnded]:
-    results, approvals, earlier_jobs = [], ReplyApprovals(reply), len(turn.became_jobs)
+    results, approvals, earlier_jobs = [], ReplyApprovals(turn, reply), len(turn.became_jobs)
     for together, group in itertools.groupby(reply.calls, _runs_side_by_side):
         while batch := list(itertools.islice(group, SIDE_BY_SIDE if together else 1)):
-            calls = [Call(turn, part.call_id, caller, record) for part in batch]
-            unfinished = list(filter(turn.workspace.jobs.is_running, turn.became_jobs[earlier_jobs:]))
-            running = (_run_part(call, part, approvals, unfinished) for call, part in zip(calls, batch, strict=True))
+            calls = [turn.call(caller, part.call_id, record) for part in batch]
+            unfinished = list(filter(turn.runner.jobs.is_running, turn.became_jobs[earlier_jobs:]))
+            running = (
+                _run_part(turn, call, part, approvals, unfinished) for call, part in zip(calls, batch, strict=True)
+            )
             for result in await asyncio.gather(*running, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result
@@ -65,7 +71,7 @@ def _runs_side_by_side(part: Part) -> bool:
 
 def skip(turn: Turn, parts: list[Part], caller: Caller, record: Record, reason: str) -> None:
     for part in parts:
-        _fail_unread(Call(turn, part.call_id, caller, record), part, reason)
+        _fail_unread(turn.call(caller, part.call_id, record), part, reason)
 
 
 def _fail_unread(call: Call, part: Part, reason: str) -> events.CallEnded:
@@ -73,7 +79,9 @@ def _fail_unread(call: Call, part: Part, reason: str) -> events.CallEnded:
     return call.end(_not_run(reason)._replace(status="failed"))
 
 
-async def _run_part(call: Call, part: Part, approvals: ReplyApprovals, unfinished: list[int]) -> events.CallEnded:
+async def _run_part(
+    turn: Turn, call: Call, part: Part, approvals: ReplyApprovals, unfinished: list[int]
+) -> events.CallEnded:
     """`unfinished` are the jobs that earlier commands of the reply have become. The call may rest on their work."""
     try:
         tool = parse(part, call.caller)
@@ -83,23 +91,26 @@ async def _run_part(call: Call, part: Part, approvals: ReplyApprovals, unfinishe
         call.record(events.CallBegan(call.id, tool.label, tool.subject))
         reason = f"an earlier command of this reply is still running, as job {unfinished[0]}"
         return call.end(_not_run(f"{reason}. Wait for that job, and then call again")._replace(status="failed"))
-    return await run(call, tool.label, tool, approvals)
+    return await run(turn, call, tool.label, tool, approvals)
 
 
-async def run(call: Call, label: str, tool: Tool, approvals: ReplyApprovals | None = None) -> events.CallEnded:
+async def run(
+    turn: Turn, call: Call, label: str, tool: Tool, approvals: ReplyApprovals | None = None
+) -> events.CallEnded:
     """Every call gets a recorded result, however it ends."""
     call.record(events.CallBegan(call.id, label, tool.subject))
-    approvals, hooked = approvals or ReplyApprovals(events.AssistantMessage(())), None
+    approvals, hooked = approvals or ReplyApprovals(turn, events.AssistantMessage(())), None
     try:
         approvals.admit(call)
         async with call.cleanup:
-            await call.turn.tracker.wait(before_change=not (tool.only_reads or isinstance(tool, HarmlessTool)))
-            step: Result | Plan = await tool.plan(call)
+            await turn.workspace.changes.wait(before_change=not (tool.only_reads or isinstance(tool, HarmlessTool)))
+            step: Result | Plan = await registry.plan(tool, call, turn)
             while not isinstance(step, Result):
-                if tool.is_hooked and (not hooked or call.rewritten):
-                    hooked, call.rewritten = HookedCall(call, call.rewritten or tool, step), None
-                    await _pass_hooks(call, hooked, step, approvals)
-                step = await _carry_out(call, step, approvals)
+                if not isinstance(tool, OwnAction) and (not hooked or call.edited_command):
+                    tool = replace(tool, command=call.edited_command) if call.edited_command else tool
+                    hooked, call.edited_command = HookedCall(turn, call, tool, step), ""
+                    await _pass_hooks(turn, call, hooked, step, approvals)
+                step = await _carry_out(turn, call, step, approvals)
     except asyncio.CancelledError:
         call.end(_interrupted(call))
         raise
@@ -110,23 +121,23 @@ async def run(call: Call, label: str, tool: Tool, approvals: ReplyApprovals | No
     try:
         step = await hooked.after(step) if hooked else step
     finally:
-        ended = await uninterrupted(_end(call, step))
+        ended = await uninterrupted(_end(turn, call, step))
     return ended
 
 
-async def _pass_hooks(call: Call, hooked: HookedCall, plan: Plan, approvals: ReplyApprovals) -> None:
-    if (failure := await hooked.before()) and call.judge(plan.intent).decision == "run":
+async def _pass_hooks(turn: Turn, call: Call, hooked: HookedCall, plan: Plan, approvals: ReplyApprovals) -> None:
+    if (failure := await hooked.before()) and turn.workspace.judge(plan.intent, call.caller).decision == "run":
         await approvals.ask(call, *hooked.approval(plan, failure))
 
 
-async def _end(call: Call, result: Result) -> events.CallEnded:
-    if result.source and result.source.size > min(MAX_RESULT, result_room(call.turn.model.window)):
-        result = result._replace(output=result.output + await call.workspace.outputs.keep(result.source))
+async def _end(turn: Turn, call: Call, result: Result) -> events.CallEnded:
+    if result.source and result.source.size > min(MAX_RESULT, result_room(turn.model.window)):
+        result = result._replace(output=result.output + await turn.workspace.outputs.keep(result.source))
     return call.end(result)
 
 
-async def _carry_out(call: Call, plan: Plan, approvals: ReplyApprovals) -> Result | Plan:
-    verdict = call.judge(plan.intent)
+async def _carry_out(turn: Turn, call: Call, plan: Plan, approvals: ReplyApprovals) -> Result | Plan:
+    verdict = turn.workspace.judge(plan.intent, call.caller)
     if verdict.decision == "refuse":
         raise RefusedError(verdict.reason)
     answer = await approvals.ask(call, plan, verdict) if verdict.decision == "ask" else None

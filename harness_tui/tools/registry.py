@@ -1,18 +1,79 @@
-"""The tools, one a line, in the order in which the model sees them."""
+"""The tools, and what each is given to do its work."""
 
-# ruff: noqa: F401, I001
-from harness_tui.tools.builtin.read import Read
-from harness_tui.tools.builtin.grep import Grep
-from harness_tui.tools.builtin.glob import Glob
-from harness_tui.tools.builtin.edit import Edit
-from harness_tui.tools.builtin.write import Write
-from harness_tui.tools.builtin.delete import Delete
+from collections.abc import Awaitable
+from functools import partial
+
+from harness_tui.policy.intents import Harmless
+from harness_tui.tools.base import Call, OwnAction, Plan, Result, SimplePlan, Tool, Turn
 from harness_tui.tools.builtin.apply_patch import ApplyPatch
-from harness_tui.tools.builtin.bash import Bash
-from harness_tui.tools.builtin.todo import SetTodos
 from harness_tui.tools.builtin.ask import Ask
+from harness_tui.tools.builtin.bash import Bash
+from harness_tui.tools.builtin.delete import Delete
+from harness_tui.tools.builtin.edit import Edit
 from harness_tui.tools.builtin.explore import Explore
 from harness_tui.tools.builtin.fetch import Fetch
+from harness_tui.tools.builtin.glob import Glob
+from harness_tui.tools.builtin.grep import Grep
 from harness_tui.tools.builtin.job import CheckJob
-from harness_tui.tools.builtin.skill import Skill
 from harness_tui.tools.builtin.mcp import McpCall
+from harness_tui.tools.builtin.read import Read
+from harness_tui.tools.builtin.skill import Skill
+from harness_tui.tools.builtin.todo import SetTodos
+from harness_tui.tools.builtin.write import Write
+from harness_tui.tools.command_plan import CommandPlan
+from harness_tui.tools.file_access import FileAccess
+
+# In the order in which the model sees them.
+_ALL = (
+    Read,
+    Grep,
+    Glob,
+    Edit,
+    Write,
+    Delete,
+    ApplyPatch,
+    Bash,
+    SetTodos,
+    Ask,
+    Explore,
+    Fetch,
+    CheckJob,
+    Skill,
+    McpCall,
+)
+TOOLS: dict[str, type[Tool]] = {tool.tool_name: tool for tool in _ALL}
+
+
+async def plan(tool: Tool, call: Call, turn: Turn) -> Plan:
+    workspace, journal = turn.workspace, turn.journal
+    files = FileAccess(call, workspace, journal, turn.library)
+    match tool:
+        case Read() | Grep():
+            return await tool.plan(files, workspace.outputs)
+        case Edit() | Write() | Delete() | ApplyPatch():
+            return await tool.plan(files)
+        case Bash():
+            return await CommandPlan(call, turn, tool.request).prepare()
+        case Fetch():
+            return await tool.plan(call)
+        case McpCall():
+            return await tool.plan(call, turn.mcp, journal)
+    return SimplePlan(lambda: _run_harmless(tool, call, turn), Harmless())
+
+
+def _run_harmless(tool: Tool, call: Call, turn: Turn) -> Awaitable[Result]:
+    match tool:
+        case Glob():
+            return tool.run(turn.workspace.sandbox)
+        case SetTodos():
+            return tool.run(turn.journal)
+        case Ask():
+            return tool.run(turn.approvals)
+        case Explore():
+            return tool.run(call, turn.library.subagents, partial(turn.subagent, turn, call.id))
+        case CheckJob():
+            return tool.run(turn.runner.jobs, turn.journal.live, call.id)
+        case Skill():
+            return tool.run(turn.library.skills)
+    assert isinstance(tool, OwnAction)
+    return tool.work()

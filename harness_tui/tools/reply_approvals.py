@@ -1,4 +1,4 @@
-"""Asks about the calls of one reply. Its edits share a prompt, and a denial drops the calls that are left."""
+"""Asks about the calls of one reply. Its edits share an approval, and a denial drops the calls that are left."""
 
 import contextlib
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from harness_tui.approval import answers
+from harness_tui.approval.answers import RefusedError
 from harness_tui.errors import HarnessError
 from harness_tui.formats import diffs
 from harness_tui.fs.files import Change, version
@@ -15,7 +16,8 @@ from harness_tui.protocol import events
 from harness_tui.protocol.data import Approval, FileDiff, Preview
 from harness_tui.protocol.requests import Answer
 from harness_tui.text import bounded, count, some, split_lines
-from harness_tui.tools.base import Call, DeniedError, Plan, RefusedError
+from harness_tui.tools import registry
+from harness_tui.tools.base import Call, DeniedError, Plan, Turn
 from harness_tui.tools.file_changes import ChangePlan, Files
 from harness_tui.tools.parse_call import parse
 
@@ -26,7 +28,8 @@ _Shown = Sequence[tuple[Change, FileDiff]]
 
 
 class ReplyApprovals:
-    def __init__(self, reply: events.AssistantMessage) -> None:
+    def __init__(self, turn: Turn, reply: events.AssistantMessage) -> None:
+        self._turn = turn
         self._calls = reply.calls
         self._ids = [part.call_id for part in self._calls]
         reasoning = [part.text for part in reply.parts if part.kind == "thinking"]
@@ -45,20 +48,22 @@ class ReplyApprovals:
 
     async def ask(self, call: Call, plan: Plan, verdict: Verdict) -> Answer:
         """Raises unless the answer lets the call go on."""
-        async with plan.prompt(verdict) as (approval, preview):
+        async with plan.approval(verdict) as (approval, preview):
             approval = replace(approval, reason=verdict.reason, rules=verdict.rules, explanation=self._explanation)
             if call.id in self._ids and len(self._ids) > 1:
                 approval = replace(approval, place=(self._ids.index(call.id) + 1, len(self._ids)))
             if isinstance(plan, ChangePlan):
                 approval, answer = await self._ask_about_edits(call, plan.shown, verdict, approval)
             else:
-                answer = await call.turn.approvals.ask(approval, preview)
+                answer = await self._turn.approvals.ask(approval, preview)
         if refusal := answers.refusal(answer, verdict):
             raise (DeniedError if answer.choice == "no" else RefusedError)(refusal)
-        answers.remember(answer, approval.rules, call.workspace.project, call.journal)
+        answers.remember(answer, approval.rules, self._turn.workspace.project, self._turn.journal)
         self.admit(call)
-        if answer.rules and call.judge(plan.intent).decision == "ask":
-            call.journal.note("That rule does not cover this call, so the next one asks again. /rules removes it.")
+        if answer.rules and self._turn.workspace.judge(plan.intent).decision == "ask":
+            self._turn.journal.note(
+                "That rule does not cover this call, so the next one asks again. /rules removes it."
+            )
         return answer
 
     async def _ask_about_edits(
@@ -70,7 +75,7 @@ class ReplyApprovals:
         edits = {call.id: (shown, verdict)} | await self._later_edits(call, shown)
         if len(edits) > 1:
             approval = _for_all(approval, edits)
-        answer = await call.turn.approvals.ask(approval)
+        answer = await self._turn.approvals.ask(approval)
         self._unticked.update(answer.unticked)
         again = Answer(answer.approval_id, "nobody" if answer.choice == "nobody" else "yes")
         self._answered |= {name: (_effect(rows), again) for name, (rows, _) in edits.items()}
@@ -83,8 +88,12 @@ class ReplyApprovals:
         for part in self._calls[self._ids.index(call.id) + 1 :]:
             with contextlib.suppress(HarnessError, OSError):
                 tool = parse(part, call.caller)
-                plan = await tool.plan(call) if tool.changes_files and part.call_id not in self._unticked else None
-                if isinstance(plan, ChangePlan) and (verdict := call.judge(plan.intent)).decision != "refuse":
+                is_wanted = tool.changes_files and part.call_id not in self._unticked
+                plan = await registry.plan(tool, call, self._turn) if is_wanted else None
+                if (
+                    isinstance(plan, ChangePlan)
+                    and (verdict := self._turn.workspace.judge(plan.intent)).decision != "refuse"
+                ):
                     rows = await plan.work_out(files)
                     files |= {change.path: change.after for change, _ in rows}
                     if verdict.decision == "ask":

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from harness_tui.approval.answers import RefusedError
 from harness_tui.policy.intents import UseFile, UseFiles, UseService
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.hooks import HookResults
@@ -12,13 +13,13 @@ from harness_tui.project.project import PlacedHook
 from harness_tui.protocol.answer import FinalAnswer
 from harness_tui.protocol.data import FileChange
 from harness_tui.text import some
-from harness_tui.tools.base import Call, Plan, RefusedError, Result, SimplePlan, Tool, Turn
+from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool, Turn
 from harness_tui.tools.builtin.mcp import McpCall
 
 
 class HookedCall:
-    def __init__(self, call: Call, tool: Tool, plan: Plan) -> None:
-        self._call = call
+    def __init__(self, turn: Turn, call: Call, tool: Tool, plan: Plan) -> None:
+        self._turn, self._call = turn, call
         self._tool = tool
         intent = plan.intent
         files = intent.files if isinstance(intent, UseFiles) else [intent] if isinstance(intent, UseFile) else []
@@ -26,7 +27,7 @@ class HookedCall:
         self._name = tool.label
         if isinstance(tool, McpCall) and isinstance(intent, UseService):
             # In full, however the model wrote it.
-            server, own = call.turn.mcp.find(tool.tool)
+            server, own = self._turn.mcp.find(tool.tool)
             self._name = f"mcp__{server.name}__{own}"
 
     @property
@@ -41,9 +42,9 @@ class HookedCall:
 
     async def before(self) -> str:
         """Raises if a hook refuses the call. Returns what went wrong with any that could not say."""
-        if not (hooks := self._call.workspace.hooks.on("before_tool", self._name)):
+        if not (hooks := self._turn.workspace.hooks.on("before_tool", self._name)):
             return ""
-        heard = await _run(self._call.turn, hooks, self._facts)
+        heard = await _run(self._turn, hooks, self._facts)
         if heard.objections or (heard.failures and self._call.caller in ("subagent", "check")):
             raise RefusedError("; ".join(heard.objections or heard.failures))
         return "; ".join(heard.failures)
@@ -59,14 +60,14 @@ class HookedCall:
 
     async def after(self, result: Result) -> Result:
         call = self._call
-        hooks = call.workspace.hooks.on("after_tool", self._name)
+        hooks = self._turn.workspace.hooks.on("after_tool", self._name)
         if not hooks or result.status == "did not run":
             return result
-        facts = self._facts | {"status": result.status, "output": call.workspace.secrets.blank(result.output)}
+        facts = self._facts | {"status": result.status, "output": self._turn.workspace.secrets.blank(result.output)}
         if call.began and call.caller == "model":
-            heard = await _run_tracked(call.turn, hooks, facts, [place.path for place in self._places])
+            heard = await _run_with_snapshots(self._turn, hooks, facts, [place.path for place in self._places])
         else:
-            heard = await _run(call.turn, hooks, facts)
+            heard = await _run(self._turn, hooks, facts)
         return result._replace(output="".join([result.output, *(f"\n[Then {said}]" for said in heard.objections)]))
 
 
@@ -79,7 +80,7 @@ async def at_turn_end(turn: Turn, outcome: str) -> None:
         if outcome == "interrupted":  # Esc does not wait.
             turn.workspace.background.spawn(turn.workspace.hooks.run(hooks, facts))
         else:
-            await _run_tracked(turn, hooks, facts, [])
+            await _run_with_snapshots(turn, hooks, facts, [])
 
 
 async def _run(turn: Turn, hooks: list[PlacedHook], facts: Mapping[str, object]) -> HookResults:
@@ -90,20 +91,19 @@ async def _run(turn: Turn, hooks: list[PlacedHook], facts: Mapping[str, object])
         turn.journal.live.doing(None)
 
 
-async def _run_tracked(
+async def _run_with_snapshots(
     turn: Turn, hooks: list[PlacedHook], facts: Mapping[str, object], paths: Sequence[str]
 ) -> HookResults:
     """What a formatter changes belongs to the turn, or undo would take it for the person's own edit."""
     if not turn.workspace.sandbox.abilities.local:
         return await _run(turn, hooks, facts)
-    await turn.tracker.wait()
+    await turn.workspace.changes.wait()
     name, made = f"the {hooks[0].hook.event} hook", list[FileChange]()
-    end = await turn.tracker.begin(name.capitalize(), paths, sum(one.hook.timeout for one in hooks), made.extend)
-    try:
+    async with turn.workspace.changes.by_snapshots(
+        name.capitalize(), paths, sum(one.hook.timeout for one in hooks), made.extend
+    ):
         heard = await _run(turn, hooks, facts)
-    finally:
-        end()
-    await turn.tracker.wait()
+    await turn.workspace.changes.wait()
     if made:
         text = f"Meanwhile {name} changed {some([change.path for change in made], 10)}. Read before you edit there."
         turn.journal.note(text, "quiet", for_model=True)

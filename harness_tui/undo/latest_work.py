@@ -2,7 +2,7 @@
 
 import contextlib
 
-from harness_tui.changes.pending import Pending
+from harness_tui.changes import command_record
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.paths import workspace_state
@@ -15,11 +15,9 @@ def latest_work(folder: str, sandbox: str = "") -> catalog.Summary | None:
     chosen = [summary for summary in sessions if sandbox in ("", summary.sandbox)]
     times: dict[str, float] = {}
     for workspace in {folder if summary.sandbox == "local" else summary.sandbox for summary in chosen}:
-        pending = Pending(workspace_state(workspace), "")
-        times |= dict.fromkeys(pending.cut_short_watches(), float("inf"))
-        for command, _ in [*pending.commands(), *pending.ended_commands()]:
-            if command.turn:
-                times[command.session] = float("inf")
+        for record in command_record.read_all(workspace_state(workspace), ""):
+            if record.header.turn or (record.state == "watching" and record.is_over):
+                times[record.header.session] = float("inf")
     # The log has the last word, since a crash leaves the summary behind it.
     for written, summary in sorted(((_written(s), s) for s in chosen), key=lambda pair: pair[0], reverse=True):
         if written + 2 > max(times.values(), default=0):

@@ -11,19 +11,18 @@ from harness_tui.background import uninterrupted
 from harness_tui.changes.apply import Applied, ChangeSet, apply_changes, check_changes
 from harness_tui.changes.reversal import Reversal, loader, renewed
 from harness_tui.changes.undo_store import UndoStore
-from harness_tui.changes.watch import git_changes
 from harness_tui.errors import HarnessError
 from harness_tui.formats import diffs
 from harness_tui.fs import disk, moves
 from harness_tui.fs.files import Change, Node, same, with_folders
-from harness_tui.git.discovery import GitError
+from harness_tui.git import restore as git_restore
+from harness_tui.git.command import GitError
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger, Step, Together, only, with_moves
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff, GitChange, RestorePlan, RestoreResult
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.origin import Copy
-from harness_tui.sandbox.transactions.conflicts import NOT_EMPTY
+from harness_tui.sandbox.transactions.conflicts import real_conflicts
 from harness_tui.store import catalog
 from harness_tui.tasks import land, merge_task, merge_warnings, unapplied_work
 from harness_tui.text import count, some
@@ -104,16 +103,16 @@ async def _taking_back(undo_store: UndoStore, ledger: Ledger, request: requests.
     surely = {change.path for group in made for change in group if change.doubt != "shared"}
     made = [[change for change in group if change.doubt != "shared" or change.path not in surely] for group in made]
     doubts = {change.path: change.doubt for group in made for change in group if change.doubt}
-    now = await read_tree.nodes_at(undo_store.sandbox, {change.path for group in made for change in group})
+    now = await undo_store.sandbox.nodes_at({change.path for group in made for change in group})
 
     def reverse() -> _Proposal:
         reversal = Reversal(made, now, loader(undo_store))
         in_git = ledger.undone[-1][1].git if request.action == "redo" else [c for step in steps for c in step.git]
         try:
-            git = tuple(git_changes.way_back(in_git))
+            git = tuple(git_restore.way_back(in_git))
         except GitError as error:
             return _Proposal(title, undo_store, [], obstacle=_TOGETHER.format(str(error).rstrip(".")))
-        warnings = [f"In git: {said}."] if (said := git_changes.described(git)) else []
+        warnings = [f"In git: {said}."] if (said := git_restore.described(git)) else []
         if any(step.moved_git for step in steps):
             warnings.append(_GIT)
         if built := sorted({f"{folder}/" for step in steps for folder in step.built}):
@@ -137,7 +136,7 @@ async def _from_kept(workspace: Workspace, name: str) -> _Proposal:
     kept = workspace.original.backups
     entry, files = await asyncio.to_thread(kept.find, name)
     target = workspace.undo_store if entry.root == workspace.undo_store.root else workspace.original
-    now = await read_tree.nodes_at(target.sandbox, [file.path for file in files])
+    now = await target.sandbox.nodes_at([file.path for file in files])
 
     def load() -> list[Change]:
         found = []
@@ -182,13 +181,12 @@ async def _from_copy(workspace: Workspace, copy: Copy, ledger: Ledger, is_landin
 
 async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRestore) -> Restoration:
     await workspace.settle(journal)
-    await workspace.watching.catch_up()
+    await workspace.changes.record_jobs()
     with journal.live.progress() as meter:
         meter.begin("comparing files")
         seq, proposal = journal.ledger.seq, await _propose(workspace, journal.ledger, request)
         checked = await check_changes(proposal.target, proposal.changes)
-        # A folder that the person has put files in just stays.
-        conflicts = [c for c in checked.left if not (c.is_folder and c.conflict == NOT_EMPTY)]
+        conflicts = real_conflicts(checked.left)
         rows = await asyncio.to_thread(diffs.describe_all, [*checked.ready, *conflicts])
     files = tuple(_annotated(row, proposal) for row in rows)
     warnings = list(proposal.warnings)
@@ -228,12 +226,14 @@ async def restore(
     action, proposal, chosen = pending.action, pending.proposal, _chosen(pending, request.paths)
     await proposal.target.sandbox.listing()  # It learns the ignore rules.
 
-    def commit(landed: Applied) -> None:
+    def commit(applied: Applied) -> None:
         assert action not in ("apply", "land", "restore")
-        again = tuple(change.path for change in _conflicts(landed)) if _is_tried_again(pending, landed) else ()
-        if landed.made or proposal.git or action != "redo":
+        again = (
+            tuple(change.path for change in real_conflicts(applied.left)) if _is_tried_again(pending, applied) else ()
+        )
+        if applied.made or proposal.git or action != "redo":
             undid = tuple(step.seq for step in proposal.steps)
-            journal.record(events.Restored(action, landed.files, undid, landed.id, again, proposal.git))
+            journal.record(events.Restored(action, applied.files, undid, applied.id, again, proposal.git))
 
     scratch = catalog.folder_of(journal.id) / "fetched"
     try:
@@ -241,19 +241,19 @@ async def restore(
             chosen = await unapplied_work.with_bytes(workspace.sandbox, journal.live, chosen, scratch)
         changes = await asyncio.to_thread(renewed, proposal.target.sandbox, chosen)
         if action == "land":
-            landed = await uninterrupted(land.land(workspace, journal, changes))
+            applied = await uninterrupted(land.land(workspace, journal, changes))
         else:
             recorded = None if action in ("apply", "restore") else commit
-            job = ChangeSet(proposal.title, changes, recorded, may_leave_conflicts=True, git=proposal.git)
-            landed = await apply_changes(proposal.target, journal, job)
+            change_set = ChangeSet(proposal.title, changes, recorded, may_leave_conflicts=True, git=proposal.git)
+            applied = await apply_changes(proposal.target, journal, change_set)
     finally:
         await asyncio.to_thread(disk.remove_tree, scratch)
     if workspace.origin and action in _FROM_COPY:
         paths = {change.path for change in chosen}
-        left = [*landed.left, *(change for change in proposal.changes if change.path not in paths)]
+        left = [*applied.left, *(change for change in proposal.changes if change.path not in paths)]
         await merge_task.remember(workspace.origin, proposal.sources, left)
-    said = _account(pending, landed, {change.path for change in chosen})
-    complete = not _conflicts(landed) and not _lacking(proposal.steps)
+    said = _account(pending, applied, {change.path for change in chosen})
+    complete = not real_conflicts(applied.left) and not _lacking(proposal.steps)
     if journal.summary.messages:
         journal.note(f"The person {said}", "quiet", for_model=True)
         journal.note(f"You {said}", "info" if complete else "warning")
@@ -263,29 +263,25 @@ async def restore(
     return RestoreResult(f"You {said}", complete=complete)
 
 
-def _conflicts(landed: Applied) -> list[Change]:
-    return [change for change in landed.left if not (change.is_folder and change.conflict == NOT_EMPTY)]
-
-
-def _is_tried_again(pending: Restoration, landed: Applied) -> bool:
+def _is_tried_again(pending: Restoration, applied: Applied) -> bool:
     """A conflict that stays as it is must not bar the way to earlier turns."""
-    return pending.action == "undo" and (bool(landed.made) or not pending.proposal.steps[0].is_rest)
+    return pending.action == "undo" and (bool(applied.made) or not pending.proposal.steps[0].is_rest)
 
 
-def _account(pending: Restoration, landed: Applied, chosen: set[str]) -> str:
-    vacated = moves.targets(landed.made).keys() & {change.path for change in landed.made if not change.after}
-    made = sorted(c.path for c in landed.made if not c.is_folder or (c.after and c.after.moved_from))
+def _account(pending: Restoration, applied: Applied, chosen: set[str]) -> str:
+    vacated = moves.targets(applied.made).keys() & {change.path for change in applied.made if not change.after}
+    made = sorted(c.path for c in applied.made if not c.is_folder or (c.after and c.after.moved_from))
     where = {"apply": " to the original folder", "land": " in the workspace"}.get(pending.action, "")
     said = f"{_DONE[pending.action]} {some([path for path in made if path not in vacated], 12) or 'no file'}{where}."
-    if in_git := git_changes.described(pending.proposal.git):
+    if in_git := git_restore.described(pending.proposal.git):
         said += f" In git: {in_git}."
     if unticked := [row.path for row in pending.shown.files if row.path.rstrip("/") not in chosen]:
         said += f" Not ticked: {some(unticked, 12)}."
     if lacking := _lacking(pending.proposal.steps):
         said += f" {lacking}"
-    if conflicts := _conflicts(landed):
+    if conflicts := real_conflicts(applied.left):
         said += f" Left alone: {some([f'{change.path} ({change.conflict})' for change in conflicts], 12)}."
         if pending.action == "undo":
-            again = _is_tried_again(pending, landed)
+            again = _is_tried_again(pending, applied)
             said += " The next undo tries that again." if again else " The next undo goes on to the turn before."
     return said

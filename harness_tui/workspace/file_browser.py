@@ -14,7 +14,6 @@ from harness_tui.journal.ledger import Ledger
 from harness_tui.project.secrets import plain_among
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import FolderEntry, Match, Page
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.transactions.steps import WORK_FOLDER
 from harness_tui.text import bounded
@@ -117,6 +116,6 @@ async def check_in(workspace: Workspace, journal: Journal, request: requests.Che
             f"{posixpath.basename(request.path)} changed while you were editing it, so it was not overwritten."
         )
     edited = Change(place.path, now, Node(now.kind, now.mode, base64.b64decode(request.content)))
-    changes = [edited, *await read_tree.for_other_names(sandbox, edited)]
+    changes = [edited, *await sandbox.for_hard_links(edited)]
     await apply_changes(workspace.undo_store, journal, ChangeSet(f"Your edit of {place.path}", changes, unlocks=False))
     journal.files_changed()

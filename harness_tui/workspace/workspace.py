@@ -5,13 +5,15 @@ import posixpath
 from collections.abc import Sequence
 
 from harness_tui.background import Background, uninterrupted
-from harness_tui.changes.apply import settle
+from harness_tui.changes import recovery
+from harness_tui.changes.recorder import ChangeRecorder
 from harness_tui.changes.undo_store import UndoStore
-from harness_tui.changes.watch_capture import Watching
-from harness_tui.commands.jobs import Jobs
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, restricts_files
+from harness_tui.policy.intents import Caller, Intent
+from harness_tui.policy.judge import judge
 from harness_tui.policy.paths import inside
+from harness_tui.policy.verdict import Verdict
 from harness_tui.project.git_branch import CurrentBranch
 from harness_tui.project.hooks import Hooks
 from harness_tui.project.instructions import library
@@ -42,11 +44,20 @@ class Workspace:
         self.secrets = Secrets(sandbox)
         self.outputs = Outputs(catalog.folder_of(journal.id) / "outputs", self.secrets)
         self.finder = Finder(sandbox)
-        self.watching = Watching(self.undo_store, journal)
-        self.jobs = Jobs(background, journal, self.secrets)
+        self.changes = ChangeRecorder(self.undo_store, journal)
         self.hooks = Hooks(project, sandbox, journal)
         self._depth: int | None = None
-        sandbox.follow_rules(lambda: file_rules(sandbox, project.rules(journal.rules)))
+        self._journal = journal
+        sandbox.follow_rules(self.file_rules)
+
+    def rules(self) -> list[Rule]:
+        return self.project.rules(self._journal.rules)
+
+    async def file_rules(self) -> FileRules:
+        return await file_rules(self.sandbox, self.rules())
+
+    def judge(self, intent: Intent, caller: Caller = "model") -> Verdict:
+        return judge(intent, caller, self._journal.choice.mode, self.rules())
 
     async def project_files(self) -> ProjectFiles:
         if self._depth is None:
@@ -60,10 +71,10 @@ class Workspace:
     async def settle(self, journal: Journal) -> None:
         """Deals with whatever was cut short here, by any session. It costs nothing if there is none."""
         for undo_store in dict.fromkeys((self.original, self.undo_store)):
-            if undo_store.pending.needs(journal.id):
+            if recovery.is_needed(undo_store, journal.id):
                 with journal.live.progress() as meter:
                     async with undo_store.locked(meter):
-                        await uninterrupted(settle(undo_store, journal, meter))
+                        await uninterrupted(recovery.recover(undo_store, journal, meter))
                 journal.files_changed()
 
 

@@ -15,7 +15,6 @@ import traceback
 from pathlib import Path
 
 from harness_tui.background import Background
-from harness_tui.changes import snapshot_capture
 from harness_tui.errors import HarnessError
 from harness_tui.fs import disk
 from harness_tui.journal.journal import Journal
@@ -150,9 +149,9 @@ def main(share):
     sandbox, layer = asyncio.run(preview())
 
     async def keep(arm):
-        workspace, journal = opened()
+        workspace, _ = opened()
         arm()
-        await snapshot_capture.apply_exactly(workspace, journal, "k", [*layer.changes, *layer.touched])
+        await workspace.changes.apply("k", [*layer.changes, *layer.touched])
 
     chance = random.Random(0)
     try:

@@ -9,7 +9,7 @@ import pytest
 from harness_tui.errors import SandboxError
 from harness_tui.fs.files import Change, Node
 from harness_tui.progress import Meter
-from harness_tui.sandbox import create_local_sandbox, read_tree
+from harness_tui.sandbox import create_local_sandbox
 from harness_tui.sandbox.remote.shell import ShellSandbox
 from harness_tui.sandbox.transactions import conflicts
 from harness_tui.sandbox.transactions.steps import lay_out
@@ -77,7 +77,7 @@ async def begun(sandbox, planned):
 
 
 async def some_changes(sandbox):
-    now = await read_tree.nodes_at(sandbox, ["a", "b", "d", "d/c", "gone"])
+    now = await sandbox.nodes_at(["a", "b", "d", "d/c", "gone"])
     return [
         Change("a", now["a"], Node("file", 0o600, b"new")),
         Change("b", now["b"], None),

@@ -15,7 +15,7 @@ from harness_tui.fs import disk
 from harness_tui.paths import workspace_state
 from harness_tui.preview import changed_files
 from harness_tui.protocol import requests
-from harness_tui.sandbox import base, read_tree
+from harness_tui.sandbox import read_tree
 from tests.support.model import bash, call
 from tests.support.world import tree
 
@@ -70,7 +70,7 @@ def kept_contents(folder):
 @pytest.mark.usefixtures("confinement", "unprivileged")
 @pytest.mark.parametrize("sandbox", ["local", "memory"])
 def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, sandbox):
-    for module in (base, disk, changed_files, read_tree, take):
+    for module in (disk, changed_files, read_tree, take):
         monkeypatch.setattr(module, "MAX_FILE", LIMIT)
 
     def run(session, what, argument):

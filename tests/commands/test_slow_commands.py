@@ -4,8 +4,8 @@ import urllib.request
 import pytest
 
 from harness_tui.agent import main_agent
+from harness_tui.commands.job import Job
 from harness_tui.protocol import events, requests
-from harness_tui.tools import outlasting
 from tests.support.model import Reply, bash, call
 from tests.support.tiers import asks_for_slow_fixture
 from tests.support.world import alive, tree
@@ -17,16 +17,11 @@ OPEN = "mkdir -p gate; touch gate/open"
 @pytest.fixture(autouse=True)
 def soon(world, monkeypatch):
     """Commands become jobs as soon as they have written `ready`, so that no test depends on the machine's speed."""
-    wait = outlasting.wait_a_while
 
-    def wait_until_ready(call, work, seconds_run=None):
-        def seconds():
-            is_ready = "ready" in call.output.text() and (not seconds_run or seconds_run() > 0)
-            return outlasting.SECONDS - (0 if is_ready else 0.01)
+    def seconds_until_slow(job):
+        return 0 if "ready" in job.output.text() and not job.has_exited else 0.01
 
-        return wait(call, work, seconds)
-
-    monkeypatch.setattr(outlasting, "wait_a_while", wait_until_ready)
+    monkeypatch.setattr(Job, "_seconds_until_slow", seconds_until_slow)
     world.write(".gitignore", "gate\n")
 
 
@@ -39,7 +34,7 @@ def mode(request):
 
 def test_it_is_the_time_that_makes_a_job_and_an_explicit_timeout_still_ends_a_command(world, mode, monkeypatch):
     monkeypatch.undo()
-    monkeypatch.setattr(outlasting, "SECONDS", 0.05)
+    monkeypatch.setattr("harness_tui.commands.job.SLOW_SECONDS", 0.05)
     limited, slow = world.results(bash("sleep 100", timeout=0.2), bash("sleep 100"), mode=mode)
     assert (slow.startswith("Job 1 is running"), limited.startswith("Exit 124")) == (True, True)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from harness_tui.confinement.enforcer import Invocation
 from harness_tui.process import is_readable
 from harness_tui.sandbox import create_local_sandbox
 from harness_tui.store import catalog
@@ -175,7 +176,7 @@ class Targets:
 async def read_only(folder, command):
     sandbox, output = create_local_sandbox(folder), bytearray()
     await sandbox.probe()
-    await sandbox.confinement().run(command, output.extend, 60)
+    await sandbox.confinement().run(Invocation(command, output.extend, 60))
     await sandbox.stop()
     return output.decode(), sandbox.confinement().support
 

@@ -1,5 +1,6 @@
 import pytest
 
+from harness_tui.policy.profile import READ_ONLY
 from harness_tui.protocol.data import Rule
 from tests.support.model import bash
 from tests.support.policy import judge_command
@@ -78,7 +79,10 @@ INQUIRIES = [
 
 @pytest.mark.parametrize("line", INQUIRIES)
 def test_what_is_meant_to_only_read_runs_where_it_is_confined(line):
-    assert (judge_command(line, "ask", confines=True).how, judge_command(line, "ask").decision) == ("read-only", "ask")
+    assert (judge_command(line, "ask", confines=True).profile, judge_command(line, "ask").decision) == (
+        READ_ONLY,
+        "ask",
+    )
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ async def ignore_rules_and_search(sandbox):
     )
     assert {entry.name for entry in await sandbox.list_folder("") if entry.ignored} >= {"out2", "x.log"}
     for _ in range(2):
-        assert {"out2", "x.log", "out2/deep"} & (await sandbox.scan()).keys() == {"out2", "x.log"}
+        assert {"out2", "x.log", "out2/deep"} & (await sandbox.all_stats()).keys() == {"out2", "x.log"}
     assert "x.log" not in (await sandbox.listing()).files
     await sandbox.exec(": > .gitignore")
     assert "out2/deep/x" in (await sandbox.listing()).files
@@ -132,8 +132,8 @@ async def a_time_out_ends_the_whole_tree(sandbox):
 
 async def a_job_ends_or_is_stopped_and_the_next_command_runs(sandbox):
     chunks = []
-    assert (await sandbox.run_job("echo served; exit 4", chunks.append), b"".join(chunks)) == (4, b"served\n")
-    job = asyncio.create_task(sandbox.run_job("echo $$ > job; exec sleep 600", chunks.append))
+    assert (await sandbox.run("echo served; exit 4", chunks.append, grace=0), b"".join(chunks)) == (4, b"served\n")
+    job = asyncio.create_task(sandbox.run("echo $$ > job; exec sleep 600", chunks.append, grace=0))
     await sandbox.exec("until [ -s job ]; do sleep 0.1; done")
     job.cancel()
     await asyncio.wait([job])

@@ -5,13 +5,12 @@ import io
 from PIL import Image
 
 from harness_tui.fs.files import Change
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.transactions import transaction
 
 
 async def put(sandbox, path, node):
     change = Change(path, await sandbox.node(path), node)
-    await transaction.apply(sandbox, [change, *await read_tree.for_other_names(sandbox, change)])
+    await transaction.apply(sandbox, [change, *await sandbox.for_hard_links(change)])
 
 
 def png(width=8, height=8):

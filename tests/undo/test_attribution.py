@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from harness_tui.changes.pending import Pending
 from harness_tui.changes.snapshot import attribution
+from harness_tui.changes.transaction_record import PendingTransactions
 from harness_tui.errors import HarnessError
 from harness_tui.fs import disk_snapshot
 from harness_tui.protocol import events, requests
@@ -220,14 +220,14 @@ def test_the_subcommand_leaves_what_it_is_told_to(world, program):
 @on("ssh")
 def test_a_write_that_a_broken_connection_cut_off_is_cleared_up_on_reconnecting(world, spec, sshd, monkeypatch):
     world.write("a", "old")
-    session, enter = world.session("all"), Pending.enter
+    session, enter = world.session("all"), PendingTransactions.enter
 
     def cut(pending, name, phase):
-        monkeypatch.setattr(Pending, "enter", enter)
+        monkeypatch.setattr(PendingTransactions, "enter", enter)
         sshd.relay.cut()
         enter(pending, name, phase)
 
-    monkeypatch.setattr(Pending, "enter", cut)
+    monkeypatch.setattr(PendingTransactions, "enter", cut)
     (told,) = session.results(edit("a"))
     assert ("taken back as soon as" in told, len(os.listdir(world.folder))) == (True, 2)
     sshd.relay.accepting = True

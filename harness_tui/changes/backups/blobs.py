@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
+from harness_tui.fs.files import digest
 from harness_tui.store import versioned
 
 FORMAT = 2
@@ -91,6 +92,12 @@ class BlobStore:
         rows = [(name, _NEVER, zlib.compress(contents[name], 1)) for name in new]
         with self.open() as db:
             db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", rows)
+
+    def add_all(self, files: Mapping[str, bytes]) -> dict[str, str]:
+        """Takes contents by their paths, and returns their digests."""
+        digests = {path: digest(data) for path, data in files.items()}
+        self.add({digests[path]: data for path, data in files.items()})
+        return digests
 
     def get(self, digest: str) -> bytes | None:
         with self.open() as db:

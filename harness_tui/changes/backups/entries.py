@@ -1,6 +1,7 @@
 """What each operation removed or replaced in a workspace, until the cap or its age drops it."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -40,9 +41,10 @@ class Backups:
         self._blobs = blobs
         self._large = blobs.folder / "kept"
 
-    def place_for(self, entry: Backup, number: int) -> Path:
+    def place_for(self, entry: Backup) -> Path:
+        """For a file that is too large for the database."""
         self._large.mkdir(0o700, exist_ok=True)
-        return self._large / f"{entry.id}-{number}"
+        return self._large / f"{entry.id}-{os.urandom(4).hex()}"
 
     def add(self, entry: Backup, files: Sequence[BackupFile], also: Iterable[str] = ()) -> None:
         """Their blobs must have been added. `also` names further blobs that last as long as it does."""

@@ -22,13 +22,13 @@ MAX_REMOTE_TOTAL = 200 << 20
 _SMALL = 1 << 18  # A file that changes gets a backup up to this size even when the room is taken.
 
 
-class Seen(NamedTuple):
+class SeenChange(NamedTuple):
     change: FileChange
     size: int  # Of the file before.
     time: float  # 0 for a removal, which leaves no time behind.
 
 
-class Scan:
+class BaselineUpdate:
     """The workspace's lock must be held from `begin` until `save`."""
 
     def __init__(self, undo_store: UndoStore, folders: dict[str, bytes], named: Collection[str]) -> None:
@@ -43,7 +43,7 @@ class Scan:
         self._places: dict[str, Place] = {}
 
     @classmethod
-    async def begin(cls, undo_store: UndoStore, named: Collection[str], meter: Meter) -> "Scan | None":
+    async def begin(cls, undo_store: UndoStore, named: Collection[str], meter: Meter) -> "BaselineUpdate | None":
         """None if the tree has too many files."""
         if undo_store.too_many:
             return None
@@ -60,7 +60,8 @@ class Scan:
             await in_thread(baseline.drop_stray_packs, self._undo_store.blobs)
             self._baseline.start_pack()
         async for batch in self._undo_store.sandbox.read_many(wanted):
-            self._places |= await in_thread(self._baseline.add_to_pack if self._is_first else self._add, batch)
+            add = self._baseline.add_to_pack if self._is_first else self._undo_store.blobs.add_all
+            self._places.update(await in_thread(add, batch))
             meter.advance(len(batch))
 
     def _unread(self) -> list[str]:
@@ -89,12 +90,7 @@ class Scan:
                 chosen.append(path)
         return sorted(chosen)
 
-    def _add(self, contents: dict[str, bytes]) -> dict[str, Place]:
-        digests = {path: digest(data) for path, data in contents.items()}
-        self._undo_store.blobs.add({digests[path]: data for path, data in contents.items()})
-        return {**digests}
-
-    def changes(self) -> Iterator[Seen]:
+    def changes(self) -> Iterator[SeenChange]:
         """Stores the old bytes of each as a blob, so call it in the same block of the database as what holds those."""
         comparison, sources = self.comparison, set(self.comparison.moves.values())
         for path in comparison.changed:
@@ -107,7 +103,7 @@ class Scan:
                 change = FileChange(path, before, after, comparison.moves.get(path, ""), old.modified if old else 0)
                 # Whatever comes into a folder later gives that a later time.
                 when = abs(new.changed) / 1e9 if new and not stat.S_ISDIR(new.mode) else 0
-                yield Seen(change, old.size if old else 0, when)
+                yield SeenChange(change, old.size if old else 0, when)
 
     def _version(self, row: Row | None, place: Place, keep: bool) -> Version | None:
         if row is None or (kind := disk.kind_of(row.mode)) == "other":

@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 from harness_tui.changes.watch.write_log import Before, WriteLog
-from harness_tui.changes.watch.write_watch import QUIET_SECONDS, WriteWatch, has_writer, identity
+from harness_tui.changes.watch.write_watch import QUIET_SECONDS, WriteWatch, identity
+from harness_tui.fs.disk import has_writer
 from harness_tui.fs.files import Node, Stat
 from harness_tui.git import refs
 
@@ -45,7 +46,7 @@ def _record(log: WriteLog, path: str, full: str) -> None:
         left = Before(before.turn, found.st_mode, found.st_size, found.st_mtime_ns, found.st_ino)
         # A merge needs the bytes. A new file that someone else has changed cannot be merged anyway.
         if is_rewritten and left.size <= _LARGEST and not log.old_file(left).exists():
-            (draft := log.folder / "copying").write_bytes(Path(full).read_bytes())
+            (draft := log.record.old_files / "copying").write_bytes(Path(full).read_bytes())
             draft.rename(log.old_file(left))
         log.add("left", path, *left)
 

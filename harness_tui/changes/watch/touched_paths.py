@@ -8,36 +8,50 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from harness_tui.background import in_thread
-from harness_tui.changes.backups.entries import Backup, BackupFile
-from harness_tui.changes.snapshot import attribution
+from harness_tui.changes import backup_writer
+from harness_tui.changes.backups.entries import Backup
+from harness_tui.changes.command_record import SLACK_SECONDS, CommandRecord
 from harness_tui.changes.undo_store import EMPTY, UndoStore
-from harness_tui.changes.watch import closed_files, git_changes, write_log
+from harness_tui.changes.watch import closed_files, git_changes
 from harness_tui.changes.watch.write_log import Before, WriteLog
-from harness_tui.changes.watch.write_watch import has_writer
 from harness_tui.errors import HarnessError
 from harness_tui.fs import disk
-from harness_tui.fs.files import MAX_FILE, Node, Stat, digest, folded, is_unread, unread_digest, version, with_folders
+from harness_tui.fs.disk import has_writer
+from harness_tui.fs.files import (
+    MAX_FILE,
+    UNREAD,
+    Change,
+    Node,
+    Stat,
+    digest,
+    folded,
+    node_of,
+    unread_digest,
+    version,
+    with_folders,
+)
 from harness_tui.git import refs
-from harness_tui.journal.journal import Journal
 from harness_tui.progress import Meter
 from harness_tui.project.build_folders import BuildFolders
 from harness_tui.protocol import events
 from harness_tui.protocol.data import MAX_TITLE, Doubt, FileChange, Version
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.transactions.conflicts import unit_of
-from harness_tui.store import catalog
 
 _OBJECT = re.compile(r"/objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/[^/]*\.(pack|idx))$")
 _SQLITE = b"SQLite format 3\0"
 _ONLY_UNDER_LOCK = re.compile(r"/(HEAD|index|packed-refs|refs/(heads|tags)/.*)$")
 
 
-class Harvest(NamedTuple):
+class WatchedChanges(NamedTuple):
     """The changes of one turn."""
 
     event: events.Changed
     git_files: tuple[FileChange, ...]  # The rest of those in git's folders. Only a rollback puts these back.
     damages_git: bool
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.event.files or self.event.git or self.event.built)
 
     @property
     def deleted(self) -> list[str]:
@@ -47,52 +61,38 @@ class Harvest(NamedTuple):
         return [path for path in gone if path not in moved and not refs.is_gits(path)]
 
 
-async def gather(
+async def compare(
     undo_store: UndoStore, log: WriteLog, built: BuildFolders, paths: Collection[str], meter: Meter
-) -> list[Harvest]:
+) -> list[WatchedChanges]:
     """Needs the lock."""
-    if any(found.command.turn for found in undo_store.pending.commands()):
-        await attribution.observe(undo_store, meter)  # While the log still tells whose these changes are.
     turns: dict[int, list[str]] = {}
     for path in sorted(paths):
         turns.setdefault(log.seen.get(log.carried.get(path, path), log.seen[path]).turn, []).append(path)
-    harvests = []
+    found = []
     for turn, group in sorted(turns.items()) or [(0, [])]:
-        meter.begin("keeping the old files", len(group))
-        stats = await read_tree.stats(undo_store.sandbox, group)
+        meter.begin("backing up the old files", len(group))
+        stats = await undo_store.sandbox.exact_stats(group)
         comparison = await in_thread(_Comparison, undo_store, log, built, group, stats)
-        now = await read_tree.nodes(undo_store.sandbox, stats, comparison.to_read)
-        harvests.append(await in_thread(comparison.harvest, turn, now, meter))
-    return harvests
+        now = await undo_store.sandbox.nodes(stats, comparison.to_read)
+        found.append(await in_thread(comparison.changes, turn, now, meter))
+    return found
 
 
-def record(journal: Journal, harvest: Harvest) -> None:
-    event = harvest.event
-    if event.files or event.git or event.built:
-        journal.record(event)
-
-
-def drop_own_locks(log: WriteLog, root: str) -> None:
+def drop_git_locks(log: WriteLog, root: str) -> None:
     """A git that was killed leaves its lock, and every later one would fail on that."""
     for path in log.locks:
         with contextlib.suppress(OSError):
             lock = os.path.join(root, f"{path}.lock")
-            if log.until is None or os.lstat(lock).st_mtime <= log.until + attribution.SLACK_SECONDS:
+            if log.record.until is None or os.lstat(lock).st_mtime <= log.record.until + SLACK_SECONDS:
                 os.unlink(lock)
 
 
-async def take_up(undo_store: UndoStore, journal: Journal, meter: Meter) -> None:
-    """Needs the lock. Records this session's commands that were cut short, and keeps the files of deleted sessions'."""
-    for log in await in_thread(list, write_log.logs(undo_store.blobs.folder, undo_store.root, cut_short=True)):
-        is_ours = log.owner.session == journal.id
-        if is_ours or not catalog.log_of(log.owner.session).exists():
-            drop_own_locks(log, undo_store.sandbox.working_directory)
-            await undo_store.sandbox.listing()  # It learns the ignore rules.
-            recorded = {event.backup_id for event in journal.history if isinstance(event, events.Changed)}
-            for harvest in await gather(undo_store, log, BuildFolders(undo_store.sandbox), list(log.seen), meter):
-                if is_ours and harvest.event.backup_id not in recorded:
-                    record(journal, harvest)
-            await in_thread(log.remove)
+async def after_crash(undo_store: UndoStore, record: CommandRecord, meter: Meter) -> list[events.Changed]:
+    """Needs the lock. The changes of a command that was cut short."""
+    drop_git_locks(log := await in_thread(WriteLog, record), undo_store.sandbox.working_directory)
+    await undo_store.sandbox.listing()  # It learns the ignore rules.
+    found = await compare(undo_store, log, BuildFolders(undo_store.sandbox), list(log.seen), meter)
+    return [one.event for one in found if not one.is_empty]
 
 
 class _Comparison:
@@ -103,7 +103,7 @@ class _Comparison:
         self._log = log
         self._paths = paths
         self._stats = stats
-        self._kept = {path for path in paths if log.seen[path].is_file and log.old_file(log.seen[path]).exists()}
+        self._saved = {path for path in paths if log.seen[path].is_file and log.old_file(log.seen[path]).exists()}
         group = set(paths)
         self._arrived = {
             path: origin
@@ -131,17 +131,16 @@ class _Comparison:
         before, now = self._log.seen[origin], self._stats.get(path)
         return bool(now and now.kind == "file" and before.is_file and now.inode == before.inode)
 
-    def harvest(self, turn: int, now: dict[str, Node], meter: Meter) -> Harvest:
-        log, undo_store = self._log, self._undo_store
-        name = digest(f"{log.folder.name} {log.harvests} {turn}".encode())[:8]
-        entry = Backup(name, log.owner.title, f"{log.owner.session}:{turn}", undo_store.root)
+    def changes(self, turn: int, now: dict[str, Node], meter: Meter) -> WatchedChanges:
+        log, header, undo_store = self._log, self._log.record.header, self._undo_store
+        name = digest(f"{header.id} {log.batches} {turn}".encode())[:8]
+        backup = Backup(name, header.title, f"{header.session}:{turn}", undo_store.root)
         now = now | self._as_left
         after = {path: version(node) for path, node in now.items() if node.kind != "other"}
-        with undo_store.blobs.open() as db:
-            if db.execute("SELECT 1 FROM entries WHERE id = ?", (name,)).fetchone():
-                undo_store.backups.drop(name)  # An earlier try got this far.
+        with undo_store.blobs.open():
+            undo_store.backups.drop(name)  # An earlier try may have got this far.
             changes = list(self._changes(after, meter))
-            self._store(entry, changes, now)
+            self._back_up(backup, changes, now)
         of_git = [change for change in changes if refs.is_gits(change.path)]
         moved = {change.moved_from for change in changes}
         losses = [change.path for change in of_git if self._is_loss(change)]
@@ -154,15 +153,15 @@ class _Comparison:
             tuple(files),
             False,
             name,
-            log.until or 0.0,
+            log.record.until or 0.0,
             git=git,
             built=built,
             turn=turn,
-            by_job=log.owner.is_job,
-            call=log.owner.title[:MAX_TITLE],
+            by_job=log.is_job,
+            call=header.title[:MAX_TITLE],
         )
         listed = {change.path for change in files}
-        return Harvest(event, tuple(c for c in of_git if c.path not in listed), not moved.issuperset(losses))
+        return WatchedChanges(event, tuple(c for c in of_git if c.path not in listed), not moved.issuperset(losses))
 
     def _is_loss(self, change: FileChange) -> bool:
         """Something that git itself would not have done, short of collecting garbage."""
@@ -183,7 +182,7 @@ class _Comparison:
                 moves[path] = origin
         ends, shared = {*moves, *moves.values()}, self._shared_units()
         for path in self._wanted:
-            is_ours = not seen[path].is_file or path in self._kept or path in self._log.unkept or path in departed
+            is_ours = not seen[path].is_file or path in self._saved or path in self._log.unkept or path in departed
             # A file that the command neither wrote nor removed can have been changed by it only in its mode.
             if path in ends or (before[path] != after.get(path) and (is_ours or self._is_at(path, path))):
                 doubt = self._doubt(path, shared)
@@ -198,21 +197,21 @@ class _Comparison:
             return (
                 Version(kind, mode, EMPTY) if kind == "folder" else Version(kind, 0, digest(os.fsencode(found.target)))
             )
-        if path in self._kept and found.size <= MAX_FILE:
+        if path in self._saved and found.size <= MAX_FILE:
             with contextlib.suppress(PermissionError):
                 return Version(kind, mode, digest(self._log.old_file(found).read_bytes()))
-        is_untouched = path not in self._kept and path not in self._log.unkept
+        is_untouched = path not in self._saved and path not in self._log.unkept
         if is_untouched and now and (has_moved or self._is_at(path, path)):
             return Version(kind, mode, now.digest)
         return Version(kind, mode, unread_digest(found.modified, found.size))
 
     def _shared_units(self) -> set[str]:
         absolute = self._undo_store.sandbox.absolute
-        still_open = (path for path in self._kept if self._is_at(path, path) and has_writer(absolute(path)))
+        still_open = (path for path in self._saved if self._is_at(path, path) and has_writer(absolute(path)))
         return {unit_of(path) for path in (*self._log.shared, *still_open)}
 
     def _doubt(self, path: str, shared: set[str]) -> Doubt:
-        now, until = self._stats.get(path), self._log.until
+        now, until = self._stats.get(path), self._log.record.until
         # A file that is gone can come back without harm, unless the rest of its database is still there.
         if unit_of(path) in shared and (now or unit_of(path) in self._stats):
             return "open"
@@ -220,41 +219,27 @@ class _Comparison:
             return "shared"
         if path in self._log.left:
             return "shared" if now and path in self._changed_since and path not in self._as_left else ""
-        if until is not None and now and now.kind != "folder" and now.changed / 1e9 > until + attribution.SLACK_SECONDS:
+        if until is not None and now and now.kind != "folder" and now.changed / 1e9 > until + SLACK_SECONDS:
             return "shared"
         return ""
 
     def _is_servers_database(self, path: str) -> bool:
         """What a job writes there is likely to be what the person has entered through it."""
-        if self._log.owner.is_job:
+        if self._log.is_job:
             with contextlib.suppress(OSError, HarnessError):
                 return disk.read(self._undo_store.sandbox.absolute(unit_of(path)), len(_SQLITE))[0] == _SQLITE
         return False
 
-    def _store(self, entry: Backup, changes: Sequence[FileChange], now: dict[str, Node]) -> None:
-        log, blobs, kept = self._log, self._undo_store.blobs, self._undo_store.backups
-        files, unlisted = list[BackupFile](), list[str]()
+    def _back_up(self, backup: Backup, changes: Sequence[FileChange], now: dict[str, Node]) -> None:
+        sides, sizes = [], {}
         for change in changes:
-            old, found = change.before, log.seen[change.path]
-            if not old or not (old.kind == "link" or change.path in self._kept):
-                continue
-            large = kept.place_for(entry, len(files)) if is_unread(old) else None
-            if large:
-                os.link(log.old_file(found), large)
-            else:
-                content = os.fsencode(found.target) if old.kind == "link" else log.old_file(found).read_bytes()
-                blobs.add({old.digest: content})
-            if large or not refs.is_gits(change.path) or self._is_loss(change):
-                files.append(BackupFile(change.path, old, found.size, found.modified, large.name if large else ""))
-            else:
-                unlisted.append(old.digest)
-        # A merge needs the bytes that the command left too. A new file may be a deleted one under another name.
-        deletes = any(not change.after for change in changes)
-        for change in changes:
-            data = now[change.path].data if change.after and not refs.is_gits(change.path) else None
-            is_wanted = change.before or (deletes and not self._undo_store.sandbox.ignored(change.path))
-            if data and change.after and is_wanted:
-                blobs.add({change.after.digest: data})
-                unlisted.append(change.after.digest)
-        if files or unlisted:
-            kept.add(entry, files, unlisted)
+            old, found = node_of(change.before), self._log.seen[change.path]
+            if old and (old.kind == "link" or change.path in self._saved):
+                sizes[change.path], source = found.size, self._log.old_file(found)
+                if old.digest.startswith(UNREAD):
+                    os.link(source, source := self._undo_store.backups.place_for(backup))
+                target = os.fsencode(found.target) if old.kind == "link" else None
+                old = old._replace(data=target, source=str(source), modified=found.modified)
+            sides.append(Change(change.path, old, now[change.path] if change.after else None))
+        routine = (c for c in changes if refs.is_gits(c.path) and not self._is_loss(c))
+        backup_writer.write(self._undo_store, backup, sides, sizes, unlisted={change.path for change in routine})

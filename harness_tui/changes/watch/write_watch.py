@@ -2,10 +2,8 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import shutil
-import signal
 import stat
 import threading
 import time
@@ -15,6 +13,7 @@ from pathlib import Path
 from harness_tui.changes.watch.write_log import Before, WriteLog
 from harness_tui.confinement.syscalls import Action
 from harness_tui.fs import disk
+from harness_tui.fs.disk import has_writer
 from harness_tui.fs.files import folded
 from harness_tui.fs.ignored_folders import MARKS
 from harness_tui.git import refs
@@ -35,23 +34,6 @@ class NoBackupError(Exception):
     def __init__(self, reason: str, scope: str) -> None:
         self.reason = reason
         self.scope = scope  # What the person would waive by letting it go on.
-
-
-def has_writer(path: str) -> bool | None:
-    """Whether any process has a file open for writing. None if the system does not tell."""
-    try:
-        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-    except OSError:
-        return None
-    try:
-        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal for a broken lease would end this process.
-        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError as error:
-        return True if error.errno == errno.EAGAIN else None
-    finally:
-        os.close(fd)
-    return False
 
 
 def identity(found: os.stat_result | None) -> tuple[int, int, int] | None:
@@ -254,7 +236,7 @@ class WriteWatch:
     def _take_room(self, wanted: int) -> None:
         if wanted > self._room:
             raise OSError(errno.EFBIG, f"its {size(wanted)} would pass kept_mb in the settings")
-        if wanted > _QUICK and wanted + _SPARE > shutil.disk_usage(self.log.folder).free:
+        if wanted > _QUICK and wanted + _SPARE > shutil.disk_usage(self.log.record.old_files).free:
             raise OSError(errno.ENOSPC, f"the disk of the state folder has no room for its {size(wanted)}")
         self._room -= wanted
 
@@ -282,7 +264,7 @@ class WriteWatch:
             done = [path for path in paths if self.touched.get(path, 0) < unless_touched_after]
             old = {self.log.old_file(self.log.seen[path]) for path in done}
             left = {self.log.old_file(self.log.left[path]) for path in done if path in self.log.left}
-            self.log.add("harvested", done)
+            self.log.add("recorded", done)
             for path in done:
                 self.touched.pop(path, None)
                 self.unfinished.pop(path, None)

@@ -10,7 +10,7 @@ from harness_tui.confinement.hidden import masks
 from harness_tui.errors import SandboxError
 from harness_tui.fs import disk
 from harness_tui.fs.files import MAX_FILE
-from harness_tui.git import discovery
+from harness_tui.git.environment import with_settings
 from harness_tui.policy.paths import inside
 from harness_tui.process import Sink
 from harness_tui.text import parents
@@ -36,7 +36,7 @@ class Relocation:
         self.editable = list(self._editable_installs(env))
         if in_copy := list(map(self.to_copy, self.editable)):
             mapped["PYTHONPATH"] = ":".join(filter(None, (mapped.get("PYTHONPATH"), *in_copy)))
-        return mapped | discovery.with_settings(env, _GIT_SETTINGS)
+        return with_settings(mapped, _GIT_SETTINGS)
 
     def _editable_installs(self, env: Mapping[str, str]) -> Iterator[str]:
         """The project's own folders that its Python environment imports from."""

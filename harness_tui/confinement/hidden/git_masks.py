@@ -12,6 +12,7 @@ from pathlib import Path
 from harness_tui.confinement.hidden.masks import Mask, Staged, small_file
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.git import discovery
+from harness_tui.git.command import GitError, LocalGit
 from harness_tui.policy import git_attributes
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import inside, is_secret
@@ -40,9 +41,9 @@ class GitMasks:
     def _own_attributes(self) -> bytes:
         """The person's, whose file ours takes the place of. A repository may name only a plain file of its own."""
         path = os.path.join(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/attributes")
-        with contextlib.suppress(discovery.GitError):
-            setting = discovery.git(self._place, "config", "--show-scope", "--path", "-z", "core.attributesFile")
-            scope, named, _ = os.fsdecode(setting).split("\0")
+        with contextlib.suppress(GitError):
+            setting = LocalGit(self._place).run("config", "--show-scope", "--path", "-z", "core.attributesFile")
+            scope, named, _ = setting.split("\0")
             found = discovery.around(self._place)
             path = os.path.realpath(os.path.join(root := found.root if found else self._place, named))
             if scope in ("local", "worktree") and (not inside(root, path) or is_secret(path)):

@@ -17,7 +17,8 @@ from harness_tui.confinement.network import registries
 from harness_tui.errors import SandboxError
 from harness_tui.fs import disk
 from harness_tui.fs.files import Stat
-from harness_tui.git import discovery
+from harness_tui.git import discovery, work_tree
+from harness_tui.git.command import GitError, LocalGit
 from harness_tui.policy.credentials import is_login, is_plain
 from harness_tui.policy.paths import inside
 from harness_tui.process import opened
@@ -110,23 +111,22 @@ def too_many() -> ConfinementError:
 
 
 def _tracked_in(root: str, paths: Sequence[str]) -> dict[str, Mask]:
-    listed = os.fsdecode(discovery.git(root, "ls-files", "-sz", "--", *paths))
+    git = LocalGit(root)
+    listed = git.run("ls-files", "-sz", "--", *paths)
     staged = {path: Staged(root, path, name) for name, path in re.findall(r"10\d+ (\w+) 0\t([^\0]*)", listed)}
     # These have no one staged version: they are in conflict, or have just left the index.
     unstaged = re.findall(r"10\d+ \w+ [123]\t([^\0]*)", listed)
-    with contextlib.suppress(discovery.GitError):
-        unstaged += os.fsdecode(discovery.git(root, "ls-tree", "-rz", "--name-only", "HEAD", "--", *paths)).split("\0")
-    blank = {os.path.join(root, path): Mask("blank") for path in unstaged if path}
+    with contextlib.suppress(GitError):
+        unstaged += git.paths("ls-tree", "-rz", "--name-only", "HEAD", "--", *paths)
+    blank = {os.path.join(root, path): Mask("blank") for path in unstaged}
     if not staged:
         return blank
-    answers = discovery.git(root, "check-attr", "-z", "--stdin", "filter", given=os.fsencode("\0".join(staged)))
-    filters = dict(zip(staged, os.fsdecode(answers).split("\0")[2::3], strict=True))
     # A project's own filter would win over ours, and make git store the mask.
-    found = {path: CLOSED for path in staged if filters[path] != "unspecified"}
+    found = dict.fromkeys(work_tree.filtered(root, staged), CLOSED)
     if len(staged) > MAX_HIDDEN:
         raise too_many()
     plain = [path for path in staged if path not in found]
-    changed = set(os.fsdecode(discovery.git(root, "ls-files", "-mz", "--", *plain)).split("\0")) if plain else set()
+    changed = set(git.paths("ls-files", "-mz", "--", *plain) if plain else ())
     found |= {path: Mask("changed" if path in changed else "tracked", staged=staged[path]) for path in plain}
     return blank | {os.path.join(root, path): mask for path, mask in found.items()}
 
@@ -193,7 +193,7 @@ class Masks:
         tracked: dict[str, Mask] = {}
         for root, paths in grouped.items():
             for start in range(0, len(paths), _PATHS_AT_ONCE):
-                with contextlib.suppress(discovery.GitError):
+                with contextlib.suppress(GitError):
                     tracked |= _tracked_in(root, paths[start : start + _PATHS_AT_ONCE])
         return tracked
 

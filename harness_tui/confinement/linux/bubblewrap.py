@@ -4,16 +4,16 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 from harness_tui import process
 from harness_tui.confinement import shell
+from harness_tui.confinement.enforcer import Invocation
 from harness_tui.confinement.limits import MAX_DISK, SHARED_MEMORY, ConfinementError, Limits, Namespaces, WorkspaceView
 from harness_tui.confinement.linux import mount_points, seccomp
 from harness_tui.confinement.linux.listener import Listener
-from harness_tui.process import Sink
 
 _ISOLATE = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--dev", "/dev"]
 
@@ -30,16 +30,9 @@ class Bubblewrap:
         _, usage = await process.output_of([program, "--help"])
         return cls(program, "--overlay" in usage, "--size" in usage)
 
-    async def run(
-        self,
-        limits: Limits,
-        command: str,
-        sink: Sink,
-        timeout: float | None,
-        fds: Sequence[int] = (),
-        started: Callable[[int], None] | None = None,
-        listener: Listener | None = None,
-    ) -> int | None:
+    async def run(self, limits: Limits, invocation: Invocation) -> int | None:
+        command, sink, timeout, fds, started, monitor = invocation
+        listener = Listener(monitor) if monitor else None
         with (
             process.memory_file(seccomp.for_bubblewrap(limits.unix_sockets)) as rules,
             shell.for_command(command, limits, sink) as bash,
@@ -48,7 +41,7 @@ class Bubblewrap:
             argv = [
                 *joining(limits.joins),
                 self.program,
-                *self._boundary(limits),
+                *self._arguments(limits),
                 "--seccomp",
                 str(rules),
                 "--",
@@ -71,7 +64,7 @@ class Bubblewrap:
         """The start of a command line that has this view, and all else as it is."""
         return [self.program, "--dev-bind", "/", "/", *_workspace(view), "--chdir", directory, "--"]
 
-    def _boundary(self, limits: Limits) -> list[str]:
+    def _arguments(self, limits: Limits) -> list[str]:
         empty = ["--size", str(MAX_DISK // 4), "--tmpfs"] if self.has_sizes else ["--tmpfs"]
         mounts = {place: ["--tmpfs", place] for place in limits.locked}
         mounts |= {path: _readable(path) for path in limits.readable}

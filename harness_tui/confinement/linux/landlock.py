@@ -7,18 +7,18 @@ import os
 import socket
 import stat
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness_tui import process
 from harness_tui.background import uninterrupted
 from harness_tui.confinement import shell
+from harness_tui.confinement.enforcer import Invocation, Monitor
 from harness_tui.confinement.limits import SHARED_MEMORY, ConfinementError, Limits
 from harness_tui.confinement.linux import libc, seccomp
 from harness_tui.confinement.linux.listener import Listener
 from harness_tui.confinement.linux.syscall_broker import SyscallBroker
-from harness_tui.process import Sink
 from harness_tui.text import parents
 
 OLDEST_ABI = 2  # Before it, no file can be moved to another folder.
@@ -38,17 +38,10 @@ _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 class Landlock:
     abi: int
 
-    async def run(
-        self,
-        limits: Limits,
-        command: str,
-        sink: Sink,
-        timeout: float | None,
-        fds: Sequence[int] = (),
-        started: Callable[[int], None] | None = None,
-        listener: Listener | None = None,
-    ) -> int | None:
-        listener, broker = listener or Listener(lambda _: 0, lambda _: None), SyscallBroker(limits)
+    async def run(self, limits: Limits, invocation: Invocation) -> int | None:
+        command, sink, timeout, fds, started, monitor = invocation
+        monitor = monitor or Monitor(lambda _: 0, lambda _: None)
+        listener, broker = Listener(monitor), SyscallBroker(limits)
 
         def has_launched(pid: int) -> None:
             broker.launcher = pid
@@ -56,7 +49,7 @@ class Landlock:
                 started(pid)
 
         stops = self.abi >= _STOPS_TRUNCATING, self.abi >= _STOPS_SIGNALS
-        rules = seccomp.for_landlock(*stops, listener.sees_reads, holds_opens=any(limits.hidden.values()))
+        rules = seccomp.for_landlock(*stops, monitor.sees_reads, holds_opens=any(limits.hidden.values()))
         numbers = seccomp.NUMBER["landlock_restrict_self"], seccomp.NUMBER["seccomp"]
         link, far = socket.socketpair()
         with link, far, self._ruleset(limits) as ruleset, shell.for_command(command, limits, sink, _threads()) as bash:

@@ -1,6 +1,5 @@
-"""Holds a command's writes and connections, one at a time, until a function has seen each."""
+"""Holds a command's writes and connections, one at a time, until a monitor has seen each."""
 
-import asyncio
 import concurrent.futures
 import contextlib
 import errno
@@ -13,18 +12,17 @@ import struct
 import threading
 import traceback
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from harness_tui import process
 from harness_tui.background import in_thread
+from harness_tui.confinement.enforcer import Monitor
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.confinement.linux import libc, mount_points, seccomp
 from harness_tui.confinement.linux.syscall_broker import BlockedError, Held, SyscallBroker
 from harness_tui.confinement.linux.syscall_reader import NAMES, SyscallReader
 from harness_tui.confinement.syscalls import Syscall
 
-T = TypeVar("T")
 _RECEIVE, _SEND, _GIVE, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
 _NOTICE, _REPLY, _GIFT = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI"), struct.Struct("QIIII")
 _GO_ON = _SAME_PROCESSOR = _AT_NUMBER = 1
@@ -32,21 +30,12 @@ _LAST_WRITES_SECONDS = 1.0
 
 
 class Listener:
-    """`decide` runs in a thread of its own. It returns 0 to let the call go on, or an error number to fail it with."""
-
-    def __init__(
-        self, decide: Callable[[Syscall], int], trouble: Callable[[str], None], sees_reads: bool = False
-    ) -> None:
-        """`trouble` hears why a call that could not be read or decided was failed. Only Landlock shows it reads."""
-        self.sees_reads = sees_reads
-        self._decide = decide
-        self._trouble = trouble
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        monitor.slow_work = self.receiving_meanwhile
         self._installed: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._fd = -1
         self._received: deque[tuple[int, ...]] = deque()
-        self._awaited: concurrent.futures.Future[Any] | None = None
-        self._ended = False
         self._reader: SyscallReader | None = None
         self._blind = ""
 
@@ -72,10 +61,8 @@ class Listener:
             try:
                 yield
             finally:
-                self._ended = True
+                self._monitor.end()
                 self._installed.put(-1)
-                if self._awaited:
-                    self._awaited.cancel()
 
                 def finish() -> None:
                     # It ends by itself when the last process has gone, and with it the last write to an open file.
@@ -87,18 +74,9 @@ class Listener:
         if self._blind:
             raise ConfinementError(f"its writes cannot be watched here ({self._blind})")
 
-    def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
-        """For `decide`: runs it on the event loop. Raises CancelledError if the command ends first."""
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        self._awaited = future
-        if self._ended:
-            future.cancel()
-        with self.receiving_meanwhile():
-            return future.result()
-
     @contextlib.contextmanager
     def receiving_meanwhile(self) -> Iterator[None]:
-        """For `decide`, around slow work. A signal can fail a call that has not been received."""
+        """Around slow work. A signal can fail a call that has not been received."""
 
         def receive() -> None:
             waiting = self._poll(stopped)
@@ -173,11 +151,11 @@ class Listener:
             return error.errno or errno.EPERM, None
 
     def _answer(self, pid: int, number: int, given: list[int]) -> int:
-        if self._ended or self._blind:
+        if self._monitor.has_ended or self._blind:
             return errno.EPERM
         is_first = self._reader is None
         try:
-            self._reader = self._reader or SyscallReader(pid, self.sees_reads)
+            self._reader = self._reader or SyscallReader(pid, self._monitor.sees_reads)
             call = self._reader.read(pid, number, given)
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ESRCH, errno.EFAULT):
@@ -186,16 +164,16 @@ class Listener:
                 # The shell's own prelude makes this call, and ends if it fails, so the command has not begun.
                 self._blind = str(error.strerror)
             else:
-                self._trouble(f"a path that it used could not be followed ({error.strerror})")
+                self._monitor.trouble(f"a path that it used could not be followed ({error.strerror})")
             return error.errno or errno.EPERM
         return self._decided(call) if call else 0
 
     def _decided(self, call: Syscall) -> int:
         try:
-            return self._decide(call)
+            return self._monitor.decide(call)
         except concurrent.futures.CancelledError:
             return errno.EPERM
         except Exception as error:
             traceback.print_exc()
-            self._trouble(f"the watch failed unexpectedly ({error})")
+            self._monitor.trouble(f"the watch failed unexpectedly ({error})")
             return errno.EPERM

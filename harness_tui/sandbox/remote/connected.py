@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 from abc import abstractmethod
-from collections.abc import Mapping
 
 from harness_tui.errors import SandboxError
 from harness_tui.process import Sink
@@ -13,6 +12,8 @@ from harness_tui.sandbox.remote.shell import Lane, ShellSandbox
 
 
 class ConnectedSandbox(ShellSandbox):
+    sees_disconnect = True
+
     def __init__(self) -> None:
         super().__init__()
         self._shared: dict[Lane, Channel] = {}
@@ -64,11 +65,6 @@ class ConnectedSandbox(ShellSandbox):
             self._idle.append(channel)
         self.report("")
         return status
-
-    async def run_job(
-        self, command: str, sink: Sink, env: Mapping[str, str] | None = None, grace: float = 0
-    ) -> int | None:
-        return await self._run(command, sink, None, env or {}, tether=grace)
 
     async def detach(self) -> None:
         channels = [*self._shared.values(), *self._idle]

@@ -13,12 +13,13 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from typing import Literal
 
 from harness_tui.errors import SandboxError
-from harness_tui.fs import ignore
+from harness_tui.fs import file_watcher, ignore
 from harness_tui.fs.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, folder_of, with_folders
 from harness_tui.fs.grep import MAX_COLUMNS
 from harness_tui.fs.operations import Operation
 from harness_tui.fs.snapshot import Snapshot, pack
 from harness_tui.git import ignore_rules
+from harness_tui.git.command import SandboxGit
 from harness_tui.git.ignore_rules import ALWAYS, GitRules
 from harness_tui.policy.paths import is_secret
 from harness_tui.process import UNATTENDED, Sink
@@ -36,9 +37,10 @@ _OPERATIONS = 300  # In one script, so that progress shows.
 class ShellSandbox(BaseSandbox):
     chunk = 3 << 20  # The most bytes that one script may carry.
     batch = 2000  # The most paths.
+    sees_disconnect = False  # A script can tell when its connection closes.
 
     def __init__(self) -> None:
-        self._ignore = ignore.Ignore()
+        self.ignore = ignore.Ignore()
         self._home, self._shell, self._setsid = "/", "sh", ""
         self._scan: dict[str, Stat] = {}
         self._sum = ""
@@ -115,18 +117,11 @@ class ShellSandbox(BaseSandbox):
     async def expand(self, *patterns: str) -> list[str]:
         return sorted(await self._fields(scripts.expand(map(self._expand_home, patterns))))
 
-    async def stat(self, path: str) -> Stat | None:
-        found = scripts.parse_stats(os.fsdecode(await self.ask(scripts.look([self.absolute(path)]))))
-        return next(iter(found.values()), None)
-
     async def read(self, path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
         size, _, data = (await self.ask(scripts.read(full := self.absolute(path), limit, offset), full)).partition(
             b"\n"
         )
         return data, int(size)
-
-    async def read_link(self, path: str) -> bytes:
-        return (await self.ask(f"readlink {shlex.quote(self.absolute(path))}"))[:-1]
 
     async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
         pending = list(paths)
@@ -153,15 +148,18 @@ class ShellSandbox(BaseSandbox):
             }
             yield {keys[key]: data for key, data in found.items() if key in keys}
 
-    async def _stats(self, script: Callable[[Sequence[str]], str], paths: Sequence[str]) -> dict[str, Stat]:
+    async def _stats(
+        self, script: Callable[[Sequence[str]], str], paths: Sequence[str], lane: Lane = "bulk"
+    ) -> dict[str, Stat]:
         found: dict[str, Stat] = {}
         for start in range(0, len(paths), self.batch):
-            output = await self.ask(script(paths[start : start + self.batch]), lane="bulk")
+            output = await self.ask(script(paths[start : start + self.batch]), lane=lane)
             found |= await asyncio.to_thread(scripts.parse_stats, os.fsdecode(output))
         return found
 
     async def stats(self, paths: Sequence[str]) -> dict[str, Stat]:
-        return await self._stats(scripts.look, [posixpath.join(".", path) for path in paths])
+        lane: Lane = "bulk" if paths[1:] else "quick"
+        return await self._stats(scripts.look, [posixpath.join(".", path) for path in paths], lane)
 
     async def names(self, folders: Sequence[str]) -> dict[str, list[str]]:
         found = await self._stats(scripts.look_inside, folders)
@@ -194,7 +192,7 @@ class ShellSandbox(BaseSandbox):
         await send()
 
     async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
-        found = await self.scan()
+        found = await self.all_stats()
         complete = len(found) < MAX_ENTRIES
         advance(len(found))
         below = await self._stats(scripts.look_below, self._pruned)
@@ -228,7 +226,7 @@ class ShellSandbox(BaseSandbox):
     def _learn(self, folders: Sequence[str], fields: Sequence[str]) -> None:
         """`fields` start with what `scripts.rules` printed for these folders."""
         for folder, for_git, own in zip(folders, fields[::2], fields[1::2], strict=False):
-            if self._ignore.learn(folder, os.fsencode(for_git), os.fsencode(own)):
+            if self.ignore.learn(folder, os.fsencode(for_git), os.fsencode(own)):
                 self._sum = self._git_sum = ""
 
     async def repositories_in(self, paths: Collection[str]) -> list[str]:
@@ -236,8 +234,9 @@ class ShellSandbox(BaseSandbox):
 
     async def ask_git(self, folders: Sequence[str]) -> list[GitRules | None]:
         mark = os.urandom(8).hex()
-        script = "\n".join(f"{ignore_rules.script(folder)}; printf {mark}" for folder in folders)
-        return list(map(ignore_rules.parse, (await self.ask(script, lane="bulk")).split(mark.encode())[:-1]))
+        steps = (f"(cd ./{shlex.quote(folder)} && {{ {ignore_rules.script()}; }}); printf {mark}" for folder in folders)
+        output = await self.ask(SandboxGit(".", self).wrapped("\n".join(steps), compares_files=False), lane="bulk")
+        return list(map(ignore_rules.parse, output.split(mark.encode())[:-1]))
 
     async def _learn_rules(self, found: dict[str, Stat], git_sum: str) -> None:
         rule_files = (path for path in (*found, *self._scan) if posixpath.basename(path) in ignore.FILES)
@@ -251,7 +250,7 @@ class ShellSandbox(BaseSandbox):
             for start in range(0, len(roots), 30):
                 now |= zip(roots[start : start + 30], await self.ask_git(roots[start : start + 30]), strict=True)
             for root in self._repositories | now:
-                self._ignore.learn_repository(root, now.get(root))
+                self.ignore.learn_repository(root, now.get(root))
             self._repositories, self._git_sum = now, git_sum
 
     async def _find(self, start: str, names: set[str], pruned: list[str], known: str) -> tuple[str, dict[str, Stat]]:
@@ -261,9 +260,9 @@ class ShellSandbox(BaseSandbox):
         return checksum, scripts.parse_stats(records)
 
     def _always_closed(self) -> set[str]:
-        return ALWAYS.difference(map(posixpath.basename, self._ignore.tracked))
+        return ALWAYS.difference(map(posixpath.basename, self.ignore.tracked))
 
-    async def scan(self) -> dict[str, Stat]:
+    async def all_stats(self) -> dict[str, Stat]:
         async with self._scanning:
             while True:
                 known = "" if any(stat.fresh for stat in self._scan.values()) else self._sum
@@ -289,11 +288,11 @@ class ShellSandbox(BaseSandbox):
             if posixpath.dirname(path) in open_folders:
                 visible[path] = found[path]
                 if found[path].kind == "folder":
-                    closed.append(path) if self._ignore.entry(path, True) else open_folders.add(path)
+                    closed.append(path) if self.ignore.entry(path, True) else open_folders.add(path)
         return visible, closed
 
     async def listing(self, folder: str = "", whole: bool = False) -> Listing:
-        found = await self.scan()
+        found = await self.all_stats()
         everything = whole or (bool(folder) and (folder.startswith("/") or self.ignored(folder, True)))
         if everything:
             _, found = await self._find(folder, set() if whole else {".git"}, [], "")
@@ -301,7 +300,7 @@ class ShellSandbox(BaseSandbox):
         kinds = {path: stat.kind for path, stat in sorted(found.items()) if path.startswith(prefix)}
         leaves = [path for path, kind in kinds.items() if kind in ("file", "link")]
         return Listing(
-            [path for path in leaves if everything or not self._ignore.entry(path, False)],
+            [path for path in leaves if everything or not self.ignore.entry(path, False)],
             list(filter(is_secret, leaves)),
             [path for path in leaves if kinds[path] == "link"],
             [path for path, kind in kinds.items() if kind == "other"],
@@ -312,11 +311,9 @@ class ShellSandbox(BaseSandbox):
         found = await self.ask(scripts.secrets_below(self._pruned), lane="bulk") if self._pruned else b""
         return [path.removeprefix("./") for path in os.fsdecode(found).split("\0") if is_secret(path)]
 
-    def ignored(self, path: str, is_folder: bool = False) -> bool:
-        return self._ignore.path(path, is_folder)
-
-    async def fingerprint(self, folders: Sequence[str]) -> object:
-        return await self.ask(scripts.fingerprint([self.absolute(folder) for folder in folders]), lane="bulk")
+    def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
+        script = scripts.fingerprint([self.absolute(folder) for folder in folders])
+        return file_watcher.polling(lambda: self.ask(script, lane="bulk"))
 
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
         found: list[Match] = []
@@ -329,18 +326,18 @@ class ShellSandbox(BaseSandbox):
         return found[: query.limit]
 
     async def run(
-        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str] | None = None
-    ) -> int | None:
-        return await self._run(command, sink, timeout, env or {}, tether=None)
-
-    async def _run(
-        self, command: str, sink: Sink, timeout: float | None, env: Mapping[str, str], tether: float | None
+        self,
+        command: str,
+        sink: Sink,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        grace: float | None = None,
     ) -> int | None:
         if "\0" in command:
             raise SandboxError("A command cannot hold a NUL character.")
         job = f"/tmp/harness-job-{os.urandom(8).hex()}"
-        script = scripts.run(job, command, UNATTENDED | dict(env), self._shell, self._setsid, timeout)
-        script = script if tether is None else scripts.tethered(job, script, tether)
+        script = scripts.run(job, command, UNATTENDED | dict(env or {}), self._shell, self._setsid, timeout)
+        script = scripts.tethered(job, script, grace) if grace is not None and self.sees_disconnect else script
         running = asyncio.ensure_future(self.execute(self._in_workspace(script), sink, "command"))
         try:
             finished, _ = await asyncio.wait([running], timeout=timeout)

@@ -19,7 +19,6 @@ from harness_tui.git.ignore_rules import GitRules
 from harness_tui.paths import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Kind
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.origin import Copy, Origin
 from harness_tui.sandbox.remote import upload
@@ -108,7 +107,7 @@ class UploadedSandbox(ConnectedSandbox, Copy):
         older = {path: origin.record.get(path) for path in work}
         try:
             with tempfile.TemporaryFile() as archive:
-                await asyncio.to_thread(upload.pack, origin, await origin.sandbox.scan(), archive)
+                await asyncio.to_thread(upload.pack, origin, await origin.sandbox.all_stats(), archive)
                 archive.seek(0)
                 script = f"mkdir -p {self.working_directory} && cd {self.working_directory} && umask 0 && tar -xof -"
                 worked, said = await process.output_of(self.spawn(["sh", "-c", script]), 900, archive.fileno())
@@ -120,10 +119,10 @@ class UploadedSandbox(ConnectedSandbox, Copy):
                 f"Cannot upload the workspace to {self.image} ({said[-300:]}). The image needs sh and tar."
             )
         await self.greet()
-        for path, stat in (await self.scan()).items():
+        for path, stat in (await self.all_stats()).items():
             if path in uploaded and not stat.fresh:
                 origin.record[path].copy_stamp = stat.stamp
-        now = await read_tree.nodes_at(self, work)
+        now = await self.nodes_at(work)
         planned = [Change(path, now.get(path), node) for path, node in self.saved_work().items()]
         checked = await conflicts.check(self, [change for change in planned if change.before or change.after])
         if lost := [change for change in checked.left if change.after]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from harness_tui.errors import SandboxError
 from harness_tui.fs import moves
 from harness_tui.fs.files import Change, Node, Stat, folder_of, same, with_folders
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.base import BaseSandbox
 
 IN_USE = "another program has it open for writing"
@@ -25,8 +24,8 @@ class Checked(NamedTuple):
 
 async def check(sandbox: BaseSandbox, changes: Sequence[Change]) -> Checked:
     paths = [change.path for change in changes]
-    stats = await read_tree.stats(sandbox, paths)
-    now = await read_tree.nodes(sandbox, stats, paths, room=0)
+    stats = await sandbox.exact_stats(paths)
+    now = await sandbox.nodes(stats, paths, room=0)
     if "." not in stats and not all(path.startswith("/") for path in paths):
         raise SandboxError(f"The workspace {sandbox.working_directory} no longer exists. Create it again.")
     names = await sandbox.names([change.path for change in changes if _removes_folder(change)])
@@ -123,3 +122,8 @@ class _Dependencies:
             inside = (self._active(posixpath.join(path, name)) for name in self._names.get(path, ()))
             return "" if all(child and child.after is None for child in inside) else NOT_EMPTY
         return ""
+
+
+def real_conflicts(left: Sequence[Change]) -> list[Change]:
+    """A folder that the person has put files in just stays."""
+    return [change for change in left if not (change.is_folder and change.conflict == NOT_EMPTY)]

@@ -40,7 +40,7 @@ class TransactionPlan(Struct):
 def lay_out(name: str, checked: Checked, unlocks: bool) -> TransactionPlan:
     """Without `unlocks`, a read-only folder makes it fail."""
     files = sorted(checked.ready, key=lambda change: change.after.modified if change.after else 0)
-    return _Layout(name, checked).intent(unlocks, [change.path for change in files])
+    return _Layout(name, checked).plan(unlocks, [change.path for change in files])
 
 
 def _is_folder(node: Node | None) -> bool:
@@ -49,7 +49,7 @@ def _is_folder(node: Node | None) -> bool:
 
 class _Layout:
     def __init__(self, name: str, checked: Checked) -> None:
-        self._intent = TransactionPlan(name)
+        self._plan = TransactionPlan(name)
         self._changes = sorted(checked.ready, key=lambda change: change.path)
         self._stats = checked.stats
         self._moving = moves.targets(self._changes)
@@ -82,7 +82,7 @@ class _Layout:
         return homes
 
     def _spare(self, path: str) -> str:
-        work = posixpath.normpath(f"{self._homes[folder_of(path)]}/.harness-{self._intent.id}.tmp")
+        work = posixpath.normpath(f"{self._homes[folder_of(path)]}/.harness-{self._plan.id}.tmp")
         self._work[work] = None
         self._count += 1
         return f"{work}/{self._count}"
@@ -107,23 +107,23 @@ class _Layout:
             return FileStep("adjust", path, old, new, times=(stat.modified, after.modified))
         return FileStep("replace", path, old, new, self._spare(path), self._spare(path))
 
-    def intent(self, unlocks: bool, order: Sequence[str]) -> TransactionPlan:
-        intent, deepest_first = self._intent, self._changes[::-1]
-        intent.clears = [self._removal(change) for change in deepest_first if change.path in self._cleared]
-        parked = {step.path: step.parked for step in intent.clears}
+    def plan(self, unlocks: bool, order: Sequence[str]) -> TransactionPlan:
+        plan, deepest_first = self._plan, self._changes[::-1]
+        plan.clears = [self._removal(change) for change in deepest_first if change.path in self._cleared]
+        parked = {step.path: step.parked for step in plan.clears}
         steps = {c.path: self._arrival(c, c.after, parked) for c in self._changes if c.after}
         folders = [steps.pop(change.path) for change in self._changes if _is_folder(change.after)]
         removals = [self._removal(c) for c in deepest_first if not c.after and c.path not in self._cleared]
-        intent.places = [*folders, *(steps[path] for path in order if path in steps), *removals]
-        intent.work = list(self._work)
+        plan.places = [*folders, *(steps[path] for path in order if path in steps), *removals]
+        plan.work = list(self._work)
         touched = (
             [*map(folder_of, self._work), *(folder_of(change.path) for change in self._changes)] if unlocks else []
         )
         for path in [*touched, *(change.path for change in self._changes if change.path not in self._moving)]:
             if (stat := self._stats.get(path)) and stat.kind == "folder" and stat.mode & OPEN != OPEN:
-                intent.locked_before[path] = intent.locked_after[path] = stat.mode
+                plan.locked_before[path] = plan.locked_after[path] = stat.mode
         for change in self._changes:
-            intent.locked_after.pop(change.path, None)
+            plan.locked_after.pop(change.path, None)
             if change.after and change.after.kind == "folder" and change.after.mode & OPEN != OPEN:
-                intent.locked_after[change.path] = change.after.mode
-        return intent
+                plan.locked_after[change.path] = change.after.mode
+        return plan

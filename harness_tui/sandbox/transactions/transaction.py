@@ -11,7 +11,6 @@ from harness_tui.fs.files import Change, Node, Stat, folder_of, is_at
 from harness_tui.fs.operations import Adjust, Create, Erase, Link, Move, Operation, RemoveFolder, Sync
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.transactions import conflicts
 from harness_tui.sandbox.transactions.steps import OPEN, FileStep, TransactionPlan, lay_out
@@ -27,7 +26,7 @@ class Transaction:
     def __init__(
         self,
         sandbox: BaseSandbox,
-        intent: TransactionPlan,
+        plan: TransactionPlan,
         meter: Meter,
         record: Callable[[Phase], None],
         phase: Phase = "staging",
@@ -35,7 +34,7 @@ class Transaction:
         """`record` must keep each phase durably: with the intent, that is all that a later process needs."""
         self.phase = phase
         self._sandbox = sandbox
-        self._intent = intent
+        self._plan = plan
         self._meter = meter
         self._record = record
 
@@ -48,22 +47,22 @@ class Transaction:
 
     async def write(self, checked: conflicts.Checked) -> None:
         """Follow it with `finish`, or with `roll_back`, which is a must if this raises."""
-        intent = self._intent
-        staging = await asyncio.to_thread(list, _staging(intent, checked))
-        clearing = [*_forward(intent.clears), _sync(intent.clears)] if intent.clears else []
-        placing = await asyncio.to_thread(list, _forward(intent.places))
+        plan = self._plan
+        staging = await asyncio.to_thread(list, _staging(plan, checked))
+        clearing = [*_forward(plan.clears), _sync(plan.clears)] if plan.clears else []
+        placing = await asyncio.to_thread(list, _forward(plan.places))
         self._meter.begin("writing files", len(staging) + len(clearing) + len(placing))
         await self._perform(staging)
         if clearing:
             await self._enter("clearing")
             await self._perform(clearing)
         await self._enter("placing")
-        await self._perform([*placing, _sync(intent.places)])
+        await self._perform([*placing, _sync(plan.places)])
         await self._verify(checked.stats)
 
     async def _verify(self, checked: dict[str, Stat]) -> None:
         """A file that was saved between the check and its replacement has not been kept."""
-        parked = {step.parked: step.path for step in [*self._intent.clears, *self._intent.places] if step.parked}
+        parked = {step.parked: step.path for step in [*self._plan.clears, *self._plan.places] if step.parked}
         for name, now in (await self._sandbox.stats(list(parked))).items():
             then = checked[parked[name]]
             if now.kind == "file" and (now.size, now.modified) != (then.size, then.modified):
@@ -75,7 +74,7 @@ class Transaction:
 
     async def finish(self) -> None:
         await self.commit()
-        await self._clear_up(self._intent.locked_after)
+        await self._clear_up(self._plan.locked_after)
 
     async def roll_back(self) -> list[str]:
         """Can be cut short and run again. Returns the paths that have changed since, which it leaves alone."""
@@ -83,43 +82,43 @@ class Transaction:
         await self._perform([])
         await self._enter(self.phase)  # The record may be a phase ahead, if keeping that failed half way.
         if self.phase == "placing":
-            left += await self._take_back(self._intent.places)
+            left += await self._take_back(self._plan.places)
             await self._enter("clearing")
         if self.phase == "clearing":
-            left += await self._take_back(self._intent.clears)
+            left += await self._take_back(self._plan.clears)
             await self._enter("staging")
-        await self._clear_up(self._intent.locked_before)
+        await self._clear_up(self._plan.locked_before)
         return left
 
     async def _take_back(self, steps: list[FileStep]) -> list[str]:
         if not steps:
             return []
         names = [name for step in steps for name in (step.path, step.draft, step.parked) if name]
-        stats = await read_tree.stats(self._sandbox, names)
+        stats = await self._sandbox.exact_stats(names)
         written = [step.path for step in steps if step.action in ("add", "replace") and step.draft not in stats]
-        way_back = _WayBack(self._intent.id, stats, await read_tree.nodes(self._sandbox, stats, written, room=0))
+        way_back = _WayBack(self._plan.id, stats, await self._sandbox.nodes(stats, written, room=0))
         operations = await asyncio.to_thread(list, way_back.operations(steps))
         self._meter.begin("taking back files", len(operations))
         await self._perform([*operations, _sync(steps)])
         return way_back.left
 
     async def _clear_up(self, locked: dict[str, int]) -> None:
-        stats = await read_tree.stats(self._sandbox, [*self._intent.work, *locked])
+        stats = await self._sandbox.exact_stats([*self._plan.work, *locked])
         still_open = [path for path in locked if path in stats and stats[path][:2] == ("folder", locked[path] | OPEN)]
-        erasing = [Erase(work) for work in self._intent.work if work in stats]
+        erasing = [Erase(work) for work in self._plan.work if work in stats]
         await self._perform([*erasing, *(Adjust(path, locked[path]) for path in sorted(still_open, reverse=True))])
 
 
-def _staging(intent: TransactionPlan, checked: conflicts.Checked) -> Iterator[Operation]:
-    for path, mode in sorted(intent.locked_before.items()):
+def _staging(plan: TransactionPlan, checked: conflicts.Checked) -> Iterator[Operation]:
+    for path, mode in sorted(plan.locked_before.items()):
         yield Adjust(path, mode | OPEN)
-    for work in intent.work:
+    for work in plan.work:
         inherits = checked.stats[folder_of(work)].mode & 0o2000
         yield Create(work, Node("folder", OPEN | inherits))
     nodes = {change.path: change.after for change in checked.ready if change.after}
     twins: dict[object, str] = {}
     files = []
-    for step in intent.places:
+    for step in plan.places:
         if step.action in ("add", "replace"):
             node, old = nodes[step.path], checked.stats[step.path] if step.before else None
             # Names of one file that get the same bytes stay names of one file.
@@ -131,8 +130,8 @@ def _staging(intent: TransactionPlan, checked: conflicts.Checked) -> Iterator[Op
                 yield Create(step.draft, node, step.path if old and old.kind == "file" else "")
             if node.kind == "file":
                 files.append(step.draft)
-    if intent.work:
-        yield Sync([*files, *intent.work])
+    if plan.work:
+        yield Sync([*files, *plan.work])
 
 
 def _forward(steps: Sequence[FileStep]) -> Iterator[Operation]:
@@ -225,8 +224,8 @@ async def apply(sandbox: BaseSandbox, planned: Sequence[Change]) -> None:
     checked = await conflicts.check(sandbox, planned)
     if checked.left:
         raise refuse(checked.left)
-    intent = lay_out(os.urandom(6).hex(), checked, unlocks=True)
-    transaction = Transaction(sandbox, intent, Meter(), lambda phase: None)
+    plan = lay_out(os.urandom(6).hex(), checked, unlocks=True)
+    transaction = Transaction(sandbox, plan, Meter(), lambda phase: None)
     try:
         await transaction.write(checked)
     except (OSError, SandboxError):

@@ -9,10 +9,10 @@ import msgspec
 from harness_tui.fs import disk
 from harness_tui.fs.files import MAX_FILE, Change, Node, Stat, version
 from harness_tui.fs.ignored_folders import is_regenerated
+from harness_tui.git import work_tree
 from harness_tui.paths import write_private
 from harness_tui.policy.paths import inside
 from harness_tui.protocol import wire
-from harness_tui.sandbox import read_tree
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Origin
 from harness_tui.sandbox.worktree import checkout
@@ -72,11 +72,11 @@ class WorktreeOrigin(Origin):
     async def candidates(self, side: BaseSandbox, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
         await side.listing()  # It learns the ignore rules.
         paths = await asyncio.to_thread(self._differing, side, extra)
-        return await read_tree.stats(side, paths), paths
+        return await side.exact_stats(paths), paths
 
     def _differing(self, side: BaseSandbox, extra: set[str]) -> list[str]:
         folder, saved = side.working_directory, self.saved
-        paths = {*(path for path in checkout.differing(folder, saved.commit) if not side.ignored(path)), *extra}
+        paths = {*(path for path in work_tree.differing(folder, saved.commit) if not side.ignored(path)), *extra}
         if unknown := paths - self.record.keys() - saved.absent:
             for path, node in checkout.committed(folder, saved.commit, unknown).items():
                 if path not in self.record and path not in saved.absent:
@@ -88,5 +88,5 @@ def around(tree: str, workspace: str, commit: str) -> dict[str, str]:
     """The digest of each file outside the workspace that is not as the commit has it."""
     if tree == workspace:
         return {}
-    paths = (path for path in checkout.differing(tree, commit) if not inside(workspace, f"{tree}/{path}"))
+    paths = (path for path in work_tree.differing(tree, commit) if not inside(workspace, f"{tree}/{path}"))
     return {path: found.digest if (found := version(disk.node(f"{tree}/{path}", MAX_FILE))) else "" for path in paths}

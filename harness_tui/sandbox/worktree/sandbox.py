@@ -10,7 +10,6 @@ from pathlib import Path
 
 from harness_tui.background import in_thread, uninterrupted
 from harness_tui.confinement.limits import ConfinementError
-from harness_tui.confinement.linux import bubblewrap
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
@@ -19,7 +18,8 @@ from harness_tui.fs.files import Listing, Query
 from harness_tui.fs.ignored_folders import is_installed, is_regenerated
 from harness_tui.fs.index import Index
 from harness_tui.fs.operations import Operation, Sync
-from harness_tui.git import discovery
+from harness_tui.git import discovery, work_tree
+from harness_tui.git.command import LocalGit
 from harness_tui.policy.paths import inside
 from harness_tui.protocol.data import FolderEntry, Match
 from harness_tui.sandbox.base import Advance
@@ -88,17 +88,19 @@ class WorktreeSandbox(LocalCopy):
         if saved.branch:  # An earlier process did not get to the end of this.
             self._remove()
         self._home.mkdir(0o700, exist_ok=True)
-        saved.commit = checkout.text(saved.root, "rev-parse", "HEAD")
+        saved.commit = LocalGit(saved.root).line("rev-parse", "HEAD")
         saved.branch = checkout.branch_name(saved.root, self.options.title, self.options.name)
         self.origin.save_own()
         saved.began = (self._home / "worktree.json").stat().st_mtime_ns
         with ThreadPoolExecutor(1) as pool:
-            listing = pool.submit(checkout.beyond_the_commit, saved.root)
-            overlooked = pool.submit(checkout.overlooked, saved.root)
+            listing = pool.submit(work_tree.beyond_the_commit, saved.root)
+            overlooked = pool.submit(work_tree.overlooked, saved.root)
             checkout.add(mounts, saved.branch, saved.commit)
         paths, ignored = listing.result()
+        if work_tree.has_own_filter(saved.root):  # The checkout ran without it, so those files are copied instead.
+            paths += work_tree.filtered(saved.root, work_tree.tracked(saved.root))
         (brought := populate.Populator(mounts, ignored)).bring([*paths, *overlooked.result()])
-        checkout.overlook(mounts.tree, overlooked.result())
+        work_tree.overlook(mounts.tree, overlooked.result())
         os.makedirs(self.working_directory, exist_ok=True)
         copied = {f"{mounts.tree}/{path}": is_ignored for path, is_ignored in brought.copied.items()}
         self.origin.remember_copied(self.working_directory, copied)
@@ -156,9 +158,7 @@ class WorktreeSandbox(LocalCopy):
         return [_SHARED_STASH, *([f"Mounted, so empty rather than remove: {mounts}."] if mounts else [])]
 
     def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
-        if not self._mounts.loopback:
-            return []
-        return [*bubblewrap.joining(self._mounts.namespaces), "sh", "-c", 'cd "$0" && exec "$@"', self._original]
+        return self._mounts.command_prefix(self._original)
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:

@@ -6,7 +6,7 @@ from collections import deque
 from itertools import islice
 
 from harness_tui.confinement.mounts import TaskMounts
-from harness_tui.sandbox.worktree import checkout
+from harness_tui.git import work_tree
 from harness_tui.sandbox.worktree.merge_base import WorktreeState
 
 _MOST_STATS, _MOST_PER_FOLDER, _MOST_LISTED = 1000, 100, 5000
@@ -30,8 +30,8 @@ class SharedChanges:
     def _renew_sources(self, built: int) -> None:
         """A tool that goes by times would take what was built from the person's version for the task's."""
         root, tree = self._saved.root, self._mounts.tree
-        own = set(checkout.differing(tree, self._saved.commit))
-        for path in own.union(checkout.tracked(tree)):
+        own = set(work_tree.differing(tree, self._saved.commit))
+        for path in own.union(work_tree.tracked(tree)):
             may_differ = path in own or not 0 < _modified(f"{root}/{path}") < self._saved.began
             if may_differ and _modified(f"{tree}/{path}") <= built:
                 with contextlib.suppress(OSError):

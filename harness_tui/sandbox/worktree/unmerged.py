@@ -4,11 +4,13 @@ import contextlib
 import os
 
 from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.errors import SandboxError
 from harness_tui.fs import disk
 from harness_tui.fs.ignored_folders import is_installed, is_regenerated
-from harness_tui.git.discovery import GitError
+from harness_tui.git import work_tree
+from harness_tui.git.command import GitError, LocalGit
 from harness_tui.policy.paths import inside, is_cache
-from harness_tui.sandbox.worktree import checkout, merge_base
+from harness_tui.sandbox.worktree import merge_base
 from harness_tui.text import count, some
 
 
@@ -39,7 +41,7 @@ class UnmergedWork:
         """From the root, what it wrote in the rest of the repository that its branch cannot hold."""
         if (tree := self._mounts.tree) == self._workspace:
             return []
-        tops = {*checkout.beyond_the_commit(tree)[1], *map(os.path.dirname, checkout.nested_repositories(tree))}
+        tops = {*work_tree.beyond_the_commit(tree)[1], *map(os.path.dirname, work_tree.nested_repositories(tree))}
         paths = (path for top in filter(self._is_data_outside, tops) for path in (top, *disk.walk(tree, top)))
         return sorted(path for path in paths if not is_cache(path) and self._is_newly_written(path))
 
@@ -56,21 +58,21 @@ class UnmergedWork:
 
     def in_repositories(self) -> list[str]:
         """The files of those that it made."""
-        repositories = checkout.nested_repositories(self._workspace)
+        repositories = work_tree.nested_repositories(self._workspace)
         return [path for top in repositories for path in disk.walk(self._workspace, top)]
 
     def commits(self) -> int:
         """On its own branch."""
         with contextlib.suppress(GitError):
             span = f"{self._saved.commit}..refs/heads/{self._saved.branch}"
-            return int(checkout.text(self._saved.root, "rev-list", "--count", span, "--not", "HEAD", "--"))
+            return int(LocalGit(self._saved.root).line("rev-list", "--count", span, "--not", "HEAD", "--"))
         return 0
 
     def outside(self) -> list[str]:
         """Its changes to the rest of the repository."""
         now = merge_base.around(self._mounts.tree, self._workspace, self._saved.commit)
         changed = {path for path, _ in now.items() ^ self._saved.around.items()}
-        return sorted(path for path in changed if not checkout.is_repository(self._mounts.tree, path))
+        return sorted(path for path in changed if not work_tree.is_repository(self._mounts.tree, path))
 
     def described(self) -> list[str]:
         said = []
@@ -80,7 +82,7 @@ class UnmergedWork:
         installed = (name for name in self._saved.large if is_installed(f"{self._saved.root}/{name}"))
         if changed := [name for name in installed if any(not path.startswith(".") for path in self._written(name))]:
             said.append(f"What it changed in {some(changed)} does not land, so install that again.")
-        if staying := [*self.in_shared_folders(), *checkout.nested_repositories(self._workspace)]:
+        if staying := [*self.in_shared_folders(), *work_tree.nested_repositories(self._workspace)]:
             said.append(f"This does not land, but goes to /kept: {some(staying)}.")
         if at_root := [*self.in_shared_folders_outside(), *self.ignored_outside()]:
             said.append(f"This is outside the workspace, and goes to /kept in {self._saved.root}: {some(at_root)}.")
@@ -91,11 +93,16 @@ class UnmergedWork:
     def decide_on_branch(self, keeps: bool, message: str) -> str:
         saved, tree = self._saved, self._mounts.tree
         if not (keeps or saved.keeps_branch or self.outside()):
-            last = self.commits() and checkout.text(saved.root, "rev-parse", "--short", f"refs/heads/{saved.branch}")
+            last = self.commits() and LocalGit(saved.root).line("rev-parse", "--short", f"refs/heads/{saved.branch}")
             return f"Its last commit was {last}." if last else ""
-        checkout.commit_all(tree, message)
-        if not (branch := checkout.text(tree, "branch", "--show-current")):
-            checkout.text(tree, "branch", branch := f"{saved.branch}-{os.urandom(2).hex()}")
+        if not (keeps or saved.keeps_branch) and work_tree.has_own_filter(tree):
+            raise SandboxError(
+                f"Its changes to {some(self.outside())} need a commit, which would run this repository's filter. "
+                "Choose to keep its branch."
+            )
+        work_tree.commit_all(tree, message)
+        if not (branch := LocalGit(tree).line("branch", "--show-current")):
+            LocalGit(tree).line("branch", branch := f"{saved.branch}-{os.urandom(2).hex()}")
         saved.keeps_branch = branch == saved.branch or bool(self.commits())
         self._origin.save_own()
         return f"Its work is on the branch {branch}."

@@ -4,8 +4,8 @@ from harness_tui.errors import ToolError
 from harness_tui.formats import notebooks, patches
 from harness_tui.formats.patches import Section
 from harness_tui.providers import is_openais
-from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.file_access import locate
+from harness_tui.tools.base import Plan, Tool
+from harness_tui.tools.file_access import FileAccess
 from harness_tui.tools.file_changes import ChangePlan, Files, existing, written
 
 
@@ -27,19 +27,19 @@ class ApplyPatch(Tool, frozen=True):
     def subject(self) -> str:
         return ", ".join(dict.fromkeys(path for _, path in patches.HEADING.findall(self.input)))
 
-    async def plan(self, call: Call) -> Plan:
+    async def plan(self, files: FileAccess) -> Plan:
         intents, sections = [], patches.parse(self.input)
         for section in sections:
             # From here on a section names its real paths. What is removed is the link, as with `delete`.
             stays = section.action != "Delete" and not section.moved_to
-            intents.append(await locate(call, section.path, True, follow=stays, replaces=section.action == "Add"))
+            intents.append(await files.locate(section.path, True, follow=stays, replaces=section.action == "Add"))
             section.path = intents[-1].place.path
             if section.moved_to:
-                intents.append(await locate(call, section.moved_to, writes=True, replaces=True))
+                intents.append(await files.locate(section.moved_to, writes=True, replaces=True))
                 section.moved_to = intents[-1].place.path
         replaced = {section.path for section in sections if section.action != "Update"}
         in_part = {section.path for section in sections} - replaced
-        return ChangePlan(call, intents, lambda old: _patched(old, sections, call.sandbox.new_file_mode), in_part)
+        return ChangePlan(files, intents, lambda old: _patched(old, sections, files.sandbox.new_file_mode), in_part)
 
 
 def _patched(before: Files, sections: list[Section], new_file_mode: int) -> Files:

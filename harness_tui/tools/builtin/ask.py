@@ -1,7 +1,8 @@
 """The `ask` tool."""
 
+from harness_tui.approval.approvals import Approvals
 from harness_tui.protocol.data import Approval
-from harness_tui.tools.base import Call, HarmlessTool, Result
+from harness_tui.tools.base import HarmlessTool, Result
 
 
 class Ask(HarmlessTool, frozen=True):
@@ -13,10 +14,8 @@ class Ask(HarmlessTool, frozen=True):
     question: str
     options: tuple[str, ...] = ()
 
-    async def run(self, call: Call) -> Result:
-        answer = await call.turn.approvals.ask(
-            Approval("text", "The agent asks", self.question, options=self.options[:9])
-        )
+    async def run(self, approvals: Approvals) -> Result:
+        answer = await approvals.ask(Approval("text", "The agent asks", self.question, options=self.options[:9]))
         if answer.choice != "yes":
             return Result("There was no answer. Use your own judgement, and say what you assumed.", "no answer")
         return Result(f"The person answers: {answer.text}", answer.text)

@@ -1,8 +1,8 @@
 """The `delete` tool."""
 
 from harness_tui.fs.files import Node
-from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.file_access import locate
+from harness_tui.tools.base import Plan, Tool
+from harness_tui.tools.file_access import FileAccess
 from harness_tui.tools.file_changes import change_file, existing
 
 
@@ -16,8 +16,8 @@ class Delete(Tool, frozen=True):
 
     path: str
 
-    async def plan(self, call: Call) -> Plan:
-        return change_file(call, await locate(call, self.path, writes=True, follow=False), self._nothing)
+    async def plan(self, files: FileAccess) -> Plan:
+        return change_file(files, await files.locate(self.path, writes=True, follow=False), self._nothing)
 
     def _nothing(self, old: Node | None) -> None:
         existing(self.path, old)

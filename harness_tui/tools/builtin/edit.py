@@ -2,8 +2,8 @@
 
 from harness_tui.formats import notebooks, text_edits
 from harness_tui.fs.files import Node
-from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.file_access import locate
+from harness_tui.tools.base import Plan, Tool
+from harness_tui.tools.file_access import FileAccess
 from harness_tui.tools.file_changes import change_file, existing
 
 
@@ -20,8 +20,8 @@ class Edit(Tool, frozen=True):
     new_string: str
     replace_all: bool = False
 
-    async def plan(self, call: Call) -> Plan:
-        return change_file(call, await locate(call, self.path, writes=True), self._edited, in_part=True)
+    async def plan(self, files: FileAccess) -> Plan:
+        return change_file(files, await files.locate(self.path, writes=True), self._edited, in_part=True)
 
     def _edited(self, node: Node | None) -> Node:
         old = existing(self.path, node)

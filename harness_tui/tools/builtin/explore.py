@@ -1,6 +1,9 @@
 """The `explore` tool. Each call of its subagent is judged in its turn."""
 
+from collections.abc import Awaitable, Callable, Mapping
+
 from harness_tui.errors import ToolError
+from harness_tui.project.instructions.library import Definition
 from harness_tui.tools.base import Call, HarmlessTool, Result
 
 _GENERAL = ("", "explore", "general", "general-purpose", "plan")  # Other harnesses have these built in.
@@ -16,9 +19,10 @@ class Explore(HarmlessTool, frozen=True):
     task: str
     agent: str = ""
 
-    async def run(self, call: Call) -> Result:
-        known = call.turn.library.subagents
+    async def run(
+        self, call: Call, known: Mapping[str, Definition], start: Callable[[str, str], Awaitable[Result]]
+    ) -> Result:
         if self.agent not in known and self.agent.lower() not in _GENERAL:
             raise ToolError(f"There is no subagent {self.agent!r}. Leave it out, or name {', '.join(known) or 'none'}.")
         call.begin()
-        return await call.turn.subagent(call, self.task, known[self.agent].body if self.agent in known else "")
+        return await start(self.task, known[self.agent].body if self.agent in known else "")

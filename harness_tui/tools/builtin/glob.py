@@ -3,8 +3,9 @@
 import asyncio
 
 from harness_tui.errors import ToolError
+from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import one_line
-from harness_tui.tools.base import Call, HarmlessTool, Result
+from harness_tui.tools.base import HarmlessTool, Result
 from harness_tui.tools.search_paths import MAX_PATHS, cut_notice, left_out, matching, named_folder
 
 
@@ -21,8 +22,7 @@ class Glob(HarmlessTool, frozen=True):
     pattern: str
     path: str = "."
 
-    async def run(self, call: Call) -> Result:
-        sandbox = call.sandbox
+    async def run(self, sandbox: BaseSandbox) -> Result:
         named, pattern = await named_folder(sandbox, self.path, self.pattern)
         ((_, real, folder),) = await sandbox.locate([named])
         if folder is None:

@@ -21,9 +21,10 @@ from harness_tui.policy.intents import Harmless, UseFile
 from harness_tui.project.secrets import plain_among
 from harness_tui.protocol.data import Match
 from harness_tui.text import count, one_line, split_lines
-from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
-from harness_tui.tools.file_access import as_named, locate, missing
+from harness_tui.tools.base import Plan, Result, SimplePlan, Tool
+from harness_tui.tools.file_access import FileAccess, missing
 from harness_tui.tools.search_paths import cut_notice, left_out, matching, named, named_folder
+from harness_tui.workspace.long_outputs import Outputs
 
 MAX_MATCHES = 200
 _MAX_COUNTED = 20_000
@@ -47,17 +48,19 @@ class Grep(Tool, frozen=True):
     files_only: bool = False
     ignore_case: bool = False
 
-    async def plan(self, call: Call) -> Plan:
+    async def plan(self, files: FileAccess, outputs: Outputs) -> Plan:
         if "\0" in self.pattern:
             raise ToolError("A pattern cannot hold a NUL character.")
-        if kept := call.workspace.outputs.find(self.path):
+        if kept := outputs.find(self.path):
             return SimplePlan(lambda: self._search_output(kept), Harmless())
         search = self
         if self.path in ("", ".") and self._globs == [self.glob] and re.match(r"[^!*/]+/.", self.glob):
-            path, glob = await named_folder(call.sandbox, ".", self.glob)
+            path, glob = await named_folder(files.sandbox, ".", self.glob)
             search = replace(self, path=path, glob=glob)
-        intent = await locate(call, search.path or ".", writes=False)
-        return SimplePlan(lambda: search._search(call, intent), intent, "Let the agent search this?", intent.place.path)
+        intent = await files.locate(search.path or ".", writes=False)
+        return SimplePlan(
+            lambda: search._search(files, intent), intent, "Let the agent search this?", intent.place.path
+        )
 
     @property
     def _globs(self) -> list[str]:
@@ -75,8 +78,8 @@ class Grep(Tool, frozen=True):
         contents = {self.path: await asyncio.to_thread(kept.read_bytes)} if self.context else {}
         return Result("\n".join(await asyncio.to_thread(self._rows, matches, contents)) or self._nothing_in(1))
 
-    async def _search(self, call: Call, intent: UseFile) -> Result:
-        sandbox, path = call.sandbox, intent.place.path
+    async def _search(self, files: FileAccess, intent: UseFile) -> Result:
+        sandbox, path = files.sandbox, intent.place.path
         found, folder = await sandbox.stat(path), "" if path == "." else path
         if found is None:
             raise await missing(sandbox, path)
@@ -86,42 +89,42 @@ class Grep(Tool, frozen=True):
         listing = await sandbox.listing(folder) if is_folder else Listing([path], [], [], [])
         plain = await plain_among(sandbox, listing.secrets)
         searchable = await asyncio.to_thread(self._chosen, listing.searchable(plain), folder if is_folder else "")
-        files = intent.file_rules.approved_with(path, searchable)
-        matches = await sandbox.grep(self._query, files)
+        paths = intent.file_rules.approved_with(path, searchable)
+        matches = await sandbox.grep(self._query, paths)
         contents: dict[str, bytes] = {}
         if self.context and not self.files_only:
             async for batch in sandbox.read_many(list(dict.fromkeys(match.path for match in matches))):
                 contents |= batch
         rows = await asyncio.to_thread(self._rows, matches, contents)
         if not rows:
-            sentences = [self._nothing_in(len(files))]
+            sentences = [self._nothing_in(len(paths))]
             if is_folder:
                 sentences += ["Binary files were left out.", *await left_out(sandbox, folder, listing)]
                 secrets = [path for path in listing.secrets if path not in plain]
-                if guarded := self._chosen(secrets, folder) + sorted(set(searchable) - set(files)):
+                if guarded := self._chosen(secrets, folder) + sorted(set(searchable) - set(paths)):
                     sentences.append(f"Secret or guarded files were left out: {named(guarded)}.")
             elif not excerpt.is_plain((await sandbox.read(path, excerpt.START))[0]):
                 sentences.append("It is not plain text. Use read for a PDF, or else `grep -a` in bash.")
             rows.append(" ".join(sentences))
-        return Result(as_named(call, intent, "\n".join(rows + cut_notice(listing))))
+        return Result(files.as_named(intent, "\n".join(rows + cut_notice(listing))))
 
-    def _nothing_in(self, files: int) -> str:
-        if self.glob and not files:
+    def _nothing_in(self, paths: int) -> str:
+        if self.glob and not paths:
             return "No file fits the glob."
         by_line = " A pattern is matched within each line." if "\n" in self.pattern or r"\n" in self.pattern else ""
-        return f"No matches in {count(files, 'file')}.{by_line}"
+        return f"No matches in {count(paths, 'file')}.{by_line}"
 
-    def _chosen(self, files: list[str], folder: str) -> list[str]:
+    def _chosen(self, paths: list[str], folder: str) -> list[str]:
         """`glob` may start from the workspace or from the folder."""
         if not self.glob:
-            return files
+            return paths
 
         def fitting(globs: Iterable[str]) -> set[str]:
-            return {path for glob in globs for start in {"", folder} for path in matching(files, glob, start)}
+            return {path for glob in globs for start in {"", folder} for path in matching(paths, glob, start)}
 
         wanted = [glob for glob in self._globs if not glob.startswith("!")]
         unwanted = fitting(glob[1:] for glob in self._globs if glob.startswith("!"))
-        return sorted((fitting(wanted) if wanted else set(files)) - unwanted)
+        return sorted((fitting(wanted) if wanted else set(paths)) - unwanted)
 
     def _rows(self, matches: Sequence[Match], contents: Mapping[str, bytes]) -> list[str]:
         limit = self._query.limit - 1

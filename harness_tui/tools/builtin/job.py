@@ -6,8 +6,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from harness_tui.background import in_background
-from harness_tui.commands.jobs import Report
-from harness_tui.tools.base import MAX_TIMEOUT, Call, HarmlessTool, Result
+from harness_tui.commands.jobs import Jobs
+from harness_tui.journal.live import Live
+from harness_tui.tools import command_results
+from harness_tui.tools.base import MAX_TIMEOUT, HarmlessTool, Result
 
 
 class CheckJob(HarmlessTool, frozen=True):
@@ -20,23 +22,18 @@ class CheckJob(HarmlessTool, frozen=True):
     wait: Annotated[float, Meta(ge=0)] = 0
     stop: bool = False
 
-    async def run(self, call: Call) -> Result:
-        jobs = call.workspace.jobs
+    async def run(self, jobs: Jobs, live: Live, call_id: str) -> Result:
         if self.stop:
             await jobs.stop(self.id)
-        async with in_background(self._show_output(call)):
-            return result_of_job(await jobs.report(self.id, min(self.wait, MAX_TIMEOUT)))
+        async with in_background(self._show_output(jobs, live, call_id)):
+            return command_results.of_report(await jobs.report(self.id, min(self.wait, MAX_TIMEOUT)))
 
-    async def _show_output(self, call: Call) -> None:
+    async def _show_output(self, jobs: Jobs, live: Live, call_id: str) -> None:
         shown = ""
         try:
             while True:
                 await asyncio.sleep(0.2)
-                if shown != (shown := call.workspace.jobs.last_lines(self.id)):
-                    call.journal.live.show_output(call.id, shown)
+                if shown != (shown := jobs.last_lines(self.id)):
+                    live.show_output(call_id, shown)
         finally:
-            call.journal.live.end_output(call.id)
-
-
-def result_of_job(report: Report) -> Result:
-    return Result(report.text, report.summary, "failed" if report.failed else "ok", source=report.unread)
+            live.end_output(call_id)

@@ -5,8 +5,9 @@ from typing import Any
 
 from harness_tui.command_output import Output
 from harness_tui.errors import ToolError
+from harness_tui.journal.journal import Journal
 from harness_tui.mcp import tool_list
-from harness_tui.mcp.servers import McpServer
+from harness_tui.mcp.servers import McpServer, McpServers
 from harness_tui.policy.intents import Harmless, UseService
 from harness_tui.project.secrets import refuse_placeholder
 from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
@@ -30,33 +31,33 @@ class McpCall(Tool, frozen=True):
     def subject(self) -> str:
         return json.dumps(self.arguments, ensure_ascii=False) if self.tool else self.find
 
-    async def plan(self, call: Call) -> Plan:
+    async def plan(self, call: Call, servers: McpServers, journal: Journal) -> Plan:
         if not self.tool:
-            return SimplePlan(lambda: self._search(call), Harmless())
-        server, tool = call.turn.mcp.find(self.tool)
+            return SimplePlan(lambda: self._search(servers), Harmless())
+        server, tool = servers.find(self.tool)
         refuse_placeholder(self.subject)
         name = f"{server.name}.{tool}"
         subject = f"{name} {json.dumps(self.arguments, indent=2, ensure_ascii=False)}"
         return SimplePlan(
-            lambda: self._run(call, server, tool), UseService("mcp", name), "Call this MCP tool?", subject
+            lambda: self._run(call, journal, server, tool), UseService("mcp", name), "Call this MCP tool?", subject
         )
 
-    async def _search(self, call: Call) -> Result:
+    async def _search(self, servers: McpServers) -> Result:
         if not self.find:
             raise ToolError("Give `tool` to call one, or `find` to look for one.")
-        return Result(tool_list.search(call.turn.mcp.offers, self.find))
+        return Result(tool_list.search(servers.offers, self.find))
 
-    async def _run(self, call: Call, server: McpServer, tool: str) -> Result:
+    async def _run(self, call: Call, journal: Journal, server: McpServer, tool: str) -> Result:
         await server.revive()
         call.begin()
         text, images, is_error = await server.call(tool, self.arguments)
-        call.journal.files_changed()
+        journal.files_changed()
         if is_error:
-            text = f"Error: The MCP server says: {text}{self._schema_if_unseen(call, server, tool)}"
+            text = f"Error: The MCP server says: {text}{self._schema_if_unseen(journal, server, tool)}"
         output = Output()
         output.add(text.encode(errors="replace"))
         return Result(output.text(), status="failed" if is_error else "ok", images=images, source=output)
 
-    def _schema_if_unseen(self, call: Call, server: McpServer, tool: str) -> str:
-        spec, briefing = server.offer and server.offer.tools.get(tool), call.journal.conversation.briefing
+    def _schema_if_unseen(self, journal: Journal, server: McpServer, tool: str) -> str:
+        spec, briefing = server.offer and server.offer.tools.get(tool), journal.conversation.briefing
         return f"\n{tool_list.announcement(spec)}" if spec and briefing and spec not in briefing.tools else ""

@@ -11,9 +11,10 @@ from harness_tui.formats import excerpt
 from harness_tui.fs.files import MAX_FILE, digest
 from harness_tui.policy.intents import Harmless
 from harness_tui.text import one_line
-from harness_tui.tools.base import Call, Plan, Result, SimplePlan, Tool
-from harness_tui.tools.file_access import locate, missing, nearby_instructions
+from harness_tui.tools.base import Plan, Result, SimplePlan, Tool
+from harness_tui.tools.file_access import FileAccess, missing
 from harness_tui.tools.search_paths import MAX_PATHS
+from harness_tui.workspace.long_outputs import Outputs
 
 _LINES = 2000
 
@@ -32,36 +33,35 @@ class Read(Tool, frozen=True):
     offset: Annotated[int, Meta(ge=0)] = 1
     limit: Annotated[int, Meta(ge=1)] = _LINES
 
-    async def plan(self, call: Call) -> Plan:
-        if kept := call.workspace.outputs.find(self.path):
+    async def plan(self, files: FileAccess, outputs: Outputs) -> Plan:
+        if kept := outputs.find(self.path):
             return SimplePlan(lambda: asyncio.to_thread(self._read_output, kept), Harmless())
-        intent = await locate(call, self.path, writes=False)
+        intent = await files.locate(self.path, writes=False)
         path = intent.place.path
-        return SimplePlan(lambda: self._run(call, path), intent, "Let the agent read this?", path)
+        return SimplePlan(lambda: self._run(files, path), intent, "Let the agent read this?", path)
 
-    async def _run(self, call: Call, path: str) -> Result:
+    async def _run(self, files: FileAccess, path: str) -> Result:
         try:
-            data, size = await call.sandbox.read(path, MAX_FILE)
+            data, size = await files.sandbox.read(path, MAX_FILE)
         except IsADirectoryError:
-            return await self._list(call, path)
+            return await self._list(files, path)
         except FileNotFoundError:
-            raise await missing(call.sandbox, path) from None
+            raise await missing(files.sandbox, path) from None
         arguments = self.path, data, size, self.offset, self.limit
         is_quick = size < 100_000 and excerpt.is_plain(data)
         text, image, next_line = (
             excerpt.show(*arguments) if is_quick else await asyncio.to_thread(excerpt.show, *arguments)
         )
-        text += await nearby_instructions(call, path)
+        text += await files.nearby_instructions(path)
         is_skill = path.endswith("/SKILL.md")
         version = path, digest(data)
-        is_whole = call.caller == "model" and call.journal.conversation.read_on(version, self.offset, next_line)
-        saw = version if is_whole else None
+        saw = version if files.is_read_whole(version, self.offset, next_line) else None
         return Result(text, saw=saw, images=(image,) if image else (), lasts=is_skill)
 
-    async def _list(self, call: Call, path: str) -> Result:
+    async def _list(self, files: FileAccess, path: str) -> Result:
         if path.startswith("/"):
             raise ToolError(f"{self.path} is a folder outside the workspace. List it with bash.")
-        entries = await call.sandbox.list_folder("" if path == "." else path)
+        entries = await files.sandbox.list_folder("" if path == "." else path)
         names = sorted(one_line(entry.name) + ("/" if entry.is_folder else "") for entry in entries)
         more = [f"[Cut: {MAX_PATHS} of {len(names):,}. Use glob.]"] if len(names) > MAX_PATHS else []
         heading = f"{self.path} is a folder. It holds:" if names else f"{self.path} is an empty folder."

@@ -1,10 +1,12 @@
 """The `skill` tool."""
 
 import posixpath
+from collections.abc import Mapping
 
 from harness_tui.errors import ToolError
 from harness_tui.formats.excerpt import excerpt
-from harness_tui.tools.base import Call, HarmlessTool, Result
+from harness_tui.project.instructions.library import Definition
+from harness_tui.tools.base import HarmlessTool, Result
 
 
 class Skill(HarmlessTool, frozen=True):
@@ -16,8 +18,7 @@ class Skill(HarmlessTool, frozen=True):
     name: str
     file: str = ""
 
-    async def run(self, call: Call) -> Result:
-        skills = call.turn.library.skills
+    async def run(self, skills: Mapping[str, Definition]) -> Result:
         found = skills.get(self.name)
         if not found or not (found.is_offered or self.file):
             offered = ", ".join(name for name, skill in skills.items() if skill.is_offered)

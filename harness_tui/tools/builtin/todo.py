@@ -1,8 +1,9 @@
 """The `todo` tool."""
 
+from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Todo
-from harness_tui.tools.base import Call, HarmlessTool, Result
+from harness_tui.tools.base import HarmlessTool, Result
 
 
 class SetTodos(HarmlessTool, frozen=True):
@@ -18,6 +19,6 @@ class SetTodos(HarmlessTool, frozen=True):
         doing = next((f": {item.text}" for item in self.items if item.status == "doing"), "")
         return f"{sum(item.status == 'done' for item in self.items)} of {len(self.items)} done{doing}"
 
-    async def run(self, call: Call) -> Result:
-        call.journal.record(events.TodosSet(self.items))
+    async def run(self, journal: Journal) -> Result:
+        journal.record(events.TodosSet(self.items))
         return Result("Noted.")

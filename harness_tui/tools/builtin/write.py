@@ -1,8 +1,8 @@
 """The `write` tool."""
 
 from harness_tui.formats import notebooks
-from harness_tui.tools.base import Call, Plan, Tool
-from harness_tui.tools.file_access import locate
+from harness_tui.tools.base import Plan, Tool
+from harness_tui.tools.file_access import FileAccess
 from harness_tui.tools.file_changes import change_file, written
 
 
@@ -17,7 +17,9 @@ class Write(Tool, frozen=True):
     path: str
     content: str
 
-    async def plan(self, call: Call) -> Plan:
+    async def plan(self, files: FileAccess) -> Plan:
         notebooks.refuse_headings(self.path, self.content)
-        intent = await locate(call, self.path, writes=True, replaces=True)
-        return change_file(call, intent, lambda old: written(self.path, old, self.content, call.sandbox.new_file_mode))
+        intent = await files.locate(self.path, writes=True, replaces=True)
+        return change_file(
+            files, intent, lambda old: written(self.path, old, self.content, files.sandbox.new_file_mode)
+        )

@@ -312,7 +312,7 @@ LINES = "".join(f"{number}\n" for number in range(30))
 
 
 def has_finished(world, path):
-    return any(f'["left", "{path}"' in log.read_text() for log in world.state.glob("workspaces/*/watched/*/log"))
+    return any(f'["left", "{path}"' in log.read_text() for log in world.state.glob("workspaces/*/pending/*.watching"))
 
 
 def edit_meanwhile(world, command, path="n"):

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from harness_tui.project.repo import Repository
+from harness_tui.git.repository import Repository
 
 _PREPARE = """find {git} -maxdepth 1 -name 'harness-commit-*' -mtime +0 -exec rm -rf {{}} +
 set -e; mkdir "$work"; [ ! -f {git}/index ] || cp -p {git}/index "$work/index"
@@ -30,6 +30,7 @@ class IndexEntry(NamedTuple):
     path: str
     mode: str
     data: bytes
+    has_filter: bool
 
 
 class CommitScript:
@@ -47,6 +48,7 @@ class CommitScript:
         steps = [
             f'{_printed(message.encode(errors="replace"))} > "$work/message"',
             f"{_printed(names)} | git update-index --add --remove --replace -z --stdin",
+            *(self._check_filter(entry.path) for entry in parts if entry.has_filter),
             *map(self._set, parts),
             f'{_printed(os.fsencode("".join(map(self._stage_again, staged))))} > "$work/staged"',
         ]
@@ -56,7 +58,16 @@ class CommitScript:
     def _set(self, entry: IndexEntry) -> str:
         name = shlex.quote(self._repo.prefix + entry.path)
         line = f"""printf '{entry.mode} %s\\t%s\\0' "$id" {name}"""
-        return f"id=$({_printed(entry.data)} | git hash-object -w --stdin); {line} | git update-index -z --index-info"
+        # Without a filter the bytes are stored as they are, so that the file keeps the line ends that it has in git.
+        store = "git hash-object -w --stdin" + (f" --path={shlex.quote(entry.path)}" if entry.has_filter else "")
+        return f"id=$({_printed(entry.data)} | {store}); {line} | git update-index -z --index-info"
+
+    def _check_filter(self, path: str) -> str:
+        """The lines outside the chosen hunks have been through the filter already, so it must leave them alone."""
+        old = shlex.quote(f"{self._repo.head}:./{path}")
+        again = f"git cat-file blob {old} | git hash-object --stdin --path={shlex.quote(path)}"
+        refusal = shlex.quote(f"the filter of {path} works only on the whole file. Tick all of its hunks")
+        return f'[ "$({again})" = "$(git rev-parse {old})" ] || {{ echo {refusal} >&2; exit 1; }}'
 
     def _stage_again(self, entry: IndexEntry) -> str:
         """Unless a hook has changed the file, since this would then stage that change backwards."""

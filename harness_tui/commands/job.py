@@ -1,0 +1,100 @@
+"""A command that has been started. Its caller waits for it, or lets it go on in the background."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from harness_tui.approval.approvals import Approvals
+from harness_tui.approval.pauses import Pauses
+from harness_tui.approval.write_guard import Abort
+from harness_tui.background import uninterrupted
+from harness_tui.changes.recorder import OnChanges
+from harness_tui.command_output import Output
+from harness_tui.confinement.denials import Denials
+from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.intents import NO_EXPOSURE, Exposure
+from harness_tui.policy.profile import Profile
+from harness_tui.preview.trial_run import TrialRun
+
+SLOW_SECONDS = 30.0  # After this, a command with no time limit goes on in the background.
+
+
+class ShellCommand(NamedTuple):
+    text: str
+    timeout: float | None = None
+    in_background: bool = False  # From its start.
+    may_be_ended: bool = False  # It is the agent's, so it must not outlive a session that has lost its sandbox.
+    file_rules: FileRules = FileRules()
+    exposure: Exposure = NO_EXPOSURE
+    lent: Sequence[str] = ()  # The secret files that it may read.
+    expected: Sequence[str] = ()  # The paths that it is likely to change.
+    on_start: Callable[[], None] = lambda: None  # Called before it can have any effect.
+    on_changes: OnChanges = lambda _: None  # Hears what snapshots found.
+
+
+class Job:
+    def __init__(self, command: ShellCommand, profile: Profile, approvals: Approvals) -> None:
+        self.command, self.profile = command, profile
+        self.task: asyncio.Task[None]  # Ends once the changes have been recorded or rolled back.
+        self.output = Output()
+        self.on_output: Callable[[], None] = lambda: None
+        self.on_ports: Callable[[], None] = lambda: None
+        self.started = asyncio.Event()
+        self.stirred = asyncio.Event()  # Set when there may be something new to tell of it.
+        self.pauses = Pauses(approvals, command.text, "job" if command.in_background else "command")
+        self.denials = Denials(partial(asyncio.get_running_loop().call_soon_threadsafe, self.stirred.set))
+        self.explain: Callable[[str], None] = lambda _: None  # Adds the denials that some of its output points to.
+        self.notes: list[str] = []  # For the model.
+        self.ports: tuple[tuple[int, int], ...] = ()
+        self.has_exited = False
+        self.exit_code: int | None = None  # None if it was ended.
+        self.ended_since = f"timed out after {command.timeout or 0:g} s"
+        self.abort: Abort | None = None
+        self.removed_by_git: set[str] = set()  # Deletions that git has stored, as in a switch of branch.
+        self.rollback = ""  # How that went, after an abort.
+        self.tally = ""  # Of its changes, where the write watch saw them.
+        self.secret_files: list[str] | None = None  # All that it can have read, if that is known without a look.
+        self.trial: TrialRun | None = None  # Its throw-away view, which the caller closes.
+
+    @property
+    def in_background(self) -> bool:
+        return self.pauses.noun == "job"
+
+    def take_output(self, chunk: bytes) -> None:
+        self.output.add(chunk)
+        self.on_output()
+
+    def move_to_background(self, on_ports: Callable[[], None]) -> None:
+        self.pauses.noun, self.on_ports = "job", on_ports
+        self.stirred.set()
+
+    def _seconds_until_slow(self) -> float:
+        """Time spent waiting for the person does not count, and a command that has exited is never slow."""
+        return SLOW_SECONDS - (0 if self.has_exited else self.pauses.seconds_run)
+
+    async def wait(self, unless_slow: bool = False) -> bool:
+        """Whether it has ended. Raises its error, if it has one. An interruption stops it."""
+        try:
+            while not self.task.done() and (not unless_slow or (left := self._seconds_until_slow()) > 0):
+                await asyncio.wait([self.task], timeout=max(left, 0.01) if unless_slow else None)
+        except asyncio.CancelledError:
+            await self.stop()
+            raise
+        return self.task.done() and not self.task.result()
+
+    async def stop(self) -> None:
+        self.task.cancel()
+        await uninterrupted(asyncio.gather(self.task, return_exceptions=True))
+
+    async def close(self) -> None:
+        if self.trial:
+            await self.trial.close()
+
+    def remarks(self, output: str) -> str:
+        """For the model: what has been blocked or hidden since the last call."""
+        self.explain(output)
+        self.stirred.set()
+        notes, self.notes = self.notes, []
+        advises = self.profile.confinement == "writable"  # Only there can the model ask for more.
+        return self.denials.for_model(advises) + "".join(f"\n[{note}]" for note in notes)

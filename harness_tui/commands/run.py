@@ -1,0 +1,169 @@
+"""The one way to run a command: under a profile's confinement, with its changes captured, and as a job."""
+
+import contextlib
+import os
+import shlex
+from functools import cached_property, partial
+
+from harness_tui.approval.approvals import Approvals
+from harness_tui.approval.hidden_history import with_attributes
+from harness_tui.changes.watch_capture import WatchCapture
+from harness_tui.commands.job import SLOW_SECONDS, Job, ShellCommand
+from harness_tui.commands.jobs import Jobs
+from harness_tui.commands.rollback import review_changes, roll_back
+from harness_tui.commands.writable import WritableRun
+from harness_tui.confinement.denials import worth_naming
+from harness_tui.confinement.enforcer import Invocation
+from harness_tui.confinement.hidden.masks import Mask
+from harness_tui.confinement.hidden.search_filter import SearchFilter
+from harness_tui.confinement.writable import WritableConfinement
+from harness_tui.git.environment import SAFE
+from harness_tui.journal.journal import Journal
+from harness_tui.policy.hosts import Destination
+from harness_tui.policy.profile import Profile
+from harness_tui.preview.standby import StandbyPreview
+from harness_tui.preview.trial_run import TrialRun
+from harness_tui.project import virtualenv
+from harness_tui.protocol.data import Approval
+from harness_tui.sandbox.origin import Copy
+from harness_tui.workspace.workspace import Workspace
+
+_MAX_TRIAL_SECONDS = 3600
+
+
+class Runner:
+    def __init__(self, workspace: Workspace, journal: Journal, approvals: Approvals) -> None:
+        self.jobs = Jobs(journal, workspace.secrets)
+        self.standby = StandbyPreview(workspace.sandbox)
+        self._workspace, self._sandbox = workspace, workspace.sandbox
+        self._journal = journal
+        self._approvals = approvals
+        self._refused_hosts: dict[Destination, str] = {}  # In this turn, so that a retry does not ask again.
+        self._told: set[str] = set()  # The denials that the chat has shown.
+
+    @cached_property
+    def writable(self) -> WritableConfinement:
+        return WritableConfinement(self._sandbox.confinement())
+
+    def run(self, command: ShellCommand, profile: Profile) -> Job:
+        if command.in_background:
+            self.jobs.require_room()
+        job = Job(command, profile, self._approvals)
+        job.trial = self.standby.take() if profile.confinement == "throw-away" else None
+        job.task = self._workspace.background.spawn(self._run(job))
+        job.task.add_done_callback(lambda _: job.started.set())
+        return job
+
+    async def end_turn(self) -> None:
+        self._refused_hosts = {}
+        await self._workspace.changes.end_turn()
+
+    async def close(self) -> None:
+        if self._sandbox.abilities.confines:
+            await self.writable.close()
+
+    async def update_shared_folders(self) -> None:
+        """Before a command, for a task whose original may have been built or installed in since."""
+        copy, has_jobs = self._sandbox, bool(self.jobs.running)
+        if isinstance(copy, Copy) and (warning := await copy.keep_up(has_jobs, self.standby.drop)):
+            self._journal.note(warning, "warning", for_model=True)
+
+    async def _run(self, job: Job) -> None:
+        async with self._capture(job) as watch:
+            job.command.on_start()
+            try:
+                job.exit_code = await self._confine(job, watch)
+            finally:
+                job.has_exited = True
+            if watch and not (job.abort or job.command.in_background):
+                await review_changes(job, watch, self._workspace, self._approvals)
+            if job.abort:
+                await roll_back(job, watch)
+        job.explain(job.output.text() if not job.in_background else "")
+        self._tell_person(job)
+
+    def _capture(self, job: Job) -> contextlib.AbstractAsyncContextManager[WatchCapture | None]:
+        changes, command = self._workspace.changes, job.command
+        match job.profile.capture:
+            case "watch":
+                return changes.by_watch(command.text, command.in_background)
+            case "snapshot":
+                lingers = command.timeout or SLOW_SECONDS
+                return changes.by_snapshots(command.text, command.expected, lingers, command.on_changes)
+            case "person":
+                return changes.as_the_persons()
+        return contextlib.nullcontext()
+
+    async def _confine(self, job: Job, watch: WatchCapture | None) -> int | None:
+        """The exit status. None after a time-out or an abort."""
+        if job.profile.confinement == "writable":
+            run = WritableRun(job, self._workspace, self._journal, self.writable, partial(self._tell_person, job))
+            return await run.run(self._script(job), watch.write_watch if watch else None, self._refused_hosts)
+        job.pauses.start()
+        job.started.set()
+        if job.trial:
+            return await self._in_throw_away_view(job, job.trial)
+        if job.profile.confinement == "read-only":
+            return await self._read_only(job)
+        return await (self._in_terminal(job) if job.profile.environment == "terminal" else self._unconfined(job))
+
+    def _script(self, job: Job) -> str:
+        """What only reads runs unasked, and so unconfined it gets none of the project's programs."""
+        confinement, _, environment = job.profile
+        if environment != "reading":
+            return virtualenv.activated(job.command.text)
+        text = job.command.text
+        return f"{SAFE}; {f'eval {shlex.quote(text)}' if confinement == 'none' else virtualenv.activated(text)}"
+
+    def _variables(self, job: Job) -> dict[str, str]:
+        if job.profile.environment != "reading":
+            return {}
+        env = {"RIPGREP_CONFIG_PATH": ""}  # Those settings can run a program, or drop the files' names.
+        if self._sandbox.abilities.local:
+            # With `.` on PATH, a file in the workspace could pose as `ls`.
+            env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
+        return env
+
+    async def _unconfined(self, job: Job) -> int | None:
+        command, sandbox = job.command, self._sandbox
+        script = with_attributes(self._script(job), command.exposure.attributes)
+        grace = 0 if command.in_background else SLOW_SECONDS if command.may_be_ended else None
+        with contextlib.closing(SearchFilter(command.exposure.filtered, job.take_output)) as search:
+            sink = search.take if command.exposure.filtered else job.take_output
+            code = await sandbox.run(script, sink, command.timeout, self._variables(job), grace)
+        for path in sorted(search.dropped):
+            job.denials.add("filtered", path)
+        named = sandbox.confinement().scratch.named_in(command.text) if sandbox.abilities.confines else {}
+        job.notes += (f"It had the machine's own /tmp. The scratch file {it} is {real}." for it, real in named.items())
+        return code
+
+    async def _in_terminal(self, job: Job) -> int | None:
+        """The client runs it, and answers with its exit status."""
+        answer = await self._approvals.ask(Approval("terminal", "Running in your terminal", job.command.text))
+        return answer.exit_code or 0 if answer.choice == "yes" else None
+
+    async def _read_only(self, job: Job) -> int | None:
+        invocation, read = Invocation(self._script(job), job.take_output, job.command.timeout), dict[str, Mask]()
+        code = await self._sandbox.confinement().run(
+            invocation, env=self._variables(job), lasting=self._journal.choice.mode == "auto", read_masks=read.update
+        )
+        failure = 0 if code == 1 else code  # With 1, a search or a diff only gives its answer.
+        job.denials.add_masks(worth_naming(read, job.command.text, failure))
+        return code
+
+    async def _in_throw_away_view(self, job: Job, trial: TrialRun) -> int | None:
+        script, seconds = self._script(job), job.command.timeout or _MAX_TRIAL_SECONDS
+        is_preview = job.profile.capture == "view"
+        await (trial.preview(script, seconds) if is_preview else trial.run(script, seconds, job.take_output))
+        job.output, job.ended_since = trial.output, trial.stopped
+        if trial.gaps and trial.exit_code and not is_preview:
+            job.notes.append(f"It ran in a copy of the workspace, where {'; '.join(trial.gaps)}.")
+        return trial.exit_code
+
+    def _tell_person(self, job: Job) -> None:
+        """Each denial once in a session, since a dev loop meets the same one with every command."""
+        job.explain("")
+        for denial in job.denials.for_person():
+            if denial not in self._told:
+                self._told.add(denial)
+                self._journal.note(denial, "warning")

@@ -1,0 +1,70 @@
+"""Short questions about the repository of a sandbox's workspace."""
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+
+from harness_tui.git import environment
+from harness_tui.git.command import CommandRunner, GitTimeoutError, SandboxGit
+from harness_tui.text import count
+
+_CONFLICTS = ("UU", "AA", "DD", "AU", "UA", "DU", "UD")
+
+
+async def program_setting(shell: CommandRunner, folder: str) -> str:
+    """A setting of the repository that would make a reading git command run a program."""
+    return (await SandboxGit(folder, shell).ask_script(environment.LIST_PROGRAMS, compares_files=False)).partition(
+        "\n"
+    )[0]
+
+
+async def signs(shell: CommandRunner, setting: str) -> bool:
+    return await SandboxGit(".", shell).ask("config", "--type=bool", setting) == "true"
+
+
+async def current_branch(shell: CommandRunner) -> tuple[str, str]:
+    """The folder that holds HEAD, and the branch or else the commit. Both are empty outside a repository."""
+    script = "git rev-parse --absolute-git-dir && { git symbolic-ref -q --short HEAD || git rev-parse --short HEAD; }"
+    folder, _, name = (await SandboxGit(".", shell).ask_script(script, compares_files=False)).partition("\n")
+    return folder, name
+
+
+async def recoverable(shell: CommandRunner, paths: Sequence[str]) -> set[str]:
+    """Which of these files git could bring back as they are."""
+    tops = sorted({f":(literal){path.split('/')[0]}" for path in paths})[:1000]
+    with contextlib.suppress(GitTimeoutError):
+        listed = await SandboxGit(".", shell).ask("ls-files", "-ztcm", "--", *tops) if tops else ""
+        rows = listed.split("\0")
+        return {row[2:] for row in rows} - {row[2:] for row in rows if row.startswith("C")}
+    return set()
+
+
+def staged_entries(index: bytes) -> list[bytes] | bytes:
+    """The modes, ids and names in an index file, without the file times that git refreshes as it reads."""
+    if index[:8] != b"DIRC\0\0\0\2":
+        return index
+    entries, position = [], 12
+    for _ in range(min(int.from_bytes(index[8:12]), len(index) // 62)):
+        end = index.find(b"\0", position + 62)
+        entries.append(index[position + 24 : position + 28] + index[position + 40 : end])
+        position += (end - position + 8) // 8 * 8
+    return entries
+
+
+async def describe(shell: CommandRunner) -> str:
+    """The branch, and whether there is uncommitted work."""
+    if not (said := await SandboxGit(".", shell).ask("status", "--short", "--branch", "--", ".")):
+        return "no repository"
+    branch, *changes = os.fsencode(said).decode(errors="replace").splitlines()
+    state = f", {count(len(changes), 'uncommitted change')}" if changes else ", clean"
+    if conflicts := sum(change.startswith(_CONFLICTS) for change in changes):
+        state += f", {conflicts} in conflict"
+    branch = re.sub(r"^No commits yet on (.*)", r"\1 with no commits", branch.removeprefix("## ")[:200])
+    return ("detached HEAD" if branch == "HEAD (no branch)" else f"branch {branch}") + state
+
+
+def with_filter(answer: str) -> set[str]:
+    """The paths that have a filter, from what `git check-attr -z filter` prints."""
+    fields = answer.split("\0")
+    return {path for path, name in zip(fields[::3], fields[2::3], strict=False) if name != "unspecified"}

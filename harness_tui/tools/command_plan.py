@@ -1,0 +1,205 @@
+"""The plan of a `bash` call: it is judged, shown for approval if need be, and then run under its verdict's profile."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harness_tui.approval import hidden_paths, preview_report
+from harness_tui.approval.command_paths import Resolver, inspect_command
+from harness_tui.changes.apply import NotAppliedError
+from harness_tui.commands.job import SLOW_SECONDS, Job, ShellCommand
+from harness_tui.commands.lending import Lending, Loan
+from harness_tui.commands.preview import CommandPreview
+from harness_tui.confinement.limits import ConfinementError
+from harness_tui.formats import diffs
+from harness_tui.policy.command_line import CommandLine
+from harness_tui.policy.intents import RunCommand
+from harness_tui.policy.profile import AUTO, UNCONFINED, Profile
+from harness_tui.policy.shell import tables
+from harness_tui.policy.verdict import Verdict
+from harness_tui.project.secrets import refuse_placeholder
+from harness_tui.protocol.data import Approval, FileChange
+from harness_tui.protocol.requests import Answer
+from harness_tui.text import some
+from harness_tui.tools import command_results
+from harness_tui.tools.base import MAX_TIMEOUT, Call, PendingApproval, Plan, Result, SimplePlan, Turn
+from harness_tui.tools.file_access import printed_whole
+
+_SETTLE_SECONDS = 1  # Long enough to see a background command that fails at once.
+_DETACHED = "What a command starts with & ends with it. To keep that running, leave out the & and set `background`."
+
+
+class CommandRequest(NamedTuple):
+    text: str
+    timeout: float = 0
+    background: bool = False
+    unconfined: bool = False
+    lend: Sequence[str] = ()
+    is_edited: bool = False  # The person wrote it at the approval.
+
+
+class CommandPlan:
+    intent: RunCommand
+
+    def __init__(self, call: Call, turn: Turn, request: CommandRequest) -> None:
+        self._call, self._turn, self._request = call, turn, request
+        self._workspace, self._journal, self._runner = turn.workspace, turn.journal, turn.runner
+        self._resolver = Resolver(turn.workspace.sandbox)
+        self._preview = CommandPreview(turn.workspace, turn.runner, self._resolver)
+        self._lending = Lending(turn.workspace, turn.runner, request.lend)
+        self._obstacle = ""  # Why confinement failed, once it has.
+        self._has_searched = False  # For the hidden files that it could read unconfined.
+        self._job: Job | None = None
+
+    async def prepare(self) -> "CommandPlan":
+        request, call, workspace = self._request, self._call, self._workspace
+        if call.caller != "subagent":  # Subagents run side by side, so one cannot know that no command is running.
+            await self._runner.update_shared_folders()
+        if call.caller in ("person", "check"):
+            # The person wrote these, and their paths are not judged.
+            intent = RunCommand(CommandLine(request.text), confines=workspace.sandbox.abilities.confines)
+        else:
+            refuse_placeholder(request.text)
+            intent = await inspect_command(self._resolver, request.text, await workspace.file_rules())
+        escapes = "it asks to run unconfined" if request.unconfined else ""
+        self.intent = intent._replace(escapes=escapes, edited=request.is_edited, background=request.background)
+        call.cleanup.push_async_callback(self._close)
+        return self
+
+    async def _close(self) -> None:
+        await self._preview.close()
+        if self._job:
+            await self._job.close()
+        await self._workspace.secrets.learn_if_possible(self._job.secret_files if self._job else None)
+
+    @contextlib.asynccontextmanager
+    async def approval(self, verdict: Verdict) -> AsyncIterator[PendingApproval]:
+        caution = "It runs project code, so this trusts whatever the agent writes there." if verdict.runs_code else ""
+        caution = " ".join(filter(None, (caution, *(tables.ALSO_COVERS.get(rule) for rule in verdict.rules))))
+        asked = Approval("command", "Run this command?", self._request.text, caution=caution)
+        async with self._preview.showing(self.intent, verdict, self._request.timeout, self._obstacle) as (
+            shown,
+            filling,
+        ):
+            yield PendingApproval(replace(asked, preview=shown, needs_terminal=verdict.needs_terminal), filling)
+
+    async def run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
+        step = await (self._obey(answer) if answer else self._run_unasked(verdict))
+        if not isinstance(step, Result) or self._call.caller != "model":
+            return step
+        script, sandbox = self.intent.line.script, self._workspace.sandbox
+        names = {command.name for command in script.commands}
+        if names & {"cat", "nl"}:
+            step = step._replace(printed=await printed_whole(sandbox, self.intent.paths.reads, step.output))
+        if script.detaches and names.isdisjoint(("wait", "kill", "pkill", "trap")):
+            step = step._replace(output=f"{step.output}\n[{_DETACHED}]")
+        if self._request.is_edited:
+            remark = f"The person changed the command before it ran, to: {self._request.text}"
+            step = step._replace(output=f"{step.output}\n[{remark}]")
+        return step
+
+    async def _obey(self, answer: Answer) -> Result | Plan:
+        if answer.choice == "keep":
+            return await self._apply_preview()
+        await self._preview.close()
+        if answer.choice == "edit" and answer.text != self._request.text:
+            self._journal.note(f"You changed the command to: {answer.text}")
+            self._call.edited_command = answer.text
+            request = self._request._replace(text=answer.text, is_edited=True)
+            return await CommandPlan(self._call, self._turn, request).prepare()
+        await self._runner.update_shared_folders()
+        return await self._run(
+            UNCONFINED._replace(environment="terminal") if answer.choice == "terminal" else UNCONFINED
+        )
+
+    async def _run_unasked(self, verdict: Verdict) -> Result | Plan:
+        if verdict.runs_unconfined and not (self._has_searched or self.intent.edited or self._call.caller == "check"):
+            self._has_searched, mode = True, self._journal.choice.mode
+            self.intent = await hidden_paths.if_unconfined(self._workspace.sandbox, self.intent, mode)
+            return self
+        if self._obstacle:
+            self._journal.note(f"It runs unconfined, since {self._obstacle}.", "warning")
+        try:
+            step = await self._lending.next_step(self.intent.file_rules) if verdict.profile == AUTO else ""
+            if isinstance(step, Loan):
+                return SimplePlan(partial(self._granted, step), step.intent, step.title, self._request.text)
+            return self._escaping(step) if step else await self._run(verdict.profile)
+        except ConfinementError as error:
+            if self._call.caller == "check":
+                raise  # It has no approval to fall back on.
+            self._obstacle = str(error)
+            return self._escaping(f"it could not be confined: {error}")
+
+    async def _granted(self, loan: Loan) -> Plan:
+        loan.grant()
+        return self
+
+    def _escaping(self, reason: str) -> Plan:
+        """The same command, to be judged again as one that cannot run confined."""
+        self._call.not_begun()
+        self.intent, self._job = self.intent._replace(escapes=reason), None
+        return self
+
+    async def _run(self, profile: Profile) -> Result | Plan:
+        request, call, intent = self._request, self._call, self.intent
+        in_background = request.background and profile.environment != "terminal"
+        if in_background and profile.capture == "snapshot":
+            profile = profile._replace(capture="none")  # A snapshot could not tell its changes from the person's.
+        timeout = request.timeout if in_background else min(request.timeout, MAX_TIMEOUT)
+        timeout = timeout or (SLOW_SECONDS if call.caller == "subagent" else 0)
+        may_become_job = not timeout and call.caller == "model" and profile.environment != "terminal"
+        expected = await self._preview.expected_paths(intent) if profile.capture == "snapshot" else []
+        command = ShellCommand(request.text, timeout or None, in_background, may_become_job, intent.file_rules)
+        command = command._replace(exposure=intent.exposure, lent=self._lending.lent, expected=expected)
+        command = command._replace(on_start=call.begin, on_changes=self._compare_with_preview)
+        job = self._job = self._runner.run(command, profile)
+        if in_background:
+            return await self._report_start(job)
+        with call.streaming(job):
+            has_ended = await job.wait(unless_slow=may_become_job)
+        if not has_ended:
+            self._turn.became_jobs.append(number := self._runner.jobs.add(job))
+            return command_results.of_slow_command(job, number, await self._runner.jobs.report(number), self._journal)
+        if not job.abort:
+            return command_results.of_exit(job)
+        if job.abort.needs_unconfined:
+            return self._escaping(f"{job.abort.reason}. So its confined run was ended. {job.rollback.rstrip('.')}")
+        self._journal.note(job.rollback.replace("Its", "That command's", 1), "warning")
+        return command_results.of_refusal(job, job.abort)
+
+    async def _report_start(self, job: Job) -> Result:
+        try:
+            await job.started.wait()
+            await asyncio.wait([job.task], timeout=_SETTLE_SECONDS)
+        except asyncio.CancelledError:
+            await job.stop()
+            raise
+        if job.task.done() and isinstance(error := job.task.exception(), ConfinementError):
+            raise error
+        return command_results.of_report(await self._runner.jobs.report(self._runner.jobs.add(job)))
+
+    def _compare_with_preview(self, made: list[FileChange]) -> None:
+        """Beside a slow command, the snapshot holds only part of the changes, or those of others too."""
+        previewed = None if self._turn.became_jobs else self._preview.previewed
+        if previewed is not None and (differing := preview_report.differences(previewed, made)):
+            self._journal.note(f"The real run differed from its preview in {some(differing)}.", "warning")
+
+    async def _apply_preview(self) -> Result:
+        job = self._preview.job
+        assert job and job.trial
+        result, trial = command_results.of_exit(job), job.trial
+        self._call.begin()
+        try:
+            await self._workspace.changes.apply(self._request.text, [*trial.changes, *trial.touched])
+        except NotAppliedError as error:
+            self._journal.note(f"That command's changes could not be kept. {error}", "warning")
+            remark = f"It ran as a preview, whose changes could not be kept. {error}"
+            return Result(f"{result.output}\n[{remark}]", "not kept", "failed")
+        output = f"{result.output}\n[The person kept the changes of an offline, confined run.]"
+        return result._replace(
+            output=output, summary=result.summary or diffs.tally(preview_report.notable(trial.changes))
+        )
