@@ -24,8 +24,11 @@ _ON_COPY_OF_INDEX = """own=$(mktemp -d) || exit
 trap 'rm -r "$own"' EXIT
 cp -p {index} "$own/index"
 GIT_INDEX_FILE=$own/index {script}"""
-_READ_OBJECTS = """printf '%s\\n' {ids} | git cat-file --batch-check='%(objectname) %(objectsize)' |
-while read -r id size; do [ "$size" -gt {most} ] || echo "$id"; done | git cat-file --batch"""
+# Some versions of git stop at the first object that a partial clone lacks. Then each is asked for by itself.
+_READ_OBJECTS = """sizes() {{ printf '%s\\n' "$@" | git cat-file --batch-check='%(objectname) %(objectsize)'; }}
+set -- {ids}; found=$(sizes "$@") || found=$(for id; do sizes "$id" || echo "$id missing"; done)
+echo "$found" | grep missing
+echo "$found" | while read -r id size; do [ "$size" -le {most} ] && echo "$id"; done | git cat-file --batch"""
 _NOT_DOWNLOADED = "its old version is not in this partial clone; `git diff` downloads it"
 _LINK, _PROGRAM, _SUBMODULE = "120000", "100755", "160000"
 
