@@ -13,7 +13,7 @@ _FEW_CORES = 2
 _SECONDS = 20
 
 
-def _speaks(peer: socket.socket) -> bool:
+def _wait_readable(peer: socket.socket) -> bool:
     waiting = select.poll()
     waiting.register(peer, select.POLLIN)
     return bool(waiting.poll(_SECONDS * 1000))
@@ -21,10 +21,10 @@ def _speaks(peer: socket.socket) -> bool:
 
 def main(session_id: str, lock: str, listening: str, launch: str) -> None:
     listener = socket.socket(fileno=int(listening))
-    first = listener.accept()[0] if _speaks(listener) else None
+    first = listener.accept()[0] if _wait_readable(listener) else None
     # On a small machine, loading beside the client would slow its first screen. It speaks once it has loaded.
     if first and (os.cpu_count() or 1) <= _FEW_CORES:
-        _speaks(first)
+        _wait_readable(first)
     with uncollected():
         import asyncio
 

@@ -93,9 +93,9 @@ class OwnCard:
     def count_lines(self) -> None:
         self._is_stale = True
         if self._workspace.origin and not self._is_closed and (not self._counting or self._counting.done()):
-            self._counting = self._workspace.background.spawn(self._keep_counting())
+            self._counting = self._workspace.background.spawn(self._count_until_current())
 
-    async def _keep_counting(self) -> None:
+    async def _count_until_current(self) -> None:
         while self._is_stale:
             self._is_stale = False
             with contextlib.suppress(HarnessError, OSError):

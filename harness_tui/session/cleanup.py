@@ -80,7 +80,7 @@ def _copy_of(other: catalog.Summary) -> Copy:
     return copy
 
 
-async def _keep_work(copy: Copy, other: catalog.Summary, cap: int, live: Live) -> None:
+async def _back_up_work(copy: Copy, other: catalog.Summary, cap: int, live: Live) -> None:
     undo_store = UndoStore(copy, other.folder, other.id, cap)
     with live.progress() as meter, contextlib.closing(undo_store.blobs):
         if copy.abilities.local:
@@ -95,7 +95,7 @@ async def _drop_if_unchanged(other: catalog.Summary, cap: int, live: Live) -> bo
     copy = _copy_of(other)
     if await copy.origin.pending(copy):
         return False
-    await _keep_work(copy, other, cap, live)
+    await _back_up_work(copy, other, cap, live)
     await copy.stop()
     return True
 
@@ -105,7 +105,7 @@ async def delete(session_id: str, cap: int, live: Live) -> None:
     other = catalog.find(session_id)
     with catalog.locked(other.id) as locked:  # Otherwise a sweep would take it for dead, and clear its scratch folder.
         if locked and catalog.has_copy(other.id):
-            await (_end_worktree if other.sandbox == "worktree" else _keep_work)(_copy_of(other), other, cap, live)
+            await (_end_worktree if other.sandbox == "worktree" else _back_up_work)(_copy_of(other), other, cap, live)
     await asyncio.to_thread(catalog.delete, other.id)
 
 
@@ -114,7 +114,7 @@ async def _end_worktree(copy: Copy, other: catalog.Summary, cap: int, live: Live
         await copy.start()
         if said := await asyncio.to_thread(copy.decide_on_branch, False):
             live.warn(said)
-        await _keep_work(copy, other, cap, live)
+        await _back_up_work(copy, other, cap, live)
     except BaseException:
         await copy.detach()
         raise

@@ -16,8 +16,8 @@ MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, a
 class Client:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.writer = writer
-        self.signing_in = SignInAttempt()
-        self.reviewing = ReviewRequests()
+        self.sign_in = SignInAttempt()
+        self.review = ReviewRequests()
         self._watcher: asyncio.Task[None] | None = None
         self._restoration: undo.Restoration | None = None
 
@@ -51,5 +51,5 @@ class Client:
     def close(self) -> None:
         if self._watcher:
             self._watcher.cancel()
-        self.signing_in.cancel()
+        self.sign_in.cancel()
         self.writer.close()

@@ -50,13 +50,13 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.Connect():
             return request.reply(await choices.connect(session, request))
         case requests.BeginSignIn():
-            return request.reply(await client.signing_in.begin(session, request.server))
+            return request.reply(await client.sign_in.begin(session, request.server))
         case requests.AwaitBrowser():
-            await client.signing_in.browser_returns()
+            await client.sign_in.browser_returns()
         case requests.FinishSignIn():
-            return request.reply(await client.signing_in.finish(session, request.address))
+            return request.reply(await client.sign_in.finish(session, request.address))
         case requests.CancelSignIn():
-            client.signing_in.cancel()
+            client.sign_in.cancel()
         case requests.IsSignedIn():
             return request.reply(selection.is_signed_in())
         case requests.SignOut():
@@ -153,5 +153,5 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             reviewed_files.count_news(workspace, journal)
             return request.reply(result)
         case _:
-            return await client.reviewing.answer(session, request)
+            return await client.review.answer(session, request)
     return None

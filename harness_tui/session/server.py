@@ -45,7 +45,7 @@ class SessionServer:
         self._sending: set[asyncio.Task[None]] = set()  # Messages that wait for the sandbox to start.
         self._met_client = asyncio.Event()
         self._has_screen = asyncio.Event()
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def run(self, launch: Launch, first: socket.socket | None) -> None:
         catalog.sign_lock(self._lock)
@@ -99,7 +99,7 @@ class SessionServer:
 
     def close(self, error: Exception | None = None) -> None:
         self._closed = self._closed or events.Closed(explain(error) if error else "", isinstance(error, UsageError))
-        self._stirred.set()
+        self._changed.set()
 
     def _has_work(self, session: Session) -> bool:
         status = session.journal.live.status
@@ -107,13 +107,13 @@ class SessionServer:
 
     async def _until_done(self) -> None:
         while not self._closed and (session := self._session):
-            self._stirred.clear()
+            self._changed.clear()
             session.journal.live.has_audience = bool(self._clients)
             needed = self._clients or self._has_work(session)
             patience = session.workspace.project.settings.idle_minutes * 60 if session.journal.summary.messages else 1
             patience = min(patience, _TASK_IDLE_SECONDS) if session.is_task else patience
             try:
-                await asyncio.wait_for(self._stirred.wait(), None if needed else patience)
+                await asyncio.wait_for(self._changed.wait(), None if needed else patience)
             except TimeoutError:
                 self.close()
 
@@ -122,7 +122,7 @@ class SessionServer:
         for client in self._clients:
             client.write(line)
         if not self._clients and isinstance(event, events.Status):
-            self._stirred.set()
+            self._changed.set()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         client = Client(writer)
@@ -141,7 +141,7 @@ class SessionServer:
             self._clients.discard(client)
             client.close()
             self._met_client.set()
-            self._stirred.set()
+            self._changed.set()
 
     def _dispatch(self, client: Client, number: int | None, request: requests.Request[Any]) -> None:
         session, reply = self._session, None
@@ -170,7 +170,7 @@ class SessionServer:
 
     def _sent(self, answering: "asyncio.Task[None]") -> None:
         self._sending.discard(answering)
-        self._stirred.set()
+        self._changed.set()
 
     def _greet(self, client: Client, hello: requests.Hello) -> None:
         if hello.protocol != wire.PROTOCOL:
@@ -183,7 +183,7 @@ class SessionServer:
             os.environ.update({name: hello.environment[name]} if hello.environment[name] else {})
         self._clients.add(client)
         self._met_client.set()
-        self._stirred.set()
+        self._changed.set()
         if (session := self._session) and not self._closed:
             client.write(b"".join(map(wire.encode, session.greeting())))
 

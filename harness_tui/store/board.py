@@ -62,7 +62,7 @@ def state_of(summary: catalog.Summary) -> State:
     return card.state if card else "ended"
 
 
-def take_place(folder: str, most: int) -> int | None:
+def take_slot(folder: str, most: int) -> int | None:
     """One of so many places for a task's turn. It is free again when the descriptor closes, also in a crash."""
     tries = (locks.acquire(_made(folder) / f"place-{number}") for number in range(most))
     return next((fd for fd in tries if fd is not None), None)

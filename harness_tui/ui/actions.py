@@ -99,13 +99,13 @@ RESERVED = {
     *("apply", "snapshot", "jobs", "mcp", "new", "sessions", "fork", "rename", "export", "compact", "copy", "model"),
     *("effort", "connect", "rules", "trust", "theme", "history", "editor", "changed", "find", "line", "edit"),
 }
-GIVE_WAY = set(COMMANDS) - RESERVED  # A person's or a project's command of such a name comes first.
+OVERRIDABLE = set(COMMANDS) - RESERVED  # A person's or a project's command of such a name comes first.
 BUILT_IN = "builtin:"  # With this in front, a name is always ours.
 
 
-class PromptKey(Enum):
+class ApprovalKey(Enum):
     APPROVE = "y", "run", "Run it, or make the change", "yes"
-    KEEP = "k", "keep these", "Keep exactly the previewed changes, and run nothing", "keep"
+    APPLY = "k", "apply these", "Apply exactly the previewed changes, and run nothing", "keep"
     DENY = "n", "deny", "Deny; so does Esc", "no"
     TELL = "t", "tell why", "Deny, and tell the model why", None
     STOP = "ctrl+c", "deny and stop", "Deny, and end the turn", "stop"
@@ -198,7 +198,7 @@ FIXED: dict[str, tuple[tuple[str, str], ...]] = {
         ("Home End g G", "To the top or the bottom"),
     ),
 }
-_ALSO_AT_A_PROMPT = (
+_ALSO_AT_AN_APPROVAL = (
     ("Shift+Tab", "Switch the mode for the calls that follow"),
     ("↑ ↓ Space ] [", "Scroll by a line, a page or a file"),
     ("Ctrl+N F3", "Leave it open, and go to the next waiting prompt or the board"),
@@ -248,8 +248,8 @@ def key_label(action: Action, keymap: Mapping[str, str], every: bool = False) ->
 
 def reference(keymap: Mapping[str, str]) -> dict[str, list[tuple[str, str, str]]]:
     """For each heading: keys, name or slash command, and what it does."""
-    prompt = [(label(entry.key), entry.title) for entry in PromptKey]
-    fixed = {**FIXED, "At a prompt": (*prompt, *_ALSO_AT_A_PROMPT)}
+    prompt = [(label(entry.key), entry.title) for entry in ApprovalKey]
+    fixed = {**FIXED, "At a prompt": (*prompt, *_ALSO_AT_AN_APPROVAL)}
     found = {heading: [(keys, "", title) for keys, title in rows] for heading, rows in fixed.items()}
     for action in ACTIONS.values():
         name = " ".join(f"/{name}" for name in (action.name, action.also) if name) if action.slash else action.name

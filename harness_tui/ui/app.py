@@ -35,7 +35,7 @@ class HarnessApp(BaseApp, inherit_bindings=False):
         """`cooked` is the state of a real terminal, to give back to other programs."""
         super().__init__(settings, clock)
         if cooked:
-            self.job_control = JobControl(self, cooked, lambda: self.bench.attachment.save_draft())
+            self.job_control = JobControl(self, cooked, lambda: self.bench.session.save_draft())
         self._link = link
 
     def get_default_screen(self) -> Workbench:
@@ -74,8 +74,8 @@ class HarnessApp(BaseApp, inherit_bindings=False):
                     await gate.wait()
 
     def on_unmount(self) -> None:
-        self.bench.attachment.save_draft()
-        self.bench.attachment.detach()
+        self.bench.session.save_draft()
+        self.bench.session.detach()
 
     def action_leave(self) -> None:
         self.bench.do(actions.QUIT)

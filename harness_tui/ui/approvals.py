@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Approval
-from harness_tui.ui.actions import Action, PromptKey
+from harness_tui.ui.actions import Action, ApprovalKey
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.dialogs.ticks import Ticks
 from harness_tui.ui.mode_switch import ModeSwitch
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 
 
 Peek = Callable[[Approval], None]
-_ECHOES = {key.choice: key.key for key in (PromptKey.APPROVE, PromptKey.DENY, PromptKey.KEEP)}
+_ECHOES = {key.choice: key.key for key in (ApprovalKey.APPROVE, ApprovalKey.DENY, ApprovalKey.APPLY)}
 
 
-class Prompting:
+class ApprovalPresenter:
     def __init__(
         self,
         app: BaseApp,
-        attachment: SessionLink,
+        session: SessionLink,
         composer: Composer,
         mode: ModeSwitch,
         changed: Callable[[], None],
@@ -36,7 +36,7 @@ class Prompting:
         start_message: Callable[[str], None],
     ) -> None:
         self._app = app
-        self._attachment = attachment
+        self._session = session
         self._composer = composer
         self._mode = mode
         self._ticks = Ticks()  # They outlast a peek.
@@ -46,7 +46,7 @@ class Prompting:
         self._where = where
         self._start_message = start_message
         self.approval: Approval | None = None
-        self._prompt: ApprovalDialog | None = None
+        self._dialog: ApprovalDialog | None = None
         self._blank: ApprovalDialog | None = None
         self._put_aside = ""
         self._answered = ""
@@ -55,7 +55,7 @@ class Prompting:
 
     @property
     def is_waiting(self) -> bool:
-        return self.approval is not None and self._prompt is None and self.approval.id != self._answered
+        return self.approval is not None and self._dialog is None and self.approval.id != self._answered
 
     def prepare(self) -> "ApprovalDialog":
         """Builds the next prompt while the model thinks."""
@@ -71,10 +71,10 @@ class Prompting:
         self.approval = approval
         if approval and is_new:
             self._ticks = Ticks(approval.preview.files if approval.preview else ())
-        if self._prompt and approval and not is_new:
-            self._prompt.update(approval)
-        elif prompt := self._prompt:
-            self._prompt = None
+        if self._dialog and approval and not is_new:
+            self._dialog.update(approval)
+        elif prompt := self._dialog:
+            self._dialog = None
             self._app.close_down_to(prompt)
         if approval and approval.kind == "terminal" and self._for_terminal:
             self._for_terminal, self._answered = False, approval.id
@@ -84,10 +84,10 @@ class Prompting:
         is_sought, self._is_sought = self._is_sought, False
         self.offer(asked_for=is_sought)
 
-    def leave(self, for_question: bool) -> None:
+    def leave(self, for_approval: bool) -> None:
         """On the way to another session."""
         self.take(None)
-        self._is_sought = for_question
+        self._is_sought = for_approval
 
     def lend_terminal(self) -> None:
         """The next command that needs a terminal gets this client's."""
@@ -103,20 +103,20 @@ class Prompting:
         approval = self.approval
         free = approval and not self._composer.text and approval.id != self._put_aside
         if approval and self.is_waiting and self._app.screen is self._composer.screen and (asked_for or free):
-            self._prompt, self._blank = self.prepare(), None
+            self._dialog, self._blank = self.prepare(), None
             may_be_typing = self._app.focused is self._composer
-            self._prompt.open(approval, may_be_typing, self._ticks, self._where())
+            self._dialog.open(approval, may_be_typing, self._ticks, self._where())
         self._changed()
 
     def _closed(self, approval: Approval, outcome: "Outcome") -> None:
-        self._prompt = None
+        self._dialog = None
         if outcome.choice:
             self._composer.expect_echo(_ECHOES.get(outcome.choice, ""))
             self._answered = approval.id
             self._for_terminal = outcome.choice == "terminal"
             self._mode.settle()
             answer = requests.Answer(approval.id, outcome.choice, outcome.text, 0, outcome.rules, outcome.unticked)
-            self._app.start(self._attachment.call(answer))
+            self._app.start(self._session.call(answer))
         elif outcome.leaves_for:
             self._put_aside = approval.id
             self._do(outcome.leaves_for)
@@ -130,7 +130,7 @@ class Prompting:
     async def _run_in_terminal(self, approval: Approval) -> None:
         answer = requests.Answer(approval.id, "no")
         try:
-            argv = await self._attachment.call(requests.TerminalCommand(approval.subject))
+            argv = await self._session.call(requests.TerminalCommand(approval.subject))
             answer = requests.Answer(approval.id, "yes", exit_code=self._app.run_in_terminal(argv, pause=True))
         finally:
-            await self._attachment.call(answer)
+            await self._session.call(answer)

@@ -55,14 +55,14 @@ class BaseApp(App[str | Exception | None], inherit_bindings=False):
     def start(self, job: Awaitable[object], quiet: bool = False) -> None:
         """Runs a job beside the screen, and shows its error if it has one."""
 
-        async def guarded() -> None:
+        async def report_errors() -> None:
             try:
                 await job
             except (HarnessError, OSError) as error:
                 if not quiet and not isinstance(error, SessionLostError):
                     self.say(explain(error), "error")
 
-        self.run_worker(guarded())
+        self.run_worker(report_errors())
 
     def use_theme(self, name: str) -> None:
         self.theme = name

@@ -12,9 +12,9 @@ from harness_tui.ui.widgets.viewer import Viewer
 
 
 class Browser:
-    def __init__(self, app: BaseApp, attachment: SessionLink, tree: FileTree, viewer: Viewer) -> None:
+    def __init__(self, app: BaseApp, session: SessionLink, tree: FileTree, viewer: Viewer) -> None:
         self._app = app
-        self._attachment = attachment
+        self._session = session
         self._tree = tree
         self._viewer = viewer
         self._watched: tuple[str, ...] = ()
@@ -41,9 +41,9 @@ class Browser:
         self._stale = True
         if not self._refreshing:
             self._refreshing = True
-            self._app.start(self._keep_up(), quiet=True)
+            self._app.start(self._refresh_until_current(), quiet=True)
 
-    async def _keep_up(self) -> None:
+    async def _refresh_until_current(self) -> None:
         try:
             while self._stale:
                 self._stale, began = False, time.monotonic()
@@ -60,12 +60,12 @@ class Browser:
         elif path := self._wanted:
             viewer = self._viewer
             known = viewer.page.stamp if viewer.path == path else ""
-            page = await self._attachment.call(requests.ViewFile(path, whole=True, unless=known))
+            page = await self._session.call(requests.ViewFile(path, whole=True, unless=known))
             if path == self._wanted and not page.unchanged:
                 viewer.load(path, page)
-            status = self._attachment.status
+            status = self._session.status
             if status.comments or status.findings or viewer.comments:
-                comments = await self._attachment.call(requests.ListComments(path))
+                comments = await self._session.call(requests.ListComments(path))
                 if path == viewer.path:
                     viewer.show_comments(comments)
 
@@ -86,8 +86,8 @@ class Browser:
         watched = tuple(sorted({*folders, self._wanted.rpartition("/")[0]}))
         if watched != self._watched:
             self._watched = watched
-            await self._attachment.call(requests.WatchFolders(watched))
-        listing = (self._attachment.call(requests.ListFolder(folder)) for folder in folders)
+            await self._session.call(requests.WatchFolders(watched))
+        listing = (self._session.call(requests.ListFolder(folder)) for folder in folders)
         listings = dict(zip(folders, await asyncio.gather(*listing), strict=True))
         if listings != tree.listings:
             tree.listings = listings
@@ -99,7 +99,7 @@ class Browser:
         if by_person:
             self._viewer.touched = time.monotonic()
         for whole in (False, True):
-            page = await self._attachment.call(requests.ViewFile(path, whole))
+            page = await self._session.call(requests.ViewFile(path, whole))
             if path != self._wanted:
                 return
             self._viewer.load(path, page, line, to_change=not by_person)
@@ -114,8 +114,8 @@ class Browser:
     async def first_file(self, candidates: list[tuple[str, str]]) -> tuple[str, int | None]:
         """The first of these that is a file, by its whole path or else by how its path ends, and its line."""
         for name, line in candidates[:8]:
-            name = name.lstrip("@").removeprefix(f"{self._attachment.status.folder}/").removeprefix("./")
-            paths = await self._attachment.call(requests.FindPaths(name))
+            name = name.lstrip("@").removeprefix(f"{self._session.status.folder}/").removeprefix("./")
+            paths = await self._session.call(requests.FindPaths(name))
             if path := min((p for p in paths if f"/{p}".endswith(f"/{name}")), key=len, default=""):
                 return path, int(line) - 1 if line else None
         raise HarnessError("That names no file in the workspace.")

@@ -5,13 +5,13 @@ import contextlib
 import re
 from collections.abc import Callable
 
-from harness_tui.clients import typed
+from harness_tui.clients import screen_state
 from harness_tui.config import nearest
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.ui.actions import BUILT_IN, COMMANDS, GIVE_WAY
+from harness_tui.ui.actions import BUILT_IN, COMMANDS, OVERRIDABLE
 from harness_tui.ui.base_app import BaseApp
-from harness_tui.ui.drawing import cells
+from harness_tui.ui.render import cells
 from harness_tui.ui.session_link import SessionLink
 from harness_tui.ui.widgets.composer import SHELL, Composer
 from harness_tui.ui.widgets.painted import Label
@@ -23,10 +23,10 @@ def mention(path: str) -> str:
     return f'@"{path}"' if re.search(r"\s", path) else f"@{path}"
 
 
-class Writing:
-    def __init__(self, app: BaseApp, attachment: SessionLink, composer: Composer, offers: Label) -> None:
+class MessageInput:
+    def __init__(self, app: BaseApp, session: SessionLink, composer: Composer, offers: Label) -> None:
         self._app = app
-        self._attachment = attachment
+        self._session = session
         self._composer = composer
         self._offers = offers
         self._walk: list[str] = []  # Earlier messages, then the draft that the walk began from.
@@ -35,15 +35,15 @@ class Writing:
         self._all_sent.set()
 
     def history(self) -> list[str]:
-        return typed.history(self._attachment.link.launch.folder)
+        return screen_state.history(self._session.link.launch.folder)
 
     def remember(self, text: str) -> None:
         self._walk = []
-        typed.remember(self._attachment.link.launch.folder, text)
+        screen_state.remember(self._session.link.launch.folder, text)
 
     def send(self, text: str, command: str, connect: Callable[[], None]) -> None:
         """`command` is the name of the slash command that the text starts with, or SHELL, or empty for a message."""
-        self._attachment.unsent.append(text)
+        self._session.unsent.append(text)
         self._all_sent.clear()
         self._app.start(self._send(text, command, connect))
 
@@ -51,11 +51,11 @@ class Writing:
         """A message that could not be sent goes back into the box."""
         try:
             if command == SHELL:
-                await self._attachment.call(requests.RunUserCommand(text[1:].strip()))
+                await self._session.call(requests.RunUserCommand(text[1:].strip()))
             elif command and command not in (names := [name for name, _ in await self.commands()]):
                 raise HarnessError(f"There is no command /{command}. Did you mean /{nearest(command, names)}?")
-            elif self._attachment.status.model or not self._attachment.ready:
-                await self._attachment.call(requests.Send(text, may_be_command=bool(command)))
+            elif self._session.status.model or not self._session.ready:
+                await self._session.call(requests.Send(text, may_be_command=bool(command)))
             else:
                 self._composer.put_back(text)
                 connect()
@@ -65,31 +65,31 @@ class Writing:
             self._composer.put_back(text)
             raise
         finally:
-            self._attachment.unsent.remove(text)
-            self._attachment.draft_changed()
-            if not self._attachment.unsent:
+            self._session.unsent.remove(text)
+            self._session.draft_changed()
+            if not self._session.unsent:
                 self._all_sent.set()
 
     @property
     def can_interrupt(self) -> bool:
-        return self._attachment.status.busy or bool(self._attachment.unsent)
+        return self._session.status.busy or bool(self._session.unsent)
 
     async def interrupt(self) -> None:
         """A message that is still on its way has no turn to interrupt yet."""
-        if not self._attachment.status.busy:
+        if not self._session.status.busy:
             await self._all_sent.wait()
-        await self._attachment.call(requests.Interrupt())
+        await self._session.call(requests.Interrupt())
 
     async def commands(self) -> list[tuple[str, str]]:
-        own = dict(await self._attachment.call(requests.ListCommands()))
-        taken = GIVE_WAY.intersection(own)
+        own = dict(await self._session.call(requests.ListCommands()))
+        taken = OVERRIDABLE.intersection(own)
         ours = {BUILT_IN * (name in taken) + name: action.title for name, action in COMMANDS.items()}
         return [*ours.items(), *(entry for entry in own.items() if entry[0] not in ours)]
 
     async def is_own(self, name: str) -> bool:
         """A sandbox that is slow or out of reach must not hold up /exit."""
         with contextlib.suppress(TimeoutError):
-            return name in dict(await asyncio.wait_for(self._attachment.call(requests.ListCommands()), 3))
+            return name in dict(await asyncio.wait_for(self._session.call(requests.ListCommands()), 3))
         return False
 
     async def complete(self) -> None:
@@ -98,7 +98,7 @@ class Writing:
         if word != composer.offered_for:
             offers = []
             if word.startswith("@"):
-                offers = [(mention(path), "") for path in await self._attachment.call(requests.FindPaths(word[1:]))]
+                offers = [(mention(path), "") for path in await self._session.call(requests.FindPaths(word[1:]))]
             elif word:
                 found = [(f"/{name}", title) for name, title in await self.commands() if word[1:] in name]
                 offers = sorted(found, key=lambda offer: (offer[0] != word, not offer[0].startswith(word)))
@@ -116,8 +116,8 @@ class Writing:
 
     async def recall(self, direction: int) -> None:
         composer = self._composer
-        if direction < 0 and self._attachment.status.queued and not composer.value:
-            composer.put_back(await self._attachment.call(requests.TakeBack()))
+        if direction < 0 and self._session.status.queued and not composer.value:
+            composer.put_back(await self._session.call(requests.TakeBack()))
             return
         if not self._walk or composer.value != self._walk[self._step]:
             self._walk = [*self.history(), composer.value]

@@ -12,16 +12,16 @@ _PASSING_SECONDS = 1.0
 
 
 class ModeSwitch:
-    def __init__(self, app: BaseApp, attachment: SessionLink, bar: StatusBar) -> None:
+    def __init__(self, app: BaseApp, session: SessionLink, bar: StatusBar) -> None:
         self._app = app
-        self._attachment = attachment
+        self._session = session
         self._bar = bar
         self._sent: list[Mode] = []  # The session's status is out of date until it has answered these.
         self._held: tuple[Mode, asyncio.TimerHandle] | None = None
 
     @property
     def _in_force(self) -> Mode:
-        return self._sent[-1] if self._sent else self._attachment.status.mode
+        return self._sent[-1] if self._sent else self._session.status.mode
 
     @property
     def shown(self) -> Mode:
@@ -50,7 +50,7 @@ class ModeSwitch:
 
     async def _send(self, mode: Mode) -> None:
         try:
-            await self._attachment.call(requests.Switch(mode))
+            await self._session.call(requests.Switch(mode))
         finally:
             self._sent.remove(mode)
             self._show()

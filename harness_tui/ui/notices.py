@@ -7,7 +7,7 @@ from harness_tui.protocol.events import Status
 from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT
 from harness_tui.text import count, size
 from harness_tui.ui.actions import ANSWER, DIFF, Action
-from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.render.cells import Line
 
 _TODO = {"pending": ("○ ", "muted"), "doing": ("● ", "primary"), "done": ("✓ ", "success")}
 _MAX_TODOS = 5

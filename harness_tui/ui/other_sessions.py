@@ -15,9 +15,9 @@ from harness_tui.ui.widgets.status import StatusBar
 _FIRST_SECONDS, _BUSY_SECONDS, _QUIET_SECONDS = 0.3, 0.25, 1.0
 
 
-class Others:
-    def __init__(self, app: BaseApp, attachment: SessionLink, bar: StatusBar) -> None:
-        self._app, self._attachment, self._bar = app, attachment, bar
+class OtherSessions:
+    def __init__(self, app: BaseApp, session: SessionLink, bar: StatusBar) -> None:
+        self._app, self._session, self._bar = app, session, bar
         self.cards: list[Card] = []  # With this session's own only while somebody listens.
         self.listener: Callable[[], None] | None = None
         self.came_from = ""  # The session that the person left for a waiting prompt.
@@ -28,7 +28,7 @@ class Others:
 
     @property
     def rest(self) -> list[Card]:
-        return [card for card in self.cards if card.id != self._attachment.link.session_id]
+        return [card for card in self.cards if card.id != self._session.link.session_id]
 
     async def follow(self) -> None:
         await asyncio.sleep(_FIRST_SECONDS)
@@ -42,7 +42,7 @@ class Others:
         from harness_tui.clients import tasks
 
         async with self._reading:
-            link = self._attachment.link
+            link = self._session.link
             cards = await tasks.cards(link.launch.folder, but="" if self.listener else link.session_id)
             if cards != self.cards:
                 self.cards = cards
@@ -72,7 +72,7 @@ class Others:
 
     def place(self) -> str:
         """Where what a prompt asks about would happen, if that could be in doubt."""
-        status = self._attachment.status
+        status = self._session.status
         if status.is_task:
             return f"in the copy of “{status.title}”"
         return "in your own folder" if not status.is_copy and any(card.is_task for card in self.rest) else ""
@@ -80,5 +80,5 @@ class Others:
     def farewell(self) -> str:
         from harness_tui.clients import tasks
 
-        number = tasks.number_kept(self._attachment.link.launch.folder)
+        number = tasks.number_kept(self._session.link.launch.folder)
         return f"The board keeps {count(number, 'task')}, and those at work go on. /tasks shows them." if number else ""

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from harness_tui.clients import launching, typed
+from harness_tui.clients import launching, screen_state
 from harness_tui.clients.connection import Connection, SessionLostError
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
@@ -170,7 +170,7 @@ class SessionLink:
         self._saving = asyncio.get_running_loop().call_later(0.02 if overdue else _DRAFT_SECONDS, self.save_draft)
 
     def load_draft(self) -> None:
-        self._saved = typed.draft(self.link.session_id)
+        self._saved = screen_state.draft(self.link.session_id)
         self._composer.put_back(self._saved)
         if self._composer.value:
             self.draft_changed()
@@ -184,5 +184,5 @@ class SessionLink:
         text = "\n".join(filter(None, (*self.unsent, self._composer.value)))
         if text != self._saved:
             with contextlib.suppress(OSError):
-                typed.save_draft(self.link.session_id, text)
+                screen_state.save_draft(self.link.session_id, text)
                 self._saved = text

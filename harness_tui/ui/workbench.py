@@ -16,13 +16,13 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Approval
 from harness_tui.ui import actions, notices
-from harness_tui.ui.actions import ACTIONS, BUILT_IN, COMMANDS, GIVE_WAY, Action, Scope, bindings, key_label
-from harness_tui.ui.approvals import Prompting
+from harness_tui.ui.actions import ACTIONS, BUILT_IN, COMMANDS, OVERRIDABLE, Action, Scope, bindings, key_label
+from harness_tui.ui.approvals import ApprovalPresenter
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.browser import Browser
-from harness_tui.ui.message_input import Writing
+from harness_tui.ui.message_input import MessageInput
 from harness_tui.ui.mode_switch import ModeSwitch
-from harness_tui.ui.other_sessions import Others
+from harness_tui.ui.other_sessions import OtherSessions
 from harness_tui.ui.session_link import SessionLink
 from harness_tui.ui.widgets.composer import SHELL, Composer, TextBox
 from harness_tui.ui.widgets.painted import Label, set_titles
@@ -58,14 +58,14 @@ class Workbench(Screen[None], inherit_bindings=False):
             "viewer": self.viewer,
             "chat": self.transcript,
         }
-        self.attachment = attachment = SessionLink(app, link, self.composer, self.bar, self.take)
-        self.mode = ModeSwitch(app, attachment, self.bar)
-        self.browser = Browser(app, attachment, self.files, self.viewer)
-        self.writing = Writing(app, attachment, self.composer, self.offers)
-        self.others = Others(app, attachment, self.bar)
-        self.prompting = Prompting(
+        self.session = session = SessionLink(app, link, self.composer, self.bar, self.take)
+        self.mode = ModeSwitch(app, session, self.bar)
+        self.browser = Browser(app, session, self.files, self.viewer)
+        self.input = MessageInput(app, session, self.composer, self.offers)
+        self.others = OtherSessions(app, session, self.bar)
+        self.approvals = ApprovalPresenter(
             app,
-            attachment,
+            session,
             self.composer,
             self.mode,
             self.show_banner,
@@ -74,8 +74,8 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.others.place,
             self.start_message,
         )
-        attachment.farewell = self.others.farewell
-        self.call = attachment.call
+        session.farewell = self.others.farewell
+        self.call = session.call
         self.has_plan = False
         self.listeners: list[Callable[[events.Event], None]] = []  # They hear each event after the panes have.
         self.takes_keys = asyncio.Event()  # Keys typed before the first screen wait for this.
@@ -89,14 +89,14 @@ class Workbench(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.set_focus(self.composer)
         set_titles(self.chat, "Chat")
-        self.attachment.attach(self.attachment.link)
-        self.attachment.load_draft()
+        self.session.attach(self.session.link)
+        self.session.load_draft()
         self.takes_keys.set()
         self.app.start(self.others.follow())
 
     @property
     def status(self) -> events.Status:
-        return self.attachment.status
+        return self.session.status
 
     def key(self, action: Action) -> str:
         return key_label(action, self.app.settings.keys)
@@ -139,10 +139,10 @@ class Workbench(Screen[None], inherit_bindings=False):
         match event:
             case events.FilesChanged() | events.Reset():
                 self.browser.take(event)
-                self.prompting.files_changed()
+                self.approvals.files_changed()
                 self.has_plan &= not isinstance(event, events.Reset)
             case events.ApprovalChanged():
-                self.prompting.take(event.approval)
+                self.approvals.take(event.approval)
             case events.UserMessage() | events.TurnEnded():
                 self.has_plan = isinstance(event, events.TurnEnded) and event.planned
             case events.Status():
@@ -159,7 +159,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         if (status.comments, status.findings) != (old.comments, old.findings):
             self.browser.refresh()
         if status.activity == "thinking":
-            self.call_after_refresh(self.prompting.prepare)
+            self.call_after_refresh(self.approvals.prepare)
         if status.expires_at and not old.expires_at:
             self.set_interval(20, self.bar.redraw)
         set_titles(self.chat, f"Task · {status.title}" if status.is_task else "Chat")
@@ -167,7 +167,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         asyncio.get_running_loop().call_later(BURST_SECONDS if old.busy and status.busy else 0, self.show_banner)
 
     def show_banner(self) -> None:
-        approval = self.prompting.approval if self.prompting.is_waiting else None
+        approval = self.approvals.approval if self.approvals.is_waiting else None
         rows = notices.banner(self.status, approval, self.has_plan, self.key)
         self.banner.show([*rows, notices.SHELL_COMMAND] if self.composer.is_shell_command else rows)
         self.bar.approval = f"{self.key(actions.ANSWER)} answers the question" if approval else ""
@@ -175,16 +175,16 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     async def switch_to(self, session_id: str | None, answers: bool = False) -> None:
         """To another session on the board. With `answers`, its prompt opens even over a draft."""
-        if (old := self.attachment.link.session_id) != session_id:
+        if (old := self.session.link.session_id) != session_id:
             self.mode.settle()
-            await self.attachment.switch_to(session_id, self.attachment.resuming, returns=True)
-            self.browser.swap(old, self.attachment.link.session_id)
-            self.prompting.leave(answers)
+            await self.session.switch_to(session_id, self.session.resuming, returns=True)
+            self.browser.swap(old, self.session.link.session_id)
+            self.approvals.leave(answers)
             self._busy_since = time.monotonic()
             self.others.show()
             self.go_to("message")
         elif answers:
-            self.prompting.offer(asked_for=True)
+            self.approvals.offer(asked_for=True)
 
     def _peek(self, approval: Approval) -> None:
         files = [file.path for file in approval.preview.files if file.mark != "A"] if approval.preview else []
@@ -209,15 +209,15 @@ class Workbench(Screen[None], inherit_bindings=False):
     def on_screen_resume(self) -> None:
         self.bar.is_covered = self.app.screen is not self
         self.bar.redraw()
-        self.prompting.offer()
+        self.approvals.offer()
 
     def on_text_area_changed(self) -> None:
-        self.attachment.draft_changed()
+        self.session.draft_changed()
         self._show_kind_of_draft()
         if self.composer.text:
-            self.transcript.keep_step()
-        if self.prompting.is_waiting:
-            self.prompting.offer()
+            self.transcript.sync_with_typing()
+        if self.approvals.is_waiting:
+            self.approvals.offer()
 
     def _show_kind_of_draft(self) -> None:
         if (runs := self.composer.is_shell_command) != self.composer.has_class("shell"):
@@ -227,22 +227,22 @@ class Workbench(Screen[None], inherit_bindings=False):
     def on_text_box_submitted(self, event: TextBox.Submitted) -> None:
         slash = requests.SLASH.fullmatch(event.text.strip()) if event.may_be_command else None
         action = COMMANDS.get(slash[1].removeprefix(BUILT_IN)) if slash else None
-        if slash and action and slash[1] in GIVE_WAY:
+        if slash and action and slash[1] in OVERRIDABLE:
             self.takes_keys.clear()
             self.app.start(self._do_unless_own(event.text, slash[1], slash[2] or ""))
         elif slash and action:
             self.do(action, slash[2] or "")
         elif not event.text.strip() and self.status.model:
-            self.prompting.offer(asked_for=True)
+            self.approvals.offer(asked_for=True)
         else:
             self.mode.settle()
             command = slash[1] if slash else SHELL if event.may_be_command and event.text.startswith(SHELL) else ""
-            self.writing.send(event.text, command, lambda: self.do(actions.CONNECT))
+            self.input.send(event.text, command, lambda: self.do(actions.CONNECT))
 
     async def _do_unless_own(self, text: str, name: str, argument: str) -> None:
         try:
-            if await self.writing.is_own(name):
-                self.writing.send(text, name, lambda: self.do(actions.CONNECT))
+            if await self.input.is_own(name):
+                self.input.send(text, name, lambda: self.do(actions.CONNECT))
             else:
                 self.do(COMMANDS[name], argument)
         finally:
@@ -253,10 +253,10 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.on_resize()
 
     def on_composer_completing(self) -> None:
-        self.app.start(self.writing.complete(), quiet=True)
+        self.app.start(self.input.complete(), quiet=True)
 
     def on_composer_recalled(self, event: Composer.Recalled) -> None:
-        self.app.start(self.writing.recall(event.direction))
+        self.app.start(self.input.recall(event.direction))
 
     def on_composer_paged(self, event: Composer.Paged) -> None:
         self.transcript.action_page(event.pages)

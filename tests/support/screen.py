@@ -18,7 +18,7 @@ class Screen:
         self.app = HarnessApp(launching.reach(session.id, session.launch), Settings(), self.clock)
         self._shown, self._done = asyncio.Event(), asyncio.Event()
         self._running = session.spawn(self._run(size))
-        session.until(lambda: self._shown.is_set() and self.app.bench.attachment.ready)
+        session.until(lambda: self._shown.is_set() and self.app.bench.session.ready)
 
     async def _run(self, size):
         async with self.app.run_test(size=size, notifications=True):
@@ -67,7 +67,7 @@ class Screen:
 
     def answer(self, key):
         if key == "k":
-            self.sees("k keep")
+            self.sees("k apply")
         self.armed()
         self.press(key)
 

@@ -157,7 +157,7 @@ class Terminal:
         until(lambda: self.cell(hint).bold, lambda: f"the prompt to take keys\n{self.text}")
 
     def answer(self, key):
-        self.armed("k keep" if key == "k" else "n deny")
+        self.armed("k apply" if key == "k" else "n deny")
         self.press(key)
 
     def exit_status(self):

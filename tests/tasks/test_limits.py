@@ -17,7 +17,7 @@ def card(world, session):
 def test_a_task_waits_for_a_free_place(world):
     world.configure("max_tasks = 1")
     session = task(world, sandbox="memory")
-    place = board.take_place(str(world.folder), 1)
+    place = board.take_slot(str(world.folder), 1)
     session.send()
     session.until(lambda: card(world, session).outcome == "queued")
     assert not world.model.requests

@@ -64,7 +64,7 @@ def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(wo
 def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
     world.model.calls("bash", command="od -N8 -An -tx8 /dev/urandom > first")
     screen = shown(world, "od -N8 -An -tx8 /dev/urandom > second")
-    screen.sees("k keep these", "1+  ")
+    screen.sees("k apply these", "1+  ")
     previewed = screen.text
     screen.answer("k")
     screen.sees("A second", "Offline preview")

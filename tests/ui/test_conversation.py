@@ -3,8 +3,8 @@
 import threading
 
 from harness_tui.protocol import events, requests
-from harness_tui.ui.drawing import entries
-from harness_tui.ui.drawing.conversation import ChatEntries
+from harness_tui.ui.render import entries
+from harness_tui.ui.render.conversation import ChatEntries
 from tests.support.model import Reply
 
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from harness_tui.protocol import wire
-from harness_tui.ui.drawing.conversation import KEPT_ENTRIES
+from harness_tui.ui.render.conversation import MAX_ENTRIES
 from tests.support.model import Reply
 from tests.support.stored import long_session
 from tests.support.terminal import until
@@ -93,11 +93,11 @@ def test_a_long_session_opens_at_its_end_and_scrolls_back_to_its_start(world, pr
 
 def test_turns_that_the_screen_has_let_go_come_back_on_scrolling(world, program):
     world.model.says("The first answer.")
-    world.model.says("\n\n".join(f"Paragraph {number}." for number in range(KEPT_ENTRIES + 9)))
+    world.model.says("\n\n".join(f"Paragraph {number}." for number in range(MAX_ENTRIES + 9)))
     terminal = world.open()
     for message, answer in (
         ("one", "The first answer."),
-        ("two", f"Paragraph {KEPT_ENTRIES + 8}."),
+        ("two", f"Paragraph {MAX_ENTRIES + 8}."),
         ("three", "Done."),
     ):
         terminal.send(message)

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from harness_tui.ui.drawing import highlight
-from harness_tui.ui.drawing.entries import StreamedAnswer
+from harness_tui.ui.render import highlight
+from harness_tui.ui.render.entries import StreamedAnswer
 
 LINES = ["", "```python", "```", "~~~", "def f(): ...", '"""', "# Title", "- item", "  more", "| a |", "|---|", "a\rb"]
 

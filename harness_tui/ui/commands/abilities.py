@@ -5,9 +5,9 @@ from harness_tui.protocol.data import JobStatus
 from harness_tui.ui.commands.connect import sign_in
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.sheets import Rows, prose
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.sheets import Rows, prose
 from harness_tui.ui.widgets.pager import FAR
 from harness_tui.ui.workbench import Workbench
 

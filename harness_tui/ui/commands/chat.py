@@ -21,19 +21,19 @@ def interrupt(bench: Workbench, _: str) -> None:
     elif bench.focused is bench.viewer and (bench.viewer.anchor_row is not None or bench.viewer.found):
         bench.viewer.anchor_row = bench.viewer.found = bench.viewer.sheet.found = None
         bench.viewer.redraw()
-    elif bench.prompting.is_waiting and bench.focused is not bench.composer:
+    elif bench.approvals.is_waiting and bench.focused is not bench.composer:
         bench.go_to("message")
-        bench.prompting.offer(asked_for=True)
-    elif bench.writing.can_interrupt:
-        bench.app.start(bench.writing.interrupt())
+        bench.approvals.offer(asked_for=True)
+    elif bench.input.can_interrupt:
+        bench.app.start(bench.input.interrupt())
     else:
         bench.go_to("message")
 
 
 async def answer(bench: Workbench, _: str) -> None:
-    if bench.prompting.is_waiting:
+    if bench.approvals.is_waiting:
         bench.go_to("message")
-        bench.prompting.offer(asked_for=True)
+        bench.approvals.offer(asked_for=True)
     elif bench.has_plan and not bench.status.busy:
         await _start_plan(bench)
 
@@ -71,18 +71,18 @@ def clear(bench: Workbench, _: str) -> None:
     if bench.composer.selected_text:
         copy(bench, bench.composer.selected_text, "the selection")
     elif text := bench.composer.value:
-        bench.writing.remember(text)
+        bench.input.remember(text)
         bench.composer.clear()
-    elif bench.writing.can_interrupt:
+    elif bench.input.can_interrupt:
         bench.do(actions.INTERRUPT)
     else:
         bench.app.say(f"{bench.key(actions.QUIT)} quits.")
 
 
 async def history(bench: Workbench, query: str) -> None:
-    options = [Option(text, text[:300]) for text in reversed(bench.writing.history())]
+    options = [Option(text, text[:300]) for text in reversed(bench.input.history())]
     if picked := await bench.show(Picker("Earlier messages", among(options), query)):
-        bench.writing.remember(bench.composer.value or picked.value)
+        bench.input.remember(bench.composer.value or picked.value)
         bench.composer.put(picked.value)
 
 

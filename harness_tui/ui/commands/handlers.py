@@ -47,7 +47,7 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.EXPORT: sessions.export,
     actions.COMPACT: lambda bench, _: bench.call(requests.Compact()),
     actions.CONTEXT: abilities.context,
-    actions.INIT: lambda bench, text: bench.writing.send(
+    actions.INIT: lambda bench, text: bench.input.send(
         f"/init {text}".strip(), "init", lambda: bench.do(actions.CONNECT)
     ),
     actions.COPY: chat.copy_answer,

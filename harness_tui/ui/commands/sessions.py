@@ -16,16 +16,16 @@ from harness_tui.ui.workbench import Workbench
 
 
 def detach(bench: Workbench, _: str) -> None:
-    bench.app.exit(f"The session goes on. Come back with: harness-tui --resume {bench.attachment.link.session_id}")
+    bench.app.exit(f"The session goes on. Come back with: harness-tui --resume {bench.session.link.session_id}")
 
 
 async def quit_session(bench: Workbench, _: str) -> None:
     """A task is only left."""
     if bench.status.is_task:
-        if not bench.attachment.home:
+        if not bench.session.home:
             bench.app.exit(bench.others.farewell())
             return
-        await bench.switch_to(bench.attachment.home)
+        await bench.switch_to(bench.session.home)
         await bench.call(requests.ListRules())  # Its status comes first.
         await bench.others.read()
     if bench.status.busy:
@@ -44,7 +44,7 @@ async def quit_session(bench: Workbench, _: str) -> None:
             return
         if answer == "a":
             await restore(bench, "apply")
-    bench.attachment.save_draft()
+    bench.session.save_draft()
     await bench.call(requests.Quit(discard=answer == "x"))
 
 
@@ -57,17 +57,17 @@ async def _unapplied(bench: Workbench) -> int:
 
 
 async def new(bench: Workbench, _: str) -> None:
-    launch = bench.attachment.link.launch
-    await bench.attachment.switch_to(None, replace(launch, sandbox="") if bench.status.is_task else launch)
+    launch = bench.session.link.launch
+    await bench.session.switch_to(None, replace(launch, sandbox="") if bench.status.is_task else launch)
 
 
 async def fork(bench: Workbench, _: str) -> None:
-    await bench.attachment.switch_to(requests.Fork(), bench.attachment.resuming)
+    await bench.session.switch_to(requests.Fork(), bench.session.resuming)
     bench.app.say("This is now the fork. /sessions goes back.")
 
 
 async def pick(bench: Workbench, query: str) -> None:
-    link = bench.attachment.link
+    link = bench.session.link
 
     def option(summary: SessionRow) -> Option[SessionRow]:
         state = "this one" if summary.id == link.session_id else "running" if summary.running else ""
@@ -84,8 +84,8 @@ async def pick(bench: Workbench, query: str) -> None:
         if not picked.remove:
             if chosen.id != link.session_id:
                 if chosen.running:
-                    (await bench.attachment.visit(chosen.id)).detach()
-                await bench.attachment.switch_to(chosen.id, bench.attachment.resuming)
+                    (await bench.session.visit(chosen.id)).detach()
+                await bench.session.switch_to(chosen.id, bench.session.resuming)
             return
         copy = " Its copy of the workspace goes too; /kept has the unapplied files." if chosen.has_copy else ""
         if await bench.show(
@@ -94,7 +94,7 @@ async def pick(bench: Workbench, query: str) -> None:
             if chosen.id == link.session_id:
                 raise HarnessError("This session is open. Start another with /new, then delete it.")
             if chosen.running:
-                await (await bench.attachment.visit(chosen.id)).leave()
+                await (await bench.session.visit(chosen.id)).leave()
             await bench.call(requests.DeleteSession(chosen.id))
 
 

@@ -14,9 +14,9 @@ from harness_tui.ui.commands.connect import connect
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.help import help_dialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.sheets import Rows
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.sheets import Rows
 from harness_tui.ui.theme import THEMES
 from harness_tui.ui.workbench import Workbench
 

@@ -21,7 +21,7 @@ _HAND_OVER = ("h", "hand it to the task's agent")
 async def start(bench: Workbench, text: str) -> None:
     if not (text := text or await bench.show(TextDialog("What is the task?", explanation=_OPTIONS)) or ""):
         return
-    bench.writing.remember(f"/task {text}")
+    bench.input.remember(f"/task {text}")
     try:
         task = await bench.call(requests.PlanTask(text))
         board_key = bench.key(actions.TASKS) or "/tasks"
@@ -34,7 +34,7 @@ async def start(bench: Workbench, text: str) -> None:
 
 
 async def next_waiting(bench: Workbench, _: str) -> None:
-    others, here = bench.others, bench.attachment.link.session_id
+    others, here = bench.others, bench.session.link.session_id
     await others.read()
     if not others.came_from:
         others.visited.clear()
@@ -49,12 +49,12 @@ async def next_waiting(bench: Workbench, _: str) -> None:
         await bench.switch_to(target, answers=any(card.id == target for card in waiting))
     else:
         bench.app.say("No other session is waiting.")
-        bench.prompting.offer(asked_for=True)
+        bench.approvals.offer(asked_for=True)
 
 
 async def board(bench: Workbench, _: str) -> None:
     while True:
-        dialog = Board(lambda: bench.others.cards, bench.attachment.link.session_id)
+        dialog = Board(lambda: bench.others.cards, bench.session.link.session_id)
         bench.others.listener = dialog.update
         try:
             await bench.others.read()
@@ -77,8 +77,8 @@ async def board(bench: Workbench, _: str) -> None:
 
 
 async def _go_to(bench: Workbench, card: Card, key: BoardKey) -> None:
-    if card.state != "ended" and card.id != bench.attachment.link.session_id:
-        (await bench.attachment.visit(card.id)).detach()
+    if card.state != "ended" and card.id != bench.session.link.session_id:
+        (await bench.session.visit(card.id)).detach()
     bench.others.came_from = ""
     await bench.switch_to(card.id, answers=key == BoardKey.OPEN)
     if key == BoardKey.REVIEW:
@@ -103,17 +103,17 @@ async def _end(bench: Workbench, card: Card, keeps_branch: bool) -> None:
 
 
 async def _finish(bench: Workbench, session_id: str, keeps_branch: bool = False) -> str:
-    attachment = bench.attachment
-    visitor = await attachment.visit(session_id)
+    session = bench.session
+    visitor = await session.visit(session_id)
     try:
         if bench.others.came_from == session_id:
             bench.others.came_from = ""
-        if attachment.link.session_id == session_id:
+        if session.link.session_id == session_id:
             bench.others.came_from = ""
-            if attachment.home:
-                await bench.switch_to(attachment.home)
+            if session.home:
+                await bench.switch_to(session.home)
             else:
-                await attachment.switch_to(None, replace(attachment.link.launch, sandbox="local"))
+                await session.switch_to(None, replace(session.link.launch, sandbox="local"))
             await bench.call(requests.ListRules())  # The reply comes after the transcript, which wipes any notice.
         return await tasks.finish(visitor, keeps_branch)
     finally:
@@ -122,7 +122,7 @@ async def _finish(bench: Workbench, session_id: str, keeps_branch: bool = False)
 
 
 async def land(bench: Workbench, _: str) -> None:
-    session_id = bench.attachment.link.session_id
+    session_id = bench.session.link.session_id
     if not (plan := await _checked_plan(bench)):
         return
     keys = [_HAND_OVER] if plan.obstacle else [("y", "land the ticked files" if plan.files else "end the task")]
@@ -144,12 +144,12 @@ async def land(bench: Workbench, _: str) -> None:
 
 async def _checked_plan(bench: Workbench) -> RestorePlan | None:
     """None if the landing does not go on."""
-    request, session_id = requests.PlanRestore("land"), bench.attachment.link.session_id
+    request, session_id = requests.PlanRestore("land"), bench.session.link.session_id
     plan = await bench.call(request)
     if plan.obstacle or not (plan.files and plan.check):
         return plan
     failure = await bench.call(requests.CheckMerged())
-    if bench.attachment.link.session_id != session_id:
+    if bench.session.link.session_id != session_id:
         return None
     if failure and not await _despite(bench, plan.check, failure):
         return None

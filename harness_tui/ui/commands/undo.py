@@ -34,8 +34,8 @@ async def undo(bench: Workbench, _: str) -> None:
     if not await _dealt_with_jobs(bench):
         return
     resumed = set()
-    while (owner := await bench.call(requests.FindUndo())) != bench.attachment.link.session_id:
-        visitor = await bench.attachment.visit(owner)
+    while (owner := await bench.call(requests.FindUndo())) != bench.session.link.session_id:
+        visitor = await bench.session.visit(owner)
         try:
             # Only once that session has been resumed is it known whether a command that was cut short changed anything.
             await visitor.call(requests.FindUndo())

@@ -10,13 +10,13 @@ from harness_tui.clock import Clock
 from harness_tui.config import rule_advice
 from harness_tui.protocol.data import EDITS, Approval, Choice
 from harness_tui.ui.actions import NEXT_WAITING, TASKS, Action, label
-from harness_tui.ui.actions import PromptKey as Key
+from harness_tui.ui.actions import ApprovalKey as Key
 from harness_tui.ui.dialogs.dialog import Body, Confirmation
 from harness_tui.ui.dialogs.key_guard import Role
 from harness_tui.ui.dialogs.ticks import Ticks
-from harness_tui.ui.drawing.approval import sheet_for
-from harness_tui.ui.drawing.sheets import Sheet, Stack, Verbatim, prose
 from harness_tui.ui.mode_switch import ModeSwitch
+from harness_tui.ui.render.approval import sheet_for
+from harness_tui.ui.render.sheets import Sheet, Stack, Verbatim, prose
 from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.composer import TextBox
 from harness_tui.ui.widgets.painted import set_titles
@@ -24,8 +24,8 @@ from harness_tui.ui.widgets.painted import set_titles
 Step = Literal["keys", "no", "edit", "yes", "always", "rule"]
 
 QUIET_SECONDS = 0.4
-_UNLISTED = {"command": (Key.TERMINAL, Key.KEEP), "changes": (Key.KEEP,)}  # They work even if not shown.
-_YES = {"changes": Key.KEEP.hint, "paused": "allow", "file": "apply", "access": "allow", "trust": "trust"}
+_UNLISTED = {"command": (Key.TERMINAL, Key.APPLY), "changes": (Key.APPLY,)}  # They work even if not shown.
+_YES = {"changes": Key.APPLY.hint, "paused": "allow", "file": "apply", "access": "allow", "trust": "trust"}
 _SCROLLS = {"up", "down", "pageup", "pagedown", "home", "end"}
 _NEXT_EDIT = {"right_square_bracket": 1, "tab": 1, "left_square_bracket": -1}
 _ENTER = {"edit": "run it", "rule": "ok"}
@@ -63,7 +63,7 @@ class ApprovalDialog(Confirmation[Outcome]):
         self._done = done
         self._early = ""  # A key that came too soon to answer, and may yet turn out to have begun a word.
         self._quiet_from = float("inf")
-        self._keep_from = 0.0
+        self._preview_shown_at = 0.0
 
     @property
     def room(self) -> int:
@@ -76,10 +76,10 @@ class ApprovalDialog(Confirmation[Outcome]):
     def _armed_at(self, moment: float) -> bool:
         return moment - self._quiet_from >= QUIET_SECONDS
 
-    def _keeps_at(self, moment: float) -> bool:
+    def _can_apply_at(self, moment: float) -> bool:
         """A preview that has only just appeared has not been seen."""
         preview = self.approval.preview
-        return bool(preview and preview.can_keep) and moment - self._keep_from >= QUIET_SECONDS / 2
+        return bool(preview and preview.can_keep) and moment - self._preview_shown_at >= QUIET_SECONDS / 2
 
     def parts(self) -> list[Widget]:
         return [self.body]
@@ -107,7 +107,7 @@ class ApprovalDialog(Confirmation[Outcome]):
             self._done(self.approval, result)
 
     def update(self, approval: Approval) -> None:
-        self.approval, self._keep_from = approval, self._clock.now()
+        self.approval, self._preview_shown_at = approval, self._clock.now()
         self.body.show(self._sheet(), keep_place=True)
         self.body.refresh(layout=True)
         if self.is_attached and approval.preview and approval.preview.can_keep:
@@ -136,12 +136,12 @@ class ApprovalDialog(Confirmation[Outcome]):
         words = {key: key.hint for key in Key if key not in (Key.SESSION, Key.PROJECT, Key.FILES)}
         words[Key.APPROVE] = _YES.get(approval.kind, Key.APPROVE.hint)
         if approval.preview and not (approval.preview.files or approval.preview.git):
-            words[Key.KEEP] = "use this output"
+            words[Key.APPLY] = "use this output"
         if (ticks := self._ticks).calls:
             words[Key.APPROVE] = f"apply {ticks.ticked} of {len(ticks.calls)}" if ticks.unticked else "apply all"
             words[Key.TICK] = f"{'tick' if ticks.current in ticks.unticked else 'untick'} {ticks.number(ticks.current)}"
         left_out = {
-            Key.KEEP: approval.kind == "changes" or not approval.takes("keep"),
+            Key.APPLY: approval.kind == "changes" or not approval.takes("keep"),
             Key.TELL: approval.kind == "trust",
             Key.STOP: approval.kind == "trust",
             Key.TICK: not ticks.calls,
@@ -162,7 +162,7 @@ class ApprovalDialog(Confirmation[Outcome]):
         elif self.approval.kind not in ("text", "trust", "terminal"):
             self.hints += [("]", "next edit")] if self._ticks.calls else []
             self.hints.append(("Shift+Tab", f"mode: {self._mode.shown}"))
-        waiting = [] if self._keeps_at(self._clock.now()) else [Key.KEEP.key]
+        waiting = [] if self._can_apply_at(self._clock.now()) else [Key.APPLY.key]
         super().show_hints(waiting if self.armed else dict(self.hints))
 
     def _go(self, step: Step, text: str = "") -> None:
@@ -288,7 +288,7 @@ class ApprovalDialog(Confirmation[Outcome]):
             self._go("yes" if kind == "text" else "no")
         elif key == Key.TICK:
             self._tick(self._ticks.current)
-        elif key != Key.KEEP or self._keeps_at(event.time):
+        elif key != Key.APPLY or self._can_apply_at(event.time):
             self.finish(self._outcome(key))
 
     def _outcome(self, key: Key) -> Outcome:

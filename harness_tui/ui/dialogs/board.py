@@ -10,7 +10,7 @@ from harness_tui.protocol.data import Card
 from harness_tui.ui.actions import BoardKey, label
 from harness_tui.ui.dialogs.dialog import Dialog
 from harness_tui.ui.dialogs.picker import Lines, Menu
-from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.render.cells import Line
 from harness_tui.ui.widgets.pager import FAR
 from harness_tui.ui.widgets.painted import set_titles
 

@@ -15,7 +15,7 @@ from textual.widgets import Input
 from harness_tui.text import count
 from harness_tui.ui.dialogs.key_guard import KeyGuard, Role
 from harness_tui.ui.dialogs.overlay import DimmedModal
-from harness_tui.ui.drawing.sheets import Sheet, prose
+from harness_tui.ui.render.sheets import Sheet, prose
 from harness_tui.ui.widgets.pager import FAR, Pager
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.status import key_hints

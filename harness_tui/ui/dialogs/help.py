@@ -4,9 +4,9 @@ from collections.abc import Container, Mapping
 
 from harness_tui.ui.actions import reference
 from harness_tui.ui.dialogs.dialog import KeyDialog
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.sheets import Rows
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.sheets import Rows
 
 
 def help_dialog(keymap: Mapping[str, str], only: Container[str] | None = None) -> KeyDialog:

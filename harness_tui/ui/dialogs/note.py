@@ -6,7 +6,7 @@ from collections.abc import Callable
 from textual.widget import Widget
 
 from harness_tui.ui.dialogs.dialog import Body, Dialog
-from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.render.sheets import Sheet
 from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.composer import TextBox
 

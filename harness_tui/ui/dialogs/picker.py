@@ -11,9 +11,9 @@ from textual.widget import Widget
 
 from harness_tui.errors import HarnessError
 from harness_tui.ui.dialogs.dialog import Dialog, Field
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.sheets import Sheet, prose
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.sheets import Sheet, prose
 from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.pager import Pager
 from harness_tui.ui.widgets.painted import set_titles
@@ -97,9 +97,9 @@ class Picker(Dialog[Picked[T]]):
     def _search(self) -> None:
         # One search at a time: keys that come meanwhile are folded into the next.
         if not self._searching or self._searching.done():
-            self._searching = asyncio.create_task(self._keep_up())
+            self._searching = asyncio.create_task(self._refresh_until_current())
 
-    async def _keep_up(self) -> None:
+    async def _refresh_until_current(self) -> None:
         query = None
         while query != self._input.value:
             query, message = self._input.value, self._empty

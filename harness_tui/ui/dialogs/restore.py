@@ -12,8 +12,8 @@ from harness_tui.protocol.data import FileDiff, RestorePlan, RestoreResult
 from harness_tui.ui.dialogs.dialog import Body, Confirmation, Hints
 from harness_tui.ui.dialogs.key_guard import Role
 from harness_tui.ui.dialogs.picker import Lines, Menu
-from harness_tui.ui.drawing import diff
-from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, prose
+from harness_tui.ui.render import diff
+from harness_tui.ui.render.sheets import Rows, Sheet, Stack, prose
 
 T = TypeVar("T")
 

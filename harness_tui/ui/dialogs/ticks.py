@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness_tui.protocol.data import FileDiff
-from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.render.cells import Line
 
 
 class Ticks:

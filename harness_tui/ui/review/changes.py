@@ -15,8 +15,8 @@ _NEARBY = 8
 
 
 class Changes:
-    def __init__(self, attachment: SessionLink, listed: ReviewList, is_unfolded: bool = False) -> None:
-        self._call = attachment.call
+    def __init__(self, session: SessionLink, listed: ReviewList, is_unfolded: bool = False) -> None:
+        self._call = session.call
         self.listed = listed
         self.rows = {row.path: row for row in listed.rows}
         self.is_unfolded = is_unfolded

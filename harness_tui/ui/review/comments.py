@@ -11,8 +11,8 @@ from harness_tui.protocol.data import Comment
 from harness_tui.text import count
 from harness_tui.ui.dialogs.dialog import Dialog
 from harness_tui.ui.dialogs.note import NoteDialog
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.sheets import Rows
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.sheets import Rows
 from harness_tui.ui.widgets.pager import Pager
 from harness_tui.ui.workbench import Workbench
 

@@ -11,7 +11,7 @@ from harness_tui.protocol.data import Hunk
 from harness_tui.text import count, some
 from harness_tui.ui.dialogs import restore
 from harness_tui.ui.dialogs.note import NoteDialog
-from harness_tui.ui.drawing.sheets import prose
+from harness_tui.ui.render.sheets import prose
 from harness_tui.ui.review import comments, navigation
 from harness_tui.ui.review.changes import FOLD, Changes
 from harness_tui.ui.review.frame import Frame
@@ -106,10 +106,10 @@ async def _count_all(changes: Changes) -> None:
         pass
 
 
-async def tick_all(frame: Frame, changes: Changes, only_kept: bool) -> None:
+async def tick_all(frame: Frame, changes: Changes, only_seen: bool) -> None:
     await _count_all(changes)
     hunks = changes.all_hunks()
-    wanted = [hunk for hunk in hunks if hunk.seen] if only_kept else [] if all(h.ticked for h in hunks) else hunks
+    wanted = [hunk for hunk in hunks if hunk.seen] if only_seen else [] if all(h.ticked for h in hunks) else hunks
     _mark(frame, changes, hunks, ticked=False)
     _mark(frame, changes, wanted, ticked=True)
 
@@ -144,6 +144,6 @@ async def commit(frame: Frame, changes: Changes) -> None:
         message = await frame.ask(dialog)
     if message is not None:
         if await bench.call(requests.Commit(chosen, message)):
-            bench.prompting.lend_terminal()
+            bench.approvals.lend_terminal()
         frame.finish(None)
         bench.go_to("message")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from harness_tui.protocol.data import SCOPE_NAMES, Hunk, ReviewList
 from harness_tui.text import count, some
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.sheets import Sheet
 from harness_tui.ui.review.changes import FOLD, Changes
 
 _TABS = {"new": "since last look", "turn": "this turn", "session": "session", "uncommitted": "uncommitted"}

@@ -15,7 +15,7 @@ from harness_tui.protocol.data import ScopeName
 from harness_tui.text import count
 from harness_tui.ui.dialogs.dialog import Dialog
 from harness_tui.ui.dialogs.picker import Menu
-from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.render.sheets import Sheet
 from harness_tui.ui.review import file_list
 from harness_tui.ui.review.changes import FOLD, Changes
 from harness_tui.ui.review.hunk_view import HunkView
@@ -44,7 +44,7 @@ class Frame(Dialog[None]):
         self.view, self._files, self._tabs = HunkView(), _Files(), Label()
         self._columns = Container(self._files, self.view, id="columns")
         self._counting: asyncio.Task[None] | None = None
-        self._looked = 0  # What came later than the opening is news the next time.
+        self._reviewed_seq = 0  # What came later than the opening is news the next time.
         self._tabs.show([file_list.tabs(None)])
 
     def parts(self) -> list[Widget]:
@@ -61,7 +61,7 @@ class Frame(Dialog[None]):
 
     def finish(self, result: None) -> None:
         if self.is_active:
-            self.bench.app.start(self.bench.call(requests.CloseReview(self._looked)), quiet=True)
+            self.bench.app.start(self.bench.call(requests.CloseReview(self._reviewed_seq)), quiet=True)
         super().finish(result)
 
     def on_resize(self) -> None:
@@ -77,7 +77,7 @@ class Frame(Dialog[None]):
         if isinstance(event, events.TurnEnded | events.Ready) and self.changes and self.is_active:
             self.work(self.reload())
         elif isinstance(event, events.ApprovalChanged | events.Status):
-            self._entitle()
+            self._show_title()
 
     def work(self, job: Awaitable[object]) -> None:
         """Keys wait until it is done, since what they mean depends on it."""
@@ -101,8 +101,8 @@ class Frame(Dialog[None]):
 
     async def open(self, scope: ScopeName | None, branch: str = "") -> None:
         listed = await self.bench.call(requests.OpenReview(scope, branch, self.path))
-        self._looked = self._looked if self.changes else listed.seq
-        self.changes = Changes(self.bench.attachment, listed, bool(self.changes and self.changes.is_unfolded))
+        self._reviewed_seq = self._reviewed_seq if self.changes else listed.seq
+        self.changes = Changes(self.bench.session, listed, bool(self.changes and self.changes.is_unfolded))
         self._tabs.show([file_list.tabs(listed), *([[(listed.remark, "warning")]] if listed.remark else [])])
         await self.go_to(self.path)
         self.count()
@@ -174,9 +174,9 @@ class Frame(Dialog[None]):
         self._files.show(file_list.FileList(changes, self.view.is_committing) if changes.items else Sheet(), True)
         if self.path in changes.items:
             self._files.go_to(changes.items.index(self.path))
-        self._entitle()
+        self._show_title()
 
-    def _entitle(self) -> None:
+    def _show_title(self) -> None:
         if not (changes := self.changes):
             return
         if self.view.is_committing:
@@ -191,7 +191,7 @@ class Frame(Dialog[None]):
                 shown = [hunk for path, row in changes.rows.items() if not row.fold for hunk in changes.hunks(path)]
                 facts += [f"{sum(hunk.seen for hunk in shown):,} of {count(len(shown), 'hunk')} kept"] if shown else []
         facts += [count(len(changes.comments), "comment")] if changes.comments else []
-        is_asked = self.bench.prompting.approval is not None
+        is_asked = self.bench.approvals.approval is not None
         state = "A question waits: Esc" if is_asked else "the agent is working" if self.bench.status.busy else ""
         set_titles(self.box, " · ".join(facts), state)
 

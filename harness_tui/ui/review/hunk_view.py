@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness_tui.protocol.data import Comment, FileDiff, Hunk
 from harness_tui.text import count
-from harness_tui.ui.drawing import annotated, cells
-from harness_tui.ui.drawing.annotated import Annotated, Insert
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.diff import Diff, sides_of
-from harness_tui.ui.drawing.highlight import Source
-from harness_tui.ui.drawing.sheets import Sheet, prose
+from harness_tui.ui.render import annotated, cells
+from harness_tui.ui.render.annotated import Annotated, Insert
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.diff import Diff, sides_of
+from harness_tui.ui.render.highlight import Source
+from harness_tui.ui.render.sheets import Sheet, prose
 from harness_tui.ui.review.file_list import box
 from harness_tui.ui.widgets.pager import Pager
 
@@ -19,7 +19,7 @@ _READY = 4
 _MAX_AHEAD = 3000
 
 
-def _makers(hunk: Hunk, room: int) -> str:
+def _blame(hunk: Hunk, room: int) -> str:
     if not hunk.blame:
         return "not by the agent in this session"
     latest, others = hunk.blame[0], [count(len(hunk.blame) - 1, "other call")] if hunk.blame[1:] else []
@@ -102,7 +102,7 @@ class HunkView(Pager):
 
     def _heading(self, number: int, hunk: Hunk, width: int) -> list[Line]:
         assert self.diff
-        who = _makers(hunk, width // 3)
+        who = _blame(hunk, width // 3)
         mark = box([hunk], self.is_committing)
         line = [mark if mark[0].strip() else ("○ ", "muted"), (f"{number}/{len(self.hunks)} ", "bold"), (who, "muted")]
         note = cells.paragraphs(self.diff.note, "warning", width) if self.diff.note and number == 1 else []

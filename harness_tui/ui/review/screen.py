@@ -60,8 +60,8 @@ _HANDLERS: dict[ReviewKey | CommitKey, Handler] = {
     ),
     CommitKey.TICK: lambda frame, changes: decisions.tick(frame, changes, whole_file=False),
     CommitKey.TICK_FILE: lambda frame, changes: decisions.tick(frame, changes, whole_file=True),
-    CommitKey.ALL: lambda frame, changes: decisions.tick_all(frame, changes, only_kept=False),
-    CommitKey.KEPT: lambda frame, changes: decisions.tick_all(frame, changes, only_kept=True),
+    CommitKey.ALL: lambda frame, changes: decisions.tick_all(frame, changes, only_seen=False),
+    CommitKey.KEPT: lambda frame, changes: decisions.tick_all(frame, changes, only_seen=True),
     CommitKey.COMMIT: decisions.commit,
 }
 _SCOPES = {str(number): name for number, name in enumerate(SCOPE_NAMES, 1)}

@@ -6,10 +6,10 @@ from textual import events
 from textual.binding import Binding, BindingType
 
 from harness_tui.protocol.data import Comment
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.highlight import Source
-from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.highlight import Source
+from harness_tui.ui.render.sheets import Sheet
 from harness_tui.ui.widgets.painted import Painted
 
 FAR = 1 << 40

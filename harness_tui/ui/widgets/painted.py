@@ -12,9 +12,9 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from harness_tui.text import one_line
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.highlight import Source
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.highlight import Source
 from harness_tui.ui.theme import Palette
 
 _titles: WeakKeyDictionary[Widget, tuple[str, str]] = WeakKeyDictionary()

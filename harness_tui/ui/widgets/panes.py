@@ -4,8 +4,8 @@ from textual import events
 from textual.containers import Horizontal
 from textual.widget import Widget
 
-from harness_tui.clients import typed
-from harness_tui.ui.drawing.cells import Line
+from harness_tui.clients import screen_state
+from harness_tui.ui.render.cells import Line
 
 ALL_THREE, WITH_DRAWER, WITHOUT_VIEWER = 120, 90, 80
 NAMES = {"tree": "Files", "viewer": "Viewer", "chat": "Chat"}
@@ -22,7 +22,7 @@ class Panes(Horizontal):
         self.hidden: set[str] = set()
         self.zoomed = False
         self.has_file = False
-        self._shares = typed.widths()  # Of the tree and the chat, in percent.
+        self._shares = screen_state.widths()  # Of the tree and the chat, in percent.
         self._dragged = ""
 
     @property
@@ -75,7 +75,7 @@ class Panes(Horizontal):
         if self.is_single or (name == "tree" and (self.has_drawer or not tree.display)):
             return
         self._resize(name, self._width(name) + (columns if name == self.current else -columns))
-        typed.save_widths(self._shares)
+        screen_state.save_widths(self._shares)
 
     def _width(self, name: str) -> int:
         """As it was last set, which a key that is held down must not wait to see."""
@@ -98,7 +98,7 @@ class Panes(Horizontal):
     def on_mouse_up(self) -> None:
         if self.app.mouse_captured is self:
             self.release_mouse()
-            typed.save_widths(self._shares)
+            screen_state.save_widths(self._shares)
 
     def tabs(self) -> Line:
         if not self.is_single:

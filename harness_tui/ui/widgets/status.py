@@ -8,8 +8,8 @@ from harness_tui.protocol.events import Status
 from harness_tui.text import count
 from harness_tui.ui import actions
 from harness_tui.ui.actions import ACTIONS, Scope, key_label
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
 from harness_tui.ui.widgets.painted import Painted
 
 MAX_KEYS = 6

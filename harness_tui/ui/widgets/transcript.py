@@ -11,11 +11,11 @@ from textual.timer import Timer
 
 from harness_tui.protocol import events
 from harness_tui.ui.actions import bindings
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.conversation import ChatEntries
-from harness_tui.ui.drawing.entries import ChatEntry
-from harness_tui.ui.drawing.highlight import Source
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.conversation import ChatEntries
+from harness_tui.ui.render.entries import ChatEntry
+from harness_tui.ui.render.highlight import Source
 from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.pager import FAR, MOVES
 from harness_tui.ui.widgets.painted import Painted
@@ -89,7 +89,7 @@ class Transcript(Painted, can_focus=True):
             due = max(self._last_frame + FRAME_SECONDS, self._last_key + TYPING_SECONDS)
             self._timer = after(self, max(due - time.monotonic(), least), self._draw_now)
 
-    def keep_step(self) -> None:
+    def sync_with_typing(self) -> None:
         """While the person types, a frame comes just after each key, where it cannot hold up the next one."""
         self._last_key = time.monotonic()
         if self._timer:

@@ -9,9 +9,9 @@ from textual.message import Message
 from harness_tui.protocol.data import FolderEntry, Mark
 from harness_tui.text import parents
 from harness_tui.ui.actions import bindings
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.sheets import Sheet
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.sheets import Sheet
 from harness_tui.ui.widgets.pager import MOVES, Pager
 from harness_tui.ui.widgets.painted import set_titles
 

@@ -11,9 +11,9 @@ from textual.message import Message
 
 from harness_tui.protocol.data import Comment, Page
 from harness_tui.ui.actions import bindings
-from harness_tui.ui.drawing import annotated, cells, diff
-from harness_tui.ui.drawing.highlight import Source
-from harness_tui.ui.drawing.sheets import Code, Sheet, prose
+from harness_tui.ui.render import annotated, cells, diff
+from harness_tui.ui.render.highlight import Source
+from harness_tui.ui.render.sheets import Code, Sheet, prose
 from harness_tui.ui.widgets.pager import MOVES, Pager
 from harness_tui.ui.widgets.painted import set_titles
 

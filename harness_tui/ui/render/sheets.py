@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from harness_tui.protocol.data import Comment
 from harness_tui.text import visible
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.highlight import Source
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.highlight import Source
 
 
 class Span(NamedTuple):

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from harness_tui.protocol.data import FileDiff
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.highlight import Source
-from harness_tui.ui.drawing.sheets import Sheet, Span
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.highlight import Source
+from harness_tui.ui.render.sheets import Sheet, Span
 
 _WORD = re.compile(r"\w+|\s+|.")
 OLD, NEW = 0, 1

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from harness_tui.protocol import events
 from harness_tui.protocol.data import OWN_COMMAND
 from harness_tui.text import bounded, count
-from harness_tui.ui.drawing import cells, markdown
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.highlight import Source
+from harness_tui.ui.render import cells, markdown
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.highlight import Source
 
 _SIGNS = {
     "ok": ("✓", "success"),

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from harness_tui.text import split_lines
-from harness_tui.ui.drawing.cells import MAX_COLUMNS, Line
+from harness_tui.ui.render.cells import MAX_COLUMNS, Line
 
 SLICE_SECONDS = 0.004
 _MAX_LEXED_LINE = 20_000

@@ -3,10 +3,10 @@
 import time
 
 from harness_tui.protocol import events
-from harness_tui.ui.drawing import entries
-from harness_tui.ui.drawing.entries import ChatEntry
+from harness_tui.ui.render import entries
+from harness_tui.ui.render.entries import ChatEntry
 
-KEPT_ENTRIES = 300
+MAX_ENTRIES = 300
 
 
 class ChatEntries:
@@ -67,7 +67,7 @@ class ChatEntries:
 
     def forget_old(self) -> int:
         """Drops whole turns from the start, which can be fetched again. Returns how many entries went."""
-        for index in reversed(range(1, len(self.entries) - KEPT_ENTRIES)):
+        for index in reversed(range(1, len(self.entries) - MAX_ENTRIES)):
             if isinstance(message := self.entries[index], entries.Message):
                 self.entries, self.first_seq = self.entries[index:], message.seq
                 return index

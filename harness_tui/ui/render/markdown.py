@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from harness_tui.ui.drawing import cells
-from harness_tui.ui.drawing.cells import Line, Run
+from harness_tui.ui.render import cells
+from harness_tui.ui.render.cells import Line, Run
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

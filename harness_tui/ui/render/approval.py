@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from harness_tui.protocol.data import Approval, FileDiff, Preview
 from harness_tui.text import count
-from harness_tui.ui.drawing import cells, diff
-from harness_tui.ui.drawing.cells import Line
-from harness_tui.ui.drawing.sheets import Rows, Sheet, Stack, Verbatim, prose
+from harness_tui.ui.render import cells, diff
+from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.sheets import Rows, Sheet, Stack, Verbatim, prose
 
 Tick = Callable[[FileDiff], Line]  # What goes before a file's name.
 
