@@ -1,1 +1,1 @@
-"""The connection to a session, and the clients that need no screen."""
+"""The one-shot client, and what the clients share."""

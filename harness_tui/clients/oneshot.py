@@ -5,57 +5,19 @@ import contextlib
 import json
 import signal
 import sys
-import termios
-import time
-from collections.abc import Callable
 
-from harness_tui.clients.connection import Connection
-from harness_tui.clients.launching import SessionSocket
+from harness_tui.clients.terminal import ProgressPrinter, confirm, file_row, progress
 from harness_tui.errors import HarnessError
+from harness_tui.host.connection import Connection
+from harness_tui.host.host import Host
+from harness_tui.host.spawn import SessionSocket
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.answer import FinalAnswer
-from harness_tui.protocol.data import Approval, FileDiff
-from harness_tui.store import catalog
+from harness_tui.protocol.data import Approval
 from harness_tui.text import count, one_line, split_lines, visible
 
 JSON_VERSION = 1
 DONE, FAILED, REFUSED, INTERRUPTED = 0, 1, 3, 130
-
-
-def progress(text: str, end: str = "\n") -> None:
-    print(visible(text), file=sys.stderr, flush=True, end=end)
-
-
-def progress_printer() -> Callable[[events.Status], None]:
-    """Prints how far long work has come, once a second at most."""
-    last = 0.0
-
-    def show(status: events.Status) -> None:
-        nonlocal last
-        if status.progress and time.monotonic() - last >= 1:
-            last = time.monotonic()
-            progress(f"  {status.progress}")
-
-    return show
-
-
-def file_row(file: FileDiff) -> str:
-    counts = f"  +{file.added} -{file.removed}" if file.edits else ""
-    note = f" ({file.note})" if file.note else ""
-    return f"{'!' if file.conflict else file.mark} {one_line(file.path)}{counts}{note}"
-
-
-async def confirm(prompt: str) -> bool:
-    """What was typed before the question showed is thrown away, so that it cannot answer it."""
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    progress(f"{prompt} [y/N] ", end="")
-    loop.add_reader(sys.stdin, typed.set)
-    try:
-        await typed.wait()
-    finally:
-        loop.remove_reader(sys.stdin)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _describe(approval: Approval) -> str:
@@ -75,13 +37,14 @@ def _describe(approval: Approval) -> str:
 
 
 class OneShot:
-    def __init__(self, link: SessionSocket, as_json: bool, fresh: bool) -> None:
+    def __init__(self, host: Host, link: SessionSocket, as_json: bool, fresh: bool) -> None:
+        self._host = host
         self._link = link
         self._json = as_json
         self._fresh = fresh
         self._events: asyncio.Queue[events.Event | None] = asyncio.Queue()
         self._status = events.Status()
-        self._show_progress = progress_printer()
+        self._printer = ProgressPrinter()
         self._answer = FinalAnswer()
         self._refused = False
         self._asking: asyncio.Task[None] | None = None
@@ -110,7 +73,7 @@ class OneShot:
                 await connection.quit(discard=self._discards)
             connection.detach()
         if self._status.is_copy:
-            progress(self._fate_of_copy())
+            progress(self._about_copy())
         self._emit("end", exit_code=code, answer=self._answer.text, cost=self._status.cost)
         if self._answer.text and not self._json:
             print(visible(self._answer.text.replace("\r\n", "\n")).rstrip("\n"), flush=True)
@@ -120,11 +83,11 @@ class OneShot:
     def _discards(self) -> bool:
         return self._fresh and "worktree" not in (self._link.launch.sandbox, self._status.sandbox)
 
-    def _fate_of_copy(self) -> str:
+    def _about_copy(self) -> str:
         name, changes = self._link.session_id, f"Changes made in the {self._status.sandbox} sandbox"
         if self._discards:
             return f"{changes} were discarded; `harness-tui kept` lists its files."
-        if not catalog.has_copy(name):
+        if not self._host.has_copy(name):
             return f"Session {name} left no changes, so its copy is gone."
         return f"{changes} stay in the copy: `harness-tui apply {name}` merges them, and `--resume {name}` opens it."
 
@@ -142,7 +105,7 @@ class OneShot:
             if (retry := event.retry) and not self._status.retry and retry.number > 1:
                 progress(f"Retry {retry.number} of {retry.of} in {retry.seconds} s.")
             self._status = event
-            self._show_progress(event)
+            self._printer.show(event)
         return event
 
     async def _turn(self, prompt: str) -> int:

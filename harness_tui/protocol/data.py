@@ -223,8 +223,13 @@ class BackupRow(Record, frozen=True):
 class SessionRow(Record, frozen=True):
     id: str
     title: str
+    folder: str
+    sandbox: str
+    role: Role
+    messages: int
     updated: float
     running: bool
+    state: State
     has_copy: bool
 
 
@@ -294,11 +299,21 @@ class RestorePlan(Record, frozen=True):
     moves_git: bool = False
     obstacle: str = ""  # Why none of it can be done.
     check: str = ""  # For a landing: the command that is to run on the merged result first.
+    check_failure: str = ""  # That command's output, if it has run and failed.
 
 
 class RestoreResult(Record, frozen=True):
     text: str
     complete: bool  # No conflict was left.
+
+
+class CopyOutcome(Record, frozen=True):
+    """What became of a copy that was landed or dropped."""
+
+    ends_session: bool
+    landed: str = ""  # Names the files that landed.
+    branch: str = ""  # Says where the copy's commits are.
+    complete: bool = True  # No conflict was left.
 
 
 class Page(Record, frozen=True):

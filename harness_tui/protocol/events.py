@@ -221,6 +221,10 @@ class Status(Event, frozen=True):
     expires_at: float | None = None
     link: str = ""  # Trouble with the sandbox or its watcher.
 
+    @property
+    def running_jobs(self) -> list[data.JobStatus]:
+        return [job for job in self.jobs if job.exit_code is None]
+
 
 class Streamed(Event, frozen=True):
     text: str

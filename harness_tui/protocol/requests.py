@@ -29,6 +29,10 @@ class Hello(Request[None], frozen=True):
     environment: dict[str, str] = {}
 
 
+class Ping(Request[None], frozen=True):
+    """The reply comes after the events that replay the session."""
+
+
 class Send(Request[None], frozen=True):
     """Start a turn, or queue the message if one is running."""
 
@@ -148,10 +152,6 @@ class Rename(Request[None], frozen=True):
 
 class Fork(Request[str], frozen=True):
     pass
-
-
-class ListSessions(Request[list[data.SessionRow]], frozen=True):
-    """Those of this session's folder, latest first."""
 
 
 class DeleteSession(Request[None], frozen=True):
@@ -319,18 +319,28 @@ class PlanTask(Request[data.NewTask], frozen=True):
     text: str
 
 
-class CheckMerged(Request[str], frozen=True):
-    """Brings the original's changes into the copy, and runs the check there. Returns its output if it fails."""
+class PlanLanding(Request[data.RestorePlan], frozen=True):
+    """Plan the merge of the session's copy into the workspace."""
+
+    check: bool = True  # First bring the workspace's changes into the copy, and run `check_command` there.
+
+
+class Land(Request[data.CopyOutcome], frozen=True):
+    """Land these files of the plan. Unless a ticked file is left out, the session then ends and its copy is removed."""
+
+    token: str
+    paths: tuple[str, ...]
+    stay_open: bool = False
 
 
 class HandOver(Request[None], frozen=True):
     """Has the agent resolve the conflicts with the original, or else mend the failing check."""
 
 
-class DecideOnBranch(Request[str], frozen=True):
-    """Comes before the Quit that discards a copy. Returns what the person should hear."""
+class DropCopy(Request[data.CopyOutcome], frozen=True):
+    """End the session, and remove its copy without landing it."""
 
-    keeps: bool = False
+    keep_branch: bool = False
 
 
 class SaveSnapshot(Request[str], frozen=True):

@@ -27,8 +27,8 @@ class OwnCard:
         launch = workspace.project.launch
         self._folder = launch.folder
         new = Card(journal.id, journal.history[0].time, launch.role == "task", bool(workspace.origin))
-        kept = board.read(self._folder, journal.id) if len(journal.history) > 1 else None
-        self._card = replace(new, step=kept.step, outcome=kept.outcome, branch=kept.branch) if kept else new
+        old = board.read(self._folder, journal.id) if len(journal.history) > 1 else None
+        self._card = replace(new, step=old.step, outcome=old.outcome, branch=old.branch) if old else new
         self._approval: Approval | None = None
         self._doing, self._outcome = self._card.step, self._card.outcome
         self._answer = FinalAnswer()
@@ -76,7 +76,7 @@ class OwnCard:
             step=(status.activity or "") if is_queued or is_starting else " ".join(step[:_MAX_STEP].split()),
             approval=approval.id if approval else "",
             cost=self._journal.cost,
-            ports=tuple(outside for job in status.jobs if job.exit_code is None for _, outside in job.ports),
+            ports=tuple(outside for job in status.running_jobs for _, outside in job.ports),
         )
         if not self._written or (state, self._card.cost) != (self._written.state, self._written.cost):
             self._write()
@@ -120,7 +120,7 @@ class OwnCard:
         return await asyncio.to_thread(count)
 
     def close(self) -> None:
-        """It stays for as long as the session's copy does."""
+        """The card stays for as long as the session's copy does."""
         self._is_closed = True
         if catalog.has_copy(self._journal.id):
             board.write(self._folder, replace(self._card, state="ended", approval="", ports=()))

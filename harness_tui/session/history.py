@@ -1,4 +1,4 @@
-"""Lists conversations, and pages through, forks and rewinds this one."""
+"""Pages through the conversation, forks it and rewinds it."""
 
 import bisect
 import shutil
@@ -7,7 +7,6 @@ from harness_tui.approval.approvals import Approvals
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
-from harness_tui.protocol.data import SessionRow
 from harness_tui.store import catalog, log
 
 PAGE = 120
@@ -41,13 +40,6 @@ def older(chat: list[events.ChatEvent], before: int) -> list[events.ChatEvent]:
 
 def list_messages(chat: list[events.ChatEvent]) -> list[tuple[int, str]]:
     return [(e.seq, e.text) for e in reversed(chat) if isinstance(e, events.UserMessage) and not e.mid_turn]
-
-
-def list_sessions(folder: str) -> list[SessionRow]:
-    return [
-        SessionRow(found.id, found.title, found.updated, bool(catalog.holder(found.id)), catalog.has_copy(found.id))
-        for found in catalog.sessions(folder)
-    ]
 
 
 def rewind(journal: Journal, approvals: Approvals, seq: int) -> None:

@@ -1,4 +1,4 @@
-"""Hands each request to the function that answers it, with the state that this one needs."""
+"""Hands each request to the function that answers it, with the state that the function needs."""
 
 import asyncio
 from typing import Any
@@ -10,7 +10,7 @@ from harness_tui.model import selection
 from harness_tui.project import virtualenv
 from harness_tui.protocol import events, requests
 from harness_tui.review import reviewed_files
-from harness_tui.session import choices, cleanup, history, sign_in, tasks, turns
+from harness_tui.session import choices, cleanup, history, land, sign_in, tasks, turns
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.tasks import unapplied_work
@@ -28,15 +28,18 @@ _BETWEEN_TURNS = (
     | requests.UndoRevert
     | requests.AskReviewer
     | requests.Commit
-    | requests.CheckMerged
+    | requests.PlanLanding
+    | requests.Land
     | requests.HandOver
 )
 
 
 async def answer(session: Session, client: Client, request: requests.Request[Any]) -> object:
-    """These need no sandbox, so they are answered while one is still starting."""
+    """Requests that need no sandbox are answered even while it is starting."""
     journal, project = session.journal, session.workspace.project
     match request:
+        case requests.Ping():
+            pass
         case requests.Answer():
             return request.reply(choices.answer(session, request))
         case requests.Interrupt():
@@ -75,8 +78,6 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
             return request.reply(history.older(journal.conversation.chat, request.before))
         case requests.ListMessages():
             return request.reply(history.list_messages(journal.conversation.chat))
-        case requests.ListSessions():
-            return request.reply(await asyncio.to_thread(history.list_sessions, project.launch.folder))
         case requests.DeleteSession():
             await cleanup.delete(request.id, session.workspace.undo_store.cap, journal.live)
         case requests.Export():
@@ -136,12 +137,14 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             return request.reply(
                 sum(not c.is_folder for c in await unapplied_work.unapplied(workspace, journal.ledger))
             )
-        case requests.CheckMerged():
-            return request.reply(await tasks.check_merged(session))
+        case requests.PlanLanding():
+            return request.reply(client.offer(await land.plan(session, request)))
+        case requests.Land():
+            return request.reply(await land.land(session, client.take_restoration(), request))
         case requests.HandOver():
-            await tasks.hand_over(session)
-        case requests.DecideOnBranch():
-            return request.reply(await tasks.decide_on_branch(session, request.keeps))
+            await land.hand_over(session)
+        case requests.DropCopy():
+            return request.reply(await land.drop(session, request.keep_branch))
         case requests.ListBackups():
             return request.reply(await asyncio.to_thread(workspace.original.backups.rows))
         case requests.FindUndo():

@@ -13,7 +13,7 @@ from harness_tui.clock import Clock
 from harness_tui.errors import HarnessError, UsageError, explain
 from harness_tui.fs import disk
 from harness_tui.protocol import events, requests, wire
-from harness_tui.protocol.data import Launch
+from harness_tui.protocol.data import CopyOutcome, Launch
 from harness_tui.session import cleanup, routes
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
@@ -38,7 +38,7 @@ class SessionServer:
         self._id = session_id
         self._lock = lock
         self._listener = listener
-        self._clients: set[Client] = set()  # Those that have said hello.
+        self._clients: set[Client] = set()  # Only clients that have said hello.
         self._session: Session | None = None
         self._closed: events.Closed | None = None
         self._discard = False
@@ -103,7 +103,7 @@ class SessionServer:
 
     def _has_work(self, session: Session) -> bool:
         status = session.journal.live.status
-        return status.busy or bool(self._sending) or any(job.exit_code is None for job in status.jobs)
+        return status.busy or bool(self._sending) or bool(status.running_jobs)
 
     async def _until_done(self) -> None:
         while not self._closed and (session := self._session):
@@ -197,3 +197,6 @@ class SessionServer:
                 traceback.print_exc()
             message = {"id": number, "error": explain(error)}
         client.write(wire.encode(message))
+        if isinstance(reply := message.get("reply"), CopyOutcome) and reply.ends_session:
+            self._discard = True
+            self.close()

@@ -17,7 +17,7 @@ from harness_tui.text import title_of
 
 
 class Summary(msgspec.Struct):
-    """A cache of what lists need from a log. It is rebuilt if it is missing."""
+    """What lists need from a log. This cache is rebuilt if it is missing."""
 
     id: str
     folder: str = ""
@@ -59,8 +59,12 @@ def log_of(session_id: str) -> Path:
 
 
 def draft_of(session_id: str) -> Path:
-    """The unsent message, as plain text. It exists only while there is one."""
+    """The unsent message, as plain text. The file exists only while there is a draft."""
     return folder_of(session_id) / "draft"
+
+
+def errors_of(session_id: str) -> Path:
+    return folder_of(session_id) / "errors.log"
 
 
 def socket_of(session_id: str) -> Path:
@@ -68,7 +72,7 @@ def socket_of(session_id: str) -> Path:
 
 
 def has_copy(session_id: str) -> bool:
-    """Whether a copy of the workspace, with changes that may be unapplied, is being kept."""
+    """Whether the session has a copy of the workspace, which may hold unapplied changes."""
     return (folder_of(session_id) / "sandbox/copied.json").exists()
 
 
@@ -83,7 +87,7 @@ def summary(session_id: str) -> Summary:
 
 
 def sessions(folder: str | None = None) -> list[Summary]:
-    """Those with something in them, latest first."""
+    """The sessions that hold a message, a draft or a copy, latest first."""
     found = (summary(name) for name in os.listdir(state_folder("sessions")))
     here = (s for s in found if s.folder and folder in (None, s.folder))
     chosen = (s for s in here if s.messages or has_copy(s.id) or draft_of(s.id).exists())

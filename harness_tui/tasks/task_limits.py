@@ -17,10 +17,10 @@ _RETRY_SECONDS = 0.2
 async def place_for_turn(project: Project, journal: Journal) -> AsyncIterator[None]:
     with contextlib.ExitStack() as held:
         if project.launch.role == "task":
-            while (place := board.take_slot(project.launch.folder, project.settings.max_tasks)) is None:
+            while (slot := board.take_slot(project.launch.folder, project.settings.max_tasks)) is None:
                 journal.live.doing("waiting for another task to end")
                 await asyncio.sleep(_RETRY_SECONDS)
-            held.callback(os.close, place)
+            held.callback(os.close, slot)
         yield
 
 

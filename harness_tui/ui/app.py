@@ -8,9 +8,10 @@ from typing import Any
 from textual import events
 from textual.binding import Binding
 
-from harness_tui.clients.launching import SessionSocket
 from harness_tui.clock import Clock
 from harness_tui.config import Settings
+from harness_tui.host.host import Host
+from harness_tui.host.spawn import SessionSocket
 from harness_tui.ui import actions
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.job_control import JobControl
@@ -31,9 +32,11 @@ class HarnessApp(BaseApp, inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # Its place is taken by the picker that files and sessions use too.
     BINDINGS = [Binding("ctrl+q", "leave", priority=True, id="quit")]
 
-    def __init__(self, link: SessionSocket, settings: Settings, clock: Clock, cooked: list[Any] | None = None) -> None:
+    def __init__(
+        self, host: Host, link: SessionSocket, settings: Settings, clock: Clock, cooked: list[Any] | None = None
+    ) -> None:
         """`cooked` is the state of a real terminal, to give back to other programs."""
-        super().__init__(settings, clock)
+        super().__init__(host, settings, clock)
         if cooked:
             self.job_control = JobControl(self, cooked, lambda: self.bench.session.save_draft())
         self._link = link

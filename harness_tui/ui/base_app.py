@@ -1,4 +1,4 @@
-"""What all parts of the screen ask of the application: its theme, its notices, and its terminal."""
+"""What all parts of the screen ask of the application: its host, its theme, its notices, and its terminal."""
 
 import os
 from collections.abc import Awaitable
@@ -10,10 +10,11 @@ from textual.app import App
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
-from harness_tui.clients.connection import SessionLostError
 from harness_tui.clock import Clock
 from harness_tui.config import Settings, nearest, user_file
 from harness_tui.errors import HarnessError, UsageError, explain
+from harness_tui.host.connection import SessionLostError
+from harness_tui.host.host import Host
 from harness_tui.text import one_line, visible
 from harness_tui.ui import theme
 from harness_tui.ui.actions import ACTIONS, NO_KEY, with_displaced
@@ -22,8 +23,9 @@ from harness_tui.ui.job_control import JobControl
 
 
 class BaseApp(App[str | Exception | None], inherit_bindings=False):
-    def __init__(self, settings: Settings, clock: Clock) -> None:
+    def __init__(self, host: Host, settings: Settings, clock: Clock) -> None:
         super().__init__(driver_class=Driver)
+        self.host = host
         self.clock = clock
         self.job_control: JobControl | None = None  # Set on a real terminal.
         self.animation_level = "none"

@@ -1,19 +1,18 @@
-"""Starts the session and the screen side by side, and leaves the terminal as it was found."""
+"""Runs the screen, and leaves the terminal as it was found."""
 
 import contextlib
 import os
 import sys
 import termios
-from collections.abc import Callable
 
 from harness_tui import config
-from harness_tui.clients.launching import SessionSocket
 from harness_tui.fast_import import uncollected
+from harness_tui.host.host import Host
+from harness_tui.host.spawn import SessionSocket
 from harness_tui.text import visible
 
 
-def run(open_session: Callable[[], SessionSocket]) -> int:
-    link = open_session()
+def run(host: Host, link: SessionSocket) -> int:
     found = termios.tcgetattr(0)
     try:
         # Keys typed while the screen loads wait unechoed, and Enter stays Enter.
@@ -30,7 +29,7 @@ def run(open_session: Callable[[], SessionSocket]) -> int:
             from harness_tui.clock import Clock
             from harness_tui.ui.app import HarnessApp
 
-            app = HarnessApp(link, settings, Clock(), cooked=found)
+            app = HarnessApp(host, link, settings, Clock(), cooked=found)
         if os.environ["TEXTUAL_FPS"] == "1000":
             del os.environ["TEXTUAL_FPS"]  # Not for the editor or the next session to inherit.
         farewell = app.run()

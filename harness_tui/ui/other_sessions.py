@@ -1,10 +1,8 @@
 """Follows the other sessions of the folder, and says when one of them needs the person."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable
 
-from harness_tui.errors import HarnessError
 from harness_tui.protocol.data import Card
 from harness_tui.text import count
 from harness_tui.ui import actions
@@ -12,41 +10,33 @@ from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.session_link import SessionLink
 from harness_tui.ui.widgets.status import StatusBar
 
-_FIRST_SECONDS, _BUSY_SECONDS, _QUIET_SECONDS = 0.3, 0.25, 1.0
+_FIRST_SECONDS = 0.3  # The first screen comes before the board.
 
 
 class OtherSessions:
     def __init__(self, app: BaseApp, session: SessionLink, bar: StatusBar) -> None:
         self._app, self._session, self._bar = app, session, bar
-        self.cards: list[Card] = []  # With this session's own only while somebody listens.
+        self.cards: list[Card] = []  # This session's card is among them.
         self.listener: Callable[[], None] | None = None
-        self.came_from = ""  # The session that the person left for a waiting prompt.
-        self.visited: set[str] = set()  # The questions that they have been to since.
-        self._heard: set[str] = set()  # Questions.
+        self.came_from = ""  # The session that the person left for a waiting approval.
+        self.visited: set[str] = set()  # The approvals that they have been to since.
+        self._heard: set[str] = set()  # The approvals that have rung the bell.
         self._working: set[str] = set()
-        self._reading = asyncio.Lock()
 
     @property
     def rest(self) -> list[Card]:
-        return [card for card in self.cards if card.id != self._session.link.session_id]
+        return [card for card in self.cards if card.id != self._session.id]
 
     async def follow(self) -> None:
         await asyncio.sleep(_FIRST_SECONDS)
-        while True:
-            with contextlib.suppress(HarnessError, OSError):
-                await self.read()
-            is_busy = self.listener or any(card.state != "ended" for card in self.rest)
-            await asyncio.sleep(_BUSY_SECONDS if is_busy else _QUIET_SECONDS)
+        async for cards in self._app.host.watch(self._session.link.launch.folder):
+            self.cards = cards
+            self.show()
 
-    async def read(self) -> None:
-        from harness_tui.clients import tasks
-
-        async with self._reading:
-            link = self._session.link
-            cards = await tasks.cards(link.launch.folder, but="" if self.listener else link.session_id)
-            if cards != self.cards:
-                self.cards = cards
-                self.show()
+    async def refresh(self) -> None:
+        """For a key that acts on the cards, and so cannot wait for the host's next report."""
+        self.cards = await asyncio.to_thread(self._app.host.cards, self._session.link.launch.folder)
+        self.show()
 
     def show(self) -> None:
         waiting = [card for card in self.rest if card.state == "waiting"]
@@ -71,14 +61,12 @@ class OtherSessions:
             self.listener()
 
     def place(self) -> str:
-        """Where what a prompt asks about would happen, if that could be in doubt."""
+        """Where an approved call would act, if that could be in doubt."""
         status = self._session.status
         if status.is_task:
             return f"in the copy of “{status.title}”"
         return "in your own folder" if not status.is_copy and any(card.is_task for card in self.rest) else ""
 
     def farewell(self) -> str:
-        from harness_tui.clients import tasks
-
-        number = tasks.number_kept(self._session.link.launch.folder)
+        number = sum(card.is_task for card in self._app.host.cards(self._session.link.launch.folder))
         return f"The board keeps {count(number, 'task')}, and those at work go on. /tasks shows them." if number else ""

@@ -8,9 +8,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from harness_tui.clients import launching, screen_state
-from harness_tui.clients.connection import Connection, SessionLostError
+from harness_tui.clients import screen_state
 from harness_tui.errors import HarnessError
+from harness_tui.host.connection import Connection
+from harness_tui.host.spawn import SessionSocket
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.ui.base_app import BaseApp
@@ -23,9 +24,7 @@ _DRAFT_SECONDS = 0.15
 
 
 class SessionLink:
-    def __init__(
-        self, app: BaseApp, link: launching.SessionSocket, composer: Composer, bar: StatusBar, take: Take
-    ) -> None:
+    def __init__(self, app: BaseApp, link: SessionSocket, composer: Composer, bar: StatusBar, take: Take) -> None:
         self._app = app
         self._composer = composer
         self._bar = bar
@@ -39,15 +38,20 @@ class SessionLink:
         self._slow = 0
         self._moving = asyncio.Lock()  # Held on the way from one session to another.
         self._home: Connection | None = None  # Keeps alive the session that the person left for a task.
+        self.expected_end = ""  # The session that this screen is landing or dropping.
         self.farewell: Callable[[], str] = str
         self.unsent: list[str] = []  # Taken from the message box, and not yet in the log.
+
+    @property
+    def id(self) -> str:
+        return self.link.session_id
 
     @property
     def resuming(self) -> Launch:
         """The mode and model may have been switched since the start, and a session's log has the latest."""
         return replace(self.link.launch, mode=None, model="", base_url="")
 
-    def attach(self, link: launching.SessionSocket) -> None:
+    def attach(self, link: SessionSocket) -> None:
         self.link = link
         connection = self.connection = Connection(link, lambda event: self._receive(connection, event))
         if not link.started:
@@ -68,7 +72,7 @@ class SessionLink:
             self._composer.clear()
             try:
                 session_id = await self.connection.call(target) if isinstance(target, requests.Fork) else target
-                link = await asyncio.to_thread(launching.reach, session_id, launch)
+                link = await asyncio.to_thread(self._app.host.open, session_id, launch)
             except BaseException:
                 self._composer.put_back(draft)
                 raise
@@ -89,14 +93,13 @@ class SessionLink:
         for connection in filter(None, (self.connection, self._home)):
             connection.detach()
 
-    async def visit(self, session_id: str) -> Connection:
+    def visit(self, session_id: str) -> contextlib.AbstractAsyncContextManager[Connection]:
+        return self._app.host.visit(session_id, self.resuming)
+
+    async def require_reachable(self, session_id: str) -> None:
         """Raises, with what to do, if another version of this program runs that session."""
-        visitor = Connection(await asyncio.to_thread(launching.reach, session_id, self.resuming), lambda event: None)
-        try:
-            await visitor.call(requests.ListRules())
-        except SessionLostError as error:
-            raise HarnessError(str(error)) from error
-        return visitor
+        async with self.visit(session_id):
+            pass
 
     async def call(self, request: requests.Request[T]) -> T:
         bar = self._bar
@@ -121,6 +124,8 @@ class SessionLink:
     def _receive(self, connection: Connection, event: events.Event | None) -> None:
         if connection is not self.connection or not self._app.is_running:
             return
+        if isinstance(event, events.Closed) and self.id == self.expected_end:
+            return
         if isinstance(event, events.Closed) and self.home and self.status.is_task:
             self._app.start(self._go_home(event.error or f"“{self.status.title}” was ended from elsewhere."))
         elif isinstance(event, events.Closed):
@@ -143,7 +148,7 @@ class SessionLink:
 
     async def _tell_once_shown(self, warning: str) -> None:
         """Any reply comes after the replayed transcript, which would wipe the notice."""
-        await self.call(requests.ListRules())
+        await self.call(requests.Ping())
         self._take(events.Toast(warning, "warning"))
 
     async def _resume(self) -> None:
@@ -151,9 +156,9 @@ class SessionLink:
         self._deaths = [*(when for when in self._deaths if now - when < 30), now]
         try:
             if len(self._deaths) > 3:
-                errors = launching.errors_of(self.link.session_id)
+                errors = self.link.error_log
                 raise HarnessError(f"The session's process keeps dying. Its log is safe; see {errors} for the cause.")
-            link = await asyncio.to_thread(launching.reach, self.link.session_id, self.resuming)
+            link = await asyncio.to_thread(self._app.host.open, self.id, self.resuming)
         except (HarnessError, OSError) as error:
             self._app.exit(error)
             return
@@ -170,7 +175,7 @@ class SessionLink:
         self._saving = asyncio.get_running_loop().call_later(0.02 if overdue else _DRAFT_SECONDS, self.save_draft)
 
     def load_draft(self) -> None:
-        self._saved = screen_state.draft(self.link.session_id)
+        self._saved = screen_state.draft(self.id)
         self._composer.put_back(self._saved)
         if self._composer.value:
             self.draft_changed()
@@ -184,5 +189,5 @@ class SessionLink:
         text = "\n".join(filter(None, (*self.unsent, self._composer.value)))
         if text != self._saved:
             with contextlib.suppress(OSError):
-                screen_state.save_draft(self.link.session_id, text)
+                screen_state.save_draft(self.id, text)
                 self._saved = text

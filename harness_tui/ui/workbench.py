@@ -11,8 +11,8 @@ from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widget import Widget
 
-from harness_tui.clients.launching import SessionSocket
 from harness_tui.errors import HarnessError
+from harness_tui.host.spawn import SessionSocket
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Approval
 from harness_tui.ui import actions, notices
@@ -175,10 +175,10 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     async def switch_to(self, session_id: str | None, answers: bool = False) -> None:
         """To another session on the board. With `answers`, its prompt opens even over a draft."""
-        if (old := self.session.link.session_id) != session_id:
+        if (old := self.session.id) != session_id:
             self.mode.settle()
             await self.session.switch_to(session_id, self.session.resuming, returns=True)
-            self.browser.swap(old, self.session.link.session_id)
+            self.browser.swap(old, self.session.id)
             self.approvals.leave(answers)
             self._busy_since = time.monotonic()
             self.others.show()

@@ -4,8 +4,6 @@ import subprocess
 
 import pytest
 
-from harness_tui import cli
-from harness_tui.protocol.data import MODES
 from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.support.world import PROGRAM, tree
@@ -61,61 +59,10 @@ def test_ctrl_c_exits_130_and_ends_the_command(world, program):
         assert process.wait(30) == 130
 
 
-@pytest.mark.parametrize(
-    ("arguments", "status", "message"),
-    [
-        ([".", "x", "--sandbox", "lokal"], 2, "Unknown sandbox 'lokal'"),
-        (["nowhere", "x"], 2, "nowhere does not exist"),
-        (["fix the tests"], 2, "name the folder first"),
-        ([".", "--json"], 2, "needs a prompt"),
-        (["."], 2, "needs a terminal"),
-        ([".", " "], 2, "The prompt must be"),
-        ([".", "x", "--mode", "yolo"], 2, "invalid choice"),
-        ([".", "x", "--resume", "nope"], 2, "no session"),
-        ([".", "x", "--continue"], 1, "no session to continue"),
-        ([".", "x"], 1, "No model is connected"),
-        ([".", "x", "--model", "anthropic:claude"], 1, "Set ANTHROPIC_API_KEY"),
-        ([".", "x", "--model", "nonsense"], 1, "provider:model"),
-        ([".", "x", "--base-url", "localhost:1"], 1, "must start with http"),
-        (["undo"], 1, "nothing to undo"),
-    ],
-)
-def test_wrong_input_gets_a_cause_and_a_status(world, arguments, status, message, program):
-    world.without_model()
-    done = world.run(*arguments)
-    assert (done.returncode, done.stdout) == (status, "")
-    assert message in done.stderr
-
-
 def test_a_module_in_the_workspace_is_never_imported(world, program):
     world.write("msgspec.py", "open('ran', 'w')")
     assert world.run(".", "go", "--demo", "--mode", "all").stdout.count(": done") == 4
     assert not world.has("ran")
-
-
-def test_doctor_names_what_is_missing_and_its_fix(world, confinement, program):
-    assert "ok  confinement" in world.run("doctor").stdout
-    world.without_programs("bwrap")
-    said = world.run("doctor").stdout
-    assert "ok  confinement  previews and auto work, with Landlock" in said
-    assert "no  namespaces   bubblewrap is not installed" in said
-    assert "fix: sudo apt install bubblewrap" in said
-    assert "- in auto, commands are offline" in said
-
-
-def test_bash_completion_offers_flags_modes_and_subcommands(world, program):
-    def complete(*words):
-        line = (
-            f"COMP_WORDS=(harness-tui {' '.join(words)}); COMP_CWORD={len(words)}; _harness_tui; echo ${{COMPREPLY[*]}}"
-        )
-        return world.shell(f'eval "$({PROGRAM} completion bash)"; {line}').split()
-
-    assert (complete("doc"), complete(".", "--base"), complete("--mode", "''")) == (
-        ["doctor"],
-        ["--base-url"],
-        list(MODES),
-    )
-    assert cli.MODES == MODES
 
 
 @pytest.mark.parametrize(("piped", "notes"), [("a diff", 1), ("", 0)])

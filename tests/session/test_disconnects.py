@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from harness_tui.clients import launching
-from harness_tui.clients.connection import Connection
+from harness_tui.host.connection import Connection
+from harness_tui.host.host import Host
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.store import log
@@ -191,7 +191,7 @@ async def test_kill_9_at_a_random_moment_loses_nothing(world, first):
 
     async def chatter():
         seen = asyncio.Queue()
-        connection = Connection(launching.reach(f"kill-{first}", launch), seen.put_nowait)
+        connection = Connection(Host().open(f"kill-{first}", launch), seen.put_nowait)
         while not isinstance(await seen.get(), events.Ready):
             pass
         while True:

@@ -4,8 +4,8 @@ import asyncio
 
 from textual import events
 
-from harness_tui.clients import launching
 from harness_tui.config import Settings
+from harness_tui.host.host import Host
 from harness_tui.ui.app import HarnessApp
 from harness_tui.ui.dialogs.approval import QUIET_SECONDS, ApprovalDialog
 from tests.support.clock import StoppedClock
@@ -15,7 +15,7 @@ class Screen:
     def __init__(self, session, size=(160, 45)):
         self.session = session
         self.clock = StoppedClock()
-        self.app = HarnessApp(launching.reach(session.id, session.launch), Settings(), self.clock)
+        self.app = HarnessApp(Host(), Host().open(session.id, session.launch), Settings(), self.clock)
         self._shown, self._done = asyncio.Event(), asyncio.Event()
         self._running = session.spawn(self._run(size))
         session.until(lambda: self._shown.is_set() and self.app.bench.session.ready)

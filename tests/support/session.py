@@ -9,11 +9,11 @@ import subprocess
 import time
 from unittest import mock
 
-from harness_tui.clients import launching
-from harness_tui.clients.connection import Connection
-from harness_tui.clients.launching import SessionSocket
 from harness_tui.clients.oneshot import OneShot
 from harness_tui.clock import Clock
+from harness_tui.host.connection import Connection
+from harness_tui.host.host import Host
+from harness_tui.host.spawn import SessionSocket
 from harness_tui.model import selection
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
@@ -134,7 +134,7 @@ class Session:
     def one_shot(self, prompt, as_json=False):
         """What `harness-tui . PROMPT` would print and exit with."""
         out, err = io.StringIO(), io.StringIO()
-        client = OneShot(launching.reach(self.id, self.launch), as_json, fresh=False)
+        client = OneShot(Host(), Host().open(self.id, self.launch), as_json, fresh=False)
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             code = self._runner.run(client.run(prompt))
         assert "Traceback" not in err.getvalue(), err.getvalue()

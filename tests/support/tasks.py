@@ -14,7 +14,7 @@ def task(world, mode="auto", sandbox="worktree", **more):
 
 
 def finish(session, keeps_branch=False):
-    said = session.call(requests.DecideOnBranch(keeps_branch))
+    said = session.call(requests.DropCopy(keeps_branch)).branch
     session.close()
     return said
 

@@ -224,6 +224,18 @@ def test_dropping_a_task_asks_first_and_keeps_its_files(world, confinement, prog
     assert (world.has("made"), [entry["paths"] for entry in world.backups()]) == (False, [["made"]])
 
 
+def test_a_task_whose_check_fails_can_be_landed_anyway(world, confinement, program):
+    world.configure("check_command = 'echo broken; false'")
+    screen = with_a_done_task(world)
+    choose(screen, "Task-one", "l")
+    screen.sees("The check fails on the merged result", "broken")
+    screen.press("l")
+    screen.sees("the check FAILED", "y land the ticked files")
+    screen.press("y")
+    screen.sees("Landed “Task-one”")
+    assert (world.read("made"), leftovers(world)) == ("x", [])
+
+
 def test_one_key_tours_the_open_prompts_which_say_where_they_act(world, confinement):
     world.write("a.txt")
     world.commit()

@@ -81,10 +81,23 @@ def test_the_check_runs_on_the_merged_result(world, sandbox):
     world.configure("check_command = '! (grep -h task a.txt && cat clash.txt)'")
     session = task(world, sandbox=sandbox)
     session.results(bash("sed -i s/1/task/ a.txt"))
-    assert session.call(requests.CheckMerged()) == ""
+    assert session.call(requests.PlanLanding()).check_failure == ""
     world.write("clash.txt", "mine")
-    assert session.call(requests.CheckMerged()) == "Exit 1: line task\nmine"
+    assert session.call(requests.PlanLanding()).check_failure == "Exit 1: line task\nmine"
     assert ([row.path for row in session.plan("land").files], world.read("a.txt")) == (["a.txt"], LINES)
+
+
+@in_each
+def test_a_landing_ends_the_task_only_once_every_ticked_file_has_landed(world, sandbox):
+    session = task(world, sandbox=sandbox)
+    session.results(bash("sed -i s/1/task/ a.txt b.txt"))
+    with pytest.raises(HarnessError, match="Ask for it again"):
+        session.call(requests.Land("unknown", ()))
+    outcome = session.call(requests.Land(session.call(requests.PlanLanding()).token, ("a.txt",)))
+    assert (outcome.ends_session, "task" in world.read("a.txt"), world.read("b.txt")) == (False, True, LINES)
+    outcome = session.call(requests.Land(session.call(requests.PlanLanding()).token, ("b.txt",)))
+    session.leave()
+    assert (outcome.ends_session, "task" in world.read("b.txt"), leftovers(world)) == (True, True, [])
 
 
 def test_undo_in_the_persons_session_takes_a_landing_back_before_its_own_work(world, program):
@@ -122,6 +135,7 @@ def test_a_one_shot_run_keeps_its_work_for_apply(world, program):
     world.shell("git checkout -q a.txt; sed -i s/9/mine/ a.txt; touch clash")
     done = world.run("apply", name)
     assert (done.returncode, "The check failed" in done.stderr, "task" in world.read("a.txt")) == (1, True, False)
+    assert "Checking the merged result: ! test -e clash" in done.stderr
     assert world.run("apply", name, "--no-check").returncode == 0
     assert (world.read("a.txt"), leftovers(world)) == (LINES.replace("1", "task").replace("9", "mine"), [])
     assert "has no copy" in world.run("apply", name).stderr
@@ -139,7 +153,7 @@ def test_an_edit_follows_the_other_sides_rename(world, sandbox, mover, with_chec
     session = task(world, sandbox=sandbox)
     session.results(edit("a.txt", "line 1", "line edited") if mover == "person" else bash(move))
     world.shell(move if mover == "person" else change)
-    assert not with_check or session.call(requests.CheckMerged()) == ""
+    assert not with_check or session.call(requests.PlanLanding()).check_failure == ""
     assert session.restore("land").complete
     assert (world.has("a.txt"), world.read("moved.txt")) == (False, LINES.replace("1", "edited").replace("9", "moved"))
     assert session.plan("land").files == ()

@@ -16,18 +16,17 @@ from harness_tui.ui.workbench import Workbench
 
 
 def detach(bench: Workbench, _: str) -> None:
-    bench.app.exit(f"The session goes on. Come back with: harness-tui --resume {bench.session.link.session_id}")
+    bench.app.exit(f"The session goes on. Come back with: harness-tui --resume {bench.session.id}")
 
 
 async def quit_session(bench: Workbench, _: str) -> None:
-    """A task is only left."""
+    """Quitting in a task leaves that task running."""
     if bench.status.is_task:
         if not bench.session.home:
             bench.app.exit(bench.others.farewell())
             return
         await bench.switch_to(bench.session.home)
-        await bench.call(requests.ListRules())  # Its status comes first.
-        await bench.others.read()
+        await bench.call(requests.Ping())  # Waits for that session's status.
     if bench.status.busy:
         keys = [("y", "stop it and quit"), ("d", "detach, and let it run")]
         answer = await bench.show(KeyDialog("Quit?", "A turn is running.", keys))
@@ -49,7 +48,7 @@ async def quit_session(bench: Workbench, _: str) -> None:
 
 
 async def _unapplied(bench: Workbench) -> int:
-    """A sandbox that is slow or out of reach must not keep the person from quitting. Its work is then kept."""
+    """A sandbox that is slow or out of reach must not keep the person from quitting. Its copy then stays."""
     try:
         return await asyncio.wait_for(bench.call(requests.CountUnapplied()), 20)
     except (HarnessError, TimeoutError):
@@ -75,7 +74,7 @@ async def pick(bench: Workbench, query: str) -> None:
         return Option(summary, summary.title or "(no message)", " · ".join(filter(None, (state, when, summary.id))))
 
     while True:
-        options = list(map(option, await bench.call(requests.ListSessions())))
+        options = list(map(option, await asyncio.to_thread(bench.app.host.sessions, link.launch.folder)))
         if not (
             picked := await bench.show(Picker("Sessions in this folder", among(options), query, removable="delete"))
         ):
@@ -84,7 +83,7 @@ async def pick(bench: Workbench, query: str) -> None:
         if not picked.remove:
             if chosen.id != link.session_id:
                 if chosen.running:
-                    (await bench.session.visit(chosen.id)).detach()
+                    await bench.session.require_reachable(chosen.id)
                 await bench.session.switch_to(chosen.id, bench.session.resuming)
             return
         copy = " Its copy of the workspace goes too; /kept has the unapplied files." if chosen.has_copy else ""
@@ -94,7 +93,8 @@ async def pick(bench: Workbench, query: str) -> None:
             if chosen.id == link.session_id:
                 raise HarnessError("This session is open. Start another with /new, then delete it.")
             if chosen.running:
-                await (await bench.session.visit(chosen.id)).leave()
+                async with bench.session.visit(chosen.id) as other:
+                    await other.leave()
             await bench.call(requests.DeleteSession(chosen.id))
 
 

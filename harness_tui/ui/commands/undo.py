@@ -2,6 +2,7 @@
 
 import time
 
+from harness_tui.clients.undo_owner import visit_undo_owner
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.text import size, some
@@ -13,7 +14,7 @@ from harness_tui.ui.workbench import Workbench
 
 async def _dealt_with_jobs(bench: Workbench) -> bool:
     """False if the person backs out."""
-    if not (running := [job for job in bench.status.jobs if job.exit_code is None]) or bench.status.busy:
+    if not (running := bench.status.running_jobs) or bench.status.busy:
         return True
     listed = "\n".join(f"{job.id}  {job.command}" for job in running)
     text = f"{listed}\n\nA job that goes on may write over what is put back, and files that it has open are left alone."
@@ -30,29 +31,25 @@ async def restore(bench: Workbench, action: requests.RestoreAction) -> None:
 
 
 async def undo(bench: Workbench, _: str) -> None:
-    """With no work of its own, a session undoes the folder's latest, in the session that did it."""
+    """A session with no work of its own undoes the folder's latest work, in the session that did that work."""
+
+    async def find_other() -> str | None:
+        session_id = await bench.call(requests.FindUndo())
+        return None if session_id == bench.session.id else session_id
+
     if not await _dealt_with_jobs(bench):
         return
-    resumed = set()
-    while (owner := await bench.call(requests.FindUndo())) != bench.session.link.session_id:
-        visitor = await bench.session.visit(owner)
-        try:
-            # Only once that session has been resumed is it known whether a command that was cut short changed anything.
-            await visitor.call(requests.FindUndo())
-            if owner in resumed or await bench.call(requests.FindUndo()) == owner:
-                if result := await offer(bench.show, visitor.call, requests.PlanRestore("undo")):
-                    bench.tell(f"In session {owner}: {result.text} To redo, open that session with /sessions.")
-                return
-        finally:
-            await visitor.leave() if visitor.link.started else visitor.detach()
-        resumed.add(owner)
-    await restore(bench, "undo")
+    async with visit_undo_owner(find_other, bench.session.visit) as owner:
+        if not owner:
+            await restore(bench, "undo")
+        elif result := await offer(bench.show, owner.call, requests.PlanRestore("undo")):
+            bench.tell(f"In session {owner.link.session_id}: {result.text} To redo, open that session with /sessions.")
 
 
 async def kept(bench: Workbench, query: str) -> None:
     rows = await bench.call(requests.ListBackups())
     if not rows:
-        raise HarnessError("Nothing is kept for this folder yet. Files are kept when they are removed or replaced.")
+        raise HarnessError("This folder has no backups yet. A file is backed up when it is removed or replaced.")
 
     async def options(text: str) -> list[Option[str]]:
         found = []
@@ -64,7 +61,7 @@ async def kept(bench: Workbench, query: str) -> None:
                 found.append(Option(row.id, label, f"{size(row.size)} · {when}"))
         return found
 
-    while picked := await bench.show(Picker("Kept files: type a path, or what replaced it", options, query)):
+    while picked := await bench.show(Picker("Backups: type a path, or what replaced it", options, query)):
         if await offer(bench.show, bench.call, requests.PlanRestore("restore", backup_id=picked.value)):
             return
 

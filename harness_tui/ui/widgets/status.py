@@ -42,7 +42,7 @@ class StatusBar(Painted):
 
     def _facts(self) -> Line:
         status = self.status
-        running = sum(job.exit_code is None for job in status.jobs)
+        running = len(status.running_jobs)
         left = max(int((status.expires_at - time.time()) / 60), 0) if status.expires_at else None
         mode = self.chosen or status.mode
         noted = f"{mode} ({status.mode_note})" if status.mode_note and mode == status.mode else mode

@@ -1,4 +1,4 @@
-"""Reaches a session's socket, starting its process if it has none. This runs before anything heavy is imported."""
+"""Connects to a session's socket, and starts the session's process if there is none."""
 
 import os
 import socket
@@ -22,9 +22,9 @@ class SessionSocket(NamedTuple):
     socket: socket.socket
     started: bool  # False if the session was already running.
 
-
-def errors_of(session_id: str) -> Path:
-    return catalog.folder_of(session_id) / "errors.log"
+    @property
+    def error_log(self) -> Path:
+        return catalog.errors_of(self.session_id)
 
 
 def _connect(session_id: str) -> socket.socket | None:
@@ -39,12 +39,12 @@ def _spawn(session_id: str, lock: int, launch: Launch) -> None:
     """The socket listens before the process exists, so nobody has to wait or poll for it."""
     path = catalog.socket_of(session_id)
     path.unlink(missing_ok=True)
-    errors = os.open(errors_of(session_id), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    errors = os.open(catalog.errors_of(session_id), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     with socket.socket(socket.AF_UNIX) as listener, open(errors, "wb") as stderr:
         listener.bind(str(path))
         listener.listen()
         handed = (lock, listener.fileno())
-        # -P keeps a module in the workspace from standing in for one of ours.
+        # -P keeps a module in the workspace from shadowing one of ours.
         argv = [sys.executable, "-P", "-m", "harness_tui.session", session_id, *map(str, handed)]
         argv.append(os.fsdecode(wire.encode(launch)))
         _children[:] = [child for child in _children if child.poll() is None]
@@ -60,9 +60,9 @@ def _spawn(session_id: str, lock: int, launch: Launch) -> None:
         _children.append(child)
 
 
-def reach(session_id: str | None, launch: Launch) -> SessionSocket:
-    """None is a new session. Whoever gets the lock starts the process, so two clients can never start two."""
-    session_id, deadline = session_id or catalog.new_id(), time.monotonic() + 25
+def connect_or_start(session_id: str, launch: Launch) -> SessionSocket:
+    """Whoever gets the lock starts the process, so two clients can never start two."""
+    deadline = time.monotonic() + 25
     while True:
         if connection := _connect(session_id):
             return SessionSocket(session_id, launch, connection, started=False)

@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from harness_tui.clients.launching import SessionSocket, errors_of
 from harness_tui.errors import HarnessError, UsageError, explain
+from harness_tui.host.spawn import SessionSocket
 from harness_tui.protocol import events, requests, wire
 
 T = TypeVar("T")
@@ -25,6 +25,8 @@ class Connection:
     def __init__(self, link: SessionSocket, on_event: Callable[[events.Event | None], None]) -> None:
         self.link = link
         self.closed: events.Closed | None = None
+        self.status = events.Status()
+        self.is_live = False  # The replay of earlier events is over.
         self._on_event = on_event
         self._numbers = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
@@ -56,7 +58,7 @@ class Connection:
         try:
             self._on_event(event)
         except Exception as error:
-            log = errors_of(self.link.session_id)
+            log = self.link.error_log
             with contextlib.suppress(OSError), open(log, "a") as file:
                 traceback.print_exception(error, file=file)
             notice = f"An update could not be shown ({explain(error)}). The session goes on. The details are in {log}."
@@ -66,6 +68,8 @@ class Connection:
     def _receive(self, message: dict[str, Any]) -> None:
         if "type" in message:
             event = wire.to_event(message)
+            self.status = event if isinstance(event, events.Status) else self.status
+            self.is_live |= isinstance(event, events.Ready)
             if isinstance(event, events.Closed):
                 self.closed = event
             else:
@@ -106,6 +110,12 @@ class Connection:
         with contextlib.suppress(HarnessError):
             await self.call(requests.Quit(discard))
         await asyncio.wait([self._listening])
+
+    async def wait_closed(self) -> None:
+        """Waits for a session that is ending. Raises if it could not clear up."""
+        await asyncio.wait([self._listening])
+        if self.closed and self.closed.error:
+            raise HarnessError(self.closed.error)
 
     async def leave(self) -> None:
         """Detaches, and waits for the session to end if nothing else needs it."""

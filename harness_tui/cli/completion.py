@@ -1,27 +1,21 @@
-"""Writes shell completion scripts from the argument parsers, so that the two cannot drift apart."""
+"""`harness-tui completion`: writes a shell's completion script from the tables of arguments.
 
-from argparse import ArgumentParser
+shtab cannot do this, because it has no way to offer both folders and subcommands as the first word.
+"""
 
-
-def _flags(parser: ArgumentParser) -> dict[str, list[str]]:
-    """Each long flag, with the values that it may take."""
-    return {
-        flag: list(action.choices or ())
-        for action in parser._actions
-        for flag in action.option_strings
-        if flag.startswith("--")
-    }
+from harness_tui.cli.arguments import MODES, SUBCOMMANDS, WITHOUT_SUBCOMMAND
 
 
-def script(shell: str, parsers: dict[str, ArgumentParser]) -> str:
-    subcommands = " ".join(filter(None, parsers))
-    values = {flag: choices for flag, choices in _flags(parsers[""]).items() if choices}
-    values["--sandbox"] = ["local", "memory", "worktree"]
+def script(shell: str) -> str:
+    subcommands = " ".join(SUBCOMMANDS)
+    tables = {"": WITHOUT_SUBCOMMAND} | {name: table for name, (_, table) in SUBCOMMANDS.items()}
+    flags = {name: ["--help", *(one.name for one in table if one.name[0] == "-")] for name, table in tables.items()}
+    values = {"--mode": MODES, "--sandbox": ("local", "memory", "worktree")}
     if shell == "fish":
         lines = [f"complete -c harness-tui -n __fish_use_subcommand -a '{subcommands}'"]
-        for name, parser in parsers.items():
+        for name in flags:
             when = f"__fish_seen_subcommand_from {name}" if name else f"not __fish_seen_subcommand_from {subcommands}"
-            for flag in _flags(parser):
+            for flag in flags[name]:
                 choices = f" -x -a '{' '.join(values[flag])}'" if flag in values else ""
                 lines.append(f"complete -c harness-tui -n '{when}' -l {flag[2:]}{choices}")
         return "\n".join(lines)
@@ -31,13 +25,13 @@ def script(shell: str, parsers: dict[str, ArgumentParser]) -> str:
     ]
     lines = as_bash if shell == "zsh" else []
     lines += ["_harness_tui() {", "  local offered", '  case "${COMP_WORDS[1]}" in']
-    lines += [f'    {name}) offered="{" ".join(_flags(parser))}";;' for name, parser in parsers.items() if name]
-    lines += [f'    *) offered="{" ".join(_flags(parsers[""]))}";;', "  esac"]
+    lines += [f'    {name}) offered="{" ".join(flags[name])}";;' for name in SUBCOMMANDS]
+    lines += [f'    *) offered="{" ".join(flags[""])}";;', "  esac"]
     lines += [
         f'  [ "$COMP_CWORD" = 1 ] && offered="$offered {subcommands}"',
         '  case "${COMP_WORDS[COMP_CWORD-1]}" in',
     ]
     lines += [f'    {flag}) offered="{" ".join(choices)}";;' for flag, choices in values.items()]
-    lines += ["    --resume|export) offered=$(harness-tui sessions 2>/dev/null | cut -d' ' -f1);;", "  esac"]
+    lines += ["    --resume|export|apply) offered=$(harness-tui sessions 2>/dev/null | cut -d' ' -f1);;", "  esac"]
     lines += ['  COMPREPLY=($(compgen -W "$offered" -- "${COMP_WORDS[COMP_CWORD]}"))', "}"]
     return "\n".join([*lines, "complete -o dirnames -F _harness_tui harness-tui"])

@@ -1,0 +1,54 @@
+"""The command line. Nothing heavy is imported until the arguments say what is needed."""
+
+import os
+import sys
+
+from harness_tui.cli.arguments import parse
+from harness_tui.errors import HarnessError, UsageError, explain
+
+
+def _folder(name: str) -> str:
+    if os.path.isdir(name):
+        return os.path.realpath(name)
+    problem = "is not a folder" if os.path.exists(name) else "does not exist"
+    hint = 'To give a prompt, name the folder first: harness-tui . "…"' if " " in name else "See harness-tui --help."
+    raise UsageError(f"{name} {problem}. {hint}")
+
+
+def _run(words: list[str]) -> int:
+    arguments = parse(words)
+    if "folder" in arguments:
+        arguments.folder = _folder(arguments.folder)
+    if "subcommand" not in arguments:
+        from harness_tui.cli import start
+
+        return start.run(arguments)
+    if arguments.subcommand == "completion":  # Each new shell runs this, so it loads nothing more.
+        from harness_tui.cli import completion
+
+        print(completion.script(arguments.shell))
+        return 0
+    import asyncio
+
+    from harness_tui.cli import subcommand
+
+    return asyncio.run(subcommand.run(arguments))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        status = _run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = 1
+    except (HarnessError, OSError) as error:
+        from harness_tui.text import visible
+
+        print(f"harness-tui: {visible(explain(error))}", file=sys.stderr)
+        status = 2 if isinstance(error, UsageError) else 1
+    sys.exit(status)

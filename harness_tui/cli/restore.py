@@ -1,0 +1,64 @@
+"""What `undo`, `apply` and `kept --restore` share: a session to work in, and a plan to show and confirm."""
+
+import contextlib
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Collection
+
+from harness_tui.cli.start import log_in_and_open
+from harness_tui.clients.terminal import ProgressPrinter, confirm, file_row, progress
+from harness_tui.errors import HarnessError, UsageError
+from harness_tui.host.connection import Connection
+from harness_tui.host.host import Host
+from harness_tui.policy.paths import inside
+from harness_tui.protocol import events, requests
+from harness_tui.protocol.data import Launch, RestorePlan
+from harness_tui.text import one_line, some, visible
+
+
+@contextlib.asynccontextmanager
+async def attached(host: Host, session_id: str | None, launch: Launch) -> AsyncIterator[Connection]:
+    """Prints the session's progress and warnings. A process that was started for the block ends with it."""
+    printer = ProgressPrinter()
+
+    def show(event: events.Event | None) -> None:
+        match event:
+            case events.Status():
+                printer.show(event)
+            case events.Notice(level="warning", for_model=True) if connection.is_live:
+                progress(event.text)
+            case events.CallBegan(tool="check") if connection.is_live:
+                progress(f"Checking the merged result: {one_line(event.subject)}")
+
+    connection = Connection(log_in_and_open(host, session_id, launch), show)
+    try:
+        yield connection
+    finally:
+        if connection.link.started:
+            await connection.quit()
+        connection.detach()
+
+
+async def confirm_plan(plan: RestorePlan, chosen: Collection[str]) -> bool:
+    rows = (f"  {file_row(row)}{'' if row.path in chosen or row.conflict else ' (not ticked)'}" for row in plan.files)
+    progress("\n".join(filter(None, [plan.title, *rows, plan.warning])))
+    return not sys.stdin.isatty() or await confirm("Go ahead?")
+
+
+async def restore(
+    connection: Connection, request: requests.PlanRestore, named: list[str], ticks: Callable[[bool, bool], bool]
+) -> int:
+    """`ticks` chooses the rows. It is told whether the plan ticks a row, and whether `named` covers that row's path."""
+    plan = await connection.call(request)
+    if plan.obstacle:
+        raise HarnessError(plan.obstacle)
+    wanted = [os.path.normpath(name) for name in named]
+    covering = {row.path: [name for name in wanted if inside(name, row.path)] for row in plan.files}
+    if unknown := set(wanted).difference(*covering.values()):
+        raise UsageError(f"{some(sorted(unknown))} is not among the files of {plan.title}. Name it from the workspace.")
+    chosen = {row.path for row in plan.files if ticks(row.ticked, bool(covering[row.path]))}
+    if not await confirm_plan(plan, chosen):
+        return 1
+    result = await connection.call(requests.Restore(plan.token, tuple(chosen)))
+    print(visible(result.text))
+    return 0 if result.complete else 1

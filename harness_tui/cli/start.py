@@ -1,0 +1,118 @@
+"""`harness-tui [DIR] [PROMPT]`: opens a session, and starts the screen or a one-shot run on it."""
+
+import contextlib
+import fcntl
+import os
+import sys
+import termios
+from argparse import Namespace
+
+from harness_tui import config
+from harness_tui.errors import HarnessError, UsageError
+from harness_tui.host.host import Host
+from harness_tui.host.spawn import SessionSocket
+from harness_tui.paths import state_folder
+from harness_tui.protocol.data import MAX_MESSAGE, Launch, SessionRow
+
+_UNREAD = (
+    "harness-tui: What was piped in is not sent. To send it, give - as the prompt, as in: "
+    '(echo "review this"; git diff) | harness-tui . -'
+)
+
+
+def _demo_folder(host: Host) -> str:
+    """Each demo gets a project of its own. Earlier demos are deleted once no session is running."""
+    import shutil
+
+    from harness_tui.model.demo import create_project
+
+    home = state_folder("demo")
+    for old in home.iterdir():
+        rows = host.sessions(os.path.realpath(old / "greeter"))
+        if not host.running() and not any(row.running for row in rows):
+            for row in rows:
+                host.delete(row.id)
+            shutil.rmtree(old, ignore_errors=True)
+    folder = home / os.urandom(3).hex() / "greeter"
+    create_project(folder)
+    return os.path.realpath(folder)
+
+
+def _read_prompt(prompt: str) -> str:
+    if prompt == "-":
+        from harness_tui.encoding import decode
+
+        prompt = decode(sys.stdin.buffer.read(4 * MAX_MESSAGE + 1)) or ""
+    if not prompt.strip() or len(prompt) > MAX_MESSAGE:
+        raise UsageError(f"The prompt must be text of 1 to {MAX_MESSAGE:,} characters.")
+    return prompt
+
+
+def _warn_of_unread_input() -> bool:
+    """Returns whether anything was piped in beside the prompt."""
+    with contextlib.suppress(OSError):
+        if not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4))):
+            print(_UNREAD, file=sys.stderr)
+            return True
+    return False
+
+
+def _open_session(host: Host, arguments: Namespace) -> SessionSocket:
+    folder, sandbox = arguments.folder, arguments.sandbox or ""
+    found = host.find(arguments.resume) if arguments.resume else _latest(host, folder) if arguments.latest else None
+    if found:
+        if sandbox and sandbox != found.sandbox:
+            raise UsageError(f"Session {found.id} works in {found.sandbox}, so it cannot go on in {sandbox}.")
+        folder, sandbox = found.folder or folder, found.sandbox
+    elif arguments.demo:
+        folder = _demo_folder(host)
+    launch = Launch(folder, sandbox, arguments.model or "", arguments.base_url or "", arguments.mode, arguments.demo)
+    return log_in_and_open(host, found.id if found else None, launch)
+
+
+def log_in_and_open(host: Host, session_id: str | None, launch: Launch) -> SessionSocket:
+    """Reports wrong settings and lets ssh ask for a password first, before a screen takes over the terminal."""
+    tables = config.all_tables(launch.folder)
+    if any(config.merge([table], launch).sandbox.startswith("ssh://") for table in tables):
+        from harness_tui.project.project import Project
+        from harness_tui.sandbox.remote.ssh import SshSandbox
+
+        # A project's choice holds only if it is trusted.
+        if (spec := Project(launch).settings.sandbox).startswith("ssh://"):
+            SshSandbox(spec).log_in()
+    return host.open(session_id, launch)
+
+
+def _latest(host: Host, folder: str) -> SessionRow | None:
+    """Prefers a session that is running. None if the folder has only tasks."""
+    if not (rows := host.sessions(folder)):
+        raise HarnessError(f"There is no session to continue in {folder}. Leave out --continue to start one.")
+    own = [row for row in rows if not row.role]
+    running = [row for row in own if row.messages and row.running]
+    return next(iter(running + own), None)
+
+
+def run(arguments: Namespace) -> int:
+    if sum(map(bool, (arguments.latest, arguments.resume, arguments.demo))) > 1:
+        raise UsageError("Give only one of --continue, --resume and --demo.")
+    if arguments.prompt is None and arguments.json:
+        raise UsageError('--json needs a prompt, as in: harness-tui . "run the tests" --json')
+    if arguments.prompt is None and not (os.isatty(0) and os.isatty(1)):
+        raise UsageError('The workbench needs a terminal. Use ssh -t, or give a prompt: harness-tui . "…"')
+    host = Host()
+    if arguments.prompt is None:
+        from harness_tui.ui import launch
+
+        return launch.run(host, _open_session(host, arguments))
+    prompt = _read_prompt(arguments.prompt)
+    link = _open_session(host, arguments)
+    import asyncio
+
+    from harness_tui.clients.oneshot import OneShot
+
+    client = OneShot(host, link, arguments.json, fresh=not (arguments.latest or arguments.resume))
+    warned = _warn_of_unread_input()
+    status = asyncio.run(client.run(prompt))
+    if not warned:
+        _warn_of_unread_input()  # The writer of the pipe may have been slow.
+    return status

@@ -1,0 +1,25 @@
+"""Connects to the session that holds a folder's latest work, which is where an undo has to run."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from harness_tui.host.connection import Connection
+from harness_tui.protocol import requests
+
+
+@contextlib.asynccontextmanager
+async def visit_undo_owner(
+    find: Callable[[], Awaitable[str | None]],
+    visit: Callable[[str], contextlib.AbstractAsyncContextManager[Connection]],
+) -> AsyncIterator[Connection | None]:
+    """Yields None if `find` names no session."""
+    resumed = set()
+    while session_id := await find():
+        async with visit(session_id) as connection:
+            # Only once a session has been resumed is it known whether a command that was cut short changed anything.
+            await connection.call(requests.FindUndo())
+            if session_id in resumed or await find() == session_id:
+                yield connection
+                return
+        resumed.add(session_id)
+    yield None

@@ -1,0 +1,1 @@
+"""Where sessions live: the one interface that opens, lists, watches and ends them."""
