@@ -1,4 +1,4 @@
-"""What the person has typed, and their panes' widths. A client keeps these itself, since they outlive a session."""
+"""Drafts, earlier messages and the panes' widths. The client stores these itself, since they outlive a session."""
 
 import contextlib
 

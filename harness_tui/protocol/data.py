@@ -23,7 +23,7 @@ CALL_KINDS = (ONLINE_READ, EDITS)
 Choice = Literal["yes", "no", "stop", "nobody", "edit", "keep", "session", "project", "terminal"]
 ScopeName = Literal["new", "turn", "session", "uncommitted", "branch"]
 SCOPE_NAMES: tuple[ScopeName, ...] = ("new", "turn", "session", "uncommitted", "branch")
-Role = Literal["", "task", "landing"]  # A landing's session holds only that, so that undo can take it back.
+Role = Literal["", "task", "landing"]  # A landing is recorded in a session of its own, for undo.
 State = Literal["working", "waiting", "idle", "ended"]
 Fold = Literal["", "generated", "output"]  # Output is ignored, or lies untracked in a build's folder.
 OWN_COMMAND = "!"  # The tool of a call that the person typed.
@@ -49,7 +49,7 @@ class Launch(Record, frozen=True):
 
 
 class Version(Record, frozen=True):
-    """One state of a path. The digest names its bytes in the checkpoint store."""
+    """One state of a path. The digest names its bytes in the backups."""
 
     kind: Kind
     mode: int
@@ -87,9 +87,9 @@ class FileDiff(Record, frozen=True):
     edits: tuple[tuple[int, int, int, int], ...] = ()
     note: str = ""
     conflict: bool = False
-    not_in_git: bool = False  # It, or a file in it, is deleted and git cannot bring it back.
+    not_in_git: bool = False  # The change deletes a file that git cannot bring back.
     ticked: bool = True  # Chosen, unless the person says otherwise.
-    call: str = ""  # In a prompt for several calls, the one that makes it. Its rows are ticked together.
+    call: str = ""  # In an approval of several calls, the call behind this row. Its rows are ticked together.
 
 
 class GitEffect(Record, frozen=True):
@@ -109,7 +109,7 @@ class Preview(Record, frozen=True):
     output: str = ""
     can_keep: bool = False
     git: tuple[GitEffect, ...] = ()
-    spares: int = 0  # The seconds that keeping it would save, if those are worth a word.
+    spares: int = 0  # The seconds that applying the preview would save, if those are worth a word.
 
 
 class Approval(Record, frozen=True):
@@ -148,7 +148,7 @@ class Usage(Record, frozen=True):
     tokens: int = 0
     cost: float = 0.0
     sent: int = 0  # The tokens of the request.
-    cached: int = 0  # Those of them that came from the provider's cache.
+    cached: int = 0  # The request's tokens that came from the provider's cache.
 
 
 class ToolSchema(Record, frozen=True):
@@ -174,7 +174,7 @@ class JobStatus(Record, frozen=True):
     command: str
     exit_code: int | None = None
     confined: bool = False
-    ports: tuple[tuple[int, int], ...] = ()  # Each that it listens on, with the one of this machine that leads there.
+    ports: tuple[tuple[int, int], ...] = ()  # Each port of the job, with this machine's port that leads there.
 
     @property
     def addresses(self) -> str:
@@ -187,7 +187,7 @@ class JobStatus(Record, frozen=True):
 class Retry(Record, frozen=True):
     number: int
     of: int
-    seconds: int  # Until it is made.
+    seconds: int  # Until the retry.
 
 
 class Draft(Record, frozen=True):
@@ -246,7 +246,7 @@ class Card(Record, frozen=True, omit_defaults=False):
     outcome: Literal["", "queued", "done", "failed", "interrupted"] = ""  # Of its latest turn.
     branch: str = ""
     step: str = ""
-    approval: str = field(default="", name="question")  # The id of the one that it waits for.
+    approval: str = field(default="", name="question")  # The id of the approval that the session waits for.
     added: int = 0
     removed: int = 0
     cost: float = 0.0
@@ -290,14 +290,14 @@ class SetupFile(Record, frozen=True):
 
 
 class RestorePlan(Record, frozen=True):
-    """What an undo or one of its kin would do. Its token confirms exactly that."""
+    """What an undo, redo, restore or landing would do. The token confirms exactly this plan."""
 
     token: str
     title: str
     files: tuple[FileDiff, ...]
     warning: str = ""
     moves_git: bool = False
-    obstacle: str = ""  # Why none of it can be done.
+    obstacle: str = ""  # Why the plan cannot be carried out.
     check: str = ""  # For a landing: the command that is to run on the merged result first.
     check_failure: str = ""  # That command's output, if it has run and failed.
 
@@ -324,7 +324,7 @@ class Page(Record, frozen=True):
     note: str = ""
     diff: FileDiff | None = None
     stamp: str = ""
-    unchanged: bool = False  # It still has the stamp that the request named, so nothing else is sent.
+    unchanged: bool = False  # The file still has the stamp that the request named, so nothing else is sent.
 
 
 class Blame(Record, frozen=True):
@@ -334,8 +334,8 @@ class Blame(Record, frozen=True):
 
 
 class Hunk(Record, frozen=True):
-    id: str  # It stays the same for as long as the hunk does.
-    first: int  # Its edits, among those of its file.
+    id: str  # Stays the same for as long as the hunk's content does.
+    first: int  # `first` and `end` give the hunk's range in its file's edits.
     end: int
     blame: tuple[Blame, ...] = ()  # Latest first. None if it is not this session's work.
     is_mixed: bool = False  # Someone else has had a part in it.
@@ -380,11 +380,11 @@ class ReviewList(Record, frozen=True):
     scope: ScopeName
     branch: str = ""
     rows: tuple[ReviewRow, ...] = ()
-    files: tuple[ReviewedFile, ...] = ()  # The one to show first.
+    files: tuple[ReviewedFile, ...] = ()  # The file to show first.
     comments: tuple[Comment, ...] = ()
     nothing: str = ""  # What to say if there are no rows.
-    seq: int = 0  # The last change that it covers.
-    remark: str = ""  # On what it leaves out.
+    seq: int = 0  # The last change that the list covers.
+    remark: str = ""  # Says what the list leaves out.
 
 
 class ContextUse(Record, frozen=True):

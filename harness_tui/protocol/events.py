@@ -35,7 +35,7 @@ class SystemPrompt(Recorded, frozen=True, tag="Briefed"):
 
     instructions: str
     facts: dict[str, str] = {}  # By topic, those parts of the instructions that a later note can bring up to date.
-    tools: tuple[data.ToolSchema, ...] = ()  # Those that are not the same in every session.
+    tools: tuple[data.ToolSchema, ...] = ()  # The tools that are not the same in every session.
 
 
 class UserMessage(Recorded, frozen=True, tag="Said"):
@@ -45,7 +45,7 @@ class UserMessage(Recorded, frozen=True, tag="Said"):
     attachments: tuple[data.Attachment, ...] = ()
     prompt: str = ""
     mid_turn: bool = False
-    comments: tuple[str, ...] = ()  # The ids of those that it carries.
+    comments: tuple[str, ...] = ()  # The ids of the review comments that the message carries.
 
 
 class AssistantMessage(Recorded, frozen=True, tag="Replied"):
@@ -53,11 +53,11 @@ class AssistantMessage(Recorded, frozen=True, tag="Replied"):
     usage: data.Usage = data.Usage()
     provider: str = ""
     model: str = ""
-    cut_by: str = ""  # What ended it before the model did.
-    refused: bool = False  # That was the provider's refusal.
+    cut_by: str = ""  # What ended the reply before the model did.
+    refused: bool = False  # The provider's refusal is what cut the reply.
     heard: int = 0  # The last event before its request. Notes that came while it streamed belong after it.
     details: dict[str, Any] = {}  # Opaque data that its provider wants back.
-    to_reminder: bool = False  # It answers the reminder to check its work, and not the person.
+    to_reminder: bool = False  # The reply answers the reminder to check its work, and not the person.
 
     @property
     def text(self) -> str:
@@ -87,7 +87,7 @@ class CallEnded(Recorded, frozen=True):
     summary: str = ""
     saw: tuple[str, str] | None = None  # The path and digest of a file that the model has now read.
     images: tuple[data.Attachment, ...] = ()
-    lasts: bool = False  # It holds instructions, so compaction keeps it.
+    lasts: bool = False  # The output holds instructions, so compaction leaves it.
     last_line: str = ""  # Of what a command printed.
     printed: tuple[tuple[str, str], ...] = ()  # As `saw`, for each file that a command printed whole.
 
@@ -96,16 +96,16 @@ class Changed(Recorded, frozen=True):
     files: tuple[data.FileChange, ...]
     moved_git: bool = False
     backup_id: str = field(default="", name="landing")  # A transaction is committed once this is in the log.
-    happened: float = 0.0  # If that was before it could be recorded.
+    happened: float = 0.0  # When the change was made, if that was before it could be recorded.
     lost: tuple[str, ...] = ()  # Ignored folders in which files were deleted that have no backup.
     git: tuple[data.GitChange, ...] = ()
     built: tuple[str, ...] = ()  # Build folders that were written, which undo leaves as they are.
-    turn: int = 0  # The message that it belongs to, if that is not the latest.
+    turn: int = 0  # The message that the change belongs to, if that is not the latest.
     by_job: bool = False
     by_snapshot: bool = field(default=False, name="scanned")  # Then some may be the person's writes.
     call: str = ""  # The command, or what a file tool did.
     by_tool: bool = False
-    foreseen: tuple[str, ...] = ()  # Those that a scan found, and that the prediction or the preview had named.
+    foreseen: tuple[str, ...] = ()  # The snapshot's paths that the prediction or the preview had named.
 
 
 class Restored(Recorded, frozen=True):
@@ -134,7 +134,7 @@ class Notice(Recorded, frozen=True, tag="Noted"):
     text: str
     level: Level = "info"
     for_model: bool = False
-    topic: str = ""  # It is the latest word on this, as in `Briefed.facts`.
+    topic: str = ""  # The key in `SystemPrompt.facts` that this notice brings up to date.
 
 
 class Compacted(Recorded, frozen=True):
@@ -241,7 +241,7 @@ class CallOutput(Event, frozen=True):
 
 
 class ApprovalChanged(Event, frozen=True):
-    """The open question, sent again when its preview fills in. None closes it."""
+    """The open approval, sent again when its preview fills in. None closes it."""
 
     approval: data.Approval | None
 

@@ -61,8 +61,8 @@ class Answer(Request[bool], frozen=True):
     choice: data.Choice
     text: str = ""
     exit_code: int = 0  # Of a command that ran in the client's terminal.
-    rules: tuple[str, ...] = ()  # To store in place of those that the question offered.
-    unticked: tuple[str, ...] = ()  # Calls.
+    rules: tuple[str, ...] = ()  # To store in place of the rules that the approval offered.
+    unticked: tuple[str, ...] = ()  # The ids of the calls to leave out.
 
 
 class TerminalCommand(Request[list[str]], frozen=True):
@@ -92,7 +92,7 @@ class Connect(Request[str], frozen=True):
 
 
 class BeginSignIn(Request[str], frozen=True):
-    """To that MCP server, or else to a ChatGPT plan. Returns the address to open in a browser."""
+    """Sign in to that MCP server, or else to a ChatGPT plan. Returns the address to open in a browser."""
 
     server: str = ""
 
@@ -246,7 +246,7 @@ class ListComments(Request[list[data.Comment]], frozen=True):
 
 class SaveComment(Request[None], frozen=True):
     comment: data.Comment
-    file_text: str = ""  # For a new one: the text that its line numbers refer to.
+    file_text: str = ""  # For a new comment: the text that its line numbers refer to.
 
 
 class DropComment(Request[None], frozen=True):
@@ -263,7 +263,7 @@ class AskReviewer(Request[None], frozen=True):
 
 
 class ReadCommitMessage(Request[str], frozen=True):
-    """That of a commit which was put off, or which failed."""
+    """The message of a commit that was put off, or that failed."""
 
 
 class SaveCommitMessage(Request[None], frozen=True):
@@ -275,7 +275,7 @@ class DraftMessage(Request[str], frozen=True):
 
 
 class Commit(Request[bool], frozen=True):
-    """Starts it, and returns whether it is going to ask for a terminal."""
+    """Start the commit. Returns whether git is going to ask for a terminal."""
 
     hunks: dict[str, tuple[str, ...]]
     message: str
@@ -289,12 +289,12 @@ class PlanRestore(Request[data.RestorePlan], frozen=True):
     action: RestoreAction
     seq: int = 0
     path: str = ""
-    backup_id: str = ""  # For "restore": the id of a `KeptRow`, or a unique start of it.
+    backup_id: str = ""  # For "restore": the id of a `BackupRow`, or a unique start of it.
 
 
 class Restore(Request[data.RestoreResult], frozen=True):
     token: str
-    paths: tuple[str, ...] | None = None  # None takes those that the plan has ticked.
+    paths: tuple[str, ...] | None = None  # None takes the files that the plan has ticked.
 
 
 class ListBackups(Request[list[data.BackupRow]], frozen=True):
@@ -372,7 +372,7 @@ class ListServers(Request[list[tuple[str, str]]], frozen=True):
 
 
 class RestartServer(Request[str], frozen=True):
-    """Returns its state."""
+    """Returns the server's state."""
 
     name: str
     signs_out: bool = False

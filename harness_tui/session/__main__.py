@@ -22,7 +22,7 @@ def _wait_readable(peer: socket.socket) -> bool:
 def main(session_id: str, lock: str, listening: str, launch: str) -> None:
     listener = socket.socket(fileno=int(listening))
     first = listener.accept()[0] if _wait_readable(listener) else None
-    # On a small machine, loading beside the client would slow its first screen. It speaks once it has loaded.
+    # On a small machine, loading beside the client would slow its first screen. The client writes once it has loaded.
     if first and (os.cpu_count() or 1) <= _FEW_CORES:
         _wait_readable(first)
     with uncollected():
@@ -38,7 +38,7 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
 
     asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
     if sys.platform == "linux" and (asked.role or catalog.summary(session_id).role) == "task":
-        with contextlib.suppress(OSError):  # It keeps its share of the processor, but its wake-ups interrupt nobody.
+        with contextlib.suppress(OSError):  # A task gets its full share of the processor, but preempts nobody.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     loop, server = asyncio.new_event_loop(), SessionServer(session_id, int(lock), listener, Clock())
     loop.add_signal_handler(signal.SIGTERM, server.close)

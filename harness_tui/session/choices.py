@@ -75,7 +75,7 @@ async def connect(session: Session, request: requests.Connect) -> str:
 
 def remove_rule(project: Project, journal: Journal, rule: Rule) -> None:
     if rule.source == "session":
-        journal.record(events.RulesSet(tuple(kept for kept in journal.rules if kept != rule)))
+        journal.record(events.RulesSet(tuple(other for other in journal.rules if other != rule)))
     else:
         project.remove(rule)
 

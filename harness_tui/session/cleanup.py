@@ -52,7 +52,7 @@ async def sweep(folder: str, cap: int, live: Live) -> None:
 
 
 async def _remove_half_made(folder: str) -> None:
-    """The work trees of sessions that died while making or removing one."""
+    """Removes the work trees of sessions that died while making or removing one."""
     for record in await asyncio.to_thread(lambda: list(state_folder("sessions").glob("*/sandbox/worktree.json"))):
         if not catalog.has_copy(name := record.parts[-3]) and (other := catalog.summary(name)).folder == folder:
             with catalog.locked(name) as locked, contextlib.suppress(HarnessError, OSError):
@@ -101,7 +101,7 @@ async def _drop_if_unchanged(other: catalog.Summary, cap: int, live: Live) -> bo
 
 
 async def delete(session_id: str, cap: int, live: Live) -> None:
-    """Any work in the session's copy is kept first."""
+    """Any work in the session's copy is backed up first."""
     other = catalog.find(session_id)
     with catalog.locked(other.id) as locked:  # Otherwise a sweep would take it for dead, and clear its scratch folder.
         if locked and catalog.has_copy(other.id):
@@ -122,7 +122,7 @@ async def _end_worktree(copy: Copy, other: catalog.Summary, cap: int, live: Live
 
 
 def _is_abandoned(path: Path) -> bool:
-    """For what belongs to no session in this state folder: it is old, and nothing listens for it."""
+    """Whether a socket or scratch folder of an unknown session is old, and has no process listening."""
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
         return time.time() - path.stat().st_mtime > DAY and probe.connect_ex(str(path.with_suffix(".sock"))) != 0
     return False

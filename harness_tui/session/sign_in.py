@@ -65,5 +65,5 @@ async def sign_out(session: Session) -> str:
 
     outcome = await chatgpt.sign_out()
     if session.journal.choice.model.startswith(CHATGPT):
-        session.model.load(again=True)  # The one that is loaded holds the tokens.
+        session.model.load(again=True)  # The loaded model holds the tokens.
     return outcome

@@ -16,7 +16,7 @@ from harness_tui.workspace.workspace import Workspace
 
 
 async def land(workspace: Workspace, of_task: Journal, changes: Sequence[Change]) -> Applied:
-    """All of them, or none."""
+    """Applies all of the changes, or none."""
     name, title = catalog.new_id(), f"Landing of {of_task.summary.title}"[:MAX_TITLE]
     # A folder that the person has put files in just stays.
     staying = {one.path for one in (await check_changes(workspace.original, changes)).left if one.conflict == NOT_EMPTY}

@@ -12,17 +12,17 @@ Scope = Literal["everywhere", "message", "chat", "tree", "viewer"]
 
 
 class Action(NamedTuple):
-    name: str  # Also its key in the settings.
+    name: str  # Also the action's key in the settings.
     title: str
     keys: str = ""
     scope: Scope = "everywhere"
-    hint: str = ""  # Its word in the footer.
+    hint: str = ""  # The word in the footer.
     slash: bool = True
     also: str = ""  # Another name for its slash command.
 
 
 INTERRUPT = Action("interrupt", "Interrupt the turn", "escape", hint="interrupt", slash=False)
-ANSWER = Action("answer", "Open the waiting question, or start the plan", "ctrl+g", slash=False)
+ANSWER = Action("answer", "Open the waiting approval, or start the plan", "ctrl+g", slash=False)
 MODE = Action("mode", "Switch the approval mode", "shift+tab", hint="mode")
 NEXT_PANE = Action("next-pane", "Go to the next pane", "tab", hint="pane", slash=False)
 OPEN = Action("open", "Open a file by name", "ctrl+o", hint="open")
@@ -51,7 +51,7 @@ JOBS = Action("jobs", "List, read and stop background jobs")
 MCP = Action("mcp", "Show the MCP servers, restart one or sign in")
 TASK = Action("task", "Start a task beside this session")
 TASKS = Action("tasks", "Open the board of tasks", "f3")
-NEXT_WAITING = Action("next-waiting", "Go to the next waiting prompt, or back", "ctrl+n", slash=False)
+NEXT_WAITING = Action("next-waiting", "Go to the next waiting approval, or back", "ctrl+n", slash=False)
 LAND = Action("land", "Merge this task into the workspace, and end it")
 NEW = Action("new", "Start a new session", also="clear")
 SESSIONS = Action("sessions", "Open or delete a session", also="resume")
@@ -93,7 +93,7 @@ EDIT = Action("edit", "Open the file in $EDITOR", "e", "viewer")
 CLOSE = Action("close", "Close the file", "w", "viewer")
 ACTIONS = {action.name: action for action in list(globals().values()) if isinstance(action, Action)}
 COMMANDS = {name: action for action in ACTIONS.values() if action.slash for name in (action.name, action.also) if name}
-# The first release had these. Add none: a name that we add must not take over a command that somebody has.
+# Names that a person's own command cannot override. Add none, since somebody may have a command of that name.
 RESERVED = {
     *("mode", "open", "search", "help", "quit", "detach", "tree", "viewer", "zoom", "diff", "undo", "redo", "rewind"),
     *("apply", "snapshot", "jobs", "mcp", "new", "sessions", "fork", "rename", "export", "compact", "copy", "model"),
@@ -111,15 +111,15 @@ class ApprovalKey(Enum):
     STOP = "ctrl+c", "deny and stop", "Deny, and end the turn", "stop"
     TICK = "x", "tick", "Tick or untick one of several edits; so does its number", None
     ALWAYS = "a", "always", "Always allow, after showing the rule", None
-    SESSION = "s", "for this session", "Keep that rule for this session", "session"
-    PROJECT = "p", "for this project", "Keep that rule for this project", "project"
+    SESSION = "s", "for this session", "Save that rule for this session", "session"
+    PROJECT = "p", "for this project", "Save that rule for this project", "project"
     FILES = "f", "every file, this session", "In place of that rule, allow every edit for this session", "session"
     EDIT = "e", "edit", "Edit the command and then run it, or edit that rule", None
     TERMINAL = "exclamation_mark", "in your terminal", "Run it in your own terminal", "terminal"
-    PEEK = "v", "peek", "Peek at the code behind the prompt", None
+    PEEK = "v", "peek", "Peek at the code behind the approval", None
 
     def __init__(self, key: str, hint: str, title: str, choice: Choice | None) -> None:
-        """`choice` is what it answers at once."""
+        """`choice` is the answer that the key gives at once."""
         self.key, self.hint, self.title, self.choice = key, hint, title, choice
 
 
@@ -180,7 +180,7 @@ SCOPES: dict[Scope, str] = {
     "tree": "In the file tree",
     "viewer": "In the viewer",
 }
-# These cannot be rebound: scripts rely on some, and the rest are how one types and moves.
+# Keys that cannot be rebound: scripts rely on some, and the rest are how one types and moves.
 FIXED: dict[str, tuple[tuple[str, str], ...]] = {
     "Writing": (
         ("Enter", "Send; during a turn, queue"),
@@ -201,7 +201,7 @@ FIXED: dict[str, tuple[tuple[str, str], ...]] = {
 _ALSO_AT_AN_APPROVAL = (
     ("Shift+Tab", "Switch the mode for the calls that follow"),
     ("↑ ↓ Space ] [", "Scroll by a line, a page or a file"),
-    ("Ctrl+N F3", "Leave it open, and go to the next waiting prompt or the board"),
+    ("Ctrl+N F3", "Leave it open, and go to the next waiting approval or the board"),
 )
 NO_KEY = "unbound"  # Textual gives a key from the settings only to a binding that exists.
 _KEY_NAMES = {
@@ -248,8 +248,8 @@ def key_label(action: Action, keymap: Mapping[str, str], every: bool = False) ->
 
 def reference(keymap: Mapping[str, str]) -> dict[str, list[tuple[str, str, str]]]:
     """For each heading: keys, name or slash command, and what it does."""
-    prompt = [(label(entry.key), entry.title) for entry in ApprovalKey]
-    fixed = {**FIXED, "At a prompt": (*prompt, *_ALSO_AT_AN_APPROVAL)}
+    approval = [(label(entry.key), entry.title) for entry in ApprovalKey]
+    fixed = {**FIXED, "At an approval": (*approval, *_ALSO_AT_AN_APPROVAL)}
     found = {heading: [(keys, "", title) for keys, title in rows] for heading, rows in fixed.items()}
     for action in ACTIONS.values():
         name = " ".join(f"/{name}" for name in (action.name, action.also) if name) if action.slash else action.name

@@ -29,7 +29,7 @@ def _perform(bench: Workbench, action: actions.Action, argument: str) -> Awaitab
 
 class HarnessApp(BaseApp, inherit_bindings=False):
     CSS_PATH = "app.tcss"
-    ENABLE_COMMAND_PALETTE = False  # Its place is taken by the picker that files and sessions use too.
+    ENABLE_COMMAND_PALETTE = False  # Ctrl+P opens the same picker that files and sessions use.
     BINDINGS = [Binding("ctrl+q", "leave", priority=True, id="quit")]
 
     def __init__(
@@ -57,7 +57,7 @@ class HarnessApp(BaseApp, inherit_bindings=False):
             await self.bench.takes_keys.wait()
             await self._until_screen_takes_keys()
             if not self.screen_stack:
-                return  # It came after the key that quits.
+                return  # This key came after the one that quits.
         target = getattr(self.screen, "field", None) or self.focused if typed else None
         await super().on_event(event)
         if target:

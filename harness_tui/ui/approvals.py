@@ -1,6 +1,7 @@
-"""Decides when an open question takes the screen, and when it waits as a banner."""
+"""Decides when an open approval takes the screen, and when it waits as a banner."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -18,47 +19,37 @@ if TYPE_CHECKING:
     from harness_tui.ui.dialogs.approval import ApprovalDialog, Outcome
 
 
-Peek = Callable[[Approval], None]
 _ECHOES = {key.choice: key.key for key in (ApprovalKey.APPROVE, ApprovalKey.DENY, ApprovalKey.APPLY)}
 
 
+@dataclass
 class ApprovalPresenter:
-    def __init__(
-        self,
-        app: BaseApp,
-        session: SessionLink,
-        composer: Composer,
-        mode: ModeSwitch,
-        changed: Callable[[], None],
-        peek: Peek,
-        do: Callable[[Action], None],
-        where: Callable[[], str],
-        start_message: Callable[[str], None],
-    ) -> None:
-        self._app = app
-        self._session = session
-        self._composer = composer
-        self._mode = mode
-        self._ticks = Ticks()  # They outlast a peek.
-        self._changed = changed
-        self._peek = peek
-        self._do = do
-        self._where = where
-        self._start_message = start_message
+    _app: BaseApp
+    _session: SessionLink
+    _composer: Composer
+    _mode: ModeSwitch
+    _changed: Callable[[], None]
+    _peek: Callable[[Approval], None]
+    _do: Callable[[Action], None]
+    _where: Callable[[], str]
+    _start_message: Callable[[str], None]
+
+    def __post_init__(self) -> None:
         self.approval: Approval | None = None
+        self._ticks = Ticks()  # The ticks outlast a peek.
         self._dialog: ApprovalDialog | None = None
         self._blank: ApprovalDialog | None = None
         self._put_aside = ""
         self._answered = ""
         self._for_terminal = False
-        self._is_sought = False  # The person has come to this session for its question.
+        self._is_sought = False  # The person has come to this session for its approval.
 
     @property
     def is_waiting(self) -> bool:
         return self.approval is not None and self._dialog is None and self.approval.id != self._answered
 
     def prepare(self) -> "ApprovalDialog":
-        """Builds the next prompt while the model thinks."""
+        """Builds the next dialog while the model thinks."""
         from harness_tui.ui.dialogs.approval import ApprovalDialog
 
         if self._blank is None:
@@ -73,9 +64,9 @@ class ApprovalPresenter:
             self._ticks = Ticks(approval.preview.files if approval.preview else ())
         if self._dialog and approval and not is_new:
             self._dialog.update(approval)
-        elif prompt := self._dialog:
+        elif dialog := self._dialog:
             self._dialog = None
-            self._app.close_down_to(prompt)
+            self._app.close_down_to(dialog)
         if approval and approval.kind == "terminal" and self._for_terminal:
             self._for_terminal, self._answered = False, approval.id
             self._app.start(self._run_in_terminal(approval))
@@ -85,7 +76,7 @@ class ApprovalPresenter:
         self.offer(asked_for=is_sought)
 
     def leave(self, for_approval: bool) -> None:
-        """On the way to another session."""
+        """Closes the approval on screen, before a switch to another session."""
         self.take(None)
         self._is_sought = for_approval
 

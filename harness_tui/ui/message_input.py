@@ -54,7 +54,7 @@ class MessageInput:
                 await self._session.call(requests.RunUserCommand(text[1:].strip()))
             elif command and command not in (names := [name for name, _ in await self.commands()]):
                 raise HarnessError(f"There is no command /{command}. Did you mean /{nearest(command, names)}?")
-            elif self._session.status.model or not self._session.ready:
+            elif self._session.status.model or not self._session.connection.is_live:
                 await self._session.call(requests.Send(text, may_be_command=bool(command)))
             else:
                 self._composer.put_back(text)

@@ -18,7 +18,7 @@ def welcome(status: Status) -> list[tuple[str, str]]:
     if not status.model:
         return [("\nPress Enter to connect a model.\n", "heading"), (HOW_TO_CONNECT, "muted")]
     if status.model == DEMO_MODEL:
-        scripted = "Only the model is scripted. Its tools, the prompts and the diffs are real, on a sample project."
+        scripted = "Only the model is scripted. Its tools, the approvals and the diffs are real, on a sample project."
         return [("\nType “Add a --name flag” and press Enter.\n", "heading"), (scripted, "muted")]
     tips = "@ attaches a file\n! runs your own command\n/ lists commands\n? shows every key"
     return [("\nSay what to do, and press Enter.\n", "heading"), (tips, "muted")]

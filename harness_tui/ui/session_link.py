@@ -1,4 +1,4 @@
-"""The workbench's tie to a session: requests, the draft, and coming back when the process dies."""
+"""The workbench's connection to a session: sends requests, saves the draft, and resumes a process that has died."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,6 @@ class SessionLink:
         self._take = take
         self.link = link
         self.status = events.Status()
-        self.ready = False
         self._saved, self._saved_at = "", 0.0
         self._saving: asyncio.TimerHandle | None = None
         self._deaths: list[float] = []
@@ -62,9 +61,9 @@ class SessionLink:
         return self._home.link.session_id if self._home and not self._home.closed else None
 
     async def switch_to(self, target: str | requests.Fork | None, launch: Launch, returns: bool = False) -> None:
-        """What is typed or sent meanwhile is for the new session. The old one keeps running while it has work.
+        """Text that is typed or sent meanwhile goes to the new session. The old session runs on while it has work.
 
-        With `returns`, the person may soon be back, so it does not end at once.
+        With `returns`, the person may soon be back, so the old session does not end at once.
         """
         async with self._moving:
             self._write_draft()
@@ -134,7 +133,6 @@ class SessionLink:
             self._app.start(self._resume())
         else:
             self.status = event if isinstance(event, events.Status) else self.status
-            self.ready |= isinstance(event, events.Ready)
             self._take(event)
 
     async def _go_home(self, reason: str) -> None:

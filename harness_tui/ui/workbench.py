@@ -77,7 +77,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         session.farewell = self.others.farewell
         self.call = session.call
         self.has_plan = False
-        self.listeners: list[Callable[[events.Event], None]] = []  # They hear each event after the panes have.
+        self.listeners: list[Callable[[events.Event], None]] = []  # Called with each event, after the panes.
         self.takes_keys = asyncio.Event()  # Keys typed before the first screen wait for this.
         self._busy_since = 0.0
 
@@ -125,7 +125,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         return await self.app.push_screen_wait(dialog)
 
     def start_message(self, text: str) -> None:
-        """With text that was typed at a dialog."""
+        """Moves text that was typed at a dialog into the message box."""
         self.go_to("message")
         self.composer.paste(text)
 
@@ -170,11 +170,11 @@ class Workbench(Screen[None], inherit_bindings=False):
         approval = self.approvals.approval if self.approvals.is_waiting else None
         rows = notices.banner(self.status, approval, self.has_plan, self.key)
         self.banner.show([*rows, notices.SHELL_COMMAND] if self.composer.is_shell_command else rows)
-        self.bar.approval = f"{self.key(actions.ANSWER)} answers the question" if approval else ""
+        self.bar.approval = f"{self.key(actions.ANSWER)} opens the approval" if approval else ""
         self.bar.redraw()
 
     async def switch_to(self, session_id: str | None, answers: bool = False) -> None:
-        """To another session on the board. With `answers`, its prompt opens even over a draft."""
+        """Shows another session of the board. With `answers`, its approval opens even over a draft."""
         if (old := self.session.id) != session_id:
             self.mode.settle()
             await self.session.switch_to(session_id, self.session.resuming, returns=True)
@@ -207,8 +207,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.bar.redraw()
 
     def on_screen_resume(self) -> None:
-        self.bar.is_covered = self.app.screen is not self
-        self.bar.redraw()
+        self.on_screen_suspend()
         self.approvals.offer()
 
     def on_text_area_changed(self) -> None:

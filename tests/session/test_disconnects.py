@@ -20,7 +20,7 @@ from tests.support.world import PROGRAM, alive
 pytestmark = pytest.mark.usefixtures("program")
 
 
-def test_a_task_survives_ssh_being_killed_mid_turn_and_at_a_prompt(world, sshd):
+def test_a_task_survives_ssh_being_killed_mid_turn_and_at_an_approval(world, sshd):
     go_on = threading.Event()
     world.model.calls("bash", command="echo one >> count")
     world.model.script.append(Reply(["Halfway there", go_on, ", and on."], [call("bash", command="echo two >> count")]))
@@ -46,7 +46,7 @@ def test_a_task_survives_ssh_being_killed_mid_turn_and_at_a_prompt(world, sshd):
     terminal.sees("sock=/new/agent")
 
 
-def test_two_clients_see_one_question_and_the_first_answer_wins(world):
+def test_two_clients_see_one_approval_and_the_first_answer_wins(world):
     world.model.calls("bash", command="echo x >> count")
     first = world.open()
     first.send("go")

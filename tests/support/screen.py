@@ -18,7 +18,7 @@ class Screen:
         self.app = HarnessApp(Host(), Host().open(session.id, session.launch), Settings(), self.clock)
         self._shown, self._done = asyncio.Event(), asyncio.Event()
         self._running = session.spawn(self._run(size))
-        session.until(lambda: self._shown.is_set() and self.app.bench.session.ready)
+        session.until(lambda: self._shown.is_set() and self.app.bench.session.connection.is_live)
 
     async def _run(self, size):
         async with self.app.run_test(size=size, notifications=True):
@@ -57,13 +57,13 @@ class Screen:
         self.press(*message, "enter")
 
     def armed(self):
-        """Lets the quiet period pass, once a prompt is on screen."""
+        """Lets the quiet period pass, once an approval is on screen."""
 
         def passed():
             self.clock.advance(QUIET_SECONDS)
             return isinstance(self.app.screen, ApprovalDialog) and self.app.screen.armed
 
-        self.session.until(passed, lambda: f"a prompt on\n{self.text}")
+        self.session.until(passed, lambda: f"an approval on\n{self.text}")
 
     def answer(self, key):
         if key == "k":

@@ -103,7 +103,7 @@ class Session:
         return self.until(self._unanswered)
 
     def preview(self):
-        """That of the open question, once it has filled in."""
+        """The preview of the open approval, once it has filled in."""
         self.until(lambda: (approval := self._unanswered()) and approval.preview.state != "running")
         return self._unanswered().preview
 
@@ -115,7 +115,7 @@ class Session:
         self.call(requests.Send(text))
 
     def finish(self):
-        """Waits for the turn to end, with nobody there to answer its questions, and returns how it ended."""
+        """Waits for the turn to end, with nobody there to answer its approvals, and returns how it ended."""
         # A turn may be long, so only the test's own time limit bounds it.
         while self.until(lambda: self._unanswered() or not self.status.busy, timeout=float("inf")) is not True:
             self.answer("nobody")
@@ -159,7 +159,7 @@ class Session:
         return self._world.model.results[-1]
 
     def leave(self):
-        """Waits until it has ended by itself."""
+        """Waits until the session has ended by itself."""
         self._connection.detach()
         self.run(asyncio.wait([self._serving], timeout=PATIENCE))
 

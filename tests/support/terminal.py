@@ -153,8 +153,8 @@ class Terminal:
         self.type(message + "\r")
 
     def armed(self, hint="n deny"):
-        """Waits until a prompt takes keys, which it shows by drawing them in bold."""
-        until(lambda: self.cell(hint).bold, lambda: f"the prompt to take keys\n{self.text}")
+        """Waits until an approval takes keys, which it shows by drawing them in bold."""
+        until(lambda: self.cell(hint).bold, lambda: f"the approval to take keys\n{self.text}")
 
     def answer(self, key):
         self.armed("k apply" if key == "k" else "n deny")

@@ -130,7 +130,7 @@ def test_three_tasks_test_and_serve_their_own_change_two_land_and_one_is_resolve
     until(lambda: not world.session_pids())
 
 
-def test_after_a_new_login_the_board_has_every_task_and_a_prompt_is_answered(world, sshd, confinement, program):
+def test_after_a_new_login_the_board_has_every_task_and_an_approval_is_answered(world, sshd, confinement, program):
     world.write("a.txt", LINES)
     world.commit()
     go_on = threading.Event()
@@ -215,7 +215,7 @@ def with_a_done_task(world):
     return screen
 
 
-def test_dropping_a_task_asks_first_and_keeps_its_files(world, confinement, program):
+def test_dropping_a_task_asks_first_and_backs_up_its_files(world, confinement, program):
     screen = with_a_done_task(world)
     choose(screen, "Task-one", "x")
     screen.sees("Drop this task?")
@@ -236,7 +236,7 @@ def test_a_task_whose_check_fails_can_be_landed_anyway(world, confinement, progr
     assert (world.read("made"), leftovers(world)) == ("x", [])
 
 
-def test_one_key_tours_the_open_prompts_which_say_where_they_act(world, confinement):
+def test_one_key_tours_the_open_approvals_which_say_where_they_act(world, confinement):
     world.write("a.txt")
     world.commit()
     script_each(world, {name: [call("write", path="made", content="x")] for name in ("Task-one", "Task-two", "Own")})

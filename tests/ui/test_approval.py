@@ -61,7 +61,7 @@ def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(wo
     assert sum(path.stat().st_size for path in world.state.rglob("*") if path.is_file()) < 1 << 20
 
 
-def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
+def test_k_applies_what_was_shown_and_yes_reports_a_difference(world):
     world.model.calls("bash", command="od -N8 -An -tx8 /dev/urandom > first")
     screen = shown(world, "od -N8 -An -tx8 /dev/urandom > second")
     screen.sees("k apply these", "1+  ")
@@ -73,7 +73,7 @@ def test_keep_applies_what_was_shown_and_yes_reports_a_difference(world):
     screen.sees("differed from its preview")
 
 
-def test_keep_shows_as_ready_only_once_a_slow_preview_takes_it(world, program):
+def test_k_shows_as_ready_only_once_a_slow_preview_takes_it(world, program):
     terminal = asked(world, "sleep 1; touch made")
     terminal.answer("k")
     terminal.sees("Done.")
@@ -194,7 +194,7 @@ def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world, program):
     assert "touch right" in world.model.results[2]
 
 
-def test_a_save_while_the_prompt_is_open_is_never_overwritten(world):
+def test_a_save_while_the_approval_is_open_is_never_overwritten(world):
     world.write("a", "old\n")
     world.model.calls("edit", path="a", old_string="old", new_string="new")
     screen = world.screen()
@@ -206,7 +206,7 @@ def test_a_save_while_the_prompt_is_open_is_never_overwritten(world):
     assert world.read("a") == "old\nmine\n"
 
 
-def test_always_shows_its_rule_which_is_kept_listed_and_removed(world, program):
+def test_always_shows_its_rule_which_is_saved_listed_and_removed(world, program):
     world.write("Makefile", "test:\n\techo x >> count\n")
     world.model.calls("bash", command="CI=1 make test")
     screen = shown(world, "CI=1 make test")
@@ -223,7 +223,7 @@ def test_always_shows_its_rule_which_is_kept_listed_and_removed(world, program):
     assert world.run("check", "CI=1 make test").stdout.startswith("ask")
 
 
-def test_typing_never_answers_a_prompt(world, program):
+def test_typing_never_answers_an_approval(world, program):
     go_on = threading.Event()
     world.model.script.append(Reply([go_on], [call("bash", command="touch made")]))
     terminal = world.open()
@@ -259,7 +259,7 @@ def test_a_command_that_needs_a_terminal_runs_in_the_persons_own(world, program)
     assert world.read("got") == "sesame\n"
 
 
-def test_auto_asks_with_the_changes_on_screen_and_keeps_them_on_yes(world):
+def test_auto_asks_with_the_changes_on_screen_and_applies_them_on_yes(world):
     for number in range(30):
         world.write(f"many/{number}")
     world.model.calls("bash", command="rm -r many")
@@ -282,7 +282,7 @@ def test_trust_shows_the_settings_and_then_applies_them(world):
 
 
 @pytest.mark.parametrize("secret", [False, True])
-def test_a_layer_that_waited_for_the_model_shows_what_happened_meanwhile(world, confinement, secret, program):
+def test_a_preview_that_waited_for_the_model_shows_what_happened_meanwhile(world, confinement, secret, program):
     world.write("a.txt", "old\n")
     world.write("script", "cat .env 2>&1 | tr a-z A-Z; sed -i s/$/!/ a.txt")
     thinking = threading.Event()
@@ -302,7 +302,7 @@ def test_a_layer_that_waited_for_the_model_shows_what_happened_meanwhile(world, 
     until(lambda: not descendants(session))
 
 
-def test_a_prompt_that_was_built_ahead_of_time_takes_a_new_theme(world, program):
+def test_an_approval_that_was_built_ahead_of_time_takes_a_new_theme(world, program):
     terminal = world.open()
     terminal.send("hello")
     terminal.sees("Done.")

@@ -82,7 +82,7 @@ def test_a_key_can_be_taken_back(world, screen, key):
     assert world.has("notes.txt")
 
 
-def test_a_held_key_does_nothing_once_the_question_has_been_answered_elsewhere(world, screen):
+def test_a_held_key_does_nothing_once_the_approval_has_been_answered_elsewhere(world, screen):
     guard = screen.app.screen.guard
     screen.press("e")
     screen.session.until(lambda: guard.held or screen.app.screen.field)

@@ -20,7 +20,7 @@ def answers(screen):
     return [event.status for event in screen.session.seen(events.CallEnded)]
 
 
-def test_a_key_that_waited_in_the_queue_never_answers_a_later_prompt(screen):
+def test_a_key_that_waited_in_the_queue_never_answers_a_later_approval(screen):
     screen.press("y", at=-1)
     screen.press("n")
     assert answers(screen) == ["did not run"]

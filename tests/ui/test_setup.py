@@ -83,7 +83,7 @@ def test_keys_are_rebound_and_help_themes_and_modes_work(world, program):
         ("", {"TERM": "screen", "LANG": "C", "COLORTERM": ""}),
     ],
 )
-def test_a_diff_is_readable_in_any_terminal_and_a_prompt_rings(world, setting, env, program):
+def test_a_diff_is_readable_in_any_terminal_and_an_approval_rings(world, setting, env, program):
     world.configure(setting)
     world.env |= env
     terminal = world.open("--demo", size=(100, 30))

@@ -34,7 +34,7 @@ async def connect(bench: Workbench, _: str) -> None:
 
 
 async def _connect_to(bench: Workbench, place: str) -> None:
-    """A provider's name, or a server's URL."""
+    """`place` is a provider's name, or a server's URL."""
     problem = ""
     private = "It is checked with one small request, and stored where only you can read it."
     while True:
@@ -61,7 +61,7 @@ async def _connect_to(bench: Workbench, place: str) -> None:
 
 
 async def sign_in(bench: Workbench, server: str = "") -> None:
-    """To that MCP server, or else to a ChatGPT plan."""
+    """Signs in to that MCP server, or else to a ChatGPT plan."""
     link, problem = await bench.call(requests.BeginSignIn(server)), ""
     title = f"Sign in to {server}" if server else "Sign in with ChatGPT"
     bench.app.copy_to_clipboard(link)

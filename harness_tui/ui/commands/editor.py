@@ -16,7 +16,7 @@ _TAKE_A_LINE = {"vi", "vim", "nvim", "nano", "emacs", "micro", "kak"}
 
 @contextlib.contextmanager
 def edit_bytes(bench: Workbench, name: str, data: bytes, line: int = 0) -> Iterator[bytes]:
-    """If what was written cannot be used, its file is kept, and the error says where."""
+    """If what was written cannot be used, the edited file stays, and the error says where."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     path = Path(tempfile.mkdtemp(dir=state_folder("editing")), name)
     path.write_bytes(data)

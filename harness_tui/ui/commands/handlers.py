@@ -1,4 +1,4 @@
-"""Which function carries out each action. It loads with the first action, after the first screen."""
+"""Which function carries out each action. This module loads with the first action, after the first screen."""
 
 from collections.abc import Awaitable, Callable
 

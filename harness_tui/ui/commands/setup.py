@@ -70,7 +70,7 @@ async def rules(bench: Workbench, _: str) -> None:
             Option(rule, f"{rule.effect:5} {rule.pattern}", rule.source)
             for rule in await bench.call(requests.ListRules())
         ]
-        empty = "No rules. Answer a prompt with a, or write them in the settings."
+        empty = "No rules. Answer an approval with a, or write them in the settings."
         if not (picked := await bench.show(Picker("Rules", among(options), removable="remove", empty=empty))):
             return
         rule = picked.value
@@ -81,7 +81,7 @@ async def rules(bench: Workbench, _: str) -> None:
 
 
 async def files(bench: Workbench, _: str) -> None:
-    """Those with something unused come first."""
+    """Files with something unused come first."""
     found = sorted(await bench.call(requests.ListSetup()), key=lambda file: not file.left)
 
     def rows(width: int) -> list[Line]:

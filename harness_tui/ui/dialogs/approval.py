@@ -1,4 +1,4 @@
-"""The prompt: what would happen, and the keys to allow or deny it. Typing never answers it."""
+"""The approval dialog: what would happen, and the keys to allow or deny the call. Typing never answers it."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -24,7 +24,7 @@ from harness_tui.ui.widgets.painted import set_titles
 Step = Literal["keys", "no", "edit", "yes", "always", "rule"]
 
 QUIET_SECONDS = 0.4
-_UNLISTED = {"command": (Key.TERMINAL, Key.APPLY), "changes": (Key.APPLY,)}  # They work even if not shown.
+_UNLISTED = {"command": (Key.TERMINAL, Key.APPLY), "changes": (Key.APPLY,)}  # These keys work even if not shown.
 _YES = {"changes": Key.APPLY.hint, "paused": "allow", "file": "apply", "access": "allow", "trust": "trust"}
 _SCROLLS = {"up", "down", "pageup", "pagedown", "home", "end"}
 _NEXT_EDIT = {"right_square_bracket": 1, "tab": 1, "left_square_bracket": -1}
@@ -32,7 +32,7 @@ _ENTER = {"edit": "run it", "rule": "ok"}
 
 
 class Outcome(NamedTuple):
-    """Without a choice the question is put aside, and `text` is typing that belongs in the message box."""
+    """Without a choice the approval is put aside, and `text` is typing that belongs in the message box."""
 
     choice: Choice | None
     text: str = ""
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
 
 class ApprovalDialog(Confirmation[Outcome]):
-    """Made blank and ahead of time, and then opened for one question."""
+    """Made blank and ahead of time, and then opened for one approval."""
 
     AUTO_FOCUS = ""
 
@@ -124,7 +124,7 @@ class ApprovalDialog(Confirmation[Outcome]):
         return Stack([prose("Always allow, without asking:\n"), *rules, caution])
 
     def _offered(self) -> dict[Key, str]:
-        """The keys that the footer shows, each with its word for this question."""
+        """The keys that the footer shows, each with its word for this approval."""
         approval = self.approval
         if self._step == "always":
             wider = {Key.FILES: Key.FILES.hint} if approval.kind == "file" else {}
@@ -171,7 +171,7 @@ class ApprovalDialog(Confirmation[Outcome]):
             self.field.remove()
         self.field = None
         if step not in ("keys", "always"):
-            # Made only now, since it takes as long as the rest of the prompt.
+            # Built on demand, since a text box takes as long as the rest of the dialog.
             hint = "Tell the model why, or what to do instead" if step == "no" else ""
             self.field = TextBox(hint, {"edit": self.approval.subject, "rule": "\n".join(self._rules)}.get(step, text))
             self.box.mount(self.field, after=self.body)
@@ -204,7 +204,7 @@ class ApprovalDialog(Confirmation[Outcome]):
             self.finish(Outcome("no"))
 
     def _key_for(self, name: str) -> Key | None:
-        """The one of that name, if it does something at this step."""
+        """The key of that name, if it does something at this step."""
         unlisted = _UNLISTED.get(self.approval.kind, ()) if self._step == "keys" else ()
         return next((key for key in (*self._offered(), *unlisted) if key.key == name), None)
 
@@ -217,7 +217,7 @@ class ApprovalDialog(Confirmation[Outcome]):
         if is_early:
             self._wait_for_quiet(max(self._quiet_from, event.time))
         if is_early and not self._may_be_typing:
-            return "tick"  # It was meant for the pane that had the focus, so it is dropped.
+            return "tick"  # The key was meant for the pane that had the focus, so it is dropped.
         if (key and key != Key.TICK) or self._numbered(event.key, self.approval.options):
             return "answer"
         if is_early:
@@ -237,7 +237,7 @@ class ApprovalDialog(Confirmation[Outcome]):
             self.finish(Outcome(None, text))
 
     def pressed(self, event: events.Key) -> None:
-        """A key is judged by when it was typed: it may have waited in a queue since before this prompt."""
+        """A key is judged by when it was typed: it may have waited in a queue since before this approval."""
         name, self._early = event.key, ""
         if name in _SCROLLS:
             self._scroll(name)

@@ -1,4 +1,4 @@
-"""The board: each session of the folder that runs or keeps a copy, as it stands."""
+"""The board: each session of the folder that is running or has a copy."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -16,31 +16,16 @@ from harness_tui.text import count
 from harness_tui.ui.dialogs.key_guard import KeyGuard, Role
 from harness_tui.ui.dialogs.overlay import DimmedModal
 from harness_tui.ui.render.sheets import Sheet, prose
-from harness_tui.ui.widgets.pager import FAR, Pager
+from harness_tui.ui.widgets.pager import SCROLL_KEYS, Pager
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.status import key_hints
 
 T = TypeVar("T")
 Hints = Sequence[tuple[str, str]]  # Keys, each with its word in the footer.
-_SCROLL = {"up": -1, "down": 1, "j": 1, "k": -1, "home": -FAR, "g": -FAR, "end": FAR, "G": FAR}
-_PAGE = {"pageup": -1, "pagedown": 1, "space": 1, "b": -1, "ctrl+u": -1, "ctrl+d": 1}
-_STOP = {"left_square_bracket": -1, "right_square_bracket": 1}
-
-
-def is_scroll_key(key: str) -> bool:
-    return key in _SCROLL or key in _PAGE or key in _STOP
-
-
-def scroll_by_key(pager: Pager, key: str) -> bool:
-    for table, move in ((_SCROLL, pager.action_move), (_PAGE, pager.action_page), (_STOP, pager.action_stop)):
-        if key in table:
-            move(table[key])
-            return True
-    return False
 
 
 class Body(Pager):
-    """As tall as its sheet, up to the room that it has, and says when there is more."""
+    """A pager as tall as its sheet, up to the dialog's room. The dialog's border says when there is more."""
 
     def __init__(self, dialog: "Dialog[T]", titled: bool = True) -> None:
         super().__init__()
@@ -56,12 +41,9 @@ class Body(Pager):
         if self._titled:
             set_titles(self._dialog.box, self._dialog.heading, more)
 
-    def scroll_by_key(self, key: str) -> bool:
-        return scroll_by_key(self, key)
-
 
 class Field(Input):
-    """One line to type in. It runs its editing keys at once, so that those in a burst keep their order."""
+    """A one-line input. Editing keys run at once, so that a burst of keys stays in order."""
 
     def __init__(self, value: str, placeholder: str = "", secret: bool = False) -> None:
         super().__init__(value, placeholder, password=secret, compact=True, select_on_focus=not placeholder)
@@ -85,10 +67,10 @@ class Dialog(DimmedModal[T | None]):
         self.hints = list(hints)
         self.box = Vertical(classes="dialog")
         self.footer = Label(classes="label keys")
-        self.takes_keys = asyncio.Event()  # While it is clear, the application holds keys back.
+        self.takes_keys = asyncio.Event()  # While this is clear, the application holds keys back.
         self.takes_keys.set()
         self.on_finish: Callable[[], None] = lambda: None
-        self.start_message: Callable[[str], None] | None = None  # Set if the message box is right behind it.
+        self.start_message: Callable[[str], None] | None = None  # Set if the message box is right behind the dialog.
         set_titles(self.box, heading)
 
     @property
@@ -145,7 +127,7 @@ class Confirmation(Dialog[T]):
         self.guard = KeyGuard(self, self.pressed, self.typed)
 
     def role(self, event: events.Key) -> Role:
-        return "scroll" if is_scroll_key(event.key) else "text"
+        return "scroll" if event.key in SCROLL_KEYS else "text"
 
     def typed(self, text: str) -> None:
         if self.start_message and self.is_active:
@@ -197,7 +179,7 @@ class KeyDialog(Confirmation[str]):
 
     def role(self, event: events.Key) -> Role:
         if not self._keys:
-            return "scroll"  # It is only there to be read.
+            return "scroll"  # This dialog is only there to be read.
         return "answer" if event.key in (*self._keys, "q", "n") else super().role(event)
 
     def pressed(self, event: events.Key) -> None:

@@ -8,10 +8,10 @@ from textual import events
 from textual.screen import Screen
 
 Role = Literal[
-    "answer",  # It waits to see whether more text follows.
-    "scroll",  # It acts at once, and may still turn out to have begun a word.
+    "answer",  # The key is held, to see whether more text follows.
+    "scroll",  # The key acts at once, and may still turn out to have begun a word.
     "tick",  # The same, and an answer may follow it straight away.
-    "text",  # It means nothing to the dialog.
+    "text",  # The key means nothing to the dialog.
 ]
 PAUSE_SECONDS = 0.3
 _CATCH_UP_SECONDS = 0.03
@@ -63,7 +63,7 @@ class KeyGuard:
     def release(self) -> None:
         held = self.held
         self.drop()
-        if held and self._dialog.is_active:  # The question may have been answered elsewhere meanwhile.
+        if held and self._dialog.is_active:  # The approval may have been answered elsewhere meanwhile.
             self._act(held)
 
     def drop(self) -> None:

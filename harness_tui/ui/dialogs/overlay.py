@@ -33,10 +33,10 @@ def _dimmed_row(segments: tuple[Segment, ...], width: int, tint: Color) -> Strip
 
 
 class DimmedModal(ModalScreen[T]):
-    """What is on it goes to the terminal first, and the dimmed rest, which is most of the bytes, a moment later."""
+    """The dialog goes to the terminal first, and the dimmed rest, which is most of the bytes, a moment later."""
 
     _dims = False
-    _theme = ""  # The one that it was styled for.
+    _theme = ""  # The theme that this screen was last styled for.
     _rows: list[Strip] = []
 
     def mount_unseen(self) -> None:

@@ -13,7 +13,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.ui.dialogs.dialog import Dialog, Field
 from harness_tui.ui.render import cells
 from harness_tui.ui.render.cells import Line
-from harness_tui.ui.render.sheets import Sheet, prose
+from harness_tui.ui.render.sheets import Rows, Sheet, prose
 from harness_tui.ui.timer import after
 from harness_tui.ui.widgets.pager import Pager
 from harness_tui.ui.widgets.painted import set_titles
@@ -36,7 +36,7 @@ Options = Callable[[str], Awaitable[Sequence[Option[T]]]]
 
 
 def among(options: Sequence[Option[T]]) -> Options[T]:
-    """Those that hold the query as it is come first, in their own order; then fuzzy matches."""
+    """Offers the options that hold every word of the query, in their own order, or else the fuzzy matches."""
     fuzzy = FuzzySearch()
 
     async def narrow(query: str) -> list[Option[T]]:
@@ -51,7 +51,7 @@ class Menu(Pager):
     has_cursor = True
 
     def is_selected(self, y: int) -> bool:
-        return y == self.cursor and isinstance(self.sheet, Lines)
+        return y == self.cursor and not isinstance(self.sheet, Rows)  # Rows hold a message, and no choices.
 
 
 class Lines(Sheet):

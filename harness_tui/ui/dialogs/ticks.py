@@ -1,4 +1,4 @@
-"""Which of a prompt's edits are ticked, and which one the cursor is on."""
+"""Which of an approval's edits are ticked, and which one the cursor is on."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from harness_tui.ui.render.cells import Line
 
 class Ticks:
     def __init__(self, files: Sequence[FileDiff] = ()) -> None:
-        self.rows = [file.call for file in files if file.call]  # One for each section of the prompt.
+        self.rows = [file.call for file in files if file.call]  # One for each section of the approval.
         self.calls = list(dict.fromkeys(self.rows))
         self.current = self.calls[0] if self.calls else ""
         self.unticked: set[str] = set()

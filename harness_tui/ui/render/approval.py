@@ -1,4 +1,4 @@
-"""Lays out a question: why the model wants it, what it is, and what would happen."""
+"""Lays out an approval: the model's explanation, the call, and what would happen."""
 
 import itertools
 from collections import defaultdict
@@ -45,7 +45,7 @@ class _Effects:
         waiting = " · previewing…" if preview.state == "running" else ""
         self.facts: list[Sheet] = [prose(preview.summary + waiting, _SUMMARY[preview.state])] if preview.summary else []
         if preview.spares:
-            spared = f"That took {preview.spares} s. k keeps this result, where y would run it a second time."
+            spared = f"That took {preview.spares} s. k applies this result, where y would run it a second time."
             self.facts.append(prose(spared, "accent"))
         self.facts += [prose(warning, "warning", [("! ", "alarm")]) for warning in preview.warnings]
         for effect in preview.git:
@@ -90,7 +90,7 @@ class _Effects:
 
 
 def _explanation(text: str, most: int) -> tuple[Sheet, Sheet]:
-    """Its last rows, which lead up to the call, and all of it if that is more."""
+    """Returns the text's last rows, which lead up to the call, and a sheet with the whole text if that is longer."""
 
     def rows(width: int) -> list[Line]:
         lines = (line for line in text.split("\n") if line.strip())

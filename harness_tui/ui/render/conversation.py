@@ -14,7 +14,7 @@ class ChatEntries:
         self.entries: list[ChatEntry] = []
         self.first_seq = 0
         self.last_answer = ""
-        self.calls: dict[str, entries.CallEntry] = {}  # Those still running.
+        self.calls: dict[str, entries.CallEntry] = {}  # The calls that are still running.
         self.live: list[ChatEntry] = []  # The entries of the reply that is streaming.
         self.at_rest = True  # Nothing more comes until the person acts.
         self._answer: entries.StreamedAnswer | None = None

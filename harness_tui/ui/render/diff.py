@@ -1,4 +1,4 @@
-"""The one diff renderer, for the viewer, the prompt and the review screen."""
+"""The one diff renderer, for the viewer, approvals and the review screen."""
 
 import bisect
 import difflib
@@ -71,10 +71,10 @@ class Diff(Sheet):
         old = new = 0
         ends = len(self.sources[OLD].lines), len(self.sources[NEW].lines)
         for index, (a, b, c, d) in enumerate([*self.diff.edits, (ends[OLD], ends[OLD], ends[NEW], ends[NEW])]):
-            same, keep = a - old, self._context
+            same, context = a - old, self._context
             head, tail = same, 0
-            if keep is not None:
-                head, tail = keep if index else 0, keep if index < len(self.diff.edits) else 0
+            if context is not None:
+                head, tail = context if index else 0, context if index < len(self.diff.edits) else 0
             wanted = {*range(min(head, same)), *range(max(same - tail, 0), same)}
             wanted.update(line - new for line in self._also if 0 <= line - new < same)
             last = -1 if index else None

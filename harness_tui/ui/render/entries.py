@@ -48,9 +48,9 @@ def _folded(text: str, role: str, width: int, unfolded: bool, from_end: bool = F
     lines = bounded(text, 100_000).split("\n")
     if unfolded:
         return cells.paragraphs("\n".join(lines), role, width, at_words=False)
-    kept = lines[-_FOLDED_LINES:] if from_end else lines[:_FOLDED_LINES]
-    rows = [row for line in kept for row in cells.wrapped([(bounded(line, 600).replace("\n", " "), role)], width)]
-    more = [[(f"… {count(len(lines) - len(kept), 'more line')}", "muted")]] if len(lines) > len(kept) else []
+    shown = lines[-_FOLDED_LINES:] if from_end else lines[:_FOLDED_LINES]
+    rows = [row for line in shown for row in cells.wrapped([(bounded(line, 600).replace("\n", " "), role)], width)]
+    more = [[(f"… {count(len(lines) - len(shown), 'more line')}", "muted")]] if len(lines) > len(shown) else []
     return more + rows if from_end else rows + more
 
 

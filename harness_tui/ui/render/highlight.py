@@ -46,7 +46,7 @@ def _role(token: object) -> str:
 
 @cache
 def _special_names() -> re.Pattern[str]:
-    """Those whose last suffix alone does not tell their language."""
+    """The file names whose last suffix alone does not tell their language."""
     from pygments import lexers
 
     patterns = (pattern for _, _, patterns, _ in lexers.get_all_lexers(plugins=False) for pattern in patterns)
@@ -54,7 +54,7 @@ def _special_names() -> re.Pattern[str]:
 
 
 def _for_name(name: str) -> Any:
-    """Pygments takes tens of milliseconds to find one, so files that end alike share it."""
+    """Pygments takes tens of milliseconds to find a lexer, so files with the same suffix share theirs."""
     stem, suffix = os.path.splitext(name)
     return _load(f"any{suffix}" if stem and suffix and not _special_names().match(name) else name)
 
@@ -98,7 +98,7 @@ class Source:
         return self.name in _lexers
 
     def load_lexer(self) -> None:
-        """Slow the first time, so it belongs in a thread."""
+        """Call this in a thread, since the first call is slow."""
         _lexers[self.name] = _for_name(self.name)
 
     def advance(self) -> None:

@@ -50,7 +50,7 @@ class Changes:
                 self.rows.pop(path, None)
 
     async def load(self, *paths: str) -> None:
-        """It forgets the text of files that were loaded long ago, which may have changed since."""
+        """Also forgets the text of files that were loaded long ago, which may have changed since."""
         for path in [path for path in self.loaded if path not in paths][:-_NEARBY]:
             del self.loaded[path]
         self._take(await self._call(requests.ReadChanges(paths)), with_text=True)
@@ -83,7 +83,7 @@ class Changes:
         return {path: names for path, names in found.items() if names}
 
     def mark(self, hunks: Iterable[Hunk], **marks: bool) -> requests.MarkHunks:
-        """Returns the request that stores it."""
+        """Returns the request that stores the marks."""
         names = tuple(hunk.id for hunk in hunks)
         for name in names:
             self._marks.setdefault(name, {}).update(marks)

@@ -20,7 +20,7 @@ Show = Callable[[Dialog[str]], Awaitable[str | None]]
 
 
 def at_cursor(pager: Pager, path: str) -> Comment:
-    """The one that is there, or else a new one on the cursor's line. A selection always gets a new one."""
+    """The comment at the cursor, or else a new comment on its line. A selection always gets a new comment."""
     if pager.anchor_row is None and (found := pager.comment):
         return found
     span = pager.sheet.span(*pager.take_rows())
@@ -28,7 +28,7 @@ def at_cursor(pager: Pager, path: str) -> Comment:
 
 
 async def write(bench: Workbench, show: Show, comment: Comment, file_text: str) -> None:
-    """Esc keeps what was typed too. A comment without text is dropped, and a finding that is changed is kept."""
+    """Esc saves what was typed too. A comment without text is dropped, and a finding that is changed is kept."""
 
     def saving(text: str) -> Awaitable[None]:
         if not text.strip():

@@ -29,7 +29,7 @@ def _mark(frame: Frame, changes: Changes, hunks: Sequence[Hunk], **marks: bool) 
 
 
 async def keep(frame: Frame, changes: Changes, whole_file: bool) -> None:
-    """On what is kept already, it takes the mark off."""
+    """Marks hunks as kept, or takes the mark off if they all have it."""
     if (comment := frame.view.comment) and comment.is_finding and not whole_file:
         await frame.bench.call(requests.SaveComment(replace(comment, is_finding=False)))
         await frame.reload_file(frame.path)
@@ -124,19 +124,19 @@ async def commit(frame: Frame, changes: Changes) -> None:
         path for path in changes.rows if not all(hunk.ticked for hunk in changes.hunks(path)) or path not in chosen
     ]:
         about += f"\nLeft uncommitted, in whole or in part: {some(left, 5)}"
-    kept = await bench.call(requests.ReadCommitMessage())
+    saved = await bench.call(requests.ReadCommitMessage())
     dialog = NoteDialog(
         f"Commit {count(len(chosen), 'file')} to {bench.status.branch}",
         prose(about, "muted"),
-        kept,
+        saved,
         "commit",
-        "" if kept else "Drafting a message… or type your own",
+        "" if saved else "Drafting a message… or type your own",
         lambda text: bench.app.start(bench.call(requests.SaveCommitMessage(text))),
     )
 
     async def draft() -> None:
         try:
-            dialog.suggest("" if kept else await bench.call(requests.DraftMessage(chosen)))
+            dialog.suggest("" if saved else await bench.call(requests.DraftMessage(chosen)))
         except HarnessError as error:
             dialog.text_box.placeholder = f"Type a message. {error}"
 

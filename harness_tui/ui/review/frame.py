@@ -28,11 +28,6 @@ _BESIDE = 110  # From this many columns, the list stands beside the file.
 _AFTER_FRAME = 0.03
 
 
-class _Files(Menu):
-    def is_selected(self, y: int) -> bool:
-        return y == self.cursor
-
-
 class Frame(Dialog[None]):
     AUTO_FOCUS = ""
 
@@ -41,7 +36,7 @@ class Frame(Dialog[None]):
         self.bench = bench
         self.changes: Changes | None = None
         self.path = ""
-        self.view, self._files, self._tabs = HunkView(), _Files(), Label()
+        self.view, self._files, self._tabs = HunkView(), Menu(), Label()
         self._columns = Container(self._files, self.view, id="columns")
         self._counting: asyncio.Task[None] | None = None
         self._reviewed_seq = 0  # What came later than the opening is news the next time.
@@ -80,7 +75,7 @@ class Frame(Dialog[None]):
             self._show_title()
 
     def work(self, job: Awaitable[object]) -> None:
-        """Keys wait until it is done, since what they mean depends on it."""
+        """Holds keys back until the job is done, since their meaning depends on its result."""
 
         async def run() -> None:
             try:
@@ -93,7 +88,7 @@ class Frame(Dialog[None]):
         self.bench.app.start(run())
 
     async def ask(self, dialog: Dialog[T]) -> T | None:
-        """For a job that is `work`."""
+        """Shows a dialog from within a job of `work`, and lets keys through meanwhile."""
         dialog.on_finish = self.takes_keys.clear
         answer = self.app.push_screen(dialog, wait_for_dismiss=True)
         self.takes_keys.set()
@@ -132,14 +127,14 @@ class Frame(Dialog[None]):
             self._counting = asyncio.create_task(go_on(self.changes))
 
     async def go_to(self, path: str) -> None:
-        """To the first file, if that one is not listed."""
+        """Shows that file, or the first file if `path` is not listed."""
         changes = self.changes
         assert changes
         while True:
             path = path if path in changes.items else next(iter(changes.items), "")
             if path in ("", FOLD) or path in changes.loaded:
                 break
-            await changes.load(path)  # It may turn out to be unchanged, and go.
+            await changes.load(path)  # The file may turn out to be unchanged, and leave the list.
         self.path = path
         self.redraw()
         after(self, _AFTER_FRAME, lambda: self.bench.app.start(self._load_ahead(changes, path), quiet=True))
@@ -192,7 +187,7 @@ class Frame(Dialog[None]):
                 facts += [f"{sum(hunk.seen for hunk in shown):,} of {count(len(shown), 'hunk')} kept"] if shown else []
         facts += [count(len(changes.comments), "comment")] if changes.comments else []
         is_asked = self.bench.approvals.approval is not None
-        state = "A question waits: Esc" if is_asked else "the agent is working" if self.bench.status.busy else ""
+        state = "An approval waits: Esc" if is_asked else "the agent is working" if self.bench.status.busy else ""
         set_titles(self.box, " · ".join(facts), state)
 
     def on_click(self, event: ui.Click) -> None:

@@ -61,7 +61,7 @@ class HunkView(Pager):
         self.diff, self.hunks, self._comments, self.anchor_row = diff, hunks, comments, None
         commented = {line for c in comments for line in range(c.first - _CONTEXT, c.last + _CONTEXT + 1)}
         look = diff, self.is_split, self.is_whole, commented
-        if not (is_kept := is_same and look == self._made_for):
+        if not (is_reused := is_same and look == self._made_for):
             self._inner = Diff(
                 diff, self.is_split, None if self.is_whole else _CONTEXT, commented, self._sides_of(diff)
             )
@@ -69,7 +69,7 @@ class HunkView(Pager):
         self.show(Annotated(self._inner, self._inserts), keep_place=is_same)
         if not is_same:
             self.go_to_hunk(next((index for index, hunk in enumerate(hunks) if not hunk.seen), 0))
-        elif not is_kept:
+        elif not is_reused:
             self.cursor = self.sheet.row_of(line)
             self.top = max(self.cursor - offset, 0)
             self.go_to(self.cursor)
@@ -131,7 +131,7 @@ class HunkView(Pager):
         return self.hunks[self.hunk_index] if self.hunks else None
 
     def go_to_hunk(self, index: int) -> None:
-        """To its first new line, with as much of it on screen as fits."""
+        """Goes to the hunk's first new line, with as much of the hunk on screen as fits."""
         if not (tops := self._tops(Hunk)):
             return
         index %= len(tops)

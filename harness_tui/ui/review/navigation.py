@@ -39,7 +39,7 @@ async def to_unseen(frame: Frame, changes: Changes) -> None:
 
 
 async def to_comment(frame: Frame, changes: Changes, direction: int) -> None:
-    """Past the last one, round to the first."""
+    """Wraps around after the last comment."""
     if not changes.comments:
         raise HarnessError("There is no comment. c writes one.")
     if not frame.view.go_to_comment(direction):
@@ -49,7 +49,7 @@ async def to_comment(frame: Frame, changes: Changes, direction: int) -> None:
 
 
 async def to_finding(frame: Frame) -> None:
-    """The next one that has been neither kept nor dropped, if there is one."""
+    """Goes to the next finding that has been neither kept nor dropped, if there is any."""
     changes = frame.changes
     if changes and any(comment.is_finding for comment in changes.comments):
         for _ in range(len(changes.comments) + 1):

@@ -7,7 +7,6 @@ from textual import events
 from harness_tui.protocol.data import SCOPE_NAMES
 from harness_tui.ui import actions
 from harness_tui.ui.actions import CommitKey, ReviewKey
-from harness_tui.ui.dialogs.dialog import scroll_by_key
 from harness_tui.ui.dialogs.help import help_dialog
 from harness_tui.ui.review import decisions, navigation
 from harness_tui.ui.review.changes import FOLD, Changes
@@ -114,5 +113,5 @@ class ReviewScreen(Frame):
         elif key and self.changes:
             if job := _HANDLERS[key](self, self.changes):
                 self.work(job)
-        elif scroll_by_key(self.view, event.key):
+        elif self.view.scroll_by_key(event.key):
             self.show_hints()

@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import dataclass
 
 from textual import events
 from textual.geometry import Region
@@ -31,11 +32,10 @@ class TextBox(TextArea):
 
     _styled_for: object = None
 
+    @dataclass
     class Submitted(Message):
-        def __init__(self, text: str, may_be_command: bool = False) -> None:
-            super().__init__()
-            self.text = text
-            self.may_be_command = may_be_command
+        text: str
+        may_be_command: bool = False
 
     def __init__(self, placeholder: str, text: str = "", id: str | None = None) -> None:
         super().__init__(id=id, compact=True, highlight_cursor_line=False, placeholder=placeholder)
@@ -55,7 +55,7 @@ class TextBox(TextArea):
     def render_lines(self, crop: Region) -> list[Strip]:
         """Textual works out its colours anew for every frame, which is a quarter of the time that a key takes."""
         if not self.is_attached:
-            return [Strip.blank(crop.width)] * crop.height  # It is drawn until the next layout, but has no styles.
+            return [Strip.blank(crop.width)] * crop.height  # A removed box is still drawn, but has no styles.
         if self._styled_for == (state := (id(self._theme), self.has_focus)):
             return super(TextArea, self).render_lines(crop)
         self._styled_for = state
@@ -119,15 +119,13 @@ class Composer(TextBox):
     class Completing(Message):
         """The word before the cursor starts with @ or /, or no longer does."""
 
+    @dataclass
     class Recalled(Message):
-        def __init__(self, direction: int) -> None:
-            super().__init__()
-            self.direction = direction
+        direction: int
 
+    @dataclass
     class Paged(Message):
-        def __init__(self, pages: int) -> None:
-            super().__init__()
-            self.pages = pages
+        pages: int
 
     def __init__(self) -> None:
         super().__init__("Ask, or type / @ ! ?", id="composer")
@@ -137,10 +135,10 @@ class Composer(TextBox):
         self.word = ""
         self._echo, self._echo_until, self._held = "", 0.0, False
         self._typed_start = ""  # The ! or / that the person typed as its first character.
-        self._commands: set[str] = set()  # Those that were sent, and are commands again if they come back.
+        self._commands: set[str] = set()  # Commands that were sent, which stay commands if they come back.
 
     def expect_echo(self, letter: str) -> None:
-        """A prompt was just answered with this key. If it comes again it is a second answer, not a word."""
+        """An approval was just answered with this key. A repeat of the key is a second answer, not a word."""
         self._echo, self._echo_until, self._held = letter, time.monotonic() + ECHO_SECONDS, False
 
     def on_mount(self) -> None:
@@ -186,7 +184,7 @@ class Composer(TextBox):
             self._typed_start = event.character or ""
 
     def put_back(self, *texts: str) -> None:
-        """Puts these above whatever has been typed since they left the box."""
+        """Puts the texts above whatever has been typed since they left the box."""
         if any(texts):
             self.put("\n".join(filter(None, (*texts, self.value))))
 

@@ -24,6 +24,10 @@ MOVES: list[BindingType] = [
     Binding("right,l", "sideways(1)", priority=True),
     Binding("question_mark", "screen.do('help')", priority=True),
 ]
+_SCROLL = {"up": -1, "down": 1, "j": 1, "k": -1, "home": -FAR, "g": -FAR, "end": FAR, "G": FAR}
+_PAGE = {"pageup": -1, "pagedown": 1, "space": 1, "b": -1, "ctrl+u": -1, "ctrl+d": 1}
+_STOP = {"left_square_bracket": -1, "right_square_bracket": 1}
+SCROLL_KEYS = {*_SCROLL, *_PAGE, *_STOP}
 
 
 class Pager(Painted):
@@ -105,6 +109,13 @@ class Pager(Painted):
         self.top = max(min(self.top + rows, self.sheet.height - self.size.height), 0)
         self.cursor = min(max(self.cursor, self.top), self.top + max(self.size.height - 1, 0))
         self.redraw()
+
+    def scroll_by_key(self, key: str) -> bool:
+        """For a pager in a dialog, which takes the keys itself. Returns whether the key scrolls."""
+        for table, move in ((_SCROLL, self.action_move), (_PAGE, self.action_page), (_STOP, self.action_stop)):
+            if key in table:
+                move(table[key])
+        return key in SCROLL_KEYS
 
     def action_move(self, rows: int) -> None:
         if self.has_cursor:

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from textual import events as ui
 from textual.message import Message
@@ -34,12 +35,11 @@ class Transcript(Painted, can_focus=True):
     class WantsOlder(Message):
         pass
 
+    @dataclass
     class PathsChosen(Message):
         """What may be paths, each with a line number or nothing."""
 
-        def __init__(self, candidates: list[tuple[str, str]]) -> None:
-            super().__init__()
-            self.candidates = candidates
+        candidates: list[tuple[str, str]]
 
     def __init__(self) -> None:
         super().__init__(id="transcript")

@@ -1,5 +1,6 @@
 """The file tree. It holds only the folders that are open."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from textual import events
@@ -45,10 +46,9 @@ class FileTree(Pager, can_focus=True):
     class Toggled(Message):
         pass
 
+    @dataclass
     class Chosen(Message):
-        def __init__(self, path: str) -> None:
-            super().__init__()
-            self.path = path
+        path: str
 
     def __init__(self) -> None:
         super().__init__(id="tree")

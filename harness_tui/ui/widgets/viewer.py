@@ -27,7 +27,7 @@ class Viewer(Pager, can_focus=True):
     has_cursor = True
 
     class Filled(Message):
-        """It has come to show a file, or no longer does."""
+        """The viewer has opened its first file, or has been closed."""
 
     def __init__(self) -> None:
         super().__init__(id="viewer")
