@@ -59,6 +59,6 @@ def is_hosted(model: str) -> bool:
     return bool(_HOSTED.match(model))
 
 
-def is_openais(model: str) -> bool:
+def is_openai_model(model: str) -> bool:
     """Whether a model is one of OpenAI's, whoever serves it."""
     return bool(re.search(r"(?:^|[:/.])(?:gpt-|codex|o\d\b)", model))

@@ -19,7 +19,7 @@ def _tokens(text: str) -> int:
 async def measure(turn: Turn) -> ContextUse:
     """Estimates each part from its length, and scales the parts to the provider's last token count."""
     model, chat = await turn.model.get(), turn.journal.conversation.chat
-    prompt = await system_prompt.PromptUpdater(turn).as_it_would_be()
+    prompt = await system_prompt.PromptUpdater(turn).current()
     files = {title: _tokens(prompt.facts.get(topic, "")) for topic, title in system_prompt.FROM_FILES.items()}
     files["MCP tools"] = sum(
         _tokens(text) for topic, text in prompt.facts.items() if topic.startswith(system_prompt.MCP)

@@ -11,7 +11,7 @@ from harness_tui.agent import known_state, reminder, user_commands
 from harness_tui.agent.loop import Loop
 from harness_tui.agent.system_prompt import PromptUpdater
 from harness_tui.errors import HarnessError
-from harness_tui.model import context, fallbacks
+from harness_tui.model import context
 from harness_tui.model.base import Item, ModelError, ModelRequest, RejectedError, WindowError
 from harness_tui.model.compaction import FULL, Compactor
 from harness_tui.model.retries import whole_reply
@@ -154,13 +154,13 @@ class _MainAgent(Loop):
 
     async def _reply(self, window: int) -> events.AssistantMessage:
         journal = self._journal
-        self._briefing.tell_news()
+        self._briefing.record_updates()
         items, heard = context.items(journal.conversation.chat, window), journal.history[-1].seq
         try:
             return await self._stream(items, heard)
         except RejectedError as error:
             rejection = error
-        for withheld, outcome in fallbacks.candidates(items, heard):
+        for withheld, outcome in context.fallbacks(items, heard):
             with contextlib.suppress(RejectedError):
                 reply = await self._stream(context.without(withheld, items), heard)
                 journal.record(withheld)

@@ -5,8 +5,8 @@ import re
 
 from harness_tui.agent.wording import INIT
 from harness_tui.errors import HarnessError
+from harness_tui.files import MAX_FILE, digest
 from harness_tui.formats import excerpt
-from harness_tui.fs.files import MAX_FILE, digest
 from harness_tui.journal.journal import Journal
 from harness_tui.policy import credentials
 from harness_tui.policy.judge import judge_attachment

@@ -32,17 +32,17 @@ class PromptUpdater:
 
     async def open(self) -> events.SystemPrompt:
         """Reads the instruction files, and records the system prompt if the conversation has none yet."""
-        prompt, project = await self.as_it_would_be(), self._turn.workspace.project
+        prompt, project = await self.current(), self._turn.workspace.project
         unused_setup.name_once(await setup_report.accounts(project, self._turn.library), project, self._journal)
-        return self._journal.conversation.briefing or self._journal.record(prompt)
+        return self._journal.conversation.system_prompt or self._journal.record(prompt)
 
-    async def as_it_would_be(self) -> events.SystemPrompt:
+    async def current(self) -> events.SystemPrompt:
         """The conversation's system prompt, or else a new one, which is not recorded."""
         turn, journal, workspace = self._turn, self._journal, self._turn.workspace
         turn.library = await workspace.library()
         await turn.mcp.settle()
-        if journal.conversation.briefing:
-            return journal.conversation.briefing
+        if journal.conversation.system_prompt:
+            return journal.conversation.system_prompt
         place = await environment.describe(workspace.sandbox, await workspace.project_files())
         tools = tuple(tool_list.sent_whole(turn.mcp.offers))
         facts = {_PLACE: place} | self._facts(tools)
@@ -60,10 +60,10 @@ class PromptUpdater:
             _INSTRUCTIONS: library.instructions,
         }
 
-    def tell_news(self) -> None:
+    def record_updates(self) -> None:
         conversation = self._journal.conversation
         told = conversation.told
-        for topic, text in self._facts(conversation.briefing.tools if conversation.briefing else ()).items():
+        for topic, text in self._facts(conversation.system_prompt.tools if conversation.system_prompt else ()).items():
             news = self._turn.workspace.secrets.blank(text)
             if not news and topic in told:
                 news = _GONE.get(topic, f"The MCP server {topic.removeprefix(MCP)} now has only its listed tools.")

@@ -16,7 +16,7 @@ Look through this project and write an AGENTS.md at its root, for a coding agent
 or a CLAUDE.md, improve that instead. Give the commands that build, test and lint, how to run one test, the layout, \
 and the conventions that the code does not show. Write only what you have checked, in under 60 lines."""
 REPORT_NOW = "You are out of steps. Call no more tools: report what you have found."
-WALLS = """\
+CONFINED = """\
 The mode is auto: commands and jobs run unasked, in place and confined. They can write the workspace, its git \
 repository, package caches and a /tmp of their own, which file tools see too; all else is read-only or hidden. They \
 share a loopback network, so you can query a job's port. HTTP(S) to other hosts, and services of this machine, work \
@@ -41,5 +41,5 @@ def about_mode(mode: Mode, abilities: Abilities) -> str:
     if mode != "auto":
         return _MODES[mode]
     if abilities.confines:
-        return WALLS if abilities.namespaces else CONFINED_OFFLINE
+        return CONFINED if abilities.namespaces else CONFINED_OFFLINE
     return SEALED if abilities.sealed else _MODES["edit"]

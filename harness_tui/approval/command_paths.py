@@ -15,7 +15,7 @@ from harness_tui.policy.paths import Place, inside, is_secret
 from harness_tui.policy.shell import tables
 from harness_tui.policy.shell.parser import join
 from harness_tui.policy.shell.words import Word
-from harness_tui.policy.shell.written_files import PredictedWrite, landing
+from harness_tui.policy.shell.written_files import PredictedWrite, destination
 from harness_tui.project.secrets import plain_among
 from harness_tui.sandbox.base import BaseSandbox
 
@@ -171,7 +171,7 @@ class _Reach:
             names = await self._resolver.names(write.sources)
             for name, source in zip(names, await self._resolver.paths([*map(Word, names)]), strict=True):
                 held = await self._held(source) if write.action != "link" else []
-                for top, is_changed in ((source, write.action == "move"), (landing(name, target, into), True)):
+                for top, is_changed in ((source, write.action == "move"), (destination(name, target, into), True)):
                     yield top, is_changed
                     for below in held:
                         yield _below(top, below), is_changed

@@ -7,8 +7,8 @@ import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
+from harness_tui.files import Change
 from harness_tui.formats import diffs
-from harness_tui.fs.files import Change
 from harness_tui.git import refs
 from harness_tui.git.repository import Difference, Repository
 from harness_tui.policy.paths import in_git_folder, is_secret

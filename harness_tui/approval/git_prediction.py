@@ -10,8 +10,8 @@ from harness_tui.approval import push_prediction
 from harness_tui.approval.git_effects import MAX_FILES, files_of, listed
 from harness_tui.approval.push_prediction import Branches
 from harness_tui.errors import HarnessError
+from harness_tui.files import Change
 from harness_tui.formats import diffs
-from harness_tui.fs.files import Change
 from harness_tui.git.repository import IN_WORK_TREE, Difference, Repository
 from harness_tui.policy.shell import tables, test_runners
 from harness_tui.policy.shell.flags import Arguments, Flags, split

@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from harness_tui.approval import answers
 from harness_tui.approval.pauses import Pauses
 from harness_tui.confinement.denials import Denials
 from harness_tui.confinement.network import registries
 from harness_tui.confinement.network.ports import Ports
-from harness_tui.confinement.network.registries import Manager
+from harness_tui.confinement.network.registries import PackageManager
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.hosts import THIS_MACHINE, Destination, judge_host
 from harness_tui.policy.verdict import Verdict
@@ -19,27 +19,20 @@ from harness_tui.protocol.requests import Answer
 from harness_tui.text import some
 
 
+@dataclass
 class HostGate:
-    def __init__(
-        self,
-        project: Project,
-        journal: Journal,
-        ports: Ports,
-        pauses: Pauses,
-        denials: Denials,
-        refused: dict[Destination, str],
-    ) -> None:
-        """`refused` is shared with the turn's other commands."""
+    _project: Project
+    _journal: Journal
+    _ports: Ports
+    _pauses: Pauses
+    _denials: Denials
+    _refused: dict[Destination, str]  # Shared with the turn's other commands.
+
+    def __post_init__(self) -> None:
         self.forwards = contextlib.AsyncExitStack()  # Closed when the command ends.
         self.open_ports: set[tuple[str, int]] = set()  # Those at which a connection need not be looked at again.
-        self._project = project
-        self._journal = journal
-        self._ports = ports
-        self._pauses = pauses
-        self._denials = denials
-        self._refused = refused
-        self._answered = dict(refused)  # Each with its refusal, if it has one.
-        self._registries: list[tuple[Manager, Destination, str, Answer]] = []  # Allowed, and not yet looked at.
+        self._answered = dict(self._refused)  # Each with its refusal, if it has one.
+        self._registries: list[tuple[PackageManager, Destination, str, Answer]] = []  # Allowed, and not yet looked at.
         self._one_at_a_time = asyncio.Lock()
 
     def _judge(self, wanted: Destination) -> Verdict:
@@ -67,7 +60,7 @@ class HostGate:
 
     async def _ask(self, wanted: Destination, verdict: Verdict) -> None:
         """A package manager's other registries are offered with it, unless a rule has something to say of them."""
-        manager = registries.at_work(self._pauses.processes()) if verdict.rules else None
+        manager = registries.running_manager(self._pauses.processes()) if verdict.rules else None
         indexes = registries.configured(manager, self._project.launch.folder, os.environ) if manager else {}
         others = [other for other in indexes if other != wanted and self._judge(other).rules]
         offered = [wanted, *(other for other in others if other not in self._answered)]

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from harness_tui.approval.command_paths import Resolver
 from harness_tui.errors import HarnessError
+from harness_tui.files import MAX_FILE, UNREAD, Change, Node, same
 from harness_tui.formats import diffs
 from harness_tui.fs import moves
-from harness_tui.fs.files import MAX_FILE, UNREAD, Change, Node, same
 from harness_tui.git import status as git_status
 from harness_tui.policy.paths import in_git_folder, is_cache
-from harness_tui.policy.shell.written_files import PredictedWrite, landing
+from harness_tui.policy.shell.written_files import PredictedWrite, destination
 from harness_tui.protocol.data import FileDiff, Preview
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import count, some
@@ -116,7 +116,7 @@ class _Predictor:
             await self.remove(path)
         elif write.sources:
             for name in (await self.resolver.names(write.sources))[: self.room]:
-                target = landing(name, path, old is not None and old.kind == "folder")
+                target = destination(name, path, old is not None and old.kind == "folder")
                 if write.action == "link":
                     await self.set(target, _unknown())
                 else:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from harness_tui.approval import git_effects
 from harness_tui.approval.git_prediction import GitPrediction
 from harness_tui.approval.prediction import assess
+from harness_tui.files import Change, is_unread, version
 from harness_tui.formats import diffs
-from harness_tui.fs.files import Change, is_unread, version
 from harness_tui.git import status as git_status
 from harness_tui.git.command import GitError
 from harness_tui.policy import paths
@@ -52,7 +52,7 @@ def notable(changes: list[Change]) -> list[Change]:
 async def _obstacle(sandbox: BaseSandbox, trial: TrialRun) -> str:
     """Why the layer's changes cannot take the place of a real run."""
     every = [change for change in (*trial.changes, *trial.touched) if not is_cache(change.path)]
-    if not trial.can_keep:
+    if not trial.can_apply:
         return "the copy that they were made in differs from the workspace"
     if busy := sorted(await in_use(sandbox, every)):
         return f"another program has {some(busy)} open, and its later writes would be lost"
@@ -97,10 +97,10 @@ async def report(
     shown = Preview("complete", rows, "", tuple(warnings), output, not blocked, effects)
     if short or unseen:
         summary = f"Offline preview INCOMPLETE: {short or ending}" + (f" · so far {tally}" if tally else "")
-        can_keep = bool(changes or in_git) and not trial.stopped and not blocked
+        can_apply = bool(changes or in_git) and not trial.stopped and not blocked
         warning = f"The real run may do more{f': {unseen}' if unseen else ' than this'}."
         return _with_prediction(
-            replace(shown, state="incomplete", summary=summary, can_keep=can_keep), predicted, warning
+            replace(shown, state="incomplete", summary=summary, can_apply=can_apply), predicted, warning
         )
     caches = sum(is_cache(change.path) and not change.is_folder for change in trial.changes)
     aside = f", apart from {count(caches, 'cache file')}" if caches else ""

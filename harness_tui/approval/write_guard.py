@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -49,34 +50,26 @@ class Abort(NamedTuple):
     denied: bool = False  # By the person.
 
 
+@dataclass
 class WriteGuard:
     """It works in the monitor's thread."""
 
-    def __init__(
-        self,
-        sandbox: BaseSandbox,
-        boundary: Boundary,
-        write_watch: WriteWatch | None,
-        file_rules: FileRules,
-        pauses: Pauses,
-        denials: Denials,
-        own_specials: set[str],
-        end: Callable[[], None],
-    ) -> None:
-        self.monitor: Monitor
+    _sandbox: BaseSandbox
+    _boundary: Boundary
+    _write_watch: WriteWatch | None
+    _file_rules: FileRules
+    _pauses: Pauses
+    _denials: Denials
+    _own_specials: set[str]
+    _monitor: Monitor
+    _end: Callable[[], None]
+
+    def __post_init__(self) -> None:
         self.abort: Abort | None = None
         self.wrote_cache = False
         self.removed_by_git: set[str] = set()
         self.approved: set[str] = set()  # Paths.
-        self._sandbox = sandbox
-        self._boundary = boundary
-        self._write_watch = write_watch
-        self._built = write_watch.built if write_watch else BuildFolders(sandbox)
-        self._file_rules = file_rules
-        self._pauses = pauses
-        self._denials = denials
-        self._own_specials = own_specials
-        self._end = end
+        self._built = self._write_watch.built if self._write_watch else BuildFolders(self._sandbox)
         self._waived: set[str] = set()  # Scopes.
         self._crossing: set[str] = set()
         self._stores: dict[int, bool] = {}
@@ -97,10 +90,10 @@ class WriteGuard:
         folder = os.path.normpath(os.path.join(folder, read.folder))
         if git_masks.SETTINGS.encode() not in variables:
             read = read._replace(ignores_attributes=read.prints_diffs)
-        if self._boundary.zone(folder) != "kept":
+        if self._boundary.zone(folder) != "workspace":
             return 0
         history = HiddenHistory(self._sandbox, self._file_rules, self._boundary.name(folder), is_lent)
-        if exposed := self.monitor.wait_for(history.exposed_by(read)):
+        if exposed := self._monitor.wait_for(history.exposed_by(read)):
             reason = f"it runs git in a way that could show {exposed[0]}, which is hidden from the agent"
             return self._stop(Abort(reason, needs_unconfined=True))
         return 0
@@ -114,21 +107,21 @@ class WriteGuard:
         zone = self._boundary.zone(target.path)
         if target.path in self._crossing:
             self._denials.withdraw("crossing", self._boundary.name(target.path))  # It has fallen back on copying.
-        if zone == "kept" and self._brings_in_file(call):
+        if zone == "workspace" and self._brings_in_file(call):
             return self._in_workspace(WriteCall(call.pid, "write" if target.found else "create", target))
         if source and source.found and (from_zone := self._boundary.zone(source.path)) != zone:
-            if call.action != "link" and from_zone in ("walled", "outside"):
+            if call.action != "link" and from_zone in ("protected", "outside"):
                 return self._blocked(call, source)
-            if zone not in ("walled", "outside"):
+            if zone not in ("protected", "outside"):
                 self._crossing.add(target.path)
                 self._denials.add("crossing", self._boundary.name(target.path))
                 return errno.EXDEV
-        if zone in ("walled", "outside"):
+        if zone in ("protected", "outside"):
             return self._blocked(call, target)
         if call.action == "special":
             self._own_specials.add(target.path)
         self.wrote_cache |= zone == "cache"
-        return self._in_workspace(call) if zone == "kept" and (target.found or call.action != "remove") else 0
+        return self._in_workspace(call) if zone == "workspace" and (target.found or call.action != "remove") else 0
 
     def _brings_in_file(self, call: WriteCall) -> bool:
         """Without mounts of its own, a command may have $TMPDIR on the workspace's disk."""
@@ -144,7 +137,7 @@ class WriteGuard:
         if path in self._own_specials or self._boundary.zone(path) in ("scratch", "cache"):
             return 0
         is_fifo = found and stat.S_ISFIFO(found.st_mode)
-        if is_fifo and self._boundary.zone(path) == "kept":
+        if is_fifo and self._boundary.zone(path) == "workspace":
             return 0  # The machine's are walled, so this is a command's own, under a new name.
         with contextlib.suppress(OSError):
             if (is_fifo or Path(path).is_socket()) and not any(part in path for part in _LOOKUPS):
@@ -153,27 +146,30 @@ class WriteGuard:
 
     def _blocked(self, call: WriteCall, target: Target) -> int:
         """The walls fail the call. Where that would leave the work half done, the command is ended first."""
-        name, is_walled = from_home(self._boundary.name(target.path)), self._boundary.zone(target.path) == "walled"
+        name, is_protected_zone = (
+            from_home(self._boundary.name(target.path)),
+            self._boundary.zone(target.path) == "protected",
+        )
         removes_nothing = call.action == "remove" and not target.found and not os.path.lexists(target.path)
-        if removes_nothing or (is_dispensable(target.path) and not is_walled):
+        if removes_nothing or (is_dispensable(target.path) and not is_protected_zone):
             return 0
         # Even `git diff` tries to lock the index, and does without. One that needs it fails before it begins.
         is_git = processes.command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")
-        if self._pauses.noun == "command" and (is_walled or is_git):
-            place = "is secret, or makes something run later" if is_walled else "is outside the workspace"
+        if self._pauses.noun == "command" and (is_protected_zone or is_git):
+            place = "is secret, or makes something run later" if is_protected_zone else "is outside the workspace"
             rule = self._file_rules.covering(name) or self._file_rules.covering(f"{name}/")
             if not rule or rule.effect != "deny":
                 return self._stop(Abort(f"it writes {name}, which {place}", needs_unconfined=True))
             return self._stop(Abort(rule.reason(name)))
-        self._denials.add("walled" if is_walled else "outside", name)
-        return errno.EROFS if is_walled else 0
+        self._denials.add("protected" if is_protected_zone else "outside", name)
+        return errno.EROFS if is_protected_zone else 0
 
     def _in_workspace(self, call: WriteCall) -> int:
         path, source = (
             self._boundary.name(call.target.path),
             self._boundary.name(call.source.path) if call.source else "",
         )
-        if call.source and self._boundary.zone(call.source.path) != "kept":
+        if call.source and self._boundary.zone(call.source.path) != "workspace":
             source = ""
         if (stored := _OBJECT.search(path)) and "".join(stored.groups()) in self._mask_objects:
             return self._stop(Abort("git would record a stand-in in place of a hidden file", needs_unconfined=True))
@@ -195,7 +191,7 @@ class WriteGuard:
         return 0
 
     def _rulings(self, call: WriteCall, path: str, source: str, is_folder: bool) -> Iterator[tuple[str, Ruling]]:
-        are_settings = refs.is_gits(path) and path.endswith("/config")
+        are_settings = refs.belongs_to_git(path) and path.endswith("/config")
         if are_settings and call.action == "chmod":
             return  # `git init` tries whether the disk keeps modes.
         if call.action == "remove" and is_folder and _has_entries(self._sandbox.absolute(path)):
@@ -237,7 +233,7 @@ class WriteGuard:
             title = f"Let this {self._pauses.noun} {_VERBS.get(call.action, 'write')} {path}?"
             if scope.startswith("all "):
                 verdict = Verdict("ask", f"{verdict.reason}. The answer holds for {scope}")
-            answer = self.monitor.wait_for(self._pauses.ask(title, verdict))
+            answer = self._monitor.wait_for(self._pauses.ask(title, verdict))
             if refusal := answers.refusal(answer, ruling.verdict):
                 self._stop(Abort(f"it was about to change {path}, and {refusal}", denied=answer.choice == "no"))
             self._waived.add(scope)
@@ -252,7 +248,7 @@ class WriteGuard:
 
     @contextlib.contextmanager
     def _slowly(self) -> Iterator[None]:
-        with self._pauses.clock_stopped(), self.monitor.slow_work():
+        with self._pauses.clock_stopped(), self._monitor.slow_work():
             yield
 
     def _is_stored_by_git(self, pid: int) -> bool:

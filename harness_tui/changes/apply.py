@@ -14,8 +14,8 @@ from harness_tui.changes.snapshot import attribution
 from harness_tui.changes.transaction_record import TransactionRecord
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError, explain
+from harness_tui.files import Change, same, version
 from harness_tui.fs import moves
-from harness_tui.fs.files import Change, same, version
 from harness_tui.git import restore as git_restore
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.paths import in_git_folder, is_cache

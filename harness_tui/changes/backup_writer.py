@@ -10,8 +10,8 @@ from harness_tui.background import in_thread
 from harness_tui.changes.backups.entries import Backup, BackupFile
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
-from harness_tui.fs.files import UNREAD, Change, Node, Stat, digest
-from harness_tui.git.refs import is_gits
+from harness_tui.files import UNREAD, Change, Node, Stat, digest
+from harness_tui.git.refs import belongs_to_git
 from harness_tui.paths import sync
 from harness_tui.policy.paths import is_cache
 from harness_tui.progress import Meter
@@ -61,7 +61,9 @@ def _merge_bases(sandbox: BaseSandbox, changes: Sequence[Change], sizes: Mapping
 
     A new file may be a deleted one of like size, under a new name.
     """
-    files = [change for change in changes if not (change.is_folder or is_gits(change.path) or is_cache(change.path))]
+    files = [
+        change for change in changes if not (change.is_folder or belongs_to_git(change.path) or is_cache(change.path))
+    ]
     largest = 2 * max((sizes.get(change.path, 0) for change in files if not change.after), default=0)
     for path, old, new, _ in files:
         if new and (old or (largest and len(new.data or b"") <= largest and not sandbox.ignored(path))):

@@ -23,6 +23,7 @@ from harness_tui.store import locks, versioned
 
 HEARTBEAT_SECONDS = 0.2
 SLACK_SECONDS = 0.5  # A command that was last known to run at some time may have gone on for this long.
+_RENAMED_FACTS = {b"harvested": b"recorded", b"unkept": b"without_backup"}
 RecordState = Literal[
     "watching",  # The write watch captures it.
     "running",  # Snapshots capture it, and the last one has yet to be taken.
@@ -166,7 +167,9 @@ def _migrate(workspace_state: Path, path: Path) -> None:
         header = CommandHeader(path.parent.name, session, root, title, is_job=any(is_job))
         target, modified = CommandRecord(workspace_state, header, "watching").path, path.stat().st_mtime_ns
         target.parent.mkdir(0o700, exist_ok=True)
-        facts = file.read().partition(b"\n")[2].replace(b'\n["harvested", ', b'\n["recorded", ')
+        facts = file.read().partition(b"\n")[2]
+        for old, new in _RENAMED_FACTS.items():
+            facts = facts.replace(b'\n["%s", ' % old, b'\n["%s", ' % new)
         write_private(target, wire.encode(header) + facts, durable=True)
         os.utime(target, ns=(modified, modified))
         path.unlink()

@@ -15,11 +15,11 @@ from harness_tui.changes.snapshot import attribution
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.changes.watch_capture import WatchCapture
 from harness_tui.errors import HarnessError, explain
-from harness_tui.fs.files import MAX_ENTRIES, Change, with_folders
+from harness_tui.files import MAX_ENTRIES, Change, with_folders
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.paths import in_git_folder
 from harness_tui.progress import Meter
-from harness_tui.project.generated_files import Generated
+from harness_tui.project.generated_files import GeneratedFiles
 from harness_tui.protocol import events
 from harness_tui.protocol.data import MAX_TITLE, FileChange
 
@@ -92,7 +92,7 @@ class ChangeRecorder:
 
     def _show(self, written: Sequence[str], by_tool: bool = False) -> None:
         marked = [path for path in written if path in self._journal.ledger.marks]
-        follow = marked[0] if marked and by_tool else Generated(self._store.sandbox).first_source(marked)
+        follow = marked[0] if marked and by_tool else GeneratedFiles(self._store.sandbox).first_source(marked)
         self._journal.files_changed(follow)
 
     @contextlib.contextmanager

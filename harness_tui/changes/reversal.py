@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Callable, Mapping, Sequence
 
 from harness_tui.changes.undo_store import UndoStore
+from harness_tui.files import UNREAD, Change, Node, is_at, is_unread, node_of, same, version
 from harness_tui.formats.line_merge import is_alike, merge
-from harness_tui.fs.files import UNREAD, Change, Node, is_at, is_unread, node_of, same, version
-from harness_tui.journal.ledger import Together
+from harness_tui.journal.ledger import ChangeGroup
 from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox.base import BaseSandbox
 
@@ -20,7 +20,7 @@ _MAX_TRIED = 20  # Deleted files that a made one is compared with.
 class Reversal:
     """It goes back through the changes one event at a time, on a model of the tree."""
 
-    def __init__(self, made: Sequence[Together], now: Mapping[str, Node], load: Load) -> None:
+    def __init__(self, made: Sequence[ChangeGroup], now: Mapping[str, Node], load: Load) -> None:
         self.merged: set[str] = set()  # These keep edits of the person's.
         self._now = now
         self._load = load

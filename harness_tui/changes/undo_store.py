@@ -15,7 +15,7 @@ from harness_tui.changes.backups.entries import Backups
 from harness_tui.changes.command_record import CommandRecord
 from harness_tui.changes.transaction_record import PendingTransactions
 from harness_tui.errors import HarnessError
-from harness_tui.fs.files import Node, digest, is_unread
+from harness_tui.files import Node, digest, is_unread
 from harness_tui.paths import state_folder, workspace_state
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version

@@ -15,7 +15,7 @@ from harness_tui.changes.watch.touched_paths import WatchedChanges
 from harness_tui.changes.watch.write_log import WriteLog
 from harness_tui.changes.watch.write_watch import QUIET_SECONDS, WriteWatch
 from harness_tui.fs.disk import has_writer
-from harness_tui.git.refs import is_gits
+from harness_tui.git.refs import belongs_to_git
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import with_moves
 from harness_tui.project.build_folders import BuildFolders
@@ -86,8 +86,8 @@ class WatchCapture:
             paths, moves, touched = list(log.seen), list(log.carried.items()), dict(self.write_watch.touched)
             git_is_busy = bool(log.locks)
         busy = {unit_of(path) for path in paths if touched.get(path, 0) > since or has_writer(absolute(path))}
-        git_is_busy |= any(map(is_gits, busy))
-        waiting = [path for path in paths if unit_of(path) in busy or (git_is_busy and is_gits(path))]
+        git_is_busy |= any(map(belongs_to_git, busy))
+        waiting = [path for path in paths if unit_of(path) in busy or (git_is_busy and belongs_to_git(path))]
         return sorted(set(paths) - with_moves(waiting, moves))
 
     async def changes(self) -> WatchedChanges | None:

@@ -15,7 +15,7 @@ from harness_tui.commands.job import Job, ShellCommand
 from harness_tui.commands.run import Runner
 from harness_tui.confinement.denials import worth_naming
 from harness_tui.errors import HarnessError, explain
-from harness_tui.fs.files import Change
+from harness_tui.files import Change
 from harness_tui.policy.intents import RunCommand
 from harness_tui.policy.judge import judge_preview
 from harness_tui.policy.profile import PREVIEW

@@ -9,8 +9,8 @@ from harness_tui.approval.write_guard import Abort
 from harness_tui.changes.watch_capture import WatchCapture
 from harness_tui.commands.job import Job
 from harness_tui.errors import HarnessError, explain
+from harness_tui.files import Change, Node, node_of
 from harness_tui.formats import diffs
-from harness_tui.fs.files import Change, Node, node_of
 from harness_tui.policy.intents import AcceptChanges
 from harness_tui.protocol.data import Approval, FileChange, Preview, Version
 from harness_tui.text import bounded, some
@@ -32,7 +32,7 @@ async def review_changes(job: Job, watch: WatchCapture, workspace: Workspace, ap
     changes = await asyncio.to_thread(_as_changes, found.event.files, workspace.undo_store.node)
     rows = await asyncio.to_thread(diffs.describe_all, changes, fold=True)
     summary = f"It has run: {job.tally}. Denying rolls that back, and so can undo later."
-    shown = Preview("complete", rows, summary, (), bounded(job.output.text().rstrip(), 8000), can_keep=True)
+    shown = Preview("complete", rows, summary, (), bounded(job.output.text().rstrip(), 8000), can_apply=True)
     approval = Approval("changes", "Keep what this command did?", job.command.text, verdict.reason, shown)
     if refusal := answers.refusal(answer := await approvals.ask(approval), verdict):
         job.abort = Abort(refusal, denied=answer.choice == "no")

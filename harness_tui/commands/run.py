@@ -65,7 +65,7 @@ class Runner:
     async def update_shared_folders(self) -> None:
         """Before a command, for a task whose original may have been built or installed in since."""
         copy, has_jobs = self._sandbox, bool(self.jobs.running)
-        if isinstance(copy, Copy) and (warning := await copy.keep_up(has_jobs, self.standby.drop)):
+        if isinstance(copy, Copy) and (warning := await copy.update_shared_folders(has_jobs, self.standby.drop)):
             self._journal.note(warning, "warning", for_model=True)
 
     async def _run(self, job: Job) -> None:

@@ -16,7 +16,7 @@ from harness_tui.commands.job import Job
 from harness_tui.confinement.denials import worth_naming
 from harness_tui.confinement.enforcer import Invocation, Monitor
 from harness_tui.confinement.network import loopback, proxy, relay
-from harness_tui.confinement.network.ports import Ports, Published
+from harness_tui.confinement.network.ports import Ports, PublishedPorts
 from harness_tui.confinement.syscalls import (
     BlockedCall,
     ConnectCall,
@@ -98,7 +98,7 @@ class WritableRun:
     async def _run_within(
         self, boundary: Boundary, script: str, watch: WriteWatch | None, gate: HostGate | None
     ) -> int | None:
-        job, loop = self._job, asyncio.get_running_loop()
+        job, timeout, loop = self._job, self._job.command.timeout, asyncio.get_running_loop()
 
         def decide(call: Syscall) -> int:
             match call:
@@ -129,9 +129,8 @@ class WritableRun:
             loop.call_soon_threadsafe(shell.cancel)
 
         monitor = Monitor(decide, lambda reason: job.denials.add("other", f"A call failed: {reason}"))
-        sandbox, rules, timeout = self._workspace.sandbox, job.command.file_rules, job.command.timeout
-        guard = WriteGuard(sandbox, boundary, watch, rules, job.pauses, job.denials, self._shared.own_specials, end)
-        guard.monitor = monitor
+        sandbox, rules, specials = self._workspace.sandbox, job.command.file_rules, self._shared.own_specials
+        guard = WriteGuard(sandbox, boundary, watch, rules, job.pauses, job.denials, specials, monitor, end)
         invocation = Invocation(self._refresh(boundary) + script, job.take_output, started=started, monitor=monitor)
         try:
             async with in_background(self._shared.confinement.enforcer.run(boundary.limits, invocation)) as shell:
@@ -186,7 +185,7 @@ class WritableRun:
     async def _follow_in_background(self, ports: Ports | None) -> None:
         """A job in the background has its ports published, and the person hears of its denials as they come."""
         job = self._job
-        async with contextlib.aclosing(Published(ports)) if ports else contextlib.nullcontext() as published:
+        async with contextlib.aclosing(PublishedPorts(ports)) if ports else contextlib.nullcontext() as published:
             while await job.stirred.wait():
                 job.stirred.clear()
                 for delay in _LOOKS_AFTER_LISTEN if job.in_background else ():

@@ -19,15 +19,15 @@ from harness_tui.confinement.enforcer import Enforcer, Invocation
 from harness_tui.confinement.hidden import git_masks
 from harness_tui.confinement.hidden.denied_files import DeniedFiles
 from harness_tui.confinement.hidden.git_masks import GitMasks
-from harness_tui.confinement.hidden.masks import Mask, MaskFiles, Masks, package_settings, too_many
+from harness_tui.confinement.hidden.masks import Mask, MaskChooser, MaskFiles, package_settings, too_many
 from harness_tui.confinement.limits import MAX_HIDDEN, SHARED_MEMORY, ConfinementError, Limits, Support, WorkspaceView
 from harness_tui.confinement.linux.bubblewrap import Bubblewrap
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.confinement.scratch import Scratch
+from harness_tui.files import Listing
 from harness_tui.fs import disk
-from harness_tui.fs.files import Listing
-from harness_tui.fs.index import Hazards, Index
+from harness_tui.fs.index import Index, SensitivePaths
 from harness_tui.git import discovery
 from harness_tui.git.environment import with_settings
 from harness_tui.paths import socket_folder
@@ -46,7 +46,7 @@ class HiddenPaths(NamedTuple):
     masks: dict[str, Mask]
     specials: list[str]  # Sockets, FIFOs, and the system's own secrets.
     whole_repository: bool  # The rest of the repository has been looked through as well.
-    found: Hazards  # Those of the workspace.
+    found: SensitivePaths  # Those of the workspace.
     rules: FileRules  # Those that hide files.
 
 
@@ -68,7 +68,7 @@ class Confinement:
         self.options = options
         self.file_rules: Callable[[], Awaitable[FileRules]] = _no_rules
         self._enforcer: Enforcer | None = None
-        self._masks = Masks(index.root, self.in_repository)
+        self._masks = MaskChooser(index.root, self.in_repository)
         self._denied = DeniedFiles(index.root, self.in_repository)
         self._denied_in_original = DeniedFiles(place, place)
         self._git_masks = GitMasks(self.in_repository)
@@ -220,7 +220,7 @@ class Confinement:
     def _with_git_masks(self, limits: Limits, hidden: HiddenPaths) -> Iterator[Limits]:
         place, is_mounted = self.in_repository, self.support.namespaces
         starts = [place, *(start for _, start, _ in hidden.rules.globs())]
-        around = {found.root for found in map(discovery.around, starts) if found} | self._masks.repositories
+        around = {found.root for found in map(discovery.find_repository, starts) if found} | self._masks.repositories
         roots = sorted(os.path.relpath(root, place) for root in around)
         roots += [os.path.dirname(path) or "." for path in hidden.found.protected if os.path.basename(path) == ".git"]
         with self._git_masks.made(hidden.rules, roots, hidden.masks, self.folder("masks"), is_mounted) as folder:
@@ -262,7 +262,7 @@ class Confinement:
         return [] if self.support.namespaces else [path for path in hidden.masks if not os.path.isabs(path)]
 
     def _hidden(self, rules: FileRules) -> HiddenPaths:
-        place, found = self.in_repository, self.index.hazards()
+        place, found = self.in_repository, self.index.sensitive_paths()
         if not found.complete:
             raise ConfinementError("the workspace is too large to find its secret files")
         secrets, specials = list(found.secrets), list(found.specials)
@@ -282,7 +282,7 @@ class Confinement:
     def _denied_files(self, rules: FileRules) -> list[str]:
         if not rules:
             return []
-        place, around = self.in_repository, discovery.around(self.in_repository)
+        place, around = self.in_repository, discovery.find_repository(self.in_repository)
         top = around.root if around and not inside(around.root, str(Path.home())) else place
         return self._denied.find(rules, top, self._toolchains(self.environment(), False))
 
@@ -297,14 +297,14 @@ class Confinement:
         kinds = {path: os.path.isdir(os.path.join(place, path)) for path in within}
         return tops | {path: Mask("folder" if kinds[path] else "blank", is_denied=True) for path in kinds}
 
-    def _rest_of_repository(self) -> tuple[str, Hazards] | None:
-        found = discovery.around(self.in_repository)
+    def _rest_of_repository(self) -> tuple[str, SensitivePaths] | None:
+        found = discovery.find_repository(self.in_repository)
         if not found or found.root in (self.in_repository, scratch.PLACE) or inside(found.root, str(Path.home())):
             return None
         if not self._repository_index or self._repository_index.root != found.root:
             self._repository_index = Index(found.root)
-        hazards = self._repository_index.hazards()
-        return (found.root, hazards) if hazards.complete else None
+        sensitive_paths = self._repository_index.sensitive_paths()
+        return (found.root, sensitive_paths) if sensitive_paths.complete else None
 
     def environment(self) -> dict[str, str]:
         passed = self.options.settings.pass_env

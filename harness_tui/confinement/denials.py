@@ -17,7 +17,7 @@ from harness_tui.text import some
 
 Kind = Literal[
     "outside",
-    "walled",
+    "protected",
     "crossing",
     "socket",
     "direct",
@@ -36,7 +36,7 @@ _LEND = "If it needs the real one, call again with lend."
 # What happened to the names, and what the model can do about it.
 _WORDS: dict[Kind, tuple[str, str]] = {
     "outside": ("Blocked, outside the workspace: writing {}.", _UNCONFINED),
-    "walled": ("Blocked, since it is secret or makes something run later: writing {}.", _UNCONFINED),
+    "protected": ("Blocked, since it is secret or makes something run later: writing {}.", _UNCONFINED),
     "crossing": (
         "The temporary folder and the caches count as other disks here, so renaming or linking to {} failed.",
         "Copy instead.",

@@ -48,7 +48,7 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
     paths += _named_by_git(home)
     for folder in [*env.get("PATH", "").split(":"), f"{workspace}/.venv/bin", f"{workspace}/venv/bin"]:
         paths += _installations(folder)
-    if found := discovery.around(workspace):
+    if found := discovery.find_repository(workspace):
         paths += [f"{found.root}/.git", found.common, found.root if whole_repository else "", *_hooks(found)]
     chosen = list(filter(os.path.exists, SYSTEM))
     for path in sorted({os.path.normpath(path) for path in paths if os.path.isabs(path) and os.path.exists(path)}):
@@ -109,7 +109,7 @@ def _one_step(path: str) -> str:
 
 def holds(readable: Sequence[str], workspace: str, path: str) -> bool:
     """Whether a path belongs to a toolchain. The machine's and git's settings are readable, but do not count."""
-    found = discovery.around(workspace)
+    found = discovery.find_repository(workspace)
     others = ["/etc", *((f"{found.root}/.git", found.common or "/etc") if found else ())]
     folders = (folder for folder in readable if folder not in others and inside(folder, path))
     return any(map(os.path.isdir, folders)) and not is_secret(path)

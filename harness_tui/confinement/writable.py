@@ -22,10 +22,10 @@ from harness_tui.policy.paths import PROTECTED_INSIDE, inside, is_protected
 from harness_tui.text import some
 
 Zone = Literal[
-    "kept",  # The workspace, and its repository's own folders.
+    "workspace",  # The workspace, and its repository's own folders.
     "scratch",
     "cache",
-    "walled",  # Inside what is kept, but mounted read-only or masked.
+    "protected",  # Inside what is kept, but mounted read-only or masked.
     "outside",
 ]
 _GIT_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false"}
@@ -56,11 +56,11 @@ class Boundary(NamedTuple):
         place = self.limits.workspace.place
         if path.startswith(f"{place}/"):
             return path.removeprefix(f"{place}/")
-        return "." if path == place else self.real(path) if self.zone(path) in ("kept", "walled") else path
+        return "." if path == place else self.real(path) if self.zone(path) in ("workspace", "protected") else path
 
     def shows(self, path: str) -> bool:
         """Whether the command sees what the machine has at that path."""
-        return self.zone(path) in ("kept", "walled") or any(inside(top, path) for top in self.limits.readable)
+        return self.zone(path) in ("workspace", "protected") or any(inside(top, path) for top in self.limits.readable)
 
     def hides(self, path: str) -> bool:
         """Whether the machine has a file or folder there, and the command finds none."""
@@ -150,7 +150,7 @@ class WritableConfinement:
 
     def unannounced(self, boundary: Boundary, approved: Collection[str]) -> list[str]:
         """The run-later files that are new since these walls were built, and that nobody was asked about. It blocks."""
-        now = self._protected(self.confinement.index.hazards().protected, self._git_folders())
+        now = self._protected(self.confinement.index.sensitive_paths().protected, self._git_folders())
         source, known = self.confinement.read_only.source, (*map(boundary.real, boundary.limits.protected), *approved)
         found = []
         for path in set(now).difference(map(boundary.real, boundary.limits.protected)):
@@ -164,7 +164,7 @@ class WritableConfinement:
     def _git_folders(self) -> list[str]:
         """Those outside the workspace."""
         place = self.confinement.in_repository
-        found = discovery.around(place)
+        found = discovery.find_repository(place)
         if self.confinement.borrows_repository or not found or not found.own:
             return []
         return [] if inside(place, found.common) or inside(found.common, place) else [found.common]
@@ -205,11 +205,11 @@ def _zones(limits: Limits, git_folders: list[str]) -> dict[str, Zone]:
     place = limits.workspace.place
     zones: dict[str, Zone] = dict.fromkeys((*limits.readable, *limits.locked), "outside")
     zones |= {path: "scratch" if path == limits.environment["TMPDIR"] else "cache" for path in limits.writable}
-    zones |= dict.fromkeys((place, *git_folders), "kept")
+    zones |= dict.fromkeys((place, *git_folders), "workspace")
     zones |= {os.path.join(place, name): "outside" for name in limits.workspace.borrowed}
     zones |= {os.path.join(place, name): "cache" for name in limits.workspace.opened}
     for path in (os.path.join(place, path) for path in (*limits.protected, *limits.hidden)):
-        zones[path] = "walled" if any(inside(top, path) for top in (place, *git_folders)) else "outside"
+        zones[path] = "protected" if any(inside(top, path) for top in (place, *git_folders)) else "outside"
     return zones
 
 

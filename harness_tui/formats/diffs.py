@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 
 from harness_tui.encoding import decode
+from harness_tui.files import Change, Node, folder_of, with_folders
 from harness_tui.fs import moves
-from harness_tui.fs.files import Change, Node, folder_of, with_folders
 from harness_tui.protocol.data import FileDiff, Mark
 from harness_tui.text import count, parents, some, split_lines
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from harness_tui.command_output import MAX_RESULT
 from harness_tui.encoding import Encoding, detect
 from harness_tui.errors import ToolError
+from harness_tui.files import MAX_FILE
 from harness_tui.formats import notebooks
-from harness_tui.fs.files import MAX_FILE
 from harness_tui.protocol.data import Attachment
 from harness_tui.text import count, split_lines
 

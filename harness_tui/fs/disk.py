@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import MAX_FILE, MAX_LINKS, NOWHERE, Node, Stat, unread_digest
+from harness_tui.files import MAX_FILE, MAX_LINKS, NOWHERE, Node, Stat, unread_digest
 from harness_tui.fs.snapshot_worker import is_fresh
 from harness_tui.protocol.data import Kind
 

@@ -10,8 +10,8 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable
 
 from harness_tui import process
+from harness_tui.files import MAX_ENTRIES, MAX_IGNORED
 from harness_tui.fs import snapshot_worker
-from harness_tui.fs.files import MAX_ENTRIES, MAX_IGNORED
 from harness_tui.fs.index import Index
 from harness_tui.fs.snapshot import Snapshot
 from harness_tui.git.ignore_rules import ALWAYS

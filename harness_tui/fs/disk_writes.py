@@ -7,8 +7,8 @@ import shutil
 import sys
 import time
 
+from harness_tui.files import Node, folded
 from harness_tui.fs import disk, operations
-from harness_tui.fs.files import Node, folded
 from harness_tui.paths import sync
 
 _ACL = "system.posix_acl_access"

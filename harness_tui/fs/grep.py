@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
+from harness_tui.files import MAX_FILE, Query
 from harness_tui.fs import disk
-from harness_tui.fs.files import MAX_FILE, Query
 from harness_tui.protocol.data import Match
 from harness_tui.text import split_lines
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from harness_tui.errors import SandboxError
+from harness_tui.files import MAX_ENTRIES, Listing
 from harness_tui.fs import disk, ignore, snapshot_worker
-from harness_tui.fs.files import MAX_ENTRIES, Listing
 from harness_tui.fs.folder_events import FolderEvents
 from harness_tui.fs.ignored_secrets import IgnoredSecrets
 from harness_tui.git import ignore_rules
@@ -36,11 +36,11 @@ class _Folder(NamedTuple):
         return self.has_rules, self.folders, self.ignored
 
     @property
-    def has_hazards(self) -> bool:
+    def has_sensitive(self) -> bool:
         return bool(self.listing.secrets or self.listing.specials or self.protected)
 
 
-class Hazards(NamedTuple):
+class SensitivePaths(NamedTuple):
     """What confinement must know of the workspace. It is much quicker to gather than a list of every file."""
 
     secrets: list[str]  # Without links, whose targets are judged where they lie.
@@ -57,7 +57,7 @@ class _Walked(NamedTuple):
     stamps: list[int | None]
     with_rules: list[str]
     ignored: list[str]
-    with_hazards: set[int]  # Places in `folders`.
+    with_sensitive: set[int]  # Places in `folders`.
     entries: int
 
     @property
@@ -191,7 +191,7 @@ class Index:
                 return None
             now.folders[at], now.stamps[at] = found, found.stamp
             now = now._replace(
-                with_hazards=now.with_hazards | {at} if found.has_hazards else now.with_hazards,
+                with_sensitive=now.with_sensitive | {at} if found.has_sensitive else now.with_sensitive,
                 entries=now.entries + len(found.names) - len(before.names),
             )
         return now if now.complete else None
@@ -216,7 +216,7 @@ class Index:
             [folder.stamp for folder in folders],
             [folder.path for folder in folders if folder.has_rules],
             [path for folder in folders for path in folder.ignored],
-            {at for at, folder in enumerate(folders) if folder.has_hazards},
+            {at for at, folder in enumerate(folders) if folder.has_sensitive},
             _entries(folders),
         )
         return self._whole
@@ -233,11 +233,11 @@ class Index:
                 last = self._last = walked.folders, secrets, _merged(walked.folders, secrets)
             return last[2]
 
-    def hazards(self) -> Hazards:
+    def sensitive_paths(self) -> SensitivePaths:
         with self._lock:
             walked = self._settled(self._walk_all)
-            found = Hazards(self._ignored_secrets.below(walked.ignored), [], [], walked.complete)
-        for folder in (walked.folders[at] for at in sorted(walked.with_hazards)):
+            found = SensitivePaths(self._ignored_secrets.below(walked.ignored), [], [], walked.complete)
+        for folder in (walked.folders[at] for at in sorted(walked.with_sensitive)):
             found.secrets.extend(set(folder.listing.secrets).difference(folder.listing.links))
             found.specials.extend(folder.listing.specials)
             found.protected.extend(folder.protected)

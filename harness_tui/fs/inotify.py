@@ -24,6 +24,9 @@ class Inotify:
         self._fd = checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
         self.close = weakref.finalize(self, os.close, self._fd)
 
+    def fileno(self) -> int:
+        return self._fd
+
     def watch(self, path: bytes, mask: int) -> int:
         return checked(_libc.inotify_add_watch(self._fd, path, ctypes.c_uint32(mask)))
 

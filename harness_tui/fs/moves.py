@@ -4,7 +4,7 @@ import filecmp
 import posixpath
 from collections.abc import Sequence
 
-from harness_tui.fs.files import Change, Node, version
+from harness_tui.files import Change, Node, version
 from harness_tui.policy.paths import in_git_folder
 
 

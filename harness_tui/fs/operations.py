@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from harness_tui.fs.files import Node
+from harness_tui.files import Node
 
 
 class Create(NamedTuple):

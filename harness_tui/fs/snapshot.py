@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from harness_tui.files import Stat
 from harness_tui.fs import snapshot_worker
-from harness_tui.fs.files import Stat
 
 _KINDS = {"file": stat.S_IFREG, "folder": stat.S_IFDIR, "link": stat.S_IFLNK, "other": stat.S_IFIFO}
 

@@ -11,7 +11,7 @@ class GitFolders(NamedTuple):
     common: str  # The one with its objects and refs. It differs in a linked work tree.
 
 
-def around(folder: str) -> GitFolders | None:
+def find_repository(folder: str) -> GitFolders | None:
     root = next((above for above in (Path(folder), *Path(folder).parents) if os.path.exists(above / ".git")), None)
     if not root:
         return None

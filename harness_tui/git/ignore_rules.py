@@ -6,7 +6,7 @@ import shlex
 from typing import NamedTuple
 
 from harness_tui.git.command import GitError, LocalGit
-from harness_tui.git.discovery import around
+from harness_tui.git.discovery import find_repository
 
 # Left out wherever they are, unless git tracks something in them.
 ALWAYS = {".git", "node_modules", "__pycache__", ".venv"}
@@ -79,7 +79,11 @@ class OnDisk:
             return known.rules
         rules = None
         with contextlib.suppress(GitError):
-            rules = parse(LocalGit(full).script(script(with_tracked), compares_files=False)) if around(full) else None
+            rules = (
+                parse(LocalGit(full).script(script(with_tracked), compares_files=False))
+                if find_repository(full)
+                else None
+            )
         # Stamps from before the question, where there are any, so that a change made meanwhile is seen next time.
         stamps = {path: stamps.get(path, stamp) for path, stamp in _stamps(full, rules).items()}
         self._known[folder] = _Answer(rules, stamps, self.forgotten if with_tracked else None)

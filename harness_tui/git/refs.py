@@ -10,13 +10,13 @@ from harness_tui.policy.paths import in_git_folder
 STASH = "refs/stash"
 
 
-def is_gits(path: str) -> bool:
+def belongs_to_git(path: str) -> bool:
     """For a watched path. Outside the workspace, a command can write only its repository's folder."""
     return path.startswith("/") or in_git_folder(path)
 
 
 def is_lock(path: str) -> bool:
-    return path.endswith(".lock") and is_gits(path)
+    return path.endswith(".lock") and belongs_to_git(path)
 
 
 def is_repository(folder: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
-from harness_tui.fs.files import MAX_FILE, Change, Node
+from harness_tui.files import MAX_FILE, Change, Node
 from harness_tui.git import refs
 from harness_tui.git.command import CommandRunner, GitError, SandboxGit
 from harness_tui.git.status import with_filter

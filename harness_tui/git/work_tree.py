@@ -38,13 +38,13 @@ def nested_repositories(folder: str) -> list[str]:
     return [f"{path}/.git" for path in _untracked(folder) if is_repository(folder, path)]
 
 
-def overlooked(root: str) -> list[str]:
+def skipped_by_git(root: str) -> list[str]:
     """The files whose edits the person has told git to pass over."""
     rows = (row for row in LocalGit(root).paths("ls-files", "-vz") if row[0] == "S" or row[0].islower())
     return [row[2:] for row in rows if os.path.lexists(f"{root}/{row[2:]}")]
 
 
-def overlook(tree: str, paths: Collection[str]) -> None:
+def skip_in_git(tree: str, paths: Collection[str]) -> None:
     if known := paths and set(paths).intersection(tracked(tree)):
         LocalGit(tree).run("update-index", "--skip-worktree", "-z", "--stdin", stdin="\0".join(known))
 

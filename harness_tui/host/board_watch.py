@@ -18,9 +18,6 @@ _POLL_SECONDS, _BUSY_POLL_SECONDS = 1.0, 0.25
 
 
 class _BoardEvents(Inotify):
-    def fileno(self) -> int:
-        return self._fd
-
     def follow(self, folder: str) -> bool:
         """Returns whether every watch stands. A killed session writes no card, but its lock file gets closed."""
         try:

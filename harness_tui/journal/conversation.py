@@ -10,7 +10,7 @@ class Conversation:
 
     def _forget(self) -> None:
         self._events: list[events.Recorded] = []
-        self.briefing: events.SystemPrompt | None = None
+        self.system_prompt: events.SystemPrompt | None = None
         self._news: dict[str, events.Notice] = {}  # By topic, the latest note that no summary has replaced.
         self.chat: list[events.ChatEvent] = []
         self.todos: tuple[Todo, ...] = ()
@@ -27,7 +27,7 @@ class Conversation:
             self.chat.append(event)
         match event:
             case events.SystemPrompt():
-                self.briefing, self._news = event, {}
+                self.system_prompt, self._news = event, {}
             case events.Notice() if event.topic:
                 self._news[event.topic] = event
             case events.TodosSet():
@@ -53,7 +53,7 @@ class Conversation:
     def told(self) -> dict[str, str]:
         """By topic, the latest text that the model can read."""
         news = {topic: note.text for topic, note in self._news.items()}
-        return (self.briefing.facts if self.briefing else {}) | news
+        return (self.system_prompt.facts if self.system_prompt else {}) | news
 
     def read_on(self, version: tuple[str, str], first: int, next_line: int) -> bool:
         """Notes a read, and says whether the model has now read the whole file. At a file's end, `next_line` is 0."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Blame, FileChange, GitChange, Mark, Version
 
-Together = Sequence[FileChange]  # The changes of one event, which name each path once.
+ChangeGroup = Sequence[FileChange]  # The changes of one event, which name each path once.
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Step:
     seq: int
     title: str
     time: float  # The time of the last change.
-    changes: list[Together] = field(default_factory=list)
+    changes: list[ChangeGroup] = field(default_factory=list)
     moved_git: bool = False  # An unconfined command changed git, so `git` does not describe the change.
     git: list[GitChange] = field(default_factory=list)
     built: set[str] = field(default_factory=set)
@@ -26,7 +26,7 @@ class Step:
     is_revert: bool = False
 
 
-class Made(NamedTuple):
+class PathChange(NamedTuple):
     """One change to one path."""
 
     seq: int
@@ -35,7 +35,7 @@ class Made(NamedTuple):
     by_tool: bool = False
 
 
-def only(made: Sequence[Together], paths: Collection[str]) -> list[Together]:
+def only(made: Sequence[ChangeGroup], paths: Collection[str]) -> list[ChangeGroup]:
     """The changes to these paths, and to any path that one of them was moved from or to."""
     wanted = with_moves(paths, [(c.path, c.moved_from) for group in made for c in group if c.moved_from])
     return [chosen for group in made if (chosen := [change for change in group if change.path in wanted])]
@@ -56,7 +56,7 @@ class Ledger:
     def __init__(self) -> None:
         self.first: dict[str, Version | None] = {}  # Each touched path as it was before the session touched it.
         self.marks: dict[str, Mark] = {}
-        self.history: dict[str, list[Made]] = {}
+        self.history: dict[str, list[PathChange]] = {}
         self.looked = 0  # The last change that a review has covered.
         self.steps: list[Step] = []
         self.undone: list[tuple[list[Step], events.Restored]] = []
@@ -94,7 +94,7 @@ class Ledger:
         for change in event.files:
             if change.doubt != "shared":
                 author = blame[not change.doubt or change.path in foreseen]
-                self.history.setdefault(change.path, []).append(Made(event.seq, change, author, event.by_tool))
+                self.history.setdefault(change.path, []).append(PathChange(event.seq, change, author, event.by_tool))
                 self.first.setdefault(change.path, change.before)
                 self.observe(change.path, change.after)
 
@@ -114,7 +114,7 @@ class Ledger:
         for change in event.files:
             self.observe(change.path, change.after)
             if change.path in self.history:
-                self.history[change.path].append(Made(event.seq, change))
+                self.history[change.path].append(PathChange(event.seq, change))
         if event.action == "revert":
             self.steps.append(Step(event.seq, "a revert", event.time, [event.files], is_revert=True))
         elif event.action == "redo":

@@ -1,13 +1,13 @@
 """Turns the recorded conversation into what a model is sent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from harness_tui.model.base import Item, ModelRequest
 from harness_tui.protocol.data import Attachment, ToolSchema
 from harness_tui.protocol.events import AssistantMessage, CallEnded, Compacted, Notice, Recorded, UserMessage, Withheld
-from harness_tui.text import bounded
+from harness_tui.text import bounded, some
 
 CHARACTERS_PER_TOKEN = 3.5
 IMAGE_TOKENS = 1500
@@ -142,3 +142,17 @@ def tool_text(tool: ToolSchema) -> str:
 def opening(request: ModelRequest) -> str:
     """What a request starts with, as text."""
     return " ".join([request.instructions, *map(tool_text, request.tools)])
+
+
+def fallbacks(items: Sequence[Item], last: int) -> Iterator[tuple[Withheld, str]]:
+    """Things to withhold, each with a message for the person. Each leaves out more than the one before."""
+    answered = max((item.seq for item in items if isinstance(item, AssistantMessage)), default=0)
+    new = [image.name for item in items if item.seq > answered for image in images_of(item)]
+    every = [image.name for item in items for image in images_of(item)]
+    if new:
+        yield Withheld(answered, last), f"{some(new)} was dropped"
+    if len(every) > len(new):
+        yield Withheld(0, last), f"{some(every)} was dropped"
+    replies = (item for item in items if isinstance(item, AssistantMessage))
+    if any(part.provider for reply in replies for part in reply.parts):
+        yield Withheld(0, last, reasoning=True), f"{some([*every, 'its earlier reasoning'][::-1])} was dropped"

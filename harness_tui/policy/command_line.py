@@ -37,7 +37,7 @@ class CommandLine:
         self.follows_links = False
         for command in self.script.commands:
             self._add(command)
-        self.is_inquiry = bool(self.objections) and self._add_info_commands()
+        self.is_info_only = bool(self.objections) and self._add_info_commands()
 
     def _add(self, command: Command) -> None:
         reading = judge_words(command.words)

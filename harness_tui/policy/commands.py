@@ -95,7 +95,7 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if only_reads:
         return asking.runs("it only reads", READ_ONLY)
     # The line does not show which files it reads, so no ask rule on files could be held against it.
-    if line.is_inquiry and intent.confines and not (allowed or intent.file_rules.asks_on_reading or mode == "auto"):
+    if line.is_info_only and intent.confines and not (allowed or intent.file_rules.asks_on_reading or mode == "auto"):
         return asking.runs("it is meant to only read, and is confined to that", READ_ONLY)
     if mode == "read-only":
         return asking.escalated(asking.reason, mode)

@@ -6,8 +6,8 @@ import stat
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from harness_tui.files import MAX_FILE, MAX_HELD, Change, Node, Stat, digest, folder_of, same, with_folders
 from harness_tui.fs import disk, moves
-from harness_tui.fs.files import MAX_FILE, MAX_HELD, Change, Node, Stat, digest, folder_of, same, with_folders
 
 MAX_PATH = 3000  # In bytes, from the workspace. With the layer's own path in front, it can still be named.
 

@@ -59,7 +59,7 @@ class CopyMonitor:
         return [words.format(some(list(names))) for words, names in self._gaps.items()]
 
     @property
-    def can_keep(self) -> bool:
+    def can_apply(self) -> bool:
         """False where what it made is known to be wrong, and not just less."""
         return not self._has_lost_change and self._gaps.keys().isdisjoint((_MEETS_LINK, _STORES_COPY))
 

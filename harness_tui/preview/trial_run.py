@@ -21,8 +21,8 @@ from harness_tui.confinement.copy.warm_copy import WarmCopy
 from harness_tui.confinement.enforcer import Invocation, Monitor
 from harness_tui.confinement.hidden.masks import Mask
 from harness_tui.confinement.limits import MAX_DISK, MAX_PROCESSES, ConfinementError, Overlay, WorkspaceView
+from harness_tui.files import Change, Listing
 from harness_tui.fs import disk
-from harness_tui.fs.files import Change, Listing
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import inside, is_cache
 from harness_tui.preview import changed_files
@@ -64,7 +64,7 @@ class TrialRun:
         self.gaps: list[str] = []  # Where the run is known to differ from a real one.
         self.blocked: set[str] = set()  # The denied paths that it tried to change.
         self.read_masks: dict[str, Mask] = {}  # Those of tracked files. No other can be opened.
-        self.can_keep = True  # False if the changes are known to be wrong.
+        self.can_apply = True  # False if the changes are known to be wrong.
         self.seconds = 0.0
         self.scratch = self._folder / "scratch"  # Free for others to make. It goes with the layer.
         self.changes: list[Change] = []
@@ -149,7 +149,7 @@ class TrialRun:
             paths = await in_thread(copy_monitor.changes_to_compare)
             found = await in_thread(changed_files.compare, self._real, copy.root, paths, copy.is_outdated)
         self.read_masks |= {path: masks[path] for path in copy_monitor.read_masks}
-        self.gaps, self.can_keep = copy_monitor.gaps, copy_monitor.can_keep
+        self.gaps, self.can_apply = copy_monitor.gaps, copy_monitor.can_apply
         self._conclude(found)
 
     def _has_outgrown(self, copy: WarmCopy) -> bool:

@@ -37,7 +37,7 @@ class BuildFolders:
         if not is_regenerated(self._sandbox.absolute(folder)):
             return False
         place = os.path.join(self._sandbox.command_directory, folder)
-        if not (found := discovery.around(place)):
+        if not (found := discovery.find_repository(place)):
             return True
         try:
             return not LocalGit(found.root).run("ls-files", "--", place)

@@ -19,12 +19,12 @@ _GENERATED = re.compile(
 _MARKED = re.compile(r"^(\S+)\s(?:.*\s)?linguist-generated(?:=true)?(?:\s|$)", re.MULTILINE)
 
 
-class Generated(NamedTuple):
+class GeneratedFiles(NamedTuple):
     sandbox: BaseSandbox
     marked: Sequence[Callable[[str], bool]] = ()
 
     @classmethod
-    async def load(cls, sandbox: BaseSandbox) -> "Generated":
+    async def load(cls, sandbox: BaseSandbox) -> "GeneratedFiles":
         """Includes the files that .gitattributes marks as generated."""
         with contextlib.suppress(OSError, HarnessError, ValueError):
             attributes = decode((await sandbox.read(".gitattributes", 1 << 16))[0]) or ""

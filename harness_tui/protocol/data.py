@@ -107,7 +107,7 @@ class Preview(Record, frozen=True):
     summary: str = ""
     warnings: tuple[str, ...] = ()
     output: str = ""
-    can_keep: bool = False
+    can_apply: bool = False
     git: tuple[GitEffect, ...] = ()
     spares: int = 0  # The seconds that applying the preview would save, if those are worth a word.
 
@@ -128,7 +128,7 @@ class Approval(Record, frozen=True):
 
     def takes(self, choice: Choice) -> bool:
         if choice == "keep":
-            return bool(self.preview and self.preview.can_keep)
+            return bool(self.preview and self.preview.can_apply)
         if choice in ("session", "project"):
             return bool(self.rules)
         return self.kind == "command" or choice not in ("edit", "terminal")

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.encoding import decode
+from harness_tui.files import Change, version
 from harness_tui.formats.diffs import line_edits
-from harness_tui.fs.files import Change, version
-from harness_tui.journal.ledger import Made
+from harness_tui.journal.ledger import PathChange
 from harness_tui.protocol.data import Blame, FileDiff, Hunk, Version
 from harness_tui.text import split_lines
 
@@ -16,7 +16,7 @@ _MAX_CHANGES = 100
 
 
 def with_blame(
-    undo_store: UndoStore, history: Sequence[Made], change: Change, diff: FileDiff, hunks: Sequence[Hunk]
+    undo_store: UndoStore, history: Sequence[PathChange], change: Change, diff: FileDiff, hunks: Sequence[Hunk]
 ) -> list[Hunk]:
     if not hunks:
         return []
@@ -47,12 +47,12 @@ def _state(found: Version | None) -> str:
     return f"{found.digest} {found.mode & 0o100}" if found else ""
 
 
-def _in_order(made: Sequence[Made], who: set[Blame | None]) -> tuple[Blame, ...]:
+def _in_order(made: Sequence[PathChange], who: set[Blame | None]) -> tuple[Blame, ...]:
     return tuple(dict.fromkeys(entry.author for entry in reversed(made) if entry.author and entry.author in who))
 
 
 def _states(
-    undo_store: UndoStore, made: Sequence[Made], text: str, now: str
+    undo_store: UndoStore, made: Sequence[PathChange], text: str, now: str
 ) -> Iterator[tuple[list[str], Blame | None]]:
     """Each state of the file, with its author. If a state has no backup, its author is blamed for the next state."""
     owed: Blame | None = None

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from harness_tui.encoding import decode
 from harness_tui.errors import HarnessError
+from harness_tui.files import MAX_FILE, digest
 from harness_tui.formats.diffs import line_edits
-from harness_tui.fs.files import MAX_FILE, digest
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.protocol import events

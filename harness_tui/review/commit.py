@@ -10,8 +10,8 @@ from harness_tui.background import uninterrupted
 from harness_tui.changes.backup_writer import back_up_files
 from harness_tui.commands.job import ShellCommand
 from harness_tui.errors import HarnessError
+from harness_tui.files import Node
 from harness_tui.formats import line_merge
-from harness_tui.fs.files import Node
 from harness_tui.git import status as git_status
 from harness_tui.git.command import GitError
 from harness_tui.git.commit_script import CommitScript, IndexEntry
@@ -81,7 +81,7 @@ async def _contents(scope: GitScope, chosen: Mapping[str, Sequence[str]]) -> _Co
     staged = await repo.differences("diff-index", "--cached", repo.head, "--", ".")
     nodes = await repo.nodes(staged[path].after for path in chosen if path in staged)
     filtered = await repo.filtered(list(chosen))
-    for change, diff, parts in await reviewed_files.parted(scope, list(chosen)):
+    for change, diff, parts in await reviewed_files.with_hunks(scope, list(chosen)):
         path, spans = change.path, hunks.spans(diff, parts, chosen[change.path])
         old, new = (node.data if node else None for node in (change.before, change.after))
         if spans is None or not change.before:

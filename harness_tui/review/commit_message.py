@@ -41,7 +41,7 @@ async def draft(
     if not journal.choice.model:
         raise HarnessError("No model is connected to draft it.")
     files, folded = [], {row.path for row in scope.rows if row.fold}
-    for _, diff, parts in await reviewed_files.parted(scope, list(chosen)):
+    for _, diff, parts in await reviewed_files.with_hunks(scope, list(chosen)):
         spans = [] if diff.path in folded else hunks.spans(diff, parts, chosen[diff.path])
         files.append(diff if spans is None else replace(diff, edits=tuple(spans)))
     room = min(context.result_room((await model.get()).window), _ROOM)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from harness_tui.encoding import Encoding, detect
 from harness_tui.errors import HarnessError
-from harness_tui.fs.files import Change, digest, same, version
+from harness_tui.files import Change, digest, same, version
 from harness_tui.protocol.data import FileDiff, Hunk
 from harness_tui.text import split_lines
 

@@ -2,7 +2,7 @@
 
 from harness_tui.changes.apply import Applied, ChangeSet, apply_changes
 from harness_tui.errors import HarnessError
-from harness_tui.fs.files import Change, Node
+from harness_tui.files import Change, Node
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff
@@ -16,7 +16,7 @@ from harness_tui.workspace.workspace import Workspace
 async def revert(workspace: Workspace, journal: Journal, scope: Scope, request: requests.RevertHunks) -> None:
     await workspace.settle(journal)
     await workspace.changes.record_jobs()
-    ((change, diff, parts),) = await reviewed_files.parted(scope, [request.path])
+    ((change, diff, parts),) = await reviewed_files.with_hunks(scope, [request.path])
     now, spans = change.after, hunks.spans(diff, parts, request.hunks)
     if any(node and node.kind in ("folder", "other") for node in (change.before, now)):
         raise HarnessError(f"{change.path} is a repository of its own, or no regular file. Use git on it.")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from harness_tui.files import Change
 from harness_tui.formats import diffs
-from harness_tui.fs.files import Change
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.paths import is_secret
-from harness_tui.project.generated_files import Generated
+from harness_tui.project.generated_files import GeneratedFiles
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff, Hunk, ReviewedFile, ReviewList
 from harness_tui.review import blame, comments, hunks, scopes
@@ -27,7 +27,7 @@ class FileWithHunks(NamedTuple):
     hunks: list[Hunk]
 
 
-async def parted(scope: Scope, paths: Sequence[str]) -> list[FileWithHunks]:
+async def with_hunks(scope: Scope, paths: Sequence[str]) -> list[FileWithHunks]:
     def part(change: Change) -> FileWithHunks:
         diff = replace(diffs.describe(change), path=change.path)
         return FileWithHunks(change, diff, hunks.of(change, diff))
@@ -49,7 +49,7 @@ async def listing(workspace: Workspace, journal: Journal, scope: Scope, path: st
 async def read(
     workspace: Workspace, journal: Journal, scope: Scope, request: requests.ReadChanges
 ) -> list[ReviewedFile]:
-    ledger, found = journal.ledger, await parted(scope, request.paths)
+    ledger, found = journal.ledger, await with_hunks(scope, request.paths)
     marks, folds = user_state.load(user_state.Acceptance, workspace.name), {row.path: row.fold for row in scope.rows}
     seen, renames = set(marks.seen), await scope.renames() if any(not file.change.after for file in found) else {}
 
@@ -85,9 +85,9 @@ def mark(workspace: Workspace, request: requests.MarkHunks) -> None:
 def looked(workspace: Workspace, journal: Journal, seq: int) -> None:
     if seq > journal.ledger.looked:
         journal.record(events.Reviewed(seq))
-    count_news(workspace, journal)
+    count_unreviewed(workspace, journal)
 
 
-def count_news(workspace: Workspace, journal: Journal) -> None:
-    new = scopes.SessionScope("new", workspace, journal.ledger, Generated(workspace.sandbox))
+def count_unreviewed(workspace: Workspace, journal: Journal) -> None:
+    new = scopes.SessionScope("new", workspace, journal.ledger, GeneratedFiles(workspace.sandbox))
     journal.live.update(unreviewed=len(new.unfolded))

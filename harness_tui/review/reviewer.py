@@ -42,7 +42,7 @@ def require_changes(scope: Scope) -> None:
 
 async def review(turn: Turn, scope: Scope) -> None:
     await PromptUpdater(turn).open()
-    files = await reviewed_files.parted(scope, scope.unfolded)
+    files = await reviewed_files.with_hunks(scope, scope.unfolded)
     room = context.result_room((await turn.model.get()).window)
     changes = await diff_for_model.described(
         turn.workspace, turn.journal, [file.diff for file in files if file.hunks], room

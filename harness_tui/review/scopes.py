@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness_tui.fs.files import Change, Node, version
+from harness_tui.files import Change, Node, version
 from harness_tui.git.command import GitError
 from harness_tui.git.repository import IN_WORK_TREE, Difference, Repository
-from harness_tui.journal.ledger import Ledger, Made
-from harness_tui.project.generated_files import Generated
+from harness_tui.journal.ledger import Ledger, PathChange
+from harness_tui.project.generated_files import GeneratedFiles
 from harness_tui.protocol.data import ReviewRow, ScopeName, Version
 from harness_tui.text import parents, some
 from harness_tui.workspace.workspace import Workspace
@@ -39,7 +39,7 @@ class Scope(ABC):
     async def changes(self, paths: Sequence[str]) -> list[Change]:
         """From the base to the present. A path that is not among its rows is unchanged."""
 
-    def history(self, ledger: Ledger, path: str) -> Sequence[Made]:
+    def history(self, ledger: Ledger, path: str) -> Sequence[PathChange]:
         return ledger.history.get(path, ())
 
     async def as_it_was(self, change: Change) -> Node | None:
@@ -51,7 +51,7 @@ class Scope(ABC):
 
 
 class SessionScope(Scope):
-    def __init__(self, name: ScopeName, workspace: Workspace, ledger: Ledger, generated: Generated) -> None:
+    def __init__(self, name: ScopeName, workspace: Workspace, ledger: Ledger, generated: GeneratedFiles) -> None:
         self.name, self.nothing, self.rows = name, _NOTHING[name], []
         self._workspace, self._ledger = workspace, ledger
         self._since = {"new": ledger.looked, "turn": ledger.turn.seq}.get(name, 0)
@@ -69,7 +69,7 @@ class SessionScope(Scope):
                 fold = "" if any(one.by_tool for one in made) else generated.fold(path)
                 self.rows.append(ReviewRow(path, "A" if not before else "D" if not after else "M", fold))
 
-    def history(self, ledger: Ledger, path: str) -> Sequence[Made]:
+    def history(self, ledger: Ledger, path: str) -> Sequence[PathChange]:
         return [one for one in ledger.history.get(path, ()) if one.seq > self._since]
 
     async def changes(self, paths: Sequence[str]) -> list[Change]:
@@ -125,7 +125,7 @@ class GitScope(Scope):
 
 async def load(workspace: Workspace, ledger: Ledger, name: ScopeName | None, branch: str = "") -> Scope:
     """Without a name, the first that has something to show."""
-    generated = await Generated.load(workspace.sandbox)
+    generated = await GeneratedFiles.load(workspace.sandbox)
     if name in _NOTHING:
         return SessionScope(name, workspace, ledger, generated)
     if name:
@@ -141,7 +141,7 @@ async def load(workspace: Workspace, ledger: Ledger, name: ScopeName | None, bra
 
 
 async def _committed(
-    workspace: Workspace, ledger: Ledger, generated: Generated, has_branch: bool, branch: str
+    workspace: Workspace, ledger: Ledger, generated: GeneratedFiles, has_branch: bool, branch: str
 ) -> Scope:
     try:
         repo = await Repository.open(workspace.sandbox)

@@ -10,7 +10,7 @@ from harness_tui.confinement.confinement import Confinement
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import MAX_FILE, Change, Listing, Query, Stat
+from harness_tui.files import MAX_FILE, Change, Listing, Query, Stat
 from harness_tui.fs.ignore import Ignore
 from harness_tui.fs.operations import Operation
 from harness_tui.fs.snapshot import Snapshot, is_ignored, unpack

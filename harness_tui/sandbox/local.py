@@ -13,8 +13,8 @@ from harness_tui.confinement.confinement import Confinement
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import explain
+from harness_tui.files import MAX_ENTRIES, MAX_FILE, Listing, Query, Stat
 from harness_tui.fs import disk, disk_snapshot, disk_writes, file_watcher, grep
-from harness_tui.fs.files import MAX_ENTRIES, MAX_FILE, Listing, Query, Stat
 from harness_tui.fs.index import Index
 from harness_tui.fs.operations import Operation
 from harness_tui.fs.snapshot import Snapshot

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
+from harness_tui.files import MAX_FILE
 from harness_tui.fs import disk
-from harness_tui.fs.files import MAX_FILE
 from harness_tui.policy.paths import inside
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.local_copy import LocalCopy

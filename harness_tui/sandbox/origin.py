@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from harness_tui.errors import SandboxError
+from harness_tui.files import MAX_HELD, Change, Node, Stat, is_at, same, version
 from harness_tui.fs import moves
-from harness_tui.fs.files import MAX_HELD, Change, Node, Stat, is_at, same, version
 from harness_tui.paths import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Version
@@ -30,13 +30,13 @@ class _Stored(msgspec.Struct):
     format: int = 1
 
 
-class Stranded(NamedTuple):
+class StrayFiles(NamedTuple):
     """Files that a copy wrote where no look at its workspace finds them."""
 
     title: str
     source: BaseSandbox
     paths: list[str]
-    kept_in: str  # The folder that the paths start from, and whose kept files get them.
+    backed_up_in: str  # The folder that the paths start from, and whose kept files get them.
 
 
 class Origin:
@@ -161,7 +161,7 @@ class Copy(BaseSandbox):
         """What only the model needs to know of it."""
         return []
 
-    async def keep_up(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
+    async def update_shared_folders(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
         """Before a command, for one that shares folders. `release` ends what waits in them. Returns a warning."""
         return ""
 
@@ -183,7 +183,7 @@ class Copy(BaseSandbox):
         """Its own ignored files that a survey does not find."""
         return []
 
-    def stranded(self) -> list[Stranded]:
+    def stray_files(self) -> list[StrayFiles]:
         return []
 
     def saved_work(self) -> dict[str, Node | None]:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import MAX_FILE, MAX_HELD, Node, Stat, digest, folded, folder_of, unread_digest, with_folders
+from harness_tui.files import MAX_FILE, MAX_HELD, Node, Stat, digest, folded, folder_of, unread_digest, with_folders
 
 _PIECE = 8 << 20
 
@@ -123,7 +123,3 @@ def _unread(stat: Stat, source: str = "") -> Node:
         return Node(stat.kind, stat.mode)
     name = unread_digest(stat.modified, stat.size)
     return Node(stat.kind, stat.mode, None, name, source if stat.kind == "file" else "", stat.modified)
-
-
-async def nodes_at(reader: TreeReader, paths: Iterable[str]) -> dict[str, Node]:
-    return await reader.nodes_at(paths)

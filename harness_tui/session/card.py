@@ -6,13 +6,12 @@ import contextlib
 from msgspec.structs import replace
 
 from harness_tui.errors import HarnessError
+from harness_tui.files import Change
 from harness_tui.formats import diffs
-from harness_tui.fs.files import Change
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
 from harness_tui.protocol.answer import FinalAnswer
 from harness_tui.protocol.data import Approval, Card, State
-from harness_tui.sandbox import read_tree
 from harness_tui.store import board, catalog
 from harness_tui.tasks import merge_task
 from harness_tui.workspace.workspace import Workspace
@@ -107,7 +106,7 @@ class OwnCard:
     async def _lines(self) -> tuple[int, int]:
         workspace, ledger = self._workspace, self._journal.ledger
         paths = [path for path in ledger.marks if not workspace.sandbox.ignored(path)][:_MAX_COUNTED]
-        now = await read_tree.nodes_at(workspace.sandbox, paths) if paths else {}
+        now = await workspace.sandbox.nodes_at(paths) if paths else {}
         first = {path: ledger.first.get(path) for path in paths}
 
         def count() -> tuple[int, int]:

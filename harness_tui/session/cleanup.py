@@ -84,9 +84,9 @@ async def _back_up_work(copy: Copy, other: catalog.Summary, cap: int, live: Live
     undo_store = UndoStore(copy, other.folder, other.id, cap)
     with live.progress() as meter, contextlib.closing(undo_store.blobs):
         if copy.abilities.local:
-            await unapplied_work.keep_work(copy, undo_store, other.title, (), meter)
+            await unapplied_work.back_up_work(copy, undo_store, other.title, (), meter)
         else:
-            await unapplied_work.keep_snapshot(copy, undo_store, other.title, meter)
+            await unapplied_work.back_up_saved_work(copy, undo_store, other.title, meter)
 
 
 async def _drop_if_unchanged(other: catalog.Summary, cap: int, live: Live) -> bool:

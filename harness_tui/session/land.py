@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from harness_tui.agent import user_commands
 from harness_tui.errors import HarnessError
-from harness_tui.fs.files import Change
+from harness_tui.files import Change
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import CopyOutcome, RestoreResult
 from harness_tui.review import reviewed_files
@@ -61,7 +61,7 @@ async def land(session: Session, planned: undo.Restoration | None, request: requ
     if request.paths:
         restore = requests.Restore(request.token, request.paths)
         result = await undo.restore(session.workspace, session.journal, planned, restore)
-        reviewed_files.count_news(session.workspace, session.journal)
+        reviewed_files.count_unreviewed(session.workspace, session.journal)
     has_more = any(row.ticked and row.path not in request.paths for row in planned.shown.files)
     if has_more or request.stay_open or not result.complete:
         return CopyOutcome(ends_session=False, landed=result.text, complete=result.complete)

@@ -153,7 +153,7 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             return request.reply(client.offer(await undo.plan(workspace, journal, request)))
         case requests.Restore():
             result = await undo.restore(workspace, journal, client.take_restoration(), request)
-            reviewed_files.count_news(workspace, journal)
+            reviewed_files.count_unreviewed(workspace, journal)
             return request.reply(result)
         case _:
             return await client.review.answer(session, request)

@@ -109,7 +109,7 @@ class Session:
         if isinstance(sandbox, Copy) and self._card:
             self._card.count_lines()
             self.background.spawn(self.workspace.branch.refresh())
-        reviewed_files.count_news(self.workspace, journal)
+        reviewed_files.count_unreviewed(self.workspace, journal)
         try:
             comments.count(self.workspace, journal)
         except HarnessError as error:
@@ -155,7 +155,7 @@ class Session:
             # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
             with contextlib.suppress(HarnessError, OSError):
                 keep = await unapplied_work.holds_work(workspace, journal.ledger)
-        problem = "" if keep else await self._keep_work_of_copy()
+        problem = "" if keep else await self._back_up_copy()
         await (workspace.sandbox.detach() if keep or problem else workspace.sandbox.stop())
         copy_gone = bool(workspace.origin) and not keep and not problem
         if copy_gone and (journal.ledger.first or self._is_open_task()):
@@ -173,7 +173,7 @@ class Session:
                 f"`harness-tui --resume {journal.id}` opens it."
             )
 
-    async def _keep_work_of_copy(self) -> str:
+    async def _back_up_copy(self) -> str:
         """Returns why it could not."""
         journal, sandbox = self.journal, self.workspace.sandbox
         try:
@@ -181,7 +181,7 @@ class Session:
                 with journal.live.progress() as meter:
                     title, touched = journal.summary.title, journal.ledger.first
                     await asyncio.to_thread(sandbox.decide_on_branch, False)
-                    await unapplied_work.keep_work(sandbox, self.workspace.undo_store, title, touched, meter)
+                    await unapplied_work.back_up_work(sandbox, self.workspace.undo_store, title, touched, meter)
         except (HarnessError, OSError) as error:
             return explain(error)
         return ""

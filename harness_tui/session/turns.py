@@ -162,7 +162,7 @@ class Turns:
         except LogError as error:
             live.broadcast(events.Notice(str(error), "error"))
             live.broadcast(events.TurnEnded("failed"))
-        reviewed_files.count_news(self._workspace, journal)
+        reviewed_files.count_unreviewed(self._workspace, journal)
         live.update(busy=False, activity=None)
         self._background.spawn(self._workspace.branch.refresh())
         if self._queue:

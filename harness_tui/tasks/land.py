@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from harness_tui.changes.apply import Applied, ChangeSet, NotAppliedError, apply_changes, check_changes
+from harness_tui.files import Change
 from harness_tui.fs import disk
-from harness_tui.fs.files import Change
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.live import Live
 from harness_tui.protocol import events

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from harness_tui.changes import reversal
 from harness_tui.changes.apply import ChangeSet, apply_changes
 from harness_tui.errors import HarnessError
+from harness_tui.files import Change, Node, digest, same, version
 from harness_tui.formats.line_merge import merge
-from harness_tui.fs.files import Change, Node, digest, same, version
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.sandbox.origin import BOTH_CHANGED, Copy, Origin

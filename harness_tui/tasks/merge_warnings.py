@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness_tui.encoding import detect
+from harness_tui.files import Change, Node, same
 from harness_tui.formats.line_merge import merge
 from harness_tui.fs import moves
-from harness_tui.fs.files import Change, Node, same
 from harness_tui.git.command import GitError
 from harness_tui.sandbox.origin import Copy
 from harness_tui.sandbox.worktree import checkout

@@ -3,8 +3,8 @@
 import posixpath
 from collections.abc import Callable, Sequence
 
+from harness_tui.files import Change, Node, digest
 from harness_tui.formats.line_merge import is_alike, merge
-from harness_tui.fs.files import Change, Node, digest
 
 
 def may_be_moved(change: Change) -> bool:

@@ -9,16 +9,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from harness_tui.changes.backup_writer import back_up_files
-from harness_tui.changes.snapshot.take import MAX_REMOTE_TOTAL
+from harness_tui.changes.snapshot.baseline_update import MAX_REMOTE_TOTAL
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import Change
+from harness_tui.files import Change
 from harness_tui.fs.snapshot import unpack
 from harness_tui.journal.ledger import Ledger
 from harness_tui.journal.live import Live
 from harness_tui.progress import Meter
 from harness_tui.sandbox.base import BaseSandbox
-from harness_tui.sandbox.origin import Copy, Stranded
+from harness_tui.sandbox.origin import Copy, StrayFiles
 from harness_tui.text import some
 from harness_tui.workspace.workspace import Workspace
 
@@ -52,7 +52,7 @@ async def with_bytes(copy: BaseSandbox, live: Live, changes: Sequence[Change], s
     return found
 
 
-async def keep_work(copy: Copy, undo_store: UndoStore, title: str, touched: Iterable[str], meter: Meter) -> None:
+async def back_up_work(copy: Copy, undo_store: UndoStore, title: str, touched: Iterable[str], meter: Meter) -> None:
     """Keeps what the copy has and the original lacks. One that cannot be reached leaves only its snapshot."""
     meter.begin("looking through the copy")
     try:
@@ -62,7 +62,7 @@ async def keep_work(copy: Copy, undo_store: UndoStore, title: str, touched: Iter
     except SandboxError:
         if copy.abilities.local:
             raise
-        await keep_snapshot(copy, undo_store, title, meter)
+        await back_up_saved_work(copy, undo_store, title, meter)
         return
     work = {change.path: change.after for change in pending if change.after}
     outdated = set(await copy.origin.outdated()) - {change.path for change in pending}
@@ -71,19 +71,19 @@ async def keep_work(copy: Copy, undo_store: UndoStore, title: str, touched: Iter
     await back_up_files(undo_store, f"Older versions in the copy of “{title}”", older, stats, meter)
     without = f", without the ignored {some(sorted(left_out))}" if left_out else ""
     await back_up_files(undo_store, _UNAPPLIED.format(title) + without, work, stats, meter)
-    for stranded in await asyncio.to_thread(copy.stranded):
-        await _keep_stranded(stranded, undo_store.cap, title, meter)
+    for stray_files in await asyncio.to_thread(copy.stray_files):
+        await _back_up_strays(stray_files, undo_store.cap, title, meter)
 
 
-async def _keep_stranded(stranded: Stranded, cap: int, title: str, meter: Meter) -> None:
-    stats = await stranded.source.exact_stats(stranded.paths)
-    nodes = await stranded.source.nodes(stats, stranded.paths)
-    undo_store = UndoStore(stranded.source, stranded.kept_in, "", cap)
+async def _back_up_strays(stray_files: StrayFiles, cap: int, title: str, meter: Meter) -> None:
+    stats = await stray_files.source.exact_stats(stray_files.paths)
+    nodes = await stray_files.source.nodes(stats, stray_files.paths)
+    undo_store = UndoStore(stray_files.source, stray_files.backed_up_in, "", cap)
     with contextlib.closing(undo_store.blobs):
-        await back_up_files(undo_store, f"{stranded.title} by “{title}”", nodes, stats, meter)
+        await back_up_files(undo_store, f"{stray_files.title} by “{title}”", nodes, stats, meter)
 
 
-async def keep_snapshot(copy: Copy, undo_store: UndoStore, title: str, meter: Meter) -> None:
+async def back_up_saved_work(copy: Copy, undo_store: UndoStore, title: str, meter: Meter) -> None:
     work = {path: node for path, node in copy.saved_work().items() if node}
     await back_up_files(undo_store, _UNAPPLIED.format(title), work, {}, meter)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import HarnessError, ToolError, explain
-from harness_tui.fs.files import Change, digest
+from harness_tui.files import Change, digest
 from harness_tui.journal.journal import Journal
 from harness_tui.policy import paths
 from harness_tui.policy.intents import UseFile

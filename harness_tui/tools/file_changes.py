@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from harness_tui.changes.apply import NotAppliedError
 from harness_tui.encoding import decode
 from harness_tui.errors import ToolError
+from harness_tui.files import MAX_FILE, Change, Node, digest, same
 from harness_tui.formats import diffs, text_edits
-from harness_tui.fs.files import MAX_FILE, Change, Node, digest, same
 from harness_tui.policy import paths
 from harness_tui.policy.intents import UseFile, UseFiles
 from harness_tui.policy.paths import Place

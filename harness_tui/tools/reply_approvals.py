@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from harness_tui.approval import answers
 from harness_tui.approval.answers import RefusedError
 from harness_tui.errors import HarnessError
+from harness_tui.files import Change, version
 from harness_tui.formats import diffs
-from harness_tui.fs.files import Change, version
 from harness_tui.policy.judge import strictest
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import events

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from harness_tui.errors import ToolError
-from harness_tui.fs.files import Listing
+from harness_tui.files import Listing
 from harness_tui.fs.ignore import glob_matcher
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import one_line, some

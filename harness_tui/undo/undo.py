@@ -12,13 +12,13 @@ from harness_tui.changes.apply import Applied, ChangeSet, apply_changes, check_c
 from harness_tui.changes.reversal import Reversal, loader, renewed
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
+from harness_tui.files import Change, Node, same, with_folders
 from harness_tui.formats import diffs
 from harness_tui.fs import disk, moves
-from harness_tui.fs.files import Change, Node, same, with_folders
 from harness_tui.git import restore as git_restore
 from harness_tui.git.command import GitError
 from harness_tui.journal.journal import Journal
-from harness_tui.journal.ledger import Ledger, Step, Together, only, with_moves
+from harness_tui.journal.ledger import ChangeGroup, Ledger, Step, only, with_moves
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import FileDiff, GitChange, RestorePlan, RestoreResult
 from harness_tui.sandbox.origin import Copy
@@ -72,7 +72,7 @@ class Restoration(NamedTuple):
     seq: int  # It is void once the ledger has moved on.
 
 
-def _to_take_back(ledger: Ledger, request: requests.PlanRestore) -> tuple[str, list[Step], list[Together]]:
+def _to_take_back(ledger: Ledger, request: requests.PlanRestore) -> tuple[str, list[Step], list[ChangeGroup]]:
     """A title, the steps that would be undone, and the changes."""
     if request.action == "redo":
         if not ledger.undone:

@@ -7,8 +7,8 @@ from functools import partial
 
 from harness_tui.changes.apply import ChangeSet, apply_changes
 from harness_tui.errors import HarnessError, explain
+from harness_tui.files import MAX_FILE, Change, Node, Query, digest, version
 from harness_tui.formats import diffs, excerpt
-from harness_tui.fs.files import MAX_FILE, Change, Node, Query, digest, version
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.project.secrets import plain_among

@@ -86,12 +86,12 @@ def test_a_kept_commit_is_the_one_that_was_shown(world, repository, confinement)
         ("missing-linter", "incomplete", False),
     ],
 )
-def test_a_failure_is_incomplete_only_if_the_walls_may_have_caused_it(world, confinement, script, state, can_keep):
+def test_a_failure_is_incomplete_only_if_the_walls_may_have_caused_it(world, confinement, script, state, can_apply):
     world.write("lint.sh", script)
     session = world.session()
     shown = session.previewed("sh lint.sh")
-    assert (shown.state, shown.can_keep, "may do more" in shown.warnings[0]) == (state, can_keep, True)
-    assert not can_keep or session.keep().startswith("Exit 1: a:1 unused import")
+    assert (shown.state, shown.can_apply, "may do more" in shown.warnings[0]) == (state, can_apply, True)
+    assert not can_apply or session.keep().startswith("Exit 1: a:1 unused import")
 
 
 def test_a_slow_preview_recommends_keeping_it_for_as_long_as_it_is_fresh(world, confinement, monkeypatch):
@@ -99,7 +99,7 @@ def test_a_slow_preview_recommends_keeping_it_for_as_long_as_it_is_fresh(world, 
     world.model.calls("bash", command="sleep 0.6; sh -c 'echo passed'")
     screen = world.screen()
     screen.send("go")
-    screen.sees("k keeps this result, where y would run it a second time")
+    screen.sees("k applies this result, where y would run it a second time")
     world.write("saved", "")
     screen.loses("a second time")
 
@@ -159,5 +159,5 @@ def test_a_prompt_leaves_the_index_alone(world, confinement):
     world.commit()
     world.shell("touch -d yesterday same.txt")
     index = (world.folder / ".git/index").read_bytes()
-    assert world.session("ask").previewed("git commit --allow-empty -am more").can_keep
+    assert world.session("ask").previewed("git commit --allow-empty -am more").can_apply
     assert (world.folder / ".git/index").read_bytes() == index

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import Change, Node
+from harness_tui.files import Change, Node
 from harness_tui.progress import Meter
 from harness_tui.sandbox import create_local_sandbox
 from harness_tui.sandbox.remote.shell import ShellSandbox

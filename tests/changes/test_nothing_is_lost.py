@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from harness_tui.changes.backups.blobs import BlobStore
 from harness_tui.changes.backups.entries import Backups
-from harness_tui.changes.snapshot import take
+from harness_tui.changes.snapshot import baseline_update
 from harness_tui.errors import HarnessError
 from harness_tui.fs import disk
 from harness_tui.paths import workspace_state
@@ -70,7 +70,7 @@ def kept_contents(folder):
 @pytest.mark.usefixtures("confinement", "unprivileged")
 @pytest.mark.parametrize("sandbox", ["local", "memory"])
 def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, sandbox):
-    for module in (disk, changed_files, read_tree, take):
+    for module in (disk, changed_files, read_tree, baseline_update):
         monkeypatch.setattr(module, "MAX_FILE", LIMIT)
 
     def run(session, what, argument):

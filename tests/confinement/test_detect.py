@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from harness_tui.clients import launching
 from harness_tui.confinement import detect, install_hints
 from harness_tui.confinement.linux import landlock, libc, seccomp
+from harness_tui.host.host import Host
 from harness_tui.paths import socket_folder
 from harness_tui.protocol import requests, wire
 from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
@@ -98,7 +98,7 @@ def test_a_client_with_many_open_files_still_gets_a_confined_session(world, conf
             files.enter_context(open(os.devnull))
         session = world.session("auto")
         assert session.results(bash("touch made")) == ["(no output)"]
-        other = launching.reach(None, session.launch)
+        other = Host().open(None, session.launch)
         with other.socket, other.socket.makefile("rwb", 0) as link:
             link.write(wire.encode({"id": 0, "request": requests.Hello(wire.PROTOCOL)}))
             assert b"Reset" in link.readline()

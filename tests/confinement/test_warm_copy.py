@@ -111,7 +111,7 @@ def test_a_large_dependency_folder_is_read_where_it_is(world, machine, monkeypat
     assert not list((socket_folder() / f"{session.id}.scratch/copies").rglob("index.js"))
     for script in ("echo x > node_modules/a/index.js; true", "rm -rf node_modules; true"):
         preview = denied(session, f"sh -c '{script}'")
-        assert (preview.state, preview.can_keep) == ("incomplete", False)
+        assert (preview.state, preview.can_apply) == ("incomplete", False)
         assert "node_modules, which the copy leaves out" in preview.summary
     assert tree(world.folder) == before
 
@@ -127,7 +127,7 @@ def test_taking_the_link_to_a_large_folder_for_the_folder_is_incomplete(world, m
     assert ((preview := denied(session, "node use.js")).state, preview.output) == ("complete", "loaded")
     for command in ("cp -r node_modules/left vendor; node use.js", "tar cf a.tar node_modules/left"):
         preview = denied(session, command)
-        assert (preview.can_keep, "a link in place of node_modules/left" in preview.summary) == (False, True)
+        assert (preview.can_apply, "a link in place of node_modules/left" in preview.summary) == (False, True)
 
 
 @with_a_copy
@@ -210,7 +210,7 @@ def test_a_workspace_that_is_too_large_to_copy_gets_a_prediction(world, machine,
     monkeypatch.setattr(warm_copy.disk, "clone", lambda *_: False)
     world.write("a", "more than ten bytes")
     preview = world.session("ask").previewed("rm a")
-    assert (paths(preview), preview.can_keep) == (["a"], False)
+    assert (paths(preview), preview.can_apply) == (["a"], False)
     assert "Could not preview: there is no overlay here, and the workspace is over" in preview.warnings[-1]
 
 

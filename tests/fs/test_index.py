@@ -46,7 +46,7 @@ def test_it_follows_any_changes(tmp_path, request, seed, by_events, long_search)
     for _ in range(300):
         change(root, chance)
         new = Index(str(root))
-        assert (followed.hazards(), followed.listing()) == (new.hazards(), new.listing())
+        assert (followed.sensitive_paths(), followed.listing()) == (new.sensitive_paths(), new.listing())
 
 
 @pytest.mark.usefixtures("with_events")
@@ -59,7 +59,7 @@ def test_events_spare_the_look_at_each_folder_unless_watches_are_scarce(tmp_path
     followed.listing(), followed.listing()
     monkeypatch.setattr(index, "_stamps", lambda *given: passes.append(given) or stamps(*given))
     (tmp_path / "tree/a/.env").touch()
-    assert (followed.hazards().secrets, bool(passes)) == (["a/.env"], looks)
+    assert (followed.sensitive_paths().secrets, bool(passes)) == (["a/.env"], looks)
 
 
 @pytest.mark.usefixtures("with_events")
@@ -72,4 +72,4 @@ def test_more_events_than_the_queue_holds_lose_nothing(tmp_path):
             os.symlink("x", tmp_path / "link")
             os.unlink(tmp_path / "link")
     (tmp_path / "a/.env").touch()
-    assert followed.hazards().secrets == ["a/.env"]
+    assert followed.sensitive_paths().secrets == ["a/.env"]

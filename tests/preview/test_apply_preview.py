@@ -40,7 +40,7 @@ def test_a_layer_that_had_no_room_cannot_be_kept(world, disks, script):
     if script.endswith("true"):
         fill(socket_folder(), leaving=1 << 20)
     preview = session.previewed("sh rewrite.sh")
-    assert (preview.can_keep, "ran with under 32 MB free" in preview.summary) == (False, True)
+    assert (preview.can_apply, "ran with under 32 MB free" in preview.summary) == (False, True)
 
 
 def test_a_save_while_the_prompt_is_open_keeps_all_of_a_switch_from_landing(world):
@@ -156,7 +156,7 @@ INSERT = """python3 -c 'import sqlite3; sqlite3.connect("dev.db").executescript(
 def test_it_is_not_offered_for_a_file_that_another_program_has_open(world, server, command):
     session = world.session("ask")
     preview = session.previewed(command)
-    assert (preview.can_keep, "another program has" in " ".join(preview.warnings)) == (False, True)
+    assert (preview.can_apply, "another program has" in " ".join(preview.warnings)) == (False, True)
     assert not session.answer("keep")
     assert server()
 
@@ -218,7 +218,7 @@ def test_folders_too_deep_to_name_cannot_be_kept(world):
     world.write("deep.sh", "for n in $(seq 50); do mkdir -p $1; cd -P $1; done")
     session = world.session("ask")
     preview = session.previewed(f"sh deep.sh {'d' * 200}")
-    assert (preview.can_keep, "made a path of over 3,000 bytes" in preview.summary) == (False, True)
+    assert (preview.can_apply, "made a path of over 3,000 bytes" in preview.summary) == (False, True)
     session.answer("no")
     session.finish()
     assert not list(socket_folder().glob(f"{session.id}.scratch/layer-*"))

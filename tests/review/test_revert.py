@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_tui.errors import HarnessError
+from harness_tui.files import Change, Node
 from harness_tui.formats import diffs
-from harness_tui.fs.files import Change, Node
 from harness_tui.protocol import requests
 from harness_tui.review import hunks
 from harness_tui.text import split_lines

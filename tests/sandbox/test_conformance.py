@@ -10,7 +10,7 @@ from pydantic_ai.workspaces import CommandResult, FileEntry, WorkspaceRef, Works
 from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
 
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import MAX_FILE, Node
+from harness_tui.files import MAX_FILE, Node
 from harness_tui.sandbox import create_sandbox
 from harness_tui.sandbox.transactions.transaction import ConflictError
 from tests.support.files import put

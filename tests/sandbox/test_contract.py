@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import Node, Query, same
+from harness_tui.files import Node, Query, same
 from harness_tui.sandbox import Sandbox, create_memory_sandbox, create_sandbox
 from harness_tui.sandbox.base import OutsideError
 from harness_tui.sandbox.origin import Copy

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_tui.fs.files import digest
+from harness_tui.files import digest
 from harness_tui.paths import workspace_state
 from harness_tui.store import log
 

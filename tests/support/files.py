@@ -4,7 +4,7 @@ import io
 
 from PIL import Image
 
-from harness_tui.fs.files import Change
+from harness_tui.files import Change
 from harness_tui.sandbox.transactions import transaction
 
 

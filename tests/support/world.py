@@ -200,7 +200,7 @@ class World:
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         return subprocess.Popen(argv, cwd=self.folder, env=self.env, **quiet)
 
-    def kept(self):
+    def backups(self):
         return [json.loads(line) for line in self.run("kept", "--json").stdout.splitlines()]
 
     def terminal(self, *argv, size=(160, 45)):

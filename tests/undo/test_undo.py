@@ -4,9 +4,9 @@ import os
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_tui.clients import launching
-from harness_tui.clients.connection import Connection
 from harness_tui.fs import disk_snapshot, index
+from harness_tui.host.connection import Connection
+from harness_tui.host.host import Host
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.sandbox import create_local_sandbox
@@ -148,7 +148,7 @@ def test_undo_restores_the_agents_files_and_keeps_the_persons(world, long_search
                 finished.put_nowait('"Changed"' in log.rpartition('"Said"')[2])
 
         launch = Launch(str(world.folder), "local", "scripted", world.model.url, "all")
-        return Connection(launching.reach("property", launch), on_event)
+        return Connection(Host().open("property", launch), on_event)
 
     @settings(max_examples=max(settings().max_examples // 50, 30))
     @given(st.lists(steps, min_size=1, max_size=6))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
-from harness_tui.fs.files import digest
+from harness_tui.files import digest
 from harness_tui.store import versioned
 
 FORMAT = 2

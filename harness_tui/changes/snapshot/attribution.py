@@ -9,11 +9,11 @@ from harness_tui.background import in_thread
 from harness_tui.changes import backup_writer
 from harness_tui.changes.backups.entries import Backup
 from harness_tui.changes.command_record import SLACK_SECONDS, CommandRecord
-from harness_tui.changes.snapshot.take import BaselineUpdate, SeenChange
+from harness_tui.changes.snapshot.baseline_update import BaselineUpdate, SeenChange
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.changes.watch.write_log import WriteLog
 from harness_tui.errors import HarnessError, explain
-from harness_tui.fs.files import UNREAD, Change, node_of
+from harness_tui.files import UNREAD, Change, node_of
 from harness_tui.progress import Meter
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import MAX_TITLE, FileChange

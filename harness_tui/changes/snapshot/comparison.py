@@ -4,8 +4,8 @@ import posixpath
 import stat
 from collections.abc import Collection, Iterator, Mapping
 
+from harness_tui.files import with_folders
 from harness_tui.fs import ignored_folders
-from harness_tui.fs.files import with_folders
 from harness_tui.fs.snapshot import Row, is_ignored, unpack
 from harness_tui.policy.paths import is_cache
 from harness_tui.text import parents

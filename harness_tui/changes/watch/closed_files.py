@@ -8,8 +8,8 @@ from pathlib import Path
 
 from harness_tui.changes.watch.write_log import Before, WriteLog
 from harness_tui.changes.watch.write_watch import QUIET_SECONDS, WriteWatch, identity
+from harness_tui.files import Node, Stat
 from harness_tui.fs.disk import has_writer
-from harness_tui.fs.files import Node, Stat
 from harness_tui.git import refs
 
 _LARGEST = 1 << 20
@@ -28,7 +28,7 @@ def note(write_watch: WriteWatch, root: str) -> None:
 
 
 def _is_finished(write_watch: WriteWatch, path: str, full: str) -> bool:
-    if refs.is_gits(path):
+    if refs.belongs_to_git(path):
         return True
     found = os.lstat(full)
     is_carried_out = identity(found) != write_watch.unfinished[path]

@@ -15,9 +15,7 @@ from harness_tui.changes.undo_store import EMPTY, UndoStore
 from harness_tui.changes.watch import closed_files, git_changes
 from harness_tui.changes.watch.write_log import Before, WriteLog
 from harness_tui.errors import HarnessError
-from harness_tui.fs import disk
-from harness_tui.fs.disk import has_writer
-from harness_tui.fs.files import (
+from harness_tui.files import (
     MAX_FILE,
     UNREAD,
     Change,
@@ -30,6 +28,8 @@ from harness_tui.fs.files import (
     version,
     with_folders,
 )
+from harness_tui.fs import disk
+from harness_tui.fs.disk import has_writer
 from harness_tui.git import refs
 from harness_tui.progress import Meter
 from harness_tui.project.build_folders import BuildFolders
@@ -58,7 +58,7 @@ class WatchedChanges(NamedTuple):
         files = self.event.files
         moved = {change.moved_from for change in files}
         gone = (c.path for c in files if c.before and c.before.kind != "folder" and not c.after)
-        return [path for path in gone if path not in moved and not refs.is_gits(path)]
+        return [path for path in gone if path not in moved and not refs.belongs_to_git(path)]
 
 
 async def compare(
@@ -119,7 +119,7 @@ class _Comparison:
             if before.mode or path in wanted:
                 return True
             # A new object harms nothing, and a later commit may come to need it.
-            is_object = refs.is_gits(path) and "/objects/" in path
+            is_object = refs.belongs_to_git(path) and "/objects/" in path
             return bool(now) and not is_object and not built.around(path, bool(now and now.kind == "folder"))
 
         self._wanted = list(filter(matters, paths))
@@ -141,12 +141,12 @@ class _Comparison:
             undo_store.backups.drop(name)  # An earlier try may have got this far.
             changes = list(self._changes(after, meter))
             self._back_up(backup, changes, now)
-        of_git = [change for change in changes if refs.is_gits(change.path)]
+        of_git = [change for change in changes if refs.belongs_to_git(change.path)]
         moved = {change.moved_from for change in changes}
         losses = [change.path for change in of_git if self._is_loss(change)]
         damage = [c for c in of_git if c.before or c.moved_from or (c.after and c.after.kind == "folder")]
-        files = [change for change in changes if not refs.is_gits(change.path)] + (damage if losses else [])
-        root, gits = undo_store.sandbox.working_directory, filter(refs.is_gits, self._paths)
+        files = [change for change in changes if not refs.belongs_to_git(change.path)] + (damage if losses else [])
+        root, gits = undo_store.sandbox.working_directory, filter(refs.belongs_to_git, self._paths)
         git = () if losses else tuple(git_changes.observed(log, root, gits))
         built = tuple(sorted(log.built))
         event = events.Changed(
@@ -182,7 +182,9 @@ class _Comparison:
                 moves[path] = origin
         ends, shared = {*moves, *moves.values()}, self._shared_units()
         for path in self._wanted:
-            is_ours = not seen[path].is_file or path in self._saved or path in self._log.unkept or path in departed
+            is_ours = (
+                not seen[path].is_file or path in self._saved or path in self._log.without_backup or path in departed
+            )
             # A file that the command neither wrote nor removed can have been changed by it only in its mode.
             if path in ends or (before[path] != after.get(path) and (is_ours or self._is_at(path, path))):
                 doubt = self._doubt(path, shared)
@@ -200,7 +202,7 @@ class _Comparison:
         if path in self._saved and found.size <= MAX_FILE:
             with contextlib.suppress(PermissionError):
                 return Version(kind, mode, digest(self._log.old_file(found).read_bytes()))
-        is_untouched = path not in self._saved and path not in self._log.unkept
+        is_untouched = path not in self._saved and path not in self._log.without_backup
         if is_untouched and now and (has_moved or self._is_at(path, path)):
             return Version(kind, mode, now.digest)
         return Version(kind, mode, unread_digest(found.modified, found.size))
@@ -241,5 +243,5 @@ class _Comparison:
                 target = os.fsencode(found.target) if old.kind == "link" else None
                 old = old._replace(data=target, source=str(source), modified=found.modified)
             sides.append(Change(change.path, old, now[change.path] if change.after else None))
-        routine = (c for c in changes if refs.is_gits(c.path) and not self._is_loss(c))
+        routine = (c for c in changes if refs.belongs_to_git(c.path) and not self._is_loss(c))
         backup_writer.write(self._undo_store, backup, sides, sizes, unlisted={change.path for change in routine})

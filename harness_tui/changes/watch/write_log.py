@@ -37,7 +37,7 @@ class WriteLog:
         self.shared: set[str] = set()  # Another program had these open for writing.
         self.left: dict[str, Before] = {}  # Files that it has closed, and not come back to.
         self.mixed: set[str] = set()  # Someone else changed these between two of its writes.
-        self.unkept: set[str] = set()  # The person let these be written without a copy.
+        self.without_backup: set[str] = set()  # The person let these be written without a copy.
         self.refs: dict[str, tuple[str, str]] = {}  # Each of git's files that it locked, with a ref's two values.
         self.locks: set[str] = set()  # Those that it still holds.
         self.built: set[str] = set()
@@ -69,7 +69,7 @@ class WriteLog:
             case "released":
                 self.refs[path] = self.refs[path][0], rest[0]
                 self.locks.discard(path)
-            case "shared" | "mixed" | "unkept" | "built":
+            case "shared" | "mixed" | "without_backup" | "built":
                 getattr(self, kind).add(path)
             case "recorded":
                 self.batches += 1
@@ -77,5 +77,5 @@ class WriteLog:
                 for done in path:
                     for facts in (self.seen, self.left, self.carried, self.refs):
                         facts.pop(done, None)
-                for marked in (self.shared, self.mixed, self.unkept):
+                for marked in (self.shared, self.mixed, self.without_backup):
                     marked.difference_update(path)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from harness_tui.changes.watch.write_log import Before, WriteLog
 from harness_tui.confinement.syscalls import Action
+from harness_tui.files import folded
 from harness_tui.fs import disk
 from harness_tui.fs.disk import has_writer
-from harness_tui.fs.files import folded
 from harness_tui.fs.ignored_folders import MARKS
 from harness_tui.git import refs
 from harness_tui.policy.paths import is_cache
@@ -77,7 +77,7 @@ class WriteWatch:
             self.built.look_again()
         if refs.is_lock(source or path):
             self._follow_lock(action, source or path)
-        if action == "rename" and path.endswith("/packed-refs") and refs.is_gits(path):
+        if action == "rename" and path.endswith("/packed-refs") and refs.belongs_to_git(path):
             self._follow_packed(path.removesuffix("/packed-refs"), source)
         if action in ("rename", "swap"):
             self._rename(source, path, replaces=action == "rename")
@@ -86,10 +86,10 @@ class WriteWatch:
         elif action in ("write", "chmod"):
             for name in self._names_of(path):
                 if self._is_covered(name) and (found := self._see(name)) and action == "write":
-                    self._keep(name, found, is_last_name=False)
+                    self._save(name, found, is_last_name=False)
         elif self._is_covered(path, is_folder):
             if (found := self._see(path)) and action == "remove":
-                self._keep(path, found, is_last_name=True)
+                self._save(path, found, is_last_name=True)
             elif action == "link" and source and self._is_covered(source):
                 self._carry(source, self._see(source), path)
 
@@ -132,7 +132,7 @@ class WriteWatch:
         return found
 
     def _is_settled(self, origin: str) -> bool:
-        return origin in self.log.unkept or self.log.old_file(self.log.seen[origin]).exists()
+        return origin in self.log.without_backup or self.log.old_file(self.log.seen[origin]).exists()
 
     def _origin(self, path: str, found: os.stat_result | None) -> str:
         """The path that this file had when the command began. Empty if the command made it."""
@@ -171,10 +171,10 @@ class WriteWatch:
                     continue
                 # A folder can replace no file.
                 if (replaced := self._see(path + tail, as_absent=respelled)) and replaces and not is_folder:
-                    self._keep(path + tail, replaced, is_last_name=True)
+                    self._save(path + tail, replaced, is_last_name=True)
                 # The next build may well delete it. And a new spelling may bring a new inode, which loses its trail.
                 if found and origin and (respelled or not is_covered):
-                    self._keep(source + tail, found, is_last_name=False)
+                    self._save(source + tail, found, is_last_name=False)
                 self._carry(source + tail, found, path + tail)
 
     def _names_of(self, path: str) -> list[str]:
@@ -197,8 +197,8 @@ class WriteWatch:
             raise NoBackupError(reason, LINKED_OUTSIDE)
         return known()
 
-    def _keep(self, path: str, found: os.stat_result, is_last_name: bool) -> None:
-        if not (origin := self._origin(path, found)) or origin in self.log.unkept:
+    def _save(self, path: str, found: os.stat_result, is_last_name: bool) -> None:
+        if not (origin := self._origin(path, found)) or origin in self.log.without_backup:
             return
         full, old = os.path.join(self._root, path), self.log.old_file(self.log.seen[origin])
         # A call that was to remove the file's name has failed, if the link to it is still a link to a live file.
@@ -216,7 +216,7 @@ class WriteWatch:
         except OSError as error:
             if NO_ROOM not in self._waived:
                 raise NoBackupError(f"undo cannot keep {path} ({error.strerror})", NO_ROOM) from error
-            self.log.add("unkept", origin)
+            self.log.add("without_backup", origin)
 
     def _copy(self, path: str, found: os.stat_result, old: Path) -> None:
         draft = old.with_name("copying")

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 
 from harness_tui.confinement.hidden import masks
 from harness_tui.errors import SandboxError
+from harness_tui.files import MAX_FILE
 from harness_tui.fs import disk
-from harness_tui.fs.files import MAX_FILE
 from harness_tui.git.environment import with_settings
 from harness_tui.policy.paths import inside
 from harness_tui.process import Sink

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness_tui.confinement.limits import ConfinementError
+from harness_tui.files import MAX_ENTRIES
 from harness_tui.fs import disk, snapshot_worker
-from harness_tui.fs.files import MAX_ENTRIES
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import inside
 

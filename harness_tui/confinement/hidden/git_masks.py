@@ -44,7 +44,7 @@ class GitMasks:
         with contextlib.suppress(GitError):
             setting = LocalGit(self._place).run("config", "--show-scope", "--path", "-z", "core.attributesFile")
             scope, named, _ = setting.split("\0")
-            found = discovery.around(self._place)
+            found = discovery.find_repository(self._place)
             path = os.path.realpath(os.path.join(root := found.root if found else self._place, named))
             if scope in ("local", "worktree") and (not inside(root, path) or is_secret(path)):
                 return b""

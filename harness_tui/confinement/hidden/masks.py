@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from harness_tui.confinement.limits import MAX_HIDDEN, ConfinementError
 from harness_tui.confinement.network import registries
 from harness_tui.errors import SandboxError
+from harness_tui.files import Stat
 from harness_tui.fs import disk
-from harness_tui.fs.files import Stat
 from harness_tui.git import discovery, work_tree
 from harness_tui.git.command import GitError, LocalGit
 from harness_tui.policy.credentials import is_login, is_plain
@@ -131,7 +131,7 @@ def _tracked_in(root: str, paths: Sequence[str]) -> dict[str, Mask]:
     return blank | {os.path.join(root, path): mask for path, mask in found.items()}
 
 
-class Masks:
+class MaskChooser:
     def __init__(self, source: str, place: str) -> None:
         """The workspace's files are at `source`, and its repository is around `place`."""
         self._source = source
@@ -147,7 +147,7 @@ class Masks:
         hidden = [*secrets, *denied]
         if hidden != self._hidden or None in self._repositories.values():
             folders = {os.path.dirname(os.path.join(self._place, path)) for path in hidden}
-            self._hidden, self._repositories = hidden, {folder: discovery.around(folder) for folder in folders}
+            self._hidden, self._repositories = hidden, {folder: discovery.find_repository(folder) for folder in folders}
         indexes = sorted({f"{found.own}/index" for found in self._repositories.values() if found})
         looks = self._looks([*hidden, *indexes, *self._walked])
         if (secrets, denied, looks) != self._last[0] or any(found and found.fresh for found in looks):

@@ -19,7 +19,7 @@ from harness_tui.background import in_thread
 from harness_tui.confinement.enforcer import Monitor
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.confinement.linux import libc, mount_points, seccomp
-from harness_tui.confinement.linux.syscall_broker import BlockedError, Held, SyscallBroker
+from harness_tui.confinement.linux.syscall_broker import BlockedError, HeldCall, SyscallBroker
 from harness_tui.confinement.linux.syscall_reader import NAMES, SyscallReader
 from harness_tui.confinement.syscalls import Syscall
 
@@ -122,7 +122,7 @@ class Listener:
                     name, pid, _, number, _, _, *given = self._received.popleft()
                     error, result = self._answer(pid, number, given) if self._reader or has_started() else 0, None
                     if broker and not error:
-                        held = Held(pid, NAMES[number], given, functools.partial(self._give, name))
+                        held = HeldCall(pid, NAMES[number], given, functools.partial(self._give, name))
                         error, result = self._carry_out(broker, held)
                     elif self._reader and mount_points.are_in_use():
                         with self.receiving_meanwhile():
@@ -140,7 +140,7 @@ class Listener:
         given: int = fcntl.ioctl(self._fd, _GIVE, bytearray(gift))
         return given
 
-    def _carry_out(self, broker: SyscallBroker, held: Held) -> tuple[int, int | None]:
+    def _carry_out(self, broker: SyscallBroker, held: HeldCall) -> tuple[int, int | None]:
         """An error number, or else the call's result. With neither, the call goes on."""
         try:
             return 0, broker.act(held)

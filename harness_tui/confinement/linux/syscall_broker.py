@@ -32,7 +32,7 @@ class BlockedError(Exception):
         self.errno, self.blocked = number, blocked
 
 
-class Held(NamedTuple):
+class HeldCall(NamedTuple):
     pid: int
     name: str
     given: Sequence[int]
@@ -55,7 +55,7 @@ class SyscallBroker:
         writable = (*limits.writable.values(), *([view.source] if view.writable else []))
         self._writable = [os.path.realpath(folder) for folder in writable]
 
-    def act(self, held: Held) -> int | None:
+    def act(self, held: HeldCall) -> int | None:
         """The call's result, or None to let the call continue. Raises OSError or BlockedError to make the call fail."""
         name, given = as_at(held.name, held.given)
         if name in ("socket", "socketpair"):
@@ -105,7 +105,7 @@ class SyscallBroker:
             blocked = BlockedCall("signalling or changing a process that it did not start")
             raise BlockedError(errno.EPERM, blocked) if exists else OSError(errno.ESRCH, "")
 
-    def _connect(self, held: Held) -> int:
+    def _connect(self, held: HeldCall) -> int:
         """The caller's socket is replaced by one that is connected."""
         number, address = as_int(held.given[0]), self._memory.read(held.pid, held.given[1], held.given[2] & 0xFF)
         if not self._unix_sockets or int.from_bytes(address[:2], "little") != socket.AF_UNIX:
@@ -123,7 +123,7 @@ class SyscallBroker:
             held.give(made.fileno(), number, bool(flags & os.O_CLOEXEC))
         return 0
 
-    def _redirect(self, held: Held, name: str, given: Sequence[int]) -> int | None:
+    def _redirect(self, held: HeldCall, name: str, given: Sequence[int]) -> int | None:
         """Shared memory and nameless files go to folders of the command's own. Landlock judges every other path."""
         try:
             named = self._memory.text(held.pid, given[1])
@@ -203,7 +203,7 @@ class SyscallBroker:
         return real not in self._hidden and any(inside(folder, real) for folder in self._writable)
 
 
-def _give_opened(held: Held, path: str, asked: int, more: int = 0) -> int:
+def _give_opened(held: HeldCall, path: str, asked: int, more: int = 0) -> int:
     with process.opened(path, asked & (seccomp.WRITING | os.O_EXCL | os.O_APPEND) | more | os.O_NOFOLLOW) as fd:
         return held.give(fd, None, bool(asked & os.O_CLOEXEC))
 

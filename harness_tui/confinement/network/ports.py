@@ -72,7 +72,7 @@ class Ports:
                 await self._lent.pop(key).aclose()
 
 
-class Published:
+class PublishedPorts:
     """The ports of one job that this machine reaches."""
 
     def __init__(self, ports: Ports) -> None:

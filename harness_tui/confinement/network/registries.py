@@ -13,7 +13,7 @@ from typing import NamedTuple
 from harness_tui.policy.hosts import Destination
 
 
-class Manager(NamedTuple):
+class PackageManager(NamedTuple):
     name: str
     programs: str  # Matched against a process's command line.
     variables: str
@@ -23,7 +23,7 @@ class Manager(NamedTuple):
 
 
 MANAGERS = (
-    Manager(
+    PackageManager(
         "Python",
         r"(pip[\d.]*|pipx|uvx?|poetry|pdm)",
         r"(PIP|UV)_(EXTRA_|DEFAULT_)?INDEX(_URL)?",
@@ -31,13 +31,13 @@ MANAGERS = (
         "/simple",
         "pip/",
     ),
-    Manager(
+    PackageManager(
         "Node",
         r"(npm|npx|pnpm|yarn|bun|corepack)(-cli)?(\.c?js)?",
         r"(NPM_CONFIG|YARN(_NPM)?)_REGISTRY(_SERVER)?",
         ("~/.npmrc", ".npmrc", "~/.yarnrc", ".yarnrc", "~/.yarnrc.yml", ".yarnrc.yml"),
     ),
-    Manager(
+    PackageManager(
         "Rust",
         "cargo",
         r"CARGO_REGISTRIES_\w+_INDEX",
@@ -45,7 +45,7 @@ MANAGERS = (
         "",
         "config.json",
     ),
-    Manager("Go", "go", "GOPROXY", ("~/.config/go/env",)),
+    PackageManager("Go", "go", "GOPROXY", ("~/.config/go/env",)),
 )
 HOME_SETTINGS = tuple(name[2:] for manager in MANAGERS for name in manager.files if name.startswith("~/"))
 _URL = re.compile(r"https?://[^\s\"',|<>\\]+")
@@ -53,7 +53,7 @@ _NAMES_REGISTRY = re.compile(r"^[^#;=\n]*(?:index|registry|url|GOPROXY)[\w-]*[\s
 _PAGE_SECONDS = 10
 
 
-def at_work(pids: Iterable[int]) -> Manager | None:
+def running_manager(pids: Iterable[int]) -> PackageManager | None:
     """The package manager among these processes. Looking at processes also finds one behind a task runner."""
     for pid in pids:
         with contextlib.suppress(OSError):
@@ -64,7 +64,7 @@ def at_work(pids: Iterable[int]) -> Manager | None:
     return None
 
 
-def configured(manager: Manager, workspace: str, env: Mapping[str, str]) -> dict[Destination, str]:
+def configured(manager: PackageManager, workspace: str, env: Mapping[str, str]) -> dict[Destination, str]:
     """Each registry in the manager's settings, with the address of its index."""
     texts = [value for name, value in env.items() if re.fullmatch(manager.variables, name, re.IGNORECASE)]
     for name in manager.files:
@@ -74,7 +74,7 @@ def configured(manager: Manager, workspace: str, env: Mapping[str, str]) -> dict
     return _destinations("\n".join(texts))
 
 
-def download_hosts(manager: Manager, registry: Destination, index: str) -> set[Destination]:
+def download_hosts(manager: PackageManager, registry: Destination, index: str) -> set[Destination]:
     """Asks an allowed registry which hosts serve its downloads. Blocks."""
     index = index or f"https://{registry}{manager.usual_index}"
     request = urllib.request.Request(f"{index.rstrip('/')}/{manager.pointer}", headers={"Accept": "text/html, */*"})

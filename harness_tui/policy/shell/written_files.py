@@ -48,7 +48,7 @@ def located(word: Word, folder: str) -> Word:
     )
 
 
-def landing(source: str, target: str, into_folder: bool) -> str:
+def destination(source: str, target: str, into_folder: bool) -> str:
     """Where a copy, move or link of `source`, as it was written, ends up."""
     return posixpath.normpath(f"{target}/{posixpath.basename(source.rstrip('/'))}") if into_folder else target
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
+from harness_tui.files import Query
 from harness_tui.fs import grep
-from harness_tui.fs.files import Query
 from harness_tui.protocol.data import Match
 
 MAX_FETCHED = 300  # Of one batch.

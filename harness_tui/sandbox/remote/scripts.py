@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from shlex import join, quote
 
+from harness_tui.files import MAX_ENTRIES, MAX_IGNORED, MAX_LINKS, NOWHERE, Query, Stat
 from harness_tui.fs import disk, ignore
-from harness_tui.fs.files import MAX_ENTRIES, MAX_IGNORED, MAX_LINKS, NOWHERE, Query, Stat
 from harness_tui.git.ignore_rules import ALWAYS, MAX_RULES
 from harness_tui.policy.paths import FIND_SECRETS
 from harness_tui.policy.shell.words import literal_pattern

@@ -13,8 +13,8 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from typing import Literal
 
 from harness_tui.errors import SandboxError
+from harness_tui.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, folder_of, with_folders
 from harness_tui.fs import file_watcher, ignore
-from harness_tui.fs.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, folder_of, with_folders
 from harness_tui.fs.grep import MAX_COLUMNS
 from harness_tui.fs.operations import Operation
 from harness_tui.fs.snapshot import Snapshot, pack

@@ -13,8 +13,8 @@ import msgspec
 from harness_tui import process
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
+from harness_tui.files import Change, Node
 from harness_tui.fs import disk
-from harness_tui.fs.files import Change, Node
 from harness_tui.git.ignore_rules import GitRules
 from harness_tui.paths import write_private
 from harness_tui.protocol import wire

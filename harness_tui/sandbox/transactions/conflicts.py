@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness_tui.errors import SandboxError
+from harness_tui.files import Change, Node, Stat, folder_of, same, with_folders
 from harness_tui.fs import moves
-from harness_tui.fs.files import Change, Node, Stat, folder_of, same, with_folders
 from harness_tui.sandbox.base import BaseSandbox
 
 IN_USE = "another program has it open for writing"

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness_tui.files import Change, Node, folded, folder_of, version, with_folders
 from harness_tui.fs import moves
-from harness_tui.fs.files import Change, Node, folded, folder_of, version, with_folders
 from harness_tui.protocol.data import Version
 from harness_tui.sandbox.transactions.conflicts import Checked
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from harness_tui.errors import SandboxError
-from harness_tui.fs.files import Change, Node, Stat, folder_of, is_at
+from harness_tui.files import Change, Node, Stat, folder_of, is_at
 from harness_tui.fs.operations import Adjust, Create, Erase, Link, Move, Operation, RemoveFolder, Sync
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version

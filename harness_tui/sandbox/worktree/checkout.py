@@ -8,8 +8,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.files import MAX_FILE, Node, with_folders
 from harness_tui.fs import disk
-from harness_tui.fs.files import MAX_FILE, Node, with_folders
 from harness_tui.git import discovery
 from harness_tui.git.command import GitError, LocalGit
 from harness_tui.paths import state_folder
@@ -21,7 +21,7 @@ _SLUG = 32
 
 def obstacle(folder: str) -> str:
     """Why this folder cannot have a work tree."""
-    if not (found := discovery.around(folder)) or not found.own:
+    if not (found := discovery.find_repository(folder)) or not found.own:
         return "it is no git repository"
     if inside(found.root, os.path.realpath(state_folder())):
         return "its repository holds this program's own state"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from harness_tui.files import MAX_FILE, Change, Node, Stat, version
 from harness_tui.fs import disk
-from harness_tui.fs.files import MAX_FILE, Change, Node, Stat, version
 from harness_tui.fs.ignored_folders import is_regenerated
 from harness_tui.git import work_tree
 from harness_tui.paths import write_private

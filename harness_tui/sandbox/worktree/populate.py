@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from harness_tui.confinement.mounts import TaskMounts
+from harness_tui.files import Stat
 from harness_tui.fs import disk
-from harness_tui.fs.files import Stat
 from harness_tui.fs.ignored_folders import is_environment, is_installed
 from harness_tui.policy.paths import is_cache
 

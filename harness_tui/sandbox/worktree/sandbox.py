@@ -13,8 +13,8 @@ from harness_tui.confinement.limits import ConfinementError
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
+from harness_tui.files import Listing, Query
 from harness_tui.fs import disk, grep
-from harness_tui.fs.files import Listing, Query
 from harness_tui.fs.ignored_folders import is_installed, is_regenerated
 from harness_tui.fs.index import Index
 from harness_tui.fs.operations import Operation, Sync
@@ -25,7 +25,7 @@ from harness_tui.protocol.data import FolderEntry, Match
 from harness_tui.sandbox.base import Advance
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.local_copy import LocalCopy
-from harness_tui.sandbox.origin import Stranded
+from harness_tui.sandbox.origin import StrayFiles
 from harness_tui.sandbox.worktree import checkout, merge_base, populate
 from harness_tui.sandbox.worktree.merge_base import WorktreeOrigin, WorktreeState
 from harness_tui.sandbox.worktree.shared_changes import SharedChanges
@@ -71,7 +71,7 @@ class WorktreeSandbox(LocalCopy):
         if not await self._overlay():
             await self._do_without_overlay(is_new)
 
-    async def keep_up(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
+    async def update_shared_folders(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
         """A mount goes on showing folders that have been replaced, so it is made again."""
         if not (self._mounts.loopback and self._saved.large):
             return ""
@@ -94,13 +94,13 @@ class WorktreeSandbox(LocalCopy):
         saved.began = (self._home / "worktree.json").stat().st_mtime_ns
         with ThreadPoolExecutor(1) as pool:
             listing = pool.submit(work_tree.beyond_the_commit, saved.root)
-            overlooked = pool.submit(work_tree.overlooked, saved.root)
+            skipped_by_git = pool.submit(work_tree.skipped_by_git, saved.root)
             checkout.add(mounts, saved.branch, saved.commit)
         paths, ignored = listing.result()
         if work_tree.has_own_filter(saved.root):  # The checkout ran without it, so those files are copied instead.
             paths += work_tree.filtered(saved.root, work_tree.tracked(saved.root))
-        (brought := populate.Populator(mounts, ignored)).bring([*paths, *overlooked.result()])
-        work_tree.overlook(mounts.tree, overlooked.result())
+        (brought := populate.Populator(mounts, ignored)).bring([*paths, *skipped_by_git.result()])
+        work_tree.skip_in_git(mounts.tree, skipped_by_git.result())
         os.makedirs(self.working_directory, exist_ok=True)
         copied = {f"{mounts.tree}/{path}": is_ignored for path, is_ignored in brought.copied.items()}
         self.origin.remember_copied(self.working_directory, copied)
@@ -206,7 +206,7 @@ class WorktreeSandbox(LocalCopy):
     def ignored_work(self) -> list[str]:
         return self._unmerged.in_repositories()
 
-    def stranded(self) -> list[Stranded]:
+    def stray_files(self) -> list[StrayFiles]:
         """Shared folders are read from their layer, which has the data even after the task has moved them."""
         unmerged, mounts, root = self._unmerged, self._mounts, self._saved.root
         trial = mounts.upper(os.path.relpath(self._original, root))
@@ -216,8 +216,8 @@ class WorktreeSandbox(LocalCopy):
             ("Written outside its package", mounts.tree, unmerged.ignored_outside(), root),
         ]
         return [
-            Stranded(title, LocalSandbox(source, self.options), paths, kept_in)
-            for title, source, paths, kept_in in places
+            StrayFiles(title, LocalSandbox(source, self.options), paths, backed_up_in)
+            for title, source, paths, backed_up_in in places
             if paths
         ]
 
@@ -226,7 +226,7 @@ class WorktreeSandbox(LocalCopy):
 
     def has_other_work(self) -> bool:
         unmerged = self._unmerged
-        return bool(unmerged.commits() or unmerged.outside() or self.stranded() or unmerged.in_repositories())
+        return bool(unmerged.commits() or unmerged.outside() or self.stray_files() or unmerged.in_repositories())
 
     def decide_on_branch(self, keeps: bool) -> str:
         return self._unmerged.decide_on_branch(keeps, self.options.title or "Work of a task")
@@ -246,6 +246,6 @@ class WorktreeSandbox(LocalCopy):
 
 
 def _fresh(folder: str) -> WorktreeState:
-    if not (found := discovery.around(folder)) or not found.own:
+    if not (found := discovery.find_repository(folder)) or not found.own:
         raise SandboxError(f"{folder} is no longer in a git repository. Use --sandbox memory.")
     return WorktreeState(found.root, found.common)

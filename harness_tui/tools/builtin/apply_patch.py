@@ -3,7 +3,7 @@
 from harness_tui.errors import ToolError
 from harness_tui.formats import notebooks, patches
 from harness_tui.formats.patches import Section
-from harness_tui.providers import is_openais
+from harness_tui.providers import is_openai_model
 from harness_tui.tools.base import Plan, Tool
 from harness_tui.tools.file_access import FileAccess
 from harness_tui.tools.file_changes import ChangePlan, Files, existing, written
@@ -21,7 +21,7 @@ class ApplyPatch(Tool, frozen=True):
 
     @classmethod
     def suits(cls, model: str) -> bool:
-        return is_openais(model)
+        return is_openai_model(model)
 
     @property
     def subject(self) -> str:

@@ -1,6 +1,6 @@
 """The `delete` tool."""
 
-from harness_tui.fs.files import Node
+from harness_tui.files import Node
 from harness_tui.tools.base import Plan, Tool
 from harness_tui.tools.file_access import FileAccess
 from harness_tui.tools.file_changes import change_file, existing

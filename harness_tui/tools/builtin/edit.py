@@ -1,7 +1,7 @@
 """The `edit` tool."""
 
+from harness_tui.files import Node
 from harness_tui.formats import notebooks, text_edits
-from harness_tui.fs.files import Node
 from harness_tui.tools.base import Plan, Tool
 from harness_tui.tools.file_access import FileAccess
 from harness_tui.tools.file_changes import change_file, existing

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from harness_tui.command_output import MAX_RESULT
 from harness_tui.encoding import decode
 from harness_tui.errors import ToolError
+from harness_tui.files import Listing, Query
 from harness_tui.formats import excerpt
 from harness_tui.fs import grep
-from harness_tui.fs.files import Listing, Query
 from harness_tui.policy.intents import Harmless, UseFile
 from harness_tui.project.secrets import plain_among
 from harness_tui.protocol.data import Match

@@ -59,5 +59,5 @@ class McpCall(Tool, frozen=True):
         return Result(output.text(), status="failed" if is_error else "ok", images=images, source=output)
 
     def _schema_if_unseen(self, journal: Journal, server: McpServer, tool: str) -> str:
-        spec, briefing = server.offer and server.offer.tools.get(tool), journal.conversation.briefing
+        spec, briefing = server.offer and server.offer.tools.get(tool), journal.conversation.system_prompt
         return f"\n{tool_list.announcement(spec)}" if spec and briefing and spec not in briefing.tools else ""

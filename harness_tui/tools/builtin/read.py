@@ -7,8 +7,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from harness_tui.errors import ToolError
+from harness_tui.files import MAX_FILE, digest
 from harness_tui.formats import excerpt
-from harness_tui.fs.files import MAX_FILE, digest
 from harness_tui.policy.intents import Harmless
 from harness_tui.text import one_line
 from harness_tui.tools.base import Plan, Result, SimplePlan, Tool

@@ -79,7 +79,7 @@ class ApprovalDialog(Confirmation[Outcome]):
     def _can_apply_at(self, moment: float) -> bool:
         """A preview that has only just appeared has not been seen."""
         preview = self.approval.preview
-        return bool(preview and preview.can_keep) and moment - self._preview_shown_at >= QUIET_SECONDS / 2
+        return bool(preview and preview.can_apply) and moment - self._preview_shown_at >= QUIET_SECONDS / 2
 
     def parts(self) -> list[Widget]:
         return [self.body]
@@ -110,7 +110,7 @@ class ApprovalDialog(Confirmation[Outcome]):
         self.approval, self._preview_shown_at = approval, self._clock.now()
         self.body.show(self._sheet(), keep_place=True)
         self.body.refresh(layout=True)
-        if self.is_attached and approval.preview and approval.preview.can_keep:
+        if self.is_attached and approval.preview and approval.preview.can_apply:
             after(self, QUIET_SECONDS / 2 + 0.01, self.show_hints)
         self.show_hints()
 

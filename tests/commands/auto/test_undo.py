@@ -16,7 +16,7 @@ def test_the_model_knows_its_walls_from_the_start_and_when_they_go(world):
     session = world.session("auto")
     session.results(bash("true"))
     session.results(bash("true"))
-    assert (session.notes, wording.WALLS in world.model.requests[0]["messages"][0]["content"]) == ([], True)
+    assert (session.notes, wording.CONFINED in world.model.requests[0]["messages"][0]["content"]) == ([], True)
     session.call(requests.Switch(mode="ask"))
     session.results(bash("true"))
     (note,) = session.notes

@@ -10,8 +10,8 @@ from harness_tui.changes.backups import baseline
 from harness_tui.changes.backups.baseline import Folder, Place
 from harness_tui.changes.snapshot.comparison import Comparison
 from harness_tui.changes.undo_store import EMPTY, UndoStore
+from harness_tui.files import MAX_FILE, digest, unread_digest
 from harness_tui.fs import disk
-from harness_tui.fs.files import MAX_FILE, digest, unread_digest
 from harness_tui.fs.snapshot import Row
 from harness_tui.policy.paths import is_cache
 from harness_tui.progress import Meter
