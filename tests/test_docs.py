@@ -42,3 +42,9 @@ def test_every_link_leads_somewhere():
     for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\(([^)#:]+)[)#]", path.read_text()):
             assert (path.parent / target).exists(), f"{path.name}: {target}"
+
+
+def test_every_source_file_that_the_developers_pages_name_exists():
+    for page_name in ("architecture.md", "contributing.md"):
+        for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / page_name).read_text()):
+            assert (ROOT / "harness_tui" / name).exists() or (ROOT / name).exists(), f"{page_name}: {name}"

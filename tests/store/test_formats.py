@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness_tui.errors import HarnessError
 from harness_tui.files import digest
 from harness_tui.paths import workspace_state
 from harness_tui.store import log
@@ -55,7 +56,7 @@ def test_damage_costs_only_the_records_that_it_touches(tmp_path):
         (tmp_path / "log").write_bytes(LOG[:position] + junk + LOG[position + len(junk) :] * (not torn))
         try:
             found, _ = log.read(tmp_path / "log")
-        except log.LogError:
+        except HarnessError:
             assert b'"format":1' not in (tmp_path / "log").read_bytes()
             return
         before = LOG[:position].count(b"\n")
