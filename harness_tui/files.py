@@ -4,7 +4,7 @@ import hashlib
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, overload
 
 from harness_tui.protocol.data import Kind, Version
@@ -131,6 +131,10 @@ def is_at(node: Node | None, wanted: Version | None) -> bool:
         # Format 1 had the inode and its time in there too.
         return node.mode == wanted.mode and has == _RELEASED_UNREAD.sub(rf"{UNREAD}\1.\2", wanted.digest)
     return version(node) == wanted
+
+
+def batches(paths: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (paths[start : start + size] for start in range(0, len(paths), size))
 
 
 def folded(path: str) -> str:

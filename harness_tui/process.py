@@ -35,8 +35,8 @@ _lifeline: list[int] = []
 
 
 def environment(pass_env: Sequence[str]) -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES or name in pass_env}
-    return kept | UNATTENDED
+    inherited = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES or name in pass_env}
+    return inherited | UNATTENDED
 
 
 def require(program: str, purpose: str) -> str:
@@ -122,7 +122,7 @@ def bash(command: str, prelude: str = "") -> Iterator[tuple[list[str], list[int]
         yield [require("bash", "commands"), "--norc", "-c", launch, "bash"], [_lifeline[0], script]
 
 
-class _ThreadsChild:
+class _ChildOfThread:
     """A process that inherits what `prepare` does to a thread. The thread stays, or bubblewrap would end with it."""
 
     def __init__(self, prepare: Callable[[], None], argv: Sequence[str], options: dict[str, Any]) -> None:
@@ -179,13 +179,13 @@ async def run_process(
             loop.remove_reader(reading)
         return bool(chunk)
 
-    process: _ThreadsChild | asyncio.subprocess.Process | None = None
+    process: _ChildOfThread | asyncio.subprocess.Process | None = None
     options: dict[str, Any] = {"cwd": cwd, "env": env, "pass_fds": fds, "start_new_session": True}
     options |= {"stdin": stdin, "stdout": writing, "stderr": writing}
     try:
         try:
             if prepare:
-                process = _ThreadsChild(prepare, argv, options)
+                process = _ChildOfThread(prepare, argv, options)
             else:
                 process = await asyncio.create_subprocess_exec(*argv, **options)
         finally:

@@ -17,6 +17,7 @@ PLACES = (
     *(GENERAL, ".npm", ".yarn/berry", ".bun/install/cache", ".local/share/pnpm/store", ".cargo", "go/pkg"),
     *(".m2/repository", ".gradle"),
 )
+_FOLDERS = {place: place.replace("/", "-") for place in PLACES}
 UNUSED_SECONDS = 30 * 86_400
 
 
@@ -32,15 +33,15 @@ class Caches:
         with locks.held(lock := self.folder / "lock", shared=True, wait=True):
             os.utime(lock)
             found = {}
-            for place in PLACES:
-                (folder := self.folder / place.replace("/", "-")).mkdir(exist_ok=True)
+            for place, name in _FOLDERS.items():
+                (folder := self.folder / name).mkdir(exist_ok=True)
                 if even_if_empty or place == GENERAL or _holds_packages(folder):
                     found[str(Path.home() / place)] = str(folder)
             yield found
 
     def evict(self) -> list[str]:
         """Drops whole caches, the least lately written first, since a tool may not survive losing part of one."""
-        units = [self.folder / place.replace("/", "-") for place in PLACES[1:]]
+        units = [self.folder / _FOLDERS[place] for place in PLACES[1:]]
         units += (self.folder / GENERAL).iterdir()
         measured = sorted((*_latest_and_size(unit), unit) for unit in units)
         excess, dropped = sum(size for _, size, _ in measured) - self._cap, list[str]()
@@ -53,9 +54,8 @@ class Caches:
         for lock in self.folder.parent.glob("*/lock"):
             if lock.stat().st_mtime < time.time() - UNUSED_SECONDS:
                 with _unused(lock.parent) as bin_folder:
-                    for place in PLACES if bin_folder else ():
+                    for name in _FOLDERS.values() if bin_folder else ():
                         with contextlib.suppress(FileNotFoundError):
-                            name = place.replace("/", "-")
                             (lock.parent / name).rename(f"{bin_folder}/{name}")
         return dropped
 
@@ -65,7 +65,8 @@ def _unused(caches: Path) -> Iterator[Path | None]:
     """A folder for what is to go, unless a command is using these caches."""
     with locks.held(caches / "lock") as is_unused:
         yield Path(tempfile.mkdtemp(".evicted", dir=caches)) if is_unused else None
-    for evicted in caches.glob("*.evicted"):
+    # Without the lock, a folder here may be one that another session is still filling.
+    for evicted in caches.glob("*.evicted") if is_unused else ():
         disk.remove_tree(evicted)
 
 

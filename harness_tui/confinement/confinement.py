@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import re
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -161,10 +160,8 @@ class Confinement:
         hidden = hidden._replace(masks=masks, whole_repository=hidden.whole_repository or view is None)
         with self.caches.in_use(even_if_empty=False) if lasting else contextlib.nullcontext(None) as caches:
             writes_git = bool(view and os.path.isdir(f"{view.source}/.git"))
-            async with self.limits(view or self.read_only, hidden, env or {}, caches, writes_git) as (
-                limits,
-                mask_files,
-            ):
+            view = view or self.read_only
+            async with self.limits(view, hidden, env or {}, caches, writes_git) as (limits, mask_files):
                 if relocation:
                     readable = [*limits.readable, relocation.original, relocation.prefix]
                     limits = limits._replace(readable=readable, environment=relocation.environment(limits.environment))
@@ -211,7 +208,7 @@ class Confinement:
     @contextlib.contextmanager
     def _with_own_lfs_store(self, limits: Limits) -> Iterator[Limits]:
         """Git LFS writes to its store even to compare a file, so it needs another where `.git` is read-only."""
-        with tempfile.TemporaryDirectory(dir=self.dropped, ignore_cleanup_errors=True) as folder:
+        with scratch.temporary_folder(self.dropped) as folder:
             place = _LFS_PLACE if self.support.namespaces else folder
             environment = with_settings(limits.environment, {"lfs.storage": place})
             yield limits._replace(environment=environment, writable={place: folder})
@@ -237,8 +234,7 @@ class Confinement:
         masks = dict(package_settings(source, lambda _: False)) | dict(masks)
         plain = [path for path, mask in masks.items() if mask.kind == "whole"]
         hidden = [os.path.join(source, path) for path in (*limits.hidden, *masks) if path not in plain]
-        own = tempfile.mkdtemp(dir=self.dropped)
-        try:
+        with scratch.temporary_folder(self.dropped) as own:
             for name in ("tmp", "cache", "shm"):
                 os.mkdir(f"{own}/{name}")
             temporary, cache = f"{own}/tmp", f"{own}/cache"
@@ -251,8 +247,6 @@ class Confinement:
                 writable={**limits.writable, temporary: temporary, cache: cache, SHARED_MEMORY: f"{own}/shm"},
                 hidden=dict.fromkeys(hidden, ""),
             )
-        finally:
-            disk.remove_tree(own)
 
     async def hidden(self) -> HiddenPaths:
         return await asyncio.to_thread(self._hidden, (await self.file_rules()).hiding)

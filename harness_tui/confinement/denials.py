@@ -108,9 +108,8 @@ class Denials:
             path = os.path.normpath(os.path.join(boundary.limits.workspace.place, path))
             if boundary.hides(path) and ("outside", from_home(path)) not in self._found:
                 self.add("unseen", from_home(path))
-        self.add_masks(
-            {path: m for path, m in boundary.mask_files.masks.items() if m.kind == "folder" and path in text}
-        )
+        masks = boundary.mask_files.masks
+        self.add_masks({path: mask for path, mask in masks.items() if mask.kind == "folder" and path in text})
         for name in os.environ.keys() - boundary.limits.environment.keys():
             if re.search(rf"\b{re.escape(name)}\b", text):
                 self.add("variable", name)

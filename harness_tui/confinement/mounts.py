@@ -21,7 +21,7 @@ class TaskMounts:
         self.overlaid: list[str] = []  # From the root, like the next.
         self.read_only: list[str] = []
         self.loopback: Loopback | None = None
-        self._layers = home / "layers"
+        self._overlays = home / "layers"
         self._secrets = IgnoredSecrets(root)
 
     @property
@@ -39,7 +39,7 @@ class TaskMounts:
 
     def upper(self, name: str) -> str:
         """Where what is written to a shared folder ends up."""
-        return str(self._layers / "upper" / name)
+        return str(self._overlays / "upper" / name)
 
     def can_mount(self, name: str) -> bool:
         """False if the task has put a link at its place or above it, or a file above it."""
@@ -56,9 +56,9 @@ class TaskMounts:
             point = f"{self.tree}/{name}"
             if not self.can_mount(name):
                 raise ConfinementError(f"a file or link is in the way of {point}, where something has to be mounted")
-            overlay = Overlay(self.upper(name), str(self._layers / "work" / name)) if name in overlaid else None
+            overlay = Overlay(self.upper(name), str(self._overlays / "work" / name)) if name in overlaid else None
             if overlay and not os.path.isdir(source):  # The original's has gone, and the task keeps what it wrote.
-                os.makedirs(source := str(self._layers / "nothing"), exist_ok=True)
+                os.makedirs(source := str(self._overlays / "nothing"), exist_ok=True)
             for folder in (*(overlay or ()), point if os.path.isdir(source) else os.path.dirname(point)):
                 os.makedirs(folder, exist_ok=True)
             views.append(WorkspaceView(source, place, overlay=overlay))

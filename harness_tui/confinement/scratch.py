@@ -1,10 +1,13 @@
 """The session's own /tmp."""
 
+import contextlib
 import os
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness_tui.fs import disk
 from harness_tui.policy.paths import inside
 
 PLACE = "/tmp"
@@ -35,6 +38,16 @@ class Scratch:
     def named_in(self, command: str) -> dict[str, str]:
         """The files of its own that a command names, each with where it is."""
         return {name: real for name in _NAMED.findall(command) if (real := self.real(name)) and os.path.lexists(real)}
+
+
+@contextlib.contextmanager
+def temporary_folder(within: Path) -> Iterator[str]:
+    """Unlike TemporaryDirectory, this removes whatever a command may leave: locked folders, and any depth."""
+    folder = tempfile.mkdtemp(dir=within)
+    try:
+        yield folder
+    finally:
+        disk.remove_tree(folder)
 
 
 def tops(places: Sequence[str]) -> set[str]:

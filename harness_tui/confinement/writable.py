@@ -88,10 +88,10 @@ class WritableConfinement:
         async with self._starting:
             if not self._network or not self._network[0].is_up:
                 await self.close()
-                staged = self.confinement.mounts.loopback if self.confinement.mounts else None
-                loopback = staged or await Loopback.start(self.confinement.bubblewrap.in_new_network())
+                of_task = self.confinement.mounts.loopback if self.confinement.mounts else None
+                loopback = of_task or await Loopback.start(self.confinement.bubblewrap.in_new_network())
                 # A task must not take the port from the person's server, nor pose as that to the next task.
-                self._network = loopback, Ports(loopback, keeps_numbers=not self.confinement.options.is_task)
+                self._network = loopback, Ports(loopback, same_numbers=not self.confinement.options.is_task)
             return self._network
 
     async def close(self) -> None:
@@ -103,9 +103,8 @@ class WritableConfinement:
     @contextlib.asynccontextmanager
     async def boundary(self, env: Mapping[str, str], is_lent: Callable[[str], bool]) -> AsyncIterator[Boundary]:
         confinement, home = self.confinement, str(Path.home())
-        opened = dict.fromkeys(
-            mounts.overlaid_in(confinement.read_only.place) if (mounts := confinement.mounts) else ()
-        )
+        mounts = confinement.mounts
+        opened = dict.fromkeys(mounts.overlaid_in(confinement.read_only.place) if mounts else ())
         view, hidden = confinement.read_only._replace(writable=True, opened=opened), await confinement.hidden()
         chosen = {path: mask for path, mask in hidden.masks.items() if mask.is_denied or not is_lent(path)}
         has_namespaces = confinement.support.namespaces
@@ -115,12 +114,11 @@ class WritableConfinement:
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
         hidden = hidden._replace(masks=chosen | settings, specials=specials)
         with confinement.caches.in_use(even_if_empty=True) as caches:
-            async with confinement.limits(view, hidden, {**_TOOL_SETTINGS, **env}, caches, writes_git=True) as (
-                limits,
-                mask_files,
-            ):
-                protected = self._protected(hidden.found.protected, self._git_folders())
-                git_folders = list(map(confinement.shown, self._git_folders()))
+            env = {**_TOOL_SETTINGS, **env}
+            async with confinement.limits(view, hidden, env, caches, writes_git=True) as (limits, mask_files):
+                git_folders = self._git_folders()
+                protected = self._protected(hidden.found.protected, git_folders)
+                git_folders = list(map(confinement.shown, git_folders))
                 limits = limits._replace(
                     environment=_environment(limits, _CACHES + _DOWNLOADS if has_namespaces else _CACHES),
                     writable={**limits.writable, **{folder: folder for folder in git_folders}},
@@ -131,16 +129,9 @@ class WritableConfinement:
                     unix_sockets=True,
                     caps_files=False,
                 )
-                boundary = Boundary(
-                    limits,
-                    mask_files,
-                    _zones(limits, git_folders),
-                    hidden.found.secrets,
-                    mounts.real if mounts else str,
-                )
-                in_sight = (
-                    path for path in _machines_sockets() if boundary.shows(path) and boundary.real(path) == path
-                )
+                real = mounts.real if mounts else str
+                boundary = Boundary(limits, mask_files, _zones(limits, git_folders), hidden.found.secrets, real)
+                in_sight = (path for path in _machines_sockets() if boundary.shows(path) and real(path) == path)
                 sockets = dict.fromkeys(map(boundary.name, in_sight), "")
                 yield boundary._replace(limits=limits._replace(hidden={**sockets, **limits.hidden}))
 
@@ -151,13 +142,11 @@ class WritableConfinement:
     def unannounced(self, boundary: Boundary, approved: Collection[str]) -> list[str]:
         """The run-later files that are new since these walls were built, and that nobody was asked about. It blocks."""
         now = self._protected(self.confinement.index.sensitive_paths().protected, self._git_folders())
-        source, known = self.confinement.read_only.source, (*map(boundary.real, boundary.limits.protected), *approved)
-        found = []
-        for path in set(now).difference(map(boundary.real, boundary.limits.protected)):
-            is_folder = os.path.isdir(os.path.join(source, path))
-            files = (
-                [below for below in disk.walk(source, path) if not below.endswith(".sample")] if is_folder else [path]
-            )
+        source, before = self.confinement.read_only.source, set(map(boundary.real, boundary.limits.protected))
+        known, found = before.union(approved), []
+        for path in set(now) - before:
+            below = (file for file in disk.walk(source, path) if not file.endswith(".sample"))
+            files = below if os.path.isdir(os.path.join(source, path)) else [path]
             found += [file for file in files if file not in known and not os.path.isdir(os.path.join(source, file))]
         return sorted(file for file in found if not _is_of_new_work_tree(file, source))
 
@@ -193,12 +182,11 @@ def _is_of_new_work_tree(path: str, workspace: str) -> bool:
 
 def _environment(limits: Limits, leading_elsewhere: Collection[str]) -> dict[str, str]:
     own = [limits.workspace.place, *(place for place, source in limits.writable.items() if place == source)]
-    strays = [
-        name for name in leading_elsewhere if not any(inside(top, limits.environment.get(name, "")) for top in own)
-    ]
-    return with_settings(
-        {name: value for name, value in limits.environment.items() if name not in strays}, _GIT_SETTINGS
-    )
+    environment = dict(limits.environment)
+    for name in leading_elsewhere:
+        if not any(inside(top, environment.get(name, "")) for top in own):
+            environment.pop(name, None)
+    return with_settings(environment, _GIT_SETTINGS)
 
 
 def _zones(limits: Limits, git_folders: list[str]) -> dict[str, Zone]:

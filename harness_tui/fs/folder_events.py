@@ -12,17 +12,21 @@ if TYPE_CHECKING:
     from harness_tui.fs.inotify import Inotify
 
 MIN_FOLDERS = 1000  # A look at fewer takes under 5 ms.
-_SHARE = 16  # Editors and dev servers draw on the same allowance of watches, and so do other sessions.
 _ALLOWANCE = Path("/proc/sys/fs/inotify/max_user_watches")
 _ENTRIES = 0x40 | 0x80 | 0x100 | 0x200  # Moved out, moved in, created, deleted.
-_LOST_TRACK = 0x2000 | 0x4000 | 0x8000 | 0x40000000  # Unmounted, overflowed, watch ended, or the entry is a folder.
+_CHANGES = _ENTRIES | 0x2 | 0x4 | 0x8  # Also written, attributes changed, and closed after writing.
+_UNMOUNTED, _OVERFLOWED, _ENDED, _ONLY_FOLDER, _IS_FOLDER = 0x2000, 0x4000, 0x8000, 0x01000000, 0x40000000
+_LOST_TRACK = _UNMOUNTED | _OVERFLOWED | _ENDED | _IS_FOLDER
 
 
-def watch_allowance() -> int:
-    return int(_ALLOWANCE.read_text())
+def _most_watches(share: int) -> int:
+    """Editors, dev servers and other sessions draw on the same allowance, so each watcher takes only a part."""
+    return int(_ALLOWANCE.read_text()) // share
 
 
 class FolderEvents:
+    """Tells which folders of a large tree have gained or lost an entry."""
+
     def __init__(self, root: str) -> None:
         self._root = root
         self._inode = 0
@@ -55,7 +59,7 @@ class FolderEvents:
     def _start(self) -> None:
         from harness_tui.fs.inotify import Inotify
 
-        if len(self._folders) * _SHARE <= watch_allowance() and sends_all_events(self._root):
+        if len(self._folders) <= _most_watches(share=16) and sends_all_events(self._root):
             self._inotify = inotify = Inotify()
             top = os.fsencode(f"{self._root}/")
             self._places = {inotify.watch(top + path, _ENTRIES): at for at, path in enumerate(self._folders)}
@@ -63,6 +67,44 @@ class FolderEvents:
                 self._stop()  # One folder is mounted at two places.
 
     def _stop(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+        self._inotify = None
+
+
+class DirtyFolders:
+    """One that cannot be watched always counts as dirty."""
+
+    def __init__(self, root: str) -> None:
+        from harness_tui.fs.inotify import Inotify
+
+        self._root = root
+        self._watched: dict[int, str] = {}
+        self._unwatched: set[str] = set()
+        self._inotify, self._most = None, 0
+        with contextlib.suppress(OSError):
+            if sends_all_events(root):
+                self._inotify, self._most = Inotify(), _most_watches(share=8)
+
+    def watch(self, folder: str) -> None:
+        self._unwatched.add(folder)
+        if self._inotify and len(self._watched) < self._most:
+            with contextlib.suppress(OSError):
+                number = self._inotify.watch(os.fsencode(f"{self._root}/{folder}"), _CHANGES | _ONLY_FOLDER)
+                self._watched[number] = folder
+                self._unwatched.remove(folder)
+
+    def take(self) -> set[str]:
+        """Those since the last call."""
+        dirty = set(self._unwatched)
+        for number, mask in self._inotify.events() if self._inotify else ():
+            if mask & _OVERFLOWED:
+                dirty.update(self._watched.values())
+            elif number in self._watched:
+                dirty.add(self._watched.pop(number) if mask & _ENDED else self._watched[number])
+        return dirty
+
+    def close(self) -> None:
         if self._inotify:
             self._inotify.close()
         self._inotify = None

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
-from harness_tui.files import MAX_FILE, Query
+from harness_tui.files import MAX_FILE, Query, batches
 from harness_tui.fs import disk
 from harness_tui.protocol.data import Match
 from harness_tui.text import split_lines
@@ -54,8 +54,7 @@ async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
     found: list[Match] = []
     try:
         async with asyncio.timeout(SECONDS):
-            for start in range(0, len(files), 3000):
-                batch = files[start : start + 3000]
+            for batch in batches(files, 3000):
                 known = len(found)
                 if await _run([*argv, *batch], root, found, query.limit):
                     argv = fallback  # ripgrep has no look-behind.

@@ -56,13 +56,13 @@ def _compile(data: bytes) -> Check:
     return check
 
 
-class _Repository(NamedTuple):
+class _RepositoryRules(NamedTuple):
     rules: GitRules
     outer: list[tuple[str, Check]]  # Nearest first, each with the way from its folder to here.
     is_ignored: bool  # By the rules above it.
 
 
-def _repository(rules: GitRules) -> _Repository:
+def _repository(rules: GitRules) -> _RepositoryRules:
     parts = rules.prefix.split("/")
     outer = [("/".join(parts[depth:]), _compile(data)) for depth, data in enumerate(rules.above)][::-1]
     outer.append((rules.prefix, _compile(rules.excludes)))
@@ -74,16 +74,16 @@ def _repository(rules: GitRules) -> _Repository:
         return next((verdict for verdict in verdicts if verdict is not None), False)
 
     if not any(map(is_ignored, range(len(rules.above)))):
-        return _Repository(rules, outer, False)
+        return _RepositoryRules(rules, outer, False)
     # A folder that git knows nothing of, such as a project in a home that is a repository, stands alone.
-    return _Repository(rules, outer, True) if rules.tracked else _Repository(rules, [], False)
+    return _RepositoryRules(rules, outer, True) if rules.tracked else _RepositoryRules(rules, [], False)
 
 
 class Ignore:
     def __init__(self) -> None:
         self._git: dict[str, Check] = {}
         self._own: dict[str, Check] = {}  # Of .ignore files, which hide even what git tracks.
-        self._repositories: dict[str, _Repository] = {}
+        self._repositories: dict[str, _RepositoryRules] = {}
         self.tracked: set[str] = set()  # The files that a rule matches in vain, and their folders.
         self._folders: dict[str, bool] = {}  # Whether each is ignored, itself or by one above it.
 

@@ -6,7 +6,8 @@ import os
 OUTPUT = {"build", "coverage", "dist", "target", ".cache", ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo"}
 _INSTALLED = {"node_modules", ".venv"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
-MARKS = {*_ENVIRONMENT_MARKS, "CACHEDIR.TAG", "CMakeCache.txt"}
+LIBRARY_MARKS = {*_ENVIRONMENT_MARKS, "CACHEDIR.TAG"}  # Of an environment or a build cache.
+MARKS = {*LIBRARY_MARKS, "CMakeCache.txt"}
 
 
 def is_environment(folder: str) -> bool:

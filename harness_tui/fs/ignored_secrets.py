@@ -8,13 +8,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from harness_tui.fs import snapshot_worker
+from harness_tui.fs.ignored_folders import LIBRARY_MARKS
 from harness_tui.git.ignore_rules import ALWAYS
 from harness_tui.policy.paths import is_secret
 
 MAX_FOLDERS = 300
 MAX_NAMES = 2000  # In one folder.
-# An environment or a build cache. Its `.pem` files are a library's own, and hiding them would break that library.
-_INSTALLED = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 
 
 class _SearchedFolder(NamedTuple):
@@ -46,7 +45,8 @@ class IgnoredSecrets:
         found = _SearchedFolder(None if snapshot_worker.is_fresh(stamp) else stamp, [], [])
         with os.scandir(full) as scanner:
             entries = sorted(itertools.islice(scanner, MAX_NAMES), key=lambda entry: entry.name)
-        for entry in entries if _INSTALLED.isdisjoint(entry.name for entry in entries) else ():
+        # The `.pem` files of an environment are a library's own, and hiding them would break that library.
+        for entry in entries if LIBRARY_MARKS.isdisjoint(entry.name for entry in entries) else ():
             path = f"{folder}/{entry.name}"
             if entry.is_dir(follow_symlinks=False):
                 found.folders.append(path)

@@ -15,13 +15,14 @@ from harness_tui.fs.folder_events import FolderEvents
 from harness_tui.fs.ignored_secrets import IgnoredSecrets
 from harness_tui.git import ignore_rules
 from harness_tui.policy.paths import LEADS_TO_PROTECTED, is_secret
+from harness_tui.process import opened
 from harness_tui.protocol.data import FolderEntry
 from harness_tui.text import parents
 
 T = TypeVar("T")
 
 
-class _Folder(NamedTuple):
+class _ListedFolder(NamedTuple):
     path: str
     stamp: int | None
     has_rules: bool
@@ -52,7 +53,7 @@ class SensitivePaths(NamedTuple):
 class _Walked(NamedTuple):
     """The folders of the last listing of all, laid out so that seeing that none has changed costs little."""
 
-    folders: list[_Folder]
+    folders: list[_ListedFolder]
     paths: list[bytes]
     stamps: list[int | None]
     with_rules: list[str]
@@ -72,10 +73,10 @@ class Index:
         self._original = original or root
         self.git = ignore_rules.OnDisk(self._original)
         self.ignore = ignore.Ignore()
-        self._folders: dict[str, _Folder] = {}
+        self._folders: dict[str, _ListedFolder] = {}
         self._rules_changed = False
         self._lock = threading.Lock()
-        self._last: tuple[list[_Folder], list[str], Listing] | None = None
+        self._last: tuple[list[_ListedFolder], list[str], Listing] | None = None
         self._ignored_secrets = IgnoredSecrets(root)
         self._whole: _Walked | None = None
         self._events = FolderEvents(root)
@@ -115,7 +116,7 @@ class Index:
                 found.append(FolderEntry(entry.name, is_folder, within or self.ignore.entry(path, is_folder)))
         return found
 
-    def _read(self, folder: str, everything: bool, whole: bool) -> _Folder:
+    def _read(self, folder: str, everything: bool, whole: bool) -> _ListedFolder:
         full = os.path.join(self.root, folder)
         stamp = os.stat(full).st_mtime_ns
         known = None if everything else self._folders.get(folder)
@@ -133,7 +134,7 @@ class Index:
             self._learn(folder)
         prefix, names = os.path.join(folder, ""), [entry.name for entry in entries]
         protected = [prefix + name for name in LEADS_TO_PROTECTED.intersection(names)]
-        found = _Folder(folder, trusted, has_rules, names, [], [], Listing([], [], [], []), protected)
+        found = _ListedFolder(folder, trusted, has_rules, names, [], [], Listing([], [], [], []), protected)
         for entry in entries:
             path = prefix + entry.name
             is_folder = entry.is_dir(follow_symlinks=False)
@@ -154,7 +155,7 @@ class Index:
             self._folders[folder] = found
         return found
 
-    def _walk(self, start: str = "", whole: bool = False) -> Iterator[_Folder]:
+    def _walk(self, start: str = "", whole: bool = False) -> Iterator[_ListedFolder]:
         if start and not whole and not start.startswith("/"):
             self._learn_above(start)
         everything = whole or start.startswith("/") or (bool(start) and self.ignore.path(start, True))
@@ -252,23 +253,16 @@ class Index:
 
 
 def _stamps(root: str, folders: list[bytes]) -> list[int]:
-    try:
-        fd = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError:
-        return []
-    try:
+    with contextlib.suppress(OSError), opened(root, os.O_RDONLY | os.O_DIRECTORY) as fd:
         return [os.stat(folder, dir_fd=fd).st_mtime_ns for folder in folders]
-    except OSError:
-        return []
-    finally:
-        os.close(fd)
+    return []
 
 
-def _entries(folders: list[_Folder]) -> int:
+def _entries(folders: list[_ListedFolder]) -> int:
     return sum(len(folder.names) for folder in folders)
 
 
-def _merged(folders: list[_Folder], secrets: list[str]) -> Listing:
+def _merged(folders: list[_ListedFolder], secrets: list[str]) -> Listing:
     merged = Listing([], [*secrets], [], [], _entries(folders) < MAX_ENTRIES)
     for folder in folders:
         for gathered, part in zip(merged[:4], folder.listing[:4], strict=True):

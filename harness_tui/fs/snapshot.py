@@ -36,15 +36,18 @@ class Snapshot(NamedTuple):
 
 
 def pack(ignored: bool, entries: Mapping[str, Stat]) -> bytes:
+    now = -time.time_ns()
     rows = [
-        (_KINDS[found.kind] | found.mode, found.size, found.modified, _changed(found), found.inode)
+        (
+            _KINDS[found.kind] | found.mode,
+            found.size,
+            found.modified,
+            now if found.fresh else found.changed,
+            found.inode,
+        )
         for found in entries.values()
     ]
     return snapshot_worker.pack(ignored, os.fsencode("/".join(entries)), rows)
-
-
-def _changed(found: Stat) -> int:
-    return -time.time_ns() if found.fresh else found.changed
 
 
 def is_ignored(packed: bytes) -> bool:

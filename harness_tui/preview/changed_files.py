@@ -12,13 +12,13 @@ from harness_tui.fs import disk, moves
 MAX_PATH = 3000  # In bytes, from the workspace. With the layer's own path in front, it can still be named.
 
 
-class Found(NamedTuple):
+class ChangedFiles(NamedTuple):
     changes: list[Change]
     touched: list[Change]  # Files that have only a new time.
     too_deep: bool
 
 
-def in_overlay(real: str, upper: str, began: int) -> Found:
+def in_overlay(real: str, upper: str, began: int) -> ChangedFiles:
     written = {path: os.lstat(f"{upper}/{path}").st_mode for path in disk.walk(upper) if not _is_too_long(path)}
     # What was removed shows as a device, and what replaced a folder hides all that was in it.
     paths = {path: not stat.S_ISCHR(mode) for path, mode in written.items()}
@@ -39,23 +39,18 @@ def _is_opaque(folder: str) -> bool:
     return False
 
 
-def _look(path: str) -> Stat | None:
-    with contextlib.suppress(OSError):
-        return disk.look(path)
-    return None
-
-
 def _stats(root: str, paths: Collection[str]) -> dict[str, Stat]:
     """Leaves out a path with a link above it, since looking at that would look somewhere else."""
     found: dict[str, Stat] = {}
     for path in with_folders(paths)[1:]:
         above = found.get(folder := folder_of(path))
-        if (folder == "." or (above and above.kind == "folder")) and (here := _look(f"{root}/{path}")):
-            found[path] = here
+        with contextlib.suppress(OSError):
+            if (folder == "." or (above and above.kind == "folder")) and (here := disk.look(f"{root}/{path}")):
+                found[path] = here
     return {path: found[path] for path in paths if path in found}
 
 
-def compare(real: str, view: str, paths: dict[str, bool], was_saved: Callable[[str], bool]) -> Found:
+def compare(real: str, view: str, paths: dict[str, bool], was_saved: Callable[[str], bool]) -> ChangedFiles:
     """`paths` may have changed, and each comes with whether it still exists."""
     old, new = _stats(real, paths), _stats(view, [path for path, exists in paths.items() if exists])
     changes, touched, room = [], [], MAX_HELD
@@ -75,7 +70,9 @@ def compare(real: str, view: str, paths: dict[str, bool], was_saved: Callable[[s
             changes.append(Change(path, before, after, "it changed while the command ran" if saved else ""))
         elif before and after and after.kind == "file" and after.modified != before.modified:
             touched.append(Change(path, before, after))
-    return Found(moves.paired(sorted(changes, key=lambda change: change.path)), touched, any(map(_is_too_long, paths)))
+    return ChangedFiles(
+        moves.paired(sorted(changes, key=lambda change: change.path)), touched, any(map(_is_too_long, paths))
+    )
 
 
 def _node(path: str, held: bool) -> Node | None:

@@ -26,7 +26,7 @@ _REPOSITORY_ABOVE = "it looks for {}, which lies above the copy"
 _MEETS_LINK = "it finds a link in place of {}, which is too large to copy"
 _NAMES_COPY = "it ran in a temporary copy, whose path it has written into {}"
 _STORES_COPY = "it ran in a temporary copy, whose path it has put into {}"
-_KEPT_FROM = "it was kept from {}"
+_BLOCKED = "it was kept from {}"
 
 
 def _below(folder: str, path: str) -> str | None:
@@ -83,7 +83,7 @@ class CopyMonitor:
             case syscalls.BlockedCall(kind="file"):
                 self._write(call.path, relists=False)
             case syscalls.BlockedCall(kind="network" | "other"):
-                self._note(_KEPT_FROM, call.doing)
+                self._note(_BLOCKED, call.doing)
         return 0
 
     def _write(self, full: str, relists: bool) -> None:

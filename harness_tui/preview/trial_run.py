@@ -51,7 +51,7 @@ class TrialRun:
     def __init__(self, confinement: Confinement) -> None:
         self._confinement = confinement
         self._real = confinement.read_only.source
-        self._folder = confinement.folder(f"layer-{os.urandom(4).hex()}")
+        self._folder = confinement.folder(f"preview-{os.urandom(4).hex()}")
         self._written_to = ""  # An overlay's upper folder, or the copy.
         self._on_shared: dict[str, Overlay] = {}  # For a task's large folders, which are mounts of their own.
         self._waiting: _Waiting | None = None
@@ -138,13 +138,8 @@ class TrialRun:
                 sink = output.enter_context(copy.relocation.output_to(sink))
             copy_monitor = CopyMonitor(copy, view.place, confinement.index.ignore.path, confinement.own_folders())
             relocation = copy.relocation if is_relocated else None
-            shell = self._start(
-                command,
-                view,
-                sink,
-                copy_monitor=copy_monitor if is_relocated or copy.mounts else None,
-                relocation=relocation,
-            )
+            needs_monitor = is_relocated or copy.mounts
+            shell = self._start(command, view, sink, (), copy_monitor if needs_monitor else None, relocation)
             await self._supervise(shell, timeout, lambda: self._has_outgrown(copy))
             paths = await in_thread(copy_monitor.changes_to_compare)
             found = await in_thread(changed_files.compare, self._real, copy.root, paths, copy.is_outdated)
@@ -157,7 +152,7 @@ class TrialRun:
         size = sum(max(one.size, 4096) for one in found if one)
         return size > MAX_DISK or disk.is_larger(str(self._confinement.dropped), MAX_DISK - size)
 
-    def _conclude(self, found: changed_files.Found) -> None:
+    def _conclude(self, found: changed_files.ChangedFiles) -> None:
         self.changes, self.touched = found.changes, found.touched
         if found.too_deep:
             self.stopped = f"made a path of over {changed_files.MAX_PATH:,} bytes"

@@ -1,5 +1,6 @@
 """The public Sandbox protocol, and the fuller interface that the workbench builds on."""
 
+import asyncio
 import posixpath
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
@@ -78,6 +79,8 @@ class BaseSandbox(TreeReader):
     abilities = Abilities()
     new_file_mode = 0o644
     ignore: Ignore
+    started = False
+    _starting: asyncio.Lock | None = None
     _on_trouble: Callable[[str], None] | None = None
 
     def report_to(self, listener: Callable[[str], None]) -> None:
@@ -153,8 +156,16 @@ class BaseSandbox(TreeReader):
         """The secret files in ignored folders that a listing lacks."""
         return []
 
+    async def prepare(self) -> None:
+        """The work of `start`, which runs until it has succeeded once."""
+
     async def start(self) -> None:
-        """Make it ready. Calling this again costs nothing."""
+        """Makes the sandbox ready. Calling this again costs nothing."""
+        self._starting = self._starting or asyncio.Lock()
+        async with self._starting:
+            if not self.started:
+                await self.prepare()
+                self.started = True
 
     async def detach(self) -> None:
         """Let go of what this process holds, and keep the work for a later one."""

@@ -134,11 +134,14 @@ class LocalSandbox(BaseSandbox):
     async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
         return await asyncio.to_thread(disk_snapshot.take, self.index, also, advance)
 
+    def _index_for(self, path: str) -> Index:
+        return self.index
+
     async def list_folder(self, path: str) -> list[FolderEntry]:
-        return await asyncio.to_thread(self.index.entries, path)
+        return await asyncio.to_thread(self._index_for(path).entries, path)
 
     async def listing(self, folder: str = "", whole: bool = False) -> Listing:
-        return await asyncio.to_thread(self.index.listing, folder, whole)
+        return await asyncio.to_thread(self._index_for(folder).listing, folder, whole)
 
     async def _fingerprint(self, folders: Sequence[str]) -> object:
         listed = (await self.names(folders)).items()
@@ -158,7 +161,7 @@ class LocalSandbox(BaseSandbox):
             yield
 
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
-        return await grep.search(self.working_directory, query, files)
+        return await grep.search(self._index_for(files[0] if files else "").root, query, files)
 
     async def run(
         self,

@@ -1,8 +1,6 @@
 """What the copies on this machine share: commands see them at the original's path, where the machine can do that."""
 
-import asyncio
 import os
-from abc import abstractmethod
 from collections.abc import Sequence
 
 from harness_tui.confinement.mounts import TaskMounts
@@ -17,17 +15,6 @@ class LocalCopy(LocalSandbox, Copy):
     def __init__(self, folder: str, origin: Origin, options: SandboxOptions, mounts: TaskMounts | None = None) -> None:
         self.origin, self._original = origin, origin.sandbox.working_directory
         super().__init__(folder, options, self._original, mounts)
-        self._started = False
-        self._starting = asyncio.Lock()
-
-    @abstractmethod
-    async def prepare(self) -> None: ...
-
-    async def start(self) -> None:
-        async with self._starting:
-            if not self._started:
-                await self.prepare()
-                self._started = True
 
     @property
     def command_directory(self) -> str:

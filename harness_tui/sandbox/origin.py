@@ -25,7 +25,7 @@ class Copied(msgspec.Struct, array_like=True):
     copy_stamp: str = ""  # While the copy has this stamp it is unchanged. Empty if it must be read to tell.
 
 
-class _Stored(msgspec.Struct):
+class _SavedRecord(msgspec.Struct):
     paths: dict[str, Copied]
     format: int = 1
 
@@ -47,12 +47,12 @@ class Origin:
         self._bases = home / "bases"  # The bytes of some recorded files, which a merge needs, by their digest.
 
     def load(self) -> bool:
-        if stored := versioned.load(self._file, _Stored):
+        if stored := versioned.load(self._file, _SavedRecord):
             self.record = stored.paths
         return bool(stored)
 
     def save(self) -> None:
-        write_private(self._file, wire.encode(_Stored(self.record)))
+        write_private(self._file, wire.encode(_SavedRecord(self.record)))
 
     def remember(self, path: str, node: Node | None, original: Stat | None = None, copy: Stat | None = None) -> None:
         if found := version(node):
@@ -73,16 +73,16 @@ class Origin:
 
     async def candidates(self, side: BaseSandbox, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
         """What is there, and all paths at which that may not be what was copied."""
-        scan = await side.all_stats()
-        scan |= await side.exact_stats(extra - scan.keys())
-        return scan, scan.keys() | self.record.keys() | extra
+        stats = await side.all_stats()
+        stats |= await side.exact_stats(extra - stats.keys())
+        return stats, stats.keys() | self.record.keys() | extra
 
     async def edited(self, side: BaseSandbox, also: Iterable[str] = (), room: int = MAX_HELD) -> dict[str, Node | None]:
         """What a side now has, wherever that is not what was copied. Ignored paths count only if in `also`."""
         extra = set(also)
-        scan, paths = await self.candidates(side, extra)
-        doubtful = await asyncio.to_thread(self._doubtful, side, scan, paths, extra)
-        nodes, found = await side.nodes(scan, doubtful, room), dict[str, Node | None]()
+        stats, paths = await self.candidates(side, extra)
+        doubtful = await asyncio.to_thread(self._doubtful, side, stats, paths, extra)
+        nodes, found = await side.nodes(stats, doubtful, room), dict[str, Node | None]()
 
         def compare() -> None:
             for path in doubtful:
@@ -91,16 +91,16 @@ class Origin:
                     continue
                 if not is_at(node, known.version if known else None):
                     found[path] = node
-                elif known and not scan[path].fresh and side is not self.sandbox:
-                    known.copy_stamp = scan[path].stamp
+                elif known and not stats[path].fresh and side is not self.sandbox:
+                    known.copy_stamp = stats[path].stamp
 
         await asyncio.to_thread(compare)
         return found
 
-    def _doubtful(self, side: BaseSandbox, scan: dict[str, Stat], paths: Iterable[str], extra: set[str]) -> list[str]:
+    def _doubtful(self, side: BaseSandbox, stats: dict[str, Stat], paths: Iterable[str], extra: set[str]) -> list[str]:
         found = []
         for path in sorted(set(paths) - {"."}):
-            known, stat = self.record.get(path), scan.get(path)
+            known, stat = self.record.get(path), stats.get(path)
             if known and stat and stat.stamp == (known.origin_stamp if side is self.sandbox else known.copy_stamp):
                 continue
             is_folder = stat.kind == "folder" if stat else bool(known and known.version.kind == "folder")

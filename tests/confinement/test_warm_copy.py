@@ -12,7 +12,7 @@ import pytest
 from harness_tui.confinement.copy import warm_copy
 from harness_tui.confinement.copy.relocation import Relocation
 from harness_tui.confinement.copy.warm_copy import WarmCopy
-from harness_tui.fs import dirty_folders
+from harness_tui.fs import folder_events
 from harness_tui.fs.index import Index
 from harness_tui.paths import socket_folder
 from tests.commands.auto.test_like_plain_bash import NAMES, STEPS
@@ -44,7 +44,7 @@ def denied(session, command):
 @pytest.mark.parametrize("has_events", [True, False])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HARNESS_SEEDS", "3"))))
 def test_it_follows_the_workspace_and_forgets_what_was_done_to_it(world, monkeypatch, seed, has_events):
-    monkeypatch.setattr(dirty_folders, "sends_all_events", lambda root: has_events)
+    monkeypatch.setattr(folder_events, "sends_all_events", lambda root: has_events)
     world.shell("mkdir -p d/e out; for f in a b 'c d' d/a d/e/b out/a; do echo $f > \"$f\"; done; ln -s d link")
     chance, steps = random.Random(seed), [step for step in STEPS if "$PWD" not in step]
     copy = WarmCopy(Index(str(world.folder)), Relocation(str(world.folder), f"{world.root}/c"), True, frozenset())

@@ -221,7 +221,7 @@ def test_folders_too_deep_to_name_cannot_be_kept(world):
     assert (preview.can_apply, "made a path of over 3,000 bytes" in preview.summary) == (False, True)
     session.answer("no")
     session.finish()
-    assert not list(socket_folder().glob(f"{session.id}.scratch/layer-*"))
+    assert not list(socket_folder().glob(f"{session.id}.scratch/preview-*"))
 
 
 def test_a_second_prompt_does_not_disturb_the_first_backup(world, monkeypatch):

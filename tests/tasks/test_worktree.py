@@ -114,7 +114,7 @@ def test_a_secret_in_a_shared_folder_is_hidden_and_data_made_there_is_kept(world
     world.write("data/.env", "KEY=hidden")
     session = task(world)
     (result,) = session.results(bash("sh -c 'cat data/.en?; echo result > data/made'"))
-    assert ("hidden" in result.partition("[")[0], "blank stand-in for data/.env" in result) == (False, True)
+    assert ("hidden" in result.partition("[")[0], "a mask in place of data/.env" in result) == (False, True)
     finish(session)
     assert (world.has("data/made"), [entry["paths"] for entry in world.backups()]) == (False, [["data/made"]])
 

@@ -14,7 +14,7 @@ from harness_tui.confinement.copy.relocation import Relocation
 from harness_tui.confinement.hidden.masks import CLOSED, Mask
 from harness_tui.confinement.limits import MAX_DISK, ConfinementError
 from harness_tui.fs import disk
-from harness_tui.fs.dirty_folders import DirtyFolders
+from harness_tui.fs.folder_events import DirtyFolders
 from harness_tui.fs.ignored_folders import is_installed
 from harness_tui.fs.index import Index
 from harness_tui.fs.snapshot_worker import is_fresh
@@ -90,7 +90,7 @@ class WarmCopy:
         self._by_inode: dict[int, str] = {}  # The first name of each of the original's files that have several.
         self._with_shared: set[str] = set()  # Folders. A write through another name sends them no event.
         self._borrowed: set[str] = set()
-        self._soiled: set[str] = set()  # The folders of the copy that a command has changed.
+        self._written_folders: set[str] = set()  # The folders of the copy that a command has changed.
         self._size = self._unchecked = 0
         os.makedirs(self.root)
         self._in_original, self._in_copy = DirtyFolders(self._original), DirtyFolders(self.root)
@@ -130,11 +130,11 @@ class WarmCopy:
 
     def written(self) -> dict[str, bool]:
         """The paths that a command may have changed since the last refresh, each with whether it exists."""
-        self._soiled |= self._in_copy.take()
-        found = self._written_in(self._soiled | self._with_shared)
+        self._written_folders |= self._in_copy.take()
+        found = self._written_in(self._written_folders | self._with_shared)
         if any(exists and _has_other_names(f"{self.root}/{path}") for path, exists in found.items()):
-            self._soiled |= self._folders.keys()
-            return self._written_in(self._soiled)
+            self._written_folders |= self._folders.keys()
+            return self._written_in(self._written_folders)
         return found
 
     def _written_in(self, folders: set[str]) -> dict[str, bool]:
@@ -164,7 +164,7 @@ class WarmCopy:
         """After an error it is of no further use."""
         remasked = {posixpath.dirname(path) for path, _ in masks.items() ^ self._masks.items()}
         changed, self._masks = self._in_original.take(), masks
-        dirty = {"", *changed, *remasked, *self._soiled, *self._in_copy.take(), *self._with_shared}
+        dirty = {"", *changed, *remasked, *self._written_folders, *self._in_copy.take(), *self._with_shared}
         self._folders.setdefault("", _CopiedFolder(0)).inode = os.stat(self._original).st_ino
         outgrown = {top for top in self._copied_tops(changed) if self._is_too_large(top)}
         pending = sorted(dirty | set(map(posixpath.dirname, outgrown)), reverse=True)
@@ -172,7 +172,7 @@ class WarmCopy:
             if (folder := pending.pop()) in self._folders:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # Then the folder above is dirty.
                     pending += self._sync(folder, outgrown, is_remasked=folder in remasked)
-        self._soiled.clear()
+        self._written_folders.clear()
         self._in_copy.take()
 
     def _copied_tops(self, folders: set[str]) -> set[str]:
@@ -223,7 +223,7 @@ class WarmCopy:
         if disk.kind_of(found.st_mode) == "other" or original in self._skipped:
             return
         if stat.S_ISLNK(found.st_mode):
-            os.symlink(self._leading_right(path, os.readlink(name, dir_fd=source)), target)
+            os.symlink(self._link_target(path, os.readlink(name, dir_fd=source)), target)
             os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns), follow_symlinks=False)
         elif mask := self._masks.get(path):
             kind = _placeholder(target, found, mask.closed())
@@ -248,7 +248,7 @@ class WarmCopy:
         own = _stamp(os.lstat(target), is_shared)
         record.entries[name] = _Entry(kind, _stamp(found), own, size, is_unsure, is_shared)
 
-    def _leading_right(self, path: str, link: str) -> str:
+    def _link_target(self, path: str, link: str) -> str:
         """A link that git may know stays as it is, since git would take a new target for a change."""
         if self._can_mount:
             return link

@@ -50,7 +50,7 @@ class DeniedFiles:
         found, seen, entries = _CheckedFolder(None, 0, [], []), dict[str, _CheckedFolder](), 0
         for start in starts:
             if stat := disk.look(os.path.join(self._root, start)):
-                self._sort(start, stat.kind, rules, found)
+                self._classify(start, stat.kind, rules, found)
         for folder in found.to_search:
             if folder not in seen:
                 with contextlib.suppress(OSError):
@@ -73,10 +73,10 @@ class DeniedFiles:
         for entry in entries:
             path = os.path.normpath(os.path.join(folder, entry.name))
             kind = "folder" if entry.is_dir() else "file" if entry.is_file() else "other"
-            self._sort(self._path(path) if path.startswith("/") else path, kind, rules, found)
+            self._classify(self._path(path) if path.startswith("/") else path, kind, rules, found)
         return found
 
-    def _sort(self, path: str, kind: str, rules: FileRules, into: _CheckedFolder) -> None:
+    def _classify(self, path: str, kind: str, rules: FileRules, into: _CheckedFolder) -> None:
         if ".git" in path.split("/"):
             return  # Git cannot work without its own folder.
         holds_workspace = path == "." or inside(path, self._place)

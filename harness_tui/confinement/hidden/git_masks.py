@@ -3,14 +3,13 @@
 import contextlib
 import os
 import shlex
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from harness_tui.confinement.hidden.masks import Mask, Staged, small_file
 from harness_tui.confinement.limits import ConfinementError
+from harness_tui.confinement.scratch import temporary_folder
 from harness_tui.git import discovery
 from harness_tui.git.command import GitError, LocalGit
 from harness_tui.policy import git_attributes
@@ -55,21 +54,19 @@ class GitMasks:
         self, rules: FileRules, repositories: Sequence[str], masks: Mapping[str, Mask], within: Path, is_mounted: bool
     ) -> Iterator[str]:
         """Gives the folder that holds SETTINGS."""
-        folder = tempfile.mkdtemp(dir=within)
         attributes = [git_attributes.for_hidden(rules, repositories)]
-        settings = [f'[core]\nattributesFile = "{PLACE if is_mounted else folder}/attributes"']
+        filters = []
         by_path: dict[str, list[Staged]] = {}
         for staged in (mask.staged for mask in masks.values() if mask.staged):
             by_path.setdefault(staged.path, []).append(staged)
         for number, (path, versions) in enumerate(by_path.items()):
             attributes.append(git_attributes.line(f"/{literal_pattern(path)}", f"filter=mask-{number}"))
-            settings.append(f'[filter "mask-{number}"]\nclean = {_clean_filter(versions)}')
-        try:
+            filters.append(f'[filter "mask-{number}"]\nclean = {_clean_filter(versions)}')
+        with temporary_folder(within) as folder:
+            core = f'[core]\nattributesFile = "{PLACE if is_mounted else folder}/attributes"'
             try:
                 Path(folder, "attributes").write_bytes(self._own_attributes + os.fsencode("\n".join(["", *attributes])))
-                Path(folder, SETTINGS).write_bytes(os.fsencode("\n".join([*settings, ""])))
+                Path(folder, SETTINGS).write_bytes(os.fsencode("\n".join([core, *filters, ""])))
             except OSError as error:
                 raise ConfinementError(f"git's history could not be hidden ({error.strerror})") from error
             yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)

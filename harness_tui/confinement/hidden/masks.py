@@ -5,8 +5,6 @@ import hashlib
 import itertools
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -14,8 +12,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from harness_tui.confinement.limits import MAX_HIDDEN, ConfinementError
 from harness_tui.confinement.network import registries
+from harness_tui.confinement.scratch import temporary_folder
 from harness_tui.errors import SandboxError
-from harness_tui.files import Stat
+from harness_tui.files import Stat, batches
 from harness_tui.fs import disk
 from harness_tui.git import discovery, work_tree
 from harness_tui.git.command import GitError, LocalGit
@@ -192,9 +191,9 @@ class MaskChooser:
                 grouped.setdefault(found.root, []).append(path)
         tracked: dict[str, Mask] = {}
         for root, paths in grouped.items():
-            for start in range(0, len(paths), _PATHS_AT_ONCE):
+            for batch in batches(paths, _PATHS_AT_ONCE):
                 with contextlib.suppress(GitError):
-                    tracked |= _tracked_in(root, paths[start : start + _PATHS_AT_ONCE])
+                    tracked |= _tracked_in(root, batch)
         return tracked
 
     def _for_secret(self, path: str, tracked: Mapping[str, Mask]) -> Mask | None:
@@ -211,11 +210,9 @@ class MaskChooser:
             return Mask("blank")
         if not mask.staged:
             return mask
-        return (
-            mask._replace(content=_SPACES[: found.size], mode=found.mode & 0o777, size=found.size)
-            if found.size
-            else None
-        )
+        if not found.size:
+            return None
+        return mask._replace(content=_SPACES[: found.size], mode=found.mode & 0o777, size=found.size)
 
     @contextlib.contextmanager
     def made(self, masks: Mapping[str, Mask], within: Path) -> Iterator["MaskFiles"]:
@@ -225,8 +222,7 @@ class MaskChooser:
             return
         from harness_tui.fs.inotify import Reads
 
-        folder = tempfile.mkdtemp(dir=within)
-        try:
+        with temporary_folder(within) as folder:
             try:
                 self._reads = self._reads or Reads()
                 files = {path: f"{folder}/{number}" for number, path in enumerate(masks)}
@@ -242,8 +238,6 @@ class MaskChooser:
             except OSError as error:
                 raise ConfinementError(f"its secret files could not be hidden ({error.strerror})") from error
             yield mask_files
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
     def close(self) -> None:
         if self._reads:

@@ -38,15 +38,8 @@ class Bubblewrap:
             shell.for_command(command, limits, sink) as bash,
             mount_points.held(limits, bash.witness),
         ):
-            argv = [
-                *joining(limits.joins),
-                self.program,
-                *self._arguments(limits),
-                "--seccomp",
-                str(rules),
-                "--",
-                *bash.argv,
-            ]
+            options = [*self._arguments(limits), "--seccomp", str(rules)]
+            argv = [*joining(limits.joins), self.program, *options, "--", *bash.argv]
             cwd, env, fds = limits.workspace.source, limits.environment, [rules, *bash.fds, *fds]
             prepare = listener.install if listener else None
             async with listener.listening(bash.has_started) if listener else contextlib.nullcontext():
@@ -107,9 +100,8 @@ def _workspace(view: WorkspaceView) -> list[str]:
     else:
         argv = ["--bind" if view.writable else "--ro-bind", view.source, view.place]
     for name, source in view.borrowed.items():
-        argv += _workspace(
-            WorkspaceView(source, os.path.join(view.place, name), name in view.opened, view.opened.get(name))
-        )
+        place = os.path.join(view.place, name)
+        argv += _workspace(WorkspaceView(source, place, name in view.opened, view.opened.get(name)))
     return argv
 
 

@@ -12,9 +12,9 @@ from harness_tui.confinement.network.loopback import Listening, Loopback
 
 
 class Ports:
-    def __init__(self, network: Loopback, keeps_numbers: bool) -> None:
+    def __init__(self, network: Loopback, same_numbers: bool) -> None:
         self._network = network
-        self._keeps_numbers = keeps_numbers
+        self._same_numbers = same_numbers
         self._own: set[int] = set()  # The inodes of the sockets that only forward, on either side.
         self._lent: dict[tuple[str, int], contextlib.AsyncExitStack] = {}
         self._borrowers: Counter[tuple[str, int]] = Counter()
@@ -25,9 +25,8 @@ class Ports:
 
     def outside(self, port: int) -> Listening | None:
         """The service that listens at this port on the person's machine."""
-        return next(
-            (found for found in loopback.listeners() if found.port == port and found.inode not in self._own), None
-        )
+        services = (found for found in loopback.listeners() if found.inode not in self._own)
+        return next((found for found in services if found.port == port), None)
 
     @contextlib.asynccontextmanager
     async def published(self, server: Listening) -> AsyncIterator[int]:
@@ -40,7 +39,7 @@ class Ports:
                 unless_connected.pop_all()
             await relay.join(stream, await asyncio.open_connection(sock=inside))
 
-        wanted = server.port if self._keeps_numbers and not self.outside(server.port) else 0
+        wanted = server.port if self._same_numbers and not self.outside(server.port) else 0
         try:
             bound = relay.bind(socket.socket(), "127.0.0.1", wanted)
         except OSError:

@@ -18,7 +18,7 @@ _FOR_THE_PROXY = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
 Permit = Callable[[Destination], Awaitable[bool]]
 
 
-class _RefusedError(Exception):
+class _HttpError(Exception):
     """The arguments are the status line and the reason."""
 
 
@@ -44,7 +44,7 @@ class Proxy:
         reader, writer = client
         try:
             await self._serve(client, await reader.readuntil(b"\r\n\r\n"))
-        except _RefusedError as refusal:
+        except _HttpError as refusal:
             status, reason = refusal.args
             body = f"harness-tui: {reason}\n".encode()
             head = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
@@ -62,7 +62,7 @@ class Proxy:
             if not _HOST.fullmatch(wanted.host) or not (tunnels or url.scheme == "http"):
                 raise ValueError
         except ValueError:
-            raise _RefusedError("400 Bad Request", "this is not a request for an HTTP proxy") from None
+            raise _HttpError("400 Bad Request", "this is not a request for an HTTP proxy") from None
         upstream = _own_proxy(url.scheme, wanted)
         far = await self._connect(wanted, upstream)
         if tunnels and not upstream:
@@ -82,7 +82,7 @@ class Proxy:
     async def _connect(self, wanted: Destination, upstream: urllib.parse.SplitResult | None) -> relay.Stream:
         """A name is looked up only once it is allowed, since a lookup itself can leak data."""
         if not await self._permit(wanted):
-            raise _RefusedError("403 Forbidden", f"{wanted} is not allowed")
+            raise _HttpError("403 Forbidden", f"{wanted} is not allowed")
         try:
             addresses = await self._addresses(wanted, bool(upstream))
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -99,7 +99,7 @@ class Proxy:
         except (OSError, ValueError) as error:
             reason = f"{wanted} could not be reached ({getattr(error, 'strerror', '') or str(error) or 'no answer'})"
             self._failed(reason)
-            raise _RefusedError("502 Bad Gateway", reason) from error
+            raise _HttpError("502 Bad Gateway", reason) from error
 
     async def _addresses(self, wanted: Destination, has_upstream: bool) -> list[str]:
         try:
@@ -112,7 +112,7 @@ class Proxy:
             return public
         private = Destination(found[0], wanted.port, wanted.host)
         if private.host != wanted.host and not await self._permit(private):
-            raise _RefusedError("403 Forbidden", f"{wanted.host} leads to {private}, which is not allowed")
+            raise _HttpError("403 Forbidden", f"{wanted.host} leads to {private}, which is not allowed")
         return found[:1]
 
 

@@ -47,17 +47,15 @@ class ContainerSandbox(UploadedSandbox):
         # podman would pass on proxy variables, which may hold a password. Its time limit holds from outside.
         argv += ["--http-proxy=false", "--timeout", str(seconds + 1)] if self.saved.place == "podman" else []
         # The shell stays as the first process, to reap orphans.
-        worked, said = await output_of(
-            [*argv, "--entrypoint", "sh", "--", self.image, "-c", f"sleep {seconds} & wait"], 900
-        )
+        argv += ["--entrypoint", "sh", "--", self.image, "-c", f"sleep {seconds} & wait"]
+        worked, said = await output_of(argv, 900)
         if not worked:
             advice = "Check the image's name, and that it has sh."
             raise SandboxError(f"{self.saved.place} cannot start {self.image} ({said[-400:]}). {advice}")
 
     async def is_alive(self) -> bool:
-        worked, said = await output_of(
-            [self._engine, "ps", "--filter", f"name={self.saved.name}", "--format", "{{.Names}}"]
-        )
+        argv = [self._engine, "ps", "--filter", f"name={self.saved.name}", "--format", "{{.Names}}"]
+        worked, said = await output_of(argv)
         if not worked:
             raise SandboxError(self.unreachable(said))
         return self.saved.name in said.split()

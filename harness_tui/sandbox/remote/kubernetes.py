@@ -81,14 +81,9 @@ class KubernetesSandbox(UploadedSandbox):
             )
         deadline = time.monotonic() + START_SECONDS
         while (status := await self._status()).get("phase") != "Running":
-            states = [
-                state for container in status.get("containerStatuses", []) for state in container["state"].values()
-            ]
-            reasons = [
-                f"{s.get('reason', '')}: {s.get('message', '')}"
-                for s in (*states, *status.get("conditions", []))
-                if s.get("reason")
-            ]
+            containers = status.get("containerStatuses", [])
+            states = [state for one in containers for state in one["state"].values()] + status.get("conditions", [])
+            reasons = [f"{state['reason']}: {state.get('message', '')}" for state in states if state.get("reason")]
             hopeless = status.get("phase") != "Pending" or any(reason.startswith(_HOPELESS) for reason in reasons)
             if hopeless or time.monotonic() > deadline:
                 cause = (reasons or [status.get("phase", "it is gone")])[0][:400]

@@ -134,7 +134,7 @@ cd "$p" && for f in * .[!.]* ..?*; do
 done"""
 
 
-def scan(start: str, names: Iterable[str], pruned: Iterable[str], known_sum: str, watched: Sequence[str]) -> str:
+def list_tree(start: str, names: Iterable[str], pruned: Iterable[str], known_sum: str, watched: Sequence[str]) -> str:
     """Prints a checksum of the watched files and one of the entries. Those follow unless both are the known ones."""
     tests = [f"-name {quote(name)}" for name in sorted(names) or [""]]
     tests += ["-path " + quote(literal_pattern(f"./{path}")) for path in pruned]

@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from typing import Literal
 
 from harness_tui.errors import SandboxError
-from harness_tui.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, folder_of, with_folders
+from harness_tui.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, batches, folder_of, with_folders
 from harness_tui.fs import file_watcher, ignore
 from harness_tui.fs.grep import MAX_COLUMNS
 from harness_tui.fs.operations import Operation
@@ -42,31 +42,19 @@ class ShellSandbox(BaseSandbox):
     def __init__(self) -> None:
         self.ignore = ignore.Ignore()
         self._home, self._shell, self._setsid = "/", "sh", ""
-        self._scan: dict[str, Stat] = {}
+        self._listed: dict[str, Stat] = {}
         self._sum = ""
         self._pruned: list[str] = []
         self._repositories: dict[str, GitRules | None] = {}
         self._git_sum = ""  # Of the files that those depended on.
-        self._scanning = asyncio.Lock()
-        self._starting = asyncio.Lock()
-        self.started = False
+        self._listing_lock = asyncio.Lock()
 
     @abstractmethod
     async def execute(self, script: str, sink: Sink, lane: Lane) -> int: ...
 
     async def prepare(self) -> None:
-        await self.greet()
-
-    async def start(self) -> None:
-        async with self._starting:
-            if not self.started:
-                await self.prepare()
-                self.started = True
-
-    async def greet(self) -> None:
-        *_, folder, self._home, umask, self._shell, self._setsid, missing = os.fsdecode(
-            await self.ask(scripts.HELLO)
-        ).split("\0")
+        hello = os.fsdecode(await self.ask(scripts.HELLO))
+        *_, folder, self._home, umask, self._shell, self._setsid, missing = hello.split("\0")
         if missing.strip():
             raise SandboxError(
                 f"The sandbox lacks {missing.strip()}. Install coreutils, findutils and tar, or BusyBox."
@@ -108,19 +96,16 @@ class ShellSandbox(BaseSandbox):
 
     async def resolve(self, paths: Sequence[str]) -> list[str]:
         found = []
-        for start in range(0, len(paths), self.batch):
-            found += await self._fields(
-                scripts.resolve([self.absolute(self._expand_home(p)) for p in paths[start : start + self.batch]])
-            )
+        for batch in batches(paths, self.batch):
+            found += await self._fields(scripts.resolve([self.absolute(self._expand_home(path)) for path in batch]))
         return found
 
     async def expand(self, *patterns: str) -> list[str]:
         return sorted(await self._fields(scripts.expand(map(self._expand_home, patterns))))
 
     async def read(self, path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
-        size, _, data = (await self.ask(scripts.read(full := self.absolute(path), limit, offset), full)).partition(
-            b"\n"
-        )
+        full = self.absolute(path)
+        size, _, data = (await self.ask(scripts.read(full, limit, offset), full)).partition(b"\n")
         return data, int(size)
 
     async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
@@ -130,7 +115,7 @@ class ShellSandbox(BaseSandbox):
             size = 0
             while pending and size < 8 << 20 and len(names) < min(self.batch, 500):
                 names.append(posixpath.join(".", path := pending.pop()))
-                size += self._scan[path].size if path in self._scan else 0
+                size += self._listed[path].size if path in self._listed else 0
             archive = await self.ask(f"tar -cf - {shlex.join(names)} 2>/dev/null; :", lane="bulk")
             found = {}
             with (
@@ -152,8 +137,8 @@ class ShellSandbox(BaseSandbox):
         self, script: Callable[[Sequence[str]], str], paths: Sequence[str], lane: Lane = "bulk"
     ) -> dict[str, Stat]:
         found: dict[str, Stat] = {}
-        for start in range(0, len(paths), self.batch):
-            output = await self.ask(script(paths[start : start + self.batch]), lane=lane)
+        for batch in batches(paths, self.batch):
+            output = await self.ask(script(batch), lane=lane)
             found |= await asyncio.to_thread(scripts.parse_stats, os.fsdecode(output))
         return found
 
@@ -239,23 +224,22 @@ class ShellSandbox(BaseSandbox):
         return list(map(ignore_rules.parse, output.split(mark.encode())[:-1]))
 
     async def _learn_rules(self, found: dict[str, Stat], git_sum: str) -> None:
-        rule_files = (path for path in (*found, *self._scan) if posixpath.basename(path) in ignore.FILES)
+        rule_files = (path for path in (*found, *self._listed) if posixpath.basename(path) in ignore.FILES)
         ruled = sorted({"", *map(posixpath.dirname, rule_files)})
-        for start in range(0, len(ruled), 100):
-            folders = ruled[start : start + 100]
+        for folders in batches(ruled, 100):
             self._learn(folders, await self._fields(scripts.rules(folders)))
         roots = sorted({"", *await self.repositories_in(found)})
         if git_sum != self._git_sum or roots != list(self._repositories):
             now: dict[str, GitRules | None] = {}
-            for start in range(0, len(roots), 30):
-                now |= zip(roots[start : start + 30], await self.ask_git(roots[start : start + 30]), strict=True)
+            for batch in batches(roots, 30):
+                now |= zip(batch, await self.ask_git(batch), strict=True)
             for root in self._repositories | now:
                 self.ignore.learn_repository(root, now.get(root))
             self._repositories, self._git_sum = now, git_sum
 
     async def _find(self, start: str, names: set[str], pruned: list[str], known: str) -> tuple[str, dict[str, Stat]]:
         watched = [path for rules in self._repositories.values() if rules for path in rules.sources]
-        output = os.fsdecode(await self.ask(scripts.scan(start, names, pruned, known, watched), lane="bulk"))
+        output = os.fsdecode(await self.ask(scripts.list_tree(start, names, pruned, known, watched), lane="bulk"))
         checksum, _, records = output.partition("\n")
         return checksum, scripts.parse_stats(records)
 
@@ -263,13 +247,13 @@ class ShellSandbox(BaseSandbox):
         return ALWAYS.difference(map(posixpath.basename, self.ignore.tracked))
 
     async def all_stats(self) -> dict[str, Stat]:
-        async with self._scanning:
+        async with self._listing_lock:
             while True:
-                known = "" if any(stat.fresh for stat in self._scan.values()) else self._sum
+                known = "" if any(stat.fresh for stat in self._listed.values()) else self._sum
                 names, was_pruned = self._always_closed(), self._pruned
                 checksum, found = await self._find("", names, was_pruned, known)
                 if checksum == known:
-                    return dict(self._scan)
+                    return dict(self._listed)
                 await self._learn_rules(found, checksum.partition(" ")[0])
                 visible, closed = await asyncio.to_thread(self._without_ignored, found)
                 self._pruned = [path for path in closed if posixpath.basename(path) not in names][:200]
@@ -278,7 +262,7 @@ class ShellSandbox(BaseSandbox):
                     path in visible and path not in closed and visible[path].kind == "folder" for path in was_pruned
                 )
                 if not cut_short and not opened:
-                    self._sum, self._scan = checksum, visible
+                    self._sum, self._listed = checksum, visible
                     return dict(visible)
                 self._sum = ""
 
@@ -317,8 +301,7 @@ class ShellSandbox(BaseSandbox):
 
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
         found: list[Match] = []
-        for start in range(0, len(files), self.batch):
-            batch = files[start : start + self.batch]
+        for batch in batches(files, self.batch):
             output = await self.ask(scripts.grep(query, batch, 5 * MAX_COLUMNS), lane="bulk")
             found += await grep.matches_in(output, query, batch, self.read_many)
             if len(found) >= query.limit:

@@ -46,9 +46,8 @@ class SshSandbox(ConnectedSandbox):
 
     def log_in(self) -> None:
         """On the person's terminal, where ssh can ask about a host key, a password or a passphrase."""
-        if os.isatty(0) and subprocess.call(
-            [*self._ssh("-T"), "exit"], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-        ):
+        quiet = subprocess.DEVNULL
+        if os.isatty(0) and subprocess.call([*self._ssh("-T"), "exit"], stdin=quiet, stdout=quiet):
             raise SandboxError(self.unreachable("see ssh's message above"))
 
     def spawn(self, argv: list[str], terminal: bool = False) -> list[str]:

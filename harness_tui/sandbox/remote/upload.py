@@ -41,12 +41,12 @@ def may_leave(root: str, path: str, node: Node | None) -> bool:
     return not _holds_secret(root, path) and not (node and _PRIVATE_KEY.search(node.data or b""))
 
 
-def pack(origin: Origin, scan: dict[str, Stat], out: IO[bytes]) -> None:
+def pack(origin: Origin, stats: dict[str, Stat], out: IO[bytes]) -> None:
     """Also makes the origin's record say exactly what was packed."""
     sandbox, root = origin.sandbox, origin.sandbox.working_directory
     chosen = {
         path: stat
-        for path, stat in sorted(scan.items())
+        for path, stat in sorted(stats.items())
         if stat.kind != "other" and not sandbox.ignored(path, stat.kind == "folder")
     }
     if sum(stat.size for stat in chosen.values()) > MAX_BYTES:

@@ -84,7 +84,7 @@ class UploadedSandbox(ConnectedSandbox, Copy):
     async def prepare(self) -> None:
         self.origin.load()
         if self.saved.ready and self.expires_at > time.time() and await self.is_alive():
-            await self.greet()
+            await super().prepare()
             return
         if self.saved.name:
             await self.destroy()
@@ -118,7 +118,7 @@ class UploadedSandbox(ConnectedSandbox, Copy):
             raise SandboxError(
                 f"Cannot upload the workspace to {self.image} ({said[-300:]}). The image needs sh and tar."
             )
-        await self.greet()
+        await super().prepare()
         for path, stat in (await self.all_stats()).items():
             if path in uploaded and not stat.fresh:
                 origin.record[path].copy_stamp = stat.stamp

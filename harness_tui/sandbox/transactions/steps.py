@@ -40,14 +40,14 @@ class TransactionPlan(Struct):
 def lay_out(name: str, checked: Checked, unlocks: bool) -> TransactionPlan:
     """Without `unlocks`, a read-only folder makes it fail."""
     files = sorted(checked.ready, key=lambda change: change.after.modified if change.after else 0)
-    return _Layout(name, checked).plan(unlocks, [change.path for change in files])
+    return _Planner(name, checked).plan(unlocks, [change.path for change in files])
 
 
 def _is_folder(node: Node | None) -> bool:
     return node is not None and node.kind == "folder"
 
 
-class _Layout:
+class _Planner:
     def __init__(self, name: str, checked: Checked) -> None:
         self._plan = TransactionPlan(name)
         self._changes = sorted(checked.ready, key=lambda change: change.path)
@@ -116,9 +116,7 @@ class _Layout:
         removals = [self._removal(c) for c in deepest_first if not c.after and c.path not in self._cleared]
         plan.places = [*folders, *(steps[path] for path in order if path in steps), *removals]
         plan.work = list(self._work)
-        touched = (
-            [*map(folder_of, self._work), *(folder_of(change.path) for change in self._changes)] if unlocks else []
-        )
+        touched = map(folder_of, [*self._work, *(change.path for change in self._changes)] if unlocks else [])
         for path in [*touched, *(change.path for change in self._changes if change.path not in self._moving)]:
             if (stat := self._stats.get(path)) and stat.kind == "folder" and stat.mode & OPEN != OPEN:
                 plan.locked_before[path] = plan.locked_after[path] = stat.mode

@@ -96,11 +96,11 @@ class Transaction:
         names = [name for step in steps for name in (step.path, step.draft, step.parked) if name]
         stats = await self._sandbox.exact_stats(names)
         written = [step.path for step in steps if step.action in ("add", "replace") and step.draft not in stats]
-        way_back = _WayBack(self._plan.id, stats, await self._sandbox.nodes(stats, written, room=0))
-        operations = await asyncio.to_thread(list, way_back.operations(steps))
+        rollback = _Rollback(self._plan.id, stats, await self._sandbox.nodes(stats, written, room=0))
+        operations = await asyncio.to_thread(list, rollback.operations(steps))
         self._meter.begin("taking back files", len(operations))
         await self._perform([*operations, _sync(steps)])
-        return way_back.left
+        return rollback.left
 
     async def _clear_up(self, locked: dict[str, int]) -> None:
         stats = await self._sandbox.exact_stats([*self._plan.work, *locked])
@@ -163,7 +163,7 @@ def _sync(steps: Sequence[FileStep]) -> Sync:
     return Sync(sorted({folder_of(name) for name in names}))
 
 
-class _WayBack:
+class _Rollback:
     """Works out the operations that take steps back, from how far those came."""
 
     def __init__(self, name: str, stats: dict[str, Stat], nodes: dict[str, Node]) -> None:

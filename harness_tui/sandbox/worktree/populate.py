@@ -50,11 +50,8 @@ class Populator:
 def _is_large(source: str, found: Stat) -> bool:
     if found.kind != "folder":
         return found.size > MAX_BYTES
-    return is_environment(source) or disk.is_larger(source, MAX_BYTES, _most_entries(source))
-
-
-def _most_entries(folder: str) -> int:
-    return MAX_INSTALLED_ENTRIES if is_installed(folder) else MAX_ENTRIES
+    most = MAX_INSTALLED_ENTRIES if is_installed(source) else MAX_ENTRIES
+    return is_environment(source) or disk.is_larger(source, MAX_BYTES, most)
 
 
 def _put(source: str, target: str, found: Stat | None) -> None:

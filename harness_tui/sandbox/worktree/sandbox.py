@@ -13,15 +13,13 @@ from harness_tui.confinement.limits import ConfinementError
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
-from harness_tui.files import Listing, Query
-from harness_tui.fs import disk, grep
+from harness_tui.fs import disk
 from harness_tui.fs.ignored_folders import is_installed, is_regenerated
 from harness_tui.fs.index import Index
 from harness_tui.fs.operations import Operation, Sync
 from harness_tui.git import discovery, work_tree
 from harness_tui.git.command import LocalGit
 from harness_tui.policy.paths import inside
-from harness_tui.protocol.data import FolderEntry, Match
 from harness_tui.sandbox.base import Advance
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.local_copy import LocalCopy
@@ -48,9 +46,11 @@ class WorktreeSandbox(LocalCopy):
     def __init__(self, folder: str, options: SandboxOptions) -> None:
         original, self._home = LocalSandbox(folder, options), Path(os.path.realpath(options.home))
         self._folder = folder  # As it was given, since that names its state.
-        self._saved = saved = versioned.load(self._home / "worktree.json", WorktreeState) or _fresh(
-            original.working_directory
-        )
+        if not (saved := versioned.load(self._home / "worktree.json", WorktreeState)):
+            if not (found := discovery.find_repository(real := original.working_directory)) or not found.own:
+                raise SandboxError(f"{real} is no longer in a git repository. Use --sandbox memory.")
+            saved = WorktreeState(found.root, found.common)
+        self._saved = saved
         self._mounts = TaskMounts(saved.root, saved.common, self._home)
         self._shared_changes, self._outdated = SharedChanges(self._mounts, saved), set[str]()
         within = os.path.normpath(f"{self._mounts.tree}/{inside(saved.root, original.working_directory)}")
@@ -119,10 +119,9 @@ class WorktreeSandbox(LocalCopy):
             return False
         sides = {name: (f"{self._saved.root}/{name}", self._mounts.upper(name)) for name in self._mountable}
         folders = [name for name in sides if any(map(os.path.isdir, sides[name]))]
+        files = sorted(set(self._large).difference(folders))
         try:
-            await self._mounts.set_up(
-                self._confinement.bubblewrap, folders, sorted(set(self._large).difference(folders))
-            )
+            await self._mounts.set_up(self._confinement.bubblewrap, folders, files)
         except ConfinementError:
             return False  # Not every disk can hold an overlay's files.
         self._describe([])
@@ -141,10 +140,8 @@ class WorktreeSandbox(LocalCopy):
         self._describe([name for name in self._large if name not in mounts.read_only])
 
     def _describe(self, missing: list[str]) -> None:
-        mounts, cause = (
-            self._mounts,
-            "there is no overlay here" if self.abilities.namespaces else "bubblewrap is missing",
-        )
+        mounts = self._mounts
+        cause = "there is no overlay here" if self.abilities.namespaces else "bubblewrap is missing"
         blocked = [name for name in self._saved.large if not mounts.can_mount(name)]
         self.caveats = [
             *([] if mounts.loopback else [_NOT_IN_PLACE.format(tree=self.working_directory, root=self._original)]),
@@ -175,22 +172,14 @@ class WorktreeSandbox(LocalCopy):
     def absolute(self, path: str) -> str:
         return self._mounts.reaching(super().absolute(path))
 
-    def _through_mounts(self, path: str) -> str:
-        """The workspace as commands see it, if the path lies in a shared folder."""
-        is_shared = self._mounts.loopback and not path.startswith("/") and self.absolute(path) != super().absolute(path)
-        return f"{self._mounts.loopback.root}{self._original}" if self._mounts.loopback and is_shared else ""
+    def _is_shared(self, path: str) -> bool:
+        return not path.startswith("/") and self.absolute(path) != super().absolute(path)
 
-    async def list_folder(self, path: str) -> list[FolderEntry]:
-        index = Index(root, self.working_directory) if (root := self._through_mounts(path)) else self.index
-        return await asyncio.to_thread(index.entries, path)
-
-    async def listing(self, folder: str = "", whole: bool = False) -> Listing:
-        index = Index(root, self.working_directory) if (root := self._through_mounts(folder)) else self.index
-        return await asyncio.to_thread(index.listing, folder, whole)
-
-    async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
-        root = self._through_mounts(files[0] if files else "") or self.working_directory
-        return await grep.search(root, query, files)
+    def _index_for(self, path: str) -> Index:
+        """A shared folder shows only inside the task's mounts."""
+        if self._mounts.loopback and self._is_shared(path):
+            return Index(f"{self._mounts.loopback.root}{self._original}", self.working_directory)
+        return self.index
 
     async def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
         named = {self.absolute(path): path for path in paths}
@@ -198,7 +187,7 @@ class WorktreeSandbox(LocalCopy):
             yield {named[full]: data for full, data in batch.items()}
 
     async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
-        for path in (one.path for one in operations if not isinstance(one, Sync) and self._through_mounts(one.path)):
+        for path in (one.path for one in operations if not isinstance(one, Sync) and self._is_shared(one.path)):
             top = next(name for name in self._mounts.shared_in(self._original) if inside(name, path))
             raise SandboxError(f"{top} is shared with the original, so only a command can change it here")
         await super().perform(operations, advance)
@@ -209,9 +198,9 @@ class WorktreeSandbox(LocalCopy):
     def stray_files(self) -> list[StrayFiles]:
         """Shared folders are read from their layer, which has the data even after the task has moved them."""
         unmerged, mounts, root = self._unmerged, self._mounts, self._saved.root
-        trial = mounts.upper(os.path.relpath(self._original, root))
+        upper = mounts.upper(os.path.relpath(self._original, root))
         places = [
-            ("Written to shared folders", trial, unmerged.in_shared_folders(), self._folder),
+            ("Written to shared folders", upper, unmerged.in_shared_folders(), self._folder),
             ("Written to shared folders", mounts.upper(""), unmerged.in_shared_folders_outside(), root),
             ("Written outside its package", mounts.tree, unmerged.ignored_outside(), root),
         ]
@@ -243,9 +232,3 @@ class WorktreeSandbox(LocalCopy):
         (self._home / "copied.json").unlink(missing_ok=True)
         checkout.remove(self._mounts, "" if self._saved.keeps_branch else self._saved.branch)
         disk.remove_tree(self._home)
-
-
-def _fresh(folder: str) -> WorktreeState:
-    if not (found := discovery.find_repository(folder)) or not found.own:
-        raise SandboxError(f"{folder} is no longer in a git repository. Use --sandbox memory.")
-    return WorktreeState(found.root, found.common)
