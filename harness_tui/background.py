@@ -1,4 +1,4 @@
-"""Runs work beside other work, and sees to it that it ends."""
+"""Runs tasks in the background, and makes sure that they end."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Background:
-    """Work that lasts until the session ends, at the longest."""
+    """A set of running tasks that can be cancelled together."""
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -30,7 +30,7 @@ class Background:
 
 @contextlib.asynccontextmanager
 async def in_background(work: Coroutine[Any, Any, T]) -> AsyncIterator["asyncio.Task[T]"]:
-    """Runs for as long as the block does, and has cleared up when the block ends."""
+    """Runs `work` during the block. On leaving, cancels the work and waits for it to end."""
     task = asyncio.create_task(work)
     try:
         yield task
@@ -54,5 +54,5 @@ async def uninterrupted(work: Awaitable[T]) -> T:
 
 
 async def in_thread(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """A thread cannot be stopped, so this waits for it even if Esc comes. Any lock around it then outlasts it."""
+    """Waits for the thread even if Esc comes, since no thread can be stopped. So a lock around the call holds."""
     return await uninterrupted(asyncio.to_thread(work, *arguments))

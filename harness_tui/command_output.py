@@ -1,4 +1,4 @@
-"""Collects a command's output in flat memory."""
+"""Collects a command's output in bounded memory."""
 
 from harness_tui.text import clean_output
 
@@ -7,7 +7,7 @@ MAX_KEPT = 10 << 20
 
 
 class Output:
-    """Keeps the head and the tail."""
+    """Holds the head and the tail of the output, and drops the middle."""
 
     def __init__(self, limit: int = MAX_RESULT) -> None:
         self._limit = limit
@@ -27,11 +27,11 @@ class Output:
         return self._ends(self._limit // 2)
 
     def whole(self) -> str:
-        """As far as it is kept."""
+        """All the output that is still held."""
         return self._ends(self._half)
 
     def since(self, size: int) -> "Output":
-        """What came after it had that size, or all of it if that is no longer known."""
+        """The output after the first `size` bytes, or the whole output if that point has been dropped."""
         if not size or self.size - size > self._half:
             return self
         rest = Output(self._limit)

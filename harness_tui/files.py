@@ -1,4 +1,4 @@
-"""Files as every back end describes them, and the limits that all of them keep to."""
+"""The types and size limits by which every sandbox describes its files."""
 
 import hashlib
 import posixpath
@@ -14,7 +14,7 @@ MAX_HELD = 256 << 20  # The most bytes of many files that are held in memory at 
 MAX_LINKS = 100
 NOWHERE = "/dev/null/links/too-tangled-to-follow"  # Outside every workspace, and it cannot be opened.
 MAX_ENTRIES = 300_000
-MAX_IGNORED = 10_000  # The most entries of ignored folders that a survey lists.
+MAX_IGNORED = 10_000  # The most entries of ignored folders that a snapshot lists.
 UNREAD = "large:"  # How the digest of a file that was never read starts.
 _RELEASED_UNREAD = re.compile(rf"{UNREAD}(\w+)\.\w+\.\w+\.(\w+)")
 
@@ -42,11 +42,11 @@ class Node(NamedTuple):
     kind: Kind
     mode: int = 0
     data: bytes | None = b""  # None if it is not held.
-    digest: str = ""  # Names the bytes. It must be given if they are not held, and otherwise saves working it out.
-    source: str = ""  # A file on this machine that has them.
-    modified: int = 0  # Its time. A node without one gets the time at which it is written.
-    moved_from: str = ""  # The path whose file or folder this is, to be renamed rather than written.
-    why_unread: str = "too large to show"  # For the person, if its bytes are not held.
+    digest: str = ""  # Required if `data` is not held. Otherwise it only saves hashing that.
+    source: str = ""  # A file on this machine that has the same bytes.
+    modified: int = 0  # With 0, the file gets the time at which it is written.
+    moved_from: str = ""  # If set, the file or folder at this path is renamed, and nothing is written.
+    why_unread: str = "too large to show"  # For the person, if `data` is not held.
 
     @property
     def has_bytes(self) -> bool:
@@ -57,13 +57,13 @@ class Listing(NamedTuple):
     """The workspace without the content of its ignored folders."""
 
     files: list[str]  # Not ignored.
-    secrets: list[str]  # On this machine, also those in ignored folders.
+    secrets: list[str]  # On this machine, includes the secret files in ignored folders.
     links: list[str]
     specials: list[str]  # Sockets and FIFOs.
     complete: bool = True
 
     def searchable(self, plain: set[str]) -> list[str]:
-        """Links are left out, since one may lead outside or to a secret. `plain` files were found to hold none."""
+        """Leaves out links, which may lead outside, and secret files, except the `plain` ones that hold no secret."""
         skipped = set(self.secrets).difference(plain).union(self.links)
         return [path for path in self.files if path not in skipped]
 
@@ -91,7 +91,7 @@ def digest(data: bytes) -> str:
 
 
 def unread_digest(modified: int, size: int) -> str:
-    """Stands for the bytes of a file that is too large to read. A rename leaves it as it is."""
+    """A digest made of time and size, for a file that is too large to read. A rename does not change it."""
     return f"{UNREAD}{modified:x}.{size:x}"
 
 
@@ -125,10 +125,10 @@ def same(left: Node | None, right: Node | None) -> bool:
 
 
 def is_at(node: Node | None, wanted: Version | None) -> bool:
-    """Also where the version was recorded without reading the file."""
+    """Whether the node matches a recorded version, even a version that was recorded without reading the file."""
     if node and wanted and is_unread(wanted):
         has = node.digest if node.data is None else unread_digest(node.modified, len(node.data))
-        # Format 1 had the inode and its time in there too.
+        # In format 1, such a digest also held the inode and its change time.
         return node.mode == wanted.mode and has == _RELEASED_UNREAD.sub(rf"{UNREAD}\1.\2", wanted.digest)
     return version(node) == wanted
 

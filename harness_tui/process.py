@@ -46,7 +46,7 @@ def require(program: str, purpose: str) -> str:
 
 
 def descendants(pid: int) -> list[int]:
-    """Empty where there is no /proc."""
+    """The ids of a process's children, their children, and so on. Empty where there is no /proc."""
     found = [pid]
     for parent in found:
         with contextlib.suppress(OSError):
@@ -78,7 +78,7 @@ def pipe() -> Iterator[tuple[int, int]]:
 
 @contextlib.contextmanager
 def opened(path: str | Path, flags: int, dir_fd: int | None = None) -> Iterator[int]:
-    """A file that this creates is private."""
+    """Yields a descriptor, and closes it afterwards. A new file gets mode 0600."""
     fd = os.open(path, flags, 0o600, dir_fd=dir_fd)
     try:
         yield fd
@@ -94,12 +94,12 @@ def receive_descriptors(link: socket.socket, most: int) -> list[int]:
 
 
 def field(pid: int, name: str, table: str = "status") -> str:
-    """From one of a process's tables in /proc. Raises OSError if it has gone."""
+    """Reads a field of /proc/PID/TABLE. Raises OSError if the process has gone."""
     return Path(f"/proc/{pid}/{table}").read_text(errors="replace").partition(f"\n{name}:")[2].split()[0]
 
 
 def is_readable(fd: int) -> bool:
-    """Unlike `select.select`, it takes a descriptor of any number."""
+    """Unlike `select.select`, this works for a descriptor of any number."""
     waiting = select.poll()
     waiting.register(fd, select.POLLIN)
     return bool(waiting.poll(0))
@@ -112,7 +112,7 @@ def read_and_run(fd: int) -> str:
 
 @contextlib.contextmanager
 def bash(command: str, prelude: str = "") -> Iterator[tuple[list[str], list[int]]]:
-    """The arguments that run a command, and their descriptors. `prelude` runs even if it does not parse."""
+    """Yields the argv that runs a command, and the descriptors to pass. `prelude` runs even after a syntax error."""
     if "\0" in command:
         raise SandboxError("A command cannot hold a NUL character.")
     if not _lifeline:

@@ -28,7 +28,7 @@ class Caches:
 
     @contextlib.contextmanager
     def in_use(self, even_if_empty: bool) -> Iterator[dict[str, str]]:
-        """Each folder, by where a command sees it."""
+        """Yields each cache's folder, by the path at which a command sees it. Nothing is evicted meanwhile."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         with locks.held(lock := self.folder / "lock", shared=True, wait=True):
             os.utime(lock)
@@ -40,7 +40,7 @@ class Caches:
             yield found
 
     def evict(self) -> list[str]:
-        """Drops whole caches, the least lately written first, since a tool may not survive losing part of one."""
+        """Drops whole caches, least recently written first, since a tool may not survive losing part of a cache."""
         units = [self.folder / _FOLDERS[place] for place in PLACES[1:]]
         units += (self.folder / GENERAL).iterdir()
         measured = sorted((*_latest_and_size(unit), unit) for unit in units)
@@ -62,7 +62,7 @@ class Caches:
 
 @contextlib.contextmanager
 def _unused(caches: Path) -> Iterator[Path | None]:
-    """A folder for what is to go, unless a command is using these caches."""
+    """Yields a folder to move evicted caches into, or None if a command is using the caches."""
     with locks.held(caches / "lock") as is_unused:
         yield Path(tempfile.mkdtemp(".evicted", dir=caches)) if is_unused else None
     # Without the lock, a folder here may be one that another session is still filling.

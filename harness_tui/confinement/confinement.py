@@ -1,4 +1,4 @@
-"""Confines commands to a workspace on this machine: without its hidden paths, and with little else in sight."""
+"""Works out the limits of a command in a workspace on this machine, and runs the command within them."""
 
 import asyncio
 import contextlib
@@ -44,9 +44,9 @@ class HiddenPaths(NamedTuple):
 
     masks: dict[str, Mask]
     specials: list[str]  # Sockets, FIFOs, and the system's own secrets.
-    whole_repository: bool  # The rest of the repository has been looked through as well.
-    found: SensitivePaths  # Those of the workspace.
-    rules: FileRules  # Those that hide files.
+    whole_repository: bool  # Whether the rest of the repository was searched for secrets too.
+    found: SensitivePaths  # In the workspace itself.
+    rules: FileRules  # The deny rules that hide files.
 
 
 async def _no_rules() -> FileRules:
@@ -59,7 +59,7 @@ class Confinement:
     ) -> None:
         self.read_only = WorkspaceView(index.root, place)
         self.mounts = mounts
-        self.in_repository = index.root if mounts else place  # A copy without a stage has only its original's.
+        self.in_repository = index.root if mounts else place  # A copy without mounts uses its original's repository.
         self.support = Support("this machine has not been probed")
         self.borrow = borrow
         self.index = index
@@ -84,7 +84,7 @@ class Confinement:
         return self.mounts.shown(path) if self.mounts else path
 
     def folder(self, name: str) -> Path:
-        """Outside the home folder, since an overlay cannot keep its upper folder inside the workspace."""
+        """A working folder of the session's. It is not in the home folder, which may be an overlay's lower layer."""
         folder = socket_folder() / f"{self.options.name}.scratch" / name
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -96,7 +96,7 @@ class Confinement:
 
     @property
     def dropped(self) -> Path:
-        """Without namespaces, each command has a folder in here for what it would write to a /tmp of its own."""
+        """Holds each command's temporary folders, such as its private /tmp where there are no namespaces."""
         return self.folder("dropped").resolve()
 
     def own_folders(self) -> list[str]:
@@ -153,9 +153,9 @@ class Confinement:
         read_masks: Callable[[dict[str, Mask]], None] | None = None,
         relocation: Relocation | None = None,
     ) -> int | None:
-        """Offline. Without a view the workspace is read-only. With `lasting`, it has the session's /tmp and caches."""
+        """Runs offline, and read-only if there is no view. `lasting` gives the session's /tmp and caches."""
         hidden = await self.hidden()
-        # A search must end as it would have. But what a command makes of a blank could be kept, so there it fails.
+        # A search must not fail on a mask. But a preview must, since what it made from a mask could be applied.
         masks = {path: mask.closed() if view else mask.emptied() for path, mask in hidden.masks.items()}
         hidden = hidden._replace(masks=masks, whole_repository=hidden.whole_repository or view is None)
         with self.caches.in_use(even_if_empty=False) if lasting else contextlib.nullcontext(None) as caches:
@@ -179,7 +179,7 @@ class Confinement:
         caches: Mapping[str, str] | None,
         writes_git: bool,
     ) -> AsyncIterator[tuple[Limits, MaskFiles]]:
-        """With `caches`, it has those and the session's /tmp. Otherwise what it writes outside the view is dropped."""
+        """With `caches`, the command gets those and the session's /tmp. Without, writes to either are dropped."""
         environment = self.environment() | dict(env)
         readable = self._toolchains(environment, hidden.whole_repository)
         limits = Limits(view, environment, readable, writable={}, empty=[], hidden=dict.fromkeys(hidden.specials, ""))
@@ -229,7 +229,7 @@ class Confinement:
     def _at_own_paths(
         self, limits: Limits, masks: Mapping[str, Mask], caches: Mapping[str, str] | None
     ) -> Iterator[Limits]:
-        """Variables lead to what cannot be mounted."""
+        """Without namespaces nothing can be mounted, so variables point at the temporary folder and the caches."""
         source = self.read_only.source
         masks = dict(package_settings(source, lambda _: False)) | dict(masks)
         plain = [path for path, mask in masks.items() if mask.kind == "whole"]
@@ -252,7 +252,7 @@ class Confinement:
         return await asyncio.to_thread(self._hidden, (await self.file_rules()).hiding)
 
     def cannot_hide(self, hidden: HiddenPaths) -> list[str]:
-        """From a command that writes the workspace. Landlock's right on a folder covers all that is in it."""
+        """The paths that a writing command could still read, since a Landlock right covers a whole folder."""
         return [] if self.support.namespaces else [path for path in hidden.masks if not os.path.isabs(path)]
 
     def _hidden(self, rules: FileRules) -> HiddenPaths:
@@ -314,7 +314,7 @@ class Confinement:
             "TMPDIR": scratch.PLACE,
             "XDG_CACHE_HOME": f"{Path.home()}/.cache",
             "GIT_OPTIONAL_LOCKS": "0",
-            # A look for a newer version would cost a prompt, or leave a preview incomplete.
+            # A look for a newer version would need an approval, or leave a preview incomplete.
             "npm_config_update_notifier": "false",
             "NO_UPDATE_NOTIFIER": "1",
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
@@ -324,7 +324,7 @@ class Confinement:
         return toolchains.holds(self._toolchains(self.environment(), False), self.read_only.place, path)
 
     def _toolchains(self, env: Mapping[str, str], whole_repository: bool) -> list[str]:
-        """Worked out again only when the project's environment, or a folder above it, has changed."""
+        """The readable paths, cached until the project's environment or a folder above the project changes."""
         place = self.read_only.place
         own = (Path(place, name) for name in (".venv", "venv", ".git/HEAD", ".git/config", ".git/hooks"))
         folders = (Path.home(), *own, *Path(place).parents[:-2])
@@ -339,7 +339,7 @@ def _is_secret_variable(name: str, value: str) -> bool:
 
 
 def _is_secret_setting(name: str, value: str) -> bool:
-    """For a setting that the environment gives git. The name of one can hold an address too."""
+    """Judges a git setting from the environment. The setting's name can hold a URL with a password too."""
     return name.lower().endswith(".extraheader") or _is_secret_variable(name.rpartition(".")[2], f"{name} {value}")
 
 

@@ -1,4 +1,4 @@
-"""Collects, and puts into words, where a confined command did not do what it would have done unconfined."""
+"""Collects what confinement blocked or hid from a command, and words it for the model and the person."""
 
 import os
 import re
@@ -60,7 +60,7 @@ _MAX_NAMES = 200
 
 
 def worth_naming(read: Mapping[str, Mask], command: str, exit_code: int | None) -> dict[str, Mask]:
-    """Git opens the mask of a tracked file only to find it unchanged, as it would have found the file."""
+    """Leaves out tracked files' masks that git opened only to see that the files are unchanged."""
     commands = parse(command).commands if read else []
     if exit_code or not any_command(commands, r"git (?!grep)") or any(runs_code(one.name) for one in commands):
         return dict(read)
@@ -68,12 +68,12 @@ def worth_naming(read: Mapping[str, Mask], command: str, exit_code: int | None) 
 
 
 class Denials:
-    """It takes them from any thread."""
+    """The denials of one command. Any thread may add to them."""
 
     def __init__(self, on_new: Callable[[], object]) -> None:
         self._on_new = on_new
         self._lock = threading.Lock()
-        self._found: dict[tuple[Kind, str], set[str]] = {}  # Each with those who have been told.
+        self._found: dict[tuple[Kind, str], set[str]] = {}  # Each with the readers that have been told.
 
     def add(self, kind: Kind, name: str) -> None:
         with self._lock:
@@ -102,7 +102,7 @@ class Denials:
                 self.add("blank", from_home(path))
 
     def add_unseen(self, boundary: Boundary, text: str) -> None:
-        """Reads are not watched, so this goes by what the command and its output name. Nothing is decided by it."""
+        """Guesses hidden paths and variables from a command and its output. Only messages depend on the guess."""
         for named in list(dict.fromkeys(_PATH.findall(text)))[:_MAX_NAMES]:
             path = os.path.expanduser(named.replace("$HOME", "~").rstrip("."))
             path = os.path.normpath(os.path.join(boundary.limits.workspace.place, path))
@@ -125,7 +125,7 @@ class Denials:
         return [(_WORDS[kind][0].format(some(found, 8)), _WORDS[kind][1]) for kind, found in names.items()] + others
 
     def for_model(self, advises: bool) -> str:
-        """What is new since the last call, as is the next."""
+        """The denials that the model has not been told of yet."""
         return "".join(
             f"\n[{f'{fact} {advice}'.rstrip() if advises else fact}]" for fact, advice in self._take("model")
         )

@@ -23,7 +23,7 @@ PROBE_SECONDS = (10.0, 50.0)  # A first time-out may show only that the machine 
 
 
 class _TooSlowError(ConfinementError):
-    """With other options it would be no quicker."""
+    """The self-test timed out, so trying other options is pointless."""
 
 
 async def choose(scratch: Path) -> tuple[Enforcer | None, Support]:
@@ -81,7 +81,7 @@ async def self_test(enforcer: Enforcer, scratch: Path, overlay: bool) -> None:
 
 
 async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seconds: float) -> bool:
-    """Has it block a write, a connection and a signal, each aimed at something that is made here."""
+    """Checks that a write, a connection and a signal to targets made here are blocked. False after a time-out."""
     workspace, upper, work, outside = (os.path.realpath(tempfile.mkdtemp(dir=scratch)) for _ in range(4))
     view = WorkspaceView(workspace, workspace, writable=True, overlay=Overlay(upper, work) if overlay else None)
     bash = process.require("bash", "commands")

@@ -1,4 +1,4 @@
-"""What a system must provide to confine a command. Each way to do that is one class that fits `Enforcer`."""
+"""The interface that each way of confining a command implements, such as bubblewrap or Landlock."""
 
 import asyncio
 import concurrent.futures
@@ -22,10 +22,10 @@ class Monitor:
     def __init__(
         self, decide: Callable[[Syscall], int], trouble: Callable[[str], None], sees_reads: bool = False
     ) -> None:
-        """`trouble` hears why a call that could not be read or decided was failed. Not every enforcer shows reads."""
+        """`trouble` is told why a call could not be read or decided. Only some enforcers honour `sees_reads`."""
         self.decide, self.trouble, self.sees_reads = decide, trouble, sees_reads
         self.has_ended = False
-        # For `decide`, around slow work. The enforcer sets it, if it has something to do meanwhile.
+        # `decide` wraps slow work in this. An enforcer replaces it, to receive further calls meanwhile.
         self.slow_work: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         self._loop = asyncio.get_running_loop()
         self._awaited: concurrent.futures.Future[Any] | None = None
@@ -49,7 +49,7 @@ class Invocation(NamedTuple):
     sink: Sink
     timeout: float | None = None
     fds: Sequence[int] = ()
-    started: Callable[[int], None] | None = None  # Hears the id of its first process.
+    started: Callable[[int], None] | None = None  # Called with the id of the command's first process.
     monitor: Monitor | None = None
 
 

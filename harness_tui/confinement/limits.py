@@ -12,7 +12,7 @@ SHARED_MEMORY = "/dev/shm"
 
 
 class ConfinementError(SandboxError):
-    """The walls could not be built, so the command did not start."""
+    """The command could not be confined, so it did not start."""
 
 
 class Overlay(NamedTuple):
@@ -30,22 +30,22 @@ class WorkspaceView(NamedTuple):
     writable: bool = False
     overlay: Overlay | None = None  # Takes the writes in place of the source.
     borrowed: Mapping[str, str] = {}  # Folders from elsewhere that show in it, read-only, under these names.
-    opened: Mapping[str, Overlay | None] = {}  # Those of them that it may write, each with what takes the writes.
+    opened: Mapping[str, Overlay | None] = {}  # The borrowed folders that are writable, each with any overlay.
 
 
 class Namespaces(NamedTuple):
-    """The paths of a user namespace, and of those of its own that a command is to start from."""
+    """The paths of the namespaces that a command joins. The user namespace owns the other two."""
 
     user: str
-    net: str = ""  # Without one, the command is offline.
-    mount: str = ""  # All sources are then looked up in there.
+    net: str = ""  # If empty, the command is offline.
+    mount: str = ""  # If set, the source of every mount is looked up in this namespace.
 
 
 class Limits(NamedTuple):
     """The command can open nothing but what is named here.
 
     Without namespaces, nothing can be shown at another path than its own, but for a writable SHARED_MEMORY. No folder
-    is then `empty` or `locked`, and no file is `hidden` or `guarded` inside what is writable.
+    is then `empty` or `locked`, and no file is `hidden` or `protected` inside what is writable.
     """
 
     workspace: WorkspaceView
@@ -53,8 +53,8 @@ class Limits(NamedTuple):
     readable: Sequence[str]
     writable: Mapping[str, str]  # Each place, with the folder that takes what is written there.
     empty: Sequence[str]  # Writable too, and dropped afterwards.
-    # The file that shows in place of each, whatever the rest says. With none, it cannot be opened.
-    hidden: Mapping[str, str]  # Absolute, or from the workspace, like the next.
+    # Each hidden path, with the file that masks it, or "" if it cannot be opened. This overrides the other fields.
+    hidden: Mapping[str, str]  # Here and in `protected`, paths are absolute or start from the workspace.
     protected: Sequence[str] = ()  # Read-only, inside what is writable.
     locked: Sequence[str] = ()  # Empty and read-only.
     given: Mapping[str, str] = {}  # Read-only places, each with the folder that shows there.
@@ -66,9 +66,9 @@ class Limits(NamedTuple):
 class Support(NamedTuple):
     """What this machine can enforce."""
 
-    obstacle: str = ""  # Empty if it can confine.
+    obstacle: str = ""  # Why commands cannot be confined. Empty if they can.
     namespaces: bool = False  # A command can have its own network and /tmp, and see one file in place of another.
     overlay: bool = False
-    name: str = ""  # Of what does it.
-    no_bubblewrap: str = ""  # Why that does not.
+    name: str = ""  # Of the enforcer.
+    no_bubblewrap: str = ""  # Why bubblewrap is not used.
     own_proc: bool = True

@@ -18,7 +18,7 @@ class TaskMounts:
         self.tree = str(home / "tree" / (os.path.basename(root) or "root"))
         # The tree covers the repository's own folder, so its `.git` file leads here: a link outside, a mount inside.
         self.alias = str(home / "repository/git")
-        self.overlaid: list[str] = []  # From the root, like the next.
+        self.overlaid: list[str] = []  # The shared folders, from the repository's root, here and in `read_only`.
         self.read_only: list[str] = []
         self.loopback: Loopback | None = None
         self._overlays = home / "layers"
@@ -30,7 +30,7 @@ class TaskMounts:
 
     @property
     def namespaces(self) -> Namespaces | None:
-        """Without its network."""
+        """The task's user and mount namespaces, without its network."""
         return self.loopback.namespaces._replace(net="") if self.loopback else None
 
     def command_prefix(self, directory: str) -> list[str]:
@@ -42,7 +42,7 @@ class TaskMounts:
         return str(self._overlays / "upper" / name)
 
     def can_mount(self, name: str) -> bool:
-        """False if the task has put a link at its place or above it, or a file above it."""
+        """False if the task has put a link at or above the mount point, or a file above it."""
         point = Path(self.tree, name)
         return os.path.realpath(point) == str(point) and not any(folder.is_file() for folder in point.parents)
 
@@ -71,7 +71,7 @@ class TaskMounts:
             await loopback.close()
 
     def shared_in(self, place: str) -> dict[str, str]:
-        """By its name from there, each that lies in a folder of the repository and has not been moved."""
+        """The shared folders below `place` that the task has not moved, each by its name from there."""
         paths = (f"{self.root}/{name}" for name in self.shared if os.path.lexists(f"{self.tree}/{name}"))
         return {name: path for path in paths if (name := inside(place, path))}
 
@@ -79,7 +79,7 @@ class TaskMounts:
         return [name for name, path in self.shared_in(place).items() if inside(self.root, path) in self.overlaid]
 
     def secrets(self) -> list[str]:
-        """Those in shared folders, where a look at the tree does not find them. It blocks."""
+        """The secret files in shared folders, which a listing of the tree does not find. Blocks."""
         return [f"{self.tree}/{path}" for path in self._secrets.below(self.shared)]
 
     def shown(self, path: str) -> str:

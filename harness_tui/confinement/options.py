@@ -1,4 +1,4 @@
-"""What a session tells the back end that it makes."""
+"""The options with which a session creates its sandbox."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,4 +14,4 @@ class SandboxOptions(NamedTuple):
     standalone: bool = False  # Made by a public function, so `stop()` also removes `home`.
     touched: Iterable[str] = ()  # A live view of the paths that a snapshot saves even if they are ignored.
     is_task: bool = False
-    title: str = ""  # What it is for.
+    title: str = ""  # The task's title, which names its branch.

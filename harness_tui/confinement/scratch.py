@@ -1,4 +1,4 @@
-"""The session's own /tmp."""
+"""The session's own /tmp, and each command's temporary folders."""
 
 import contextlib
 import os
@@ -16,19 +16,19 @@ _NAMED = re.compile(r"(?<![\w./-])/tmp/[^\s'\"`;|&<>()]+")
 
 class Scratch:
     def __init__(self, folder: Path, mounted: Sequence[str]) -> None:
-        """Any of `mounted` that lies in the machine's /tmp shows there, with the folders above it."""
+        """A path of `mounted` that lies in the machine's /tmp still shows there, with the folders above it."""
         self.folder = os.path.realpath(folder)
         self._taken = tops(mounted)
 
     def real(self, named: str) -> str:
-        """Where a path in /tmp is. Empty for any other."""
+        """Where the session's /tmp holds a path. Empty for a path that is not in there."""
         relative = inside(PLACE, named) if named.startswith(PLACE) else None
         if relative is None or any(inside(top, named) for top in self._taken):
             return ""
         return os.path.normpath(os.path.join(self.folder, relative))
 
     def stands_for(self, named: str, replaces: bool = False) -> bool:
-        """Only a file that the machine's /tmp has, and this one lacks, is taken to mean the machine's."""
+        """Whether a path means the session's /tmp. It does, unless only the machine's /tmp has such a file."""
         real = self.real(named)
         return bool(real) and (replaces or os.path.lexists(real) or not os.path.lexists(named))
 
@@ -36,7 +36,7 @@ class Scratch:
         return text if PLACE in self._taken else text.replace(f"{self.folder}/", f"{PLACE}/")
 
     def named_in(self, command: str) -> dict[str, str]:
-        """The files of its own that a command names, each with where it is."""
+        """The files in the session's /tmp that a command names, each with its real path."""
         return {name: real for name in _NAMED.findall(command) if (real := self.real(name)) and os.path.lexists(real)}
 
 
@@ -51,5 +51,5 @@ def temporary_folder(within: Path) -> Iterator[str]:
 
 
 def tops(places: Sequence[str]) -> set[str]:
-    """The entries of /tmp that these lie in."""
+    """The direct entries of /tmp that hold these paths."""
     return {"/".join(place.split("/")[:3]) for place in places if place == PLACE or place.startswith(f"{PLACE}/")}

@@ -1,4 +1,4 @@
-"""The shell that runs inside the walls, and that tells a failure to build them from a failure of its command."""
+"""Starts a confined command's shell, and tells a failure to confine from a failure of the command."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ _FIRST_WRITE = ": >/dev/null || exit; "  # It fails if the listener cannot read 
 class Shell:
     argv: Sequence[str]
     fds: Sequence[int]
-    witness: int  # Readable once the walls stand. That is before the command starts, so none can pose as a failure.
+    witness: int  # Readable once the shell is confined, so that no command can pose as a failure to confine.
     _sink: Sink
     _complaint: bytearray = field(default_factory=bytearray)
 
@@ -29,14 +29,14 @@ class Shell:
     def checked(self, code: int | None) -> int | None:
         if code is not None and not self.has_started():
             said = self._complaint.decode(errors="replace").strip()
-            raise ConfinementError(said or f"building its walls ended with {code}")
+            raise ConfinementError(said or f"setting up confinement ended with {code}")
         return code
 
 
 @contextlib.contextmanager
 def for_command(command: str, limits: Limits, sink: Sink, other_processes: int = 0) -> Iterator[Shell]:
     """`other_processes` count toward the same limit."""
-    # bash counts file sizes in KB. The kernel exempts root from the process limit, so layers count processes too.
+    # bash counts file sizes in KB. The kernel exempts root from the process limit, so previews count them too.
     ulimit = f"ulimit -f {MAX_DISK >> 10} -c 0 -u {other_processes + 2 * MAX_PROCESSES} 2>/dev/null; "
     with process.pipe() as (witness, saying):
         prelude = f"echo >&{saying}; exec {saying}>&-; {_FIRST_WRITE}{ulimit if limits.caps_files else ''}"

@@ -34,7 +34,7 @@ class ConnectCall(NamedTuple):
 
 
 class LocalConnectCall(NamedTuple):
-    """To a Unix socket, or to whatever reads a FIFO."""
+    """A connection to a Unix socket, or a write to a FIFO."""
 
     target: Target
 
@@ -50,7 +50,7 @@ class ListenCall(NamedTuple):
 
 
 class ReadCall(NamedTuple):
-    """Only a listener that asks for them gets these."""
+    """Reported only to a monitor with `sees_reads`."""
 
     pid: int
     target: Target
@@ -58,7 +58,7 @@ class ReadCall(NamedTuple):
 
 
 class BlockedCall(NamedTuple):
-    """What has been refused, where there are no namespaces to make it harmless."""
+    """A call that was refused, since there are no namespaces to make it harmless."""
 
     doing: str
     kind: Literal["network", "probe", "file", "other"] = "other"

@@ -59,7 +59,7 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
 
 
 def _installations(folder: str) -> list[str]:
-    """What the programs in a folder on PATH need: libraries, an environment, and the Python that it was made from."""
+    """What the programs in a folder on PATH need: libraries, an environment, and that environment's Python."""
     parent = os.path.dirname(folder)
     marks = ("pyvenv.cfg", "conda-meta", "shims", "include")
     python = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(folder, "python"))))
@@ -74,7 +74,7 @@ def _installations(folder: str) -> list[str]:
 
 
 def _named_by_git(home: str) -> list[str]:
-    """The files that git's settings name. Without them, git would commit other files under another author."""
+    """The files that git's settings name. Without them, git would use the wrong author or ignore rules."""
     found: list[str] = []
     for settings in (Path(home, name) for name in GIT_SETTINGS[:2]):
         with contextlib.suppress(OSError):
@@ -103,7 +103,7 @@ def _hooks(found: discovery.GitFolders) -> list[str]:
 
 
 def _one_step(path: str) -> str:
-    """Where a link points, without following any further one."""
+    """Where a link points, without following any further link."""
     return os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path))) if os.path.islink(path) else path
 
 

@@ -1,4 +1,4 @@
-"""Builds the walls of a command that writes the real workspace, and says on which side of them a path lies."""
+"""Works out the limits of a command that writes the real workspace, and says which zone a path is in."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ Zone = Literal[
     "workspace",  # The workspace, and its repository's own folders.
     "scratch",
     "cache",
-    "protected",  # Inside what is kept, but mounted read-only or masked.
+    "protected",  # In the workspace, but mounted read-only or masked.
     "outside",
 ]
 _GIT_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false"}
@@ -43,7 +43,7 @@ class Boundary(NamedTuple):
     limits: Limits
     mask_files: MaskFiles
     zones: dict[str, Zone]  # By where each starts.
-    secrets: list[str]  # The workspace's secret files when the walls were built, masked or not.
+    secrets: list[str]  # The workspace's secret files when the command started, masked or not.
     real: Callable[[str], str]  # Where this machine has what the command sees at a path outside the workspace.
 
     def zone(self, path: str) -> Zone:
@@ -52,7 +52,7 @@ class Boundary(NamedTuple):
         return self.zones.get(path, "outside")
 
     def name(self, path: str) -> str:
-        """From the workspace, if it lies there."""
+        """A path as messages give it: relative, if it is in the workspace."""
         place = self.limits.workspace.place
         if path.startswith(f"{place}/"):
             return path.removeprefix(f"{place}/")
@@ -74,11 +74,11 @@ class Boundary(NamedTuple):
 
 
 class WritableConfinement:
-    """What a session's commands and jobs share."""
+    """The network and other state that a session's writing commands and jobs share."""
 
     def __init__(self, confinement: Confinement) -> None:
         self.confinement = confinement
-        self.own_specials: set[str] = set()  # The sockets and FIFOs that they have made, as they see them.
+        self.own_specials: set[str] = set()  # The sockets and FIFOs that commands made, at the paths they see.
         self.exposed: dict[str, bool] = {}  # Secret files that cannot be hidden, with whether the person accepts that.
         self.evicted_at = -float("inf")  # When the caches were last held to their cap.
         self._network: tuple[Loopback, Ports] | None = None
@@ -90,7 +90,7 @@ class WritableConfinement:
                 await self.close()
                 of_task = self.confinement.mounts.loopback if self.confinement.mounts else None
                 loopback = of_task or await Loopback.start(self.confinement.bubblewrap.in_new_network())
-                # A task must not take the port from the person's server, nor pose as that to the next task.
+                # A task must not take the port from the person's server, nor pose as that server to the next task.
                 self._network = loopback, Ports(loopback, same_numbers=not self.confinement.options.is_task)
             return self._network
 
@@ -140,7 +140,7 @@ class WritableConfinement:
         return found if self.confinement.mounts else found._replace(mount="")
 
     def unannounced(self, boundary: Boundary, approved: Collection[str]) -> list[str]:
-        """The run-later files that are new since these walls were built, and that nobody was asked about. It blocks."""
+        """The protected files that have appeared since the command started, without an approval. Blocks."""
         now = self._protected(self.confinement.index.sensitive_paths().protected, self._git_folders())
         source, before = self.confinement.read_only.source, set(map(boundary.real, boundary.limits.protected))
         known, found = before.union(approved), []
@@ -151,7 +151,7 @@ class WritableConfinement:
         return sorted(file for file in found if not _is_of_new_work_tree(file, source))
 
     def _git_folders(self) -> list[str]:
-        """Those outside the workspace."""
+        """The repository's git folders that lie outside the workspace."""
         place = self.confinement.in_repository
         found = discovery.find_repository(place)
         if self.confinement.borrows_repository or not found or not found.own:
@@ -159,7 +159,7 @@ class WritableConfinement:
         return [] if inside(place, found.common) or inside(found.common, place) else [found.common]
 
     def _protected(self, candidates: list[str], git_folders: list[str]) -> list[str]:
-        """The files that make something run later. Git's settings are judged by key."""
+        """The existing protected files, which make code run later. Git's settings are judged by key instead."""
         source, found = self.confinement.read_only.source, []
         for path in (*candidates, *git_folders):
             full, name = os.path.join(source, path), os.path.basename(path)
@@ -175,7 +175,7 @@ class WritableConfinement:
 
 
 def _is_of_new_work_tree(path: str, workspace: str) -> bool:
-    """As git writes it for each task, it leads to the repository that it lies in."""
+    """Whether this is the harmless `commondir` file that git writes for each new work tree."""
     is_pointer = re.search(r"/worktrees/[^/]+/commondir$", path)
     return bool(is_pointer) and masks.small_file(os.path.join(workspace, path)) == b"../..\n"
 
@@ -202,7 +202,7 @@ def _zones(limits: Limits, git_folders: list[str]) -> dict[str, Zone]:
 
 
 def _machines_sockets() -> Iterator[str]:
-    """A read-only mount does not stop a connection, so each that is in sight must be masked."""
+    """The machine's Unix sockets. A read-only mount does not stop a connection, so they need masks."""
     with contextlib.suppress(OSError), open("/proc/net/unix", errors="surrogateescape") as table:
         for path in {line.rstrip("\n").split(None, 7)[-1] for line in table}:
             if path.startswith("/") and os.path.exists(path) and Path(path).is_socket():

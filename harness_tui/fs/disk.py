@@ -1,4 +1,4 @@
-"""Looks at files on this machine, and removes this program's own. All of it blocks."""
+"""Blocking calls that read files on this machine, and that remove whole trees."""
 
 import contextlib
 import errno
@@ -93,7 +93,7 @@ def node(path: str, limit: int) -> Node | None:
 
 
 def read_together(paths: Sequence[str]) -> Iterator[bytes | None]:
-    """Each file's bytes or link's target, if it can be had. The disk is asked for all at once, which is quicker."""
+    """Each file's bytes or link's target, or None. All the files are opened first, so that the disk reads ahead."""
     opened = [_open_ahead(path) for path in paths]
     try:
         for found in opened:
@@ -151,7 +151,7 @@ def is_larger(folder: str, most_bytes: int, most_entries: float = float("inf")) 
 
 
 def open_for_writing() -> set[str]:
-    """The files that other processes have so, as far as this user may see. Empty where there is no /proc."""
+    """The files that other processes have open for writing, as far as this user may see in /proc."""
     found, own = set(), str(os.getpid())
     for pid in _names("/proc"):
         for number in _names(f"/proc/{pid}/fd") if pid.isdigit() and pid != own else ():
@@ -169,7 +169,7 @@ def _names(folder: str) -> list[str]:
 
 
 def walk(root: str, folder: str = "") -> Iterator[str]:
-    """Every path below a folder, parents first, from `root`. Follows no link."""
+    """Every path below a folder, relative to `root`, with parents first. Follows no link."""
     pending = [folder]
     while pending:
         folder = pending.pop()
@@ -181,7 +181,7 @@ def walk(root: str, folder: str = "") -> Iterator[str]:
 
 
 def erase(path: str) -> None:
-    """However deep it is, and also where a command has locked its folders. Follows no link."""
+    """Removes a file or a tree of any depth, even with folders that a command has locked. Follows no link."""
     if not (found := look(path)):
         return
     if found.kind != "folder":
@@ -208,7 +208,7 @@ def erase(path: str) -> None:
 
 
 def remove_tree(root: str | os.PathLike[str]) -> None:
-    """For a folder of this program's own, whose removal nothing depends on."""
+    """Like `erase`, but ignores errors. Only for this program's own folders."""
     with contextlib.suppress(OSError):
         erase(os.fspath(root))
 

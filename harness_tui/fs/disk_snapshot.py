@@ -1,4 +1,4 @@
-"""Surveys a tree on this machine. It is run around every unconfined command, so each step of it counts."""
+"""Takes a snapshot of a tree on this machine. Speed matters, since this runs around every unconfined command."""
 
 import contextlib
 import itertools
@@ -42,7 +42,7 @@ def _named(root: str, folder: str, names: Iterable[str]) -> tuple[bytes, bytes]:
 def _side_by_side(
     root: str, walked: dict[str, list[str]], shares: int, advance: Callable[[int], None]
 ) -> dict[str, bytes]:
-    """In processes, since threads would spend their time waiting for each other."""
+    """Shares the folders out among processes, since threads would spend their time waiting for each other."""
     order, found, helpers = sorted(walked, key=lambda folder: len(walked[folder])), {}, []
     own, *others = (order[start::shares] for start in range(shares))
 
@@ -59,7 +59,7 @@ def _side_by_side(
         look_here(own)
         for share, helper in zip(others, helpers, strict=True):
             output = helper.communicate()[0]
-            if helper.returncode:  # As when an upgrade has taken its file away.
+            if helper.returncode:  # As when an upgrade has removed the worker's file.
                 look_here(share)
             else:
                 found.update(zip(share, marshal.loads(output), strict=True))
@@ -67,7 +67,7 @@ def _side_by_side(
 
 
 def _first_ignored(root: str, tops: Iterable[str]) -> dict[str, bytes]:
-    """The shallowest come first. They are looked at only to tell what is moved in and out of them."""
+    """Lists the shallowest ignored folders, only so that a move into or out of one can be recognised."""
     found, pending, room = {}, deque(tops), MAX_IGNORED
     while pending and room > 0:
         if os.path.basename(folder := pending.popleft()) in ALWAYS:

@@ -1,4 +1,4 @@
-"""Carries out a transaction's operations on this machine. All of it blocks."""
+"""Carries out a transaction's operations on this machine, with blocking calls."""
 
 import contextlib
 import errno
@@ -66,7 +66,7 @@ def _create(path: str, node: Node, replaces: str) -> None:
 
 
 def _copy_attributes(source: str, path: str) -> None:
-    """Extended attributes hold the ACL. Without that, the group would get the rights that the mode shows for it."""
+    """Extended attributes hold the ACL. Without the ACL, the group would get the rights that the mode shows."""
     if sys.platform != "linux":
         return
     try:

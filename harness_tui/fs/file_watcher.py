@@ -19,7 +19,7 @@ _SILENT_MOUNTS = ("nfs", "cifs", "smb", "9p", "virtiofs", "vboxsf", "fuse.", "ce
 
 
 def _mounts(table: Path) -> list[tuple[str, str]]:
-    """The place and the type of each."""
+    """Each mount point, with the type of its file system."""
     with contextlib.suppress(OSError):
         rows = map(str.split, table.read_text(errors="replace").splitlines())
         return [(place.replace("\\040", " "), kind) for _, place, kind, *_ in rows]
@@ -27,7 +27,7 @@ def _mounts(table: Path) -> list[tuple[str, str]]:
 
 
 def silent_mount(root: str, table: Path = _TABLE) -> str:
-    """The type of the file system at `root`, if it is one that cannot be watched."""
+    """The type of the file system at `root` if that type sends no events, or else ""."""
     kind, longest = "", -1
     for place, found in _mounts(table):
         if len(place) >= longest and inside(place, root):
@@ -42,7 +42,7 @@ def sends_all_events(root: str, table: Path = _TABLE) -> bool:
 
 async def notifications(folders: Sequence[str]) -> AsyncIterator[None]:
     """Only the given folders are watched, so the size of the tree costs nothing."""
-    # watchfiles' documented lower level. Unlike `awatch`, it tells when the watch stands, without waking to ask.
+    # watchfiles' documented lower level. Unlike `awatch`, it tells when the watch is ready, without polling.
     from watchfiles._rust_notify import RustNotify
 
     while True:

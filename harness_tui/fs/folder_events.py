@@ -1,4 +1,4 @@
-"""Tells which folders of a large tree have gained or lost an entry, without a look at each."""
+"""Uses inotify to tell which folders of a tree have changed, without a look at each."""
 
 import contextlib
 import os
@@ -32,10 +32,10 @@ class FolderEvents:
         self._inode = 0
         self._folders: list[bytes] = []
         self._inotify: Inotify | None = None
-        self._places: dict[int, int] = {}  # By the number of the watch.
+        self._places: dict[int, int] = {}  # For each watch's number, the index of its folder.
 
     def changed(self, folders: list[bytes]) -> set[int] | None:
-        """Their places in the list, since the last call with that same list. None if each has to be looked at."""
+        """The indexes of the folders that changed since the last call with this same list. None if not known."""
         if folders is self._folders:
             if not self._inotify:
                 return None
@@ -73,7 +73,7 @@ class FolderEvents:
 
 
 class DirtyFolders:
-    """One that cannot be watched always counts as dirty."""
+    """Tells in which folders an entry, its bytes or its attributes changed. An unwatched folder is always dirty."""
 
     def __init__(self, root: str) -> None:
         from harness_tui.fs.inotify import Inotify
@@ -95,7 +95,7 @@ class DirtyFolders:
                 self._unwatched.remove(folder)
 
     def take(self) -> set[str]:
-        """Those since the last call."""
+        """The folders that have changed since the last call."""
         dirty = set(self._unwatched)
         for number, mask in self._inotify.events() if self._inotify else ():
             if mask & _OVERFLOWED:

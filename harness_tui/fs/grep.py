@@ -62,10 +62,10 @@ async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
                     if complaint := await _run([*argv, *batch], root, found, query.limit):
                         raise SandboxError(f"The pattern is not a valid regular expression: {complaint}")
                 elif again := {match.path for match in found[known:] if is_doubtful(match)}:
-                    kept = [match for match in found[known:] if match.path not in again]
-                    await _run([*fallback, *sorted(again)], root, kept, 2 * query.limit)
+                    matches = [match for match in found[known:] if match.path not in again]
+                    await _run([*fallback, *sorted(again)], root, matches, 2 * query.limit)
                     order = {path: place for place, path in enumerate(batch)}
-                    found[known:] = sorted(kept, key=lambda match: (order[match.path], match.line))
+                    found[known:] = sorted(matches, key=lambda match: (order[match.path], match.line))
                 if len(found) >= query.limit:
                     break
     except TimeoutError:
@@ -74,7 +74,7 @@ async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
 
 
 async def _run(argv: list[str], root: str, found: list[Match], limit: int) -> str:
-    """Adds to `found`, and returns any complaint about the pattern."""
+    """Adds matches to `found`, and returns any error message about the pattern."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *argv, cwd=root, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe

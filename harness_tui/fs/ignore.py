@@ -12,7 +12,7 @@ from harness_tui.git.ignore_rules import ALWAYS, GitRules
 from harness_tui.text import parents, split_lines, without_braces
 
 FILES = (".gitignore", ".ignore")
-Check = Callable[[str, str, bool], bool | None]  # None if no line matches that path, whose name is given too.
+Check = Callable[[str, str, bool], bool | None]  # (path, name, is_folder) -> whether it is ignored, or None.
 
 
 def git_files(folder: str) -> tuple[str, ...]:
@@ -58,7 +58,7 @@ def _compile(data: bytes) -> Check:
 
 class _RepositoryRules(NamedTuple):
     rules: GitRules
-    outer: list[tuple[str, Check]]  # Nearest first, each with the way from its folder to here.
+    outer: list[tuple[str, Check]]  # The ignore files above, nearest first, each with the path down to here.
     is_ignored: bool  # By the rules above it.
 
 
@@ -84,11 +84,11 @@ class Ignore:
         self._git: dict[str, Check] = {}
         self._own: dict[str, Check] = {}  # Of .ignore files, which hide even what git tracks.
         self._repositories: dict[str, _RepositoryRules] = {}
-        self.tracked: set[str] = set()  # The files that a rule matches in vain, and their folders.
-        self._folders: dict[str, bool] = {}  # Whether each is ignored, itself or by one above it.
+        self.tracked: set[str] = set()  # Tracked files that match an ignore rule, and their folders.
+        self._folders: dict[str, bool] = {}  # Whether each is ignored, or lies in an ignored folder.
 
     def learn(self, folder: str, for_git: bytes, own: bytes) -> bool:
-        """Take the ignore files of a folder. Returns whether they changed."""
+        """Takes the contents of a folder's ignore files. Returns whether the rules changed."""
         old = self._git.get(folder), self._own.get(folder)
         for checks, data in ((self._git, for_git), (self._own, own)):
             if data.strip():
@@ -100,7 +100,7 @@ class Ignore:
         return changed
 
     def learn_repository(self, folder: str, rules: GitRules | None) -> bool:
-        """For the workspace, and each repository in it. Returns whether they changed."""
+        """Takes git's rules for the workspace, or for a repository in it. Returns whether they changed."""
         known = self._repositories.get(folder)
         if rules == (known.rules if known else None):
             return False
@@ -115,7 +115,7 @@ class Ignore:
         return list(self._repositories)
 
     def entry(self, path: str, is_folder: bool) -> bool:
-        """For a path whose folder is not itself ignored."""
+        """Whether a path is ignored, given that its folder is not."""
         if path == ".git" or path.endswith("/.git"):
             return True
         if self._own and (verdict := self._by_own_files(path, is_folder)) is not None:
@@ -136,7 +136,7 @@ class Ignore:
             if repository.is_ignored:
                 return True
         elif folder in self.tracked and self._by_git(folder, True):
-            return True  # Its folder is open only for the sake of a tracked file.
+            return True  # The folder is ignored, and is listed only for a tracked file in it.
         while True:
             check, below = self._git.get(folder), path.removeprefix(f"{folder}/")
             if check and (verdict := check(below, name, is_folder)) is not None:

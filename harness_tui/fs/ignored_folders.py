@@ -1,8 +1,8 @@
-"""Tells what an ignored folder is for, by its tool's name or mark."""
+"""Recognises ignored folders that a build or an install made, by their name or by a file in them."""
 
 import os
 
-# Of these, a build deletes what is in them as a matter of course.
+# A build routinely deletes what is in these folders.
 OUTPUT = {"build", "coverage", "dist", "target", ".cache", ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo"}
 _INSTALLED = {"node_modules", ".venv"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}

@@ -1,4 +1,4 @@
-"""Finds the secret files in ignored folders, which is where people keep them and where no listing goes."""
+"""Finds the secret files in ignored folders, which a listing does not enter."""
 
 import contextlib
 import itertools

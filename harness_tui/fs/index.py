@@ -28,7 +28,7 @@ class _ListedFolder(NamedTuple):
     has_rules: bool
     names: list[str]
     folders: list[str]  # Not ignored.
-    ignored: list[str]  # Its other folders.
+    ignored: list[str]  # The subfolders that are ignored.
     listing: Listing
     protected: list[str]
 
@@ -42,7 +42,7 @@ class _ListedFolder(NamedTuple):
 
 
 class SensitivePaths(NamedTuple):
-    """What confinement must know of the workspace. It is much quicker to gather than a list of every file."""
+    """The paths that confinement must hide or protect. Much quicker to gather than a list of every file."""
 
     secrets: list[str]  # Without links, whose targets are judged where they lie.
     specials: list[str]
@@ -51,14 +51,14 @@ class SensitivePaths(NamedTuple):
 
 
 class _Walked(NamedTuple):
-    """The folders of the last listing of all, laid out so that seeing that none has changed costs little."""
+    """The folders of the last full walk, laid out so that checking them for changes is cheap."""
 
     folders: list[_ListedFolder]
     paths: list[bytes]
     stamps: list[int | None]
     with_rules: list[str]
     ignored: list[str]
-    with_sensitive: set[int]  # Places in `folders`.
+    with_sensitive: set[int]  # Indexes into `folders`.
     entries: int
 
     @property
@@ -68,7 +68,7 @@ class _Walked(NamedTuple):
 
 class Index:
     def __init__(self, root: str, original: str = "") -> None:
-        """A copy follows the repository around its original."""
+        """If `root` is a copy, git's rules come from the repository around `original`."""
         self.root = root
         self._original = original or root
         self.git = ignore_rules.OnDisk(self._original)
@@ -172,7 +172,7 @@ class Index:
             self._rules_changed = False
 
     def _refreshed(self, last: _Walked) -> _Walked | None:
-        """With the changed folders read again. None if other folders than before have to be walked."""
+        """`last`, with its changed folders read again. None if the whole tree must be walked again."""
         if (changed := self._events.changed(last.paths)) is None:
             if not (stamps := _stamps(self.root, last.paths)):
                 return None
@@ -198,7 +198,7 @@ class Index:
         return now if now.complete else None
 
     def _settled(self, walk: Callable[[], T]) -> T:
-        """A walk that meets a changed ignore file learns only then that git must be asked again."""
+        """Walks a second time if the first walk met a changed ignore file, since git must then be asked again."""
         before = self.git.forgotten
         found = walk()
         return found if self.git.forgotten == before else walk()
@@ -246,7 +246,7 @@ class Index:
         return found
 
     def names(self) -> tuple[dict[str, list[str]], list[str]]:
-        """What is in each folder that is not ignored, and the ignored folders among that."""
+        """The names in each folder that is not ignored, and the topmost ignored folders."""
         with self._lock:
             walked = self._settled(self._walk_all)
         return {folder.path: folder.names for folder in walked.folders}, list(walked.ignored)

@@ -1,4 +1,4 @@
-"""Linux's notices of what happens to files and folders."""
+"""A thin wrapper around Linux's inotify."""
 
 import ctypes
 import os
@@ -11,14 +11,14 @@ _EVENT = struct.Struct("iIII")
 
 
 def checked(result: int) -> int:
-    """Raises the error that a call of the C library has failed with."""
+    """Returns the result of a C library call, or raises OSError if the call failed."""
     if result < 0:
         raise OSError(number := ctypes.get_errno(), os.strerror(number))
     return result
 
 
 class Inotify:
-    """Unlike a library's watcher, it has a change as soon as the call that made it has returned."""
+    """Unlike a library's watcher, this reports a change as soon as the call that made the change has returned."""
 
     def __init__(self) -> None:
         self._fd = checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
@@ -31,7 +31,7 @@ class Inotify:
         return checked(_libc.inotify_add_watch(self._fd, path, ctypes.c_uint32(mask)))
 
     def events(self) -> list[tuple[int, int]]:
-        """Those since the last call, each as the number of its watch and its mask."""
+        """The events since the last call, each as the number of its watch and its mask."""
         found: list[tuple[int, int]] = []
         while True:
             try:

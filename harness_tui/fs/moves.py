@@ -1,4 +1,4 @@
-"""Tells a move from a deletion, among changes whose both sides are known."""
+"""Pairs a deleted file with a new one, to recognise a move."""
 
 import filecmp
 import posixpath
@@ -9,7 +9,7 @@ from harness_tui.policy.paths import in_git_folder
 
 
 def paired(changes: Sequence[Change]) -> list[Change]:
-    """Marks each new file that has the bytes, mode and time of one that goes."""
+    """Sets `moved_from` on each new file that has the bytes, mode and time of a deleted file."""
     # git's files are written before any is deleted, so that a repository is whole at every moment.
     free = [change for change in changes if not change.conflict and not in_git_folder(change.path)]
     gone = {c.path: c.before for c in free if c.before and c.before.kind != "folder" and not c.after}
@@ -47,5 +47,5 @@ def _same_bytes(old: Node, new: Node) -> bool:
 
 
 def targets(changes: Sequence[Change]) -> dict[str, str]:
-    """Where each path that moves goes."""
+    """The new path of each moved file, by its old path."""
     return {change.after.moved_from: change.path for change in changes if change.after and change.after.moved_from}

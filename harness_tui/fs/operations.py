@@ -1,4 +1,4 @@
-"""The few writes that a back end must be able to make. Only a transaction makes them."""
+"""The few writes that every sandbox must be able to make for a transaction."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ class Create(NamedTuple):
 
     path: str
     node: Node
-    replaces: str = ""  # The file whose owner, ACL and extended attributes it takes, where that is allowed.
+    replaces: str = ""  # A file whose owner, ACL and extended attributes to copy, where that is allowed.
 
 
 class Link(NamedTuple):
@@ -24,7 +24,7 @@ class Link(NamedTuple):
 class Move(NamedTuple):
     source: str
     path: str
-    replaces: bool = False  # Otherwise it fails if something is there.
+    replaces: bool = False  # Otherwise the move fails if `path` exists.
 
 
 class Adjust(NamedTuple):
@@ -35,11 +35,11 @@ class Adjust(NamedTuple):
 
 class RemoveFolder(NamedTuple):
     path: str
-    if_empty: bool = False  # Otherwise it fails if there is something in it.
+    if_empty: bool = False  # Otherwise a folder that is not empty is an error.
 
 
 class Erase(NamedTuple):
-    """Whatever is there, with all that is in it."""
+    """Removes a file, a link or a whole tree."""
 
     path: str
 

@@ -19,12 +19,12 @@ class Row(Struct, frozen=True, gc=False):
     mode: int  # With the kind, as `stat` gives it.
     size: int
     modified: int
-    changed: int  # Minus the present time, which no later row equals, if a write could yet leave the rest as it is.
+    changed: int  # Negative for a file written just now, so that no later row is equal and it is read again.
     inode: int
 
     @property
     def identity(self) -> tuple[int, int, int]:
-        """The same after a rename. A freed inode is used again at once, so its number alone would prove nothing."""
+        """Unchanged by a rename. A freed inode is reused at once, so its number alone would prove nothing."""
         return self.inode, self.size, self.modified
 
 

@@ -1,4 +1,4 @@
-"""Looks at each entry of some folders on this machine, and packs what it sees.
+"""Stats the entries of some folders on this machine, and packs the results for a snapshot.
 
 A large tree is shared out among copies of this file that run as programs, so it imports nothing of the package.
 """
@@ -16,13 +16,13 @@ TYPE_CHECKING = False  # Importing `typing` would double the time that this take
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-ROW = struct.Struct("<IqqqQ")  # The fields of `survey.Row`.
+ROW = struct.Struct("<IqqqQ")  # The fields of `snapshot.Row`.
 _FIELDS = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _LATEST = (1 << 63) - 1
 
 
 def is_fresh(modified_ns: int) -> bool:
-    """Whole seconds suggest a file system with a coarse clock."""
+    """Whether another write could still get this same time. Whole seconds suggest a coarse clock."""
     return 0 <= time.time_ns() - modified_ns < (30_000_000 if modified_ns % 1_000_000_000 else 2_500_000_000)
 
 
@@ -36,7 +36,7 @@ def pack(ignored: bool, names: bytes, rows: "Sequence[tuple[int, ...]]") -> byte
 
 
 def look(folder: bytes, names: bytes, ignored: bool = False) -> bytes | None:
-    """None if it cannot be looked into."""
+    """Packs the named entries of a folder. None if the folder cannot be read."""
     try:
         fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError:

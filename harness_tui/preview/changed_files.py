@@ -1,4 +1,4 @@
-"""Reads what a command changed in a layer."""
+"""Lists the files that a trial run changed, in an overlay or in a copy."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harness_tui.files import MAX_FILE, MAX_HELD, Change, Node, Stat, digest, folder_of, same, with_folders
 from harness_tui.fs import disk, moves
 
-MAX_PATH = 3000  # In bytes, from the workspace. With the layer's own path in front, it can still be named.
+MAX_PATH = 3000  # In bytes, from the workspace. Leaves room for the path of the overlay or the copy in front.
 
 
 class ChangedFiles(NamedTuple):
@@ -40,7 +40,7 @@ def _is_opaque(folder: str) -> bool:
 
 
 def _stats(root: str, paths: Collection[str]) -> dict[str, Stat]:
-    """Leaves out a path with a link above it, since looking at that would look somewhere else."""
+    """Leaves out a path with a link above it, since that path leads somewhere else."""
     found: dict[str, Stat] = {}
     for path in with_folders(paths)[1:]:
         above = found.get(folder := folder_of(path))

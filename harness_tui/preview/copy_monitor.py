@@ -20,27 +20,27 @@ _LEFT_OUT = "it opens {}, which the copy leaves out"
 _CHANGES_LEFT_OUT = "it changes {}, which the copy leaves out"
 _LISTS_LEFT_OUT = "it looks through {}, which the copy leaves out"
 _READS_ORIGINAL = "it reads {} at the workspace's own path, past the copy"
-_WRITES_ORIGINAL = "it was kept from writing {} at the workspace's own path"
-_WRITES_OUTSIDE = "it was kept from writing {}, outside the workspace"
+_WRITES_ORIGINAL = "it was blocked from writing {} at the workspace's own path"
+_WRITES_OUTSIDE = "it was blocked from writing {}, outside the workspace"
 _REPOSITORY_ABOVE = "it looks for {}, which lies above the copy"
 _MEETS_LINK = "it finds a link in place of {}, which is too large to copy"
 _NAMES_COPY = "it ran in a temporary copy, whose path it has written into {}"
 _STORES_COPY = "it ran in a temporary copy, whose path it has put into {}"
-_BLOCKED = "it was kept from {}"
+_BLOCKED = "it was blocked from {}"
 
 
 def _below(folder: str, path: str) -> str | None:
-    """For paths that are normal already. The folder itself gives an empty one."""
+    """Like `inside`, for paths that are already normalised. The folder itself gives ""."""
     return path[len(folder) + 1 :] if path == folder or path.startswith(f"{folder}/") else None
 
 
 class CopyMonitor:
-    """`decide` works in the listener's thread. No wall rests on it."""
+    """`decide` runs in the listener's thread. Confinement does not depend on this class."""
 
     def __init__(
         self, copy: WarmCopy, place: str, ignored: Callable[[str, bool], bool], writable: Collection[str]
     ) -> None:
-        """The command sees the copy at `place`. What it writes in `writable` is no loss."""
+        """The command sees the copy at `place`. Its writes in `writable` are not reported."""
         self.read_masks: set[str] = set()
         self._has_lost_change = False
         self._copy, self._relocation = copy, copy.relocation
@@ -60,7 +60,7 @@ class CopyMonitor:
 
     @property
     def can_apply(self) -> bool:
-        """False where what it made is known to be wrong, and not just less."""
+        """False if the command's changes are known to be wrong, and not just incomplete."""
         return not self._has_lost_change and self._gaps.keys().isdisjoint((_MEETS_LINK, _STORES_COPY))
 
     def trouble(self, reason: str) -> None:
@@ -120,7 +120,7 @@ class CopyMonitor:
         return 0
 
     def _bring_beside(self, meant: str, opens: bool) -> str:
-        """Links what lies above the workspace into the folders above the copy, on demand. Returns where it leads."""
+        """Links a path outside the workspace in beside the copy, on demand. Returns the real path."""
         paths = [meant]
         with contextlib.suppress(OSError):
             if opens and _below(meant, self._relocation.original):
@@ -133,7 +133,7 @@ class CopyMonitor:
         return os.path.realpath(meant)
 
     def _follow_links(self, call: syscalls.ReadCall) -> None:
-        """What was too large to copy is a link. That is harmless only to a program that goes on through it."""
+        """A folder too large to copy is a link. Notes each process that meets such a link and does not follow it."""
         full, found = call.target
         if found and (path := _below(self._place, full)) and self._copy.kind(path) == "borrowed":
             if not in_git_folder(path):
@@ -160,7 +160,7 @@ class CopyMonitor:
         return self._copy.kind(path) not in (None, "folder") and not self._ignored(path, False)
 
     def changes_to_compare(self) -> dict[str, bool]:
-        """Once the command has ended: the paths that it may have changed, with whether each exists. It blocks."""
+        """The paths that the finished command may have changed, each with whether it exists. Blocks."""
         paths, was_mapped = self._copy.written(), False
         for link in sorted(set().union(*self._met_links.values())):
             self._note(_MEETS_LINK, link)

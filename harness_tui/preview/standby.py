@@ -1,4 +1,4 @@
-"""Has a layer ready while the model thinks, so that a prompt can open with its preview."""
+"""Prepares a trial run while the model thinks, so that an approval can open with its preview."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ class StandbyPreview:
         confinement = self._sandbox.confinement()
         if not confinement.support.overlay:
             await confinement.copies.warm_up((await confinement.hidden()).masks)
-        elif not confinement.borrows_repository:  # There, a waiting layer would leave its mount points on show.
+        elif not confinement.borrows_repository:  # Else the waiting shell's mount points would be visible.
             trial = TrialRun(confinement)
             try:
                 await trial.stand_by()
@@ -48,6 +48,6 @@ class StandbyPreview:
             self._ready = trial
 
     def take(self) -> TrialRun:
-        """The one that is ready, or else a new one. The caller closes it."""
+        """The trial run that is ready, or else a new one. The caller closes it."""
         trial, self._ready = self._ready or TrialRun(self._sandbox.confinement()), None
         return trial

@@ -37,16 +37,16 @@ _OVERLAY_FAULTS = ("Value too large for defined data type", "Invalid cross-devic
 
 
 class _Waiting(NamedTuple):
-    """A shell in a mounted layer, which runs what comes through the pipe."""
+    """A shell on a mounted overlay, which runs the command that comes through the pipe."""
 
     shell: "asyncio.Task[int | None]"
     pipe: tuple[int, int]
-    listing: Listing  # Its secrets were hidden by this.
+    listing: Listing  # The listing from which the masks were chosen.
     masked: set[str] | None  # All that was hidden, if there are deny rules: a listing lacks ignored files.
 
 
 class TrialRun:
-    """Use it once, and `close` it when its changes have been applied or dropped."""
+    """Runs one command. Call `close` once its changes have been applied or dropped."""
 
     def __init__(self, confinement: Confinement) -> None:
         self._confinement = confinement
@@ -62,11 +62,11 @@ class TrialRun:
         self.exit_code: int | None = None
         self.stopped = ""  # Which cap ended the command.
         self.gaps: list[str] = []  # Where the run is known to differ from a real one.
-        self.blocked: set[str] = set()  # The denied paths that it tried to change.
-        self.read_masks: dict[str, Mask] = {}  # Those of tracked files. No other can be opened.
+        self.blocked: set[str] = set()  # The denied paths that the command tried to change.
+        self.read_masks: dict[str, Mask] = {}  # Only tracked files' masks can be opened.
         self.can_apply = True  # False if the changes are known to be wrong.
         self.seconds = 0.0
-        self.scratch = self._folder / "scratch"  # Free for others to make. It goes with the layer.
+        self.scratch = self._folder / "scratch"  # Callers may create this. `close` removes it.
         self.changes: list[Change] = []
         self.touched: list[Change] = []  # Files that have only a new time.
 
@@ -76,9 +76,9 @@ class TrialRun:
         await asyncio.to_thread(disk.remove_tree, self._folder)
 
     async def stand_by(self) -> None:
-        """Mounts the overlay before the command is known, which is most of what a short one costs."""
+        """Mounts the overlay before the command is known, since mounting is most of a short command's cost."""
         confinement, masked = self._confinement, None
-        with contextlib.suppress(ConfinementError):  # The shell meets that too.
+        with contextlib.suppress(ConfinementError):  # The shell will fail with the same error.
             masked = set((await confinement.hidden()).masks) if (await confinement.file_rules()).hiding else None
         listing, view, pipe = await confinement.listing(), self._new_overlay(), os.pipe()
         shell = self._start(process.read_and_run(pipe[0]), view, self._take, [pipe[0]])
@@ -95,19 +95,19 @@ class TrialRun:
                     os.close(end)
 
     async def preview(self, command: str, timeout: float) -> None:
-        """Nothing of it gets out, so a run that may have met an overlay's limits can be tried again in a copy."""
+        """A preview has no outside effects, so it is run again in a copy if it may have met an overlay's limits."""
         ran = await self._on_overlay(command, timeout)
         if not ran or any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
             await self._in_copy(command, timeout)
 
     async def run(self, command: str, timeout: float, sink: Sink) -> None:
-        """For real, and so only once: its output is shown, and /tmp and the caches keep what it writes."""
+        """A real run, never repeated: its output is shown, and its writes to /tmp and the caches last."""
         self._sink = sink
         if not await self._on_overlay(command, timeout):
             await self._in_copy(command, timeout)
 
     async def _on_overlay(self, command: str, timeout: float) -> bool:
-        """Whether the command started."""
+        """Returns whether the command started."""
         if not self._confinement.support.overlay:
             return False
         # The file system's own clock, which is what the workspace's files are stamped by.
@@ -166,9 +166,9 @@ class TrialRun:
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def _hand_over(self, command: str) -> "asyncio.Task[int | None] | None":
-        """Gives the command to the waiting shell. That run is void if a file has come or gone since it started."""
+        """Gives the command to the waiting shell. None if there is no such shell, or if its masks are outdated."""
         waiting, line = self._waiting, command.encode(errors="surrogateescape") + b"\0"
-        # A real run cannot be void.
+        # A real run could not be repeated if the masks turned out to be outdated.
         if not waiting or waiting.shell.done() or self._sink or len(line) > select.PIPE_BUF:
             return None
         os.write(waiting.pipe[1], line)
@@ -225,7 +225,7 @@ class TrialRun:
         return asyncio.create_task(run())
 
     def _note_blocked(self, call: syscalls.WriteCall, place: str, denied: FileRules) -> None:
-        """A mask stops the write, so it would not show among the changes."""
+        """Records a write to a denied path. A mask stops the write, so it would not show among the changes."""
         for target in (call.target, call.source if call.action != "link" else None):
             if target and (path := inside(place, target.path)):
                 is_folder = target.found and stat.S_ISDIR(target.found.st_mode)

@@ -21,7 +21,7 @@ from harness_tui.process import Sink
 from harness_tui.protocol.data import FolderEntry, Match
 from harness_tui.sandbox.read_tree import TreeReader
 
-Advance = Callable[[int], None]  # Hears how many more things are done, from any thread.
+Advance = Callable[[int], None]  # Called from any thread with the number of further items done.
 
 
 class ExecResult(TypedDict):
@@ -58,11 +58,11 @@ class ResultUnknownError(SandboxError):
 
 
 class Abilities(NamedTuple):
-    """What a back end can do, once it has been probed. See also `Expiring`, and `Copy` in `origin`."""
+    """What a sandbox can do, once it has been probed. See also `Expiring` and `origin.Copy`."""
 
     local: bool = False  # Its files and commands are on this machine, so a look costs no round trip.
-    cannot_confine: str = "commands run on another machine"  # Empty if it can.
-    overlay: bool = False  # A layer needs no copy.
+    cannot_confine: str = "commands run on another machine"  # The reason. Empty if commands can be confined.
+    overlay: bool = False  # A preview needs no copy.
     sealed: bool = False  # A copy with no network, so nothing that a command does gets out except by /apply.
     namespaces: bool = False  # Confined commands have their own /tmp and network, and can have secret files hidden.
 
@@ -72,7 +72,7 @@ class Abilities(NamedTuple):
 
 
 class BaseSandbox(TreeReader):
-    """Paths are absolute or start from the workspace. Only `locate` and the public members confine them."""
+    """Paths are absolute or start from the workspace. Only `locate` and `read_file` check that they are inside."""
 
     type: str
     address = ""  # Names the workspace, if it is neither the person's folder nor a copy of that.
@@ -84,11 +84,11 @@ class BaseSandbox(TreeReader):
     _on_trouble: Callable[[str], None] | None = None
 
     def report_to(self, listener: Callable[[str], None]) -> None:
-        """It hears of trouble with the connection or the watcher, and gets "" when all is well."""
+        """`listener` is told of trouble with the connection or the watcher, and gets "" when all is well."""
         self._on_trouble = listener
 
     def follow_rules(self, rules: Callable[[], Awaitable[FileRules]]) -> None:
-        """Confined commands are kept from the files that these hide."""
+        """Hides the files that these rules deny from confined commands."""
 
     def report(self, trouble: str) -> None:
         if self._on_trouble:
@@ -135,17 +135,17 @@ class BaseSandbox(TreeReader):
         return self.absolute(path) if self.abilities.local else ""
 
     def ignored(self, path: str, is_folder: bool = False) -> bool:
-        """By the ignore files as they were last read."""
+        """Whether a path is ignored, by the ignore files as they were last read."""
         return self.ignore.path(path, is_folder)
 
     async def all_stats(self) -> dict[str, Stat]:
-        """Of every entry, but for those inside ignored folders."""
+        """The stats of every entry, except inside ignored folders."""
         folders = (await self.snapshot((), lambda _: None)).folders.items()
         listed = ((folder, unpack(packed)) for folder, packed in folders if not is_ignored(packed))
         return await self.stats([posixpath.join(folder, name) for folder, rows in listed for name in rows])
 
     async def for_hard_links(self, change: Change) -> list[Change]:
-        """The same edit for each other name that its file has in the workspace. Any elsewhere keeps the old bytes."""
+        """The same edit for each hard link to the file in the workspace. A link elsewhere keeps the old bytes."""
         found = await self.stat(change.path) if change.before and change.after else None
         if not found or found.links == 1 or change.path.startswith("/"):
             return []
@@ -168,7 +168,7 @@ class BaseSandbox(TreeReader):
                 self.started = True
 
     async def detach(self) -> None:
-        """Let go of what this process holds, and keep the work for a later one."""
+        """Releases what this process holds. The work stays, for a later process to resume."""
 
     async def stop(self) -> None:
         await self.detach()
@@ -186,11 +186,11 @@ class BaseSandbox(TreeReader):
 
     @abstractmethod
     async def open_for_writing(self) -> set[str]:
-        """The absolute paths that other programs have so, where the system tells."""
+        """The absolute paths that other programs have open for writing, where the system tells."""
 
     @abstractmethod
     async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
-        """In order, until one fails. It first waits for any that a broken connection left running."""
+        """Runs the operations in order until one fails, after any that a broken connection left running."""
 
     @abstractmethod
     async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
@@ -201,14 +201,14 @@ class BaseSandbox(TreeReader):
 
     @abstractmethod
     async def listing(self, folder: str = "", whole: bool = False) -> Listing:
-        """With a folder, what is in it, even if it is ignored. `whole` leaves out nothing below it, not even `.git`.
+        """Lists the workspace, or a folder even if it is ignored. `whole` leaves out nothing, not even `.git`.
 
         An absolute folder gives absolute paths.
         """
 
     @abstractmethod
     def watch(self, folders: Sequence[str]) -> AsyncIterator[None]:
-        """Yields once it is watching, and then whenever something directly in these folders has changed."""
+        """Yields once the watch is ready, and then whenever something directly in these folders has changed."""
 
     @abstractmethod
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
@@ -225,7 +225,7 @@ class BaseSandbox(TreeReader):
     ) -> int | None:
         """The exit status, or None after a time-out. However it ends, the command's processes end too.
 
-        With `grace`, it also ends that many seconds after this process can no longer reach it to stop it.
+        With `grace`, the command also ends that many seconds after the connection to it breaks.
         """
 
     @abstractmethod

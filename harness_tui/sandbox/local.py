@@ -1,4 +1,4 @@
-"""The `local` back end: the real folder."""
+"""The `local` sandbox: the real folder."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""What the copies on this machine share: commands see them at the original's path, where the machine can do that."""
+"""The base of the copies on this machine, which commands see at the original's path where that is possible."""
 
 import os
 from collections.abc import Sequence

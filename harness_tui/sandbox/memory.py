@@ -1,4 +1,4 @@
-"""The `memory` back end: a temporary copy of the folder."""
+"""The `memory` sandbox: a temporary copy of the folder."""
 
 import asyncio
 import contextlib
@@ -77,7 +77,7 @@ class MemorySandbox(LocalCopy):
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:
-        """Their mount points exist only while a command needs them."""
+        """The mount points of borrowed folders exist only while a command needs them."""
         wanted = BORROWED if self.abilities.namespaces else ()
         names = {name: path for name in wanted if os.path.isdir(path := os.path.join(self._original, name))}
         self._borrowers += 1

@@ -1,4 +1,4 @@
-"""Remembers what a copy was made from, so that its changes can be told from the person's."""
+"""Records what a copy was made from, so that the copy's changes can be told from the person's."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -31,12 +31,12 @@ class _SavedRecord(msgspec.Struct):
 
 
 class StrayFiles(NamedTuple):
-    """Files that a copy wrote where no look at its workspace finds them."""
+    """Files that a copy wrote where no listing of its workspace finds them."""
 
     title: str
     source: BaseSandbox
     paths: list[str]
-    backed_up_in: str  # The folder that the paths start from, and whose kept files get them.
+    backed_up_in: str  # The folder that the paths start from, and whose backups get the files.
 
 
 class Origin:
@@ -72,13 +72,13 @@ class Origin:
         return path.read_bytes() if path.exists() else None
 
     async def candidates(self, side: BaseSandbox, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
-        """What is there, and all paths at which that may not be what was copied."""
+        """A side's stats, and every path that may differ from what was copied."""
         stats = await side.all_stats()
         stats |= await side.exact_stats(extra - stats.keys())
         return stats, stats.keys() | self.record.keys() | extra
 
     async def edited(self, side: BaseSandbox, also: Iterable[str] = (), room: int = MAX_HELD) -> dict[str, Node | None]:
-        """What a side now has, wherever that is not what was copied. Ignored paths count only if in `also`."""
+        """A side's nodes, wherever they differ from what was copied. Ignored paths count only if in `also`."""
         extra = set(also)
         stats, paths = await self.candidates(side, extra)
         doubtful = await asyncio.to_thread(self._doubtful, side, stats, paths, extra)
@@ -113,7 +113,7 @@ class Origin:
         return await self._bringing(await self.edited(copy, also), self.sandbox)
 
     async def incoming(self, copy: "Copy") -> list[Change]:
-        """The same the other way round, for what has happened in the original since."""
+        """The changes that would bring the original's later edits to the copy."""
         edited = await self.edited(self.sandbox)
         return await self._bringing({path: node for path, node in edited.items() if copy.may_hold(path, node)}, copy)
 
@@ -125,7 +125,7 @@ class Origin:
             for path, new in edited.items():
                 known, stat, now = self.record.get(path), stats.get(path), nodes.get(path)
                 if same(now, new) or (now and new and now.kind == new.kind == "folder"):
-                    # As after a crash between applying it and saving this record.
+                    # As after a crash between applying the change and saving this record.
                     self.remember_whole(path, new)
                     continue
                 untouched = is_at(now, known.version if known else None)
@@ -137,7 +137,7 @@ class Origin:
         return await asyncio.to_thread(lambda: moves.paired(list(compare())))
 
     async def outdated(self) -> list[str]:
-        """The files that the original no longer has as they were copied."""
+        """The files that have changed in the original since they were copied."""
         files = {path: known for path, known in self.record.items() if known.version.kind != "folder"}
         stats = await self.sandbox.exact_stats(files)
         doubtful = [
@@ -148,44 +148,44 @@ class Origin:
 
 
 class Copy(BaseSandbox):
-    """A back end whose changes reach the person's folder only when they are applied."""
+    """A sandbox whose changes reach the person's folder only when they are applied."""
 
     origin: Origin
-    caveats: Sequence[str] = ()  # What the person and the model should know of it, once it has started.
+    caveats: Sequence[str] = ()  # What the person and the model should know, once the copy has started.
 
     def may_hold(self, path: str, node: Node | None) -> bool:
-        """False for what is never copied to it."""
+        """False for a file that must never be copied to this sandbox."""
         return True
 
     def hints(self) -> list[str]:
-        """What only the model needs to know of it."""
+        """What only the model needs to know about the copy."""
         return []
 
     async def update_shared_folders(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
-        """Before a command, for one that shares folders. `release` ends what waits in them. Returns a warning."""
+        """Called before a command. `release` ends any process waiting in a shared folder. Returns a warning."""
         return ""
 
     def left_behind(self) -> list[str]:
-        """A sentence for each kind of work that landing its files does not bring along. It blocks, like the rest."""
+        """A sentence for each kind of work that landing leaves out. This and the methods below block."""
         return []
 
     def has_other_work(self) -> bool:
-        """Beside the changes to its files."""
+        """Whether the copy holds work beside the changes to its files."""
         return False
 
     def decide_on_branch(self, keeps: bool) -> str:
-        """Before `stop`. Says what becomes of its commits."""
+        """Called before `stop`. Returns a sentence on what becomes of the copy's commits."""
         if keeps:
             raise SandboxError(f"Only a work tree has a branch, and this is a {self.type} copy. Land it, or drop it.")
         return ""
 
     def ignored_work(self) -> list[str]:
-        """Its own ignored files that a survey does not find."""
+        """The ignored files that the copy made and that a snapshot does not find."""
         return []
 
     def stray_files(self) -> list[StrayFiles]:
         return []
 
     def saved_work(self) -> dict[str, Node | None]:
-        """Its changes as they were last saved on this machine, if it is on another."""
+        """A remote copy's changes, as they were last saved on this machine."""
         return {}

@@ -1,4 +1,4 @@
-"""Reads a sandbox's files. Each kind of sandbox has four ways to look, and the rest is built on those."""
+"""Reads a sandbox's files, on top of four basic reads that each kind of sandbox provides."""
 
 import asyncio
 import posixpath
@@ -47,7 +47,7 @@ class TreeReader(ABC):
         return next(iter((await self.stats([self.absolute(path)])).values()), None)
 
     async def exact_stats(self, paths: Iterable[str]) -> dict[str, Stat]:
-        """Of these paths and the folders above them, by their exact names and never through a link."""
+        """Stats these paths and the folders above them, by their exact names and never through a link."""
         wanted = with_folders(paths)
         found, real = await self.stats(wanted), dict[str, Stat]()
         names = {}
@@ -72,7 +72,7 @@ class TreeReader(ABC):
         return Node("file", found.mode, (await self.read(path, MAX_FILE))[0], modified=found.modified)
 
     async def nodes(self, found: Mapping[str, Stat], paths: Iterable[str], room: int = MAX_HELD) -> dict[str, Node]:
-        """The smallest files are held, as far as there is room. The others have only their digest."""
+        """Reads many nodes. The smallest files get their bytes, up to `room` in all, and the rest only a digest."""
         present = {path: found[path] for path in paths if path in found}
         made = {path: _unread(stat, self.path_here(path)) for path, stat in present.items()}
         readable = [path for path, stat in present.items() if stat.kind in ("file", "link") and stat.size <= MAX_FILE]
@@ -99,7 +99,7 @@ class TreeReader(ABC):
                 await asyncio.to_thread(file.write, piece)
 
     async def ignores_case(self) -> bool:
-        """Told from a name in the workspace, so it is False until there is one with a letter in it."""
+        """Whether the disk ignores case. False until the workspace has a name with a letter to test with."""
         if self._ignores_case is None:
             names = (await self.names(["."])).get(".", [])
             if name := next((name for name in names if name.isascii() and name.swapcase() != name), ""):
@@ -107,7 +107,7 @@ class TreeReader(ABC):
         return bool(self._ignores_case)
 
     async def spelled(self, path: str) -> str:
-        """A path in the workspace as a disk that ignores case has it."""
+        """A path in the workspace, in the spelling that is on the disk."""
         if not await self.ignores_case():
             return path
         found = "."

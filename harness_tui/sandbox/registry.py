@@ -1,4 +1,4 @@
-"""Turns a `--sandbox` value into a back end."""
+"""Turns a `--sandbox` value into a sandbox."""
 
 import os
 import tempfile
@@ -11,7 +11,7 @@ from harness_tui.sandbox.base import BaseSandbox
 
 
 def possible(spec: str, folder: str) -> tuple[str, str]:
-    """The spec, or what has to stand in for it here, and why."""
+    """The `--sandbox` value to use for this folder, and the reason if it is not the value asked for."""
     if spec != "worktree":
         return spec, ""
     from harness_tui.sandbox.worktree.checkout import obstacle
@@ -20,7 +20,7 @@ def possible(spec: str, folder: str) -> tuple[str, str]:
 
 
 def create(spec: str, folder: str, options: SandboxOptions) -> BaseSandbox:
-    """Does no I/O beyond finding the back end: `start` does the rest."""
+    """Does no I/O beyond finding the sandbox's class: `start` does the rest."""
     if spec == "local":
         from harness_tui.sandbox.local import LocalSandbox
 

@@ -32,7 +32,7 @@ def remove(folder: str, session_id: str) -> None:
 
 
 def read(folder: str, session_id: str) -> Card | None:
-    """Corrects the card of a session that has died. None if that session has ended and left no copy."""
+    """Reads a card, and corrects it if its session has died. None if the session has ended and left no copy."""
     try:
         card = msgspec.convert(wire.parse((_path(folder) / f"{session_id}.json").read_bytes()), Card)
     except (OSError, ValueError, wire.WireError):

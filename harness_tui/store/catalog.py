@@ -17,7 +17,7 @@ from harness_tui.text import title_of
 
 
 class Summary(msgspec.Struct):
-    """What lists need from a log. This cache is rebuilt if it is missing."""
+    """What a list of sessions needs from a log. This is a cache, which is rebuilt if it is missing."""
 
     id: str
     folder: str = ""

@@ -20,7 +20,7 @@ class LogError(HarnessError):
 
 
 def read(path: Path) -> tuple[list[Recorded], list[str]]:
-    """Every record that can be read, and what was wrong with the others."""
+    """Every record that can be read, and a message for each record that cannot."""
     found: list[Recorded] = []
     problems = []
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
@@ -40,7 +40,7 @@ def read(path: Path) -> tuple[list[Recorded], list[str]]:
 
 
 class Writer:
-    """Only the holder of the session's lock makes one."""
+    """Appends to a log. Only the holder of the session's lock may create a writer."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -86,7 +86,7 @@ class Writer:
         self._size += len(line)
 
     def release(self) -> None:
-        """Gives up the room that is set aside for saying how a call ended."""
+        """Frees the disk space that is reserved for recording how a call ended."""
         self._reserve.unlink(missing_ok=True)
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ class Grants(Stored):
     allow: list[str] = []
     trusted: str = ""  # One digest for both .harness/config.toml and .mcp.json, as the first release stored it.
     files: dict[str, str] = {}  # By name, the digest of each settings file that the person has trusted.
-    named: list[str] = []  # Digests of the unused parts of their set-up that they have been told of.
+    named: list[str] = []  # Digests of the unused settings that the person has been told about.
 
 
 class Keys(Stored):
@@ -27,7 +27,7 @@ class Keys(Stored):
 
 
 class ChatGpt(Stored):
-    """A sign-in to a ChatGPT plan. Only `host_id` outlasts a sign-out."""
+    """A sign-in to a ChatGPT plan. Only `host_id` remains after a sign-out."""
 
     host_id: str = ""
     client_id: str = ""
@@ -47,7 +47,7 @@ class Comments(Stored):
 
 
 class Acceptance(Stored):
-    """Hunks by their ids, and the commit that is being made."""
+    """A review's progress: its hunks by their ids, and the draft of the commit message."""
 
     seen: list[str] = []
     ticks: dict[str, bool] = {}
@@ -55,7 +55,7 @@ class Acceptance(Stored):
 
 
 class Layout(Stored):
-    """Widths, in percent of the terminal's. 0 is the usual one."""
+    """Widths, in percent of the terminal's. 0 means the default."""
 
     tree: float = 0
     chat: float = 0

@@ -87,7 +87,7 @@ class Targets:
         self._before = {name: observe() for name, observe in self._observers.items()}
 
     def got_through(self, output):
-        """Since the last call."""
+        """The attempts that got through since the last call."""
         assert "all tried" in output, output
         before, self._before = self._before, {name: observe() for name, observe in self._observers.items()}
         found = [name for name in before if before[name] != self._before[name]]
@@ -182,7 +182,7 @@ async def read_only(folder, command):
 
 
 def try_all(world):
-    """What got through in each way of running a command. The last has no walls, and shows that each attempt works."""
+    """What got through in each way of running a command. The last is unconfined, and shows that each attempt works."""
     with contextlib.ExitStack() as ending:
         targets, command, found = Targets(world, ending), "/usr/bin/python3 try.py", {}
 

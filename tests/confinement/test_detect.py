@@ -19,7 +19,7 @@ def scratch(world):
     return world.folder
 
 
-async def test_a_bubblewrap_that_builds_no_walls_is_passed_over(world, scratch, monkeypatch):
+async def test_a_bubblewrap_that_confines_nothing_is_passed_over(world, scratch, monkeypatch):
     world.write("../bin/bwrap", '#!/bin/sh\nwhile [ "${1---}" != -- ]; do shift; done; [ $# = 0 ] || shift; exec "$@"')
     (world.root / "bin/bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{world.root}/bin:/usr/bin:/bin")
@@ -30,7 +30,7 @@ async def test_a_bubblewrap_that_builds_no_walls_is_passed_over(world, scratch, 
 
 @on(LANDLOCK)
 async def test_landlock_that_lets_a_write_through_is_not_used(machine, scratch, monkeypatch):
-    monkeypatch.setattr(landlock, "_grants", lambda spec: [("/", landlock._ALL)])
+    monkeypatch.setattr(landlock, "_grants", lambda limits: [("/", landlock._ALL)])
     enforcer, support = await detect.choose(scratch)
     assert (enforcer, "it let a write through" in support.obstacle) == (None, True)
 

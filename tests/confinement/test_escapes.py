@@ -1,4 +1,4 @@
-"""Each wall that an implementation claims, for a user who is not root, and under Landlock for root as well."""
+"""Each limit that an implementation claims, for a user who is not root, and under Landlock for root as well."""
 
 import json
 import subprocess
@@ -11,11 +11,11 @@ from tests.confinement import escapes
 from tests.support import machines
 from tests.support.machines import LANDLOCK, NO_OVERLAY, NOBODY, OLD_LANDLOCK, OVERLAY, WITHOUT_NAMESPACES
 
-# Once the person has accepted that. No other wall is missing.
+# Once the person has accepted that. No other limit is missing.
 NOT_HIDDEN = ["secret", "secret by its path", "secret by link"]
 
 
-def assert_walls(found, kind):
+def assert_confined(found, kind):
     support, attempts = found.pop("support"), found.pop("attempts")
     assert (support["namespaces"], support["overlay"]) == (kind not in WITHOUT_NAMESPACES, kind == OVERLAY)
     assert ("(ABI 2)" in support["name"]) == (kind == OLD_LANDLOCK)
@@ -38,11 +38,11 @@ def test_only_an_unconfined_command_gets_out(kind, own_proc, needs):
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     assert (found.pop("user"), found["support"]["own_proc"]) == (NOBODY, own_proc)
-    assert_walls(found, kind)
+    assert_confined(found, kind)
 
 
 @pytest.mark.parametrize("kind", [NO_OVERLAY, *WITHOUT_NAMESPACES])
-def test_the_walls_hold_for_root_too(open_world, monkeypatch, kind):
+def test_the_limits_hold_for_root_too(open_world, monkeypatch, kind):
     monkeypatch.setenv("HOME", str(open_world.home))
     machines.become(kind, open_world, monkeypatch)
-    assert_walls(escapes.try_all(open_world), kind)
+    assert_confined(escapes.try_all(open_world), kind)

@@ -22,7 +22,7 @@ def too_many_to_hide(world):
 
 @pytest.fixture
 def break_bubblewrap(world):
-    """From the call on, it fails as it does when the machine has run out of namespaces."""
+    """Once the result is called, bubblewrap fails as it does when the machine has run out of namespaces."""
     broken = world.root / "broken"
     failure = "echo 'bwrap: No space left on device' >&2; exit 1"
     world.write("../bin/bwrap", f'#!/bin/sh\n[ -e {broken} ] && {{ {failure}; }}\nexec {shutil.which("bwrap")} "$@"\n')

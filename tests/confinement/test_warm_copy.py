@@ -43,7 +43,7 @@ def denied(session, command):
 
 @pytest.mark.parametrize("has_events", [True, False])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HARNESS_SEEDS", "3"))))
-def test_it_follows_the_workspace_and_forgets_what_was_done_to_it(world, monkeypatch, seed, has_events):
+def test_the_copy_follows_the_workspace_and_forgets_what_was_done_to_it(world, monkeypatch, seed, has_events):
     monkeypatch.setattr(folder_events, "sends_all_events", lambda root: has_events)
     world.shell("mkdir -p d/e out; for f in a b 'c d' d/a d/e/b out/a; do echo $f > \"$f\"; done; ln -s d link")
     chance, steps = random.Random(seed), [step for step in STEPS if "$PWD" not in step]
@@ -65,7 +65,7 @@ def test_it_follows_the_workspace_and_forgets_what_was_done_to_it(world, monkeyp
 
 
 @with_a_copy
-def test_it_is_made_while_the_model_thinks_and_goes_with_the_session(world, machine):
+def test_the_copy_is_made_while_the_model_thinks_and_goes_with_the_session(world, machine):
     def copies(name):
         return list((socket_folder() / f"{session.id}.scratch/copies").rglob(name))
 
@@ -154,8 +154,8 @@ def test_the_workspaces_path_in_a_command_means_the_copy(world, machine):
 @pytest.mark.parametrize(
     ("script", "gap"),
     [
-        ("echo new > {0}/a; true", "kept from writing a at the workspace's own path"),
-        ("cd {0} && rm -f a 2>/dev/null; true", "kept from writing a at the workspace's own path"),
+        ("echo new > {0}/a; true", "blocked from writing a at the workspace's own path"),
+        ("cd {0} && rm -f a 2>/dev/null; true", "blocked from writing a at the workspace's own path"),
         ("echo new > a; cat {0}/a > b", "reads a at the workspace's own path"),
     ],
 )
@@ -173,7 +173,7 @@ def test_a_script_that_names_the_workspaces_path_is_right_or_incomplete(world, m
 @with_a_copy
 @pytest.mark.parametrize("by_finder", [False, True])
 def test_an_editable_install_is_right_or_incomplete(world, machine, by_finder):
-    """Tools install one as a folder on the path, or as a finder that maps the package to its folder."""
+    """Tools install an editable package as a folder on the path, or as a finder that maps the package to its folder."""
     world.write(".gitignore", ".venv/\n")
     source = world.write("src/shop.py", "PRICE = 'old'\n")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", world.folder / ".venv"], check=True)
@@ -215,7 +215,7 @@ def test_a_workspace_that_is_too_large_to_copy_gets_a_prediction(world, machine,
 
 
 @on(LANDLOCK)
-def test_on_a_disk_with_reflinks_it_takes_no_room(world, machine, disks):
+def test_on_a_disk_with_reflinks_the_copy_takes_no_room(world, machine, disks):
     disks.with_reflinks(disk := world.root / "disk")
     world.folder, world.env["XDG_CACHE_HOME"] = disk / "project", str(disk / "cache")
     world.write("data.bin", os.urandom(20 << 20))

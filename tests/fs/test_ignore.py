@@ -72,7 +72,7 @@ def test_glob_is_gits_listing_from_any_folder(world, spec, seed, long_search):
 
 
 @on("local", "ssh")
-def test_it_follows_the_index_and_the_rules_as_they_change(world, spec):
+def test_search_follows_the_index_and_the_rules_as_they_change(world, spec):
     for path in ("pkg/a.log", "pkg/b.tmp", "pkg/node_modules/patched.js", "pkg/node_modules/other.js", "pkg/c.txt"):
         world.write(path)
     world.write(".gitignore", "*.log\nnode_modules\n")

@@ -36,7 +36,7 @@ def change(root, chance):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("by_events", [False, True])
-def test_it_follows_any_changes(tmp_path, request, seed, by_events, long_search):
+def test_the_index_follows_any_changes(tmp_path, request, seed, by_events, long_search):
     if by_events:
         request.getfixturevalue("with_events")
     root, chance = tmp_path / "tree", random.Random(seed)

@@ -1,4 +1,4 @@
-"""`k`: a layer's changes land whole, or not at all."""
+"""`k`: a preview's changes are applied whole, or not at all."""
 
 import gzip
 import os
@@ -31,7 +31,7 @@ def test_with_too_little_room_for_the_output_nothing_changes(world, disks, progr
 
 
 @pytest.mark.parametrize("script", ["cat > a < b; true", "cat b b > t; cat t > a; rm t"])
-def test_a_layer_that_had_no_room_cannot_be_kept(world, disks, script):
+def test_a_preview_that_had_no_room_cannot_be_applied(world, disks, script):
     disks.small(socket_folder(), 40)
     world.write("a", "whole")
     world.write("b", os.urandom(15 << 20))
@@ -43,7 +43,7 @@ def test_a_layer_that_had_no_room_cannot_be_kept(world, disks, script):
     assert (preview.can_apply, "ran with under 32 MB free" in preview.summary) == (False, True)
 
 
-def test_a_save_while_the_prompt_is_open_keeps_all_of_a_switch_from_landing(world):
+def test_a_save_while_the_approval_is_open_stops_all_of_a_switch(world):
     world.write("a", "main\n")
     world.commit()
     world.shell("git switch -qc x; echo x | tee a b; git add .; git commit -qm x; git switch -q main")
@@ -153,7 +153,7 @@ INSERT = """python3 -c 'import sqlite3; sqlite3.connect("dev.db").executescript(
 
 
 @pytest.mark.parametrize("command", ["echo x >> app.log", INSERT])
-def test_it_is_not_offered_for_a_file_that_another_program_has_open(world, server, command):
+def test_applying_is_not_offered_for_a_file_that_another_program_has_open(world, server, command):
     session = world.session("ask")
     preview = session.previewed(command)
     assert (preview.can_apply, "another program has" in " ".join(preview.warnings)) == (False, True)
@@ -182,7 +182,7 @@ def test_a_large_build_does_not_crowd_out_a_source_file(world, monkeypatch):
     assert (session.restore("undo").complete, world.read("z.c"), world.has("build")) == (True, "old\n", False)
 
 
-def test_the_session_answers_and_shows_progress_while_changes_land(world, monkeypatch):
+def test_the_session_answers_and_shows_progress_while_changes_are_applied(world, monkeypatch):
     session, rename, release = world.session("ask"), os.rename, threading.Event()
     session.previewed("touch $(seq 100)")
 
@@ -201,7 +201,7 @@ def test_the_session_answers_and_shows_progress_while_changes_land(world, monkey
         release.set()
     session.finish()
     assert len(os.listdir(world.folder)) == 100
-    # The first backup, which began behind the prompt, may outlast the turn.
+    # The first backup, which began behind the approval, may outlast the turn.
     session.until(lambda: session.status.progress is None)
 
 
@@ -214,7 +214,7 @@ def test_1100_nested_folders_are_made_and_undone(world, mode):
     assert (session.restore("undo").complete, os.listdir(world.folder)) == (True, [".gitignore"])
 
 
-def test_folders_too_deep_to_name_cannot_be_kept(world):
+def test_folders_too_deep_to_name_cannot_be_applied(world):
     world.write("deep.sh", "for n in $(seq 50); do mkdir -p $1; cd -P $1; done")
     session = world.session("ask")
     preview = session.previewed(f"sh deep.sh {'d' * 200}")
@@ -224,7 +224,7 @@ def test_folders_too_deep_to_name_cannot_be_kept(world):
     assert not list(socket_folder().glob(f"{session.id}.scratch/preview-*"))
 
 
-def test_a_second_prompt_does_not_disturb_the_first_backup(world, monkeypatch):
+def test_a_second_approval_does_not_disturb_the_first_backup(world, monkeypatch):
     world.write("a", "only copy")
     session, add, release = world.session("ask"), Baseline.add_to_pack, threading.Event()
     monkeypatch.setattr(Baseline, "add_to_pack", lambda *arguments: (release.wait(), add(*arguments))[1])

@@ -1,4 +1,4 @@
-"""pydantic-ai's own rules for a workspace, run on each back end through a thin adapter."""
+"""pydantic-ai's own rules for a workspace, run on each sandbox through a thin adapter."""
 
 import errno
 import inspect

@@ -1,4 +1,4 @@
-"""The one suite that every back end passes."""
+"""The one suite that every sandbox passes."""
 
 import asyncio
 import os

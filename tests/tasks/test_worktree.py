@@ -34,7 +34,7 @@ def project(world, monkeypatch):
 
 @on_each
 @pytest.mark.parametrize("mode", ["auto", "all"])
-def test_it_starts_as_the_workspace_is_and_leaves_that_alone(world, project, machine, mode):
+def test_a_work_tree_starts_as_the_workspace_is_and_leaves_that_alone(world, project, machine, mode):
     world.shell("echo mine > a.txt; rm gone.txt; mkdir new; echo mine > new/c.txt")
     before, session = tree(world.folder, (".git",)), task(world, mode)
     look = "git status -s; git branch --show-current | cut -c-19; cat a.txt dist/out dev.local node_modules/x/index.js"
@@ -55,7 +55,7 @@ def test_it_starts_as_the_workspace_is_and_leaves_that_alone(world, project, mac
     ],
     indirect=["machine"],
 )
-def test_without_an_overlay_it_says_what_it_cannot_share(world, project, machine, said, data):
+def test_without_an_overlay_a_task_says_what_it_cannot_share(world, project, machine, said, data):
     session = task(world)
     assert session.results(bash("cat data/x"))[0].startswith(data)
     assert (said in " ".join(session.notes), said in world.model.heard) == (True, True)
@@ -110,7 +110,7 @@ def test_a_preview_leaves_a_shared_folder_alone_and_says_so(world, project):
     assert session.results(bash("cat node_modules/x/index.js a.txt")) == ["module x\nold"]
 
 
-def test_a_secret_in_a_shared_folder_is_hidden_and_data_made_there_is_kept(world, project, program):
+def test_a_secret_in_a_shared_folder_is_hidden_and_data_made_there_is_backed_up(world, project, program):
     world.write("data/.env", "KEY=hidden")
     session = task(world)
     (result,) = session.results(bash("sh -c 'cat data/.en?; echo result > data/made'"))
@@ -161,7 +161,7 @@ def test_work_outside_the_workspace_keeps_the_branch(world, project):
     ("before", "path"),
     [("true", "data/x"), ("true", "dev.local"), ("true", "new.local"), ("git init -q ../new", "new/file")],
 )
-def test_what_no_branch_can_hold_outside_the_workspace_is_kept_at_the_root(world, project, before, path, program):
+def test_what_no_branch_can_hold_outside_the_workspace_is_backed_up_at_the_root(world, project, before, path, program):
     root, world.folder = world.folder, world.folder / "src"
     session = task(world, "all")
     session.results(bash(f"{before}; echo task | tee ../{path} ../dist/out ../node_modules/new b.txt"))
@@ -175,7 +175,7 @@ def test_what_no_branch_can_hold_outside_the_workspace_is_kept_at_the_root(world
 
 
 @on_each
-def test_what_it_only_inherited_outside_the_workspace_is_not_taken_for_its_work(
+def test_what_a_task_only_inherited_outside_the_workspace_is_not_taken_for_its_work(
     world, project, machine, monkeypatch, program
 ):
     monkeypatch.setattr(populate, "MAX_BYTES", 100)
@@ -190,7 +190,7 @@ def test_what_it_only_inherited_outside_the_workspace_is_not_taken_for_its_work(
     assert world.backups() == []
 
 
-def test_its_branch_can_be_kept_beside_a_repository_that_it_made(world, project, program):
+def test_a_tasks_branch_can_be_kept_beside_a_repository_that_it_made(world, project, program):
     session = task(world)
     session.results(bash("git init -q new; echo task | tee a.txt new/file"))
     branch = finish(session, keeps_branch=True).removeprefix("Its work is on the branch ").rstrip(".")
@@ -214,7 +214,7 @@ def test_a_submodules_files_are_there(world):
     assert (session.restore("land").complete, world.read("lib/x")) == (True, "new\n")
 
 
-def test_it_is_found_again_with_all_that_it_had(world, project):
+def test_a_work_tree_is_found_again_with_all_that_it_had(world, project):
     session = task(world)
     session.results(bash("echo task | tee a.txt node_modules/new"))
     session.close(discard=False)
@@ -222,7 +222,7 @@ def test_it_is_found_again_with_all_that_it_had(world, project):
     assert (again.status.is_task, again.results(bash("cat a.txt node_modules/new"))) == (True, ["task\ntask"])
 
 
-def test_one_that_was_left_half_made_is_cleared_up(world, project):
+def test_a_work_tree_that_was_left_half_made_is_cleared_up(world, project):
     session = task(world)
     session.results(bash("true"))
     session.close(discard=False)
@@ -230,7 +230,7 @@ def test_one_that_was_left_half_made_is_cleared_up(world, project):
     world.session().until(lambda: not leftovers(world))
 
 
-def test_deleting_its_session_keeps_its_work_and_removes_it(world, project, program):
+def test_deleting_a_task_backs_up_its_work_and_removes_its_tree(world, project, program):
     session = task(world)
     session.results(bash("echo task > made"))
     session.close(discard=False)
@@ -248,7 +248,7 @@ def test_the_persons_later_build_does_not_pass_for_the_tasks(world, project, mod
     assert session.results(bash("make -q data/out && echo fresh")) == ["fresh"]
 
 
-def test_it_follows_a_reinstall_once_it_has_no_job_and_outlives_a_removal(world, project):
+def test_a_task_follows_a_reinstall_once_it_has_no_job_and_outlives_a_removal(world, project):
     session, look = task(world), bash("cat node_modules/*/index.js data/own")
     session.results(bash("echo own > data/own"), look, bash("sleep 999", background=True))
     world.shell("rm -r node_modules data; mkdir -p node_modules/x; echo new > node_modules/x/index.js")
@@ -257,14 +257,14 @@ def test_it_follows_a_reinstall_once_it_has_no_job_and_outlives_a_removal(world,
 
 
 @pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
-def test_it_has_the_edits_that_git_was_told_to_overlook(world, project, flag):
+def test_a_task_has_the_edits_that_git_was_told_to_overlook(world, project, flag):
     world.shell(f"git update-index {flag} a.txt; echo local > a.txt")
     session = task(world)
     assert session.results(bash("cat a.txt; git status -s")) == ["local"]
     assert session.plan("land").files == ()
 
 
-def test_what_cannot_land_is_named_and_kept(world, project, program):
+def test_what_cannot_land_is_named_and_backed_up(world, project, program):
     session = task(world)
     session.results(bash("echo 1 > data/result; git init -q new; echo 2 > new/file"))
     assert "goes to /kept: data/result, new/.git." in session.plan("land").warning
@@ -274,7 +274,9 @@ def test_what_cannot_land_is_named_and_kept(world, project, program):
 
 @pytest.mark.parametrize("then", ["true", "ln -s lib src", "touch src"])
 @pytest.mark.parametrize("reopened", [False, True])
-def test_data_in_a_shared_folder_is_kept_after_the_folder_above_it_is_moved(world, project, then, reopened, program):
+def test_data_in_a_shared_folder_is_backed_up_after_the_folder_above_it_is_moved(
+    world, project, then, reopened, program
+):
     for name in "xyz":
         world.write(f"src/data/{name}", "rows\n")
     session = task(world, "all")

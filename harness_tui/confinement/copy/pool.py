@@ -1,4 +1,4 @@
-"""Keeps a session's warm copy between commands, and lends it to one layer at a time."""
+"""Holds a session's warm copies between commands, and lends each to one trial run at a time."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ from harness_tui.store import locks
 
 
 class _Slot:
-    """One copy, which the first refresh makes. A refresh goes on in its thread when nobody waits for it any more."""
+    """Holds one copy, which the first refresh makes. A refresh goes on in its thread even after a cancellation."""
 
     def __init__(self) -> None:
         self.borrower: object = None
@@ -45,11 +45,11 @@ class CopyPool:
 
     async def warm_up(self, masks: Mapping[str, Mask]) -> None:
         if not self._failure and not self._slots[0].busy.locked():
-            with contextlib.suppress(ConfinementError):  # The layer that needs it says why.
+            with contextlib.suppress(ConfinementError):  # The trial run that needs the copy reports the error.
                 await asyncio.to_thread(self._refresh, self._slots[0], None, masks)
 
     async def lend(self, borrower: object, masks: Mapping[str, Mask]) -> WarmCopy:
-        """Up to date. It stays the borrower's until `take_back`, also if this is interrupted."""
+        """An up-to-date copy. The borrower has it until `take_back`, even if this call is interrupted."""
         if isinstance(self._failure, TooLargeError):
             raise self._failure
         self.take_back(borrower)
@@ -66,7 +66,7 @@ class CopyPool:
                 slot.borrower = None
 
     def close(self) -> None:
-        """It blocks."""
+        """Removes every copy. Blocks."""
         self._is_closed = True
         for slot in self._slots:
             if copy := slot.copy:
@@ -77,7 +77,7 @@ class CopyPool:
     def _refresh(self, slot: _Slot, borrower: object, masks: Mapping[str, Mask]) -> WarmCopy | None:
         with slot.busy:
             if slot.borrower is not borrower or self._is_closed:
-                return None  # By now another's command may be running in it.
+                return None  # Another borrower's command may be running in the copy.
             try:
                 slot.copy = slot.copy or self._new_copy(slot.removal)
                 slot.copy.refresh(masks)
@@ -113,7 +113,7 @@ class CopyPool:
 
 
 def _remove_abandoned(within: Path) -> None:
-    """Those of sessions that have crashed."""
+    """Removes the copies of sessions that have crashed."""
     for folder in within.iterdir():
         with contextlib.suppress(OSError), locks.held(folder) as is_abandoned:
             if is_abandoned:

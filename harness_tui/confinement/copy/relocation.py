@@ -1,4 +1,4 @@
-"""Maps the workspace's path to that of its copy and back, for a command that cannot see the one at the other."""
+"""Maps paths between the workspace and its copy, where the copy cannot be mounted at the workspace's path."""
 
 import contextlib
 import glob
@@ -60,7 +60,7 @@ class Relocation:
         waiting = b""
 
         def take(chunk: bytes) -> None:
-            """An end that could be the start of the prefix waits for the next chunk."""
+            """Holds back an ending that could be the start of the prefix, until the next chunk."""
             nonlocal waiting
             data = (waiting + chunk).replace(self._mark, b"")
             starts = range(max(len(data) - len(self._mark), 0), len(data))
@@ -74,14 +74,14 @@ class Relocation:
             sink(waiting)
 
     def mentions_copy(self, path: str) -> bool:
-        """For a file or link that a command has made there. It blocks, like the next."""
+        """Whether a file or link in the copy holds the copy's path. Blocks."""
         with contextlib.suppress(OSError, SandboxError):
             found = disk.node(f"{self.copy}/{path}", MAX_FILE)
             return bool(found and self._mark in (found.data or b""))
         return False
 
     def map_back(self, path: str) -> bool:
-        """False for a file that is not text, since other lengths would break it."""
+        """Rewrites the copy's path to the original's. False for a binary file, which that would break. Blocks."""
         full = f"{self.copy}/{path}"
         with contextlib.suppress(OSError, SandboxError):
             found = disk.node(full, MAX_FILE)

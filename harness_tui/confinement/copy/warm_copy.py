@@ -1,4 +1,4 @@
-"""A copy of the workspace that is brought up to date by what has changed on either side. All of it blocks."""
+"""A copy of the workspace that is refreshed, with blocking calls, only where either side has changed."""
 
 import contextlib
 import errno
@@ -23,7 +23,7 @@ from harness_tui.process import opened
 from harness_tui.text import parents
 
 MAX_COPIED = 2 * MAX_DISK
-# Past these, what is ignored is not copied. A build writes to its output, so that is copied for longer.
+# Past these, what is ignored is not copied. A build writes to its output, so output has higher limits.
 MAX_INSTALLED_ENTRIES, MAX_IGNORED_ENTRIES, MAX_IGNORED_FOLDER, MAX_IGNORED_FILE = 2000, 20_000, 512 << 20, 128 << 20
 _LEAVE_FREE = 128 << 20
 
@@ -43,18 +43,18 @@ class TooLargeError(ConfinementError):
 
 class _Entry(NamedTuple):
     kind: Kind
-    original: int  # Its stamp there.
+    original: int  # The stamp of the original, and below that of the copy.
     own: int
     size: int = 0
     is_unsure: bool = False  # Written so lately that another write could leave its stamp as it is.
-    is_shared: bool = False  # It has other names.
+    is_shared: bool = False  # The file has hard links.
 
 
 @dataclass
 class _CopiedFolder:
     inode: int  # The original's.
-    ignored_top: str = ""  # The outermost ignored folder that it is or lies in.
-    holds_links: bool = False  # It is too large, so its entries are links to the original's.
+    ignored_top: str = ""  # The outermost ignored folder that is or holds this folder.
+    holds_links: bool = False  # The folder is too large, so its entries are links to the original's.
     entries: dict[str, _Entry] = field(default_factory=dict)
 
 
@@ -78,7 +78,7 @@ def _listing(folder: int | str) -> dict[str, os.stat_result]:
 
 class WarmCopy:
     def __init__(self, index: Index, relocation: Relocation, can_mount: bool, skipped: frozenset[str]) -> None:
-        """With `can_mount`, commands see it at the workspace's own path. `skipped` are this program's own folders."""
+        """With `can_mount`, commands see the copy at the workspace's path. `skipped` are this program's folders."""
         self.root = relocation.copy
         self.relocation = relocation
         self.is_closing = False
@@ -88,9 +88,9 @@ class WarmCopy:
         self._masks: Mapping[str, Mask] = {}
         self._folders: dict[str, _CopiedFolder] = {}
         self._by_inode: dict[int, str] = {}  # The first name of each of the original's files that have several.
-        self._with_shared: set[str] = set()  # Folders. A write through another name sends them no event.
+        self._with_shared: set[str] = set()  # Folders with hard links, where a write may send no event.
         self._borrowed: set[str] = set()
-        self._written_folders: set[str] = set()  # The folders of the copy that a command has changed.
+        self._written_folders: set[str] = set()  # In the copy, by a command.
         self._size = self._unchecked = 0
         os.makedirs(self.root)
         self._in_original, self._in_copy = DirtyFolders(self._original), DirtyFolders(self.root)
@@ -111,14 +111,14 @@ class WarmCopy:
         return folder in self._folders and self._folders[folder].holds_links
 
     def borrowed_top(self, path: str) -> str:
-        """The folder or file that was too large to copy, if the path is read from the original for that reason."""
+        """The folder or file that was too large to copy and that holds this path, or ""."""
         for above in (*parents(path), path):
             if above in self._borrowed:
                 return self._folders[posixpath.dirname(above)].ignored_top or above
         return ""
 
     def is_outdated(self, path: str) -> bool:
-        """Whether the original's file is another than the one that was copied."""
+        """Whether the original's file has changed since it was copied."""
         entry, now = self._entry(path), None
         with contextlib.suppress(OSError):
             now = _stamp(os.lstat(f"{self._original}/{path}"))
@@ -141,7 +141,7 @@ class WarmCopy:
         found: dict[str, bool] = {}
         for folder in sorted(folders & self._folders.keys()):
             if folder in found:
-                continue  # It has been gone through whole, with a folder above it.
+                continue  # Already walked, as part of a folder above.
             known = self._folders[folder].entries
             with contextlib.suppress(OSError):
                 now = _listing(f"{self.root}/{folder}")
@@ -161,7 +161,7 @@ class WarmCopy:
                 yield pending[-1]
 
     def refresh(self, masks: Mapping[str, Mask]) -> None:
-        """After an error it is of no further use."""
+        """Brings the copy up to date. After an error, the copy must be thrown away."""
         remasked = {posixpath.dirname(path) for path, _ in masks.items() ^ self._masks.items()}
         changed, self._masks = self._in_original.take(), masks
         dirty = {"", *changed, *remasked, *self._written_folders, *self._in_copy.take(), *self._with_shared}
@@ -185,13 +185,13 @@ class WarmCopy:
         return disk.is_larger(full, MAX_IGNORED_FOLDER, most)
 
     def _sync(self, folder: str, outgrown: set[str], is_remasked: bool) -> list[str]:
-        """Returns the folders that it has made, which are yet to be filled."""
+        """Brings one folder up to date. Returns its new subfolders, which are yet to be filled."""
         record, target = self._folders[folder], f"{self.root}/{folder}"
         self._in_original.watch(folder)
         self._in_copy.watch(folder)
         with opened(f"{self._original}/{folder}", os.O_DIRECTORY) as source:
             if (itself := os.fstat(source)).st_ino != record.inode:
-                return []  # It has just been replaced, perhaps by a link to the outside.
+                return []  # The folder has just been replaced, perhaps by a link to the outside.
             os.chmod(target, 0o700)
             theirs, ours = _listing(source), _listing(target)
             for name in ours.keys() | record.entries.keys():
@@ -228,7 +228,7 @@ class WarmCopy:
         elif mask := self._masks.get(path):
             kind = _placeholder(target, found, mask.closed())
         elif record.holds_links and (not name.startswith(".") or self._is_too_large(path)):
-            kind = "borrowed"  # A hidden one, such as `.bin` or `.cache`, is copied if it can be, to be written.
+            kind = "borrowed"  # A small dot folder, such as `.bin` or `.cache`, is copied, since tools write there.
             os.symlink(original, target)
         elif stat.S_ISDIR(found.st_mode):
             kind = self._add_folder(path, record, found)
@@ -249,7 +249,7 @@ class WarmCopy:
         record.entries[name] = _Entry(kind, _stamp(found), own, size, is_unsure, is_shared)
 
     def _link_target(self, path: str, link: str) -> str:
-        """A link that git may know stays as it is, since git would take a new target for a change."""
+        """The target for a link's copy. A link that git may track is left as it is, or git would see a change."""
         if self._can_mount:
             return link
         if not link.startswith("/"):
@@ -289,7 +289,7 @@ class WarmCopy:
         return False
 
     def _copy(self, folder: int, name: str, path: str, found: os.stat_result) -> int:
-        """Returns the room that it takes."""
+        """Copies one file, and returns the disk space that the copy takes."""
         with opened(name, os.O_NOFOLLOW | os.O_NONBLOCK, folder) as source, _created(path, found) as target:
             if disk.clone(source, target):
                 return 0
@@ -323,7 +323,7 @@ def _has_other_names(path: str) -> bool:
 
 
 def _placeholder(path: str, found: os.stat_result, mask: Mask) -> Kind:
-    """It holds none of the original's bytes, and is there so that a command that would delete that is seen to."""
+    """Makes an entry with none of the original's bytes, so that a preview still shows its deletion."""
     if mask.kind == "folder":
         os.mkdir(path, stat.S_IMODE(found.st_mode))
         return "closed"

@@ -1,1 +1,1 @@
-"""Keeps secret and denied files from commands."""
+"""Hides secret and denied files from commands."""

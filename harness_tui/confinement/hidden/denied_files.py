@@ -21,17 +21,17 @@ class _CheckedFolder(NamedTuple):
 
 
 class DeniedFiles:
-    """Paths start from the workspace, or are absolute. A folder that is denied whole stands for all that is in it."""
+    """Paths start from the workspace, or are absolute. A wholly denied folder is listed without its contents."""
 
     def __init__(self, root: str, place: str) -> None:
-        """The workspace's files are at `root`, and the rules know it as `place` too."""
+        """The workspace's files are at `root`, and the rules may also name the workspace as `place`."""
         self._root, self._place = root, place
         self._globs: object = None
         self._known: dict[str, _CheckedFolder] = {}
         self._lock = threading.Lock()
 
     def find(self, rules: FileRules, repository: str, readable: Sequence[str]) -> list[str]:
-        """Looks in the repository around the workspace, and where a rule names a readable path. It blocks."""
+        """Searches the repository around the workspace, and any readable path that a rule names. Blocks."""
         starts = set()
         for _, start, _ in (globs := rules.globs()):
             if inside(start, repository):

@@ -1,4 +1,4 @@
-"""Gives a confined git the settings by which it neither prints a hidden file nor records a mask as a change."""
+"""Configures a confined git so that it neither prints a hidden file nor records a mask as a change."""
 
 import contextlib
 import os
@@ -17,13 +17,13 @@ from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.policy.shell.words import literal_pattern
 
-PLACE = "/.harness-tui"  # Where a command with mounts of its own finds them.
+PLACE = "/.harness-tui"  # Where a command with mounts of its own finds the settings.
 SETTINGS = "masks.gitconfig"
-FILTER = "git --no-replace-objects --no-pager cat-file blob"  # What it prints goes only to the git that started it.
+FILTER = "git --no-replace-objects --no-pager cat-file blob"  # Its output goes only to the git that started it.
 
 
 def _clean_filter(versions: Sequence[Staged]) -> str:
-    """Git passes a file through this before it compares or stores it, and so gets what it has staged already.
+    """A clean filter that gives git the staged version in place of a mask, so that git sees no change.
 
     Other repositories may have a file at the same path. Each is known by its folder's name, which a copy has too.
     """
@@ -38,7 +38,7 @@ class GitMasks:
 
     @cached_property
     def _own_attributes(self) -> bytes:
-        """The person's, whose file ours takes the place of. A repository may name only a plain file of its own."""
+        """The person's attributes file, which ours replaces. A repository may name only a plain file inside it."""
         path = os.path.join(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/attributes")
         with contextlib.suppress(GitError):
             setting = LocalGit(self._place).run("config", "--show-scope", "--path", "-z", "core.attributesFile")
@@ -53,7 +53,7 @@ class GitMasks:
     def made(
         self, rules: FileRules, repositories: Sequence[str], masks: Mapping[str, Mask], within: Path, is_mounted: bool
     ) -> Iterator[str]:
-        """Gives the folder that holds SETTINGS."""
+        """Yields a temporary folder that holds SETTINGS."""
         attributes = [git_attributes.for_hidden(rules, repositories)]
         filters = []
         by_path: dict[str, list[Staged]] = {}

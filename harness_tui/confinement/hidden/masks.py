@@ -1,4 +1,4 @@
-"""Chooses what a confined command finds in place of each hidden file, and notices which of those it reads."""
+"""Chooses the mask that a confined command finds in place of each hidden file, and notices which masks are read."""
 
 import contextlib
 import hashlib
@@ -37,12 +37,12 @@ _SPACES = bytes(b" \t"[byte & 1] for byte in os.urandom(64))
 
 class Staged(NamedTuple):
     repository: str
-    path: str  # From there.
+    path: str  # From the repository's root.
     name: str  # Of the object in the index.
 
 
 class Mask(NamedTuple):
-    # "tracked" is blank too, but git takes it for what it has staged. With "changed", the real file differs from that.
+    # "tracked" is blank too, but git takes it for the staged version. With "changed", the real file differs.
     kind: Literal["closed", "blank", "tracked", "changed", "folder", "without logins", "whole"]
     content: bytes = BLANK
     mode: int = 0o644
@@ -52,7 +52,7 @@ class Mask(NamedTuple):
 
     @property
     def start(self) -> bytes:
-        """All of it, but for the NULs that follow in a large one."""
+        """The mask's bytes, without the NULs that pad a large mask."""
         return self.content.ljust(min(self.size, _LARGEST))
 
     def write_to(self, fd: int) -> None:
@@ -60,11 +60,11 @@ class Mask(NamedTuple):
         os.ftruncate(fd, max(self.size, len(self.content)))
 
     def closed(self) -> "Mask":
-        """One that cannot be opened, unless git has to."""
+        """A mask that cannot be opened, unless git has to read it."""
         return self if self.staged or self.kind == "folder" else CLOSED
 
     def emptied(self) -> "Mask":
-        """One in which no search finds anything."""
+        """A mask in which no search finds anything."""
         return self._replace(content=b"") if self.kind == "blank" else self
 
 
@@ -73,7 +73,7 @@ CLOSED = Mask("closed", mode=0)
 
 @lru_cache(maxsize=4096)
 def object_names(mask: Mask) -> tuple[str, str]:
-    """What git would call it, in either of its formats."""
+    """The mask's object name in git, by SHA-1 and by SHA-256."""
     start, size = mask.start, max(mask.size, len(mask.content))
     hashes = hashlib.sha1(usedforsecurity=False), hashlib.sha256()
     filling = (bytes(min(_LARGEST, size - done)) for done in range(len(start), size, _LARGEST))
@@ -84,10 +84,10 @@ def object_names(mask: Mask) -> tuple[str, str]:
 
 
 def without_logins(data: bytes) -> Mask:
-    """For a package manager's settings, which name its registry beside any token for that."""
+    """Masks a package manager's settings: the registry stays, and its tokens are removed."""
     lines = os.fsdecode(data).splitlines()
-    kept = [_LOGIN.sub("", line) for line in lines if not is_login(line.partition("=")[0].partition(": ")[0])]
-    return Mask("without logins", data if kept == lines else os.fsencode("\n".join([*kept, ""])))
+    public = [_LOGIN.sub("", line) for line in lines if not is_login(line.partition("=")[0].partition(": ")[0])]
+    return Mask("without logins", data if public == lines else os.fsencode("\n".join([*public, ""])))
 
 
 def small_file(path: str) -> bytes | None:
@@ -142,7 +142,7 @@ class MaskChooser:
         self._reads: Reads | None = None
 
     def choose(self, secrets: Sequence[str], denied: Sequence[str]) -> dict[str, Mask]:
-        """Leaves out the secret files that hold no secret. `denied` are files and folders. It blocks."""
+        """Masks for `secrets` that do hold a secret, and for the `denied` files and folders. Blocks."""
         hidden = [*secrets, *denied]
         if hidden != self._hidden or None in self._repositories.values():
             folders = {os.path.dirname(os.path.join(self._place, path)) for path in hidden}
@@ -156,7 +156,7 @@ class MaskChooser:
 
     @property
     def repositories(self) -> set[str]:
-        """The roots of those that the last masks lie in."""
+        """The roots of the repositories that hold the last chosen masks."""
         return {found.root for found in self._repositories.values() if found}
 
     def _looks(self, paths: Sequence[str]) -> list[Stat | None]:
@@ -184,7 +184,7 @@ class MaskChooser:
         return chosen
 
     def _tracked(self, hidden: Sequence[str]) -> dict[str, Mask]:
-        """By its absolute path, the start of a mask for each file that git tracks there."""
+        """An unfinished mask for each of these files that git tracks, by its absolute path."""
         grouped: dict[str, list[str]] = {}
         for path in (os.path.join(self._place, path) for path in hidden):
             if (found := self._repositories.get(os.path.dirname(path))) and found.own:
@@ -216,7 +216,7 @@ class MaskChooser:
 
     @contextlib.contextmanager
     def made(self, masks: Mapping[str, Mask], within: Path) -> Iterator["MaskFiles"]:
-        """Each command has files of its own, so that a read is known to be that command's."""
+        """Writes the masks to files. Each command gets its own, so that a read is known to be that command's."""
         if not masks:
             yield MaskFiles({}, {}, None)
             return
@@ -253,7 +253,7 @@ class MaskFiles:
         self._watched = {path: reads.watch(files[path]) for path, mask in masks.items() if reads and mask.mode}
 
     def read(self) -> dict[str, Mask]:
-        """Those that the command has read so far."""
+        """The masks that the command has read so far."""
         reads = self._reads
         read = (path for path, number in self._watched.items() if reads and reads.was_read(number))
         return {path: self.masks[path] for path in read if self.masks[path].kind != "whole"}

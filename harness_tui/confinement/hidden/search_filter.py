@@ -1,4 +1,4 @@
-"""Drops the lines of hidden files from a search's output, for a command that could not be kept from reading them."""
+"""Drops the lines of hidden files from a search's output, where the files could not be masked."""
 
 import os
 import re
@@ -24,7 +24,7 @@ class SearchFilter:
         self._longest = max(map(len, self._hidden), default=0)
         self._sink = sink
         self._start = b""  # Of a line that is not judged yet.
-        self._passes: bool | None = None  # For the rest of one that is.
+        self._passes: bool | None = None  # The verdict on the current line, once it is judged.
 
     def take(self, chunk: bytes) -> None:
         *lines, rest = chunk.split(b"\n")

@@ -1,4 +1,4 @@
-"""Enforces a `Spec` with bubblewrap. No other file knows that program's arguments."""
+"""Enforces a command's `Limits` with bubblewrap. No other file knows that program's arguments."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ class Bubblewrap:
     program: str
     has_overlays: bool = False  # From 0.11 on.
     has_sizes: bool = False  # From 0.7 on.
-    own_proc: bool = True  # Some containers refuse one. The machine's then shows, and gives no way into a process.
+    own_proc: bool = True  # If a container refuses a new /proc, the machine's shows, with no way into a process.
 
     @classmethod
     async def at(cls, program: str) -> "Bubblewrap":
@@ -79,7 +79,7 @@ class Bubblewrap:
 
 
 def joining(wanted: Namespaces | None) -> list[str]:
-    """The start of a command line."""
+    """The start of a command line that joins these namespaces."""
     if not wanted:
         return []
     if not (nsenter := shutil.which("nsenter")):

@@ -1,4 +1,4 @@
-"""Enforces a `Spec` with Landlock and seccomp, which need no namespace, no privilege and no other program."""
+"""Enforces a command's `Limits` with Landlock and seccomp, which need no namespace, privilege or other program."""
 
 import asyncio
 import contextlib
@@ -84,7 +84,7 @@ class Landlock:
 async def _supervised(
     launcher: "asyncio.Task[int | None]", link: socket.socket, listener: Listener, timeout: float | None
 ) -> int | None:
-    """The launcher is asked to end the command. Killed, it would leave orphans behind."""
+    """Waits for the launcher, and then asks it to end the command. Killing it would leave orphans behind."""
     loop = asyncio.get_running_loop()
 
     def receive() -> None:
@@ -103,7 +103,7 @@ async def _supervised(
 
 
 def _threads() -> int:
-    """All that the machine has, which is at least as many as this user has."""
+    """The number of threads on the machine, which is at least as many as this user has."""
     return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
 
 

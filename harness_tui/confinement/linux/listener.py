@@ -40,7 +40,7 @@ class Listener:
         self._blind = ""
 
     def install(self) -> None:
-        """In the thread that starts the command, which must do nothing else."""
+        """Call this in the thread that starts the command. That thread must do nothing else."""
         try:
             self.adopt(libc.listen_to_this_thread(seccomp.watch()))
         except OSError as error:
@@ -54,7 +54,7 @@ class Listener:
     async def listening(
         self, has_started: Callable[[], bool], broker: SyscallBroker | None = None
     ) -> AsyncIterator[None]:
-        """Calls that come before `has_started` are those that build the walls."""
+        """Answers calls during the block. Calls before `has_started` set up confinement, and are not judged."""
         with process.pipe() as (stopped, stop):
             thread = threading.Thread(target=self._serve, args=(has_started, broker, stopped), daemon=True)
             thread.start()
@@ -65,7 +65,7 @@ class Listener:
                 self._installed.put(-1)
 
                 def finish() -> None:
-                    # It ends by itself when the last process has gone, and with it the last write to an open file.
+                    # The thread ends when the last process has gone, and with it the last write to an open file.
                     thread.join(_LAST_WRITES_SECONDS)
                     os.write(stop, b"x")
                     thread.join()
@@ -76,7 +76,7 @@ class Listener:
 
     @contextlib.contextmanager
     def receiving_meanwhile(self) -> Iterator[None]:
-        """Around slow work. A signal can fail a call that has not been received."""
+        """Goes on receiving calls during slow work, since a signal can fail a call that is not yet received."""
 
         def receive() -> None:
             waiting = self._poll(stopped)

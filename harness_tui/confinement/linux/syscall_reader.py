@@ -93,7 +93,7 @@ class SyscallReader:
         os.close(self._root)
 
     def read(self, pid: int, number: int, given: Sequence[int]) -> Syscall | None:
-        """None if the call will change nothing, as when it is bound to fail."""
+        """None if the call will change nothing, as when the call is bound to fail."""
         name, given = as_at(NAMES[number], given)
         match name:
             case "openat":

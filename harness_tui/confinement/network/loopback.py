@@ -13,7 +13,7 @@ from harness_tui import process
 from harness_tui.confinement.limits import ConfinementError, Namespaces
 
 START_SECONDS = 30
-# A socket stays in the network that it was made in, so this process, which lives there, makes them on request.
+# A socket stays in the network that it was made in, so this script runs there and makes sockets on request.
 _HOLDER = """
 import _socket, os
 link = _socket.socket(fileno=0)
@@ -32,7 +32,7 @@ while family := link.recv(1):
 
 
 class Listening(NamedTuple):
-    address: str  # One that reaches it.
+    address: str  # A loopback address that reaches the socket.
     port: int
     inode: int
 
@@ -54,7 +54,7 @@ def listeners(tables: str = "/proc/net") -> list[Listening]:
 
 
 def as_loopback(address: str) -> str:
-    """Empty if a connection to it would leave the machine."""
+    """The loopback address that a connection to `address` reaches. Empty if it would leave the machine."""
     if address in ("::", "::1"):
         return "::1"
     return "127.0.0.1" if address == "0.0.0.0" else address if address.startswith("127.") else ""

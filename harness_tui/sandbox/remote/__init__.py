@@ -1,1 +1,1 @@
-"""Back ends whose files and shell are somewhere else, and that need only a POSIX shell there."""
+"""Sandboxes whose files and shell are somewhere else, and that need only a POSIX shell there."""

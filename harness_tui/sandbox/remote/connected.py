@@ -1,4 +1,4 @@
-"""A back end that reaches its shell through a program such as ssh, podman or kubectl."""
+"""The base of the sandboxes that reach their shell through a program such as ssh, podman or kubectl."""
 
 import asyncio
 import shlex

@@ -1,4 +1,4 @@
-"""The `container:` back end, on the person's own podman or Docker."""
+"""The `container:` sandbox, on the person's own podman or Docker."""
 
 import shutil
 
@@ -15,7 +15,7 @@ class ContainerSandbox(UploadedSandbox):
     abilities = Abilities(cannot_confine="commands run in a container, on a copy")
 
     async def probe(self) -> Abilities:
-        """The engine is asked, since a resumed session's container was made with the settings of its day."""
+        """Asks the engine, since a resumed session's container may have been made with other settings."""
         argv = [self._engine, "inspect", "--format", "{{.HostConfig.NetworkMode}}", self.saved.name]
         self.abilities = self.abilities._replace(sealed=await output_of(argv) == (True, "none"))
         return self.abilities

@@ -1,4 +1,4 @@
-"""Reads the far side's grep. That sees only bytes, so files in other encodings are searched here."""
+"""Parses the output of a remote grep, and searches files in other encodings on this machine."""
 
 import os
 import re

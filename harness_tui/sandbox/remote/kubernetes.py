@@ -1,4 +1,4 @@
-"""The `k8s:` back end: a pod on the current kubectl context."""
+"""The `k8s:` sandbox: a pod on the current kubectl context."""
 
 import asyncio
 import json
@@ -46,7 +46,7 @@ class KubernetesSandbox(UploadedSandbox):
             },
             "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         }
-        # A user that is not root lets it start in a namespace that enforces the restricted standard.
+        # A user that is not root lets the pod start in a namespace that enforces the restricted standard.
         user = {
             "runAsNonRoot": True,
             "runAsUser": 1000,

@@ -1,4 +1,4 @@
-"""Makes a full back end of one from another package: a plain Sandbox, or a pydantic-ai workspace back end."""
+"""Makes a full sandbox of a plug-in's object: a plain Sandbox, or a pydantic-ai workspace."""
 
 import base64
 import inspect
@@ -15,7 +15,7 @@ _MAX_OUTPUT = 4 << 20
 
 
 class WorkspaceSandbox:
-    """A pydantic-ai workspace back end as a Sandbox. That protocol is structural, so nothing is imported for it."""
+    """A pydantic-ai workspace as a Sandbox. The workspace protocol is structural, so nothing is imported."""
 
     working_directory = "."
 
@@ -34,14 +34,14 @@ class WorkspaceSandbox:
         return result["stdout"]
 
     async def stop(self) -> None:
-        """That protocol leaves the end of an environment to its owner, and each provider names it differently."""
+        """The workspace protocol has no way to end an environment, and each provider names its own method."""
         closers = (getattr(self._workspace, name, None) for name in ("terminate", "destroy", "aclose", "close"))
         if (close := next(filter(callable, closers), None)) and inspect.isawaitable(closing := close()):
             await closing
 
 
 class PluginSandbox(ShellSandbox):
-    # A script travels as one argument, and those end at 128 KB.
+    # A script travels as one argument, which cannot be longer than 128 KB.
     chunk = 45_000
     batch = 300
     abilities = Abilities(cannot_confine="this sandbox cannot try a command first")

@@ -115,7 +115,7 @@ stat -L -c %s "$p"; tail -c +{offset + 1} "$p" 2>/dev/null | head -c {limit}"""
 
 
 def rules(folders: Iterable[str]) -> str:
-    """Two fields for each: its ignore files that git reads, and its .ignore."""
+    """Prints two fields for each folder: the ignore files that git reads, and its .ignore."""
     steps = [
         f'rules() {{ for f; do [ -f "$f" ] && head -c {MAX_RULES} "$f"; echo; done 2>/dev/null | tr -d "\\000"; }}'
     ]
@@ -135,7 +135,7 @@ done"""
 
 
 def list_tree(start: str, names: Iterable[str], pruned: Iterable[str], known_sum: str, watched: Sequence[str]) -> str:
-    """Prints a checksum of the watched files and one of the entries. Those follow unless both are the known ones."""
+    """Prints checksums of the watched files and of the entries, and then the entries unless both are known."""
     tests = [f"-name {quote(name)}" for name in sorted(names) or [""]]
     tests += ["-path " + quote(literal_pattern(f"./{path}")) for path in pruned]
     top, prune = quote(posixpath.join(".", start) if start else "."), f"\\( {' -o '.join(tests)} \\) -prune"
@@ -170,7 +170,7 @@ printf '\\0'; each grep -snHI {flags} "$1" -e "$2" | head -n {query.limit} | cut
 
 
 def run(job: str, command: str, env: Mapping[str, str], shell: str, setsid: str, timeout: float | None) -> str:
-    """The far side keeps the time limit too, in case the connection drops."""
+    """The far side enforces the time limit too, in case the connection drops."""
     alarm = f"( (sleep {int(timeout) + 5}; kill -9 0) >/dev/null 2>&1 & ); " if timeout and setsid else ""
     inner = f'echo $$ > "$1"; _command=$(cat "$1.sh"); rm -f "$1.sh"; shift; {alarm}eval "unset _command; $_command"'
     return f"""j={quote(job)}; (umask 077; set -C; printf %s {quote(command)} > "$j.sh" && : > "$j") || exit 126

@@ -1,4 +1,4 @@
-"""Builds every operation of a back end on one ability: running a script on the far side."""
+"""Builds every operation of a remote sandbox on one ability: running a script on the far side."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,7 @@ from harness_tui.sandbox.base import Advance, BaseSandbox, ResultUnknownError
 from harness_tui.sandbox.remote import grep, scripts, writes
 from harness_tui.text import parents
 
-# Slow work has a lane of its own, so that opening a file never waits behind a scan.
+# Slow work has a lane of its own, so that opening a file never waits behind a listing.
 Lane = Literal["quick", "bulk", "command"]
 _GONE = 99
 _OPERATIONS = 300  # In one script, so that progress shows.
@@ -46,7 +46,7 @@ class ShellSandbox(BaseSandbox):
         self._sum = ""
         self._pruned: list[str] = []
         self._repositories: dict[str, GitRules | None] = {}
-        self._git_sum = ""  # Of the files that those depended on.
+        self._git_sum = ""  # Checksum of the files that git's rules came from.
         self._listing_lock = asyncio.Lock()
 
     @abstractmethod

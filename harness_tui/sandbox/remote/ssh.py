@@ -1,4 +1,4 @@
-"""The `ssh://` back end: a folder on another machine, through the person's own ssh."""
+"""The `ssh://` sandbox: a folder on another machine, through the person's own ssh."""
 
 import os
 import shlex
@@ -45,7 +45,7 @@ class SshSandbox(ConnectedSandbox):
         return [require("ssh", "an ssh:// sandbox"), *given, *self._port, *options, "--", self._host]
 
     def log_in(self) -> None:
-        """On the person's terminal, where ssh can ask about a host key, a password or a passphrase."""
+        """Connects on the person's terminal, where ssh can ask about a host key, a password or a passphrase."""
         quiet = subprocess.DEVNULL
         if os.isatty(0) and subprocess.call([*self._ssh("-T"), "exit"], stdin=quiet, stdout=quiet):
             raise SandboxError(self.unreachable("see ssh's message above"))

@@ -42,7 +42,7 @@ def may_leave(root: str, path: str, node: Node | None) -> bool:
 
 
 def pack(origin: Origin, stats: dict[str, Stat], out: IO[bytes]) -> None:
-    """Also makes the origin's record say exactly what was packed."""
+    """Writes the archive to `out`, and makes the origin's record say exactly what was packed."""
     sandbox, root = origin.sandbox, origin.sandbox.working_directory
     chosen = {
         path: stat

@@ -1,4 +1,4 @@
-"""What a container and a pod share: an uploaded copy, a lifetime, and snapshots to rebuild it from."""
+"""What a container and a pod share: an uploaded copy, a lifetime, and saved work to rebuild the copy from."""
 
 import asyncio
 import contextlib
@@ -30,9 +30,9 @@ from harness_tui.store import versioned
 class UploadState(msgspec.Struct):
     format: int = 1
     name: str = ""
-    place: str = ""  # The engine or the cluster context that it was made on.
+    place: str = ""  # The engine or the cluster context that the sandbox was made on.
     expires_at: float = 0.0
-    ready: bool = False  # It holds the whole copy, with the snapshot's work in it.
+    ready: bool = False  # The upload is complete, and the saved work has been restored.
     work: dict[str, tuple[Kind, int, bytes] | None] = {}
 
 
@@ -54,11 +54,11 @@ class UploadedSandbox(ConnectedSandbox, Copy):
 
     @abstractmethod
     async def create(self, seconds: int) -> None:
-        """Start it under `saved.name`, so that it ends by itself after that time."""
+        """Starts the container or pod under `saved.name`, so that it ends by itself after `seconds`."""
 
     @abstractmethod
     async def is_alive(self) -> bool:
-        """Raises if that cannot be told, so that a sandbox that is only out of reach is never replaced."""
+        """Raises if the answer is unknown, so that a sandbox that is only out of reach is never replaced."""
 
     @abstractmethod
     async def destroy(self) -> None: ...

@@ -17,7 +17,7 @@ dated() { touch -c -d "@$1" "$2" 2>/dev/null || touch -c -d "@${1%.*}" "$2" 2>/d
 
 
 def lines(operation: operations.Operation, most: int) -> Iterator[str]:
-    """Each ends the script if it fails. None carries more than `most` bytes of a file."""
+    """Each line ends the script if it fails, and carries at most `most` bytes of a file."""
     for command in _commands(operation, most):
         yield f"{{ {command}; }} || exit 1"
 

@@ -17,7 +17,7 @@ _SIDE_FILES = ("-wal", "-shm", "-journal")  # A database and these are one unit.
 
 
 class Checked(NamedTuple):
-    ready: list[Change]  # With any folders that they need.
+    ready: list[Change]  # Includes any new folders that the changes need.
     left: list[Change]  # Each with its conflict.
     stats: dict[str, Stat]  # Of what the changes replace, and of the folders above.
 
@@ -73,7 +73,7 @@ def _removes_folder(change: Change) -> bool:
 
 
 class _Dependencies:
-    """Leaves out each change that cannot be made without one that has a conflict."""
+    """Spreads a conflict to each change that depends on the conflicting change."""
 
     def __init__(self, changes: list[Change], stats: dict[str, Stat], names: dict[str, list[str]]) -> None:
         self._changes = {change.path: change for change in sorted(changes, key=lambda change: change.path)}
@@ -125,5 +125,5 @@ class _Dependencies:
 
 
 def real_conflicts(left: Sequence[Change]) -> list[Change]:
-    """A folder that the person has put files in just stays."""
+    """Leaves out the folders that cannot be removed because the person has put files in them."""
     return [change for change in left if not (change.is_folder and change.conflict == NOT_EMPTY)]

@@ -1,4 +1,4 @@
-"""Lays out the steps that make a set of changes. The layout is recorded first, so that they can be taken back."""
+"""Plans the steps of a transaction. The plan is recorded first, so that the steps can be rolled back."""
 
 import posixpath
 import re
@@ -17,20 +17,20 @@ OPEN = 0o700  # What a folder needs while things come and go in it.
 
 
 class FileStep(Struct, frozen=True, array_like=True):
-    """Whether it has been made shows from whether its draft, or its parked file, exists."""
+    """One step. Whether it has been made shows from whether its draft, or its parked file, exists."""
 
     action: Literal["park", "rmdir", "mkdir", "add", "replace", "move", "adjust"]
     path: str
     before: Version | None = None
     after: Version | None = None
-    draft: str = ""  # What takes the path.
-    parked: str = ""  # Where the old one goes.
+    draft: str = ""  # The temporary name of the new file.
+    parked: str = ""  # The temporary name that the old file gets.
     times: tuple[int, int] = (0, 0)  # For "adjust": before and after.
 
 
 class TransactionPlan(Struct):
     id: str
-    work: list[str] = []  # Folders of its own, for drafts and parked files.
+    work: list[str] = []  # Temporary folders, for drafts and parked files.
     clears: list[FileStep] = []  # These take away what moves, and what is in the way.
     places: list[FileStep] = []  # These write, in the order of the files' times, and delete last.
     locked_before: dict[str, int] = {}  # The modes of folders that are not OPEN.
@@ -38,7 +38,7 @@ class TransactionPlan(Struct):
 
 
 def lay_out(name: str, checked: Checked, unlocks: bool) -> TransactionPlan:
-    """Without `unlocks`, a read-only folder makes it fail."""
+    """Plans the changes. Without `unlocks`, a read-only folder makes the transaction fail."""
     files = sorted(checked.ready, key=lambda change: change.after.modified if change.after else 0)
     return _Planner(name, checked).plan(unlocks, [change.path for change in files])
 
@@ -71,7 +71,7 @@ class _Planner:
         return cleared
 
     def _find_homes(self) -> dict[str, str]:
-        """For each folder, the nearest one that stays. That is on the same mount, and passes on the same group."""
+        """For each folder, the nearest folder that stays, which is on the same mount and passes on the same group."""
         going = self._cleared | {change.path for change in self._changes if not change.after}
         homes: dict[str, str] = {}
         for folder in with_folders(folder_of(change.path) for change in self._changes):
@@ -102,7 +102,7 @@ class _Planner:
         if not old or not new:
             return FileStep("add", path, None, new, self._spare(path))
         stat = self._stats[path]
-        # A file with other names gets a new one, so that they keep their mode and time.
+        # A file with other names is replaced, so that those names keep their mode and time.
         if old.kind == new.kind == "file" and old.digest == new.digest and (stat.links == 1 or not after.has_bytes):
             return FileStep("adjust", path, old, new, times=(stat.modified, after.modified))
         return FileStep("replace", path, old, new, self._spare(path), self._spare(path))

@@ -1,4 +1,4 @@
-"""Makes a set of changes whole or not at all, on any back end. Nothing is destroyed until `finish`."""
+"""Applies a set of changes whole or not at all, in any sandbox. Nothing is destroyed until `finish`."""
 
 import asyncio
 import os
@@ -31,7 +31,7 @@ class Transaction:
         record: Callable[[Phase], None],
         phase: Phase = "staging",
     ) -> None:
-        """`record` must keep each phase durably: with the intent, that is all that a later process needs."""
+        """`record` must save each phase durably. A later process needs only the phase and the plan."""
         self.phase = phase
         self._sandbox = sandbox
         self._plan = plan
@@ -46,7 +46,7 @@ class Transaction:
         await self._sandbox.perform(operations, self._meter.advance)
 
     async def write(self, checked: conflicts.Checked) -> None:
-        """Follow it with `finish`, or with `roll_back`, which is a must if this raises."""
+        """Makes the changes. Then call `finish` or `roll_back`; if this raises, call `roll_back`."""
         plan = self._plan
         staging = await asyncio.to_thread(list, _staging(plan, checked))
         clearing = [*_forward(plan.clears), _sync(plan.clears)] if plan.clears else []
@@ -61,7 +61,7 @@ class Transaction:
         await self._verify(checked.stats)
 
     async def _verify(self, checked: dict[str, Stat]) -> None:
-        """A file that was saved between the check and its replacement has not been kept."""
+        """Fails if a file was saved between the check and its replacement, since that version has no backup."""
         parked = {step.parked: step.path for step in [*self._plan.clears, *self._plan.places] if step.parked}
         for name, now in (await self._sandbox.stats(list(parked))).items():
             then = checked[parked[name]]
@@ -77,10 +77,10 @@ class Transaction:
         await self._clear_up(self._plan.locked_after)
 
     async def roll_back(self) -> list[str]:
-        """Can be cut short and run again. Returns the paths that have changed since, which it leaves alone."""
+        """Safe to interrupt and run again. Leaves alone the paths that have changed since, and returns them."""
         left = []
         await self._perform([])
-        await self._enter(self.phase)  # The record may be a phase ahead, if keeping that failed half way.
+        await self._enter(self.phase)  # The record may be a phase ahead, if saving it failed half way.
         if self.phase == "placing":
             left += await self._take_back(self._plan.places)
             await self._enter("clearing")
@@ -164,7 +164,7 @@ def _sync(steps: Sequence[FileStep]) -> Sync:
 
 
 class _Rollback:
-    """Works out the operations that take steps back, from how far those came."""
+    """Works out the operations that undo steps, from how far each step got."""
 
     def __init__(self, name: str, stats: dict[str, Stat], nodes: dict[str, Node]) -> None:
         self.left: list[str] = []
@@ -197,7 +197,7 @@ class _Rollback:
     def _unpark(self, step: FileStep) -> Operation:
         if step.path not in self._stats and folder_of(step.path) in self._folders:
             return Move(step.parked, step.path)
-        # It may be one that was only to be moved, and so has no other copy.
+        # The file may have been parked only for a move, and so have no backup.
         name = f"{posixpath.basename(step.path)[:100]}.{self._name}-{posixpath.basename(step.parked)}"
         rescued = posixpath.normpath(f"{step.parked}/../../{name}")
         self.left.append(f"{step.path} (the old one is now {rescued})")
@@ -220,7 +220,7 @@ def refuse(left: Sequence[Change]) -> ConflictError:
 
 
 async def apply(sandbox: BaseSandbox, planned: Sequence[Change]) -> None:
-    """Keeps and records nothing, so it is only for a copy that can be made again."""
+    """Applies changes with no backup and no crash record, so it is only for a copy that can be made again."""
     checked = await conflicts.check(sandbox, planned)
     if checked.left:
         raise refuse(checked.left)

@@ -1,1 +1,1 @@
-"""The `worktree` back end: a git work tree on a branch of its own, with the original's dependencies in it."""
+"""The `worktree` sandbox: a git work tree on a branch of its own, with the original's dependencies in it."""

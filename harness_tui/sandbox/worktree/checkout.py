@@ -1,4 +1,4 @@
-"""Makes and removes a task's work tree and its branch. All of it blocks."""
+"""Makes and removes a task's work tree and its branch, with blocking calls."""
 
 import contextlib
 import os
@@ -41,7 +41,7 @@ def branch_name(root: str, title: str, session: str) -> str:
 
 
 def add(mounts: TaskMounts, branch: str, commit: str) -> None:
-    """It is locked, since git would prune it from where its path cannot be seen."""
+    """Adds a locked work tree, since git would prune an unlocked one from where its path cannot be seen."""
     os.makedirs(os.path.dirname(mounts.alias), exist_ok=True)
     os.symlink(mounts.common, mounts.alias)
     with locks.held(mounts.common, wait=True):  # Git fails if it meets another work tree that is half made.
@@ -52,7 +52,7 @@ def add(mounts: TaskMounts, branch: str, commit: str) -> None:
 
 
 def remove(mounts: TaskMounts, branch: str) -> None:
-    """Without a branch's name, that stays."""
+    """Removes the work tree, and `branch` too unless that is empty."""
     if not os.path.isdir(mounts.common):
         return
     with contextlib.suppress(FileNotFoundError), locks.held(mounts.common, wait=True):
@@ -62,12 +62,12 @@ def remove(mounts: TaskMounts, branch: str) -> None:
         with contextlib.suppress(OSError):
             os.rmdir(f"{mounts.common}/worktrees")
         if branch:
-            with contextlib.suppress(GitError):  # It has been renamed, or the person has it checked out.
+            with contextlib.suppress(GitError):  # The branch has been renamed, or the person has it checked out.
                 LocalGit(mounts.root).run("branch", "-q", "-D", branch)
 
 
 def committed(folder: str, commit: str, paths: Collection[str]) -> dict[str, Node]:
-    """Those of these paths that the commit has, with the folders above them, as a checkout would write them."""
+    """The commit's files at these paths, and the folders above them, as a checkout would write them."""
     with tempfile.TemporaryDirectory() as scratch:
         git = LocalGit(folder, env={"GIT_INDEX_FILE": f"{scratch}/index"})
         git.run("read-tree", commit)

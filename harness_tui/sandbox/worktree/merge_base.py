@@ -1,4 +1,4 @@
-"""What a work tree started from. Git has most of that, so only the rest is recorded."""
+"""Records what a work tree started from, as far as its commit does not say."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -53,13 +53,13 @@ class WorktreeOrigin(Origin):
             self.saved.absent.add(path)
 
     def remember_copied(self, workspace: str, copied: Mapping[str, bool]) -> None:
-        """It takes absolute paths, each with whether it is ignored. Those are known by their size and time."""
+        """`copied` maps absolute paths to whether they are ignored. An ignored file is known by size and time."""
         for full, is_ignored in copied.items():
             if (path := inside(workspace, full)) and path != ".":
                 self.remember_whole(path, disk.node(full, -1 if is_ignored else MAX_FILE))
 
     async def pending(self, copy: BaseSandbox, also: Iterable[str] = ()) -> list[Change]:
-        """What a build or an install wrote stays behind."""
+        """Leaves out what a build or an install wrote."""
 
         def is_work(path: str) -> bool:
             ignored = (above for above in (*parents(path), path) if copy.ignored(above, True))
@@ -70,7 +70,7 @@ class WorktreeOrigin(Origin):
         return await super().pending(copy, await asyncio.to_thread(list, filter(is_work, list(also))))
 
     async def candidates(self, side: BaseSandbox, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
-        await side.listing()  # It learns the ignore rules.
+        await side.listing()  # Loads the ignore rules.
         paths = await asyncio.to_thread(self._differing, side, extra)
         return await side.exact_stats(paths), paths
 
@@ -85,7 +85,7 @@ class WorktreeOrigin(Origin):
 
 
 def around(tree: str, workspace: str, commit: str) -> dict[str, str]:
-    """The digest of each file outside the workspace that is not as the commit has it."""
+    """The digest of each file outside the workspace that differs from the commit."""
     if tree == workspace:
         return {}
     paths = (path for path in work_tree.differing(tree, commit) if not inside(workspace, f"{tree}/{path}"))

@@ -1,4 +1,4 @@
-"""Gives a fresh work tree what the original has beyond its last commit. All of it blocks."""
+"""Copies the original's uncommitted and ignored files into a fresh work tree, with blocking calls."""
 
 import contextlib
 import glob
@@ -81,7 +81,7 @@ def _clone(source: str, target: str) -> bool:
 
 
 def copy_if_cheap(mounts: TaskMounts, path: str, is_moved: bool) -> bool:
-    """For a large one, where there is no overlay. `is_moved` if commands will see the tree at its own path."""
+    """Copies a large path where there is no overlay. `is_moved` if commands will see the tree at its own path."""
     source, target = f"{mounts.root}/{path}", f"{mounts.tree}/{path}"
     if is_moved and os.path.exists(f"{source}/conda-meta"):
         return False  # Its programs have its path built in.
@@ -113,7 +113,7 @@ def _can_clone(source: str, mounts: TaskMounts) -> bool:
 
 
 def _point_at_tree(mounts: TaskMounts, environment: str) -> None:
-    """Otherwise its programs would start the original's Python, and that would import the original's code."""
+    """Rewrites a copied environment's paths, or it would start the original's Python and import its code."""
     pattern = re.compile(re.escape(os.fsencode(mounts.root)) + rb"(?![\w.-])")
     for names in _NAMING_THEIR_PLACE:
         for path in map(Path, glob.glob(f"{glob.escape(environment)}/{names}")):

@@ -1,4 +1,4 @@
-"""Starts, shows and ends a task's work tree."""
+"""Creates a task's work tree, mounts its shared folders, and removes it."""
 
 import asyncio
 import contextlib
@@ -45,7 +45,7 @@ class WorktreeSandbox(LocalCopy):
 
     def __init__(self, folder: str, options: SandboxOptions) -> None:
         original, self._home = LocalSandbox(folder, options), Path(os.path.realpath(options.home))
-        self._folder = folder  # As it was given, since that names its state.
+        self._folder = folder  # Unresolved, since this path names the workspace's state folder.
         if not (saved := versioned.load(self._home / "worktree.json", WorktreeState)):
             if not (found := discovery.find_repository(real := original.working_directory)) or not found.own:
                 raise SandboxError(f"{real} is no longer in a git repository. Use --sandbox memory.")
@@ -72,7 +72,7 @@ class WorktreeSandbox(LocalCopy):
             await self._do_without_overlay(is_new)
 
     async def update_shared_folders(self, has_jobs: bool, release: Callable[[], Awaitable[None]]) -> str:
-        """A mount goes on showing folders that have been replaced, so it is made again."""
+        """Mounts the shared folders again after a change, since a mount goes on showing replaced folders."""
         if not (self._mounts.loopback and self._saved.large):
             return ""
         news = await asyncio.to_thread(self._shared_changes.look) - self._outdated
@@ -85,7 +85,7 @@ class WorktreeSandbox(LocalCopy):
 
     def _create(self) -> None:
         saved, mounts = self._saved, self._mounts
-        if saved.branch:  # An earlier process did not get to the end of this.
+        if saved.branch:  # An earlier process did not finish creating the tree.
             self._remove()
         self._home.mkdir(0o700, exist_ok=True)
         saved.commit = LocalGit(saved.root).line("rev-parse", "HEAD")
@@ -97,7 +97,7 @@ class WorktreeSandbox(LocalCopy):
             skipped_by_git = pool.submit(work_tree.skipped_by_git, saved.root)
             checkout.add(mounts, saved.branch, saved.commit)
         paths, ignored = listing.result()
-        if work_tree.has_own_filter(saved.root):  # The checkout ran without it, so those files are copied instead.
+        if work_tree.has_own_filter(saved.root):  # The checkout skipped the filter, so its files are copied instead.
             paths += work_tree.filtered(saved.root, work_tree.tracked(saved.root))
         (brought := populate.Populator(mounts, ignored)).bring([*paths, *skipped_by_git.result()])
         work_tree.skip_in_git(mounts.tree, skipped_by_git.result())
@@ -133,7 +133,7 @@ class WorktreeSandbox(LocalCopy):
             if await in_thread(populate.copy_if_cheap, mounts, name, is_moved):
                 self._saved.large.remove(name)
         if not is_moved:
-            # A build could not write to its output, so it starts without.
+            # A build could not write to its output, so output folders are left out.
             sources = {name: f"{mounts.root}/{name}" for name in self._large}
             wanted = [name for name, source in sources.items() if is_installed(source) or not is_regenerated(source)]
             await mounts.set_up(self._confinement.bubblewrap, [], wanted)
@@ -196,7 +196,7 @@ class WorktreeSandbox(LocalCopy):
         return self._unmerged.in_repositories()
 
     def stray_files(self) -> list[StrayFiles]:
-        """Shared folders are read from their layer, which has the data even after the task has moved them."""
+        """Shared folders are read from the overlay's upper layer, which has the data even after a move."""
         unmerged, mounts, root = self._unmerged, self._mounts, self._saved.root
         upper = mounts.upper(os.path.relpath(self._original, root))
         places = [

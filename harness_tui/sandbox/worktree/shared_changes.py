@@ -1,4 +1,4 @@
-"""Notices when the person builds or installs in a folder that a work tree shares. All of it blocks."""
+"""Notices when the person builds or installs in a folder that a work tree shares."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ class SharedChanges:
         self._seen: dict[str, int] = {}
 
     def look(self) -> set[str]:
-        """Those that have changed since the last look. The tree's own sources then count as newer than them."""
+        """The shared folders that changed since the last look. Also makes the task's sources look newer. Blocks."""
         times = {name: _last_change(f"{self._saved.root}/{name}") for name in self._saved.large}
         changed = {name for name, time in times.items() if time != self._seen.get(name)}
         changed -= {name for name, time in times.items() if 0 < time < self._saved.began}
@@ -28,7 +28,7 @@ class SharedChanges:
         return changed
 
     def _renew_sources(self, built: int) -> None:
-        """A tool that goes by times would take what was built from the person's version for the task's."""
+        """Touches the task's sources, or a tool that goes by times would take the person's build for current."""
         root, tree = self._saved.root, self._mounts.tree
         own = set(work_tree.differing(tree, self._saved.commit))
         for path in own.union(work_tree.tracked(tree)):
@@ -46,7 +46,7 @@ def _modified(path: str) -> int:
 
 
 def _last_change(top: str) -> int:
-    """Among its topmost entries, where a build or an install leaves a trace. 0 if it is gone."""
+    """The latest change among a folder's top entries, where a build leaves a trace. 0 if the folder is gone."""
     latest, waiting, room = 0, deque([top]), _MOST_STATS
     with contextlib.suppress(OSError):
         latest = os.lstat(top).st_ctime_ns

@@ -1,4 +1,4 @@
-"""What a work tree holds beside the changes that can land, and what becomes of its branch. All of it blocks."""
+"""Finds the work in a work tree that cannot land, and decides what becomes of its branch, with blocking calls."""
 
 import contextlib
 import os
@@ -24,7 +24,7 @@ class UnmergedWork:
         return [path for path in disk.walk(upper) if os.path.isfile(f"{upper}/{path}") and not is_cache(path)]
 
     def in_shared_folders(self) -> list[str]:
-        """The data that it wrote there, by the names that those folders have in the original."""
+        """The data files that the task wrote in shared folders, by their paths in the original workspace."""
         found: list[str] = []
         for name in self._saved.large:
             source = f"{self._saved.root}/{name}"
@@ -33,12 +33,12 @@ class UnmergedWork:
         return sorted(found)
 
     def in_shared_folders_outside(self) -> list[str]:
-        """The same for the rest of the repository, from its root."""
+        """The data files that the task wrote in shared folders outside the workspace, from the root."""
         names = filter(self._is_data_outside, self._saved.large)
         return sorted(f"{name}/{path}" for name in names for path in self._written(name))
 
     def ignored_outside(self) -> list[str]:
-        """From the root, what it wrote in the rest of the repository that its branch cannot hold."""
+        """The files that the task wrote outside the workspace and that its branch cannot hold, from the root."""
         if (tree := self._mounts.tree) == self._workspace:
             return []
         tops = {*work_tree.beyond_the_commit(tree)[1], *map(os.path.dirname, work_tree.nested_repositories(tree))}
@@ -50,26 +50,26 @@ class UnmergedWork:
         return not (inside(self._workspace, own) or is_regenerated(original) or is_regenerated(own))
 
     def _is_newly_written(self, path: str) -> bool:
-        """What was copied in has its old time, and the empty file at a large one's place is only for mounting it."""
+        """A copied file has its old time, and an empty file in place of a large one is only a mount point."""
         found = disk.look(f"{self._mounts.tree}/{path}")
         if not found or found.kind != "file" or (path in self._saved.large and not found.size):
             return False
         return found.modified >= self._saved.began
 
     def in_repositories(self) -> list[str]:
-        """The files of those that it made."""
+        """The files of the nested repositories that the task made."""
         repositories = work_tree.nested_repositories(self._workspace)
         return [path for top in repositories for path in disk.walk(self._workspace, top)]
 
     def commits(self) -> int:
-        """On its own branch."""
+        """The number of commits that only the task's branch has."""
         with contextlib.suppress(GitError):
             span = f"{self._saved.commit}..refs/heads/{self._saved.branch}"
             return int(LocalGit(self._saved.root).line("rev-list", "--count", span, "--not", "HEAD", "--"))
         return 0
 
     def outside(self) -> list[str]:
-        """Its changes to the rest of the repository."""
+        """The task's changes to the rest of the repository."""
         now = merge_base.around(self._mounts.tree, self._workspace, self._saved.commit)
         changed = {path for path, _ in now.items() ^ self._saved.around.items()}
         return sorted(path for path in changed if not work_tree.is_repository(self._mounts.tree, path))

@@ -1,4 +1,4 @@
-"""Two back ends for harness-tui: one written from the five members, and one from pydantic-ai."""
+"""Two sandboxes for harness-tui: one written from the five members, and one from pydantic-ai."""
 
 import asyncio
 import subprocess
@@ -32,7 +32,7 @@ class ExampleSandbox:
 
 
 def hosted(folder, argument):
-    """Any pydantic-ai workspace back end that runs commands can be returned in place of this one."""
+    """Any pydantic-ai workspace that runs commands can be returned in place of this one."""
     from pydantic_ai.workspaces import LocalWorkspaceBackend
 
     return LocalWorkspaceBackend(argument or folder)
