@@ -6,6 +6,7 @@ import glob
 import itertools
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from harness_tui import process
 from harness_tui.background import in_thread
@@ -24,6 +25,7 @@ from harness_tui.process import Sink
 from harness_tui.protocol.data import FolderEntry, Match
 from harness_tui.sandbox.base import Abilities, Advance, BaseSandbox
 
+T = TypeVar("T")
 _OPEN_AT_ONCE = 100
 _QUICK = 1 << 17  # Reading less than this takes less time than handing it to a thread.
 
@@ -100,25 +102,19 @@ class LocalSandbox(BaseSandbox):
             yield await asyncio.to_thread(batch)
 
     async def stats(self, paths: Sequence[str]) -> dict[str, Stat]:
-        def look() -> dict[str, Stat]:
-            found = {}
-            for path in paths:
-                with contextlib.suppress(OSError):
-                    if stat := disk.look(self.absolute(path)):
-                        found[path] = stat
-            return found
-
-        return await asyncio.to_thread(look)
+        return await asyncio.to_thread(self._each, disk.look, paths)
 
     async def names(self, folders: Sequence[str]) -> dict[str, list[str]]:
-        def look() -> dict[str, list[str]]:
-            found = {}
-            for folder in folders:
-                with contextlib.suppress(OSError):
-                    found[folder] = os.listdir(self.absolute(folder))
-            return found
+        return await asyncio.to_thread(self._each, os.listdir, folders)
 
-        return await asyncio.to_thread(look)
+    def _each(self, look: Callable[[str], T | None], paths: Sequence[str]) -> dict[str, T]:
+        """Leaves out the paths that are missing or cannot be read."""
+        found = {}
+        for path in paths:
+            with contextlib.suppress(OSError):
+                if (result := look(self.absolute(path))) is not None:
+                    found[path] = result
+        return found
 
     async def open_for_writing(self) -> set[str]:
         return await asyncio.to_thread(disk.open_for_writing)

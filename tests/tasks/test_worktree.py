@@ -175,9 +175,7 @@ def test_what_no_branch_can_hold_outside_the_workspace_is_backed_up_at_the_root(
 
 
 @on_each
-def test_what_a_task_only_inherited_outside_the_workspace_is_not_taken_for_its_work(
-    world, project, machine, monkeypatch, program
-):
+def test_files_inherited_outside_the_workspace_are_not_the_tasks_work(world, project, machine, monkeypatch, program):
     monkeypatch.setattr(populate, "MAX_BYTES", 100)
     world.write("large.local", "x" * 101)
     root, world.folder = world.folder, world.folder / "src"
@@ -274,9 +272,7 @@ def test_what_cannot_land_is_named_and_backed_up(world, project, program):
 
 @pytest.mark.parametrize("then", ["true", "ln -s lib src", "touch src"])
 @pytest.mark.parametrize("reopened", [False, True])
-def test_data_in_a_shared_folder_is_backed_up_after_the_folder_above_it_is_moved(
-    world, project, then, reopened, program
-):
+def test_shared_data_is_backed_up_after_the_folder_above_it_is_moved(world, project, then, reopened, program):
     for name in "xyz":
         world.write(f"src/data/{name}", "rows\n")
     session = task(world, "all")

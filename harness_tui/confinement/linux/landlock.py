@@ -142,7 +142,7 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
         return
     try:
         kind = stat.S_IFMT(os.fstat(fd).st_mode)
-        if kind != stat.S_IFLNK:  # Its target is judged where that lies.
+        if kind != stat.S_IFLNK:  # A link's target is judged at its own path.
             libc.add_rule(ruleset, fd, rights if kind == stat.S_IFDIR else rights & _FOR_FILES)
     finally:
         os.close(fd)

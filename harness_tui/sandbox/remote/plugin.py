@@ -3,7 +3,6 @@
 import base64
 import inspect
 import os
-import shlex
 from typing import Any
 
 from harness_tui.errors import SandboxError, explain
@@ -15,7 +14,7 @@ _MAX_OUTPUT = 4 << 20
 
 
 class WorkspaceSandbox:
-    """A pydantic-ai workspace as a Sandbox. The workspace protocol is structural, so nothing is imported."""
+    """Runs commands in a pydantic-ai workspace. That protocol is structural, so nothing is imported for it."""
 
     working_directory = "."
 
@@ -26,12 +25,6 @@ class WorkspaceSandbox:
     async def exec(self, command: str) -> ExecResult:
         result = await self._workspace.run(f"exec 2>&1\n{command}", shell=True)
         return {"stdout": result.stdout + result.stderr, "exit_code": result.exit_code}
-
-    async def read_file(self, path: str) -> str:
-        result = await self.exec(f"cat -- {shlex.quote(path)}")
-        if result["exit_code"]:
-            raise SandboxError(result["stdout"].strip())
-        return result["stdout"]
 
     async def stop(self) -> None:
         """The workspace protocol has no way to end an environment, and each provider names its own method."""
@@ -54,7 +47,7 @@ class PluginSandbox(ShellSandbox):
                     f"The sandbox {name} is neither a Sandbox nor a pydantic-ai workspace that runs commands."
                 )
             made = WorkspaceSandbox(name, made)
-        self._inner: Sandbox = made
+        self._inner: Sandbox | WorkspaceSandbox = made
         self.type, self.working_directory = made.type, made.working_directory
 
     async def execute(self, script: str, sink: Sink, lane: Lane) -> int:
