@@ -21,9 +21,8 @@ async def measure(turn: Turn) -> ContextUse:
     model, chat = await turn.model.get(), turn.journal.conversation.chat
     prompt = await system_prompt.PromptUpdater(turn).current()
     files = {title: _tokens(prompt.facts.get(topic, "")) for topic, title in system_prompt.FROM_FILES.items()}
-    files["MCP tools"] = sum(
-        _tokens(text) for topic, text in prompt.facts.items() if topic.startswith(system_prompt.MCP)
-    )
+    about_servers = (text for topic, text in prompt.facts.items() if topic.startswith(system_prompt.MCP))
+    files["MCP tools"] = sum(map(_tokens, about_servers))
     parts = Counter({"System prompt": _tokens(prompt.instructions) - sum(files.values()), **files})
     for title, tools in (("Tools", pipeline.offered("model", model.name)), ("MCP tools", prompt.tools)):
         parts[title] += sum(_tokens(context.tool_text(tool)) for tool in tools)

@@ -30,9 +30,8 @@ class Loop(ABC):
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         self.steps = 0
-        self._ids = {
-            part.call_id for e in turn.journal.history if isinstance(e, events.AssistantMessage) for part in e.calls
-        }
+        replies = (event for event in turn.journal.history if isinstance(event, events.AssistantMessage))
+        self._ids = {part.call_id for reply in replies for part in reply.calls}
 
     async def run(self) -> events.AssistantMessage:
         while True:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.agent import known_state, reminder, user_commands
+from harness_tui.agent import reminder, user_commands
 from harness_tui.agent.loop import Loop
 from harness_tui.agent.system_prompt import PromptUpdater
 from harness_tui.errors import HarnessError
@@ -17,27 +17,30 @@ from harness_tui.model.compaction import FULL, Compactor
 from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Part
+from harness_tui.text import one_line, some
 from harness_tui.tools import pipeline
 from harness_tui.tools.base import MAX_TIMEOUT, Turn
-from harness_tui.tools.parse_call import tool_named
+from harness_tui.tools.registry import tool_named
 
 MAX_REPEATS = 4
 MAX_CONTINUATIONS = 3
 _LONG = 8000  # In tokens. A shorter conversation fits any hosted model.
 _GO_ON = "Go on from the very character at which it stopped. Repeat nothing, and add no introduction."
+_MAX_FILES = 100
+_VERBS = {"A": "added", "M": "modified", "D": "deleted"}
 _INTERRUPTED = "The person interrupted your reply. Go on with it only if they ask you to."
 
 
 async def answer(turn: Turn, said: events.UserMessage, sent: requests.Send, deliver_queued: Callable[[], None]) -> None:
     journal, start = turn.journal, len(turn.journal.history)
     journal.live.doing("connecting")
-    briefing = PromptUpdater(turn)
-    opening = await _opening(turn, briefing)
+    updater = PromptUpdater(turn)
+    opening = await _opening(turn, updater)
     if len(context.full_text(said)) > context.message_room((await turn.model.get()).window):
         journal.note(
             "That message is over half the context window, so the model gets its start and its end.", "warning"
         )
-    agent = _MainAgent(turn, briefing, opening, deliver_queued)
+    agent = _MainAgent(turn, updater, opening, deliver_queued)
     reply = await agent.run()
     if not reply.text.strip():
         journal.note("The model ended its turn without an answer.", "warning")
@@ -71,14 +74,26 @@ def _can_check(turn: Turn, attended: bool) -> bool:
     return attended or mode == "all" or (mode == "auto" and (abilities.confines or abilities.sealed))
 
 
-async def _opening(turn: Turn, briefing: PromptUpdater) -> ModelRequest:
+async def _opening(turn: Turn, updater: PromptUpdater) -> ModelRequest:
     """What every request starts with."""
-    briefed, model = await briefing.open(), await turn.model.get()
-    return ModelRequest(briefed.instructions, (), [*pipeline.offered("model", model.name), *briefed.tools])
+    prompt, model = await updater.open(), await turn.model.get()
+    return ModelRequest(prompt.instructions, (), [*pipeline.offered("model", model.name), *prompt.tools])
+
+
+def _known_state(turn: Turn) -> str:
+    """What the model is told again after a summary, which may have left it out."""
+    todos = [f"- [{todo.status}] {todo.text}" for todo in turn.journal.conversation.todos]
+    changed = [f"{one_line(path)} ({_VERBS[mark]})" for path, mark in sorted(turn.journal.ledger.marks.items())]
+    sections = {
+        "Your to-do list": "\n".join(todos),
+        "Jobs that are running": "\n".join(turn.runner.jobs.running),
+        "Files changed in this session": some(changed, _MAX_FILES),
+    }
+    return turn.workspace.secrets.blank("\n\n".join(f"[{title}]\n{text}" for title, text in sections.items() if text))
 
 
 def _compactor(turn: Turn, opening: ModelRequest) -> Compactor:
-    return Compactor(turn.journal, turn.model, opening, lambda: known_state.describe(turn))
+    return Compactor(turn.journal, turn.model, opening, lambda: _known_state(turn))
 
 
 async def compact(turn: Turn) -> None:
@@ -97,12 +112,12 @@ class _MainAgent(Loop):
     caller = "model"
 
     def __init__(
-        self, turn: Turn, briefing: PromptUpdater, opening: ModelRequest, deliver_queued: Callable[[], None]
+        self, turn: Turn, updater: PromptUpdater, opening: ModelRequest, deliver_queued: Callable[[], None]
     ) -> None:
         super().__init__(turn)
         self._journal = turn.journal
         self._settings = turn.workspace.project.settings
-        self._briefing = briefing
+        self._updater = updater
         self._opening = opening
         self._deliver_queued = deliver_queued
         self._compactor = _compactor(turn, opening)
@@ -154,7 +169,7 @@ class _MainAgent(Loop):
 
     async def _reply(self, window: int) -> events.AssistantMessage:
         journal = self._journal
-        self._briefing.record_updates()
+        self._updater.record_updates()
         items, heard = context.items(journal.conversation.chat, window), journal.history[-1].seq
         try:
             return await self._stream(items, heard)
@@ -218,9 +233,9 @@ class _MainAgent(Loop):
                 self._failures.clear()  # Something may have changed, so the same call may fare better now.
         if settings.check_command:
             await self.turn.workspace.changes.wait()
-        if settings.check_command and self._journal.ledger.seq != self._checked_at:
-            await user_commands.run_check(self.turn, settings.check_command)
-            self._checked_at = self._journal.ledger.seq
+            if self._journal.ledger.seq != self._checked_at:
+                await user_commands.run_check(self.turn, settings.check_command)
+                self._checked_at = self._journal.ledger.seq
         if max(self._failures.values(), default=0) >= MAX_REPEATS:
             raise HarnessError(
                 f"Stopped: the model repeated one failing call {MAX_REPEATS} times. Tell it how to go on."

@@ -14,7 +14,7 @@ from harness_tui.policy.verdict import Verdict
 from harness_tui.project.instructions import documents
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
-from harness_tui.workspace.workspace import Workspace, file_rules
+from harness_tui.workspace.workspace import Workspace
 
 MAX_MENTIONS = 30
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s:]{1,300}))(?::(\d{1,9})(?:-(\d{1,9}))?)?')
@@ -37,7 +37,7 @@ async def compose(workspace: Workspace, journal: Journal, text: str, may_be_comm
         # `@name` is also how people write decorators and handles, so one that names no file is left as text.
         for name in dict.fromkeys((quoted or bare, quoted or bare.rstrip(".,;!?)"))):
             try:
-                attachments.append(await _attach(workspace, journal, name, int(first or 0), int(last or first or 0)))
+                attachments.append(await _attach(workspace, name, int(first or 0), int(last or first or 0)))
             except OSError:
                 continue
             except HarnessError as error:
@@ -47,10 +47,10 @@ async def compose(workspace: Workspace, journal: Journal, text: str, may_be_comm
     return events.UserMessage(text, tuple(attachments), prompt if prompt != text else "")
 
 
-async def _attach(workspace: Workspace, journal: Journal, name: str, first: int, last: int) -> Attachment:
+async def _attach(workspace: Workspace, name: str, first: int, last: int) -> Attachment:
     (place,) = await workspace.sandbox.locate([name])
     data, size = await workspace.sandbox.read(place.real, MAX_FILE)
-    rules = await file_rules(workspace.sandbox, workspace.project.rules(journal.rules))
+    rules = await workspace.file_rules()
     is_plain = credentials.is_plain(place.path, data)
     # Only an image may come from outside the workspace, and a file must be opened to tell whether it is an image.
     _permit(judge_attachment(place, not excerpt.is_plain(data), rules, is_plain))

@@ -9,11 +9,19 @@ from msgspec.structs import replace
 
 from harness_tui.background import in_background
 from harness_tui.clock import Clock
-from harness_tui.protocol.data import Approval, Preview
-from harness_tui.protocol.events import ApprovalChanged, Event
+from harness_tui.errors import HarnessError
+from harness_tui.journal.journal import Journal
+from harness_tui.policy.verdict import Verdict
+from harness_tui.project.project import Project
+from harness_tui.protocol.data import Approval, Preview, Rule
+from harness_tui.protocol.events import ApprovalChanged, Event, RulesSet
 from harness_tui.protocol.requests import Answer
 
 FRAME_SECONDS = 0.016
+
+
+class RefusedError(HarnessError):
+    """The call did not run, for this reason."""
 
 
 class Approvals:
@@ -61,3 +69,20 @@ class Approvals:
 
 async def _first_of(*futures: "asyncio.Future[Any]") -> None:
     await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
+
+
+def refusal_in(answer: Answer, verdict: Verdict) -> str:
+    """Empty if it lets the work go on."""
+    if answer.choice == "no":
+        return f"the person denied it, and says: {answer.text}" if answer.text else "the person denied it"
+    if answer.choice == "nobody":
+        return f"it needs approval ({verdict.reason}), and nobody is at a terminal to give it"
+    return ""
+
+
+def remember_rules(answer: Answer, rules: tuple[str, ...], project: Project, journal: Journal) -> None:
+    rules = answer.rules or rules
+    if answer.choice == "project":
+        project.allow(rules)
+    elif answer.choice == "session":
+        journal.record(RulesSet((*journal.rules, *(Rule("allow", rule) for rule in rules))))

@@ -37,6 +37,14 @@ def listed(lines: Sequence[str]) -> tuple[str, ...]:
     return (*lines[:_MAX_LINES], *([f"and {len(lines) - _MAX_LINES:,} more"] if len(lines) > _MAX_LINES else []))
 
 
+def commits_taken_off(branch: str, commits: Sequence[str]) -> GitEffect:
+    return GitEffect(f"Takes {count(len(commits), 'commit')} off {branch}", listed(commits), loses=True)
+
+
+def unstashed(titles: Sequence[str], loses: bool) -> GitEffect:
+    return GitEffect("Drops stashed changes" if loses else "Brings back stashed changes", listed(titles), loses=loses)
+
+
 def in_order(effects: Sequence[GitEffect]) -> tuple[GitEffect, ...]:
     """What is lost comes first, with a word on secret files that git would get."""
     files = (file for effect in effects if not effect.loses for file in effect.files)
@@ -52,7 +60,7 @@ async def files_of(repo: Repository, differences: Mapping[str, Difference]) -> t
     return (*shown, *(FileDiff(path, differences[path].mark) for path in paths[MAX_FILES:]))
 
 
-async def observed(sandbox: BaseSandbox, changes: Sequence[Change], scratch: Path) -> list[GitEffect]:
+async def of_preview(sandbox: BaseSandbox, changes: Sequence[Change], scratch: Path) -> list[GitEffect]:
     """`scratch` is a folder to make, for the repository as the changes leave it."""
     state = [change for change in changes if _STATE.fullmatch(change.path)]
     is_destroyed = any(change.path == ".git/HEAD" and not (change.before and change.after) for change in state)
@@ -105,11 +113,7 @@ async def _compare(before: Repository, after: Repository, has_files: bool) -> As
         saved = await after.differences("diff-tree", "-r", await after.empty_tree(), untracked) if untracked else {}
         yield GitEffect("Stashes your changes", listed(added), await files_of(after, saved))
     if dropped := [title for name, title in was.items() if name not in now]:
-        yield GitEffect(
-            "Drops stashed changes" if not has_files else "Brings back stashed changes",
-            listed(dropped),
-            loses=not has_files,
-        )
+        yield unstashed(dropped, loses=not has_files)
     staged_before = await before.differences("diff-index", "--cached", before.head)
     staged = await after.differences("diff-index", "--cached", head or before.head)
     if fresh := {path: sides for path, sides in staged.items() if staged_before.get(path) != sides}:
@@ -132,7 +136,7 @@ async def _moved(repo: Repository, ref: str, old: str, new: str, old_head: str) 
     if not old and (await repo.commit_named(old_head)):
         yield GitEffect(f"Makes the branch {name}")
     if old and (lost := await repo.commits(f"{new}..{old}")):
-        yield GitEffect(f"Takes {count(len(lost), 'commit')} off {name}", listed(lost), loses=True)
+        yield commits_taken_off(name, lost)
     start = await repo.commit_named(old or old_head)
     made = await repo.commits(new, *(["--not", start] if start else []))
     if len(made) > _MAX_COMMITS:
@@ -141,8 +145,7 @@ async def _moved(repo: Repository, ref: str, old: str, new: str, old_head: str) 
         return
     for commit in (line.split()[0] for line in reversed(made)):
         message = (await repo.ask("cat-file", "commit", commit)).partition("\n\n")[2].strip()
-        changed = await repo.differences(
-            "diff-tree", "-r", await repo.commit_named(f"{commit}^") or await repo.empty_tree(), commit
-        )
+        parent = await repo.commit_named(f"{commit}^") or await repo.empty_tree()
+        changed = await repo.differences("diff-tree", "-r", parent, commit)
         title = f"Commits {count(len(changed), 'file')} to {name}"
         yield GitEffect(title, tuple(message.split("\n")), await files_of(repo, changed))

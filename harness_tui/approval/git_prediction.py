@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from harness_tui.approval import push_prediction
-from harness_tui.approval.git_effects import MAX_FILES, files_of, listed
+from harness_tui.approval.git_effects import MAX_FILES, commits_taken_off, files_of, listed, unstashed
 from harness_tui.approval.push_prediction import Branches
 from harness_tui.errors import HarnessError
 from harness_tui.files import Change
@@ -40,9 +40,6 @@ _DOCUMENT = re.compile(r'"\$\((cat <<.*)\)"', re.DOTALL)
 class GitPrediction(NamedTuple):
     history: list[GitEffect]  # A preview that has run knows these better.
     beyond: list[GitEffect]  # No preview shows these.
-
-
-NOTHING = GitPrediction([], [])
 
 
 async def predict(sandbox: BaseSandbox, script: Script) -> GitPrediction:
@@ -80,10 +77,9 @@ class _Walk:
         found = split(rest, _FLAGS.get(name, Flags()))
         operands = [word.text for word in found.operands]
         if name == "push":
-            scripts = [
-                c.name for c in self._earlier if c.name not in tables.EFFECTS and not test_runners.is_known_runner(c)
-            ]
-            self._found.beyond.extend(await push_prediction.predict(repo, rest, self._branches, "".join(scripts[:1])))
+            unknown = (c for c in self._earlier if c.name not in tables.EFFECTS and not test_runners.is_known_runner(c))
+            unforeseen = next((c.name for c in unknown), "")
+            self._found.beyond.extend(await push_prediction.predict(repo, rest, self._branches, unforeseen))
         elif found.has("--dry-run") or (found.has("-n") and name in ("add", "rm", "clean")):
             return
         elif name == "commit":
@@ -100,9 +96,8 @@ class _Walk:
         elif name == "stash":
             await self._stash(repo, operands)
         elif name == "merge":
-            (await self._branches.current()).tips += [
-                c for named in operands if (c := await self._branches.commit(named))
-            ]
+            branch = await self._branches.current()
+            branch.tips += [commit for named in operands if (commit := await self._branches.commit(named))]
         elif name in _UNFORESEEABLE:
             self._earlier.append(Command([Word(f"git {name}")]))
         else:
@@ -136,8 +131,7 @@ class _Walk:
         if len(operands) > 1 or not (target := await self._branches.commit("".join(operands) or "HEAD")):
             return
         if lost := await repo.commits(*branch.tips, "--not", target):
-            title = f"Takes {count(len(lost), 'commit')} off {self._branches.name or 'HEAD'}"
-            self._found.history.append(GitEffect(title, listed(lost), loses=True))
+            self._found.history.append(commits_taken_off(self._branches.name or "HEAD", lost))
         if found.has("--hard"):
             await self._discard_all(repo)
         if operands:
@@ -177,9 +171,7 @@ class _Walk:
         if action in ("drop", "clear", "pop", "apply"):
             entries = enumerate(await repo.stashes())
             named = [stash.title for place, stash in entries if action == "clear" or str(place) == number]
-            loses = action in ("drop", "clear")
-            title = "Drops stashed changes" if loses else "Brings back stashed changes"
-            self._found.history.append(GitEffect(title, listed(named), loses=loses))
+            self._found.history.append(unstashed(named, loses=action in ("drop", "clear")))
             self._has_edits = True
         elif action in ("push", "save") and len(operands) < 2:
             changed = list(await self._uncommitted(repo, [":/"], with_new=False))

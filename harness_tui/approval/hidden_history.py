@@ -5,6 +5,7 @@ import os
 import posixpath
 import shlex
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from harness_tui.git import status as git_status
 from harness_tui.git.command import GitError, SandboxGit
@@ -39,17 +40,15 @@ def with_attributes(command: str, attributes: str) -> str:
     )
 
 
+@dataclass
 class HiddenHistory:
     """That of the repository around a folder. Paths that go in or out start from the workspace, or are absolute."""
 
-    def __init__(
-        self, sandbox: BaseSandbox, file_rules: FileRules, folder: str, is_lent: Callable[[str], bool]
-    ) -> None:
-        self.root = ""  # From the workspace. Empty if there is no repository.
-        self._sandbox = sandbox
-        self._rules = file_rules
-        self._folder = folder
-        self._is_lent = is_lent
+    _sandbox: BaseSandbox
+    _rules: FileRules
+    _folder: str
+    _is_lent: Callable[[str], bool]
+    root: str = ""  # From the workspace. Empty if there is no repository.
 
     async def exposed_by(self, read: GitRead) -> list[str]:
         names = "".join(f"{name}\n{_commit_of(name)}\n" for name in read.objects)

@@ -55,9 +55,8 @@ async def through_git(sandbox: BaseSandbox, line: CommandLine, file_rules: FileR
         roots.add(history.root or ".")
     # A patch that is saved must be whole.
     saves = any(word.text not in tables.DEVICES for command in line.script.commands for word, _ in command.outputs)
-    return Exposure(
-        exposed, attributes=git_attributes.for_hidden(file_rules, sorted(roots)) if reads and not saves else ""
-    )
+    attributes = git_attributes.for_hidden(file_rules, sorted(roots)) if reads and not saves else ""
+    return Exposure(exposed, attributes=attributes)
 
 
 async def _hidden_below(sandbox: BaseSandbox, search: FolderSearch, file_rules: FileRules) -> dict[str, str]:

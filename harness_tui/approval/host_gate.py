@@ -5,7 +5,7 @@ import contextlib
 import os
 from dataclasses import dataclass, replace
 
-from harness_tui.approval import answers
+from harness_tui.approval.approvals import refusal_in, remember_rules
 from harness_tui.approval.pauses import Pauses
 from harness_tui.confinement.denials import Denials
 from harness_tui.confinement.network import registries
@@ -72,8 +72,8 @@ class HostGate:
         title = f"Let this {self._pauses.noun} reach {some(list(map(str, offered)), 6)}?"
         with self._pauses.frozen():
             answer = await self._pauses.ask(title, verdict)
-        answers.remember(answer, verdict.rules, self._project, self._journal)
-        refusal = answers.refusal(answer, verdict)
+        remember_rules(answer, verdict.rules, self._project, self._journal)
+        refusal = refusal_in(answer, verdict)
         self._answered |= dict.fromkeys(offered, refusal)
         if refusal:
             self._refused |= dict.fromkeys(offered, refusal)
@@ -87,7 +87,7 @@ class HostGate:
             # An index that names many hosts, as a mirror of links does, vouches for none of them.
             if len(new := [host for host in named if host not in self._answered and self._judge(host).rules]) == 1:
                 self._answered[new[0]] = ""
-                answers.remember(answer, (new[0].rule,), self._project, self._journal)
+                remember_rules(answer, (new[0].rule,), self._project, self._journal)
                 self._journal.note(f"Allowed {new[0]}, where {registry} keeps its downloads.")
 
     async def open_way(self, address: str, port: int) -> None:

@@ -21,16 +21,13 @@ from harness_tui.text import count, some
 MAX_PATHS = 2000
 MAX_REMOTE_PATHS = 50  # Each costs a round trip or two.
 _UNKNOWN = "?"  # The digest of a node whose content cannot be predicted.
+_UNKNOWN_FILE = Node("file", 0o644, None, _UNKNOWN)
 
 
 class Prediction(NamedTuple):
     changes: list[Change]
     warnings: list[str]
     may_grow: bool  # It rests on which files exist, so one that appears later could belong in it.
-
-
-def _unknown() -> Node:
-    return Node("file", 0o644, None, _UNKNOWN)
 
 
 class _Predictor:
@@ -88,7 +85,7 @@ class _Predictor:
 
     async def carry(self, source: str, target: str, is_move: bool) -> None:
         node = await self.now(source)
-        await self.set(target, node or _unknown())
+        await self.set(target, node or _UNKNOWN_FILE)
         matters = node and node.kind == "folder" and (is_move or not target.startswith("/"))
         files = await self.files_in(source, "moves" if is_move else "copies") if matters else []
         for file in files:
@@ -118,7 +115,7 @@ class _Predictor:
             for name in (await self.resolver.names(write.sources))[: self.room]:
                 target = destination(name, path, old is not None and old.kind == "folder")
                 if write.action == "link":
-                    await self.set(target, _unknown())
+                    await self.set(target, _UNKNOWN_FILE)
                 else:
                     await self.carry(await self.path(name, follow=False), target, write.action == "move")
         elif write.action in ("folder", "touch"):
@@ -157,9 +154,8 @@ async def assess(
     vague = {change.path for change in changes if change.after and change.after.digest == _UNKNOWN}
     rows = await asyncio.to_thread(diffs.describe_all, [c for c in changes if c.path not in vague], lost, fold=True)
     guessed = (FileDiff(c.path, "M" if c.before else "A") for c in changes if c.path in vague)
-    return tuple(
-        sorted([*rows, *guessed], key=lambda row: (in_git_folder(row.path), row.mark == "D", row.path))
-    ), warnings
+    in_order = sorted([*rows, *guessed], key=lambda row: (in_git_folder(row.path), row.mark == "D", row.path))
+    return tuple(in_order), warnings
 
 
 async def shown(sandbox: BaseSandbox, prediction: Prediction, runs_more: bool) -> Preview:

@@ -26,7 +26,7 @@ from harness_tui.text import bounded, count, some
 SLOW_SECONDS = 2
 _NOT_STARTED = 126  # From here up, the shell could not start a program, or a signal ended it.
 _MAY_DO_MORE = "If it failed for want of the network or your files, the real run may do more."
-_WALLS = re.compile(
+_BLOCKED = re.compile(
     r"read-only file system|permission denied|not permitted|network is unreachable|could not resolve|name resolution"
     r"|connection refused|could not connect|failed to connect|failed to (?:fetch|download|sign)|command not found"
     r"|no space left|address family not supported"
@@ -66,7 +66,7 @@ def _shortfall(trial: TrialRun) -> str:
     code = trial.exit_code or 0
     if trial.gaps:
         return "; ".join([trial.stopped or f"exit {code}", *trial.gaps[:3]])
-    if code and (sign := _WALLS.search(trial.output.text())):
+    if code and (sign := _BLOCKED.search(trial.output.text())):
         return f"exit {code}, after “{sign[0]}”"
     return trial.stopped or (f"exit {code}" if code >= _NOT_STARTED else "")
 
@@ -83,7 +83,7 @@ async def report(
     """`unseen` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
     in_git = []
     with contextlib.suppress(GitError, OSError):  # Its files are then shown as they are.
-        in_git = await git_effects.observed(sandbox, trial.changes, trial.scratch)
+        in_git = await git_effects.of_preview(sandbox, trial.changes, trial.scratch)
     if in_git:
         changes = [change for change in changes if not git_effects.is_bookkeeping(change.path)]
     stored = {file.path for effect in in_git for file in effect.files if file.mark == "A"}
@@ -99,9 +99,8 @@ async def report(
         summary = f"Offline preview INCOMPLETE: {short or ending}" + (f" · so far {tally}" if tally else "")
         can_apply = bool(changes or in_git) and not trial.stopped and not blocked
         warning = f"The real run may do more{f': {unseen}' if unseen else ' than this'}."
-        return _with_prediction(
-            replace(shown, state="incomplete", summary=summary, can_apply=can_apply), predicted, warning
-        )
+        shown = replace(shown, state="incomplete", summary=summary, can_apply=can_apply)
+        return _with_prediction(shown, predicted, warning)
     caches = sum(is_cache(change.path) and not change.is_folder for change in trial.changes)
     aside = f", apart from {count(caches, 'cache file')}" if caches else ""
     changed = tally or ("no file changes" if in_git else "no changes in the workspace")
@@ -130,11 +129,7 @@ def _without_diffs(effect: GitEffect, listed: Container[str]) -> GitEffect:
 
 def _with_prediction(shown: Preview, predicted: Preview, warning: str) -> Preview:
     listed = {row.path for row in shown.files}
-    rows = (
-        replace(row, note=", ".join(filter(None, ("predicted", row.note))))
-        for row in predicted.files
-        if row.path not in listed
-    )
+    rows = (diffs.with_note(row, before="predicted") for row in predicted.files if row.path not in listed)
     warnings = dict.fromkeys((warning, *shown.warnings, *predicted.warnings))
     return replace(shown, files=(*shown.files, *rows), warnings=tuple(warnings))
 

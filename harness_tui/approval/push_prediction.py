@@ -94,13 +94,12 @@ async def _usual_remote(repo: Repository, branch: str) -> str:
     return "origin"
 
 
+@dataclass
 class _Push:
-    def __init__(self, repo: Repository, remote: str, branches: Branches, unforeseen: str) -> None:
-        self._repo = repo
-        self._remote = remote
-        self._branches = branches
-        self._branch = branches.name
-        self._unforeseen = unforeseen
+    _repo: Repository
+    _remote: str
+    _branches: Branches
+    _unforeseen: str
 
     async def usual_refspecs(self) -> list[str]:
         repo = self._repo
@@ -110,7 +109,7 @@ class _Push:
         if manner == "matching":
             return ["refs/heads/*"]
         is_upstream = manner in ("upstream", "tracking")
-        upstream = await repo.ask("config", "--get", f"branch.{self._branch}.merge") if is_upstream else ""
+        upstream = await repo.ask("config", "--get", f"branch.{self._branches.name}.merge") if is_upstream else ""
         return [f"HEAD:{upstream}" if upstream else "HEAD"]
 
     async def of(self, refspec: str, forces: bool) -> list[GitEffect]:
@@ -118,8 +117,8 @@ class _Push:
         source, _, target = refspec.removeprefix("+").partition(":")
         if "*" in refspec:
             return [GitEffect(f"Pushes all that matches {refspec} to {remote}", loses=True)]
-        is_current = source in ("HEAD", "@", self._branch)
-        target = (target or (self._branch if is_current else source)).removeprefix("refs/heads/")
+        is_current = source in ("HEAD", "@", self._branches.name)
+        target = (target or (self._branches.name if is_current else source)).removeprefix("refs/heads/")
         theirs = await repo.commit_named(f"refs/remotes/{remote}/{target}")
         if not source:
             lost = await repo.commits(theirs, "--not", "--branches") if theirs else []
@@ -143,12 +142,9 @@ class _Push:
         if not is_forced:
             refused = GitEffect(f"The push will be refused: {place} has {count(len(lost), 'other commit')}")
             return [refused] if lost and not self._unforeseen else []
-        found = (
-            [GitEffect(f"Removes {count(len(lost), 'commit')} from {place}", listed(lost), loses=True)] if lost else []
-        )
+        found = []
+        if lost:
+            found.append(GitEffect(f"Removes {count(len(lost), 'commit')} from {place}", listed(lost), loses=True))
         if self._unforeseen:
-            return [
-                *found,
-                GitEffect(f"The push is forced, so {place} loses what {self._unforeseen} drops", loses=True),
-            ]
+            found.append(GitEffect(f"The push is forced, so {place} loses what {self._unforeseen} drops", loses=True))
         return found or [GitEffect("The push is forced, so what came there since the last fetch may go", loses=True)]

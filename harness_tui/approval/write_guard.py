@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from harness_tui.approval import answers
+from harness_tui.approval.approvals import refusal_in
 from harness_tui.approval.hidden_history import HiddenHistory
 from harness_tui.approval.pauses import Pauses
 from harness_tui.changes.watch.write_watch import NoBackupError, WriteWatch
@@ -146,10 +146,8 @@ class WriteGuard:
 
     def _blocked(self, call: WriteCall, target: Target) -> int:
         """The walls fail the call. Where that would leave the work half done, the command is ended first."""
-        name, is_protected_zone = (
-            from_home(self._boundary.name(target.path)),
-            self._boundary.zone(target.path) == "protected",
-        )
+        name = from_home(self._boundary.name(target.path))
+        is_protected_zone = self._boundary.zone(target.path) == "protected"
         removes_nothing = call.action == "remove" and not target.found and not os.path.lexists(target.path)
         if removes_nothing or (is_dispensable(target.path) and not is_protected_zone):
             return 0
@@ -165,12 +163,9 @@ class WriteGuard:
         return errno.EROFS if is_protected_zone else 0
 
     def _in_workspace(self, call: WriteCall) -> int:
-        path, source = (
-            self._boundary.name(call.target.path),
-            self._boundary.name(call.source.path) if call.source else "",
-        )
-        if call.source and self._boundary.zone(call.source.path) != "workspace":
-            source = ""
+        path, source = self._boundary.name(call.target.path), ""
+        if call.source and self._boundary.zone(call.source.path) == "workspace":
+            source = self._boundary.name(call.source.path)
         if (stored := _OBJECT.search(path)) and "".join(stored.groups()) in self._mask_objects:
             return self._stop(Abort("git would record a stand-in in place of a hidden file", needs_unconfined=True))
         found = call.source.found if call.source else call.target.found
@@ -234,7 +229,7 @@ class WriteGuard:
             if scope.startswith("all "):
                 verdict = Verdict("ask", f"{verdict.reason}. The answer holds for {scope}")
             answer = self._monitor.wait_for(self._pauses.ask(title, verdict))
-            if refusal := answers.refusal(answer, ruling.verdict):
+            if refusal := refusal_in(answer, ruling.verdict):
                 self._stop(Abort(f"it was about to change {path}, and {refusal}", denied=answer.choice == "no"))
             self._waived.add(scope)
         if verdict.decision == "ask":
@@ -254,9 +249,8 @@ class WriteGuard:
     def _is_stored_by_git(self, pid: int) -> bool:
         if pid not in self._stores:
             own = processes.command_line(pid)
-            self._stores[pid] = own.startswith("git ") and any(
-                map(_GIT_STORES.match, (own, processes.parents_command_line(pid)))
-            )
+            is_git = own.startswith("git ")
+            self._stores[pid] = is_git and any(map(_GIT_STORES.match, (own, processes.parents_command_line(pid))))
         return self._stores[pid]
 
 

@@ -99,10 +99,9 @@ def _cause(error: Exception) -> str:
 async def _apply(undo_store: UndoStore, session: str, change_set: ChangeSet, meter: Meter) -> Applied:
     meter.begin("checking files")
     checked, name = await check_changes(undo_store, change_set.changes), os.urandom(4).hex()
-    if not change_set.may_leave_conflicts and (
-        conflicts := [change for change in checked.left if not is_cache(change.path)]
-    ):
-        raise transaction.refuse(conflicts)
+    conflicting = [change for change in checked.left if not is_cache(change.path)]
+    if conflicting and not change_set.may_leave_conflicts:
+        raise transaction.refuse(conflicting)
     applied = Applied(name, checked.ready, checked.left, await in_thread(_for_the_log, checked.ready))
     plan = await in_thread(lay_out, name, checked, change_set.unlocks)
     running = Transaction(undo_store.sandbox, plan, meter, partial(undo_store.transactions.enter, name))

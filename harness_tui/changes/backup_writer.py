@@ -61,9 +61,7 @@ def _merge_bases(sandbox: BaseSandbox, changes: Sequence[Change], sizes: Mapping
 
     A new file may be a deleted one of like size, under a new name.
     """
-    files = [
-        change for change in changes if not (change.is_folder or belongs_to_git(change.path) or is_cache(change.path))
-    ]
+    files = [c for c in changes if not (c.is_folder or belongs_to_git(c.path) or is_cache(c.path))]
     largest = 2 * max((sizes.get(change.path, 0) for change in files if not change.after), default=0)
     for path, old, new, _ in files:
         if new and (old or (largest and len(new.data or b"") <= largest and not sandbox.ignored(path))):
@@ -100,9 +98,8 @@ async def back_up(
     if unread:
         raise ConflictError(f"{min(unread)}: it has changed since")
     sizes = {path: stats[path].size if path in stats else len(node.data or b"") for path, node in old.items()}
-    ready = [
-        c._replace(before=old[c.path]._replace(source=sources[c.path])) if c.path in sources else c for c in changes
-    ]
+    old |= {path: old[path]._replace(source=source) for path, source in sources.items()}
+    ready = [change._replace(before=old.get(change.path, change.before)) for change in changes]
     await in_thread(write, undo_store, backup, ready, sizes)
 
 

@@ -149,11 +149,10 @@ def read_all(workspace_state: Path, root: str) -> list[CommandRecord]:
             with contextlib.suppress(FileNotFoundError), path.open("rb") as file, naming_damage(path):
                 if line := file.readline():  # A power cut can leave a watched command's record empty.
                     versioned.require_known(path, (header := wire.parse(line)).get("format"))
-                    found.append(
-                        record := CommandRecord(workspace_state, msgspec.convert(header, CommandHeader), state)
-                    )
+                    record = CommandRecord(workspace_state, msgspec.convert(header, CommandHeader), state)
                     is_running = state != "ended" and locks.is_taken(file)
                     record.until = None if is_running else os.fstat(file.fileno()).st_mtime
+                    found.append(record)
     return [record for record in found if record.header.root == root]
 
 

@@ -145,9 +145,8 @@ class Reversal:
             elif path in leaving or not same(now, node):
                 node = node and self._load(path, node)
                 only_mode = path not in leaving and node and now and same(now, node._replace(mode=now.mode))
-                found.append(
-                    Change(path, now, node, _NO_BACKUP if node and not node.has_bytes and not only_mode else "")
-                )
+                lacks_bytes = node and not node.has_bytes and not only_mode
+                found.append(Change(path, now, node, _NO_BACKUP if lacks_bytes else ""))
             elif path in self._stuck:
                 node = self._recorded(self._first[path])
                 found.append(Change(path, now, node and self._load(path, node), self._stuck[path]))
@@ -178,8 +177,8 @@ def loader(undo_store: UndoStore) -> Load:
     def load(path: str, node: Node) -> Node:
         if node.data is not None:
             return node
-        if kept := large.get((path, node.digest)):
-            return node._replace(source=undo_store.backups.source_of(kept), modified=kept.modified)
+        if file := large.get((path, node.digest)):
+            return node._replace(source=undo_store.backups.source_of(file), modified=file.modified)
         stored = undo_store.node(version(node))
         return node._replace(data=stored.data) if stored else node
 

@@ -10,7 +10,7 @@ from harness_tui.background import in_thread
 from harness_tui.changes import command_record
 from harness_tui.changes.backups import baseline
 from harness_tui.changes.backups.baseline import Baseline
-from harness_tui.changes.backups.blobs import DAY, KEEP_DAYS, BlobStore
+from harness_tui.changes.backups.blobs import BACKUP_DAYS, DAY, BlobStore
 from harness_tui.changes.backups.entries import Backups
 from harness_tui.changes.command_record import CommandRecord
 from harness_tui.changes.transaction_record import PendingTransactions
@@ -62,9 +62,8 @@ class UndoStore:
             return None
         data = b"" if found.digest == EMPTY else self.blobs.get(found.digest)
         node = Node(found.kind, found.mode, data, found.digest)
-        return (
-            node._replace(why_unread="its backup has been dropped") if data is None and not is_unread(found) else node
-        )
+        is_dropped = data is None and not is_unread(found)
+        return node._replace(why_unread="its backup has been dropped") if is_dropped else node
 
     @contextlib.asynccontextmanager
     async def locked(self, meter: Meter) -> AsyncIterator[None]:
@@ -84,11 +83,9 @@ class UndoStore:
             with contextlib.suppress(OSError, HarnessError), locks.held(path.with_name("lock")) as is_locked:
                 if is_locked and path == self.blobs.path:
                     _prune(self.blobs, self.cap, [self.root] if copy_gone else [])
-                elif is_locked and path.stat().st_mtime < time.time() - KEEP_DAYS * DAY:
+                elif is_locked and path.stat().st_mtime < time.time() - BACKUP_DAYS * DAY:
                     with contextlib.closing(BlobStore(path.parent)) as other:
-                        is_needed = any(
-                            record.state == "running" for record in command_record.read_all(path.parent, "")
-                        )
+                        is_needed = any(one.state == "running" for one in command_record.read_all(path.parent, ""))
                         _prune(other, float("inf"), [] if is_needed else baseline.roots(other))
                     path.touch()
 
@@ -98,6 +95,6 @@ def _prune(blobs: BlobStore, cap: float, forgotten: list[str]) -> None:
         if root in forgotten or (root and not catalog.folder_of(root).exists()):
             Baseline(blobs, root).forget()
     baseline.drop_stray_packs(blobs)
-    kept = Backups(blobs)
-    kept.drop_strays()
-    kept.trim(cap)
+    backups = Backups(blobs)
+    backups.drop_strays()
+    backups.trim(cap)

@@ -72,11 +72,8 @@ class WatchCapture:
         """A file that a job still has open stays with the turn in which it was opened."""
         async with self._busy:
             self._log.is_job, began = True, time.monotonic()
-            if (
-                self._log.seen
-                and self._last is None
-                and (paths := await in_thread(self._closed, began - QUIET_SECONDS))
-            ):
+            is_open = self._log.seen and self._last is None
+            if is_open and (paths := await in_thread(self._closed, began - QUIET_SECONDS)):
                 self._log_changes(await self._compare(paths))
                 await in_thread(self.write_watch.forget, paths, began)
 

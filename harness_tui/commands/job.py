@@ -81,7 +81,9 @@ class Job:
         except asyncio.CancelledError:
             await self.stop()
             raise
-        return self.task.done() and not self.task.result()
+        if self.task.done():
+            self.task.result()
+        return self.task.done()
 
     async def stop(self) -> None:
         self.task.cancel()

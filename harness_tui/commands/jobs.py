@@ -116,7 +116,7 @@ class Jobs:
         await self._find(number).job.stop()
 
     async def report(self, number: int, wait: float = 0) -> JobReport:
-        """For the model: what is new since it last looked."""
+        """For the model: the job's state, and its output since the last report."""
         listed = self._find(number)
         listed.is_awaited = True
         try:

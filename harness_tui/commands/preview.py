@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from msgspec.structs import replace
 
 from harness_tui.approval import git_effects, git_prediction, prediction, preview_report
-from harness_tui.approval.answers import RefusedError
+from harness_tui.approval.approvals import RefusedError
 from harness_tui.approval.command_paths import Resolver
 from harness_tui.approval.git_prediction import GitPrediction
 from harness_tui.background import in_background

@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from harness_tui.approval import answers
-from harness_tui.approval.approvals import Approvals
+from harness_tui.approval.approvals import Approvals, refusal_in
 from harness_tui.approval.write_guard import Abort
 from harness_tui.changes.watch_capture import WatchCapture
 from harness_tui.commands.job import Job
@@ -34,7 +33,7 @@ async def review_changes(job: Job, watch: WatchCapture, workspace: Workspace, ap
     summary = f"It has run: {job.tally}. Denying rolls that back, and so can undo later."
     shown = Preview("complete", rows, summary, (), bounded(job.output.text().rstrip(), 8000), can_apply=True)
     approval = Approval("changes", "Keep what this command did?", job.command.text, verdict.reason, shown)
-    if refusal := answers.refusal(answer := await approvals.ask(approval), verdict):
+    if refusal := refusal_in(answer := await approvals.ask(approval), verdict):
         job.abort = Abort(refusal, denied=answer.choice == "no")
 
 

@@ -79,7 +79,7 @@ class Runner:
                 await review_changes(job, watch, self._workspace, self._approvals)
             if job.abort:
                 await roll_back(job, watch)
-        job.explain(job.output.text() if not job.in_background else "")
+        job.explain("" if job.in_background else job.output.text())
         self._tell_person(job)
 
     def _capture(self, job: Job) -> contextlib.AbstractAsyncContextManager[WatchCapture | None]:
@@ -109,11 +109,10 @@ class Runner:
 
     def _script(self, job: Job) -> str:
         """What only reads runs unasked, and so unconfined it gets none of the project's programs."""
-        confinement, _, environment = job.profile
-        if environment != "reading":
-            return virtualenv.activated(job.command.text)
-        text = job.command.text
-        return f"{SAFE}; {f'eval {shlex.quote(text)}' if confinement == 'none' else virtualenv.activated(text)}"
+        text, is_reading = job.command.text, job.profile.environment == "reading"
+        if is_reading and job.profile.confinement == "none":
+            return f"{SAFE}; eval {shlex.quote(text)}"
+        return f"{SAFE}; {virtualenv.activated(text)}" if is_reading else virtualenv.activated(text)
 
     def _variables(self, job: Job) -> dict[str, str]:
         if job.profile.environment != "reading":

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from itertools import chain
 
+from msgspec.structs import replace
+
 from harness_tui.encoding import decode
 from harness_tui.files import Change, Node, folder_of, with_folders
 from harness_tui.fs import moves
@@ -86,6 +88,10 @@ def describe(change: Change, note: str = "", room: int = MAX_TEXT, not_in_git: b
     added, removed = sum(edit[3] - edit[2] for edit in edits), sum(edit[1] - edit[0] for edit in edits)
     said = ", ".join(filter(None, notes))
     return FileDiff(path, mark, added, removed, old, new, tuple(edits), said, bool(change.conflict), not_in_git)
+
+
+def with_note(diff: FileDiff, before: str = "", after: str = "") -> FileDiff:
+    return replace(diff, note=", ".join(filter(None, (before, diff.note, after))))
 
 
 def describe_all(

@@ -71,9 +71,8 @@ class CommitScript:
 
     def _stage_again(self, entry: IndexEntry) -> str:
         """Unless a hook has changed the file, since this would then stage that change backwards."""
-        is_as_ticked = (
-            f'git diff-tree -r --quiet "$(cat "$work/tree")" HEAD -- {shlex.quote(f":(literal){entry.path}")}'
-        )
+        pathspec = shlex.quote(f":(literal){entry.path}")
+        is_as_ticked = f'git diff-tree -r --quiet "$(cat "$work/tree")" HEAD -- {pathspec}'
         return f"if {is_as_ticked}; then {self._set(entry)}; fi\n"
 
 

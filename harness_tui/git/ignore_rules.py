@@ -79,11 +79,8 @@ class OnDisk:
             return known.rules
         rules = None
         with contextlib.suppress(GitError):
-            rules = (
-                parse(LocalGit(full).script(script(with_tracked), compares_files=False))
-                if find_repository(full)
-                else None
-            )
+            if find_repository(full):
+                rules = parse(LocalGit(full).script(script(with_tracked), compares_files=False))
         # Stamps from before the question, where there are any, so that a change made meanwhile is seen next time.
         stamps = {path: stamps.get(path, stamp) for path, stamp in _stamps(full, rules).items()}
         self._known[folder] = _Answer(rules, stamps, self.forgotten if with_tracked else None)

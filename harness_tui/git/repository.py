@@ -103,7 +103,7 @@ class Repository:
         return posixpath.normpath(posixpath.join(self.git.folder, posixpath.relpath(f"/{path}", f"/{self.prefix}")))
 
     async def ask(self, *arguments: str) -> str:
-        """Empty if git fails."""
+        """Git's output, or "" if git fails."""
         return await self.git.ask(*arguments)
 
     async def commit_named(self, name: str) -> str:

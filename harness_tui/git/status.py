@@ -14,9 +14,8 @@ _CONFLICTS = ("UU", "AA", "DD", "AU", "UA", "DU", "UD")
 
 async def program_setting(shell: CommandRunner, folder: str) -> str:
     """A setting of the repository that would make a reading git command run a program."""
-    return (await SandboxGit(folder, shell).ask_script(environment.LIST_PROGRAMS, compares_files=False)).partition(
-        "\n"
-    )[0]
+    names = await SandboxGit(folder, shell).ask_script(environment.LIST_PROGRAMS, compares_files=False)
+    return names.partition("\n")[0]
 
 
 async def signs(shell: CommandRunner, setting: str) -> bool:

@@ -44,11 +44,9 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
         return replace(verdict, profile=UNCONFINED)
     if intent.background:
         return replace(verdict, profile=AUTO if verdict.profile in (READ_ONLY, AUTO) else UNCONFINED)
-    return (
-        replace(verdict, profile=READING_UNCONFINED)
-        if verdict.profile == READ_ONLY and not intent.confines
-        else verdict
-    )
+    if verdict.profile == READ_ONLY and not intent.confines:
+        return replace(verdict, profile=READING_UNCONFINED)
+    return verdict
 
 
 def _with_concern(verdict: Verdict, concern: str, mode: Mode) -> Verdict:

@@ -114,7 +114,7 @@ async def as_message(
     found = [c for c in await located(workspace, journal.ledger) if not c.is_finding and c.id not in on_their_way]
     if not found:
         raise HarnessError("There is no comment to send. Press c on a line, in the review or the viewer.")
-    shareable = await diff_for_model.shareable(workspace, journal, [comment.path for comment in found])
+    shareable = await diff_for_model.shareable(workspace, [comment.path for comment in found])
     parts = [_described(number, comment, comment.path in shareable) for number, comment in enumerate(found, 1)]
     text = "\n\n".join([remark.strip() or _OPENING, *parts])
     blanked = workspace.secrets.blank(text)

@@ -87,9 +87,8 @@ async def _contents(scope: GitScope, chosen: Mapping[str, Sequence[str]]) -> _Co
         if spans is None or not change.before:
             found.whole.append(path)
         else:
-            found.parts.append(
-                IndexEntry(path, mode_of(change.before), new := hunks.applied(change, spans), path in filtered)
-            )
+            new = hunks.applied(change, spans)
+            found.parts.append(IndexEntry(path, mode_of(change.before), new, path in filtered))
         blob = staged[path].after if path in staged else None
         if not blob or not (theirs := nodes.get(blob)) or theirs.kind != "file" or theirs.data in (None, new):
             continue

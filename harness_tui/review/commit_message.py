@@ -45,14 +45,12 @@ async def draft(
         spans = [] if diff.path in folded else hunks.spans(diff, parts, chosen[diff.path])
         files.append(diff if spans is None else replace(diff, edits=tuple(spans)))
     room = min(context.result_room((await model.get()).window), _ROOM)
-    asked = [bounded(event.text, 500) for event in journal.conversation.chat if isinstance(event, events.UserMessage)][
-        -5:
-    ]
+    asked = [event.text for event in journal.conversation.chat if isinstance(event, events.UserMessage)]
     latest = [line.partition(" ")[2] for line in await scope.repo.commits("-8", "HEAD")]
     sections = {
         "The latest commits": "\n".join(latest),
-        "What the person asked for": "\n".join(asked),
-        "The change": bounded(await diff_for_model.described(workspace, journal, files, room), 2 * room),
+        "What the person asked for": "\n".join(bounded(text, 500) for text in asked[-5:]),
+        "The change": bounded(await diff_for_model.described(workspace, files, room), 2 * room),
     }
     text = workspace.secrets.blank("\n\n".join(f"{title}:\n{part}" for title, part in sections.items() if part))
     reply = await whole_reply(model, journal, ModelRequest(_TASK, [events.UserMessage(f"{text}\n\n{_TASK}")]))

@@ -2,27 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness_tui.journal.journal import Journal
 from harness_tui.policy.judge import judge_attachment
 from harness_tui.protocol.data import FileDiff
 from harness_tui.text import bounded, split_lines
-from harness_tui.workspace.workspace import Workspace, file_rules
+from harness_tui.workspace.workspace import Workspace
 
 _CONTEXT = 3
 
 
-async def shareable(workspace: Workspace, journal: Journal, paths: Sequence[str]) -> set[str]:
+async def shareable(workspace: Workspace, paths: Sequence[str]) -> set[str]:
     """The paths whose changes the model may see. Also learns the secrets to blank."""
     await workspace.secrets.learn()
-    rules = await file_rules(workspace.sandbox, workspace.project.rules(journal.rules))
+    rules = await workspace.file_rules()
     places = await workspace.sandbox.locate(paths)
     # A file's old lines are shown too, so it is not enough that it holds no secret now.
     return {place.named for place in places if judge_attachment(place, False, rules, is_plain=False).decision == "run"}
 
 
-async def described(workspace: Workspace, journal: Journal, files: Sequence[FileDiff], room: int) -> str:
+async def described(workspace: Workspace, files: Sequence[FileDiff], room: int) -> str:
     """The smallest files come whole, and the others share the room that is left."""
-    allowed = await shareable(workspace, journal, [file.path for file in files])
+    allowed = await shareable(workspace, [file.path for file in files])
     texts = {file.path: "\n".join(_lines(file)) if file.path in allowed else "(withheld)" for file in files}
     for left, path in enumerate(sorted(texts, key=lambda path: len(texts[path])), -len(texts)):
         texts[path] = bounded(workspace.secrets.blank(texts[path]), max(room // -left, 100))

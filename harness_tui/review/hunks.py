@@ -86,11 +86,11 @@ def _spliced(path: str, target: bytes, source: bytes, chosen: Sequence[Span]) ->
     if result and last and not last[-1].endswith(end[-1]):
         result[-1] = result[-1].removesuffix(end)
     try:
-        kept, made = (
+        old, made = (
             encoding.mark + "".join(side).encode(encoding.codec, "surrogateescape") for side in (lines, result)
         )
     except UnicodeError:
-        kept = made = b""
-    if kept != target:
+        old = made = b""
+    if old != target:
         raise HarnessError(f"The encoding of {path} has changed, so it cannot be taken apart. Choose the whole file.")
     return made

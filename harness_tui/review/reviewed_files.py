@@ -65,7 +65,7 @@ async def read(
             is_wanted = (is_agents(path, hunk) or hunk.id in seen or not ledger.history) and not is_stray
             marked.append(replace(hunk, seen=hunk.id in seen, ticked=marks.ticks.get(hunk.id, is_wanted)))
         if origin := next((made.change.moved_from for made in history if made.change.moved_from), ""):
-            diff = replace(diff, note=", ".join(filter(None, (f"moved from {origin}", diff.note))))
+            diff = diffs.with_note(diff, before=f"moved from {origin}")
         file = ReviewedFile(diff, tuple(marked))
         return file if request.with_text else file.without_text()
 

@@ -44,9 +44,7 @@ async def review(turn: Turn, scope: Scope) -> None:
     await PromptUpdater(turn).open()
     files = await reviewed_files.with_hunks(scope, scope.unfolded)
     room = context.result_room((await turn.model.get()).window)
-    changes = await diff_for_model.described(
-        turn.workspace, turn.journal, [file.diff for file in files if file.hunks], room
-    )
+    changes = await diff_for_model.described(turn.workspace, [file.diff for file in files if file.hunks], room)
     call, title = turn.call("person"), f"{scope.branch or scope.name}, {count(len(files), 'file')}"
     await pipeline.run(turn, call, "review", OwnAction(title, lambda: _run(turn, call, changes)))
 

@@ -94,9 +94,8 @@ class GitScope(Scope):
     async def changes(self, paths: Sequence[str]) -> list[Change]:
         known = self.differences
         # Whatever the index had when it was listed, what counts is the work tree.
-        wanted = {
-            path: Difference(known[path].before if path in known else IN_WORK_TREE, IN_WORK_TREE) for path in paths
-        }
+        before = {path: known[path].before if path in known else IN_WORK_TREE for path in paths}
+        wanted = {path: Difference(blob, IN_WORK_TREE) for path, blob in before.items()}
         found = await self.repo.changes(wanted)
         return [self._of_submodule(c) if c.path in known else c._replace(before=c.after) for c in found]
 
@@ -171,19 +170,15 @@ async def _committed(
 
 async def branches(repo: Repository) -> list[str]:
     """Latest first."""
-    listed = await repo.ask(
-        "for-each-ref", "--sort=-committerdate", "--format=%(refname)", "refs/heads", "refs/remotes"
-    )
+    options = "--sort=-committerdate", "--format=%(refname)"
+    listed = await repo.ask("for-each-ref", *options, "refs/heads", "refs/remotes")
     return [name for ref in listed.split() if (name := ref.split("/", 2)[2]) != repo.branch]
 
 
 async def _nearest_main(repo: Repository) -> str:
     existing = await branches(repo)
-    ahead = {
-        name: await repo.ask("rev-list", "--count", f"{name}..HEAD", "--")
-        for name in _MAIN_BRANCHES
-        if name in existing
-    }
+    mains = [name for name in _MAIN_BRANCHES if name in existing]
+    ahead = {name: await repo.ask("rev-list", "--count", f"{name}..HEAD", "--") for name in mains}
     if not ahead:
         raise GitError("There is no main branch besides this one. Name a branch or commit, as in /diff develop.")
     return min(ahead, key=lambda name: int(ahead[name] or 0))

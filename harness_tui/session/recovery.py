@@ -17,10 +17,10 @@ async def recover(workspace: Workspace, journal: Journal) -> None:
         text = "The session stopped in the middle of a turn, and was resumed from its log."
         journal.note(text, "warning", for_model=True)
         journal.record(events.TurnEnded("interrupted"))
-    await settle(workspace, journal)
+    await settle_or_warn(workspace, journal)
 
 
-async def settle(workspace: Workspace, journal: Journal) -> None:
+async def settle_or_warn(workspace: Workspace, journal: Journal) -> None:
     """If it fails, each later change and undo tries it again first, and fails in turn."""
     try:
         await workspace.settle(journal)

@@ -54,9 +54,9 @@ class Session:
             launch = replace(first, model=launch.model, base_url=launch.base_url, mode=launch.mode)
         project = Project(launch)
         settings, home = project.settings, catalog.folder_of(session_id)
-        kind, self._no_worktree = (
-            (settings.sandbox, "") if first else registry.possible(settings.sandbox, launch.folder)
-        )
+        kind, self._no_worktree = settings.sandbox, ""
+        if not first:
+            kind, self._no_worktree = registry.possible(kind, launch.folder)
         title = launch.title or journal.summary.title
         options = SandboxOptions(
             home / "sandbox", session_id, settings, False, journal.ledger.first, launch.role == "task", title
@@ -73,7 +73,7 @@ class Session:
         new_turn = partial(
             Turn, self.workspace, journal, self.approvals, self.mcp, self.model, self._runner, subagent.explore
         )
-        self.turns = Turns(self.workspace, journal, self.background, new_turn)
+        self.turns = Turns(self.workspace, journal, new_turn)
         if not first:
             opened = replace(launch, sandbox=kind, base_url="")
             journal.record(events.Opened(log.FORMAT, os.uname().nodename, opened))
@@ -135,7 +135,7 @@ class Session:
 
     def _link_changed(self, trouble: str) -> None:
         if self.journal.live.status.link and not trouble and self.started.is_set():
-            self.background.spawn(recovery.settle(self.workspace, self.journal))
+            self.background.spawn(recovery.settle_or_warn(self.workspace, self.journal))
         self.journal.live.update(link=trouble)
 
     async def end(self, discard: bool) -> None:
@@ -150,14 +150,14 @@ class Session:
         await self.background.cancel_all()
         journal, workspace = self.journal, self.workspace
         await self._runner.close()
-        keep = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
-        if keep and self.started.is_set() and not self._is_open_task():
+        stays = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
+        if stays and self.started.is_set() and not self._is_open_task():
             # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
             with contextlib.suppress(HarnessError, OSError):
-                keep = await unapplied_work.holds_work(workspace, journal.ledger)
-        problem = "" if keep else await self._back_up_copy()
-        await (workspace.sandbox.detach() if keep or problem else workspace.sandbox.stop())
-        copy_gone = bool(workspace.origin) and not keep and not problem
+                stays = await unapplied_work.holds_work(workspace, journal.ledger)
+        problem = "" if stays else await self._back_up_copy()
+        await (workspace.sandbox.detach() if stays or problem else workspace.sandbox.stop())
+        copy_gone = bool(workspace.origin) and not stays and not problem
         if copy_gone and (journal.ledger.first or self._is_open_task()):
             journal.record(events.CopyRemoved())
             text = "The sandbox's copy was removed, with any changes that had not been applied."
@@ -169,7 +169,7 @@ class Session:
         cleanup.remove_if_empty(journal.id)
         if problem:
             raise HarnessError(
-                f"The copy was not removed, since its work could not be kept: {problem.rstrip('.')}. "
+                f"The copy was not removed, since its work could not be backed up: {problem.rstrip('.')}. "
                 f"`harness-tui --resume {journal.id}` opens it."
             )
 

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import traceback
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
 
 from harness_tui.agent import main_agent, mentions, user_commands
-from harness_tui.background import Background
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events, requests
@@ -30,10 +30,9 @@ BUSY = "A turn is running. Wait for it, or press Esc to interrupt it."
 
 
 class Turns:
-    def __init__(self, workspace: Workspace, journal: Journal, background: Background, new_turn: Callable[[], Turn]):
+    def __init__(self, workspace: Workspace, journal: Journal, new_turn: Callable[[], Turn]) -> None:
         self._workspace = workspace
         self._journal = journal
-        self._background = background
         self.new_turn = new_turn
         self._queue: list[events.UserMessage] = []
         self._last_sent = requests.Send("")
@@ -46,9 +45,8 @@ class Turns:
             raise HarnessError(
                 f"A message holds 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file, and name it."
             )
-        await self._send(
-            request, lambda: mentions.compose(self._workspace, self._journal, text, request.may_be_command)
-        )
+        compose = partial(mentions.compose, self._workspace, self._journal, text, request.may_be_command)
+        await self._send(request, compose)
 
     async def send_comments(self, remark: str) -> None:
         def compose() -> Awaitable[events.UserMessage]:
@@ -62,7 +60,7 @@ class Turns:
             raise HarnessError(HOW_TO_CONNECT)
         async with self._sending:
             if not self._work:
-                await recovery.settle(self._workspace, self._journal)
+                await recovery.settle_or_warn(self._workspace, self._journal)
                 await self._workspace.changes.record_jobs()
             said = await compose()
             self._last_sent = request
@@ -132,7 +130,7 @@ class Turns:
         if self._work:
             raise HarnessError(BUSY)
         self._journal.live.update(busy=True)
-        self._work = self._background.spawn(self._supervise(work, plans))
+        self._work = self._workspace.background.spawn(self._supervise(work, plans))
         return self._work
 
     async def _supervise(self, work: Work, plans: bool) -> None:
@@ -164,7 +162,7 @@ class Turns:
             live.broadcast(events.TurnEnded("failed"))
         reviewed_files.count_unreviewed(self._workspace, journal)
         live.update(busy=False, activity=None)
-        self._background.spawn(self._workspace.branch.refresh())
+        self._workspace.background.spawn(self._workspace.branch.refresh())
         if self._queue:
             with contextlib.suppress(LogError):
                 self._answer(self._queue[0])

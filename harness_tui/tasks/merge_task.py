@@ -104,9 +104,8 @@ async def catch_up(workspace: Workspace, journal: Journal, marks_conflicts: bool
     copy = workspace.sandbox
     assert isinstance(copy, Copy)
     incoming = await copy.origin.incoming(copy)
-    opposite = (
-        await unapplied_work.unapplied(workspace, journal.ledger) if any(map(renames.may_be_moved, incoming)) else []
-    )
+    has_moves = any(map(renames.may_be_moved, incoming))
+    opposite = await unapplied_work.unapplied(workspace, journal.ledger) if has_moves else []
     plain = await asyncio.to_thread(_all_merged, workspace, incoming, opposite)
     conflicts = [one for one in plain if one.conflict]
     if conflicts and not marks_conflicts:
@@ -115,7 +114,8 @@ async def catch_up(workspace: Workspace, journal: Journal, marks_conflicts: bool
     changes = [one for one in planned if not one.conflict and not same(one.before, one.after)]
     left: list[Change] = []
     if changes:
-        change_set = ChangeSet("Taking in the workspace's changes", reversal.renewed(copy, changes), None, "", True)
+        renewed = reversal.renewed(copy, changes)
+        change_set = ChangeSet("Taking in the workspace's changes", renewed, may_leave_conflicts=True)
         left = (await apply_changes(workspace.undo_store, journal, change_set)).left
         journal.note("Changes from the person's workspace were merged into your copy.", "quiet", for_model=True)
         journal.files_changed()

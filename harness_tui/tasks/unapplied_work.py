@@ -31,10 +31,9 @@ async def unapplied(workspace: Workspace, ledger: Ledger) -> list[Change]:
 
 
 async def holds_work(workspace: Workspace, ledger: Ledger) -> bool:
-    copy = workspace.sandbox
-    return bool(
-        await unapplied(workspace, ledger) or (isinstance(copy, Copy) and await asyncio.to_thread(copy.has_other_work))
-    )
+    if await unapplied(workspace, ledger):
+        return True
+    return isinstance(copy := workspace.sandbox, Copy) and await asyncio.to_thread(copy.has_other_work)
 
 
 async def with_bytes(copy: BaseSandbox, live: Live, changes: Sequence[Change], scratch: Path) -> list[Change]:

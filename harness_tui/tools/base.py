@@ -10,8 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import msgspec
 
-from harness_tui.approval.answers import RefusedError
-from harness_tui.approval.approvals import Approvals
+from harness_tui.approval.approvals import Approvals, RefusedError
 from harness_tui.command_output import Output
 from harness_tui.commands.job import Job
 from harness_tui.commands.run import Runner

@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from functools import partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,7 +17,7 @@ from harness_tui.confinement.limits import ConfinementError
 from harness_tui.formats import diffs
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.intents import RunCommand
-from harness_tui.policy.profile import AUTO, UNCONFINED, Profile
+from harness_tui.policy.profile import AUTO, IN_TERMINAL, UNCONFINED, Profile
 from harness_tui.policy.shell import tables
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.secrets import refuse_placeholder
@@ -27,46 +26,39 @@ from harness_tui.protocol.requests import Answer
 from harness_tui.text import some
 from harness_tui.tools import command_results
 from harness_tui.tools.base import MAX_TIMEOUT, Call, PendingApproval, Plan, Result, SimplePlan, Turn
+from harness_tui.tools.builtin.bash import Bash
 from harness_tui.tools.file_access import printed_whole
 
 _SETTLE_SECONDS = 1  # Long enough to see a background command that fails at once.
 _DETACHED = "What a command starts with & ends with it. To keep that running, leave out the & and set `background`."
 
 
-class CommandRequest(NamedTuple):
-    text: str
-    timeout: float = 0
-    background: bool = False
-    unconfined: bool = False
-    lend: Sequence[str] = ()
-    is_edited: bool = False  # The person wrote it at the approval.
-
-
 class CommandPlan:
     intent: RunCommand
 
-    def __init__(self, call: Call, turn: Turn, request: CommandRequest) -> None:
-        self._call, self._turn, self._request = call, turn, request
+    def __init__(self, call: Call, turn: Turn, tool: Bash, is_edited: bool = False) -> None:
+        """`is_edited` says that the person wrote the command at its approval."""
+        self._call, self._turn, self._tool, self._is_edited = call, turn, tool, is_edited
         self._workspace, self._journal, self._runner = turn.workspace, turn.journal, turn.runner
         self._resolver = Resolver(turn.workspace.sandbox)
         self._preview = CommandPreview(turn.workspace, turn.runner, self._resolver)
-        self._lending = Lending(turn.workspace, turn.runner, request.lend)
+        self._lending = Lending(turn.workspace, turn.runner, tool.lend)
         self._obstacle = ""  # Why confinement failed, once it has.
         self._has_searched = False  # For the hidden files that it could read unconfined.
         self._job: Job | None = None
 
     async def prepare(self) -> "CommandPlan":
-        request, call, workspace = self._request, self._call, self._workspace
+        tool, call, workspace = self._tool, self._call, self._workspace
         if call.caller != "subagent":  # Subagents run side by side, so one cannot know that no command is running.
             await self._runner.update_shared_folders()
         if call.caller in ("person", "check"):
             # The person wrote these, and their paths are not judged.
-            intent = RunCommand(CommandLine(request.text), confines=workspace.sandbox.abilities.confines)
+            intent = RunCommand(CommandLine(tool.command), confines=workspace.sandbox.abilities.confines)
         else:
-            refuse_placeholder(request.text)
-            intent = await inspect_command(self._resolver, request.text, await workspace.file_rules())
-        escapes = "it asks to run unconfined" if request.unconfined else ""
-        self.intent = intent._replace(escapes=escapes, edited=request.is_edited, background=request.background)
+            refuse_placeholder(tool.command)
+            intent = await inspect_command(self._resolver, tool.command, await workspace.file_rules())
+        escapes = "it asks to run unconfined" if tool.unconfined else ""
+        self.intent = intent._replace(escapes=escapes, edited=self._is_edited, background=tool.background)
         call.cleanup.push_async_callback(self._close)
         return self
 
@@ -80,11 +72,9 @@ class CommandPlan:
     async def approval(self, verdict: Verdict) -> AsyncIterator[PendingApproval]:
         caution = "It runs project code, so this trusts whatever the agent writes there." if verdict.runs_code else ""
         caution = " ".join(filter(None, (caution, *(tables.ALSO_COVERS.get(rule) for rule in verdict.rules))))
-        asked = Approval("command", "Run this command?", self._request.text, caution=caution)
-        async with self._preview.showing(self.intent, verdict, self._request.timeout, self._obstacle) as (
-            shown,
-            filling,
-        ):
+        asked = Approval("command", "Run this command?", self._tool.command, caution=caution)
+        showing = self._preview.showing(self.intent, verdict, self._tool.timeout, self._obstacle)
+        async with showing as (shown, filling):
             yield PendingApproval(replace(asked, preview=shown, needs_terminal=verdict.needs_terminal), filling)
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result | Plan:
@@ -97,8 +87,8 @@ class CommandPlan:
             step = step._replace(printed=await printed_whole(sandbox, self.intent.paths.reads, step.output))
         if script.detaches and names.isdisjoint(("wait", "kill", "pkill", "trap")):
             step = step._replace(output=f"{step.output}\n[{_DETACHED}]")
-        if self._request.is_edited:
-            remark = f"The person changed the command before it ran, to: {self._request.text}"
+        if self._is_edited:
+            remark = f"The person changed the command before it ran, to: {self._tool.command}"
             step = step._replace(output=f"{step.output}\n[{remark}]")
         return step
 
@@ -106,15 +96,13 @@ class CommandPlan:
         if answer.choice == "keep":
             return await self._apply_preview()
         await self._preview.close()
-        if answer.choice == "edit" and answer.text != self._request.text:
+        if answer.choice == "edit" and answer.text != self._tool.command:
             self._journal.note(f"You changed the command to: {answer.text}")
             self._call.edited_command = answer.text
-            request = self._request._replace(text=answer.text, is_edited=True)
-            return await CommandPlan(self._call, self._turn, request).prepare()
+            edited = replace(self._tool, command=answer.text)
+            return await CommandPlan(self._call, self._turn, edited, is_edited=True).prepare()
         await self._runner.update_shared_folders()
-        return await self._run(
-            UNCONFINED._replace(environment="terminal") if answer.choice == "terminal" else UNCONFINED
-        )
+        return await self._run(IN_TERMINAL if answer.choice == "terminal" else UNCONFINED)
 
     async def _run_unasked(self, verdict: Verdict) -> Result | Plan:
         if verdict.runs_unconfined and not (self._has_searched or self.intent.edited or self._call.caller == "check"):
@@ -126,7 +114,7 @@ class CommandPlan:
         try:
             step = await self._lending.next_step(self.intent.file_rules) if verdict.profile == AUTO else ""
             if isinstance(step, Loan):
-                return SimplePlan(partial(self._granted, step), step.intent, step.title, self._request.text)
+                return SimplePlan(partial(self._granted, step), step.intent, step.title, self._tool.command)
             return self._escaping(step) if step else await self._run(verdict.profile)
         except ConfinementError as error:
             if self._call.caller == "check":
@@ -145,17 +133,25 @@ class CommandPlan:
         return self
 
     async def _run(self, profile: Profile) -> Result | Plan:
-        request, call, intent = self._request, self._call, self.intent
-        in_background = request.background and profile.environment != "terminal"
+        tool, call, intent = self._tool, self._call, self.intent
+        in_background = tool.background and profile.environment != "terminal"
         if in_background and profile.capture == "snapshot":
             profile = profile._replace(capture="none")  # A snapshot could not tell its changes from the person's.
-        timeout = request.timeout if in_background else min(request.timeout, MAX_TIMEOUT)
+        timeout = tool.timeout if in_background else min(tool.timeout, MAX_TIMEOUT)
         timeout = timeout or (SLOW_SECONDS if call.caller == "subagent" else 0)
         may_become_job = not timeout and call.caller == "model" and profile.environment != "terminal"
-        expected = await self._preview.expected_paths(intent) if profile.capture == "snapshot" else []
-        command = ShellCommand(request.text, timeout or None, in_background, may_become_job, intent.file_rules)
-        command = command._replace(exposure=intent.exposure, lent=self._lending.lent, expected=expected)
-        command = command._replace(on_start=call.begin, on_changes=self._compare_with_preview)
+        command = ShellCommand(
+            tool.command,
+            timeout or None,
+            in_background,
+            may_be_ended=may_become_job,
+            file_rules=intent.file_rules,
+            exposure=intent.exposure,
+            lent=self._lending.lent,
+            expected=await self._preview.expected_paths(intent) if profile.capture == "snapshot" else [],
+            on_start=call.begin,
+            on_changes=self._compare_with_preview,
+        )
         job = self._job = self._runner.run(command, profile)
         if in_background:
             return await self._report_start(job)
@@ -194,12 +190,11 @@ class CommandPlan:
         result, trial = command_results.of_exit(job), job.trial
         self._call.begin()
         try:
-            await self._workspace.changes.apply(self._request.text, [*trial.changes, *trial.touched])
+            await self._workspace.changes.apply(self._tool.command, [*trial.changes, *trial.touched])
         except NotAppliedError as error:
-            self._journal.note(f"That command's changes could not be kept. {error}", "warning")
-            remark = f"It ran as a preview, whose changes could not be kept. {error}"
-            return Result(f"{result.output}\n[{remark}]", "not kept", "failed")
-        output = f"{result.output}\n[The person kept the changes of an offline, confined run.]"
-        return result._replace(
-            output=output, summary=result.summary or diffs.tally(preview_report.notable(trial.changes))
-        )
+            self._journal.note(f"That command's changes could not be applied. {error}", "warning")
+            remark = f"It ran as a preview, whose changes could not be applied. {error}"
+            return Result(f"{result.output}\n[{remark}]", "not applied", "failed")
+        output = f"{result.output}\n[The person applied the changes of an offline, confined run.]"
+        summary = result.summary or diffs.tally(preview_report.notable(trial.changes))
+        return result._replace(output=output, summary=summary)

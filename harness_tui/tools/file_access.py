@@ -36,9 +36,8 @@ class FileAccess:
         sandbox = self.sandbox
         if "\\" in named and not await sandbox.stat(named) and await sandbox.stat(unescaped(named)):
             named = unescaped(named)
-        confinement = (
-            sandbox.confinement() if self._journal.choice.mode == "auto" and sandbox.abilities.confines else None
-        )
+        is_confined = self._journal.choice.mode == "auto" and sandbox.abilities.confines
+        confinement = sandbox.confinement() if is_confined else None
         if confinement and confinement.scratch.stands_for(named, replaces):
             named = confinement.scratch.real(named)
         folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
@@ -52,9 +51,8 @@ class FileAccess:
             is_plain = bool(await plain_among(sandbox, [place.path]))
         within_limits = False
         if confinement and relative is None:
-            within_limits = bool(
-                paths.inside(confinement.scratch.folder, real) or (not writes and confinement.is_toolchain(real))
-            )
+            is_scratch = bool(paths.inside(confinement.scratch.folder, real))
+            within_limits = is_scratch or (not writes and confinement.is_toolchain(real))
         return UseFile(place, writes, await self._workspace.file_rules(), within_limits, is_plain)
 
     def as_named(self, intent: UseFile, text: str) -> str:

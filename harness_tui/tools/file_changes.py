@@ -123,11 +123,10 @@ class ChangePlan:
             # No rule could allow this file, and the usual error would quote its lines before anyone was asked.
             raise ToolError(f"That change does not fit {self._named}. Read it first.") from None
         title = f"{self._verb} {'this file' if len(self.shown) == 1 else f'these {len(self.shown)} files'}?"
-        yield PendingApproval(
-            Approval("file", title, self._named, preview=Preview("complete", tuple(d for _, d in self.shown)))
-        )
+        preview = Preview("complete", tuple(diff for _, diff in self.shown))
+        yield PendingApproval(Approval("file", title, self._named, preview=preview))
 
-    def _is_guarded(self, path: str) -> bool:
+    def _is_restricted(self, path: str) -> bool:
         rules = self.intent.files[0].file_rules
         return bool(rules.covering(path) or paths.concern(Place(path, path, path), writes=True))
 
@@ -138,7 +137,7 @@ class ChangePlan:
         for change, _ in self.shown:
             # Another name that a rule or its own place guards is parted from this file, and keeps the old bytes.
             twins = await files.sandbox.for_hard_links(change)
-            planned += [twin for twin in twins if twin.path not in self._uses and not self._is_guarded(twin.path)]
+            planned += [twin for twin in twins if twin.path not in self._uses and not self._is_restricted(twin.path)]
         try:
             await files.apply(f"{self._verb} {self._named}", planned)
         except NotAppliedError as error:
@@ -147,9 +146,8 @@ class ChangePlan:
             raise ToolError(f"Cannot change {self._named}: {error}") from error
         rows, instructions = [], ""
         for change, diff in self.shown:
-            row = (
-                f"{self._verbs(change)[1]} {change.path}: {count(diff.added, 'line')} added, {diff.removed:,} removed."
-            )
+            lines = f"{count(diff.added, 'line')} added, {diff.removed:,} removed"
+            row = f"{self._verbs(change)[1]} {change.path}: {lines}."
             rows.append(files.as_named(self._uses[change.path], row))
             instructions += await files.nearby_instructions(change.path)
         added, removed = sum(diff.added for _, diff in self.shown), sum(diff.removed for _, diff in self.shown)

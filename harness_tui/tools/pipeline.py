@@ -6,7 +6,7 @@ import traceback
 
 from msgspec.structs import replace
 
-from harness_tui.approval.answers import RefusedError
+from harness_tui.approval.approvals import RefusedError
 from harness_tui.background import uninterrupted
 from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import HarnessError, ToolError, explain
@@ -33,7 +33,7 @@ from harness_tui.tools.base import (
 )
 from harness_tui.tools.builtin.job import CheckJob
 from harness_tui.tools.builtin.todo import SetTodos
-from harness_tui.tools.parse_call import parse, tool_named, tools_of
+from harness_tui.tools.registry import parse, tool_named, tools_of
 from harness_tui.tools.reply_approvals import ReplyApprovals
 from harness_tui.tools.tool_hooks import HookedCall
 
@@ -52,9 +52,8 @@ async def run_reply(
         while batch := list(itertools.islice(group, SIDE_BY_SIDE if together else 1)):
             calls = [turn.call(caller, part.call_id, record) for part in batch]
             unfinished = list(filter(turn.runner.jobs.is_running, turn.became_jobs[earlier_jobs:]))
-            running = (
-                _run_part(turn, call, part, approvals, unfinished) for call, part in zip(calls, batch, strict=True)
-            )
+            pairs = zip(calls, batch, strict=True)
+            running = (_run_part(turn, call, part, approvals, unfinished) for call, part in pairs)
             for result in await asyncio.gather(*running, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result
@@ -132,7 +131,7 @@ async def _pass_hooks(turn: Turn, call: Call, hooked: HookedCall, plan: Plan, ap
 
 async def _end(turn: Turn, call: Call, result: Result) -> events.CallEnded:
     if result.source and result.source.size > min(MAX_RESULT, result_room(turn.model.window)):
-        result = result._replace(output=result.output + await turn.workspace.outputs.keep(result.source))
+        result = result._replace(output=result.output + await turn.workspace.outputs.save(result.source))
     return call.end(result)
 
 

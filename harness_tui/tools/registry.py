@@ -1,9 +1,16 @@
 """The tools, and what each is given to do its work."""
 
+import re
 from collections.abc import Awaitable
 from functools import partial
 
-from harness_tui.policy.intents import Harmless
+import msgspec
+
+from harness_tui.errors import ToolError
+from harness_tui.model.base import json_arguments
+from harness_tui.policy.intents import Caller, Harmless
+from harness_tui.protocol.data import Part
+from harness_tui.tools import aliases
 from harness_tui.tools.base import Call, OwnAction, Plan, Result, SimplePlan, Tool, Turn
 from harness_tui.tools.builtin.apply_patch import ApplyPatch
 from harness_tui.tools.builtin.ask import Ask
@@ -42,6 +49,33 @@ _ALL = (
     McpCall,
 )
 TOOLS: dict[str, type[Tool]] = {tool.tool_name: tool for tool in _ALL}
+_HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes in file names.
+
+
+def tool_named(name: str) -> type[Tool] | None:
+    return TOOLS.get(aliases.tool_name(name))
+
+
+def tools_of(caller: Caller) -> list[type[Tool]]:
+    return [tool for tool in TOOLS.values() if tool.for_subagents or caller != "subagent"]
+
+
+def parse(part: Part, caller: Caller) -> Tool:
+    tool, allowed = tool_named(part.name), tools_of(caller)
+    if part.name.startswith("mcp__") and McpCall in allowed:
+        return McpCall(part.name, json_arguments(part.text))
+    if not tool or tool not in allowed:
+        names = ", ".join(tool.tool_name for tool in allowed if tool.suits(""))
+        raise ToolError(f"there is no tool named {part.name!r}. The tools are {names}")
+    given = {key: value for key, value in json_arguments(part.text).items() if value is not None}
+    if any(isinstance(value, str) and _HALF_CHARACTER.search(value) for value in given.values()):
+        raise ToolError("an argument holds half of a surrogate pair, which is not a character")
+    name, arguments = aliases.translate(part.name, given)
+    tool = TOOLS[name]
+    try:
+        return msgspec.convert(arguments, tool, strict=False)
+    except ValueError as error:
+        raise ToolError(f"{error}. The arguments of {name} are {', '.join(tool.__struct_fields__)}") from error
 
 
 async def plan(tool: Tool, call: Call, turn: Turn) -> Plan:
@@ -53,7 +87,7 @@ async def plan(tool: Tool, call: Call, turn: Turn) -> Plan:
         case Edit() | Write() | Delete() | ApplyPatch():
             return await tool.plan(files)
         case Bash():
-            return await CommandPlan(call, turn, tool.request).prepare()
+            return await CommandPlan(call, turn, tool).prepare()
         case Fetch():
             return await tool.plan(call)
         case McpCall():

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.approval import answers
-from harness_tui.approval.answers import RefusedError
+from harness_tui.approval.approvals import RefusedError, refusal_in, remember_rules
 from harness_tui.errors import HarnessError
 from harness_tui.files import Change, version
 from harness_tui.formats import diffs
@@ -19,7 +18,7 @@ from harness_tui.text import bounded, count, some, split_lines
 from harness_tui.tools import registry
 from harness_tui.tools.base import Call, DeniedError, Plan, Turn
 from harness_tui.tools.file_changes import ChangePlan, Files
-from harness_tui.tools.parse_call import parse
+from harness_tui.tools.registry import parse
 
 _DROPPED = "the person denied an earlier call of this reply"
 _UNTICKED = "the person left this edit out"
@@ -56,9 +55,9 @@ class ReplyApprovals:
                 approval, answer = await self._ask_about_edits(call, plan.shown, verdict, approval)
             else:
                 answer = await self._turn.approvals.ask(approval, preview)
-        if refusal := answers.refusal(answer, verdict):
+        if refusal := refusal_in(answer, verdict):
             raise (DeniedError if answer.choice == "no" else RefusedError)(refusal)
-        answers.remember(answer, approval.rules, self._turn.workspace.project, self._turn.journal)
+        remember_rules(answer, approval.rules, self._turn.workspace.project, self._turn.journal)
         self.admit(call)
         if answer.rules and self._turn.workspace.judge(plan.intent).decision == "ask":
             self._turn.journal.note(
@@ -90,10 +89,9 @@ class ReplyApprovals:
                 tool = parse(part, call.caller)
                 is_wanted = tool.changes_files and part.call_id not in self._unticked
                 plan = await registry.plan(tool, call, self._turn) if is_wanted else None
-                if (
-                    isinstance(plan, ChangePlan)
-                    and (verdict := self._turn.workspace.judge(plan.intent)).decision != "refuse"
-                ):
+                if not isinstance(plan, ChangePlan):
+                    continue
+                if (verdict := self._turn.workspace.judge(plan.intent)).decision != "refuse":
                     rows = await plan.work_out(files)
                     files |= {change.path: change.after for change, _ in rows}
                     if verdict.decision == "ask":

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from harness_tui.approval.answers import RefusedError
+from harness_tui.approval.approvals import RefusedError
 from harness_tui.policy.intents import UseFile, UseFiles, UseService
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.hooks import HookResults
@@ -99,9 +99,8 @@ async def _run_with_snapshots(
         return await _run(turn, hooks, facts)
     await turn.workspace.changes.wait()
     name, made = f"the {hooks[0].hook.event} hook", list[FileChange]()
-    async with turn.workspace.changes.by_snapshots(
-        name.capitalize(), paths, sum(one.hook.timeout for one in hooks), made.extend
-    ):
+    seconds = sum(one.hook.timeout for one in hooks)
+    async with turn.workspace.changes.by_snapshots(name.capitalize(), paths, seconds, made.extend):
         heard = await _run(turn, hooks, facts)
     await turn.workspace.changes.wait()
     if made:

@@ -42,6 +42,7 @@ _DONE = {
     "land": "landed the changes to",
     "restore": "restored",
 }
+_GONE = "its backup is gone"
 _FROM_COPY = ("apply", "land")
 _DOUBTS = {
     "during": "during a command",
@@ -132,10 +133,10 @@ async def _taking_back(undo_store: UndoStore, ledger: Ledger, request: requests.
     return await asyncio.to_thread(reverse)
 
 
-async def _from_kept(workspace: Workspace, name: str) -> _Proposal:
-    kept = workspace.original.backups
-    entry, files = await asyncio.to_thread(kept.find, name)
-    target = workspace.undo_store if entry.root == workspace.undo_store.root else workspace.original
+async def _from_backup(workspace: Workspace, name: str) -> _Proposal:
+    backups = workspace.original.backups
+    backup, files = await asyncio.to_thread(backups.find, name)
+    target = workspace.undo_store if backup.root == workspace.undo_store.root else workspace.original
     now = await target.sandbox.nodes_at([file.path for file in files])
 
     def load() -> list[Change]:
@@ -143,18 +144,18 @@ async def _from_kept(workspace: Workspace, name: str) -> _Proposal:
         for file in files:
             stored = target.node(file.version)
             assert stored
-            node = stored._replace(source=kept.source_of(file), modified=file.modified)
+            node = stored._replace(source=backups.source_of(file), modified=file.modified)
             if not same(now.get(file.path), node):
-                found.append(Change(file.path, now.get(file.path), node, "" if node.has_bytes else "its copy is gone"))
+                found.append(Change(file.path, now.get(file.path), node, "" if node.has_bytes else _GONE))
         return found
 
     where = "" if target is workspace.undo_store else f" in {workspace.project.launch.folder}"
-    return _Proposal(f"Restore what “{entry.title}” replaced{where}", target, await asyncio.to_thread(load))
+    return _Proposal(f"Restore what “{backup.title}” replaced{where}", target, await asyncio.to_thread(load))
 
 
 async def _propose(workspace: Workspace, ledger: Ledger, request: requests.PlanRestore) -> _Proposal:
     if request.action == "restore":
-        return await _from_kept(workspace, request.backup_id)
+        return await _from_backup(workspace, request.backup_id)
     if request.action not in _FROM_COPY:
         return await _taking_back(workspace.undo_store, ledger, request)
     if not isinstance(copy := workspace.sandbox, Copy):
@@ -203,8 +204,8 @@ async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRes
 
 def _annotated(row: FileDiff, proposal: _Proposal) -> FileDiff:
     path = row.path.rstrip("/")
-    note = ", ".join(filter(None, (row.note, proposal.notes.get(path))))
-    return replace(row, note=note, ticked=not row.conflict and path not in proposal.unticked)
+    row = replace(row, ticked=not row.conflict and path not in proposal.unticked)
+    return diffs.with_note(row, after=proposal.notes.get(path, ""))
 
 
 def _chosen(pending: Restoration, paths: Sequence[str] | None) -> list[Change]:
@@ -228,11 +229,9 @@ async def restore(
 
     def commit(applied: Applied) -> None:
         assert action not in ("apply", "land", "restore")
-        again = (
-            tuple(change.path for change in real_conflicts(applied.left)) if _is_tried_again(pending, applied) else ()
-        )
+        conflicts = real_conflicts(applied.left) if _is_tried_again(pending, applied) else []
         if applied.made or proposal.git or action != "redo":
-            undid = tuple(step.seq for step in proposal.steps)
+            undid, again = tuple(step.seq for step in proposal.steps), tuple(change.path for change in conflicts)
             journal.record(events.Restored(action, applied.files, undid, applied.id, again, proposal.git))
 
     scratch = catalog.folder_of(journal.id) / "fetched"

@@ -12,7 +12,7 @@ from harness_tui.fs.grep import MAX_COLUMNS
 from harness_tui.project.secrets import Secrets
 from harness_tui.text import count
 
-MOST_KEPT = 20
+MAX_SAVED = 20
 _NAME = re.compile(r"output:([0-9a-f]{6})")
 _LONG_LINE = re.compile(rf"^.{{{MAX_LINE + 1},}}", re.MULTILINE)
 _PIECE = re.compile(rf".{{1,{MAX_COLUMNS - 1}}}(?:[ ,]|$)|.{{{MAX_COLUMNS}}}")
@@ -30,19 +30,19 @@ class Outputs:
         self._folder = folder
         self._secrets = secrets
 
-    async def keep(self, output: Output) -> str:
+    async def save(self, output: Output) -> str:
         """Returns a line that tells the model of it."""
         name = os.urandom(3).hex()
         try:
-            lines = await asyncio.to_thread(self._save, name, output)
+            lines = await asyncio.to_thread(self._write, name, output)
         except OSError as error:
-            return f"\n[The whole output could not be kept: {explain(error)}]"
+            return f"\n[The whole output could not be saved: {explain(error)}]"
         part = "The whole output" if output.size <= MAX_KEPT else f"Its first and last {MAX_KEPT >> 21} MB"
         return f"\n[{part}, {count(lines, 'line')}: give the path output:{name} to the read or grep tool.]"
 
-    def _save(self, name: str, output: Output) -> int:
+    def _write(self, name: str, output: Output) -> int:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        for old in sorted(self._folder.iterdir(), key=os.path.getmtime)[: 1 - MOST_KEPT]:
+        for old in sorted(self._folder.iterdir(), key=os.path.getmtime)[: 1 - MAX_SAVED]:
             old.unlink(missing_ok=True)
         text = _LONG_LINE.sub(_folded, self._secrets.blank(output.whole()).rstrip("\n"))
         (self._folder / name).write_text(text, encoding="utf-8")
@@ -53,5 +53,5 @@ class Outputs:
         if not (name := _NAME.fullmatch(path)):
             return None
         if not (self._folder / name[1]).exists():
-            raise ToolError(f"{path} is not among the {MOST_KEPT} outputs that are kept. Run the command again.")
+            raise ToolError(f"{path} is not among the {MAX_SAVED} outputs that are saved. Run the command again.")
         return self._folder / name[1]

@@ -4,7 +4,6 @@ import pytest
 
 from harness_tui.errors import ToolError
 from harness_tui.protocol.data import Part, Todo
-from harness_tui.tools.parse_call import parse
 from harness_tui.tools.registry import (
     ApplyPatch,
     Ask,
@@ -19,6 +18,7 @@ from harness_tui.tools.registry import (
     SetTodos,
     Skill,
     Write,
+    parse,
 )
 from tests.support.model import call
 

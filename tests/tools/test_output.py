@@ -33,7 +33,7 @@ def test_output_that_only_a_small_window_cuts_is_kept_too(world):
 
 
 def test_only_the_latest_outputs_are_kept(world, monkeypatch):
-    monkeypatch.setattr("harness_tui.workspace.long_outputs.MOST_KEPT", 2)
+    monkeypatch.setattr("harness_tui.workspace.long_outputs.MAX_SAVED", 2)
     session = world.session("all")
     names = list(map(name_in, session.results(*[bash("seq 9000")] * 3)))
     results = session.results(*(call("read", path=name, limit=1) for name in names))

@@ -80,14 +80,11 @@ class Baseline:
         with self._blobs.open() as db:
             db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?)", (self._root, self._pack, generation))
             for path, folder in changed.items():
-                stored = (
-                    (folder.size, folder.rows, msgspec.msgpack.encode(folder.places)) if folder else (0, None, None)
-                )
-                row = self._root, os.fsencode(path), generation, *stored
+                rows, places, size = folder or (None, [], 0)
+                row = self._root, os.fsencode(path), generation, size, rows, folder and msgspec.msgpack.encode(places)
                 db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?)", row)
                 if self._generation:  # The first time, all is in the pack.
-                    digests = [place for place in folder.places if isinstance(place, str)] if folder else []
-                    holders[self._holder(path)] = digests
+                    holders[self._holder(path)] = [place for place in places if isinstance(place, str)]
             self._blobs.hold(holders)
 
     def _holder(self, folder: str) -> bytes:

@@ -13,7 +13,7 @@ from harness_tui.store import versioned
 
 FORMAT = 2
 DAY = 86_400
-KEEP_DAYS = 30
+BACKUP_DAYS = 30
 _NEVER = 1e18  # A process of format 1 that is still running drops each blob when it expires.
 _SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;"
 # Format 1 had only `blobs`, each with its own end, and `stamps`. Its blobs become unlisted entries, one for each hour.
@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS observed (id TEXT PRIMARY KEY, command TEXT, event BL
 INSERT OR IGNORE INTO holds
     SELECT CAST('1-' || CAST(expires / 3600 AS INTEGER) AS BLOB), digest FROM blobs WHERE expires < {_NEVER};
 INSERT OR IGNORE INTO entries
-    SELECT '1-' || hour, (hour + 1) * 3600 - {KEEP_DAYS * DAY}, '', '1-' || hour, '', 0, '{{"files":[]}}'
+    SELECT '1-' || hour, (hour + 1) * 3600 - {BACKUP_DAYS * DAY}, '', '1-' || hour, '', 0, '{{"files":[]}}'
     FROM (SELECT DISTINCT CAST(expires / 3600 AS INTEGER) AS hour FROM blobs WHERE expires < {_NEVER});
 CREATE TABLE IF NOT EXISTS stamps (root TEXT);
 DELETE FROM stamps;
@@ -86,9 +86,8 @@ class BlobStore:
 
     def add(self, contents: Mapping[str, bytes]) -> None:
         with self.open() as db:
-            new = [
-                name for name in contents if not db.execute("SELECT 1 FROM blobs WHERE digest = ?", (name,)).fetchone()
-            ]
+            stored = "SELECT 1 FROM blobs WHERE digest = ?"
+            new = [name for name in contents if not db.execute(stored, (name,)).fetchone()]
         rows = [(name, _NEVER, zlib.compress(contents[name], 1)) for name in new]
         with self.open() as db:
             db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", rows)

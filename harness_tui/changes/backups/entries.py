@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from harness_tui.changes.backups.blobs import DAY, KEEP_DAYS, BlobStore
+from harness_tui.changes.backups.blobs import BACKUP_DAYS, DAY, BlobStore
 from harness_tui.errors import UsageError
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import BackupRow, Version
@@ -102,7 +102,7 @@ class Backups:
         latest_turn = next((turn for _, _, turn, _, _ in reversed(entries) if turn), None)
         beside = sum(entry[4] for entry in entries) + sum(p.stat().st_size for p in self._blobs.folder.glob("*.pack"))
         for name, when, turn, root, large in entries:
-            is_old = when < time.time() - KEEP_DAYS * DAY
+            is_old = when < time.time() - BACKUP_DAYS * DAY
             if not is_old and (self._blobs.size() + beside <= cap or name == entries[-1][0]):
                 break
             if turn != latest_turn and not (root and catalog.has_copy(root)):

@@ -107,7 +107,6 @@ def _back_up(undo_store: UndoStore, backup: Backup, seen: list[SeenChange]) -> N
 def found_for(undo_store: UndoStore, record: CommandRecord) -> list[events.Changed]:
     """What snapshots have found for a command so far."""
     with undo_store.blobs.open() as db:
-        stored = db.execute(
-            "SELECT event FROM observed WHERE command = ? ORDER BY rowid", (record.header.id,)
-        ).fetchall()
+        query = "SELECT event FROM observed WHERE command = ? ORDER BY rowid"
+        stored = db.execute(query, (record.header.id,)).fetchall()
     return [event for (line,) in stored if isinstance(event := wire.to_event(wire.parse(line)), events.Changed)]

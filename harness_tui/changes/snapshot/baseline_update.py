@@ -95,8 +95,8 @@ class BaselineUpdate:
         comparison, sources = self.comparison, set(self.comparison.moves.values())
         for path in comparison.changed:
             old, new = comparison.old.rows.get(path), comparison.new.rows.get(path)
-            before = self._version(old, self._old_places.get(path), keep=path not in sources)
-            after = self._version(new, self._places.get(path), keep=False)
+            before = self._version(old, self._old_places.get(path), store=path not in sources)
+            after = self._version(new, self._places.get(path), store=False)
             if old and new and not self._old_places.get(path) and (old.mode, old.identity) == (new.mode, new.identity):
                 continue  # It has only now been given a backup.
             if before != after or path in comparison.moves or path in sources:
@@ -105,7 +105,7 @@ class BaselineUpdate:
                 when = abs(new.changed) / 1e9 if new and not stat.S_ISDIR(new.mode) else 0
                 yield SeenChange(change, old.size if old else 0, when)
 
-    def _version(self, row: Row | None, place: Place, keep: bool) -> Version | None:
+    def _version(self, row: Row | None, place: Place, store: bool) -> Version | None:
         if row is None or (kind := disk.kind_of(row.mode)) == "other":
             return None
         name = EMPTY if kind == "folder" else unread_digest(row.modified, row.size)
@@ -113,7 +113,7 @@ class BaselineUpdate:
             name = place
         elif place and (data := self._baseline.unpack(place)) is not None:
             name = digest(data)
-            self._undo_store.blobs.add({name: data} if keep else {})
+            self._undo_store.blobs.add({name: data} if store else {})
         return Version(kind, 0 if kind == "link" else stat.S_IMODE(row.mode), name)
 
     def save(self) -> None:

@@ -82,9 +82,9 @@ class Comparison:
         self.changed = [path for path in differing if self._is_covered(path)]
         self._gone = {path for path in differing if path not in new.rows}.difference(self.moves.values())
 
-    def lost(self, kept: Collection[str]) -> Iterator[str]:
+    def lost(self, recorded: Collection[str]) -> Iterator[str]:
         """Ignored folders that are gone, or that files are gone from, other than the `kept` ones. Undo lacks those."""
-        old, gone = self.old, self._gone.difference(kept)
+        old, gone = self.old, self._gone.difference(recorded)
         files = [path for path in gone if not stat.S_ISDIR(old.rows[path].mode) and path not in self.named]
         # Where a folder's content is known, its files speak for it.
         unseen = [path for path in gone if old.is_closed(path) and path not in old.paths]
@@ -116,11 +116,10 @@ class Comparison:
                 continue
             untouched = old[source].identity == new[path].identity
             same_name = posixpath.basename(source) == posixpath.basename(path) and source not in new
+            is_move = untouched
             if folders:
-                is_move = (untouched or same_name) and (self.old.is_closed(source) or self.new.is_closed(path))
-                is_move = is_move and path not in old and source not in new
-            else:
-                is_move = untouched
+                is_closed = self.old.is_closed(source) or self.new.is_closed(path)
+                is_move = (untouched or same_name) and is_closed and path not in old and source not in new
             if is_move:
                 self.moves[path] = gone.pop(new[path].inode)
                 within.add(path)

@@ -16,7 +16,7 @@ from harness_tui.protocol.data import GitChange
 _MAX_MADE = 200
 
 
-def observed(log: WriteLog, root: str, paths: Iterable[str]) -> list[GitChange]:
+def find(log: WriteLog, root: str, paths: Iterable[str]) -> list[GitChange]:
     """Ends with each HEAD and its branch even if they stayed, since undo must not go on once those have moved."""
     found = [change for path in paths for change in _changes_at(log, path, os.path.join(root, path))]
     moved = [change for change in found if change.kind == "ref" and change.before != change.after]

@@ -147,15 +147,13 @@ class _Comparison:
         damage = [c for c in of_git if c.before or c.moved_from or (c.after and c.after.kind == "folder")]
         files = [change for change in changes if not refs.belongs_to_git(change.path)] + (damage if losses else [])
         root, gits = undo_store.sandbox.working_directory, filter(refs.belongs_to_git, self._paths)
-        git = () if losses else tuple(git_changes.observed(log, root, gits))
-        built = tuple(sorted(log.built))
+        git = () if losses else tuple(git_changes.find(log, root, gits))
         event = events.Changed(
             tuple(files),
-            False,
-            name,
-            log.record.until or 0.0,
+            backup_id=name,
+            happened=log.record.until or 0.0,
             git=git,
-            built=built,
+            built=tuple(sorted(log.built)),
             turn=turn,
             by_job=log.is_job,
             call=header.title[:MAX_TITLE],
@@ -182,9 +180,8 @@ class _Comparison:
                 moves[path] = origin
         ends, shared = {*moves, *moves.values()}, self._shared_units()
         for path in self._wanted:
-            is_ours = (
-                not seen[path].is_file or path in self._saved or path in self._log.without_backup or path in departed
-            )
+            is_written = path in self._saved or path in self._log.without_backup or path in departed
+            is_ours = is_written or not seen[path].is_file
             # A file that the command neither wrote nor removed can have been changed by it only in its mode.
             if path in ends or (before[path] != after.get(path) and (is_ours or self._is_at(path, path))):
                 doubt = self._doubt(path, shared)
@@ -195,10 +192,10 @@ class _Comparison:
         kind, mode = disk.kind_of(found.mode), stat.S_IMODE(found.mode)
         if not found.mode or kind == "other":
             return None
-        if kind != "file":
-            return (
-                Version(kind, mode, EMPTY) if kind == "folder" else Version(kind, 0, digest(os.fsencode(found.target)))
-            )
+        if kind == "folder":
+            return Version(kind, mode, EMPTY)
+        if kind == "link":
+            return Version(kind, 0, digest(os.fsencode(found.target)))
         if path in self._saved and found.size <= MAX_FILE:
             with contextlib.suppress(PermissionError):
                 return Version(kind, mode, digest(self._log.old_file(found).read_bytes()))

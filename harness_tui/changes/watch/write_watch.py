@@ -162,10 +162,8 @@ class WriteWatch:
             below = [f"/{name}" for name in disk.walk(os.path.join(self._root, source))] if is_folder else []
             for tail in ("", *below):
                 found = self._see(source + tail) if is_followed else None
-                origin, was_there = (
-                    self._origin(source + tail, found),
-                    is_followed and self.log.seen[source + tail].mode,
-                )
+                origin = self._origin(source + tail, found)
+                was_there = is_followed and self.log.seen[source + tail].mode
                 is_covered = self._is_covered(path + tail, is_folder and not tail)
                 if not (is_covered or origin or was_there):
                     continue

@@ -5,7 +5,6 @@ from typing import Annotated
 from msgspec import Meta
 
 from harness_tui.tools.base import Tool
-from harness_tui.tools.command_plan import CommandRequest
 
 
 class Bash(Tool, frozen=True):
@@ -23,7 +22,3 @@ class Bash(Tool, frozen=True):
     background: bool = False
     unconfined: bool = False
     lend: tuple[str, ...] = ()
-
-    @property
-    def request(self) -> CommandRequest:
-        return CommandRequest(self.command, self.timeout, self.background, self.unconfined, self.lend)

@@ -51,16 +51,15 @@ class Grep(Tool, frozen=True):
     async def plan(self, files: FileAccess, outputs: Outputs) -> Plan:
         if "\0" in self.pattern:
             raise ToolError("A pattern cannot hold a NUL character.")
-        if kept := outputs.find(self.path):
-            return SimplePlan(lambda: self._search_output(kept), Harmless())
+        if saved := outputs.find(self.path):
+            return SimplePlan(lambda: self._search_output(saved), Harmless())
         search = self
         if self.path in ("", ".") and self._globs == [self.glob] and re.match(r"[^!*/]+/.", self.glob):
             path, glob = await named_folder(files.sandbox, ".", self.glob)
             search = replace(self, path=path, glob=glob)
         intent = await files.locate(search.path or ".", writes=False)
-        return SimplePlan(
-            lambda: search._search(files, intent), intent, "Let the agent search this?", intent.place.path
-        )
+        title = "Let the agent search this?"
+        return SimplePlan(lambda: search._search(files, intent), intent, title, intent.place.path)
 
     @property
     def _globs(self) -> list[str]:
@@ -72,10 +71,10 @@ class Grep(Tool, frozen=True):
         limit = _MAX_COUNTED if self.files_only else MAX_MATCHES
         return Query(self.pattern, limit + 1, ignore_case=self.ignore_case)
 
-    async def _search_output(self, kept: Path) -> Result:
-        found = await grep.search(str(kept.parent), self._query, [kept.name])
+    async def _search_output(self, saved: Path) -> Result:
+        found = await grep.search(str(saved.parent), self._query, [saved.name])
         matches = [Match(self.path, match.line, match.text) for match in found]
-        contents = {self.path: await asyncio.to_thread(kept.read_bytes)} if self.context else {}
+        contents = {self.path: await asyncio.to_thread(saved.read_bytes)} if self.context else {}
         return Result("\n".join(await asyncio.to_thread(self._rows, matches, contents)) or self._nothing_in(1))
 
     async def _search(self, files: FileAccess, intent: UseFile) -> Result:
@@ -101,8 +100,8 @@ class Grep(Tool, frozen=True):
             if is_folder:
                 sentences += ["Binary files were left out.", *await left_out(sandbox, folder, listing)]
                 secrets = [path for path in listing.secrets if path not in plain]
-                if guarded := self._chosen(secrets, folder) + sorted(set(searchable) - set(paths)):
-                    sentences.append(f"Secret or guarded files were left out: {named(guarded)}.")
+                if hidden := self._chosen(secrets, folder) + sorted(set(searchable) - set(paths)):
+                    sentences.append(f"Secret files and files under a rule were left out: {named(hidden)}.")
             elif not excerpt.is_plain((await sandbox.read(path, excerpt.START))[0]):
                 sentences.append("It is not plain text. Use read for a PDF, or else `grep -a` in bash.")
             rows.append(" ".join(sentences))

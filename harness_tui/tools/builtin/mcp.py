@@ -38,9 +38,8 @@ class McpCall(Tool, frozen=True):
         refuse_placeholder(self.subject)
         name = f"{server.name}.{tool}"
         subject = f"{name} {json.dumps(self.arguments, indent=2, ensure_ascii=False)}"
-        return SimplePlan(
-            lambda: self._run(call, journal, server, tool), UseService("mcp", name), "Call this MCP tool?", subject
-        )
+        intent = UseService("mcp", name)
+        return SimplePlan(lambda: self._run(call, journal, server, tool), intent, "Call this MCP tool?", subject)
 
     async def _search(self, servers: McpServers) -> Result:
         if not self.find:
@@ -59,5 +58,5 @@ class McpCall(Tool, frozen=True):
         return Result(output.text(), status="failed" if is_error else "ok", images=images, source=output)
 
     def _schema_if_unseen(self, journal: Journal, server: McpServer, tool: str) -> str:
-        spec, briefing = server.offer and server.offer.tools.get(tool), journal.conversation.system_prompt
-        return f"\n{tool_list.announcement(spec)}" if spec and briefing and spec not in briefing.tools else ""
+        spec, prompt = server.offer and server.offer.tools.get(tool), journal.conversation.system_prompt
+        return f"\n{tool_list.announcement(spec)}" if spec and prompt and spec not in prompt.tools else ""

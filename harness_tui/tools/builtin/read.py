@@ -34,8 +34,8 @@ class Read(Tool, frozen=True):
     limit: Annotated[int, Meta(ge=1)] = _LINES
 
     async def plan(self, files: FileAccess, outputs: Outputs) -> Plan:
-        if kept := outputs.find(self.path):
-            return SimplePlan(lambda: asyncio.to_thread(self._read_output, kept), Harmless())
+        if saved := outputs.find(self.path):
+            return SimplePlan(lambda: asyncio.to_thread(self._read_output, saved), Harmless())
         intent = await files.locate(self.path, writes=False)
         path = intent.place.path
         return SimplePlan(lambda: self._run(files, path), intent, "Let the agent read this?", path)
@@ -67,6 +67,6 @@ class Read(Tool, frozen=True):
         heading = f"{self.path} is a folder. It holds:" if names else f"{self.path} is an empty folder."
         return Result("\n".join([heading, *names[:MAX_PATHS], *more]))
 
-    def _read_output(self, kept: Path) -> Result:
-        data = kept.read_bytes()
+    def _read_output(self, saved: Path) -> Result:
+        data = saved.read_bytes()
         return Result(excerpt.excerpt(self.path, data, len(data), self.offset, self.limit).text)

@@ -20,6 +20,5 @@ class Write(Tool, frozen=True):
     async def plan(self, files: FileAccess) -> Plan:
         notebooks.refuse_headings(self.path, self.content)
         intent = await files.locate(self.path, writes=True, replaces=True)
-        return change_file(
-            files, intent, lambda old: written(self.path, old, self.content, files.sandbox.new_file_mode)
-        )
+        mode = files.sandbox.new_file_mode
+        return change_file(files, intent, lambda old: written(self.path, old, self.content, mode))
