@@ -137,11 +137,11 @@ class ChangeRecorder:
         within = with_folders(path for path in named if not path.startswith("/") and not in_git_folder(path))[1:]
         lingers = 0 if self._store.sandbox.abilities.local else lingers
         record = self._new_record("running", title, turn=self._turn, named=within, lingers=lingers)
-        head = await self._head()
         async with self._recovered() as meter:
             await attribution.take_snapshot(self._store, meter, within)
             if self._running:
                 await recovery.log_changes(self._store, self._journal, meter)
+            head = await self._head()  # Only here, since the person may commit during a slow snapshot.
             record.create()
 
         def end() -> None:

@@ -279,3 +279,19 @@ def test_undo_below_the_workspace_says_where_the_work_is(world, program):
     world.results(call("write", path="src/a", content=""))
     done = world.run("undo", "src")
     assert (done.returncode, f"`harness-tui undo {world.folder}`" in done.stderr, world.has("src/a")) == (1, True, True)
+
+
+def test_a_commit_that_the_person_makes_during_the_first_snapshot_is_not_the_commands(world, monkeypatch):
+    world.write("a")
+    world.commit()
+    take_snapshot = attribution.take_snapshot
+
+    async def with_a_commit(*arguments):
+        monkeypatch.setattr(attribution, "take_snapshot", take_snapshot)
+        world.shell("git commit -q --allow-empty -m mine")
+        await take_snapshot(*arguments)
+
+    monkeypatch.setattr(attribution, "take_snapshot", with_a_commit)
+    session = world.session("all")
+    session.results(bash("touch b"))
+    assert "made a commit" not in repr(session.plan("undo"))
