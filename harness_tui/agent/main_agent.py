@@ -1,4 +1,4 @@
-"""The agent that the person talks to. Its conversation is the journal's."""
+"""Runs the agent that the person chats with, on the journal's conversation."""
 
 import asyncio
 import contextlib
@@ -104,7 +104,7 @@ async def compact(turn: Turn) -> None:
 
 
 def _window_below(assumed: int, refused: Sequence[Item]) -> int:
-    """The real window is smaller than the assumed one, and smaller than what was just sent."""
+    """The real window is smaller than assumed, and smaller than what was just sent."""
     return min(assumed, max(context.tokens(refused) // 2, 1000))
 
 
@@ -190,7 +190,7 @@ class _MainAgent(Loop):
         raise rejection
 
     async def _reply_to_summary(self, window: int, items: Sequence[Item], heard: int) -> events.AssistantMessage | None:
-        """Providers have many words for a full window. The summary is kept only if it turns out to be the cure."""
+        """Providers have many words for a full window. The summary is recorded only if the provider then answers."""
         window = _window_below(window, items)
         with contextlib.suppress(ModelError):
             if summary := await self._compactor.summary(window):

@@ -34,7 +34,7 @@ async def compose(workspace: Workspace, journal: Journal, text: str, may_be_comm
     await workspace.secrets.learn()
     attachments = []
     for quoted, bare, first, last in list(dict.fromkeys(_MENTION.findall(prompt)))[:MAX_MENTIONS]:
-        # `@name` is also how people write decorators and handles, so one that names no file is left as text.
+        # `@name` is also how people write decorators and handles, so a mention that names no file is left as text.
         for name in dict.fromkeys((quoted or bare, quoted or bare.rstrip(".,;!?)"))):
             try:
                 attachments.append(await _attach(workspace, name, int(first or 0), int(last or first or 0)))

@@ -1,4 +1,4 @@
-"""A subagent: it explores in a context of its own, only reads, and never asks."""
+"""Runs a subagent, which explores in a context of its own, only reads, and never asks."""
 
 from msgspec.structs import replace
 

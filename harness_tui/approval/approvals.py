@@ -1,4 +1,4 @@
-"""Holds the open question until a client answers it. Nothing is answered by a time-out or a lost connection."""
+"""Holds the open approval until a client answers, and says what follows from the answer."""
 
 import asyncio
 import os
@@ -25,6 +25,8 @@ class RefusedError(HarnessError):
 
 
 class Approvals:
+    """No time-out or lost connection ever answers an approval."""
+
     def __init__(self, broadcast: Callable[[Event], None], clock: Clock, opened: Callable[[Approval], None]) -> None:
         self._opened = opened
         self._broadcast = broadcast
@@ -34,7 +36,7 @@ class Approvals:
         self.open: Approval | None = None
 
     async def ask(self, approval: Approval, preview: "asyncio.Task[Preview] | None" = None) -> Answer:
-        """A preview that is ready within a frame opens with the question, which then does not jump."""
+        """A preview that is ready within a frame opens with the approval, which then does not jump."""
         if preview:
             async with in_background(self._clock.sleep(FRAME_SECONDS)) as frame:
                 await _first_of(preview, frame)
@@ -54,7 +56,7 @@ class Approvals:
                 self._set(None)
 
     def answer(self, answer: Answer) -> bool:
-        """The first answer that the question takes wins."""
+        """The first answer that the approval takes wins."""
         approval = self.open
         if not approval or approval.id != answer.approval_id or not self._answer or self._answer.done():
             return False
@@ -72,7 +74,7 @@ async def _first_of(*futures: "asyncio.Future[Any]") -> None:
 
 
 def refusal_in(answer: Answer, verdict: Verdict) -> str:
-    """Empty if it lets the work go on."""
+    """Why the work must stop. Empty if the answer lets the work go on."""
     if answer.choice == "no":
         return f"the person denied it, and says: {answer.text}" if answer.text else "the person denied it"
     if answer.choice == "nobody":

@@ -1,4 +1,4 @@
-"""Finds out from the sandbox where the paths of a command line lead. Each is looked up once."""
+"""Finds out from the sandbox where the paths of a command line lead. Each path is looked up once."""
 
 import contextlib
 import posixpath
@@ -27,7 +27,7 @@ class Resolver:
         self._places: dict[str, Place] = {}
 
     async def names(self, words: Sequence[Word]) -> list[str]:
-        """As the shell would expand them."""
+        """Expands the words as the shell would."""
         names = []
         for word in (word for word in words if not word.unknown):
             if word.pattern not in self._expanded:
@@ -70,7 +70,7 @@ async def inspect_command(resolver: Resolver, text: str, file_rules: FileRules) 
         masks = await _masks_met_by_git(sandbox, line)
         found = await _with_confinement(sandbox, line, found)
         found = found._replace(masked_change=await _staged_change(resolver, line, masks) if can.namespaces else "")
-        # Git cannot open these, so it could not do its work confined.
+        # Git cannot open closed masks, so it could not do its work confined.
         exposure = exposure._replace(paths=[*exposure.paths, *(p for p in masks if masks[p].kind == "closed")])
     offline = not can.namespaces
     return RunCommand(line, found, file_rules, can.confines, sealed=can.sealed, offline=offline, exposure=exposure)
@@ -91,7 +91,7 @@ async def _with_confinement(sandbox: BaseSandbox, line: CommandLine, found: Comm
     strays = tuple(f"{folder}/" for folder in _stray_folders(line))
     for place in (place for place in (*found.reads, *found.writes) if place.relative is None):
         is_toolchain = place not in found.writes and confinement.is_toolchain(place.real)
-        # The line does not show that these are reached, and the walls stop it if they are.
+        # The line does not show that these are reached, and confinement blocks them if they are.
         is_unsure = f"{place.named}/".startswith(strays) or (place.named in linked and place not in found.writes)
         is_scratch = confinement.scratch.stands_for(place.named, replaces=place.named in replaced)
         is_at_own_path = not confinement.support.namespaces and inside(confinement.scratch.folder, place.real)
@@ -104,7 +104,7 @@ async def _with_confinement(sandbox: BaseSandbox, line: CommandLine, found: Comm
 
 async def _masks_met_by_git(sandbox: BaseSandbox, line: CommandLine) -> dict[str, Mask]:
     if any_command(line.script.commands, tables.READS_WORK_TREE):
-        with contextlib.suppress(ConfinementError):  # The run meets that too, and then asks.
+        with contextlib.suppress(ConfinementError):  # The run meets the same error, and then asks.
             return (await sandbox.confinement().hidden()).masks
     return {}
 
@@ -118,7 +118,7 @@ async def _staged_change(resolver: Resolver, line: CommandLine, masks: dict[str,
 
 
 def _stray_folders(line: CommandLine) -> Iterator[str]:
-    """Those above the workspace that a `cd` leads to only if an earlier one has failed, as in `cd a; cd ..`."""
+    """Folders above the workspace that a `cd` reaches only if an earlier `cd` failed, as in `cd a; cd ..`."""
     for command in (command for command in line.script.commands if command.name == "cd"):
         folders = [join(folder, command.words[-1].text) for folder in command.folders if folder is not None]
         above = [folder for folder in folders if posixpath.normpath(folder).partition("/")[0] == ".."]
@@ -133,7 +133,7 @@ async def _kind(sandbox: BaseSandbox, path: str) -> str:
 
 
 class _Reach:
-    """The paths that a command line shows that it reaches, as far as these rules care."""
+    """Finds the paths that a command line visibly reaches, as far as the file rules care."""
 
     def __init__(self, resolver: Resolver, file_rules: FileRules) -> None:
         self._resolver = resolver
@@ -141,7 +141,7 @@ class _Reach:
         self._rules = file_rules
 
     async def of(self, line: CommandLine) -> tuple[list[str], list[str]]:
-        """Those that it reads or names, and those that it changes."""
+        """The paths that the line reads or names, and the paths that it changes."""
         paths = await self._resolver.paths([*line.reads, *line.looks])
         for path in dict.fromkeys([*paths, *await self._resolver.paths(line.mentions)]):
             if self._rules.covering(f"{path}/") and (kind := await _kind(self._sandbox, path)):
@@ -153,7 +153,7 @@ class _Reach:
         return paths, changed
 
     async def _held(self, path: str) -> list[str]:
-        """What is in a folder, as paths from there. One outside the workspace is not looked through."""
+        """What is in a folder, as paths from there. A folder outside the workspace is not looked through."""
         if await _kind(self._sandbox, path) != "folder":
             return []
         if path.startswith("/"):

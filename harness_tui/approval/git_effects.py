@@ -18,8 +18,8 @@ from harness_tui.text import count, some
 
 MAX_FILES = 200
 _MAX_LINES = 20
-_MAX_COMMITS = 5  # With their message and diff.
-# Settings, hooks and `objects/info` are left out: through those, the command could have git run or read something.
+_MAX_COMMITS = 5  # Up to this many are shown with their message and diff.
+# Settings, hooks and `objects/info` are left out, since through them the command could make git run or read something.
 _STATE = re.compile(
     r"\.git/(HEAD|index|sharedindex\.\w+|packed-refs|(refs|reftable|objects/(\w\w|pack))/.+|logs/refs/stash)"
 )
@@ -46,7 +46,7 @@ def unstashed(titles: Sequence[str], loses: bool) -> GitEffect:
 
 
 def in_order(effects: Sequence[GitEffect]) -> tuple[GitEffect, ...]:
-    """What is lost comes first, with a word on secret files that git would get."""
+    """Puts losses first, and adds a warning about secret files that git would store."""
     files = (file for effect in effects if not effect.loses for file in effect.files)
     secret = list(dict.fromkeys(file.path for file in files if file.mark != "D" and is_secret(file.path)))
     warned = [GitEffect(f"Takes in {some(secret)}, which may hold secrets", loses=True)] if secret else []
@@ -61,7 +61,7 @@ async def files_of(repo: Repository, differences: Mapping[str, Difference]) -> t
 
 
 async def of_preview(sandbox: BaseSandbox, changes: Sequence[Change], scratch: Path) -> list[GitEffect]:
-    """`scratch` is a folder to make, for the repository as the changes leave it."""
+    """Rebuilds the repository in the new folder `scratch` as the changes leave it, and compares the two."""
     state = [change for change in changes if _STATE.fullmatch(change.path)]
     is_destroyed = any(change.path == ".git/HEAD" and not (change.before and change.after) for change in state)
     if not state or is_destroyed:

@@ -38,8 +38,8 @@ _DOCUMENT = re.compile(r'"\$\((cat <<.*)\)"', re.DOTALL)
 
 
 class GitPrediction(NamedTuple):
-    history: list[GitEffect]  # A preview that has run knows these better.
-    beyond: list[GitEffect]  # No preview shows these.
+    history: list[GitEffect]  # Effects that a finished preview shows more exactly.
+    beyond: list[GitEffect]  # Effects that no preview shows.
 
 
 async def predict(sandbox: BaseSandbox, script: Script) -> GitPrediction:
@@ -55,14 +55,14 @@ async def predict(sandbox: BaseSandbox, script: Script) -> GitPrediction:
             continue
         for word in own.values("-C"):
             folder = join(folder, word.text)
-        with contextlib.suppress(HarnessError, OSError):  # The command will say the same.
+        with contextlib.suppress(HarnessError, OSError):  # The command will report the same error.
             repo = await Repository.open(sandbox, folder)
             await walks.setdefault(repo.git_folder, _Walk(repo, found, earlier)).take(repo, own.operands, command)
     return found
 
 
 class _Walk:
-    """Follows one repository through the git commands of a line. `earlier` grows with its other commands."""
+    """Follows one repository through the git commands of a line. `earlier` grows with the line's other commands."""
 
     def __init__(self, repo: Repository, found: GitPrediction, earlier: list[Command]) -> None:
         self._branches = Branches(repo)
@@ -70,7 +70,7 @@ class _Walk:
         self._earlier = earlier
         self._base = repo.head  # What the next commit's files are compared with.
         self._added: dict[str, Difference] = {}
-        self._has_staged = self._has_edits = True  # What was there before the line still is.
+        self._has_staged = self._has_edits = True  # The person's earlier work is still in place.
 
     async def take(self, repo: Repository, words: list[Word], command: Command) -> None:
         name, rest = words[0].text, words[1:]
@@ -150,7 +150,7 @@ class _Walk:
                 await self._branches.switch(new[0].text if new else operands[0], "".join(operands[:1]) if new else None)
         elif operands and (not found.has("--staged", "-S") or found.has("--worktree", "-W")):
             paths = texts[texts.index("--") + 1 :] if "--" in texts else operands
-            # From a commit, it overwrites what is staged too.
+            # A checkout from a commit overwrites what is staged too.
             start = [repo.head] if paths != operands or found.has("--staged", "-S") else []
             await self._discard(repo, await repo.differences("diff", *start, "--", *paths))
 

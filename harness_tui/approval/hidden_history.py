@@ -28,7 +28,7 @@ _EVER_ADDED = "git log --all --reflog --root --format= --name-only -z --no-renam
 
 
 def with_attributes(command: str, attributes: str) -> str:
-    """For a command that is not confined. It stays on its first line, so that the shell's errors name the right one."""
+    """Gives git these attributes in an unconfined command. Adds no line, so the shell's errors number correctly."""
     if not attributes:
         return command
     own = '"$(git config --path core.attributesFile || echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/attributes")"'
@@ -42,7 +42,7 @@ def with_attributes(command: str, attributes: str) -> str:
 
 @dataclass
 class HiddenHistory:
-    """That of the repository around a folder. Paths that go in or out start from the workspace, or are absolute."""
+    """The history of the repository around a folder. Paths start from the workspace, or are absolute."""
 
     _sandbox: BaseSandbox
     _rules: FileRules
@@ -77,7 +77,7 @@ class HiddenHistory:
 
     async def _in_diffs(self, read: GitRead) -> list[str]:
         output = None
-        # Listing them may run a program, and this runs unconfined.
+        # Listing the diff's files may run a program, and this runs unconfined.
         if read.listing and not await git_status.program_setting(self._sandbox, self._folder):
             output = await self._run(shlex.join(["git", *read.listing]) + " || [ $? = 1 ]")
         names = _names_in(output or "")
@@ -95,7 +95,7 @@ class HiddenHistory:
         return await self._hidden(self._from_root(_names_in(output or ""))) or ([UNCHECKED] if output is None else [])
 
     async def _hidden(self, paths: list[str]) -> list[str]:
-        # Settings that hold no login now may once have held one. A certificate is taken always to have been one.
+        # Settings that hold no login now may once have held one. A certificate is assumed never to have held a key.
         settings = [path for path in paths if is_secret(path) and not path.endswith(".pem")]
         found = (await hidden_among(self._sandbox, self._rules, paths)).union(settings)
         return sorted(path for path in found if self._rules.hiding.covering(path) or not self._is_lent(path))
@@ -109,7 +109,7 @@ class HiddenHistory:
         return inside(workspace, full) or full
 
     async def _run(self, script: str) -> str | None:
-        """None if it fails. A folder that the command has yet to make holds no history."""
+        """None if the script fails. A folder that the command has yet to make holds no history."""
         script = f"cd {shlex.quote(posixpath.join('.', self._folder))} || exit 0; {script}"
         with contextlib.suppress(GitError):
             return os.fsdecode(await SandboxGit(".", self._sandbox).script(script, compares_files=False))
@@ -121,6 +121,6 @@ def _names_in(output: str) -> set[str]:
 
 
 def _commit_of(name: str) -> str:
-    """A path after anything but a commit does not start from the root. One with nothing before it is in the index."""
+    """A path after anything but a commit does not start from the root. A bare `:path` is in the index."""
     revision = name.rpartition(":")[0]
     return "HEAD" if name.startswith(":") else f"{revision}^{{commit}}"

@@ -1,4 +1,4 @@
-"""Finds the hidden files that a command line would show, where no mask can keep them from it."""
+"""Finds the hidden files that a command line would show, where no mask covers them."""
 
 import os
 import posixpath
@@ -24,7 +24,7 @@ _MAX_GIT_COMMANDS = 50
 
 
 async def if_unconfined(sandbox: BaseSandbox, intent: RunCommand, mode: Mode) -> RunCommand:
-    """Adds what masks would have kept from it. It costs a walk of each folder that the command searches."""
+    """Adds the hidden files that masks would have covered. This walks each folder that the command searches."""
     exposure, rules = intent.exposure, intent.file_rules
     exposed, searched, hidden = list(exposure.paths), searches(intent.line.script.commands), dict[str, str]()
     if mode == "auto" and intent.sealed and intent.line.objections and rules.hiding:
@@ -60,7 +60,7 @@ async def through_git(sandbox: BaseSandbox, line: CommandLine, file_rules: FileR
 
 
 async def _hidden_below(sandbox: BaseSandbox, search: FolderSearch, file_rules: FileRules) -> dict[str, str]:
-    """Each as the search would name it, with its path."""
+    """Maps each hidden file, as the search would name it, to its path."""
     start, denied, found = located(search.start, search.folder), file_rules.hiding, {}
     names = (await sandbox.expand(start.pattern) if start.pattern else []) or [start.text]
     places = [place for place in await sandbox.locate(names) if not search.start.unknown]

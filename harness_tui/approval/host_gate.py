@@ -30,8 +30,8 @@ class HostGate:
 
     def __post_init__(self) -> None:
         self.forwards = contextlib.AsyncExitStack()  # Closed when the command ends.
-        self.open_ports: set[tuple[str, int]] = set()  # Those at which a connection need not be looked at again.
-        self._answered = dict(self._refused)  # Each with its refusal, if it has one.
+        self.open_ports: set[tuple[str, int]] = set()  # Connections to these need no further check.
+        self._answered = dict(self._refused)  # Each destination with its refusal, or "".
         self._registries: list[tuple[PackageManager, Destination, str, Answer]] = []  # Allowed, and not yet looked at.
         self._one_at_a_time = asyncio.Lock()
 

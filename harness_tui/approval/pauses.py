@@ -1,4 +1,4 @@
-"""Asks about a command that is running, and keeps the wait from counting toward its time limit."""
+"""Asks about a command that is running, and stops its time limit during the wait."""
 
 import contextlib
 import os
@@ -38,7 +38,7 @@ class Pauses:
 
     @contextlib.contextmanager
     def clock_stopped(self) -> Iterator[None]:
-        """From any thread."""
+        """Safe to use from any thread."""
         with self._lock:
             self._depth += 1
             self._spent += time.monotonic() - self._since if self._since else 0
@@ -52,7 +52,7 @@ class Pauses:
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
-        """Otherwise it would give up on a connection that waits, and go on without."""
+        """Stops the command's processes, which would otherwise give up on a connection that waits for approval."""
         self._signal(signal.SIGSTOP)
         try:
             yield

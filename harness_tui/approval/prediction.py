@@ -27,7 +27,7 @@ _UNKNOWN_FILE = Node("file", 0o644, None, _UNKNOWN)
 class Prediction(NamedTuple):
     changes: list[Change]
     warnings: list[str]
-    may_grow: bool  # It rests on which files exist, so one that appears later could belong in it.
+    may_grow: bool  # The prediction depends on which files exist, so a new file could add to it.
 
 
 class _Predictor:
@@ -59,7 +59,7 @@ class _Predictor:
         self.changes[path] = Change(path, before, after)
 
     async def files_in(self, folder: str, verb: str) -> list[str]:
-        """As many as there is room for. Ignored ones count, since git cannot bring those back."""
+        """A folder's files, if there is room to list them. Ignored files count, since git cannot bring them back."""
         if folder.startswith("/"):
             self.warnings.append(f"It {verb} the folder {folder}, which is outside the workspace.")
             return []
@@ -138,7 +138,7 @@ async def predict(resolver: Resolver, writes: Sequence[PredictedWrite]) -> Predi
 async def assess(
     sandbox: BaseSandbox, changes: list[Change], stashed: Collection[str] = ()
 ) -> tuple[tuple[FileDiff, ...], list[str]]:
-    """The rows that a prompt shows for changes, and its warnings about what could not be brought back."""
+    """The rows that an approval shows for changes, and its warnings about what could not be brought back."""
     within = [change for change in changes if not change.path.startswith("/")]
     moved = moves.targets(changes)
     losing = [change for change in within if change.path not in moved]

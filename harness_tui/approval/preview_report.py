@@ -1,4 +1,4 @@
-"""Says what a command did in a layer."""
+"""Says what a command did in its preview."""
 
 import contextlib
 import re
@@ -36,7 +36,7 @@ _BLOCKED = re.compile(
 
 
 def notable(changes: list[Change]) -> list[Change]:
-    """Without caches, git's new objects, and the index when git has only refreshed its file times."""
+    """The changes apart from caches, git's new objects, and the index when git has only refreshed its file times."""
 
     def is_noise(change: Change) -> bool:
         if not paths.in_git_folder(change.path):
@@ -50,7 +50,7 @@ def notable(changes: list[Change]) -> list[Change]:
 
 
 async def _obstacle(sandbox: BaseSandbox, trial: TrialRun) -> str:
-    """Why the layer's changes cannot take the place of a real run."""
+    """Why the preview's changes cannot take the place of a real run."""
     every = [change for change in (*trial.changes, *trial.touched) if not is_cache(change.path)]
     if not trial.can_apply:
         return "the copy that they were made in differs from the workspace"
@@ -62,7 +62,7 @@ async def _obstacle(sandbox: BaseSandbox, trial: TrialRun) -> str:
 
 
 def _shortfall(trial: TrialRun) -> str:
-    """Why the run may not be what a real one would be. A failure counts only if it looks like the walls' doing."""
+    """Why the run may not be like a real run. A failure counts only if confinement seems to have caused it."""
     code = trial.exit_code or 0
     if trial.gaps:
         return "; ".join([trial.stopped or f"exit {code}", *trial.gaps[:3]])
@@ -80,16 +80,16 @@ async def report(
     line: CommandLine,
     predicted_git: GitPrediction,
 ) -> Preview:
-    """`unseen` says what the layer could not have shown. A run that fell short keeps the prediction's rows too."""
+    """`unseen` says what the preview could not have shown. An incomplete preview also shows the prediction."""
     in_git = []
-    with contextlib.suppress(GitError, OSError):  # Its files are then shown as they are.
+    with contextlib.suppress(GitError, OSError):  # Git's files are then shown like any others.
         in_git = await git_effects.of_preview(sandbox, trial.changes, trial.scratch)
     if in_git:
         changes = [change for change in changes if not git_effects.is_bookkeeping(change.path)]
     stored = {file.path for effect in in_git for file in effect.files if file.mark == "A"}
     rows, warnings = await assess(sandbox, changes, stored)
     if blocked := await _obstacle(sandbox, trial):
-        warnings.append(f"These changes cannot be kept as they are, since {blocked}.")
+        warnings.append(f"These changes cannot be applied as they are, since {blocked}.")
     short, listed, ending = _shortfall(trial), {row.path for row in rows}, f"exit {trial.exit_code}"
     history = in_git or (predicted_git.history if short or unseen or trial.exit_code else [])
     effects = git_effects.in_order([*(_without_diffs(effect, listed) for effect in predicted_git.beyond), *history])
@@ -121,7 +121,7 @@ def _only_checks(line: CommandLine) -> bool:
 
 
 def _without_diffs(effect: GitEffect, listed: Container[str]) -> GitEffect:
-    """Those of files that have a row of their own."""
+    """Drops the effect's diffs of files that have a row of their own."""
     named = [file.path for file in effect.files if file.path in listed and effect.loses]
     files = tuple(file for file in effect.files if file.path not in named)
     return replace(effect, lines=(*effect.lines, *git_effects.listed(named)), files=files)

@@ -21,8 +21,8 @@ _ALSO = {
 
 @dataclass
 class Branch:
-    tips: list[str]  # Its commits are those that lead to any of these,
-    new: list[str] = field(default_factory=list)  # and those that the line makes.
+    tips: list[str]  # The branch has all commits that lead to any of these.
+    new: list[str] = field(default_factory=list)  # The commits that the command line adds.
 
     async def drop_last(self, repo: Repository) -> str:
         if self.new or not self.tips:
@@ -33,7 +33,7 @@ class Branch:
 
 
 class Branches:
-    """As the earlier commands of a line leave them."""
+    """The branches as the earlier commands of a line leave them."""
 
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
@@ -55,7 +55,7 @@ class Branches:
         return await self._repo.commit_named(known.tips[0] + steps if known and known.tips else revision)
 
     async def switch(self, name: str, start: str | None) -> None:
-        """With a start, even an empty one, the branch is made."""
+        """Unless `start` is None, the branch is made too."""
         if start is not None:
             origin = await self.named(start or "HEAD")
             self._known[name] = Branch([*origin.tips], [*origin.new])

@@ -46,13 +46,13 @@ class Abort(NamedTuple):
     """Why the command is to be ended and rolled back."""
 
     reason: str
-    needs_unconfined: bool = False  # Nobody has refused it. It can do this only unconfined.
+    needs_unconfined: bool = False  # Nobody refused the command, but confinement blocks it.
     denied: bool = False  # By the person.
 
 
 @dataclass
 class WriteGuard:
-    """It works in the monitor's thread."""
+    """The methods run in the monitor's thread."""
 
     _sandbox: BaseSandbox
     _boundary: Boundary
@@ -68,9 +68,9 @@ class WriteGuard:
         self.abort: Abort | None = None
         self.wrote_cache = False
         self.removed_by_git: set[str] = set()
-        self.approved: set[str] = set()  # Paths.
+        self.approved: set[str] = set()  # The paths that the person let the command write.
         self._built = self._write_watch.built if self._write_watch else BuildFolders(self._sandbox)
-        self._waived: set[str] = set()  # Scopes.
+        self._waived: set[str] = set()  # The scopes that the person has approved.
         self._crossing: set[str] = set()
         self._stores: dict[int, bool] = {}
 
@@ -106,7 +106,7 @@ class WriteGuard:
             return 0
         zone = self._boundary.zone(target.path)
         if target.path in self._crossing:
-            self._denials.withdraw("crossing", self._boundary.name(target.path))  # It has fallen back on copying.
+            self._denials.withdraw("crossing", self._boundary.name(target.path))  # The program fell back on copying.
         if zone == "workspace" and self._brings_in_file(call):
             return self._in_workspace(WriteCall(call.pid, "write" if target.found else "create", target))
         if source and source.found and (from_zone := self._boundary.zone(source.path)) != zone:
@@ -138,20 +138,20 @@ class WriteGuard:
             return 0
         is_fifo = found and stat.S_ISFIFO(found.st_mode)
         if is_fifo and self._boundary.zone(path) == "workspace":
-            return 0  # The machine's are walled, so this is a command's own, under a new name.
+            return 0  # The machine's FIFOs are closed, so this is a command's own FIFO under a new name.
         with contextlib.suppress(OSError):
             if (is_fifo or Path(path).is_socket()) and not any(part in path for part in _LOOKUPS):
                 self._denials.add("socket", from_home(self._boundary.name(path)))
         return errno.EACCES if found else 0
 
     def _blocked(self, call: WriteCall, target: Target) -> int:
-        """The walls fail the call. Where that would leave the work half done, the command is ended first."""
+        """Confinement fails the call. Where the failure would leave the work half done, the command is ended first."""
         name = from_home(self._boundary.name(target.path))
         is_protected_zone = self._boundary.zone(target.path) == "protected"
         removes_nothing = call.action == "remove" and not target.found and not os.path.lexists(target.path)
         if removes_nothing or (is_dispensable(target.path) and not is_protected_zone):
             return 0
-        # Even `git diff` tries to lock the index, and does without. One that needs it fails before it begins.
+        # Even `git diff` tries to lock the index, and does without. A git command that needs the lock fails early.
         is_git = processes.command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")
         if self._pauses.noun == "command" and (is_protected_zone or is_git):
             place = "is secret, or makes something run later" if is_protected_zone else "is outside the workspace"
@@ -167,7 +167,7 @@ class WriteGuard:
         if call.source and self._boundary.zone(call.source.path) == "workspace":
             source = self._boundary.name(call.source.path)
         if (stored := _OBJECT.search(path)) and "".join(stored.groups()) in self._mask_objects:
-            return self._stop(Abort("git would record a stand-in in place of a hidden file", needs_unconfined=True))
+            return self._stop(Abort("git would record a mask in place of a hidden file", needs_unconfined=True))
         found = call.source.found if call.source else call.target.found
         is_folder = call.is_folder or bool(found and stat.S_ISDIR(found.st_mode))
         for name, ruling in self._rulings(call, path, source, is_folder):
@@ -190,7 +190,7 @@ class WriteGuard:
         if are_settings and call.action == "chmod":
             return  # `git init` tries whether the disk keeps modes.
         if call.action == "remove" and is_folder and _has_entries(self._sandbox.absolute(path)):
-            return  # It is bound to fail, and `git clean` tries it on every folder.
+            return  # The call is bound to fail, and `git clean` tries it on every folder.
         if are_settings and call.action == "rename" and source == f"{path}.lock":
             old, new = (_git_settings(self._sandbox.absolute(name)) for name in (path, source))
             yield path, judge_git_settings(path, old, new)

@@ -1,4 +1,4 @@
-"""The one way that this program changes files: check all, keep what goes, record the intent, write, and commit."""
+"""The one way that this program changes files: check, back up, record the plan, write, and commit."""
 
 import contextlib
 import errno
@@ -33,39 +33,39 @@ class NotAppliedError(HarnessError):
 
 
 class UnfinishedError(HarnessError):
-    """They failed, and not all could be taken back."""
+    """The transaction failed, and not all of its changes could be taken back."""
 
 
 class Applied(NamedTuple):
     id: str
     made: list[Change]
     left: list[Change]  # Each with its conflict.
-    files: tuple[FileChange, ...]  # Those that were made, as far as undo covers them.
+    files: tuple[FileChange, ...]  # The changes made, as far as undo covers them.
 
 
 class ChangeSet(NamedTuple):
-    title: str  # Under which what it replaces is listed.
+    title: str  # Names the backup.
     changes: Sequence[Change]
-    commit: Callable[[Applied], object] | None = None  # Puts its id in the log. If that fails, it is rolled back.
+    commit: Callable[[Applied], object] | None = None  # Logs the transaction. If it fails, all is rolled back.
     turn: str = ""  # Set for the agent's own work.
     may_leave_conflicts: bool = False
-    unlocks: bool = True  # Read-only folders are opened for it, and locked again.
+    unlocks: bool = True  # Read-only folders are made writable meanwhile.
     git: tuple[GitChange, ...] = ()  # These are made with the files, or neither is.
 
 
 async def check_changes(undo_store: UndoStore, planned: Sequence[Change]) -> Checked:
-    """A file that cannot be kept is a conflict too."""
+    """A file that cannot be backed up is a conflict too."""
     moving = moves.targets(planned)
     unheld = [c.path for c in planned if c.before and c.before.data is None and c.path not in moving]
     stats = await undo_store.sandbox.stats(unheld)
     large = {path for path, stat in stats.items() if backup_writer.is_too_large(undo_store, path, stat)}
-    conflict = f"it is too large to keep a copy of (kept_mb is {undo_store.cap >> 20:,})"
+    conflict = f"it is too large to back up (kept_mb is {undo_store.cap >> 20:,})"
     marked = [change._replace(conflict=conflict) if change.path in large else change for change in planned]
     return await conflicts.check(undo_store.sandbox, marked)
 
 
 async def apply_changes(undo_store: UndoStore, journal: Journal, change_set: ChangeSet) -> Applied:
-    """Once it has the lock, it goes on to its end even if Esc comes."""
+    """Makes the changes as one transaction. Once the lock is held, Esc does not interrupt it."""
     with journal.live.progress() as meter:
         async with undo_store.locked(meter):
             return await uninterrupted(_apply_among_others(undo_store, journal, change_set, meter))
@@ -127,7 +127,7 @@ async def _apply(undo_store: UndoStore, session: str, change_set: ChangeSet, met
     except Exception as error:
         await _roll_back(undo_store, running, record, error)
         raise
-    # It is made. If clearing up fails, the next start does that.
+    # The transaction is committed. If clearing up fails, the next recovery finishes it.
     with contextlib.suppress(HarnessError, OSError):
         await running.finish()
         undo_store.transactions.remove(name)

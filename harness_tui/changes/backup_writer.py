@@ -28,9 +28,9 @@ def write(
     sizes: Mapping[str, int],
     unlisted: Container[str] = (),
 ) -> None:
-    """Backs up the old side of each change whose path is in `sizes`. `unlisted` paths serve only a rollback. It blocks.
+    """Backs up the old side of each change whose path is in `sizes`. `unlisted` paths serve only a rollback.
 
-    A node that has no bytes is among the blobs already. The `source` of a large one is from `Backups.place_for`.
+    A node without bytes is among the blobs already. A large node's `source` is from `Backups.place_for`. This blocks.
     """
     files, others = list[BackupFile](), list[str]()
 
@@ -59,7 +59,7 @@ def write(
 def _merge_bases(sandbox: BaseSandbox, changes: Sequence[Change], sizes: Mapping[str, int]) -> Iterator[Node]:
     """Undo merges around later edits, and for that it needs the bytes that were written too.
 
-    A new file may be a deleted one of like size, under a new name.
+    A new file may be a deleted file of like size, under a new name.
     """
     files = [c for c in changes if not (c.is_folder or belongs_to_git(c.path) or is_cache(c.path))]
     largest = 2 * max((sizes.get(change.path, 0) for change in files if not change.after), default=0)
@@ -73,7 +73,7 @@ def is_too_large(undo_store: UndoStore, path: str, stat: Stat) -> bool:
 
 
 def _can_link(undo_store: UndoStore, path: str, stat: Stat) -> bool:
-    """A second name backs a file up at no cost, unless the file has others through which it could be written to."""
+    """A hard link backs a file up at no cost, unless the file has other links through which it could change."""
     source = undo_store.sandbox.path_here(path)
     return bool(source) and stat.links == 1 and os.lstat(source).st_dev == undo_store.blobs.folder.stat().st_dev
 
@@ -81,7 +81,7 @@ def _can_link(undo_store: UndoStore, path: str, stat: Stat) -> bool:
 async def back_up(
     undo_store: UndoStore, backup: Backup, changes: Sequence[Change], stats: Mapping[str, Stat], meter: Meter
 ) -> None:
-    """For changes that have yet to be made. What a node does not hold is read from the sandbox. Needs the lock."""
+    """Needs the lock. Backs up what the changes will replace, reading any missing bytes from the sandbox."""
     old = {c.path: c.before for c in changes if c.before and c.before.kind in ("file", "link") and not is_cache(c.path)}
     meter.begin("backing up the old files", len(old))
     unread = {path for path, node in old.items() if node.data is None}
@@ -106,7 +106,7 @@ async def back_up(
 async def back_up_files(
     undo_store: UndoStore, title: str, nodes: Mapping[str, Node], stats: Mapping[str, Stat], meter: Meter
 ) -> None:
-    """For files that something other than a transaction is about to remove. It takes the lock."""
+    """Takes the lock, and backs up files that something other than a transaction is about to remove."""
     if large := [path for path in nodes if path in stats and is_too_large(undo_store, path, stats[path])]:
         raise HarnessError(f"{some(large)} is larger than kept_mb")
     if nodes:

@@ -1,6 +1,6 @@
 """The record of a running command, from which any process can find its changes after a crash.
 
-It is a file of JSON lines: a header, and then the facts of the write watch, if that captures the command. The file is
+The record is a file of JSON lines: a header, and then the facts of the write watch, if there is one. The file is
 locked and touched while the command runs. Its suffix is its state, since a rename needs no room on a full disk.
 """
 
@@ -25,8 +25,8 @@ HEARTBEAT_SECONDS = 0.2
 SLACK_SECONDS = 0.5  # A command that was last known to run at some time may have gone on for this long.
 _RENAMED_FACTS = {b"harvested": b"recorded", b"unkept": b"without_backup"}
 RecordState = Literal[
-    "watching",  # The write watch captures it.
-    "running",  # Snapshots capture it, and the last one has yet to be taken.
+    "watching",  # The write watch captures the command.
+    "running",  # Snapshots capture the command, and the last snapshot has yet to be taken.
     "ended",  # Snapshots have found all of its changes, and its session has yet to log them.
 ]
 
@@ -37,8 +37,8 @@ class CommandHeader(msgspec.Struct, frozen=True):
     root: str  # As in `UndoStore`.
     title: str
     turn: str = ""  # Set if snapshots are to give its changes to the agent, and not to the person.
-    named: Sequence[str] = ()  # The paths that it is expected to touch.
-    lingers: float = 0.0  # How long it may outlive its session.
+    named: Sequence[str] = ()  # The paths that the command is expected to touch.
+    lingers: float = 0.0  # How many seconds the command may outlive its session.
     is_job: bool = False
     format: int = 1
 
@@ -47,13 +47,13 @@ class CommandRecord:
     def __init__(self, workspace_state: Path, header: CommandHeader, state: RecordState) -> None:
         self.header, self.state = header, state
         self.path = workspace_state / "pending" / f"{header.id}.{state}"
-        self.old_files = workspace_state / "watched" / header.id  # Where the write watch saves them.
-        self.until: float | None = None  # When its process was last known to run. None while it does.
+        self.old_files = workspace_state / "watched" / header.id  # The write watch saves old versions here.
+        self.until: float | None = None  # When the command was last known to run. None while it runs.
         self._fd: int | None = None
 
     @property
     def is_over(self) -> bool:
-        """Whether no more of its changes can turn up."""
+        """Whether no more of the command's changes can turn up."""
         return self.state == "ended" or (self.state == "watching" and self.until is not None)
 
     def create(self) -> None:
@@ -157,7 +157,7 @@ def read_all(workspace_state: Path, root: str) -> list[CommandRecord]:
 
 
 def _migrate(workspace_state: Path, path: Path) -> None:
-    """The write watch once had a log of its own, beside its old files and with a list for a header."""
+    """Converts an earlier version's write log, which lies beside the old files and has a list for a header."""
     with path.open("rb") as file, naming_damage(path):
         if locks.is_taken(file) or not (rows := _rows(path)):
             return

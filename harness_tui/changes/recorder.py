@@ -1,4 +1,4 @@
-"""Records a session's changes for undo: those that it applies itself, and those of its commands."""
+"""Records a session's changes for undo, whether a file tool, a preview or a command made them."""
 
 import asyncio
 import contextlib
@@ -36,8 +36,8 @@ class ChangeRecorder:
         self._store = undo_store
         self._journal = journal
         self._watches: set[WatchCapture] = set()
-        self._running: dict[CommandRecord, Callable[[], None]] = {}  # Each with the start of its last snapshot.
-        self._snapshots: list[asyncio.Task[None]] = []  # Those last ones. They run while the model thinks.
+        self._running: dict[CommandRecord, Callable[[], None]] = {}  # Each with what starts its last snapshot.
+        self._snapshots: list[asyncio.Task[None]] = []  # The last snapshots, which run while the model thinks.
 
     @property
     def _turn(self) -> str:
@@ -56,19 +56,19 @@ class ChangeRecorder:
                 yield meter
 
     async def wait(self, before_change: bool = True) -> None:
-        """Until the last command's changes are in the journal. It comes before the next call and the turn's end."""
+        """Waits until the last command's changes are in the journal, before each call and the turn's end."""
         while self._snapshots:
             await uninterrupted(self._snapshots.pop(0))
         await self.record_jobs(before_change)
 
     async def record_jobs(self, before_change: bool = True) -> None:
-        """Records what watched jobs have changed so far. It comes before each call and each turn, and before undo.
+        """Records what watched jobs have changed so far, before each call, each turn and undo.
 
         A slow command that goes on as a job is left alone until something else may change files, so that all of its
         changes can still be refused at its end.
         """
         for watch in [watch for watch in self._watches if watch.is_job or before_change]:
-            with contextlib.suppress(HarnessError, OSError):  # Its record stays, so the next time finds them.
+            with contextlib.suppress(HarnessError, OSError):  # The record stays, so the next try finds the changes.
                 await uninterrupted(watch.record_closed_files())
 
     async def end_turn(self) -> None:
@@ -132,7 +132,7 @@ class ChangeRecorder:
     ) -> AsyncIterator[None]:
         """`named` are paths that the command is expected to touch, which are covered even inside ignored folders.
 
-        On another machine, it may outlive this process by `lingers` seconds.
+        On another machine, the command may outlive this process by `lingers` seconds.
         """
         within = with_folders(path for path in named if not path.startswith("/") and not in_git_folder(path))[1:]
         lingers = 0 if self._store.sandbox.abilities.local else lingers
@@ -159,7 +159,7 @@ class ChangeRecorder:
             end()
 
     async def _head(self) -> list[str]:
-        """Changes with a commit or a switch of branch."""
+        """Stamps that change with a commit or a switch of branch."""
         return [stat.stamp for stat in (await self._store.sandbox.stats(_HEADS)).values()]
 
     async def _take_last_snapshot(self, record: CommandRecord, head: list[str], on_changes: OnChanges) -> None:
@@ -176,7 +176,7 @@ class ChangeRecorder:
 
     @contextlib.asynccontextmanager
     async def as_the_persons(self) -> AsyncIterator[None]:
-        """Keeps other sessions from taking a command of the person's for theirs. It never stops that command."""
+        """Stops other sessions from claiming the changes of the person's command. A failure here is ignored."""
 
         async def snapshot_for_others() -> None:
             with contextlib.suppress(HarnessError, OSError):

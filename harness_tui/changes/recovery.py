@@ -21,14 +21,14 @@ from harness_tui.text import some
 
 
 def is_needed(undo_store: UndoStore, session: str) -> bool:
-    """Whether there is anything for this session to clear up. It needs no lock."""
+    """Whether there is anything for this session to clear up. Needs no lock."""
     waiting = (record for record in undo_store.commands() if record.until is not None)
     is_waiting = any(record.state == "running" or record.header.session == session for record in waiting)
     return is_waiting or bool(undo_store.transactions.read_all())
 
 
 async def recover(undo_store: UndoStore, journal: Journal, meter: Meter) -> None:
-    """Needs the lock. It comes before each snapshot and each transaction."""
+    """Needs the lock. Runs before each snapshot and each transaction."""
     for note in await _recover_transactions(undo_store, meter):
         journal.note(note, "warning", for_model=True)
     if any(record.state == "running" and record.until is not None for record in undo_store.commands()):
@@ -62,7 +62,7 @@ def _is_logged(backup_id: str, history: Iterable[events.Recorded]) -> bool:
 
 
 async def finish_transactions(undo_store: UndoStore) -> list[str]:
-    """For a process that has no session. Returns what the person should hear."""
+    """Recovers the transactions for a process that has no session. Returns what the person should hear."""
     if not undo_store.transactions.read_all():
         return []
     async with undo_store.locked(meter := Meter()):
@@ -70,7 +70,7 @@ async def finish_transactions(undo_store: UndoStore) -> list[str]:
 
 
 async def _recover_transactions(undo_store: UndoStore, meter: Meter) -> list[str]:
-    """Needs the lock, so any transaction that it finds was cut short."""
+    """Needs the lock, so any pending transaction was cut short."""
     notes, pending = [], undo_store.transactions
     for record, phase in await in_thread(pending.read_all):
         name = record.plan.id
@@ -89,12 +89,14 @@ async def _recover_transactions(undo_store: UndoStore, meter: Meter) -> list[str
             ) from error
         notes.append(f"“{record.title}” was cut short, so what it had written was taken back.")
         if left:
-            notes[-1] += f" Changed since, and left alone: {some(left, 10)}. What they replaced is kept as {name}."
+            notes[-1] += (
+                f" Changed since, and left alone: {some(left, 10)}. What they replaced is in the backup {name}."
+            )
     return notes
 
 
 async def roll_back(undo_store: UndoStore, transaction: Transaction, record: TransactionRecord) -> list[str]:
-    """Returns the paths that have changed since, which it leaves alone. The backup stays only if there are any."""
+    """Returns the paths that have changed since, and are left alone. The backup stays only if there are any."""
     if record.git and transaction.phase == "placing":
         await in_thread(git_restore.apply, git_restore.inverse(record.git), False)
     left = await transaction.roll_back()

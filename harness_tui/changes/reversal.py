@@ -1,4 +1,4 @@
-"""Works out the changes that take recorded ones back, from what is there now."""
+"""Works out how to take recorded changes back, given the files as they are."""
 
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
@@ -10,18 +10,18 @@ from harness_tui.journal.ledger import ChangeGroup
 from harness_tui.protocol.data import FileChange
 from harness_tui.sandbox.base import BaseSandbox
 
-Load = Callable[[str, Node], Node]  # Gives a node that was at this path its bytes, if they are kept.
+Load = Callable[[str, Node], Node]  # Fills in the bytes of an old node at a path, if they have a backup.
 _CHANGED = "it has changed since the agent left it"
 _NO_BACKUP = "it has no backup, being too large or dropped"
 _OVERLAPS = "your edits overlap the agent's"
-_MAX_TRIED = 20  # Deleted files that a made one is compared with.
+_MAX_TRIED = 20  # Deleted files that a new file is compared with.
 
 
 class Reversal:
-    """It goes back through the changes one event at a time, on a model of the tree."""
+    """Goes back through the changes one event at a time, on a model of the tree."""
 
     def __init__(self, made: Sequence[ChangeGroup], now: Mapping[str, Node], load: Load) -> None:
-        self.merged: set[str] = set()  # These keep edits of the person's.
+        self.merged: set[str] = set()  # Paths in which the person's edits are preserved.
         self._now = now
         self._load = load
         # A node that is still the very file which is there now knows that file's path.
@@ -34,7 +34,7 @@ class Reversal:
             self._take_back([change for change in group if not self._is_back(change.path)])
 
     def _is_back(self, path: str) -> bool:
-        """As when the person has put it back by hand."""
+        """Whether the file is in its old state already, as when the person has put it back by hand."""
         now = self._now.get(path)
         was_left_so = is_at(now, self._last[path].after)
         return path not in self._moved and not was_left_so and is_at(now, self._first[path].before)
@@ -74,7 +74,7 @@ class Reversal:
                 deleted.remove(source)
 
     def _carry_edits(self, new: FileChange, candidates: list[FileChange]) -> FileChange | None:
-        """Into the first of these that is like it and takes them, which is returned."""
+        """Merges later edits of `new` into the first similar candidate that takes them, and returns that candidate."""
         now = self._tree.get(new.path)
         if not (candidates and new.after and now and now.data and new.after.kind == now.kind == "file"):
             return None
@@ -108,7 +108,7 @@ class Reversal:
             carried[source.path] = node
 
     def _before(self, change: FileChange, node: Node | None) -> Node | str | None:
-        """What to put in the node's place, or why there is nothing to."""
+        """What to put in the node's place, or why the change cannot be taken back."""
         before, after = change.before, change.after
         if is_at(node, after):
             if node and before and after and (before.kind, before.digest) == (after.kind, after.digest):
@@ -160,14 +160,14 @@ class Reversal:
         return node._replace(moved_from="") if needs_both or node.moved_from == path else node
 
     def _recorded(self, change: FileChange) -> Node | None:
-        """What was there before. A large file is kept under the path that it had, so it is looked up at once."""
+        """The old side of a change. A large file's backup is listed under its old path, so it is looked up at once."""
         if change.before is None:
             return None
         node = node_of(change.before)._replace(modified=change.modified)
         return self._load(change.path, node) if is_unread(change.before) else node
 
     def partial(self) -> list[str]:
-        """The paths where the way back stops at an edit of the person's."""
+        """The paths where the way back stops at one of the person's edits."""
         return sorted(path for path in self._stuck if not same(self._now.get(path), self._tree.get(path)))
 
 
@@ -186,9 +186,9 @@ def loader(undo_store: UndoStore) -> Load:
 
 
 def renewed(sandbox: BaseSandbox, changes: list[Change]) -> list[Change]:
-    """Files get the present time, in their old order, so that what was built from the later ones is stale.
+    """Files get the present time, in their old order, so that builds of the newer versions count as stale.
 
-    An ignored file keeps its time, or an old build would pass for a new one. So does a large one, known by its time.
+    An ignored file keeps its time, or an old build would pass for new. So does a large file, known by its time.
     """
     renewed = []
     for change in sorted(changes, key=lambda change: change.after.modified if change.after else 0):

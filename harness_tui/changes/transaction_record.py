@@ -14,7 +14,7 @@ from harness_tui.store import versioned
 
 
 class TransactionRecord(msgspec.Struct):
-    """Its file's suffix is its phase, since a rename needs no room on a full disk."""
+    """The suffix of the record's file is the phase, since a rename needs no room on a full disk."""
 
     session: str
     root: str  # As in `UndoStore`.

@@ -1,4 +1,4 @@
-"""A tree that changes are made in, with all that is stored to take them back."""
+"""Holds a tree's sandbox together with the backups and records that undo needs."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ EMPTY = digest(b"")
 
 class UndoStore:
     def __init__(self, sandbox: BaseSandbox, workspace: str, root: str, cap: int) -> None:
-        """`root` is empty for the workspace itself. For a copy of it, it is the session that the copy belongs to."""
+        """`root` is empty for the workspace itself. For a copy, `root` is the session that owns the copy."""
         self.sandbox = sandbox
         self.root = root
         self.cap = cap
@@ -35,13 +35,13 @@ class UndoStore:
         self.backups = Backups(self.blobs)
         self.baseline = Baseline(self.blobs, root)
         self.transactions = PendingTransactions(self.blobs.folder, root)
-        self.too_many = False  # It has more files than can be surveyed.
+        self.too_many = False  # The tree has more files than a snapshot can hold.
 
     def commands(self) -> list[CommandRecord]:
         return command_record.read_all(self.blobs.folder, self.root)
 
     def forget(self, record: CommandRecord) -> None:
-        """For a command whose changes are in its session's log."""
+        """Removes the record of a command whose changes are in its session's log."""
         if record.header.turn:
             with self.blobs.open() as db:
                 db.execute("DELETE FROM observed WHERE command = ?", (record.header.id,))
@@ -57,7 +57,7 @@ class UndoStore:
             await in_thread(self.backups.trim, self.cap)
 
     def node(self, found: Version | None) -> Node | None:
-        """Has no data if the file was too large, or if it has been dropped."""
+        """The node has no data if the file was too large, or if its backup has been dropped."""
         if found is None:
             return None
         data = b"" if found.digest == EMPTY else self.blobs.get(found.digest)
@@ -78,7 +78,7 @@ class UndoStore:
             os.close(lock)
 
     def prune(self, copy_gone: bool) -> None:
-        """Also drops all but the latest turn of any workspace that has long been unused. It waits for nobody."""
+        """Trims the backups here, and in workspaces that have long been unused. Skips any that is locked."""
         for path in state_folder("workspaces").glob("*/checkpoints.db"):
             with contextlib.suppress(OSError, HarnessError), locks.held(path.with_name("lock")) as is_locked:
                 if is_locked and path == self.blobs.path:

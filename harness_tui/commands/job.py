@@ -1,4 +1,4 @@
-"""A command that has been started. Its caller waits for it, or lets it go on in the background."""
+"""A started command, which the caller either waits for or leaves in the background."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -23,13 +23,13 @@ SLOW_SECONDS = 30.0  # After this, a command with no time limit goes on in the b
 class ShellCommand(NamedTuple):
     text: str
     timeout: float | None = None
-    in_background: bool = False  # From its start.
-    may_be_ended: bool = False  # It is the agent's, so it must not outlive a session that has lost its sandbox.
+    in_background: bool = False  # From the start.
+    may_be_ended: bool = False  # The agent's command must not outlive a session that has lost its sandbox.
     file_rules: FileRules = FileRules()
     exposure: Exposure = NO_EXPOSURE
-    lent: Sequence[str] = ()  # The secret files that it may read.
-    expected: Sequence[str] = ()  # The paths that it is likely to change.
-    on_start: Callable[[], None] = lambda: None  # Called before it can have any effect.
+    lent: Sequence[str] = ()  # The secret files that the command may read.
+    expected: Sequence[str] = ()  # The paths that the command is likely to change.
+    on_start: Callable[[], None] = lambda: None  # Called before the command can have any effect.
     on_changes: OnChanges = lambda _: None  # Hears what snapshots found.
 
 
@@ -41,21 +41,21 @@ class Job:
         self.on_output: Callable[[], None] = lambda: None
         self.on_ports: Callable[[], None] = lambda: None
         self.started = asyncio.Event()
-        self.stirred = asyncio.Event()  # Set when there may be something new to tell of it.
+        self.stirred = asyncio.Event()  # Set when the job may have new ports or denials.
         self.pauses = Pauses(approvals, command.text, "job" if command.in_background else "command")
         self.denials = Denials(partial(asyncio.get_running_loop().call_soon_threadsafe, self.stirred.set))
-        self.explain: Callable[[str], None] = lambda _: None  # Adds the denials that some of its output points to.
+        self.explain: Callable[[str], None] = lambda _: None  # Adds the denials that some output points to.
         self.notes: list[str] = []  # For the model.
         self.ports: tuple[tuple[int, int], ...] = ()
         self.has_exited = False
-        self.exit_code: int | None = None  # None if it was ended.
+        self.exit_code: int | None = None  # None after a time-out or an abort.
         self.ended_since = f"timed out after {command.timeout or 0:g} s"
         self.abort: Abort | None = None
         self.removed_by_git: set[str] = set()  # Deletions that git has stored, as in a switch of branch.
-        self.rollback = ""  # How that went, after an abort.
-        self.tally = ""  # Of its changes, where the write watch saw them.
-        self.secret_files: list[str] | None = None  # All that it can have read, if that is known without a look.
-        self.trial: TrialRun | None = None  # Its throw-away view, which the caller closes.
+        self.rollback = ""  # After an abort, a sentence on how the rollback went.
+        self.tally = ""  # A count of the changes that the write watch saw.
+        self.secret_files: list[str] | None = None  # Those open to the command, if known without a search.
+        self.trial: TrialRun | None = None  # The throw-away view, which the caller closes.
 
     @property
     def in_background(self) -> bool:
@@ -74,7 +74,7 @@ class Job:
         return SLOW_SECONDS - (0 if self.has_exited else self.pauses.seconds_run)
 
     async def wait(self, unless_slow: bool = False) -> bool:
-        """Whether it has ended. Raises its error, if it has one. An interruption stops it."""
+        """Returns whether the job has ended, or raises the job's error. An interruption stops the job."""
         try:
             while not self.task.done() and (not unless_slow or (left := self._seconds_until_slow()) > 0):
                 await asyncio.wait([self.task], timeout=max(left, 0.01) if unless_slow else None)

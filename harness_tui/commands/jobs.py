@@ -28,7 +28,7 @@ class _ListedJob:
         self.number, self.job = number, job
         self.exit_code: int | None = None
         self.read = 0  # How much of the output the model has had.
-        self.is_awaited = False  # A call is about to report on it.
+        self.is_awaited = False  # A call is about to report on the job.
 
     @property
     def status(self) -> JobStatus:
@@ -132,7 +132,7 @@ class Jobs:
         return JobReport(text, f"exit {status.exit_code}" if failed else f"job {number}", failed, unread)
 
     def all_output(self, number: int) -> str:
-        """For the person."""
+        """For the person: the job's state, and its output from the start."""
         listed = self._find(number)
         place = f" at {listed.status.addresses}" if listed.status.ports else ""
         return f"Job {number} {listed.state}{place}.\n{listed.job.output.text().rstrip() or '(no output)'}"

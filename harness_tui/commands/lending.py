@@ -1,4 +1,4 @@
-"""Decides which secret files a command in `auto` gets to read, and what has to be approved for that."""
+"""Decides which secret files a command in `auto` gets to read, and which loans need approval."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ class Loan(NamedTuple):
 
 
 class Lending:
-    """For one command."""
+    """The secret files that are lent to one command."""
 
     def __init__(self, workspace: Workspace, runner: Runner, wanted: Sequence[str]) -> None:
         self._workspace, self._runner = workspace, runner
@@ -32,7 +32,7 @@ class Lending:
         self.lent: list[str] = []
 
     async def next_step(self, file_rules: FileRules) -> Loan | str:
-        """A text says why the command cannot run confined. It is empty once nothing is in the way."""
+        """The next loan to judge, or why the command cannot run confined, or "" once it can run."""
         if self._wanted and not self.lent:
             title = f"Lend {some(self._wanted)} to this confined command?"
             return Loan(LendSecrets(self._wanted, file_rules), title, lambda: self.lent.extend(self._wanted))

@@ -1,4 +1,4 @@
-"""Works out what a command will do, for its approval: a prediction at once, and a preview where there can be one."""
+"""Works out what a command will do, for its approval: a prediction at once, and a preview if possible."""
 
 import asyncio
 import contextlib
@@ -46,7 +46,7 @@ class CommandPreview:
     async def showing(
         self, intent: RunCommand, verdict: Verdict, timeout: float, obstacle: str
     ) -> AsyncIterator[tuple[Preview, "asyncio.Task[Preview] | None"]]:
-        """What to show at once, and the task that fills it in. `obstacle` says why the command cannot be confined."""
+        """Yields what to show at once, and a task that completes it. `obstacle` says why confinement has failed."""
         if obstacle := self._no_preview(intent, obstacle):
             shown, covers = (await self._predict(intent, verdict))[0], _NOT_A_JOB if intent.background else _NOT_IGNORED
             self._warm_up()
@@ -99,7 +99,7 @@ class CommandPreview:
         return shown
 
     async def expected_paths(self, intent: RunCommand) -> list[str]:
-        """What the real run is likely to change, so that it is backed up even inside an ignored folder."""
+        """The paths that the real run is likely to change, which get a backup even inside an ignored folder."""
         predicted = self._predicted
         if not predicted or predicted.may_grow:  # A file may have appeared while the approval was open.
             resolver = Resolver(self._sandbox) if predicted else self._resolver

@@ -63,7 +63,7 @@ class Runner:
             await self.writable.close()
 
     async def update_shared_folders(self) -> None:
-        """Before a command, for a task whose original may have been built or installed in since."""
+        """Runs before a task's command, since the person may have built or installed in the original."""
         copy, has_jobs = self._sandbox, bool(self.jobs.running)
         if isinstance(copy, Copy) and (warning := await copy.update_shared_folders(has_jobs, self.standby.drop)):
             self._journal.note(warning, "warning", for_model=True)
@@ -108,7 +108,7 @@ class Runner:
         return await (self._in_terminal(job) if job.profile.environment == "terminal" else self._unconfined(job))
 
     def _script(self, job: Job) -> str:
-        """What only reads runs unasked, and so unconfined it gets none of the project's programs."""
+        """A reading command runs unasked, so when unconfined it gets none of the project's programs."""
         text, is_reading = job.command.text, job.profile.environment == "reading"
         if is_reading and job.profile.confinement == "none":
             return f"{SAFE}; eval {shlex.quote(text)}"
@@ -117,7 +117,7 @@ class Runner:
     def _variables(self, job: Job) -> dict[str, str]:
         if job.profile.environment != "reading":
             return {}
-        env = {"RIPGREP_CONFIG_PATH": ""}  # Those settings can run a program, or drop the files' names.
+        env = {"RIPGREP_CONFIG_PATH": ""}  # Ripgrep's settings can run a program, or drop the files' names.
         if self._sandbox.abilities.local:
             # With `.` on PATH, a file in the workspace could pose as `ls`.
             env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
@@ -137,7 +137,7 @@ class Runner:
         return code
 
     async def _in_terminal(self, job: Job) -> int | None:
-        """The client runs it, and answers with its exit status."""
+        """The client runs the command, and answers with the exit status."""
         answer = await self._approvals.ask(Approval("terminal", "Running in your terminal", job.command.text))
         return answer.exit_code or 0 if answer.choice == "yes" else None
 
@@ -160,7 +160,7 @@ class Runner:
         return trial.exit_code
 
     def _tell_person(self, job: Job) -> None:
-        """Each denial once in a session, since a dev loop meets the same one with every command."""
+        """Shows each denial once in a session, since repeated commands meet the same denials."""
         job.explain("")
         for denial in job.denials.for_person():
             if denial not in self._told:

@@ -55,8 +55,8 @@ class WritableRun:
         """`tell` shows the person the job's new denials."""
         self._job, self._workspace, self._journal, self._shared, self._tell = job, workspace, journal, shared, tell
         self._wanted_network = False
-        self._probe: BlockedCall | None = None  # It is worth a word only if the command did not do without.
-        self._listening: set[int] = set()  # The inodes of its sockets.
+        self._probe: BlockedCall | None = None  # Reported only if the command's output shows that it mattered.
+        self._listening: set[int] = set()  # The inodes of the command's sockets.
 
     def _is_lent(self, path: str) -> bool:
         name, rules, command = from_home(path), self._workspace.rules(), self._job.command
@@ -72,7 +72,7 @@ class WritableRun:
             try:
                 code = job.exit_code = await self._run_within(boundary, script, watch, gate)
             finally:
-                job.explain("")  # While its masks still exist.
+                job.explain("")  # While the masks still exist.
                 if watch and time.monotonic() < began + _BRIEF_SECONDS:
                     job.secret_files = [*filter(is_secret, list(watch.log.seen)), *boundary.secrets]
         if code != 0 and self._wanted_network and not (job.abort or job.in_background):
@@ -81,7 +81,7 @@ class WritableRun:
 
     @contextlib.asynccontextmanager
     async def _way_out(self, refused: dict[Destination, str]) -> AsyncIterator[tuple[HostGate | None, dict[str, str]]]:
-        """With the variables that lead to it. Without namespaces there is none."""
+        """Serves the proxy, and yields its gate and variables. Without namespaces there is no proxy."""
         if not self._workspace.sandbox.abilities.namespaces:
             async with in_background(self._follow_in_background(None)):
                 yield None, {}

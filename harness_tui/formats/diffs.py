@@ -21,7 +21,7 @@ _LISTED = 8
 
 def line_edits(old: list[str], new: list[str]) -> list[tuple[int, int, int, int]]:
     """The spans of `old` and `new` that differ."""
-    # A line that only one side has cannot match, and most changed lines are such.
+    # A line that only one side has cannot match, and most changed lines are on one side only.
     numbers = {line: number for number, line in enumerate(dict.fromkeys(old))}
     shared = numbers.keys() & new
     left, right = ([index for index, line in enumerate(side) if line in shared] for side in (old, new))

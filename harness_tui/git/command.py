@@ -41,7 +41,7 @@ class _Invocation:
     folder: str
     _: KW_ONLY
     env: Mapping[str, str] = field(default_factory=dict)
-    runs: Literal["no programs", "filters", "all programs"] = "no programs"  # Of those that the repository names.
+    runs: Literal["no programs", "filters", "all programs"] = "no programs"  # Of the repository's own.
 
     def wrapped(self, script: str, compares_files: bool) -> str:
         """Git runs a filter only to compare or copy the files of the work tree."""
@@ -64,7 +64,7 @@ def _output(code: int | None, printed: bytes) -> bytes:
 
 
 class LocalGit(_Invocation):
-    """Git in the repository around a folder of this machine. It takes paths literally, and its methods block."""
+    """Git in the repository around a folder of this machine. Paths are taken literally. The methods block."""
 
     def script(self, script: str, *arguments: str, compares_files: bool = True, stdin: bytes = b"") -> bytes:
         argv = ["/bin/sh", "-c", self.wrapped(script, compares_files), "sh", *arguments]
@@ -86,7 +86,7 @@ class LocalGit(_Invocation):
         return self.run(*arguments).strip()
 
     def paths(self, *arguments: str, stdin: str = "") -> list[str]:
-        """For a command that is given `-z`."""
+        """The paths that a subcommand prints when given `-z`."""
         return [path.rstrip("/") for path in self.run(*arguments, stdin=stdin).split("\0") if path]
 
 

@@ -1,4 +1,4 @@
-"""The shell's part in a commit. All that it needs lies in one folder inside git's own, which goes when it ends."""
+"""Builds the shell scripts of a commit, which work in a temporary folder inside git's own."""
 
 import base64
 import os
@@ -13,7 +13,7 @@ set -e; mkdir "$work"; [ ! -f {git}/index ] || cp -p {git}/index "$work/index"
 export GIT_INDEX_FILE="$work/index"; git read-tree --reset {head}
 {steps}
 git write-tree > "$work/tree"; cat "$work/tree\""""
-# After an interrupt it waits until no hook holds the FIFO, since a hook may have put the person's edits aside.
+# After an interrupt the script waits until no hook holds the FIFO, since a hook may have stashed the person's edits.
 # After the commit, the person's index gets what was committed, and then what they had staged beside that.
 _COMMIT = """echo $$ > "$work/group"; alive=$(mktemp -d); trap 'rm -rf "$work" "$alive"' EXIT
 [ "$(git rev-parse -q --verify HEAD || echo {head})" = {head} ] || {{ echo 'HEAD has moved. Commit again.'; exit 1; }}
@@ -43,7 +43,7 @@ class CommitScript:
     def prepare(
         self, message: str, whole: Sequence[str], parts: Sequence[IndexEntry], staged: Sequence[IndexEntry]
     ) -> str:
-        """It ends by printing the tree that is to be committed."""
+        """A script that builds the commit's index, and prints its tree."""
         names = b"".join(os.fsencode(path) + b"\0" for path in whole)
         steps = [
             f'{_printed(message.encode(errors="replace"))} > "$work/message"',
@@ -63,14 +63,14 @@ class CommitScript:
         return f"id=$({_printed(entry.data)} | {store}); {line} | git update-index -z --index-info"
 
     def _check_filter(self, path: str) -> str:
-        """The lines outside the chosen hunks have been through the filter already, so it must leave them alone."""
+        """The lines outside the chosen hunks are filtered already, so the filter must leave them alone."""
         old = shlex.quote(f"{self._repo.head}:./{path}")
         again = f"git cat-file blob {old} | git hash-object --stdin --path={shlex.quote(path)}"
         refusal = shlex.quote(f"the filter of {path} works only on the whole file. Tick all of its hunks")
         return f'[ "$({again})" = "$(git rev-parse {old})" ] || {{ echo {refusal} >&2; exit 1; }}'
 
     def _stage_again(self, entry: IndexEntry) -> str:
-        """Unless a hook has changed the file, since this would then stage that change backwards."""
+        """Skips a file that a hook has changed, since staging the old bytes would reverse the hook's change."""
         pathspec = shlex.quote(f":(literal){entry.path}")
         is_as_ticked = f'git diff-tree -r --quiet "$(cat "$work/tree")" HEAD -- {pathspec}'
         return f"if {is_as_ticked}; then {self._set(entry)}; fi\n"

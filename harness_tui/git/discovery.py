@@ -8,7 +8,7 @@ from typing import NamedTuple
 class GitFolders(NamedTuple):
     root: str
     own: str  # The folder with this work tree's HEAD and index. Empty if `.git` leads nowhere.
-    common: str  # The one with its objects and refs. It differs in a linked work tree.
+    common: str  # The folder with the objects and refs, which differs in a linked work tree.
 
 
 def find_repository(folder: str) -> GitFolders | None:

@@ -1,4 +1,4 @@
-"""What is added to the person's environment when git runs, and which programs a repository may then start.
+"""Adds settings to git's environment that limit which programs a repository may start.
 
 A repository's own settings can name programs, and whoever wrote the repository chose them. Git runs none of those
 unless the person has asked for something that needs them, such as a commit. The person's global settings are trusted.
@@ -46,7 +46,7 @@ esac; done; set +f; unset IFS"""
 def with_settings(
     env: Mapping[str, str], settings: Mapping[str, str], drops: Callable[[str, str], bool] = lambda *_: False
 ) -> dict[str, str]:
-    """The whole environment, with these settings after those that it gives git already and that `drops` lets stay."""
+    """A copy of `env` that gives git `settings` too. `drops` picks earlier settings to remove."""
     given = range(int(count) if (count := env.get("GIT_CONFIG_COUNT", "")).isdigit() else 0)
     pairs = [(env.get(f"GIT_CONFIG_KEY_{number}", ""), env.get(f"GIT_CONFIG_VALUE_{number}", "")) for number in given]
     pairs = [*(pair for pair in pairs if not drops(*pair)), *settings.items()]

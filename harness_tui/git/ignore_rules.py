@@ -1,4 +1,4 @@
-"""Asks git for what a folder's own ignore files do not say about it. One script serves this machine and others."""
+"""Asks git for the ignore rules that come from outside a folder, with one script for every sandbox."""
 
 import contextlib
 import os
@@ -8,18 +8,18 @@ from typing import NamedTuple
 from harness_tui.git.command import GitError, LocalGit
 from harness_tui.git.discovery import find_repository
 
-# Left out wherever they are, unless git tracks something in them.
+# Folders that are ignored everywhere, unless git tracks a file in them.
 ALWAYS = {".git", "node_modules", "__pycache__", ".venv"}
 MAX_RULES = 1_000_000  # Bytes of one file.
 
 
 class GitRules(NamedTuple):
-    """Of a folder that is a repository's root, or lies below one."""
+    """The rules for a folder that is a repository's root, or lies below a root."""
 
     prefix: str = ""  # From the root to the folder, with a final slash.
     excludes: bytes = b""  # The person's global excludes, and then the repository's `info/exclude`.
-    above: tuple[bytes, ...] = ()  # The .gitignore of each folder above it, from the root down.
-    tracked: frozenset[str] = frozenset()  # The files below it that are tracked though a rule matches them.
+    above: tuple[bytes, ...] = ()  # The .gitignore of each parent folder, from the root down.
+    tracked: frozenset[str] = frozenset()  # The folder's files that are tracked though a rule matches them.
     sources: tuple[str, ...] = ()  # The absolute paths of the files that all this depends on.
 
 
@@ -62,7 +62,7 @@ class _Answer(NamedTuple):
 
 
 class OnDisk:
-    """Asks again only when a file that the answer depends on has changed. It blocks."""
+    """Caches each folder's rules until a file that they depend on changes. The methods block."""
 
     def __init__(self, root: str) -> None:
         self._root = root
@@ -81,7 +81,7 @@ class OnDisk:
         with contextlib.suppress(GitError):
             if find_repository(full):
                 rules = parse(LocalGit(full).script(script(with_tracked), compares_files=False))
-        # Stamps from before the question, where there are any, so that a change made meanwhile is seen next time.
+        # Prefer the stamps from before git ran, so that a change made meanwhile is seen next time.
         stamps = {path: stamps.get(path, stamp) for path, stamp in _stamps(full, rules).items()}
         self._known[folder] = _Answer(rules, stamps, self.forgotten if with_tracked else None)
         return rules

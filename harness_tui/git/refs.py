@@ -11,7 +11,7 @@ STASH = "refs/stash"
 
 
 def belongs_to_git(path: str) -> bool:
-    """For a watched path. Outside the workspace, a command can write only its repository's folder."""
+    """Takes a path from the write watch. Outside the workspace, a command can write only its repository."""
     return path.startswith("/") or in_git_folder(path)
 
 
@@ -33,7 +33,7 @@ def locate(path: str) -> tuple[str, str] | None:
 
 
 def value_at(path: str, pending: str = "") -> str:
-    """Empty if the path is no ref. `pending` is a file that is about to take its place."""
+    """Empty if the path is no ref. `pending` is a file that is about to replace the ref."""
     return value(*found, pending) if (found := locate(path)) else ""
 
 
@@ -49,7 +49,7 @@ def value(folder: str, name: str, pending: str = "") -> str:
 
 
 def unpacked(folder: str, pending: str) -> dict[str, str]:
-    """The refs that go, with their values, if the file `pending` takes the place of the packed ones."""
+    """The refs that disappear, with their values, if the file `pending` replaces `packed-refs`."""
     line = re.compile(r"^(\w+) (refs/.*)", re.MULTILINE)
     old, new = ({name: held for held, name in line.findall(_text(it))} for it in (f"{folder}/packed-refs", pending))
     return {name: old[name] for name in old.keys() - new.keys() if not os.path.exists(f"{folder}/{name}")}

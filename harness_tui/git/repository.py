@@ -24,7 +24,7 @@ _ON_COPY_OF_INDEX = """own=$(mktemp -d) || exit
 trap 'rm -r "$own"' EXIT
 cp -p {index} "$own/index"
 GIT_INDEX_FILE=$own/index {script}"""
-# Some versions of git stop at the first object that a partial clone lacks. Then each is asked for by itself.
+# Some versions of git stop at the first object that a partial clone lacks. Then each object is read by itself.
 _READ_OBJECTS = """sizes() {{ printf '%s\\n' "$@" | git cat-file --batch-check='%(objectname) %(objectsize)'; }}
 set -- {ids}; found=$(sizes "$@") || found=$(for id; do sizes "$id" || echo "$id missing"; done)
 echo "$found" | grep missing
@@ -41,7 +41,7 @@ class Blob(NamedTuple):
     """One side of a path, as git has it."""
 
     mode: str
-    id: str  # All zeros where it is the work tree's file.
+    id: str  # All zeros for the file in the work tree.
 
     @property
     def is_stored(self) -> bool:
@@ -97,7 +97,7 @@ class Repository:
         return replace(self, git=replace(self.git, env=variables))
 
     def from_workspace(self, path: str) -> str:
-        """For a path that starts from the top."""
+        """Converts a path that starts from the repository's top."""
         if not self.prefix and self.git.folder == ".":
             return path
         return posixpath.normpath(posixpath.join(self.git.folder, posixpath.relpath(f"/{path}", f"/{self.prefix}")))
@@ -113,17 +113,17 @@ class Repository:
         return await self.ask("hash-object", "-t", "tree", "/dev/null")
 
     async def commits(self, *revisions: str) -> list[str]:
-        """A line for each, latest first."""
+        """A line for each commit, latest first."""
         found = await self.ask("rev-list", "--oneline", "--no-color", *revisions, "--")
         return found.split("\n") if found else []
 
     async def stashes(self) -> list[Stash]:
-        """Latest first."""
+        """The latest stash comes first."""
         lines = await self.commits("-g", refs.STASH)
         return [Stash(line.split()[0], line.partition(": ")[2]) for line in lines]
 
     async def differences(self, command: str, *arguments: str) -> dict[str, Difference]:
-        """`command` is `diff` or one of its kin."""
+        """`command` is `diff`, `diff-index` or `diff-tree`."""
         script = shlex.join(["git", "-c", "diff.relative=false", command, *_RAW, *arguments])
         if command == "diff":
             script = _ON_COPY_OF_INDEX.format(index=shlex.quote(f"{self.git_folder}/index"), script=script)
@@ -139,7 +139,7 @@ class Repository:
         return [self.from_workspace(path).rstrip("/") for path in found.split("\0") if path]
 
     async def nodes(self, blobs: Iterable[Blob | None]) -> dict[Blob, Node]:
-        """For those that are stored. A file that is too large, or missing from a partial clone, has no data."""
+        """Reads the stored blobs. A file that is too large, or missing from a partial clone, has no data."""
         stored = [blob for blob in dict.fromkeys(blobs) if blob and blob.is_stored]
         contents = await self._contents([blob.id for blob in stored if not blob.is_submodule])
         found = {}
@@ -157,7 +157,7 @@ class Repository:
         return found
 
     async def _contents(self, ids: Sequence[str]) -> dict[str, bytes | None]:
-        """Leaves out objects that are too large. One that the repository lacks has None."""
+        """Leaves out objects that are too large. An object that the repository lacks maps to None."""
         if not ids:
             return {}
         script = _READ_OBJECTS.format(ids=" ".join(ids), most=MAX_FILE)

@@ -1,4 +1,4 @@
-"""Takes back changes to refs, the index and the stash, through git itself. All of it blocks."""
+"""Takes back changes to refs, the index and the stash, through git itself. The functions block."""
 
 import glob
 import os
@@ -12,7 +12,7 @@ from harness_tui.git.command import GitError, LocalGit
 from harness_tui.protocol.data import GitChange
 from harness_tui.text import count, some
 
-# What marks each as unfinished, and the command that forgets it and leaves all else alone.
+# The file that marks an operation as unfinished, and the subcommand whose `--quit` forgets that operation.
 OPERATIONS = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
@@ -24,7 +24,7 @@ _REASON = "harness-tui: undo or redo"
 
 
 def git_in(folder: str, index: str = "") -> LocalGit:
-    """Its own folder stands in for the work tree, which none of these commands needs."""
+    """Git's own folder serves as the work tree, which none of these commands needs."""
     env = {"GIT_DIR": folder, "GIT_WORK_TREE": folder} | ({"GIT_INDEX_FILE": index} if index else {})
     return LocalGit(folder, env=env)
 
@@ -43,7 +43,7 @@ def entries_by_path(entries: Iterable[str], only: set[str]) -> dict[str, str]:
 
 
 def way_back(made: Sequence[GitChange]) -> list[GitChange]:
-    """The changes that take these back. Raises if anything has moved since, or if a commit would go that is pushed."""
+    """The changes that take `made` back. Raises if anything has moved since, or if a pushed commit would go."""
     merged: dict[tuple[str, str, str], GitChange] = {}
     for change in made:
         earlier = merged.get(key := (change.folder, change.kind, change.name))
@@ -86,7 +86,7 @@ def _with_present(changes: Sequence[GitChange]) -> Iterator[tuple[GitChange, str
 
 
 def apply(changes: Sequence[GitChange], strictly: bool = True) -> None:
-    """Leaves out what is done already, so it can be run again. Unless `strictly`, also what has moved since."""
+    """Skips changes that are made already, so a retry is safe. Unless `strictly`, also skips what has moved."""
     wanted = []
     for change, now in _with_present(changes):
         if now == change.before != change.after:

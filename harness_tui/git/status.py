@@ -1,4 +1,4 @@
-"""Short questions about the repository of a sandbox's workspace."""
+"""Reads single facts, such as the branch, from the repository of a sandbox's workspace."""
 
 import contextlib
 import os

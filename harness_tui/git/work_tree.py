@@ -1,4 +1,4 @@
-"""Lists and commits the files of a work tree on this machine. All of it blocks."""
+"""Lists and commits the files of a work tree on this machine. The functions block."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from harness_tui.policy.paths import is_secret
 
 
 def beyond_the_commit(root: str) -> tuple[list[str], set[str]]:
-    """The paths that a checkout lacks or has otherwise, and those of them that are ignored."""
+    """The paths that differ from a fresh checkout, and the ignored paths among them."""
     options = ("--porcelain", "-z", "--no-renames", "--ignored", "--untracked-files=normal", "--ignore-submodules=all")
     rows = LocalGit(root).paths("status", *options)
     paths = [row[3:] for row in rows]
@@ -50,7 +50,7 @@ def skip_in_git(tree: str, paths: Collection[str]) -> None:
 
 
 def differing(folder: str, commit: str) -> list[str]:
-    """From the folder, all paths below it that are not as the commit has them. Neither index is written."""
+    """The paths that differ from the commit, starting from `folder`. The person's index is not written."""
     with tempfile.TemporaryDirectory() as scratch:
         own, index = f"{scratch}/index", os.path.join(folder, LocalGit(folder).line("rev-parse", "--git-path", "index"))
         with contextlib.suppress(FileNotFoundError):
@@ -82,5 +82,5 @@ def filtered(folder: str, paths: Iterable[str]) -> set[str]:
 
 
 def has_own_filter(folder: str) -> bool:
-    """Whether the repository's settings name one. It is then turned off unless the person asks for a commit."""
+    """Whether the repository's settings name a filter, which is turned off unless the person asks for a commit."""
     return b"filter." in LocalGit(folder).script(environment.LIST_PROGRAMS, compares_files=False)

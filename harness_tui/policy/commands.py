@@ -50,12 +50,12 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
 
 
 def _with_concern(verdict: Verdict, concern: str, mode: Mode) -> Verdict:
-    """One that already asks keeps its reason too."""
+    """A verdict that already asks keeps its reason too."""
     return verdict.escalated(f"{verdict.reason}; {concern}" if verdict.decision == "ask" else concern, mode)
 
 
 def _exposed(intent: RunCommand, mode: Mode) -> str:
-    """A hidden file that cannot be kept out of what it prints. In `all`, only a deny rule asks for that."""
+    """A hidden file that the command could print. In `all`, only a file under a deny rule counts."""
     found, rules = intent.exposure.paths, intent.file_rules.hiding
     denied = [path for path in found if rules and (path == UNCHECKED or rules.covering(path))]
     return next(iter(denied if denied or mode == "all" else found), "")

@@ -11,7 +11,7 @@ Caller = Literal["model", "subagent", "person", "check"]
 
 
 class Harmless(NamedTuple):
-    """It changes no file, runs no program and sends nothing."""
+    """A call that changes no file, runs no program and sends nothing."""
 
 
 class UseFile(NamedTuple):
@@ -19,7 +19,7 @@ class UseFile(NamedTuple):
     writes: bool
     file_rules: FileRules
     within_limits: bool = False  # In `auto`: a scratch file, or a toolchain's that is only read.
-    is_plain: bool = False  # It has a secret file's name, but holds no secret.
+    is_plain: bool = False  # The file has a secret file's name, but holds no secret.
 
 
 class UseFiles(NamedTuple):
@@ -36,10 +36,10 @@ UNCHECKED = "a file that could not be checked in time"  # Stands among the paths
 
 
 class Exposure(NamedTuple):
-    """The hidden files that a command would show, and what keeps the others out of it if it is not confined."""
+    """The hidden files that a command would show, and what hides the other files from it if it is not confined."""
 
     paths: Sequence[str] = ()
-    filtered: Mapping[str, str] = {}  # Those that a search names with each line, as it names them and by their paths.
+    filtered: Mapping[str, str] = {}  # Files to drop from a search's output: from printed name to path.
     attributes: str = ""  # For git, if it prints contents.
 
 
@@ -49,14 +49,14 @@ NO_EXPOSURE = Exposure()
 class CommandPaths(NamedTuple):
     reads: Sequence[Place] = ()
     writes: Sequence[Place] = ()
-    reached: Sequence[str] = ()  # All that it reads or names, as far as the file rules care.
-    changed: Sequence[str] = ()  # The same for what it changes.
-    within_limits: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that it reads.
+    reached: Sequence[str] = ()  # All that the command reads or names, as far as the file rules care.
+    changed: Sequence[str] = ()  # The same for what the command changes.
+    within_limits: Container[Place] = ()  # Outside the workspace, but a scratch file, or a toolchain's that is read.
     plain: Container[str] = ()  # As in `UseFile`.
-    signs: bool = False  # It makes a commit or a tag, and git's settings have those signed.
-    masked_change: str = ""  # A tracked hidden file with uncommitted changes, if it would stage or stash those.
-    git_program: str = ""  # A setting of the repository that names one.
-    stray_link: str = ""  # One that it would follow, outside or to a hidden file.
+    signs: bool = False  # The command makes a commit or a tag that git's settings have signed.
+    masked_change: str = ""  # A tracked hidden file whose uncommitted changes would be staged or stashed.
+    git_program: str = ""  # A setting of the repository that names a program.
+    stray_link: str = ""  # A link that the command would follow outside, or to a hidden file.
 
 
 class RunCommand(NamedTuple):
@@ -64,11 +64,11 @@ class RunCommand(NamedTuple):
     paths: CommandPaths = CommandPaths()
     file_rules: FileRules = FileRules()
     confines: bool = False
-    escapes: str = ""  # Why it cannot run confined, such as "it asks to run unconfined".
-    edited: bool = False  # The person wrote it at the prompt.
+    escapes: str = ""  # Why the command cannot run confined, such as "it asks to run unconfined".
+    edited: bool = False  # The person wrote the command at its approval.
     background: bool = False
     sealed: bool = False  # As in `Abilities`.
-    offline: bool = False  # Confined, it could neither reach a host nor listen.
+    offline: bool = False  # Confined, the command could neither reach a host nor listen.
     exposure: Exposure = NO_EXPOSURE
 
 
@@ -79,7 +79,7 @@ class LendSecrets(NamedTuple):
 
 
 class AcceptChanges(NamedTuple):
-    """Those of a command in `auto` that has ended."""
+    """The changes of a command in `auto` that has ended."""
 
     deleted: int
     damages_git: bool

@@ -57,7 +57,7 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
 
 
 def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
-    """It only reports, so its changes are dropped where they can be. It never asks."""
+    """The check command only reports, so its changes are dropped where they can be. It never asks."""
     if denied := rulebook.restricting(rules, "deny", intent.line.text, intent.line.script.commands):
         return Verdict("refuse", denied.reason())
     return _RUN.runs("the settings name it", CHECK if intent.confines else UNCONFINED)
@@ -95,7 +95,7 @@ def strictest(verdicts: Sequence[Verdict]) -> Verdict:
 
 
 def judge_service(kind: Literal["fetch", "mcp"], name: str, mode: Mode, rules: Sequence[Rule]) -> Verdict:
-    """For a host to fetch from, or an MCP tool. Neither can be confined or undone."""
+    """Judges a host to fetch from, or an MCP tool. Neither can be confined or undone."""
     if denied := rulebook.find(rules, "deny", kind, name):
         return Verdict("refuse", denied.reason(name))
     if mode == "read-only" and kind == "mcp":
@@ -136,7 +136,7 @@ def _judge_lending(intent: LendSecrets, mode: Mode, rules: Sequence[Rule]) -> Ve
 
 
 def judge_attachment(place: Place, is_image: bool, file_rules: FileRules, is_plain: bool) -> Verdict:
-    """For a file that the person names with `@`."""
+    """Judges a file that the person names with `@`."""
     if (rule := file_rules.on_reading.covering(place.path)) and rule.effect == "deny":
         return Verdict("refuse", rule.reason())
     if not is_image and (place.relative is None or (paths.is_secret(place.relative) and not is_plain)):

@@ -4,24 +4,24 @@ from typing import Literal, NamedTuple
 
 
 class Profile(NamedTuple):
-    """Its parts are independent, except that the write watch and the view capture only what is confined to them."""
+    """The parts are independent, except that the write watch and the view capture only what is confined to them."""
 
     confinement: Literal[
         "none",
-        "read-only",  # It can write nothing that lasts, and is offline.
-        "throw-away",  # It writes to a view of the workspace that is then dropped, and is offline.
-        "writable",  # It writes to the workspace and nowhere else, and reaches only the hosts that are allowed.
+        "read-only",  # The command can write nothing that lasts, and is offline.
+        "throw-away",  # The command writes to a view of the workspace that is then dropped, and is offline.
+        "writable",  # The command writes only to the workspace, and reaches only the hosts that are allowed.
     ]
     capture: Literal[
         "none",
         "view",  # The caller gets what changed in the throw-away view.
         "watch",
         "snapshot",
-        "person",  # Its changes are the person's own, so undo leaves them alone.
+        "person",  # The changes are the person's own, so undo leaves them alone.
     ]
     environment: Literal[
         "project",  # With the project's virtual environment.
-        "reading",  # Nothing in the workspace can make it run a program.
+        "reading",  # Nothing in the workspace can make the command run a program.
         "terminal",  # The person's own terminal.
     ] = "project"
 

@@ -1,4 +1,4 @@
-"""What the policy answers."""
+"""The policy's answer about a call: run, ask or refuse."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -31,6 +31,6 @@ class Verdict:
         return replace(self, decision="ask", reason=concern, profile=UNCONFINED, rules=())
 
     def restricted(self, rule: Rule, path: str, mode: Mode) -> "Verdict":
-        """For a call that reaches a path under a deny or ask rule."""
+        """The verdict for a call that reaches a path under a deny or ask rule."""
         reason = rule.reason(path)
         return Verdict("refuse", reason) if rule.effect == "deny" else self.escalated(reason, mode)

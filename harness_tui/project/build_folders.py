@@ -9,14 +9,14 @@ from harness_tui.sandbox.base import BaseSandbox
 
 
 class BuildFolders:
-    """For one command on this machine, from any thread. It blocks."""
+    """A cache for one command on this machine. The methods block, and any thread may call them."""
 
     def __init__(self, sandbox: BaseSandbox) -> None:
         self._sandbox = sandbox
         self._tops: dict[str, str] = {"": ""}
 
     def around(self, path: str, is_folder: bool = False) -> str:
-        """The outermost one that a path lies in or is. Empty if there is none."""
+        """The outermost build folder that a path lies in or is. Empty if there is none."""
         if path.startswith("/") or path == ".":
             return ""
         folder, unknown = path if is_folder else path.rpartition("/")[0], []
@@ -24,14 +24,14 @@ class BuildFolders:
             unknown.append(folder)
             folder = folder.rpartition("/")[0]
         for folder in reversed(unknown):
-            top = self._tops[folder] = top or (folder if self._is_one(folder) else "")
+            top = self._tops[folder] = top or (folder if self._is_build_folder(folder) else "")
         return top
 
     def look_again(self) -> None:
-        """After a mark has been written."""
+        """Forgets which folders were not build folders, for when a mark has been written."""
         self._tops = {folder: top for folder, top in self._tops.items() if top or not folder}
 
-    def _is_one(self, folder: str) -> bool:
+    def _is_build_folder(self, folder: str) -> bool:
         if ".git" in folder.split("/") or not self._sandbox.ignored(folder, True):
             return False
         if not is_regenerated(self._sandbox.absolute(folder)):

@@ -13,7 +13,7 @@ class CurrentBranch:
         self._sandbox = sandbox
         self._live = live
         self._stamp: str | None = None
-        self.git_folder = ""  # Where HEAD is.
+        self.git_folder = ""  # The folder that holds HEAD.
 
     async def refresh(self) -> None:
         """Asks git only if HEAD has been written."""

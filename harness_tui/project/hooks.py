@@ -48,7 +48,7 @@ class Hooks:
         ]
 
     async def run(self, hooks: Sequence[PlacedHook], facts: Mapping[str, object]) -> HookResults:
-        """One after the other. A refusal of a call ends it."""
+        """Runs the hooks in order, and stops at the first that refuses a call."""
         heard = HookResults([], [])
         for placed in hooks:
             hook = placed.hook
@@ -71,7 +71,7 @@ class Hooks:
         hook, sandbox, output = placed.hook, self._sandbox, Output(_MAX_SAID)
         about = {"event": hook.event, "session": self._journal.id, "sandbox": sandbox.type}
         given = json.dumps({**about, "workspace": sandbox.working_directory, **facts}) + "\n"
-        # With a copy on this machine, a formatter must work on that, and not on the original.
+        # With a copy on this machine, a formatter must work on the copy, and not on the original.
         is_in_copy = sandbox.abilities.local and placed.folder == self._project.launch.folder
         folder = sandbox.working_directory if is_in_copy else placed.folder
         env = process.environment(self._project.settings.pass_env) | {"PWD": folder}

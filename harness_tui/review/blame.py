@@ -1,4 +1,4 @@
-"""Finds the message and the call that made each hunk, by replaying a file's recorded changes. The work blocks."""
+"""Finds the message and the call that made each hunk, by replaying a file's recorded changes. The functions block."""
 
 from collections.abc import Iterator, Sequence
 

@@ -35,18 +35,18 @@ class Prepared(NamedTuple):
     script: CommitScript
     repo: Repository
     tree: str
-    signs: bool  # That may need a passphrase, and so the person's terminal.
+    signs: bool  # Signing may need a passphrase, and so the person's terminal.
 
 
 class _Contents(NamedTuple):
     whole: list[str]
     parts: list[IndexEntry]
     staged: list[IndexEntry]  # What the person's index is to hold afterwards, where that is more than the commit.
-    replaced: dict[str, Node]  # What it holds now, and will not.
+    replaced: dict[str, Node]  # Staged files that the commit replaces.
 
 
 async def prepare(workspace: Workspace, scope: GitScope, chosen: Mapping[str, Sequence[str]], message: str) -> Prepared:
-    """Changes nothing of the person's."""
+    """Builds the commit's tree, and changes none of the person's files."""
     repo = scope.repo
     await _refuse_if_impossible(workspace, repo)
     if not chosen or not message.strip():
@@ -139,7 +139,7 @@ async def commit(turn: Turn, prepared: Prepared) -> None:
         if changed := list(await prepared.repo.differences("diff-tree", "-r", prepared.tree, "HEAD")):
             journal.note(f"A hook made the commit differ from what you ticked, in {some(changed, 8)}.", "warning")
     else:
-        journal.note("Your message and ticks are kept. /commit tries again.", "warning")
+        journal.note("Your message and ticks are saved. /commit tries again.", "warning")
         said = f"The person's commit failed:\n{ended.output}"
     journal.note(turn.workspace.secrets.blank(said), "quiet", for_model=True)
     journal.files_changed()

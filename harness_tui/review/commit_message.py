@@ -1,4 +1,4 @@
-"""Drafts a commit's message, and keeps what the person has made of it until the commit succeeds."""
+"""Drafts a commit's message, and saves the person's edits of it until the commit succeeds."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -28,7 +28,7 @@ def of(change: Change, diff: FileDiff) -> list[Hunk]:
     found, alike = [], Counter[str]()
     for first, end in zip(starts, [*starts[1:], len(edits)], strict=True):
         (a, _, c, _), (_, b, _, d) = edits[first], edits[end - 1]
-        # The lines around it, and how often they come before, tell it from the same small change elsewhere.
+        # The lines around a hunk, and how often they come before, tell it from the same small change elsewhere.
         start, stop = offsets[max(a - 1, 0)], offsets[min(b + 1, len(old))]
         block = text[start:stop]
         name = _name(change.path, diff.mark, block, new[c:d], text.count(block, 0, start) if len(starts) < 500 else 0)
@@ -42,7 +42,7 @@ def _name(*parts: object) -> str:
 
 
 def spans(diff: FileDiff, hunks: Sequence[Hunk], chosen: Collection[str]) -> list[Span] | None:
-    """None if that is the whole of the change."""
+    """The edits of the chosen hunks, or None if every hunk is chosen."""
     if not {hunk.id for hunk in hunks}.issuperset(chosen):
         raise HarnessError(f"{diff.path} has changed since it was shown, so nothing was done. Look at it again.")
     if all(hunk.id in chosen for hunk in hunks):
@@ -64,7 +64,7 @@ def reverted(change: Change, chosen: Sequence[Span]) -> bytes:
 
 
 def _lines(data: bytes) -> tuple[Encoding, list[str], str]:
-    """With their ends, and the usual end. They are numbered as `split_lines` numbers them."""
+    """The encoding, the lines with their ends, and the usual end. Lines are numbered as by `split_lines`."""
     encoding = detect(data) or Encoding()
     text = encoding.decode(data)
     end = "\r" if "\r" in text and "\n" not in text else "\n"

@@ -1,4 +1,4 @@
-"""Takes back hunks. What they replace is kept, and undo brings it back."""
+"""Reverts hunks in a review, with a backup so that undo can bring them back."""
 
 from harness_tui.changes.apply import Applied, ChangeSet, apply_changes
 from harness_tui.errors import HarnessError
@@ -25,7 +25,7 @@ async def revert(workspace: Workspace, journal: Journal, scope: Scope, request: 
     else:
         old = await scope.as_it_was(change)
     if old and not old.has_bytes:
-        raise HarnessError(f"No copy of the old {change.path} is at hand. Try /undo, /kept or git.")
+        raise HarnessError(f"The old {change.path} has no backup. Try /undo, /kept or git.")
     back = Change(change.path, now, old)
 
     def commit(applied: Applied) -> None:

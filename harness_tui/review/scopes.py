@@ -24,11 +24,11 @@ _NOTHING = {
 
 
 class Scope(ABC):
-    """Making one reads no file, so that a review of any size opens at once."""
+    """Making a scope reads no file, so that a review of any size opens at once."""
 
     name: ScopeName
     branch = remark = ""
-    nothing: str  # What to say if it has no rows.
+    nothing: str  # What to say if the scope has no rows.
     rows: list[ReviewRow]
 
     @property
@@ -46,7 +46,7 @@ class Scope(ABC):
         return change.before
 
     async def renames(self) -> dict[str, str]:
-        """Those that the person has staged, from old path to new."""
+        """The renames that the person has staged, from old path to new."""
         return {}
 
 
@@ -106,7 +106,7 @@ class GitScope(Scope):
         return {self.repo.from_workspace(old): self.repo.from_workspace(new) for old, new in pairs}
 
     def _of_submodule(self, change: Change) -> Change:
-        """Git has said that it differs, and two folders would look alike."""
+        """Shows a changed submodule by its commit, since two folders would look alike."""
         before, after = self.differences[change.path]
         if before and before.is_submodule:
             new = change.after and Node("other", 0, b"another commit\n" if after else b"")
@@ -114,7 +114,7 @@ class GitScope(Scope):
         return change
 
     async def as_it_was(self, change: Change) -> Node | None:
-        """As a checkout would write it: with the work tree's line ends, and through filters such as LFS."""
+        """The old file as a checkout would write it, with the work tree's line ends and filters such as LFS."""
         before = change.before
         if not before or before.kind != "file" or before.data is None:
             return before
@@ -123,7 +123,7 @@ class GitScope(Scope):
 
 
 async def load(workspace: Workspace, ledger: Ledger, name: ScopeName | None, branch: str = "") -> Scope:
-    """Without a name, the first that has something to show."""
+    """Without a name, loads the first scope that has something to show."""
     generated = await GeneratedFiles.load(workspace.sandbox)
     if name in _NOTHING:
         return SessionScope(name, workspace, ledger, generated)
@@ -154,7 +154,7 @@ async def _committed(
             problem = "shares no commit with HEAD" if commit else "is no branch or commit"
             raise GitError(f"{branch} {problem}. Name another, as in /diff main.")
     differences, new = await asyncio.gather(repo.differences("diff", base, "--", "."), repo.untracked("."))
-    for path in new:  # One that was taken out of the index is in both.
+    for path in new:  # A file that was taken out of the index is in both lists.
         differences[path] = Difference(differences[path].before if path in differences else None, IN_WORK_TREE)
     scope, untracked = GitScope(repo, base, branch, differences), set(new)
     for path in sorted(differences):
@@ -169,7 +169,7 @@ async def _committed(
 
 
 async def branches(repo: Repository) -> list[str]:
-    """Latest first."""
+    """The other branches, latest first."""
     options = "--sort=-committerdate", "--format=%(refname)"
     listed = await repo.ask("for-each-ref", *options, "refs/heads", "refs/remotes")
     return [name for ref in listed.split() if (name := ref.split("/", 2)[2]) != repo.branch]

@@ -21,7 +21,7 @@ async def recover(workspace: Workspace, journal: Journal) -> None:
 
 
 async def settle_or_warn(workspace: Workspace, journal: Journal) -> None:
-    """If it fails, each later change and undo tries it again first, and fails in turn."""
+    """A warning is enough, since each later change and undo tries the recovery again, and fails if that does."""
     try:
         await workspace.settle(journal)
     except (HarnessError, OSError) as error:

@@ -1,4 +1,4 @@
-"""Wires the parts of a session together, and starts and ends them. Each keeps its own state."""
+"""Wires the parts of a session together, and starts and ends them. Each part holds its own state."""
 
 import asyncio
 import contextlib
@@ -90,7 +90,7 @@ class Session:
         return self.workspace.project.launch.role == "task"
 
     def _is_open_task(self) -> bool:
-        """One that has ended, and is only being read, does not come back to the board."""
+        """A task that has ended, and is only being read, does not come back to the board."""
         return self.is_task and isinstance(self._latest_of_copy(), events.UserMessage)
 
     def _latest_of_copy(self) -> events.Recorded | None:
@@ -152,7 +152,7 @@ class Session:
         await self._runner.close()
         stays = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
         if stays and self.started.is_set() and not self._is_open_task():
-            # If the copy cannot be read, it is kept: only a look can show that it holds nothing.
+            # If the copy cannot be read, it stays: only a look can show that it holds nothing.
             with contextlib.suppress(HarnessError, OSError):
                 stays = await unapplied_work.holds_work(workspace, journal.ledger)
         problem = "" if stays else await self._back_up_copy()
@@ -174,7 +174,7 @@ class Session:
             )
 
     async def _back_up_copy(self) -> str:
-        """Returns why it could not."""
+        """Returns why the backup failed, or "" if it worked."""
         journal, sandbox = self.journal, self.workspace.sandbox
         try:
             if isinstance(sandbox, Copy) and self.started.is_set():
@@ -210,7 +210,7 @@ class Session:
         sandbox, choice = self.workspace.sandbox, self.journal.choice
         can, note = sandbox.abilities, ""
         if self.started.is_set() and choice.mode == "auto" and not (can.namespaces or can.sealed):
-            note = "runs offline, with fewer walls" if can.confines else "acts as edit: cannot confine here"
+            note = "runs offline, with less confinement" if can.confines else "acts as edit: cannot confine here"
         self.journal.live.update(
             sandbox=sandbox.type,
             is_task=self.is_task,

@@ -1,4 +1,4 @@
-"""Records a landing in a session of its own in the workspace, where any undo finds it."""
+"""Lands a task's changes in the workspace, and logs them in a new session there so that undo finds them."""
 
 import os
 from collections.abc import Sequence

@@ -24,11 +24,11 @@ _UNRESOLVED = "it still has the marks of a conflict"
 
 class Merge(NamedTuple):
     changes: list[Change]
-    sources: dict[str, Node | None]  # What the side that they come from has. Once they are made, that is the base.
+    sources: dict[str, Node | None]  # The files on the sending side, which become the base once the changes are made.
 
 
 def base_of(workspace: Workspace, path: str) -> Node | None:
-    """What both sides started from. The backups have it for a file that the agent changed."""
+    """What both sides started from. The backups have the bytes of a file that the agent changed."""
     assert workspace.origin
     if not (known := workspace.origin.record.get(path)):
         return None

@@ -15,8 +15,8 @@ from harness_tui.text import some
 
 
 class MergeWarnings(NamedTuple):
-    reverting: Sequence[str] = ()  # They would only take back what the person has not committed.
-    partly: Sequence[str] = ()  # They would take some of that back, beside other changes.
+    reverting: Sequence[str] = ()  # Files whose change would only take back what the person has not committed.
+    partly: Sequence[str] = ()  # Files whose change takes back some uncommitted work, and does more.
     data: Sequence[str] = ()  # Ignored, and not text, like a database that tests wrote to.
 
     @property
@@ -39,7 +39,7 @@ class MergeWarnings(NamedTuple):
 
 
 def find(copy: Copy, changes: Sequence[Change]) -> MergeWarnings:
-    """It blocks."""
+    """This function blocks."""
     moved = moves.targets(changes)
     files = [one for one in changes if not (one.is_folder or one.conflict or one.path in moved)]
     data = [one.path for one in files if one.after and copy.ignored(one.path) and not _is_text(one.after)]

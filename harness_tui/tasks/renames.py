@@ -8,14 +8,14 @@ from harness_tui.formats.line_merge import is_alike, merge
 
 
 def may_be_moved(change: Change) -> bool:
-    """One side has changed it, and the other has it no longer."""
+    """Whether one side has changed the file, and the other side lacks it."""
     return bool(change.conflict) and bool(change.before) != bool(change.after)
 
 
 def followed(
     changes: Sequence[Change], opposite: Sequence[Change], base_of: Callable[[str], Node | None]
 ) -> list[Change]:
-    """`opposite` are the changes that would go the other way. It blocks."""
+    """`opposite` are the changes that would go the other way. This function blocks."""
     found, taken = {change.path: change for change in changes}, set[str]()
     for change in filter(may_be_moved, changes):
         base, edited = base_of(change.path), change.before or change.after
@@ -36,7 +36,7 @@ def followed(
 
 
 def _new_place(path: str, old: bytes, changes: Sequence[Change]) -> Change | None:
-    """Only if there is no doubt."""
+    """The change that adds the moved file, if exactly one fits."""
     added = ((one, one.after) for one in changes if one.after and not (one.before or one.conflict))
     alike = [one for one, new in added if new.kind == "file" and not new.moved_from and is_alike(old, new.data or b"")]
     best = [one for one in alike if posixpath.basename(one.path) == posixpath.basename(path)] or alike

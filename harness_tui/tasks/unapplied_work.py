@@ -1,4 +1,4 @@
-"""The work in a sandbox's copy: what has yet to be applied, and what is kept of it when the copy goes."""
+"""Finds the work in a sandbox's copy that has yet to be applied, and backs it up before the copy goes."""
 
 import asyncio
 import contextlib
@@ -52,7 +52,7 @@ async def with_bytes(copy: BaseSandbox, live: Live, changes: Sequence[Change], s
 
 
 async def back_up_work(copy: Copy, undo_store: UndoStore, title: str, touched: Iterable[str], meter: Meter) -> None:
-    """Keeps what the copy has and the original lacks. One that cannot be reached leaves only its snapshot."""
+    """Backs up what the copy has and the original lacks. An unreachable copy leaves only its last saved work."""
     meter.begin("looking through the copy")
     try:
         also = {*touched, *await _ignored_files(copy, meter), *await asyncio.to_thread(copy.ignored_work)}
@@ -88,7 +88,7 @@ async def back_up_saved_work(copy: Copy, undo_store: UndoStore, title: str, mete
 
 
 async def _ignored_files(copy: BaseSandbox, meter: Meter) -> list[str]:
-    """As far as a survey goes into ignored folders."""
+    """The ignored files that a snapshot lists."""
     folders = (await copy.snapshot((), meter.advance)).folders
 
     def choose() -> Iterator[str]:
@@ -101,7 +101,7 @@ async def _ignored_files(copy: BaseSandbox, meter: Meter) -> list[str]:
 
 
 async def _too_much_to_fetch(copy: BaseSandbox, paths: set[str]) -> set[str]:
-    """Of the ignored files on another machine only the smallest are kept, since most are build output."""
+    """Of the ignored files on another machine only the smallest get a backup, since most are build output."""
     if copy.abilities.local:
         return set()
     stats, room = await copy.stats([path for path in paths if copy.ignored(path)]), MAX_REMOTE_TOTAL

@@ -1,4 +1,4 @@
-"""What a tool is, a schema for the model and a plan for the pipeline, and the turn and call that it works in."""
+"""Defines a tool, the plan that it gives the pipeline, and the turn and call that it works in."""
 
 import asyncio
 import contextlib
@@ -57,7 +57,7 @@ class Turn:
     mcp: McpServers
     model: ChosenModel
     runner: Runner
-    subagent: Callable[["Turn", str, str, str], Awaitable[Result]]  # Takes its call's id, the task, and any role.
+    subagent: Callable[["Turn", str, str, str], Awaitable[Result]]  # Takes the call's id, the task, and any role.
     library: Library = field(default_factory=Library)
     became_jobs: list[int] = field(default_factory=list)  # The commands that were too slow to wait for.
 
@@ -65,7 +65,7 @@ class Turn:
         self._budget = self.journal.cost + self.workspace.project.settings.max_cost
 
     def call(self, caller: Caller, call_id: str = "", record: Record | None = None) -> "Call":
-        """`record` takes its events in place of the journal, as a subagent's own conversation does."""
+        """`record` takes the call's events in place of the journal, as a subagent's own conversation does."""
         call_id = call_id or f"{caller}_{os.urandom(4).hex()}"
         return Call(call_id, caller, record or self.journal.record, self.journal.live, self.workspace.secrets)
 
@@ -83,7 +83,7 @@ class Call:
         self.cleanup = contextlib.AsyncExitStack()  # Closed before the result is recorded.
         self.began = self.was_denied = False
         self.output: Output | None = None
-        self.edited_command = ""  # What the person made of it at its approval, until the hooks have seen that.
+        self.edited_command = ""  # The command as the person edited it, until the hooks have seen it.
         self.ended: events.CallEnded | None = None
 
     def begin(self) -> None:
@@ -139,20 +139,20 @@ class Call:
 
 class PendingApproval(NamedTuple):
     approval: Approval
-    preview: "asyncio.Task[Preview] | None" = None  # Fills in while the question is open.
+    preview: "asyncio.Task[Preview] | None" = None  # Fills in while the approval is open.
 
 
 class Plan(Protocol):
-    """Making one has no effect."""
+    """What a call would do. Making a plan has no effect."""
 
     @property
     def intent(self) -> Intent: ...
 
     def approval(self, verdict: Verdict) -> contextlib.AbstractAsyncContextManager[PendingApproval]:
-        """Entered only if the verdict is to ask, for as long as the question is open."""
+        """Entered only if the verdict is to ask, for as long as the approval is open."""
 
     async def run(self, verdict: Verdict, answer: Answer | None) -> "Result | Plan":
-        """A run that comes upon something that must be judged, such as a redirect, returns the plan for that."""
+        """A run that comes upon something that must be judged, such as a redirect, returns a further plan."""
 
 
 @dataclass
@@ -171,12 +171,12 @@ class SimplePlan:
 
 
 class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Its fields are the arguments. Its docstring is the description, and is paid for in every request."""
+    """A tool's fields are its arguments. Its docstring is the description that every request pays for."""
 
     tool_name: ClassVar[str]
     only_reads: ClassVar[bool] = False
     for_subagents: ClassVar[bool] = False
-    changes_files: ClassVar[bool] = False  # Such calls of one reply share a prompt.
+    changes_files: ClassVar[bool] = False  # Such calls of one reply share an approval.
     side_by_side: ClassVar[bool] = False  # Such calls that follow each other in a reply run at the same time.
 
     @classmethod
@@ -185,17 +185,17 @@ class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def label(self) -> str:
-        """Its name in the transcript."""
+        """The tool's name in the chat."""
         return self.tool_name
 
     @property
     def subject(self) -> str:
-        """What the transcript shows beside the tool's name."""
+        """What the chat shows beside the tool's name."""
         return str(getattr(self, self.__struct_fields__[0]))
 
 
 class HarmlessTool(Tool, frozen=True):
-    """One that needs no verdict in any mode."""
+    """A tool that needs no verdict in any mode."""
 
 
 class OwnAction(Tool, frozen=True):

@@ -1,4 +1,4 @@
-"""The plan of a `bash` call: it is judged, shown for approval if need be, and then run under its verdict's profile."""
+"""The plan of a `bash` call, which shows the command for approval and runs it under the verdict's profile."""
 
 import asyncio
 import contextlib
@@ -44,7 +44,7 @@ class CommandPlan:
         self._preview = CommandPreview(turn.workspace, turn.runner, self._resolver)
         self._lending = Lending(turn.workspace, turn.runner, tool.lend)
         self._obstacle = ""  # Why confinement failed, once it has.
-        self._has_searched = False  # For the hidden files that it could read unconfined.
+        self._has_searched = False  # For hidden files that the command could read unconfined.
         self._job: Job | None = None
 
     async def prepare(self) -> "CommandPlan":
@@ -118,7 +118,7 @@ class CommandPlan:
             return self._escaping(step) if step else await self._run(verdict.profile)
         except ConfinementError as error:
             if self._call.caller == "check":
-                raise  # It has no approval to fall back on.
+                raise  # The check has no approval to fall back on.
             self._obstacle = str(error)
             return self._escaping(f"it could not be confined: {error}")
 
@@ -179,7 +179,7 @@ class CommandPlan:
         return command_results.of_report(await self._runner.jobs.report(self._runner.jobs.add(job)))
 
     def _compare_with_preview(self, made: list[FileChange]) -> None:
-        """Beside a slow command, the snapshot holds only part of the changes, or those of others too."""
+        """Beside a slow command, the snapshot holds only part of the changes, or other commands' changes too."""
         previewed = None if self._turn.became_jobs else self._preview.previewed
         if previewed is not None and (differing := preview_report.differences(previewed, made)):
             self._journal.note(f"The real run differed from its preview in {some(differing)}.", "warning")

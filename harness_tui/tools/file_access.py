@@ -56,7 +56,7 @@ class FileAccess:
         return UseFile(place, writes, await self._workspace.file_rules(), within_limits, is_plain)
 
     def as_named(self, intent: UseFile, text: str) -> str:
-        """With scratch files under /tmp, which is where the model's commands find them."""
+        """Rewrites the paths of scratch files to lie under /tmp, which is where the model's commands find them."""
         return self.sandbox.confinement().scratch.as_named(text) if intent.within_limits else text
 
     async def nearby_instructions(self, path: str) -> str:
@@ -87,7 +87,7 @@ class FileAccess:
 
 
 async def printed_whole(sandbox: BaseSandbox, named: Sequence[Place], output: str) -> tuple[tuple[str, str], ...]:
-    """Those of the files whose every line is in a command's output, each with its digest."""
+    """The named files whose every line is in a command's output, each with its digest."""
     found = []
     with contextlib.suppress(HarnessError, OSError):  # The call itself has succeeded.
         stats = await sandbox.stats([place.path for place in named[:_MAX_PRINTED]])
@@ -100,7 +100,7 @@ async def printed_whole(sandbox: BaseSandbox, named: Sequence[Place], output: st
 
 
 async def missing(sandbox: BaseSandbox, path: str) -> ToolError:
-    """Offers a name that looks the same: macOS puts U+202F in those of screenshots, and takes accents apart."""
+    """Offers a name that looks the same: macOS puts U+202F in the names of screenshots, and takes accents apart."""
     near = "/" if path.startswith("/") else ""
     for part in filter(None, path.split("/")):
         names = (await sandbox.names([near or "."])).get(near or ".", [])

@@ -24,7 +24,7 @@ Files = dict[str, Node | None]
 
 
 class _MissingError(Exception):
-    """Its argument is the path."""
+    """A file to change does not exist. The argument is its path."""
 
 
 def existing(path: str, node: Node | None) -> Node:
@@ -135,7 +135,7 @@ class ChangePlan:
         self.shown = self.shown or await self.work_out()
         planned = [change for change, _ in self.shown]
         for change, _ in self.shown:
-            # Another name that a rule or its own place guards is parted from this file, and keeps the old bytes.
+            # A hard link that is protected or under a rule is parted from this file, and keeps the old bytes.
             twins = await files.sandbox.for_hard_links(change)
             planned += [twin for twin in twins if twin.path not in self._uses and not self._is_restricted(twin.path)]
         try:

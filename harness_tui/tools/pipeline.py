@@ -180,7 +180,7 @@ def close_open(journal: Journal, reason: str) -> None:
         if call_id not in begun:
             part = asked_for[call_id]
             journal.record(events.CallBegan(call_id, part.name, bounded(part.text, 200)))
-        # The person's own commands need nobody's leave, so they may have run as soon as they began.
+        # The person's own commands need no approval, so they may have run as soon as they began.
         if call_id in allowed or call_id not in asked_for:
             journal.record(events.CallEnded(call_id, "may have run", MAY_HAVE_RUN))
         else:

@@ -1,4 +1,4 @@
-"""The tools, and what each is given to do its work."""
+"""Lists the tools, parses the model's calls to them, and hands each tool what it needs."""
 
 import re
 from collections.abc import Awaitable
@@ -49,7 +49,7 @@ _ALL = (
     McpCall,
 )
 TOOLS: dict[str, type[Tool]] = {tool.tool_name: tool for tool in _ALL}
-_HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes in file names.
+_HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # Other surrogates stand for bytes in file names.
 
 
 def tool_named(name: str) -> type[Tool] | None:

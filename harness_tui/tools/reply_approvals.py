@@ -1,4 +1,4 @@
-"""Asks about the calls of one reply. Its edits share an approval, and a denial drops the calls that are left."""
+"""Gets approval for the calls of one reply: the edits share an approval, and a denial drops the later calls."""
 
 import contextlib
 from collections.abc import Sequence
@@ -68,7 +68,7 @@ class ReplyApprovals:
     async def _ask_about_edits(
         self, call: Call, shown: _Shown, verdict: Verdict, approval: Approval
     ) -> tuple[Approval, Answer]:
-        """An edit that has come to do something else than was shown for it is asked about again."""
+        """Asks again about an edit whose effect differs from what the shared approval showed."""
         if (earlier := self._answered.get(call.id)) and earlier[0] == _effect(shown):
             return approval, earlier[1]
         edits = {call.id: (shown, verdict)} | await self._later_edits(call, shown)
@@ -81,7 +81,7 @@ class ReplyApprovals:
         return approval, answer
 
     async def _later_edits(self, call: Call, shown: _Shown) -> dict[str, tuple[_Shown, Verdict]]:
-        """Those that would ask. One that cannot be worked out yet fails, or asks, when its turn comes."""
+        """The reply's later edits that need approval. An edit that cannot be worked out yet is left until it runs."""
         found: dict[str, tuple[_Shown, Verdict]] = {}
         files: Files = {change.path: change.after for change, _ in shown}
         for part in self._calls[self._ids.index(call.id) + 1 :]:
@@ -118,7 +118,7 @@ def _for_all(approval: Approval, edits: dict[str, tuple[_Shown, Verdict]]) -> Ap
 
 
 def _effect(shown: _Shown) -> object:
-    """The lines that go and come, wherever in the file they now are."""
+    """The lines that go and come, wherever in the file they are."""
     found: list[object] = []
     for change, diff in shown:
         old, new = split_lines(diff.before), split_lines(diff.after)

@@ -13,7 +13,7 @@ MAX_PATHS = 500
 
 
 def matching(files: list[str], pattern: str, folder: str = "") -> list[str]:
-    """Each is matched from the folder. Brackets also stand for themselves, as in `app/[id]`."""
+    """Each file is matched from `folder`. Brackets also stand for themselves, as in `app/[id]`."""
     pattern, start = pattern.removeprefix("./"), len(posixpath.join(folder, ""))
     try:
         matches = glob_matcher(pattern)
@@ -24,7 +24,7 @@ def matching(files: list[str], pattern: str, folder: str = "") -> list[str]:
 
 
 async def named_folder(sandbox: BaseSandbox, folder: str, pattern: str) -> tuple[str, str]:
-    """The deepest folder that the pattern names outright, which may be ignored or a link, and the rest of it."""
+    """The deepest folder that the pattern names outright, which may be ignored or a link, and the pattern's rest."""
     pattern = posixpath.join(folder, pattern) if "/" in pattern.removeprefix("./") else pattern.removeprefix("./")
     if "/" not in pattern:
         return _from_workspace(sandbox, folder or "."), pattern

@@ -26,7 +26,7 @@ class HookedCall:
         self._places = [file.place for file in files]
         self._name = tool.label
         if isinstance(tool, McpCall) and isinstance(intent, UseService):
-            # In full, however the model wrote it.
+            # Hooks get the full name, however the model wrote it.
             server, own = self._turn.mcp.find(tool.tool)
             self._name = f"mcp__{server.name}__{own}"
 
@@ -41,7 +41,7 @@ class HookedCall:
         return {"tool": self._name, "arguments": self._arguments, "paths": paths, "caller": self._call.caller}
 
     async def before(self) -> str:
-        """Raises if a hook refuses the call. Returns what went wrong with any that could not say."""
+        """Raises if a hook refuses the call. Returns what went wrong with any hook that failed."""
         if not (hooks := self._turn.workspace.hooks.on("before_tool", self._name)):
             return ""
         heard = await _run(self._turn, hooks, self._facts)
@@ -50,7 +50,7 @@ class HookedCall:
         return "; ".join(heard.failures)
 
     def approval(self, plan: Plan, failure: str) -> tuple[Plan, Verdict]:
-        """For a call that would have run unasked, had its hook not failed."""
+        """What to ask about a call that would have run unasked, had its hook not failed."""
 
         async def go_on() -> Plan:
             return plan

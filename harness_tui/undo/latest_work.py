@@ -10,7 +10,7 @@ from harness_tui.store import catalog, log
 
 
 def latest_work(folder: str, sandbox: str = "") -> catalog.Summary | None:
-    """Among the sessions that work in place. One whose command was cut short counts until it has been resumed."""
+    """Looks at the sessions that work in place. A session whose command was cut short wins until it is resumed."""
     sessions = [s for s in catalog.sessions(folder) if s.sandbox.startswith(("local", "ssh:"))]
     chosen = [summary for summary in sessions if sandbox in ("", summary.sandbox)]
     times: dict[str, float] = {}
@@ -26,7 +26,7 @@ def latest_work(folder: str, sandbox: str = "") -> catalog.Summary | None:
 
 
 def session_to_undo(journal: Journal) -> str:
-    """This one if it has work, unless a task has landed since."""
+    """The journal's own session if it has work, unless a task has landed since."""
     found = latest_work(journal.summary.folder, journal.summary.sandbox)
     return found.id if found and (found.role == "landing" or not journal.ledger.steps) else journal.id
 

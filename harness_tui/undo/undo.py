@@ -1,4 +1,4 @@
-"""Undo and its kin. Each is first a plan to look at, and then exactly that plan."""
+"""Plans an undo, redo, rewind, revert, restore, apply or landing, and then carries out exactly that plan."""
 
 import asyncio
 import os
@@ -55,7 +55,7 @@ class _Proposal(NamedTuple):
     title: str
     target: UndoStore
     changes: list[Change]
-    steps: Sequence[Step] = ()  # Those that it takes back.
+    steps: Sequence[Step] = ()  # The steps to take back.
     warnings: Sequence[str] = ()
     notes: dict[str, str] = {}  # By path.
     unticked: frozenset[str] = frozenset()
@@ -70,7 +70,7 @@ class Restoration(NamedTuple):
     shown: RestorePlan
     action: requests.RestoreAction
     proposal: _Proposal
-    seq: int  # It is void once the ledger has moved on.
+    seq: int  # The plan is void once the ledger has moved past this.
 
 
 def _to_take_back(ledger: Ledger, request: requests.PlanRestore) -> tuple[str, list[Step], list[ChangeGroup]]:
@@ -225,7 +225,7 @@ async def restore(
     if pending.proposal.obstacle:
         raise HarnessError(pending.proposal.obstacle)
     action, proposal, chosen = pending.action, pending.proposal, _chosen(pending, request.paths)
-    await proposal.target.sandbox.listing()  # It learns the ignore rules.
+    await proposal.target.sandbox.listing()  # Loads the ignore rules.
 
     def commit(applied: Applied) -> None:
         assert action not in ("apply", "land", "restore")

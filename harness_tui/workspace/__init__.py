@@ -1,1 +1,1 @@
-"""The open folder: it holds the project, the sandbox and the undo store together, and serves the file tree."""
+"""Holds the open folder's project, sandbox and undo store together, and serves the file tree."""

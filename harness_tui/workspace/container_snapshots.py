@@ -26,7 +26,7 @@ async def save(sandbox: BaseSandbox, live: Live) -> None:
 
 
 async def before_expiry(sandbox: BaseSandbox, live: Live) -> None:
-    """Ever more often as the end comes nearer, so that a turn which is still running loses little."""
+    """Saves ever more often as the expiry nears, so that a turn which is still running loses little."""
     if not isinstance(sandbox, Expiring):
         return
     left = sandbox.expires_at - time.time()

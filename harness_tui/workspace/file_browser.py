@@ -66,7 +66,7 @@ async def view(workspace: Workspace, journal: Journal, request: requests.ViewFil
     if path in ledger.first and size <= limit and (not before or before.kind == "file"):
         now = Node("file", before.mode if before else 0, data)
         if before and before.data == data:
-            # The person may have put it back by hand.
+            # The person may have put the file back by hand.
             marks = dict(ledger.marks)
             ledger.observe(path, version(await workspace.sandbox.node(path)))
             if marks != ledger.marks:

@@ -20,7 +20,7 @@ class Finder:
 
     async def find(self, query: str) -> list[str]:
         paths = self._paths
-        # The listing is checked when a search begins, not at every key of it.
+        # The listing is checked when a search begins, not at every key.
         if paths is None or not query or time.monotonic() - self._checked > _FRESH_SECONDS:
             files = (await self._sandbox.listing()).files
             if paths is None or (paths.files is not files and paths.files != files):

@@ -1,4 +1,4 @@
-"""Keeps output that was too long for a result, so that the model can read and search all of it."""
+"""Saves output that was too long for a result, so that the model can read and search all of it."""
 
 import asyncio
 import os
@@ -24,14 +24,14 @@ def _folded(line: re.Match[str]) -> str:
 
 
 class Outputs:
-    """They lie on this machine whatever the sandbox, so they go by a name and not by a path."""
+    """Saved outputs lie on this machine whatever the sandbox, so they go by a name and not by a path."""
 
     def __init__(self, folder: Path, secrets: Secrets) -> None:
         self._folder = folder
         self._secrets = secrets
 
     async def save(self, output: Output) -> str:
-        """Returns a line that tells the model of it."""
+        """Returns a line that tells the model where to find the output."""
         name = os.urandom(3).hex()
         try:
             lines = await asyncio.to_thread(self._write, name, output)
@@ -49,7 +49,7 @@ class Outputs:
         return text.count("\n") + 1
 
     def find(self, path: str) -> Path | None:
-        """None if that is an ordinary path."""
+        """The file of a saved output, or None for an ordinary path."""
         if not (name := _NAME.fullmatch(path)):
             return None
         if not (self._folder / name[1]).exists():

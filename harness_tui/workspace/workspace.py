@@ -1,4 +1,4 @@
-"""All that lasts as long as the workspace is open."""
+"""Holds everything that lasts as long as the workspace is open."""
 
 import os
 import posixpath
@@ -36,7 +36,7 @@ class Workspace:
         self.background = background
         self.origin = sandbox.origin if isinstance(sandbox, Copy) else None
         name, cap = sandbox.address or project.launch.folder, project.settings.kept_mb << 20
-        self.name = name  # What its state is stored under.
+        self.name = name  # The workspace's state is stored under this name.
         self.branch = CurrentBranch(sandbox, journal.live)
         in_place = sandbox.type in ("local", "ssh")
         self.undo_store = UndoStore(sandbox, name, "" if in_place else journal.id, cap)
@@ -65,11 +65,11 @@ class Workspace:
         return ProjectFiles(self.sandbox, self._depth, await file_rules(self.sandbox, self.project.rules()))
 
     async def library(self) -> Library:
-        """As its files are now."""
+        """Reads the instructions, skills, subagents and commands afresh."""
         return await library.load(await self.project_files())
 
     async def settle(self, journal: Journal) -> None:
-        """Deals with whatever was cut short here, by any session. It costs nothing if there is none."""
+        """Recovers any session's transactions and commands that were cut short. Takes no lock if there are none."""
         for undo_store in dict.fromkeys((self.original, self.undo_store)):
             if recovery.is_needed(undo_store, journal.id):
                 with journal.live.progress() as meter:

@@ -15,13 +15,13 @@ def asked(world, command, **options):
     return session
 
 
-def test_a_preview_that_is_ready_within_the_frame_opens_with_the_question(world, confinement):
+def test_a_preview_that_is_ready_within_the_frame_opens_with_the_approval(world, confinement):
     session = asked(world, "touch made", clock=StoppedClock())
     assert session.approval().preview.state == "complete"
     assert len([event for event in session.seen(events.ApprovalChanged) if event.approval]) == 1
 
 
-def test_after_the_frame_the_question_opens_with_its_prediction(world, confinement):
+def test_after_the_frame_the_approval_opens_with_its_prediction(world, confinement):
     clock = StoppedClock()
     session = asked(world, "touch made; sleep 99", clock=clock)
     session.until(lambda: clock.advance(FRAME_SECONDS) or session.latest(events.ApprovalChanged).approval)
@@ -30,7 +30,7 @@ def test_after_the_frame_the_question_opens_with_its_prediction(world, confineme
 
 
 @pytest.mark.parametrize("choice", ["keep", "session", "edit", "terminal"])
-def test_a_question_takes_only_the_answers_that_it_offers(world, choice):
+def test_an_approval_takes_only_the_answers_that_it_offers(world, choice):
     world.model.calls_all(call("read", path="~/outside"))
     session = world.session("ask")
     session.send()
@@ -51,7 +51,7 @@ def test_an_approved_command_is_predicted_and_its_paths_are_located_once(world, 
     assert (world.read("a"), len(predictions), located.count("a")) == ("new\n", 1, 1)
 
 
-def test_undo_covers_an_ignored_file_that_appeared_while_the_question_was_open(world):
+def test_undo_covers_an_ignored_file_that_appeared_while_the_approval_was_open(world):
     world.configure("previews = false")
     world.write(".gitignore", "build/\n")
     world.write("build/old")
@@ -65,7 +65,7 @@ def test_undo_covers_an_ignored_file_that_appeared_while_the_question_was_open(w
     assert world.read("build/late") == "mine\n"
 
 
-def test_a_command_edited_at_the_prompt_is_still_held_to_deny_rules(world):
+def test_a_command_edited_at_the_approval_is_still_held_to_deny_rules(world):
     world.configure('rules.deny = ["rm *"]')
     world.write("a")
     session = asked(world, "touch b")

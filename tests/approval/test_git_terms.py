@@ -68,7 +68,7 @@ def test_a_script_that_uses_git_is_shown_the_same_way_but_for_a_hook_that_it_pla
     assert [file.path for file in shown.files if ".git" in file.path] == [".git/hooks/pre-push"]
 
 
-def test_a_kept_commit_is_the_one_that_was_shown(world, repository, confinement):
+def test_an_applied_commit_is_the_one_that_was_shown(world, repository, confinement):
     screen = world.screen()
     world.model.calls("bash", command="git commit -am 'Change a'")
     screen.send("go")
@@ -79,14 +79,14 @@ def test_a_kept_commit_is_the_one_that_was_shown(world, repository, confinement)
 
 
 @pytest.mark.parametrize(
-    ("script", "state", "can_keep"),
+    ("script", "state", "can_apply"),
     [
         ("echo 'a:1 unused import'; exit 1", "failed", True),
         ("touch /etc/x || exit 1", "incomplete", False),
         ("missing-linter", "incomplete", False),
     ],
 )
-def test_a_failure_is_incomplete_only_if_the_walls_may_have_caused_it(world, confinement, script, state, can_apply):
+def test_a_failure_is_incomplete_only_if_confinement_may_have_caused_it(world, confinement, script, state, can_apply):
     world.write("lint.sh", script)
     session = world.session()
     shown = session.previewed("sh lint.sh")
@@ -94,7 +94,7 @@ def test_a_failure_is_incomplete_only_if_the_walls_may_have_caused_it(world, con
     assert not can_apply or session.keep().startswith("Exit 1: a:1 unused import")
 
 
-def test_a_slow_preview_recommends_keeping_it_for_as_long_as_it_is_fresh(world, confinement, monkeypatch):
+def test_a_slow_preview_recommends_applying_it_for_as_long_as_it_is_fresh(world, confinement, monkeypatch):
     monkeypatch.setattr(preview_report, "SLOW_SECONDS", 0.5)
     world.model.calls("bash", command="sleep 0.6; sh -c 'echo passed'")
     screen = world.screen()
@@ -125,7 +125,7 @@ def test_a_slow_preview_recommends_keeping_it_for_as_long_as_it_is_fresh(world, 
         ("git add -A; git commit -m x", ["Takes in .env, which may hold secrets"]),
     ],
 )
-def test_the_forecast_follows_the_earlier_commands_of_the_line(world, repository, command, titles):
+def test_the_prediction_follows_the_earlier_commands_of_the_line(world, repository, command, titles):
     world.shell("git push -q origin main; git branch topic $(git commit-tree -p HEAD -m Topic HEAD^{tree})")
     world.write(".env" if "secrets" in titles[0] else "new", "A=1")
     world.configure("previews = false")
@@ -154,7 +154,7 @@ def test_a_file_that_only_has_a_new_time_is_still_in_git(world):
     assert {row.path: "not in git" in row.note for row in rows} == {"same.txt": False, "edited.txt": True}
 
 
-def test_a_prompt_leaves_the_index_alone(world, confinement):
+def test_an_approval_leaves_the_index_alone(world, confinement):
     world.write("same.txt", "x")
     world.commit()
     world.shell("touch -d yesterday same.txt")

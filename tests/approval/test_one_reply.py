@@ -19,7 +19,7 @@ def six(world):
     return [edit(name) for name in "abcdef"]
 
 
-def test_six_edits_are_one_prompt_where_each_can_be_unticked(world, six):
+def test_six_edits_are_one_approval_where_each_can_be_unticked(world, six):
     world.model.calls_all(*six[:3], call("read", path="a"), *six[3:])
     screen = world.screen()
     screen.send("go")
@@ -56,7 +56,7 @@ def test_an_edit_is_asked_about_again_only_if_it_would_now_do_something_else(wor
     assert (session.approval().title, world.read("a")) == ("Overwrite this file?", "one\n\n2\n")
 
 
-def test_all_edits_can_be_taken_for_the_session_but_for_the_unticked_and_the_guarded(world, six):
+def test_all_edits_can_be_taken_for_the_session_but_for_the_unticked_and_the_protected(world, six):
     world.model.calls_all(*six[:2])
     world.model.calls_all(six[2], call("write", path=".env", content="A=1"))
     screen = world.screen()
@@ -98,7 +98,7 @@ def test_one_key_denies_and_ends_the_turn(world):
     assert "denied that call, and ended the turn" in world.model.heard
 
 
-def test_the_prompt_shows_why_and_changes_the_mode_and_the_footer_behind_it_is_silent(world, six):
+def test_the_approval_shows_why_and_changes_the_mode_and_the_footer_behind_it_is_silent(world, six):
     world.model.script.append(Reply("\n".join(f"Reason {n}." for n in range(30)), [six[0]]))
     world.model.calls_all(six[1])
     screen = world.screen()
@@ -151,7 +151,7 @@ def test_a_preview_that_ends_does_not_wipe_out_why_a_rule_was_refused(world, con
     assert "Close its quotes" not in screen.text
 
 
-def test_a_small_feature_takes_four_prompts(world, six, confinement):
+def test_a_small_feature_takes_four_approvals(world, six, confinement):
     world.write(".gitignore", ".venv\n")
     world.write("tests/keep", "")
     for name in ("python", "pytest", "ruff"):
@@ -180,7 +180,7 @@ def test_a_small_feature_takes_four_prompts(world, six, confinement):
 
 
 @pytest.mark.parametrize(("typed", "in_the_box"), [("why", "why"), ("please", "please"), ("ask", "ask")])
-def test_a_word_that_is_typed_at_an_open_prompt_does_not_answer_it(world, typed, in_the_box):
+def test_a_word_that_is_typed_at_an_open_approval_does_not_answer_it(world, typed, in_the_box):
     world.model.calls("bash", command="touch made")
     screen = world.screen()
     screen.send("go")

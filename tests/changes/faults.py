@@ -72,9 +72,9 @@ def in_child(work, fault=0, by_kill=False):
 async def preview():
     sandbox = create_local_sandbox(folder)
     await sandbox.probe()
-    await (layer := TrialRun(sandbox.confinement())).preview(COMMAND, 60)
-    assert (layer.exit_code, layer.stopped) == (0, ""), layer.output.text()
-    return sandbox, layer
+    await (trial := TrialRun(sandbox.confinement())).preview(COMMAND, 60)
+    assert (trial.exit_code, trial.stopped) == (0, ""), trial.output.text()
+    return sandbox, trial
 
 
 async def recover(arm):
@@ -126,7 +126,7 @@ def try_faults(work, event, share, chance):
         assert repository_is_whole(), fault
         assert not list(state.rglob("pending/[!.]*")), fault
         if is_done:
-            assert_kept(old, new, fault)
+            assert_backed_up(old, new, fault)
         outcomes.add(is_done)
     assert outcomes == {True, False}
     reset()
@@ -134,7 +134,7 @@ def try_faults(work, event, share, chance):
     return {"calls": calls, "faults": len(chosen)}
 
 
-def assert_kept(old, new, fault):
+def assert_backed_up(old, new, fault):
     undo_store, had = opened()[0].undo_store, {data for _, data in new.values()}
     for file in undo_store.backups.find(undo_store.backups.rows()[0].id)[1]:
         data = undo_store.node(file.version).data
@@ -146,12 +146,12 @@ def assert_kept(old, new, fault):
 
 def main(share):
     opened()[1].record(events.UserMessage("go"))
-    sandbox, layer = asyncio.run(preview())
+    sandbox, trial = asyncio.run(preview())
 
     async def keep(arm):
         workspace, _ = opened()
         arm()
-        await workspace.changes.apply("k", [*layer.changes, *layer.touched])
+        await workspace.changes.apply("k", [*trial.changes, *trial.touched])
 
     chance = random.Random(0)
     try:

@@ -83,11 +83,11 @@ def test_a_file_too_large_to_copy_is_left_alone_and_named(world, disks, program)
     world.configure("kept_mb = 8")
     world.results(bash("truncate -s 33M big; touch small"))
     done = world.run("undo")
-    assert (done.returncode, "big (it is too large to keep" in done.stdout) == (1, True)
+    assert (done.returncode, "big (it is too large to back up" in done.stdout) == (1, True)
     assert os.listdir(world.folder) == ["big"]
 
 
-def test_on_one_file_system_a_file_of_any_size_is_kept(world):
+def test_on_one_file_system_a_file_of_any_size_is_backed_up(world):
     world.configure("kept_mb = 8")
     session = world.session("all")
     session.results(bash("truncate -s 5G big"))
@@ -98,7 +98,7 @@ def test_on_one_file_system_a_file_of_any_size_is_kept(world):
 
 @on("memory", "container")
 @pytest.mark.parametrize("how", ["discarded", "deleted"])
-def test_the_work_in_a_copy_is_kept_when_the_copy_goes(world, spec, how, program):
+def test_the_work_in_a_copy_is_backed_up_when_the_copy_goes(world, spec, how, program):
     world.write(".gitignore", "out/\n")
     world.write("run.sh", "mkdir out; echo result > out/r.csv")
     session = world.session("all")
@@ -114,7 +114,7 @@ def test_the_work_in_a_copy_is_kept_when_the_copy_goes(world, spec, how, program
 
 
 @on("memory", "container")
-def test_apply_keeps_what_it_replaces_and_brings_large_files(world, spec):
+def test_apply_backs_up_what_it_replaces_and_brings_large_files(world, spec):
     world.shell("echo old > a; echo gone > b")
     session = world.session("all")
     session.results(bash("echo new > a; rm b; printf big > c; truncate -s 33M c"))

@@ -1,5 +1,6 @@
 """Whatever existed before one of this program's own operations can be had after it."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -46,9 +47,7 @@ SCRIPTS = st.builds(
     NAMES,
 )
 STEPS = st.one_of(
-    st.tuples(
-        st.sampled_from(["command", "layer", "person"]), st.lists(SCRIPTS, min_size=1, max_size=3).map("; ".join)
-    ),
+    st.tuples(st.sampled_from(["command", "auto", "person"]), st.lists(SCRIPTS, min_size=1, max_size=3).map("; ".join)),
     st.tuples(st.sampled_from(["write", "delete"]), NAMES),
     st.tuples(st.sampled_from(["undo", "undo", "redo", "apply", "restore"]), st.just("")),
 )
@@ -58,7 +57,7 @@ def contents(*folders):
     return {data for folder in folders for _, data in tree(folder).values() if isinstance(data, bytes)}
 
 
-def kept_contents(folder):
+def backed_up_contents(folder):
     backups = BlobStore(workspace_state(str(folder)))
     kept = Backups(backups)
     files = [file for row in kept.rows() for file in kept.find(row.id)[1]]
@@ -79,15 +78,15 @@ def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, san
             try:
                 plan = session.plan(what, backup_id=rows[-1].id if rows else "")
             except HarnessError as error:
-                assert "nothing to" in str(error) or "Nothing is kept" in str(error)
+                assert "nothing to" in str(error) or "No backup starts" in str(error)
                 return None
             return session.call(requests.Restore(plan.token))
-        session.call(requests.Switch(mode="auto" if what == "layer" else "all"))
+        session.call(requests.Switch(mode="auto" if what == "auto" else "all"))
         tools = {"write": call("write", path=argument, content=f"tool {len(world.model.requests)}")}
         tools["delete"] = call("delete", path=argument)
         (told,) = session.results(tools.get(what) or bash(argument))
         assert "unexpectedly" not in told
-        assert "could not be kept" not in told
+        assert not re.search("could not be (applied|backed up|saved)", told)
         return None
 
     # Each example takes a session, so shrinking one would take minutes.
@@ -109,8 +108,8 @@ def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, san
                 continue
             run(session, what, argument)
             if what != "command":
-                assert before <= contents(world.folder, place) | kept_contents(world.folder)
-            if what in ("layer", "write", "delete") and tree(place) != state:
+                assert before <= contents(world.folder, place) | backed_up_contents(world.folder)
+            if what in ("auto", "write", "delete") and tree(place) != state:
                 # What is known exactly is taken back exactly, and done again exactly.
                 after = tree(place)
                 assert (run(session, "undo", "").complete, tree(place)) == (True, state)
@@ -118,7 +117,7 @@ def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, san
             assert world.read("../store") == "outside\n"
         before = contents(world.folder, place)
         session.close()
-        assert before <= contents(world.folder) | kept_contents(world.folder)
+        assert before <= contents(world.folder) | backed_up_contents(world.folder)
         assert not list(world.folder.rglob(".harness-*"))
 
     holds()

@@ -66,12 +66,12 @@ def test_a_fresh_subagent_leaves_findings_that_are_sent_only_if_kept(world):
     world.write("a.py", numbered(9, line_4="wrong"))
     world.write(".env", "A=unshared\n")
     screen = world.screen()
-    screen.session.turn("An earlier talk")
+    screen.session.turn("An earlier chat")
     world.model.calls("write", path="a.py", content="")
     world.model.says("Two faults.\n\n1. **a.py:4**: It is wrong.\nTruly.\n\n- `a.py:7-8` - Needless.")
     screen.send("/review")
     screen.sees("F2 to review: 2 findings", "The reviewer says: Two faults.")
-    assert ["+4 wrong" in world.model.heard, "earlier talk" in world.model.heard, "unshared" in world.model.heard] == [
+    assert ["+4 wrong" in world.model.heard, "earlier chat" in world.model.heard, "unshared" in world.model.heard] == [
         True,
         False,
         False,

@@ -124,7 +124,7 @@ def test_a_hook_that_adds_more_than_was_ticked_is_named(world, session):
     )
 
 
-def test_what_is_only_in_the_index_stays_there_or_is_kept(world):
+def test_what_is_only_in_the_index_stays_there_or_is_backed_up(world):
     world.write("a", numbered(9))
     world.write("b", "old\n")
     world.commit()
@@ -144,4 +144,4 @@ def test_the_ticks_start_on_what_is_surely_the_agents(world):
     session = world.session("all")
     session.results(bash("chmod +x run; echo x >> named; echo x >> new; sh ../editor"))
     assert set(review.ticked(session)) == {"run", "named", "old", "new"}
-    assert [maker.is_sure for maker in review.files(session)["saved"].hunks[0].blame] == [False]
+    assert [author.is_sure for author in review.files(session)["saved"].hunks[0].blame] == [False]

@@ -58,7 +58,7 @@ def test_a_hunk_that_has_changed_since_it_was_shown_is_left_alone(world):
     assert world.read("a") == numbered(20, line_2="mine")
 
 
-def test_whole_files_go_back_as_git_would_check_them_out_and_are_kept_first(world):
+def test_whole_files_go_back_as_git_would_check_them_out_and_are_backed_up_first(world):
     world.write(".gitattributes", "*.bat text eol=crlf\n")
     world.write("run.bat", "old\r\n")
     world.write("deep/gone.sh", "old\n").chmod(0o755)

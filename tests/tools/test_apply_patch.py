@@ -50,7 +50,7 @@ def before(world):
         (b"", "@@\n+b", b"b\n"),
     ],
 )
-def test_a_hunk_lands_where_it_is_meant_and_keeps_every_other_byte(data, hunks, wanted):
+def test_a_hunk_applies_where_it_is_meant_and_keeps_every_other_byte(data, hunks, wanted):
     assert applied(data, hunks) == wanted
 
 
@@ -79,7 +79,7 @@ def test_a_malformed_patch_says_what_is_wrong(patch, cause):
         patches.parse(patch)
 
 
-def test_a_patch_of_several_files_is_one_prompt_and_one_undo(world, before):
+def test_a_patch_of_several_files_is_one_approval_and_one_undo(world, before):
     session = world.session("ask")
     world.model.calls("apply_patch", input=wrapped(SEVERAL))
     session.send()
@@ -102,7 +102,7 @@ def test_a_patch_of_several_files_is_one_prompt_and_one_undo(world, before):
         ("*** Add File: ../outside\n+a", "did not run"),
     ],
 )
-def test_a_patch_lands_whole_or_not_at_all(world, before, more, cause):
+def test_a_patch_applies_whole_or_not_at_all(world, before, more, cause):
     world.configure('rules.deny = ["file:private/**"]')
     (result,) = world.results(call("apply_patch", input=wrapped(f"{SEVERAL}\n{more}")), mode="edit")
     assert (cause in result, tree(world.folder)) == (True, before), result

@@ -1,4 +1,4 @@
-"""The tools give the same results on every back end. Each step is a call, and its result or a pattern for it."""
+"""The tools give the same results on every sandbox. Each step is a call, and its result or a pattern for it."""
 
 import codecs
 import hashlib

@@ -26,13 +26,13 @@ def test_the_middle_of_a_long_output_can_be_searched_and_read_even_after_a_resum
     assert read.startswith("9000\t9000\n")
 
 
-def test_output_that_only_a_small_window_cuts_is_kept_too(world):
+def test_output_that_only_a_small_window_cuts_is_saved_too(world):
     world.configure("context_window = 8000")
     (result,) = world.results(bash("seq 3000"))
     assert ("cut" in result, bool(name_in(result))) == (True, True)
 
 
-def test_only_the_latest_outputs_are_kept(world, monkeypatch):
+def test_only_the_latest_outputs_are_saved(world, monkeypatch):
     monkeypatch.setattr("harness_tui.workspace.long_outputs.MAX_SAVED", 2)
     session = world.session("all")
     names = list(map(name_in, session.results(*[bash("seq 9000")] * 3)))
@@ -40,7 +40,7 @@ def test_only_the_latest_outputs_are_kept(world, monkeypatch):
     assert ["Run the command again" in result for result in results] == [True, False, False]
 
 
-def test_beyond_the_limit_the_ends_are_kept_and_what_is_new_can_still_be_told():
+def test_beyond_the_limit_the_ends_are_saved_and_what_is_new_can_still_be_told():
     output = Output()
     for chunk in (b"first\n", *[b"x" * 1023 + b"\n"] * (MAX_KEPT >> 9), b"last\n"):
         output.add(chunk)

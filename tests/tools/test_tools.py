@@ -56,7 +56,7 @@ def test_a_file_that_the_person_saved_after_it_was_read_is_not_overwritten(world
     assert world.read("a") == "two\nmine\n"
 
 
-def test_outside_secret_and_run_later_paths_ask_even_in_edit_mode(world):
+def test_outside_secret_and_protected_paths_ask_even_in_edit_mode(world):
     world.write("../project-2/a", "theirs")
     world.write(".env", "A=1")
     world.shell("ln -s ../project-2 out")

@@ -104,7 +104,7 @@ def test_a_move_is_left_alone_if_its_old_place_is_taken(world):
 
 
 @pytest.mark.usefixtures("confinement")
-def test_a_kept_move_is_shown_as_one_and_renames_the_file(world):
+def test_an_applied_move_is_shown_as_one_and_renames_the_file(world):
     inode = large(world, "data/big").stat().st_ino
     session = world.session("ask")
     preview = session.previewed("mv data dataset")

@@ -114,7 +114,7 @@ def test_undo_restores_the_agents_files_and_keeps_the_persons(world, long_search
                     if what in ("write", "append") and (world.folder / path).is_symlink():
                         continue
                     return Reply(calls=[call("read", path=path), made])
-                # The scan after a command runs while the model thinks, and takes all that it finds for the command's.
+                # The last snapshot runs while the model thinks, and takes all that it finds for the command's.
                 until(lambda: not any(world.state.glob("workspaces/*/pending/*.running")))
                 world.shell(f"rm -f {path}" + f"; echo person {number} > {path}" * (what == "person"))
                 last = leaves()

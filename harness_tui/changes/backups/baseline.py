@@ -1,4 +1,4 @@
-"""A tree as it was last surveyed, with its files' bytes. All sessions in a workspace share it."""
+"""Stores a tree's latest snapshot with the files' bytes, for all sessions in a workspace."""
 
 import contextlib
 import os
@@ -68,7 +68,7 @@ class Baseline:
         return places
 
     def unpack(self, place: tuple[int, int, int]) -> bytes | None:
-        """None if a power cut has cost the pack these bytes."""
+        """None if the bytes were lost in a power cut."""
         offset, length, checksum = place
         with contextlib.suppress(FileNotFoundError), (self._blobs.folder / self._pack).open("rb", 0) as file:
             data = os.pread(file.fileno(), length, offset)

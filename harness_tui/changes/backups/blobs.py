@@ -104,7 +104,7 @@ class BlobStore:
         return zlib.decompress(row[0]) if row else None
 
     def hold(self, holders: Mapping[bytes, Iterable[str]]) -> None:
-        """Each holder gets these in place of what it had. Blobs that nothing holds any more are dropped."""
+        """Replaces the blobs that each holder holds. Blobs that nothing holds any more are dropped."""
         with self.open() as db:
             released = []
             for holder, digests in holders.items():
@@ -117,7 +117,7 @@ class BlobStore:
             db.executemany(f"DELETE FROM blobs WHERE digest = :name AND {unheld}", released)
 
     def drop_unheld(self) -> None:
-        """Those that were added for work which then failed."""
+        """Drops the blobs that were added for work which then failed."""
         with self.open() as db:
             db.execute("DELETE FROM blobs WHERE digest NOT IN (SELECT digest FROM holds)")
 

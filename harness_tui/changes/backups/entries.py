@@ -1,4 +1,4 @@
-"""What each operation removed or replaced in a workspace, until the cap or its age drops it."""
+"""Lists the backups of a workspace, and drops them by age or when they pass the cap."""
 
 import contextlib
 import os
@@ -22,14 +22,14 @@ class BackupFile(msgspec.Struct, frozen=True, array_like=True):
     version: Version
     size: int
     modified: int
-    large: str = ""  # The name of the file that has its bytes, if the database does not.
+    large: str = ""  # The name of the file that holds the bytes, if they are too large for the database.
 
 
 class Backup(NamedTuple):
     id: str
     title: str
     turn: str = ""  # Set for the agent's own work.
-    root: str = ""  # The session whose copy it was in, if any.
+    root: str = ""  # As in `UndoStore`.
 
 
 def _files(stored: bytes) -> list[BackupFile]:
@@ -42,12 +42,12 @@ class Backups:
         self._large = blobs.folder / "kept"
 
     def place_for(self, entry: Backup) -> Path:
-        """For a file that is too large for the database."""
+        """A new path for the backup of a file that is too large for the database."""
         self._large.mkdir(0o700, exist_ok=True)
         return self._large / f"{entry.id}-{os.urandom(4).hex()}"
 
     def add(self, entry: Backup, files: Sequence[BackupFile], also: Iterable[str] = ()) -> None:
-        """Their blobs must have been added. `also` names further blobs that last as long as it does."""
+        """The files' blobs must have been added. `also` names further blobs that last as long as the backup."""
         large = sum(file.size for file in files if file.large)
         row = entry.id, time.time(), one_line(entry.title)[:200], entry.turn, entry.root, large
         with self._blobs.open() as db:
@@ -77,18 +77,18 @@ class Backups:
             chosen = "SELECT id, title, turn, root, files FROM entries WHERE title != '' AND instr(id, ?) = 1"
             found = db.execute(chosen, (one_line(start),)).fetchall() if start else []
         if len(found) != 1:
-            problem = "Several kept entries start with" if found else "Nothing is kept under"
-            raise UsageError(f"{problem} {start!r}. `harness-tui kept` lists what is.")
+            problem = "Several backups start with" if found else "No backup starts with"
+            raise UsageError(f"{problem} {start!r}. `harness-tui kept` lists the backups.")
         return Backup(*found[0][:4]), _files(found[0][4])
 
     def large_files(self) -> dict[tuple[str, str], BackupFile]:
-        """By their path and digest."""
+        """The backups that lie outside the database, by path and digest."""
         with self._blobs.open() as db:
             stored = db.execute("SELECT files FROM entries WHERE large > 0 ORDER BY time").fetchall()
         return {(file.path, file.version.digest): file for (packed,) in stored for file in _files(packed) if file.large}
 
     def source_of(self, file: BackupFile) -> str:
-        """Empty if it is gone. After a crash it can still be a name of the live file, and change with that."""
+        """The path of a large backup, or "". After a crash it may be a hard link that changed with the live file."""
         with contextlib.suppress(OSError):
             found = (self._large / file.large).stat()
             if file.large and found.st_size == file.size and abs(found.st_mtime_ns - file.modified) < 2 * 10**9:
@@ -96,7 +96,7 @@ class Backups:
         return ""
 
     def trim(self, cap: float) -> None:
-        """Drops the oldest first. The latest entry, the latest turn and work in a copy that still exists all stay."""
+        """Drops the oldest first. The latest backup, the latest turn and work in a copy that still exists all stay."""
         with self._blobs.open() as db:
             entries = db.execute("SELECT id, time, turn, root, large FROM entries ORDER BY time").fetchall()
         latest_turn = next((turn for _, _, turn, _, _ in reversed(entries) if turn), None)
@@ -111,7 +111,7 @@ class Backups:
         self._blobs.shrink()
 
     def drop_strays(self) -> None:
-        """What a crash left between keeping a file and listing it."""
+        """Removes the files that a crash left backed up but not listed."""
         with self._blobs.open() as db:
             names = {name for (name,) in db.execute("SELECT id FROM entries")}
         for path in self._large.glob("*"):

@@ -52,9 +52,9 @@ async def take_snapshot(
 
 
 def _save(undo_store: UndoStore, update: BaselineUpdate, records: Sequence[CommandRecord], own: set[str]) -> None:
-    """The baseline and the changes are saved together, since the next snapshot cannot find those again."""
+    """The baseline and the changes are saved together, since no later snapshot would find the changes."""
     running = [record for record in records if record.state == "running"]
-    # What a write watch has seen is recorded from that, exactly.
+    # The write watch records its own paths, and more exactly.
     own = own.union(*(WriteLog(record).seen for record in records if record.state == "watching"))
     lost = tuple(update.comparison.lost(own))
     with undo_store.blobs.open() as db:

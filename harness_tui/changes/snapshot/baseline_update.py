@@ -91,17 +91,17 @@ class BaselineUpdate:
         return sorted(chosen)
 
     def changes(self) -> Iterator[SeenChange]:
-        """Stores the old bytes of each as a blob, so call it in the same block of the database as what holds those."""
+        """Stores each change's old bytes as a blob, so hold those blobs in the same database block."""
         comparison, sources = self.comparison, set(self.comparison.moves.values())
         for path in comparison.changed:
             old, new = comparison.old.rows.get(path), comparison.new.rows.get(path)
             before = self._version(old, self._old_places.get(path), store=path not in sources)
             after = self._version(new, self._places.get(path), store=False)
             if old and new and not self._old_places.get(path) and (old.mode, old.identity) == (new.mode, new.identity):
-                continue  # It has only now been given a backup.
+                continue  # The file is unchanged, and has just got its first backup.
             if before != after or path in comparison.moves or path in sources:
                 change = FileChange(path, before, after, comparison.moves.get(path, ""), old.modified if old else 0)
-                # Whatever comes into a folder later gives that a later time.
+                # Whatever comes into a folder later gives the folder a later time.
                 when = abs(new.changed) / 1e9 if new and not stat.S_ISDIR(new.mode) else 0
                 yield SeenChange(change, old.size if old else 0, when)
 

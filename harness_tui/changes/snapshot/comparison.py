@@ -1,4 +1,4 @@
-"""Compares two surveys of a tree by their rows alone: what may have changed, and what was moved."""
+"""Compares two snapshots of a tree by their rows alone: what may have changed, and what was moved."""
 
 import posixpath
 import stat
@@ -12,7 +12,7 @@ from harness_tui.text import parents
 
 
 class Side:
-    """One survey. Only the folders that differ from the other's are unpacked."""
+    """One snapshot. Only the folders that differ from the other snapshot's are unpacked."""
 
     def __init__(self, folders: Mapping[str, bytes], stale: Collection[str]) -> None:
         self.rows: dict[str, Row] = {}
@@ -33,7 +33,7 @@ class Side:
         return path in self.rows and stat.S_ISDIR(self.rows[path].mode) and self.is_ignored(path)
 
     def knows(self, path: str) -> bool:
-        """False where the survey did not look, so that the path may or may not have been there."""
+        """False where the snapshot did not look, so that the path may or may not have been there."""
         folder, unlisted = path.rpartition("/")[0], []
         while folder and folder not in self._folders and folder not in self._absent:
             unlisted.append(folder)
@@ -57,7 +57,7 @@ class Comparison:
         self.stale = {folder for folder in old.keys() | new.keys() if old.get(folder) != new.get(folder)}
         self.stale |= {path.rpartition("/")[0] for path in named} & new.keys()
         self.old, self.new = Side(old, self.stale), Side(new, self.stale)
-        self.moves: dict[str, str] = {}  # Where each came from.
+        self.moves: dict[str, str] = {}  # From each new path to the old path.
         self.changed: list[str] = []  # Covered by undo, and with another row than before.
         self._gone: set[str] = set()
         if old:
@@ -83,7 +83,7 @@ class Comparison:
         self._gone = {path for path in differing if path not in new.rows}.difference(self.moves.values())
 
     def lost(self, recorded: Collection[str]) -> Iterator[str]:
-        """Ignored folders that are gone, or that files are gone from, other than the `kept` ones. Undo lacks those."""
+        """The ignored folders that were deleted, or lost files, with no backup. `recorded` paths do not count."""
         old, gone = self.old, self._gone.difference(recorded)
         files = [path for path in gone if not stat.S_ISDIR(old.rows[path].mode) and path not in self.named]
         # Where a folder's content is known, its files speak for it.

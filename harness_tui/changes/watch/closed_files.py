@@ -13,11 +13,11 @@ from harness_tui.fs.disk import has_writer
 from harness_tui.git import refs
 
 _LARGEST = 1 << 20
-_UNCHANGED_SECONDS = 3  # A file that is as its last call found it may only be waiting for a slow disk.
+_UNCHANGED_SECONDS = 3  # A file that has not changed since the last call may only be waiting for a slow disk.
 
 
 def note(write_watch: WriteWatch, root: str) -> None:
-    """For the files that it has closed. It blocks."""
+    """Records each file that the command has closed. This function blocks."""
     for path in list(write_watch.unfinished):
         with write_watch.lock:
             try:
@@ -56,7 +56,7 @@ def is_changed_since(log: WriteLog, path: str, now: Stat | None) -> bool:
 
 
 def as_left(log: WriteLog, path: str) -> Node | None:
-    """None if its bytes were not kept."""
+    """The file as the command left it, or None if those bytes were not saved."""
     with contextlib.suppress(OSError):
         return Node("file", stat.S_IMODE(log.left[path].mode), log.old_file(log.left[path]).read_bytes())
     return None

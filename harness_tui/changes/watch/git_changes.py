@@ -1,4 +1,4 @@
-"""Finds what a watched command did to refs, the index and the stash. It blocks."""
+"""Finds what a watched command did to refs, the index and the stash. The functions block."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _MAX_MADE = 200
 
 
 def find(log: WriteLog, root: str, paths: Iterable[str]) -> list[GitChange]:
-    """Ends with each HEAD and its branch even if they stayed, since undo must not go on once those have moved."""
+    """Also lists each HEAD and its branch when unchanged, since undo must stop if they move later."""
     found = [change for path in paths for change in _changes_at(log, path, os.path.join(root, path))]
     moved = [change for change in found if change.kind == "ref" and change.before != change.after]
     found = [replace(c, made=_made(c, moved)) if c in moved else c for c in found if "refs/remotes/" not in c.name]
@@ -54,7 +54,7 @@ def _changes_at(log: WriteLog, path: str, full: str) -> Iterator[GitChange]:
 
 
 def _made(change: GitChange, moved: Sequence[GitChange]) -> tuple[str, ...]:
-    """The commits on it that no branch had before."""
+    """The commits on the changed ref that no branch had before."""
     if not change.after or change.after.startswith("ref: ") or change.name.startswith("refs/tags/"):
         return ()
     mine = [c for c in moved if discovery.common_folder(c.folder) == discovery.common_folder(change.folder)]

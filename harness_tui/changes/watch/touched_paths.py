@@ -46,7 +46,7 @@ class WatchedChanges(NamedTuple):
     """The changes of one turn."""
 
     event: events.Changed
-    git_files: tuple[FileChange, ...]  # The rest of those in git's folders. Only a rollback puts these back.
+    git_files: tuple[FileChange, ...]  # The other changes in git's folders, which only a rollback takes back.
     damages_git: bool
 
     @property
@@ -79,7 +79,7 @@ async def compare(
 
 
 def drop_git_locks(log: WriteLog, root: str) -> None:
-    """A git that was killed leaves its lock, and every later one would fail on that."""
+    """A git that was killed leaves its lock, and every later git command would fail on that lock."""
     for path in log.locks:
         with contextlib.suppress(OSError):
             lock = os.path.join(root, f"{path}.lock")
@@ -90,7 +90,7 @@ def drop_git_locks(log: WriteLog, root: str) -> None:
 async def after_crash(undo_store: UndoStore, record: CommandRecord, meter: Meter) -> list[events.Changed]:
     """Needs the lock. The changes of a command that was cut short."""
     drop_git_locks(log := await in_thread(WriteLog, record), undo_store.sandbox.working_directory)
-    await undo_store.sandbox.listing()  # It learns the ignore rules.
+    await undo_store.sandbox.listing()  # Loads the ignore rules.
     found = await compare(undo_store, log, BuildFolders(undo_store.sandbox), list(log.seen), meter)
     return [one.event for one in found if not one.is_empty]
 
@@ -162,7 +162,7 @@ class _Comparison:
         return WatchedChanges(event, tuple(c for c in of_git if c.path not in listed), not moved.issuperset(losses))
 
     def _is_loss(self, change: FileChange) -> bool:
-        """Something that git itself would not have done, short of collecting garbage."""
+        """Whether git itself would not have made this change, short of collecting garbage."""
         if not change.before or change.before.kind != "file" or change.path in self._log.refs:
             return False
         is_log = "/logs/" in change.path.rpartition(".git")[2]
@@ -223,7 +223,7 @@ class _Comparison:
         return ""
 
     def _is_servers_database(self, path: str) -> bool:
-        """What a job writes there is likely to be what the person has entered through it."""
+        """A job's SQLite database is likely to hold data that the person entered through that job."""
         if self._log.is_job:
             with contextlib.suppress(OSError, HarnessError):
                 return disk.read(self._undo_store.sandbox.absolute(unit_of(path)), len(_SQLITE))[0] == _SQLITE

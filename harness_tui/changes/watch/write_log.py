@@ -1,4 +1,4 @@
-"""What a watched command has touched, on disk from before each write, so that a crash loses none of it."""
+"""Logs each path to disk before a watched command writes it, so that a crash loses no change."""
 
 import stat
 from pathlib import Path
@@ -33,15 +33,15 @@ class WriteLog:
         self.record = record
         self.is_job = record.header.is_job
         self.seen: dict[str, Before] = {}
-        self.carried: dict[str, str] = {}  # For a path that a file was moved or linked to, the one that it had.
+        self.carried: dict[str, str] = {}  # For a path that a file was moved or linked to, the file's first path.
         self.shared: set[str] = set()  # Another program had these open for writing.
-        self.left: dict[str, Before] = {}  # Files that it has closed, and not come back to.
-        self.mixed: set[str] = set()  # Someone else changed these between two of its writes.
-        self.without_backup: set[str] = set()  # The person let these be written without a copy.
-        self.refs: dict[str, tuple[str, str]] = {}  # Each of git's files that it locked, with a ref's two values.
-        self.locks: set[str] = set()  # Those that it still holds.
+        self.left: dict[str, Before] = {}  # Files that the command has closed and not reopened.
+        self.mixed: set[str] = set()  # Someone else changed these between two of the command's writes.
+        self.without_backup: set[str] = set()  # The person let these be written without a backup.
+        self.refs: dict[str, tuple[str, str]] = {}  # Each file that git locked, with a ref's old and new value.
+        self.locks: set[str] = set()  # The locks that git still holds.
         self.built: set[str] = set()
-        self.batches = 0  # How often changes have been recorded while it ran.
+        self.batches = 0  # How often changes have been recorded while the command ran.
         with naming_damage(record.path):
             for fact in record.facts():
                 self._follow(*fact)

@@ -1,4 +1,4 @@
-"""Keeps what a watched command is about to change, while its call is held. All of it blocks."""
+"""Backs up what a watched command is about to change, while its system call is held. The methods block."""
 
 import contextlib
 import errno
@@ -23,7 +23,7 @@ from harness_tui.text import size
 
 # A call that has been let through may not have been carried out yet, so its path is left alone for this long.
 QUIET_SECONDS = 0.3
-NO_ROOM = "all files that there is no room to keep"
+NO_ROOM = "all files that there is no room to back up"
 LINKED_OUTSIDE = "all files that have such a link"
 _QUICK = 1 << 20
 _SPARE = 32 << 20  # Left free on the disk, for the log.
@@ -33,7 +33,7 @@ Slowly = Callable[[], contextlib.AbstractContextManager[None]]
 class NoBackupError(Exception):
     def __init__(self, reason: str, scope: str) -> None:
         self.reason = reason
-        self.scope = scope  # What the person would waive by letting it go on.
+        self.scope = scope  # What the person would waive by letting the write go on.
 
 
 def identity(found: os.stat_result | None) -> tuple[int, int, int] | None:
@@ -46,7 +46,7 @@ class WriteWatch:
         self.built = built
         self.lock = threading.Lock()
         self.touched: dict[str, float] = {}  # When each path last had a call.
-        self.unfinished: dict[str, object] = {}  # Those that it may still be writing, as that call found them.
+        self.unfinished: dict[str, object] = {}  # Paths that may still be written, as the last call found them.
         self._root = root
         self._room = room
         self._turn = turn
@@ -60,16 +60,16 @@ class WriteWatch:
     def prepare(
         self, action: Action, path: str, source: str, is_folder: bool, waived: Collection[str], slowly: Slowly
     ) -> None:
-        """It need not know whether the call then succeeds, since what changed is found by comparing afterwards."""
+        """Runs before a call. The call may then fail, since the changes are found by comparing afterwards."""
         with self.lock:
             self._waived, self._slowly = waived, slowly
             try:
                 self._prepare(action, path, source, is_folder)
             except OSError as error:
                 if NO_ROOM not in waived:
-                    raise NoBackupError(f"undo cannot keep {path} ({error.strerror})", NO_ROOM) from error
+                    raise NoBackupError(f"undo cannot back up {path} ({error.strerror})", NO_ROOM) from error
             finally:
-                self.touched |= dict.fromkeys(self._in_call, time.monotonic())  # Keeping them may have taken long.
+                self.touched |= dict.fromkeys(self._in_call, time.monotonic())  # The backup may have been slow.
                 self._in_call.clear()
 
     def _prepare(self, action: Action, path: str, source: str, is_folder: bool) -> None:
@@ -170,7 +170,7 @@ class WriteWatch:
                 # A folder can replace no file.
                 if (replaced := self._see(path + tail, as_absent=respelled)) and replaces and not is_folder:
                     self._save(path + tail, replaced, is_last_name=True)
-                # The next build may well delete it. And a new spelling may bring a new inode, which loses its trail.
+                # The next build may delete the file. And a new spelling may bring a new inode, hiding the move.
                 if found and origin and (respelled or not is_covered):
                     self._save(source + tail, found, is_last_name=False)
                 self._carry(source + tail, found, path + tail)
@@ -213,7 +213,7 @@ class WriteWatch:
             self._copy(full, found, old)
         except OSError as error:
             if NO_ROOM not in self._waived:
-                raise NoBackupError(f"undo cannot keep {path} ({error.strerror})", NO_ROOM) from error
+                raise NoBackupError(f"undo cannot back up {path} ({error.strerror})", NO_ROOM) from error
             self.log.add("without_backup", origin)
 
     def _copy(self, path: str, found: os.stat_result, old: Path) -> None:
@@ -257,7 +257,7 @@ class WriteWatch:
                 self.log.add("released", path, "")
 
     def forget(self, paths: Iterable[str], unless_touched_after: float) -> None:
-        """For those whose changes have been recorded."""
+        """Drops the facts and old files of paths whose changes have been recorded."""
         with self.lock:
             done = [path for path in paths if self.touched.get(path, 0) < unless_touched_after]
             old = {self.log.old_file(self.log.seen[path]) for path in done}

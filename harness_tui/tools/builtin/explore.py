@@ -1,4 +1,4 @@
-"""The `explore` tool. Each call of its subagent is judged in its turn."""
+"""The `explore` tool. Each call that its subagent makes is judged separately."""
 
 from collections.abc import Awaitable, Callable, Mapping
 

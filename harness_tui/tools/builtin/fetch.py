@@ -1,4 +1,4 @@
-"""The `fetch` tool. Each host on the way, redirects included, is judged before it hears anything."""
+"""The `fetch` tool. Each host on the way, redirects included, is judged before any request is sent to it."""
 
 import asyncio
 import contextlib

@@ -63,7 +63,7 @@ class Grep(Tool, frozen=True):
 
     @property
     def _globs(self) -> list[str]:
-        """Models also write several, as in `*.ts,*.tsx` or `*.py !test_*`."""
+        """Models also write several globs in one, as in `*.ts,*.tsx` or `*.py !test_*`."""
         return re.split(r"(?:,\s*|\s+)(?=[*!])(?![^{]*\})", self.glob)
 
     @property
@@ -143,7 +143,7 @@ class Grep(Tool, frozen=True):
 
 
 def _with_context(matches: Sequence[Match], contents: Mapping[str, bytes], around: int) -> Iterator[str]:
-    """As grep prints them."""
+    """The matches and the lines around them, as grep prints them."""
     last = None
     for path, group in itertools.groupby(matches, lambda match: match.path):
         lines = split_lines(decode(contents.get(path, b"")) or "")

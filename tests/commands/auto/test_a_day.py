@@ -35,7 +35,7 @@ def publish(site, name, source):
     site.pages |= {path: packed.getvalue(), f"/{name}": json.dumps(index).encode()}
 
 
-def test_adding_a_dependency_building_testing_serving_and_committing_take_one_prompt(world, site, registries):
+def test_adding_a_dependency_building_testing_serving_and_committing_take_one_approval(world, site, registries):
     projects.install("Node", world.folder)
     subprocess.run(["npm", "pkg", "set", "scripts.dev=node server.js"], cwd=world.folder, check=True)
     world.commit()

@@ -158,7 +158,7 @@ def test_a_killed_session_loses_nothing_even_if_another_runs_since(world, progra
     assert not list(world.state.glob("workspaces/*/watched/*"))
 
 
-def test_a_large_file_is_kept_when_it_is_deleted_or_overwritten(world):
+def test_a_large_file_is_backed_up_when_it_is_deleted_or_overwritten(world):
     for name in ("one", "two"):
         os.truncate(world.write(name, name), 40 << 20)
     session = world.session("auto")
@@ -169,18 +169,18 @@ def test_a_large_file_is_kept_when_it_is_deleted_or_overwritten(world):
 
 
 @pytest.mark.parametrize(("answer", "size", "other"), [("no", 3 << 20, False), ("yes", 2, True)])
-def test_a_write_that_cannot_be_kept_waits_for_the_person(world, answer, size, other):
+def test_a_write_that_cannot_be_backed_up_waits_for_the_person(world, answer, size, other):
     world.configure("kept_mb = 1")
     os.truncate(big := world.write("big"), 3 << 20)
     session = begin(world, "touch other; echo x > big")
-    assert "undo cannot keep big" in session.approval().reason
+    assert "undo cannot back up big" in session.approval().reason
     assert big.stat().st_size == 3 << 20
     session.answer(answer)
     session.finish()
     assert (big.stat().st_size, world.has("other")) == (size, other)
 
 
-def test_time_spent_on_a_question_does_not_count(world):
+def test_time_spent_on_an_approval_does_not_count(world):
     session = begin(world, "name=.envrc; echo x > $name; echo done", timeout=2)
     assert ".envrc can make something run later" in session.approval().reason
     waited = subprocess.Popen(["sleep", "2.2"])
@@ -218,7 +218,7 @@ def test_a_deny_rule_ends_a_script_and_rolls_it_back(world):
     assert tree(world.folder) == before
 
 
-def test_a_build_folder_is_neither_kept_nor_asked_about(world):
+def test_a_build_folder_is_neither_backed_up_nor_asked_about(world):
     world.write(".gitignore", "dist/\nenv/\ndata/\n")
     world.write("notes", "mine")
     for number in range(30):
@@ -263,7 +263,7 @@ def test_a_change_of_case_is_undone_on_a_disk_that_ignores_it(world, disks, then
     assert (os.listdir(world.folder), world.read("button.tsx")) == (["button.tsx"], "mine")
 
 
-def test_files_are_kept_when_the_state_is_on_another_disk(world, disks):
+def test_files_are_backed_up_when_the_state_is_on_another_disk(world, disks):
     disks.small(world.state, 64)
     world.write("a", "old")
     session = world.session("auto")

@@ -128,7 +128,7 @@ def test_a_commit_is_undone_after_the_session_was_killed(world, program):
     assert state(world) == before
 
 
-def test_a_new_repository_needs_no_prompt(world):
+def test_a_new_repository_needs_no_approval(world):
     world.shell("rm -rf .git; git config --global user.name t; git config --global user.email t@example.com")
     session = world.session("auto")
     assert session.results(bash("git init -q -b main; git add -A; git commit -qm one")) == ["(no output)"]

@@ -66,7 +66,7 @@ def test_a_host_header_cannot_name_another_host(world, internet):
     assert internet.headers[0].get_all("Host") == [f"a.test:{internet.port}"]
 
 
-def test_the_command_stands_still_while_the_question_is_open(world, internet):
+def test_the_command_stands_still_while_the_approval_is_open(world, internet):
     session = begin(world, f"{get(internet)} & while sleep 0.01; do kill -0 $! 2>/dev/null || break; done")
     session.approval()
 
@@ -107,7 +107,7 @@ def test_a_host_that_cannot_be_reached_is_named(world, names):
 
 
 def test_a_program_that_ignores_the_proxy_is_told_why_it_failed(world):
-    # Connecting a datagram socket sends nothing, even without walls.
+    # Connecting a datagram socket sends nothing, even unconfined.
     world.write("s.py", "import socket as s; print(s.socket(type=s.SOCK_DGRAM).connect_ex(('192.0.2.1', 80)))")
     (result,) = world.results(bash("python3 s.py"), mode="auto")
     assert result.startswith("101\n[Blocked: connecting to 192.0.2.1 port 80. The only way out is the proxy")

@@ -1,4 +1,4 @@
-"""The model and the person are told whatever the walls changed."""
+"""The model and the person are told whatever confinement changed."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from tests.support.model import Reply, bash, call
 pytestmark = pytest.mark.usefixtures("confinement")
 
 
-def test_the_model_knows_its_walls_from_the_start_and_when_they_go(world):
+def test_the_model_knows_its_confinement_from_the_start_and_when_it_ends(world):
     session = world.session("auto")
     session.results(bash("true"))
     session.results(bash("true"))
@@ -51,7 +51,7 @@ def test_a_rename_from_tmp_is_named_unless_it_fell_back_on_copying(world):
     assert ("linking to b failed" in failed, copied, world.has("c")) == (True, "(no output)", True)
 
 
-def test_a_secret_file_that_was_read_is_named_and_one_prompt_lends_it(world):
+def test_a_secret_file_that_was_read_is_named_and_one_approval_lends_it(world):
     world.write(".env", "PORT=4321\n")
     world.write("start.sh", ". ./.env; echo port $PORT")
     session = world.session("auto")
@@ -93,7 +93,7 @@ def test_a_package_managers_settings_show_without_their_logins(world, end):
     assert result.startswith("registry=http://a.test/\nfund=false\n[Hidden: it read ~/.npmrc without the logins.")
 
 
-def test_a_command_that_must_write_a_walled_file_is_rolled_back_and_asks(world):
+def test_a_command_that_must_write_a_protected_file_is_rolled_back_and_asks(world):
     world.write("app/.env", "KEY=1")
     for number in range(9):
         world.write(f"app/{number}")
@@ -107,7 +107,7 @@ def test_a_command_that_must_write_a_walled_file_is_rolled_back_and_asks(world):
     assert not world.has("app")
 
 
-def test_a_run_later_file_that_no_write_announced_is_named(world):
+def test_a_protected_file_that_no_write_announced_is_named(world):
     world.model.calls("bash", command="touch began; until [ -e .mcp.js?n ]; do sleep 0.01; done")
     session = world.session("auto")
     session.send()

@@ -1,4 +1,4 @@
-"""What `auto` does in place of the walls that Landlock cannot build."""
+"""What `auto` does in place of the confinement that Landlock cannot give."""
 
 import os
 
@@ -47,7 +47,7 @@ def test_a_commands_own_processes_sockets_and_semaphores_work(world):
     results = session.results(bash("python3 run.py"), bash("mkfifo f; cat f & echo piped > f; wait; timeout 9 true"))
     assert results == ["[1, 2]\n3\n-15 loop\nTrue", "piped"]
     assert (session.status.mode_note, "$TMPDIR, but not /tmp" in world.model.heard) == (
-        "runs offline, with fewer walls",
+        "runs offline, with less confinement",
         True,
     )
 
@@ -122,7 +122,7 @@ def test_after_a_no_each_command_asks_with_a_preview(world):
 
 
 @on(LANDLOCK)
-def test_a_secret_file_elsewhere_in_the_repository_is_hidden_without_a_question(world):
+def test_a_secret_file_elsewhere_in_the_repository_is_hidden_without_an_approval(world):
     world.write("app/run.sh", "cat ../.env ../shared; touch made")
     world.write("shared", "for all")
     world.commit()
