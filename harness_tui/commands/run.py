@@ -79,8 +79,7 @@ class Runner:
                 await review_changes(job, watch, self._workspace, self._approvals)
             if job.abort:
                 await roll_back(job, watch)
-        job.explain("" if job.in_background else job.output.text())
-        self._tell_person(job)
+        self._tell_person(job, job.output.text())
 
     def _capture(self, job: Job) -> contextlib.AbstractAsyncContextManager[WatchCapture | None]:
         changes, command = self._workspace.changes, job.command
@@ -159,9 +158,9 @@ class Runner:
             job.notes.append(f"It ran in a copy of the workspace, where {'; '.join(trial.gaps)}.")
         return trial.exit_code
 
-    def _tell_person(self, job: Job) -> None:
+    def _tell_person(self, job: Job, output: str = "") -> None:
         """Shows each denial once in a session, since repeated commands meet the same denials."""
-        job.explain("")
+        job.explain(output)
         for denial in job.denials.for_person():
             if denial not in self._told:
                 self._told.add(denial)

@@ -152,3 +152,12 @@ def test_a_database_that_a_job_wrote_is_not_ticked(world):
     session.results(bash("python3 serve.py; echo served > log", background=True))
     session.until(lambda: session.status.jobs[0].exit_code == 0)
     assert {row.path: row.ticked for row in session.plan("undo").files} == {"app.db": False, "log": True}
+
+
+def test_the_person_hears_of_a_hidden_path_that_a_job_named_as_it_ended(world):
+    world.write(world.home / ".ssh/id_rsa", "key")
+    world.write("s.sh", "cat ~/.ssh/id_rsa")
+    session = world.session("auto")
+    session.results(bash("sh s.sh", background=True))
+    session.until(lambda: session.status.jobs[0].exit_code is not None)
+    assert any("id_rsa" in note for note in session.notes if not note.startswith("Job 1"))
