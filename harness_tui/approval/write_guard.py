@@ -37,7 +37,7 @@ from harness_tui.sandbox.base import BaseSandbox
 
 _VERBS = {"remove": "delete", "rename": "move or replace", "swap": "move or replace", "chmod": "change"}
 _OBJECT = re.compile(r"/objects/(\w\w)/(\w+)$")
-# These remove only what git has stored.
+# These git commands remove only what git has stored.
 _GIT_STORES = re.compile(r"git (-\S+ \S+ )*(switch|checkout|stash|rebase|merge|cherry-pick|revert|bisect|am)( |$)")
 _LOOKUPS = ("/nscd/", "/systemd/", "/dev/log")  # The C library tries these, and does without.
 

@@ -72,7 +72,7 @@ async def apply_changes(undo_store: UndoStore, journal: Journal, change_set: Cha
 
 
 async def _apply_among_others(undo_store: UndoStore, journal: Journal, change_set: ChangeSet, meter: Meter) -> Applied:
-    """A snapshot on either side keeps these changes from being taken for those of a command that is running."""
+    """A snapshot before and after stops a running command from being blamed for these changes."""
     try:
         await recovery.recover(undo_store, journal, meter)
         if attribution.is_agent_running(undo_store):

@@ -54,7 +54,7 @@ class Job:
         self.removed_by_git: set[str] = set()  # Deletions that git has stored, as in a switch of branch.
         self.rollback = ""  # After an abort, a sentence on how the rollback went.
         self.tally = ""  # A count of the changes that the write watch saw.
-        self.secret_files: list[str] | None = None  # Those open to the command, if known without a search.
+        self.secret_files: list[str] | None = None  # All that the command could read, if known without a search.
         self.trial: TrialRun | None = None  # The throw-away view, which the caller closes.
 
     @property

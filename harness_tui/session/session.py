@@ -28,7 +28,7 @@ from harness_tui.review import comments, reviewed_files
 from harness_tui.sandbox import registry
 from harness_tui.sandbox.base import Expiring
 from harness_tui.sandbox.origin import Copy
-from harness_tui.session import cleanup, history, recovery
+from harness_tui.session import cleanup, history
 from harness_tui.session.card import OwnCard
 from harness_tui.session.turns import Turns
 from harness_tui.store import catalog, log
@@ -105,7 +105,7 @@ class Session:
         await sandbox.probe()
         for problem in journal.problems[:5]:
             journal.note(f"{problem} All other records are intact.", "warning")
-        await recovery.recover(self.workspace, journal)
+        await self.turns.recover()
         if isinstance(sandbox, Copy) and self._card:
             self._card.count_lines()
             self.background.spawn(self.workspace.branch.refresh())
@@ -135,7 +135,7 @@ class Session:
 
     def _link_changed(self, trouble: str) -> None:
         if self.journal.live.status.link and not trouble and self.started.is_set():
-            self.background.spawn(recovery.settle_or_warn(self.workspace, self.journal))
+            self.background.spawn(self.turns.settle())
         self.journal.live.update(link=trouble)
 
     async def end(self, discard: bool) -> None:

@@ -16,7 +16,6 @@ from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.review import comments, reviewed_files
-from harness_tui.session import recovery
 from harness_tui.store.log import LogError
 from harness_tui.tasks import task_limits
 from harness_tui.tools import tool_hooks
@@ -26,6 +25,7 @@ from harness_tui.workspace import container_snapshots
 from harness_tui.workspace.workspace import Workspace
 
 Work = Callable[[Turn], Awaitable[None]]
+_TURN = events.UserMessage | events.CallBegan | events.TurnEnded
 BUSY = "A turn is running. Wait for it, or press Esc to interrupt it."
 
 
@@ -38,6 +38,24 @@ class Turns:
         self._last_sent = requests.Send("")
         self._work: asyncio.Task[None] | None = None
         self._sending = asyncio.Lock()  # Keeps messages in the order they were sent.
+
+    async def recover(self) -> None:
+        """Ends a turn that the session's last process left open when it died. Nothing is run again."""
+        journal = self._journal
+        turn = (event for event in reversed(journal.history) if isinstance(event, _TURN))
+        if not isinstance(next(turn, None), events.TurnEnded | None):
+            close_open(journal, "the session stopped first")
+            text = "The session stopped in the middle of a turn, and was resumed from its log."
+            journal.note(text, "warning", for_model=True)
+            journal.record(events.TurnEnded("interrupted"))
+        await self.settle()
+
+    async def settle(self) -> None:
+        """A warning is enough, since each later change and undo tries the recovery again, and fails if that does."""
+        try:
+            await self._workspace.settle(self._journal)
+        except (HarnessError, OSError) as error:
+            self._journal.note(explain(error), "warning")
 
     async def send(self, request: requests.Send) -> None:
         text = request.text
@@ -60,7 +78,7 @@ class Turns:
             raise HarnessError(HOW_TO_CONNECT)
         async with self._sending:
             if not self._work:
-                await recovery.settle_or_warn(self._workspace, self._journal)
+                await self.settle()
                 await self._workspace.changes.record_jobs()
             said = await compose()
             self._last_sent = request

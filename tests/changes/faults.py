@@ -46,7 +46,7 @@ def opened(session="one"):
 
 
 def in_child(work, fault=0, by_kill=False):
-    """Returns how many calls it made, or None if it was killed."""
+    """Returns how many calls the work made, or None if the process was killed."""
     reading, writing = os.pipe()
     if not (pid := os.fork()):
         try:

@@ -1,4 +1,4 @@
-"""Whatever existed before one of this program's own operations can be had after it."""
+"""Whatever existed before one of this program's own operations can be restored afterwards."""
 
 import re
 import subprocess

@@ -26,7 +26,7 @@ def is_agent_running(undo_store: UndoStore) -> bool:
 
 
 async def update_running(undo_store: UndoStore, meter: Meter, own: Collection[str] = ()) -> None:
-    """Needs the lock. A snapshot around other changes keeps those from being taken for a running command's."""
+    """Needs the lock. Taken around other changes, so that a running command is not blamed for them."""
     if is_agent_running(undo_store):
         await take_snapshot(undo_store, meter, own=own)
 

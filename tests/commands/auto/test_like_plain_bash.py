@@ -29,9 +29,9 @@ STEPS = [
     "cp -a {x} copy && mv copy {y}",  # What a copy into itself leaves depends on the order of inodes.
 ]
 UNSEEN = (".git", "__pycache__", ".pytest_cache")
-# Cargo writes the rows of these in another order each time.
+# Cargo writes the rows of these files in another order each time.
 SHUFFLED = re.compile(r"^target/(\.rustc_info\.json|.*/\.fingerprint/.*/dep-)")
-UNIT = re.compile(r"(?<=-)[0-9a-f]{16}\b")  # And it builds its units in another order each time.
+UNIT = re.compile(r"(?<=-)[0-9a-f]{16}\b")  # Cargo builds its units in another order each time.
 # Each project and each kind of machine comes once, unless all pairs are asked for.
 PAIRS = list(zip(("Rust", "Node", "Python", "C"), machines.ALL, strict=True))
 if os.environ.get("HARNESS_ALL_PAIRS"):
@@ -39,7 +39,7 @@ if os.environ.get("HARNESS_ALL_PAIRS"):
 
 
 def plainly(world, command):
-    """In the form in which the model is told."""
+    """The result in the form that the model gets."""
     both = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
     done = subprocess.run(["bash", "-c", command], cwd=world.folder, env=world.env, errors="replace", **both)
     text = done.stdout.rstrip() or "(no output)"
