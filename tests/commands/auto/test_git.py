@@ -208,7 +208,7 @@ def test_a_changed_secret_file_is_never_committed_as_its_mask(world):
 def test_an_untracked_secret_file_is_never_staged_as_its_mask(world):
     world.write(".env", "A=1")
     before = state(world)
-    assert "stand-in" in world.results(bash("git add -A; git commit -qm x"), mode="auto")[0]
+    assert "record a mask" in world.results(bash("git add -A; git commit -qm x"), mode="auto")[0]
     assert state(world) == before
     assert not world.has(".git/index.lock")
 
