@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from harness_tui.changes.backups.blobs import BlobStore
 from harness_tui.changes.backups.entries import Backups
 from harness_tui.changes.snapshot import baseline_update
+from harness_tui.changes.watch import touched_paths
 from harness_tui.errors import HarnessError
 from harness_tui.fs import disk
 from harness_tui.paths import workspace_state
@@ -59,9 +60,9 @@ def contents(*folders):
 
 def backed_up_contents(folder):
     backups = BlobStore(workspace_state(str(folder)))
-    kept = Backups(backups)
-    files = [file for row in kept.rows() for file in kept.find(row.id)[1]]
-    found = {Path(kept.source_of(f)).read_bytes() if f.large else backups.get(f.version.digest) for f in files}
+    listed = Backups(backups)
+    files = [file for row in listed.rows() for file in listed.find(row.id)[1]]
+    found = {Path(listed.source_of(f)).read_bytes() if f.large else backups.get(f.version.digest) for f in files}
     backups.close()
     return found
 
@@ -69,7 +70,7 @@ def backed_up_contents(folder):
 @pytest.mark.usefixtures("confinement", "unprivileged")
 @pytest.mark.parametrize("sandbox", ["local", "memory"])
 def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, sandbox):
-    for module in (disk, changed_files, read_tree, baseline_update):
+    for module in (disk, changed_files, read_tree, baseline_update, touched_paths):
         monkeypatch.setattr(module, "MAX_FILE", LIMIT)
 
     def run(session, what, argument):
