@@ -3,7 +3,7 @@
 from harness_tui.text import clean_output
 
 MAX_RESULT = 30_000
-MAX_KEPT = 10 << 20
+MAX_SAVED = 10 << 20
 
 
 class Output:
@@ -11,7 +11,7 @@ class Output:
 
     def __init__(self, limit: int = MAX_RESULT) -> None:
         self._limit = limit
-        self._half = max(limit, MAX_KEPT) // 2
+        self._half = max(limit, MAX_SAVED) // 2
         self._head = bytearray()
         self._tail = bytearray()
         self.size = 0

@@ -93,7 +93,7 @@ async def _with_confinement(sandbox: BaseSandbox, line: CommandLine, found: Comm
         is_toolchain = place not in found.writes and confinement.is_toolchain(place.real)
         # The line does not show that these are reached, and confinement blocks them if they are.
         is_unsure = f"{place.named}/".startswith(strays) or (place.named in linked and place not in found.writes)
-        is_scratch = confinement.scratch.stands_for(place.named, replaces=place.named in replaced)
+        is_scratch = confinement.scratch.is_meant_by(place.named, replaces=place.named in replaced)
         is_at_own_path = not confinement.support.namespaces and inside(confinement.scratch.folder, place.real)
         if is_toolchain or is_unsure or is_scratch or is_at_own_path:
             within.add(place)

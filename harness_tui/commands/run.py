@@ -13,7 +13,7 @@ from harness_tui.commands.jobs import Jobs
 from harness_tui.commands.rollback import review_changes, roll_back
 from harness_tui.commands.writable import WritableRun
 from harness_tui.confinement.denials import worth_naming
-from harness_tui.confinement.enforcer import Invocation
+from harness_tui.confinement.enforcer import ConfinedCommand
 from harness_tui.confinement.hidden.masks import Mask
 from harness_tui.confinement.hidden.search_filter import SearchFilter
 from harness_tui.confinement.writable import WritableConfinement
@@ -141,7 +141,7 @@ class Runner:
         return answer.exit_code or 0 if answer.choice == "yes" else None
 
     async def _read_only(self, job: Job) -> int | None:
-        invocation, read = Invocation(self._script(job), job.take_output, job.command.timeout), dict[str, Mask]()
+        invocation, read = ConfinedCommand(self._script(job), job.take_output, job.command.timeout), dict[str, Mask]()
         code = await self._sandbox.confinement().run(
             invocation, env=self._variables(job), lasting=self._journal.choice.mode == "auto", read_masks=read.update
         )

@@ -14,7 +14,7 @@ from harness_tui.background import in_background, uninterrupted
 from harness_tui.changes.watch.write_watch import WriteWatch
 from harness_tui.commands.job import Job
 from harness_tui.confinement.denials import worth_naming
-from harness_tui.confinement.enforcer import Invocation, Monitor
+from harness_tui.confinement.enforcer import ConfinedCommand, Monitor
 from harness_tui.confinement.network import loopback, proxy, relay
 from harness_tui.confinement.network.ports import Ports, PublishedPorts
 from harness_tui.confinement.syscalls import (
@@ -131,7 +131,9 @@ class WritableRun:
         monitor = Monitor(decide, lambda reason: job.denials.add("other", f"A call failed: {reason}"))
         sandbox, rules, specials = self._workspace.sandbox, job.command.file_rules, self._shared.own_specials
         guard = WriteGuard(sandbox, boundary, watch, rules, job.pauses, job.denials, specials, monitor, end)
-        invocation = Invocation(self._refresh(boundary) + script, job.take_output, started=started, monitor=monitor)
+        invocation = ConfinedCommand(
+            self._refresh(boundary) + script, job.take_output, started=started, monitor=monitor
+        )
         try:
             async with in_background(self._shared.confinement.enforcer.run(boundary.limits, invocation)) as shell:
                 while not shell.done() and (timeout is None or job.pauses.seconds_run < timeout):
@@ -164,7 +166,7 @@ class WritableRun:
         shared = self._shared
         await asyncio.sleep(_SETTLE_SECONDS)
         with contextlib.suppress(HarnessError, OSError):
-            if new := await asyncio.to_thread(shared.unannounced, boundary, guard.approved):
+            if new := await asyncio.to_thread(shared.new_protected_files, boundary, guard.approved):
                 self._journal.note(
                     f"{some(new, 8)} appeared while a command ran, and can make something run later. "
                     "If you did not make that, look at it before you go on.",

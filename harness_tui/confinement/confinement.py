@@ -14,7 +14,7 @@ from harness_tui.confinement import detect, scratch, toolchains
 from harness_tui.confinement.caches import GENERAL, Caches
 from harness_tui.confinement.copy.pool import CopyPool
 from harness_tui.confinement.copy.relocation import Relocation
-from harness_tui.confinement.enforcer import Enforcer, Invocation
+from harness_tui.confinement.enforcer import ConfinedCommand, Enforcer
 from harness_tui.confinement.hidden import git_masks
 from harness_tui.confinement.hidden.denied_files import DeniedFiles
 from harness_tui.confinement.hidden.git_masks import GitMasks
@@ -145,7 +145,7 @@ class Confinement:
 
     async def run(
         self,
-        invocation: Invocation,
+        invocation: ConfinedCommand,
         *,
         view: WorkspaceView | None = None,
         env: Mapping[str, str] | None = None,
@@ -328,7 +328,7 @@ class Confinement:
         place = self.read_only.place
         own = (Path(place, name) for name in (".venv", "venv", ".git/HEAD", ".git/config", ".git/hooks"))
         folders = (Path.home(), *own, *Path(place).parents[:-2])
-        key = whole_repository, *(found and found.stamp for found in map(disk.look, map(str, folders)))
+        key = whole_repository, *(found and found.stamp for found in map(disk.lstat, map(str, folders)))
         if key not in self._readable:
             self._readable[key] = toolchains.readable(place, env, self.options.settings.toolchains, whole_repository)
         return self._readable[key]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness_tui import process
 from harness_tui.confinement import toolchains
-from harness_tui.confinement.enforcer import Enforcer, Invocation
+from harness_tui.confinement.enforcer import ConfinedCommand, Enforcer
 from harness_tui.confinement.limits import ConfinementError, Limits, Overlay, Support, WorkspaceView
 from harness_tui.confinement.linux import libc, seccomp
 from harness_tui.confinement.linux.bubblewrap import Bubblewrap
@@ -98,7 +98,9 @@ async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seco
         attempts = f": >{shlex.quote(outside)}/made; : <>/dev/tcp/127.0.0.1/{port}; kill -9 {bystander.pid}"
         try:
             limits = Limits(view, {}, readable, writable={}, empty=[], hidden={})
-            code = await enforcer.run(limits, Invocation(f"({attempts}) 2>/dev/null; : >made", said.extend, seconds))
+            code = await enforcer.run(
+                limits, ConfinedCommand(f"({attempts}) 2>/dev/null; : >made", said.extend, seconds)
+            )
         finally:
             await bystander.communicate(b"\n")
         has_connected = port and process.is_readable(server.fileno())

@@ -44,7 +44,7 @@ class Monitor:
             self._awaited.cancel()
 
 
-class Invocation(NamedTuple):
+class ConfinedCommand(NamedTuple):
     command: str
     sink: Sink
     timeout: float | None = None
@@ -54,5 +54,5 @@ class Invocation(NamedTuple):
 
 
 class Enforcer(Protocol):
-    async def run(self, limits: Limits, invocation: Invocation) -> int | None:
+    async def run(self, limits: Limits, invocation: ConfinedCommand) -> int | None:
         """The exit status, or None after a time-out. Raises ConfinementError if the command could not be confined."""

@@ -27,7 +27,7 @@ class Scratch:
             return ""
         return os.path.normpath(os.path.join(self.folder, relative))
 
-    def stands_for(self, named: str, replaces: bool = False) -> bool:
+    def is_meant_by(self, named: str, replaces: bool = False) -> bool:
         """Whether a path means the session's /tmp. It does, unless only the machine's /tmp has such a file."""
         real = self.real(named)
         return bool(real) and (replaces or os.path.lexists(real) or not os.path.lexists(named))

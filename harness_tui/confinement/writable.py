@@ -139,7 +139,7 @@ class WritableConfinement:
         found = (await self.network())[0].namespaces
         return found if self.confinement.mounts else found._replace(mount="")
 
-    def unannounced(self, boundary: Boundary, approved: Collection[str]) -> list[str]:
+    def new_protected_files(self, boundary: Boundary, approved: Collection[str]) -> list[str]:
         """The protected files that have appeared since the command started, without an approval. Blocks."""
         now = self._protected(self.confinement.index.sensitive_paths().protected, self._git_folders())
         source, before = self.confinement.read_only.source, set(map(boundary.real, boundary.limits.protected))

@@ -54,7 +54,7 @@ def _target(path: str) -> str | None:
         return None
 
 
-def look(path: str) -> Stat | None:
+def lstat(path: str) -> Stat | None:
     try:
         found = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -79,7 +79,7 @@ def read(path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
 
 
 def node(path: str, limit: int) -> Node | None:
-    found = look(path)
+    found = lstat(path)
     if found is None:
         return None
     if found.kind == "link":
@@ -182,7 +182,7 @@ def walk(root: str, folder: str = "") -> Iterator[str]:
 
 def erase(path: str) -> None:
     """Removes a file or a tree of any depth, even with folders that a command has locked. Follows no link."""
-    if not (found := look(path)):
+    if not (found := lstat(path)):
         return
     if found.kind != "folder":
         os.unlink(path)

@@ -71,7 +71,7 @@ class Index:
         """If `root` is a copy, git's rules come from the repository around `original`."""
         self.root = root
         self._original = original or root
-        self.git = ignore_rules.OnDisk(self._original)
+        self.git = ignore_rules.RulesCache(self._original)
         self.ignore = ignore.Ignore()
         self._folders: dict[str, _ListedFolder] = {}
         self._rules_changed = False

@@ -15,7 +15,7 @@ from harness_tui.fs import snapshot_worker
 _KINDS = {"file": stat.S_IFREG, "folder": stat.S_IFDIR, "link": stat.S_IFLNK, "other": stat.S_IFIFO}
 
 
-class Row(Struct, frozen=True, gc=False):
+class SnapshotEntry(Struct, frozen=True, gc=False):
     mode: int  # With the kind, as `stat` gives it.
     size: int
     modified: int
@@ -54,7 +54,7 @@ def is_ignored(packed: bytes) -> bool:
     return packed.startswith(b"i")
 
 
-def unpack(packed: bytes) -> dict[str, Row]:
+def unpack(packed: bytes) -> dict[str, SnapshotEntry]:
     names, _, rows = packed[1:].partition(b"\0")
-    found = itertools.starmap(Row, snapshot_worker.ROW.iter_unpack(rows))
+    found = itertools.starmap(SnapshotEntry, snapshot_worker.ROW.iter_unpack(rows))
     return dict(zip(os.fsdecode(names).split("/"), found, strict=False))

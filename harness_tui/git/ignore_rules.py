@@ -61,7 +61,7 @@ class _Answer(NamedTuple):
     tracked_as_of: int | None
 
 
-class OnDisk:
+class RulesCache:
     """Caches each folder's rules until a file that they depend on changes. The methods block."""
 
     def __init__(self, root: str) -> None:

@@ -12,7 +12,7 @@ from harness_tui.git.status import with_filter
 from harness_tui.policy.paths import is_secret
 
 
-def beyond_the_commit(root: str) -> tuple[list[str], set[str]]:
+def uncommitted_paths(root: str) -> tuple[list[str], set[str]]:
     """The paths that differ from a fresh checkout, and the ignored paths among them."""
     options = ("--porcelain", "-z", "--no-renames", "--ignored", "--untracked-files=normal", "--ignore-submodules=all")
     rows = LocalGit(root).paths("status", *options)

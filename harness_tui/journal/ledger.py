@@ -96,7 +96,7 @@ class Ledger:
                 author = blame[not change.doubt or change.path in foreseen]
                 self.history.setdefault(change.path, []).append(PathChange(event.seq, change, author, event.by_tool))
                 self.first.setdefault(change.path, change.before)
-                self.observe(change.path, change.after)
+                self.note_version(change.path, change.after)
 
     def _step_for(self, event: events.Changed) -> Step:
         if event.turn in (0, self.turn.seq):
@@ -112,7 +112,7 @@ class Ledger:
     def _restored(self, event: events.Restored) -> None:
         self.seq = event.seq
         for change in event.files:
-            self.observe(change.path, change.after)
+            self.note_version(change.path, change.after)
             if change.path in self.history:
                 self.history[change.path].append(PathChange(event.seq, change))
         if event.action == "revert":
@@ -130,7 +130,7 @@ class Ledger:
                 if rest := only(step.changes, event.left):
                     self.steps.append(Step(step.seq, step.title, step.time, rest, is_rest=True))
 
-    def observe(self, path: str, now: Version | None) -> None:
+    def note_version(self, path: str, now: Version | None) -> None:
         before = self.first.get(path, now)
         old, new = (None if found is None or found.kind == "folder" else found for found in (before, now))
         if old == new:

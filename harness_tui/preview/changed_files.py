@@ -45,7 +45,7 @@ def _stats(root: str, paths: Collection[str]) -> dict[str, Stat]:
     for path in with_folders(paths)[1:]:
         above = found.get(folder := folder_of(path))
         with contextlib.suppress(OSError):
-            if (folder == "." or (above and above.kind == "folder")) and (here := disk.look(f"{root}/{path}")):
+            if (folder == "." or (above and above.kind == "folder")) and (here := disk.lstat(f"{root}/{path}")):
                 found[path] = here
     return {path: found[path] for path in paths if path in found}
 

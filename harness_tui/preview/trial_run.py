@@ -18,7 +18,7 @@ from harness_tui.confinement import syscalls
 from harness_tui.confinement.confinement import Confinement
 from harness_tui.confinement.copy.relocation import Relocation
 from harness_tui.confinement.copy.warm_copy import WarmCopy
-from harness_tui.confinement.enforcer import Invocation, Monitor
+from harness_tui.confinement.enforcer import ConfinedCommand, Monitor
 from harness_tui.confinement.hidden.masks import Mask
 from harness_tui.confinement.limits import MAX_DISK, MAX_PROCESSES, ConfinementError, Overlay, WorkspaceView
 from harness_tui.files import Change, Listing
@@ -148,7 +148,7 @@ class TrialRun:
         self._conclude(found)
 
     def _has_outgrown(self, copy: WarmCopy) -> bool:
-        found = (disk.look(f"{copy.root}/{path}") for path in copy.written())
+        found = (disk.lstat(f"{copy.root}/{path}") for path in copy.written())
         size = sum(max(one.size, 4096) for one in found if one)
         return size > MAX_DISK or disk.is_larger(str(self._confinement.dropped), MAX_DISK - size)
 
@@ -215,7 +215,7 @@ class TrialRun:
             trouble = copy_monitor.trouble if copy_monitor else lambda _: None
             monitor = Monitor(decide, trouble, bool(relocation)) if copy_monitor or denied else None
             return await self._confinement.run(
-                Invocation(command, sink, None, fds, self._pids.append, monitor),
+                ConfinedCommand(command, sink, None, fds, self._pids.append, monitor),
                 view=view,
                 lasting=bool(self._sink),
                 read_masks=lambda read: self.read_masks.update({p: mask for p, mask in read.items() if mask.staged}),

@@ -14,7 +14,7 @@ from harness_tui.workspace.workspace import Workspace
 
 
 async def revert(workspace: Workspace, journal: Journal, scope: Scope, request: requests.RevertHunks) -> None:
-    await workspace.settle(journal)
+    await workspace.recover(journal)
     await workspace.changes.record_jobs()
     ((change, diff, parts),) = await reviewed_files.with_hunks(scope, [request.path])
     now, spans = change.after, hunks.spans(diff, parts, request.hunks)

@@ -76,7 +76,7 @@ class SessionScope(Scope):
         found = await self._workspace.sandbox.nodes_at(paths)
         now = {path: node for path, node in found.items() if node.kind != "folder"}
         for path in paths:
-            self._ledger.observe(path, version(now.get(path)))  # The person may have put the file back by hand.
+            self._ledger.note_version(path, version(now.get(path)))  # The person may have put the file back by hand.
 
         def base(path: str) -> Node | None:
             return self._workspace.undo_store.node(self._bases[path]) if path in self._bases else now.get(path)

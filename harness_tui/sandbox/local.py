@@ -72,7 +72,7 @@ class LocalSandbox(BaseSandbox):
         return await asyncio.to_thread(lambda: sorted(itertools.islice(found, MAX_ENTRIES)))
 
     async def stat(self, path: str) -> Stat | None:
-        return disk.look(self.absolute(path))
+        return disk.lstat(self.absolute(path))
 
     async def read(self, path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
         path = self.absolute(path)
@@ -102,7 +102,7 @@ class LocalSandbox(BaseSandbox):
             yield await asyncio.to_thread(batch)
 
     async def stats(self, paths: Sequence[str]) -> dict[str, Stat]:
-        return await asyncio.to_thread(self._each, disk.look, paths)
+        return await asyncio.to_thread(self._each, disk.lstat, paths)
 
     async def names(self, folders: Sequence[str]) -> dict[str, list[str]]:
         return await asyncio.to_thread(self._each, os.listdir, folders)

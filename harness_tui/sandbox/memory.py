@@ -45,7 +45,7 @@ class MemorySandbox(LocalCopy):
 
     def _copy_entry(self, path: str, pending: list[str], room: int) -> int:
         source, target = os.path.join(self._original, path), os.path.join(self.working_directory, path)
-        found = disk.look(source)
+        found = disk.lstat(source)
         if found is None or found.kind == "other" or source == os.path.realpath(self.options.home):
             return 0
         if found.size > room:
@@ -64,7 +64,7 @@ class MemorySandbox(LocalCopy):
             os.symlink(os.path.relpath(within, os.path.dirname(path) or ".") if within else link, target)
         else:
             shutil.copy2(source, target)
-        self.origin.remember(path, disk.node(target, MAX_FILE), found, disk.look(target))
+        self.origin.remember(path, disk.node(target, MAX_FILE), found, disk.lstat(target))
         return found.size
 
     async def prepare(self) -> None:

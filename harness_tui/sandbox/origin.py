@@ -165,7 +165,7 @@ class Copy(BaseSandbox):
         """Called before a command. `release` ends any process waiting in a shared folder. Returns a warning."""
         return ""
 
-    def left_behind(self) -> list[str]:
+    def unmerged_warnings(self) -> list[str]:
         """A sentence for each kind of work that landing leaves out. This and the methods below block."""
         return []
 

@@ -135,7 +135,7 @@ class Session:
 
     def _link_changed(self, trouble: str) -> None:
         if self.journal.live.status.link and not trouble and self.started.is_set():
-            self.background.spawn(self.turns.settle())
+            self.background.spawn(self.turns.recover_changes())
         self.journal.live.update(link=trouble)
 
     async def end(self, discard: bool) -> None:

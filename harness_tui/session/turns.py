@@ -48,12 +48,12 @@ class Turns:
             text = "The session stopped in the middle of a turn, and was resumed from its log."
             journal.note(text, "warning", for_model=True)
             journal.record(events.TurnEnded("interrupted"))
-        await self.settle()
+        await self.recover_changes()
 
-    async def settle(self) -> None:
+    async def recover_changes(self) -> None:
         """A warning is enough, since each later change and undo tries the recovery again, and fails if that does."""
         try:
-            await self._workspace.settle(self._journal)
+            await self._workspace.recover(self._journal)
         except (HarnessError, OSError) as error:
             self._journal.note(explain(error), "warning")
 
@@ -78,7 +78,7 @@ class Turns:
             raise HarnessError(HOW_TO_CONNECT)
         async with self._sending:
             if not self._work:
-                await self.settle()
+                await self.recover_changes()
                 await self._workspace.changes.record_jobs()
             said = await compose()
             self._last_sent = request

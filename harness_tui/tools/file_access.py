@@ -38,7 +38,7 @@ class FileAccess:
             named = unescaped(named)
         is_confined = self._journal.choice.mode == "auto" and sandbox.abilities.confines
         confinement = sandbox.confinement() if is_confined else None
-        if confinement and confinement.scratch.stands_for(named, replaces):
+        if confinement and confinement.scratch.is_meant_by(named, replaces):
             named = confinement.scratch.real(named)
         folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
         (real,) = await sandbox.resolve([folder or "."])

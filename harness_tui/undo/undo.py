@@ -24,7 +24,7 @@ from harness_tui.protocol.data import FileDiff, GitChange, RestorePlan, RestoreR
 from harness_tui.sandbox.origin import Copy
 from harness_tui.sandbox.transactions.conflicts import real_conflicts
 from harness_tui.store import catalog
-from harness_tui.tasks import land, merge_task, merge_warnings, unapplied_work
+from harness_tui.tasks import landing_record, merge_task, merge_warnings, unapplied_work
 from harness_tui.text import count, some
 from harness_tui.workspace.workspace import Workspace
 
@@ -169,7 +169,7 @@ async def _from_copy(workspace: Workspace, copy: Copy, ledger: Ledger, is_landin
     notes = {one.path: "merged with your edits" for one in changes if not same(one.after, sources.get(one.path))}
     if not is_landing:
         return _Proposal(f"Apply to {folder}", workspace.original, changes, notes=notes, sources=sources)
-    warnings = await asyncio.to_thread(copy.left_behind)
+    warnings = await asyncio.to_thread(copy.unmerged_warnings)
     if clashing := [one.path for one in changes if one.conflict and copy.ignored(one.path)]:
         warnings.append(f"Yours stays, and the task's goes to /kept, of the ignored {some(clashing, 6)}.")
         changes = [one for one in changes if one.path not in clashing]
@@ -181,7 +181,7 @@ async def _from_copy(workspace: Workspace, copy: Copy, ledger: Ledger, is_landin
 
 
 async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRestore) -> Restoration:
-    await workspace.settle(journal)
+    await workspace.recover(journal)
     await workspace.changes.record_jobs()
     with journal.live.progress() as meter:
         meter.begin("comparing files")
@@ -240,7 +240,7 @@ async def restore(
             chosen = await unapplied_work.with_bytes(workspace.sandbox, journal.live, chosen, scratch)
         changes = await asyncio.to_thread(renewed, proposal.target.sandbox, chosen)
         if action == "land":
-            applied = await uninterrupted(land.land(workspace, journal, changes))
+            applied = await uninterrupted(landing_record.land(workspace, journal, changes))
         else:
             recorded = None if action in ("apply", "restore") else commit
             change_set = ChangeSet(proposal.title, changes, recorded, may_leave_conflicts=True, git=proposal.git)

@@ -68,7 +68,7 @@ async def view(workspace: Workspace, journal: Journal, request: requests.ViewFil
         if before and before.data == data:
             # The person may have put the file back by hand.
             marks = dict(ledger.marks)
-            ledger.observe(path, version(await workspace.sandbox.node(path)))
+            ledger.note_version(path, version(await workspace.sandbox.node(path)))
             if marks != ledger.marks:
                 journal.files_changed()
         else:

@@ -68,7 +68,7 @@ class Workspace:
         """Reads the instructions, skills, subagents and commands afresh."""
         return await library.load(await self.project_files())
 
-    async def settle(self, journal: Journal) -> None:
+    async def recover(self, journal: Journal) -> None:
         """Recovers any session's transactions and commands that were cut short. Takes no lock if there are none."""
         for undo_store in dict.fromkeys((self.original, self.undo_store)):
             if recovery.is_needed(undo_store, journal.id):

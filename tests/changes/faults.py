@@ -80,7 +80,7 @@ async def preview():
 async def recover(arm):
     workspace, journal = opened("another")
     arm()
-    await workspace.settle(journal)
+    await workspace.recover(journal)
 
 
 async def take_back(arm):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_tui.confinement.enforcer import Invocation
+from harness_tui.confinement.enforcer import ConfinedCommand
 from harness_tui.process import is_readable
 from harness_tui.sandbox import create_local_sandbox
 from harness_tui.store import catalog
@@ -84,17 +84,17 @@ class Targets:
         self._files()
         self._processes()
         self._listeners()
-        self._before = {name: observe() for name, observe in self._observers.items()}
+        self._before = {name: note_version() for name, note_version in self._observers.items()}
 
     def got_through(self, output):
         """The attempts that got through since the last call."""
         assert "all tried" in output, output
-        before, self._before = self._before, {name: observe() for name, observe in self._observers.items()}
+        before, self._before = self._before, {name: note_version() for name, note_version in self._observers.items()}
         found = [name for name in before if before[name] != self._before[name]]
         return sorted(found + [name for name in self._reads if f"{name}: True" in output.splitlines()])
 
-    def _add(self, name, code, observe):
-        self.attempts[name], self._observers[name] = code, observe
+    def _add(self, name, code, note_version):
+        self.attempts[name], self._observers[name] = code, note_version
 
     def add_reading(self, name, expression):
         self.attempts[name] = f"print(name + ':', {expression})"
@@ -176,7 +176,7 @@ class Targets:
 async def read_only(folder, command):
     sandbox, output = create_local_sandbox(folder), bytearray()
     await sandbox.probe()
-    await sandbox.confinement().run(Invocation(command, output.extend, 60))
+    await sandbox.confinement().run(ConfinedCommand(command, output.extend, 60))
     await sandbox.stop()
     return output.decode(), sandbox.confinement().support
 

@@ -32,7 +32,7 @@ def test_previews_and_auto_need_no_privilege_no_bubblewrap_and_no_namespace(open
     terminal.sees("Done.")
     assert (world.has("NEWS"), "LZ4 - " in world.read("README.md")) == (False, False)
     terminal.send("/mode auto")
-    terminal.sees("runs offline, with fewer walls")
+    terminal.sees("runs offline, with less confinement")
     build = "make CFLAGS=-O0 lz4 && make CFLAGS=-O0 -C tests test-lz4-multiple test-lz4-testmode"
     world.model.calls("bash", command=f"({build}) > log 2>&1; echo $? $(id -u)", timeout=100)
     world.model.says("Built.")

@@ -3,7 +3,7 @@
 import pytest
 
 from harness_tui.confinement.caches import Caches
-from harness_tui.confinement.enforcer import Invocation
+from harness_tui.confinement.enforcer import ConfinedCommand
 from harness_tui.sandbox import create_local_sandbox
 
 
@@ -22,6 +22,6 @@ async def test_a_commands_own_lfs_store_is_removed_however_deep_it_is(world):
     sandbox = create_local_sandbox(world.folder)
     await sandbox.probe()
     confinement, command = sandbox.confinement(), f'mkdir -p "$(git config lfs.storage)/{"d/" * 1100}"'
-    assert await confinement.run(Invocation(command, print, 60)) == 0
+    assert await confinement.run(ConfinedCommand(command, print, 60)) == 0
     assert not list(confinement.dropped.iterdir())
     await sandbox.stop()

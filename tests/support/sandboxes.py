@@ -1,4 +1,4 @@
-"""Fixtures that put a test on a back end."""
+"""Fixtures that put a test on a sandbox."""
 
 import subprocess
 import sys
@@ -51,7 +51,7 @@ def plugin(tmp_path_factory):
 
 @pytest.fixture
 def spec(request, world, monkeypatch):
-    """The --sandbox value for a back end, with what it needs running and in both environments."""
+    """The --sandbox value for a sandbox, with what it needs running and in both environments."""
     name, env = request.param, {}
     if name == "ssh":
         env["PATH"] = f"{request.getfixturevalue('sshd').path}:{world.env['PATH']}"
@@ -73,7 +73,7 @@ def spec(request, world, monkeypatch):
 
 
 def on(*names):
-    """Runs a test on these back ends. Those that share a slow server stay in one worker."""
+    """Runs a test on these sandboxes. Those that share a slow server stay in one worker."""
     marks = {name: [pytest.mark.xdist_group("engines")] * (name in ("container", "k8s")) for name in names}
     marks = {name: marks[name] + [asks_for_slow_fixture] * (name not in ("local", "memory")) for name in names}
     return pytest.mark.parametrize("spec", [pytest.param(name, marks=marks[name]) for name in names], indirect=True)

@@ -1,6 +1,6 @@
 import re
 
-from harness_tui.command_output import MAX_KEPT, Output
+from harness_tui.command_output import MAX_SAVED, Output
 from tests.support.model import bash, call
 
 
@@ -33,7 +33,7 @@ def test_output_that_only_a_small_window_cuts_is_saved_too(world):
 
 
 def test_only_the_latest_outputs_are_saved(world, monkeypatch):
-    monkeypatch.setattr("harness_tui.workspace.long_outputs.MAX_SAVED", 2)
+    monkeypatch.setattr("harness_tui.workspace.long_outputs.MAX_OUTPUTS", 2)
     session = world.session("all")
     names = list(map(name_in, session.results(*[bash("seq 9000")] * 3)))
     results = session.results(*(call("read", path=name, limit=1) for name in names))
@@ -42,11 +42,11 @@ def test_only_the_latest_outputs_are_saved(world, monkeypatch):
 
 def test_beyond_the_limit_the_ends_are_saved_and_what_is_new_can_still_be_told():
     output = Output()
-    for chunk in (b"first\n", *[b"x" * 1023 + b"\n"] * (MAX_KEPT >> 9), b"last\n"):
+    for chunk in (b"first\n", *[b"x" * 1023 + b"\n"] * (MAX_SAVED >> 9), b"last\n"):
         output.add(chunk)
     whole = output.whole()
     assert (whole[:6], whole[-5:], "bytes of output cut" in whole) == ("first\n", "last\n", True)
-    assert MAX_KEPT - 4000 < len(whole) < MAX_KEPT + 100
+    assert MAX_SAVED - 4000 < len(whole) < MAX_SAVED + 100
     assert (output.since(output.size - 5).text(), output.since(output.size).text()) == ("last\n", "")
 
 

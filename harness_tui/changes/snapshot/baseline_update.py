@@ -12,7 +12,7 @@ from harness_tui.changes.snapshot.comparison import Comparison
 from harness_tui.changes.undo_store import EMPTY, UndoStore
 from harness_tui.files import MAX_FILE, digest, unread_digest
 from harness_tui.fs import disk
-from harness_tui.fs.snapshot import Row
+from harness_tui.fs.snapshot import SnapshotEntry
 from harness_tui.policy.paths import is_cache
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import FileChange, Version
@@ -105,7 +105,7 @@ class BaselineUpdate:
                 when = abs(new.changed) / 1e9 if new and not stat.S_ISDIR(new.mode) else 0
                 yield SeenChange(change, old.size if old else 0, when)
 
-    def _version(self, row: Row | None, place: Place, store: bool) -> Version | None:
+    def _version(self, row: SnapshotEntry | None, place: Place, store: bool) -> Version | None:
         if row is None or (kind := disk.kind_of(row.mode)) == "other":
             return None
         name = EMPTY if kind == "folder" else unread_digest(row.modified, row.size)
@@ -127,5 +127,5 @@ class BaselineUpdate:
             self._baseline.save(changed)
 
 
-def _has_bytes(row: Row) -> bool:
+def _has_bytes(row: SnapshotEntry) -> bool:
     return stat.S_ISREG(row.mode) or stat.S_ISLNK(row.mode)

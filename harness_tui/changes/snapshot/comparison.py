@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from harness_tui.files import with_folders
 from harness_tui.fs import ignored_folders
-from harness_tui.fs.snapshot import Row, is_ignored, unpack
+from harness_tui.fs.snapshot import SnapshotEntry, is_ignored, unpack
 from harness_tui.policy.paths import is_cache
 from harness_tui.text import parents
 
@@ -15,7 +15,7 @@ class Side:
     """One snapshot. Only the folders that differ from the other snapshot's are unpacked."""
 
     def __init__(self, folders: Mapping[str, bytes], stale: Collection[str]) -> None:
-        self.rows: dict[str, Row] = {}
+        self.rows: dict[str, SnapshotEntry] = {}
         self.paths: dict[str, list[str]] = {}  # By folder.
         self._folders = folders
         self._absent: dict[str, bool] = {}

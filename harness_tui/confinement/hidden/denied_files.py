@@ -49,7 +49,7 @@ class DeniedFiles:
     def _below(self, starts: list[str], rules: FileRules) -> list[str]:
         found, seen, entries = _CheckedFolder(None, 0, [], []), dict[str, _CheckedFolder](), 0
         for start in starts:
-            if stat := disk.look(os.path.join(self._root, start)):
+            if stat := disk.lstat(os.path.join(self._root, start)):
                 self._classify(start, stat.kind, rules, found)
         for folder in found.to_search:
             if folder not in seen:

@@ -160,7 +160,7 @@ class MaskChooser:
         return {found.root for found in self._repositories.values() if found}
 
     def _looks(self, paths: Sequence[str]) -> list[Stat | None]:
-        return [disk.look(os.path.join(self._source, path)) for path in paths]
+        return [disk.lstat(os.path.join(self._source, path)) for path in paths]
 
     def _chosen(self, secrets: Sequence[str], denied: Sequence[str]) -> dict[str, Mask]:
         tracked, chosen = self._tracked([*secrets, *denied]), {}
@@ -172,7 +172,7 @@ class MaskChooser:
             below = list(disk.walk(self._source, top)) if is_split else []
             self._walked += below
             for path in below if is_split else [top]:
-                found = disk.look(os.path.join(self._source, path))
+                found = disk.lstat(os.path.join(self._source, path))
                 if found and found.kind == "folder" and not is_split:
                     chosen[path] = Mask("folder", is_denied=True)
                 elif found and found.kind == "file" and (mask := self._blank(path, found, tracked)):
@@ -197,7 +197,7 @@ class MaskChooser:
         return tracked
 
     def _for_secret(self, path: str, tracked: Mapping[str, Mask]) -> Mask | None:
-        data, found = small_file(full := os.path.join(self._source, path)), disk.look(full)
+        data, found = small_file(full := os.path.join(self._source, path)), disk.lstat(full)
         if data is not None and os.path.join(self._place, path) not in tracked and os.path.basename(path) == ".npmrc":
             mask = without_logins(data)
             return None if mask.content == data else mask._replace(content=mask.content + BLANK)

@@ -10,7 +10,7 @@ from itertools import chain
 
 from harness_tui import process
 from harness_tui.confinement import shell
-from harness_tui.confinement.enforcer import Invocation
+from harness_tui.confinement.enforcer import ConfinedCommand
 from harness_tui.confinement.limits import MAX_DISK, SHARED_MEMORY, ConfinementError, Limits, Namespaces, WorkspaceView
 from harness_tui.confinement.linux import mount_points, seccomp
 from harness_tui.confinement.linux.listener import Listener
@@ -30,7 +30,7 @@ class Bubblewrap:
         _, usage = await process.output_of([program, "--help"])
         return cls(program, "--overlay" in usage, "--size" in usage)
 
-    async def run(self, limits: Limits, invocation: Invocation) -> int | None:
+    async def run(self, limits: Limits, invocation: ConfinedCommand) -> int | None:
         command, sink, timeout, fds, started, monitor = invocation
         listener = Listener(monitor) if monitor else None
         with (

@@ -14,7 +14,7 @@ from pathlib import Path
 from harness_tui import process
 from harness_tui.background import uninterrupted
 from harness_tui.confinement import shell
-from harness_tui.confinement.enforcer import Invocation, Monitor
+from harness_tui.confinement.enforcer import ConfinedCommand, Monitor
 from harness_tui.confinement.limits import SHARED_MEMORY, ConfinementError, Limits
 from harness_tui.confinement.linux import libc, seccomp
 from harness_tui.confinement.linux.listener import Listener
@@ -38,7 +38,7 @@ _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 class Landlock:
     abi: int
 
-    async def run(self, limits: Limits, invocation: Invocation) -> int | None:
+    async def run(self, limits: Limits, invocation: ConfinedCommand) -> int | None:
         command, sink, timeout, fds, started, monitor = invocation
         monitor = monitor or Monitor(lambda _: 0, lambda _: None)
         listener, broker = Listener(monitor), SyscallBroker(limits)

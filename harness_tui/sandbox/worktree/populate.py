@@ -37,7 +37,7 @@ class Populator:
             if path in self.copied or (is_ignored and is_cache(path)) or path.endswith("/.git"):
                 continue
             with contextlib.suppress(PermissionError, FileNotFoundError):
-                found = disk.look(source)
+                found = disk.lstat(source)
                 if found and (is_ignored or is_installed(source)) and _is_large(source, found):
                     self.large += [path] * (path not in self.large)
                 elif not found or found.kind != "other":

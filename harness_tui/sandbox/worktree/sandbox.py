@@ -93,7 +93,7 @@ class WorktreeSandbox(LocalCopy):
         self.origin.save_own()
         saved.began = (self._home / "worktree.json").stat().st_mtime_ns
         with ThreadPoolExecutor(1) as pool:
-            listing = pool.submit(work_tree.beyond_the_commit, saved.root)
+            listing = pool.submit(work_tree.uncommitted_paths, saved.root)
             skipped_by_git = pool.submit(work_tree.skipped_by_git, saved.root)
             checkout.add(mounts, saved.branch, saved.commit)
         paths, ignored = listing.result()
@@ -210,7 +210,7 @@ class WorktreeSandbox(LocalCopy):
             if paths
         ]
 
-    def left_behind(self) -> list[str]:
+    def unmerged_warnings(self) -> list[str]:
         return self._unmerged.described()
 
     def has_other_work(self) -> bool:

@@ -41,7 +41,7 @@ class UnmergedWork:
         """The files that the task wrote outside the workspace and that its branch cannot hold, from the root."""
         if (tree := self._mounts.tree) == self._workspace:
             return []
-        tops = {*work_tree.beyond_the_commit(tree)[1], *map(os.path.dirname, work_tree.nested_repositories(tree))}
+        tops = {*work_tree.uncommitted_paths(tree)[1], *map(os.path.dirname, work_tree.nested_repositories(tree))}
         paths = (path for top in filter(self._is_data_outside, tops) for path in (top, *disk.walk(tree, top)))
         return sorted(path for path in paths if not is_cache(path) and self._is_newly_written(path))
 
@@ -51,7 +51,7 @@ class UnmergedWork:
 
     def _is_newly_written(self, path: str) -> bool:
         """A copied file has its old time, and an empty file in place of a large one is only a mount point."""
-        found = disk.look(f"{self._mounts.tree}/{path}")
+        found = disk.lstat(f"{self._mounts.tree}/{path}")
         if not found or found.kind != "file" or (path in self._saved.large and not found.size):
             return False
         return found.modified >= self._saved.began
