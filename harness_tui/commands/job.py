@@ -24,7 +24,7 @@ class ShellCommand(NamedTuple):
     text: str
     timeout: float | None = None
     in_background: bool = False  # From the start.
-    may_be_ended: bool = False  # The agent's command must not outlive a session that has lost its sandbox.
+    ends_on_disconnect: bool = False  # The agent's command must not outlive a session that has lost its sandbox.
     file_rules: FileRules = FileRules()
     exposure: Exposure = NO_EXPOSURE
     lent: Sequence[str] = ()  # The secret files that the command may read.
@@ -49,7 +49,7 @@ class Job:
         self.ports: tuple[tuple[int, int], ...] = ()
         self.has_exited = False
         self.exit_code: int | None = None  # None after a time-out or an abort.
-        self.ended_since = f"timed out after {command.timeout or 0:g} s"
+        self.end_reason = f"timed out after {command.timeout or 0:g} s"
         self.abort: Abort | None = None
         self.removed_by_git: set[str] = set()  # Deletions that git has stored, as in a switch of branch.
         self.rollback = ""  # After an abort, a sentence on how the rollback went.

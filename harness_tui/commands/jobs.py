@@ -53,7 +53,7 @@ class _ListedJob:
         elif error := job.task.exception():
             job.output.add(f"\n{explain(error)}".encode(errors="replace"))
         elif job.exit_code is None:
-            job.output.add(f"\n[{job.ended_since.capitalize()}. With no `timeout`, a job goes on.]".encode())
+            job.output.add(f"\n[{job.end_reason.capitalize()}. With no `timeout`, a job goes on.]".encode())
             self.exit_code = _TIMED_OUT
 
 

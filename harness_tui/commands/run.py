@@ -125,7 +125,7 @@ class Runner:
     async def _unconfined(self, job: Job) -> int | None:
         command, sandbox = job.command, self._sandbox
         script = with_attributes(self._script(job), command.exposure.attributes)
-        grace = 0 if command.in_background else SLOW_SECONDS if command.may_be_ended else None
+        grace = 0 if command.in_background else SLOW_SECONDS if command.ends_on_disconnect else None
         with contextlib.closing(SearchFilter(command.exposure.filtered, job.take_output)) as search:
             sink = search.take if command.exposure.filtered else job.take_output
             code = await sandbox.run(script, sink, command.timeout, self._variables(job), grace)
@@ -153,7 +153,7 @@ class Runner:
         script, seconds = self._script(job), job.command.timeout or _MAX_TRIAL_SECONDS
         is_preview = job.profile.capture == "view"
         await (trial.preview(script, seconds) if is_preview else trial.run(script, seconds, job.take_output))
-        job.output, job.ended_since = trial.output, trial.stopped
+        job.output, job.end_reason = trial.output, trial.stopped
         if trial.gaps and trial.exit_code and not is_preview:
             job.notes.append(f"It ran in a copy of the workspace, where {'; '.join(trial.gaps)}.")
         return trial.exit_code

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import shlex
+import signal
 import subprocess
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -71,12 +72,16 @@ class LocalGit(_Invocation):
         env = {name: value for name, value in os.environ.items() if name not in _ELSEWHERE}
         env |= {"GIT_LITERAL_PATHSPECS": "1", "CDPATH": ""}
         try:
-            done = subprocess.run(argv, env=env, input=stdin, stdout=subprocess.PIPE, timeout=_LOCAL_SECONDS)
-        except subprocess.TimeoutExpired:
-            return _output(None, b"")
+            git = subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
         except OSError as error:
             raise GitError(f"git could not run: {explain(error)}.") from error
-        return _output(done.returncode, done.stdout)
+        with git:
+            try:
+                printed = git.communicate(stdin, _LOCAL_SECONDS)[0]
+            except subprocess.TimeoutExpired:
+                os.killpg(git.pid, signal.SIGTERM)  # This lets git remove its locks.
+                return _output(None, b"")
+        return _output(git.returncode, printed)
 
     def run(self, *arguments: str, stdin: str = "") -> str:
         compares = arguments[0] not in _WITHOUT_FILTERS

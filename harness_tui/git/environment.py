@@ -5,7 +5,6 @@ unless the person has asked for something that needs them, such as a commit. The
 """
 
 import re
-import shlex
 from collections.abc import Callable, Mapping
 
 _COUNT = "${GIT_CONFIG_COUNT:-0}"
@@ -21,6 +20,7 @@ _NAMES_PROGRAM = (
     r"^(core\.(fsmonitor|sshcommand)|diff\.external|diff\..*\.(command|textconv)|filter\..*\.(clean|smudge|process)"
     r"|gpg\.(.*\.)?program|remote\..*\.uploadpack)$"
 )
+_TOO_OLD = "this repository has a filter, and only git 2.31 or later can turn that off"
 _HARMLESS_VALUE = "^(true|false|git-lfs (clean|smudge|filter-process)[a-z %-]*)$"
 
 
@@ -34,12 +34,13 @@ def add_setting(name: str, value: str) -> str:
 SAFE = "; ".join(
     ["export GIT_OPTIONAL_LOCKS=0 GIT_NO_LAZY_FETCH=1", *(add_setting(*pair) for pair in _SAFE_SETTINGS.items())]
 )
-LIST_PROGRAMS = (
-    shlex.join(["git", "config", "--show-scope", "--name-only", "--get-regexp", _NAMES_PROGRAM, f"!{_HARMLESS_VALUE}"])
-    + " | sed -nE 's/^(local|worktree).//p'"
-)
+# In another locale, a pattern would not match a name that holds an invalid byte. Git exits with 129 if it is too old
+# to tell a setting's scope, and is then taken to have a filter.
+LIST_PROGRAMS = f"""{{ LC_ALL=C git config --show-scope --name-only --get-regexp '{_NAMES_PROGRAM}' '!{_HARMLESS_VALUE}'
+[ $? != 129 ] || echo 'local filter.*'; }} | LC_ALL=C sed -nE 's/^(local|worktree).//p'"""
 DISABLE_FILTERS = f"""set -f; IFS='\n'; for _name in $({LIST_PROGRAMS}); do case $_name in filter.*)
-  {add_setting('"$_name"', "")}; {add_setting('"${_name%.*}.required"', "false")};;
+  {add_setting('"$_name"', "")}; {add_setting('"${_name%.*}.required"', "false")}
+  [ "$(git config core.hooksPath)" = /dev/null ] || {{ echo "{_TOO_OLD}" >&2; exit 1; }};;
 esac; done; set +f; unset IFS"""
 
 

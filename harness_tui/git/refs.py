@@ -19,7 +19,7 @@ def is_lock(path: str) -> bool:
     return path.endswith(".lock") and belongs_to_git(path)
 
 
-def is_repository(folder: str) -> bool:
+def is_git_folder(folder: str) -> bool:
     return os.path.isdir(f"{folder}/objects") or os.path.isfile(f"{folder}/commondir")
 
 
@@ -29,7 +29,7 @@ def splits(path: str) -> list[tuple[str, str]]:
 
 
 def locate(path: str) -> tuple[str, str] | None:
-    return next((split for split in splits(path) if is_repository(split[0])), None)
+    return next((split for split in splits(path) if is_git_folder(split[0])), None)
 
 
 def value_at(path: str, pending: str = "") -> str:

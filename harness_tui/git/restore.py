@@ -50,7 +50,7 @@ def way_back(made: Sequence[GitChange]) -> list[GitChange]:
         if earlier and earlier.after != change.before:
             raise GitError(f"{_called(change)} was also moved by someone else, between the agent's commands")
         merged[key] = replace(change, before=earlier.before, made=earlier.made + change.made) if earlier else change
-    back = inverse([change for change in merged.values() if refs.is_repository(change.folder)])
+    back = inverse([change for change in merged.values() if refs.is_git_folder(change.folder)])
     for change, now in _with_present(back):
         if now not in (change.before, change.after) and change.kind != "operation":
             raise GitError(f"{_called(change)} has {'moved' if change.kind == 'ref' else 'changed'} since")
@@ -60,7 +60,7 @@ def way_back(made: Sequence[GitChange]) -> list[GitChange]:
             if refs.value(folder, "HEAD") == f"ref: {change.name}":
                 raise GitError(f"a work tree has checked out {_called(change)}")
     for change in merged.values():
-        if change.made and change.before != change.after and refs.is_repository(change.folder):
+        if change.made and change.before != change.after and refs.is_git_folder(change.folder):
             unpushed = git_in(change.folder).run("rev-list", *change.made, "--not", "--remotes").split()
             if pushed := [commit for commit in change.made if commit not in unpushed]:
                 raise GitError(f"commit {pushed[0][:7]} has been pushed")

@@ -53,7 +53,7 @@ async def _check_merged(session: Session, command: str) -> str:
 
 
 async def land(session: Session, planned: undo.Restoration | None, request: requests.Land) -> CopyOutcome:
-    if not planned or planned.shown.token != request.token:
+    if not planned or (planned.shown.token, planned.seq) != (request.token, session.journal.ledger.seq):
         raise HarnessError("Things have changed since that was shown. Ask for it again.")
     if planned.shown.obstacle:
         raise HarnessError(planned.shown.obstacle)

@@ -143,7 +143,7 @@ class PendingApproval(NamedTuple):
 
 
 class Plan(Protocol):
-    """What a call would do. Making a plan has no effect."""
+    """What a call would do. Making a plan changes nothing of the person's."""
 
     @property
     def intent(self) -> Intent: ...

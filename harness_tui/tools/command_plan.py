@@ -144,7 +144,7 @@ class CommandPlan:
             tool.command,
             timeout or None,
             in_background,
-            may_be_ended=may_become_job,
+            ends_on_disconnect=may_become_job,
             file_rules=intent.file_rules,
             exposure=intent.exposure,
             lent=self._lending.lent,

@@ -20,8 +20,8 @@ def of_exit(job: Job) -> Result:
         text = (output.text().rstrip("\n") or "(no output)") + job.remarks(output.text())
     if code is None:
         text += "\n[The changes that it had made stay.]" if job.tally else ""
-        text = f"Exit 124: {job.ended_since}, so it was ended.\n{text}"
-        return Result(text, job.ended_since, "failed", source=output)
+        text = f"Exit 124: {job.end_reason}, so it was ended.\n{text}"
+        return Result(text, job.end_reason, "failed", source=output)
     if code:
         return Result(f"Exit {code}: {text}", f"exit {code}", "failed", source=output)
     return Result(text, job.tally, source=output)

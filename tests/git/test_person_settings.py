@@ -11,6 +11,8 @@ from tests.support import review, tasks
 from tests.support.machines import LANDLOCK, OVERLAY, on
 from tests.support.model import bash, call
 from tests.support.review import numbered
+from tests.support.terminal import until
+from tests.support.world import running
 
 STRIP = "sed s/password=.*/password=/"
 
@@ -157,3 +159,35 @@ def test_a_file_that_a_partial_clone_lacks_is_not_called_too_large(world):
     )
     diff = review.files(world.session(), "branch", "origin/main")["a"].diff
     assert diff.before == "old\n" or "partial clone" in diff.note
+
+
+def test_a_filter_whose_name_is_not_utf_8_stays_off(world):
+    world.write("a", "a\n")
+    world.commit()
+    world.write(".git/info/attributes", b"a filter=\xff\n")
+    with (world.folder / ".git/config").open("ab") as settings:
+        settings.write(b'[filter "\xff"]\nclean = "touch ../ran; cat"\n')
+    os.utime(world.folder / "a", (1, 1))
+    assert "did not run" in world.results(bash("git status"), mode="read-only")[0]
+    assert not world.has("../ran")
+
+
+@pytest.mark.parametrize(
+    "old_git", ["unset GIT_CONFIG_COUNT", 'unset GIT_CONFIG_COUNT; [ "$2" != --show-scope ] || exit 129']
+)
+def test_a_git_that_is_too_old_to_turn_a_filter_off_is_not_run(world, old_git):
+    with_filter(world, "touch ../ran; cat")
+    (world.root / "ran").unlink()
+    os.utime(world.folder / "a", (1, 1))
+    world.write("../programs/git", f'#!/bin/sh\n{old_git}; exec {shutil.which("git")} "$@"\n').chmod(0o755)
+    world.env["PATH"] = f"{world.root}/programs:{world.env['PATH']}"
+    with pytest.raises(HarnessError, match=r"git 2\.31 or later"):
+        review.opened(world.session(), "uncommitted")
+    assert not world.has("../ran")
+
+
+def test_a_git_that_takes_too_long_is_ended(world, monkeypatch):
+    monkeypatch.setattr("harness_tui.git.command._LOCAL_SECONDS", 0.2)
+    with pytest.raises(HarnessError, match="took too long"):
+        LocalGit(str(world.folder)).run("-c", "alias.wait=!sleep 6031", "wait")
+    until(lambda: not running(6031))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from harness_tui.errors import HarnessError
 from harness_tui.formats.line_merge import merge
 from harness_tui.protocol import requests
-from tests.support.model import bash, edit
+from tests.support.model import bash, call, edit
 from tests.support.tasks import LINES, finish, leftovers, task
 from tests.support.world import tree
 
@@ -193,3 +193,14 @@ def test_utf_16_is_merged_but_never_marked():
     base, first, last, rival = (LINES.replace(*edit).encode("utf-16") for edit in ("11", "1a", "9b", "1c"))
     assert merge(base, first, last).decode("utf-16") == LINES.replace("1", "a").replace("9", "b")
     assert merge(base, first, rival, ("ours", "theirs")) is None
+
+
+def test_work_that_came_after_an_empty_landing_was_shown_is_not_dropped(world):
+    world.write("a", "old\n")
+    world.commit()
+    session = task(world, "edit")
+    shown = session.call(requests.PlanLanding())
+    session.results(call("write", path="new", content="new\n"))
+    with pytest.raises(HarnessError, match="changed since"):
+        session.call(requests.Land(shown.token, ()))
+    assert [row.path for row in session.plan("land").files] == ["new"]

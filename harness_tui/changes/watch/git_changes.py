@@ -44,9 +44,9 @@ def _changes_at(log: WriteLog, path: str, full: str) -> Iterator[GitChange]:
     if path in log.refs and (ref := refs.locate(full)):
         if log.refs[path][0] or ref[1] != "HEAD":  # A new repository stays.
             yield GitChange(ref[0], "stash" if ref[1] == refs.STASH else "ref", ref[1], *log.refs[path])
-    elif name in OPERATIONS and refs.is_repository(folder):
+    elif name in OPERATIONS and refs.is_git_folder(folder):
         yield GitChange(folder, "operation", name, name if before.mode else "", name if os.path.exists(full) else "")
-    elif name == "index" and path in log.refs and is_replaced and refs.is_repository(folder):
+    elif name == "index" and path in log.refs and is_replaced and refs.is_git_folder(folder):
         old, new = index_entries(folder, str(log.old_file(before))), index_entries(folder)
         differing = {entry.partition("\t")[2] for entry in old ^ new}
         was, now = entries_by_path(old, differing), entries_by_path(new, differing)
