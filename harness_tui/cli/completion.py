@@ -10,7 +10,7 @@ def script(shell: str) -> str:
     subcommands = " ".join(SUBCOMMANDS)
     tables = {"": WITHOUT_SUBCOMMAND} | {name: table for name, (_, table) in SUBCOMMANDS.items()}
     flags = {name: ["--help", *(one.name for one in table if one.name[0] == "-")] for name, table in tables.items()}
-    values = {"--mode": MODES, "--sandbox": ("local", "memory", "worktree")}
+    values = {"--mode": MODES, "--sandbox": ("local", "memory", "worktree"), "completion": ("bash", "zsh", "fish")}
     if shell == "fish":
         lines = [f"complete -c harness-tui -n __fish_use_subcommand -a '{subcommands}'"]
         for name in flags:
@@ -29,9 +29,11 @@ def script(shell: str) -> str:
     lines += [f'    *) offered="{" ".join(flags[""])}";;', "  esac"]
     lines += [
         f'  [ "$COMP_CWORD" = 1 ] && offered="$offered {subcommands}"',
-        '  case "${COMP_WORDS[COMP_CWORD-1]}" in',
+        "  local word=${COMP_WORDS[COMP_CWORD]} last=${COMP_WORDS[COMP_CWORD-1]}",
+        '  [ "$last" = = ] && last=${COMP_WORDS[COMP_CWORD-2]}; [ "$word" = = ] && word=',  # Bash splits --mode=ask.
+        '  case "$last" in',
     ]
     lines += [f'    {flag}) offered="{" ".join(choices)}";;' for flag, choices in values.items()]
     lines += ["    --resume|export|apply) offered=$(harness-tui sessions 2>/dev/null | cut -d' ' -f1);;", "  esac"]
-    lines += ['  COMPREPLY=($(compgen -W "$offered" -- "${COMP_WORDS[COMP_CWORD]}"))', "}"]
+    lines += ['  COMPREPLY=($(compgen -W "$offered" -- "$word"))', "}"]
     return "\n".join([*lines, "complete -o dirnames -F _harness_tui harness-tui"])

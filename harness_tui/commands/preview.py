@@ -16,6 +16,7 @@ from harness_tui.commands.run import Runner
 from harness_tui.confinement.denials import worth_naming
 from harness_tui.errors import HarnessError, explain
 from harness_tui.files import Change
+from harness_tui.git.discovery import find_repository
 from harness_tui.policy.intents import RunCommand
 from harness_tui.policy.judge import judge_preview
 from harness_tui.policy.profile import PREVIEW
@@ -87,6 +88,8 @@ class CommandPreview:
             await job.wait()
             if blank := worth_naming(trial.read_masks, intent.line.text, trial.exit_code):
                 trial.gaps.append(f"it reads a blank in place of {some(sorted(blank))}")
+            if await self._cannot_write_to_git(intent):
+                trial.gaps.append("git cannot write to a repository outside the workspace")
             changed = preview_report.notable(trial.changes)
             line = intent.line
             shown = await preview_report.report(self._sandbox, trial, changed, predicted, verdict.unseen, line, in_git)
@@ -97,6 +100,14 @@ class CommandPreview:
         if verdict.decision == "refuse":
             raise RefusedError(verdict.reason)
         return shown
+
+    async def _cannot_write_to_git(self, intent: RunCommand) -> bool:
+        """A later command of the line may succeed, and so hide that git failed."""
+        runs_git = any(one.command and one.command.name == "git" for one in intent.line.objections)
+        if not runs_git or not find_repository(self._sandbox.confinement().in_repository):
+            return False
+        own = await self._sandbox.stat(".git")
+        return self._sandbox.confinement().borrows_repository or not own or own.kind != "folder"
 
     async def expected_paths(self, intent: RunCommand) -> list[str]:
         """The paths that the real run is likely to change, which get a backup even inside an ignored folder."""

@@ -314,6 +314,7 @@ class Confinement:
             "TMPDIR": scratch.PLACE,
             "XDG_CACHE_HOME": f"{Path.home()}/.cache",
             "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # The workspace is a mount, and its repository may lie above it.
             # A look for a newer version would need an approval, or leave a preview incomplete.
             "npm_config_update_notifier": "false",
             "NO_UPDATE_NOTIFIER": "1",

@@ -45,7 +45,7 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
     paths += [env.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "RUSTUP_HOME")]
     paths += [env.get(name, "") for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")]
     paths += [str(folder / name) for folder in Path(workspace).parents for name in _ABOVE]
-    paths += _named_by_git(home)
+    paths += _named_by_git(home, env)
     for folder in [*env.get("PATH", "").split(":"), f"{workspace}/.venv/bin", f"{workspace}/venv/bin"]:
         paths += _installations(folder)
     if found := discovery.find_repository(workspace):
@@ -73,10 +73,11 @@ def _installations(folder: str) -> list[str]:
     return [folder, *beside, *packages, *marked]
 
 
-def _named_by_git(home: str) -> list[str]:
-    """The files that git's settings name. Without them, git would use the wrong author or ignore rules."""
-    found: list[str] = []
-    for settings in (Path(home, name) for name in GIT_SETTINGS[:2]):
+def _named_by_git(home: str, env: Mapping[str, str]) -> list[str]:
+    """Git's settings, and the files that they name. Without them, git would use the wrong author or filters."""
+    moved = (f"{env.get('XDG_CONFIG_HOME')}/git/{name}" for name in ("config", "ignore", "attributes"))
+    found = list(filter(os.path.isfile, (env.get("GIT_CONFIG_GLOBAL", ""), env.get("GIT_CONFIG_SYSTEM", ""), *moved)))
+    for settings in [Path(home, name) for name in (*GIT_SETTINGS[:2], *found)]:
         with contextlib.suppress(OSError):
             text = settings.read_text(errors="replace")
             named = re.findall(r'^\s*(?:path|excludesfile|attributesfile)\s*=\s*"?([^"\n]*[^"\s])', text, re.I | re.M)

@@ -1,5 +1,6 @@
 """Runs git. Every call is the same shell script, whether this machine runs it or a sandbox does."""
 
+import base64
 import os
 import posixpath
 import shlex
@@ -115,3 +116,8 @@ class SandboxGit(_Invocation):
 
     async def ask(self, *arguments: str) -> str:
         return await self.ask_script(shlex.join(["git", *arguments]), arguments[0] not in _WITHOUT_FILTERS)
+
+
+def printing(data: bytes) -> str:
+    """A shell command that prints these bytes, since a sandbox gives a script no input."""
+    return f"printf %s '{base64.b64encode(data).decode()}' | base64 -d"

@@ -1,11 +1,11 @@
 """Builds the shell scripts of a commit, which work in a temporary folder inside git's own."""
 
-import base64
 import os
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from harness_tui.git.command import printing
 from harness_tui.git.repository import Repository
 
 _PREPARE = """find {git} -maxdepth 1 -name 'harness-commit-*' -mtime +0 -exec rm -rf {{}} +
@@ -46,11 +46,11 @@ class CommitScript:
         """A script that builds the commit's index, and prints its tree."""
         names = b"".join(os.fsencode(path) + b"\0" for path in whole)
         steps = [
-            f'{_printed(message.encode(errors="replace"))} > "$work/message"',
-            f"{_printed(names)} | git update-index --add --remove --replace -z --stdin",
+            f'{printing(message.encode(errors="replace"))} > "$work/message"',
+            f"{printing(names)} | git update-index --add --remove --replace -z --stdin",
             *(self._check_filter(entry.path) for entry in parts if entry.has_filter),
             *map(self._set, parts),
-            f'{_printed(os.fsencode("".join(map(self._stage_again, staged))))} > "$work/staged"',
+            f'{printing(os.fsencode("".join(map(self._stage_again, staged))))} > "$work/staged"',
         ]
         script = _PREPARE.format(git=shlex.quote(self._repo.git_folder), head=self._repo.head, steps="\n".join(steps))
         return f'{self._place}; ({script}); code=$?; [ $code = 0 ] || rm -rf "$work"; exit $code'
@@ -60,7 +60,7 @@ class CommitScript:
         line = f"""printf '{entry.mode} %s\\t%s\\0' "$id" {name}"""
         # Without a filter the bytes are stored as they are, so that the file keeps the line ends that it has in git.
         store = "git hash-object -w --stdin" + (f" --path={shlex.quote(entry.path)}" if entry.has_filter else "")
-        return f"id=$({_printed(entry.data)} | {store}); {line} | git update-index -z --index-info"
+        return f"id=$({printing(entry.data)} | {store}); {line} | git update-index -z --index-info"
 
     def _check_filter(self, path: str) -> str:
         """The lines outside the chosen hunks are filtered already, so the filter must leave them alone."""
@@ -74,7 +74,3 @@ class CommitScript:
         pathspec = shlex.quote(f":(literal){entry.path}")
         is_as_ticked = f'git diff-tree -r --quiet "$(cat "$work/tree")" HEAD -- {pathspec}'
         return f"if {is_as_ticked}; then {self._set(entry)}; fi\n"
-
-
-def _printed(data: bytes) -> str:
-    return f"printf %s '{base64.b64encode(data).decode()}' | base64 -d"

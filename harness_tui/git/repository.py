@@ -10,15 +10,17 @@ from typing import NamedTuple, Protocol
 
 from harness_tui.files import MAX_FILE, Change, Node
 from harness_tui.git import refs
-from harness_tui.git.command import CommandRunner, GitError, SandboxGit
+from harness_tui.git.command import CommandRunner, GitError, SandboxGit, printing
+from harness_tui.git.environment import LIST_PROGRAMS
 from harness_tui.git.status import with_filter
 from harness_tui.protocol.data import Mark
 
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff")
 # Outside a work tree, `--show-cdup` prints no line, and so tells that.
-_OPEN = """git rev-parse --show-cdup --show-prefix --absolute-git-dir || exit
+_OPEN = f"""git rev-parse --show-cdup --show-prefix --absolute-git-dir || exit
 git rev-parse -q --verify HEAD 2>/dev/null || git hash-object -t tree /dev/null | sed 's/^/-/'
-git symbolic-ref -q --short HEAD 2>/dev/null || echo"""
+git symbolic-ref -q --short HEAD 2>/dev/null || echo
+{LIST_PROGRAMS}"""
 # `git diff` would write the files' new times to the index, whatever GIT_OPTIONAL_LOCKS says.
 _ON_COPY_OF_INDEX = """own=$(mktemp -d) || exit
 trap 'rm -r "$own"' EXIT
@@ -84,14 +86,16 @@ class Repository:
     head: str  # Without a commit, the empty tree.
     has_commits: bool
     branch: str
+    has_own_filter: bool  # Its settings name one, which is turned off here.
 
     @classmethod
     async def open(cls, sandbox: WorkTree, folder: str = ".") -> "Repository":
         git = SandboxGit(folder, sandbox)
         if len(fields := os.fsdecode(await git.script(_OPEN, compares_files=False)).split("\n")) < 6:
             raise GitError("git says: this is no work tree.")
-        _, prefix, git_folder, head, branch, *_ = fields
-        return cls(sandbox, git, prefix, git_folder, head.lstrip("-"), head[0] != "-", branch)
+        _, prefix, git_folder, head, branch, *programs = fields
+        has_filter = any(name.startswith("filter.") for name in programs)
+        return cls(sandbox, git, prefix, git_folder, head.lstrip("-"), head[0] != "-", branch, has_filter)
 
     def using(self, **variables: str) -> "Repository":
         return replace(self, git=replace(self.git, env=variables))
@@ -167,6 +171,10 @@ class Repository:
             position = end + 1 + (int(size) + 1 if size.isdigit() else 0)
             found[name] = output[end + 1 : position - 1] if size.isdigit() else None
         return found
+
+    async def id_of(self, path: str, data: bytes) -> str:
+        """The object that git would make of these bytes at that path, with its line ends converted."""
+        return await self.git.ask_script(f"{printing(data)} | git hash-object --stdin --path={shlex.quote(path)}")
 
     async def filtered(self, paths: Sequence[str]) -> set[str]:
         """The paths that git passes through a filter."""

@@ -23,7 +23,7 @@ async def revert(workspace: Workspace, journal: Journal, scope: Scope, request: 
     if now and spans is not None:
         old: Node | None = Node(now.kind, now.mode, hunks.reverted(change, spans))
     else:
-        old = await scope.as_it_was(change)
+        old = await scope.as_it_was(change, diff)
     if old and not old.has_bytes:
         raise HarnessError(f"The old {change.path} has no backup. Try /undo, /kept or git.")
     back = Change(change.path, now, old)

@@ -1,21 +1,25 @@
 """What a review compares the workspace with: a point in this session's log, or a commit."""
 
 import asyncio
+import contextlib
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness_tui.errors import HarnessError
 from harness_tui.files import Change, Node, version
 from harness_tui.git.command import GitError
 from harness_tui.git.repository import IN_WORK_TREE, Difference, Repository
 from harness_tui.journal.ledger import Ledger, PathChange
 from harness_tui.project.generated_files import GeneratedFiles
-from harness_tui.protocol.data import ReviewRow, ScopeName, Version
-from harness_tui.text import parents, some
+from harness_tui.protocol.data import FileDiff, ReviewRow, ScopeName, Version
+from harness_tui.review import hunks
+from harness_tui.text import parents, some, split_lines
 from harness_tui.workspace.workspace import Workspace
 
 _MAIN_BRANCHES = ("main", "master", "trunk", "origin/HEAD", "origin/main", "origin/master")
+_WITHOUT_FILTER = "This repository's filter is not run here, so a file may show lines that git would leave out."
 _NOTHING = {
     "new": "The agent has changed nothing since you last looked.",
     "turn": "The agent has changed nothing since your last message.",
@@ -42,7 +46,7 @@ class Scope(ABC):
     def history(self, ledger: Ledger, path: str) -> Sequence[PathChange]:
         return ledger.history.get(path, ())
 
-    async def as_it_was(self, change: Change) -> Node | None:
+    async def as_it_was(self, change: Change, diff: FileDiff) -> Node | None:
         return change.before
 
     async def renames(self) -> dict[str, str]:
@@ -113,11 +117,20 @@ class GitScope(Scope):
             return Change(change.path, Node("other", 0, f"commit {before.id}\n".encode()), new)
         return change
 
-    async def as_it_was(self, change: Change) -> Node | None:
-        """The old file as a checkout would write it, with the work tree's line ends and filters such as LFS."""
+    async def as_it_was(self, change: Change, diff: FileDiff) -> Node | None:
+        """The file without its edits, if git takes that for the old file, so that other lines keep their ends.
+
+        Otherwise the old file as a checkout would write it, with the work tree's line ends and filters such as LFS.
+        """
         before = change.before
         if not before or before.kind != "file" or before.data is None:
             return before
+        blob, now = self.differences[change.path].before, change.after
+        has_other_lines = len(split_lines(diff.after)) > sum(end - start for _, _, start, end in diff.edits)
+        if blob and now and diff.edits and has_other_lines and not await self.repo.filtered([change.path]):
+            with contextlib.suppress(HarnessError):  # Its encoding has changed.
+                if await self.repo.id_of(change.path, data := hunks.reverted(change, diff.edits)) == blob.id:
+                    return Node("file", before.mode, data)
         script = f"git cat-file --filters {shlex.quote(f'{self._base}:./{change.path}')}"
         return Node("file", before.mode, await replace(self.repo.git, runs="filters").script(script))
 
@@ -161,10 +174,12 @@ async def _committed(
         by_tool = any(one.by_tool for one in ledger.history.get(path, ()))
         fold = "" if by_tool else generated.fold(path, is_tracked=path not in untracked)
         scope.rows.append(ReviewRow(path, differences[path].mark, fold))
+    remarks = [_WITHOUT_FILTER] if repo.has_own_filter else []
     unlisted = {folder for path in ledger.marks.keys() - differences.keys() for folder in parents(path)}
     nested = await workspace.sandbox.stats([f"{folder}/.git" for folder in unlisted]) if unlisted else {}
     if folders := sorted(path.removesuffix(".git") for path in nested):
-        scope.remark = f"Not shown: changes inside {some(folders)}, a repository of its own. Commit those with git."
+        remarks.append(f"Not shown: changes inside {some(folders)}, a repository of its own. Commit those with git.")
+    scope.remark = " ".join(remarks)
     return scope
 
 

@@ -193,8 +193,9 @@ class Session:
         # Another agent's files are named once, with the first turn.
         if any(file.name in settings_files.OURS for file in project.waiting):
             advice.append(_UNTRUSTED)
-        for other in map(catalog.summary, () if self.is_task else catalog.running()):
-            if other.id != self.journal.id and other.folder == project.launch.folder and other.role != "task":
+        for other in map(catalog.summary, () if self.workspace.origin else catalog.running()):
+            is_here = (other.folder, other.sandbox) == (project.launch.folder, self.journal.summary.sandbox)
+            if is_here and other.id != self.journal.id:
                 advice.append(
                     f"Another session is still running in this folder: “{other.title or 'no message yet'}”. "
                     f"Both can change the same files. "

@@ -93,4 +93,5 @@ def test_bash_completion_offers_flags_modes_and_subcommands(world, program):
         ["--base-url"],
         list(MODES),
     )
+    assert (complete("completion", "z"), complete("--mode", "=", "au")) == (["zsh"], ["auto"])
     assert data.MODES == MODES

@@ -191,3 +191,48 @@ def test_a_git_that_takes_too_long_is_ended(world, monkeypatch):
     with pytest.raises(HarnessError, match="took too long"):
         LocalGit(str(world.folder)).run("-c", "alias.wait=!sleep 6031", "wait")
     until(lambda: not running(6031))
+
+
+@pytest.mark.parametrize("variable", ["GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME"])
+def test_a_confined_git_reads_settings_that_the_environment_has_moved(world, confinement, variable):
+    world.write("a")
+    world.commit()
+    settings = world.write(world.home / "dotfiles/git/config", "[include]\npath = more\n")
+    world.write(world.home / "dotfiles/git/more", "[alias]\nhello = !echo hi\n")
+    world.env[variable] = str(settings if variable == "GIT_CONFIG_GLOBAL" else settings.parents[1])
+    assert world.results(bash("git hello"), mode="auto") == ["hi"]
+
+
+@pytest.fixture
+def sub_folder(world, confinement):
+    world.write("top", "top\n")
+    world.write("sub/a", "a\n")
+    world.commit()
+    world.folder /= "sub"
+
+
+def test_a_preview_finds_the_repository_above_the_workspace(world, sub_folder):
+    preview = world.session().previewed("echo b >> a; git status -s")
+    assert (preview.state, preview.output) == ("complete", " M a")
+
+
+@pytest.mark.parametrize("sandbox", ["local", "worktree"])
+def test_a_preview_in_which_git_cannot_commit_says_so_and_predicts_the_commit(world, sub_folder, sandbox):
+    preview = world.session(sandbox=sandbox).previewed("echo b >> a; git commit -qam more; git log --oneline")
+    assert (preview.state, "git cannot write" in preview.summary) == ("incomplete", True)
+    assert preview.git[0].title.startswith("Commits")
+
+
+@pytest.mark.parametrize(("conversion", "end"), [("true", "\n"), ("input", "\r\n")])
+def test_reverting_the_last_hunk_leaves_the_line_ends_that_git_converts(world, conversion, end):
+    world.shell(f"git config --global core.autocrlf {conversion}")
+    world.write("a", old := numbered(14).replace("\n", end))
+    world.commit()
+    world.write("a", old.replace("line 2", "two")).chmod(0o755)
+    review.revert(world.session(), "uncommitted", "a", 0)
+    assert ((world.folder / "a").read_bytes(), os.access(world.folder / "a", os.X_OK)) == (old.encode(), False)
+
+
+def test_the_review_says_that_it_shows_files_without_their_filter(world):
+    with_filter(world, STRIP, content="password=hunter2\n")
+    assert "filter is not run" in review.opened(world.session(), "uncommitted").remark

@@ -296,3 +296,10 @@ def test_reading_an_ended_task_leaves_nothing_behind(world, project):
     again.until(lambda: any("earlier copy is gone" in told.text for told in again.seen(events.Toast)))
     again.close(discard=False)
     assert leftovers(world) == []
+
+
+def test_a_session_in_a_copy_is_not_said_to_change_the_same_files(world, program):
+    world.write("a")
+    world.commit()
+    world.open("--sandbox", "worktree")
+    assert not any("Another session" in note for note in world.session().notes)
