@@ -1,5 +1,6 @@
 """The few Linux calls that Python has no function for."""
 
+import contextlib
 import ctypes
 import os
 import struct
@@ -30,7 +31,11 @@ def listen_to_this_thread(program: bytes) -> int:
 def open_folder_in(root: int, path: str) -> int:
     """Links are followed as if `root` were `/`."""
     how = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _IN_ROOT)
-    return checked(_libc.syscall(_long(seccomp.NUMBER["openat2"]), _long(root), os.fsencode(path), how, _long(24)))
+    arguments = _long(root), os.fsencode(path), how, _long(24)
+    while True:
+        # The kernel gives up on `..` if anything on the machine is renamed or mounted meanwhile, and asks for a retry.
+        with contextlib.suppress(BlockingIOError):
+            return checked(_libc.syscall(_long(seccomp.NUMBER["openat2"]), *arguments))
 
 
 def landlock_abi() -> int:
