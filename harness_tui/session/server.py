@@ -74,12 +74,12 @@ class SessionServer:
             closed = closed if closed.error else events.Closed(explain(error))
         os.close(self._lock)
         self._broadcast(closed)
+        # Clients hang up first. A request written to a closed socket would fail before they had read why it closed.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
-                for client in list(self._clients):
-                    client.close()
-                    with contextlib.suppress(OSError):
-                        await client.writer.wait_closed()
+                while self._clients:
+                    self._changed.clear()
+                    await self._changed.wait()
 
     async def _start(self, session: Session) -> None:
         try:

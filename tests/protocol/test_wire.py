@@ -69,3 +69,15 @@ def test_a_session_that_speaks_another_protocol_is_named_with_the_way_on(world, 
     done = world.run(*arguments)
     assert (done.returncode, f"`kill {os.getpid()}`" in done.stderr) == (1, True)
     assert f"harness-tui --resume {session.id}" in done.stderr
+
+
+def test_a_session_that_ends_lets_a_client_write_until_it_has_read_why(world, program):
+    world.open().sees("· ask ·")
+    (session_id,) = (path.name for path in world.state.glob("sessions/*"))
+    with socket.socket(socket.AF_UNIX) as client, client.makefile("rb") as lines:
+        client.connect(str(catalog.socket_of(session_id)))
+        for number, request in enumerate((requests.Hello(wire.PROTOCOL), requests.Quit())):
+            client.sendall(wire.encode({"id": number, "request": request}))
+        assert wire.encode(events.Closed()) in lines
+        ping = wire.encode({"id": 2, "request": requests.Ping()})
+        assert client.send(ping) == len(ping)
