@@ -4,18 +4,17 @@ import hashlib
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, overload
 
 from harness_tui.protocol.data import Kind, Version
 
-MAX_FILE = 32 << 20  # The largest file that is read whole, edited, or backed up before a command.
+MAX_FILE = 32 << 20  # The largest file that is read whole, or edited.
 MAX_HELD = 256 << 20  # The most bytes of many files that are held in memory at once.
 MAX_LINKS = 100
 NOWHERE = "/dev/null/links/too-tangled-to-follow"  # Outside every workspace, and it cannot be opened.
 MAX_ENTRIES = 300_000
-MAX_IGNORED = 10_000  # The most entries of ignored folders that a snapshot lists.
-UNREAD = "large:"  # How the digest of a file that was never read starts.
+UNREAD = "large:"  # How the digest of a large file starts. Once it has a backup, "#" and the backup's name follow.
 _RELEASED_UNREAD = re.compile(rf"{UNREAD}(\w+)\.\w+\.\w+\.(\w+)")
 
 
@@ -47,10 +46,11 @@ class Node(NamedTuple):
     modified: int = 0  # With 0, the file gets the time at which it is written.
     moved_from: str = ""  # If set, the file or folder at this path is renamed, and nothing is written.
     why_unread: str = "too large to show"  # For the person, if `data` is not held.
+    pieces: Callable[[], Iterable[bytes]] | None = None  # Reads the bytes of a large file from its backup.
 
     @property
     def has_bytes(self) -> bool:
-        return self.data is not None or bool(self.source)
+        return self.data is not None or bool(self.source or self.pieces)
 
 
 class Listing(NamedTuple):
@@ -99,6 +99,10 @@ def is_unread(found: Version) -> bool:
     return found.digest.startswith(UNREAD)
 
 
+def without_backup_name(name: str) -> str:
+    return name.partition("#")[0]
+
+
 def version(node: Node | None) -> Version | None:
     if node is None:
         return None
@@ -127,10 +131,22 @@ def same(left: Node | None, right: Node | None) -> bool:
 def is_at(node: Node | None, wanted: Version | None) -> bool:
     """Whether the node matches a recorded version, even a version that was recorded without reading the file."""
     if node and wanted and is_unread(wanted):
-        has = node.digest if node.data is None else unread_digest(node.modified, len(node.data))
+        has = without_backup_name(node.digest) if node.data is None else unread_digest(node.modified, len(node.data))
         # In format 1, such a digest also held the inode and its change time.
-        return node.mode == wanted.mode and has == _RELEASED_UNREAD.sub(rf"{UNREAD}\1.\2", wanted.digest)
+        return node.mode == wanted.mode and has == _RELEASED_UNREAD.sub(
+            rf"{UNREAD}\1.\2", without_backup_name(wanted.digest)
+        )
     return version(node) == wanted
+
+
+def pieces_of(node: Node, most: int = 1 << 20) -> Iterator[bytes]:
+    """A file's bytes, wherever they are held, in pieces of at most `most`."""
+    if node.data is None and not node.pieces:
+        with open(node.source, "rb") as file:
+            yield from iter(lambda: file.read(most), b"")
+        return
+    for piece in node.pieces() if node.pieces else [node.data or b""]:
+        yield from (piece[start : start + most] for start in range(0, len(piece), most))
 
 
 def batches(paths: Sequence[str], size: int) -> Iterator[Sequence[str]]:

@@ -34,6 +34,8 @@ _INTERRUPTED = "The person interrupted your reply. Go on with it only if they as
 async def answer(turn: Turn, said: events.UserMessage, sent: requests.Send, deliver_queued: Callable[[], None]) -> None:
     journal, start = turn.journal, len(turn.journal.history)
     journal.live.doing("connecting")
+    if journal.choice.mode in ("ask", "edit", "all"):
+        turn.workspace.changes.warm_up()
     updater = PromptUpdater(turn)
     opening = await _opening(turn, updater)
     if len(context.full_text(said)) > context.message_room((await turn.model.get()).window):
@@ -45,7 +47,7 @@ async def answer(turn: Turn, said: events.UserMessage, sent: requests.Send, deli
     if not reply.text.strip():
         journal.note("The model ended its turn without an answer.", "warning")
     if _can_check(turn, sent.attended):
-        await turn.workspace.changes.wait()
+        await turn.workspace.changes.record_jobs()
         if text := reminder.to_check(journal.history[start:]):
             reply = await agent.remind(text)
     if sent.one_shot:
@@ -232,7 +234,7 @@ class _MainAgent(Loop):
             elif not ((tool := tool_named(part.name)) and tool.only_reads):
                 self._failures.clear()  # Something may have changed, so the same call may fare better now.
         if settings.check_command:
-            await self.turn.workspace.changes.wait()
+            await self.turn.workspace.changes.record_jobs()
             if self._journal.ledger.seq != self._checked_at:
                 await user_commands.run_check(self.turn, settings.check_command)
                 self._checked_at = self._journal.ledger.seq

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from harness_tui.approval.command_paths import Resolver
 from harness_tui.errors import HarnessError
-from harness_tui.files import MAX_FILE, UNREAD, Change, Node, same
+from harness_tui.files import MAX_FILE, Change, Node, same
 from harness_tui.formats import diffs
 from harness_tui.fs import moves
 from harness_tui.git import status as git_status
@@ -69,8 +69,7 @@ class _Predictor:
             files = [file for file in files if not is_cache(file)]
         if (total := len(files)) > self.room:
             files = [] if self.sandbox.ignored(folder, True) else (await self.sandbox.listing(start)).files
-            risk = " Undo does not cover those in ignored folders." if len(files) < total and verb != "copies" else ""
-            self.warnings.append(f"It {verb} {count(total, 'file')} in {folder}/.{risk}")
+            self.warnings.append(f"It {verb} {count(total, 'file')} in {folder}/.")
         if len(files) > self.room:
             return []
         self.room -= len(files)
@@ -147,10 +146,8 @@ async def assess(
     warnings = [f"Deletes {count(len(lost), 'file')} that git cannot bring back."] if lost else []
     if outside := [change.path for change in changes if change.path.startswith("/")]:
         warnings.append(f"Outside the workspace, where undo does not reach: {some(outside)}")
-    if large := [c.path for c in losing if c.before and c.before.data is None and c.before.digest.startswith(UNREAD)]:
-        warnings.append(f"Too large for undo to back up before a real run: {some(large)}")
     if state := [change.path for change in within if in_git_folder(change.path)]:
-        warnings.append(f"Changes git's own state, which undo does not restore: {some(state)}")
+        warnings.append(f"Changes git's own files: {some(state)}")
     vague = {change.path for change in changes if change.after and change.after.digest == _UNKNOWN}
     rows = await asyncio.to_thread(diffs.describe_all, [c for c in changes if c.path not in vague], lost, fold=True)
     guessed = (FileDiff(c.path, "M" if c.before else "A") for c in changes if c.path in vague)

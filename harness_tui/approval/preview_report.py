@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from harness_tui.approval.git_prediction import GitPrediction
 from harness_tui.approval.prediction import assess
 from harness_tui.files import Change, is_unread, version
 from harness_tui.formats import diffs
-from harness_tui.git import status as git_status
+from harness_tui.git import index_file
 from harness_tui.git.command import GitError
 from harness_tui.policy import paths
 from harness_tui.policy.command_line import CommandLine
@@ -43,7 +43,8 @@ def notable(changes: list[Change]) -> list[Change]:
             return is_cache(change.path)
         before, after = change.before, change.after
         if change.path.endswith(".git/index") and before and after and before.data and after.data:
-            return git_status.staged_entries(before.data) == git_status.staged_entries(after.data)
+            old, new = index_file.entries(before.data), index_file.entries(after.data)
+            return old is not None and old == new
         return before is None and ".git/objects/" in change.path and "/info/" not in change.path
 
     return [change for change in changes if not is_noise(change)]
@@ -134,7 +135,7 @@ def _with_prediction(shown: Preview, predicted: Preview, warning: str) -> Previe
     return replace(shown, files=(*shown.files, *rows), warnings=tuple(warnings))
 
 
-def differences(previewed: list[Change], made: list[FileChange]) -> list[str]:
+def differences(previewed: list[Change], made: Sequence[FileChange]) -> list[str]:
     """The paths where a real run departed from its preview."""
     expected = {change.path: version(change.after) for change in previewed if not paths.in_git_folder(change.path)}
     unequal = expected.items() ^ {change.path: change.after for change in made}.items()

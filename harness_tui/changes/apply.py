@@ -9,18 +9,20 @@ from typing import NamedTuple
 
 from harness_tui.background import in_thread, uninterrupted
 from harness_tui.changes import backup_writer, recovery
-from harness_tui.changes.backups.entries import Backup
+from harness_tui.changes.backups.history import HistoryEntry
+from harness_tui.changes.git import restore as git_restore
+from harness_tui.changes.git.record import Undoable, sort_out
 from harness_tui.changes.snapshot import attribution
 from harness_tui.changes.transaction_record import TransactionRecord
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError, explain
 from harness_tui.files import Change, same, version
 from harness_tui.fs import moves
-from harness_tui.git import restore as git_restore
+from harness_tui.git import layout
 from harness_tui.journal.journal import Journal
-from harness_tui.policy.paths import in_git_folder, is_cache
+from harness_tui.policy.paths import is_cache
 from harness_tui.progress import Meter
-from harness_tui.protocol.data import FileChange, GitChange
+from harness_tui.protocol.data import Author, FileChange, GitChange, Version
 from harness_tui.sandbox.transactions import conflicts, transaction
 from harness_tui.sandbox.transactions.conflicts import Checked
 from harness_tui.sandbox.transactions.steps import WORK_FOLDER, lay_out
@@ -41,6 +43,8 @@ class Applied(NamedTuple):
     made: list[Change]
     left: list[Change]  # Each with its conflict.
     files: tuple[FileChange, ...]  # The changes made, as far as undo covers them.
+    git: tuple[GitChange, ...] = ()
+    stays: tuple[str, ...] = ()  # As in `events.Changed`.
 
 
 class ChangeSet(NamedTuple):
@@ -48,6 +52,7 @@ class ChangeSet(NamedTuple):
     changes: Sequence[Change]
     commit: Callable[[Applied], object] | None = None  # Logs the transaction. If it fails, all is rolled back.
     turn: str = ""  # Set for the agent's own work.
+    author: Author = "you"
     may_leave_conflicts: bool = False
     unlocks: bool = True  # Read-only folders are made writable meanwhile.
     git: tuple[GitChange, ...] = ()  # These are made with the files, or neither is.
@@ -75,7 +80,7 @@ async def _apply_among_others(undo_store: UndoStore, journal: Journal, change_se
     """A snapshot before and after stops a running command from being blamed for these changes."""
     try:
         await recovery.recover(undo_store, journal, meter)
-        if attribution.is_agent_running(undo_store):
+        if attribution.is_command_running(undo_store):
             await attribution.take_snapshot(undo_store, meter)
             await recovery.log_changes(undo_store, journal, meter)
         applied = await _apply(undo_store, journal.id, change_set, meter)
@@ -84,8 +89,9 @@ async def _apply_among_others(undo_store: UndoStore, journal: Journal, change_se
     except (HarnessError, OSError) as error:
         raise NotAppliedError(f"{_cause(error)}. Nothing was changed.") from error
     with contextlib.suppress(HarnessError, OSError):
-        await attribution.update_running(undo_store, meter, own=[change.path for change in applied.made])
-    await undo_store.trim()
+        own = {*(change.path for change in applied.made), *(change.folder for change in applied.git)}
+        await attribution.update_running(undo_store, meter, own)
+    await undo_store.make_room(journal)
     return applied
 
 
@@ -102,14 +108,10 @@ async def _apply(undo_store: UndoStore, session: str, change_set: ChangeSet, met
     conflicting = [change for change in checked.left if not is_cache(change.path)]
     if conflicting and not change_set.may_leave_conflicts:
         raise transaction.refuse(conflicting)
-    applied = Applied(name, checked.ready, checked.left, await in_thread(_for_the_log, checked.ready))
     plan = await in_thread(lay_out, name, checked, change_set.unlocks)
     running = Transaction(undo_store.sandbox, plan, meter, partial(undo_store.transactions.enter, name))
     try:
-        moving = moves.targets(checked.ready)
-        losing = [c for c in checked.ready if c.path not in moving and not same(c.before, c.after)]
-        backup = Backup(name, change_set.title, change_set.turn, undo_store.root)
-        await backup_writer.back_up(undo_store, backup, losing, checked.stats, meter)
+        applied = await _back_up(undo_store, name, change_set, checked, meter)
         record = TransactionRecord(session, undo_store.root, change_set.title, plan, change_set.git)
         await in_thread(undo_store.transactions.begin, record)
     except BaseException:
@@ -119,7 +121,7 @@ async def _apply(undo_store: UndoStore, session: str, change_set: ChangeSet, met
     try:
         await running.write(checked)
         if change_set.git:
-            await in_thread(git_restore.apply, change_set.git)
+            await git_restore.apply(undo_store.sandbox, change_set.git)
         if change_set.commit:
             change_set.commit(applied)
         else:
@@ -146,13 +148,47 @@ async def _roll_back(undo_store: UndoStore, running: Transaction, record: Transa
         raise UnfinishedError(f"{_cause(cause)}. All was taken back, but for what has changed since: {some(left)}.")
 
 
-def _for_the_log(made: Sequence[Change]) -> tuple[FileChange, ...]:
-    moving = moves.targets(made)
-    files = []
-    for path, before, after, _ in made:
-        is_move = path in moving or bool(after and after.moved_from)
-        covered = not (is_cache(path) or in_git_folder(path) or same(before, after))
-        if not path.startswith("/") and (covered or is_move):
-            origin, modified = after.moved_from if after else "", before.modified if before else 0
-            files.append(FileChange(path, version(before), version(after), origin, modified))
-    return tuple(files)
+async def _back_up(undo_store: UndoStore, name: str, change_set: ChangeSet, checked: Checked, meter: Meter) -> Applied:
+    """Adds the transaction to the history, and returns it as it will have been applied."""
+    sandbox, moving = undo_store.sandbox, moves.targets(checked.ready)
+
+    def is_covered(change: Change) -> bool:
+        is_rebuilt = (
+            change_set.author == "command" and is_cache(change.path) and change.path not in sandbox.ignore.tracked
+        )
+        return not (is_rebuilt or same(change.before, change.after))
+
+    losing = await in_thread(lambda: [c for c in checked.ready if c.path not in moving and is_covered(c)])
+    losing = await backup_writer.with_old_bytes(undo_store, losing, checked.stats, meter)
+    made = {c.path: c for c in checked.ready if c.path in moving or (c.after and c.after.moved_from)}
+    made |= {change.path: change for change in losing}
+    files = await in_thread(lambda: [_for_the_log(made[c.path]) for c in checked.ready if c.path in made])
+
+    def load(change: FileChange, side: Version) -> bytes | None:
+        node = made[change.path].after if side is change.after else made[change.path].before
+        return node.data if node else None
+
+    if change_set.turn:
+        undoable = await sort_out(sandbox, files, load)
+    else:
+        outside = await sandbox.outside_git_folders()
+        undoable = Undoable([c for c in files if c.path in moving or _is_redone(c, outside)], list(change_set.git))
+    changes, git = tuple(undoable.files), tuple(undoable.git)
+    entry = HistoryEntry(
+        name, change_set.title, change_set.author, change_set.turn, undo_store.root, 0, (), changes, git
+    )
+    await in_thread(backup_writer.write, undo_store, entry, losing, backup_writer.old_sizes(losing, checked.stats))
+    return Applied(name, checked.ready, checked.left, changes, git, undoable.stays)
+
+
+def _is_redone(change: FileChange, outside: Sequence[str]) -> bool:
+    """Git's objects and logs stay once they are back."""
+    if place := layout.locate(change.path, outside):
+        return bool(change.moved_from) or place.role not in ("object", "reflog")
+    return not change.path.startswith("/")
+
+
+def _for_the_log(change: Change) -> FileChange:
+    path, before, after, _ = change
+    origin, modified = after.moved_from if after else "", before.modified if before else 0
+    return FileChange(path, version(before), version(after), origin, modified)

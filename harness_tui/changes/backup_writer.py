@@ -1,19 +1,18 @@
 """The one writer of backups. Transactions, the write watch and snapshots all hand it the files that they replace."""
 
-import contextlib
 import os
-import shutil
-from collections.abc import Container, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
+
+from msgspec.structs import replace
 
 from harness_tui.background import in_thread
-from harness_tui.changes.backups.entries import Backup, BackupFile
+from harness_tui.changes.backups.history import BackupFile, HistoryEntry
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
-from harness_tui.files import UNREAD, Change, Node, Stat, digest
-from harness_tui.git.refs import belongs_to_git
-from harness_tui.paths import sync
-from harness_tui.policy.paths import is_cache
+from harness_tui.files import UNREAD, Change, Node, Stat, digest, without_backup_name
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version
 from harness_tui.sandbox.base import BaseSandbox
@@ -21,18 +20,11 @@ from harness_tui.sandbox.transactions.transaction import ConflictError
 from harness_tui.text import some
 
 
-def write(
-    undo_store: UndoStore,
-    backup: Backup,
-    changes: Sequence[Change],
-    sizes: Mapping[str, int],
-    unlisted: Container[str] = (),
-) -> None:
-    """Backs up the old side of each change whose path is in `sizes`. `unlisted` paths serve only a rollback.
+def write(undo_store: UndoStore, entry: HistoryEntry, changes: Sequence[Change], sizes: Mapping[str, int]) -> None:
+    """Adds the entry to the history, with a backup of the old side of each change whose path is in `sizes`.
 
-    A node without bytes is among the blobs already. A large node's `source` is from `Backups.place_for`. This blocks.
+    A node that has neither bytes nor a source is among the blobs already. This blocks.
     """
-    files, others = list[BackupFile](), list[str]()
 
     def store(node: Node) -> Version:
         data = Path(node.source).read_bytes() if node.data is None and node.source else node.data
@@ -41,19 +33,11 @@ def write(
         return found
 
     with undo_store.blobs.open():
-        for path, old, _, _ in sorted(changes, key=lambda change: change.path):
-            if not old or path not in sizes:
-                continue
-            if old.digest.startswith(UNREAD):
-                large = os.path.basename(old.source)
-                files.append(BackupFile(path, store(old._replace(source="")), sizes[path], old.modified, large))
-            elif path in unlisted:
-                others.append(store(old).digest)
-            else:
-                files.append(BackupFile(path, store(old), sizes[path], old.modified))
-        others += (store(node._replace(source="")).digest for node in _merge_bases(undo_store.sandbox, changes, sizes))
-        if files or others:
-            undo_store.backups.add(backup, files, others)
+        replaced = sorted((path, old) for path, old, _, _ in changes if old and path in sizes)
+        files = tuple(BackupFile(path, store(old), sizes[path], old.modified) for path, old in replaced)
+        bases = [store(node._replace(source="")).digest for node in _merge_bases(undo_store.sandbox, changes, sizes)]
+        if files or entry.changes or entry.git:
+            undo_store.history.add(replace(entry, files=files), bases)
 
 
 def _merge_bases(sandbox: BaseSandbox, changes: Sequence[Change], sizes: Mapping[str, int]) -> Iterator[Node]:
@@ -61,11 +45,32 @@ def _merge_bases(sandbox: BaseSandbox, changes: Sequence[Change], sizes: Mapping
 
     A new file may be a deleted file of like size, under a new name.
     """
-    files = [c for c in changes if not (c.is_folder or belongs_to_git(c.path) or is_cache(c.path))]
+    files = [change for change in changes if not change.is_folder]
     largest = 2 * max((sizes.get(change.path, 0) for change in files if not change.after), default=0)
     for path, old, new, _ in files:
-        if new and (old or (largest and len(new.data or b"") <= largest and not sandbox.ignored(path))):
+        if not new or new.digest.startswith(UNREAD):
+            continue
+        if old or (largest and len(new.data or b"") <= largest and not sandbox.ignored(path)):
             yield new
+
+
+def store_open_file(undo_store: UndoStore, file: BinaryIO) -> str:
+    """Backs up a file of any size, and returns the backup's name. This blocks."""
+    return undo_store.blobs.add_clone(file) or undo_store.blobs.add_copy(file)
+
+
+def store_file(undo_store: UndoStore, source: str | Path) -> str:
+    with open(source, "rb") as file:
+        return store_open_file(undo_store, file)
+
+
+async def store_large(undo_store: UndoStore, path: str) -> str:
+    """Backs up a large file of the sandbox, and returns the backup's name."""
+    if source := undo_store.sandbox.path_here(path):
+        return await in_thread(store_file, undo_store, source)
+    with tempfile.TemporaryDirectory(dir=undo_store.blobs.folder) as scratch:
+        await undo_store.sandbox.download(path, fetched := Path(scratch, "file"))
+        return await in_thread(store_file, undo_store, fetched)
 
 
 def is_too_large(undo_store: UndoStore, path: str, stat: Stat) -> bool:
@@ -73,23 +78,25 @@ def is_too_large(undo_store: UndoStore, path: str, stat: Stat) -> bool:
 
 
 def _can_link(undo_store: UndoStore, path: str, stat: Stat) -> bool:
-    """A hard link backs a file up at no cost, unless the file has other links through which it could change."""
+    """A hard link backs up a file that is about to go, unless it could still change through another name."""
     source = undo_store.sandbox.path_here(path)
     return bool(source) and stat.links == 1 and os.lstat(source).st_dev == undo_store.blobs.folder.stat().st_dev
 
 
-async def back_up(
-    undo_store: UndoStore, backup: Backup, changes: Sequence[Change], stats: Mapping[str, Stat], meter: Meter
-) -> None:
-    """Needs the lock. Backs up what the changes will replace, reading any missing bytes from the sandbox."""
-    old = {c.path: c.before for c in changes if c.before and c.before.kind in ("file", "link") and not is_cache(c.path)}
+async def with_old_bytes(
+    undo_store: UndoStore, changes: Sequence[Change], stats: Mapping[str, Stat], meter: Meter
+) -> list[Change]:
+    """Needs the lock. Stores each old file whose bytes are not held, and returns the changes as `write` takes them."""
+    old = {
+        c.path: c.before for c in changes if c.before and c.before.kind in ("file", "link") and c.before.data is None
+    }
     meter.begin("backing up the old files", len(old))
-    unread = {path for path, node in old.items() if node.data is None}
-    sources = dict.fromkeys(unread, "")
-    for path in [path for path in unread if old[path].digest.startswith(UNREAD)]:
-        sources[path] = str(target := undo_store.backups.place_for(backup))
-        await _copy_large(undo_store, path, stats[path], target)
-        unread.remove(path)
+    unread = {path for path, node in old.items() if not node.digest.startswith(UNREAD)}
+    for path in old.keys() - unread:
+        can_link = _can_link(undo_store, path, stats[path])
+        name = await in_thread(undo_store.blobs.add_link, undo_store.sandbox.path_here(path)) if can_link else ""
+        name = name or await store_large(undo_store, path)
+        old[path] = old[path]._replace(digest=f"{without_backup_name(old[path].digest)}#{name}")
         meter.advance(1)
     async for batch in undo_store.sandbox.read_many(sorted(unread)):
         found = await in_thread(undo_store.blobs.add_all, batch)
@@ -97,10 +104,13 @@ async def back_up(
         meter.advance(len(batch))
     if unread:
         raise ConflictError(f"{min(unread)}: it has changed since")
-    sizes = {path: stats[path].size if path in stats else len(node.data or b"") for path, node in old.items()}
-    old |= {path: old[path]._replace(source=source) for path, source in sources.items()}
-    ready = [change._replace(before=old.get(change.path, change.before)) for change in changes]
-    await in_thread(write, undo_store, backup, ready, sizes)
+    return [c._replace(before=old[c.path]._replace(source="")) if c.path in old else c for c in changes]
+
+
+def old_sizes(changes: Sequence[Change], stats: Mapping[str, Stat]) -> dict[str, int]:
+    old = ((change.path, change.before) for change in changes if change.before)
+    files = ((path, node) for path, node in old if node.kind in ("file", "link"))
+    return {path: stats[path].size if path in stats else len(node.data or b"") for path, node in files}
 
 
 async def back_up_files(
@@ -111,17 +121,6 @@ async def back_up_files(
         raise HarnessError(f"{some(large)} is larger than kept_mb")
     if nodes:
         async with undo_store.locked(meter):
-            changes = [Change(path, node, None) for path, node in nodes.items()]
-            await back_up(undo_store, Backup(os.urandom(4).hex(), title), changes, stats, meter)
-
-
-async def _copy_large(undo_store: UndoStore, path: str, stat: Stat, target: Path) -> None:
-    source = undo_store.sandbox.path_here(path)
-    if _can_link(undo_store, path, stat):
-        with contextlib.suppress(OSError):
-            os.link(source, target)
-    if not target.exists():
-        await (in_thread(shutil.copyfile, source, target) if source else undo_store.sandbox.download(path, target))
-        os.utime(target, ns=(stat.modified, stat.modified))
-        await in_thread(sync, target)
-    await in_thread(sync, target.parent)
+            changes = await with_old_bytes(undo_store, [Change(*item, None) for item in nodes.items()], stats, meter)
+            entry = HistoryEntry(os.urandom(4).hex(), title)
+            await in_thread(write, undo_store, entry, changes, old_sizes(changes, stats))

@@ -1,6 +1,6 @@
 """The record of a running command, from which any process can find its changes after a crash.
 
-The record is a file of JSON lines: a header, and then the facts of the write watch, if there is one. The file is
+The record is a file of JSON lines: a header, and then facts, such as those of the write watch. The file is
 locked and touched while the command runs. Its suffix is its state, since a rename needs no room on a full disk.
 """
 
@@ -24,6 +24,7 @@ from harness_tui.store import locks, versioned
 HEARTBEAT_SECONDS = 0.2
 SLACK_SECONDS = 0.5  # A command that was last known to run at some time may have gone on for this long.
 _RENAMED_FACTS = {b"harvested": b"recorded", b"unkept": b"without_backup"}
+_OUTLIVED = ["outlived"]
 RecordState = Literal[
     "watching",  # The write watch captures the command.
     "running",  # Snapshots capture the command, and the last snapshot has yet to be taken.
@@ -40,6 +41,8 @@ class CommandHeader(msgspec.Struct, frozen=True):
     named: Sequence[str] = ()  # The paths that the command is expected to touch.
     lingers: float = 0.0  # How many seconds the command may outlive its session.
     is_job: bool = False
+    at_risk: Sequence[str] = ()  # The files that the command is expected to remove or replace.
+    is_previewed: bool = False  # A whole preview has shown all of `named`, and nothing else.
     format: int = 1
 
 
@@ -55,6 +58,17 @@ class CommandRecord:
     def is_over(self) -> bool:
         """Whether no more of the command's changes can turn up."""
         return self.state == "ended" or (self.state == "watching" and self.until is not None)
+
+    @property
+    def git_trace(self) -> str:
+        """A path on the machine on which the command runs."""
+        return f"/tmp/harness-git-{self.header.session}-{self.header.id}"
+
+    def outlive_turn(self) -> None:
+        self.append(_OUTLIVED)
+
+    def has_outlived_turn(self) -> bool:
+        return self.state == "running" and _OUTLIVED in self.facts()
 
     def create(self) -> None:
         """The command counts as running from here until `close`."""

@@ -3,41 +3,43 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from harness_tui.background import in_background, in_thread, uninterrupted
+from harness_tui.background import Background, in_background, uninterrupted
 from harness_tui.changes import recovery
 from harness_tui.changes.apply import Applied, ChangeSet, apply_changes
-from harness_tui.changes.backups.baseline import roots
 from harness_tui.changes.command_record import CommandHeader, CommandRecord, RecordState
 from harness_tui.changes.snapshot import attribution
+from harness_tui.changes.snapshot.coverage import Uncovered
+from harness_tui.changes.snapshot_capture import SnapshotCapture
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.changes.watch_capture import WatchCapture
 from harness_tui.errors import HarnessError, explain
-from harness_tui.files import MAX_ENTRIES, Change, with_folders
+from harness_tui.files import Change, with_folders
 from harness_tui.journal.journal import Journal
-from harness_tui.policy.paths import in_git_folder
-from harness_tui.progress import Meter
 from harness_tui.project.generated_files import GeneratedFiles
 from harness_tui.protocol import events
-from harness_tui.protocol.data import MAX_TITLE, FileChange
+from harness_tui.protocol.data import MAX_TITLE, Author
 
-_TOO_MANY = (
-    f"Undo does not cover shell commands here: the workspace has over {MAX_ENTRIES:,} files that are not ignored. "
-    "Open a smaller folder."
-)
-_HEADS = (".git/HEAD", ".git/logs/HEAD")
-OnChanges = Callable[[list[FileChange]], None]
+
+class Expectation(NamedTuple):
+    """What a prediction and a preview say that a command will do."""
+
+    paths: Sequence[str] = ()
+    at_risk: Sequence[str] = ()  # The files that it removes or replaces, which get a backup even beyond the budget.
+    is_whole: bool = False  # A preview has shown all that it does.
 
 
 class ChangeRecorder:
-    def __init__(self, undo_store: UndoStore, journal: Journal) -> None:
+    def __init__(self, undo_store: UndoStore, journal: Journal, background: Background) -> None:
         self._store = undo_store
         self._journal = journal
+        self._background = background
         self._watches: set[WatchCapture] = set()
-        self._running: dict[CommandRecord, Callable[[], None]] = {}  # Each with what starts its last snapshot.
-        self._snapshots: list[asyncio.Task[None]] = []  # The last snapshots, which run while the model thinks.
+        self._snapshots: set[SnapshotCapture] = set()
+        self._planned: asyncio.Future[Uncovered] | None = None  # While a snapshot is being taken in advance.
+        self._told: set[str] = set()  # What the chat has named as having no backup.
 
     @property
     def _turn(self) -> str:
@@ -46,20 +48,6 @@ class ChangeRecorder:
     def _new_record(self, state: RecordState, title: str, **more: Any) -> CommandRecord:
         header = CommandHeader(os.urandom(4).hex(), self._journal.id, self._store.root, title, **more)
         return CommandRecord(self._store.blobs.folder, header, state)
-
-    @contextlib.asynccontextmanager
-    async def _recovered(self) -> AsyncIterator[Meter]:
-        """Holds the workspace's lock."""
-        with self._journal.live.progress() as meter:
-            async with self._store.locked(meter):
-                await recovery.recover(self._store, self._journal, meter)
-                yield meter
-
-    async def wait(self, before_change: bool = True) -> None:
-        """Waits until the last command's changes are in the journal, before each call and the turn's end."""
-        while self._snapshots:
-            await uninterrupted(self._snapshots.pop(0))
-        await self.record_jobs(before_change)
 
     async def record_jobs(self, before_change: bool = True) -> None:
         """Records what watched jobs have changed so far, before each call, each turn and undo.
@@ -71,22 +59,35 @@ class ChangeRecorder:
             with contextlib.suppress(HarnessError, OSError):  # The record stays, so the next try finds the changes.
                 await uninterrupted(watch.record_closed_files())
 
+    async def record_all_jobs(self) -> None:
+        """Before undo. For an unconfined job, this takes a snapshot."""
+        await self.record_jobs()
+        for capture in list(self._snapshots)[:1]:
+            await uninterrupted(capture.record_so_far())
+
     async def end_turn(self) -> None:
-        """After the turn, a snapshot could not tell a job's changes from the person's."""
-        for end in list(self._running.values()):
-            end()
-        await self.wait()
+        await self.record_jobs()
+        for capture in list(self._snapshots):
+            with contextlib.suppress(HarnessError, OSError):  # The next snapshot finds the changes.
+                await uninterrupted(capture.outlive_turn())
 
     async def apply(self, title: str, planned: Sequence[Change], by_tool: bool = False) -> None:
         """Makes all the changes of a file tool or a preview as the agent's, or raises."""
-        moved_git = any(change.path in _HEADS for change in planned)
 
         def commit(applied: Applied) -> None:
-            event = events.Changed(applied.files, moved_git, applied.id, call=title[:MAX_TITLE], by_tool=by_tool)
+            event = events.Changed(
+                applied.files,
+                backup_id=applied.id,
+                git=applied.git,
+                call=title[:MAX_TITLE],
+                by_tool=by_tool,
+                stays=applied.stays,
+            )
             self._journal.record(event)
 
         if planned:
-            change_set = ChangeSet(title, planned, commit, self._turn, unlocks=not by_tool)
+            author: Author = "agent" if by_tool else "command"
+            change_set = ChangeSet(title, planned, commit, self._turn, author, unlocks=not by_tool)
             await apply_changes(self._store, self._journal, change_set)
         self._show([change.path for change in planned if change.after and change.after.kind == "file"], by_tool)
 
@@ -119,78 +120,60 @@ class ChangeRecorder:
             with self._leaving_to_recovery(record):
                 await uninterrupted(watch.finish())
 
-    async def warm_up(self) -> None:
-        """Takes the first snapshot, which is slow in a large tree, while the person reads an approval."""
-        with contextlib.suppress(HarnessError, OSError):
-            if not self._store.baseline.rows and self._store.root not in await in_thread(roots, self._store.blobs):
-                async with self._recovered() as meter:
-                    await attribution.take_snapshot(self._store, meter)
+    def warm_up(self) -> None:
+        """Makes the first backup, which is slow in a large tree, while the model thinks."""
+        if not self._store.baseline.rows and not self._store.root:
+            self.uncovered()
+
+    def uncovered(self) -> "asyncio.Future[Uncovered]":
+        """Starts a snapshot, which says what it cannot cover before it backs up the rest."""
+        if not self._planned:
+            self._planned = asyncio.get_running_loop().create_future()
+            self._background.spawn(self._snapshot_in_advance(self._planned))
+        return asyncio.shield(self._planned)
+
+    async def _snapshot_in_advance(self, planned: "asyncio.Future[Uncovered]") -> None:
+        try:
+            with contextlib.suppress(HarnessError, OSError):  # The command's own snapshot reports that.
+                async with recovery.recovered(self._store, self._journal) as meter:
+                    await attribution.take_snapshot(self._store, meter, on_planned=planned.set_result)
+        finally:
+            self._planned = None
+            if not planned.done():
+                planned.set_result(Uncovered())
 
     @contextlib.asynccontextmanager
     async def by_snapshots(
-        self, title: str, named: Sequence[str], lingers: float, on_changes: OnChanges
-    ) -> AsyncIterator[None]:
-        """`named` are paths that the command is expected to touch, which are covered even inside ignored folders.
-
-        On another machine, the command may outlive this process by `lingers` seconds.
-        """
-        within = with_folders(path for path in named if not path.startswith("/") and not in_git_folder(path))[1:]
-        lingers = 0 if self._store.sandbox.abilities.local else lingers
-        record = self._new_record("running", title, turn=self._turn, named=within, lingers=lingers)
-        async with self._recovered() as meter:
-            await attribution.take_snapshot(self._store, meter, within)
-            if self._running:
-                await recovery.log_changes(self._store, self._journal, meter)
-            head = await self._head()  # Only here, since the person may commit during a slow snapshot.
-            record.create()
-
-        def end() -> None:
-            if self._running.pop(record, None):
-                self._snapshots.append(asyncio.create_task(self._take_last_snapshot(record, head, on_changes)))
-
-        self._running[record] = end
+        self, title: str, expected: Expectation, lingers: float, is_agents: bool
+    ) -> AsyncIterator[SnapshotCapture | None]:
+        """On another machine, the command may outlive this process by `lingers` seconds."""
+        record = self._new_record(
+            "running",
+            title,
+            turn=self._turn if is_agents else "",
+            named=with_folders(path for path in expected.paths if not path.startswith("/"))[1:],
+            lingers=0 if self._store.sandbox.abilities.local else lingers,
+            at_risk=expected.at_risk,
+            is_previewed=expected.is_whole,
+        )
+        capture = SnapshotCapture(self._store, self._journal, record, self._show)
         try:
-            notes = (event.text for event in self._journal.conversation.chat if isinstance(event, events.Notice))
-            if self._store.too_many and _TOO_MANY not in notes:
-                self._journal.note(_TOO_MANY, "warning")
-            with record.heartbeat():
-                yield
-        finally:
-            end()
-
-    async def _head(self) -> list[str]:
-        """Stamps that change with a commit or a switch of branch."""
-        return [stat.stamp for stat in (await self._store.sandbox.stats(_HEADS)).values()]
-
-    async def _take_last_snapshot(self, record: CommandRecord, head: list[str], on_changes: OnChanges) -> None:
-        made: list[FileChange] = []
-        with self._leaving_to_recovery(record), record.heartbeat():
-            async with self._recovered() as meter:
-                await attribution.take_snapshot(self._store, meter, ending=record.header.id)
-                if made := await recovery.log_changes(self._store, self._journal, meter):
-                    await self._store.trim()
-            if head != await self._head():
-                self._journal.record(events.Changed((), moved_git=True))
-            on_changes(made)
-        self._show([change.path for change in made if change.after])
-
-    @contextlib.asynccontextmanager
-    async def as_the_persons(self) -> AsyncIterator[None]:
-        """Stops other sessions from claiming the changes of the person's command. A failure here is ignored."""
-
-        async def snapshot_for_others() -> None:
-            with contextlib.suppress(HarnessError, OSError):
-                if attribution.is_agent_running(self._store):
-                    async with self._recovered() as meter:
-                        await attribution.take_snapshot(self._store, meter)
-
-        await snapshot_for_others()
-        record = self._new_record("running", "")
-        with contextlib.suppress(OSError):
-            record.create()
+            uncovered = await capture.begin()
+        except (HarnessError, OSError) as error:
+            if is_agents:
+                raise
+            # The person's command may be the very one that frees the disk.
+            self._journal.note(f"This command runs without a backup. {explain(error)}", "warning")
+            yield None
+            return
+        self._snapshots.add(capture)
         try:
+            if is_agents and not self._told.issuperset(names := (*uncovered.sizes, *uncovered.unlisted)):
+                self._told.update(names)
+                self._journal.note(" ".join(uncovered.warnings()), "warning")
             with record.heartbeat():
-                yield
+                yield capture
         finally:
-            await uninterrupted(snapshot_for_others())
-            record.remove()
+            self._snapshots.discard(capture)
+            with self._leaving_to_recovery(record), record.heartbeat():
+                await uninterrupted(capture.finish())

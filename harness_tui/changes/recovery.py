@@ -1,15 +1,16 @@
 """The one recovery: finishes what a crash or a broken connection left open, and logs the changes that it finds."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import AsyncIterator, Iterable
 from functools import partial
 
 from harness_tui.background import in_thread
+from harness_tui.changes.git import restore as git_restore
 from harness_tui.changes.snapshot import attribution
 from harness_tui.changes.transaction_record import TransactionRecord
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.changes.watch import touched_paths
 from harness_tui.errors import HarnessError, explain
-from harness_tui.git import restore as git_restore
 from harness_tui.git.command import GitError
 from harness_tui.journal.journal import Journal
 from harness_tui.progress import Meter
@@ -34,6 +35,15 @@ async def recover(undo_store: UndoStore, journal: Journal, meter: Meter) -> None
     if any(record.state == "running" and record.until is not None for record in undo_store.commands()):
         await attribution.take_snapshot(undo_store, meter)
     await log_changes(undo_store, journal, meter)
+
+
+@contextlib.asynccontextmanager
+async def recovered(undo_store: UndoStore, journal: Journal) -> AsyncIterator[Meter]:
+    """Holds the workspace's lock, once all is recovered."""
+    with journal.live.progress() as meter:
+        async with undo_store.locked(meter):
+            await recover(undo_store, journal, meter)
+            yield meter
 
 
 async def log_changes(undo_store: UndoStore, journal: Journal, meter: Meter) -> list[FileChange]:
@@ -98,7 +108,7 @@ async def _recover_transactions(undo_store: UndoStore, meter: Meter) -> list[str
 async def roll_back(undo_store: UndoStore, transaction: Transaction, record: TransactionRecord) -> list[str]:
     """Returns the paths that have changed since, and are left alone. The backup stays only if there are any."""
     if record.git and transaction.phase == "placing":
-        await in_thread(git_restore.apply, git_restore.inverse(record.git), False)
+        await git_restore.apply(undo_store.sandbox, git_restore.inverse(record.git), strictly=False)
     left = await transaction.roll_back()
     undo_store.transactions.remove(record.plan.id)
     if not left:

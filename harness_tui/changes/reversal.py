@@ -12,7 +12,7 @@ from harness_tui.sandbox.base import BaseSandbox
 
 Load = Callable[[str, Node], Node]  # Fills in the bytes of an old node at a path, if they have a backup.
 _CHANGED = "it has changed since the agent left it"
-_NO_BACKUP = "it has no backup, being too large or dropped"
+_NO_BACKUP = "it has no backup: there was no room for one, or it was dropped"
 _OVERLAPS = "your edits overlap the agent's"
 _MAX_TRIED = 20  # Deleted files that a new file is compared with.
 
@@ -160,7 +160,7 @@ class Reversal:
         return node._replace(moved_from="") if needs_both or node.moved_from == path else node
 
     def _recorded(self, change: FileChange) -> Node | None:
-        """The old side of a change. A large file's backup is listed under its old path, so it is looked up at once."""
+        """The old side of a change. A large file's backup may be listed by its old path, so it is looked up at once."""
         if change.before is None:
             return None
         node = node_of(change.before)._replace(modified=change.modified)
@@ -172,15 +172,9 @@ class Reversal:
 
 
 def loader(undo_store: UndoStore) -> Load:
-    large = undo_store.backups.large_files()
-
     def load(path: str, node: Node) -> Node:
-        if node.data is not None:
-            return node
-        if file := large.get((path, node.digest)):
-            return node._replace(source=undo_store.backups.source_of(file), modified=file.modified)
-        stored = undo_store.node(version(node))
-        return node._replace(data=stored.data) if stored else node
+        stored = None if node.data is not None or node.pieces else undo_store.node(version(node), path)
+        return node._replace(data=stored.data, pieces=stored.pieces) if stored else node
 
     return load
 

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from harness_tui.background import in_thread, uninterrupted
-from harness_tui.changes import reversal
-from harness_tui.changes.apply import ChangeSet, apply_changes
+from harness_tui.changes.capture import Capture, Captured
 from harness_tui.changes.command_record import HEARTBEAT_SECONDS, CommandRecord
 from harness_tui.changes.snapshot import attribution
+from harness_tui.changes.snapshot.baseline_update import MAX_TOTAL
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.changes.watch import closed_files, touched_paths
 from harness_tui.changes.watch.touched_paths import WatchedChanges
@@ -19,21 +19,18 @@ from harness_tui.git.refs import belongs_to_git
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import with_moves
 from harness_tui.project.build_folders import BuildFolders
-from harness_tui.sandbox.transactions.conflicts import real_conflicts, unit_of
-
-_LEFT_SINCE = {"open": "another program had it open for writing", "shared": "someone else may have changed it too"}
+from harness_tui.sandbox.transactions.conflicts import unit_of
 
 
-class WatchCapture:
+class WatchCapture(Capture):
     def __init__(
         self, undo_store: UndoStore, journal: Journal, record: CommandRecord, show: Callable[[list[str]], None]
     ) -> None:
-        """`show` hears of the files that were written, once they are in the journal."""
-        self._store, self._journal, self._record, self._show = undo_store, journal, record, show
+        super().__init__(undo_store, journal, record, show)
         self._root = undo_store.sandbox.working_directory
         self._log = WriteLog(record)
-        built = BuildFolders(undo_store.sandbox)
-        self.write_watch = WriteWatch(self._log, self._root, undo_store.cap, built, lambda: journal.ledger.turn.seq)
+        built, room = BuildFolders(undo_store.sandbox), max(undo_store.cap, MAX_TOTAL)
+        self.write_watch = WriteWatch(self._log, self._root, room, built, lambda: journal.ledger.turn.seq)
         self._last: list[WatchedChanges] | None = None  # What was left to record when the command ended.
         self._busy = asyncio.Lock()
 
@@ -46,7 +43,7 @@ class WatchCapture:
             async with self._store.locked(meter):
                 await attribution.update_running(self._store, meter)  # While the log tells whose these changes are.
                 found = await touched_paths.compare(self._store, self._log, self.write_watch.built, paths, meter)
-                await self._store.trim()
+                await self._store.make_room(self._journal)
                 return found
 
     async def _compare_last(self) -> list[WatchedChanges]:
@@ -87,26 +84,21 @@ class WatchCapture:
         waiting = [path for path in paths if unit_of(path) in busy or (git_is_busy and belongs_to_git(path))]
         return sorted(set(paths) - with_moves(waiting, moves))
 
-    async def changes(self) -> WatchedChanges | None:
-        """The changes of the present turn, once the command has ended."""
+    async def _of_this_turn(self) -> WatchedChanges | None:
         async with self._busy:
             found = await uninterrupted(self._compare_last())
-        return next((one for one in found if one.event.turn == self._journal.ledger.turn.seq), None)
+        return next((one for one in found if one.event.turn in (0, self._journal.ledger.turn.seq)), None)
+
+    async def changes(self) -> Captured:
+        return Captured([found.event], found.damages_git) if (found := await self._of_this_turn()) else Captured([])
 
     async def roll_back(self) -> list[str]:
-        """Takes back the changes of the present turn. Returns what it had to leave, each with the reason."""
-        return await uninterrupted(self._take_back(found)) if (found := await self.changes()) else []
+        return await uninterrupted(self._roll_back(found)) if (found := await self._of_this_turn()) else []
 
-    async def _take_back(self, found: WatchedChanges) -> list[str]:
-        store, made = self._store, [*found.event.files, *found.git_files]
-        sure = [change for change in made if not change.doubt]
-        now = await store.sandbox.nodes_at([change.path for change in sure])
-        back = await in_thread(lambda: reversal.Reversal([sure], now, reversal.loader(store)).changes())
-        title, planned = f"Rolling back {self._record.header.title}", reversal.renewed(store.sandbox, back)
-        applied = await apply_changes(store, self._journal, ChangeSet(title, planned, may_leave_conflicts=True))
+    async def _roll_back(self, found: WatchedChanges) -> list[str]:
+        left = await self._take_back(Captured([found.for_rollback]))
         self._last = [other for other in self._last or () if other is not found]
-        left = [f"{change.path} ({_LEFT_SINCE[change.doubt]})" for change in made if change.doubt]
-        return left + [f"{change.path} ({change.conflict})" for change in real_conflicts(applied.left)]
+        return left
 
     async def finish(self) -> None:
         async with self._busy:

@@ -55,13 +55,14 @@ SUBCOMMANDS: dict[str, tuple[str, list[Argument]]] = {
         ],
     ),
     "kept": (
-        "list the backups of a workspace, and restore any of them",
+        "list the backups of a workspace, and restore or drop any of them",
         [
             _FOLDER,
             _JSON,
             Argument("--show", "list all the files of that entry", metavar="ID"),
             Argument("--restore", "bring its files back, and back up what they replace", metavar="ID"),
             Argument("--only", "restore only this file or folder", action="append", default=[], metavar="PATH"),
+            Argument("--drop", "delete that entry for good, and free its room", metavar="ID"),
             Argument("--sandbox", "ssh://HOST/PATH, for a workspace on another machine", metavar="SPEC"),
         ],
     ),

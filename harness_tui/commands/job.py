@@ -9,13 +9,14 @@ from harness_tui.approval.approvals import Approvals
 from harness_tui.approval.pauses import Pauses
 from harness_tui.approval.write_guard import Abort
 from harness_tui.background import uninterrupted
-from harness_tui.changes.recorder import OnChanges
+from harness_tui.changes.recorder import Expectation
 from harness_tui.command_output import Output
 from harness_tui.confinement.denials import Denials
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import NO_EXPOSURE, Exposure
 from harness_tui.policy.profile import Profile
 from harness_tui.preview.trial_run import TrialRun
+from harness_tui.protocol.data import FileChange
 
 SLOW_SECONDS = 30.0  # After this, a command with no time limit goes on in the background.
 
@@ -28,9 +29,9 @@ class ShellCommand(NamedTuple):
     file_rules: FileRules = FileRules()
     exposure: Exposure = NO_EXPOSURE
     lent: Sequence[str] = ()  # The secret files that the command may read.
-    expected: Sequence[str] = ()  # The paths that the command is likely to change.
+    expected: Expectation = Expectation()
+    title: str = ""  # For the history, if not the command itself.
     on_start: Callable[[], None] = lambda: None  # Called before the command can have any effect.
-    on_changes: OnChanges = lambda _: None  # Hears what snapshots found.
 
 
 class Job:
@@ -54,6 +55,7 @@ class Job:
         self.removed_by_git: set[str] = set()  # Deletions that git has stored, as in a switch of branch.
         self.rollback = ""  # After an abort, a sentence on how the rollback went.
         self.tally = ""  # A count of the changes that the write watch saw.
+        self.changes: Sequence[FileChange] = ()  # What was captured, once the command has ended.
         self.secret_files: list[str] | None = None  # All that the command could read, if known without a search.
         self.trial: TrialRun | None = None  # The throw-away view, which the caller closes.
 

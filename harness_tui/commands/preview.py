@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Sequence
 
 from msgspec.structs import replace
 
@@ -11,11 +11,14 @@ from harness_tui.approval.approvals import RefusedError
 from harness_tui.approval.command_paths import Resolver
 from harness_tui.approval.git_prediction import GitPrediction
 from harness_tui.background import in_background
+from harness_tui.changes.recorder import Expectation
+from harness_tui.changes.snapshot.coverage import Uncovered
 from harness_tui.commands.job import Job, ShellCommand
 from harness_tui.commands.run import Runner
 from harness_tui.confinement.denials import worth_naming
 from harness_tui.errors import HarnessError, explain
 from harness_tui.files import Change
+from harness_tui.fs import moves
 from harness_tui.git.discovery import find_repository
 from harness_tui.policy.intents import RunCommand
 from harness_tui.policy.judge import judge_preview
@@ -26,8 +29,6 @@ from harness_tui.text import some
 from harness_tui.workspace.workspace import Workspace
 
 PREVIEW_SECONDS = 30
-_NOT_A_JOB = "Undo does not cover a job."
-_NOT_IGNORED = "Undo covers the workspace, but not its ignored folders."
 
 
 class CommandPreview:
@@ -38,6 +39,7 @@ class CommandPreview:
         self._runner = runner
         self._resolver = resolver
         self._predicted: prediction.Prediction | None = None
+        self._is_whole = False
 
     async def close(self) -> None:
         if self.job:
@@ -49,16 +51,16 @@ class CommandPreview:
     ) -> AsyncIterator[tuple[Preview, "asyncio.Task[Preview] | None"]]:
         """Yields what to show at once, and a task that completes it. `obstacle` says why confinement has failed."""
         if obstacle := self._no_preview(intent, obstacle):
-            shown, covers = (await self._predict(intent, verdict))[0], _NOT_A_JOB if intent.background else _NOT_IGNORED
-            self._warm_up()
-            yield replace(shown, warnings=(*shown.warnings, f"No preview: {obstacle}. {covers}")), None
+            shown = (await self._predict(intent, verdict))[0]
+            shown = replace(shown, warnings=(*shown.warnings, f"No preview: {obstacle}."))
+            async with in_background(self._with_uncovered(shown, self._workspace.changes.uncovered())) as filling:
+                yield shown, filling
             return
         seconds = min(timeout or PREVIEW_SECONDS, PREVIEW_SECONDS)
         self.job = job = self._runner.run(ShellCommand(intent.line.text, seconds), PREVIEW)
         try:
             shown, in_git = await self._predict(intent, verdict)
             async with in_background(self._report(job, intent, verdict, shown, in_git)) as filling:
-                filling.add_done_callback(lambda _: self._warm_up())
                 yield replace(shown, state="running"), filling
         finally:
             await job.stop()
@@ -68,8 +70,12 @@ class CommandPreview:
             return "previews are turned off"
         return "it runs in the background" if intent.background else obstacle or self._sandbox.abilities.cannot_confine
 
-    def _warm_up(self) -> None:
-        self._workspace.background.spawn(self._workspace.changes.warm_up())
+    async def _with_uncovered(self, shown: Preview, planned: Awaitable[Uncovered]) -> Preview:
+        uncovered = (await planned).unless_expected(_at_risk(self._changes(self._predicted)))
+        return replace(shown, warnings=(*shown.warnings, *uncovered.warnings()))
+
+    def _changes(self, predicted: prediction.Prediction | None) -> list[Change]:
+        return [*(predicted.changes if predicted else ()), *(self.previewed or ())]
 
     async def _predict(self, intent: RunCommand, verdict: Verdict) -> tuple[Preview, GitPrediction]:
         self._predicted = await prediction.predict(self._resolver, intent.line.writes)
@@ -83,7 +89,7 @@ class CommandPreview:
         """Raises if the preview has changed a file that a rule denies."""
         trial = job.trial
         assert trial
-        changed = []
+        changed, planned = [], self._workspace.changes.uncovered()
         try:
             await job.wait()
             if blank := worth_naming(trial.read_masks, intent.line.text, trial.exit_code):
@@ -93,13 +99,13 @@ class CommandPreview:
             changed = preview_report.notable(trial.changes)
             line = intent.line
             shown = await preview_report.report(self._sandbox, trial, changed, predicted, verdict.unseen, line, in_git)
-            self.previewed = None if trial.stopped else changed
+            self.previewed, self._is_whole = None if trial.stopped else changed, shown.state == "complete"
         except (HarnessError, OSError) as error:
             shown = replace(predicted, warnings=(*predicted.warnings, f"Could not preview: {explain(error)}."))
         verdict = judge_preview([*(change.path for change in changed), *sorted(trial.blocked)], intent.file_rules)
         if verdict.decision == "refuse":
             raise RefusedError(verdict.reason)
-        return shown
+        return await self._with_uncovered(shown, planned)
 
     async def _cannot_write_to_git(self, intent: RunCommand) -> bool:
         """A later command of the line may succeed, and so hide that git failed."""
@@ -109,10 +115,15 @@ class CommandPreview:
         own = await self._sandbox.stat(".git")
         return self._sandbox.confinement().borrows_repository or not own or own.kind != "folder"
 
-    async def expected_paths(self, intent: RunCommand) -> list[str]:
-        """The paths that the real run is likely to change, which get a backup even inside an ignored folder."""
+    async def expectation(self, intent: RunCommand) -> Expectation:
         predicted = self._predicted
         if not predicted or predicted.may_grow:  # A file may have appeared while the approval was open.
             resolver = Resolver(self._sandbox) if predicted else self._resolver
             predicted = await prediction.predict(resolver, intent.line.writes)
-        return [change.path for change in [*predicted.changes, *(self.previewed or ())]]
+        changes = self._changes(predicted)
+        return Expectation([change.path for change in changes], _at_risk(changes), self._is_whole)
+
+
+def _at_risk(changes: Sequence[Change]) -> list[str]:
+    moved = moves.targets(changes)
+    return [change.path for change in changes if change.before and not change.is_folder and change.path not in moved]

@@ -1,40 +1,66 @@
-"""Asks about a watched command's changes once it has ended, and rolls back those of a command that was refused."""
+"""Asks about a command's changes once it has ended, and rolls back those of a command that was refused."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 
 from harness_tui.approval.approvals import Approvals, refusal_in
 from harness_tui.approval.write_guard import Abort
-from harness_tui.changes.watch_capture import WatchCapture
+from harness_tui.changes.capture import Capture, Captured
+from harness_tui.changes.undo_store import UndoStore
 from harness_tui.commands.job import Job
 from harness_tui.errors import HarnessError, explain
 from harness_tui.files import Change, Node, node_of
 from harness_tui.formats import diffs
+from harness_tui.git.refs import belongs_to_git
 from harness_tui.policy.intents import AcceptChanges
-from harness_tui.protocol.data import Approval, FileChange, Preview, Version
+from harness_tui.policy.writes import MASS_DELETION
+from harness_tui.protocol.data import DOUBTS, Approval, FileChange, Preview, Version
 from harness_tui.text import bounded, some
 from harness_tui.workspace.workspace import Workspace
 
 
-async def review_changes(job: Job, watch: WatchCapture, workspace: Workspace, approvals: Approvals) -> None:
+async def review_changes(job: Job, capture: Capture, workspace: Workspace, approvals: Approvals) -> None:
     """Aborts the job if its changes need approval as a whole, such as a mass deletion, and do not get it."""
+    is_watched = job.profile.capture == "watch"
+    if is_watched and job.command.in_background:
+        return
     try:
-        found = await watch.changes()
+        found = await capture.changes()
+        job.changes = files = [change for change in found.files if not belongs_to_git(change.path) or found.damages_git]
+        intent = await _after_watch(job, found, workspace.undo_store) if is_watched else _after_snapshot(job, files)
     except (HarnessError, OSError):
         return  # The capture says so at its end.
-    if not found:
+    tally = diffs.tally(_as_changes(files, node_of))
+    job.tally = tally if is_watched else ""
+    if (verdict := workspace.judge(intent)).decision != "ask":
         return
-    job.tally = diffs.tally(_as_changes(found.event.files, node_of))
-    verdict = workspace.judge(AcceptChanges(len(set(found.deleted) - job.removed_by_git), found.damages_git))
-    if verdict.decision != "ask":
-        return
-    changes = await asyncio.to_thread(_as_changes, found.event.files, workspace.undo_store.node)
+    changes = await asyncio.to_thread(_as_changes, files, workspace.undo_store.node)
     rows = await asyncio.to_thread(diffs.describe_all, changes, fold=True)
-    summary = f"It has run: {job.tally}. Denying rolls that back, and so can undo later."
+    but = f", but for {some(found.not_undone, 6)}" if found.not_undone else ""
+    summary = f"It has run: {tally}. Denying rolls that back{but}, and so can undo later."
     shown = Preview("complete", rows, summary, (), bounded(job.output.text().rstrip(), 8000), can_apply=True)
     approval = Approval("changes", "Keep what this command did?", job.command.text, verdict.reason, shown)
     if refusal := refusal_in(answer := await approvals.ask(approval), verdict):
         job.abort = Abort(refusal, denied=answer.choice == "no")
+
+
+async def _after_watch(job: Job, found: Captured, undo_store: UndoStore) -> AcceptChanges:
+    """Deleting what git has stored, or build output that a command made, loses nothing."""
+    moved = {change.moved_from for change in job.changes} | job.removed_by_git
+    gone = {c.path: c.before for c in job.changes if c.before and c.before.kind != "folder" and not c.after}
+    deleted = {path: old for path, old in gone.items() if path not in moved and not belongs_to_git(path)}
+    output = await asyncio.to_thread(undo_store.build_output, deleted) if len(deleted) >= MASS_DELETION else ()
+    return AcceptChanges(len(deleted) - len(output), found.damages_git)
+
+
+def _after_snapshot(job: Job, files: Sequence[FileChange]) -> AcceptChanges:
+    """Nothing held an unconfined command's writes, so the rules on files are applied afterwards."""
+    rules, foreseen = job.command.file_rules, set(job.command.expected.paths)
+    sure = (c.path for c in files if c.doubt not in DOUBTS and not c.is_folder) if rules else ()
+    broken = [
+        path for path in sure if (rule := rules.covering(path)) and (rule.effect == "deny" or path not in foreseen)
+    ]
+    return AcceptChanges(0, False, rules.strictest(broken))
 
 
 def _as_changes(files: Sequence[FileChange], node: Callable[[Version | None], Node | None]) -> list[Change]:
@@ -42,11 +68,11 @@ def _as_changes(files: Sequence[FileChange], node: Callable[[Version | None], No
     return [Change(file.path, old, new and new._replace(moved_from=file.moved_from)) for file, old, new in sides]
 
 
-async def roll_back(job: Job, watch: WatchCapture | None) -> None:
+async def roll_back(job: Job, capture: Capture | None) -> None:
     job.rollback = "Its changes stay for undo."
     try:
-        if watch:
-            left = await watch.roll_back()
+        if capture:
+            left = await capture.roll_back()
             job.rollback = "Its changes were rolled back" + (f", but for {some(left, 8)}." if left else ".")
     except (HarnessError, OSError) as error:
         job.rollback = f"Its changes could not be rolled back, so they stay for undo. {explain(error)}"

@@ -7,6 +7,8 @@ from functools import cached_property, partial
 
 from harness_tui.approval.approvals import Approvals
 from harness_tui.approval.hidden_history import with_attributes
+from harness_tui.changes.capture import Capture
+from harness_tui.changes.snapshot_capture import SnapshotCapture
 from harness_tui.changes.watch_capture import WatchCapture
 from harness_tui.commands.job import SLOW_SECONDS, Job, ShellCommand
 from harness_tui.commands.jobs import Jobs
@@ -69,42 +71,42 @@ class Runner:
             self._journal.note(warning, "warning", for_model=True)
 
     async def _run(self, job: Job) -> None:
-        async with self._capture(job) as watch:
+        async with self._capture(job) as capture:
             job.command.on_start()
             try:
-                job.exit_code = await self._confine(job, watch)
+                job.exit_code = await self._confine(job, capture)
             finally:
                 job.has_exited = True
-            if watch and not (job.abort or job.command.in_background):
-                await review_changes(job, watch, self._workspace, self._approvals)
+            if capture and not job.abort and job.profile.capture != "person":
+                await review_changes(job, capture, self._workspace, self._approvals)
             if job.abort:
-                await roll_back(job, watch)
+                await roll_back(job, capture)
         self._tell_person(job, job.output.text())
 
-    def _capture(self, job: Job) -> contextlib.AbstractAsyncContextManager[WatchCapture | None]:
-        changes, command = self._workspace.changes, job.command
-        match job.profile.capture:
-            case "watch":
-                return changes.by_watch(command.text, command.in_background)
-            case "snapshot":
-                lingers = command.timeout or SLOW_SECONDS
-                return changes.by_snapshots(command.text, command.expected, lingers, command.on_changes)
-            case "person":
-                return changes.as_the_persons()
+    def _capture(self, job: Job) -> contextlib.AbstractAsyncContextManager[Capture | None]:
+        changes, command, kind = self._workspace.changes, job.command, job.profile.capture
+        if kind == "watch":
+            return changes.by_watch(command.text, command.in_background)
+        if kind in ("snapshot", "person"):
+            title, lingers = command.title or command.text, command.timeout or SLOW_SECONDS
+            return changes.by_snapshots(title, command.expected, lingers, is_agents=kind == "snapshot")
         return contextlib.nullcontext()
 
-    async def _confine(self, job: Job, watch: WatchCapture | None) -> int | None:
+    async def _confine(self, job: Job, capture: Capture | None) -> int | None:
         """The exit status. None after a time-out or an abort."""
         if job.profile.confinement == "writable":
             run = WritableRun(job, self._workspace, self._journal, self.writable, partial(self._tell_person, job))
-            return await run.run(self._script(job), watch.write_watch if watch else None, self._refused_hosts)
+            watch = capture.write_watch if isinstance(capture, WatchCapture) else None
+            return await run.run(self._script(job), watch, self._refused_hosts)
         job.pauses.start()
         job.started.set()
         if job.trial:
             return await self._in_throw_away_view(job, job.trial)
         if job.profile.confinement == "read-only":
             return await self._read_only(job)
-        return await (self._in_terminal(job) if job.profile.environment == "terminal" else self._unconfined(job))
+        return await (
+            self._in_terminal(job) if job.profile.environment == "terminal" else self._unconfined(job, capture)
+        )
 
     def _script(self, job: Job) -> str:
         """A reading command runs unasked, so when unconfined it gets none of the project's programs."""
@@ -122,9 +124,10 @@ class Runner:
             env["PATH"] = ":".join(filter(os.path.isabs, os.get_exec_path()))
         return env
 
-    async def _unconfined(self, job: Job) -> int | None:
+    async def _unconfined(self, job: Job, capture: Capture | None) -> int | None:
         command, sandbox = job.command, self._sandbox
         script = with_attributes(self._script(job), command.exposure.attributes)
+        script = capture.traced(script) if isinstance(capture, SnapshotCapture) else script
         grace = 0 if command.in_background else SLOW_SECONDS if command.ends_on_disconnect else None
         with contextlib.closing(SearchFilter(command.exposure.filtered, job.take_output)) as search:
             sink = search.take if command.exposure.filtered else job.take_output

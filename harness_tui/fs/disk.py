@@ -4,10 +4,12 @@ import contextlib
 import errno
 import fcntl
 import os
+import shutil
 import signal
 import stat
 import sys
 from collections.abc import Iterator, Sequence
+from typing import BinaryIO
 
 from harness_tui.errors import SandboxError
 from harness_tui.files import MAX_FILE, MAX_LINKS, NOWHERE, Node, Stat, unread_digest
@@ -18,6 +20,8 @@ _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
 _NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)
 CLONE_FILE = 0x40049409
+_CURRENT_FOLDER = -2  # On macOS.
+_RESERVE = 64 << 20
 _FIRST_READ = 1 << 15  # Most files take no second call.
 _MAX_PATH = os.pathconf("/", "PC_PATH_MAX")
 
@@ -132,6 +136,12 @@ def _read_open(fd: int) -> bytes | None:
         return None
 
 
+def identity(file: BinaryIO) -> tuple[int, int, int]:
+    """As `Stat.identity`."""
+    found = os.fstat(file.fileno())
+    return found.st_ino, found.st_size, found.st_mtime_ns
+
+
 def clone(source: int, target: int) -> bool:
     """Whether the file system could give the target the source's bytes without copying them."""
     try:
@@ -139,6 +149,24 @@ def clone(source: int, target: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def clone_to(source: int, path: str) -> bool:
+    """Makes a new file that shares the source's blocks, if the file system can."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        return not ctypes.CDLL(None).fclonefileat(source, _CURRENT_FOLDER, os.fsencode(path), 0)
+    with open(path, "xb") as target:
+        if not (is_cloned := clone(source, target.fileno())):
+            os.unlink(path)
+    return is_cloned
+
+
+def room(folder: str | os.PathLike[str]) -> int:
+    """The free bytes on a folder's disk, less a reserve that backups leave alone. Negative if it is nearly full."""
+    total, _, free = shutil.disk_usage(folder)
+    return free - min(_RESERVE, total // 20)
 
 
 def is_larger(folder: str, most_bytes: int, most_entries: float = float("inf")) -> bool:

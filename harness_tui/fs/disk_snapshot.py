@@ -1,81 +1,176 @@
-"""Takes a snapshot of a tree on this machine. Speed matters, since this runs around every unconfined command."""
+"""Takes snapshots of a tree on this machine. Folder events say where to look, so the cost follows the changes."""
 
 import contextlib
-import itertools
 import marshal
 import os
+import stat
 import subprocess
 import sys
-from collections import deque
-from collections.abc import Callable, Collection, Iterable
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from harness_tui import process
-from harness_tui.files import MAX_ENTRIES, MAX_IGNORED
-from harness_tui.fs import snapshot_worker
+from harness_tui.files import MAX_ENTRIES
+from harness_tui.fs import ignore, snapshot_worker
+from harness_tui.fs.file_watcher import sends_all_events
+from harness_tui.fs.folder_events import DirtyFolders
+from harness_tui.fs.ignored_folders import is_marked
 from harness_tui.fs.index import Index
-from harness_tui.fs.snapshot import Snapshot
-from harness_tui.git.ignore_rules import ALWAYS
+from harness_tui.fs.snapshot import COVERED, REBUILDABLE, UNLISTED, Snapshot, names_in
+from harness_tui.git import layout
+from harness_tui.paths import cache_folder, state_folder
+from harness_tui.policy.paths import inside, is_cache
 
-SHARE = 8000  # Fewer entries than this are not worth a process.
+if TYPE_CHECKING:
+    from harness_tui.fs.snapshot_worker import Look
+
+SHARE = 300  # Fewer folders than this are not worth a process.
 _MAX_SHARES = 8
+_AT_ONCE = 10_000  # Folders.
+_READABLE = stat.S_IRUSR | stat.S_IXUSR
 
 
-def take(index: Index, also: Collection[str], advance: Callable[[int], None]) -> Snapshot:
-    walked, ignored = index.names()
-    entries = sum(map(len, walked.values()))
-    folders = _side_by_side(index.root, walked, min(entries // SHARE, os.cpu_count() or 1, _MAX_SHARES) or 1, advance)
-    folders |= _first_ignored(index.root, ignored)
-    for folder in sorted(set(also) - folders.keys()):
+class _ScannedFolder(NamedTuple):
+    packed: bytes = UNLISTED + b"\0"
+    entries: int = 0
+    below: dict[str, int] = {}  # The folders to go on with, and their inodes.
+    is_ignored: bool = False
+    has_links: bool = False  # A write through a file's other name sends this folder no event.
+    has_mark: bool = False
+
+
+class TreeScanner:
+    """The methods block."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._root = index.root
+        self._folders: dict[str, _ScannedFolder] = {}
+        self._entries = {False: 0, True: 0}  # Ignored folders have a limit of their own, so they crowd out no source.
+        self._events: DirtyFolders | None = None
+        self._outside: Sequence[str] = ()
+        self._own: set[str | None] = set()  # This program's folders, if the workspace holds them.
+        self._rules_seen: object = None
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
+        self._events = None
+
+    def take(self, outside: Sequence[str], advance: Callable[[int], None]) -> Snapshot:
+        """`outside` are the repository's folders that lie outside the workspace."""
+        with self._lock, contextlib.ExitStack() as unlocked:
+            self._outside = outside
+            self._index.learn_rules("")
+            try:
+                linked = self._linked()
+                self._scan(self._dirty(), advance, unlocked)
+                if self._linked() != linked and linked is not None:
+                    self._scan(sorted(self._folders), advance, unlocked)
+            except BaseException:
+                self.close()  # Its events have been taken, so the next snapshot must look everywhere.
+                raise
+            self._rules_seen = self._index.ignore.generation
+            return {path: folder.packed for path, folder in self._folders.items()}
+
+    def _linked(self) -> set[str] | None:
+        """A new hard link sends no event for the folder of the file's first name. None before the first scan."""
+        return {path for path, folder in self._folders.items() if folder.has_links} if self._folders else None
+
+    def _dirty(self) -> list[str]:
+        if not self._events:
+            self._events = DirtyFolders(self._root)
+            self._own = {inside(self._root, os.path.realpath(own)) for own in (state_folder(), cache_folder())}
+            return sorted({"", *self._outside, *self._folders})
+        dirty, has_new_rules = self._events.take(), self._rules_seen != self._index.ignore.generation
+        if not all(map(sends_all_events, self._outside)):
+            dirty.update(path for path in self._folders if path.startswith("/"))
+        for path, folder in self._folders.items():
+            if folder.has_links or (folder.has_mark and (has_new_rules or not is_cache(path))):
+                dirty.add(path)
+        return sorted({"", *self._outside, *dirty})
+
+    def _scan(self, pending: list[str], advance: Callable[[int], None], unlocked: contextlib.ExitStack) -> None:
+        """Goes through the folders, and then through those that are new in them."""
+        assert self._events
+        while pending:
+            batch, pending = list(filter(self._is_wanted, pending[:_AT_ONCE])), pending[_AT_ONCE:]
+            for path in batch:
+                self._events.watch(path)
+            for path, found in zip(batch, _side_by_side(list(map(self._work_for, batch))), strict=True):
+                if self._is_wanted(path):
+                    found = found or self._unlock_and_look(path, unlocked)
+                    pending += self._update(path, found)
+                    advance(found[1] if found else 0)
+
+    def _is_wanted(self, path: str) -> bool:
+        above = self._folders.get(path.rpartition("/")[0])
+        return not path or path in self._outside or bool(above and path in above.below)
+
+    def _work_for(self, path: str) -> tuple[bytes, bool]:
+        return os.fsencode(os.path.join(self._root, path)), layout.is_object(f"{path}/")
+
+    def _unlock_and_look(self, path: str, unlocked: contextlib.ExitStack) -> "Look | None":
+        """A command may write in a folder and then lock it, as `chmod -R 644` does."""
+        full, known = os.path.join(self._root, path), self._folders.get(path)
         with contextlib.suppress(OSError):
-            # Step by step from the top, so that no link is followed.
-            if folder.rpartition("/")[0] in folders:
-                names = sorted(os.listdir(f"{index.root}/{folder}"))
-                if packed := snapshot_worker.look(*_named(index.root, folder, names), ignored=True):
-                    folders[folder] = packed
-    return Snapshot(folders, entries < MAX_ENTRIES)
+            mode = os.lstat(full).st_mode
+            if known and known.entries and stat.S_ISDIR(mode) and mode & _READABLE != _READABLE:
+                os.chmod(full, mode | _READABLE)
+                unlocked.callback(os.chmod, full, mode)
+                return snapshot_worker.look(*self._work_for(path))
+        return None
+
+    def _update(self, path: str, found: "Look | None") -> list[str]:
+        """Returns the subfolders that need a look."""
+        old, new = self._folders.get(path) or _ScannedFolder(), _ScannedFolder()
+        if path in self._outside and not os.path.lexists(path):
+            new = _ScannedFolder(COVERED + b"\0")
+        is_ignored = bool(path) and (path.startswith("/") or self._index.ignore.path(path, True))
+        if found and (old.entries or self._entries[is_ignored] < MAX_ENTRIES):
+            new = self._described(path, found, is_ignored)
+        for gone in old.below.keys() - new.below.keys():
+            self._forget(gone)
+        self._entries[old.is_ignored] -= old.entries
+        self._entries[is_ignored] += new.entries
+        self._folders[path] = new
+        return [child for child, inode in new.below.items() if old.below.get(child) != inode]
+
+    def _described(self, path: str, found: "Look", is_ignored: bool) -> _ScannedFolder:
+        rows, entries, below, has_links = found
+        names = set(names_in(COVERED + rows))
+        has_mark = bool(path) and not path.startswith("/") and is_marked(path, names.__contains__)
+        if has_mark or (path and not is_ignored and not names.isdisjoint((*ignore.FILES, ".git"))):
+            self._index.learn_rules(path)
+        if has_mark and self._index.ignore.is_all_ignored(path):
+            return _ScannedFolder(REBUILDABLE + rows, entries, {}, is_ignored, has_mark=True)
+        children = ((os.path.join(path, os.fsdecode(name)), inode) for name, inode in below)
+        wanted = {child: inode for child, inode in children if child not in self._own}
+        return _ScannedFolder(COVERED + rows, entries, wanted, is_ignored, has_links, has_mark)
+
+    def _forget(self, top: str) -> None:
+        pending = [top]
+        while pending and self._events:
+            self._events.forget(path := pending.pop())
+            if gone := self._folders.pop(path, None):
+                self._entries[gone.is_ignored] -= gone.entries
+                pending += gone.below
 
 
-def _named(root: str, folder: str, names: Iterable[str]) -> tuple[bytes, bytes]:
-    return os.fsencode(f"{root}/{folder}"), os.fsencode("/".join(names))
-
-
-def _side_by_side(
-    root: str, walked: dict[str, list[str]], shares: int, advance: Callable[[int], None]
-) -> dict[str, bytes]:
+def _side_by_side(work: list[tuple[bytes, bool]]) -> Iterator["Look | None"]:
     """Shares the folders out among processes, since threads would spend their time waiting for each other."""
-    order, found, helpers = sorted(walked, key=lambda folder: len(walked[folder])), {}, []
-    own, *others = (order[start::shares] for start in range(shares))
-
-    def look_here(share: list[str]) -> None:
-        for folder in share:
-            found[folder] = snapshot_worker.look(*_named(root, folder, walked[folder]))
-            advance(len(walked[folder]))
-
+    size = -(-len(work) // (min(len(work) // SHARE, os.cpu_count() or 1, _MAX_SHARES) or 1))
+    own, *others = [work[start : start + size] for start in range(0, len(work), size or 1)] or [[]]
     with contextlib.ExitStack() as running:
+        helpers = []
         for share in others:
-            with process.memory_file(marshal.dumps([_named(root, folder, walked[folder]) for folder in share])) as work:
+            with process.memory_file(marshal.dumps(share)) as given:
                 argv = [sys.executable, "-I", "-S", snapshot_worker.__file__]
-                helpers.append(running.enter_context(subprocess.Popen(argv, stdin=work, stdout=subprocess.PIPE)))
-        look_here(own)
+                helpers.append(running.enter_context(subprocess.Popen(argv, stdin=given, stdout=subprocess.PIPE)))
+        yield from (snapshot_worker.look(*one) for one in own)
         for share, helper in zip(others, helpers, strict=True):
             output = helper.communicate()[0]
-            if helper.returncode:  # As when an upgrade has removed the worker's file.
-                look_here(share)
-            else:
-                found.update(zip(share, marshal.loads(output), strict=True))
-    return {folder: packed for folder, packed in found.items() if packed}
-
-
-def _first_ignored(root: str, tops: Iterable[str]) -> dict[str, bytes]:
-    """Lists the shallowest ignored folders, only so that a move into or out of one can be recognised."""
-    found, pending, room = {}, deque(tops), MAX_IGNORED
-    while pending and room > 0:
-        if os.path.basename(folder := pending.popleft()) in ALWAYS:
-            continue
-        with contextlib.suppress(OSError), os.scandir(f"{root}/{folder}") as scanner:
-            entries = sorted(itertools.islice(scanner, room + 1), key=lambda entry: entry.name)
-            names = (entry.name for entry in entries)
-            if len(entries) <= room and (packed := snapshot_worker.look(*_named(root, folder, names), ignored=True)):
-                found[folder], room = packed, room - len(entries) - 1
-                pending += (f"{folder}/{entry.name}" for entry in entries if entry.is_dir(follow_symlinks=False))
-    return found
+            # A helper fails when an upgrade has removed its file.
+            yield from (snapshot_worker.look(*one) for one in share) if helper.returncode else marshal.loads(output)

@@ -7,7 +7,7 @@ import shutil
 import sys
 import time
 
-from harness_tui.files import Node, folded
+from harness_tui.files import Node, folded, pieces_of
 from harness_tui.fs import disk, operations
 from harness_tui.paths import sync
 
@@ -53,9 +53,7 @@ def _create(path: str, node: Node, replaces: str) -> None:
         _adjust(path, node.mode, 0)
         return
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(node.data or b"")
-    if node.data is None:
-        shutil.copyfile(node.source, path)
+        file.writelines(pieces_of(node))
     if replaces:
         with contextlib.suppress(PermissionError):
             old = os.lstat(replaces)

@@ -83,16 +83,19 @@ class DirtyFolders:
         self._unwatched: set[str] = set()
         self._inotify, self._most = None, 0
         with contextlib.suppress(OSError):
-            if sends_all_events(root):
+            if sys.platform == "linux" and sends_all_events(root):
                 self._inotify, self._most = Inotify(), _most_watches(share=8)
 
     def watch(self, folder: str) -> None:
         self._unwatched.add(folder)
         if self._inotify and len(self._watched) < self._most:
             with contextlib.suppress(OSError):
-                number = self._inotify.watch(os.fsencode(f"{self._root}/{folder}"), _CHANGES | _ONLY_FOLDER)
+                number = self._inotify.watch(os.fsencode(os.path.join(self._root, folder)), _CHANGES | _ONLY_FOLDER)
                 self._watched[number] = folder
                 self._unwatched.remove(folder)
+
+    def forget(self, folder: str) -> None:
+        self._unwatched.discard(folder)
 
     def take(self) -> set[str]:
         """The folders that have changed since the last call."""

@@ -86,6 +86,7 @@ class Ignore:
         self._repositories: dict[str, _RepositoryRules] = {}
         self.tracked: set[str] = set()  # Tracked files that match an ignore rule, and their folders.
         self._folders: dict[str, bool] = {}  # Whether each is ignored, or lies in an ignored folder.
+        self.generation = 0  # Counts the changes of the rules.
 
     def learn(self, folder: str, for_git: bytes, own: bytes) -> bool:
         """Takes the contents of a folder's ignore files. Returns whether the rules changed."""
@@ -96,7 +97,7 @@ class Ignore:
             else:
                 checks.pop(folder, None)
         if changed := old != (self._git.get(folder), self._own.get(folder)):
-            self._folders = {}
+            self._folders, self.generation = {}, self.generation + 1
         return changed
 
     def learn_repository(self, folder: str, rules: GitRules | None) -> bool:
@@ -108,6 +109,7 @@ class Ignore:
         self._repositories = others | ({folder: _repository(rules)} if rules else {})
         files = {os.path.join(root, path) for root, found in self._repositories.items() for path in found.rules.tracked}
         self.tracked, self._folders = files.union(*map(parents, files)), {}
+        self.generation += 1
         return True
 
     @property
@@ -121,6 +123,13 @@ class Ignore:
         if self._own and (verdict := self._by_own_files(path, is_folder)) is not None:
             return verdict
         return path not in self.tracked and self._by_git(path, is_folder)
+
+    def is_all_ignored(self, folder: str) -> bool:
+        """Whether git ignores whatever is in a folder, and tracks none of it. A folder's own `*` counts."""
+        if folder in self.tracked or ".git" in folder.split("/"):
+            return False
+        any_file = f"{folder}/\0"
+        return self._by_git(any_file, False) or any(self._by_git(path, True) for path in parents(any_file))
 
     def _by_own_files(self, path: str, is_folder: bool) -> bool | None:
         name = path.rpartition("/")[2]

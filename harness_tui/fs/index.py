@@ -74,6 +74,7 @@ class Index:
         self.git = ignore_rules.RulesCache(self._original)
         self.ignore = ignore.Ignore()
         self._folders: dict[str, _ListedFolder] = {}
+        self._learned: set[str] = set()
         self._rules_changed = False
         self._lock = threading.Lock()
         self._last: tuple[list[_ListedFolder], list[str], Listing] | None = None
@@ -92,8 +93,9 @@ class Index:
         for_git, own = self._rules_in(folder, ignore.git_files(folder)), self._rules_in(folder, [".ignore"])
         if self.ignore.learn(folder, for_git, own):
             self._rules_changed = True
-            if self._whole or folder in self._folders:
+            if self._whole or folder in self._learned:
                 self.git.forget_tracked()
+        self._learned.add(folder)
         is_root = not folder or os.path.lexists(f"{self._original}/{folder}/.git")
         rules = self.git.of(folder, with_tracked) if is_root else None
         self._rules_changed |= self.ignore.learn_repository(folder, rules)
@@ -101,6 +103,10 @@ class Index:
     def _learn_above(self, folder: str, with_tracked: bool = True) -> None:
         for above in dict.fromkeys(["", *parents(folder), folder]):
             self._learn(above, with_tracked)
+
+    def learn_rules(self, folder: str) -> None:
+        """Brings `ignore` up to date for a folder and those above it, without a walk."""
+        self._settled(lambda: self._learn_above(folder))
 
     def entries(self, folder: str) -> list[FolderEntry]:
         self._learn_above(folder, with_tracked=False)
@@ -245,11 +251,11 @@ class Index:
         found.secrets.sort()
         return found
 
-    def names(self) -> tuple[dict[str, list[str]], list[str]]:
-        """The names in each folder that is not ignored, and the topmost ignored folders."""
+    def paths(self) -> list[str]:
+        """Every entry of the folders that are not ignored."""
         with self._lock:
             walked = self._settled(self._walk_all)
-        return {folder.path: folder.names for folder in walked.folders}, list(walked.ignored)
+        return [os.path.join(folder.path, name) for folder in walked.folders for name in folder.names]
 
 
 def _stamps(root: str, folders: list[bytes]) -> list[int]:

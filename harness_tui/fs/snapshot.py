@@ -5,7 +5,6 @@ import os
 import stat
 import time
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -28,14 +27,15 @@ class SnapshotEntry(Struct, frozen=True, gc=False):
         return self.inode, self.size, self.modified
 
 
-class Snapshot(NamedTuple):
-    """Every folder that is not ignored, the first few that are, and those that were asked for. The top is ""."""
+# Each folder's packed entries. The top is "", and a repository outside the workspace has absolute paths.
+Snapshot = dict[str, bytes]
+# The first byte of a packed folder.
+COVERED = b"p"
+REBUILDABLE = b"m"  # A tool can build it again, so the folders in it are not listed.
+UNLISTED = b"x"  # It cannot be read, or the tree has too many files.
 
-    folders: dict[str, bytes]
-    complete: bool
 
-
-def pack(ignored: bool, entries: Mapping[str, Stat]) -> bytes:
+def pack(kind: bytes, entries: Mapping[str, Stat]) -> bytes:
     now = -time.time_ns()
     rows = [
         (
@@ -47,11 +47,15 @@ def pack(ignored: bool, entries: Mapping[str, Stat]) -> bytes:
         )
         for found in entries.values()
     ]
-    return snapshot_worker.pack(ignored, os.fsencode("/".join(entries)), rows)
+    return kind + snapshot_worker.pack(os.fsencode("/".join(entries)), rows)
 
 
-def is_ignored(packed: bytes) -> bool:
-    return packed.startswith(b"i")
+def folders_of(snapshot: Mapping[str, bytes], kind: bytes) -> list[str]:
+    return sorted(folder for folder, packed in snapshot.items() if packed.startswith(kind))
+
+
+def names_in(packed: bytes) -> list[str]:
+    return os.fsdecode(packed[1 : packed.find(b"\0")]).split("/")
 
 
 def unpack(packed: bytes) -> dict[str, SnapshotEntry]:

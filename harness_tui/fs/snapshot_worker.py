@@ -1,4 +1,4 @@
-"""Stats the entries of some folders on this machine, and packs the results for a snapshot.
+"""Lists some folders on this machine, and packs the results for a snapshot.
 
 A large tree is shared out among copies of this file that run as programs, so it imports nothing of the package.
 """
@@ -8,6 +8,7 @@ import itertools
 import marshal
 import operator
 import os
+import stat
 import struct
 import sys
 import time
@@ -16,7 +17,10 @@ TYPE_CHECKING = False  # Importing `typing` would double the time that this take
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-ROW = struct.Struct("<IqqqQ")  # The fields of `snapshot.Row`.
+    # The packed rows, their number, the subfolders with their inodes, and whether a file has a second name.
+    Look = tuple[bytes, int, list[tuple[bytes, int]], bool]
+
+ROW = struct.Struct("<IqqqQ")  # The fields of `snapshot.SnapshotEntry`.
 _FIELDS = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _LATEST = (1 << 63) - 1
 
@@ -26,38 +30,43 @@ def is_fresh(modified_ns: int) -> bool:
     return 0 <= time.time_ns() - modified_ns < (30_000_000 if modified_ns % 1_000_000_000 else 2_500_000_000)
 
 
-def pack(ignored: bool, names: bytes, rows: "Sequence[tuple[int, ...]]") -> bytes:
+def pack(names: bytes, rows: "Sequence[tuple[int, ...]]") -> bytes:
     """`names` are joined by slashes."""
     try:
         packed = b"".join(itertools.starmap(ROW.pack, rows))
     except struct.error:  # A time past the year 2262, or the like.
         packed = b"".join(ROW.pack(row[0], *(number % _LATEST for number in row[1:])) for row in rows)
-    return (b"i" if ignored else b"c") + names + b"\0" + packed
+    return names + b"\0" + packed
 
 
-def look(folder: bytes, names: bytes, ignored: bool = False) -> bytes | None:
-    """Packs the named entries of a folder. None if the folder cannot be read."""
+def look(folder: bytes, holds_objects: bool) -> "Look | None":
+    """None if the folder cannot be read. A link to one of git's objects is its backup, and no change to it."""
     try:
         fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError:
         return None
-    listed, lstat = names.split(b"/") if names else [], os.lstat
     try:
+        names, lstat = sorted(os.listdir(folder)), os.lstat
         try:
-            rows = [_FIELDS(lstat(name, dir_fd=fd)) for name in listed]
+            found = [lstat(name, dir_fd=fd) for name in names]
         except FileNotFoundError:
             still_there = {}
-            for name in listed:
+            for name in names:
                 with contextlib.suppress(FileNotFoundError):
-                    still_there[name] = _FIELDS(lstat(name, dir_fd=fd))
-            names, rows = b"/".join(still_there), list(still_there.values())
+                    still_there[name] = lstat(name, dir_fd=fd)
+            names, found = list(still_there), list(still_there.values())
     except OSError:
         return None
     finally:
         os.close(fd)
-    if rows and time.time_ns() - max(map(operator.itemgetter(3), rows)) < 3_000_000_000:
+    rows = list(map(_FIELDS, found))
+    if holds_objects:
+        rows = [(*row[:3], row[2], row[4]) for row in rows]
+    elif rows and time.time_ns() - max(map(operator.itemgetter(3), rows)) < 3_000_000_000:
         rows = [(*row[:3], -time.time_ns(), row[4]) if is_fresh(row[3]) else row for row in rows]
-    return pack(ignored, names, rows)
+    below = [(name, row[4]) for name, row in zip(names, rows, strict=True) if stat.S_ISDIR(row[0])]
+    has_links = not holds_objects and any(one.st_nlink > 1 and stat.S_ISREG(one.st_mode) for one in found)
+    return pack(b"/".join(names), rows), len(rows), below, has_links
 
 
 if __name__ == "__main__":

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from harness_tui.policy.paths import in_git_folder
 
-STASH = "refs/stash"
+STASH, STASH_LOG = "refs/stash", "logs/refs/stash"
 
 
 def belongs_to_git(path: str) -> bool:
-    """Takes a path from the write watch. Outside the workspace, a command can write only its repository."""
+    """Takes a recorded path. Outside the workspace, only its repository is recorded."""
     return path.startswith("/") or in_git_folder(path)
 
 
@@ -40,18 +40,24 @@ def value_at(path: str, pending: str = "") -> str:
 def value(folder: str, name: str, pending: str = "") -> str:
     """An object's name or `ref: …`. For the stash, a line for each entry, oldest first."""
     if name == STASH:
-        entries = re.findall(r"^\w+ (\w+) [^\t\n]*\t?(.*)", _text(f"{folder}/logs/{STASH}"), re.MULTILINE)
-        return "\n".join(map(" ".join, entries))
+        return stash_in(_text(f"{folder}/{STASH_LOG}"))
     if loose := _text(pending or f"{folder}/{name}").strip():
         return loose
     packed, found, _ = _text(f"{folder}/packed-refs").partition(f" {name}\n")
     return packed.rpartition("\n")[2] if found else ""
 
 
+def stash_in(log: str) -> str:
+    return "\n".join(map(" ".join, re.findall(r"^\w+ (\w+) [^\t\n]*\t?(.*)", log, re.MULTILINE)))
+
+
+def packed_in(text: str) -> dict[str, str]:
+    return {name: held for held, name in re.findall(r"^(\w+) (refs/.*)", text, re.MULTILINE)}
+
+
 def unpacked(folder: str, pending: str) -> dict[str, str]:
     """The refs that disappear, with their values, if the file `pending` replaces `packed-refs`."""
-    line = re.compile(r"^(\w+) (refs/.*)", re.MULTILINE)
-    old, new = ({name: held for held, name in line.findall(_text(it))} for it in (f"{folder}/packed-refs", pending))
+    old, new = packed_in(_text(f"{folder}/packed-refs")), packed_in(_text(pending))
     return {name: old[name] for name in old.keys() - new.keys() if not os.path.exists(f"{folder}/{name}")}
 
 

@@ -39,18 +39,6 @@ async def recoverable(shell: CommandRunner, paths: Sequence[str]) -> set[str]:
     return set()
 
 
-def staged_entries(index: bytes) -> list[bytes] | bytes:
-    """The modes, ids and names in an index file, without the file times that git refreshes as it reads."""
-    if index[:8] != b"DIRC\0\0\0\2":
-        return index
-    entries, position = [], 12
-    for _ in range(min(int.from_bytes(index[8:12]), len(index) // 62)):
-        end = index.find(b"\0", position + 62)
-        entries.append(index[position + 24 : position + 28] + index[position + 40 : end])
-        position += (end - position + 8) // 8 * 8
-    return entries
-
-
 async def describe(shell: CommandRunner) -> str:
     """The branch, and whether there is uncommitted work."""
     if not (said := await SandboxGit(".", shell).ask("status", "--short", "--branch", "--", ".")):

@@ -93,5 +93,9 @@ class Journal:
     def note(self, text: str, level: events.Level = "info", *, for_model: bool = False) -> None:
         self.record(events.Notice(text, level, for_model))
 
+    def note_once(self, text: str, level: events.Level = "info", *, for_model: bool = False) -> None:
+        if not any(isinstance(event, events.Notice) and event.text == text for event in self.conversation.chat):
+            self.note(text, level, for_model=for_model)
+
     def files_changed(self, follow: str = "") -> None:
         self.live.broadcast(events.FilesChanged(self.ledger.marks, follow))

@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from harness_tui.git.refs import belongs_to_git
+from harness_tui.policy.paths import is_cache
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Blame, FileChange, GitChange, Mark, Version
+from harness_tui.protocol.data import MAYBE_THE_PERSONS, Blame, FileChange, GitChange, Mark, Version
 
 ChangeGroup = Sequence[FileChange]  # The changes of one event, which name each path once.
 
@@ -16,12 +18,12 @@ class Step:
 
     seq: int
     title: str
-    time: float  # The time of the last change.
+    began: float
+    time: float = 0.0  # Of the last change.
     changes: list[ChangeGroup] = field(default_factory=list)
-    moved_git: bool = False  # An unconfined command changed git, so `git` does not describe the change.
     git: list[GitChange] = field(default_factory=list)
     built: set[str] = field(default_factory=set)
-    lost: set[str] = field(default_factory=set)  # Ignored folders with deletions that have no backup.
+    stays: list[str] = field(default_factory=list)  # As in `events.Changed`.
     is_rest: bool = False  # The part of a step that an undo had to leave.
     is_revert: bool = False
 
@@ -62,12 +64,12 @@ class Ledger:
         self.undone: list[tuple[list[Step], events.Restored]] = []
         self.seq = 0  # The number of the last event that changed files.
         self.turn = Step(0, "", 0.0)
-        self._titles: dict[int, str] = {}
+        self._turns = {0: self.turn}
 
     def follow(self, event: events.Recorded) -> None:
         if isinstance(event, events.UserMessage) and not event.mid_turn:
             self.turn = Step(event.seq, " ".join(event.text[:60].split()), event.time)
-            self._titles[event.seq] = self.turn.title
+            self._turns[event.seq] = self.turn
         elif isinstance(event, events.Changed):
             self._changed(event)
         elif isinstance(event, events.Restored):
@@ -79,20 +81,26 @@ class Ledger:
                 record.clear()
 
     def _changed(self, event: events.Changed) -> None:
-        self.turn.built.update(event.built)
-        if not (event.files or event.moved_git or event.lost or event.git):
-            return  # The command wrote only what undo does not cover.
-        self.seq, step = event.seq, self._step_for(event)
+        stays = [*event.stays, *(f"what was deleted in {folder}/" for folder in event.lost)]
+        stays += ["what a command did to git's state"] if event.moved_git else []
+        is_undoable = bool(event.files or event.git or stays)
+        if not is_undoable and (event.by_job or all(map(is_cache, event.built))):
+            self.turn.built.update(event.built)
+            return
+        step = self._step_for(event)
         step.changes.append(event.files)
-        step.time = event.happened or event.time
-        step.moved_git |= event.moved_git
         step.git += event.git
-        step.lost.update(event.lost)
-        if not event.by_job:  # A watcher writes something in answer to every undo.
-            self.undone.clear()
+        step.built.update(event.built)
+        step.stays += stays
+        is_late = event.by_job and event.by_snapshot
+        step.time = step.time or step.began if is_late else event.happened or event.time
+        if is_undoable:
+            self.seq = event.seq
+            if not event.by_job:  # A watcher writes something in answer to every undo.
+                self.undone.clear()
         blame, foreseen = [Blame(step.title, event.call, is_sure) for is_sure in (False, True)], set(event.foreseen)
         for change in event.files:
-            if change.doubt != "shared":
+            if change.doubt not in MAYBE_THE_PERSONS and not belongs_to_git(change.path):
                 author = blame[not change.doubt or change.path in foreseen]
                 self.history.setdefault(change.path, []).append(PathChange(event.seq, change, author, event.by_tool))
                 self.first.setdefault(change.path, change.before)
@@ -105,7 +113,8 @@ class Ledger:
             return self.turn
         # A job's file, opened in an earlier turn.
         if not any(step.seq == event.turn for step in self.steps):
-            late = Step(event.turn, self._titles.get(event.turn, ""), event.time)
+            turn = self._turns.get(event.turn, self.turn)
+            late = Step(event.turn, turn.title, turn.began, turn.began)
             self.steps.insert(sum(step.seq < event.turn for step in self.steps), late)
         return next(step for step in self.steps if step.seq == event.turn)
 
@@ -116,7 +125,9 @@ class Ledger:
             if change.path in self.history:
                 self.history[change.path].append(PathChange(event.seq, change))
         if event.action == "revert":
-            self.steps.append(Step(event.seq, "a revert", event.time, [event.files], is_revert=True))
+            self.steps.append(
+                Step(event.seq, "a revert", event.time, event.time, [event.files], [*event.git], is_revert=True)
+            )
         elif event.action == "redo":
             back = self.undone.pop()[0] if self.undone else []
             self.steps = [step for step in self.steps if step.seq not in {whole.seq for whole in back}] + back
@@ -125,10 +136,10 @@ class Ledger:
             self.undone.append((taken, event))
             self.steps = [step for step in self.steps if step.seq not in event.undid]
             if self.turn.seq in event.undid:  # A job may go on adding to the turn.
-                self.turn = Step(self.turn.seq, self.turn.title, self.turn.time)
+                self.turn = Step(self.turn.seq, self.turn.title, self.turn.began)
             for step in taken:
                 if rest := only(step.changes, event.left):
-                    self.steps.append(Step(step.seq, step.title, step.time, rest, is_rest=True))
+                    self.steps.append(Step(step.seq, step.title, step.began, step.time, rest, is_rest=True))
 
     def note_version(self, path: str, now: Version | None) -> None:
         before = self.first.get(path, now)

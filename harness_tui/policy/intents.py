@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import Place
+from harness_tui.protocol.data import Rule
 
 Caller = Literal["model", "subagent", "person", "check"]
 
@@ -79,10 +80,11 @@ class LendSecrets(NamedTuple):
 
 
 class AcceptChanges(NamedTuple):
-    """The changes of a command in `auto` that has ended."""
+    """The changes of a command that has ended."""
 
     deleted: int
     damages_git: bool
+    restricted: tuple[Rule, str] | None = None  # A rule on files, and the changed path that it covers.
 
 
 Intent = Harmless | UseFile | UseFiles | UseService | RunCommand | LendSecrets | AcceptChanges

@@ -67,7 +67,7 @@ def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     relative, path, writes = intent.place.relative, intent.place.path, intent.writes
     concern = "" if intent.within_limits else paths.concern(intent.place, writes, intent.is_plain)
     if relative and writes and not concern and paths.in_git_folder(relative):
-        concern = f"{relative} is git's own state, which undo does not restore"
+        concern = f"{relative} is git's own state"
     if rule := (intent.file_rules if writes else intent.file_rules.on_reading).covering(path):
         return _RUN.restricted(rule, path, mode)
     on_edits = {rule.effect: rule for rule in rules if rule.pattern == EDITS and writes and relative is not None}

@@ -17,7 +17,7 @@ class Profile(NamedTuple):
         "view",  # The caller gets what changed in the throw-away view.
         "watch",
         "snapshot",
-        "person",  # The changes are the person's own, so undo leaves them alone.
+        "person",  # Snapshots record the changes as the person's own, which plain undo leaves alone.
     ]
     environment: Literal[
         "project",  # With the project's virtual environment.

@@ -1,4 +1,4 @@
-"""Judges what a command in `auto` writes: each write as it comes, and all of them at the end."""
+"""Judges what a command writes: in `auto` each write as it comes, and then all of them at the end."""
 
 import re
 from collections.abc import Iterable
@@ -48,8 +48,6 @@ def judge_write(written: Written, file_rules: FileRules) -> Ruling:
         return Ruling(Verdict("ask", f"{path} can make something run later"), path if top == path else f"all in {top}/")
     if paths.is_secret(path) and not (written.is_new and written.ignored) and not paths.in_git_folder(path):
         return Ruling(Verdict("ask", f"{path} may hold secrets"), path)
-    if "/reftable/" in path and paths.in_git_folder(path):
-        return Ruling(Verdict("ask", "undo cannot take back the refs of a reftable repository"), "all of its refs")
     return Ruling(RUN)
 
 
@@ -61,11 +59,14 @@ def judge_git_settings(path: str, before: Iterable[str], after: Iterable[str]) -
     changes += [f"unsets {key}" for key in sorted(gone - {item.partition("=")[0] for item in new - old})]
     if not changes:
         return Ruling(RUN)
-    reason = f"in {path} it {some(changes, 8)}, which undo does not take back"
+    reason = f"in {path} it {some(changes, 8)}, which can make something run later"
     return Ruling(Verdict("ask", reason), reason)
 
 
 def judge_changes(intent: AcceptChanges) -> Verdict:
+    if intent.restricted:
+        rule, path = intent.restricted
+        return Verdict("ask", f"it changed {path}, which the {rule.effect} rule `{rule.pattern}` covers")
     if intent.damages_git:
         return Verdict("ask", "it deleted or overwrote parts of git's own store")
     if intent.deleted >= MASS_DELETION:

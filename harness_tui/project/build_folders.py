@@ -1,11 +1,11 @@
-"""Tells the folders that a build regenerates: ignored, without a tracked file, and with their tool's name or mark."""
+"""Tells the folders that a tool can build again: with that tool's mark, ignored, and without a tracked file."""
 
 import os
+from collections.abc import Callable
 
-from harness_tui.fs.ignored_folders import is_regenerated
-from harness_tui.git import discovery
-from harness_tui.git.command import GitError, LocalGit
+from harness_tui.fs.ignored_folders import is_marked
 from harness_tui.sandbox.base import BaseSandbox
+from harness_tui.text import parents
 
 
 class BuildFolders:
@@ -13,33 +13,23 @@ class BuildFolders:
 
     def __init__(self, sandbox: BaseSandbox) -> None:
         self._sandbox = sandbox
-        self._tops: dict[str, str] = {"": ""}
+        self._is_built: dict[str, bool] = {}
 
     def around(self, path: str, is_folder: bool = False) -> str:
         """The outermost build folder that a path lies in or is. Empty if there is none."""
         if path.startswith("/") or path == ".":
             return ""
-        folder, unknown = path if is_folder else path.rpartition("/")[0], []
-        while (top := self._tops.get(folder)) is None:
-            unknown.append(folder)
-            folder = folder.rpartition("/")[0]
-        for folder in reversed(unknown):
-            top = self._tops[folder] = top or (folder if self._is_build_folder(folder) else "")
-        return top
+        return next(filter(self._is_build_folder, [*parents(path), *([path] if is_folder else [])]), "")
 
-    def look_again(self) -> None:
-        """Forgets which folders were not build folders, for when a mark has been written."""
-        self._tops = {folder: top for folder, top in self._tops.items() if top or not folder}
+    def look_again(self, is_new: Callable[[str], bool]) -> None:
+        """For when a mark has been written. A folder that the command found without one may hold other files."""
+        self._is_built = {
+            folder: built for folder, built in dict(self._is_built).items() if built or not is_new(folder)
+        }
 
     def _is_build_folder(self, folder: str) -> bool:
-        if ".git" in folder.split("/") or not self._sandbox.ignored(folder, True):
-            return False
-        if not is_regenerated(self._sandbox.absolute(folder)):
-            return False
-        place = os.path.join(self._sandbox.command_directory, folder)
-        if not (found := discovery.find_repository(place)):
-            return True
-        try:
-            return not LocalGit(found.root).run("ls-files", "--", place)
-        except GitError:
-            return False
+        if (known := self._is_built.get(folder)) is None:
+            full = self._sandbox.absolute(folder)
+            has_mark = is_marked(folder, lambda name: os.path.lexists(f"{full}/{name}"))
+            known = self._is_built[folder] = has_mark and self._sandbox.ignores_all_in(folder)
+        return known

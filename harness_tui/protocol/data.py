@@ -11,8 +11,19 @@ Effort = Literal["default", "low", "medium", "high"]
 Kind = Literal["file", "folder", "link", "other"]
 Mark = Literal["A", "M", "D"]
 # Who made a change is not certain: it happened "during" a command, while that "shared" the workspace with another,
-# or to a file that another program had "open" for writing.
-Doubt = Literal["", "during", "shared", "open"]
+# to a file that another program had "open" for writing, under a "job" after its turn, or "unforeseen" by a preview.
+Doubt = Literal["", "during", "shared", "open", "job", "unforeseen"]
+# With these, undo leaves a change unless the person ticks it.
+DOUBTS: dict[Doubt, str] = {
+    "shared": "maybe by another session's command, or yours",
+    "open": "another program had it open for writing",
+    "job": "maybe by a job, or by you",
+    "unforeseen": "the preview did not show this, so it may be yours",
+}
+MAYBE_THE_PERSONS = ("shared", "job")
+# Who made an operation of the history: the "agent" by a tool or a "command", a "job" whose turn was over, or "you".
+Author = Literal["agent", "command", "job", "you"]
+AUTHORS: dict[Author, str] = {"agent": "agent", "command": "agent", "job": "a job, or you", "you": "you"}
 CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted"]
 Effect = Literal["allow", "ask", "deny"]
 # A rule that starts with none of these names a command.
@@ -64,16 +75,20 @@ class FileChange(Record, frozen=True):
     modified: int = 0  # The time of the file before, in nanoseconds.
     doubt: Doubt = ""
 
+    @property
+    def is_folder(self) -> bool:
+        return all(side.kind == "folder" for side in (self.before, self.after) if side)
+
 
 class GitChange(Record, frozen=True):
     """A change to a repository's state. An empty side means that there was nothing."""
 
     folder: str  # The repository's own, such as `.git`, as an absolute path.
-    kind: Literal["ref", "index", "stash", "operation"]
+    kind: Literal["ref", "index", "stash", "operation"]  # Only older logs have the last.
     name: str  # A ref, a path in the index, or the file that marks a merge or the like as unfinished.
     before: str
     after: str
-    made: tuple[str, ...] = ()  # The new commits on a ref.
+    is_sure: bool = True  # If not, the person may have made the change while a command ran.
 
 
 class FileDiff(Record, frozen=True):
@@ -211,13 +226,16 @@ class Progress(Record, frozen=True):
 
 
 class BackupRow(Record, frozen=True):
-    """The files that one operation removed or replaced."""
+    """One operation of a workspace's history."""
 
     id: str
     time: float
     title: str
-    paths: tuple[str, ...]
+    paths: tuple[str, ...]  # The files that it removed or replaced, as far as they have a backup.
     size: int
+    author: Author = "you"
+    changed: tuple[str, ...] = ()  # All the files that it changed. Empty if it cannot be taken back.
+    moved_git: bool = False
 
 
 class SessionRow(Record, frozen=True):

@@ -94,18 +94,19 @@ class CallEnded(Recorded, frozen=True):
 
 class Changed(Recorded, frozen=True):
     files: tuple[data.FileChange, ...]
-    moved_git: bool = False
+    moved_git: bool = False  # Only in older logs: git's state changed, and `git` does not say how.
     backup_id: str = field(default="", name="landing")  # A transaction is committed once this is in the log.
     happened: float = 0.0  # When the change was made, if that was before it could be recorded.
-    lost: tuple[str, ...] = ()  # Ignored folders in which files were deleted that have no backup.
+    lost: tuple[str, ...] = ()  # Only in older logs: folders in which files were deleted that have no backup.
     git: tuple[data.GitChange, ...] = ()
-    built: tuple[str, ...] = ()  # Build folders that were written, which undo leaves as they are.
+    built: tuple[str, ...] = ()  # Written folders that a tool can build again, which undo leaves as they are.
     turn: int = 0  # The message that the change belongs to, if that is not the latest.
     by_job: bool = False
     by_snapshot: bool = field(default=False, name="scanned")  # Then some may be the person's writes.
     call: str = ""  # The command, or what a file tool did.
     by_tool: bool = False
     foreseen: tuple[str, ...] = ()  # The snapshot's paths that the prediction or the preview had named.
+    stays: tuple[str, ...] = ()  # What undo will not take back, in words.
 
 
 class Restored(Recorded, frozen=True):

@@ -289,7 +289,7 @@ class PlanRestore(Request[data.RestorePlan], frozen=True):
     action: RestoreAction
     seq: int = 0
     path: str = ""
-    backup_id: str = ""  # For "restore": the id of a `BackupRow`, or a unique start of it.
+    backup_id: str = ""  # To "restore" or "revert": the id of a `BackupRow`, or a unique start of it.
 
 
 class Restore(Request[data.RestoreResult], frozen=True):
@@ -299,6 +299,18 @@ class Restore(Request[data.RestoreResult], frozen=True):
 
 class ListBackups(Request[list[data.BackupRow]], frozen=True):
     """Latest first."""
+
+
+class ShowOperation(Request[list[data.FileDiff]], frozen=True):
+    """The diff of one operation of the history."""
+
+    id: str
+
+
+class DropOperation(Request[str], frozen=True):
+    """Deletes an operation and its backups for good. Returns what the person should hear."""
+
+    id: str
 
 
 class FindUndo(Request[str], frozen=True):

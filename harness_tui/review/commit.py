@@ -112,7 +112,8 @@ async def _back_up(workspace: Workspace, title: str, nodes: Mapping[str, Node]) 
 async def _run(turn: Turn, call: Call, prepared: Prepared) -> Result:
     """Esc reaches the hooks as Ctrl+C would. Killed outright, they could not bring back the edits that they stashed."""
     profile = BY_THE_PERSON._replace(environment="terminal") if prepared.signs else BY_THE_PERSON
-    job = turn.runner.run(ShellCommand(prepared.script.commit, on_start=call.begin), profile)
+    title = f"Commit “{prepared.title}”"
+    job = turn.runner.run(ShellCommand(prepared.script.commit, title=title, on_start=call.begin), profile)
 
     async def interrupt() -> None:
         with contextlib.suppress(HarnessError, OSError):

@@ -1,9 +1,8 @@
 """The public Sandbox protocol, and the fuller interface that the workbench builds on."""
 
 import asyncio
-import posixpath
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
 
 from harness_tui.command_output import Output
@@ -13,15 +12,12 @@ from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
 from harness_tui.files import MAX_FILE, Change, Listing, Query, Stat
 from harness_tui.fs.ignore import Ignore
-from harness_tui.fs.operations import Operation
-from harness_tui.fs.snapshot import Snapshot, is_ignored, unpack
+from harness_tui.fs.snapshot import Snapshot
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import Place, inside
 from harness_tui.process import Sink
 from harness_tui.protocol.data import FolderEntry, Match
-from harness_tui.sandbox.read_tree import TreeReader
-
-Advance = Callable[[int], None]  # Called from any thread with the number of further items done.
+from harness_tui.sandbox.read_tree import Advance, TreeReader
 
 
 class ExecResult(TypedDict):
@@ -138,11 +134,13 @@ class BaseSandbox(TreeReader):
         """Whether a path is ignored, by the ignore files as they were last read."""
         return self.ignore.path(path, is_folder)
 
-    async def all_stats(self) -> dict[str, Stat]:
-        """The stats of every entry, except inside ignored folders."""
-        folders = (await self.snapshot((), lambda _: None)).folders.items()
-        listed = ((folder, unpack(packed)) for folder, packed in folders if not is_ignored(packed))
-        return await self.stats([posixpath.join(folder, name) for folder, rows in listed for name in rows])
+    def ignores_all_in(self, folder: str) -> bool:
+        """Whether git ignores whatever is in a folder, and tracks none of it. This blocks."""
+        return self.ignore.is_all_ignored(folder)
+
+    async def outside_git_folders(self) -> Sequence[str]:
+        """From a sub-folder or a linked work tree: the work tree's own git folder, and then any common one."""
+        return ()
 
     async def for_hard_links(self, change: Change) -> list[Change]:
         """The same edit for each hard link to the file in the workspace. A link elsewhere keeps the old bytes."""
@@ -189,12 +187,12 @@ class BaseSandbox(TreeReader):
         """The absolute paths that other programs have open for writing, where the system tells."""
 
     @abstractmethod
-    async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
-        """Runs the operations in order until one fails, after any that a broken connection left running."""
+    async def all_stats(self) -> dict[str, Stat]:
+        """The stats of every entry, except inside ignored folders."""
 
     @abstractmethod
-    async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
-        """`also` names folders to list whole, even if they are ignored."""
+    async def snapshot(self, advance: Advance) -> Snapshot:
+        """Lists every folder, with ignored ones and the repository's own."""
 
     @abstractmethod
     async def list_folder(self, path: str) -> list[FolderEntry]: ...

@@ -5,7 +5,7 @@ import contextlib
 import glob
 import itertools
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from harness_tui import process
@@ -19,11 +19,14 @@ from harness_tui.fs import disk, disk_snapshot, disk_writes, file_watcher, grep
 from harness_tui.fs.index import Index
 from harness_tui.fs.operations import Operation
 from harness_tui.fs.snapshot import Snapshot
+from harness_tui.git import discovery
 from harness_tui.git.environment import with_settings
 from harness_tui.policy.file_rules import FileRules
+from harness_tui.policy.paths import inside
 from harness_tui.process import Sink
 from harness_tui.protocol.data import FolderEntry, Match
-from harness_tui.sandbox.base import Abilities, Advance, BaseSandbox
+from harness_tui.sandbox.base import Abilities, BaseSandbox
+from harness_tui.sandbox.read_tree import Advance
 
 T = TypeVar("T")
 _OPEN_AT_ONCE = 100
@@ -42,6 +45,8 @@ class LocalSandbox(BaseSandbox):
         self.new_file_mode = 0o666 & ~umask
         self.index = Index(self.working_directory, "" if mounts else place)
         self.ignore = self.index.ignore
+        self._scanner = disk_snapshot.TreeScanner(self.index)
+        self._outside: list[str] = []
         self._confinement = Confinement(self.index, place or self.working_directory, options, self.borrowed, mounts)
 
     async def probe(self) -> Abilities:
@@ -56,6 +61,7 @@ class LocalSandbox(BaseSandbox):
         self._confinement.file_rules = rules
 
     async def detach(self) -> None:
+        self._scanner.close()
         await asyncio.to_thread(self._confinement.clean_up)
 
     async def stop(self) -> None:
@@ -127,8 +133,22 @@ class LocalSandbox(BaseSandbox):
 
         await in_thread(work)
 
-    async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
-        return await asyncio.to_thread(disk_snapshot.take, self.index, also, advance)
+    async def all_stats(self) -> dict[str, Stat]:
+        return await self.stats(await asyncio.to_thread(self.index.paths))
+
+    async def snapshot(self, advance: Advance) -> Snapshot:
+        return await asyncio.to_thread(self._scanner.take, await self.outside_git_folders(), advance)
+
+    async def outside_git_folders(self) -> Sequence[str]:
+        """Remembers them, since a command may remove the way to them."""
+        if not self._outside and (found := discovery.find_repository(self.working_directory)) and found.own:
+            is_inside = inside(self.working_directory, found.own)
+            self._outside = [] if is_inside else list(dict.fromkeys((found.own, found.common)))
+        return self._outside
+
+    def ignores_all_in(self, folder: str) -> bool:
+        self.index.learn_rules(folder)
+        return super().ignores_all_in(folder)
 
     def _index_for(self, path: str) -> Index:
         return self.index

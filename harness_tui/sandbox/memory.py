@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError
@@ -66,6 +66,9 @@ class MemorySandbox(LocalCopy):
             shutil.copy2(source, target)
         self.origin.remember(path, disk.node(target, MAX_FILE), found, disk.lstat(target))
         return found.size
+
+    async def outside_git_folders(self) -> Sequence[str]:
+        return ()  # A repository around the state folder is not the copy's.
 
     async def prepare(self) -> None:
         await asyncio.to_thread(self.copy)

@@ -1,15 +1,19 @@
-"""Reads a sandbox's files, on top of four basic reads that each kind of sandbox provides."""
+"""Reads a sandbox's files, on top of the basic calls that each kind of sandbox provides."""
 
 import asyncio
+import contextlib
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from harness_tui.errors import SandboxError
 from harness_tui.files import MAX_FILE, MAX_HELD, Node, Stat, digest, folded, folder_of, unread_digest, with_folders
+from harness_tui.fs.operations import Adjust, Operation
 
+Advance = Callable[[int], None]  # Called from any thread with the number of further items done.
 _PIECE = 8 << 20
+_READABLE = 0o500
 
 
 class TreeReader(ABC):
@@ -34,6 +38,20 @@ class TreeReader(ABC):
     def read_many(self, paths: Sequence[str]) -> AsyncIterator[dict[str, bytes]]:
         """Files' bytes and links' targets, in batches, leaving out what cannot be read."""
 
+    @abstractmethod
+    async def perform(self, operations: Sequence[Operation], advance: Advance) -> None:
+        """Runs the operations in order until one fails, after any that a broken connection left running."""
+
+    @contextlib.asynccontextmanager
+    async def _unlocked(self, found: Mapping[str, Stat]) -> AsyncIterator[None]:
+        """Opens the folders that their owner may not read, as after `chmod -R 644`, and locks them again."""
+        async with contextlib.AsyncExitStack() as opened:
+            for path in _locked(found):
+                with contextlib.suppress(OSError, SandboxError):
+                    await self.perform([Adjust(path, found[path].mode | _READABLE)], lambda _: None)
+                    opened.push_async_callback(self.perform, [Adjust(path, found[path].mode)], lambda _: None)
+            yield
+
     def path_here(self, path: str) -> str:
         """Where this process can open the file. Empty if it is on another machine."""
         return ""
@@ -50,6 +68,11 @@ class TreeReader(ABC):
         """Stats these paths and the folders above them, by their exact names and never through a link."""
         wanted = with_folders(paths)
         found, real = await self.stats(wanted), dict[str, Stat]()
+        seen_into: list[str] = []
+        while _locked(found) != seen_into:
+            seen_into = _locked(found)
+            async with self._unlocked(found):
+                found = await self.stats(wanted) | found
         names = {}
         if await self.ignores_case():
             folders = [path for path, stat in found.items() if stat.kind == "folder" and not path.startswith("/")]
@@ -84,8 +107,9 @@ class TreeReader(ABC):
                 is_held = room >= 0 or made[path].kind == "link"
                 made[path] = made[path]._replace(data=data if is_held else None, digest=digest(data))
 
-        async for batch in self.read_many(sorted(readable, key=lambda path: present[path].size)):
-            await asyncio.to_thread(take, batch)
+        async with self._unlocked(found):
+            async for batch in self.read_many(sorted(readable, key=lambda path: present[path].size)):
+                await asyncio.to_thread(take, batch)
         return made
 
     async def nodes_at(self, paths: Iterable[str]) -> dict[str, Node]:
@@ -116,6 +140,11 @@ class TreeReader(ABC):
             found = posixpath.join(found, next((name for name in names if folded(name) == folded(part)), part))
             found = posixpath.normpath(found)
         return found
+
+
+def _locked(found: Mapping[str, Stat]) -> list[str]:
+    folders = (path for path, stat in found.items() if stat.kind == "folder" and stat.mode & _READABLE != _READABLE)
+    return sorted(path for path in folders if not path.startswith("/"))
 
 
 def _unread(stat: Stat, source: str = "") -> Node:

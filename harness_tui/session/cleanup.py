@@ -6,7 +6,7 @@ import socket
 import time
 from pathlib import Path
 
-from harness_tui.changes.backups.blobs import DAY
+from harness_tui.changes.backups.schema import DAY
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import HarnessError

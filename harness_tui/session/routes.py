@@ -14,6 +14,7 @@ from harness_tui.session import choices, cleanup, history, land, sign_in, tasks,
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.tasks import unapplied_work
+from harness_tui.undo import history as undo_history
 from harness_tui.undo import latest_work, undo
 from harness_tui.workspace import container_snapshots, file_browser
 
@@ -146,7 +147,11 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.DropCopy():
             return request.reply(await land.drop(session, request.keep_branch))
         case requests.ListBackups():
-            return request.reply(await asyncio.to_thread(workspace.original.backups.rows))
+            return request.reply(await asyncio.to_thread(list, workspace.original.history.rows()))
+        case requests.ShowOperation():
+            return request.reply(await undo_history.show(workspace, request.id))
+        case requests.DropOperation():
+            return request.reply(await undo_history.drop(workspace.original, request.id))
         case requests.FindUndo():
             return request.reply(await asyncio.to_thread(latest_work.session_to_undo, journal))
         case requests.PlanRestore():

@@ -33,7 +33,9 @@ async def land(workspace: Workspace, of_task: Journal, changes: Sequence[Change]
         journal = Journal(name, Live(pass_on))
         launch = Launch(workspace.project.launch.folder, "local", role="landing")
         journal.record(events.Opened(log.FORMAT, os.uname().nodename, launch))
-        change_set = ChangeSet(title, wanted, commit, f"{name}:{journal.record(events.UserMessage(title)).seq}")
+        change_set = ChangeSet(
+            title, wanted, commit, f"{name}:{journal.record(events.UserMessage(title)).seq}", "agent"
+        )
         try:
             landed = await apply_changes(workspace.original, journal, change_set)
         except NotAppliedError:

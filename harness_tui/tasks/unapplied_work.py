@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import posixpath
 import stat
@@ -13,7 +14,8 @@ from harness_tui.changes.snapshot.baseline_update import MAX_REMOTE_TOTAL
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import SandboxError
 from harness_tui.files import Change
-from harness_tui.fs.snapshot import unpack
+from harness_tui.fs.snapshot import COVERED, folders_of, unpack
+from harness_tui.git.refs import belongs_to_git
 from harness_tui.journal.ledger import Ledger
 from harness_tui.journal.live import Live
 from harness_tui.progress import Meter
@@ -88,12 +90,12 @@ async def back_up_saved_work(copy: Copy, undo_store: UndoStore, title: str, mete
 
 
 async def _ignored_files(copy: BaseSandbox, meter: Meter) -> list[str]:
-    """The ignored files that a snapshot lists."""
-    folders = (await copy.snapshot((), meter.advance)).folders
+    """Leaves out git's own files, and the folders that a tool can build again."""
+    folders = await copy.snapshot(meter.advance)
 
     def choose() -> Iterator[str]:
-        for folder, packed in folders.items():
-            for name, row in unpack(packed).items():
+        for folder in itertools.filterfalse(belongs_to_git, folders_of(folders, COVERED)):
+            for name, row in unpack(folders[folder]).items():
                 if not stat.S_ISDIR(row.mode) and copy.ignored(path := posixpath.join(folder, name)):
                     yield path
 

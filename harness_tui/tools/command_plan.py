@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from harness_tui.approval import hidden_paths, preview_report
 from harness_tui.approval.command_paths import Resolver, inspect_command
 from harness_tui.changes.apply import NotAppliedError
+from harness_tui.changes.recorder import Expectation
 from harness_tui.commands.job import SLOW_SECONDS, Job, ShellCommand
 from harness_tui.commands.lending import Lending, Loan
 from harness_tui.commands.preview import CommandPreview
@@ -135,8 +136,8 @@ class CommandPlan:
     async def _run(self, profile: Profile) -> Result | Plan:
         tool, call, intent = self._tool, self._call, self.intent
         in_background = tool.background and profile.environment != "terminal"
-        if in_background and profile.capture == "snapshot":
-            profile = profile._replace(capture="none")  # A snapshot could not tell its changes from the person's.
+        if profile.capture == "person" and not intent.line.objections:
+            profile = profile._replace(capture="none")
         timeout = tool.timeout if in_background else min(tool.timeout, MAX_TIMEOUT)
         timeout = timeout or (SLOW_SECONDS if call.caller == "subagent" else 0)
         may_become_job = not timeout and call.caller == "model" and profile.environment != "terminal"
@@ -148,9 +149,8 @@ class CommandPlan:
             file_rules=intent.file_rules,
             exposure=intent.exposure,
             lent=self._lending.lent,
-            expected=await self._preview.expected_paths(intent) if profile.capture == "snapshot" else [],
+            expected=await self._preview.expectation(intent) if profile.capture == "snapshot" else Expectation(),
             on_start=call.begin,
-            on_changes=self._compare_with_preview,
         )
         job = self._job = self._runner.run(command, profile)
         if in_background:
@@ -159,8 +159,9 @@ class CommandPlan:
             has_ended = await job.wait(unless_slow=may_become_job)
         if not has_ended:
             self._turn.became_jobs.append(number := self._runner.jobs.add(job))
-            return command_results.of_slow_command(job, number, await self._runner.jobs.report(number), self._journal)
+            return command_results.of_slow_command(number, await self._runner.jobs.report(number))
         if not job.abort:
+            self._compare_with_preview(job.changes)
             return command_results.of_exit(job)
         if job.abort.needs_unconfined:
             return self._escaping(f"{job.abort.reason}. So its confined run was ended. {job.rollback.rstrip('.')}")
@@ -178,7 +179,7 @@ class CommandPlan:
             raise error
         return command_results.of_report(await self._runner.jobs.report(self._runner.jobs.add(job)))
 
-    def _compare_with_preview(self, made: list[FileChange]) -> None:
+    def _compare_with_preview(self, made: Sequence[FileChange]) -> None:
         """Beside a slow command, the snapshot holds only part of the changes, or other commands' changes too."""
         previewed = None if self._turn.became_jobs else self._preview.previewed
         if previewed is not None and (differing := preview_report.differences(previewed, made)):

@@ -3,11 +3,8 @@
 from harness_tui.approval.write_guard import Abort
 from harness_tui.commands.job import SLOW_SECONDS, Job
 from harness_tui.commands.jobs import JobReport
-from harness_tui.journal.journal import Journal
 from harness_tui.text import bounded
 from harness_tui.tools.base import Result
-
-_COVERED = "Undo covers what it changes until this turn ends, and no longer."
 
 
 def of_exit(job: Job) -> Result:
@@ -37,12 +34,9 @@ def of_report(report: JobReport) -> Result:
     return Result(report.text, report.summary, "failed" if report.failed else "ok", source=report.unread)
 
 
-def of_slow_command(job: Job, number: int, report: JobReport, journal: Journal) -> Result:
+def of_slow_command(number: int, report: JobReport) -> Result:
     advice = (
         f"It has run for {SLOW_SECONDS:g} s, and goes on as a job. Call job with id={number} and a long `wait` for "
         "its result, or work on: you will hear when it ends. Stop it if it is not meant to end."
     )
-    if job.profile.capture == "snapshot":
-        journal.note(f"That command goes on as a job. {_COVERED}")
-        advice += f" {_COVERED}"
     return of_report(report)._replace(output=f"{report.text}\n[{advice}]")

@@ -102,7 +102,9 @@ async def run(
     try:
         approvals.admit(call)
         async with call.cleanup:
-            await turn.workspace.changes.wait(before_change=not (tool.only_reads or isinstance(tool, HarmlessTool)))
+            await turn.workspace.changes.record_jobs(
+                before_change=not (tool.only_reads or isinstance(tool, HarmlessTool))
+            )
             step: Result | Plan = await registry.plan(tool, call, turn)
             while not isinstance(step, Result):
                 if not isinstance(tool, OwnAction) and (not hooked or call.edited_command):

@@ -1,11 +1,14 @@
 """What hooks are told of a call or a turn, and what follows from their answers."""
 
+import contextlib
 import json
 from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from harness_tui.approval.approvals import RefusedError
+from harness_tui.changes.recorder import Expectation
+from harness_tui.errors import HarnessError
 from harness_tui.policy.intents import UseFile, UseFiles, UseService
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.hooks import HookResults
@@ -97,12 +100,13 @@ async def _run_with_snapshots(
     """What a formatter changes belongs to the turn, or undo would take it for the person's own edit."""
     if not turn.workspace.sandbox.abilities.local:
         return await _run(turn, hooks, facts)
-    await turn.workspace.changes.wait()
+    await turn.workspace.changes.record_jobs()
     name, made = f"the {hooks[0].hook.event} hook", list[FileChange]()
-    seconds = sum(one.hook.timeout for one in hooks)
-    async with turn.workspace.changes.by_snapshots(name.capitalize(), paths, seconds, made.extend):
+    seconds, expected = sum(one.hook.timeout for one in hooks), Expectation(paths)
+    async with turn.workspace.changes.by_snapshots(name.capitalize(), expected, seconds, is_agents=True) as capture:
         heard = await _run(turn, hooks, facts)
-    await turn.workspace.changes.wait()
+        with contextlib.suppress(HarnessError, OSError):  # The capture says so at its end.
+            made = (await capture.changes()).files if capture else []
     if made:
         text = f"Meanwhile {name} changed {some([change.path for change in made], 10)}. Read before you edit there."
         turn.journal.note(text, "quiet", for_model=True)

@@ -16,7 +16,8 @@ def latest_work(folder: str, sandbox: str = "") -> catalog.Summary | None:
     times: dict[str, float] = {}
     for workspace in {folder if summary.sandbox == "local" else summary.sandbox for summary in chosen}:
         for record in command_record.read_all(workspace_state(workspace), ""):
-            if record.header.turn or (record.state == "watching" and record.is_over):
+            is_job = record.until is None and record.has_outlived_turn()
+            if (record.header.turn and not is_job) or (record.state == "watching" and record.is_over):
                 times[record.header.session] = float("inf")
     # The log has the last word, since a crash leaves the summary behind it.
     for written, summary in sorted(((_written(s), s) for s in chosen), key=lambda pair: pair[0], reverse=True):

@@ -44,7 +44,7 @@ class Workspace:
         self.secrets = Secrets(sandbox)
         self.outputs = Outputs(catalog.folder_of(journal.id) / "outputs", self.secrets)
         self.finder = Finder(sandbox)
-        self.changes = ChangeRecorder(self.undo_store, journal)
+        self.changes = ChangeRecorder(self.undo_store, journal, background)
         self.hooks = Hooks(project, sandbox, journal)
         self._depth: int | None = None
         self._journal = journal

@@ -136,10 +136,9 @@ def try_faults(work, event, share, chance):
 
 def assert_backed_up(old, new, fault):
     undo_store, had = opened()[0].undo_store, {data for _, data in new.values()}
-    for file in undo_store.backups.find(undo_store.backups.rows()[0].id)[1]:
-        data = undo_store.node(file.version).data
-        had.add(os.path.getsize(undo_store.backups.source_of(file)) if file.large else data)
-        had.add(data and file.version.kind == "link" and os.fsdecode(data))
+    for file in undo_store.history.entries()[-1].files:
+        data = b"".join(undo_store.blobs.pieces(file.blob))
+        had.add(len(data) if file.path == "large" else os.fsdecode(data) if file.version.kind == "link" else data)
     undo_store.blobs.close()
     assert {data for _, data in old.values() if data} <= had, fault
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness_tui.changes.backups.blobs import DAY
+from harness_tui.changes.backups.schema import DAY
 from harness_tui.protocol import requests
 from tests.support.model import bash, call
 from tests.support.sandboxes import on

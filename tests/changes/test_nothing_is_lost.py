@@ -2,14 +2,13 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from harness_tui.changes.backups.blobs import BlobStore
-from harness_tui.changes.backups.entries import Backups
+from harness_tui.changes.backups.history import History
 from harness_tui.changes.snapshot import baseline_update
 from harness_tui.changes.watch import touched_paths
 from harness_tui.errors import HarnessError
@@ -60,9 +59,8 @@ def contents(*folders):
 
 def backed_up_contents(folder):
     backups = BlobStore(workspace_state(str(folder)))
-    listed = Backups(backups)
-    files = [file for row in listed.rows() for file in listed.find(row.id)[1]]
-    found = {Path(listed.source_of(f)).read_bytes() if f.large else backups.get(f.version.digest) for f in files}
+    history = History(backups)
+    found = {b"".join(backups.pieces(file.blob)) for entry in history.entries() for file in history.backed_up(entry)}
     backups.close()
     return found
 
@@ -108,8 +106,7 @@ def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, san
                 subprocess.run(["sh", "-c", argument], cwd=world.folder, capture_output=True)
                 continue
             run(session, what, argument)
-            if what != "command":
-                assert before <= contents(world.folder, place) | backed_up_contents(world.folder)
+            assert before <= contents(world.folder, place) | backed_up_contents(world.folder)
             if what in ("auto", "write", "delete") and tree(place) != state:
                 # What is known exactly is taken back exactly, and done again exactly.
                 after = tree(place)

@@ -7,26 +7,31 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
+import zstandard
 
 from harness_tui.changes.backups.blobs import BlobStore
+from harness_tui.changes.backups.history import blob_name
 
-# A blob's digest, or an offset, a length and a checksum in the pack. None is a file that has no backup.
+# A version's digest, or an offset, a length and a checksum in the pack. None is a file that has no backup.
 Place = str | tuple[int, int, int] | None
+_WORTH_COMPRESSING = 512
 _decode = msgspec.msgpack.Decoder(list[Place]).decode
 
 
 class Folder(NamedTuple):
     rows: bytes
     places: list[Place]  # One for each row.
-    size: int  # Of the files that have a place.
+    size: int  # Of the files that have a place, apart from clones and links.
+    uncovered: dict[str, int]  # The sizes of the files that have no backup.
 
 
 class Baseline:
-    """The first backup goes into one plain file, the pack, since a row and a digest for each file would be slow."""
+    """The first backup's small files go into one file, the pack, since a row and a digest for each would be slow."""
 
     def __init__(self, blobs: BlobStore, root: str) -> None:
         self.rows: dict[str, bytes] = {}
         self.sizes: dict[str, int] = {}
+        self.uncovered: dict[str, dict[str, int]] = {}  # By folder, the sizes of the files that have no backup.
         self._blobs = blobs
         self._root = root
         self._pack = ""
@@ -38,7 +43,7 @@ class Baseline:
             stored = db.execute("SELECT pack, generation FROM roots WHERE root = ?", (self._root,)).fetchone()
             pack, generation = stored or ("", 0)
             if pack != self._pack:
-                self.rows, self.sizes, self._generation = {}, {}, 0
+                self.rows, self.sizes, self.uncovered, self._generation = {}, {}, {}, 0
             newer = "SELECT path, size, rows FROM folders WHERE root = ? AND generation > ?"
             for path, size, rows in db.execute(newer, (self._root, self._generation)):
                 if rows is None:
@@ -46,6 +51,11 @@ class Baseline:
                 else:
                     self.rows[os.fsdecode(path)] = rows
                 self.sizes[os.fsdecode(path)] = size
+                self.uncovered.pop(os.fsdecode(path), None)
+            lacking = """SELECT folder, uncovered.path, uncovered.size FROM folders JOIN uncovered
+                ON uncovered.root = folders.root AND folder = folders.path WHERE folders.root = ? AND generation > ?"""
+            for folder, path, size in db.execute(lacking, (self._root, self._generation)):
+                self.uncovered.setdefault(os.fsdecode(folder), {})[os.fsdecode(path)] = size
             self._pack, self._generation = pack, generation
 
     def places(self, folder: str) -> list[Place]:
@@ -59,19 +69,22 @@ class Baseline:
 
     def add_to_pack(self, contents: Mapping[str, bytes]) -> dict[str, Place]:
         places: dict[str, Place] = {}
+        compress = zstandard.ZstdCompressor(level=1).compress
         with (self._blobs.folder / self._pack).open("ab") as file:
             offset = file.tell()
             for path, data in contents.items():
-                places[path] = offset, len(data), zlib.crc32(data)
-                offset += len(data)
-            file.writelines(contents.values())
+                length = file.write(data if len(data) < _WORTH_COMPRESSING else compress(data))
+                places[path] = offset, length, zlib.crc32(data)
+                offset += length
         return places
 
     def unpack(self, place: tuple[int, int, int]) -> bytes | None:
         """None if the bytes were lost in a power cut."""
         offset, length, checksum = place
-        with contextlib.suppress(FileNotFoundError), (self._blobs.folder / self._pack).open("rb", 0) as file:
-            data = os.pread(file.fileno(), length, offset)
+        pack = self._blobs.folder / self._pack
+        with contextlib.suppress(FileNotFoundError, zstandard.ZstdError), pack.open("rb", 0) as file:
+            if zlib.crc32(data := os.pread(file.fileno(), length, offset)) != checksum:
+                data = zstandard.decompress(data)
             return data if zlib.crc32(data) == checksum else None
         return None
 
@@ -80,11 +93,14 @@ class Baseline:
         with self._blobs.open() as db:
             db.execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?)", (self._root, self._pack, generation))
             for path, folder in changed.items():
-                rows, places, size = folder or (None, [], 0)
+                rows, places, size, uncovered = folder or (None, [], 0, {})
                 row = self._root, os.fsencode(path), generation, size, rows, folder and msgspec.msgpack.encode(places)
                 db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?)", row)
-                if self._generation:  # The first time, all is in the pack.
-                    holders[self._holder(path)] = [place for place in places if isinstance(place, str)]
+                db.execute("DELETE FROM uncovered WHERE root = ? AND folder = ?", row[:2])
+                missing = ((*row[:2], os.fsencode(file), length) for file, length in uncovered.items())
+                db.executemany("INSERT INTO uncovered VALUES (?, ?, ?, ?)", missing)
+                if (held := [blob_name("", place) for place in places if isinstance(place, str)]) or self._generation:
+                    holders[self._holder(path)] = held
             self._blobs.hold(holders)
 
     def _holder(self, folder: str) -> bytes:
@@ -94,7 +110,7 @@ class Baseline:
         with self._blobs.open() as db:
             paths = db.execute("SELECT path FROM folders WHERE root = ?", (self._root,)).fetchall()
             self._blobs.hold({self._holder(os.fsdecode(path)): () for (path,) in paths})
-            for table in ("folders", "roots"):
+            for table in ("folders", "roots", "uncovered"):
                 db.execute(f"DELETE FROM {table} WHERE root = ?", (self._root,))
 
 

@@ -1,47 +1,32 @@
-"""The database behind one workspace's backups, and the file contents in it, by digest."""
+"""The database behind one workspace's backups, and the file contents in it, by name.
+
+A small content is compressed. A larger one is a list of parts, down to chunks of a fixed size, so that versions share
+what they have in common. A clone or a hard link is a file beside the database.
+"""
 
 import contextlib
+import os
 import sqlite3
 import threading
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
+import zstandard
+
+from harness_tui.changes.backups import schema
 from harness_tui.errors import HarnessError
-from harness_tui.files import digest
-from harness_tui.store import versioned
+from harness_tui.files import Node, digest, pieces_of
+from harness_tui.fs import disk
+from harness_tui.paths import sync
 
-FORMAT = 2
-DAY = 86_400
-BACKUP_DAYS = 30
-_NEVER = 1e18  # A process of format 1 that is still running drops each blob when it expires.
+CHUNK = 1 << 16
+SMALL = 4 * CHUNK  # Up to this size, a content is stored in one piece.
+FILE = "="  # How the name of a clone or a link starts.
+_GROUP = 64  # Chunks in one part. A change then rewrites one short list, and the list of lists.
+_PARTS, _ZLIB = b"P", b"x"  # The first byte of a list of parts, and of what formats 1 and 2 compressed.
 _SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;"
-# Format 1 had only `blobs`, each with its own end, and `stamps`. Its blobs become unlisted entries, one for each hour.
-_SCHEMA = f"""
-PRAGMA auto_vacuum = INCREMENTAL;
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS blobs (digest TEXT PRIMARY KEY, expires REAL, data BLOB);
-CREATE TABLE IF NOT EXISTS holds (holder BLOB, digest TEXT, PRIMARY KEY (holder, digest)) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS held ON holds (digest);
-CREATE TABLE IF NOT EXISTS entries (
-    id TEXT PRIMARY KEY, time REAL, title TEXT, turn TEXT, root TEXT, large INTEGER, files BLOB
-);
-CREATE TABLE IF NOT EXISTS roots (root TEXT PRIMARY KEY, pack TEXT, generation INTEGER);
-CREATE TABLE IF NOT EXISTS folders (
-    root TEXT, path BLOB, generation INTEGER, size INTEGER, rows BLOB, places BLOB, PRIMARY KEY (root, path)
-);
-CREATE INDEX IF NOT EXISTS newer ON folders (root, generation);
-CREATE TABLE IF NOT EXISTS observed (id TEXT PRIMARY KEY, command TEXT, event BLOB);
-INSERT OR IGNORE INTO holds
-    SELECT CAST('1-' || CAST(expires / 3600 AS INTEGER) AS BLOB), digest FROM blobs WHERE expires < {_NEVER};
-INSERT OR IGNORE INTO entries
-    SELECT '1-' || hour, (hour + 1) * 3600 - {BACKUP_DAYS * DAY}, '', '1-' || hour, '', 0, '{{"files":[]}}'
-    FROM (SELECT DISTINCT CAST(expires / 3600 AS INTEGER) AS hour FROM blobs WHERE expires < {_NEVER});
-CREATE TABLE IF NOT EXISTS stamps (root TEXT);
-DELETE FROM stamps;
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 
 
 class BlobStore:
@@ -53,14 +38,14 @@ class BlobStore:
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
         self._depth = 0
+        self._compressor = zstandard.ZstdCompressor(level=1)  # Used under the lock.
 
     def _connect(self) -> sqlite3.Connection:
         if not self.path.exists():
             self.path.touch(0o600)
         connection = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
-        found = connection.execute("PRAGMA user_version").fetchone()[0]
-        versioned.require_known(self.path, found, FORMAT)
-        connection.executescript(_SETTINGS + (_SCHEMA if found < FORMAT else ""))
+        connection.executescript(_SETTINGS)
+        schema.upgrade(connection, self.path)
         return connection
 
     @contextlib.contextmanager
@@ -85,12 +70,14 @@ class BlobStore:
             self._connection = None
 
     def add(self, contents: Mapping[str, bytes]) -> None:
-        with self.open() as db:
-            stored = "SELECT 1 FROM blobs WHERE digest = ?"
-            new = [name for name in contents if not db.execute(stored, (name,)).fetchone()]
-        rows = [(name, _NEVER, zlib.compress(contents[name], 1)) for name in new]
-        with self.open() as db:
-            db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", rows)
+        with self.open():
+            for name, data in contents.items():
+                if self._is_in_database(name):
+                    continue
+                if len(data) <= SMALL:
+                    self._insert(name, self._compressor.compress(data))
+                else:
+                    self._add_list(self._add_chunks(data), name)
 
     def add_all(self, files: Mapping[str, bytes]) -> dict[str, str]:
         """Takes contents by their paths, and returns their digests."""
@@ -98,37 +85,138 @@ class BlobStore:
         self.add({digests[path]: data for path, data in files.items()})
         return digests
 
-    def get(self, digest: str) -> bytes | None:
+    def _add_chunks(self, data: bytes) -> list[str]:
+        chunks = [data[start : start + CHUNK] for start in range(0, len(data), CHUNK)]
+        self.add(dict(zip(names := list(map(digest, chunks)), chunks, strict=True)))
+        return names
+
+    def _add_list(self, parts: list[str], name: str = "") -> str:
+        listed = _PARTS + " ".join(parts).encode()
+        if not self._is_in_database(name := name or f"p{digest(listed)}"):
+            self._insert(name, listed)
+            self.hold({_holder(name): parts})
+        return name
+
+    def _insert(self, name: str, stored: bytes) -> None:
         with self.open() as db:
-            row = db.execute("SELECT data FROM blobs WHERE digest = ?", (digest,)).fetchone()
-        return zlib.decompress(row[0]) if row else None
+            db.execute("INSERT INTO blobs VALUES (?, ?, ?)", (name, schema.NEVER, stored))
+
+    def _is_in_database(self, name: str) -> bool:
+        with self.open() as db:
+            return bool(db.execute("SELECT 1 FROM blobs WHERE digest = ?", (name,)).fetchone())
+
+    def add_copy(self, source: BinaryIO) -> str:
+        """Stores a file of any size in chunks, and returns its name."""
+        with self.open():
+            groups = iter(lambda: source.read(_GROUP * CHUNK), b"")
+            return self._add_list([self._add_list(self._add_chunks(group)) for group in groups])
+
+    def add_clone(self, source: BinaryIO) -> str:
+        """Returns its name, or "" if the disk cannot clone."""
+        target = self._new_file()
+        return self._list_file(target, 0) if disk.clone_to(source.fileno(), str(target)) else ""
+
+    def add_link(self, source: str, may_be_touched: bool = False) -> str:
+        """Only for a file that nothing will write to. Returns its name, or "" if it cannot be linked."""
+        try:
+            os.link(source, target := self._new_file(), follow_symlinks=False)
+        except OSError:
+            return ""
+        return self._list_file(target, 0 if may_be_touched else target.lstat().st_mtime_ns)
+
+    def _new_file(self) -> Path:
+        (self.folder / "files").mkdir(0o700, exist_ok=True)
+        return self.folder / "files" / os.urandom(8).hex()
+
+    def _list_file(self, path: Path, modified: int) -> str:
+        sync(path.parent)
+        with self.open() as db:
+            row = FILE + path.name, f"files/{path.name}", path.lstat().st_size, modified
+            db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", row)
+        return row[0]
+
+    def _file(self, name: str) -> str:
+        """The path of an intact file, or "". After a crash, a link may have changed with the file in the workspace."""
+        with self.open() as db:
+            row = db.execute("SELECT path, size, modified FROM files WHERE digest = ?", (name,)).fetchone()
+        found = row and disk.lstat(str(self.folder / row[0]))
+        is_intact = found and found.size == row[1] and (not row[2] or abs(found.modified - row[2]) < 2 * 10**9)
+        return str(self.folder / row[0]) if is_intact else ""
+
+    def has(self, name: str) -> bool:
+        return self._is_in_database(name) or bool(self._file(name))
+
+    def pieces(self, name: str) -> Iterator[bytes]:
+        with self.open() as db:
+            row = db.execute("SELECT data FROM blobs WHERE digest = ?", (name,)).fetchone()
+        if not row:
+            if not (path := self._file(name)):
+                raise HarnessError("A backup has just been dropped. Look at the changes again.")
+            yield from pieces_of(Node("file", data=None, source=path))
+        elif row[0].startswith(_PARTS):
+            for part in row[0].removeprefix(_PARTS).decode().split():
+                yield from self.pieces(part)
+        else:
+            yield zlib.decompress(row[0]) if row[0].startswith(_ZLIB) else zstandard.decompress(row[0])
+
+    def get(self, name: str) -> bytes | None:
+        with self.open():
+            return b"".join(self.pieces(name)) if self._is_in_database(name) else None
+
+    def held_by(self, holder: bytes) -> set[str]:
+        with self.open() as db:
+            return {name for (name,) in db.execute("SELECT digest FROM holds WHERE holder = ?", (holder,))}
 
     def hold(self, holders: Mapping[bytes, Iterable[str]]) -> None:
         """Replaces the blobs that each holder holds. Blobs that nothing holds any more are dropped."""
         with self.open() as db:
-            released = []
+            released = set[str]()
             for holder, digests in holders.items():
-                had = {row[0] for row in db.execute("SELECT digest FROM holds WHERE holder = ?", (holder,))}
-                wanted = set(digests)
+                had, wanted = self.held_by(holder), set(digests)
                 db.executemany("INSERT INTO holds VALUES (?, ?)", ((holder, name) for name in wanted - had))
                 db.executemany("DELETE FROM holds WHERE holder = ? AND digest = ?", ((holder, n) for n in had - wanted))
-                released += [{"name": name} for name in had - wanted]
-            unheld = "NOT EXISTS (SELECT 1 FROM holds WHERE digest = :name)"
-            db.executemany(f"DELETE FROM blobs WHERE digest = :name AND {unheld}", released)
+                released |= had - wanted
+            self.drop_if_unheld(released)
+
+    def release(self, name: str, holders: Iterable[bytes]) -> None:
+        with self.open() as db:
+            db.executemany("DELETE FROM holds WHERE holder = ? AND digest = ?", ((holder, name) for holder in holders))
+            self.drop_if_unheld([name])
+
+    def drop_if_unheld(self, names: Iterable[str]) -> None:
+        with self.open() as db:
+            for name in names:
+                if not db.execute("SELECT 1 FROM holds WHERE digest = ?", (name,)).fetchone():
+                    for table in ("blobs", "files"):
+                        db.execute(f"DELETE FROM {table} WHERE digest = ?", (name,))
+                    self.hold({_holder(name): ()})
 
     def drop_unheld(self) -> None:
         """Drops the blobs that were added for work which then failed."""
         with self.open() as db:
-            db.execute("DELETE FROM blobs WHERE digest NOT IN (SELECT digest FROM holds)")
+            every = "SELECT digest FROM blobs UNION ALL SELECT digest FROM files"
+            self.drop_if_unheld([name for (name,) in db.execute(f"{every} EXCEPT SELECT digest FROM holds")])
 
     def size(self) -> int:
+        """Leaves out the clones and links of files as they still are, since those take no room."""
         with self.open() as db:
             pages, free, each = (
                 db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("page_count", "freelist_count", "page_size")
             )
-        return int((pages - free) * each)
+            of_entries = "SELECT 1 FROM holds JOIN entries ON id = CAST(holder AS TEXT) WHERE digest = files.digest"
+            (files,) = db.execute(f"SELECT total(size) FROM files WHERE EXISTS ({of_entries})").fetchone()
+        return int((pages - free) * each + files) + sum(path.stat().st_size for path in self.folder.glob("*.pack"))
 
     def shrink(self) -> None:
+        """Gives the room of dropped blobs back to the disk."""
         with self.open() as db:
+            listed = {self.folder / path for (path,) in db.execute("SELECT path FROM files")}
+            for path in {*self.folder.glob("files/*"), *self.folder.glob("kept/*")} - listed:
+                path.unlink()
             if db.execute("PRAGMA freelist_count").fetchone()[0] > 256:
                 db.executescript("PRAGMA incremental_vacuum;")
+
+
+def _holder(name: str) -> bytes:
+    """A list holds its parts."""
+    return f"#{name}".encode()

@@ -1,109 +1,169 @@
 """Brings a tree's baseline up to date, and says what has changed since the last time."""
 
 import asyncio
+import contextlib
 import stat
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from harness_tui.background import in_thread
+from harness_tui.changes import backup_writer
 from harness_tui.changes.backups import baseline
 from harness_tui.changes.backups.baseline import Folder, Place
+from harness_tui.changes.backups.blobs import FILE, SMALL
 from harness_tui.changes.snapshot.comparison import Comparison
+from harness_tui.changes.snapshot.coverage import Uncovered
 from harness_tui.changes.undo_store import EMPTY, UndoStore
 from harness_tui.files import MAX_FILE, digest, unread_digest
 from harness_tui.fs import disk
-from harness_tui.fs.snapshot import SnapshotEntry
-from harness_tui.policy.paths import is_cache
+from harness_tui.fs.snapshot import UNLISTED, Snapshot, SnapshotEntry, folders_of
+from harness_tui.git import layout
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import FileChange, Version
 
 MAX_TOTAL = 1 << 30
 MAX_REMOTE_TOTAL = 200 << 20
-_SMALL = 1 << 18  # A file that changes gets a backup up to this size even when the room is taken.
 
 
 class SeenChange(NamedTuple):
     change: FileChange
     size: int  # Of the file before.
     time: float  # 0 for a removal, which leaves no time behind.
+    written: float  # The time that the file has now.
 
 
 class BaselineUpdate:
     """The workspace's lock must be held from `begin` until `save`."""
 
-    def __init__(self, undo_store: UndoStore, folders: dict[str, bytes], named: Collection[str]) -> None:
-        self._undo_store = undo_store
-        self._baseline = undo_store.baseline
-        self._folders = folders
+    def __init__(self, undo_store: UndoStore, snapshot: Snapshot, at_risk: Collection[str]) -> None:
+        """The files `at_risk` get a backup even beyond the budget."""
+        self._undo_store, self._baseline = undo_store, undo_store.baseline
+        self._snapshot, self._at_risk = snapshot, set(at_risk)
         self._is_first = not self._baseline.rows
-        self.comparison = Comparison(self._baseline.rows, folders, named)
+        self._budget = min(MAX_TOTAL if undo_store.sandbox.abilities.local else MAX_REMOTE_TOTAL, undo_store.cap // 2)
+        self._on_disk = disk.room(undo_store.blobs.folder)
+        room, lacking = min(self._budget - sum(self._baseline.sizes.values()), self._on_disk), self._baseline.uncovered
+        again = {path.rpartition("/")[0] for path in at_risk} & lacking.keys()
+        again |= {folder for folder, files in lacking.items() if min(files.values()) <= room}
+        self.comparison = Comparison(self._baseline.rows, snapshot, again)
         self._old_places: dict[str, Place] = {}
         for folder, paths in self.comparison.old.paths.items():
             self._old_places.update(zip(paths, self._baseline.places(folder), strict=True))
         self._places: dict[str, Place] = {}
+        self._wanted = self._without_place()
+        self._chosen = self._within_budget()
 
     @classmethod
-    async def begin(cls, undo_store: UndoStore, named: Collection[str], meter: Meter) -> "BaselineUpdate | None":
-        """None if the tree has too many files."""
-        if undo_store.too_many:
-            return None
+    async def begin(cls, undo_store: UndoStore, at_risk: Collection[str], meter: Meter) -> "BaselineUpdate":
         meter.begin("looking through files")
         await in_thread(undo_store.baseline.load)
-        snapshot = await undo_store.sandbox.snapshot({path.rpartition("/")[0] for path in named} - {""}, meter.advance)
-        undo_store.too_many = not snapshot.complete
-        return await in_thread(cls, undo_store, snapshot.folders, named) if snapshot.complete else None
+        return await in_thread(cls, undo_store, await undo_store.sandbox.snapshot(meter.advance), at_risk)
 
-    async def back_up(self, meter: Meter) -> None:
-        wanted = await asyncio.to_thread(self._unread)
-        meter.begin("backing up", len(wanted))
-        if self._is_first:
-            await in_thread(baseline.drop_stray_packs, self._undo_store.blobs)
-            self._baseline.start_pack()
-        async for batch in self._undo_store.sandbox.read_many(wanted):
-            add = self._baseline.add_to_pack if self._is_first else self._undo_store.blobs.add_all
-            self._places.update(await in_thread(add, batch))
-            meter.advance(len(batch))
-
-    def _unread(self) -> list[str]:
-        """Takes over the places that still hold, and returns the files to read. The smallest get the room first."""
-        comparison, old, new = self.comparison, self.comparison.old.rows, self.comparison.new.rows
-        most = MAX_TOTAL if self._undo_store.sandbox.abilities.local else MAX_REMOTE_TOTAL
-        allowed = min(most, self._undo_store.cap // 4)
-        room = allowed - sum(size for folder, size in self._baseline.sizes.items() if folder not in comparison.stale)
-        wanted = []
+    def _without_place(self) -> list[str]:
+        """Takes over the places that still hold, and makes those that take no room. Returns the other files."""
+        comparison, old, new, wanted = self.comparison, self.comparison.old.rows, self.comparison.new.rows, []
         for folder, paths in comparison.new.paths.items():
-            covered = not comparison.new.is_ignored(folder) and not is_cache(folder)
+            is_covered = not comparison.new.is_rebuildable(folder)
             for path in paths:
                 row, source = new[path], comparison.moves.get(path, path)
                 place = self._old_places.get(source)
                 if place and old[source].changed > 0 and (source != path or old[path] == row):
                     self._places[path] = place
-                    room -= row.size
-                elif (covered or path in comparison.named) and row.size <= MAX_FILE and _has_bytes(row):
-                    wanted.append(path)
-        if sum(new[path].size for path in wanted) <= room:
-            return wanted
-        chosen = []
-        for path in sorted(wanted, key=lambda path: new[path].size):
-            room -= new[path].size
-            if room >= 0 or (not self._is_first and new[path].size <= _SMALL and room >= -allowed):
+                elif is_covered and (stat.S_ISREG(row.mode) or stat.S_ISLNK(row.mode)):
+                    if row.size > SMALL and (name := self._link_or_clone(path, row)):
+                        self._places[path] = _named(row, name)
+                    else:
+                        wanted.append(path)
+        return wanted
+
+    def _link_or_clone(self, path: str, row: SnapshotEntry) -> str:
+        """Only git's objects are linked, since programs such as `gzip` refuse a file that has a second name."""
+        blobs, source = self._undo_store.blobs, self._undo_store.sandbox.path_here(path)
+        if source and layout.is_object(path) and (name := blobs.add_link(source, may_be_touched=True)):
+            return name
+        if source and row.size > MAX_FILE:
+            with contextlib.suppress(OSError), open(source, "rb") as file:
+                return blobs.add_clone(file)
+        return ""
+
+    def _size_of(self, path: str) -> int:
+        place = self._places.get(path)
+        return (
+            0 if not place or (isinstance(place, str) and f"#{FILE}" in place) else self.comparison.new.rows[path].size
+        )
+
+    def _within_budget(self) -> list[str]:
+        """The smallest files get the room first. One that has just changed may take half as much again."""
+        rows, stale = self.comparison.new.rows, self.comparison.stale
+        used = sum(size for folder, size in self._baseline.sizes.items() if folder not in stale)
+        room, on_disk = self._budget - used - sum(map(self._size_of, self._places)), self._on_disk
+        if sum(rows[path].size for path in self._wanted) <= min(room, on_disk):
+            return self._wanted
+        chosen, changed = [], set(self.comparison.changed)
+        for path in sorted(self._wanted, key=lambda path: (path not in self._at_risk, rows[path].size)):
+            size = rows[path].size
+            if path in self._at_risk:
+                fits = size <= self._undo_store.cap
+            elif fits := size <= room + (self._budget // 2 if path in changed and size <= MAX_FILE else 0):
+                room -= size
+            if fits and size <= on_disk:
                 chosen.append(path)
+                on_disk -= size
         return sorted(chosen)
 
+    def uncovered(self) -> Uncovered:
+        """What will have no backup. It is known before the backup is made."""
+        known = (files for folder, files in self._baseline.uncovered.items() if folder not in self.comparison.stale)
+        lacking = set(self._wanted).difference(self._chosen) if self._chosen is not self._wanted else ()
+        sizes = {path: self.comparison.new.rows[path].size for path in lacking}
+        sizes |= {path: size for files in known for path, size in files.items()}
+        return Uncovered(sizes, folders_of(self._snapshot, UNLISTED), min(self._undo_store.cap, self._on_disk))
+
+    async def back_up(self, meter: Meter) -> None:
+        undo_store, rows = self._undo_store, self.comparison.new.rows
+        meter.begin("backing up", len(self._chosen))
+        if self._is_first:
+            await in_thread(baseline.drop_stray_packs, undo_store.blobs)
+            self._baseline.start_pack()
+        large = await asyncio.to_thread(lambda: {path for path in self._chosen if rows[path].size > MAX_FILE})
+        async for batch in undo_store.sandbox.read_many([path for path in self._chosen if path not in large]):
+            await in_thread(self._add, batch)
+            meter.advance(len(batch))
+        for path in large:
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                self._places[path] = _named(rows[path], await backup_writer.store_large(undo_store, path))
+            meter.advance(1)
+
+    def _add(self, batch: dict[str, bytes]) -> None:
+        packed = {path: data for path, data in batch.items() if len(data) <= SMALL} if self._is_first else {}
+        self._places |= self._baseline.add_to_pack(packed) if packed else {}
+        self._places |= self._undo_store.blobs.add_all({path: batch[path] for path in batch.keys() - packed.keys()})
+
     def changes(self) -> Iterator[SeenChange]:
-        """Stores each change's old bytes as a blob, so hold those blobs in the same database block."""
+        """Stores each change's old bytes as a blob."""
         comparison, sources = self.comparison, set(self.comparison.moves.values())
         for path in comparison.changed:
             old, new = comparison.old.rows.get(path), comparison.new.rows.get(path)
-            before = self._version(old, self._old_places.get(path), store=path not in sources)
-            after = self._version(new, self._places.get(path), store=False)
-            if old and new and not self._old_places.get(path) and (old.mode, old.identity) == (new.mode, new.identity):
+            place = self._old_places.get(path)
+            if old and new and not place and (old.mode, old.identity) == (new.mode, new.identity):
                 continue  # The file is unchanged, and has just got its first backup.
+            if old and not place and path not in sources:
+                place = self._from_open_file(old)
+            before = self._version(old, place, store=path not in sources)
+            after = self._version(new, self._places.get(path), store=False)
             if before != after or path in comparison.moves or path in sources:
                 change = FileChange(path, before, after, comparison.moves.get(path, ""), old.modified if old else 0)
                 # Whatever comes into a folder later gives the folder a later time.
-                when = abs(new.changed) / 1e9 if new and not stat.S_ISDIR(new.mode) else 0
-                yield SeenChange(change, old.size if old else 0, when)
+                times = (abs(new.changed) / 1e9, new.modified / 1e9) if new and not stat.S_ISDIR(new.mode) else (0, 0)
+                yield SeenChange(change, old.size if old else 0, *times)
+
+    def _from_open_file(self, old: SnapshotEntry) -> Place:
+        """A file that was deleted or replaced can still be read, if it was held open."""
+        file = self._undo_store.held_open.pop(old.identity, None)
+        with file or contextlib.nullcontext():
+            if file and disk.identity(file) == old.identity and old.size <= disk.room(self._undo_store.blobs.folder):
+                return _named(old, backup_writer.store_open_file(self._undo_store, file))
+        return None
 
     def _version(self, row: SnapshotEntry | None, place: Place, store: bool) -> Version | None:
         if row is None or (kind := disk.kind_of(row.mode)) == "other":
@@ -117,15 +177,17 @@ class BaselineUpdate:
         return Version(kind, 0 if kind == "link" else stat.S_IMODE(row.mode), name)
 
     def save(self) -> None:
-        changed: dict[str, Folder | None] = dict.fromkeys(self.comparison.stale)
-        rows = self.comparison.new.rows
+        stale, rows, wanted = self.comparison.stale, self.comparison.new.rows, set(self._wanted) - self._places.keys()
+        changed = {
+            folder: Folder(self._snapshot[folder], [], 0, {}) if folder in self._snapshot else None for folder in stale
+        }
         for folder, paths in self.comparison.new.paths.items():
-            places = list(map(self._places.get, paths))
-            size = sum(rows[path].size for path in paths if path in self._places)
-            changed[folder] = Folder(self._folders[folder], places, size)
+            uncovered = {path: rows[path].size for path in wanted.intersection(paths)}
+            places, size = list(map(self._places.get, paths)), sum(map(self._size_of, paths))
+            changed[folder] = Folder(self._snapshot[folder], places, size, uncovered)
         if changed:
             self._baseline.save(changed)
 
 
-def _has_bytes(row: SnapshotEntry) -> bool:
-    return stat.S_ISREG(row.mode) or stat.S_ISLNK(row.mode)
+def _named(row: SnapshotEntry, backup: str) -> str:
+    return f"{unread_digest(row.modified, row.size)}#{backup}"

@@ -2,13 +2,10 @@
 
 import posixpath
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from harness_tui.files import with_folders
-from harness_tui.fs import ignored_folders
-from harness_tui.fs.snapshot import SnapshotEntry, is_ignored, unpack
-from harness_tui.policy.paths import is_cache
-from harness_tui.text import parents
+from harness_tui.fs.snapshot import REBUILDABLE, UNLISTED, SnapshotEntry, unpack
 
 
 class Side:
@@ -19,47 +16,45 @@ class Side:
         self.paths: dict[str, list[str]] = {}  # By folder.
         self._folders = folders
         self._absent: dict[str, bool] = {}
-        for folder in filter(folders.__contains__, stale):
+        for folder in filter(self._lists, stale):
             rows = unpack(folders[folder])
             prefix = f"{folder}/" if folder else ""
             self.paths[folder] = [prefix + name for name in rows]
             self.rows.update(zip(self.paths[folder], rows.values(), strict=True))
 
-    def is_ignored(self, folder: str) -> bool:
-        return folder not in self._folders or is_ignored(self._folders[folder])
+    def _lists(self, folder: str) -> bool:
+        return not self._folders.get(folder, UNLISTED).startswith(UNLISTED)
 
-    def is_closed(self, path: str) -> bool:
-        """A folder whose content undo does not cover."""
-        return path in self.rows and stat.S_ISDIR(self.rows[path].mode) and self.is_ignored(path)
+    def is_rebuildable(self, folder: str) -> bool:
+        return self._folders.get(folder, b"").startswith(REBUILDABLE)
 
     def knows(self, path: str) -> bool:
         """False where the snapshot did not look, so that the path may or may not have been there."""
         folder, unlisted = path.rpartition("/")[0], []
-        while folder and folder not in self._folders and folder not in self._absent:
+        while folder and not self._lists(folder) and folder not in self._absent:
             unlisted.append(folder)
             folder = folder.rpartition("/")[0]
-        known = self._absent.get(folder, bool(self._folders))
-        if unlisted and folder not in self._absent:
+        known = self._absent.get(folder, self._lists(folder) and bool(folder or not path.startswith("/")))
+        if known and unlisted and folder not in self._absent:
             top = self.rows.get(unlisted[-1])
             known = folder in self.paths and not (top and stat.S_ISDIR(top.mode))
         self._absent.update(dict.fromkeys(unlisted, known))
         return known
 
     def hides(self, path: str) -> bool:
-        folder = path.rpartition("/")[0]
-        return self.is_closed(path) or (folder in self._folders and self.is_ignored(folder))
+        return self.is_rebuildable(path) or self.is_rebuildable(path.rpartition("/")[0])
 
 
 class Comparison:
-    def __init__(self, old: Mapping[str, bytes], new: Mapping[str, bytes], named: Collection[str]) -> None:
-        """`named` paths are covered even inside ignored folders."""
-        self.named = set(named)
+    def __init__(self, old: Mapping[str, bytes], new: Mapping[str, bytes], also: Collection[str]) -> None:
+        """`also` are folders to unpack even if they have not changed."""
         self.stale = {folder for folder in old.keys() | new.keys() if old.get(folder) != new.get(folder)}
-        self.stale |= {path.rpartition("/")[0] for path in named} & new.keys()
+        self.stale |= new.keys() & also
         self.old, self.new = Side(old, self.stale), Side(new, self.stale)
         self.moves: dict[str, str] = {}  # From each new path to the old path.
         self.changed: list[str] = []  # Covered by undo, and with another row than before.
-        self._gone: set[str] = set()
+        self.built: set[str] = set()  # The folders that changed, and that a tool can build again.
+        self._moved_out_of_sight: set[str] = set()
         if old:
             self._find_changes()
 
@@ -78,31 +73,17 @@ class Comparison:
                 inside.add(path)
         differing = [path for path in differing if path not in inside]
         self._find_moves(differing, folders=False)
-        self.named.update(with_folders([*self.moves, *self.moves.values()]))
-        self.changed = [path for path in differing if self._is_covered(path)]
-        self._gone = {path for path in differing if path not in new.rows}.difference(self.moves.values())
-
-    def lost(self, recorded: Collection[str]) -> Iterator[str]:
-        """The ignored folders that were deleted, or lost files, with no backup. `recorded` paths do not count."""
-        old, gone = self.old, self._gone.difference(recorded)
-        files = [path for path in gone if not stat.S_ISDIR(old.rows[path].mode) and path not in self.named]
-        # Where a folder's content is known, its files speak for it.
-        unseen = [path for path in gone if old.is_closed(path) and path not in old.paths]
-        hidden = (path for path in (*files, *unseen) if old.hides(path) and not is_cache(path))
-        for top in sorted({next(filter(old.is_ignored, [*parents(path), path])) for path in hidden}):
-            is_rebuilt = posixpath.basename(top) in ignored_folders.OUTPUT and top not in gone
-            # On a disk that ignores case, a folder that was asked for can be listed under a spelling that it never had.
-            is_alias = top.rpartition("/")[0] in old.paths and top not in old.rows
-            if not is_rebuilt and not is_alias:
-                yield top
-
-    def _is_covered(self, path: str) -> bool:
-        if path in self.named:
-            return True
-        return not (self.old.hides(path) or self.new.hides(path) or is_cache(path))
+        moved = set(with_folders([*self.moves, *self.moves.values(), *self._moved_out_of_sight]))
+        for path in differing:
+            before, after = old.rows.get(path), new.rows.get(path)
+            if path in moved or not (old.hides(path) or (not before and new.hides(path))):
+                self.changed.append(path)
+            elif not (before and after and before.identity == after.identity):
+                ends = (path.rpartition("/")[0], path)
+                self.built.add(next(end for end in ends if old.is_rebuildable(end) or new.is_rebuildable(end)))
 
     def _find_moves(self, paths: list[str], folders: bool) -> None:
-        """An ignored folder moves as one thing, since its content is not known. Other folders move file by file."""
+        """A rebuildable folder moves as one thing, since its content is not known. Others move file by file."""
         old, new = self.old.rows, self.new.rows
         replaced = [path for path in paths if path not in old or path not in new or old[path].inode != new[path].inode]
         gone = {old[path].inode: path for path in replaced if path in old and stat.S_ISDIR(old[path].mode) == folders}
@@ -118,10 +99,10 @@ class Comparison:
             same_name = posixpath.basename(source) == posixpath.basename(path) and source not in new
             is_move = untouched
             if folders:
-                is_closed = self.old.is_closed(source) or self.new.is_closed(path)
+                is_closed = self.old.is_rebuildable(source) or self.new.is_rebuildable(path)
                 is_move = (untouched or same_name) and is_closed and path not in old and source not in new
             if is_move:
                 self.moves[path] = gone.pop(new[path].inode)
                 within.add(path)
             elif same_name and not folders and not self.old.hides(source):
-                self.named.update(with_folders([path]))  # Moved out of sight, and then written to.
+                self._moved_out_of_sight.add(path)  # And then written to.

@@ -1,18 +1,22 @@
 """Compares what a watched command touched with what is there now, and stores the old files for undo."""
 
 import contextlib
+import filecmp
 import os
 import re
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from harness_tui.background import in_thread
 from harness_tui.changes import backup_writer
-from harness_tui.changes.backups.entries import Backup
+from harness_tui.changes.backups.history import HistoryEntry
 from harness_tui.changes.command_record import SLACK_SECONDS, CommandRecord
+from harness_tui.changes.git.record import Undoable, sort_out
 from harness_tui.changes.undo_store import EMPTY, UndoStore
-from harness_tui.changes.watch import closed_files, git_changes
+from harness_tui.changes.watch import closed_files
 from harness_tui.changes.watch.write_log import Before, WriteLog
 from harness_tui.errors import HarnessError
 from harness_tui.files import (
@@ -23,6 +27,7 @@ from harness_tui.files import (
     Stat,
     digest,
     folded,
+    is_unread,
     node_of,
     unread_digest,
     version,
@@ -31,6 +36,7 @@ from harness_tui.files import (
 from harness_tui.fs import disk
 from harness_tui.fs.disk import has_writer
 from harness_tui.git import refs
+from harness_tui.policy.paths import inside
 from harness_tui.progress import Meter
 from harness_tui.project.build_folders import BuildFolders
 from harness_tui.protocol import events
@@ -46,19 +52,12 @@ class WatchedChanges(NamedTuple):
     """The changes of one turn."""
 
     event: events.Changed
-    git_files: tuple[FileChange, ...]  # The other changes in git's folders, which only a rollback takes back.
+    for_rollback: events.Changed  # Unlike undo, a rollback removes a new repository.
     damages_git: bool
 
     @property
     def is_empty(self) -> bool:
-        return not (self.event.files or self.event.git or self.event.built)
-
-    @property
-    def deleted(self) -> list[str]:
-        files = self.event.files
-        moved = {change.moved_from for change in files}
-        gone = (c.path for c in files if c.before and c.before.kind != "folder" and not c.after)
-        return [path for path in gone if path not in moved and not refs.belongs_to_git(path)]
+        return not (self.event.files or self.event.git or self.event.built or self.event.stays)
 
 
 async def compare(
@@ -74,7 +73,10 @@ async def compare(
         stats = await undo_store.sandbox.exact_stats(group)
         comparison = await in_thread(_Comparison, undo_store, log, built, group, stats)
         now = await undo_store.sandbox.nodes(stats, comparison.to_read)
-        found.append(await in_thread(comparison.changes, turn, now, meter))
+        changes = await in_thread(comparison.changes, now, meter)
+        locked = {path: log.refs[path] for path in group if path in log.refs}
+        undoable = await sort_out(undo_store.sandbox, changes, comparison.load, locked)
+        found.append(await in_thread(comparison.record, turn, changes, undoable))
     return found
 
 
@@ -112,7 +114,8 @@ class _Comparison:
             if self._is_at(path, origin) or (path in stats and folded(path) == folded(origin))
         }
         wanted = {*self._arrived.values(), *with_folders(self._arrived)}
-        built.look_again()
+        built.look_again(log.is_new)
+        self._built = set(log.built)
 
         def matters(path: str) -> bool:
             before, now = log.seen[path], stats.get(path)
@@ -120,46 +123,55 @@ class _Comparison:
                 return True
             # A new object harms nothing, and a later commit may come to need it.
             is_object = refs.belongs_to_git(path) and "/objects/" in path
-            return bool(now) and not is_object and not built.around(path, bool(now and now.kind == "folder"))
+            if now and (top := built.around(path, now.kind == "folder")):
+                self._built.add(top)
+                return False
+            return bool(now) and not is_object
 
         self._wanted = list(filter(matters, paths))
         self._changed_since = {p for p in self._wanted if closed_files.is_changed_since(log, p, stats.get(p))}
         self._as_left = {path: node for path in self._changed_since if (node := closed_files.as_left(log, path))}
+        self._now: dict[str, Node] = {}
         self.to_read = [path for path in self._wanted if path in stats]
 
     def _is_at(self, path: str, origin: str) -> bool:
         before, now = self._log.seen[origin], self._stats.get(path)
         return bool(now and now.kind == "file" and before.is_file and now.inode == before.inode)
 
-    def changes(self, turn: int, now: dict[str, Node], meter: Meter) -> WatchedChanges:
+    def changes(self, now: dict[str, Node], meter: Meter) -> list[FileChange]:
+        self._now = now | self._as_left
+        after = {path: version(node) for path, node in self._now.items() if node.kind != "other"}
+        with self._undo_store.blobs.open():
+            return list(self._changes(after, meter))
+
+    def load(self, change: FileChange, side: Version) -> bytes | None:
+        if side is change.after:
+            return self._now[change.path].data
+        return self._log.old_file(self._log.seen[change.path]).read_bytes() if change.path in self._saved else None
+
+    def record(self, turn: int, changes: list[FileChange], undoable: Undoable) -> WatchedChanges:
         log, header, undo_store = self._log, self._log.record.header, self._undo_store
-        name = digest(f"{header.id} {log.batches} {turn}".encode())[:8]
-        backup = Backup(name, header.title, f"{header.session}:{turn}", undo_store.root)
-        now = now | self._as_left
-        after = {path: version(node) for path, node in now.items() if node.kind != "other"}
-        with undo_store.blobs.open():
-            undo_store.backups.drop(name)  # An earlier try may have got this far.
-            changes = list(self._changes(after, meter))
-            self._back_up(backup, changes, now)
-        of_git = [change for change in changes if refs.belongs_to_git(change.path)]
-        moved = {change.moved_from for change in changes}
-        losses = [change.path for change in of_git if self._is_loss(change)]
-        damage = [c for c in of_git if c.before or c.moved_from or (c.after and c.after.kind == "folder")]
-        files = [change for change in changes if not refs.belongs_to_git(change.path)] + (damage if losses else [])
-        root, gits = undo_store.sandbox.working_directory, filter(refs.belongs_to_git, self._paths)
-        git = () if losses else tuple(git_changes.find(log, root, gits))
+        name = digest(f"{header.id} {log.batches} {turn}".encode())[:8]  # An earlier try may have got this far.
+        files, git = tuple(undoable.files), tuple(undoable.git)
+        of_turn = f"{header.session}:{turn}"
+        self._back_up(HistoryEntry(name, header.title, "command", of_turn, undo_store.root, changes=files, git=git))
         event = events.Changed(
-            tuple(files),
+            files,
             backup_id=name,
             happened=log.record.until or 0.0,
             git=git,
-            built=tuple(sorted(log.built)),
+            built=tuple(sorted(self._built)),
             turn=turn,
             by_job=log.is_job,
             call=header.title[:MAX_TITLE],
+            stays=undoable.stays,
         )
-        listed = {change.path for change in files}
-        return WatchedChanges(event, tuple(c for c in of_git if c.path not in listed), not moved.issuperset(losses))
+        new = undoable.new_repositories
+        of_new = [change for change in changes if any(inside(folder, change.path) for folder in new)]
+        of_others = tuple(change for change in git if change.folder not in map(undo_store.sandbox.absolute, new))
+        for_rollback = replace(event, files=(*files, *of_new), git=of_others, stays=())
+        losses = {change.path for change in changes if refs.belongs_to_git(change.path) and self._is_loss(change)}
+        return WatchedChanges(event, for_rollback, bool(losses - {change.moved_from for change in changes}))
 
     def _is_loss(self, change: FileChange) -> bool:
         """Whether git itself would not have made this change, short of collecting garbage."""
@@ -183,9 +195,28 @@ class _Comparison:
             is_written = path in self._saved or path in self._log.without_backup or path in departed
             is_ours = is_written or not seen[path].is_file
             # A file that the command neither wrote nor removed can have been changed by it only in its mode.
-            if path in ends or (before[path] != after.get(path) and (is_ours or self._is_at(path, path))):
-                doubt = self._doubt(path, shared)
-                yield FileChange(path, before[path], after.get(path), moves.get(path, ""), seen[path].modified, doubt)
+            differs = before[path] != after.get(path) or self._only_bytes_differ(path, before[path])
+            if path in ends or (differs and (is_ours or self._is_at(path, path))):
+                old, doubt = self._with_backup(path, before[path]), self._doubt(path, shared)
+                yield FileChange(path, old, after.get(path), moves.get(path, ""), seen[path].modified, doubt)
+
+    def _only_bytes_differ(self, path: str, before: Version | None) -> bool:
+        """A large file's version is its size and time, which a program may put back."""
+        if not (before and is_unread(before) and path in self._saved):
+            return False
+        filecmp.clear_cache()
+        with contextlib.suppress(OSError):
+            old = self._log.old_file(self._log.seen[path])
+            return not filecmp.cmp(old, self._undo_store.sandbox.absolute(path), shallow=False)
+        return False
+
+    def _with_backup(self, path: str, before: Version | None) -> Version | None:
+        """Stores a large file. One that was removed is linked, and one that was copied is stored as chunks."""
+        if not (before and is_unread(before) and path in self._saved):
+            return before
+        old = self._log.old_file(found := self._log.seen[path])
+        name = self._undo_store.blobs.add_link(str(old)) if old.stat().st_ino == found.inode else ""
+        return replace(before, digest=f"{before.digest}#{name or backup_writer.store_file(self._undo_store, old)}")
 
     def _before(self, path: str, now: Version | None, has_moved: bool) -> Version | None:
         found: Before = self._log.seen[path]
@@ -229,16 +260,14 @@ class _Comparison:
                 return disk.read(self._undo_store.sandbox.absolute(unit_of(path)), len(_SQLITE))[0] == _SQLITE
         return False
 
-    def _back_up(self, backup: Backup, changes: Sequence[FileChange], now: dict[str, Node]) -> None:
+    def _back_up(self, entry: HistoryEntry) -> None:
         sides, sizes = [], {}
-        for change in changes:
+        for change in entry.changes:
             old, found = node_of(change.before), self._log.seen[change.path]
             if old and (old.kind == "link" or change.path in self._saved):
-                sizes[change.path], source = found.size, self._log.old_file(found)
-                if old.digest.startswith(UNREAD):
-                    os.link(source, source := self._undo_store.backups.place_for(backup))
+                sizes[change.path] = found.size
+                source = "" if old.digest.startswith(UNREAD) else str(self._log.old_file(found))
                 target = os.fsencode(found.target) if old.kind == "link" else None
-                old = old._replace(data=target, source=str(source), modified=found.modified)
-            sides.append(Change(change.path, old, now[change.path] if change.after else None))
-        routine = (c for c in changes if refs.belongs_to_git(c.path) and not self._is_loss(c))
-        backup_writer.write(self._undo_store, backup, sides, sizes, unlisted={change.path for change in routine})
+                old = old._replace(data=target, source=source, modified=found.modified)
+            sides.append(Change(change.path, old, self._now[change.path] if change.after else None))
+        backup_writer.write(self._undo_store, entry, sides, sizes)

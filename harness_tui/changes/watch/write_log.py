@@ -50,6 +50,9 @@ class WriteLog:
         self.record.append(fact)
         self._follow(*fact)
 
+    def is_new(self, path: str) -> bool:
+        return path in self.seen and not self.seen[path].mode
+
     def old_file(self, before: Before) -> Path:
         return self.record.old_files / f"{before.inode:x}.{before.size:x}.{before.modified:x}"
 

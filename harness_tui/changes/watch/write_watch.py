@@ -16,7 +16,7 @@ from harness_tui.files import folded
 from harness_tui.fs import disk
 from harness_tui.fs.disk import has_writer
 from harness_tui.fs.ignored_folders import MARKS
-from harness_tui.git import refs
+from harness_tui.git import layout, refs
 from harness_tui.policy.paths import is_cache
 from harness_tui.project.build_folders import BuildFolders
 from harness_tui.text import size
@@ -26,7 +26,6 @@ QUIET_SECONDS = 0.3
 NO_ROOM = "all files that there is no room to back up"
 LINKED_OUTSIDE = "all files that have such a link"
 _QUICK = 1 << 20
-_SPARE = 32 << 20  # Left free on the disk, for the log.
 Slowly = Callable[[], contextlib.AbstractContextManager[None]]
 
 
@@ -54,6 +53,7 @@ class WriteWatch:
         self._in_call: list[str] = []
         self._moved: set[str] = set()
         self._names: dict[int, list[str]] = {}
+        self._has_searched_links = self._wrote_mark = False
         self._waived: Collection[str] = ()
         self._slowly: Slowly = contextlib.nullcontext
 
@@ -73,8 +73,9 @@ class WriteWatch:
                 self._in_call.clear()
 
     def _prepare(self, action: Action, path: str, source: str, is_folder: bool) -> None:
-        if path.rpartition("/")[2] in MARKS or path.rpartition("/")[0].endswith(tuple(MARKS)):
-            self.built.look_again()
+        if self._wrote_mark:
+            self.built.look_again(self.log.is_new)
+        self._wrote_mark = path.rpartition("/")[2] in MARKS
         if refs.is_lock(source or path):
             self._follow_lock(action, source or path)
         if action == "rename" and path.endswith("/packed-refs") and refs.belongs_to_git(path):
@@ -91,14 +92,14 @@ class WriteWatch:
             if (found := self._see(path)) and action == "remove":
                 self._save(path, found, is_last_name=True)
             elif action == "link" and source and self._is_covered(source):
-                self._carry(source, self._see(source), path)
+                self._carry(source, linked := self._see(source), path)
+                self._names.setdefault(linked.st_ino if linked else 0, []).extend((source, path))
 
     def _is_covered(self, path: str, is_folder: bool = False) -> bool:
         if path in self.log.seen:
             return True
-        if is_cache(path):
-            return False
-        if (top := self.built.around(path, is_folder)) and top not in self.log.built:
+        top = self.built.around(path, is_folder)
+        if top and top not in self.log.built and is_cache(top) == is_cache(path):
             self.log.add("built", top)
         return not top
 
@@ -187,9 +188,9 @@ class WriteWatch:
             names = {path, origin or path, *self._names.get(found.st_ino, ())}
             return sorted(name for name in names if (other := self._look(name)) and os.path.samestat(found, other))
 
-        if len(known()) < links and not (self._names and LINKED_OUTSIDE in self._waived):
+        if len(known()) < links and not (self._has_searched_links and LINKED_OUTSIDE in self._waived):
             with self._slowly():
-                self._names = _hard_links(self._root)
+                self._names, self._has_searched_links = _hard_links(self._root), True
         if len(known()) < links and LINKED_OUTSIDE not in self._waived:
             reason = f"{path} is hard-linked from outside the workspace, and changing it in place changes that file too"
             raise NoBackupError(reason, LINKED_OUTSIDE)
@@ -204,7 +205,7 @@ class WriteWatch:
             return
         if writer := has_writer(full):
             self.log.add("shared", origin)
-        if is_last_name and found.st_nlink == 1 and writer is False:
+        if is_last_name and (found.st_nlink == 1 or layout.is_object(path)) and writer is False:
             with contextlib.suppress(OSError):
                 os.link(full, old)
                 self._linked.add(old)
@@ -234,7 +235,7 @@ class WriteWatch:
     def _take_room(self, wanted: int) -> None:
         if wanted > self._room:
             raise OSError(errno.EFBIG, f"its {size(wanted)} would pass kept_mb in the settings")
-        if wanted > _QUICK and wanted + _SPARE > shutil.disk_usage(self.log.record.old_files).free:
+        if wanted > _QUICK and wanted > disk.room(self.log.record.old_files):
             raise OSError(errno.ENOSPC, f"the disk of the state folder has no room for its {size(wanted)}")
         self._room -= wanted
 

@@ -1,5 +1,6 @@
 """Says what a held system call is about to do, with its paths followed as the command sees them."""
 
+import contextlib
 import errno
 import os
 import re
@@ -27,8 +28,10 @@ NO_FOLLOW, _FOLLOW, _ONLY_FOLDER, _NO_REPLACE, _EXCHANGE = 0x100, 0x400, 0x200, 
 SETS_ATTRIBUTE = {"fchownat": 5, "setxattr": 7} | dict.fromkeys(
     ("fchmodat2", "removexattr", "utimensat", "futimesat", "utime"), 4
 )
-_OWN_DESCRIPTOR = re.compile(r"/(?:proc/self|proc/thread-self|dev)/fd/(\d+)(.*)", re.DOTALL)
+_OWN_LINK = re.compile(r"/proc/(?:thread-)?self/(cwd|root|fd/\d+)")
 _MAX_LINKS = 40
+_NO_FILE = Target("/dev/null", None)  # A pipe or a socket.
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP)
 _OlderCalls = dict[str, tuple[str, Callable[..., Sequence[int]]]]  # The newer call's name, and its arguments.
 
 
@@ -165,37 +168,64 @@ class SyscallReader:
         return self._find(pid, as_int(folder), name, follow)
 
     def _find(self, pid: int, folder: int, name: str, follow: bool) -> Target:
-        if own := _OWN_DESCRIPTOR.fullmatch(name):
-            folder, name = int(own[1]), own[2].lstrip("/")
         base = ""
         if not name.startswith("/"):
             base = os.readlink(f"/proc/{pid}/cwd" if folder == CWD else f"/proc/{pid}/fd/{folder}")
             if not base.startswith("/"):
-                return Target("/dev/null", None)  # A pipe or a socket.
+                return _NO_FILE
         for _ in range(_MAX_LINKS):
             target = self._look(base, name)
-            is_link = target.found and stat.S_ISLNK(target.found.st_mode)
-            if not (follow and is_link) or target.path.startswith(("/dev/", "/proc/")):
+            if not target or (target.path.startswith(("/dev/", "/proc/")) and target.path != "/dev/null"):
+                return self._follow_each_link(pid, os.path.join(base, name), follow)
+            if not (follow and target.found and stat.S_ISLNK(target.found.st_mode)):
                 break
             base, name = os.path.dirname(target.path), os.readlink(f".{target.path}", dir_fd=self._root)
-        return target
+        return target or _NO_FILE
 
-    def _look(self, base: str, name: str) -> Target:
-        """`base` has no link in it."""
+    def _look(self, base: str, name: str) -> Target | None:
+        """`base` has no link in it. None if the kernel does not find the path's folder for this process."""
         path = os.path.join(base, name).rstrip("/") or "/"
-        try:
-            if "/" in name or name in (".", ".."):
-                above, _, last = path.rpartition("/")
+        if "/" in name or name in (".", ".."):
+            above, _, last = path.rpartition("/")
+            try:
                 fd = libc.open_folder_in(self._root, above or "/")
-                try:
-                    path = os.path.normpath(os.path.join(os.readlink(f"/proc/self/fd/{fd}"), last))
-                finally:
-                    os.close(fd)
+            except OSError as error:
+                if error.errno not in (*_NOT_THERE, errno.EXDEV):
+                    raise
+                return None
+            try:
+                path = os.path.normpath(os.path.join(os.readlink(f"/proc/self/fd/{fd}"), last))
+            finally:
+                os.close(fd)
+        return self._target(path)
+
+    def _target(self, path: str) -> Target:
+        try:
             return Target(path, os.lstat(f".{path}", dir_fd=self._root))
         except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP):
+            if error.errno not in _NOT_THERE:
                 raise
-            return Target(os.path.normpath(path), None)
+            return Target(path, None)
+
+    def _follow_each_link(self, pid: int, path: str, follow: bool) -> Target:
+        """The slow way, for a path that may lead through /proc, where `self` is not the same for both processes."""
+        real, ahead, links = "", path.split("/")[::-1], 0
+        while ahead and links < _MAX_LINKS:
+            if (name := ahead.pop()) in ("", ".", ".."):
+                real = real.rpartition("/")[0] if name == ".." else real
+                continue
+            real, leads_to = f"{real}/{name}", ""
+            with contextlib.suppress(OSError):
+                if own := _OWN_LINK.fullmatch(real):
+                    leads_to = os.readlink(f"/proc/{pid}/{own[1]}") if ahead or follow else ""
+                    if leads_to and not leads_to.startswith("/"):
+                        return _NO_FILE
+                elif (ahead or follow) and not real.startswith(("/proc/self", "/proc/thread-self")):
+                    leads_to = os.readlink(f".{real}", dir_fd=self._root)
+            if leads_to:
+                real, links = "" if leads_to.startswith("/") else real.rpartition("/")[0], links + 1
+                ahead += leads_to.split("/")[::-1]
+        return Target(os.path.normpath(path), None) if ahead else self._target(real or "/")
 
 
 def _creating(write: WriteCall) -> WriteCall | None:

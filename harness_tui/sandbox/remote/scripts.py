@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from shlex import join, quote
 
-from harness_tui.files import MAX_ENTRIES, MAX_IGNORED, MAX_LINKS, NOWHERE, Query, Stat
+from harness_tui.files import MAX_ENTRIES, MAX_LINKS, NOWHERE, Query, Stat
 from harness_tui.fs import disk, ignore
 from harness_tui.git.ignore_rules import ALWAYS, MAX_RULES
 from harness_tui.policy.paths import FIND_SECRETS
@@ -16,6 +16,7 @@ from harness_tui.policy.shell.words import literal_pattern
 # A script that fails for a known reason exits with 100 plus that reason's place in this list.
 ERRORS = (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENOTDIR, errno.EINVAL)
 _MISSING, _IS_FOLDER, _DENIED, _NOT_FOLDER, _SPECIAL = range(100, 100 + len(ERRORS))
+OFTEN_MARKED = sorted(ALWAYS - {".git"})
 _PRUNE = "\\( " + " -o ".join(f"-name {name}" for name in ALWAYS) + " \\) -prune"
 # No path that find prints holds `//`, so this format parts names that hold line feeds.
 _STAT = "stat -c '//%h %Z %f %s %Y %i %y %z//%n'"
@@ -72,10 +73,12 @@ def look_inside(folders: Sequence[str]) -> str:
     return f"date +%s; find {tops} -maxdepth 1 -exec {_STAT} {{}} + 2>/dev/null; :"
 
 
-def look_below(folders: Sequence[str]) -> str:
-    """The first entries of ignored folders."""
-    found = f"{_find_in(folders)} -exec {_STAT} {{}} + {_PRUNE} 2>/dev/null"
-    return f"date +%s; {found} | head -n {MAX_IGNORED}"
+def look_below(folders: Sequence[str], most: int) -> str:
+    """The first entries of whole trees, except inside folders that need a look for a mark first."""
+    tops = join(posixpath.join(".", folder) for folder in folders)
+    pruned = " -o ".join(f"-name {name}" for name in OFTEN_MARKED)
+    found = f"find {tops} -mindepth 1 -exec {_STAT} {{}} + \\( {pruned} \\) -prune 2>/dev/null"
+    return f"date +%s; {found} | head -n {most}"
 
 
 def secrets_below(folders: Sequence[str]) -> str:

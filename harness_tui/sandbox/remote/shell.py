@@ -10,21 +10,24 @@ import shlex
 import tarfile
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 from harness_tui.errors import SandboxError
-from harness_tui.files import MAX_ENTRIES, MAX_IGNORED, Listing, Query, Stat, batches, folder_of, with_folders
+from harness_tui.files import MAX_ENTRIES, Listing, Query, Stat, batches, folder_of
 from harness_tui.fs import file_watcher, ignore
 from harness_tui.fs.grep import MAX_COLUMNS
+from harness_tui.fs.ignored_folders import is_marked
 from harness_tui.fs.operations import Operation
-from harness_tui.fs.snapshot import Snapshot, pack
+from harness_tui.fs.snapshot import COVERED, REBUILDABLE, UNLISTED, Snapshot, pack
 from harness_tui.git import ignore_rules
 from harness_tui.git.command import SandboxGit
 from harness_tui.git.ignore_rules import ALWAYS, GitRules
-from harness_tui.policy.paths import is_secret
+from harness_tui.policy.paths import inside, is_secret
 from harness_tui.process import UNATTENDED, Sink
 from harness_tui.protocol.data import FolderEntry, Match
-from harness_tui.sandbox.base import Advance, BaseSandbox, ResultUnknownError
+from harness_tui.sandbox.base import BaseSandbox, ResultUnknownError
+from harness_tui.sandbox.read_tree import Advance
 from harness_tui.sandbox.remote import grep, scripts, writes
 from harness_tui.text import parents
 
@@ -43,6 +46,9 @@ class ShellSandbox(BaseSandbox):
         self.ignore = ignore.Ignore()
         self._home, self._shell, self._setsid = "/", "sh", ""
         self._listed: dict[str, Stat] = {}
+        self._cut: list[str] = []  # Holds the top folder if the last listing was cut short.
+        self._sizes: dict[str, int] = {}  # From the last snapshot.
+        self._outside: list[str] | None = None
         self._sum = ""
         self._pruned: list[str] = []
         self._repositories: dict[str, GitRules | None] = {}
@@ -115,7 +121,7 @@ class ShellSandbox(BaseSandbox):
             size = 0
             while pending and size < 8 << 20 and len(names) < min(self.batch, 500):
                 names.append(posixpath.join(".", path := pending.pop()))
-                size += self._listed[path].size if path in self._listed else 0
+                size += self._listed[path].size if path in self._listed else self._sizes.get(path, 0)
             archive = await self.ask(f"tar -cf - {shlex.join(names)} 2>/dev/null; :", lane="bulk")
             found = {}
             with (
@@ -176,27 +182,50 @@ class ShellSandbox(BaseSandbox):
             done += 1
         await send()
 
-    async def snapshot(self, also: Collection[str], advance: Advance) -> Snapshot:
-        found = await self.all_stats()
-        complete = len(found) < MAX_ENTRIES
+    async def snapshot(self, advance: Advance) -> Snapshot:
+        """Looks into each ignored folder for a tool's mark, before it lists all that is below."""
+        found, outside = await self.all_stats(), await self.outside_git_folders()
+        tops = [path for path, stat in found.items() if stat.kind == "folder" and self.ignored(path, True)]
+        tops, unlisted, room = [*tops, *outside[-1:]], set(self._cut), MAX_ENTRIES
+        while tops:
+            found |= await self._stats(scripts.look_inside, tops)
+            plain, tops = [top for top in tops if not self._can_be_rebuilt(top, found)], []
+            for batch in batches(plain, self.batch):
+                below = await self._stats(partial(scripts.look_below, most=room), batch) if room > 0 else {}
+                found, room = found | below, room - len(below)
+                if room <= 0:
+                    # The folders after the one in which the list was cut were not reached.
+                    last = next((top for top in batch if inside(top, next(reversed(below), ""))), batch[0])
+                    unlisted.update(batch[batch.index(last) :])
+                deeper = (path for path in below.keys() - set(batch) if below[path].kind == "folder")
+                tops += [path for path in deeper if posixpath.basename(path) in scripts.OFTEN_MARKED]
         advance(len(found))
-        below = await self._stats(scripts.look_below, self._pruned)
-        asked = await self._stats(scripts.look_inside, [folder for folder in also if self.ignored(folder, True)])
-        # Where the list was cut, the folders around its end are not whole.
-        cut = with_folders([next(reversed(below))]) if len(below) > MAX_IGNORED // 2 else []
-        whole = {path for path in below if posixpath.basename(path) not in ALWAYS}.difference(cut)
-        return Snapshot(await asyncio.to_thread(self._by_folder, found | below | asked, whole.union(also)), complete)
+        self._sizes = {path: stat.size for path, stat in found.items()}
+        return await asyncio.to_thread(self._by_folder, found, outside[-1:], unlisted)
 
-    def _by_folder(self, found: dict[str, Stat], listed: set[str]) -> dict[str, bytes]:
-        """`listed` are the ignored folders whose entries are all there."""
-        rows: dict[str, dict[str, Stat]] = {"": {}}
+    def _can_be_rebuilt(self, folder: str, found: Collection[str]) -> bool:
+        has_mark = not folder.startswith("/") and is_marked(folder, lambda name: f"{folder}/{name}" in found)
+        return has_mark and self.ignores_all_in(folder)
+
+    def _by_folder(self, found: dict[str, Stat], outside: Sequence[str], unlisted: set[str]) -> Snapshot:
+        kinds = dict.fromkeys(("", *outside), COVERED) | dict.fromkeys(unlisted & {"", *outside}, UNLISTED)
+        rows: dict[str, dict[str, Stat]] = {folder: {} for folder in kinds}
         for path, stat in sorted(found.items()):
             folder, _, name = path.rpartition("/")
-            if folder in rows:
-                rows[folder][name] = stat
-            if stat.kind == "folder" and (path in listed or not self.ignored(path, True)):
-                rows[path] = {}
-        return {folder: pack(bool(folder) and self.ignored(folder, True), entries) for folder, entries in rows.items()}
+            if path in outside or kinds.get(folder, UNLISTED) == UNLISTED:
+                continue
+            rows[folder][name] = stat
+            if stat.kind == "folder" and kinds[folder] == COVERED:
+                kind = REBUILDABLE if self._can_be_rebuilt(path, found) else COVERED
+                kinds[path], rows[path] = UNLISTED if path in unlisted else kind, {}
+        return {folder: pack(kinds[folder], entries) for folder, entries in rows.items()}
+
+    async def outside_git_folders(self) -> Sequence[str]:
+        if self._outside is None:
+            script = 'for d in --git-dir --git-common-dir; do d=$(git rev-parse $d) && (cd "$d" && pwd -P); done'
+            found = (await SandboxGit(".", self).ask_script(script, compares_files=False)).splitlines()
+            self._outside = [path for path in dict.fromkeys(found) if not inside(self.working_directory, path)]
+        return self._outside
 
     async def list_folder(self, path: str) -> list[FolderEntry]:
         above = sorted({"", *parents(path), path})
@@ -262,7 +291,7 @@ class ShellSandbox(BaseSandbox):
                     path in visible and path not in closed and visible[path].kind == "folder" for path in was_pruned
                 )
                 if not cut_short and not opened:
-                    self._sum, self._listed = checksum, visible
+                    self._sum, self._listed, self._cut = checksum, visible, [""] if len(found) >= MAX_ENTRIES else []
                     return dict(visible)
                 self._sum = ""
 

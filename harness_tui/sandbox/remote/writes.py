@@ -1,12 +1,12 @@
 """Turns a transaction's operations into lines of shell, for GNU and BusyBox alike."""
 
 import base64
-import io
 import os
 import posixpath
 from collections.abc import Iterator
 from shlex import join, quote
 
+from harness_tui.files import pieces_of
 from harness_tui.fs import operations
 
 # A script outlives a broken connection, so the next one waits for it, where the far side has `flock`.
@@ -70,9 +70,8 @@ def _create(operation: operations.Create, most: int) -> Iterator[str]:
         # Only `cp` copies an ACL and extended attributes on every system.
         yield f"cp -a {_word(operation.replaces)} {path} 2>/dev/null; chmod u+w {path} 2>/dev/null; :"
     yield f"true > {path}"
-    with open(node.source, "rb") if node.data is None else io.BytesIO(node.data) as file:
-        while piece := file.read(most):
-            yield f"printf %s '{base64.b64encode(piece).decode()}' | base64 -d >> {path}"
+    for piece in pieces_of(node, most):
+        yield f"printf %s '{base64.b64encode(piece).decode()}' | base64 -d >> {path}"
     if operation.replaces:
         yield f'chown "$(stat -c %u:%g {_word(operation.replaces)})" {path} 2>/dev/null; :'
     yield f"chmod {node.mode:05o} {path}"

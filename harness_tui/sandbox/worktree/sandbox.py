@@ -20,10 +20,10 @@ from harness_tui.fs.operations import Operation, Sync
 from harness_tui.git import discovery, work_tree
 from harness_tui.git.command import LocalGit
 from harness_tui.policy.paths import inside
-from harness_tui.sandbox.base import Advance
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.local_copy import LocalCopy
 from harness_tui.sandbox.origin import StrayFiles
+from harness_tui.sandbox.read_tree import Advance
 from harness_tui.sandbox.worktree import checkout, merge_base, populate
 from harness_tui.sandbox.worktree.merge_base import WorktreeOrigin, WorktreeState
 from harness_tui.sandbox.worktree.shared_changes import SharedChanges
@@ -143,11 +143,13 @@ class WorktreeSandbox(LocalCopy):
         mounts = self._mounts
         cause = "there is no overlay here" if self.abilities.namespaces else "bubblewrap is missing"
         blocked = [name for name in self._saved.large if not mounts.can_mount(name)]
+        data = [name for name in mounts.overlaid_in(self._original) if not is_regenerated(f"{self._original}/{name}")]
         self.caveats = [
             *([] if mounts.loopback else [_NOT_IN_PLACE.format(tree=self.working_directory, root=self._original)]),
             *([f"Too large to copy, and so read-only here: {some(mounts.read_only, 8)}."] if mounts.read_only else []),
             *([f"Too large to copy, and not shared since {cause}: {some(missing, 8)}."] if missing else []),
             *([f"Not shared, since a file or link is in the way: {some(blocked, 8)}."] if blocked else []),
+            *([f"Too large to copy, so undo does not cover this task's changes in: {some(data, 8)}."] if data else []),
         ]
 
     def hints(self) -> list[str]:

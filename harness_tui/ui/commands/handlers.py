@@ -4,7 +4,19 @@ from collections.abc import Awaitable, Callable
 
 from harness_tui.protocol import requests
 from harness_tui.ui import actions
-from harness_tui.ui.commands import abilities, chat, connect, files, layout, review, sessions, setup, tasks, undo
+from harness_tui.ui.commands import (
+    abilities,
+    chat,
+    connect,
+    files,
+    history,
+    layout,
+    review,
+    sessions,
+    setup,
+    tasks,
+    undo,
+)
 from harness_tui.ui.workbench import Workbench
 
 HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None]] = {
@@ -31,7 +43,7 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.UNDO: undo.undo,
     actions.REDO: lambda bench, _: undo.restore(bench, "redo"),
     actions.REWIND: undo.rewind,
-    actions.KEPT: undo.kept,
+    actions.KEPT: history.kept,
     actions.APPLY: lambda bench, _: undo.restore(bench, "apply"),
     actions.SNAPSHOT: abilities.snapshot,
     actions.JOBS: abilities.jobs,

@@ -1,11 +1,8 @@
 """Taking changes back, or applying them. Each shows its diff first."""
 
-import time
-
 from harness_tui.clients.undo_owner import visit_undo_owner
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.text import size, some
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.dialogs.restore import RestoreDialog, offer
@@ -44,26 +41,6 @@ async def undo(bench: Workbench, _: str) -> None:
             await restore(bench, "undo")
         elif result := await offer(bench.show, owner.call, requests.PlanRestore("undo")):
             bench.tell(f"In session {owner.link.session_id}: {result.text} To redo, open that session with /sessions.")
-
-
-async def kept(bench: Workbench, query: str) -> None:
-    rows = await bench.call(requests.ListBackups())
-    if not rows:
-        raise HarnessError("This folder has no backups yet. A file is backed up when it is removed or replaced.")
-
-    async def options(text: str) -> list[Option[str]]:
-        found = []
-        for row in rows:
-            paths = [path for path in row.paths if text.casefold() in path.casefold()]
-            if paths or text.casefold() in row.title.casefold():
-                when = time.strftime("%b %d %H:%M", time.localtime(row.time))
-                label = f"{some(paths or list(row.paths), 1)} · {row.title}"
-                found.append(Option(row.id, label, f"{size(row.size)} · {when}"))
-        return found
-
-    while picked := await bench.show(Picker("Backups: type a path, or what replaced it", options, query)):
-        if await offer(bench.show, bench.call, requests.PlanRestore("restore", backup_id=picked.value)):
-            return
 
 
 async def rewind(bench: Workbench, _: str) -> None:

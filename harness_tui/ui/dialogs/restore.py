@@ -28,12 +28,11 @@ class RestoreChoice(NamedTuple):
 
 
 class RestoreDialog(Confirmation[RestoreChoice]):
-    def __init__(self, plan: RestorePlan, keys: Hints) -> None:
+    def __init__(self, plan: RestorePlan, keys: Hints, has_ticks: bool = True) -> None:
         heading, files, warning = plan.title, plan.files, plan.obstacle or plan.warning
         hints = [
             *keys,
-            ("x", "tick"),
-            ("X", "all"),
+            *([("x", "tick"), ("X", "all")] if has_ticks else []),
             ("↑↓", "file"),
             ("Space", "scroll"),
             ("d", "view"),
@@ -41,7 +40,7 @@ class RestoreDialog(Confirmation[RestoreChoice]):
         ]
         totals = f"+{sum(file.added for file in files)} −{sum(file.removed for file in files)}"
         super().__init__(f"{heading} · {totals}" if files else heading, hints)
-        self._files = files
+        self._files, self._has_ticks = files, has_ticks
         self._keys = {key.lower() for key, _ in keys}
         self._ticked = {file.path for file in files if file.ticked}
         self._split: bool | None = None
@@ -60,7 +59,7 @@ class RestoreDialog(Confirmation[RestoreChoice]):
 
     def _show(self) -> None:
         def tick(file: FileDiff) -> list[tuple[str, str]]:
-            return [("[x] " if file.path in self._ticked else "[ ] ", "primary")]
+            return [("[x] " if file.path in self._ticked else "[ ] ", "primary")] if self._has_ticks else []
 
         rows = [(tick(file) + diff.heading(file), list[tuple[str, str]]()) for file in self._files]
         self._menu.show(Lines(rows) if rows else prose("No file changes.", "muted"), keep_place=True)

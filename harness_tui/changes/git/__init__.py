@@ -1,0 +1,1 @@
+"""Records what a command did to a repository, and takes that back."""

@@ -1,0 +1,105 @@
+"""Proposes how to take back a turn, an undo, or one operation of the history."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+
+from harness_tui.background import in_thread
+from harness_tui.changes.git import restore as git_restore
+from harness_tui.changes.reversal import Reversal, loader
+from harness_tui.changes.snapshot.coverage import changed_since
+from harness_tui.changes.undo_store import UndoStore
+from harness_tui.errors import HarnessError
+from harness_tui.fs.snapshot import REBUILDABLE, UNLISTED, folders_of
+from harness_tui.git.command import GitError
+from harness_tui.journal.ledger import Ledger, Step, only
+from harness_tui.policy.paths import is_cache
+from harness_tui.progress import Meter
+from harness_tui.protocol import requests
+from harness_tui.protocol.data import DOUBTS, GitChange
+from harness_tui.text import some
+from harness_tui.undo.proposal import Proposal
+
+_TOGETHER = (
+    "That cannot be taken back, since {}. Files and git's state go back together or not at all. "
+    "/diff reverts files and hunks, /kept restores files, and `git revert` takes back a commit."
+)
+_NOTES = {**DOUBTS, "during": "during a command"}
+
+
+async def propose(undo_store: UndoStore, ledger: Ledger, request: requests.PlanRestore) -> Proposal:
+    if request.action == "redo":
+        if not ledger.undone:
+            raise HarnessError("There is nothing to redo.")
+        undone = ledger.undone[-1][1]
+        return await reverse(undo_store, "Redo", [Step(0, "", undone.time, 0, [undone.files], [*undone.git])])
+    if request.action == "revert":
+        changes = only([made for step in ledger.steps for made in step.changes], [request.path])
+        return await reverse(undo_store, f"Revert {request.path}", [Step(0, "", 0, 0, changes)])
+    if request.action == "rewind":
+        title, steps = "Rewind", [step for step in ledger.steps if step.seq >= request.seq]
+    elif steps := ledger.steps[-1:]:
+        title = f"Undo {'the rest of ' if steps[0].is_rest else ''}“{steps[0].title}”"
+    else:
+        raise HarnessError(f"There is nothing to undo. {_built_again(ledger.turn.built)}".rstrip())
+    left, is_whole = await _left(undo_store, steps) if steps else ("", True)
+    return (await reverse(undo_store, title, steps))._replace(steps=steps, left=left, is_whole=is_whole)
+
+
+async def _left(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[str, bool]:
+    """Says what stays, and whether a tool can build all of that again. Snapshots do not look into some folders."""
+    async with undo_store.locked(Meter()):
+        await in_thread(undo_store.baseline.load)
+        marked, unlisted = (folders_of(undo_store.baseline.rows, kind) for kind in (REBUILDABLE, UNLISTED))
+    built = {folder for step in steps for folder in step.built}
+    unseen = [folder for folder in marked if folder not in built and not is_cache(folder)]
+    built.update(await changed_since(undo_store.sandbox, unseen, steps[0].began))
+    stays = list(dict.fromkeys(what for step in steps for what in step.stays))
+    changed = await changed_since(undo_store.sandbox, unlisted, steps[0].began)
+    stays += (f"what has changed in {folder or '.'}/" for folder in changed)
+    said = f"Undo does not take back {some(stays, 12)}." if stays else "", _built_again(built)
+    return " ".join(filter(None, said)), not stays
+
+
+def _built_again(folders: set[str]) -> str:
+    named = some([f"{folder}/" for folder in sorted(folders, key=lambda folder: (is_cache(folder), folder))], 6)
+    return f"Left as it is, for the next build or install to bring up to date: {named}." if folders else ""
+
+
+async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> Proposal:
+    made, sandbox = [group for step in steps for group in step.changes], undo_store.sandbox
+    # Where the agent surely changed a file, a change of unknown origin in between counts as the person's.
+    unsure = DOUBTS.keys() - {"open"}
+    surely = {change.path for group in made for change in group if change.doubt not in unsure}
+    made = [[change for change in group if change.doubt not in unsure or change.path not in surely] for group in made]
+    doubts = {change.path: change.doubt for group in made for change in group if change.doubt}
+    now = await sandbox.nodes_at({change.path for group in made for change in group})
+    reversal = await asyncio.to_thread(Reversal, made, now, loader(undo_store))
+    changes = await asyncio.to_thread(reversal.changes)
+    try:
+        git, git_if_ticked = await _in_git(undo_store, steps)
+        if any(change.conflict and ".git/reftable/" in change.path for change in changes):
+            raise GitError("the repository's refs have moved since")  # Its tables are whole only as a set.
+    except GitError as error:
+        return Proposal(title, undo_store, [], obstacle=_TOGETHER.format(str(error).rstrip(".")))
+    warnings = [f"In git: {said}."] if (said := git_restore.described(git)) else []
+    if partial := reversal.partial():
+        warnings.append(
+            f"You edited {some(partial)} between the agent's changes, so it goes back only to your version."
+        )
+    notes = {path: _NOTES[doubt] for path, doubt in doubts.items()}
+    for path in reversal.merged:
+        notes[path] = ", ".join(filter(None, ("keeps your edits", notes.get(path))))
+    unticked = frozenset(path for path, doubt in doubts.items() if doubt in DOUBTS)
+    return Proposal(title, undo_store, changes, (), warnings, notes, unticked, git, git_if_ticked)
+
+
+async def _in_git(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[tuple[GitChange, ...], tuple[GitChange, ...]]:
+    """The way back for what was surely the agent's, and for all of it if that is more and possible."""
+    every, since = [change for step in steps for change in step.git], steps[0].began if steps else 0
+    sure = [change for change in every if change.is_sure]
+    back = tuple(await git_restore.way_back(undo_store.sandbox, sure, since))
+    with contextlib.suppress(GitError):
+        if len(sure) < len(every):
+            return back, tuple(await git_restore.way_back(undo_store.sandbox, every, since))
+    return back, ()
