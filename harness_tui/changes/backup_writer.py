@@ -13,11 +13,14 @@ from harness_tui.changes.backups.history import BackupFile, HistoryEntry
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
 from harness_tui.files import UNREAD, Change, Node, Stat, digest, without_backup_name
+from harness_tui.fs import disk
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.transactions.transaction import ConflictError
 from harness_tui.text import some
+
+_MAX_CHUNKED = 1 << 30
 
 
 def write(undo_store: UndoStore, entry: HistoryEntry, changes: Sequence[Change], sizes: Mapping[str, int]) -> None:
@@ -73,6 +76,11 @@ async def store_large(undo_store: UndoStore, path: str) -> str:
         return await in_thread(store_file, undo_store, fetched)
 
 
+def is_best_linked(undo_store: UndoStore, size: int, is_deleted: bool) -> bool:
+    """A link takes no time, but the versions of a file that stays can share their chunks."""
+    return is_deleted or size > min(undo_store.cap // 2, _MAX_CHUNKED, disk.room(undo_store.blobs.folder))
+
+
 def is_too_large(undo_store: UndoStore, path: str, stat: Stat) -> bool:
     return stat.size > undo_store.cap and not _can_link(undo_store, path, stat)
 
@@ -92,8 +100,10 @@ async def with_old_bytes(
     }
     meter.begin("backing up the old files", len(old))
     unread = {path for path, node in old.items() if not node.digest.startswith(UNREAD)}
+    deleted = {change.path for change in changes if not change.after}
     for path in old.keys() - unread:
-        can_link = _can_link(undo_store, path, stats[path])
+        stat = stats[path]
+        can_link = is_best_linked(undo_store, stat.size, path in deleted) and _can_link(undo_store, path, stat)
         name = await in_thread(undo_store.blobs.add_link, undo_store.sandbox.path_here(path)) if can_link else ""
         name = name or await store_large(undo_store, path)
         old[path] = old[path]._replace(digest=f"{without_backup_name(old[path].digest)}#{name}")

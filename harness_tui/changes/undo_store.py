@@ -15,7 +15,7 @@ from harness_tui.changes.backups import baseline, eviction
 from harness_tui.changes.backups.baseline import Baseline
 from harness_tui.changes.backups.blobs import BlobStore
 from harness_tui.changes.backups.eviction import Worth
-from harness_tui.changes.backups.history import History, blob_name
+from harness_tui.changes.backups.history import WorkspaceHistory, blob_name
 from harness_tui.changes.backups.schema import BACKUP_DAYS, DAY
 from harness_tui.changes.command_record import CommandRecord
 from harness_tui.changes.transaction_record import PendingTransactions
@@ -43,7 +43,7 @@ class UndoStore:
         self.root = root
         self.cap = cap
         self.blobs = BlobStore(workspace_state(workspace))
-        self.history = History(self.blobs)
+        self.history = WorkspaceHistory(self.blobs)
         self.baseline = Baseline(self.blobs, root)
         self.transactions = PendingTransactions(self.blobs.folder, root)
         # Files without a backup that are held open while a command runs, by their identity.
@@ -148,6 +148,6 @@ def _prune(blobs: BlobStore, forgotten: list[str]) -> None:
         if root in forgotten or (root and not catalog.folder_of(root).exists()):
             Baseline(blobs, root).forget()
     baseline.drop_stray_packs(blobs)
-    History(blobs).expire()
+    WorkspaceHistory(blobs).expire()
     blobs.drop_unheld()
     blobs.shrink()

@@ -5,7 +5,7 @@ import time
 from argparse import Namespace
 
 from harness_tui.changes.backups.blobs import BlobStore
-from harness_tui.changes.backups.history import History
+from harness_tui.changes.backups.history import WorkspaceHistory
 from harness_tui.cli.restore import attached, restore
 from harness_tui.clients.terminal import progress
 from harness_tui.errors import UsageError
@@ -27,7 +27,7 @@ async def run(host: Host, arguments: Namespace) -> int:
         async with attached(host, None, Launch(arguments.folder, sandbox)) as connection:
             request = requests.PlanRestore("restore", backup_id=arguments.restore)
             return await restore(connection, request, arguments.only, lambda _, named: named or not arguments.only)
-    history = History(BlobStore(workspace_state(arguments.folder if sandbox == "local" else sandbox)))
+    history = WorkspaceHistory(BlobStore(workspace_state(arguments.folder if sandbox == "local" else sandbox)))
     if arguments.drop:  # No session is started, since the disk may be full.
         with locks.held(history.blobs.folder / "lock", wait=True):
             print(one_line(history.drop_for_good(arguments.drop)))

@@ -21,7 +21,7 @@ _SUBMODULE = re.compile(
 _ROLES: dict[Role, re.Pattern[str]] = {
     "work tree": re.compile(r"worktrees(/.*)?"),
     "scratch": re.compile(
-        r".*\.lock|(.*/)?(\.?tmp[_-]|\.harness-).*|COMMIT_EDITMSG|(ORIG|FETCH)_HEAD|gc\.\w+|info/refs|packed-refs\.new"
+        r".*\.lock|(.*/)?\.?(tmp[_-]|harness-).*|COMMIT_EDITMSG|(ORIG|FETCH)_HEAD|gc\.\w+|info/refs|packed-refs\.new"
         r"|fsmonitor.*|lfs/(tmp|cache|logs|incomplete)(/.*)?"
     ),
     "state": re.compile(r"HEAD|index|packed-refs|refs/.+|logs/refs/stash"),

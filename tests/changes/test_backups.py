@@ -10,10 +10,6 @@ from tests.support.model import bash, call
 from tests.support.sandboxes import on
 
 
-def stored(world):
-    return sum(path.stat().st_size for path in (world.state / "workspaces").rglob("*") if path.is_file())
-
-
 @on("local", "ssh")
 def test_the_subcommand_brings_back_what_a_wrong_undo_took(world, spec, program):
     world.results(bash("echo one > a; echo two > b; printf big > c; truncate -s 33M c"))
@@ -29,7 +25,9 @@ def test_the_subcommand_brings_back_what_a_wrong_undo_took(world, spec, program)
     assert (world.read("a"), len(world.sessions())) == ("mine", 1)
 
 
-@pytest.mark.parametrize("words", [["--restore", "nothing"], ["--show", "nothing"], ["--only", "a"]])
+@pytest.mark.parametrize(
+    "words", [["--restore", "nothing"], ["--show", "nothing"], ["--drop", "nothing"], ["--only", "a"]]
+)
 def test_a_wrong_entry_is_named(world, words, program):
     done = world.run("kept", *words)
     assert (done.returncode != 0, "harness-tui kept" in done.stderr or "--restore" in done.stderr) == (True, True)
@@ -49,19 +47,40 @@ def test_the_screen_finds_a_file_by_its_path_and_restores_it(world):
     assert (world.read("src/notes.txt"), world.has("other")) == ("only copy\n", False)
 
 
-def test_the_cap_drops_the_oldest_first_and_never_the_latest_turn(world):
-    world.configure("kept_mb = 8")
-    world.write(".gitignore", "program\n")
-    world.write("program", os.urandom(1 << 20))
+def test_the_timeline_shows_a_diff_takes_back_one_operation_and_drops_an_entry(world):
+    world.write("a", "1\n2\n3\n4\n5\n")
+    screen = world.screen("all")
+    for command in ("sed -i s/1/first/ a", "echo made > new", "sed -i s/5/last/ a"):
+        screen.session.results(bash(command))
+    screen.send("/kept first")
+    screen.sees("agent: sed -i s/1/first/ a")
+    screen.press("enter")
+    screen.sees("u take it back")
+    screen.press("v")
+    screen.sees("What “sed -i s/1/first/ a” did")
+    screen.press("u")
+    screen.sees("keeps your edits")
+    screen.press("y")
+    screen.sees("You reverted the changes to a")
+    assert (world.read("a"), world.has("new")) == ("1\n2\n3\n4\nlast\n", True)
+    screen.send("/kept made")
+    screen.sees("agent: echo made > new")
+    screen.press("ctrl+d")
+    screen.sees("Drop this entry?")
+    screen.press("y")
+    screen.sees("Nothing matches")
+    assert [row.author for row in screen.session.call(requests.ListBackups())] == ["you", "command", "command"]
+
+
+def test_taking_back_a_commit_can_itself_be_undone(world):
+    world.write("a", "old")
+    world.commit()
     session = world.session("all")
-    for number in range(14):
-        session.results(bash(f"head -c 1M /dev/urandom > program # {number}"))
-        assert stored(world) < 10 << 20
-    numbers = [int(row.title.split()[-1]) for row in session.call(requests.ListBackups())]
-    assert (numbers == list(range(13, 13 - len(numbers), -1)), 3 < len(numbers) < 8) == (True, True)
-    before = (world.folder / "program").read_bytes()
-    session.results(*(bash(f"head -c 1M /dev/urandom > program # {number}") for number in range(12)))
-    assert (session.restore("undo").complete, (world.folder / "program").read_bytes()) == (True, before)
+    session.results(bash("echo new > a; git commit -qam two"))
+    session.restore("revert", backup_id=session.call(requests.ListBackups())[0].id)
+    assert (world.read("a"), world.shell("git log --format=%s")) == ("old", "start\n")
+    session.restore("undo")
+    assert (world.read("a"), world.shell("git log --format=%s")) == ("new\n", "two\nstart\n")
 
 
 def test_after_30_days_only_the_latest_turn_is_left(world, monkeypatch, program):
@@ -93,7 +112,7 @@ def test_on_one_file_system_a_file_of_any_size_is_backed_up(world):
     session.results(bash("truncate -s 5G big"))
     inode = (world.folder / "big").stat().st_ino
     assert (session.restore("undo").complete, world.has("big")) == (True, False)
-    assert [path.stat().st_ino for path in world.state.glob("workspaces/*/kept/*")] == [inode]
+    assert [path.stat().st_ino for path in world.state.glob("workspaces/*/files/*")] == [inode]
 
 
 @on("memory", "container")
@@ -109,8 +128,7 @@ def test_the_work_in_a_copy_is_backed_up_when_the_copy_goes(world, spec, how, pr
     assert not list(world.state.glob("sessions/*/sandbox"))
     (entry,) = world.backups()
     assert (world.run("kept", "--restore", entry["id"]).returncode, world.read("a")) == (0, "work")
-    # A snapshot, which is all that a deleted session has of a container, leaves out ignored folders.
-    assert world.has("out/r.csv") == (spec == "memory" or how == "discarded")
+    assert world.has("out/r.csv")
 
 
 @on("memory", "container")

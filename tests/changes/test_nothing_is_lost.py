@@ -8,7 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from harness_tui.changes.backups.blobs import BlobStore
-from harness_tui.changes.backups.history import History
+from harness_tui.changes.backups.history import WorkspaceHistory
 from harness_tui.changes.snapshot import baseline_update
 from harness_tui.changes.watch import touched_paths
 from harness_tui.errors import HarnessError
@@ -59,7 +59,7 @@ def contents(*folders):
 
 def backed_up_contents(folder):
     backups = BlobStore(workspace_state(str(folder)))
-    history = History(backups)
+    history = WorkspaceHistory(backups)
     found = {b"".join(backups.pieces(file.blob)) for entry in history.entries() for file in history.backed_up(entry)}
     backups.close()
     return found

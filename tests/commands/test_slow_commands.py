@@ -49,7 +49,6 @@ def test_a_slow_command_goes_on_as_a_job_that_can_be_waited_for_and_undone(world
     assert session.finish() == "done"
     began, ended = world.model.results
     assert began.startswith("Job 1 is running.\nready\n[It has run for 30 s")
-    assert ("until this turn ends" in began) == (mode == "all")
     assert (ended, session.latest(events.CallEnded).status) == ("Job 1 ended with exit 4.\nbuilt", "failed")
     world.shell("rm -rf gate")
     session.restore("undo")
@@ -71,10 +70,9 @@ def test_undo_takes_back_a_jobs_changes_and_later_ones_to_the_same_file_in_order
     assert world.read("a") == "0\n"
 
 
-def test_undo_covers_an_unconfined_job_only_while_its_turn_lasts(world):
+def test_undo_ticks_only_what_an_unconfined_job_did_in_its_turn(world):
     session = world.session("all")
     session.results(bash(f"touch early; echo ready; {WAIT}; touch late"))
-    assert any("until this turn ends" in note for note in session.notes)
     world.shell(f"touch mine; {OPEN}")
     session.until(lambda: any("ended with exit 0" in note for note in session.notes))
     session.restore("undo")

@@ -132,7 +132,8 @@ def test_what_is_only_in_the_index_stays_there_or_is_backed_up(world):
     session = world.session()
     review.commit(session, review.ticked(session))
     assert world.shell("git show :a") == numbered(9, line_1="staged", line_9="new")
-    assert [row.paths for row in session.call(requests.ListBackups())] == [("b",)]
+    commit, staged = session.call(requests.ListBackups())
+    assert (commit.author, commit.title[:6], commit.moved_git, staged.paths) == ("you", "Commit", True, ("b",))
 
 
 def test_the_ticks_start_on_what_is_surely_the_agents(world):

@@ -114,11 +114,13 @@ class Session:
     def send(self, text="go"):
         self.call(requests.Send(text))
 
-    def finish(self):
-        """Waits for the turn to end, with nobody there to answer its approvals, and returns how it ended."""
+    def finish(self, choice="nobody"):
+        """Waits for the turn to end, answering each approval alike, and returns how it ended."""
         # A turn may be long, so only the test's own time limit bounds it.
         while self.until(lambda: self._unanswered() or not self.status.busy, timeout=float("inf")) is not True:
-            self.answer("nobody")
+            if choice == "yes" and self.approval().preview:
+                self.preview()
+            self.answer(choice)
         return self.latest(events.TurnEnded).outcome
 
     def turn(self, text="go"):

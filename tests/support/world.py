@@ -56,6 +56,14 @@ def tree(root, skip=("__pycache__",)):
     return found
 
 
+def git_state(folder, env):
+    """The refs, the stash, the index with its flags, and any operation under way."""
+    script = """git for-each-ref --format='%(refname) %(objectname)'; git symbolic-ref -q HEAD; git rev-parse HEAD
+    git stash list --format='%H %gs'; git ls-files -sv :/; git diff --cached --raw
+    git status | grep -e 'in progress' -e 'You are' -e 'unmerged paths'"""
+    return subprocess.run(["sh", "-c", script], cwd=folder, env=env, capture_output=True, text=True).stdout
+
+
 class World:
     def __init__(self, root, starts_program=True, uses_http=False):
         """The last two stand for the fixtures `program` and `http_model`."""
@@ -199,6 +207,10 @@ class World:
         argv = [PROGRAM, ".", "go", "--mode", mode, *flags]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         return subprocess.Popen(argv, cwd=self.folder, env=self.env, **quiet)
+
+    def stored(self):
+        """The bytes that the backups take."""
+        return sum(path.stat().st_size for path in (self.state / "workspaces").rglob("*") if path.is_file())
 
     def backups(self):
         return [json.loads(line) for line in self.run("kept", "--json").stdout.splitlines()]

@@ -46,6 +46,7 @@ def test_the_preview_shows_the_effect_and_denying_changes_nothing(world):
 
 def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(world, program):
     world.write("a.txt", "old\n")
+    world.write("node_modules/.package-lock.json")
     for package in range(100):
         first = world.write(f"node_modules/{package}/index.js", "old\n")
         for number in range(999):
@@ -129,26 +130,26 @@ def test_a_prediction_names_the_ignored_files_in_a_folder_and_undo_restores_them
         "D app/local.db",
         "D app/uploads/photo",
         "notes/uploads/plan (moved from docs/drafts/uploads/plan)",
-        "git's own state",
+        "git's own files",
     )
     assert "main.pyc" not in screen.text
     screen.answer("y")
     screen.sees("Done.")
     screen.loses("interrupt")
     done = world.run("undo")
-    assert (done.returncode, "What was deleted in docs/.git/ stays deleted" in done.stdout) == (1, True)
+    assert (done.returncode, world.read("docs/.git/HEAD")) == (0, "mine\n")
     assert {world.read(name) for name in ("app/local.db", "app/uploads/photo", "docs/drafts/uploads/plan")} == {
         "mine\n"
     }
     assert not world.has("notes")
 
 
-def test_a_prediction_says_when_a_folder_holds_more_ignored_files_than_undo_takes(world):
+def test_a_prediction_says_when_a_folder_holds_more_ignored_files_than_it_lists(world):
     world.configure("previews = false")
     world.write("app/main.py")
     for number in range(2001):
         world.write(f"app/node_modules/{number}")
-    shown(world, "rm -r app").sees("D app/main.py", "2,002 files in app/", "not cover those in ignored folders")
+    shown(world, "rm -r app").sees("D app/main.py", "2,002 files in app/")
 
 
 def test_a_long_preview_has_a_diff_for_each_listed_file_and_hides_no_deletion_or_cache(world):

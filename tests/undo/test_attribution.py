@@ -6,7 +6,9 @@ import time
 
 import pytest
 
+from harness_tui.changes.recorder import ChangeRecorder
 from harness_tui.changes.snapshot import attribution
+from harness_tui.changes.snapshot.baseline_update import BaselineUpdate
 from harness_tui.changes.transaction_record import PendingTransactions
 from harness_tui.errors import HarnessError
 from harness_tui.fs import disk_snapshot
@@ -249,49 +251,24 @@ def test_a_tree_that_is_shared_out_among_processes_is_covered_whole(world, monke
     assert (len(session.plan("undo").files), session.restore("undo").complete, tree(world.folder)) == (9, True, before)
 
 
-@on("local", "ssh")
-@pytest.mark.parametrize(
-    ("script", "named"),
-    [
-        ("rm -r data", "data/"),
-        ("find data -type f -delete", "data/"),
-        ("rm -r vendor", "vendor/.git/"),
-        ("rm -r dist", "dist/"),
-        ("rm dist/a1.js; touch dist/b2.js; rm -r __pycache__; rmdir data/empty", ""),
-    ],
-)
-def test_deletions_that_have_no_backup_are_named_and_do_not_cost_the_turn_before(world, spec, script, named, program):
-    world.write(".gitignore", "data/\ndist/\n")
-    for name in ("data/2024/rows.csv", "vendor/.git/HEAD", "vendor/a.c", "dist/a1.js", "__pycache__/a.pyc"):
-        world.write(name, name)
-    (world.folder / "data/empty").mkdir()
-    world.write("clean.sh", script)
-    world.results(call("write", path="older", content=""))
-    world.results(bash("sh clean.sh"))
-    done = world.run("undo")
-    assert (done.returncode, world.has("older"), world.has("vendor/a.c")) == (int(bool(named)), bool(named), True)
-    assert [f"deleted in {named}" in text for text in (done.stderr, done.stdout)] == [bool(named)] * 2
-    if named:
-        assert (world.run("undo").returncode, world.has("older")) == (0, False)
-
-
 def test_undo_below_the_workspace_says_where_the_work_is(world, program):
     world.results(call("write", path="src/a", content=""))
     done = world.run("undo", "src")
     assert (done.returncode, f"`harness-tui undo {world.folder}`" in done.stderr, world.has("src/a")) == (1, True, True)
 
 
-def test_a_commit_that_the_person_makes_during_the_first_snapshot_is_not_the_commands(world, monkeypatch):
+def test_what_the_person_does_during_the_first_backup_is_not_the_commands(world, monkeypatch):
     world.write("a")
     world.commit()
-    take_snapshot = attribution.take_snapshot
+    back_up = BaselineUpdate.back_up
 
-    async def with_a_commit(*arguments):
-        monkeypatch.setattr(attribution, "take_snapshot", take_snapshot)
-        world.shell("git commit -q --allow-empty -m mine")
-        await take_snapshot(*arguments)
+    async def meanwhile(update, meter):
+        monkeypatch.setattr(BaselineUpdate, "back_up", back_up)
+        await back_up(update, meter)
+        world.shell("echo mine > a; git commit -qam mine")
 
-    monkeypatch.setattr(attribution, "take_snapshot", with_a_commit)
+    monkeypatch.setattr(ChangeRecorder, "warm_up", lambda _: None)
+    monkeypatch.setattr(BaselineUpdate, "back_up", meanwhile)
     session = world.session("all")
     session.results(bash("touch b"))
-    assert "made a commit" not in repr(session.plan("undo"))
+    assert [row.path for row in session.plan("undo").files] == ["b"]

@@ -59,7 +59,7 @@ def test_a_new_file_that_gets_a_deleted_ones_inode_is_no_move(world):
     session = world.session("all")
     session.results(bash("sh new.sh"))
     session.restore("undo")
-    assert (world.has("a"), world.has("out/a")) == (False, False)
+    assert (world.has("a"), world.read("out/a")) == (False, "built")
 
 
 def test_a_file_goes_back_with_the_edits_that_the_person_made_after_the_move(world):

@@ -4,7 +4,7 @@ import os
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_tui.fs import disk_snapshot, index
+from harness_tui.fs import index
 from harness_tui.host.connection import Connection
 from harness_tui.host.host import Host
 from harness_tui.protocol import events, requests
@@ -12,7 +12,6 @@ from harness_tui.protocol.data import Launch
 from harness_tui.sandbox import create_local_sandbox
 from tests.support.model import Reply, call
 from tests.support.sandboxes import on
-from tests.support.terminal import until
 from tests.support.world import tree
 
 
@@ -54,28 +53,22 @@ def test_a_change_of_ignore_rules_is_not_taken_for_new_or_deleted_files(world, p
     assert tree(world.folder) == before
 
 
-def test_a_huge_file_is_not_copied_and_a_commit_is_named(world, program):
+def test_a_huge_file_is_not_copied_and_is_named(world, program):
     world.write("a")
     world.commit()
     os.truncate(world.write("huge"), 5 << 30)
     world.results(call("bash", command="echo x >> huge; echo x > a; git commit -qm agent a"))
     assert sum(path.stat().st_size for path in world.state.rglob("*")) < 1 << 20
-    said = world.run("undo").stderr
-    assert "too large" in said
-    assert "Undo does not take that back" in said
-    assert (world.read("a"), world.shell("git log -1 --format=%s")) == ("", "agent\n")
+    done = world.run("undo")
+    assert (done.returncode, "huge (it has no backup" in done.stdout) == (1, True)
+    assert (world.read("a"), world.shell("git log -1 --format=%s")) == ("", "start\n")
 
 
-def test_a_workspace_past_the_limit_is_not_backed_up(world, monkeypatch):
-    for module in (disk_snapshot, index):
-        monkeypatch.setattr(module, "MAX_ENTRIES", 3)
+def test_a_listing_past_the_limit_says_so(world, monkeypatch):
+    monkeypatch.setattr(index, "MAX_ENTRIES", 3)
     for name in "abcd":
         world.write(f"{name}/file")
-    session = world.session("all")
-    session.results(call("bash", command="touch new"))
-    assert any("Undo does not cover shell commands here" in note for note in session.notes)
-    assert (world.has("new"), list(world.state.rglob("*.pack"))) == (True, [])
-    assert not session.run(create_local_sandbox(world.folder).listing()).complete
+    assert not asyncio.run(create_local_sandbox(world.folder).listing()).complete
 
 
 files = st.sampled_from(["a", "b", "d/c", "d/e/f"])
@@ -114,8 +107,6 @@ def test_undo_restores_the_agents_files_and_keeps_the_persons(world, long_search
                     if what in ("write", "append") and (world.folder / path).is_symlink():
                         continue
                     return Reply(calls=[call("read", path=path), made])
-                # The last snapshot runs while the model thinks, and takes all that it finds for the command's.
-                until(lambda: not any(world.state.glob("workspaces/*/pending/*.running")))
                 world.shell(f"rm -f {path}" + f"; echo person {number} > {path}" * (what == "person"))
                 last = leaves()
                 if what == "person":

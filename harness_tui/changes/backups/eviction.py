@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from harness_tui.changes.backups.history import BackupFile, History, HistoryEntry
+from harness_tui.changes.backups.history import BackupFile, HistoryEntry, WorkspaceHistory
 from harness_tui.files import is_unread, without_backup_name
 from harness_tui.protocol.data import Version
 
@@ -67,7 +67,7 @@ class Provenance:
         return Worth.BUILD_OUTPUT if self.is_build_output(entry.root, file.path, file.version) else Worth.AGENTS
 
 
-def _blobs(history: History, entries: Sequence[HistoryEntry], is_ignored: IsIgnored) -> dict[str, _Blob]:
+def _blobs(history: WorkspaceHistory, entries: Sequence[HistoryEntry], is_ignored: IsIgnored) -> dict[str, _Blob]:
     """Oldest first. A blob is worth as much as the most that it is needed for."""
     provenance, protected = Provenance(is_ignored), history.protected() | {entry.id for entry in entries[-1:]}
     found: dict[str, _Blob] = {}
@@ -86,7 +86,9 @@ def _blobs(history: History, entries: Sequence[HistoryEntry], is_ignored: IsIgno
     return found
 
 
-def _in_order(history: History, blobs: dict[str, _Blob], in_git: Callable[[], Collection[str]]) -> Iterator[str]:
+def _in_order(
+    history: WorkspaceHistory, blobs: dict[str, _Blob], in_git: Callable[[], Collection[str]]
+) -> Iterator[str]:
     def of(*worths: Worth) -> list[str]:
         return [name for name, blob in blobs.items() if blob.worth in worths]
 
@@ -103,7 +105,7 @@ def _in_order(history: History, blobs: dict[str, _Blob], in_git: Callable[[], Co
 
 
 def evict(
-    history: History, most: int, up_to: Worth, is_ignored: IsIgnored, in_git: Callable[[], Collection[str]]
+    history: WorkspaceHistory, most: int, up_to: Worth, is_ignored: IsIgnored, in_git: Callable[[], Collection[str]]
 ) -> list[str]:
     """Drops backups until the store is within `most` bytes. Returns the paths of which an only copy went."""
     entries, lost = history.entries(), []

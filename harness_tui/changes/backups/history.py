@@ -56,7 +56,7 @@ def _entry(name: str, when: float, title: str, turn: str, root: str, stored: byt
     return msgspec.convert({"author": "agent" if turn else "you"} | wire.parse(stored) | columns, HistoryEntry)
 
 
-class History:
+class WorkspaceHistory:
     def __init__(self, blobs: BlobStore) -> None:
         self.blobs = blobs
 

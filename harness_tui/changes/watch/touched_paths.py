@@ -211,11 +211,12 @@ class _Comparison:
         return False
 
     def _with_backup(self, path: str, before: Version | None) -> Version | None:
-        """Stores a large file. One that was removed is linked, and one that was copied is stored as chunks."""
+        """Stores a large file at once, since its version names its backup."""
         if not (before and is_unread(before) and path in self._saved):
             return before
         old = self._log.old_file(found := self._log.seen[path])
-        name = self._undo_store.blobs.add_link(str(old)) if old.stat().st_ino == found.inode else ""
+        is_linked = backup_writer.is_best_linked(self._undo_store, found.size, path not in self._stats)
+        name = self._undo_store.blobs.add_link(str(old)) if is_linked else ""
         return replace(before, digest=f"{before.digest}#{name or backup_writer.store_file(self._undo_store, old)}")
 
     def _before(self, path: str, now: Version | None, has_moved: bool) -> Version | None:

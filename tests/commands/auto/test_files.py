@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from harness_tui.changes.watch import write_watch
 from harness_tui.protocol import events, requests
+from tests.support import machines
 from tests.support.model import bash
 from tests.support.terminal import until
 from tests.support.world import tree
@@ -169,8 +171,8 @@ def test_a_large_file_is_backed_up_when_it_is_deleted_or_overwritten(world):
 
 
 @pytest.mark.parametrize(("answer", "size", "other"), [("no", 3 << 20, False), ("yes", 2, True)])
-def test_a_write_that_cannot_be_backed_up_waits_for_the_person(world, answer, size, other):
-    world.configure("kept_mb = 1")
+def test_a_write_that_cannot_be_backed_up_waits_for_the_person(world, answer, size, other, disks):
+    disks.small(world.state, 2)
     os.truncate(big := world.write("big"), 3 << 20)
     session = begin(world, "touch other; echo x > big")
     assert "undo cannot back up big" in session.approval().reason
@@ -218,19 +220,56 @@ def test_a_deny_rule_ends_a_script_and_rolls_it_back(world):
     assert tree(world.folder) == before
 
 
-def test_a_build_folder_is_neither_backed_up_nor_asked_about(world):
-    world.write(".gitignore", "dist/\nenv/\ndata/\n")
-    world.write("notes", "mine")
-    for number in range(30):
-        for folder in ("dist", "env", "data"):
-            world.write(f"{folder}/{number}")
-    world.write("env/pyvenv.cfg")
+def test_a_folder_is_not_disposable_by_its_name(world):
+    world.write(".gitignore", "build/\n")
+    world.write("build/by-hand.txt", "mine")
     session = world.session("auto")
-    built, moved, lost = session.results(bash("rm dist/* env/?*"), bash("mv notes dist; rm -r dist"), bash("rm data/*"))
-    assert (built, moved, "deletes 30 files" in lost) == ("(no output)", "(no output)", True)
-    assert "dist/, env/" in session.plan("undo").warning
-    session.restore("undo")
-    assert world.read("notes") == "mine"
+    session.results(bash("rm -rf build"))
+    assert (session.restore("undo").complete, world.read("build/by-hand.txt")) == (True, "mine")
+
+
+def test_a_rollback_is_whole_or_names_what_it_leaves_in_the_approval_too(world):
+    world.write(".gitignore", "build/\n")
+    world.shell(
+        "mkdir src build node_modules; touch src/{1..20} build/{1..20} node_modules/{{1..30},.package-lock.json}"
+    )
+    world.write("s.sh", "rm -rf src build node_modules")
+    before, session = tree(world.folder, skip=["node_modules"]), begin(world, "sh s.sh")
+    assert (session.approval().reason, "but for node_modules/" in session.preview().summary) == (
+        "it deletes 40 files",
+        True,
+    )
+    session.answer("no")
+    session.finish()
+    assert (tree(world.folder), "rolled back, but for node_modules/" in world.model.results[0]) == (before, True)
+
+
+@machines.on(machines.OVERLAY, machines.LANDLOCK)
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo x > /proc/self/cwd/a.txt",
+        "echo x > /proc/$$/cwd/a.txt",
+        "echo x > /proc/self/root$PWD/a.txt",
+        "ln -s /proc/thread-self/cwd here; echo x > here/a.txt; rm here",
+        "{ echo x > /dev/stdin; } < a.txt",
+    ],
+)
+def test_a_write_by_way_of_proc_is_undone(world, machine, script):
+    world.write("a.txt", "old")
+    world.write("s.sh", script)
+    session = world.session("auto")
+    assert (session.results(bash("sh s.sh")), world.read("a.txt")) == (["(no output)"], "x\n")
+    assert (session.restore("undo").complete, world.read("a.txt")) == (True, "old")
+
+
+def test_links_that_the_command_makes_need_no_search_of_the_tree(world, monkeypatch):
+    searches, search = [], write_watch._hard_links
+    monkeypatch.setattr(write_watch, "_hard_links", lambda root: searches.append(root) or search(root))
+    world.shell("touch f{1..20}")
+    before, session = tree(world.folder), world.session("auto")
+    session.results(bash("for f in f*; do ln $f l$f; chmod +x l$f; done"))
+    assert (session.restore("undo").complete, tree(world.folder), searches) == (True, before, [])
 
 
 def test_what_is_moved_into_a_build_folder_outlives_the_next_build(world):

@@ -9,7 +9,6 @@ import subprocess
 
 import pytest
 
-from harness_tui.errors import HarnessError
 from harness_tui.fs import disk
 from tests.support import machines, projects
 from tests.support.model import bash
@@ -126,8 +125,7 @@ def test_real_projects(world, name, machine, needs, registries):
     session, (result,), start = compare(world, [check], steady)
     assert not result.startswith("Exit")
     if name == "Rust":
-        with pytest.raises(HarnessError, match="Build folders are left as they are: target/"):
-            session.restore("undo")
+        assert "up to date: target/" in session.restore("undo").text
     elif name != "Python":
         assert session.restore("undo").complete
     assert tree(world.folder, (*UNSEEN, "target")) == start
