@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import random
-import shutil
 import subprocess
 import threading
 import time
@@ -15,7 +14,8 @@ from benchmarks.driver import NOBODY, Driver
 from benchmarks.previews import preview, warm_preview
 from benchmarks.programs import CAN_CHAT, READ_TOOLS
 from benchmarks.review import review
-from benchmarks.steps import answering, commit_all, git_status, grow_tree, in_turn, warm_up
+from benchmarks.snapshots import database, tracking
+from benchmarks.steps import answering, grow_tree, in_turn, warm_up
 from benchmarks.tasks import many_tasks, task_start
 from tests.support.model import Reply, call
 from tests.support.servers import Sshd
@@ -26,7 +26,6 @@ SECTION = (
     "## Part {0}\n\nA paragraph with **bold** words and `code`, which goes on for long enough to wrap in a pane.\n\n"
     "- one item\n- another item\n\n```python\n" + SOURCE + "```\n\n"
 )
-STAMPING = "echo $EPOCHREALTIME > stamp"
 
 
 def filled(template, size):
@@ -260,49 +259,6 @@ def command_line(driver):
     return in_turn({f"{name}, ms": lambda argv=argv: run(*argv) for name, argv in lines.items()}, 30)
 
 
-def tracking(driver):
-    """What the backups around an unconfined command cost, beside `git status`."""
-    world, figures = driver.world, {}
-
-    def command():
-        """The waits until it starts, until the model has its result, and until the turn is over."""
-        times = answering(driver, lambda n: Reply("Ranit") if n else Reply(calls=[call("bash", command=STAMPING)]))
-        offset = time.time() - time.perf_counter()
-        driver.timed(lambda: driver.say("run"), "Ranit", timeout=120)
-        driver.settle()
-        (log,) = world.state.glob("sessions/*/log.jsonl")
-        ended = json.loads(log.read_text().splitlines()[-1])
-        assert ended["type"] == "TurnEnded"
-        ran = float(world.read("stamp")) - offset
-        return ran - times[0], times[1] - times[0], ended["time"] - offset - ran
-
-    def first_command():
-        driver.stop()
-        shutil.rmtree(world.state, ignore_errors=True)
-        warm_up(driver, "--mode", "all")
-        # As on a machine where the project is being worked on, its files are in memory.
-        subprocess.run("find package* -type f -exec cat {} + >/dev/null", shell=True, cwd=world.folder, check=True)
-        return command()[0]
-
-    for files in (20_000, 200_000):
-        world.folder = world.root / f"tree{files}"
-        grow_tree(world, files)
-        driver.hand_over()
-        commit_all(world)
-        first = in_turn({"git": lambda: git_status(world), "first": first_command}, 3)
-        rounds = [(git_status(world), *command()) for _ in range(7)]
-        status, before, whole, after = (1000 * median(column) for column in zip(*rounds, strict=True))
-        figures |= {
-            f"git status in {files:,} files, ms": round(status),
-            f"the scan before a command in {files:,} files, ms": round(before),
-            f"the scan after it in {files:,} files, ms": round(after),
-            f"from its call to its result in {files:,} files, ms": round(whole),
-            f"the first command's wait in {files:,} files, ms": round(first["first"]),
-            f"git status in turn with that in {files:,} files, ms": round(first["git"]),
-        }
-    return figures
-
-
 def remote(driver):
     world = driver.world
     for number in range(6):
@@ -333,7 +289,7 @@ MEASURES = {
     streaming: (*CAN_CHAT, "floor"),
     long_answer: CAN_CHAT,
     tool_calls: tuple(READ_TOOLS),
-    **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, remote), OWN),
+    **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, database, remote), OWN),
     **dict.fromkeys((small_command, real_projects, review, long_paste, warm_preview, task_start, many_tasks), OWN),
 }
 ONLINE = (real_projects,)  # It installs from the package registries.

@@ -14,10 +14,21 @@ from harness_tui.sandbox.remote.shell import ShellSandbox
 from harness_tui.sandbox.transactions import conflicts
 from harness_tui.sandbox.transactions.steps import lay_out
 from harness_tui.sandbox.transactions.transaction import Transaction
+from tests.support.stored import install
 from tests.support.world import tree
 
 HERE = Path(__file__).parent
 SHARE = os.environ.get("HARNESS_FAULTS", "0.06")
+
+
+def inject(world, trial):
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", world.root / "faults.so", HERE / "faults.c"], check=True)
+    env = world.env | {"LD_PRELOAD": str(world.root / "faults.so"), "PYTHONPATH": str(HERE.parents[1])}
+    argv = [sys.executable, "-P", HERE / "faults.py", trial, SHARE]
+    done = subprocess.run(argv, cwd=world.root, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    print(done.stdout)
+    return json.loads(done.stdout)
 
 
 @pytest.mark.usefixtures("confinement")
@@ -28,13 +39,25 @@ def test_after_a_kill_or_a_full_disk_at_any_call_the_workspace_is_wholly_old_or_
         world.write(name, f"old {name}\n")
     world.commit()
     world.shell("rm .git/hooks/*; chmod u-w locked; truncate -s 33M large")
-    subprocess.run(["gcc", "-shared", "-fPIC", "-o", world.root / "faults.so", HERE / "faults.c"], check=True)
-    env = world.env | {"LD_PRELOAD": str(world.root / "faults.so"), "PYTHONPATH": str(HERE.parents[1])}
-    argv = [sys.executable, "-P", HERE / "faults.py", SHARE]
-    done = subprocess.run(argv, cwd=world.root, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    print(done.stdout)
-    assert all(found["calls"] > 80 and found["faults"] > 8 for found in json.loads(done.stdout).values())
+    assert all(found["calls"] > 80 and found["faults"] > 8 for found in inject(world, "transactions").values())
+
+
+def test_after_a_fault_in_a_snapshot_or_an_eviction_the_turn_is_undone_whole(world, needs):
+    needs("gcc")
+    world.configure("kept_mb = 1")
+    world.write("removed", "only copy")
+    world.commit()
+    world.shell("rm .git/hooks/*; head -c 270K /dev/urandom > medium; seq 9000 > small")
+    world.write("large", bytes(300_000))
+    assert inject(world, "snapshots")["snapshots"]["calls"] > 80
+
+
+@pytest.mark.xdist_group("sample")
+@pytest.mark.parametrize("release", ["731d4fd", "9a3172b"])
+def test_after_a_fault_in_the_migration_all_that_a_release_stored_is_there(world, needs, program, release):
+    needs("gcc")
+    install(world, "undone", release)
+    assert inject(world, release)["migration"]["calls"] > 10
 
 
 class Cut(BaseException):

@@ -1,45 +1,15 @@
-"""What the last release stored still opens.
+"""What the releases stored still opens.
 
-Each sample is a project and a state folder as that release left them, file by file. Its project began as a.txt, b.txt
+Each sample is a project and a state folder as a release left them, file by file. Its project began as a.txt, b.txt
 and notes.md in one commit.
 """
 
-import base64
-import json
-import sqlite3
-from pathlib import Path
-
 import pytest
 
-from harness_tui.paths import workspace_state
-from harness_tui.store import log
+from tests.support.stored import install
 
-SAMPLES = Path(__file__).with_name("release-9a3172b")
 # A session's id names its socket, whatever the home folder, so tests of one sample must take turns.
 pytestmark = [pytest.mark.xdist_group("sample"), pytest.mark.usefixtures("program")]
-
-
-def install(world, name):
-    """Returns the id of its session."""
-    text = (SAMPLES / f"{name}.json").read_text().replace("{root}", str(world.root)).replace("{url}", world.model.url)
-    for path, stored in json.loads(text.replace("{workspace}", workspace_state(str(world.folder)).name)).items():
-        (path := world.root / path).parent.mkdir(parents=True, exist_ok=True)
-        match stored:
-            case {"lines": lines}:
-                path.write_text("".join(lines))
-            case {"base64": data}:
-                path.write_bytes(base64.b64decode(data))
-            case {"link": target}:
-                path.symlink_to(target)
-            case {"sql": statements}:
-                with sqlite3.connect(path) as db:
-                    db.executescript("\n".join(statements))
-                    db.execute("UPDATE entries SET time = time + strftime('%s') - (SELECT max(time) FROM entries)")
-            case _:
-                path.mkdir(exist_ok=True)
-    (session,) = world.sessions()
-    assert log.read(world.state / "sessions" / session["id"] / "log.jsonl")[1] == []
-    return session["id"]
 
 
 def test_a_session_is_undone_turn_by_turn_and_goes_on(world):
@@ -78,3 +48,20 @@ def test_a_task_that_had_not_landed_lands_and_is_undone(world):
     ]
     assert world.shell("git branch --list 'task*'") == ""
     assert (world.run("undo").returncode, world.read("a.txt"), world.has("new.txt")) == (0, "mine\ntwo\nthree\n", False)
+
+
+@pytest.mark.parametrize("release", ["731d4fd", "9a3172b"])
+def test_what_it_had_undone_is_redone(world, release):
+    session = world.session(resume=install(world, "undone", release))
+    assert (session.restore("redo").complete, world.read("a.txt")) == (True, "1\ntwo\nthree\n")
+    assert [session.restore("undo").complete for _ in range(2)] == [True, True]
+    assert (world.read("a.txt"), world.read("notes.md")) == ("one\ntwo\nthree\n", "my notes\n")
+    assert "merg" not in world.shell("git status")
+
+
+@pytest.mark.parametrize("how", ["undo", "restore"])
+def test_its_large_backup_comes_back(world, how):
+    install(world, "undone")
+    (entry,) = (backup for backup in world.backups() if "big" in backup["paths"])
+    done = world.run("undo") if how == "undo" else world.run("kept", "--restore", entry["id"], "--only", "big")
+    assert (done.returncode, (world.folder / "big").stat().st_size) == (0, 33 << 20)

@@ -1,9 +1,17 @@
 """Writes the log of a long session, which would take minutes to have for real."""
 
+import base64
+import json
+import os
+import sqlite3
+from pathlib import Path
+
 from msgspec.structs import replace
 
+from harness_tui.paths import workspace_state
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import Launch, Part
+from harness_tui.store import log
 from harness_tui.store.catalog import Summary
 
 
@@ -25,3 +33,41 @@ def long_session(world, messages):
             summary.follow(event)
     (folder / "summary.json").write_bytes(wire.encode(summary))
     return session_id
+
+
+SAMPLES = Path(__file__).parents[1] / "store"
+_AS_OF_TODAY = {
+    "731d4fd": "UPDATE blobs SET expires = strftime('%s') + 30 * 86400",
+    "9a3172b": "UPDATE entries SET time = time + strftime('%s') - (SELECT max(time) FROM entries)",
+}
+
+
+def install(world, name, release="9a3172b"):
+    """Puts a project and a state folder in place as that release left them. Returns the id of its session."""
+    text = (
+        (SAMPLES / f"release-{release}/{name}.json")
+        .read_text()
+        .replace("{root}", str(world.root))
+        .replace("{url}", world.model.url)
+    )
+    for path, stored in json.loads(text.replace("{workspace}", workspace_state(str(world.folder)).name)).items():
+        (path := world.root / path).parent.mkdir(parents=True, exist_ok=True)
+        match stored:
+            case {"lines": lines}:
+                path.write_text("".join(lines))
+            case {"base64": data}:
+                path.write_bytes(base64.b64decode(data))
+            case {"link": target}:
+                path.symlink_to(target)
+            case {"zeros": size, "modified": modified}:
+                os.truncate(world.write(path), size)
+                os.utime(path, ns=(modified, modified))
+            case {"sql": statements}:
+                with sqlite3.connect(path) as db:
+                    db.executescript("\n".join(statements))
+                    db.execute(_AS_OF_TODAY[release])
+            case _:
+                path.mkdir(exist_ok=True)
+    (session,) = world.sessions()
+    assert log.read(world.state / "sessions" / session["id"] / "log.jsonl")[1] == []
+    return session["id"]
