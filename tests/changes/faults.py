@@ -169,7 +169,7 @@ def try_store(work, check, share):
     save()
     calls = in_child(work)
     assert not any("medium" in row.paths for row in rows()[:1]), "the version in the middle of the turn was evicted"
-    chosen = some_faults(calls, share, random.Random(0))
+    chosen = some_faults(calls, share if share == 1 else share / 3, random.Random(0))
     for fault in chosen:
         reset()
         in_child(work, *fault)

@@ -331,3 +331,11 @@ def test_a_disk_that_can_clone_covers_a_file_beyond_the_budget_at_no_cost(world,
     session.results(bash("sh -c 'echo x | dd of=big conv=notrunc'"))
     assert (free - os.statvfs(disk).f_bfree) * os.statvfs(disk).f_frsize < 20 << 20
     assert (session.restore("undo").complete, (world.folder / "big").read_bytes() == data) == (True, True)
+
+
+def test_a_move_that_the_preview_showed_as_a_copy_is_ticked(world, confinement):
+    world.write("a", "same")
+    before, session = tree(world.folder), world.session("ask")
+    session.previewed("mv a b; cp -p b a")
+    session.finish("yes")
+    assert (session.restore("undo").complete, tree(world.folder)) == (True, before)

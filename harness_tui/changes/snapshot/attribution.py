@@ -81,10 +81,10 @@ class _Claim:
     def author(self) -> Author:
         return "job" if self.is_late else "command" if self.header.turn else "you"
 
-    def doubt(self, path: str) -> Doubt:
-        return (
-            "job" if self.is_late else "unforeseen" if self.header.is_previewed and path not in self.named else "during"
-        )
+    def doubt(self, ends: Collection[str]) -> Doubt:
+        if self.is_late:
+            return "job"
+        return "unforeseen" if self.header.is_previewed and self.named.isdisjoint(ends) else "during"
 
 
 def _seen(
@@ -110,13 +110,15 @@ async def _share_out(
     found = await sort_out(undo_store.sandbox, changes, lambda _, side: undo_store.blobs.get(side.digest))
 
     def share_files() -> None:
+        targets = {change.moved_from: change.path for change in found.files}
         for change in found.files:
+            ends = change.path, change.moved_from, targets.get(change.path, "")  # A move is one change.
             possible = [claim for claim in running if seen[change.path].time <= claim.end]
             active = [claim for claim in possible if not claim.is_late]
-            named = [claim for claim in active if change.path in claim.named]
+            named = [claim for claim in active if not claim.named.isdisjoint(ends)]
             likely = _first_of(named, [claim for claim in active if not claim.header.is_previewed], active, possible)
             for claim in likely:
-                doubt = claim.doubt(change.path) if len(likely) == 1 else "shared"
+                doubt = claim.doubt(ends) if len(likely) == 1 else "shared"
                 claim.share.files.append(replace(change, doubt=doubt))
 
     await in_thread(share_files)
