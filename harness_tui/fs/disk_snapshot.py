@@ -1,14 +1,15 @@
 """Takes snapshots of a tree on this machine. Folder events say where to look, so the cost follows the changes."""
 
 import contextlib
+import itertools
 import marshal
 import os
 import stat
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from harness_tui import process
 from harness_tui.files import MAX_ENTRIES
@@ -25,7 +26,10 @@ from harness_tui.policy.paths import inside, is_cache
 if TYPE_CHECKING:
     from harness_tui.fs.snapshot_worker import Look
 
-SHARE = 300  # Fewer folders than this are not worth a process.
+T = TypeVar("T")
+SHARE = 300  # Folders.
+_READ_AT_ONCE = 64 << 20
+_OPEN = 100  # Files.
 _MAX_SHARES = 8
 _AT_ONCE = 10_000  # Folders.
 _READABLE = stat.S_IRUSR | stat.S_IXUSR
@@ -99,7 +103,8 @@ class TreeScanner:
             batch, pending = list(filter(self._is_wanted, pending[:_AT_ONCE])), pending[_AT_ONCE:]
             for path in batch:
                 self._events.watch(path)
-            for path, found in zip(batch, _side_by_side(list(map(self._work_for, batch))), strict=True):
+            looks = _side_by_side(snapshot_worker.look, list(map(self._work_for, batch)), SHARE)
+            for path, found in zip(batch, looks, strict=True):
                 if self._is_wanted(path):
                     found = found or self._unlock_and_look(path, unlocked)
                     pending += self._update(path, found)
@@ -159,18 +164,35 @@ class TreeScanner:
                 pending += gone.below
 
 
-def _side_by_side(work: list[tuple[bytes, bool]]) -> Iterator["Look | None"]:
-    """Shares the folders out among processes, since threads would spend their time waiting for each other."""
-    size = -(-len(work) // (min(len(work) // SHARE, os.cpu_count() or 1, _MAX_SHARES) or 1))
+def read_small(root: str, sizes: Mapping[str, int]) -> Iterator[dict[str, bytes]]:
+    """Reads very many small files, in batches. Leaves out links, and whatever else needs more care."""
+    batch, total = list[tuple[str, int]](), 0
+    for number, file in enumerate(sizes.items(), 1):
+        batch.append(file)
+        total += file[1]
+        if total > _READ_AT_ONCE or number == len(sizes):
+            work = [(os.fsencode(root), batch[start : start + _OPEN]) for start in range(0, len(batch), _OPEN)]
+            yield {
+                path: data for found in _side_by_side(snapshot_worker.read, work, 20) for path, data in found.items()
+            }
+            batch, total = [], 0
+
+
+def _side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], share: int) -> Iterator[T]:
+    """Shares the work out among processes, since threads would spend their time waiting for each other.
+
+    Less than `share` is not worth a process.
+    """
+    size = -(-len(work) // (min(len(work) // share, os.cpu_count() or 1, _MAX_SHARES) or 1))
     own, *others = [work[start : start + size] for start in range(0, len(work), size or 1)] or [[]]
     with contextlib.ExitStack() as running:
         helpers = []
-        for share in others:
-            with process.memory_file(marshal.dumps(share)) as given:
-                argv = [sys.executable, "-I", "-S", snapshot_worker.__file__]
+        for part in others:
+            with process.memory_file(marshal.dumps(list(part))) as given:
+                argv = [sys.executable, "-I", "-S", snapshot_worker.__file__, function.__name__]
                 helpers.append(running.enter_context(subprocess.Popen(argv, stdin=given, stdout=subprocess.PIPE)))
-        yield from (snapshot_worker.look(*one) for one in own)
-        for share, helper in zip(others, helpers, strict=True):
+        yield from itertools.starmap(function, own)
+        for part, helper in zip(others, helpers, strict=True):
             output = helper.communicate()[0]
             # A helper fails when an upgrade has removed its file.
-            yield from (snapshot_worker.look(*one) for one in share) if helper.returncode else marshal.loads(output)
+            yield from itertools.starmap(function, part) if helper.returncode else marshal.loads(output)

@@ -1,4 +1,4 @@
-"""Lists some folders on this machine, and packs the results for a snapshot.
+"""Lists folders and reads small files on this machine, for a snapshot.
 
 A large tree is shared out among copies of this file that run as programs, so it imports nothing of the package.
 """
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 ROW = struct.Struct("<IqqqQ")  # The fields of `snapshot.SnapshotEntry`.
 _FIELDS = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+_READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | getattr(os, "O_NOATIME", 0)
 _LATEST = (1 << 63) - 1
 
 
@@ -69,5 +70,28 @@ def look(folder: bytes, holds_objects: bool) -> "Look | None":
     return pack(b"/".join(names), rows), len(rows), below, has_links
 
 
+def read(root: bytes, files: "Sequence[tuple[str, int]]") -> "dict[str, bytes]":
+    """Reads files of known sizes. All are opened first, so that the disk reads ahead. Leaves out what goes wrong."""
+    found, opened, top = {}, [], os.open(root, os.O_RDONLY)
+    for path, size in files:
+        try:
+            opened.append((path, size, fd := os.open(path, _READING, dir_fd=top)))
+            if sys.platform == "linux":
+                os.posix_fadvise(fd, 0, size, os.POSIX_FADV_WILLNEED)
+        except OSError:
+            continue
+    for path, size, fd in opened:
+        try:
+            if len(data := os.read(fd, size + 1)) == size:
+                found[path] = data
+        except OSError:
+            continue
+        finally:
+            os.close(fd)
+    os.close(top)
+    return found
+
+
 if __name__ == "__main__":
-    sys.stdout.buffer.write(marshal.dumps([look(*folder) for folder in marshal.loads(sys.stdin.buffer.read())]))
+    function = globals()[sys.argv[1]]
+    sys.stdout.buffer.write(marshal.dumps([function(*work) for work in marshal.loads(sys.stdin.buffer.read())]))

@@ -70,6 +70,7 @@ def backed_up_contents(folder):
 def test_no_mix_of_changes_and_undoing_loses_any_content(world, monkeypatch, sandbox):
     for module in (disk, changed_files, read_tree, baseline_update, touched_paths):
         monkeypatch.setattr(module, "MAX_FILE", LIMIT)
+    monkeypatch.setattr(baseline_update, "SMALL", LIMIT)
 
     def run(session, what, argument):
         if what in ("undo", "redo", "apply", "restore"):

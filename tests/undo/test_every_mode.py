@@ -24,14 +24,14 @@ from tests.support.model import Reply, bash, call
 from tests.support.world import git_state, tree
 
 TURNS = int(os.environ.get("HARNESS_TURNS", 10))
-LARGE = 100_000  # Stands in for the size past which a file is not read whole.
+LARGE = 300_000  # Stands in for the size past which a file is not read whole.
 START = f"""mkdir -p d/e build env/lib; printf 'build\\nenv\\n' > .gitignore; touch env/pyvenv.cfg
-for f in a b d/c d/e/f build/notes env/lib/x mine; do seq 9 | sed "s|^|$f |" > $f; done; seq {LARGE // 3} > build/big
+for f in a b d/c d/e/f build/notes env/lib/x mine; do seq 9 | sed "s|^|$f |" > $f; done; seq {LARGE // 5} > build/big
 git init -q -b main; git config user.name t; git config user.email t@example.com; git add -A; git commit -qm start
 git branch feat; echo more >> b; git commit -qam second; echo stashed >> a; git stash -q; echo uncommitted >> d/c"""
 FILES = ["a", "b", "d/c", "d/e/f", "build/notes", "build/big", "env/lib/x", "new"]
 ON_FILES = ["echo @ >> {0}", "echo @ > {0}", "rm -f {0}", "mv {0} {1}", "chmod +x {0}", "sed -i 1s/$/@/ {0}"]
-ON_FOLDERS = ["rm -rf d", "rm -rf build", "mv d/e build", "mkdir -p n/m; echo @ > n/m/o", f"seq @ {LARGE} > large"]
+ON_FOLDERS = ["rm -rf d", "rm -rf build", "mv d/e build", "mkdir -p n/m; echo @ > n/m/o", f"seq @ {LARGE // 5} > large"]
 IN_GIT = [
     *("git add a b", "git rm -qf b", "git mv a moved", "git commit -qm @ d", "git stash clear", "git stash push -q d"),
     *(

@@ -1,9 +1,8 @@
 """Brings a tree's baseline up to date, and says what has changed since the last time."""
 
-import asyncio
 import contextlib
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from harness_tui.background import in_thread
@@ -15,7 +14,7 @@ from harness_tui.changes.snapshot.comparison import Comparison
 from harness_tui.changes.snapshot.coverage import Uncovered
 from harness_tui.changes.undo_store import EMPTY, UndoStore
 from harness_tui.files import MAX_FILE, digest, unread_digest
-from harness_tui.fs import disk
+from harness_tui.fs import disk, disk_snapshot
 from harness_tui.fs.snapshot import UNLISTED, Snapshot, SnapshotEntry, folders_of
 from harness_tui.git import layout
 from harness_tui.progress import Meter
@@ -50,6 +49,7 @@ class BaselineUpdate:
         for folder, paths in self.comparison.old.paths.items():
             self._old_places.update(zip(paths, self._baseline.places(folder), strict=True))
         self._places: dict[str, Place] = {}
+        self._sizable: set[str] = set()  # These do not go into the pack.
         self._wanted = self._without_place()
         self._chosen = self._within_budget()
 
@@ -70,10 +70,12 @@ class BaselineUpdate:
                 if place and old[source].changed > 0 and (source != path or old[path] == row):
                     self._places[path] = place
                 elif is_covered and (stat.S_ISREG(row.mode) or stat.S_ISLNK(row.mode)):
-                    if row.size > SMALL and (name := self._link_or_clone(path, row)):
-                        self._places[path] = _named(row, name)
-                    else:
-                        wanted.append(path)
+                    if row.size > SMALL:
+                        if name := self._link_or_clone(path, row):
+                            self._places[path] = _named(row, name)
+                            continue
+                        self._sizable.add(path)
+                    wanted.append(path)
         return wanted
 
     def _link_or_clone(self, path: str, row: SnapshotEntry) -> str:
@@ -86,17 +88,18 @@ class BaselineUpdate:
                 return blobs.add_clone(file)
         return ""
 
-    def _size_of(self, path: str) -> int:
-        place = self._places.get(path)
-        return (
-            0 if not place or (isinstance(place, str) and f"#{FILE}" in place) else self.comparison.new.rows[path].size
+    def _room_taken(self, paths: Iterable[str]) -> int:
+        rows, places = self.comparison.new.rows, self._places
+        placed = (
+            path for path in paths if type(place := places.get(path)) is tuple or (place and f"#{FILE}" not in place)
         )
+        return sum(rows[path].size for path in placed)
 
     def _within_budget(self) -> list[str]:
         """The smallest files get the room first. One that has just changed may take half as much again."""
         rows, stale = self.comparison.new.rows, self.comparison.stale
         used = sum(size for folder, size in self._baseline.sizes.items() if folder not in stale)
-        room, on_disk = self._budget - used - sum(map(self._size_of, self._places)), self._on_disk
+        room, on_disk = self._budget - used - self._room_taken(self._places), self._on_disk
         if sum(rows[path].size for path in self._wanted) <= min(room, on_disk):
             return self._wanted
         chosen, changed = [], set(self.comparison.changed)
@@ -125,19 +128,26 @@ class BaselineUpdate:
         if self._is_first:
             await in_thread(baseline.drop_stray_packs, undo_store.blobs)
             self._baseline.start_pack()
-        large = await asyncio.to_thread(lambda: {path for path in self._chosen if rows[path].size > MAX_FILE})
-        async for batch in undo_store.sandbox.read_many([path for path in self._chosen if path not in large]):
-            await in_thread(self._add, batch)
-            meter.advance(len(batch))
+        sizable = self._sizable.intersection(self._chosen)
+        large = {path for path in sizable if rows[path].size > MAX_FILE}
+        add_small = self._baseline.add_to_pack if self._is_first else undo_store.blobs.add_all
+        small = {path: rows[path].size for path in self._chosen if path not in self._sizable}
+        if self._is_first and undo_store.sandbox.abilities.local:
+            batches = disk_snapshot.read_small(undo_store.sandbox.working_directory, small)
+            while (batch := await in_thread(next, batches, None)) is not None:
+                self._places.update(await in_thread(add_small, batch))
+                meter.advance(len(batch))
+        for paths, add in (
+            (small.keys() - self._places.keys(), add_small),
+            (sizable - large, undo_store.blobs.add_all),
+        ):
+            async for batch in undo_store.sandbox.read_many(sorted(paths)):
+                self._places.update(await in_thread(add, batch))
+                meter.advance(len(batch))
         for path in large:
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 self._places[path] = _named(rows[path], await backup_writer.store_large(undo_store, path))
             meter.advance(1)
-
-    def _add(self, batch: dict[str, bytes]) -> None:
-        packed = {path: data for path, data in batch.items() if len(data) <= SMALL} if self._is_first else {}
-        self._places |= self._baseline.add_to_pack(packed) if packed else {}
-        self._places |= self._undo_store.blobs.add_all({path: batch[path] for path in batch.keys() - packed.keys()})
 
     def changes(self) -> Iterator[SeenChange]:
         """Stores each change's old bytes as a blob."""
@@ -182,8 +192,8 @@ class BaselineUpdate:
             folder: Folder(self._snapshot[folder], [], 0, {}) if folder in self._snapshot else None for folder in stale
         }
         for folder, paths in self.comparison.new.paths.items():
-            uncovered = {path: rows[path].size for path in wanted.intersection(paths)}
-            places, size = list(map(self._places.get, paths)), sum(map(self._size_of, paths))
+            uncovered = {path: rows[path].size for path in wanted.intersection(paths)} if wanted else {}
+            places, size = list(map(self._places.get, paths)), self._room_taken(paths)
             changed[folder] = Folder(self._snapshot[folder], places, size, uncovered)
         if changed:
             self._baseline.save(changed)
