@@ -66,9 +66,9 @@ async def of_preview(sandbox: BaseSandbox, changes: Sequence[Change], scratch: P
     is_destroyed = any(change.path == ".git/HEAD" and not (change.before and change.after) for change in state)
     if not state or is_destroyed:
         return []
-    before, has_files = await Repository.open(sandbox), any(not in_git_folder(change.path) for change in changes)
+    before, files = await Repository.open(sandbox), {change.path for change in changes}
     await asyncio.to_thread(_rebuild, Path(sandbox.absolute(".git")), state, scratch)
-    found = [effect async for effect in _compare(before, before.using(GIT_DIR=str(scratch)), has_files)]
+    found = [effect async for effect in _compare(before, before.using(GIT_DIR=str(scratch)), files)]
     begun = (_UNFINISHED[change.path] for change in changes if change.path in _UNFINISHED and not change.before)
     return found + [GitEffect(f"Stops in the middle of a {name}", loses=True) for name in begun]
 
@@ -97,7 +97,7 @@ async def _refs(repo: Repository) -> dict[str, str]:
     return found
 
 
-async def _compare(before: Repository, after: Repository, has_files: bool) -> AsyncIterator[GitEffect]:
+async def _compare(before: Repository, after: Repository, files: set[str]) -> AsyncIterator[GitEffect]:
     old, new = await _refs(before), await _refs(after)
     branch, head = await after.ask("symbolic-ref", "-q", "--short", "HEAD"), await after.commit_named("HEAD")
     if branch != before.branch:
@@ -112,8 +112,11 @@ async def _compare(before: Repository, after: Repository, has_files: bool) -> As
         untracked = await after.commit_named(f"{refs.STASH}^3")
         saved = await after.differences("diff-tree", "-r", await after.empty_tree(), untracked) if untracked else {}
         yield GitEffect("Stashes your changes", listed(added), await files_of(after, saved))
-    if dropped := [title for name, title in was.items() if name not in now]:
-        yield unstashed(dropped, loses=not has_files)
+    if dropped := {name: title for name, title in was.items() if name not in now}:
+        held = [await before.differences("diff-tree", "-r", f"{name}^", name) for name in list(dropped)[:_MAX_LINES]]
+        # A stash of untracked files alone differs from its base in nothing.
+        is_applied = all(not files.isdisjoint(paths) if paths else not all(map(in_git_folder, files)) for paths in held)
+        yield unstashed(list(dropped.values()), loses=not is_applied)
     staged_before = await before.differences("diff-index", "--cached", before.head)
     staged = await after.differences("diff-index", "--cached", head or before.head)
     if fresh := {path: sides for path, sides in staged.items() if staged_before.get(path) != sides}:

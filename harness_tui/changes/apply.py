@@ -172,7 +172,7 @@ async def _back_up(undo_store: UndoStore, name: str, change_set: ChangeSet, chec
         undoable = await sort_out(sandbox, files, load)
     else:
         outside = await sandbox.outside_git_folders()
-        undoable = Undoable([c for c in files if c.path in moving or _is_redone(c, outside)], list(change_set.git))
+        undoable = Undoable([c for c in files if c.path in moving or _can_be_redone(c, outside)], list(change_set.git))
     changes, git = tuple(undoable.files), tuple(undoable.git)
     entry = HistoryEntry(
         name, change_set.title, change_set.author, change_set.turn, undo_store.root, 0, (), changes, git
@@ -181,7 +181,7 @@ async def _back_up(undo_store: UndoStore, name: str, change_set: ChangeSet, chec
     return Applied(name, checked.ready, checked.left, changes, git, undoable.stays)
 
 
-def _is_redone(change: FileChange, outside: Sequence[str]) -> bool:
+def _can_be_redone(change: FileChange, outside: Sequence[str]) -> bool:
     """Git's objects and logs stay once they are back."""
     if place := layout.locate(change.path, outside):
         return bool(change.moved_from) or place.role not in ("object", "reflog")

@@ -99,21 +99,21 @@ async def with_old_bytes(
         c.path: c.before for c in changes if c.before and c.before.kind in ("file", "link") and c.before.data is None
     }
     meter.begin("backing up the old files", len(old))
-    unread = {path for path, node in old.items() if not node.digest.startswith(UNREAD)}
+    to_read = {path for path, node in old.items() if not node.digest.startswith(UNREAD)}
     deleted = {change.path for change in changes if not change.after}
-    for path in old.keys() - unread:
+    for path in old.keys() - to_read:
         stat = stats[path]
         can_link = is_best_linked(undo_store, stat.size, path in deleted) and _can_link(undo_store, path, stat)
         name = await in_thread(undo_store.blobs.add_link, undo_store.sandbox.path_here(path)) if can_link else ""
         name = name or await store_large(undo_store, path)
         old[path] = old[path]._replace(digest=f"{without_backup_name(old[path].digest)}#{name}")
         meter.advance(1)
-    async for batch in undo_store.sandbox.read_many(sorted(unread)):
+    async for batch in undo_store.sandbox.read_many(sorted(to_read)):
         found = await in_thread(undo_store.blobs.add_all, batch)
-        unread -= {path for path, name in found.items() if name == old[path].digest}
+        to_read -= {path for path, name in found.items() if name == old[path].digest}
         meter.advance(len(batch))
-    if unread:
-        raise ConflictError(f"{min(unread)}: it has changed since")
+    if to_read:
+        raise ConflictError(f"{min(to_read)}: it has changed since")
     return [c._replace(before=old[c.path]._replace(source="")) if c.path in old else c for c in changes]
 
 

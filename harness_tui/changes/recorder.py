@@ -121,8 +121,8 @@ class ChangeRecorder:
                 await uninterrupted(watch.finish())
 
     def warm_up(self) -> None:
-        """Makes the first backup, which is slow in a large tree, while the model thinks."""
-        if not self._store.baseline.rows and not self._store.root:
+        """Makes the first backup while the model thinks. From another machine, it would hold up edits for too long."""
+        if self._store.sandbox.abilities.local and not (self._store.baseline.rows or self._store.root):
             self.uncovered()
 
     def uncovered(self) -> "asyncio.Future[Uncovered]":

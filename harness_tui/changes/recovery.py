@@ -11,6 +11,7 @@ from harness_tui.changes.transaction_record import TransactionRecord
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.changes.watch import touched_paths
 from harness_tui.errors import HarnessError, explain
+from harness_tui.fs.operations import Erase
 from harness_tui.git.command import GitError
 from harness_tui.journal.journal import Journal
 from harness_tui.progress import Meter
@@ -58,11 +59,15 @@ async def log_changes(undo_store: UndoStore, journal: Journal, meter: Meter) -> 
             await attribution.update_running(undo_store, meter)
             found = await touched_paths.after_crash(undo_store, record, meter)
         else:
-            found = await in_thread(attribution.found_for, undo_store, record) if is_ours else []
+            found = (
+                await in_thread(attribution.found_for, undo_store, record, journal.ledger.backup_ids) if is_ours else []
+            )
         for event in found if is_ours else ():
-            if not _is_logged(event.backup_id, journal.history):
+            if event.backup_id not in journal.ledger.backup_ids:
                 made += journal.record(event).files
         if record.is_over:
+            with contextlib.suppress(HarnessError, OSError):
+                await undo_store.sandbox.perform([] if is_watched else [Erase(record.git_trace)], lambda _: None)
             await in_thread(undo_store.forget, record)
     return made
 

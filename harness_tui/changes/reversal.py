@@ -1,7 +1,10 @@
 """Works out how to take recorded changes back, given the files as they are."""
 
+import itertools
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.files import UNREAD, Change, Node, is_at, is_unread, node_of, same, version
@@ -30,8 +33,22 @@ class Reversal:
         self._first = {change.path: change for group in reversed(made) for change in group}
         self._last = {change.path: change for group in made for change in group}
         self._moved = {end for group in made for c in group if c.moved_from for end in (c.path, c.moved_from)}
-        for group in reversed(made):
+        for group in reversed(self._over_dropped_versions(made)):
             self._take_back([change for change in group if not self._is_back(change.path)])
+
+    def _over_dropped_versions(self, made: Sequence[ChangeGroup]) -> list[ChangeGroup]:
+        """A later edit cannot be merged through versions that were evicted, so a file's changes then count as one."""
+        chains: dict[str, list[FileChange]] = {}
+        for change in (change for group in made for change in group if change.path not in self._moved):
+            if not is_at(self._now.get(change.path), self._last[change.path].after):
+                chains.setdefault(change.path, []).append(change)
+        joined = {
+            path: replace(chain[0], after=chain[-1].after)
+            for path, chain in chains.items()
+            if all(one.after == later.before for one, later in itertools.pairwise(chain))
+            and any(one.after and not self._load(path, node_of(one.after)).has_bytes for one in chain[:-1])
+        }
+        return [*([change for change in group if change.path not in joined] for group in made), list(joined.values())]
 
     def _is_back(self, path: str) -> bool:
         """Whether the file is in its old state already, as when the person has put it back by hand."""
@@ -174,7 +191,7 @@ class Reversal:
 def loader(undo_store: UndoStore) -> Load:
     def load(path: str, node: Node) -> Node:
         stored = None if node.data is not None or node.pieces else undo_store.node(version(node), path)
-        return node._replace(data=stored.data, pieces=stored.pieces) if stored else node
+        return node._replace(data=stored.data, pieces=stored.pieces, why_unread=stored.why_unread) if stored else node
 
     return load
 

@@ -10,9 +10,7 @@ from harness_tui.changes.capture import Capture, Captured
 from harness_tui.changes.git import trace
 from harness_tui.changes.snapshot import attribution
 from harness_tui.changes.snapshot.coverage import Uncovered
-from harness_tui.errors import HarnessError
 from harness_tui.fs import disk
-from harness_tui.fs.operations import Erase
 from harness_tui.protocol import events
 
 _HELD_OPEN = 100
@@ -50,7 +48,7 @@ class SnapshotCapture(Capture):
     async def _look(self, ending: str = "") -> Captured:
         async with recovery.recovered(self._store, self._journal) as meter:
             await attribution.take_snapshot(self._store, meter, ending=ending)
-            found = await in_thread(attribution.found_for, self._store, self._record)
+            found = await in_thread(attribution.found_for, self._store, self._record) if ending else []
             made = await recovery.log_changes(self._store, self._journal, meter)
             await self._store.make_room(self._journal)
         self._show([change.path for change in made if change.after])
@@ -63,6 +61,7 @@ class SnapshotCapture(Capture):
         """From now on, a snapshot cannot tell the job's changes from the person's."""
         if not self._found and not self._record.has_outlived_turn():
             await self._look()
+            self._let_go()  # The person may delete one of them to free its room.
             if self._record.path.exists():
                 self._record.outlive_turn()
 
@@ -80,12 +79,14 @@ class SnapshotCapture(Capture):
         self._show([])
         return left
 
+    def _let_go(self) -> None:
+        for identity in self._held:
+            if file := self._store.held_open.pop(identity, None):
+                file.close()
+        self._held = ()
+
     async def finish(self) -> None:
         try:
             await self.changes()
         finally:
-            for identity in self._held:
-                if file := self._store.held_open.pop(identity, None):
-                    file.close()
-        with contextlib.suppress(HarnessError, OSError):
-            await self._store.sandbox.perform([Erase(self._record.git_trace)], lambda _: None)
+            self._let_go()

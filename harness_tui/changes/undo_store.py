@@ -13,9 +13,9 @@ from harness_tui.background import in_thread
 from harness_tui.changes import command_record
 from harness_tui.changes.backups import baseline, eviction
 from harness_tui.changes.backups.baseline import Baseline
-from harness_tui.changes.backups.blobs import BlobStore
+from harness_tui.changes.backups.blobs import BlobStore, blob_name
 from harness_tui.changes.backups.eviction import Worth
-from harness_tui.changes.backups.history import WorkspaceHistory, blob_name
+from harness_tui.changes.backups.history import WorkspaceHistory
 from harness_tui.changes.backups.schema import BACKUP_DAYS, DAY
 from harness_tui.changes.command_record import CommandRecord
 from harness_tui.changes.transaction_record import PendingTransactions

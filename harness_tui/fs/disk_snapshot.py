@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from harness_tui.fs.snapshot_worker import Look
 
 T = TypeVar("T")
-SHARE = 300  # Folders.
-_READ_AT_ONCE = 64 << 20
-_OPEN = 100  # Files.
-_MAX_SHARES = 8
-_AT_ONCE = 10_000  # Folders.
+FOLDERS_PER_PROCESS = 300  # At least.
+_BYTES_AT_ONCE = 64 << 20
+_FILES_OPEN_AT_ONCE = 100
+_MAX_PROCESSES = 8
+_FOLDERS_AT_ONCE = 10_000
 _READABLE = stat.S_IRUSR | stat.S_IXUSR
 
 
@@ -100,10 +100,10 @@ class TreeScanner:
         """Goes through the folders, and then through those that are new in them."""
         assert self._events
         while pending:
-            batch, pending = list(filter(self._is_wanted, pending[:_AT_ONCE])), pending[_AT_ONCE:]
+            batch, pending = list(filter(self._is_wanted, pending[:_FOLDERS_AT_ONCE])), pending[_FOLDERS_AT_ONCE:]
             for path in batch:
                 self._events.watch(path)
-            looks = _side_by_side(snapshot_worker.look, list(map(self._work_for, batch)), SHARE)
+            looks = _side_by_side(snapshot_worker.look, list(map(self._work_for, batch)), FOLDERS_PER_PROCESS)
             for path, found in zip(batch, looks, strict=True):
                 if self._is_wanted(path):
                     found = found or self._unlock_and_look(path, unlocked)
@@ -170,8 +170,11 @@ def read_small(root: str, sizes: Mapping[str, int]) -> Iterator[dict[str, bytes]
     for number, file in enumerate(sizes.items(), 1):
         batch.append(file)
         total += file[1]
-        if total > _READ_AT_ONCE or number == len(sizes):
-            work = [(os.fsencode(root), batch[start : start + _OPEN]) for start in range(0, len(batch), _OPEN)]
+        if total > _BYTES_AT_ONCE or number == len(sizes):
+            work = [
+                (os.fsencode(root), batch[start : start + _FILES_OPEN_AT_ONCE])
+                for start in range(0, len(batch), _FILES_OPEN_AT_ONCE)
+            ]
             yield {
                 path: data for found in _side_by_side(snapshot_worker.read, work, 20) for path, data in found.items()
             }
@@ -183,7 +186,7 @@ def _side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], 
 
     Less than `share` is not worth a process.
     """
-    size = -(-len(work) // (min(len(work) // share, os.cpu_count() or 1, _MAX_SHARES) or 1))
+    size = -(-len(work) // (min(len(work) // share, os.cpu_count() or 1, _MAX_PROCESSES) or 1))
     own, *others = [work[start : start + size] for start in range(0, len(work), size or 1)] or [[]]
     with contextlib.ExitStack() as running:
         helpers = []

@@ -59,6 +59,7 @@ class Ledger:
         self.first: dict[str, Version | None] = {}  # Each touched path as it was before the session touched it.
         self.marks: dict[str, Mark] = {}
         self.history: dict[str, list[PathChange]] = {}
+        self.backup_ids: set[str] = set()  # Of the changes that are in the log.
         self.looked = 0  # The last change that a review has covered.
         self.steps: list[Step] = []
         self.undone: list[tuple[list[Step], events.Restored]] = []
@@ -71,6 +72,7 @@ class Ledger:
             self.turn = Step(event.seq, " ".join(event.text[:60].split()), event.time)
             self._turns[event.seq] = self.turn
         elif isinstance(event, events.Changed):
+            self.backup_ids.add(event.backup_id)
             self._changed(event)
         elif isinstance(event, events.Restored):
             self._restored(event)

@@ -13,7 +13,7 @@ class BuildFolders:
 
     def __init__(self, sandbox: BaseSandbox) -> None:
         self._sandbox = sandbox
-        self._is_built: dict[str, bool] = {}
+        self._is_built: dict[str, bool] = dict.fromkeys(sandbox.shared_folders(), True)
 
     def around(self, path: str, is_folder: bool = False) -> str:
         """The outermost build folder that a path lies in or is. Empty if there is none."""

@@ -138,6 +138,10 @@ class BaseSandbox(TreeReader):
         """Whether git ignores whatever is in a folder, and tracks none of it. This blocks."""
         return self.ignore.is_all_ignored(folder)
 
+    def shared_folders(self) -> Mapping[str, bool]:
+        """A task's folders that were too large to copy, which undo cannot reach. True for those of a build."""
+        return {}
+
     async def outside_git_folders(self) -> Sequence[str]:
         """From a sub-folder or a linked work tree: the work tree's own git folder, and then any common one."""
         return ()

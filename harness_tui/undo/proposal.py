@@ -32,16 +32,17 @@ class Proposal(NamedTuple):
     git_if_ticked: tuple[GitChange, ...] = ()  # In place of `git`, with what may be the person's.
     obstacle: str = ""
     sources: dict[str, Node | None] = {}  # As in a `Merge`.
-    left: str = ""  # Says what is not taken back.
+    left_behind: str = ""  # Says what is not taken back.
     is_whole: bool = True  # All that is left can be built again.
 
     def rows(self, changes: Sequence[Change]) -> tuple[FileDiff, ...]:
         """This blocks."""
-        grouped = by_repository([change.path for change in changes if not change.conflict])
+        grouped = by_repository(
+            [change.path for change in changes if not change.conflict and change.path not in self.unticked]
+        )
         rows = [self._annotated(row) for row in diffs.describe_all([c for c in changes if c.path not in grouped])]
-        ticked = {folder for path, folder in grouped.items() if path not in self.unticked}
         for folder, files in Counter(grouped.values()).items():
-            rows.append(FileDiff(folder, "M", note=f"{count(files, 'path')} of git's own", ticked=folder in ticked))
+            rows.append(FileDiff(folder, "M", note=f"{count(files, 'path')} of git's own"))
         if self.git_if_ticked:
             note = f"may be your own work: {git_restore.described(self.git_if_ticked)}"
             rows.append(FileDiff(GIT_ROW, "M", note=note, ticked=False))
@@ -55,7 +56,7 @@ class Proposal(NamedTuple):
     def chosen(self, rows: Collection[str]) -> list[Change]:
         """The changes of these rows, with their moves and the folders that come or go around them."""
         wanted = {path.rstrip("/") for path in rows}
-        wanted |= {c.path for c in self.changes if (it := _repository_of(c.path)) and it in rows}
+        wanted |= {c.path for c in self.changes if _repository_of(c.path) in rows and c.path not in self.unticked}
         wanted = set(with_folders(with_moves(wanted, list(moves.targets(self.changes).items()))))
         return [change for change in self.changes if change.path in wanted]
 

@@ -43,7 +43,7 @@ async def propose(undo_store: UndoStore, ledger: Ledger, request: requests.PlanR
     else:
         raise HarnessError(f"There is nothing to undo. {_built_again(ledger.turn.built)}".rstrip())
     left, is_whole = await _left(undo_store, steps) if steps else ("", True)
-    return (await reverse(undo_store, title, steps))._replace(steps=steps, left=left, is_whole=is_whole)
+    return (await reverse(undo_store, title, steps))._replace(steps=steps, left_behind=left, is_whole=is_whole)
 
 
 async def _left(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[str, bool]:
@@ -51,7 +51,9 @@ async def _left(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[str, bool
     async with undo_store.locked(Meter()):
         await in_thread(undo_store.baseline.load)
         marked, unlisted = (folders_of(undo_store.baseline.rows, kind) for kind in (REBUILDABLE, UNLISTED))
-    built = {folder for step in steps for folder in step.built}
+    for folder, is_built in undo_store.sandbox.shared_folders().items():
+        (marked if is_built else unlisted).append(folder)
+    built = {folder for step in steps for folder in step.built}.difference(unlisted)
     unseen = [folder for folder in marked if folder not in built and not is_cache(folder)]
     built.update(await changed_since(undo_store.sandbox, unseen, steps[0].began))
     stays = list(dict.fromkeys(what for step in steps for what in step.stays))

@@ -83,7 +83,7 @@ async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRes
         checked = await check_changes(proposal.target, proposal.changes)
         conflicts = real_conflicts(checked.left)
         files = await asyncio.to_thread(proposal.rows, [*checked.ready, *conflicts])
-    warnings = list(filter(None, (*proposal.warnings, proposal.left)))
+    warnings = list(filter(None, (*proposal.warnings, proposal.left_behind)))
     obstacle, check = proposal.obstacle, workspace.project.settings.check_command if request.action == "land" else ""
     if conflicts and request.action == "land":
         named = some([f"{change.path} ({change.conflict})" for change in conflicts], 6)
@@ -159,8 +159,8 @@ def _account(pending: Restoration, applied: Applied, chosen: set[str]) -> str:
         said += f" In git: {in_git}."
     if unticked := [row.path for row in pending.shown.files if row.path.rstrip("/") not in chosen]:
         said += f" Not ticked: {some(unticked, 12)}."
-    if pending.proposal.left:
-        said += f" {pending.proposal.left}"
+    if pending.proposal.left_behind:
+        said += f" {pending.proposal.left_behind}"
     if conflicts := real_conflicts(applied.left):
         said += f" Left alone: {some([f'{change.path} ({change.conflict})' for change in conflicts], 12)}."
         if pending.action == "undo":

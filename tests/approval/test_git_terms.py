@@ -161,3 +161,9 @@ def test_an_approval_leaves_the_index_alone(world, confinement):
     index = (world.folder / ".git/index").read_bytes()
     assert world.session("ask").previewed("git commit --allow-empty -am more").can_apply
     assert (world.folder / ".git/index").read_bytes() == index
+
+
+@pytest.mark.parametrize(("command", "said"), [("git stash pop", "Brings back"), ("touch x; git stash clear", "Drops")])
+def test_a_stash_is_said_to_be_dropped_unless_its_files_come_back(world, repository, confinement, command, said):
+    world.shell("git stash -q")
+    assert f"{said} stashed changes" in told(world.session().previewed(command))

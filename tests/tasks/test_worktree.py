@@ -303,3 +303,13 @@ def test_a_session_in_a_copy_is_not_said_to_change_the_same_files(world, program
     world.commit()
     world.open("--sandbox", "worktree")
     assert not any("Another session" in note for note in world.session().notes)
+
+
+@pytest.mark.parametrize("mode", ["auto", "all"])
+def test_undo_names_the_shared_folders_as_the_task_did_at_its_start(world, project, mode):
+    session = task(world, mode)
+    assert any("undo does not cover this task's changes in: data." in note for note in session.notes)
+    session.results(bash("echo task | tee a.txt data/x node_modules/x/index.js"))
+    result = session.restore("undo")
+    assert (result.complete, "changed in data/" in result.text, "node_modules/" in result.text) == (False, True, True)
+    assert session.results(bash("cat a.txt")) == ["old"]

@@ -17,6 +17,7 @@ from tests.support.tiers import asks_for_slow_fixture
 from tests.support.world import tree
 
 WAIT = "touch ../began; until [ -e ../go ]; do sleep 0.02; done"
+NO_BACKUP = "Undo has no backup of video (2.0 MB), so it may not be able to take back a change there."
 in_all_and_auto = pytest.mark.parametrize("mode", ["all", pytest.param("auto", marks=asks_for_slow_fixture)])
 
 
@@ -178,11 +179,7 @@ def test_the_approval_names_what_has_no_backup_unless_the_command_names_it(world
     world.configure(f"previews = {previews}")
     session = world.session("ask")
     session.previewed("touch a")
-    session.until(
-        lambda: (
-            "Undo has no backup of video (2.0 MB)." in session.latest(events.ApprovalChanged).approval.preview.warnings
-        )
-    )
+    session.until(lambda: NO_BACKUP in session.latest(events.ApprovalChanged).approval.preview.warnings)
     session.answer("no")
     session.finish()
     assert not any("video (" in warning for warning in session.previewed("echo x > video").warnings)
@@ -194,7 +191,7 @@ def test_the_approval_names_what_has_no_backup_unless_the_command_names_it(world
 def test_under_a_rule_the_chat_says_it_once_and_undo_names_the_loss(world, tight):
     session = world.session("all")
     session.results(bash("touch a"), bash("sh -c 'echo x > video'"))
-    assert [note for note in session.notes if "no backup" in note] == ["Undo has no backup of video (2.0 MB)."]
+    assert [note for note in session.notes if "no backup" in note] == [NO_BACKUP]
     result = session.restore("undo")
     assert (result.complete, "video (it has no backup" in result.text, world.has("a")) == (False, True, False)
 

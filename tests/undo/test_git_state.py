@@ -148,6 +148,23 @@ def test_a_commit_of_the_persons_during_a_command_is_listed_and_stays(world, age
     assert (world.read("a"), world.shell("git log -1 --format=%s")) == ("1\n", "mine\n")
 
 
+@pytest.mark.parametrize(
+    ("agents", "theirs"),
+    [("true", "git switch -q feat"), ("git branch --show-current; git stash list", "git rm -q --cached b")],
+)
+def test_what_the_persons_git_does_during_a_command_stays(world, agents, theirs):
+    world.model.calls("bash", command=f"{agents}; {WAIT}; touch made")
+    session = world.session("all")
+    session.send()
+    session.until(lambda: world.has("../began"))
+    world.shell(theirs)
+    expected = state(world)
+    world.write("../go")
+    session.finish()
+    session.restore("undo")
+    assert state(world) == expected
+
+
 def test_a_ref_that_moved_without_git_goes_back_when_ticked(world):
     before, session = state(world), run(world, "all", "git rev-parse feat > .git/refs/heads/main")
     session.call(requests.Restore(session.plan("undo").token, (GIT_ROW,)))

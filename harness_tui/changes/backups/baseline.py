@@ -9,8 +9,7 @@ from typing import NamedTuple
 import msgspec
 import zstandard
 
-from harness_tui.changes.backups.blobs import BlobStore
-from harness_tui.changes.backups.history import blob_name
+from harness_tui.changes.backups.blobs import BlobStore, blob_name
 
 # A version's digest, or an offset, a length and a checksum in the pack. None is a file that has no backup.
 Place = str | tuple[int, int, int] | None

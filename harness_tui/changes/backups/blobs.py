@@ -17,7 +17,7 @@ import zstandard
 
 from harness_tui.changes.backups import schema
 from harness_tui.errors import HarnessError
-from harness_tui.files import Node, digest, pieces_of
+from harness_tui.files import UNREAD, Node, digest, pieces_of
 from harness_tui.fs import disk
 from harness_tui.paths import sync
 
@@ -27,6 +27,13 @@ FILE = "="  # How the name of a clone or a link starts.
 _GROUP = 64  # Chunks in one part. A change then rewrites one short list, and the list of lists.
 _PARTS, _ZLIB = b"P", b"x"  # The first byte of a list of parts, and of what formats 1 and 2 compressed.
 _SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;"
+
+
+def blob_name(path: str, digest: str) -> str:
+    """The blob that has the bytes of a version, if it has a backup."""
+    if digest.startswith(UNREAD):
+        return digest.partition("#")[2] or schema.name_by_path(path, digest)
+    return digest
 
 
 class BlobStore:
@@ -210,6 +217,7 @@ class BlobStore:
     def shrink(self) -> None:
         """Gives the room of dropped blobs back to the disk."""
         with self.open() as db:
+            schema.adopt_large_files(db)  # A session of format 2 may still be running.
             listed = {self.folder / path for (path,) in db.execute("SELECT path FROM files")}
             for path in {*self.folder.glob("files/*"), *self.folder.glob("kept/*")} - listed:
                 path.unlink()

@@ -26,7 +26,7 @@ class Worth(enum.IntEnum):
 
 @dataclass
 class _Blob:
-    worth: Worth
+    worth: Worth = Worth.AGENTS
     file: BackupFile | None = None  # None if the blob only serves as the base of a merge.
     holders: list[bytes] = field(default_factory=list)
 
@@ -71,18 +71,21 @@ def _blobs(history: WorkspaceHistory, entries: Sequence[HistoryEntry], is_ignore
     """Oldest first. A blob is worth as much as the most that it is needed for."""
     provenance, protected = Provenance(is_ignored), history.protected() | {entry.id for entry in entries[-1:]}
     found: dict[str, _Blob] = {}
+    latest: dict[tuple[str, str], Version | None] = {}
     for entry in entries:
-        files = {file.blob: file for file in entry.files}
-        for name in history.blobs.held_by(entry.holder):
-            file = files.get(name)
-            worth = provenance.worth(entry, file) if file else Worth.AGENTS
-            if entry.id in protected and worth != Worth.MID_TURN:
-                worth = Worth.PROTECTED
-            blob = found.setdefault(name, _Blob(worth))
-            if file:
-                blob.worth, blob.file = max(worth, blob.worth) if blob.file else worth, file
-            blob.holders.append(entry.holder)
+        is_protected, held = entry.id in protected, history.blobs.held_by(entry.holder)
+        for name in held:
+            found.setdefault(name, _Blob()).holders.append(entry.holder)
+        for file in (file for file in entry.files if file.blob in held):
+            worth, blob = provenance.worth(entry, file), found[file.blob]
+            worth = Worth.PROTECTED if is_protected and worth != Worth.MID_TURN else worth
+            if not blob.file or worth > blob.worth:
+                blob.worth, blob.file = worth, file
+        latest |= {(entry.root, c.path): c.after for c in entry.changes} if is_protected else {}
         provenance.follow(entry)
+    for version in latest.values():  # Undo needs these to merge around later edits.
+        if version and version.digest in found:
+            found[version.digest].worth = Worth.PROTECTED
     return found
 
 
@@ -107,14 +110,20 @@ def _in_order(
 def evict(
     history: WorkspaceHistory, most: int, up_to: Worth, is_ignored: IsIgnored, in_git: Callable[[], Collection[str]]
 ) -> list[str]:
-    """Drops backups until the store is within `most` bytes. Returns the paths of which an only copy went."""
+    """Drops backups until the store is within `most` bytes. Returns the paths of which an only copy went.
+
+    Where what must stay takes nearly all of that room, dropping the last few backups would gain nothing.
+    """
     entries, lost = history.entries(), []
     blobs = _blobs(history, entries, is_ignored)
+    order = _in_order(history, blobs, in_git)
+    to_gain = sum(blob.size for blob in blobs.values() if blob.worth <= up_to)
     with history.blobs.open():
-        for name in _in_order(history, blobs, in_git):
-            if (blob := blobs[name]).worth > up_to or history.blobs.size() <= most:
+        while to_gain > most // 4 and history.blobs.size() > most and (name := next(order, "")):
+            if (blob := blobs[name]).worth > up_to:
                 break
             history.blobs.release(name, blob.holders)
+            to_gain -= blob.size
             if blob.file and blob.worth == Worth.ONLY_COPY and not history.blobs.has(name):
                 lost.append(blob.file.path)
         protected = history.protected()

@@ -5,23 +5,16 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from harness_tui.changes.backups import schema
-from harness_tui.changes.backups.blobs import BlobStore
+from harness_tui.changes import command_record
+from harness_tui.changes.backups import baseline, schema
+from harness_tui.changes.backups.blobs import BlobStore, blob_name
 from harness_tui.errors import UsageError
-from harness_tui.files import UNREAD
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Author, BackupRow, FileChange, GitChange, Version
 from harness_tui.store import catalog
 from harness_tui.text import one_line, size
 
 _COLUMNS = "SELECT id, time, title, turn, root, files FROM entries"
-
-
-def blob_name(path: str, digest: str) -> str:
-    """The blob that has the bytes of a version, if it has a backup."""
-    if digest.startswith(UNREAD):
-        return digest.partition("#")[2] or schema.name_by_path(path, digest)
-    return digest
 
 
 class BackupFile(msgspec.Struct, frozen=True, array_like=True):
@@ -77,6 +70,9 @@ class WorkspaceHistory:
         """Returns what the person should hear."""
         entry, before = self.find(start), self.blobs.size()
         self.drop(entry.id)
+        if not any(record.state == "running" for record in command_record.read_all(self.blobs.folder, entry.root)):
+            baseline.Baseline(self.blobs, entry.root).forget()  # The last snapshot may hold the same bytes.
+            baseline.drop_stray_packs(self.blobs)
         self.blobs.shrink()
         return f"Dropped “{entry.title}”, which freed {size(max(before - self.blobs.size(), 0))}."
 
@@ -113,7 +109,10 @@ class WorkspaceHistory:
         """The entries that stay whatever their age or size: the latest turn, and work in a copy that still exists."""
         with self.blobs.open() as db:
             rows = db.execute("SELECT id, turn, root FROM entries ORDER BY time").fetchall()
-        latest = next((turn for _, turn, _ in reversed(rows) if turn), None)
+        turns = [turn for _, turn, _ in rows if turn]
+        # A job may add to an earlier turn, so the latest is the one with the highest number.
+        of_session = (turn for turn in turns if turn.partition(":")[0] == turns[-1].partition(":")[0])
+        latest = max(of_session, key=lambda turn: (len(turn), turn), default=None)
         copies = set(filter(catalog.has_copy, {root for _, _, root in rows if root}))
         return {name for name, turn, root in rows if turn == latest or root in copies}
 

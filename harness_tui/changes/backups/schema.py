@@ -48,8 +48,7 @@ def upgrade(db: sqlite3.Connection, path: Path) -> None:
         found = _format_of(db, path)  # Another process may have been quicker.
         for statement in [*(_FORMAT_2.split(";") if found < 2 else ()), *_FORMAT_3.split(";")]:
             db.execute(statement)
-        if found == 2:
-            _adopt_large_files(db)
+        adopt_large_files(db)
         db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
@@ -58,7 +57,7 @@ def _format_of(db: sqlite3.Connection, path: Path) -> int:
     return found
 
 
-def _adopt_large_files(db: sqlite3.Connection) -> None:
+def adopt_large_files(db: sqlite3.Connection) -> None:
     """In format 2, a large file belonged to one entry, and a log found it by its path and digest."""
     for entry, stored in db.execute("SELECT id, files FROM entries WHERE large > 0 ORDER BY time").fetchall():
         for path, version, size, modified, *large in wire.parse(stored)["files"]:
@@ -68,6 +67,7 @@ def _adopt_large_files(db: sqlite3.Connection) -> None:
                     "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", (name, f"kept/{large[0]}", size, modified)
                 )
                 db.execute("INSERT OR IGNORE INTO holds VALUES (?, ?)", (entry.encode(), name))
+        db.execute("UPDATE entries SET large = 0 WHERE id = ?", (entry,))  # In format 3, that column is always 0.
 
 
 def name_by_path(path: str, digest: str) -> str:

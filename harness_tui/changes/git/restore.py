@@ -16,7 +16,7 @@ from harness_tui.protocol.data import GitChange
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import count, some
 
-# The file that marks an operation as unfinished, and the subcommand whose `--quit` forgets that operation.
+# Only for older logs: the file that marks an operation as unfinished, and the subcommand that has `--quit`.
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
@@ -44,6 +44,7 @@ async def _git(sandbox: BaseSandbox, folder: str, *arguments: str, stdin: str = 
 
 
 def _is_pin(change: GitChange) -> bool:
+    """A pin changes nothing. It records where a HEAD or its branch was, so that undo knows if that has moved."""
     return change.before == change.after
 
 

@@ -1,13 +1,14 @@
 """Shares out what a snapshot finds among the commands that were running, whichever sessions they belong to."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from harness_tui.background import in_thread
 from harness_tui.changes import backup_writer
+from harness_tui.changes.backups.blobs import blob_name
 from harness_tui.changes.backups.history import HistoryEntry
 from harness_tui.changes.command_record import SLACK_SECONDS, CommandRecord
 from harness_tui.changes.git import trace
@@ -21,7 +22,8 @@ from harness_tui.files import Change, is_unread, node_of
 from harness_tui.git import layout
 from harness_tui.progress import Meter
 from harness_tui.protocol import events, wire
-from harness_tui.protocol.data import MAX_TITLE, Author, Doubt, GitChange, Version
+from harness_tui.protocol.data import MAX_TITLE, Author, Doubt, FileChange, Version
+from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import some
 
 
@@ -78,6 +80,11 @@ class _Claim:
         return set(self.header.named)
 
     @property
+    def names_git(self) -> bool:
+        """As `rm .git/index` does."""
+        return any((place := layout.locate(path, ())) and place.role == "state" for path in self.header.at_risk)
+
+    @property
     def author(self) -> Author:
         return "job" if self.is_late else "command" if self.header.turn else "you"
 
@@ -105,54 +112,51 @@ def _first_of(*choices: Sequence[_Claim]) -> list[_Claim]:
 async def _share_out(
     undo_store: UndoStore, seen: dict[str, SeenChange], running: Sequence[_Claim], own: Collection[str]
 ) -> None:
-    """A command that names a path has the first claim to it, and a job whose turn is over the last."""
     changes = [found.change for found in seen.values()]
     found = await sort_out(undo_store.sandbox, changes, lambda _, side: undo_store.blobs.get(side.digest))
+    found.git = [change for change in found.git if change.folder not in own]
+    has_git = any(change.before != change.after for change in found.git) or found.stays
+    by_persons_git = await _share_out_git(undo_store.sandbox, found, seen, running) if has_git else set()
+    await in_thread(_share_out_files, found.files, seen, running, by_persons_git)
 
-    def share_files() -> None:
-        targets = {change.moved_from: change.path for change in found.files}
-        for change in found.files:
-            ends = change.path, change.moved_from, targets.get(change.path, "")  # A move is one change.
-            possible = [claim for claim in running if seen[change.path].time <= claim.end]
-            active = [claim for claim in possible if not claim.is_late]
-            named = [claim for claim in active if not claim.named.isdisjoint(ends)]
-            likely = _first_of(named, [claim for claim in active if not claim.header.is_previewed], active, possible)
-            for claim in likely:
-                doubt = claim.doubt(ends) if len(likely) == 1 else "shared"
-                claim.share.files.append(replace(change, doubt=doubt))
 
-    await in_thread(share_files)
-    git = [change for change in found.git if change.folder not in own]
-    if any(change.before != change.after for change in git) or found.stays:
-        written = _times_written(undo_store, git, seen)
-        possible = [claim for claim in running if max(written, default=0) <= claim.end]
-        sure = [claim for claim in possible if await _moved_git(undo_store, claim, written)]
-        likely = _first_of(sure, [claim for claim in possible if not claim.is_late], possible)
+def _share_out_files(
+    files: Sequence[FileChange], seen: dict[str, SeenChange], running: Sequence[_Claim], by_persons_git: set[str]
+) -> None:
+    """A command that names a path has the first claim to it, and a job whose turn is over the last."""
+    targets = {change.moved_from: change.path for change in files}
+    for change in files:
+        ends = change.path, change.moved_from, targets.get(change.path, "")  # A move is one change.
+        possible = [claim for claim in running if seen[change.path].time <= claim.end]
+        active = [claim for claim in possible if not claim.is_late]
+        named = [claim for claim in active if not claim.named.isdisjoint(ends)]
+        likely = _first_of(named, [claim for claim in active if not claim.header.is_previewed], active, possible)
+        is_shared = len(likely) > 1 or (change.path in by_persons_git and not named)
         for claim in likely:
-            is_sure = len(likely) == 1 and claim in sure
-            claim.share.git = [replace(change, is_sure=is_sure) for change in git]
-            claim.share.new_repositories = [] if claim.is_late else found.new_repositories
-            claim.share.work_trees = found.work_trees if is_sure else []
+            claim.share.files.append(replace(change, doubt="shared" if is_shared else claim.doubt(ends)))
 
 
-def _times_written(undo_store: UndoStore, git: Sequence[GitChange], seen: dict[str, SeenChange]) -> list[float]:
-    """When each moved ref's file was written. The index tells nothing, since any `git status` may write it."""
-    files = {
-        f"{change.folder}/{change.name}" for change in git if change.before != change.after and change.kind != "index"
-    }
-    return [
-        found.written for path, found in seen.items() if found.written and undo_store.sandbox.absolute(path) in files
-    ]
-
-
-async def _moved_git(undo_store: UndoStore, claim: _Claim, written: Sequence[float]) -> bool:
-    if claim.is_late:
-        return False
-    # As `rm .git/index` does. A preview of git names such files too, but the trace is the better witness.
-    places = (layout.locate(path, ()) for path in claim.header.at_risk if not written)
-    if any(place and place.role == "state" for place in places):
-        return True
-    return await trace.ran_git(undo_store.sandbox, claim.record.git_trace, written)
+async def _share_out_git(
+    sandbox: BaseSandbox, found: Undoable, seen: dict[str, SeenChange], running: Sequence[_Claim]
+) -> set[str]:
+    """Returns the paths that the person's own git may have written, as in a switch of branch."""
+    moved = {f"{c.folder}/{c.name}" for c in found.git if c.before != c.after and c.kind != "index"}
+    written = [one.written for path, one in seen.items() if one.written and sandbox.absolute(path) in moved]
+    staged = [change.name for change in found.git if change.kind == "index"]
+    possible = [claim for claim in running if max(written, default=0) <= claim.end]
+    runs = {claim: await trace.runs(sandbox, claim.record.git_trace) for claim in possible if not claim.is_late}
+    sure = [c for c in runs if trace.explain_changes(runs[c], written, bool(staged)) or (c.names_git and not written)]
+    likely = _first_of(sure, list(runs), possible)
+    for claim in likely:
+        is_sure = len(likely) == 1 and claim in sure
+        claim.share.git = [replace(change, is_sure=is_sure) for change in found.git]
+        claim.share.new_repositories = [] if claim.is_late else found.new_repositories
+        claim.share.work_trees = found.work_trees if is_sure else []
+    if sure or any(runs.values()) or found.new_repositories:
+        return set()
+    # The index names a file from the repository's root, which may lie above the workspace.
+    tails = {name.split("/", depth)[-1] for name in staged for depth in range(name.count("/") + 1)}
+    return tails.intersection(seen)
 
 
 def _save(
@@ -183,7 +187,9 @@ def _save(
                 )
                 db.execute("INSERT INTO observed VALUES (?, ?, ?)", (name, command.id, wire.encode(event)))
         update.save()
-        undo_store.blobs.drop_if_unheld(found.change.before.digest for found in seen.values() if found.change.before)
+        undo_store.blobs.drop_if_unheld(
+            blob_name(path, one.change.before.digest) for path, one in seen.items() if one.change.before
+        )
 
 
 def _back_up(undo_store: UndoStore, entry: HistoryEntry, seen: dict[str, SeenChange]) -> None:
@@ -200,9 +206,10 @@ def _has_backup(old: Version) -> bool:
     return old.kind != "folder" and (not is_unread(old) or "#" in old.digest)
 
 
-def found_for(undo_store: UndoStore, record: CommandRecord) -> list[events.Changed]:
-    """What snapshots have found for a command so far."""
+def found_for(undo_store: UndoStore, record: CommandRecord, logged: Container[str] = ()) -> list[events.Changed]:
+    """What snapshots have found for a command so far, apart from the events with these ids."""
     with undo_store.blobs.open() as db:
-        query = "SELECT event FROM observed WHERE command = ? ORDER BY rowid"
+        query = "SELECT id, event FROM observed WHERE command = ? ORDER BY rowid"
         stored = db.execute(query, (record.header.id,)).fetchall()
-    return [event for (line,) in stored if isinstance(event := wire.to_event(wire.parse(line)), events.Changed)]
+    found = (wire.to_event(wire.parse(line)) for name, line in stored if name not in logged)
+    return [event for event in found if isinstance(event, events.Changed)]

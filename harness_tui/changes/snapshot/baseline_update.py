@@ -17,6 +17,7 @@ from harness_tui.files import MAX_FILE, digest, unread_digest
 from harness_tui.fs import disk, disk_snapshot
 from harness_tui.fs.snapshot import UNLISTED, Snapshot, SnapshotEntry, folders_of
 from harness_tui.git import layout
+from harness_tui.git.refs import belongs_to_git
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import FileChange, Version
 
@@ -42,14 +43,14 @@ class BaselineUpdate:
         self._budget = min(MAX_TOTAL if undo_store.sandbox.abilities.local else MAX_REMOTE_TOTAL, undo_store.cap // 2)
         self._on_disk = disk.room(undo_store.blobs.folder)
         room, lacking = min(self._budget - sum(self._baseline.sizes.values()), self._on_disk), self._baseline.uncovered
-        again = {path.rpartition("/")[0] for path in at_risk} & lacking.keys()
-        again |= {folder for folder, files in lacking.items() if min(files.values()) <= room}
-        self.comparison = Comparison(self._baseline.rows, snapshot, again)
+        with_room = {path.rpartition("/")[0] for path in at_risk} & lacking.keys()
+        with_room |= {folder for folder, files in lacking.items() if min(files.values()) <= room}
+        self.comparison = Comparison(self._baseline.rows, snapshot, with_room)
         self._old_places: dict[str, Place] = {}
         for folder, paths in self.comparison.old.paths.items():
             self._old_places.update(zip(paths, self._baseline.places(folder), strict=True))
         self._places: dict[str, Place] = {}
-        self._sizable: set[str] = set()  # These do not go into the pack.
+        self._not_small: set[str] = set()  # These do not go into the pack.
         self._wanted = self._without_place()
         self._chosen = self._within_budget()
 
@@ -74,7 +75,7 @@ class BaselineUpdate:
                         if name := self._link_or_clone(path, row):
                             self._places[path] = _named(row, name)
                             continue
-                        self._sizable.add(path)
+                        self._not_small.add(path)
                     wanted.append(path)
         return wanted
 
@@ -90,13 +91,10 @@ class BaselineUpdate:
 
     def _room_taken(self, paths: Iterable[str]) -> int:
         rows, places = self.comparison.new.rows, self._places
-        placed = (
-            path for path in paths if type(place := places.get(path)) is tuple or (place and f"#{FILE}" not in place)
-        )
-        return sum(rows[path].size for path in placed)
+        return sum(rows[path].size for path in paths if path in places and not _is_link_or_clone(places[path]))
 
     def _within_budget(self) -> list[str]:
-        """The smallest files get the room first. One that has just changed may take half as much again."""
+        """The smallest files get the room first."""
         rows, stale = self.comparison.new.rows, self.comparison.stale
         used = sum(size for folder, size in self._baseline.sizes.items() if folder not in stale)
         room, on_disk = self._budget - used - self._room_taken(self._places), self._on_disk
@@ -107,12 +105,19 @@ class BaselineUpdate:
             size = rows[path].size
             if path in self._at_risk:
                 fits = size <= self._undo_store.cap
-            elif fits := size <= room + (self._budget // 2 if path in changed and size <= MAX_FILE else 0):
+            elif fits := size <= room or (size <= MAX_FILE and size <= room + self._overdraft(path, path in changed)):
                 room -= size
             if fits and size <= on_disk:
                 chosen.append(path)
                 on_disk -= size
         return sorted(chosen)
+
+    def _overdraft(self, path: str, has_changed: bool) -> int:
+        """Data and build output may fill the budget, and must not crowd out the files that are being worked on."""
+        is_gits = belongs_to_git(path) and not layout.is_object(path)
+        if is_gits or not self._undo_store.sandbox.ignored(path):
+            return self._budget // 2
+        return self._budget // 4 if has_changed else 0
 
     def uncovered(self) -> Uncovered:
         """What will have no backup. It is known before the backup is made."""
@@ -128,10 +133,10 @@ class BaselineUpdate:
         if self._is_first:
             await in_thread(baseline.drop_stray_packs, undo_store.blobs)
             self._baseline.start_pack()
-        sizable = self._sizable.intersection(self._chosen)
-        large = {path for path in sizable if rows[path].size > MAX_FILE}
+        not_small = self._not_small.intersection(self._chosen)
+        large = {path for path in not_small if rows[path].size > MAX_FILE}
         add_small = self._baseline.add_to_pack if self._is_first else undo_store.blobs.add_all
-        small = {path: rows[path].size for path in self._chosen if path not in self._sizable}
+        small = {path: rows[path].size for path in self._chosen if path not in self._not_small}
         if self._is_first and undo_store.sandbox.abilities.local:
             batches = disk_snapshot.read_small(undo_store.sandbox.working_directory, small)
             while (batch := await in_thread(next, batches, None)) is not None:
@@ -139,7 +144,7 @@ class BaselineUpdate:
                 meter.advance(len(batch))
         for paths, add in (
             (small.keys() - self._places.keys(), add_small),
-            (sizable - large, undo_store.blobs.add_all),
+            (not_small - large, undo_store.blobs.add_all),
         ):
             async for batch in undo_store.sandbox.read_many(sorted(paths)):
                 self._places.update(await in_thread(add, batch))
@@ -155,9 +160,9 @@ class BaselineUpdate:
         for path in comparison.changed:
             old, new = comparison.old.rows.get(path), comparison.new.rows.get(path)
             place = self._old_places.get(path)
-            if old and new and not place and (old.mode, old.identity) == (new.mode, new.identity):
-                continue  # The file is unchanged, and has just got its first backup.
-            if old and not place and path not in sources:
+            if old and new and not place and old.identity == new.identity:
+                place = self._places.get(path)  # The bytes are the same, and may just have got their first backup.
+            elif old and not place and path not in sources:
                 place = self._from_open_file(old)
             before = self._version(old, place, store=path not in sources)
             after = self._version(new, self._places.get(path), store=False)
@@ -197,6 +202,10 @@ class BaselineUpdate:
             changed[folder] = Folder(self._snapshot[folder], places, size, uncovered)
         if changed:
             self._baseline.save(changed)
+
+
+def _is_link_or_clone(place: Place) -> bool:
+    return isinstance(place, str) and f"#{FILE}" in place
 
 
 def _named(row: SnapshotEntry, backup: str) -> str:

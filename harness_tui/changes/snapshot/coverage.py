@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from harness_tui.sandbox.base import BaseSandbox
-from harness_tui.text import count, size, some
+from harness_tui.text import size, some
 
 _MAX_SEARCHED = 50
 
@@ -31,10 +31,8 @@ class Uncovered(NamedTuple):
         said = []
         if self.sizes:
             named = some([f"{path} ({size(self.sizes[path])})" for path in self.largest_first()])
-            total = (
-                f": {size(sum(self.sizes.values()))} in {count(len(self.sizes), 'file')}" if len(self.sizes) > 3 else ""
-            )
-            said.append(f"Undo has no backup of {named}{total}.")
+            total = f", {size(sum(self.sizes.values()))} in all" if len(self.sizes) > 3 else ""
+            said.append(f"Undo has no backup of {named}{total}, so it may not be able to take back a change there.")
         if self.unlisted:
             folders = some([f"{folder or '.'}/" for folder in self.unlisted])
             said.append(f"Undo does not cover {folders}, which cannot be read or is beyond the limit on files.")

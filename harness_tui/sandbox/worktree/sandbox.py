@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -143,7 +143,7 @@ class WorktreeSandbox(LocalCopy):
         mounts = self._mounts
         cause = "there is no overlay here" if self.abilities.namespaces else "bubblewrap is missing"
         blocked = [name for name in self._saved.large if not mounts.can_mount(name)]
-        data = [name for name in mounts.overlaid_in(self._original) if not is_regenerated(f"{self._original}/{name}")]
+        data = [name for name, is_built in self.shared_folders().items() if not is_built]
         self.caveats = [
             *([] if mounts.loopback else [_NOT_IN_PLACE.format(tree=self.working_directory, root=self._original)]),
             *([f"Too large to copy, and so read-only here: {some(mounts.read_only, 8)}."] if mounts.read_only else []),
@@ -151,6 +151,9 @@ class WorktreeSandbox(LocalCopy):
             *([f"Not shared, since a file or link is in the way: {some(blocked, 8)}."] if blocked else []),
             *([f"Too large to copy, so undo does not cover this task's changes in: {some(data, 8)}."] if data else []),
         ]
+
+    def shared_folders(self) -> Mapping[str, bool]:
+        return {name: is_regenerated(f"{self._original}/{name}") for name in self._mounts.overlaid_in(self._original)}
 
     def hints(self) -> list[str]:
         mounts = " ".join(self._mounts.overlaid_in(self._original)[:9])
