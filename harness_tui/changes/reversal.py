@@ -15,7 +15,7 @@ from harness_tui.sandbox.base import BaseSandbox
 
 Load = Callable[[str, Node], Node]  # Fills in the bytes of an old node at a path, if they have a backup.
 _CHANGED = "it has changed since the agent left it"
-_NO_BACKUP = "it has no backup: there was no room for one, or it was dropped"
+NO_BACKUP = "it has no backup: there was no room for one, or it was dropped"
 _OVERLAPS = "your edits overlap the agent's"
 _MAX_TRIED = 20  # Deleted files that a new file is compared with.
 
@@ -163,7 +163,7 @@ class Reversal:
                 node = node and self._load(path, node)
                 only_mode = path not in leaving and node and now and same(now, node._replace(mode=now.mode))
                 lacks_bytes = node and not node.has_bytes and not only_mode
-                found.append(Change(path, now, node, _NO_BACKUP if lacks_bytes else ""))
+                found.append(Change(path, now, node, NO_BACKUP if lacks_bytes else ""))
             elif path in self._stuck:
                 node = self._recorded(self._first[path])
                 found.append(Change(path, now, node and self._load(path, node), self._stuck[path]))
@@ -182,6 +182,9 @@ class Reversal:
             return None
         node = node_of(change.before)._replace(modified=change.modified)
         return self._load(change.path, node) if is_unread(change.before) else node
+
+    def already_back(self) -> list[str]:
+        return sorted(filter(self._is_back, self._first))
 
     def partial(self) -> list[str]:
         """The paths where the way back stops at one of the person's edits."""

@@ -39,6 +39,16 @@ async def recoverable(shell: CommandRunner, paths: Sequence[str]) -> set[str]:
     return set()
 
 
+async def staged(shell: CommandRunner) -> set[str]:
+    with contextlib.suppress(GitTimeoutError):
+        return set(
+            (
+                await SandboxGit(".", shell).ask("diff-index", "--cached", "--relative", "--name-only", "-z", "HEAD")
+            ).split("\0")
+        )
+    return set()
+
+
 async def describe(shell: CommandRunner) -> str:
     """The branch, and whether there is uncommitted work."""
     if not (said := await SandboxGit(".", shell).ask("status", "--short", "--branch", "--", ".")):

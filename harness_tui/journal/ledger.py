@@ -140,8 +140,9 @@ class Ledger:
             if self.turn.seq in event.undid:  # A job may go on adding to the turn.
                 self.turn = Step(self.turn.seq, self.turn.title, self.turn.began)
             for step in taken:
-                if rest := only(step.changes, event.left):
-                    self.steps.append(Step(step.seq, step.title, step.began, step.time, rest, is_rest=True))
+                rest, git = only(step.changes, event.left), step.git if ".git" in event.left else []
+                if rest or git:
+                    self.steps.append(Step(step.seq, step.title, step.began, step.time, rest, git, is_rest=True))
 
     def note_version(self, path: str, now: Version | None) -> None:
         before = self.first.get(path, now)

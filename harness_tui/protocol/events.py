@@ -116,7 +116,7 @@ class Restored(Recorded, frozen=True):
     files: tuple[data.FileChange, ...]
     undid: tuple[int, ...] = ()
     backup_id: str = field(default="", name="landing")
-    left: tuple[str, ...] = ()  # Conflicts, which the next undo tries again.
+    left: tuple[str, ...] = ()  # Conflicts, which the next undo tries again. ".git" stands for git's state.
     git: tuple[data.GitChange, ...] = ()
 
 

@@ -11,19 +11,19 @@ from harness_tui.changes.snapshot.coverage import changed_since
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
 from harness_tui.fs.snapshot import REBUILDABLE, UNLISTED, folders_of
-from harness_tui.git.command import GitError
+from harness_tui.git import status as git_status
+from harness_tui.git.command import GitError, SandboxGit
+from harness_tui.git.refs import belongs_to_git
 from harness_tui.journal.ledger import Ledger, Step, only
 from harness_tui.policy.paths import is_cache
 from harness_tui.progress import Meter
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import DOUBTS, GitChange
+from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import some
 from harness_tui.undo.proposal import Proposal
 
-_TOGETHER = (
-    "That cannot be taken back, since {}. Files and git's state go back together or not at all. "
-    "/diff reverts files and hunks, /kept restores files, and `git revert` takes back a commit."
-)
+_TOGETHER = "Git's state cannot go back, since {}. The files that git does not ignore go back with it, or when ticked."
 _NOTES = {**DOUBTS, "during": "during a command"}
 
 
@@ -43,7 +43,9 @@ async def propose(undo_store: UndoStore, ledger: Ledger, request: requests.PlanR
     else:
         raise HarnessError(f"There is nothing to undo. {_built_again(ledger.turn.built)}".rstrip())
     left, is_whole = await _left(undo_store, steps) if steps else ("", True)
-    return (await reverse(undo_store, title, steps))._replace(steps=steps, left_behind=left, is_whole=is_whole)
+    proposal = await reverse(undo_store, title, steps)
+    left = f"{proposal.left_behind} {left}".strip()
+    return proposal._replace(steps=steps, left_behind=left, is_whole=is_whole and proposal.is_whole)
 
 
 async def _left(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[str, bool]:
@@ -65,7 +67,7 @@ async def _left(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[str, bool
 
 def _built_again(folders: set[str]) -> str:
     named = some([f"{folder}/" for folder in sorted(folders, key=lambda folder: (is_cache(folder), folder))], 6)
-    return f"Left as it is, for the next build or install to bring up to date: {named}." if folders else ""
+    return f"Not taken back, since a build or an install can bring it up to date: {named}." if folders else ""
 
 
 async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> Proposal:
@@ -78,13 +80,21 @@ async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> P
     now = await sandbox.nodes_at({change.path for group in made for change in group})
     reversal = await asyncio.to_thread(Reversal, made, now, loader(undo_store))
     changes = await asyncio.to_thread(reversal.changes)
+    with_git, refusal = set[str](), ""
     try:
         git, git_if_ticked = await _in_git(undo_store, steps)
         if any(change.conflict and ".git/reftable/" in change.path for change in changes):
             raise GitError("the repository's refs have moved since")  # Its tables are whole only as a set.
     except GitError as error:
-        return Proposal(title, undo_store, [], obstacle=_TOGETHER.format(str(error).rstrip(".")))
+        await sandbox.listing()  # Loads the ignore rules.
+        paths = (change.path for change in changes)
+        with_git = {".git", *(path for path in paths if belongs_to_git(path) or not sandbox.ignored(path))}
+        git, git_if_ticked, refusal = (), (), _TOGETHER.format(str(error).rstrip("."))
     warnings = [f"In git: {said}."] if (said := git_restore.described(git)) else []
+    if changes and not (refusal or git) and (staged := await git_status.staged(sandbox) & {c.path for c in changes}):
+        warnings.append(f"What you have staged for {some(sorted(staged))} stays staged.")
+    back = [path for path in reversal.already_back() if not belongs_to_git(path)] if not changes else []
+    left_behind = refusal or (f"Already as it was: {some(back)}." if back else "")
     if partial := reversal.partial():
         warnings.append(
             f"You edited {some(partial)} between the agent's changes, so it goes back only to your version."
@@ -93,7 +103,8 @@ async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> P
     for path in reversal.merged:
         notes[path] = ", ".join(filter(None, ("keeps your edits", notes.get(path))))
     unticked = frozenset(path for path, doubt in doubts.items() if doubt in DOUBTS)
-    return Proposal(title, undo_store, changes, (), warnings, notes, unticked, git, git_if_ticked)
+    proposal = Proposal(title, undo_store, changes, (), warnings, notes, unticked | with_git, git, git_if_ticked)
+    return proposal._replace(left_behind=left_behind, is_whole=not refusal, with_git=frozenset(with_git))
 
 
 async def _in_git(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[tuple[GitChange, ...], tuple[GitChange, ...]]:
@@ -101,7 +112,27 @@ async def _in_git(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[tuple[G
     every, since = [change for step in steps for change in step.git], steps[0].began if steps else 0
     sure = [change for change in every if change.is_sure]
     back = tuple(await git_restore.way_back(undo_store.sandbox, sure, since))
+    if outside := await _written_outside(undo_store.sandbox, back, since):
+        raise GitError(f"git also changed {some(outside)}, outside the workspace")
     with contextlib.suppress(GitError):
         if len(sure) < len(every):
             return back, tuple(await git_restore.way_back(undo_store.sandbox, every, since))
     return back, ()
+
+
+async def _written_outside(sandbox: BaseSandbox, back: Sequence[GitChange], since: float) -> list[str]:
+    """From a sub-folder, git also writes files that undo cannot reach. A stash may hold their only copy."""
+    folders, git = await sandbox.outside_git_folders(), SandboxGit(".", sandbox)
+    changes = [change for change in back if change.folder in folders]
+    if not changes or not (prefix := await git.ask("rev-parse", "--show-prefix")):
+        return []
+    may_be_deleted, names = {change.name for change in changes if change.kind == "index"}, set[str]()
+    for change in (change for change in changes if change.kind == "stash"):
+        now, wanted = ({line.split()[0] for line in side.splitlines()} for side in (change.before, change.after))
+        for stash in now ^ wanted:
+            script = f"git diff-tree -r -z --name-only {stash}^ {stash}; git ls-tree -rz --name-only --full-tree {stash}^3; :"
+            (may_be_deleted if stash in now else names).update((await git.ask_script(script)).split("\0")[:-1])
+    up = "../" * prefix.count("/")
+    paths = {up + name: name for name in names | may_be_deleted if not name.startswith(prefix)}
+    stats = await sandbox.stats(list(paths))
+    return sorted(p for p in paths if (stats[p].changed / 1e9 >= since if p in stats else paths[p] in may_be_deleted))

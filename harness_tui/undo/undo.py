@@ -7,7 +7,7 @@ from typing import NamedTuple
 from harness_tui.background import uninterrupted
 from harness_tui.changes.apply import Applied, ChangeSet, apply_changes, check_changes
 from harness_tui.changes.git import restore as git_restore
-from harness_tui.changes.reversal import renewed
+from harness_tui.changes.reversal import NO_BACKUP, renewed
 from harness_tui.errors import HarnessError
 from harness_tui.files import same
 from harness_tui.fs import disk, moves
@@ -84,7 +84,7 @@ async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRes
         conflicts = real_conflicts(checked.left)
         files = await asyncio.to_thread(proposal.rows, [*checked.ready, *conflicts])
     warnings = list(filter(None, (*proposal.warnings, proposal.left_behind)))
-    obstacle, check = proposal.obstacle, workspace.project.settings.check_command if request.action == "land" else ""
+    obstacle, check = "", workspace.project.settings.check_command if request.action == "land" else ""
     if conflicts and request.action == "land":
         named = some([f"{change.path} ({change.conflict})" for change in conflicts], 6)
         obstacle = f"Nothing lands while there is a conflict: {named}."
@@ -100,19 +100,17 @@ async def restore(
 ) -> RestoreResult:
     if not pending or pending.shown.token != request.token or pending.seq != journal.ledger.seq:
         raise HarnessError("Things have changed since that was shown. Ask for it again.")
-    if pending.proposal.obstacle:
-        raise HarnessError(pending.proposal.obstacle)
     action, proposal, rows = pending.action, pending.proposal, pending.shown.files
     ticked = {row.path for row in rows if row.ticked} if request.paths is None else set(request.paths)
-    chosen = proposal.chosen(ticked | {row.path for row in rows if row.conflict})
+    conflicting = {row.path for row in rows if row.conflict}
+    chosen = proposal.chosen(ticked | (conflicting - proposal.unticked if proposal.steps else conflicting))
     git = proposal.git_if_ticked if proposal.git_if_ticked and GIT_ROW in ticked else proposal.git
     await proposal.target.sandbox.listing()  # Loads the ignore rules.
 
     def commit(applied: Applied) -> None:
         assert action not in ("apply", "land", "restore")
-        conflicts = real_conflicts(applied.left) if _is_tried_again(pending, applied) else []
         if applied.made or git or action != "redo":
-            undid, again = tuple(step.seq for step in proposal.steps), tuple(change.path for change in conflicts)
+            undid, again = tuple(step.seq for step in proposal.steps), _to_try_again(pending, applied)
             journal.record(events.Restored(action, applied.files, undid, applied.id, again, git))
 
     scratch = catalog.folder_of(journal.id) / "fetched"
@@ -143,9 +141,12 @@ async def restore(
     return RestoreResult(f"You {said}", complete=complete)
 
 
-def _is_tried_again(pending: Restoration, applied: Applied) -> bool:
+def _to_try_again(pending: Restoration, applied: Applied) -> tuple[str, ...]:
     """A conflict that stays as it is must not bar the way to earlier turns."""
-    return pending.action == "undo" and (bool(applied.made) or not pending.proposal.steps[0].is_rest)
+    if pending.action != "undo" or (pending.proposal.steps[0].is_rest and not applied.made):
+        return ()
+    conflicts = (change.path for change in real_conflicts(applied.left) if change.conflict != NO_BACKUP)
+    return (*conflicts, *sorted(pending.proposal.with_git.difference(change.path for change in applied.made)))
 
 
 def _account(pending: Restoration, applied: Applied, chosen: set[str]) -> str:
@@ -154,7 +155,7 @@ def _account(pending: Restoration, applied: Applied, chosen: set[str]) -> str:
     grouped = by_repository(made)
     named = list(dict.fromkeys(grouped.get(path, path) for path in made if path not in vacated))
     where = {"apply": " to the original folder", "land": " in the workspace"}.get(pending.action, "")
-    said = f"{_DONE[pending.action]} {some(named, 12) or 'no file'}{where}."
+    said = f"{_DONE[pending.action]} {some(named, 12) or (GIT_ROW if applied.git else 'no file')}{where}."
     if in_git := git_restore.described(applied.git):
         said += f" In git: {in_git}."
     if unticked := [row.path for row in pending.shown.files if row.path.rstrip("/") not in chosen]:
@@ -163,7 +164,7 @@ def _account(pending: Restoration, applied: Applied, chosen: set[str]) -> str:
         said += f" {pending.proposal.left_behind}"
     if conflicts := real_conflicts(applied.left):
         said += f" Left alone: {some([f'{change.path} ({change.conflict})' for change in conflicts], 12)}."
-        if pending.action == "undo":
-            again = _is_tried_again(pending, applied)
-            said += " The next undo tries that again." if again else " The next undo goes on to the turn before."
+    if pending.action == "undo" and (conflicts or pending.proposal.with_git):
+        again = _to_try_again(pending, applied)
+        said += " The next undo tries that again." if again else " The next undo goes on to the turn before."
     return said

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import subprocess
 import sys
 
 import pytest
@@ -336,3 +337,29 @@ def test_a_move_that_the_preview_showed_as_a_copy_is_ticked(world, confinement):
     session.previewed("mv a b; cp -p b a")
     session.finish("yes")
     assert (session.restore("undo").complete, tree(world.folder)) == (True, before)
+
+
+@in_all_and_auto
+def test_a_database_is_not_replaced_beneath_a_later_log(world, mode):
+    database(world, 1)
+    session = world.session(mode)
+    session.results(query("pragma journal_mode=wal"), query("create table agents (x)"))
+    killed = "import sqlite3, os; d = sqlite3.connect('dev.db'); d.execute('create table mine (x)'); os._exit(0)"
+    world.shell(f'python -c "{killed}"')
+    assert "dev.db (its database has later writes in dev.db-wal)" in session.restore("undo").text
+    assert sqlite3.connect(world.folder / "dev.db").execute("select * from mine").fetchall() == []
+
+
+@in_all_and_auto
+def test_rows_that_were_deleted_in_a_servers_log_can_be_restored(world, mode):
+    database(world, 1)
+    holding = (
+        "import sqlite3; d = sqlite3.connect('dev.db'); d.executescript('pragma journal_mode=wal; select * from t')"
+    )
+    argv = [sys.executable, "-c", f"{holding}; print(flush=True); input(); d.close()"]
+    with subprocess.Popen(argv, cwd=world.folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        (session := world.session(mode)).results(query("delete from t"))
+        server.communicate(b"\n")
+    assert session.restore("restore", backup_id=session.call(requests.ListBackups())[0].id).complete
+    assert sqlite3.connect(world.folder / "dev.db").execute("select count(*) from t").fetchone() == (10,)

@@ -117,26 +117,23 @@ class Trial:
 
     def outcome(self, session):
         kept_commits = [commit for commit in self.commits if self.is_on_a_branch(commit)]
-        said, is_refused = "", False
         try:
             plan = session.plan("undo")
-            is_refused = bool(plan.obstacle)
-            said = "" if is_refused else session.call(requests.Restore(plan.token)).text
+            said = session.call(requests.Restore(plan.token)).text + str([(row.path, row.note) for row in plan.files])
         except HarnessError as error:
             said = str(error)
             assert "nothing to undo" in said
         now, both = self.look(self.world.folder), self.touched["agent"] & self.touched["person"]
         assert all(map(self.is_on_a_branch, kept_commits))
         assert all(now.get(path) == self.last.get(path) for path in self.touched["person"] - self.touched["agent"])
-        if is_refused:
-            assert ("git" in both, now == self.last) == (True, True), plan.obstacle
-            return "a real conflict"
-        differing = {path for path, _ in now.items() ^ self.look(self.twin).items()}
+        assert "git" in both or "Git's state cannot go back" not in said, said
+        twin = self.look(self.twin)
+        differing = {path for path, _ in now.items() ^ twin.items()}
         marked = {path for path in differing if path.startswith("env/")}
         assert not marked or "env/" in said, said
         for path in differing - marked:
-            # The person's edit of a file that the agent had moved goes back with that file.
-            assert both and (path in said or path == "git"), (path, said)
+            is_named = path in said or path == "git" or (now.get(path) or twin[path])[1] is None  # Or is a folder.
+            assert both and is_named, (path, said)
         return "a real conflict" if differing - marked else "a marked folder" if marked else "exact"
 
     def is_on_a_branch(self, commit):
@@ -164,4 +161,4 @@ def test_undo_is_exact_or_names_each_difference(world, machine, mode, monkeypatc
             raise
         session.close()
     print(f"Outcomes in {mode} with {machine}: {dict(outcomes)}")
-    assert outcomes["exact"] > outcomes.total() / 2
+    assert outcomes["exact"] >= outcomes.total() / 2

@@ -4,7 +4,6 @@ import shlex
 
 import pytest
 
-from harness_tui.errors import HarnessError
 from harness_tui.git import index_file
 from harness_tui.git.command import LocalGit
 from harness_tui.protocol import requests
@@ -175,7 +174,7 @@ def test_a_ref_that_moved_without_git_goes_back_when_ticked(world):
 def test_a_later_commit_stops_undo_only_if_it_holds_what_the_agent_staged(world, theirs, goes_back):
     session = run(world, "all", "echo agent > a; git add a")
     world.shell(f"echo mine >> b; git commit -qm mine {theirs}")
-    assert bool(session.plan("undo").obstacle) != goes_back
+    assert (session.restore("undo").complete, world.read("a") == "1\n") == (goes_back, goes_back)
 
 
 def test_a_pull_goes_back_and_a_push_does_not(world):
@@ -183,8 +182,55 @@ def test_a_pull_goes_back_and_a_push_does_not(world):
     head, session = world.shell("git rev-parse HEAD"), run(world, "all", "git pull -q origin main")
     assert (session.restore("undo").complete, world.shell("git rev-parse HEAD")) == (True, head)
     session.results(bash("git commit -q --allow-empty -m x; git push -qf origin main"))
-    with pytest.raises(HarnessError, match="has been pushed"):
-        session.restore("undo")
+    assert "has been pushed" in session.restore("undo").text
+
+
+def test_when_git_cannot_go_back_ignored_files_do_and_the_rest_is_named_and_tried_again(world):
+    world.shell("echo .env > .git/info/exclude; echo KEY > .env")
+    before, session = state(world), run(world, "all", "echo 3 > a; git commit -qam third; rm .env")
+    world.shell("git commit -q --allow-empty -m mine")
+    result = session.restore("undo")
+    assert (result.complete, "Not ticked: a." in result.text, world.read(".env"), world.read("a")) == (
+        False,
+        True,
+        "KEY\n",
+        "3\n",
+    )
+    world.shell("git reset -q HEAD~1")
+    assert (session.restore("undo").complete, state(world)) == (True, before)
+
+
+def test_a_turn_that_git_holds_back_does_not_bar_the_one_before(world):
+    session = run(world, "all", "touch older")
+    session.results(bash("git commit -q --allow-empty -m agent"))
+    world.shell("git commit -q --allow-empty -m mine")
+    assert ([session.restore("undo").complete for _ in range(3)], world.has("older")) == ([False, False, True], False)
+
+
+@pytest.mark.parametrize(
+    ("script", "goes_back"),
+    [
+        ("git stash -q", False),
+        ("git checkout -qf feat", False),
+        ("git commit -qam all", True),
+        ("git stash clear", True),
+    ],
+)
+def test_from_a_sub_folder_git_stays_if_it_also_wrote_files_outside(world, script, goes_back):
+    world.shell("echo mine | tee a pkg/c; touch -d '1 minute ago' a")
+    root, world.folder = world.folder, world.folder / "pkg"
+    before, session = (git_state(root, world.env), tree(root, [".git"])), run(world, "all", script)
+    after, result = (git_state(root, world.env), tree(root, [".git"])), session.restore("undo")
+    assert (result.complete, "git also changed ../a" in result.text) == (goes_back, not goes_back)
+    assert (git_state(root, world.env), tree(root, [".git"])) == (before if goes_back else after)
+
+
+def test_undo_says_what_the_person_has_staged_or_put_back(world):
+    session = run(world, "all", "echo agent > a")
+    world.shell("git add a")
+    assert "What you have staged for a stays staged." in session.plan("undo").warning
+    world.shell("git stash -q")
+    assert "Already as it was: a." in session.restore("undo").text
 
 
 @pytest.mark.parametrize("how", ["all", pytest.param("auto", marks=pytest.mark.slow)])

@@ -32,7 +32,10 @@ class Undoable:
     @property
     def stays(self) -> tuple[str, ...]:
         new = (f"the new repository {folder}/" for folder in self.new_repositories)
-        return (*new, *(f"git's record of the work tree {posixpath.basename(path)}" for path in self.work_trees))
+        return (
+            *new,
+            *(f"the branch and git's record of the work tree {posixpath.basename(path)}" for path in self.work_trees),
+        )
 
 
 async def sort_out(

@@ -200,12 +200,14 @@ def _short(name: str) -> str:
 
 
 def described(changes: Sequence[GitChange]) -> str:
-    parts, staged = [], 0
+    parts, staged = list[str](), 0
     for change in (change for change in changes if not _is_pin(change)):
         if change.kind == "index":
             staged += 1
         elif change.kind == "stash":
-            parts.append(f"the stash to {count(len(change.after.splitlines()), 'item')}")
+            before, after = set(change.before.splitlines()), set(change.after.splitlines())
+            sides = (("gains", after - before), ("loses", before - after))
+            parts += (f"the stash {verb} {count(len(items), 'item')}" for verb, items in sides if items)
         elif change.kind == "operation":
             operation = _OPERATIONS[change.name]
             parts.append(f"the {operation} is not reopened" if change.after else f"the {operation} is dropped")

@@ -24,6 +24,7 @@ from harness_tui.progress import Meter
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import MAX_TITLE, Author, Doubt, FileChange, Version
 from harness_tui.sandbox.base import BaseSandbox
+from harness_tui.sandbox.transactions.conflicts import unit_of
 from harness_tui.text import some
 
 
@@ -170,7 +171,7 @@ def _save(
             entry = HistoryEntry(
                 name, command.title, claim.author, command.turn, undo_store.root, changes=files, git=git
             )
-            _back_up(undo_store, entry, seen)
+            _back_up(undo_store, entry, update, seen)
             if command.turn and (files or git or built or claim.share.stays):
                 event = events.Changed(
                     files,
@@ -192,9 +193,13 @@ def _save(
         )
 
 
-def _back_up(undo_store: UndoStore, entry: HistoryEntry, seen: dict[str, SeenChange]) -> None:
+def _back_up(undo_store: UndoStore, entry: HistoryEntry, update: BaselineUpdate, seen: dict[str, SeenChange]) -> None:
     moved, sides, sizes = {change.moved_from for change in entry.changes}, [], {}
-    for change in entry.changes:
+    databases = {
+        unit_of(c.path): update.unchanged_database(c.path) for c in entry.changes if unit_of(c.path) not in seen
+    }
+    seen = seen | {path: found for path, found in databases.items() if found}
+    for change in (*entry.changes, *(found.change for found in databases.values() if found)):
         old = node_of(change.before)
         if change.before and change.path not in moved and _has_backup(change.before):
             sizes[change.path] = seen[change.path].size

@@ -20,6 +20,7 @@ from harness_tui.git import layout
 from harness_tui.git.refs import belongs_to_git
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import FileChange, Version
+from harness_tui.sandbox.transactions.conflicts import unit_of
 
 MAX_TOTAL = 1 << 30
 MAX_REMOTE_TOTAL = 200 << 20
@@ -171,6 +172,13 @@ class BaselineUpdate:
                 # Whatever comes into a folder later gives the folder a later time.
                 times = (abs(new.changed) / 1e9, new.modified / 1e9) if new and not stat.S_ISDIR(new.mode) else (0, 0)
                 yield SeenChange(change, old.size if old else 0, *times)
+
+    def unchanged_database(self, log: str) -> SeenChange | None:
+        """A database that has changed only in its log can be restored only together with that log."""
+        row, place = self.comparison.old.rows.get(path := unit_of(log)), self._old_places.get(path)
+        if not row or not place:
+            return None
+        return SeenChange(FileChange(path, self._version(row, place, True), None, "", row.modified), row.size, 0, 0)
 
     def _from_open_file(self, old: SnapshotEntry) -> Place:
         """A file that was deleted or replaced can still be read, if it was held open."""

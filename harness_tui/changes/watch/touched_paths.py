@@ -41,10 +41,9 @@ from harness_tui.progress import Meter
 from harness_tui.project.build_folders import BuildFolders
 from harness_tui.protocol import events
 from harness_tui.protocol.data import MAX_TITLE, Doubt, FileChange, Version
-from harness_tui.sandbox.transactions.conflicts import unit_of
+from harness_tui.sandbox.transactions.conflicts import SQLITE, unit_of
 
 _OBJECT = re.compile(r"/objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/[^/]*\.(pack|idx))$")
-_SQLITE = b"SQLite format 3\0"
 _ONLY_UNDER_LOCK = re.compile(r"/(HEAD|index|packed-refs|refs/(heads|tags)/.*)$")
 
 
@@ -258,12 +257,17 @@ class _Comparison:
         """A job's SQLite database is likely to hold data that the person entered through that job."""
         if self._log.is_job:
             with contextlib.suppress(OSError, HarnessError):
-                return disk.read(self._undo_store.sandbox.absolute(unit_of(path)), len(_SQLITE))[0] == _SQLITE
+                return disk.read(self._undo_store.sandbox.absolute(unit_of(path)), len(SQLITE))[0] == SQLITE
         return False
 
     def _back_up(self, entry: HistoryEntry) -> None:
         sides, sizes = [], {}
-        for change in entry.changes:
+        # A database that has changed only in its log can be restored only together with that log.
+        unchanged = {unit_of(change.path) for change in entry.changes} - {change.path for change in entry.changes}
+        databases = (
+            (path, self._with_backup(path, self._before(path, None, False))) for path in unchanged & self._saved
+        )
+        for change in (*entry.changes, *(FileChange(path, old, None) for path, old in databases)):
             old, found = node_of(change.before), self._log.seen[change.path]
             if old and (old.kind == "link" or change.path in self._saved):
                 sizes[change.path] = found.size

@@ -1,6 +1,7 @@
 """Checks a set of changes against what is there now, before any of them is made."""
 
 import asyncio
+import contextlib
 import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from harness_tui.sandbox.base import BaseSandbox
 IN_USE = "another program has it open for writing"
 NOT_EMPTY = "it holds other files"
 _MOVING = "its folder is being moved"
+SQLITE = b"SQLite format 3\0"
 _SIDE_FILES = ("-wal", "-shm", "-journal")  # A database and these are one unit.
 
 
@@ -29,7 +31,7 @@ async def check(sandbox: BaseSandbox, changes: Sequence[Change]) -> Checked:
     if "." not in stats and not all(path.startswith("/") for path in paths):
         raise SandboxError(f"The workspace {sandbox.working_directory} no longer exists. Create it again.")
     names = await sandbox.names([change.path for change in changes if _removes_folder(change)])
-    busy = await in_use(sandbox, changes)
+    busy, logs = await in_use(sandbox, changes), await _logs_left_behind(sandbox, changes)
 
     def is_made(change: Change) -> bool:
         return same(now.get(change.path), change.after) and not same(change.before, change.after)
@@ -39,10 +41,14 @@ async def check(sandbox: BaseSandbox, changes: Sequence[Change]) -> Checked:
             return change
         if not same(now.get(change.path), change.before):
             return change._replace(conflict="it has changed since")
+        if change.path in logs:
+            return change._replace(conflict=f"its database has later writes in {logs[change.path]}")
         return change._replace(conflict=IN_USE) if change.path in busy else change
 
     def work() -> Checked:
         needed = [judged(change) for change in changes if not is_made(change)]
+        stuck = {unit_of(change.path): change.path for change in needed if change.conflict}
+        needed = [_with_its_database(change, stuck) for change in needed]
         followed = _Dependencies(needed, stats, names).followed()
         every = [followed[change.path] for change in needed]
         ready = [change for change in every if not change.conflict]
@@ -61,6 +67,28 @@ async def in_use(sandbox: BaseSandbox, changes: Sequence[Change]) -> set[str]:
         return set()
     opened = {unit_of(path) for path in await sandbox.open_for_writing()}
     return {change.path for change in changes if unit_of(sandbox.absolute(change.path)) in opened}
+
+
+async def _logs_left_behind(sandbox: BaseSandbox, changes: Sequence[Change]) -> dict[str, str]:
+    """An SQLite database is corrupt if it is replaced beneath a log that stays. Returns each with that log."""
+    paths, found = {change.path for change in changes}, {}
+    replaced = (change.path for change in changes if change.before and change.before.kind == "file")
+    logs = {f"{path}-{log}" for path in replaced for log in ("wal", "journal")} - paths
+    for log, stat in (await sandbox.stats(sorted(logs))).items():
+        if stat.size and await _is_database(sandbox, unit_of(log)):
+            found[unit_of(log)] = log
+    return found
+
+
+async def _is_database(sandbox: BaseSandbox, path: str) -> bool:
+    with contextlib.suppress(OSError, SandboxError):
+        return (await sandbox.read(path, len(SQLITE)))[0] == SQLITE
+    return False
+
+
+def _with_its_database(change: Change, stuck: dict[str, str]) -> Change:
+    other = stuck.get(unit_of(change.path))
+    return change._replace(conflict=f"it belongs with {other}") if other and not change.conflict else change
 
 
 def unit_of(path: str) -> str:

@@ -101,8 +101,7 @@ def test_a_commit_of_the_persons_during_the_command_is_not_taken_for_the_agents(
     session.until(lambda: world.has("began"))
     world.shell("git commit -q --allow-empty -m mine; touch go")
     session.finish()
-    with pytest.raises(HarnessError, match="main has moved since"):
-        session.restore("undo")
+    assert ("main has moved since" in session.restore("undo").text, world.read("a")) == (True, "2\n")
 
 
 def test_files_stay_as_they_are_if_git_cannot_go_back(world):
@@ -217,8 +216,8 @@ def test_a_branch_that_the_person_has_checked_out_elsewhere_stays(world):
     session = world.session("auto")
     session.results(bash("git switch -qc topic; echo 2 > a; git commit -qam two; git switch -q main"))
     world.shell("git worktree add -q ../theirs topic")
-    with pytest.raises(HarnessError, match="a work tree has checked out topic"):
-        session.restore("undo")
+    before, result = state(world), session.restore("undo")
+    assert (result.complete, "a work tree has checked out topic" in result.text, state(world)) == (False, True, before)
 
 
 @pytest.mark.parametrize(
