@@ -130,7 +130,8 @@ async def _written_outside(sandbox: BaseSandbox, back: Sequence[GitChange], sinc
     for change in (change for change in changes if change.kind == "stash"):
         now, wanted = ({line.split()[0] for line in side.splitlines()} for side in (change.before, change.after))
         for stash in now ^ wanted:
-            script = f"git diff-tree -r -z --name-only {stash}^ {stash}; git ls-tree -rz --name-only --full-tree {stash}^3; :"
+            tracked = f"git diff-tree -r -z --name-only {stash}^ {stash}"
+            script = f"{tracked}; git ls-tree -rz --name-only --full-tree {stash}^3; :"
             (may_be_deleted if stash in now else names).update((await git.ask_script(script)).split("\0")[:-1])
     up = "../" * prefix.count("/")
     paths = {up + name: name for name in names | may_be_deleted if not name.startswith(prefix)}
