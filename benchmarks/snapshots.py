@@ -26,18 +26,29 @@ def commands(driver, command, number):
 def tracking(driver):
     world, figures = driver.world, {}
 
-    def first_command():
-        """No backup is made in `read-only`, so none is ready when the model asks for the command."""
+    def afresh():
         driver.stop()
         shutil.rmtree(world.state, ignore_errors=True)
+        # As on a machine where the project is being worked on, its files are in memory.
+        subprocess.run("find package* -type f -exec cat {} + >/dev/null", shell=True, cwd=world.folder, check=True)
+
+    def until_it_starts():
+        began = time.time()
+        commands(driver, STAMPING, 1)
+        return float(world.read("stamp")) - began
+
+    def first_message():
+        afresh()
+        driver.ready("--mode", "all")
+        return until_it_starts()
+
+    def without_head_start():
+        """No backup is made in `read-only`, and the model is ready, so nothing runs beside the first backup."""
+        afresh()
         warm_up(driver, "--mode", "read-only")
         driver.say("/mode all")
         driver.settle()
-        # As on a machine where the project is being worked on, its files are in memory.
-        subprocess.run("find package* -type f -exec cat {} + >/dev/null", shell=True, cwd=world.folder, check=True)
-        offset = time.time() - time.perf_counter()
-        times = commands(driver, STAMPING, 1)
-        return float(world.read("stamp")) - offset - times[0]
+        return until_it_starts()
 
     def later_command():
         times = commands(driver, STAMPING, 3)
@@ -48,12 +59,13 @@ def tracking(driver):
         grow_tree(world, files)
         driver.hand_over()
         commit_all(world)
-        first = in_turn({"git": lambda: git_status(world), "first": first_command}, 3)
+        first = in_turn({"git": lambda: git_status(world), "first": first_message, "worst": without_head_start}, 3)
         later = in_turn({"git": lambda: git_status(world), "later": later_command}, 7)
         figures |= {
             f"git status in {files:,} files, ms": round(later["git"]),
             f"a command, from its call to its result, in {files:,} files, ms": round(later["later"]),
-            f"the first command's wait in {files:,} files, ms": round(first["first"]),
+            f"from the first message to its command in {files:,} files, ms": round(first["first"]),
+            f"the same with no head start for the backup in {files:,} files, ms": round(first["worst"]),
             f"git status in turn with that in {files:,} files, ms": round(first["git"]),
         }
     return figures

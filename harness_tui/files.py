@@ -5,10 +5,11 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, overload
+from typing import NamedTuple, TypeVar, overload
 
 from harness_tui.protocol.data import Kind, Version
 
+T = TypeVar("T")
 MAX_FILE = 32 << 20  # The largest file that is read whole, or edited.
 MAX_HELD = 256 << 20  # The most bytes of many files that are held in memory at once.
 MAX_LINKS = 100
@@ -149,8 +150,8 @@ def pieces_of(node: Node, most: int = 1 << 20) -> Iterator[bytes]:
         yield from (piece[start : start + most] for start in range(0, len(piece), most))
 
 
-def batches(paths: Sequence[str], size: int) -> Iterator[Sequence[str]]:
-    return (paths[start : start + size] for start in range(0, len(paths), size))
+def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def folded(path: str) -> str:

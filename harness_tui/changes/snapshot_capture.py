@@ -24,6 +24,7 @@ class SnapshotCapture(Capture):
         """Takes the snapshot before the command, and returns what that does not cover."""
         store, planned = self._store, list[Uncovered]()
         async with recovery.recovered(store, self._journal) as meter:
+            await in_thread(store.baseline.load)
             is_first = not store.baseline.rows
             await attribution.take_snapshot(store, meter, self._record.header.at_risk, on_planned=planned.append)
             if is_first and store.sandbox.abilities.local:  # The person may have saved during so long a backup.

@@ -1,8 +1,10 @@
 """Takes snapshots of a tree on this machine. Folder events say where to look, so the cost follows the changes."""
 
+import bisect
 import contextlib
 import itertools
 import marshal
+import math
 import os
 import stat
 import subprocess
@@ -12,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from harness_tui import process
-from harness_tui.files import MAX_ENTRIES
+from harness_tui.files import MAX_ENTRIES, batches
 from harness_tui.fs import ignore, snapshot_worker
 from harness_tui.fs.file_watcher import sends_all_events
 from harness_tui.fs.folder_events import DirtyFolders
@@ -30,6 +32,7 @@ T = TypeVar("T")
 FOLDERS_PER_PROCESS = 300  # At least.
 _BYTES_AT_ONCE = 64 << 20
 _FILES_OPEN_AT_ONCE = 100
+_READS_PER_PROCESS = 20
 _MAX_PROCESSES = 8
 _FOLDERS_AT_ONCE = 10_000
 _READABLE = stat.S_IRUSR | stat.S_IXUSR
@@ -166,19 +169,14 @@ class TreeScanner:
 
 def read_small(root: str, sizes: Mapping[str, int]) -> Iterator[dict[str, bytes]]:
     """Reads very many small files, in batches. Leaves out links, and whatever else needs more care."""
-    batch, total = list[tuple[str, int]](), 0
-    for number, file in enumerate(sizes.items(), 1):
-        batch.append(file)
-        total += file[1]
-        if total > _BYTES_AT_ONCE or number == len(sizes):
-            work = [
-                (os.fsencode(root), batch[start : start + _FILES_OPEN_AT_ONCE])
-                for start in range(0, len(batch), _FILES_OPEN_AT_ONCE)
-            ]
-            yield {
-                path: data for found in _side_by_side(snapshot_worker.read, work, 20) for path, data in found.items()
-            }
-            batch, total = [], 0
+    files, totals, start = list(sizes.items()), list(itertools.accumulate(sizes.values())), 0
+    while start < len(files):
+        end, found = bisect.bisect(totals, totals[start] + _BYTES_AT_ONCE), dict[str, bytes]()
+        work = [(os.fsencode(root), some) for some in batches(files[start:end], _FILES_OPEN_AT_ONCE)]
+        for contents in _side_by_side(snapshot_worker.read, work, _READS_PER_PROCESS):
+            found.update(contents)
+        yield found
+        start = end
 
 
 def _side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], share: int) -> Iterator[T]:
@@ -186,16 +184,20 @@ def _side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], 
 
     Less than `share` is not worth a process.
     """
-    size = -(-len(work) // (min(len(work) // share, os.cpu_count() or 1, _MAX_PROCESSES) or 1))
-    own, *others = [work[start : start + size] for start in range(0, len(work), size or 1)] or [[]]
+    if (processes := min(len(work) // share, os.cpu_count() or 1, _MAX_PROCESSES)) < 2:
+        yield from itertools.starmap(function, work)
+        return
+    argv = [sys.executable, "-I", "-S", snapshot_worker.__file__, function.__name__]
     with contextlib.ExitStack() as running:
         helpers = []
-        for part in others:
+        for part in batches(work, math.ceil(len(work) / processes)):
             with process.memory_file(marshal.dumps(list(part))) as given:
-                argv = [sys.executable, "-I", "-S", snapshot_worker.__file__, function.__name__]
-                helpers.append(running.enter_context(subprocess.Popen(argv, stdin=given, stdout=subprocess.PIPE)))
-        yield from itertools.starmap(function, own)
-        for part, helper in zip(others, helpers, strict=True):
-            output = helper.communicate()[0]
-            # A helper fails when an upgrade has removed its file.
-            yield from itertools.starmap(function, part) if helper.returncode else marshal.loads(output)
+                output = running.enter_context(process.memory_file(b""))
+                helpers.append(
+                    (part, output, running.enter_context(subprocess.Popen(argv, stdin=given, stdout=output)))
+                )
+        for part, output, helper in helpers:
+            if helper.wait():  # As when an upgrade has removed the worker's file.
+                yield from itertools.starmap(function, part)
+            else:
+                yield from marshal.loads(os.pread(output, os.fstat(output).st_size, 0))

@@ -5,7 +5,7 @@ import os
 import struct
 import weakref
 
-_libc = ctypes.CDLL(None, use_errno=True)
+_libc = ctypes.PyDLL(None, use_errno=True)  # It keeps the GIL, for which each of many quick calls would wait again.
 _OPENED, _ONCE = 0x20, 0x80000000  # A file that is mapped into memory, as git does it, reports no read.
 _EVENT = struct.Struct("iIII")
 

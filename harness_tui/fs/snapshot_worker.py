@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 ROW = struct.Struct("<IqqqQ")  # The fields of `snapshot.SnapshotEntry`.
 _FIELDS = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | getattr(os, "O_NOATIME", 0)
+_READS_AHEAD = sys.platform == "linux"
 _LATEST = (1 << 63) - 1
 
 
@@ -66,7 +67,7 @@ def look(folder: bytes, holds_objects: bool) -> "Look | None":
     elif rows and time.time_ns() - max(map(operator.itemgetter(3), rows)) < 3_000_000_000:
         rows = [(*row[:3], -time.time_ns(), row[4]) if is_fresh(row[3]) else row for row in rows]
     below = [(name, row[4]) for name, row in zip(names, rows, strict=True) if stat.S_ISDIR(row[0])]
-    has_links = not holds_objects and any(one.st_nlink > 1 and stat.S_ISREG(one.st_mode) for one in found)
+    has_links = not holds_objects and any(stat.S_ISREG(one.st_mode) for one in found if one.st_nlink > 1)
     return pack(b"/".join(names), rows), len(rows), below, has_links
 
 
@@ -76,7 +77,7 @@ def read(root: bytes, files: "Sequence[tuple[str, int]]") -> "dict[str, bytes]":
     for path, size in files:
         try:
             opened.append((path, size, fd := os.open(path, _READING, dir_fd=top)))
-            if sys.platform == "linux":
+            if _READS_AHEAD:
                 os.posix_fadvise(fd, 0, size, os.POSIX_FADV_WILLNEED)
         except OSError:
             continue

@@ -1,6 +1,7 @@
 """Stores a tree's latest snapshot with the files' bytes, for all sessions in a workspace."""
 
 import contextlib
+import itertools
 import os
 import zlib
 from collections.abc import Mapping
@@ -67,15 +68,13 @@ class Baseline:
         (self._blobs.folder / self._pack).touch(0o600)
 
     def add_to_pack(self, contents: Mapping[str, bytes]) -> dict[str, Place]:
-        places: dict[str, Place] = {}
         compress = zstandard.ZstdCompressor(level=1).compress
+        stored = [data if len(data) < _WORTH_COMPRESSING else compress(data) for data in contents.values()]
         with (self._blobs.folder / self._pack).open("ab") as file:
-            offset = file.tell()
-            for path, data in contents.items():
-                length = file.write(data if len(data) < _WORTH_COMPRESSING else compress(data))
-                places[path] = offset, length, zlib.crc32(data)
-                offset += length
-        return places
+            offsets = itertools.accumulate(map(len, stored), initial=file.tell())
+            file.write(b"".join(stored))
+        places = zip(offsets, map(len, stored), map(zlib.crc32, contents.values()), strict=False)
+        return dict(zip(contents, places, strict=True))
 
     def unpack(self, place: tuple[int, int, int]) -> bytes | None:
         """None if the bytes were lost in a power cut."""
