@@ -78,6 +78,7 @@ class CallAllowed(Recorded, frozen=True):
     """From here on the call may have had an effect."""
 
     call_id: str
+    tracked: bool = False  # Only in the first release's logs: its last scan shows the workspace before this call.
 
 
 class CallEnded(Recorded, frozen=True):

@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from harness_tui.agent import main_agent, mentions, user_commands
+from harness_tui.changes import first_release
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events, requests
@@ -44,6 +45,7 @@ class Turns:
         journal = self._journal
         turn = (event for event in reversed(journal.history) if isinstance(event, _TURN))
         if not isinstance(next(turn, None), events.TurnEnded | None):
+            await first_release.recover(self._workspace.undo_store, journal)
             close_open(journal, "the session stopped first")
             text = "The session stopped in the middle of a turn, and was resumed from its log."
             journal.note(text, "warning", for_model=True)

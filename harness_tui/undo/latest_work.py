@@ -2,7 +2,7 @@
 
 import contextlib
 
-from harness_tui.changes import command_record
+from harness_tui.changes import command_record, first_release
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.paths import workspace_state
@@ -39,7 +39,9 @@ def _written(summary: catalog.Summary) -> float:
 
 
 def _last_change(summary: catalog.Summary) -> float:
-    ledger = Ledger()
-    for event in log.read(catalog.log_of(summary.id))[0]:
+    ledger, history = Ledger(), log.read(catalog.log_of(summary.id))[0]
+    if call := first_release.cut_short(history):
+        return call.time
+    for event in history:
         ledger.follow(event)
     return ledger.steps[-1].time if ledger.steps else 0

@@ -4,6 +4,9 @@ Each sample is a project and a state folder as a release left them, file by file
 and notes.md in one commit.
 """
 
+import re
+import time
+
 import pytest
 
 from tests.support.stored import install
@@ -65,3 +68,12 @@ def test_its_large_backup_comes_back(world, how):
     (entry,) = (backup for backup in world.backups() if "big" in backup["paths"])
     done = world.run("undo") if how == "undo" else world.run("kept", "--restore", entry["id"], "--only", "big")
     assert (done.returncode, (world.folder / "big").stat().st_size) == (0, 33 << 20)
+
+
+def test_a_command_that_the_first_release_crashed_in_is_undone(world):
+    session = install(world, "crash", "731d4fd")
+    path = world.state / "sessions" / session / "log.jsonl"
+    path.write_text(re.sub(r'"time":[\d.]+', f'"time":{time.time()}', path.read_text()))  # As if it had just crashed.
+    assert (world.has("notes.md"), world.has("made"), world.read("a.txt")[0]) == (False, True, "1")
+    assert world.run("undo").returncode == 0
+    assert (world.read("notes.md"), world.has("made"), world.read("a.txt")[:3]) == ("my notes\n", False, "one")

@@ -32,7 +32,13 @@ INSERT OR IGNORE INTO entries
 CREATE TABLE IF NOT EXISTS stamps (root TEXT);
 DELETE FROM stamps
 """
+# The last scan of format 1 is all that is known of a command which that release crashed in.
+_LAST_SCAN = f"""
+CREATE TABLE last_scan AS SELECT * FROM stamps;
+UPDATE blobs SET expires = strftime('%s', 'now') + {BACKUP_DAYS * DAY} WHERE digest IN (SELECT digest FROM stamps)
+"""
 _FORMAT_3 = """
+CREATE TABLE IF NOT EXISTS last_scan (root, path, stamp, kind, mode, digest);
 CREATE TABLE IF NOT EXISTS files (digest TEXT PRIMARY KEY, path TEXT, size INTEGER, modified INTEGER);
 CREATE TABLE IF NOT EXISTS uncovered (root TEXT, folder BLOB, path BLOB, size INTEGER, PRIMARY KEY (root, folder, path))
 """
@@ -46,7 +52,8 @@ def upgrade(db: sqlite3.Connection, path: Path) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
         found = _format_of(db, path)  # Another process may have been quicker.
-        for statement in [*(_FORMAT_2.split(";") if found < 2 else ()), *_FORMAT_3.split(";")]:
+        scripts = [*([_LAST_SCAN] if found == 1 else []), *([_FORMAT_2] if found < 2 else []), _FORMAT_3]
+        for statement in ";".join(scripts).split(";"):
             db.execute(statement)
         adopt_large_files(db)
         db.execute(f"PRAGMA user_version = {FORMAT}")
