@@ -67,7 +67,7 @@ async def log_changes(undo_store: UndoStore, journal: Journal, meter: Meter) -> 
                 made += journal.record(event).files
         if record.is_over:
             with contextlib.suppress(HarnessError, OSError):
-                await undo_store.sandbox.perform([] if is_watched else [Erase(record.git_trace)], lambda _: None)
+                await undo_store.sandbox.perform([Erase(record.git_trace)], lambda _: None)
             await in_thread(undo_store.forget, record)
     return made
 

@@ -23,7 +23,7 @@ from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import some
 from harness_tui.undo.proposal import Proposal
 
-_TOGETHER = "Git's state cannot go back, since {}. The files that git does not ignore go back with it, or when ticked."
+_TOGETHER = "Git's state cannot go back, since {}. So only ignored files start ticked."
 _NOTES = {**DOUBTS, "during": "during a command"}
 
 
@@ -90,6 +90,9 @@ async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> P
         paths = (change.path for change in changes)
         with_git = {".git", *(path for path in paths if belongs_to_git(path) or not sandbox.ignored(path))}
         git, git_if_ticked, refusal = (), (), _TOGETHER.format(str(error).rstrip("."))
+    returning = {sandbox.absolute(change.path) for change in changes if change.after and not change.before}
+    if not refusal and any(f"{change.folder}/HEAD" in returning for step in steps for change in step.git):
+        with_git, refusal = {".git"}, "The repository comes back as it was just before it was removed."
     warnings = [f"In git: {said}."] if (said := git_restore.described(git)) else []
     if changes and not (refusal or git) and (staged := await git_status.staged(sandbox) & {c.path for c in changes}):
         warnings.append(f"What you have staged for {some(sorted(staged))} stays staged.")
@@ -103,7 +106,9 @@ async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> P
     for path in reversal.merged:
         notes[path] = ", ".join(filter(None, ("keeps your edits", notes.get(path))))
     unticked = frozenset(path for path, doubt in doubts.items() if doubt in DOUBTS)
-    proposal = Proposal(title, undo_store, changes, (), warnings, notes, unticked | with_git, git, git_if_ticked)
+    proposal = Proposal(
+        title, undo_store, changes, (), warnings, notes, unticked | (with_git - {".git"}), git, git_if_ticked
+    )
     return proposal._replace(left_behind=left_behind, is_whole=not refusal, with_git=frozenset(with_git))
 
 

@@ -116,6 +116,12 @@ def test_from_a_sub_folder_and_a_linked_work_tree(world, folder, sandbox, reques
     assert (session.restore("undo").complete, state(world)) == (True, before)
 
 
+def test_a_commit_in_a_repository_that_was_then_removed_is_named_and_goes_back_next(world):
+    before, session = state(world), world.session("all")
+    session.results(bash("echo 3 > a; git commit -qam third"), bash("rm -rf .git"))
+    assert ([session.restore("undo").complete for _ in range(2)], state(world)) == ([False, True], before)
+
+
 def test_a_submodule_goes_back_too(world):
     world.shell(
         "git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib lib; git commit -qm l"
@@ -249,3 +255,15 @@ def test_the_index_is_read_as_git_reads_it(world, version, hashes):
     world.shell(f"git add -A; git update-index --index-version {version}")
     read = index_file.entries((world.folder / ".git/index").read_bytes())
     assert "".join(f"{line}\t{path.decode()}\0" for path, line in read.items()) == world.shell("git ls-files -sz")
+
+
+def test_reftable_refs_go_back_as_a_set(world):
+    """Made by hand, since Debian's git is too old to write such tables."""
+    world.shell("mkdir .git/reftable; echo one | tee .git/reftable/tables.list .git/reftable/one")
+    script = "cd .git/reftable; mv one two; echo more >> two; echo two > tables.list"
+    before = tree(world.folder / ".git/reftable")
+    assert (run(world, "all", script).restore("undo").complete, tree(world.folder / ".git/reftable")) == (True, before)
+    session = run(world, "all", script)
+    world.shell("cd .git/reftable; echo three | tee three tables.list")
+    theirs = tree(world.folder / ".git/reftable")
+    assert (session.restore("undo").complete, tree(world.folder / ".git/reftable")) == (False, theirs)
