@@ -140,7 +140,7 @@ class Ledger:
             if self.turn.seq in event.undid:  # A job may go on adding to the turn.
                 self.turn = Step(self.turn.seq, self.turn.title, self.turn.began)
             for step in taken:
-                rest, git = only(step.changes, event.left), step.git if ".git" in event.left else []
+                rest, git = only(step.changes, event.left), step.git if events.GIT_STATE in event.left else []
                 if rest or git:
                     self.steps.append(Step(step.seq, step.title, step.began, step.time, rest, git, is_rest=True))
 

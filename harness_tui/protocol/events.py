@@ -13,6 +13,7 @@ Level = Literal["quiet", "info", "warning", "error"]
 Activity = Literal[
     "waiting for another task to end", "running a hook", "starting the sandbox", "connecting", "thinking", "compacting"
 ]
+GIT_STATE = ".git/"  # Stands for refs, the stash and the index among paths. No real path ends in a slash.
 
 
 class Event(Struct, frozen=True, omit_defaults=True, tag=True):
@@ -117,7 +118,7 @@ class Restored(Recorded, frozen=True):
     files: tuple[data.FileChange, ...]
     undid: tuple[int, ...] = ()
     backup_id: str = field(default="", name="landing")
-    left: tuple[str, ...] = ()  # Conflicts, which the next undo tries again. ".git" stands for git's state.
+    left: tuple[str, ...] = ()  # Conflicts, which the next undo tries again. GIT_STATE may be among them.
     git: tuple[data.GitChange, ...] = ()
 
 

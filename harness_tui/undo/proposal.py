@@ -30,7 +30,7 @@ class Proposal(NamedTuple):
     unticked: frozenset[str] = frozenset()
     git: tuple[GitChange, ...] = ()
     git_if_ticked: tuple[GitChange, ...] = ()  # In place of `git`, with what may be the person's.
-    with_git: frozenset[str] = frozenset()  # If git's state cannot go back: ".git", and the paths that wait for it.
+    with_git: frozenset[str] = frozenset()  # If git's state cannot go back: GIT_STATE, and the paths that wait for it.
     sources: dict[str, Node | None] = {}  # As in a `Merge`.
     left_behind: str = ""  # Says what is not taken back.
     is_whole: bool = True  # All that is left can be built again.

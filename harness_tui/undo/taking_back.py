@@ -19,6 +19,7 @@ from harness_tui.policy.paths import is_cache
 from harness_tui.progress import Meter
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import DOUBTS, GitChange
+from harness_tui.protocol.events import GIT_STATE
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import some
 from harness_tui.undo.proposal import Proposal
@@ -88,11 +89,11 @@ async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> P
     except GitError as error:
         await sandbox.listing()  # Loads the ignore rules.
         paths = (change.path for change in changes)
-        with_git = {".git", *(path for path in paths if belongs_to_git(path) or not sandbox.ignored(path))}
+        with_git = {GIT_STATE, *(path for path in paths if belongs_to_git(path) or not sandbox.ignored(path))}
         git, git_if_ticked, refusal = (), (), _TOGETHER.format(str(error).rstrip("."))
     returning = {sandbox.absolute(change.path) for change in changes if change.after and not change.before}
     if not refusal and any(f"{change.folder}/HEAD" in returning for step in steps for change in step.git):
-        with_git, refusal = {".git"}, "The repository comes back as it was just before it was removed."
+        with_git, refusal = {GIT_STATE}, "The repository comes back as it was just before it was removed."
     warnings = [f"In git: {said}."] if (said := git_restore.described(git)) else []
     if changes and not (refusal or git) and (staged := await git_status.staged(sandbox) & {c.path for c in changes}):
         warnings.append(f"What you have staged for {some(sorted(staged))} stays staged.")
@@ -107,7 +108,7 @@ async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> P
         notes[path] = ", ".join(filter(None, ("keeps your edits", notes.get(path))))
     unticked = frozenset(path for path, doubt in doubts.items() if doubt in DOUBTS)
     proposal = Proposal(
-        title, undo_store, changes, (), warnings, notes, unticked | (with_git - {".git"}), git, git_if_ticked
+        title, undo_store, changes, (), warnings, notes, unticked | (with_git - {GIT_STATE}), git, git_if_ticked
     )
     return proposal._replace(left_behind=left_behind, is_whole=not refusal, with_git=frozenset(with_git))
 
