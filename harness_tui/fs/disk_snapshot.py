@@ -11,6 +11,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from harness_tui import process
@@ -31,9 +33,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 FOLDERS_PER_PROCESS = 300  # At least.
 _BYTES_AT_ONCE = 64 << 20
-_FILES_OPEN_AT_ONCE = 100
-_READS_PER_PROCESS = 20
+FILES_OPEN_AT_ONCE = 100
+READS_PER_PROCESS = 20
 _MAX_PROCESSES = 8
+_PARTS_PER_CORE = 4
 _FOLDERS_AT_ONCE = 10_000
 _READABLE = stat.S_IRUSR | stat.S_IXUSR
 
@@ -107,7 +110,7 @@ class TreeScanner:
             for path in batch:
                 self._events.watch(path)
             looks = _side_by_side(snapshot_worker.look, list(map(self._work_for, batch)), FOLDERS_PER_PROCESS)
-            for path, found in zip(batch, looks, strict=True):
+            for path, found in zip(batch, itertools.chain.from_iterable(looks), strict=True):
                 if self._is_wanted(path):
                     found = found or self._unlock_and_look(path, unlocked)
                     pending += self._update(path, found)
@@ -167,37 +170,36 @@ class TreeScanner:
                 pending += gone.below
 
 
-def read_small(root: str, sizes: Mapping[str, int]) -> Iterator[dict[str, bytes]]:
-    """Reads very many small files, in batches. Leaves out links, and whatever else needs more care."""
-    files, totals, start = list(sizes.items()), list(itertools.accumulate(sizes.values())), 0
-    while start < len(files):
-        end, found = bisect.bisect(totals, totals[start] + _BYTES_AT_ONCE), dict[str, bytes]()
-        work = [(os.fsencode(root), some) for some in batches(files[start:end], _FILES_OPEN_AT_ONCE)]
-        for contents in _side_by_side(snapshot_worker.read, work, _READS_PER_PROCESS):
-            found.update(contents)
-        yield found
+def read_small(root: str, files: Mapping[str, int]) -> Iterator[dict[str, bytes]]:
+    """Reads very many small files, given with their sizes. Leaves out links, and whatever else needs more care."""
+    paths, sizes, start = list(files), list(files.values()), 0
+    totals = list(itertools.accumulate(sizes))
+    while start < len(paths):
+        end = bisect.bisect(totals, totals[start] + _BYTES_AT_ONCE)
+        groups = (batches(column[start:end], FILES_OPEN_AT_ONCE) for column in (paths, sizes))
+        work = list(zip(itertools.repeat(os.fsencode(root)), *groups, strict=False))
+        for part in _side_by_side(snapshot_worker.read, work, READS_PER_PROCESS):
+            yield dict(itertools.chain.from_iterable(found.items() for found in part))
         start = end
 
 
-def _side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], share: int) -> Iterator[T]:
+def _side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], share: int) -> Iterator[list[T]]:
     """Shares the work out among processes, since threads would spend their time waiting for each other.
 
-    Less than `share` is not worth a process.
+    Less than `share` is not worth a process. The results come in parts, so the caller can work while the rest is done.
     """
     if (processes := min(len(work) // share, os.cpu_count() or 1, _MAX_PROCESSES)) < 2:
-        yield from itertools.starmap(function, work)
+        yield list(itertools.starmap(function, work))
         return
+    size = max(share, math.ceil(len(work) / (processes * _PARTS_PER_CORE)))
+    with ThreadPoolExecutor(processes) as pool:
+        yield from pool.map(partial(_in_process, function), batches(work, size))
+
+
+def _in_process(function: Callable[..., T], work: Sequence[Sequence[object]]) -> list[T]:
     argv = [sys.executable, "-I", "-S", snapshot_worker.__file__, function.__name__]
-    with contextlib.ExitStack() as running:
-        helpers = []
-        for part in batches(work, math.ceil(len(work) / processes)):
-            with process.memory_file(marshal.dumps(list(part))) as given:
-                output = running.enter_context(process.memory_file(b""))
-                helpers.append(
-                    (part, output, running.enter_context(subprocess.Popen(argv, stdin=given, stdout=output)))
-                )
-        for part, output, helper in helpers:
-            if helper.wait():  # As when an upgrade has removed the worker's file.
-                yield from itertools.starmap(function, part)
-            else:
-                yield from marshal.loads(os.pread(output, os.fstat(output).st_size, 0))
+    packed = marshal.dumps(list(work), snapshot_worker.MARSHAL)
+    with process.memory_file(packed) as given, process.memory_file(b"") as output:
+        if subprocess.run(argv, stdin=given, stdout=output).returncode:  # As when an upgrade has removed the file.
+            return list(itertools.starmap(function, work))
+        return list(marshal.loads(os.pread(output, os.fstat(output).st_size, 0)))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     Look = tuple[bytes, int, list[tuple[bytes, int]], bool]
 
 ROW = struct.Struct("<IqqqQ")  # The fields of `snapshot.SnapshotEntry`.
+MARSHAL = 2  # Later versions look for repeated objects, which takes most of their time.
 _FIELDS = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | getattr(os, "O_NOATIME", 0)
 _READS_AHEAD = sys.platform == "linux"
@@ -71,10 +72,10 @@ def look(folder: bytes, holds_objects: bool) -> "Look | None":
     return pack(b"/".join(names), rows), len(rows), below, has_links
 
 
-def read(root: bytes, files: "Sequence[tuple[str, int]]") -> "dict[str, bytes]":
+def read(root: bytes, paths: "Sequence[str]", sizes: "Sequence[int]") -> "dict[str, bytes]":
     """Reads files of known sizes. All are opened first, so that the disk reads ahead. Leaves out what goes wrong."""
     found, opened, top = {}, [], os.open(root, os.O_RDONLY)
-    for path, size in files:
+    for path, size in zip(paths, sizes, strict=True):
         try:
             opened.append((path, size, fd := os.open(path, _READING, dir_fd=top)))
             if _READS_AHEAD:
@@ -95,4 +96,5 @@ def read(root: bytes, files: "Sequence[tuple[str, int]]") -> "dict[str, bytes]":
 
 if __name__ == "__main__":
     function = globals()[sys.argv[1]]
-    sys.stdout.buffer.write(marshal.dumps([function(*work) for work in marshal.loads(sys.stdin.buffer.read())]))
+    results = [function(*work) for work in marshal.loads(sys.stdin.buffer.read())]
+    sys.stdout.buffer.write(marshal.dumps(results, MARSHAL))

@@ -1,6 +1,7 @@
 """Runs a session. The client that starts it hands over the lock and the listening socket."""
 
 import contextlib
+import gc
 import os
 import select
 import signal
@@ -11,6 +12,8 @@ from harness_tui.fast_import import uncollected
 
 _FEW_CORES = 2
 _SECONDS = 20
+# A snapshot makes an object for each file. With Python's default of 700, the collector walks them again and again.
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 def _wait_readable(peer: socket.socket) -> bool:
@@ -36,6 +39,7 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
         from harness_tui.session.server import SessionServer
         from harness_tui.store import catalog
 
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
     if sys.platform == "linux" and (asked.role or catalog.summary(session_id).role) == "task":
         with contextlib.suppress(OSError):  # A task gets its full share of the processor, but preempts nobody.

@@ -241,7 +241,8 @@ def test_a_write_that_a_broken_connection_cut_off_is_cleared_up_on_reconnecting(
 
 
 def test_a_tree_that_is_shared_out_among_processes_is_covered_whole(world, monkeypatch):
-    monkeypatch.setattr(disk_snapshot, "FOLDERS_PER_PROCESS", 2)
+    for limit in ("FOLDERS_PER_PROCESS", "READS_PER_PROCESS", "FILES_OPEN_AT_ONCE"):
+        monkeypatch.setattr(disk_snapshot, limit, 2)
     monkeypatch.setattr(os, "cpu_count", lambda: 3)
     for number in range(9):
         world.write(os.fsdecode(b"%d/\xff" % number), "old")

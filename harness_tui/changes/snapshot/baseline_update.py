@@ -144,7 +144,7 @@ class BaselineUpdate:
                 self._places.update(await in_thread(add_small, batch))
                 meter.advance(len(batch))
         for paths, add in (
-            (small.keys() - self._places.keys(), add_small),
+            (self._still_without_place(small), add_small),
             (not_small - large, undo_store.blobs.add_all),
         ):
             async for batch in undo_store.sandbox.read_many(sorted(paths)):
@@ -154,6 +154,9 @@ class BaselineUpdate:
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 self._places[path] = _named(rows[path], await backup_writer.store_large(undo_store, path))
             meter.advance(1)
+
+    def _still_without_place(self, paths: Iterable[str]) -> set[str]:
+        return {path for path in paths if path not in self._places}
 
     def changes(self) -> Iterator[SeenChange]:
         """Stores each change's old bytes as a blob."""
@@ -200,7 +203,7 @@ class BaselineUpdate:
         return Version(kind, 0 if kind == "link" else stat.S_IMODE(row.mode), name)
 
     def save(self) -> None:
-        stale, rows, wanted = self.comparison.stale, self.comparison.new.rows, set(self._wanted) - self._places.keys()
+        stale, rows, wanted = self.comparison.stale, self.comparison.new.rows, self._still_without_place(self._wanted)
         changed = {
             folder: Folder(self._snapshot[folder], [], 0, {}) if folder in self._snapshot else None for folder in stale
         }
