@@ -33,6 +33,15 @@ _BETWEEN_TURNS = (
     | requests.Land
     | requests.HandOver
 )
+_CHANGE_FILES = requests.Restore | requests.RevertHunks | requests.UndoRevert | requests.Land | requests.CheckIn
+_BROWSING = (
+    requests.ListFolder
+    | requests.ViewFile
+    | requests.FindPaths
+    | requests.Search
+    | requests.ListCommands
+    | requests.ReadJob
+)
 
 
 async def answer(session: Session, client: Client, request: requests.Request[Any]) -> object:
@@ -89,8 +98,17 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
             journal.record(events.Renamed(request.title.strip()[:200]))
         case _:
             await session.started.wait()
-            return await _in_workspace(session, client, request)
+            return await _in_order(session, client, request)
     return None
+
+
+async def _in_order(session: Session, client: Client, request: requests.Request[Any]) -> object:
+    """A request that follows a change to the files waits for it, so that it never finds the change half made."""
+    if not isinstance(request, _BROWSING):
+        async with session.changing_files:
+            if isinstance(request, _CHANGE_FILES):
+                return await _in_workspace(session, client, request)
+    return await _in_workspace(session, client, request)
 
 
 async def _in_workspace(session: Session, client: Client, request: requests.Request[Any]) -> object:

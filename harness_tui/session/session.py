@@ -70,6 +70,7 @@ class Session:
         self.mcp = McpServers(home, self.background, live.warn)
         self.model = selection.ChosenModel(journal, project, self.background, clock)
         self.started = asyncio.Event()
+        self.changing_files = asyncio.Lock()  # Held while a client's request changes files.
         new_turn = partial(
             Turn, self.workspace, journal, self.approvals, self.mcp, self.model, self._runner, subagent.explore
         )

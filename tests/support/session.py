@@ -81,6 +81,10 @@ class Session:
     def call(self, request):
         return self.run(self._connection.call(request))
 
+    def begin_call(self, request):
+        """Returns a task for the reply. Requests go out in the order of these calls."""
+        return self.spawn(self._connection.call(request))
+
     def seen(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 

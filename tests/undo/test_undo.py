@@ -10,6 +10,7 @@ from harness_tui.host.host import Host
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Launch
 from harness_tui.sandbox import create_local_sandbox
+from harness_tui.store import locks
 from tests.support.model import Reply, call
 from tests.support.sandboxes import on
 from tests.support.world import tree
@@ -33,6 +34,25 @@ def test_undo_takes_back_shell_changes_and_leaves_git_alone(world, spec, program
     assert tree(world.folder) == before
     world.ask("and now?", latest=True)
     assert "The person undid" in world.model.heard
+
+
+def test_what_is_asked_during_an_undo_finds_it_done_but_browsing_does_not_wait(world):
+    session = world.session("all")
+    session.results(call("bash", command="echo one > a"))
+    session.results(call("bash", command="echo two > b"))
+    plan = session.plan("undo")
+    world.model.calls("read", path="b")
+    with locks.held(next(world.state.glob("workspaces/*/lock")), wait=True):
+        session.begin_call(requests.Restore(plan.token))
+        review = session.begin_call(requests.OpenReview("session"))
+        sent = session.begin_call(requests.Send("read b"))
+        session.until(lambda: session.status.progress)
+        assert session.call(requests.ViewFile("b"))
+    session.until(lambda: review.done() and sent.done())
+    session.finish()
+    assert [row.path for row in review.result().rows] == ["a"]
+    assert "two" not in world.model.results[-1]
+    assert world.model.heard.index("The person undid") < world.model.heard.index("read b")
 
 
 def test_undo_keeps_the_persons_work_and_shows_a_conflict(world, program):
