@@ -104,6 +104,15 @@ def without_backup_name(name: str) -> str:
     return name.partition("#")[0]
 
 
+def with_backup_name(name: str, backup: str) -> str:
+    return f"{without_backup_name(name)}#{backup}"
+
+
+def backup_name(name: str) -> str:
+    """Empty unless the digest is that of a large file with a backup."""
+    return name.partition("#")[2]
+
+
 def version(node: Node | None) -> Version | None:
     if node is None:
         return None

@@ -12,7 +12,7 @@ from harness_tui.background import in_thread
 from harness_tui.changes.backups.history import BackupFile, HistoryEntry
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
-from harness_tui.files import UNREAD, Change, Node, Stat, digest, without_backup_name
+from harness_tui.files import UNREAD, Change, Node, Stat, digest, with_backup_name
 from harness_tui.fs import disk
 from harness_tui.progress import Meter
 from harness_tui.protocol.data import Version
@@ -106,7 +106,7 @@ async def with_old_bytes(
         can_link = is_best_linked(undo_store, stat.size, path in deleted) and _can_link(undo_store, path, stat)
         name = await in_thread(undo_store.blobs.add_link, undo_store.sandbox.path_here(path)) if can_link else ""
         name = name or await store_large(undo_store, path)
-        old[path] = old[path]._replace(digest=f"{without_backup_name(old[path].digest)}#{name}")
+        old[path] = old[path]._replace(digest=with_backup_name(old[path].digest, name))
         meter.advance(1)
     async for batch in undo_store.sandbox.read_many(sorted(to_read)):
         found = await in_thread(undo_store.blobs.add_all, batch)

@@ -55,13 +55,12 @@ async def log_changes(undo_store: UndoStore, journal: Journal, meter: Meter) -> 
         is_awaited = (is_watched or record.header.turn) and catalog.log_of(record.header.session).exists()
         if (is_awaited and not is_ours) or (is_watched and not record.is_over):
             continue
+        found: list[events.Changed] = []
         if is_watched:
             await attribution.update_running(undo_store, meter)
             found = await touched_paths.after_crash(undo_store, record, meter)
-        else:
-            found = (
-                await in_thread(attribution.found_for, undo_store, record, journal.ledger.backup_ids) if is_ours else []
-            )
+        elif is_ours:
+            found = await in_thread(attribution.found_for, undo_store, record, journal.ledger.backup_ids)
         for event in found if is_ours else ():
             if event.backup_id not in journal.ledger.backup_ids:
                 made += journal.record(event).files

@@ -41,11 +41,8 @@ async def recoverable(shell: CommandRunner, paths: Sequence[str]) -> set[str]:
 
 async def staged(shell: CommandRunner) -> set[str]:
     with contextlib.suppress(GitTimeoutError):
-        return set(
-            (
-                await SandboxGit(".", shell).ask("diff-index", "--cached", "--relative", "--name-only", "-z", "HEAD")
-            ).split("\0")
-        )
+        listed = await SandboxGit(".", shell).ask("diff-index", "--cached", "--relative", "--name-only", "-z", "HEAD")
+        return set(listed.split("\0"))
     return set()
 
 

@@ -17,7 +17,7 @@ import zstandard
 
 from harness_tui.changes.backups import schema
 from harness_tui.errors import HarnessError
-from harness_tui.files import UNREAD, Node, digest, pieces_of
+from harness_tui.files import UNREAD, Node, backup_name, digest, pieces_of
 from harness_tui.fs import disk
 from harness_tui.paths import sync
 
@@ -32,7 +32,7 @@ _SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;"
 def blob_name(path: str, digest: str) -> str:
     """The blob that has the bytes of a version, if it has a backup."""
     if digest.startswith(UNREAD):
-        return digest.partition("#")[2] or schema.name_by_path(path, digest)
+        return backup_name(digest) or schema.name_by_path(path, digest)
     return digest
 
 

@@ -18,7 +18,7 @@ from harness_tui.changes.snapshot.coverage import Uncovered
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.changes.watch.write_log import WriteLog
 from harness_tui.errors import HarnessError, explain
-from harness_tui.files import Change, is_unread, node_of
+from harness_tui.files import Change, backup_name, is_unread, node_of
 from harness_tui.git import layout
 from harness_tui.progress import Meter
 from harness_tui.protocol import events, wire
@@ -208,7 +208,7 @@ def _back_up(undo_store: UndoStore, entry: HistoryEntry, update: BaselineUpdate,
 
 
 def _has_backup(old: Version) -> bool:
-    return old.kind != "folder" and (not is_unread(old) or "#" in old.digest)
+    return old.kind != "folder" and (not is_unread(old) or bool(backup_name(old.digest)))
 
 
 def found_for(undo_store: UndoStore, record: CommandRecord, logged: Container[str] = ()) -> list[events.Changed]:

@@ -13,7 +13,7 @@ from harness_tui.changes.backups.blobs import FILE, SMALL
 from harness_tui.changes.snapshot.comparison import Comparison
 from harness_tui.changes.snapshot.coverage import Uncovered
 from harness_tui.changes.undo_store import EMPTY, UndoStore
-from harness_tui.files import MAX_FILE, digest, unread_digest
+from harness_tui.files import MAX_FILE, backup_name, digest, unread_digest, with_backup_name
 from harness_tui.fs import disk, disk_snapshot
 from harness_tui.fs.snapshot import UNLISTED, Snapshot, SnapshotEntry, folders_of
 from harness_tui.git import layout
@@ -216,8 +216,8 @@ class BaselineUpdate:
 
 
 def _is_link_or_clone(place: Place) -> bool:
-    return isinstance(place, str) and f"#{FILE}" in place
+    return isinstance(place, str) and backup_name(place).startswith(FILE)
 
 
 def _named(row: SnapshotEntry, backup: str) -> str:
-    return f"{unread_digest(row.modified, row.size)}#{backup}"
+    return with_backup_name(unread_digest(row.modified, row.size), backup)

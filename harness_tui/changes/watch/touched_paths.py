@@ -31,6 +31,7 @@ from harness_tui.files import (
     node_of,
     unread_digest,
     version,
+    with_backup_name,
     with_folders,
 )
 from harness_tui.fs import disk
@@ -216,7 +217,8 @@ class _Comparison:
         old = self._log.old_file(found := self._log.seen[path])
         is_linked = backup_writer.is_best_linked(self._undo_store, found.size, path not in self._stats)
         name = self._undo_store.blobs.add_link(str(old)) if is_linked else ""
-        return replace(before, digest=f"{before.digest}#{name or backup_writer.store_file(self._undo_store, old)}")
+        name = name or backup_writer.store_file(self._undo_store, old)
+        return replace(before, digest=with_backup_name(before.digest, name))
 
     def _before(self, path: str, now: Version | None, has_moved: bool) -> Version | None:
         found: Before = self._log.seen[path]
