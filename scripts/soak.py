@@ -51,7 +51,7 @@ def main(path, tasks):
     world = World(tempfile.mkdtemp(dir="/var/tmp"))
     world.configure("context_window = 30000")
     terminal, pending, sizes, total = world.open("--mode", "auto"), [], [], 0
-    assert "acts as edit" not in terminal.text
+    assert "still asks for commands" not in terminal.text
     world.model.otherwise = lambda request: Reply(
         "Next.", [call("bash", command=pending.pop(0), timeout=5)] if pending and "tools" in request else []
     )

@@ -1,30 +1,41 @@
 """Turns typed text into a message, with custom slash commands expanded and `@` files attached."""
 
 import asyncio
+import os
 import re
+from collections.abc import Callable
 
 from harness_tui.agent.wording import INIT
-from harness_tui.errors import HarnessError
+from harness_tui.errors import HarnessError, explain
 from harness_tui.files import MAX_FILE, digest
 from harness_tui.formats import excerpt
-from harness_tui.journal.journal import Journal
+from harness_tui.fs import disk
 from harness_tui.policy import credentials
 from harness_tui.policy.judge import judge_attachment
+from harness_tui.policy.paths import Place
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.instructions import documents
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment
+from harness_tui.text import one_line, some
 from harness_tui.workspace.workspace import Workspace
 
 MAX_MENTIONS = 30
-_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s:]{1,300}))(?::(\d{1,9})(?:-(\d{1,9}))?)?')
+_MAX_ENDS = 4
+# Looks ahead, since one run of text can hold several mentions, as in `@a.py,@b.py`.
+_MENTION = re.compile(requests.BEFORE_MENTION + r'@(?=(?:"([^"\n]+)"|([^\s:]{1,300}))(?::(\d{1,9})(?:-(\d{1,9}))?)?)')
+# Where a name may end: at punctuation, or at a script that is written without spaces.
+_NAME_END = re.compile(r"[,;!?)\]}>'\"*]|\.(?!\w)|(?<=[A-Za-z0-9])[\u0e00-\u0eff\u2000-\uffef]|(?!\w)[\u2000-\uffef]")
+_CODE = re.compile(r"```.*?```|^[ \t]*@[\w.]+\n(?=[^\n]*[(:{@])|@[\w.]+\(|[\"']@", re.DOTALL | re.MULTILINE)
 
 
 async def list_commands(workspace: Workspace) -> list[tuple[str, str]]:
     return [(name, found.description) for name, found in sorted((await workspace.library()).commands.items())]
 
 
-async def compose(workspace: Workspace, journal: Journal, text: str, may_be_command: bool) -> events.UserMessage:
+async def compose(
+    workspace: Workspace, text: str, may_be_command: bool, warn: Callable[[str], None]
+) -> events.UserMessage:
     prompt = text
     slash = requests.SLASH.fullmatch(text.strip()) if may_be_command else None
     if slash and (command := (await workspace.library()).commands.get(slash[1])):
@@ -32,24 +43,57 @@ async def compose(workspace: Workspace, journal: Journal, text: str, may_be_comm
     elif slash and slash[1] == "init":
         prompt = documents.expand(INIT, slash[2] or "")
     await workspace.secrets.learn()
-    attachments = []
-    for quoted, bare, first, last in list(dict.fromkeys(_MENTION.findall(prompt)))[:MAX_MENTIONS]:
-        # `@name` is also how people write decorators and handles, so a mention that names no file is left as text.
-        for name in dict.fromkeys((quoted or bare, quoted or bare.rstrip(".,;!?)"))):
-            try:
-                attachments.append(await _attach(workspace, name, int(first or 0), int(last or first or 0)))
-            except OSError:
-                continue
-            except HarnessError as error:
-                journal.live.warn(f"@{name} was not attached: {error}")
-            break
+    attachments, missing = [], []
+    # `@name` is also how code writes decorators and packages, and nobody needs to hear that those are no files.
+    in_prose, mentions = set(_MENTION.findall(_CODE.sub(" ", text))), list(dict.fromkeys(_MENTION.findall(prompt)))
+    for mention in sorted(mentions, key=lambda mention: mention not in in_prose)[:MAX_MENTIONS]:
+        quoted, bare, first, last = mention
+        names = [quoted] if quoted else _possible_names(bare)
+        try:
+            attachments.append(await _attach_first(workspace, names, int(first or 0), int(last or first or 0)))
+        except FileNotFoundError:
+            missing += [f"@{names[-1]}"] if mention in in_prose and re.search(r"\w", names[-1]) else []
+        except (HarnessError, OSError) as error:
+            warn(f"@{names[-1]} was not attached: {explain(error)}")
+    if missing:
+        warn(f"Not attached, since there is no such file: {some(missing, 5)}")
+    if len(in_prose) > MAX_MENTIONS:
+        warn(f"Only the first {MAX_MENTIONS} files of a message are attached.")
     prompt = workspace.secrets.blank(prompt)
     return events.UserMessage(text, tuple(attachments), prompt if prompt != text else "")
 
 
-async def _attach(workspace: Workspace, name: str, first: int, last: int) -> Attachment:
-    (place,) = await workspace.sandbox.locate([name])
-    data, size = await workspace.sandbox.read(place.real, MAX_FILE)
+def _possible_names(word: str) -> list[str]:
+    """The whole word, and then its starts that could be a name with a sentence going on after it."""
+    ends = [end.start() for end in _NAME_END.finditer(word, 1)][:_MAX_ENDS]
+    return [word, *(word[:end] for end in reversed(ends))]
+
+
+async def _attach_first(workspace: Workspace, names: list[str], first: int, last: int) -> Attachment:
+    for name in names:
+        (place,) = await workspace.sandbox.locate([name])
+        found = await workspace.sandbox.stat(place.real)
+        if found and found.kind == "folder":
+            return await _attach_folder(workspace, name, place)
+        if found:
+            lines = (first, last) if name == names[0] else (0, 0)
+            return await _attach(workspace, name, place, *await workspace.sandbox.read(place.real, MAX_FILE), *lines)
+        if name.startswith("/") and os.path.isfile(name):
+            # A picture that was dropped on the terminal is on this machine, wherever the sandbox is.
+            place = Place(name, os.path.realpath(name), None)
+            return await _attach(workspace, name, place, *await asyncio.to_thread(disk.read, name, MAX_FILE), 0, 0)
+    raise FileNotFoundError(names[0])
+
+
+async def _attach_folder(workspace: Workspace, name: str, place: Place) -> Attachment:
+    _permit(judge_attachment(place, False, await workspace.file_rules(), False))
+    entries = await workspace.sandbox.list_folder(place.relative or "")
+    return Attachment(name, some([one_line(entry.name) + "/" * entry.is_folder for entry in entries], 200))
+
+
+async def _attach(
+    workspace: Workspace, name: str, place: Place, data: bytes, size: int, first: int, last: int
+) -> Attachment:
     rules = await workspace.file_rules()
     is_plain = credentials.is_plain(place.path, data)
     # Only an image may come from outside the workspace, and a file must be opened to tell whether it is an image.

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import re
 import shutil
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
 from harness_tui.files import Change
 from harness_tui.formats import diffs
 from harness_tui.git import refs
-from harness_tui.git.repository import Difference, Repository
+from harness_tui.git.repository import Blob, Difference, Repository
 from harness_tui.policy.paths import in_git_folder, is_secret
 from harness_tui.protocol.data import FileDiff, GitEffect
 from harness_tui.sandbox.base import BaseSandbox
@@ -49,15 +50,26 @@ def in_order(effects: Sequence[GitEffect]) -> tuple[GitEffect, ...]:
     """Puts losses first, and adds a warning about secret files that git would store."""
     files = (file for effect in effects if not effect.loses for file in effect.files)
     secret = list(dict.fromkeys(file.path for file in files if file.mark != "D" and is_secret(file.path)))
-    warned = [GitEffect(f"Takes in {some(secret)}, which may hold secrets", loses=True)] if secret else []
+    warned = [GitEffect(f"Stores {some(secret)}, which may hold secrets", loses=True)] if secret else []
     return tuple(sorted([*warned, *effects], key=lambda effect: not effect.loses))
 
 
+def _moves(differences: Mapping[str, Difference]) -> dict[str, str]:
+    """The old path of each file that git finds unchanged at a new one, by that new path."""
+    gone = defaultdict[Blob | None, deque[str]](deque)
+    for path in sorted(path for path, sides in differences.items() if not sides.after):
+        gone[differences[path].before].append(path)
+    added = sorted(path for path, sides in differences.items() if not sides.before)
+    return {path: sources.popleft() for path in added if (sources := gone[differences[path].after])}
+
+
 async def files_of(repo: Repository, differences: Mapping[str, Difference]) -> tuple[FileDiff, ...]:
-    paths = sorted(differences)
+    moves = _moves(differences)
+    paths = sorted(differences.keys() - {*moves, *moves.values()})
     changes = await repo.changes({path: differences[path] for path in paths[:MAX_FILES]})
     shown = await asyncio.to_thread(diffs.describe_all, [c for c in changes if c.before or c.after])
-    return (*shown, *(FileDiff(path, differences[path].mark) for path in paths[MAX_FILES:]))
+    moved = (FileDiff(new, "M", note=f"moved from {old}") for new, old in moves.items())
+    return (*shown, *moved, *(FileDiff(path, differences[path].mark) for path in paths[MAX_FILES:]))
 
 
 async def of_preview(sandbox: BaseSandbox, changes: Sequence[Change], scratch: Path) -> list[GitEffect]:
@@ -120,7 +132,8 @@ async def _compare(before: Repository, after: Repository, files: set[str]) -> As
     staged_before = await before.differences("diff-index", "--cached", before.head)
     staged = await after.differences("diff-index", "--cached", head or before.head)
     if fresh := {path: sides for path, sides in staged.items() if staged_before.get(path) != sides}:
-        yield GitEffect(f"Stages {count(len(fresh), 'file')}", files=await files_of(after, fresh))
+        rows = await files_of(after, fresh)
+        yield GitEffect(f"Stages {count(len(rows), 'file')}", files=rows)
     if head == before.head and (unstaged := sorted(staged_before.keys() - staged.keys())):
         yield GitEffect(f"Unstages {count(len(unstaged), 'file')}", listed(unstaged))
 
@@ -149,6 +162,6 @@ async def _moved(repo: Repository, ref: str, old: str, new: str, old_head: str) 
     for commit in (line.split()[0] for line in reversed(made)):
         message = (await repo.ask("cat-file", "commit", commit)).partition("\n\n")[2].strip()
         parent = await repo.commit_named(f"{commit}^") or await repo.empty_tree()
-        changed = await repo.differences("diff-tree", "-r", parent, commit)
+        changed = await files_of(repo, await repo.differences("diff-tree", "-r", parent, commit))
         title = f"Commits {count(len(changed), 'file')} to {name}"
-        yield GitEffect(title, tuple(message.split("\n")), await files_of(repo, changed))
+        yield GitEffect(title, tuple(message.split("\n")), changed)

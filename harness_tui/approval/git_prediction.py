@@ -117,14 +117,18 @@ class _Walk:
             chosen = chosen | named if found.has("-i", "--include") else named
         message = "\n\n".join(map(_message, found.values("-m", "--message"))) or command.document or ""
         branch, lines = await self._branches.current(), message.strip().split("\n")
-        what = count(len(chosen), "file") + (f", and what {self._earlier[0].name} changes," if self._earlier else "")
+        rows = await files_of(repo, chosen)
+        what = count(len(rows), "file")
+        if self._earlier:
+            unknown = f"what {self._earlier[0].name} changes"
+            what = f"{what}, and {unknown}," if rows else unknown
         title = f"Commits {what} to {self._branches.name or 'a detached HEAD'}"
         if found.has("--amend"):
             title += f", in place of {await branch.drop_last(repo)}"
         if found.has("-n", "--no-verify"):
             title += ", without its hooks"
         branch.new.insert(0, f"(new)   {lines[0]}")
-        self._found.history.append(GitEffect(title, tuple(lines) if message else (), await files_of(repo, chosen)))
+        self._found.history.append(GitEffect(title, tuple(lines) if message else (), rows))
 
     async def _reset(self, repo: Repository, found: Arguments, operands: list[str]) -> None:
         branch = await self._branches.current()

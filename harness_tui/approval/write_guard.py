@@ -154,7 +154,7 @@ class WriteGuard:
         # Even `git diff` tries to lock the index, and does without. A git command that needs the lock fails early.
         is_git = processes.command_line(call.pid).startswith("git ") and not name.endswith("/index.lock")
         if self._pauses.noun == "command" and (is_protected_zone or is_git):
-            place = "is secret, or makes something run later" if is_protected_zone else "is outside the workspace"
+            place = "is secret, or makes code run later" if is_protected_zone else "is outside the workspace"
             rule = self._file_rules.covering(name) or self._file_rules.covering(f"{name}/")
             if not rule or rule.effect != "deny":
                 return self._stop(Abort(f"it writes {name}, which {place}", needs_unconfined=True))
@@ -167,7 +167,7 @@ class WriteGuard:
         if call.source and self._boundary.zone(call.source.path) == "workspace":
             source = self._boundary.name(call.source.path)
         if (stored := _OBJECT.search(path)) and "".join(stored.groups()) in self._mask_objects:
-            return self._stop(Abort("git would record a mask in place of a hidden file", needs_unconfined=True))
+            return self._stop(Abort("git would record a blank file in place of a hidden file", needs_unconfined=True))
         found = call.source.found if call.source else call.target.found
         is_folder = call.is_folder or bool(found and stat.S_ISDIR(found.st_mode))
         for name, ruling in self._rulings(call, path, source, is_folder):

@@ -64,7 +64,7 @@ async def check_changes(undo_store: UndoStore, planned: Sequence[Change]) -> Che
     unheld = [c.path for c in planned if c.before and c.before.data is None and c.path not in moving]
     stats = await undo_store.sandbox.stats(unheld)
     large = {path for path, stat in stats.items() if backup_writer.is_too_large(undo_store, path, stat)}
-    conflict = f"it is too large to back up (kept_mb is {undo_store.cap >> 20:,})"
+    conflict = f"it is too large to back up (the setting kept_mb is {undo_store.cap >> 20:,})"
     marked = [change._replace(conflict=conflict) if change.path in large else change for change in planned]
     return await conflicts.check(undo_store.sandbox, marked)
 

@@ -128,7 +128,7 @@ async def back_up_files(
 ) -> None:
     """Takes the lock, and backs up files that something other than a transaction is about to remove."""
     if large := [path for path in nodes if path in stats and is_too_large(undo_store, path, stats[path])]:
-        raise HarnessError(f"{some(large)} is larger than kept_mb")
+        raise HarnessError(f"{some(large)} is larger than the setting kept_mb allows")
     if nodes:
         async with undo_store.locked(meter):
             changes = await with_old_bytes(undo_store, [Change(*item, None) for item in nodes.items()], stats, meter)

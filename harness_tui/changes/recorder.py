@@ -101,8 +101,8 @@ class ChangeRecorder:
         try:
             yield
         except (HarnessError, OSError) as error:
-            lacks = f"The command ran, but undo lacks its changes for now. {explain(error).rstrip('.')}."
-            self._journal.note(f"{lacks} The next message or undo takes them up.", "warning")
+            lacks = f"The command ran, but its changes could not be recorded for undo. {explain(error).rstrip('.')}."
+            self._journal.note(f"{lacks} That is tried again with your next message or undo.", "warning")
         finally:
             record.close()
 

@@ -99,7 +99,7 @@ async def _recover_transactions(undo_store: UndoStore, meter: Meter) -> list[str
         except (OSError, GitError) as error:
             raise HarnessError(
                 f"“{record.title}” was cut short, and cannot be cleared up: {explain(error)}. "
-                f"Mend that, or remove {pending.path(name, cut.phase)} to leave things as they are."
+                f"Fix that, or remove {pending.path(name, cut.phase)} to leave things as they are."
             ) from error
         notes.append(f"“{record.title}” was cut short, so what it had written was taken back.")
         if left:

@@ -69,7 +69,10 @@ class UndoStore:
         """Needs the lock. Evicts backups while the store is past its cap, or its disk is nearly full."""
         with contextlib.suppress(HarnessError, OSError):
             if lost := await in_thread(self._evict):
-                journal.note(f"The backups passed kept_mb, so the only old copy of {some(lost, 8)} is gone.", "warning")
+                journal.note(
+                    f"The backups outgrew the setting kept_mb, so the only old copy of {some(lost, 8)} is gone.",
+                    "warning",
+                )
             if disk.room(self.blobs.folder) < 0 and (advice := await in_thread(self._how_to_free_room)):
                 journal.note_once(advice, "warning", for_model=True)
 
@@ -122,7 +125,7 @@ class UndoStore:
     async def locked(self, meter: Meter) -> AsyncIterator[None]:
         """Held for each snapshot and transaction, against all others in the same workspace."""
         while (lock := locks.acquire(self.blobs.folder / "lock")) is None:
-            meter.begin("waiting for other work in this folder")
+            meter.begin("waiting for this folder's backup")
             await asyncio.sleep(0.02)
         try:
             meter.begin("")

@@ -8,9 +8,10 @@ MODES = ("read-only", "ask", "edit", "auto", "all")
 
 
 class Argument:
-    def __init__(self, name: str, help: str, **options: object) -> None:
+    def __init__(self, name: str, help: str, short: str = "", **options: object) -> None:
         """`options` are keywords of `add_argument`."""
-        self.name, self.options = name, {"help": help, **options}
+        self.name, self.short = name, short
+        self.options = {"help": help, **options}
 
 
 _FOLDER = Argument("folder", "the workspace (default: this folder)", nargs="?", default=".", metavar="DIR")
@@ -20,12 +21,13 @@ _JSON = Argument("--json", "one JSON object a line", action="store_true")
 WITHOUT_SUBCOMMAND = [
     _FOLDER,
     Argument("prompt", "run one turn without the screen; - reads it from stdin", nargs="?", metavar="PROMPT"),
+    Argument("--print", "the same as PROMPT, for when DIR is left out", "-p", metavar="PROMPT"),
     _MODE,
     _JSON,
     Argument("--model", "provider:model, or a name on the server at --base-url", metavar="NAME"),
     Argument("--base-url", "an OpenAI-style server, such as http://localhost:11434/v1", metavar="URL"),
     Argument("--sandbox", "local, memory, worktree, ssh://HOST/PATH, container:IMAGE or k8s:IMAGE", metavar="SPEC"),
-    Argument("--continue", "attach to, or resume, the latest session here", dest="latest", action="store_true"),
+    Argument("--continue", "attach to, or resume, the latest session here", "-c", dest="latest", action="store_true"),
     Argument("--resume", "attach to, or resume, that session", metavar="ID"),
     Argument("--demo", "a sample project and a scripted model; needs no key", action="store_true"),
     Argument("--version", "show the version and exit", action="version", version=f"harness-tui {__version__}"),
@@ -78,7 +80,7 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 def _add(parser: argparse.ArgumentParser, arguments: list[Argument]) -> None:
     for argument in arguments:
-        parser.add_argument(argument.name, **argument.options)  # type: ignore[arg-type]
+        parser.add_argument(*filter(None, (argument.short, argument.name)), **argument.options)  # type: ignore[arg-type]
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -94,4 +96,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.description = "A terminal workbench for a coding agent."
     parser.epilog = f"subcommands (write ./check for a folder of that name):\n{listing}"
     _add(parser, WITHOUT_SUBCOMMAND)
-    return parser.parse_intermixed_args(words)
+    parsed = parser.parse_intermixed_args(words)
+    if parsed.print is not None and parsed.prompt is not None:
+        parser.error("give one prompt, in quotes: after -p, or after DIR")
+    parsed.prompt = parsed.prompt if parsed.print is None else parsed.print
+    return parsed

@@ -23,7 +23,7 @@ _WITHOUT_NAMESPACES = (
     "a preview runs in a copy at another path, and says so if that could matter",
     "in auto, commands are offline, with $TMPDIR in place of /tmp; what needs the network or listens asks",
     "in auto, secret files in the workspace cannot be hidden, so you are asked about them once",
-    "in auto, protected files are enforced by the write watch alone",
+    "in auto, protected files are guarded less strictly, so a hostile program could change one",
     "commands can tell which files exist outside, and see the list of processes",
 )
 

@@ -1,6 +1,7 @@
 """The list of jobs that go on in the background until they end, are stopped, or the session ends."""
 
 import asyncio
+import contextlib
 from typing import NamedTuple
 
 from harness_tui.command_output import Output
@@ -8,7 +9,9 @@ from harness_tui.commands.job import Job
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
 from harness_tui.project.secrets import Secrets
+from harness_tui.protocol import events
 from harness_tui.protocol.data import JobStatus
+from harness_tui.store.log import LogError
 from harness_tui.text import bounded, one_line
 
 MAX_RUNNING = 16
@@ -62,6 +65,18 @@ class Jobs:
         self._journal = journal
         self._secrets = secrets
         self._jobs: dict[int, _ListedJob] = {}
+        self._is_ending = False
+
+    def report_lost(self) -> None:
+        """Tells the model and the person of the jobs that ended with the session's last process."""
+        if lost := self._journal.running_jobs:
+            ended = f"These jobs ended when the session last closed, and are not running now: {', '.join(lost)}."
+            self._journal.note(self._secrets.blank(ended), "warning", for_model=True)
+            self._journal.record(events.JobsRunning(()))
+
+    def session_ends(self) -> None:
+        """The log goes on naming the jobs that are about to be stopped, as it does after a crash."""
+        self._is_ending = True
 
     @property
     def running(self) -> list[str]:
@@ -84,6 +99,9 @@ class Jobs:
 
     def _show(self) -> None:
         self._journal.live.update(jobs=tuple(listed.status for listed in self._jobs.values()))
+        if not self._is_ending and (names := tuple(self.running)) != self._journal.running_jobs:
+            with contextlib.suppress(LogError):  # A full disk must not hide a job's end.
+                self._journal.record(events.JobsRunning(names))
 
     def _ended(self, listed: _ListedJob) -> None:
         listed.note_end()

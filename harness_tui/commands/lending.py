@@ -34,7 +34,7 @@ class Lending:
     async def next_step(self, file_rules: FileRules) -> Loan | str:
         """The next loan to judge, or why the command cannot run confined, or "" once it can run."""
         if self._wanted and not self.lent:
-            title = f"Lend {some(self._wanted)} to this confined command?"
+            title = f"Let this confined command read {some(self._wanted)}?"
             return Loan(LendSecrets(self._wanted, file_rules), title, lambda: self.lent.extend(self._wanted))
         return "" if self._workspace.sandbox.abilities.namespaces else await self._unhidden(file_rules)
 

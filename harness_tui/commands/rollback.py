@@ -37,7 +37,7 @@ async def review_changes(job: Job, capture: Capture, workspace: Workspace, appro
     changes = await asyncio.to_thread(_as_changes, files, workspace.undo_store.node)
     rows = await asyncio.to_thread(diffs.describe_all, changes, fold=True)
     but = f", but for {some(found.not_undone, 6)}" if found.not_undone else ""
-    summary = f"It has run: {tally}. Denying rolls that back{but}, and so can undo later."
+    summary = f"It has run: {tally}. Denying rolls that back{but}. If you keep it, /undo still works."
     shown = Preview("complete", rows, summary, (), bounded(job.output.text().rstrip(), 8000), can_apply=True)
     approval = Approval("changes", "Keep what this command did?", job.command.text, verdict.reason, shown)
     if refusal := refusal_in(answer := await approvals.ask(approval), verdict):
@@ -69,12 +69,12 @@ def _as_changes(files: Sequence[FileChange], node: Callable[[Version | None], No
 
 
 async def roll_back(job: Job, capture: Capture | None) -> None:
-    job.rollback = "Its changes stay for undo."
+    job.rollback = "Its changes are still in place, and /undo takes them back."
     try:
         if capture:
             left = await capture.roll_back()
             job.rollback = "Its changes were rolled back" + (f", but for {some(left, 8)}." if left else ".")
     except (HarnessError, OSError) as error:
-        job.rollback = f"Its changes could not be rolled back, so they stay for undo. {explain(error)}"
+        job.rollback = f"Its changes could not be rolled back. /undo can try again. {explain(error)}"
     if job.abort and job.in_background:
         job.denials.add("other", f"The job was ended, since {job.abort.reason.rstrip('.')}. {job.rollback.rstrip('.')}")

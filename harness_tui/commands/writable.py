@@ -168,14 +168,16 @@ class WritableRun:
         with contextlib.suppress(HarnessError, OSError):
             if new := await asyncio.to_thread(shared.new_protected_files, boundary, guard.approved):
                 self._journal.note(
-                    f"{some(new, 8)} appeared while a command ran, and can make something run later. "
+                    f"{some(new, 8)} appeared while a command ran, and can make code run later. "
                     "If you did not make that, look at it before you go on.",
                     "warning",
                 )
             if guard.wrote_cache and time.monotonic() > shared.evicted_at + _EVICT_EVERY_SECONDS:
                 shared.evicted_at = time.monotonic()
                 if dropped := await asyncio.to_thread(shared.confinement.caches.evict):
-                    self._journal.note(f"This project's caches passed cache_mb, so {some(dropped, 8)} was emptied.")
+                    self._journal.note(
+                        f"This project's caches outgrew the setting cache_mb, so {some(dropped, 8)} was emptied."
+                    )
 
     def _explain(self, boundary: Boundary, output: str) -> None:
         job, text = self._job, self._job.command.text

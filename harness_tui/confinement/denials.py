@@ -36,7 +36,7 @@ _LEND = "If it needs the real one, call again with lend."
 # What happened to the names, and what the model can do about it.
 _WORDS: dict[Kind, tuple[str, str]] = {
     "outside": ("Blocked, outside the workspace: writing {}.", _UNCONFINED),
-    "protected": ("Blocked, since it is secret or makes something run later: writing {}.", _UNCONFINED),
+    "protected": ("Blocked, since it is secret or makes code run later: writing {}.", _UNCONFINED),
     "crossing": (
         "The temporary folder and the caches count as other disks here, so renaming or linking to {} failed.",
         "Copy instead.",
@@ -44,7 +44,7 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "socket": ("Blocked: connecting to this machine's socket {}.", _UNCONFINED),
     "direct": ("Blocked: {}. The only way out is the proxy in $HTTPS_PROXY.", _UNCONFINED),
     "blocked": ("Blocked, since this machine has no namespaces: {}.", _UNCONFINED),
-    "blank": ("Hidden: it read a mask in place of {}.", _LEND),
+    "blank": ("Hidden: it read a blank file in place of {}.", _LEND),
     "changed": (
         "Hidden: through git it saw {} as git has it, without the uncommitted changes, and otherwise as blank.",
         _LEND,

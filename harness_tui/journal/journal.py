@@ -27,6 +27,7 @@ class Journal:
         self.launch: Launch | None = None  # What the session was first opened with.
         self.choice = events.Switched("ask")
         self.rules: tuple[Rule, ...] = ()  # The rules for this session alone.
+        self.running_jobs: tuple[str, ...] = ()
         self.cost = 0.0
         self._sent = self._cached = 0  # Tokens.
         self._writer: log.Writer | None = None  # A session that fails to open leaves no log.
@@ -81,6 +82,8 @@ class Journal:
                 self.choice = event
             case events.RulesSet():
                 self.rules = event.rules
+            case events.JobsRunning():
+                self.running_jobs = event.names
             case events.AssistantMessage(usage=usage):
                 self.cost += usage.cost
                 self._sent += usage.sent

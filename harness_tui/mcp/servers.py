@@ -171,7 +171,7 @@ class McpServers:
 
     def named(self, name: str) -> McpServer:
         if name not in self._servers:
-            raise HarnessError(f"{name} cannot be started as it is listed. Mend its entry, and start a new session.")
+            raise HarnessError(f"{name} cannot be started as it is listed. Fix its entry, and start a new session.")
         return self._servers[name]
 
     def find(self, name: str) -> tuple[McpServer, str]:

@@ -13,11 +13,12 @@ CHARACTERS_PER_TOKEN = 3.5
 IMAGE_TOKENS = 1500
 CLEARED = "[Old output cleared to save room. Run the call again if you need it.]"
 MAY_HAVE_RUN = "This call may have run: its result was lost. It was not run again. Check before you repeat it."
+SIDE_QUESTION = "[A side question. Answer it briefly from this conversation. Call no tool, and do not go on working.]"
 _NOTE = "[Note from the workbench]"
 _UPDATE = "[Update from the workbench, which replaces what you were told on this]"
 
 
-def items(chat: Sequence[Recorded], window: int) -> list[Item]:
+def items(chat: Sequence[Recorded], window: int, no_result: str = MAY_HAVE_RUN) -> list[Item]:
     """Every call is followed by its result, whatever came between them or never came.
 
     As the chat grows, the items only grow at their end, unless the chat is compacted or something is withheld.
@@ -38,7 +39,7 @@ def items(chat: Sequence[Recorded], window: int) -> list[Item]:
         elif isinstance(event, AssistantMessage) and ((calls := event.calls) or event.text.strip()):
             unheard = _take_after(found, event.heard) if event.heard else []
             found.append(event)
-            own = [results.get(call.call_id) or CallEnded(call.call_id, "may have run", MAY_HAVE_RUN) for call in calls]
+            own = [results.get(call.call_id) or CallEnded(call.call_id, "may have run", no_result) for call in calls]
             share = _share(own, window)
             for result in own:
                 if result.seq < cleared and can_be_cleared(result):

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from harness_tui.model.base import ModelRequest, ReplyListener
+from harness_tui.model.context import SIDE_QUESTION
 from harness_tui.protocol.data import Part, Usage
 from harness_tui.protocol.events import AssistantMessage, CallEnded, UserMessage
 from harness_tui.providers import DEMO_MODEL
@@ -97,6 +98,8 @@ class DemoModel:
         script = _TASK_SCRIPT if is_task else _SCRIPT
         if not tools and isinstance(items[-1], UserMessage) and "commit message" in request.instructions:
             text = "Add a --name flag"
+        elif isinstance(items[-1], UserMessage) and items[-1].text.startswith(SIDE_QUESTION):
+            text = "I am **scripted**, so I cannot say. A real model answers from the conversation."
         elif len(results) < len(script) and any(tool.name == "edit" for tool in tools):
             text, tool, arguments = script[len(results)]
             calls.append(Part("call", json.dumps(arguments), tool))

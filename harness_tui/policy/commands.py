@@ -85,7 +85,7 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if mode == "all":
         return asking.runs("the mode is all", READ_ONLY if only_reads else UNCONFINED)
     if mode == "auto" and intent.sealed:
-        return asking.runs("the sandbox is a copy with no network, and /apply is the gate")
+        return asking.runs("the sandbox is a copy with no network, and nothing reaches your folder until /apply")
     if escapes and mode == "read-only":
         return asking.escalated(escapes, mode)
     if escapes and not allowed:

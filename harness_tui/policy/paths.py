@@ -88,7 +88,7 @@ def concern(place: Place, writes: bool, is_plain: bool = False) -> str:
     if relative is None:
         return f"{named} is outside the workspace" + (", where undo does not reach" if writes else "")
     if writes and (is_protected(relative) or is_protected(named)):
-        return f"{relative} can make something run later"
+        return f"{relative} can make code run later"
     if is_plain:
         return f"{relative} decides which registries or certificates are trusted" if writes else ""
     if is_secret(relative) or is_secret(posixpath.basename(named)):

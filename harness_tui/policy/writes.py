@@ -45,7 +45,7 @@ def judge_write(written: Written, file_rules: FileRules) -> Ruling:
         if written.is_new and (is_from_init or (written.is_folder and path.endswith(_HARMLESS_WHEN_EMPTY))):
             return Ruling(RUN)
         top = next(folder for folder in [*parents(path), path] if folder.endswith(".husky") or folder == path)
-        return Ruling(Verdict("ask", f"{path} can make something run later"), path if top == path else f"all in {top}/")
+        return Ruling(Verdict("ask", f"{path} can make code run later"), path if top == path else f"all in {top}/")
     if paths.is_secret(path) and not (written.is_new and written.ignored) and not paths.in_git_folder(path):
         return Ruling(Verdict("ask", f"{path} may hold secrets"), path)
     return Ruling(RUN)
@@ -59,7 +59,7 @@ def judge_git_settings(path: str, before: Iterable[str], after: Iterable[str]) -
     changes += [f"unsets {key}" for key in sorted(gone - {item.partition("=")[0] for item in new - old})]
     if not changes:
         return Ruling(RUN)
-    reason = f"in {path} it {some(changes, 8)}, which can make something run later"
+    reason = f"in {path} it {some(changes, 8)}, which can make code run later"
     return Ruling(Verdict("ask", reason), reason)
 
 

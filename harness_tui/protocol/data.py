@@ -263,7 +263,10 @@ class Card(Record, frozen=True, omit_defaults=False):
     state: State = "idle"
     outcome: Literal["", "queued", "done", "failed", "interrupted"] = ""  # Of its latest turn.
     branch: str = ""
-    step: str = ""
+    step: str = ""  # What it is doing, or empty if `words` are its latest.
+    words: str = ""  # The start of the agent's latest text, in Markdown.
+    files: tuple[FileDiff, ...] = ()  # The first of the changed files, without their lines.
+    changed: int = 0  # How many files have changed in all.
     approval: str = field(default="", name="question")  # The id of the approval that the session waits for.
     added: int = 0
     removed: int = 0

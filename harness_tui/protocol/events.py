@@ -183,6 +183,12 @@ class TodosSet(Recorded, frozen=True):
     todos: tuple[data.Todo, ...]
 
 
+class JobsRunning(Recorded, frozen=True):
+    """The jobs that now run. Any in a log's last such event ended with the session's process."""
+
+    names: tuple[str, ...]
+
+
 class ExtraCost(Recorded, frozen=True, tag="Spent"):
     """The cost of a request whose reply is not part of the conversation."""
 

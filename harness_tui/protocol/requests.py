@@ -11,6 +11,7 @@ from harness_tui.protocol.events import ChatEvent
 R = TypeVar("R")
 RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "land", "restore"]
 SLASH = re.compile(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
+BEFORE_MENTION = r"(?<![A-Za-z0-9_/`\\@+-])"  # So that an e-mail address or quoted code is no mention.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
     *("SSH_AUTH_SOCK", "SSH_CONNECTION", "SSH_CLIENT", "KRB5CCNAME"),
@@ -40,6 +41,12 @@ class Send(Request[None], frozen=True):
     one_shot: bool = False  # The session ends with the turn, and so would its jobs.
     attended: bool = True  # Somebody is there to approve.
     may_be_command: bool = True  # False for pasted lines, which may start with a / by chance.
+
+
+class SideQuestion(Request[str], frozen=True):
+    """Answer this from the conversation, and add nothing to it."""
+
+    text: str
 
 
 class TakeBack(Request[str], frozen=True):

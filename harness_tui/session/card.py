@@ -11,13 +11,14 @@ from harness_tui.formats import diffs
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
 from harness_tui.protocol.answer import FinalAnswer
-from harness_tui.protocol.data import Approval, Card, State
+from harness_tui.protocol.data import Approval, Card, FileDiff, State
 from harness_tui.store import board, catalog
 from harness_tui.tasks import merge_task
+from harness_tui.text import bounded
 from harness_tui.workspace.workspace import Workspace
 
 _WRITE_SECONDS = 0.15
-_MAX_STEP, _MAX_COUNTED = 200, 1000
+_MAX_STEP, _MAX_WORDS, _MAX_LISTED, _MAX_COUNTED = 200, 4000, 50, 1000
 
 
 class OwnCard:
@@ -27,7 +28,9 @@ class OwnCard:
         self._folder = launch.folder
         new = Card(journal.id, journal.history[0].time, launch.role == "task", bool(workspace.origin))
         old = board.read(self._folder, journal.id) if len(journal.history) > 1 else None
-        self._card = replace(new, step=old.step, outcome=old.outcome, branch=old.branch) if old else new
+        self._card = (
+            replace(new, step=old.step, words=old.words, outcome=old.outcome, branch=old.branch) if old else new
+        )
         self._approval: Approval | None = None
         self._doing, self._outcome = self._card.step, self._card.outcome
         self._answer = FinalAnswer()
@@ -44,7 +47,8 @@ class OwnCard:
             case events.CallBegan():
                 self._doing = f"{event.tool} {event.subject}"
             case events.AssistantMessage() if event.text.strip():
-                self._doing = self._answer.text or event.text
+                self._doing = ""
+                self._card = replace(self._card, words=bounded(self._answer.text or event.text, _MAX_WORDS))
             case events.Notice(level="error"):
                 self._doing = event.text
             case events.TurnEnded():
@@ -91,32 +95,39 @@ class OwnCard:
 
     def count_lines(self) -> None:
         self._is_stale = True
-        if self._workspace.origin and not self._is_closed and (not self._counting or self._counting.done()):
+        if not self._is_closed and (not self._counting or self._counting.done()):
             self._counting = self._workspace.background.spawn(self._count_until_current())
 
     async def _count_until_current(self) -> None:
         while self._is_stale:
             self._is_stale = False
             with contextlib.suppress(HarnessError, OSError):
-                added, removed = await self._lines()
-                self._card = replace(self._card, added=added, removed=removed)
+                rows, changed = await self._changed_files()
+                added, removed = sum(row.added for row in rows), sum(row.removed for row in rows)
+                self._card = replace(
+                    self._card, added=added, removed=removed, files=rows[:_MAX_LISTED], changed=changed
+                )
                 self._show()
             await asyncio.sleep(_WRITE_SECONDS)
 
-    async def _lines(self) -> tuple[int, int]:
+    async def _changed_files(self) -> tuple[tuple[FileDiff, ...], int]:
+        """The first rows, and how many there are. Counting lines takes time, so only a copy does it."""
         workspace, ledger = self._workspace, self._journal.ledger
-        paths = [path for path in ledger.marks if not workspace.sandbox.ignored(path)][:_MAX_COUNTED]
+        marks = {path: mark for path, mark in ledger.marks.items() if not workspace.sandbox.ignored(path)}
+        paths = sorted(marks)[:_MAX_COUNTED]
+        if not workspace.origin:
+            return tuple(FileDiff(path, marks[path]) for path in paths), len(marks)
         now = await workspace.sandbox.nodes_at(paths) if paths else {}
         first = {path: ledger.first.get(path) for path in paths}
 
-        def count() -> tuple[int, int]:
+        def count() -> tuple[FileDiff, ...]:
             before = {
                 path: merge_task.base_of(workspace, path) or workspace.undo_store.node(first[path]) for path in paths
             }
             rows = [diffs.describe(Change(path, before[path], now.get(path))) for path in paths]
-            return sum(row.added for row in rows), sum(row.removed for row in rows)
+            return tuple(FileDiff(row.path, row.mark, row.added, row.removed) for row in rows)
 
-        return await asyncio.to_thread(count)
+        return await asyncio.to_thread(count), len(marks)
 
     def close(self) -> None:
         """The card stays for as long as the session's copy does."""

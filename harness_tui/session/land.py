@@ -25,7 +25,7 @@ _MEND = "Your work is to land, but the check fails on it, merged with the worksp
 
 def _copy_of(session: Session) -> Copy:
     if not isinstance(sandbox := session.workspace.sandbox, Copy):
-        raise HarnessError(f"The {sandbox.type} sandbox works in place, so there is nothing to land.")
+        raise HarnessError(f"The {sandbox.type} sandbox changes your files directly, so there is nothing to land.")
     return sandbox
 
 
@@ -54,7 +54,7 @@ async def _check_merged(session: Session, command: str) -> str:
 
 async def land(session: Session, planned: undo.Restoration | None, request: requests.Land) -> CopyOutcome:
     if not planned or (planned.shown.token, planned.seq) != (request.token, session.journal.ledger.seq):
-        raise HarnessError("Things have changed since that was shown. Ask for it again.")
+        raise HarnessError("Things have changed since that was shown, so nothing was done. Open it again.")
     if planned.shown.obstacle:
         raise HarnessError(planned.shown.obstacle)
     result = RestoreResult("", complete=True)

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from harness_tui.agent import context_use, mentions, setup_report
+from harness_tui.agent import context_use, mentions, setup_report, side_question
 from harness_tui.errors import HarnessError
 from harness_tui.journal import export
 from harness_tui.model import selection
@@ -118,6 +118,8 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
     match request:
         case requests.Send():
             await session.turns.send(request)
+        case requests.SideQuestion():
+            return request.reply(await side_question.answer(session.turns.new_turn(), request.text))
         case requests.RunUserCommand():
             session.turns.run_own(request.command)
         case requests.Compact():

@@ -107,6 +107,7 @@ class Session:
         for problem in journal.problems[:5]:
             journal.note(f"{problem} All other records are intact.", "warning")
         await self.turns.recover()
+        self.jobs.report_lost()
         if isinstance(sandbox, Copy) and self._card:
             self._card.count_lines()
             self.background.spawn(self.workspace.branch.refresh())
@@ -147,6 +148,7 @@ class Session:
                 self._card.close()
 
     async def _end(self, discard: bool) -> None:
+        self.jobs.session_ends()
         await self.turns.stop()
         await self.background.cancel_all()
         journal, workspace = self.journal, self.workspace
@@ -212,7 +214,11 @@ class Session:
         sandbox, choice = self.workspace.sandbox, self.journal.choice
         can, note = sandbox.abilities, ""
         if self.started.is_set() and choice.mode == "auto" and not (can.namespaces or can.sealed):
-            note = "runs offline, with less confinement" if can.confines else "acts as edit: cannot confine here"
+            note = (
+                "runs offline, with less confinement"
+                if can.confines
+                else "still asks for commands: they cannot be confined here"
+            )
         self.journal.live.update(
             sandbox=sandbox.type,
             is_task=self.is_task,

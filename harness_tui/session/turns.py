@@ -65,8 +65,12 @@ class Turns:
             raise HarnessError(
                 f"A message holds 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file, and name it."
             )
-        compose = partial(mentions.compose, self._workspace, self._journal, text, request.may_be_command)
-        await self._send(request, compose)
+        problems: list[str] = []
+        await self._send(
+            request, partial(mentions.compose, self._workspace, text, request.may_be_command, problems.append)
+        )
+        for problem in problems:  # Below the message that they are about.
+            self._journal.live.warn(problem)
 
     async def send_comments(self, remark: str) -> None:
         def compose() -> Awaitable[events.UserMessage]:

@@ -25,15 +25,15 @@ class MergeWarnings(NamedTuple):
 
     @property
     def notes(self) -> dict[str, str]:
-        taking_back = dict.fromkeys((*self.reverting, *self.partly), "takes back your uncommitted work")
+        taking_back = dict.fromkeys((*self.reverting, *self.partly), "erases your uncommitted work")
         return taking_back | dict.fromkeys(self.data, "ignored data")
 
     @property
     def warnings(self) -> list[str]:
         sentences = {
-            "Not ticked, since it would take back your uncommitted work: {}.": self.reverting,
-            "It takes back some of your uncommitted work in {}.": self.partly,
-            "Not ticked, since it is ignored data: {}. What does not land goes to /kept.": self.data,
+            "Not ticked, since it would erase your uncommitted work: {}.": self.reverting,
+            "It erases some of your uncommitted work in {}.": self.partly,
+            "Not ticked, since it is ignored data: {}. /kept can restore what does not land.": self.data,
         }
         return [sentence.format(some(list(paths), 6)) for sentence, paths in sentences.items() if paths]
 

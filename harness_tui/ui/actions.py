@@ -21,7 +21,7 @@ class Action(NamedTuple):
     also: str = ""  # Another name for its slash command.
 
 
-INTERRUPT = Action("interrupt", "Interrupt the turn", "escape", hint="interrupt", slash=False)
+INTERRUPT = Action("interrupt", "Interrupt the turn; when idle, twice rewinds", "escape", hint="interrupt", slash=False)
 ANSWER = Action("answer", "Open the waiting approval, or start the plan", "ctrl+g", slash=False)
 MODE = Action("mode", "Switch the approval mode", "shift+tab", hint="mode")
 NEXT_PANE = Action("next-pane", "Go to the next pane", "tab", hint="pane", slash=False)
@@ -37,47 +37,49 @@ VIEWER = Action("viewer", "Show or hide the viewer")
 ZOOM = Action("zoom", "Zoom the pane, or restore it", "ctrl+l")
 WIDER = Action("wider", "Make the pane wider", "f8")
 NARROWER = Action("narrower", "Make the pane narrower", "f7")
-DIFF = Action("diff", "Review the changes; it takes a scope or a branch", "f2")
-REVIEW = Action("review", "Have a fresh subagent review them")
+DIFF = Action("diff", "Review the changes, or those since a branch", "f2")
+REVIEW = Action("review", "Have a second agent review the changes")
 SEND = Action("send", "Send your comments to the agent")
 COMMIT = Action("commit", "Choose hunks, and commit them")
 UNDO = Action("undo", "Undo the last turn's changes")
 REDO = Action("redo", "Redo what was undone")
 REWIND = Action("rewind", "Go back to an earlier message")
-KEPT = Action("kept", "This folder's history: take back one operation, or restore a file")
-APPLY = Action("apply", "Write a copy's changes to the original")
-SNAPSHOT = Action("snapshot", "Save an expiring sandbox's work now")
+KEPT = Action("kept", "Browse the history, and restore any file")
+APPLY = Action("apply", "Bring a sandbox copy's changes into your folder")
+SNAPSHOT = Action("snapshot", "Save a container's or pod's work on this machine")
 JOBS = Action("jobs", "List, read and stop background jobs")
 MCP = Action("mcp", "Show the MCP servers, restart one or sign in")
 TASK = Action("task", "Start a task beside this session")
 TASKS = Action("tasks", "Open the board of tasks", "f3")
 NEXT_WAITING = Action("next-waiting", "Go to the next waiting approval, or back", "ctrl+n", slash=False)
-LAND = Action("land", "Merge this task into the workspace, and end it")
+LAND = Action("land", "Merge this task into your folder, and end it")
 NEW = Action("new", "Start a new session", also="clear")
 SESSIONS = Action("sessions", "Open or delete a session", also="resume")
 FORK = Action("fork", "Fork this session")
 RENAME = Action("rename", "Rename this session")
 EXPORT = Action("export", "Export this session as Markdown")
 COMPACT = Action("compact", "Summarise the conversation to free context")
-CONTEXT = Action("context", "Show what fills the context window")
+CONTEXT = Action("context", "Show the cost, and what fills the context window", also="cost")
 INIT = Action("init", "Have the agent write an AGENTS.md")
+BTW = Action("btw", "Ask a side question, which stays out of the conversation")
+PLAN = Action("plan", "Switch to read-only, to get a plan first")
 COPY = Action("copy", "Copy the last answer")
 MODEL = Action("model", "Switch the model")
 EFFORT = Action("effort", "Set the reasoning effort")
-CONNECT = Action("connect", "Connect a provider or a local server")
-RULES = Action("rules", "List and remove rules")
-SETUP = Action("setup", "List the files of your set-up, and what is used of each")
-TRUST = Action("trust", "Review this project's settings")
+CONNECT = Action("connect", "Connect a provider or a local server", also="login")
+RULES = Action("rules", "List and remove permission rules", also="permissions")
+SETUP = Action("setup", "List your settings and instruction files")
+TRUST = Action("trust", "Review and trust this project's settings")
 THEME = Action("theme", "Choose a theme")
 HISTORY = Action("history", "Search earlier messages", "ctrl+r", "message")
 EDITOR = Action("editor", "Write the message in $EDITOR", "ctrl+x", "message")
-CLEAR = Action("clear", "Clear the message", "ctrl+c", "message", slash=False)
+CLEAR = Action("clear", "Clear the message; in an empty box, twice quits", "ctrl+c", "message", slash=False)
 UNFOLD = Action("unfold", "Open or fold a call or reasoning", "enter,space", "chat", "unfold", False)
-OPEN_PATH = Action("open-path", "Open the path in it", "o", "chat", "open path", False)
-COPY_ENTRY = Action("copy-entry", "Copy it", "y", "chat", "copy", False)
+OPEN_PATH = Action("open-path", "Open the file that the entry names", "o", "chat", "open path", False)
+COPY_ENTRY = Action("copy-entry", "Copy the entry", "y", "chat", "copy", False)
 CHANGED = Action("changed", "Show only changed files, or all", "c", "tree", "changed only")
 MENTION = Action("mention", "Attach the file to the message", "at", "tree", "attach", False)
-VIEW = Action("view", "Before/After, unified or plain", "d", "viewer", "view", False)
+VIEW = Action("view", "Show the diff side by side, unified or not at all", "d", "viewer", "view", False)
 FIND = Action("find", "Find in the file", "slash", "viewer", "find")
 NEXT_MATCH = Action("next-match", "Next match", "n", "viewer", slash=False)
 PREVIOUS_MATCH = Action("previous-match", "Previous match", "N", "viewer", slash=False)
@@ -105,9 +107,9 @@ BUILT_IN = "builtin:"  # With this in front, a name is always ours.
 
 class ApprovalKey(Enum):
     APPROVE = "y", "run", "Run it, or make the change", "yes"
-    APPLY = "k", "apply these", "Apply exactly the previewed changes, and run nothing", "keep"
+    APPLY = "k", "apply the preview", "Apply exactly the previewed changes, and run nothing", "keep"
     DENY = "n", "deny", "Deny; so does Esc", "no"
-    TELL = "t", "tell why", "Deny, and tell the model why", None
+    TELL = "t", "deny, say why", "Deny, and tell the model why", None
     STOP = "ctrl+c", "deny and stop", "Deny, and end the turn", "stop"
     TICK = "x", "tick", "Tick or untick one of several edits; so does its number", None
     ALWAYS = "a", "always", "Always allow, after showing the rule", None
@@ -116,7 +118,7 @@ class ApprovalKey(Enum):
     FILES = "f", "every file, this session", "In place of that rule, allow every edit for this session", "session"
     EDIT = "e", "edit", "Edit the command and then run it, or edit that rule", None
     TERMINAL = "exclamation_mark", "in your terminal", "Run it in your own terminal", "terminal"
-    PEEK = "v", "peek", "Peek at the code behind the approval", None
+    PEEK = "v", "view code", "Put the approval aside to look at the code", None
 
     def __init__(self, key: str, hint: str, title: str, choice: Choice | None) -> None:
         """`choice` is the answer that the key gives at once."""
@@ -147,7 +149,7 @@ class ReviewKey(_Key):
     PREVIOUS_COMMENT = "N", "", "Previous comment"
     FIND = "f slash", "", "Go to a file by name"
     OPEN = "enter o", "open", "Open the file in the viewer, or unfold the generated files"
-    SPLIT = "d", "", "Before/After, or unified"
+    SPLIT = "d", "", "Show the diff side by side, or unified"
     WHOLE = "w", "", "Show the whole file, or only its hunks"
     RELOAD = "ctrl+r", "", "Read the changes again"
     APPLY = "a", "apply", "In a task, land it; in another copy, apply it"
@@ -165,7 +167,7 @@ class CommitKey(_Key):
 class BoardKey(_Key):
     OPEN = "enter", "open", "Switch to it"
     REVIEW = "d", "review", "Review its changes"
-    LAND = "l", "land", "Merge it into the workspace, and end it"
+    LAND = "l", "land", "Merge it into your folder, and end it"
     BRANCH = "b", "keep branch", "Commit its work, and end it, keeping its branch"
     DROP = "x", "drop", "End it, and drop its work"
     NEW = "n", "new", "Start a task"
@@ -184,7 +186,10 @@ SCOPES: dict[Scope, str] = {
 FIXED: dict[str, tuple[tuple[str, str], ...]] = {
     "Writing": (
         ("Enter", "Send; during a turn, queue"),
-        ("Ctrl+J Shift+Enter", "New line"),
+        ("Ctrl+J Alt+Enter", "New line; so do Shift+Enter, and \\ then Enter"),
+        ("Ctrl+W Alt+D", "Cut the word before or after the cursor"),
+        ("Ctrl+U Ctrl+K", "Cut to the start or end of the line"),
+        ("Ctrl+Y Ctrl+_", "Paste what was cut; undo typing"),
         ("↑ ↓", "Take back a queued message, or walk through earlier ones"),
         ("@", "Attach a file, lines (@a.py:10-20) or an image"),
         ("/", "Commands"),
@@ -256,5 +261,5 @@ def reference(keymap: Mapping[str, str]) -> dict[str, list[tuple[str, str, str]]
         found.setdefault(SCOPES[action.scope], []).append((key_label(action, keymap, every=True), name, action.title))
     for heading, keys in ((IN_A_REVIEW, ReviewKey), (IN_A_COMMIT, CommitKey), (ON_THE_BOARD, BoardKey)):
         found[heading] = [(" ".join(map(label, key.keys)), "", key.title) for key in keys]
-    found[IN_A_REVIEW].insert(0, ("1 2 3 4 5", "", "Choose the scope. 5 again chooses another branch."))
+    found[IN_A_REVIEW].insert(0, ("1 2 3 4 5", "", "Choose which changes to show. 5 again chooses another branch."))
     return found

@@ -75,7 +75,14 @@ class BaseApp(App[str | Exception | None], inherit_bindings=False):
             self.screen.dismiss(None)
 
     def say(self, text: str, severity: SeverityLevel = "information") -> None:
-        self.notify(visible(text), severity=severity, markup=False, timeout=8 if severity == "error" else 3)
+        """Shows a passing message above the message box if that has the focus, and otherwise as a toast."""
+        seconds = 10 if severity == "error" else 3
+        self.clear_notifications()
+        if not self.say_by_message_box(text, "error" if severity == "error" else "accent", seconds):
+            self.notify(visible(text), severity=severity, markup=False, timeout=seconds)
+
+    def say_by_message_box(self, text: str, role: str, seconds: float) -> bool:
+        raise NotImplementedError
 
     def call_attention(self, text: str) -> None:
         if self.settings.notify and self._driver and not self.is_headless:

@@ -8,10 +8,9 @@ import signal
 from functools import lru_cache
 
 from textual import constants
-from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
 
-from harness_tui.ui.key_codes import REPORT_LAYOUT, KeyCodes
+from harness_tui.ui.key_codes import REPORT_LAYOUT, KeyCodes, KeyParser
 
 _STYLED = re.compile(r"\x1b\[([\d;]+)m([^\x1b]*)\x1b\[0m")
 _PARAMETER = re.compile(r"[34]8;2;\d+;\d+;\d+|[34]8;5;\d+|\d+")
@@ -71,7 +70,7 @@ class Driver(LinuxDriver):
 
     def run_input_thread(self) -> None:
         self._wake = wake = self._wake or os.pipe()
-        parser, codes, alert = XTermParser(self._debug), KeyCodes(), 0
+        parser, codes, alert = KeyParser(self._debug), KeyCodes(), 0
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         while not self.exit_event.is_set():
             ready = select.select([self.fileno, wake[0]], [], [], 0.05 if alert else None)[0]

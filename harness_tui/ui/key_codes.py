@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from textual import events
+from textual._xterm_parser import XTermParser
 
 REPORT_LAYOUT = "\x1b[=4;2u"  # Adds to each code the key that stands there on a US keyboard.
 _CODE = re.compile(r"\x1b\[([\d:;]*)u")  # key : shifted key : US key ; modifiers : event ; text
 _UNFINISHED = re.compile(r"\x1b\[[\d:;]*\Z|(?<=.)\x1b\Z", re.DOTALL)  # An Esc that comes alone is the key.
 _COMMAND_BITS = 0b111110  # Alt, Ctrl, Super, Hyper and Meta.
 _RELEASE = "3"
+_ALT_KEYS = {"\x1b\r": "alt+enter", "\x1bd": "alt+d"}  # Without the kitty protocol, Alt is an Esc in front.
 # For terminals that do not report the US key.
 _RUSSIAN = dict(zip(map(ord, "йцукенгшщзфывапролдячсмить"), map(ord, "qwertyuiopasdfghjklzxcvbnm"), strict=True))
 
@@ -55,6 +58,12 @@ def with_all_text(event: events.Event) -> events.Event:
     text = _TextKey(event.key, event.character)
     text.time = event.time
     return text
+
+
+class KeyParser(XTermParser):
+    def _sequence_to_key_events(self, sequence: str, alt: bool = False) -> Iterable[events.Key]:
+        name = _ALT_KEYS.get(sequence)
+        return [events.Key(name, None)] if name else super()._sequence_to_key_events(sequence, alt)
 
 
 class KeyCodes:

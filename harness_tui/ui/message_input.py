@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from collections.abc import Callable
 
 from harness_tui.clients import screen_state
@@ -15,12 +14,10 @@ from harness_tui.ui.render import cells
 from harness_tui.ui.session_link import SessionLink
 from harness_tui.ui.widgets.composer import SHELL, Composer
 from harness_tui.ui.widgets.painted import Label
+from harness_tui.ui.widgets.pastes import mention
 
 MAX_OFFERS = 7
-
-
-def mention(path: str) -> str:
-    return f'@"{path}"' if re.search(r"\s", path) else f"@{path}"
+_AGAIN_SECONDS = 1.5
 
 
 class MessageInput:
@@ -33,6 +30,21 @@ class MessageInput:
         self._step = 0
         self._all_sent = asyncio.Event()
         self._all_sent.set()
+        self._press = "", 0.0  # The key that acts if it is pressed again, and until when.
+
+    def is_second_press(self, key: str, effect: str) -> bool:
+        """After a first press, says what a second would do."""
+        (first, until), now = self._press, self._app.clock.now()
+        if key == first and now < until:
+            self.forget_press()
+            self._app.say_by_message_box("", "", 0)
+            return True
+        self._press = key, now + _AGAIN_SECONDS
+        self._app.say_by_message_box(f"Press {key} again to {effect}.", "accent", _AGAIN_SECONDS)
+        return False
+
+    def forget_press(self) -> None:
+        self._press = "", 0.0
 
     def history(self) -> list[str]:
         return screen_state.history(self._session.link.launch.folder)

@@ -69,4 +69,8 @@ class OtherSessions:
 
     def farewell(self) -> str:
         number = sum(card.is_task for card in self._app.host.cards(self._session.link.launch.folder))
-        return f"The board keeps {count(number, 'task')}, and those at work go on. /tasks shows them." if number else ""
+        return (
+            f"The board keeps {count(number, 'task')}, and running ones go on. Next time, type /tasks."
+            if number
+            else ""
+        )

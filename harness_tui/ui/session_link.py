@@ -128,7 +128,8 @@ class SessionLink:
         if isinstance(event, events.Closed) and self.home and self.status.is_task:
             self._app.start(self._go_home(event.error or f"“{self.status.title}” was ended from elsewhere."))
         elif isinstance(event, events.Closed):
-            self._app.exit(connection.failure() if event.error else self.farewell() or None)
+            way_back = f"To resume this session: harness-tui --resume {self.id}" if self.status.title else ""
+            self._app.exit(connection.failure() if event.error else f"{self.farewell()}\n{way_back}".strip())
         elif event is None:
             self._app.start(self._resume())
         else:

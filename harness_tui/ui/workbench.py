@@ -24,10 +24,12 @@ from harness_tui.ui.message_input import MessageInput
 from harness_tui.ui.mode_switch import ModeSwitch
 from harness_tui.ui.other_sessions import OtherSessions
 from harness_tui.ui.session_link import SessionLink
-from harness_tui.ui.widgets.composer import SHELL, Composer, TextBox
+from harness_tui.ui.widgets.composer import SHELL, Composer
+from harness_tui.ui.widgets.flash import Flash
 from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.panes import Panes
 from harness_tui.ui.widgets.status import StatusBar
+from harness_tui.ui.widgets.text_box import TextBox
 from harness_tui.ui.widgets.transcript import BURST_SECONDS, Transcript
 from harness_tui.ui.widgets.tree import FileTree
 from harness_tui.ui.widgets.viewer import Viewer
@@ -49,8 +51,8 @@ class Workbench(Screen[None], inherit_bindings=False):
         super().__init__()
         self._perform = perform
         self.files, self.viewer, self.transcript, self.composer = FileTree(), Viewer(), Transcript(), Composer()
-        self.banner, self.offers, self.bar = Label(), Label(), StatusBar(app.settings.keys)
-        self.chat = Vertical(self.transcript, self.banner, self.offers, self.composer, id="chat")
+        self.banner, self.flash, self.offers, self.bar = Label(), Flash(), Label(), StatusBar(app.settings.keys)
+        self.chat = Vertical(self.transcript, self.banner, self.flash, self.offers, self.composer, id="chat")
         self.panes = Panes(self.files, self.viewer, self.chat)
         self.stops: dict[Scope, Widget] = {
             "message": self.composer,
@@ -212,6 +214,7 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_text_area_changed(self) -> None:
         self.session.draft_changed()
+        self.input.forget_press()
         self._show_kind_of_draft()
         if self.composer.text:
             self.transcript.sync_with_typing()
@@ -224,6 +227,7 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.show_banner()
 
     def on_text_box_submitted(self, event: TextBox.Submitted) -> None:
+        self.flash.clear()
         slash = requests.SLASH.fullmatch(event.text.strip()) if event.may_be_command else None
         action = COMMANDS.get(slash[1].removeprefix(BUILT_IN)) if slash else None
         if slash and action and slash[1] in OVERRIDABLE:
@@ -256,6 +260,9 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     def on_composer_recalled(self, event: Composer.Recalled) -> None:
         self.app.start(self.input.recall(event.direction))
+
+    def on_composer_picture_missed(self, event: Composer.PictureMissed) -> None:
+        self.app.say(f"{event.path} is not on this machine. To attach a picture, copy it here first.", "error")
 
     def on_composer_paged(self, event: Composer.Paged) -> None:
         self.transcript.action_page(event.pages)

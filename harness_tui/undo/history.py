@@ -45,7 +45,7 @@ async def propose_take_back(workspace: Workspace, name: str) -> Proposal:
     if entry.root != workspace.undo_store.root:
         raise HarnessError("That was done in another copy of this folder. Take it back in the session that did it.")
     if not (entry.changes or entry.git):
-        raise HarnessError("That entry holds only backups. Restore its files instead.")
+        raise HarnessError("That entry is only a backup, with no change to take back. Restore its files instead.")
     return await taking_back.reverse(
         target, f"Take back “{entry.title}”", [Step(0, "", 0, 0, [entry.changes], [*entry.git])]
     )

@@ -24,7 +24,7 @@ from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import some
 from harness_tui.undo.proposal import Proposal
 
-_TOGETHER = "Git's state cannot go back, since {}. So only ignored files start ticked."
+_TOGETHER = "Git's branches and staged files cannot be put back, since {}. So only ignored files start ticked."
 _NOTES = {**DOUBTS, "during": "during a command"}
 
 
@@ -68,7 +68,7 @@ async def _left(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[str, bool
 
 def _built_again(folders: set[str]) -> str:
     named = some([f"{folder}/" for folder in sorted(folders, key=lambda folder: (is_cache(folder), folder))], 6)
-    return f"Not taken back, since a build or an install can bring it up to date: {named}." if folders else ""
+    return f"Not taken back, since building or installing again restores it: {named}." if folders else ""
 
 
 async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> Proposal:

@@ -53,7 +53,9 @@ async def _propose(workspace: Workspace, ledger: Ledger, request: requests.PlanR
     if request.action not in _FROM_COPY:
         return await taking_back.propose(workspace.undo_store, ledger, request)
     if not isinstance(copy := workspace.sandbox, Copy):
-        raise HarnessError(f"The {copy.type} sandbox works in place, so there is nothing to {request.action}.")
+        raise HarnessError(
+            f"The {copy.type} sandbox changes your files directly, so there is nothing to {request.action}."
+        )
     return await _from_copy(workspace, copy, ledger, request.action == "land")
 
 
@@ -65,7 +67,9 @@ async def _from_copy(workspace: Workspace, copy: Copy, ledger: Ledger, is_landin
         return Proposal(f"Apply to {folder}", workspace.original, changes, notes=notes, sources=sources)
     warnings = await asyncio.to_thread(copy.unmerged_warnings)
     if clashing := [one.path for one in changes if one.conflict and copy.ignored(one.path)]:
-        warnings.append(f"Yours stays, and the task's goes to /kept, of the ignored {some(clashing, 6)}.")
+        warnings.append(
+            f"You and the task both changed {some(clashing, 6)}. Yours stays, and /kept will have the task's."
+        )
         changes = [one for one in changes if one.path not in clashing]
         sources = {path: node for path, node in sources.items() if path not in clashing}
     doubts = await asyncio.to_thread(merge_warnings.find, copy, changes)
@@ -99,7 +103,7 @@ async def restore(
     workspace: Workspace, journal: Journal, pending: Restoration | None, request: requests.Restore
 ) -> RestoreResult:
     if not pending or pending.shown.token != request.token or pending.seq != journal.ledger.seq:
-        raise HarnessError("Things have changed since that was shown. Ask for it again.")
+        raise HarnessError("Things have changed since that was shown, so nothing was done. Open it again.")
     action, proposal, rows = pending.action, pending.proposal, pending.shown.files
     ticked = {row.path for row in rows if row.ticked} if request.paths is None else set(request.paths)
     conflicting = {row.path for row in rows if row.conflict}

@@ -25,7 +25,7 @@ def test_the_board_shows_that_answer_too(world):
     session = world.session("all")
     session.turn()
     card = session.until(lambda: (card := board.read(str(world.folder), session.id)).state == "idle" and card)
-    assert card.step == '{"ok": true}'
+    assert card.words == '{"ok": true}'
 
 
 def test_an_answer_that_follows_a_check_replaces_the_earlier_one(world):

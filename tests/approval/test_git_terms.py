@@ -122,7 +122,7 @@ def test_a_slow_preview_recommends_applying_it_for_as_long_as_it_is_fresh(world,
         ("git checkout -f topic", ["Discards the uncommitted changes to 1 file"]),
         ("git add -A && git reset --hard", ["Discards the uncommitted changes to 2 files"]),
         ("git stash clear", ["Drops stashed changes"]),
-        ("git add -A; git commit -m x", ["Takes in .env, which may hold secrets"]),
+        ("git add -A; git commit -m x", ["Stores .env, which may hold secrets"]),
     ],
 )
 def test_the_prediction_follows_the_earlier_commands_of_the_line(world, repository, command, titles):

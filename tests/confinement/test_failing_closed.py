@@ -103,7 +103,7 @@ def test_a_probe_that_times_out_does_not_turn_confinement_off(world, monkeypatch
     monkeypatch.setattr(detect, "PROBE_SECONDS", (0, 60))
     world.write(".env", "KEY=short\n")
     (result,) = world.results(bash(SEARCH), mode="ask")
-    assert result == "(no output)\n[Hidden: it read a mask in place of .env.]"
+    assert result == "(no output)\n[Hidden: it read a blank file in place of .env.]"
 
 
 def test_auto_runs_git_mv_of_a_folder_once(world):

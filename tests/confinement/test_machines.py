@@ -53,7 +53,7 @@ def test_nothing_fails_for_want_of_a_linux_call(world, needs, program):
     calls = [call("read", path="a.txt"), edit("a.txt", "old", "new"), bash("ls"), bash("rm gone.txt")]
     world.model.calls_all(*calls, bash("sleep 99", background=True), call("job", id=1, stop=True))
     terminal = world.terminal(*without_proc, PROGRAM, ".", "--mode", "auto")
-    terminal.sees("acts as edit")
+    terminal.sees("still asks for commands")
     terminal.send("go")
     terminal.sees("D gone.txt", "No preview: confinement needs Linux")
     terminal.answer("y")

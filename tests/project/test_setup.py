@@ -275,7 +275,7 @@ def test_what_is_not_used_is_named_once_and_always_listed(world, program):
 def test_the_agent_cannot_change_the_set_up_unasked(world):
     paths = ".claude/settings.json", ".vscode/mcp.json", ".cursor/mcp.json", ".harness/hooks/guard"
     results = world.results(*(call("write", path=path, content="{}") for path in paths), mode="edit")
-    assert all("can make something run later" in result for result in results)
+    assert all("can make code run later" in result for result in results)
 
 
 @on("local", "memory")

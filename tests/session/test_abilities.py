@@ -70,8 +70,34 @@ def test_jobs_start_are_read_listed_and_stopped_and_end_with_the_session(world, 
     terminal.sees("1 job ", "Ctrl+D stop")
     assert [alive(world.read(name).strip()) for name in ("one", "two", "three")] == [False, True, False]
     terminal.press("escape", "ctrl+q")
+    terminal.sees("Quit?", "Job 2 is running: echo")
+    assert alive(world.read("two").strip())
+    terminal.press("y")
     assert terminal.exit_status() == 0
     until(lambda: not alive(world.read("two").strip()))
+    assert f"harness-tui --resume {world.sessions()[0]['id']}" in terminal.text
+
+
+@pytest.mark.parametrize("ending", ["quit", "crash"])
+def test_a_resumed_session_hears_once_of_the_jobs_that_ended_with_it(world, ending, program):
+    for name in ("first", "second"):
+        world.model.calls("bash", command=f"sleep 999 # {name}", background=True)
+    world.model.calls("job", id=1, stop=True)
+    terminal = world.open("--mode", "all")
+    terminal.send("go")
+    terminal.sees("Done.", "1 job ")
+    terminal.loses("interrupt")
+    if ending == "crash":
+        terminal.hang_up()
+        world.kill_session()
+    else:
+        terminal.press("ctrl+q")
+        terminal.sees("Quit?")
+        terminal.press("y")
+        terminal.exit_status()
+    for _ in range(2):
+        assert world.run("-c", "-p", "is it up?").returncode == 0
+    assert world.model.heard.count("are not running now: Job 2 (sleep 999 # second).") == 1
 
 
 def test_subagents_run_side_by_side_only_read_and_are_paid_for(world, program):

@@ -166,11 +166,11 @@ class World:
         self._session = Session(self, mode, **options)
         return self._session
 
-    def screen(self, mode=None, **options):
+    def screen(self, mode=None, size=(160, 45), **options):
         """The same, with the workbench in this process too."""
         from tests.support.screen import Screen
 
-        self._screen = Screen(self.session(mode, **options))
+        self._screen = Screen(self.session(mode, **options), size)
         return self._screen
 
     def _leave_process(self):

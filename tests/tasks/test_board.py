@@ -11,7 +11,7 @@ import pytest
 
 from harness_tui.store import board
 from tests.support import projects
-from tests.support.model import bash, call
+from tests.support.model import Reply, bash, call
 from tests.support.sandboxes import on
 from tests.support.tasks import LINES, leftovers, script_each, task
 from tests.support.terminal import until
@@ -271,3 +271,19 @@ def test_continue_does_not_open_a_task(world, confinement, program):
     session.turn()
     session.close(discard=False)
     world.open("--continue").sees("Say what to do", "1 task (F3)")
+
+
+def test_the_board_shows_the_chosen_tasks_words_and_changes_and_stays_open(world, program):
+    world.write("a.txt", LINES)
+    world.commit()
+    world.model.script += [Reply(calls=[bash("echo more >> a.txt")]), Reply("## Summary\n\n- Added **one** `line`")]
+    terminal = world.open("--mode", "all")
+    terminal.press("f3")
+    terminal.sees("none yet")
+    terminal.press("n")
+    terminal.sees("What is the task?")
+    terminal.send("Extend it")
+    terminal.sees("✓ done")
+    terminal.press("down")
+    terminal.sees("Latest words", "• Added one line", "1 changed file", "M a.txt  +1 −0")
+    assert [mark in terminal.text for mark in ("**", "##", "`", "Chat")] == [False] * 4

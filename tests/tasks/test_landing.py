@@ -91,7 +91,7 @@ def test_the_check_runs_on_the_merged_result(world, sandbox):
 def test_a_landing_ends_the_task_only_once_every_ticked_file_has_landed(world, sandbox):
     session = task(world, sandbox=sandbox)
     session.results(bash("sed -i s/1/task/ a.txt b.txt"))
-    with pytest.raises(HarnessError, match="Ask for it again"):
+    with pytest.raises(HarnessError, match="Open it again"):
         session.call(requests.Land("unknown", ()))
     outcome = session.call(requests.Land(session.call(requests.PlanLanding()).token, ("a.txt",)))
     assert (outcome.ends_session, "task" in world.read("a.txt"), world.read("b.txt")) == (False, True, LINES)
@@ -165,8 +165,8 @@ def test_a_task_that_tidies_its_tree_does_not_take_the_persons_uncommitted_work_
     session.results(bash("git checkout -q .; git clean -fdq; sed -i s/1/task/ b.txt"))
     plan = session.plan("land")
     assert [(row.path, row.ticked) for row in plan.files] == [("a.txt", False), ("b.txt", True), ("notes.md", False)]
-    assert all("takes back your uncommitted work" in row.note for row in plan.files)
-    assert "takes back some of your uncommitted work in b.txt" in world.run("apply", session.id).stderr
+    assert all("erases your uncommitted work" in row.note for row in plan.files)
+    assert "erases some of your uncommitted work in b.txt" in world.run("apply", session.id).stderr
     assert (world.read("a.txt"), world.read("notes.md")) == (f"{LINES}mine\n", "mine\n")
 
 

@@ -114,7 +114,7 @@ def test_a_secret_in_a_shared_folder_is_hidden_and_data_made_there_is_backed_up(
     world.write("data/.env", "KEY=hidden")
     session = task(world)
     (result,) = session.results(bash("sh -c 'cat data/.en?; echo result > data/made'"))
-    assert ("hidden" in result.partition("[")[0], "a mask in place of data/.env" in result) == (False, True)
+    assert ("hidden" in result.partition("[")[0], "a blank file in place of data/.env" in result) == (False, True)
     finish(session)
     assert (world.has("data/made"), [entry["paths"] for entry in world.backups()]) == (False, [["data/made"]])
 
@@ -165,7 +165,7 @@ def test_what_no_branch_can_hold_outside_the_workspace_is_backed_up_at_the_root(
     root, world.folder = world.folder, world.folder / "src"
     session = task(world, "all")
     session.results(bash(f"{before}; echo task | tee ../{path} ../dist/out ../node_modules/new b.txt"))
-    assert f"goes to /kept in {root}: {path.partition('/file')[0]}" in session.plan("land").warning
+    assert f"for /kept in {root}: {path.partition('/file')[0]}" in session.plan("land").warning
     finish(session)
     world.folder = root
     (entry,) = world.backups()
@@ -265,7 +265,7 @@ def test_a_task_has_the_edits_that_git_was_told_to_overlook(world, project, flag
 def test_what_cannot_land_is_named_and_backed_up(world, project, program):
     session = task(world)
     session.results(bash("echo 1 > data/result; git init -q new; echo 2 > new/file"))
-    assert "goes to /kept: data/result, new/.git." in session.plan("land").warning
+    assert "will have a backup of it: data/result, new/.git." in session.plan("land").warning
     finish(session)
     assert {"data/result", "new/.git/HEAD"} <= {path for entry in world.backups() for path in entry["paths"]}
 
@@ -282,7 +282,7 @@ def test_shared_data_is_backed_up_after_the_folder_above_it_is_moved(world, proj
         session = world.session("all", resume=session.id)
         assert session.results(bash("cat lib/b.txt node_modules/x/index.js")) == ["old\nmodule x"]
         assert ("a file or link is in the way: src/data." in " ".join(session.notes)) == (then != "true")
-    assert "goes to /kept: src/data/after, src/data/before." in session.plan("land").warning
+    assert "will have a backup of it: src/data/after, src/data/before." in session.plan("land").warning
     finish(session)
     assert ["src/data/after", "src/data/before"] in [entry["paths"] for entry in world.backups()]
     assert leftovers(world) == []

@@ -65,7 +65,7 @@ def test_a_node_modules_of_100_000_files_leaves_preview_search_and_undo_whole(wo
 def test_k_applies_what_was_shown_and_yes_reports_a_difference(world):
     world.model.calls("bash", command="od -N8 -An -tx8 /dev/urandom > first")
     screen = shown(world, "od -N8 -An -tx8 /dev/urandom > second")
-    screen.sees("k apply these", "1+  ")
+    screen.sees("k apply the preview", "1+  ")
     previewed = screen.text
     screen.answer("k")
     screen.sees("A second", "Offline preview")
@@ -115,7 +115,7 @@ def test_without_a_preview_the_prediction_is_shown_with_the_reason(world, why, m
     screen.sees("Done.")
     assert world.has("new.py")
     screen.send("/mode auto")
-    screen.sees("acts as edit" if "bubblewrap" in why else "· auto ·")
+    screen.sees("still asks for commands" if "bubblewrap" in why else "· auto ·")
 
 
 @on("local", "ssh")

@@ -1,15 +1,14 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from textual._xterm_parser import XTermParser
 
-from harness_tui.ui.key_codes import KeyCodes
+from harness_tui.ui.key_codes import KeyCodes, KeyParser
 
 FIVE = "\x1b[0;;20320:22909:19990:30028:21834u"
 
 
 def keys(*pieces):
-    codes, parser = KeyCodes(), XTermParser()
+    codes, parser = KeyCodes(), KeyParser()
     texts = [codes.feed(piece) for piece in pieces]
     return [event.character or event.key for text in texts if text for event in parser.feed(text)]
 
@@ -24,6 +23,8 @@ def keys(*pieces):
         ("\x1b[1089::99;;1089u", ["с"]),
         ("\x1b[97:65;2;65u", ["A"]),
         ("\x1b[13;2u\x1b[97;1:3u", ["shift+enter"]),
+        ("\x1b\r\x1b[13;3u", ["alt+enter"] * 2),
+        ("\x1bd\x1b[100;3u", ["alt+d"] * 2),
         (FIVE, list("你好世界啊")),
     ],
 )

@@ -33,7 +33,7 @@ def test_a_paste_is_one_editable_message_and_the_editor_writes_one(world):
     terminal = world.open()
     terminal.paste("\r".join(f"line {number}" for number in range(500)))
     terminal.type(" end")
-    terminal.sees("line 499 end")
+    terminal.sees("[Paste 1: 500 lines] end")
     assert not world.model.requests
     terminal.press("ctrl+x")
     terminal.sees("row 499 end")
@@ -107,7 +107,7 @@ def test_slash_completes_and_a_wrong_command_is_kept_for_fixing(world):
     terminal.sees("Did you mean /undo?", "/undoo x")
     terminal.press("ctrl+c")
     terminal.type("/rul")
-    terminal.sees("List and remove rules")
+    terminal.sees("List and remove permission rules")
     terminal.press("enter")
     terminal.sees("No rules.")
 

@@ -55,7 +55,7 @@ def test_changes_are_marked_and_followed_before_the_turn_ends(world):
     go_on.set()
     terminal.sees("src/a.py · +2 −2", "3 changed", "│ live output", "- value = 1", "+ value = 2")
     marks = {("new", "A"), ("file", "A"), ("src", "M"), ("a.py", "M"), ("gone", "D")}
-    until(lambda: {tuple(line[1:36].split()[-2:]) for line in terminal.lines()[1:6]} == marks, lambda: terminal.text)
+    until(lambda: {tuple(line[1:31].split()[-2:]) for line in terminal.lines()[1:6]} == marks, lambda: terminal.text)
     x, y = terminal.find("+ value = 2")
     assert terminal.screen.buffer[y][x + 10].bg != terminal.screen.buffer[y][x + 2].bg
     terminal.press("escape")
@@ -160,7 +160,7 @@ def test_panes_zoom_hide_and_adapt_to_the_width(world):
     terminal.loses("─ Chat")
     terminal.press("ctrl+l", "escape")
     terminal.sees("─ Chat")
-    terminal.resize(100, 30)
+    terminal.resize(130, 30)
     terminal.loses("Files")
     terminal.press("tab")
     terminal.sees("a.txt")

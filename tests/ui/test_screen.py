@@ -129,7 +129,7 @@ def test_a_very_long_pasted_line_is_held_in_pieces_and_sent_whole(world):
 
 def test_a_full_message_box_scrolls_to_a_word_that_wraps(world, program):
     terminal = world.open(size=(80, 24))
-    terminal.paste("row\n" * 12 + "start " * 3 + "x" * 25)
+    terminal.type("row\n" * 12 + "start " * 3 + "x" * 25)
     word = "x"
     for letter in "ABCDEFGHIJ":
         terminal.type(letter)

@@ -44,7 +44,7 @@ def test_the_demo_looks_as_it_should(world, size, program):
     matches("start")
     terminal.send("Add a --name flag")
     terminal.answer("y")
-    terminal.sees("2 changed, 2 deleted", "k apply these")
+    terminal.sees("2 changed, 2 deleted", "k apply the preview")
     terminal.armed()
     matches("preview")
     terminal.press("y")

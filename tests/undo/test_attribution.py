@@ -109,7 +109,9 @@ def test_a_command_is_reported_when_the_states_disk_fills_just_after_it(world, d
     session.turn()
     ended = session.latest(events.CallEnded)
     assert (ended.status, ended.output.endswith("3000\nran")) == ("ok", True)
-    assert any("The command ran, but undo lacks its changes for now. a, b: " in note for note in session.notes)
+    assert any(
+        "The command ran, but its changes could not be recorded for undo. a, b: " in note for note in session.notes
+    )
     assert b"3000\\nran" in (world.state / f"sessions/{session.id}/log.jsonl").read_bytes()
     (world.state / "filler").unlink()
     assert (session.restore("undo").complete, world.read("a")) == (True, "only copy")

@@ -200,6 +200,7 @@ def _short(name: str) -> str:
 
 
 def described(changes: Sequence[GitChange]) -> str:
+    """Clauses to follow "In git:"."""
     parts, staged = list[str](), 0
     for change in (change for change in changes if not _is_pin(change)):
         if change.kind == "index":
@@ -210,7 +211,9 @@ def described(changes: Sequence[GitChange]) -> str:
             parts += (f"the stash {verb} {count(len(items), 'item')}" for verb, items in sides if items)
         elif change.kind == "operation":
             operation = _OPERATIONS[change.name]
-            parts.append(f"the {operation} is not reopened" if change.after else f"the {operation} is dropped")
+            parts.append(f"the unfinished {operation} is {'not reopened' if change.after else 'dropped'}")
         else:
-            parts.append(f"{_called(change)} " + (f"to {_short(change.after)}" if change.after else "is removed"))
-    return some([*parts, *([f"the index for {count(staged, 'file')}"] if staged else [])], 8)
+            submodule = change.folder.partition(".git/modules/")[2]
+            name = _called(change) + (f" of the submodule {submodule}" if submodule else "")
+            parts.append(f"{name} moves to {_short(change.after)}" if change.after else f"{name} is deleted")
+    return some([*parts, *([f"what is staged goes back for {count(staged, 'file')}"] if staged else [])], 8)

@@ -175,5 +175,5 @@ class Listener:
             return errno.EPERM
         except Exception as error:
             traceback.print_exc()
-            self._monitor.trouble(f"the watch failed unexpectedly ({error})")
+            self._monitor.trouble(f"watching its writes failed unexpectedly ({error})")
             return errno.EPERM

@@ -104,7 +104,7 @@ class _TreeWalker:
             self.test(node, here)
             return here, here
         if kind not in _SEQUENCES | _SUBSTITUTIONS | {"pipeline", "subshell", "negated_command"}:
-            self.doubt(f"it uses {_CONSTRUCTS.get(kind, 'shell syntax that is not judged')}")
+            self.doubt(f"it uses {_CONSTRUCTS.get(kind, 'shell syntax that cannot be checked')}")
         if self.text(node).startswith(("((", "`")) and kind != "program":
             self.doubt("it uses arithmetic or backquotes")
         inside = here
@@ -233,7 +233,7 @@ class _TreeWalker:
         if re.fullmatch(r"\[ [\w ./!=\"'-]+ \]", raw):
             self.add(Command([w for part in ["test", *raw[1:-1].split()] for w in read_word(part)], folders=here))
         else:
-            self.doubt("it uses a test that is not judged")
+            self.doubt("it uses a test that cannot be checked")
             self.words(node, here, check=False)
 
     def words(self, node: Node, here: Folders, check: bool = True) -> list[Word]:
@@ -250,7 +250,7 @@ class _TreeWalker:
         if check and words and words[0].unknown:
             outer = _PLAIN_VARIABLE.sub("_", (rest + self.source[position : node.end_byte]).decode(errors="replace"))
             if any(word.unknown for word in read_word(outer)):
-                self.doubt("it uses an expansion that is not judged")
+                self.doubt("it uses an expansion that cannot be checked")
         return words
 
 

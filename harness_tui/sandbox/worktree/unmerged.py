@@ -83,9 +83,9 @@ class UnmergedWork:
         if changed := [name for name in installed if any(not path.startswith(".") for path in self._written(name))]:
             said.append(f"What it changed in {some(changed)} does not land, so install that again.")
         if staying := [*self.in_shared_folders(), *work_tree.nested_repositories(self._workspace)]:
-            said.append(f"This does not land, but goes to /kept: {some(staying)}.")
+            said.append(f"This does not land, but /kept will have a backup of it: {some(staying)}.")
         if at_root := [*self.in_shared_folders_outside(), *self.ignored_outside()]:
-            said.append(f"This is outside the workspace, and goes to /kept in {self._saved.root}: {some(at_root)}.")
+            said.append(f"Outside the workspace, so only backed up, for /kept in {self._saved.root}: {some(at_root)}.")
         if outside := self.outside():
             said.append(f"It changed {some(outside)}, outside the workspace. That does not land, so its branch stays.")
         return said

@@ -62,7 +62,9 @@ async def context(bench: Workbench, _: str) -> None:
             bar = "█" * round(20 * tokens / max(total, 1)) or "▏"
             return cells.fitted([(f"{tokens:>9,} ", "text"), (f"{bar:20} ", "primary"), (name, "text")], width)
 
-        found: list[Line] = [[(f"About {total:,} of {use.window:,} tokens ({total / use.window:.0%})", "bold")], []]
+        used = f"About {total:,} of {use.window:,} tokens ({total / use.window:.0%})"
+        cost = f"${bench.status.cost:.2f} so far" if bench.status.cost else "no known cost"
+        found: list[Line] = [[(used, "bold"), (f" · {cost}", "muted")], []]
         found += [row(*part) for part in use.parts]
         if use.largest:
             found += [[], [("The largest items", "bold")], *(row(*item) for item in use.largest)]

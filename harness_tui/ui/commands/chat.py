@@ -1,16 +1,23 @@
 """Actions on the conversation and the message box."""
 
+from functools import partial
+
+from harness_tui.background import in_background
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Mode
+from harness_tui.text import bounded
 from harness_tui.ui import actions
 from harness_tui.ui.commands.editor import edit_bytes
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
+from harness_tui.ui.render import markdown
+from harness_tui.ui.render.sheets import Rows, Sheet, Stack, prose
 from harness_tui.ui.widgets.transcript import PATH, Transcript
 from harness_tui.ui.workbench import Workbench
 
 START_PLAN = "Go ahead with that plan."
+_CLOSE = [("Enter", "close")]
 
 
 def interrupt(bench: Workbench, _: str) -> None:
@@ -26,8 +33,10 @@ def interrupt(bench: Workbench, _: str) -> None:
         bench.approvals.offer(asked_for=True)
     elif bench.input.can_interrupt:
         bench.app.start(bench.input.interrupt())
-    else:
+    elif bench.focused is not bench.composer:
         bench.go_to("message")
+    elif bench.status.title and bench.input.is_second_press(bench.key(actions.INTERRUPT), "rewind"):
+        bench.do(actions.REWIND)
 
 
 async def answer(bench: Workbench, _: str) -> None:
@@ -36,15 +45,40 @@ async def answer(bench: Workbench, _: str) -> None:
         bench.approvals.offer(asked_for=True)
     elif bench.has_plan and not bench.status.busy:
         await _start_plan(bench)
+    elif bench.focused is bench.composer and not bench.status.busy:
+        bench.do(actions.EDITOR)  # What this key does in Claude Code and Codex.
 
 
 async def _start_plan(bench: Workbench) -> None:
     usual = bench.mode.shown if bench.mode.shown != "read-only" else bench.app.settings.mode
     modes: dict[str, Mode] = {"Enter": "ask" if usual == "read-only" else usual, "e": "edit", "a": "auto"}
-    text = "In edit, file tools run unasked. In auto, commands do too, confined."
+    text = "Choose a mode. In edit, the agent changes files without asking. In auto, it also runs commands, confined."
     if key := await bench.show(KeyDialog("Start this plan?", text, [(k, f"in {mode}") for k, mode in modes.items()])):
         await bench.call(requests.Switch(modes["Enter" if key == "enter" else key]))
         await bench.call(requests.Send(START_PLAN))
+
+
+async def side_question(bench: Workbench, question: str) -> None:
+    if not question:
+        raise HarnessError("Type a question after /btw. Its answer is not added to the conversation.")
+
+    def above(answer: Sheet) -> Sheet:
+        return Stack([prose(f"{bounded(question, 400)}\n", "bold"), answer])
+
+    async def fill() -> None:
+        answer: Sheet
+        try:
+            answer = Rows(partial(markdown.draw, await bench.call(requests.SideQuestion(question))))
+        except HarnessError as error:
+            answer = prose(str(error), "error")
+        dialog.body.show(above(answer))
+        dialog.body.refresh(layout=True)
+
+    bench.input.remember(f"/btw {question}")
+    dialog = KeyDialog("Side question · the agent will not remember it", above(prose("thinking…", "comment")), _CLOSE)
+    dialog.hints = [("Esc", "close")]
+    async with in_background(fill()):
+        await bench.show(dialog)
 
 
 def copy(bench: Workbench, text: str, what: str) -> None:
@@ -75,8 +109,8 @@ def clear(bench: Workbench, _: str) -> None:
         bench.composer.clear()
     elif bench.input.can_interrupt:
         bench.do(actions.INTERRUPT)
-    else:
-        bench.app.say(f"{bench.key(actions.QUIT)} quits.")
+    elif bench.input.is_second_press(bench.key(actions.CLEAR), "quit"):
+        bench.do(actions.QUIT)
 
 
 async def history(bench: Workbench, query: str) -> None:

@@ -7,11 +7,12 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Match
 from harness_tui.text import count
-from harness_tui.ui import actions, message_input
+from harness_tui.ui import actions
 from harness_tui.ui.commands.chat import copy
 from harness_tui.ui.commands.editor import edit_bytes
 from harness_tui.ui.dialogs.dialog import TextDialog
 from harness_tui.ui.dialogs.picker import Option, Picker
+from harness_tui.ui.widgets import pastes
 from harness_tui.ui.widgets.viewer import Viewer
 from harness_tui.ui.workbench import Workbench
 
@@ -119,12 +120,12 @@ def _add_to_message(bench: Workbench, text: str) -> None:
 
 def quote(bench: Workbench, _: str) -> None:
     lines = open_viewer(bench).take_selection()
-    _add_to_message(bench, f"{message_input.mention(bench.viewer.path)}:{lines.start + 1}-{lines.stop}")
+    _add_to_message(bench, f"{pastes.mention(bench.viewer.path)}:{lines.start + 1}-{lines.stop}")
 
 
 def mention(bench: Workbench, _: str) -> None:
     if item := bench.files.item:
-        _add_to_message(bench, message_input.mention(item.path))
+        _add_to_message(bench, pastes.mention(item.path))
 
 
 async def edit(bench: Workbench, _: str) -> None:

@@ -62,6 +62,8 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.INIT: lambda bench, text: bench.input.send(
         f"/init {text}".strip(), "init", lambda: bench.do(actions.CONNECT)
     ),
+    actions.BTW: chat.side_question,
+    actions.PLAN: setup.plan,
     actions.COPY: chat.copy_answer,
     actions.MODEL: setup.model,
     actions.EFFORT: setup.effort,

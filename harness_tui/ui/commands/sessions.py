@@ -27,9 +27,11 @@ async def quit_session(bench: Workbench, _: str) -> None:
             return
         await bench.switch_to(bench.session.home)
         await bench.call(requests.Ping())  # Waits for that session's status.
-    if bench.status.busy:
+    running = ["A turn is running."] if bench.status.busy else []
+    running += [f"Job {job.id} is running: {job.command}" for job in bench.status.running_jobs]
+    if running:
         keys = [("y", "stop it and quit"), ("d", "detach, and let it run")]
-        answer = await bench.show(KeyDialog("Quit?", "A turn is running.", keys))
+        answer = await bench.show(KeyDialog("Quit?", "\n".join(running), keys))
         if answer == "d":
             detach(bench, "")
         if answer != "y":
@@ -86,7 +88,11 @@ async def pick(bench: Workbench, query: str) -> None:
                     await bench.session.require_reachable(chosen.id)
                 await bench.session.switch_to(chosen.id, bench.session.resuming)
             return
-        copy = " Its copy of the workspace goes too; /kept has the unapplied files." if chosen.has_copy else ""
+        copy = (
+            " Its copy of the workspace is deleted too. /kept can restore the files that were not applied."
+            if chosen.has_copy
+            else ""
+        )
         if await bench.show(
             KeyDialog("Delete this session?", f"“{chosen.title}” cannot be brought back.{copy}", [("y", "delete")])
         ):

@@ -5,7 +5,7 @@ from typing import get_args
 from harness_tui import config
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from harness_tui.protocol.data import MODES, Effort
+from harness_tui.protocol.data import MODES, Effort, Mode
 from harness_tui.providers import is_hosted
 from harness_tui.text import one_line
 from harness_tui.ui import actions
@@ -20,6 +20,14 @@ from harness_tui.ui.render.sheets import Rows
 from harness_tui.ui.theme import THEMES
 from harness_tui.ui.workbench import Workbench
 
+_MEANINGS: dict[Mode, str] = {
+    "read-only": "the agent changes nothing, and makes a plan",
+    "ask": "you approve each edit and command",
+    "edit": "edits need no approval, but commands do",
+    "auto": "commands run confined, mostly unasked",
+    "all": "nothing asks, and nothing is confined",
+}
+
 
 def mode(bench: Workbench, name: str) -> None:
     if not name:
@@ -28,6 +36,13 @@ def mode(bench: Workbench, name: str) -> None:
         bench.mode.choose(name)
     else:
         raise HarnessError(f"There is no mode {name}. The modes are {', '.join(MODES)}.")
+    bench.app.say(f"{bench.mode.shown}: {_MEANINGS[bench.mode.shown]}")
+
+
+def plan(bench: Workbench, text: str) -> None:
+    mode(bench, "read-only")
+    if text:
+        bench.input.send(text, "", lambda: bench.do(actions.CONNECT))
 
 
 async def _use_model(bench: Workbench, name: str) -> None:

@@ -18,8 +18,12 @@ _OPTIONS = "It works in a copy, beside this session. --model, --mode and --sandb
 _HAND_OVER = ("h", "hand it to the task's agent")
 
 
+async def _ask_for_task(bench: Workbench) -> str:
+    return (await bench.show(TextDialog("What is the task?", explanation=_OPTIONS)) or "").strip()
+
+
 async def start(bench: Workbench, text: str) -> None:
-    if not (text := text or await bench.show(TextDialog("What is the task?", explanation=_OPTIONS)) or ""):
+    if not (text := text or await _ask_for_task(bench)):
         return
     bench.input.remember(f"/task {text}")
     try:
@@ -64,11 +68,8 @@ async def board(bench: Workbench, _: str) -> None:
             return None
         key, card = chosen
         if key == BoardKey.NEW:
-            return await start(bench, "")
-        if key not in (BoardKey.OPEN, BoardKey.REVIEW) and not card.is_copy:
-            bench.app.say("That session works in place, so it has nothing to land, keep or drop.", "error")
-        elif key == BoardKey.LAND and card.state in ("working", "waiting"):
-            bench.app.say("That task is still at work. Wait for it, or open it and interrupt it.", "error")
+            if text := await _ask_for_task(bench):
+                bench.do(actions.TASK, text)
         elif key in (BoardKey.BRANCH, BoardKey.DROP):
             await _drop(bench, card, keep_branch=key == BoardKey.BRANCH)
         else:
@@ -87,15 +88,15 @@ async def _go_to(bench: Workbench, card: Card, key: BoardKey) -> None:
 
 
 async def _drop(bench: Workbench, card: Card, keep_branch: bool) -> None:
-    if keep_branch and card.sandbox != "worktree":
-        bench.app.say(f"Only a work tree has a branch, and this is a {card.sandbox} copy.", "error")
-        return
     stops = " It is still at work, and will be stopped." if card.state in ("working", "waiting") else ""
     if keep_branch:
         heading = "Keep its branch?"
-        fate = f"Its work is committed to {card.branch}, and its copy goes. Ignored and secret files go to /kept."
+        fate = f"Its work is committed to {card.branch}, and its copy is deleted. /kept can restore its other files."
     else:
-        heading, fate = "Drop this task?", "Its copy and its branch go. /kept has the files that it changed."
+        heading, fate = (
+            "Drop this task?",
+            "Its copy and branch are deleted. /kept can restore the files that it changed.",
+        )
     if await bench.show(KeyDialog(heading, f"“{card.title}”\n\n{fate}{stops}", [("y", "go ahead")])):
         async with bench.session.visit(card.id) as task:
             outcome = await _end_with(bench, task, requests.DropCopy(keep_branch))

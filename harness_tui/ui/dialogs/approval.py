@@ -18,8 +18,8 @@ from harness_tui.ui.mode_switch import ModeSwitch
 from harness_tui.ui.render.approval import sheet_for
 from harness_tui.ui.render.sheets import Sheet, Stack, Verbatim, prose
 from harness_tui.ui.timer import after
-from harness_tui.ui.widgets.composer import TextBox
 from harness_tui.ui.widgets.painted import set_titles
+from harness_tui.ui.widgets.text_box import TextBox
 
 Step = Literal["keys", "no", "edit", "yes", "always", "rule"]
 
@@ -173,7 +173,8 @@ class ApprovalDialog(Confirmation[Outcome]):
         if step not in ("keys", "always"):
             # Built on demand, since a text box takes as long as the rest of the dialog.
             hint = "Tell the model why, or what to do instead" if step == "no" else ""
-            self.field = TextBox(hint, {"edit": self.approval.subject, "rule": "\n".join(self._rules)}.get(step, text))
+            text = {"edit": self.approval.subject, "rule": "\n".join(self._rules)}.get(step, text)
+            self.field = TextBox(hint, text, is_shell=step == "edit")
             self.box.mount(self.field, after=self.body)
         self.set_focus(self.field)
         self.body.show(self._sheet())

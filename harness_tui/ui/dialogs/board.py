@@ -1,18 +1,22 @@
-"""The board: each session of the folder that is running or has a copy."""
+"""The board: each session of the folder that is running or has a copy, with the chosen one's words and changes."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from textual import events
 from textual.widget import Widget
 
 from harness_tui.protocol.data import Card
+from harness_tui.text import count
 from harness_tui.ui.actions import BoardKey, label
-from harness_tui.ui.dialogs.dialog import Dialog
+from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.dialogs.dialog import Body, Dialog
 from harness_tui.ui.dialogs.picker import Lines, Menu
+from harness_tui.ui.render import cells, diff, markdown
 from harness_tui.ui.render.cells import Line
+from harness_tui.ui.render.sheets import Rows
 from harness_tui.ui.widgets.pager import FAR
-from harness_tui.ui.widgets.painted import set_titles
 
 _ROWS = 2  # For each card.
 _STATES = {
@@ -33,6 +37,28 @@ class BoardChoice(NamedTuple):
     card: Card
 
 
+@lru_cache(maxsize=64)
+def _gist(words: str) -> str:
+    return " ".join(" ".join(map(cells.plain, markdown.draw(words[:400], 400))).split())
+
+
+def _details(card: Card, width: int) -> list[Line]:
+    def rule(title: str) -> list[Line]:
+        return [[], cells.piece([("── ", "muted"), (f"{title} ", "bold"), ("─" * width, "muted")], 0, width)]
+
+    rows: list[Line] = []
+    if card.state == "waiting":
+        rows += [*rule("Waits for you: Enter opens the approval"), *cells.paragraphs(card.step, "warning", width)]
+    elif card.outcome == "failed":
+        rows += [*rule("Failed"), *cells.paragraphs(card.step, "error", width)]
+    if card.words:
+        rows += [*rule("Latest words"), *markdown.draw(card.words, width)]
+    rows += rule(f"{count(card.changed, 'changed file')}: d shows the diff" if card.changed else "No changed files")
+    rows += [cells.fitted(diff.heading(file), width) for file in card.files]
+    more = card.changed - len(card.files)
+    return [*rows, [(f"and {more:,} more", "muted")]] if more else rows
+
+
 def _rows(card: Card, is_current: bool) -> list[tuple[Line, Line]]:
     is_active = card.state in ("working", "waiting") and card.outcome != "queued"
     word, role = _STATES[card.state if is_active else card.outcome]
@@ -42,8 +68,21 @@ def _rows(card: Card, is_current: bool) -> list[tuple[Line, Line]]:
         figures += [(f"+{card.added} ", "success"), (f"−{card.removed}  ", "error")]
     figures += [(f"${card.cost:.2f}", "muted")] if card.cost else []
     place = card.branch if card.sandbox == "worktree" else " ".join(filter(None, (card.sandbox, card.branch)))
-    step = [(" " * _INDENT, "text"), (card.step, "warning" if card.state == "waiting" else "muted")]
+    step = [
+        (" " * _INDENT, "text"),
+        (card.step or _gist(card.words), "warning" if card.state == "waiting" else "muted"),
+    ]
     return [([*title, ("  (on screen)" * is_current, "comment")], figures), (step, [(place, "comment")])]
+
+
+def _refusal(key: BoardKey, card: Card) -> str:
+    if key in (BoardKey.LAND, BoardKey.BRANCH, BoardKey.DROP) and not card.is_copy:
+        return "That session is no task: its changes are already in your folder."
+    if key == BoardKey.LAND and card.state in ("working", "waiting"):
+        return "That task is still at work. Wait for it, or open it and interrupt it."
+    if key == BoardKey.BRANCH and card.sandbox != "worktree":
+        return f"Only a work tree has a branch, and this is a {card.sandbox} copy."
+    return ""
 
 
 class _Cards(Menu):
@@ -52,14 +91,21 @@ class _Cards(Menu):
 
 
 class Board(Dialog[BoardChoice]):
+    app: BaseApp
+
     def __init__(self, cards: Callable[[], Sequence[Card]], current: str) -> None:
-        super().__init__("Tasks", [*((label(key.keys[0]), key.hint) for key in BoardKey), ("Esc", "close")])
+        super().__init__(
+            "Tasks", [*((label(key.keys[0]), key.hint) for key in BoardKey), ("Space", "scroll"), ("Esc", "close")]
+        )
         self._source, self._current = cards, current
         self._cards: Sequence[Card] = []
         self._menu = _Cards()
+        self._detailed: Card | None = None
+        self._body = Body(self)
+        self._body.add_class("fill")
 
     def parts(self) -> list[Widget]:
-        return [self._menu]
+        return [self._menu, self._body]
 
     def on_mount(self) -> None:
         self.update()
@@ -76,17 +122,22 @@ class Board(Dialog[BoardChoice]):
         if not self._menu.is_attached:
             return
         chosen, self._cards = self._chosen, self._source()
-        self._menu.styles.height = max(min(_ROWS * len(self._cards), self.room), _ROWS)
+        self._menu.styles.height = max(min(_ROWS * len(self._cards), self.room // 4 * _ROWS), _ROWS)
         rows = [row for card in self._cards for row in _rows(card, card.id == self._current)]
         self._menu.show(Lines(rows), keep_place=True)
         self._go_to(next((at for at, card in enumerate(self._cards) if chosen and card.id == chosen.id), 0))
-        cost = sum(card.cost for card in self._cards if card.is_task)
-        set_titles(self.box, f"Tasks · ${cost:.2f}" if cost else "Tasks")
+        tasks = [card for card in self._cards if card.is_task]
+        cost = sum(card.cost for card in tasks)
+        self.heading = f"Tasks · {len(tasks) or 'none yet: n starts one'}" + (f" · ${cost:.2f}" if cost else "")
+        self._body.framed()
 
     def _go_to(self, at: int) -> None:
         at = max(min(at, len(self._cards) - 1), 0)
         self._menu.go_to(_ROWS * at + 1)
         self._menu.go_to(_ROWS * at)
+        old, self._detailed = self._detailed, self._chosen
+        if (card := self._detailed) and card != old:
+            self._body.show(Rows(partial(_details, card)), keep_place=bool(old and old.id == card.id))
 
     def pressed(self, event: events.Key) -> None:
         if event.key in _MOVES:
@@ -94,8 +145,15 @@ class Board(Dialog[BoardChoice]):
         elif event.key in ("q", "f3"):
             self.finish(None)
         elif (card := self._chosen) and (key := next((key for key in BoardKey if event.key in key.keys), None)):
-            self.finish(BoardChoice(key, card))
+            if refusal := _refusal(key, card):
+                self.app.say(refusal, "error")
+            else:
+                self.finish(BoardChoice(key, card))
+        else:
+            self._body.scroll_by_key(event.key)
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self._menu and (row := self._menu.row_under(event)) is not None:
-            self.finish(BoardChoice(BoardKey.OPEN, self._cards[row // _ROWS]))
+            if self._cards[row // _ROWS] is self._chosen:
+                self.finish(BoardChoice(BoardKey.OPEN, self._cards[row // _ROWS]))
+            self._go_to(row // _ROWS)

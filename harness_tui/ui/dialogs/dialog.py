@@ -45,6 +45,8 @@ class Body(Pager):
 class Field(Input):
     """A one-line input. Editing keys run at once, so that a burst of keys stays in order."""
 
+    BINDINGS = [Binding("alt+d", "delete_right_word")]
+
     def __init__(self, value: str, placeholder: str = "", secret: bool = False) -> None:
         super().__init__(value, placeholder, password=secret, compact=True, select_on_focus=not placeholder)
         self.cursor_blink = False

@@ -8,7 +8,7 @@ from textual.widget import Widget
 from harness_tui.ui.dialogs.dialog import Body, Dialog
 from harness_tui.ui.render.sheets import Sheet
 from harness_tui.ui.timer import after
-from harness_tui.ui.widgets.composer import TextBox
+from harness_tui.ui.widgets.text_box import TextBox
 
 _PAUSE_SECONDS = 0.3
 

@@ -55,8 +55,10 @@ class _Effects:
         # Many files must not push what git would do out of sight.
         self.facts += [prose("In the workspace:", "muted")] if preview.git and preview.files else []
         listed = self._list(preview.files)
-        for effect in (effect for effect in preview.git if effect.files):
-            self.facts += [prose(f"{effect.title}:", "muted")] if len(preview.git) > 1 or preview.files else []
+        with_files = [effect for effect in preview.git if effect.files and set(effect.files) != set(preview.files)]
+        for effect in with_files:
+            heading = f"{effect.title}:" if len(preview.git) > 1 else "In git:"
+            self.facts += [prose(heading, "muted")] if len(preview.git) > 1 or preview.files else []
             listed += [file for file in self._list(effect.files) if file not in listed]
         # Each of several edits has a section, where it can be ticked.
         shown = [file for file in listed if file.edits or file.call]

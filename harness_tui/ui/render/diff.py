@@ -18,13 +18,13 @@ OLD, NEW = 0, 1
 
 
 def counts(diff: FileDiff) -> Line:
-    return [(f"+{diff.added}", "success"), (f" −{diff.removed}", "error")] if diff.edits else []
+    return [(f"+{diff.added}", "success"), (f" −{diff.removed}", "error")] if diff.added or diff.removed else []
 
 
 def heading(diff: FileDiff) -> Line:
     mark = ("! ", "alarm") if diff.conflict else (f"{diff.mark} ", diff.mark)
     note = [(f" ({diff.note})", "warning" if diff.conflict or diff.not_in_git else "muted")] if diff.note else []
-    return [mark, (f"{diff.path}  " if diff.edits else diff.path, "text"), *counts(diff), *note]
+    return [mark, (f"{diff.path}  " if counts(diff) else diff.path, "text"), *counts(diff), *note]
 
 
 def changed_words(line: str, other: str) -> list[tuple[int, int]]:

@@ -55,13 +55,11 @@ async def revert(frame: Frame, changes: Changes, whole_file: bool) -> None:
         await bench.call(requests.RevertHunks(path, tuple(hunk.id for hunk in hunks)))
     finally:
         await frame.reload_file(path)
-    bench.app.clear_notifications()
     bench.app.say("Reverted. u takes that back.")
 
 
 async def undo_revert(frame: Frame, _: Changes) -> None:
     frame.path = await frame.bench.call(requests.UndoRevert())
-    frame.bench.app.clear_notifications()
     frame.bench.app.say("Brought back.")
     await frame.reload()
 

@@ -159,7 +159,7 @@ class Frame(Dialog[None]):
         elif self.path == FOLD:
             view.say(f"{file_list.about_fold(changes)}\n\nEnter {'folds' if changes.is_unfolded else 'lists'} them.")
         elif not self.path:
-            view.say(f"{changes.listed.nothing}\n\nThe keys 1 to 5 choose another scope.")
+            view.say(f"{changes.listed.nothing}\n\nThe keys 1 to 5 choose which changes to show.")
         self._draw_list()
         self.show_hints()
 

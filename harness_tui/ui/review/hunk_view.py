@@ -25,7 +25,7 @@ def _blame(hunk: Hunk, room: int) -> str:
     latest, others = hunk.blame[0], [count(len(hunk.blame) - 1, "other call")] if hunk.blame[1:] else []
     others += ["someone else"] if hunk.is_mixed else []
     message = latest.message if len(latest.message) <= room else f"{latest.message[:room]}…"
-    call = ("" if latest.is_sure else "maybe you, during ") + latest.call.partition("\n")[0]
+    call = ("" if latest.is_sure else "maybe your own edit, during ") + latest.call.partition("\n")[0]
     parts = f"“{message}”", f"with {' and '.join(others)}" if others else "", call
     return " · ".join(filter(None, parts))
 

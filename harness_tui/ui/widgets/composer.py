@@ -1,116 +1,22 @@
 """The message box."""
 
+import os
 import re
 import time
 from dataclasses import dataclass
 
 from textual import events
-from textual.geometry import Region
 from textual.message import Message
-from textual.strip import Strip
-from textual.widgets import TextArea
+from textual.widgets.text_area import Edit, EditResult
 
-from harness_tui.text import visible
+from harness_tui.protocol.requests import BEFORE_MENTION
 from harness_tui.ui.actions import bindings
+from harness_tui.ui.widgets.pastes import FoldedPastes, dropped_pictures, mention
+from harness_tui.ui.widgets.text_box import TextBox
 
-MAX_ROWS = 8
 ECHO_SECONDS = 2
 SHELL = "!"
-# Textual wraps a line anew at each key, so a long one is held in pieces. This ends each piece, and is never sent.
-_GOES_ON = "⤶\n"
-_LONG_PIECE = re.compile(r"[^\n]{1000}(?=[^\n]{1000})")
-_COMPLETING = re.compile(r"(?:(?<=\s)|^)@[^\s:]*$")
-
-
-def _in_pieces(text: str) -> str:
-    lines = visible(text).split("\n")
-    return "\n".join(_LONG_PIECE.sub(rf"\g<0>{_GOES_ON}", line) if len(line) > 2000 else line for line in lines)
-
-
-class TextBox(TextArea):
-    """A text area that grows with its text, and where Enter submits."""
-
-    _styled_for: object = None
-
-    @dataclass
-    class Submitted(Message):
-        text: str
-        may_be_command: bool = False
-
-    def __init__(self, placeholder: str, text: str = "", id: str | None = None) -> None:
-        super().__init__(id=id, compact=True, highlight_cursor_line=False, placeholder=placeholder)
-        self._first_text = text
-        self.cursor_blink = False  # A blink would send bytes to an idle terminal for ever.
-        self.match_cursor_bracket = False
-        self._rows = 1
-
-    def on_mount(self) -> None:
-        if self._first_text:
-            self.put(self._first_text)
-
-    def notify_style_update(self) -> None:
-        super().notify_style_update()
-        self._styled_for = None
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        """Textual works out its colours anew for every frame, which is a quarter of the time that a key takes."""
-        if not self.is_attached:
-            return [Strip.blank(crop.width)] * crop.height  # A removed box is still drawn, but has no styles.
-        if self._styled_for == (state := (id(self._theme), self.has_focus)):
-            return super(TextArea, self).render_lines(crop)
-        self._styled_for = state
-        return super().render_lines(crop)
-
-    @property
-    def value(self) -> str:
-        return self.text.replace(_GOES_ON, "")
-
-    @property
-    def selected_text(self) -> str:
-        return super().selected_text.replace(_GOES_ON, "")
-
-    def put(self, text: str) -> None:
-        """Replace the text, in a way that undo can take back."""
-        self.history.checkpoint()
-        self.replace(_in_pieces(text.replace("\r\n", "\n")), (0, 0), self.document.end)
-        self.move_cursor(self.document.end)
-
-    def submit(self) -> None:
-        self.post_message(self.Submitted(self.value))
-
-    async def handle(self, key: str) -> bool:
-        """Textual runs a binding only after later letters are in, which scrambles keys that arrive in a burst."""
-        if key == "enter":
-            self.submit()
-        elif key in ("ctrl+j", "shift+enter"):
-            self.insert("\n")
-        elif bound := self._bindings.key_to_bindings.get(key):
-            await self.run_action(bound[-1].action)
-        return key in ("enter", "ctrl+j", "shift+enter") or key in self._bindings.key_to_bindings
-
-    async def _on_key(self, event: events.Key) -> None:
-        if await self.handle(event.key):
-            event.stop()
-            event.prevent_default()
-
-    async def _on_paste(self, event: events.Paste) -> None:
-        event.stop()
-        event.prevent_default()
-        self.paste(event.text)
-
-    def paste(self, text: str) -> None:
-        self.replace(_in_pieces(re.sub(r"\r\n?", "\n", text)), *self.selection, maintain_selection_offset=False)
-
-    def _fit(self) -> None:
-        if (rows := self.wrapped_document.height) != self._rows:
-            self._rows, self.styles.height = rows, min(rows, MAX_ROWS)
-            self.call_after_refresh(self.scroll_cursor_visible)
-
-    def on_text_area_changed(self) -> None:
-        self._fit()
-
-    def on_resize(self) -> None:
-        self.call_next(self._fit)
+_COMPLETING = re.compile(rf"{BEFORE_MENTION}@[^\s:]*$")
 
 
 class Composer(TextBox):
@@ -127,8 +33,13 @@ class Composer(TextBox):
     class Paged(Message):
         pages: int
 
+    @dataclass
+    class PictureMissed(Message):
+        path: str
+
     def __init__(self) -> None:
         super().__init__("Ask, or type / @ ! ?", id="composer")
+        self._pastes = FoldedPastes()
         self.offers: list[tuple[str, str]] = []  # What to insert, and its description.
         self.offered_for = ""
         self.offer = 0
@@ -143,6 +54,22 @@ class Composer(TextBox):
 
     def on_mount(self) -> None:
         self._bindings.apply_keymap(self.app._keymap)
+
+    @property
+    def value(self) -> str:
+        return self._pastes.unfolded(super().value)
+
+    @property
+    def selected_text(self) -> str:
+        return self._pastes.unfolded(super().selected_text)
+
+    def edit(self, edit: Edit) -> EditResult:
+        """A paste's label goes whole or stays whole, since half of one would lose the paste unseen."""
+        (top, left), (bottom, right) = edit.top, edit.bottom
+        end = bottom, self._pastes.span_around(self.document[bottom], right)[1]
+        start = end if edit.top == edit.bottom else (top, self._pastes.span_around(self.document[top], left)[0])
+        edit.from_location, edit.to_location = start, end
+        return super().edit(edit)
 
     def submit(self) -> None:
         if may_be_command := self._may_be_command:
@@ -167,11 +94,31 @@ class Composer(TextBox):
     def paste(self, text: str) -> None:
         if min(self.selection) == (0, 0):
             self._typed_start = ""
-        super().paste(text)
+        row, column = min(self.selection)
+        before = self.document[row][:column]
+        if self.is_shell_command:
+            super().paste(text)  # What will run stays in sight.
+        elif not (label := self._pastes.label_for(text)):
+            super().paste(self._as_mentions(text, before) or text)
+        elif before.endswith(label) and self.selection.is_empty:
+            self.delete((row, column - len(label)), (row, column))
+            super().paste(text)
+        else:
+            super().paste(label)
+
+    def _as_mentions(self, text: str, before: str) -> str:
+        """Empty unless pictures on this machine were dropped."""
+        paths = dropped_pictures(text)
+        if missing := [path for path in paths if not os.path.isfile(path)]:
+            self.post_message(self.PictureMissed(missing[0]))
+        if missing or not paths:
+            return ""
+        mentions = "".join(f"{mention(path)} " for path in paths)
+        return mentions[1:] if before.endswith("@") else f" {mentions}" if before[-1:].strip() else mentions
 
     def put(self, text: str) -> None:
         self._typed_start = ""
-        super().put(text)
+        super().put(text if text.startswith(SHELL) else self._pastes.folded(text))
 
     def put_edited(self, text: str) -> None:
         """A command stays one when it comes back from the editor."""

@@ -7,7 +7,7 @@ from textual.widget import Widget
 from harness_tui.clients import screen_state
 from harness_tui.ui.render.cells import Line
 
-ALL_THREE, WITH_DRAWER, WITHOUT_VIEWER = 120, 90, 80
+ALL_THREE, WITH_DRAWER, WITHOUT_VIEWER = 160, 120, 80  # With a file open, each leaves the chat 72 columns.
 NAMES = {"tree": "Files", "viewer": "Viewer", "chat": "Chat"}
 _LEAST = {"tree": 14, "viewer": 24, "chat": 30}
 

@@ -184,7 +184,7 @@ def test_a_write_that_cannot_be_backed_up_waits_for_the_person(world, answer, si
 
 def test_time_spent_on_an_approval_does_not_count(world):
     session = begin(world, "name=.envrc; echo x > $name; echo done", timeout=2)
-    assert ".envrc can make something run later" in session.approval().reason
+    assert ".envrc can make code run later" in session.approval().reason
     waited = subprocess.Popen(["sleep", "2.2"])
     session.until(lambda: waited.poll() is not None)
     session.answer("yes")

@@ -140,10 +140,10 @@ def test_a_new_repository_needs_no_approval(world):
     [
         ("git config core.hooksPath h", "sets core.hookspath=h"),
         ("git remote add x http://a.test/", "sets remote.x.url"),
-        ("echo '[alias]' >> .git/config", ".git/config can make something run later"),
+        ("echo '[alias]' >> .git/config", ".git/config can make code run later"),
         ("echo x > .git/hooks/pre-commit", "it writes .git/hooks/pre-commit"),
         ("git worktree add -q ../b -b b", "which is outside the workspace"),
-        ("mv .git away", ".git can make something run later"),
+        ("mv .git away", ".git can make code run later"),
         ("rm -rf .git", "something run later"),
         ("rm -rf .git/objects", "git's own store"),
         ("rm .git/index .git/packed-refs", "git's own store"),
@@ -207,7 +207,7 @@ def test_a_changed_secret_file_is_never_committed_as_its_mask(world):
 def test_an_untracked_secret_file_is_never_staged_as_its_mask(world):
     world.write(".env", "A=1")
     before = state(world)
-    assert "record a mask" in world.results(bash("git add -A; git commit -qm x"), mode="auto")[0]
+    assert "record a blank file" in world.results(bash("git add -A; git commit -qm x"), mode="auto")[0]
     assert state(world) == before
     assert not world.has(".git/index.lock")
 

@@ -57,8 +57,8 @@ def test_a_secret_file_that_was_read_is_named_and_one_approval_lends_it(world):
     session = world.session("auto")
     unread, hidden = session.results(bash("sh -c true"), bash("sh start.sh | tail"))
     assert unread == "(no output)"
-    assert hidden.startswith("port\n[Hidden: it read a mask in place of .env.")
-    assert "Hidden: it read a mask in place of .env." in session.notes
+    assert hidden.startswith("port\n[Hidden: it read a blank file in place of .env.")
+    assert "Hidden: it read a blank file in place of .env." in session.notes
     world.model.calls("bash", command="sh start.sh | tail", lend=[".env"])
     session.send()
     assert session.approval().rules == ("lend:.env",)
@@ -180,7 +180,7 @@ def test_a_sub_folder_finds_hoisted_modules_and_its_repository_but_not_its_secre
     world.commit()
     world.folder /= "pkg/web"
     (result,) = world.results(bash("node a.js && git log --format=%s && git status -s"), mode="auto")
-    assert result.startswith("hoisted #\nstart\n[Hidden: it read a mask in place of /")
+    assert result.startswith("hoisted #\nstart\n[Hidden: it read a blank file in place of /")
 
 
 def test_caches_last_across_sessions_and_the_persons_own_stay_as_they_are(world):
@@ -219,7 +219,7 @@ def test_a_secret_file_saved_since_the_last_command_is_hidden(world, secret):
     world.model.otherwise = save_and_call
     session.send()
     session.finish()
-    assert world.model.results[-1].startswith(f"#\n[Hidden: it read a mask in place of {secret}.")
+    assert world.model.results[-1].startswith(f"#\n[Hidden: it read a blank file in place of {secret}.")
 
 
 @pytest.mark.parametrize("pause", [0, 0.6])

@@ -137,7 +137,7 @@ def test_the_watch_guards_what_runs_later(world, script):
     world.write("run.sh", f"touch first; {script}")
     world.commit()
     hook = world.write(".git/hooks/pre-commit", "mine")
-    assert "makes something run later" in asked(world, world.session("auto"), "sh run.sh").reason
+    assert "makes code run later" in asked(world, world.session("auto"), "sh run.sh").reason
     assert (hook.read_text(), world.has("first"), world.has(".git/hooks/new")) == ("mine", False, False)
 
 

@@ -1,0 +1,56 @@
+"""What the message box makes of a paste: a long one is folded to a label, and a dropped picture is attached."""
+
+import contextlib
+import re
+import shlex
+from urllib.parse import unquote, urlsplit
+
+from harness_tui.text import count, visible
+
+_MOST_LINES, _MOST_CHARACTERS = 10, 2000
+_LABEL = re.compile(r"\[Paste \d+: [\d,]+ \w+\]")
+_PICTURE = re.compile(r'/[^"\n]*\.(?:png|jpe?g|gif|webp|bmp|tiff?)', re.IGNORECASE)
+
+
+def mention(path: str) -> str:
+    return f'@"{path}"' if re.search(r"[\s:]", path) else f"@{path}"
+
+
+def dropped_pictures(text: str) -> list[str]:
+    """The paths in a paste that holds only paths of pictures. Terminals escape them, quote them, or write URLs."""
+    words = []
+    with contextlib.suppress(ValueError):
+        words = shlex.split(text) if len(text) <= _MOST_CHARACTERS else []
+    paths = [unquote(urlsplit(word).path) if word.startswith("file:///") else word for word in words]
+    if all(map(_PICTURE.fullmatch, paths)):
+        return paths
+    return [text.strip()] if _PICTURE.fullmatch(text.strip()) else []
+
+
+class FoldedPastes:
+    def __init__(self) -> None:
+        self._texts: dict[str, str] = {}  # By label.
+
+    def label_for(self, paste: str) -> str:
+        """Empty if the paste is short enough to show."""
+        text = visible(re.sub(r"\r\n?", "\n", paste))
+        lines = text.rstrip("\n").count("\n") + 1
+        if lines <= _MOST_LINES and len(text) <= _MOST_CHARACTERS:
+            return ""
+        amount = count(lines, "line") if lines > 1 else count(len(text), "character")
+        known = (label for label, folded in self._texts.items() if folded == text)
+        self._texts[label := next(known, f"[Paste {len(self._texts) + 1}: {amount}]")] = text
+        return label
+
+    def unfolded(self, shown: str) -> str:
+        return _LABEL.sub(lambda label: self._texts.get(label[0], label[0]), shown)
+
+    def folded(self, text: str) -> str:
+        for label, paste in self._texts.items():
+            text = text.replace(paste, label)
+        return text
+
+    def span_around(self, line: str, column: int) -> tuple[int, int]:
+        """The columns of the label that this column lies inside, or else the column twice."""
+        labels = (label.span() for label in _LABEL.finditer(line) if label[0] in self._texts)
+        return next(((start, end) for start, end in labels if start < column < end), (column, column))
