@@ -1,1 +1,1 @@
-"""Drives the installed program, its peers and a floor in a real pseudo-terminal. See docs/performance.md."""
+"""Drives the installed program, its peers and a floor in a real pseudo-terminal. See README.md here."""

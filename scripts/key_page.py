@@ -1,26 +1,25 @@
-"""Prints docs/keys.md from the table of actions."""
+"""Rewrites the keys in docs/settings.md from the table of actions."""
 
+from pathlib import Path
 from textwrap import fill
 
 from harness_tui.ui.actions import RESERVED, reference
 
+PAGE = Path(__file__).parents[1] / "docs/settings.md"
+HEADING = "\n## Keys\n"
 
-def page():
-    lines = [
-        "# Keys and commands",
-        "",
-        "A name with a `/` is also a slash command. To rebind a key, give its name, without the `/`, under",
-        "`[keys]` in the [settings](settings.md). An action whose usual key you take is left without one.",
-        "",
-        fill(f"A command of your own cannot take these names: {', '.join(f'`/{n}`' for n in sorted(RESERVED))}.", 120),
-    ]
+
+def keys():
+    intro = "`?` shows this list on screen. To rebind a key, give its name, without the `/`, under `[keys]`."
+    reserved = f"A command of your own cannot take these names: {', '.join(f'`/{n}`' for n in sorted(RESERVED))}."
+    lines = ["", intro]
     for heading, rows in reference({}).items():
         columns = (0, 1, 2) if rows[0][1] else (0, 2)
-        table = [("Keys", "Name", "Does"), ("---",) * 3]
-        table += [(f"`{keys}`" if keys else "", f"`{name}`", title) for keys, name, title in rows]
-        lines += ["", f"## {heading}", "", *(f"| {' | '.join(row[column] for column in columns)} |" for row in table)]
-    return "\n".join(lines)
+        table = [("Keys", "Name", "Does"), *((key and f"`{key}`", f"`{name}`", title) for key, name, title in rows)]
+        head, *body = (f"| {' | '.join(row[column] for column in columns)} |" for row in table)
+        lines += ["", f"### {heading}", "", head, f"|{'---|' * len(columns)}", *body]
+    return "\n".join([*lines, "", fill(reserved, 120), ""])
 
 
 if __name__ == "__main__":
-    print(page())
+    PAGE.write_text(PAGE.read_text().partition(HEADING)[0] + HEADING + keys())

@@ -8,7 +8,6 @@ from scripts.picture import picture
 from tests.support.world import World
 
 OUT = Path(__file__).parents[1] / "screenshots"
-SMALL = {"preview": "80x24", "review": "review-80x24"}
 
 
 def save(terminal, name):
@@ -31,28 +30,35 @@ def demo(world, size, shot, film=lambda terminal, seconds: None):
         film(terminal, 3)
         shot(terminal, name)
         terminal.press("y")
-    terminal.sees("take it back")
+    terminal.sees("F2 to review")
     film(terminal, 3)
     shot(terminal, "workbench")
-    terminal.press("f2")
-    terminal.sees("hunks kept")
-    film(terminal, 1.5)
-    terminal.press("y", "y", "c", "Add help text for the flag", "enter")
-    terminal.sees("1 comment")
-    film(terminal, 3)
-    shot(terminal, "review")
-    terminal.press("n", "x", "escape")
-    terminal.loses("hunks kept")
-    terminal.send("/undo")
-    terminal.sees("y undo")
-    terminal.press("down", "down")
-    film(terminal, 3)
-    shot(terminal, "undo")
-    terminal.press("escape")
-    terminal.loses("y undo")
+    review_and_commit(terminal, shot, film)
     a_task(terminal, shot, film)
     terminal.press("ctrl+q")
     terminal.exit_status()
+
+
+def review_and_commit(terminal, shot, film):
+    terminal.press("f2")
+    terminal.sees("hunks kept")
+    film(terminal, 2)
+    shot(terminal, "review")
+    terminal.press("y", "y", "c", "Add help text for the flag", "enter")
+    terminal.sees("1 comment")
+    film(terminal, 3)
+    shot(terminal, "comment")
+    terminal.press("n", "x", "C")
+    terminal.sees("hunks ticked")
+    film(terminal, 1.5)
+    terminal.press("enter")
+    terminal.sees("Enter commit")
+    terminal.loses("Drafting")
+    film(terminal, 2.5)
+    shot(terminal, "commit")
+    terminal.press("enter")
+    terminal.sees("Committed")
+    film(terminal, 2)
 
 
 def a_task(terminal, shot, film):
@@ -62,16 +68,18 @@ def a_task(terminal, shot, film):
     terminal.sees("1 waiting")
     terminal.press("f3")
     terminal.sees("? waiting")
-    film(terminal, 3)
-    shot(terminal, "board")
+    film(terminal, 2.5)
     terminal.press("enter")
     terminal.armed()
     film(terminal, 2)
     terminal.press("y")
-    terminal.sees("into the workspace")
+    terminal.sees("/land")
     terminal.loses("interrupt")
-    film(terminal, 2)
-    terminal.send("/land")
+    terminal.press("f3")
+    terminal.sees("d shows the diff")
+    film(terminal, 3)
+    shot(terminal, "board")
+    terminal.press("l")
     terminal.sees("y land")
     film(terminal, 3)
     terminal.press("y")
@@ -89,14 +97,9 @@ def main():
 
     with tempfile.TemporaryDirectory() as root:
         world = World(root)
-        demo(world, (140, 36), lambda terminal, name: name and save(terminal, name))
-        demo(world, (80, 24), lambda terminal, name: name in SMALL and save(terminal, SMALL[name]))
-        demo(world, (124, 32), lambda terminal, name: None, film)
-        del world.env["COLORTERM"]
-        demo(world, (100, 30), lambda terminal, name: name == "review" and save(terminal, "review-256-colours"))
-        world.env["COLORTERM"] = "truecolor"
-        world.configure('theme = "light"')
-        demo(world, (100, 30), lambda terminal, name: name == "workbench" and save(terminal, "light"))
+        demo(world, (160, 36), lambda terminal, name: name == "workbench" and save(terminal, name))
+        demo(world, (120, 34), lambda terminal, name: name not in ("", "workbench") and save(terminal, name))
+        demo(world, (160, 36), lambda terminal, name: None, film)
         world.close()
     frames[0].save(OUT / "demo.gif", save_all=True, append_images=frames[1:], duration=durations, loop=0, optimize=True)
 

@@ -1,4 +1,7 @@
-"""A three-way merge of lines, in which only edits that overlap are a conflict."""
+"""A three-way merge of lines, in which only edits that overlap are a conflict.
+
+`git merge-file` would need git, and takes edits to neighbouring lines for a conflict.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,10 +1,12 @@
 """The sample project and the scripted model of `--demo`. Its tool calls are as real as any."""
 
 import asyncio
+import contextlib
 import json
 import re
 from pathlib import Path
 
+from harness_tui.git.command import GitError, LocalGit
 from harness_tui.model.base import ModelRequest, ReplyListener
 from harness_tui.model.context import SIDE_QUESTION
 from harness_tui.protocol.data import Part, Usage
@@ -47,6 +49,8 @@ class GreetingTest(unittest.TestCase):
         self.assertEqual(greeting("Ada"), "hi, Ada!")
 """,
 }
+_FIRST_COMMIT = """git init -q && git symbolic-ref HEAD refs/heads/main && git config commit.gpgSign false &&
+git config user.name Demo && git config user.email demo@example.com && git add -A && git commit -qnm 'Say hi'"""
 _NEW_MAIN = """\
     parser = ArgumentParser()
     parser.add_argument("--name", default="world")
@@ -78,13 +82,15 @@ _TASK_SCRIPT: list[tuple[str, str, dict[str, str]]] = [
     ),
 ]
 _STEPS = ("Read `greeter/app.py`", "Add `--name`", "Reword the greeting, remove `build/`", "Run the tests")
-_WHAT_NEXT = "Review it with F2, or take it back with `/undo`. Then try `/task Document the tests`."
+_WHAT_NEXT = "Review and commit it with F2, or take it back with `/undo`. Then try `/task Document the tests`."
 
 
 def create_project(folder: Path) -> None:
     for name, text in _FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+    with contextlib.suppress(GitError):  # Without git, all but committing still works.
+        LocalGit(str(folder)).script(_FIRST_COMMIT, compares_files=False)
 
 
 class DemoModel:

@@ -108,8 +108,9 @@ class Session:
             journal.note(f"{problem} All other records are intact.", "warning")
         await self.turns.recover()
         self.jobs.report_lost()
-        if isinstance(sandbox, Copy) and self._card:
+        if self._card:
             self._card.count_lines()
+        if isinstance(sandbox, Copy):
             self.background.spawn(self.workspace.branch.refresh())
         reviewed_files.count_unreviewed(self.workspace, journal)
         try:

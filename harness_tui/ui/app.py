@@ -59,6 +59,8 @@ class HarnessApp(BaseApp, inherit_bindings=False):
         typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
         if typed:
             event = with_all_text(event)
+            if self._notifications:
+                self.clear_notifications()  # A toast is about the last key, and would cover what the next one shows.
             await self.bench.takes_keys.wait()
             await self._until_screen_takes_keys()
             if not self.screen_stack:

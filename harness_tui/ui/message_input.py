@@ -124,7 +124,8 @@ class MessageInput:
             )
             for index, (text, title) in enumerate(offers[first : first + MAX_OFFERS], first)
         ]
-        self._offers.show(rows)
+        more = len(offers) - first - MAX_OFFERS
+        self._offers.show([*rows, [(f"↓ {more} more" if more else "", "muted")]] if len(offers) > MAX_OFFERS else rows)
 
     async def recall(self, direction: int) -> None:
         composer = self._composer

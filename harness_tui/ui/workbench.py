@@ -1,8 +1,9 @@
 """The main screen. It composes the panes, and routes messages to requests and events to widgets."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from textual import events as ui
@@ -126,6 +127,14 @@ class Workbench(Screen[None], inherit_bindings=False):
             dialog.start_message = self.start_message
         return await self.app.push_screen_wait(dialog)
 
+    @contextlib.contextmanager
+    def holding_keys(self) -> Iterator[None]:
+        self.takes_keys.clear()
+        try:
+            yield
+        finally:
+            self.takes_keys.set()
+
     def start_message(self, text: str) -> None:
         """Moves text that was typed at a dialog into the message box."""
         self.go_to("message")
@@ -243,13 +252,11 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.input.send(event.text, command, lambda: self.do(actions.CONNECT))
 
     async def _do_unless_own(self, text: str, name: str, argument: str) -> None:
-        try:
+        with self.holding_keys():
             if await self.input.is_own(name):
                 self.input.send(text, name, lambda: self.do(actions.CONNECT))
             else:
                 self.do(COMMANDS[name], argument)
-        finally:
-            self.takes_keys.set()
 
     def on_viewer_filled(self) -> None:
         self.panes.has_file = bool(self.viewer.path)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tests.support.engines import lack
 
-_OWN = dict(os.environ)  # From before any test has changed it, since it says how to reach the registries.
+OWN_ENV = dict(os.environ)  # From before any test has changed it, since it says how to reach the registries.
 
 
 class Project(NamedTuple):
@@ -24,7 +24,7 @@ class Project(NamedTuple):
 
 def _unpacked(folder, download, within=""):
     with tempfile.TemporaryDirectory() as scratch:
-        subprocess.run(download, cwd=scratch, env=_OWN, check=True, capture_output=True)
+        subprocess.run(download, cwd=scratch, env=OWN_ENV, check=True, capture_output=True)
         subprocess.run(["tar", "xf", *os.listdir(scratch), "--no-same-owner"], cwd=scratch, check=True)
         (top,) = glob.glob(f"{scratch}/*/")
         shutil.copytree(Path(top, within), folder, symlinks=True, dirs_exist_ok=True)
@@ -64,7 +64,7 @@ def small_python(folder):
     (folder / ".gitignore").write_text(".venv/\n__pycache__/\n")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / ".venv"], check=True)
     install = [sys.executable, "-m", "pip", "--python", folder / ".venv/bin/python", "install", "-e", folder]
-    subprocess.run(install, env=_OWN, check=True, capture_output=True)
+    subprocess.run(install, env=OWN_ENV, check=True, capture_output=True)
 
 
 def small_node(folder):
@@ -72,12 +72,12 @@ def small_node(folder):
     _unpacked(folder, ["npm", "pack", "minimist@1.2.8"])
     (folder / ".gitignore").write_text("node_modules/\n")
     install = "npm pkg delete devDependencies scripts && npm install --no-audit --no-fund --save-dev tape@4.13.3"
-    subprocess.run(["bash", "-c", install], cwd=folder, env=_OWN, check=True, capture_output=True)
+    subprocess.run(["bash", "-c", install], cwd=folder, env=OWN_ENV, check=True, capture_output=True)
 
 
 def rust_programs():
     """Their own folder, since rustup's stand-ins for them need the real home folder."""
-    return subprocess.check_output(["rustc", "--print", "sysroot"], env=_OWN, text=True).strip() + "/bin"
+    return subprocess.check_output(["rustc", "--print", "sysroot"], env=OWN_ENV, text=True).strip() + "/bin"
 
 
 PROJECTS = {
@@ -119,4 +119,4 @@ def fetch(name, folder):
 def install(name, folder):
     """Fetches it and its dependencies."""
     fetch(name, folder)
-    subprocess.run(["bash", "-c", PROJECTS[name].install], cwd=folder, env=_OWN, check=True, capture_output=True)
+    subprocess.run(["bash", "-c", PROJECTS[name].install], cwd=folder, env=OWN_ENV, check=True, capture_output=True)

@@ -278,9 +278,7 @@ def test_the_board_shows_the_chosen_tasks_words_and_changes_and_stays_open(world
     world.commit()
     world.model.script += [Reply(calls=[bash("echo more >> a.txt")]), Reply("## Summary\n\n- Added **one** `line`")]
     terminal = world.open("--mode", "all")
-    terminal.press("f3")
-    terminal.sees("none yet")
-    terminal.press("n")
+    terminal.press("f3", "n")
     terminal.sees("What is the task?")
     terminal.send("Extend it")
     terminal.sees("✓ done")

@@ -46,9 +46,9 @@ def test_undo_redo_revert_and_rewind_each_show_the_diff_first(world):
     screen.send("/rewind")
     screen.sees("Rewind to before")
     screen.send("second")
-    screen.sees("+ one", "b both")
+    screen.sees("+ one", "b rewind both")
     screen.press("b")
-    screen.loses("b both")
+    screen.loses("b rewind both")
     screen.loses("Finished second.")
     screen.sees(" second ")
     assert world.read("a") == "one\n"

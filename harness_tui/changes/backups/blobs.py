@@ -1,7 +1,7 @@
 """The database behind one workspace's backups, and the file contents in it, by name.
 
 A small content is compressed. A larger one is a list of parts, down to chunks of a fixed size, so that versions share
-what they have in common. A clone or a hard link is a file beside the database.
+what they have in common, as a database's pages do. A clone or a hard link is a file beside the database.
 """
 
 import contextlib

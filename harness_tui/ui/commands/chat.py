@@ -11,7 +11,7 @@ from harness_tui.ui import actions
 from harness_tui.ui.commands.editor import edit_bytes
 from harness_tui.ui.dialogs.dialog import KeyDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
-from harness_tui.ui.render import markdown
+from harness_tui.ui.render import entries
 from harness_tui.ui.render.sheets import Rows, Sheet, Stack, prose
 from harness_tui.ui.widgets.transcript import PATH, Transcript
 from harness_tui.ui.workbench import Workbench
@@ -68,7 +68,7 @@ async def side_question(bench: Workbench, question: str) -> None:
     async def fill() -> None:
         answer: Sheet
         try:
-            answer = Rows(partial(markdown.draw, await bench.call(requests.SideQuestion(question))))
+            answer = Rows(partial(entries.answer_rows, await bench.call(requests.SideQuestion(question))))
         except HarnessError as error:
             answer = prose(str(error), "error")
         dialog.body.show(above(answer))
@@ -107,6 +107,7 @@ def clear(bench: Workbench, _: str) -> None:
     elif text := bench.composer.value:
         bench.input.remember(text)
         bench.composer.clear()
+        bench.flash.clear()
     elif bench.input.can_interrupt:
         bench.do(actions.INTERRUPT)
     elif bench.input.is_second_press(bench.key(actions.CLEAR), "quit"):

@@ -60,7 +60,8 @@ async def board(bench: Workbench, _: str) -> None:
         dialog = Board(lambda: bench.others.cards, bench.session.id)
         bench.others.listener = dialog.update
         try:
-            await bench.others.refresh()
+            with bench.holding_keys():  # The next key is meant for the board.
+                await bench.others.refresh()
             chosen = await bench.show(dialog)
         finally:
             bench.others.listener = None

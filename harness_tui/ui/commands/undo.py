@@ -56,7 +56,7 @@ async def rewind(bench: Workbench, _: str) -> None:
         return
     seq, text = picked.value
     plan = await bench.call(requests.PlanRestore("rewind", seq))
-    keys = [("b", "both"), ("f", "files"), ("c", "conversation")]
+    keys = [("b", "rewind both"), ("f", "files only"), ("c", "conversation only")]
     if not (answer := await bench.show(RestoreDialog(plan, keys))):
         return
     if answer.key != "c" and (plan.files or plan.moves_git):

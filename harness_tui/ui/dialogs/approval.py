@@ -45,6 +45,7 @@ class ApprovalDialog(Confirmation[Outcome]):
     """Made blank and ahead of time, and then opened for one approval."""
 
     AUTO_FOCUS = ""
+    widest = 104
 
     def __init__(
         self, done: Callable[[Approval, Outcome], None], clock: Clock, mode: ModeSwitch, keymap: Mapping[str, str]

@@ -11,9 +11,9 @@ from harness_tui.protocol.data import Card
 from harness_tui.text import count
 from harness_tui.ui.actions import BoardKey, label
 from harness_tui.ui.base_app import BaseApp
-from harness_tui.ui.dialogs.dialog import Body, Dialog
+from harness_tui.ui.dialogs.dialog import FULL_WIDTH, Body, Dialog
 from harness_tui.ui.dialogs.picker import Lines, Menu
-from harness_tui.ui.render import cells, diff, markdown
+from harness_tui.ui.render import cells, diff, entries, markdown
 from harness_tui.ui.render.cells import Line
 from harness_tui.ui.render.sheets import Rows
 from harness_tui.ui.widgets.pager import FAR
@@ -52,7 +52,7 @@ def _details(card: Card, width: int) -> list[Line]:
     elif card.outcome == "failed":
         rows += [*rule("Failed"), *cells.paragraphs(card.step, "error", width)]
     if card.words:
-        rows += [*rule("Latest words"), *markdown.draw(card.words, width)]
+        rows += [*rule("Latest words"), *entries.answer_rows(card.words, width)]
     rows += rule(f"{count(card.changed, 'changed file')}: d shows the diff" if card.changed else "No changed files")
     rows += [cells.fitted(diff.heading(file), width) for file in card.files]
     more = card.changed - len(card.files)
@@ -92,6 +92,7 @@ class _Cards(Menu):
 
 class Board(Dialog[BoardChoice]):
     app: BaseApp
+    widest = FULL_WIDTH
 
     def __init__(self, cards: Callable[[], Sequence[Card]], current: str) -> None:
         super().__init__(

@@ -21,6 +21,7 @@ from harness_tui.ui.widgets.painted import Label, set_titles
 from harness_tui.ui.widgets.status import key_hints
 
 T = TypeVar("T")
+FULL_WIDTH = 10_000
 Hints = Sequence[tuple[str, str]]  # Keys, each with its word in the footer.
 
 
@@ -62,12 +63,14 @@ class Dialog(DimmedModal[T | None]):
     BINDINGS = [Binding("escape", "close", priority=True)]
     AUTO_FOCUS = "Input"
     field: Widget | None = None  # Where typing goes.
+    widest = 84  # In columns.
 
     def __init__(self, heading: str, hints: Hints = ()) -> None:
         super().__init__()
         self.heading = heading
         self.hints = list(hints)
         self.box = Vertical(classes="dialog")
+        self.box.styles.max_width = self.widest
         self.footer = Label(classes="label keys")
         self.takes_keys = asyncio.Event()  # While this is clear, the application holds keys back.
         self.takes_keys.set()
@@ -89,7 +92,7 @@ class Dialog(DimmedModal[T | None]):
             yield self.footer
 
     def show_hints(self, off: Container[str] = ()) -> None:
-        width = self.footer.size.width or min(self.app.size.width - 4, 80)
+        width = min(self.app.size.width, self.widest) - 4
         self.footer.show(key_hints(self.hints, width, off) if self.hints else [])
 
     def on_unmount(self) -> None:

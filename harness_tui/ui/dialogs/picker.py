@@ -71,6 +71,7 @@ class Picker(Dialog[Picked[T]]):
         Binding("pagedown", "move(10)", priority=True),
         Binding("ctrl+d", "remove", priority=True),
     ]
+    widest = 104
 
     def __init__(
         self, heading: str, options: Options[T], query: str = "", removable: str = "", empty: str = "Nothing matches."

@@ -9,7 +9,7 @@ from textual.widget import Widget
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import FileDiff, RestorePlan, RestoreResult
-from harness_tui.ui.dialogs.dialog import Body, Confirmation, Hints
+from harness_tui.ui.dialogs.dialog import FULL_WIDTH, Body, Confirmation, Hints
 from harness_tui.ui.dialogs.key_guard import Role
 from harness_tui.ui.dialogs.picker import Lines, Menu
 from harness_tui.ui.render import diff
@@ -28,6 +28,8 @@ class RestoreChoice(NamedTuple):
 
 
 class RestoreDialog(Confirmation[RestoreChoice]):
+    widest = FULL_WIDTH
+
     def __init__(self, plan: RestorePlan, keys: Hints, has_ticks: bool = True) -> None:
         heading, files, warning = plan.title, plan.files, plan.obstacle or plan.warning
         hints = [

@@ -145,6 +145,11 @@ class StreamedAnswer:
         return [Prose(self._splitter, index, self._lexed) for index in range(start, self._entries)]
 
 
+def answer_rows(text: str, width: int) -> list[Line]:
+    """A whole answer as the chat draws it, without the blank row above it."""
+    return [row for entry in StreamedAnswer().feed(f"{text}\n") for row in entry.rows(width)][1:]
+
+
 class CallEntry(ChatEntry):
     def __init__(self, began: events.CallBegan, gap: bool) -> None:
         self.began = began

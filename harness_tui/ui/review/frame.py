@@ -13,7 +13,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import ScopeName
 from harness_tui.text import count
-from harness_tui.ui.dialogs.dialog import Dialog
+from harness_tui.ui.dialogs.dialog import FULL_WIDTH, Dialog
 from harness_tui.ui.dialogs.picker import Menu
 from harness_tui.ui.render.sheets import Sheet
 from harness_tui.ui.review import file_list
@@ -30,6 +30,7 @@ _AFTER_FRAME = 0.03
 
 class Frame(Dialog[None]):
     AUTO_FOCUS = ""
+    widest = FULL_WIDTH
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__("Review")

@@ -115,7 +115,8 @@ class HunkView(Pager):
         """The cursor takes only the margin, and leaves the line its colour."""
         if self.anchor_row is not None or not row:
             return super().highlighted(row, width)
-        return [(row[0][0], "heading+match"), *row[1:]]
+        margin = len(row[0][0]) if row[0][0].strip() else min(len(row[0][0]), 3)  # An empty side is one long blank.
+        return [(row[0][0][:margin], "heading+match"), *cells.piece(row, margin, 1 << 60)]
 
     def _tops(self, kind: type) -> list[int]:
         sheet = self.sheet
