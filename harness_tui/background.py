@@ -39,6 +39,12 @@ async def in_background(work: Coroutine[Any, Any, T]) -> AsyncIterator["asyncio.
         await asyncio.gather(task, return_exceptions=True)
 
 
+async def wait_at_most(work: Awaitable[T], seconds: float | None) -> T:
+    """Python 3.11's `asyncio.wait_for` swallows an Esc that comes just as the work ends."""
+    async with asyncio.timeout(seconds):
+        return await work
+
+
 async def uninterrupted(work: Awaitable[T]) -> T:
     """Finishes the work even if Esc comes meanwhile, and then lets the interruption through."""
     task = asyncio.ensure_future(work)

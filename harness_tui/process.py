@@ -14,6 +14,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+from harness_tui.background import wait_at_most
 from harness_tui.errors import SandboxError
 from harness_tui.providers import KEY_VARIABLES
 
@@ -193,7 +194,7 @@ async def run_process(
         if started:
             started(process.pid)
         loop.add_reader(reading, drain)
-        code = await asyncio.wait_for(process.wait(), timeout)
+        code = await wait_at_most(process.wait(), timeout)
         return code if code >= 0 else 128 - code
     except TimeoutError:
         return None

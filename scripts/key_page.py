@@ -18,7 +18,7 @@ def keys():
         table = [("Keys", "Name", "Does"), *((key and f"`{key}`", f"`{name}`", title) for key, name, title in rows)]
         head, *body = (f"| {' | '.join(row[column] for column in columns)} |" for row in table)
         lines += ["", f"### {heading}", "", head, f"|{'---|' * len(columns)}", *body]
-    return "\n".join([*lines, "", fill(reserved, 120), ""])
+    return "\n".join([*lines, "", "### Reserved names", "", fill(reserved, 120), ""])
 
 
 if __name__ == "__main__":

@@ -34,8 +34,7 @@ def test_all_that_is_imported_is_declared(folder):
 
 
 def test_a_library_whose_private_parts_are_used_is_listed_and_held_to_one_minor_version():
-    table = (ROOT / "docs/contributing.md").read_text().partition("## Private parts")[2]
-    listed = set(re.findall(r"^\| `([\w-]+)` \|", table, re.MULTILINE))
+    listed = set(re.findall(r"`(\w+)`", re.search("# Private parts.*", (ROOT / "pyproject.toml").read_text())[0]))
     assert {name.partition(".")[0] for name in imports("harness_tui") if "._" in name} <= listed
     bounds = {plain(line): re.findall(r"(\d+)\.(\d+)", line) for line in PROJECT["dependencies"]}
     for name in listed - sys.stdlib_module_names:

@@ -1,6 +1,5 @@
 """The manual is held to the program: its commands run, its links lead somewhere, and its names exist."""
 
-import json
 import re
 import shlex
 import subprocess
@@ -12,6 +11,9 @@ import pytest
 
 from harness_tui import config
 from harness_tui.cli.arguments import SUBCOMMANDS, WITHOUT_SUBCOMMAND
+from harness_tui.mcp import server_config
+from harness_tui.project.project import Project
+from harness_tui.protocol.data import Launch
 from harness_tui.providers import PROVIDERS
 from harness_tui.tools.registry import TOOLS
 from harness_tui.ui.actions import COMMANDS
@@ -128,7 +130,13 @@ def test_the_example_rules_and_hook_do_what_the_manual_says(world):
     )
     pushed, installed = (world.results(bash(command))[0] for command in ("git push origin", "npm install left-pad"))
     assert ("deny rule `git push *`" in pushed, "Use pnpm here." in installed) == (True, True)
-    assert all(json.loads(block)["mcpServers"] for block in blocks("json"))
+
+
+def test_the_example_list_of_mcp_servers_loads(world, monkeypatch):
+    monkeypatch.setenv("TEAM_TOKEN", "token")
+    world.configure(*blocks("json"), name="mcp.json")
+    (listed,) = server_config.lists(Project(Launch(str(world.folder))))
+    assert (list(listed.servers), listed.problems, listed.left) == (["files", "team"], {}, [])
 
 
 def test_the_settings_page_holds_every_setting_and_its_default():

@@ -23,10 +23,12 @@ from harness_tui.workspace.workspace import Workspace
 MAX_MENTIONS = 30
 _MAX_ENDS = 4
 # Looks ahead, since one run of text can hold several mentions, as in `@a.py,@b.py`.
-_MENTION = re.compile(requests.BEFORE_MENTION + r'@(?=(?:"([^"\n]+)"|([^\s:]{1,300}))(?::(\d{1,9})(?:-(\d{1,9}))?)?)')
+_MENTION = re.compile(
+    requests.BEFORE_MENTION + r'@(?=(?:"([^"\n]+)"|((?=[./~]*[^\s./~*,@])[^\s:]{1,300}))(?::(\d{1,9})(?:-(\d{1,9}))?)?)'
+)
 # Where a name may end: at punctuation, or at a script that is written without spaces.
 _NAME_END = re.compile(r"[,;!?)\]}>'\"*]|\.(?!\w)|(?<=[A-Za-z0-9])[\u0e00-\u0eff\u2000-\uffef]|(?!\w)[\u2000-\uffef]")
-_CODE = re.compile(r"```.*?```|^[ \t]*@[\w.]+\n(?=[^\n]*[(:{@])|@[\w.]+\(|[\"']@", re.DOTALL | re.MULTILINE)
+_CODE = re.compile(r"```.*?```|^[ \t]*@[\w.]+\n(?=[^\n]*[(:{@])|^[ \t]*\* @|@[\w.]+\(|[\"']@", re.DOTALL | re.MULTILINE)
 
 
 async def list_commands(workspace: Workspace) -> list[tuple[str, str]]:
@@ -43,24 +45,32 @@ async def compose(
     elif slash and slash[1] == "init":
         prompt = documents.expand(INIT, slash[2] or "")
     await workspace.secrets.learn()
-    attachments, missing = [], []
-    # `@name` is also how code writes decorators and packages, and nobody needs to hear that those are no files.
-    in_prose, mentions = set(_MENTION.findall(_CODE.sub(" ", text))), list(dict.fromkeys(_MENTION.findall(prompt)))
-    for mention in sorted(mentions, key=lambda mention: mention not in in_prose)[:MAX_MENTIONS]:
+    attachments = await _attach_all(workspace, prompt, text, warn)
+    prompt = workspace.secrets.blank(prompt)
+    return events.UserMessage(text, attachments, prompt if prompt != text else "")
+
+
+async def _attach_all(
+    workspace: Workspace, prompt: str, typed: str, warn: Callable[[str], None]
+) -> tuple[Attachment, ...]:
+    """Code writes decorators and packages with `@` too, so only mentions in the person's prose are warned of."""
+    in_prose, found, missing = set(_MENTION.findall(_CODE.sub(" ", typed))), [], []
+    mentions = sorted(dict.fromkeys(_MENTION.findall(prompt)), key=lambda mention: mention not in in_prose)
+    for mention in mentions[:MAX_MENTIONS]:
         quoted, bare, first, last = mention
         names = [quoted] if quoted else _possible_names(bare)
         try:
-            attachments.append(await _attach_first(workspace, names, int(first or 0), int(last or first or 0)))
+            found.append(await _attach_first(workspace, names, (int(first or 0), int(last or first or 0))))
         except FileNotFoundError:
-            missing += [f"@{names[-1]}"] if mention in in_prose and re.search(r"\w", names[-1]) else []
+            missing += [f"@{names[-1]}"] if mention in in_prose else []
         except (HarnessError, OSError) as error:
-            warn(f"@{names[-1]} was not attached: {explain(error)}")
+            if mention in in_prose or prompt != typed:
+                warn(f"@{names[-1]} was not attached: {explain(error)}")
     if missing:
         warn(f"Not attached, since there is no such file: {some(missing, 5)}")
     if len(in_prose) > MAX_MENTIONS:
         warn(f"Only the first {MAX_MENTIONS} files of a message are attached.")
-    prompt = workspace.secrets.blank(prompt)
-    return events.UserMessage(text, tuple(attachments), prompt if prompt != text else "")
+    return tuple(dict.fromkeys(found))
 
 
 def _possible_names(word: str) -> list[str]:
@@ -69,19 +79,21 @@ def _possible_names(word: str) -> list[str]:
     return [word, *(word[:end] for end in reversed(ends))]
 
 
-async def _attach_first(workspace: Workspace, names: list[str], first: int, last: int) -> Attachment:
+async def _attach_first(workspace: Workspace, names: list[str], lines: tuple[int, int]) -> Attachment:
     for name in names:
         (place,) = await workspace.sandbox.locate([name])
         found = await workspace.sandbox.stat(place.real)
         if found and found.kind == "folder":
             return await _attach_folder(workspace, name, place)
         if found:
-            lines = (first, last) if name == names[0] else (0, 0)
-            return await _attach(workspace, name, place, *await workspace.sandbox.read(place.real, MAX_FILE), *lines)
-        if name.startswith("/") and os.path.isfile(name):
+            data, size = await workspace.sandbox.read(place.real, MAX_FILE)
+        elif name.startswith("/") and os.path.isfile(name):
             # A picture that was dropped on the terminal is on this machine, wherever the sandbox is.
             place = Place(name, os.path.realpath(name), None)
-            return await _attach(workspace, name, place, *await asyncio.to_thread(disk.read, name, MAX_FILE), 0, 0)
+            data, size = await asyncio.to_thread(disk.read, name, MAX_FILE)
+        else:
+            continue
+        return await _attach(workspace, place, data, size, lines if name == names[0] else (0, 0))
     raise FileNotFoundError(names[0])
 
 
@@ -91,10 +103,8 @@ async def _attach_folder(workspace: Workspace, name: str, place: Place) -> Attac
     return Attachment(name, some([one_line(entry.name) + "/" * entry.is_folder for entry in entries], 200))
 
 
-async def _attach(
-    workspace: Workspace, name: str, place: Place, data: bytes, size: int, first: int, last: int
-) -> Attachment:
-    rules = await workspace.file_rules()
+async def _attach(workspace: Workspace, place: Place, data: bytes, size: int, lines: tuple[int, int]) -> Attachment:
+    name, (first, last), rules = place.named, lines, await workspace.file_rules()
     is_plain = credentials.is_plain(place.path, data)
     # Only an image may come from outside the workspace, and a file must be opened to tell whether it is an image.
     _permit(judge_attachment(place, not excerpt.is_plain(data), rules, is_plain))

@@ -10,7 +10,7 @@ from functools import partial
 
 from harness_tui.approval.host_gate import HostGate
 from harness_tui.approval.write_guard import Abort, WriteGuard
-from harness_tui.background import in_background, uninterrupted
+from harness_tui.background import in_background, uninterrupted, wait_at_most
 from harness_tui.changes.watch.write_watch import WriteWatch
 from harness_tui.commands.job import Job
 from harness_tui.confinement.denials import worth_naming
@@ -199,5 +199,5 @@ class WritableRun:
                         job.on_ports()
                     self._tell()
                     with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(job.stirred.wait(), delay)
+                        await wait_at_most(job.stirred.wait(), delay)
                         break

@@ -14,7 +14,7 @@ from fastmcp.client.transports import SSETransport, StdioTransport, StreamableHt
 from mcp.client import oauth
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
-from harness_tui.background import in_background
+from harness_tui.background import in_background, wait_at_most
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.mcp import results, sign_in
 from harness_tui.mcp.server_config import ServerConfig
@@ -96,7 +96,7 @@ class McpConnection:
         """Checked before each call, since a call that finds the server gone cannot safely be sent again."""
         assert self._client
         try:
-            return await asyncio.wait_for(self._client.ping(), _PING_SECONDS)
+            return await wait_at_most(self._client.ping(), _PING_SECONDS)
         except (TimeoutError, RequestTimeoutError):
             return True  # The server is busy.
         except ConnectionClosedError:

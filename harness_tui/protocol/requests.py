@@ -11,7 +11,7 @@ from harness_tui.protocol.events import ChatEvent
 R = TypeVar("R")
 RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "land", "restore"]
 SLASH = re.compile(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
-BEFORE_MENTION = r"(?<![A-Za-z0-9_/`\\@+-])"  # So that an e-mail address or quoted code is no mention.
+BEFORE_MENTION = r"(?<![A-Za-z0-9À-ӿ_/`\\@+-])"  # So that an e-mail address or code in backticks is no mention.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
     *("SSH_AUTH_SOCK", "SSH_CONNECTION", "SSH_CLIENT", "KRB5CCNAME"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -56,7 +57,7 @@ class OwnCard:
             case events.ApprovalChanged():
                 self._approval = event.approval
             case events.FilesChanged():
-                self.count_lines()
+                self.list_changes()
             case events.Status():
                 pass
             case _:
@@ -93,7 +94,7 @@ class OwnCard:
         if not self._is_closed:
             board.write(self._folder, self._card)
 
-    def count_lines(self) -> None:
+    def list_changes(self) -> None:
         self._is_stale = True
         if not self._is_closed and (not self._counting or self._counting.done()):
             self._counting = self._workspace.background.spawn(self._count_until_current())
@@ -113,10 +114,10 @@ class OwnCard:
     async def _changed_files(self) -> tuple[tuple[FileDiff, ...], int]:
         """The first rows, and how many there are. Counting lines takes time, so only a copy does it."""
         workspace, ledger = self._workspace, self._journal.ledger
-        marks = {path: mark for path, mark in ledger.marks.items() if not workspace.sandbox.ignored(path)}
-        paths = sorted(marks)[:_MAX_COUNTED]
         if not workspace.origin:
-            return tuple(FileDiff(path, marks[path]) for path in paths), len(marks)
+            return tuple(FileDiff(*marked) for marked in islice(ledger.marks.items(), _MAX_LISTED)), len(ledger.marks)
+        changed = [path for path in ledger.marks if not workspace.sandbox.ignored(path)]
+        paths = sorted(changed)[:_MAX_COUNTED]
         now = await workspace.sandbox.nodes_at(paths) if paths else {}
         first = {path: ledger.first.get(path) for path in paths}
 
@@ -127,7 +128,7 @@ class OwnCard:
             rows = [diffs.describe(Change(path, before[path], now.get(path))) for path in paths]
             return tuple(FileDiff(row.path, row.mark, row.added, row.removed) for row in rows)
 
-        return await asyncio.to_thread(count), len(marks)
+        return await asyncio.to_thread(count), len(changed)
 
     def close(self) -> None:
         """The card stays for as long as the session's copy does."""

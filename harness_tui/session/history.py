@@ -10,6 +10,7 @@ from harness_tui.protocol import events
 from harness_tui.store import catalog, log
 
 PAGE = 120
+_NOT_FORKED = events.Changed | events.Restored | events.JobsRunning
 
 
 def _page(chat: list[events.ChatEvent], end: int) -> int:
@@ -53,9 +54,9 @@ def rewind(journal: Journal, approvals: Approvals, seq: int) -> None:
 
 
 def fork(journal: Journal, works_on_copy: bool) -> str:
-    """The fork gets the conversation. Undo stays with this session, so that no change can be taken back twice."""
+    """The fork gets the conversation. Jobs and undo stay with this session, so that nothing is taken back twice."""
     new_id, last = catalog.new_id(), journal.history[-1]
-    copied = [event for event in journal.history if not isinstance(event, events.Changed | events.Restored)]
+    copied = [event for event in journal.history if not isinstance(event, _NOT_FORKED)]
     copied.append(events.Renamed(f"{journal.summary.title} (fork)", seq=last.seq + 1, time=last.time + 0.001))
     if works_on_copy:
         text = "This fork works on a fresh copy, without the changes that had not been applied."

@@ -9,6 +9,7 @@ import sys
 import traceback
 from typing import Any
 
+from harness_tui.background import wait_at_most
 from harness_tui.clock import Clock
 from harness_tui.errors import HarnessError, UsageError, explain
 from harness_tui.fs import disk
@@ -60,7 +61,7 @@ class SessionServer:
                 self._serve(*await asyncio.open_unix_connection(sock=first, limit=wire.MAX_LINE))
             )
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._met_client.wait(), _GREETING_SECONDS)
+                await wait_at_most(self._met_client.wait(), _GREETING_SECONDS)
         await self._until_done()
         server.close()
         catalog.socket_of(self._id).unlink(missing_ok=True)
@@ -113,7 +114,7 @@ class SessionServer:
             patience = session.workspace.project.settings.idle_minutes * 60 if session.journal.summary.messages else 1
             patience = min(patience, _TASK_IDLE_SECONDS) if session.is_task else patience
             try:
-                await asyncio.wait_for(self._changed.wait(), None if needed else patience)
+                await wait_at_most(self._changed.wait(), None if needed else patience)
             except TimeoutError:
                 self.close()
 

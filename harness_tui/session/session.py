@@ -109,7 +109,7 @@ class Session:
         await self.turns.recover()
         self.jobs.report_lost()
         if self._card:
-            self._card.count_lines()
+            self._card.list_changes()
         if isinstance(sandbox, Copy):
             self.background.spawn(self.workspace.branch.refresh())
         reviewed_files.count_unreviewed(self.workspace, journal)

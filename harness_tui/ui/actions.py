@@ -22,7 +22,7 @@ class Action(NamedTuple):
 
 
 INTERRUPT = Action("interrupt", "Interrupt the turn; when idle, twice rewinds", "escape", hint="interrupt", slash=False)
-ANSWER = Action("answer", "Open the waiting approval, or start the plan", "ctrl+g", slash=False)
+ANSWER = Action("answer", "Open the waiting approval, the plan, or else $EDITOR", "ctrl+g", slash=False)
 MODE = Action("mode", "Switch the approval mode", "shift+tab", hint="mode")
 NEXT_PANE = Action("next-pane", "Go to the next pane", "tab", hint="pane", slash=False)
 OPEN = Action("open", "Open a file by name", "ctrl+o", hint="open")

@@ -45,11 +45,6 @@ class HarnessApp(BaseApp, inherit_bindings=False):
         self.bench = Workbench(self, self._link, _perform)
         return self.bench
 
-    def say_by_message_box(self, text: str, role: str, seconds: float) -> bool:
-        if in_use := self.screen_stack[-1:] == [self.bench] and self.bench.bar.scope == "message":
-            self.bench.flash.say(text, role, seconds)
-        return in_use
-
     def on_mount(self) -> None:
         if self.job_control:
             self.job_control.listen()

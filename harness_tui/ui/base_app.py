@@ -20,6 +20,8 @@ from harness_tui.ui import theme
 from harness_tui.ui.actions import ACTIONS, NO_KEY, with_displaced
 from harness_tui.ui.driver import Driver
 from harness_tui.ui.job_control import JobControl
+from harness_tui.ui.widgets.composer import Composer
+from harness_tui.ui.widgets.flash import Flash
 
 
 class BaseApp(App[str | Exception | None], inherit_bindings=False):
@@ -76,13 +78,12 @@ class BaseApp(App[str | Exception | None], inherit_bindings=False):
 
     def say(self, text: str, severity: SeverityLevel = "information") -> None:
         """Shows a passing message above the message box if that has the focus, and otherwise as a toast."""
-        seconds = 10 if severity == "error" else 3
+        seconds = 3 if severity == "information" else 10
         self.clear_notifications()
-        if not self.say_by_message_box(text, "error" if severity == "error" else "accent", seconds):
+        if self.screen_stack and isinstance(self.focused, Composer):
+            self.screen.query_one(Flash).say(text, "accent" if severity == "information" else severity, seconds)
+        else:
             self.notify(visible(text), severity=severity, markup=False, timeout=seconds)
-
-    def say_by_message_box(self, text: str, role: str, seconds: float) -> bool:
-        raise NotImplementedError
 
     def call_attention(self, text: str) -> None:
         if self.settings.notify and self._driver and not self.is_headless:

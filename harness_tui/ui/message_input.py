@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from harness_tui.background import wait_at_most
 from harness_tui.clients import screen_state
 from harness_tui.config import nearest
 from harness_tui.errors import HarnessError
@@ -13,19 +14,21 @@ from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.render import cells
 from harness_tui.ui.session_link import SessionLink
 from harness_tui.ui.widgets.composer import SHELL, Composer
+from harness_tui.ui.widgets.flash import Flash
 from harness_tui.ui.widgets.painted import Label
 from harness_tui.ui.widgets.pastes import mention
 
 MAX_OFFERS = 7
-_AGAIN_SECONDS = 1.5
+_AGAIN_SECONDS = 2
 
 
 class MessageInput:
-    def __init__(self, app: BaseApp, session: SessionLink, composer: Composer, offers: Label) -> None:
+    def __init__(self, app: BaseApp, session: SessionLink, composer: Composer, offers: Label, flash: Flash) -> None:
         self._app = app
         self._session = session
         self._composer = composer
         self._offers = offers
+        self._flash = flash
         self._walk: list[str] = []  # Earlier messages, then the draft that the walk began from.
         self._step = 0
         self._all_sent = asyncio.Event()
@@ -37,10 +40,10 @@ class MessageInput:
         (first, until), now = self._press, self._app.clock.now()
         if key == first and now < until:
             self.forget_press()
-            self._app.say_by_message_box("", "", 0)
+            self._flash.clear()
             return True
         self._press = key, now + _AGAIN_SECONDS
-        self._app.say_by_message_box(f"Press {key} again to {effect}.", "accent", _AGAIN_SECONDS)
+        self._flash.say(f"Press {key} again to {effect}.", "accent", _AGAIN_SECONDS)
         return False
 
     def forget_press(self) -> None:
@@ -101,7 +104,7 @@ class MessageInput:
     async def is_own(self, name: str) -> bool:
         """A sandbox that is slow or out of reach must not hold up /exit."""
         with contextlib.suppress(TimeoutError):
-            return name in dict(await asyncio.wait_for(self._session.call(requests.ListCommands()), 3))
+            return name in dict(await wait_at_most(self._session.call(requests.ListCommands()), 3))
         return False
 
     async def complete(self) -> None:

@@ -64,7 +64,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.session = session = SessionLink(app, link, self.composer, self.bar, self.take)
         self.mode = ModeSwitch(app, session, self.bar)
         self.browser = Browser(app, session, self.files, self.viewer)
-        self.input = MessageInput(app, session, self.composer, self.offers)
+        self.input = MessageInput(app, session, self.composer, self.offers, self.flash)
         self.others = OtherSessions(app, session, self.bar)
         self.approvals = ApprovalPresenter(
             app,
@@ -240,7 +240,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         slash = requests.SLASH.fullmatch(event.text.strip()) if event.may_be_command else None
         action = COMMANDS.get(slash[1].removeprefix(BUILT_IN)) if slash else None
         if slash and action and slash[1] in OVERRIDABLE:
-            self.takes_keys.clear()
+            self.takes_keys.clear()  # At once, since the next key may come before the job starts.
             self.app.start(self._do_unless_own(event.text, slash[1], slash[2] or ""))
         elif slash and action:
             self.do(action, slash[2] or "")
@@ -269,7 +269,7 @@ class Workbench(Screen[None], inherit_bindings=False):
         self.app.start(self.input.recall(event.direction))
 
     def on_composer_picture_missed(self, event: Composer.PictureMissed) -> None:
-        self.app.say(f"{event.path} is not on this machine. To attach a picture, copy it here first.", "error")
+        self.app.say(f"{event.path} is not on this machine. To attach it, copy it here first.", "warning")
 
     def on_composer_paged(self, event: Composer.Paged) -> None:
         self.transcript.action_page(event.pages)

@@ -24,7 +24,9 @@ def outcome(world, text, **options):
         ("(@a.md) [@src/app.py:2], then", ["a.md", "src/app.py:2-2"]),
         ("@a.md,@icon@2x.txt.", ["a.md", "icon@2x.txt"]),
         ("**@a.md**'s title, and @src/", ["a.md", "src/"]),
-        ("write to me@a.md about `@app`", []),
+        ("write to me@a.md or josé@a.md about `@app`", []),
+        ("@a.md, and again @a.md.", ["a.md"]),
+        ('{"@/*": 1} @... \n@@ -1 +1 @@\n * @param x', []),
         ("@dataclass\nclass A: ...\n@app.route('/')\ndef b(): import '@types/node'\n```\nx = a @b\n```", []),
     ],
 )
@@ -43,6 +45,12 @@ def test_a_mention_is_found_amid_punctuation_and_other_scripts(world, text, atta
 )
 def test_a_mention_that_finds_no_file_is_named(world, text, named):
     assert outcome(world, text) == ([], [f"Not attached, since there is no such file: {named}"])
+
+
+def test_a_folder_is_attached_as_its_names(world):
+    world.write("src/lib/b.py")
+    outcome(world, "@src")
+    assert "lib/, app.py" in world.model.heard
 
 
 def test_only_a_picture_is_attached_from_outside_the_workspace(world):

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from harness_tui.background import wait_at_most
 from harness_tui.errors import SandboxError
 from harness_tui.files import Node, Query, same
 from harness_tui.sandbox import Sandbox, create_memory_sandbox, create_sandbox
@@ -144,7 +145,7 @@ async def other_programs_changes_are_seen(sandbox):
     changes = sandbox.watch(["", "src"])
     await anext(changes)
     await sandbox.exec("echo more >> src/a.txt")
-    await asyncio.wait_for(anext(changes), 30)
+    await wait_at_most(anext(changes), 30)
     await changes.aclose()
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness_tui.protocol import requests
 from tests.support.model import Reply, call
 from tests.support.servers import free_port, listens
 from tests.support.terminal import until
@@ -285,3 +286,10 @@ def test_a_silent_mcp_server_holds_up_neither_the_screen_nor_the_turn_and_ends_w
     done = world.ask("go")
     assert (done.stdout, "slow has not answered" in done.stderr) == ("Done.\n", True)
     until(lambda: not alive(world.read("pid").strip()))
+
+
+def test_a_fork_is_not_told_that_the_originals_jobs_have_ended(world):
+    session = world.session("all")
+    session.results(call("bash", command="sleep 999", background=True))
+    assert world.session(resume=session.call(requests.Fork())).turn() == "done"
+    assert "not running now" not in world.model.heard

@@ -6,10 +6,18 @@ import threading
 import pytest
 
 from harness_tui.ui.dialogs.approval import ApprovalDialog
+from harness_tui.ui.widgets import flash
 from tests.support.files import png
 from tests.support.model import Reply, edit
+from tests.support.sandboxes import on
 
 LOG = "\n".join(f"line {number}" for number in range(300))
+
+
+@pytest.fixture(autouse=True)
+def lasting_messages(monkeypatch):
+    """A passing message must not pass before a test on a busy machine has seen it."""
+    monkeypatch.setattr(flash, "after", lambda *_: None)
 
 
 def sent(world, screen):
@@ -73,14 +81,14 @@ def test_esc_twice_rewinds_and_esc_once_does_not(world):
     screen.sees("Rewind to before which message?")
 
 
-def test_ctrl_c_twice_quits_and_says_how_to_resume(world, program):
-    terminal = world.open()
-    terminal.send("hello")
-    terminal.sees("Done.")
-    terminal.loses("interrupt")
-    terminal.press("ctrl+c", "ctrl+c")
-    assert terminal.exit_status() == 0
-    terminal.sees("To resume this session: harness-tui --resume")
+def test_ctrl_c_twice_starts_to_quit(world):
+    world.model.calls("bash", command="sleep 999", background=True)
+    screen = world.screen("all")
+    screen.send("serve")
+    screen.sees("Done.")
+    screen.loses("interrupt")
+    screen.press("ctrl+c", "ctrl+c")
+    screen.sees("Quit?", "Job 1 is running")
 
 
 def test_a_long_paste_is_folded_saved_and_sent_whole(world):
@@ -116,6 +124,26 @@ def test_pasting_again_unfolds_and_a_shell_command_is_never_folded(world):
     screen.press("ctrl+c", "!")
     screen.paste(LOG)
     screen.sees("Shell command", "line 299")
+    screen.press("ctrl+c")
+    screen.paste(LOG)
+    screen.sees("[Paste")
+    screen.press("home", "!")
+    screen.sees("Shell command", "line 299")
+
+
+def test_a_paste_that_quotes_a_label_stays_as_it_is(world):
+    screen = world.screen()
+    screen.paste(LOG)
+    screen.press("ctrl+c")
+    screen.paste("what is [Paste 1: 300 lines]?")
+    assert sent(world, screen) == "what is [Paste 1: 300 lines]?"
+
+
+def test_a_long_pasted_line_can_still_be_a_command(world):
+    screen = world.screen()
+    screen.paste("/btw " + "why " * 600)
+    screen.press("enter")
+    screen.sees("Side question", "Done.")
 
 
 @pytest.mark.parametrize(
@@ -132,6 +160,15 @@ def test_a_dropped_picture_is_attached(world, dropped):
     screen = world.screen()
     screen.press(*"fix")
     screen.paste(dropped.format(world.home))
+    sent(world, screen)
+    assert base64.b64encode(picture.read_bytes()).decode() in world.model.heard
+
+
+@on("container")
+def test_a_dropped_picture_is_attached_in_a_sandbox_that_lacks_it(world, spec):
+    picture = world.write(world.home / "shot.png", png())
+    screen = world.screen()
+    screen.paste(str(picture))
     sent(world, screen)
     assert base64.b64encode(picture.read_bytes()).decode() in world.model.heard
 
@@ -158,7 +195,7 @@ def test_the_first_edit_leaves_the_chat_readable(world, columns):
 def test_an_error_after_enter_shows_above_the_message_box_until_the_next_message(world):
     screen = world.screen()
     screen.send("/undo")
-    assert row_of(screen, "Ask, or type") - row_of(screen, "There is nothing to undo") <= 3
+    assert 0 < row_of(screen, "Ask, or type") - row_of(screen, "There is nothing to undo") <= 3
     screen.send("hello")
     screen.sees("Done.")
     assert "nothing to undo" not in screen.text

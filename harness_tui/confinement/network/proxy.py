@@ -9,6 +9,7 @@ import urllib.parse
 import urllib.request
 from collections.abc import Awaitable, Callable
 
+from harness_tui.background import wait_at_most
 from harness_tui.confinement.network import relay
 from harness_tui.policy.hosts import Destination, is_private
 
@@ -94,7 +95,7 @@ class Proxy:
                     return await asyncio.open_connection(upstream.hostname, port, ssl=secure)
                 for address in addresses[:-1]:
                     with contextlib.suppress(OSError):
-                        return await asyncio.wait_for(asyncio.open_connection(address, wanted.port), 5)
+                        return await wait_at_most(asyncio.open_connection(address, wanted.port), 5)
                 return await asyncio.open_connection(addresses[-1], wanted.port)
         except (OSError, ValueError) as error:
             reason = f"{wanted} could not be reached ({getattr(error, 'strerror', '') or str(error) or 'no answer'})"

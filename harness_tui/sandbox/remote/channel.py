@@ -7,6 +7,7 @@ import tempfile
 from collections import deque
 from collections.abc import Sequence
 
+from harness_tui.background import wait_at_most
 from harness_tui.errors import SandboxError
 from harness_tui.process import Sink
 from harness_tui.sandbox.base import ResultUnknownError
@@ -60,7 +61,7 @@ class Channel:
             channel = cls(process)
             try:
                 # This also skips whatever a login prints.
-                await asyncio.wait_for(channel.run(":", lambda banner: None), CONNECT_SECONDS)
+                await wait_at_most(channel.run(":", lambda banner: None), CONNECT_SECONDS)
             except BaseException as error:
                 await channel.close()
                 if not isinstance(error, ResultUnknownError | TimeoutError):
@@ -111,9 +112,9 @@ class Channel:
         assert self._process.stdin
         self._process.stdin.close()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._process.wait(), 0 if self._waiting else 2)
+            await wait_at_most(self._process.wait(), 0 if self._waiting else 2)
         with contextlib.suppress(ProcessLookupError):
             self._process.kill()
         self._reading.cancel()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._process.wait(), 2)
+            await wait_at_most(self._process.wait(), 2)

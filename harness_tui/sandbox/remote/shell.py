@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from functools import partial
 from typing import Literal
 
+from harness_tui.background import wait_at_most
 from harness_tui.errors import SandboxError
 from harness_tui.files import MAX_ENTRIES, Listing, Query, Stat, batches, folder_of
 from harness_tui.fs import file_watcher, ignore
@@ -356,8 +357,8 @@ class ShellSandbox(BaseSandbox):
         finally:
             if not running.done():
                 with contextlib.suppress(SandboxError, TimeoutError):
-                    await asyncio.wait_for(self.execute(scripts.end(job), lambda output: None, "quick"), 10)
-                    await asyncio.wait_for(running, 3)
+                    await wait_at_most(self.execute(scripts.end(job), lambda output: None, "quick"), 10)
+                    await wait_at_most(running, 3)
                 running.cancel()
         if finished and running.result() == _GONE:
             await self.ask(":")  # Raises if that status meant a missing workspace.

@@ -17,7 +17,6 @@ from harness_tui.ui.widgets.transcript import PATH, Transcript
 from harness_tui.ui.workbench import Workbench
 
 START_PLAN = "Go ahead with that plan."
-_CLOSE = [("Enter", "close")]
 
 
 def interrupt(bench: Workbench, _: str) -> None:
@@ -75,8 +74,8 @@ async def side_question(bench: Workbench, question: str) -> None:
         dialog.body.refresh(layout=True)
 
     bench.input.remember(f"/btw {question}")
-    dialog = KeyDialog("Side question · the agent will not remember it", above(prose("thinking…", "comment")), _CLOSE)
-    dialog.hints = [("Esc", "close")]
+    heading = "Side question · the agent will not remember it"
+    dialog = KeyDialog(heading, above(prose("thinking…", "comment")), [("Enter", "close")])
     async with in_background(fill()):
         await bench.show(dialog)
 

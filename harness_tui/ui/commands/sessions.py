@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import replace
 
+from harness_tui.background import wait_at_most
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import SessionRow
@@ -52,7 +53,7 @@ async def quit_session(bench: Workbench, _: str) -> None:
 async def _unapplied(bench: Workbench) -> int:
     """A sandbox that is slow or out of reach must not keep the person from quitting. Its copy then stays."""
     try:
-        return await asyncio.wait_for(bench.call(requests.CountUnapplied()), 20)
+        return await wait_at_most(bench.call(requests.CountUnapplied()), 20)
     except (HarnessError, TimeoutError):
         return 0
 

@@ -56,8 +56,9 @@ async def next_waiting(bench: Workbench, _: str) -> None:
 
 
 async def board(bench: Workbench, _: str) -> None:
+    news = ""
     while True:
-        dialog = Board(lambda: bench.others.cards, bench.session.id)
+        dialog, news = Board(lambda: bench.others.cards, bench.session.id, news), ""
         bench.others.listener = dialog.update
         try:
             with bench.holding_keys():  # The next key is meant for the board.
@@ -72,7 +73,7 @@ async def board(bench: Workbench, _: str) -> None:
             if text := await _ask_for_task(bench):
                 bench.do(actions.TASK, text)
         elif key in (BoardKey.BRANCH, BoardKey.DROP):
-            await _drop(bench, card, keep_branch=key == BoardKey.BRANCH)
+            news = await _drop(bench, card, keep_branch=key == BoardKey.BRANCH)
         else:
             return await _go_to(bench, card, key)
 
@@ -88,7 +89,8 @@ async def _go_to(bench: Workbench, card: Card, key: BoardKey) -> None:
         await land(bench, "")
 
 
-async def _drop(bench: Workbench, card: Card, keep_branch: bool) -> None:
+async def _drop(bench: Workbench, card: Card, keep_branch: bool) -> str:
+    """Returns what became of the task, which the chat is told too."""
     stops = " It is still at work, and will be stopped." if card.state in ("working", "waiting") else ""
     if keep_branch:
         heading = "Keep its branch?"
@@ -101,7 +103,9 @@ async def _drop(bench: Workbench, card: Card, keep_branch: bool) -> None:
     if await bench.show(KeyDialog(heading, f"“{card.title}”\n\n{fate}{stops}", [("y", "go ahead")])):
         async with bench.session.visit(card.id) as task:
             outcome = await _end_with(bench, task, requests.DropCopy(keep_branch))
-        bench.tell(f"{'Ended' if keep_branch else 'Dropped'} “{card.title}”. {outcome.branch}".strip())
+        bench.tell(news := f"{'Ended' if keep_branch else 'Dropped'} “{card.title}”. {outcome.branch}".strip())
+        return news
+    return ""
 
 
 async def land(bench: Workbench, _: str) -> None:

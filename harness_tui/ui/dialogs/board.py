@@ -94,11 +94,11 @@ class Board(Dialog[BoardChoice]):
     app: BaseApp
     widest = FULL_WIDTH
 
-    def __init__(self, cards: Callable[[], Sequence[Card]], current: str) -> None:
+    def __init__(self, cards: Callable[[], Sequence[Card]], current: str, news: str) -> None:
         super().__init__(
             "Tasks", [*((label(key.keys[0]), key.hint) for key in BoardKey), ("Space", "scroll"), ("Esc", "close")]
         )
-        self._source, self._current = cards, current
+        self._source, self._current, self._news = cards, current, news
         self._cards: Sequence[Card] = []
         self._menu = _Cards()
         self._detailed: Card | None = None
@@ -109,6 +109,8 @@ class Board(Dialog[BoardChoice]):
         return [self._menu, self._body]
 
     def on_mount(self) -> None:
+        if self._news:
+            self.app.say(self._news, "warning")
         self.update()
         wanted = [at for at, card in enumerate(self._cards) if card.state == "waiting" and card.id != self._current]
         tasks = [at for at, card in enumerate(self._cards) if card.id == self._current and card.is_task]

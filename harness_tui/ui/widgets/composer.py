@@ -16,6 +16,7 @@ from harness_tui.ui.widgets.text_box import TextBox
 
 ECHO_SECONDS = 2
 SHELL = "!"
+_ONE_COMMAND = re.compile(r"(?:!|/[\w:-]+ )[^\r\n]*")
 _COMPLETING = re.compile(rf"{BEFORE_MENTION}@[^\s:]*$")
 
 
@@ -96,7 +97,7 @@ class Composer(TextBox):
             self._typed_start = ""
         row, column = min(self.selection)
         before = self.document[row][:column]
-        if self.is_shell_command:
+        if self.is_shell_command or (not self.text and _ONE_COMMAND.fullmatch(text.strip())):
             super().paste(text)  # What will run stays in sight.
         elif not (label := self._pastes.label_for(text)):
             super().paste(self._as_mentions(text, before) or text)
@@ -114,7 +115,9 @@ class Composer(TextBox):
         if missing or not paths:
             return ""
         mentions = "".join(f"{mention(path)} " for path in paths)
-        return mentions[1:] if before.endswith("@") else f" {mentions}" if before[-1:].strip() else mentions
+        if before.endswith("@"):
+            return mentions[1:]
+        return f" {mentions}" if before[-1:].strip() else mentions
 
     def put(self, text: str) -> None:
         self._typed_start = ""
@@ -144,6 +147,8 @@ class Composer(TextBox):
         return found[0] if found else ""
 
     def on_text_area_changed(self) -> None:
+        if self.is_shell_command and self.value != super().value:
+            self.put_edited(self.value)  # Unfolds what would otherwise run unseen.
         if (word := self._current_word()) != self.word:
             self.word = word
             self.post_message(self.Completing())

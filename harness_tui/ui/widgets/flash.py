@@ -1,7 +1,5 @@
 """A passing message above the message box."""
 
-import asyncio
-
 from harness_tui.text import bounded
 from harness_tui.ui.render import cells
 from harness_tui.ui.timer import after
@@ -9,14 +7,9 @@ from harness_tui.ui.widgets.painted import Label
 
 
 class Flash(Label):
-    _timer: asyncio.TimerHandle | None = None
-
     def say(self, text: str, role: str, seconds: float) -> None:
-        self.clear()
-        self.show(cells.paragraphs(bounded(text, 600), role, self.size.width or 50))
-        self._timer = after(self, seconds, self.clear)
+        self.show(rows := cells.paragraphs(bounded(text, 600), role, self.size.width or 50))
+        after(self, seconds, lambda: self.clear() if self.rows is rows else None)
 
     def clear(self) -> None:
-        if self._timer:
-            self._timer.cancel()
         self.show([])

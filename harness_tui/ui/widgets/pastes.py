@@ -1,6 +1,7 @@
 """What the message box makes of a paste: a long one is folded to a label, and a dropped picture is attached."""
 
 import contextlib
+import os
 import re
 import shlex
 from urllib.parse import unquote, urlsplit
@@ -24,7 +25,7 @@ def dropped_pictures(text: str) -> list[str]:
     paths = [unquote(urlsplit(word).path) if word.startswith("file:///") else word for word in words]
     if all(map(_PICTURE.fullmatch, paths)):
         return paths
-    return [text.strip()] if _PICTURE.fullmatch(text.strip()) else []
+    return [text.strip()] if _PICTURE.fullmatch(text.strip()) and os.path.isfile(text.strip()) else []
 
 
 class FoldedPastes:
@@ -32,10 +33,10 @@ class FoldedPastes:
         self._texts: dict[str, str] = {}  # By label.
 
     def label_for(self, paste: str) -> str:
-        """Empty if the paste is short enough to show."""
+        """Empty if the paste is short enough to show. One that quotes a label is folded, so that it stays as it is."""
         text = visible(re.sub(r"\r\n?", "\n", paste))
         lines = text.rstrip("\n").count("\n") + 1
-        if lines <= _MOST_LINES and len(text) <= _MOST_CHARACTERS:
+        if lines <= _MOST_LINES and len(text) <= _MOST_CHARACTERS and self.unfolded(text) == text:
             return ""
         amount = count(lines, "line") if lines > 1 else count(len(text), "character")
         known = (label for label, folded in self._texts.items() if folded == text)

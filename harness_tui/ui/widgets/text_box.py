@@ -103,9 +103,10 @@ class TextBox(TextArea):
             self.insert("\n")
         elif bound := self._bindings.key_to_bindings.get(key):
             self._last_input = action = bound[-1].action
-            await (
-                self._kill(action, last.startswith(_KILLS)) if action.startswith(_KILLS) else self.run_action(action)
-            )
+            if action.startswith(_KILLS):
+                await self._kill(action, follows_kill=last.startswith(_KILLS))
+            else:
+                await self.run_action(action)
         else:
             return False
         return True
@@ -120,7 +121,7 @@ class TextBox(TextArea):
             self._killed = gone + earlier if self.cursor_location < cursor else earlier + gone
 
     def action_yank(self) -> None:
-        self.replace(self._killed, *self.selection, maintain_selection_offset=False)
+        self.insert(self._killed, maintain_selection_offset=False)
 
     async def _on_key(self, event: events.Key) -> None:
         if await self.handle(event.key):
