@@ -140,6 +140,7 @@ class _MainAgent(Loop):
         return reply
 
     async def remind(self, text: str) -> events.AssistantMessage:
+        self._journal.live.broadcast(events.Toast("Reminded the agent to check its changes."))
         self._journal.note(text, "quiet", for_model=True)
         self._was_just_reminded = True
         reply = await self.run()

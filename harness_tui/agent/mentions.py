@@ -22,10 +22,10 @@ from harness_tui.workspace.workspace import Workspace
 
 MAX_MENTIONS = 30
 _MAX_ENDS = 4
+_QUOTED, _BARE = r'"([^"\n]+)"', r"(?=[./~]*[^\s./~*,@])((?:(?!#L\d)[^\s:]){1,300})"
+_LINES = r"(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?"
 # Looks ahead, since one run of text can hold several mentions, as in `@a.py,@b.py`.
-_MENTION = re.compile(
-    requests.BEFORE_MENTION + r'@(?=(?:"([^"\n]+)"|((?=[./~]*[^\s./~*,@])[^\s:]{1,300}))(?::(\d{1,9})(?:-(\d{1,9}))?)?)'
-)
+_MENTION = re.compile(f"{requests.BEFORE_MENTION}@(?=(?:{_QUOTED}|{_BARE})(?:{_LINES})?)")
 # Where a name may end: at punctuation, or at a script that is written without spaces.
 _NAME_END = re.compile(r"[,;!?)\]}>'\"*]|\.(?!\w)|(?<=[A-Za-z0-9])[\u0e00-\u0eff\u2000-\uffef]|(?!\w)[\u2000-\uffef]")
 _CODE = re.compile(r"```.*?```|^[ \t]*@[\w.]+\n(?=[^\n]*[(:{@])|^[ \t]*\* @|@[\w.]+\(|[\"']@", re.DOTALL | re.MULTILINE)

@@ -11,7 +11,7 @@ def _folder(name: str) -> str:
     if os.path.isdir(name):
         return os.path.realpath(name)
     problem = "is not a folder" if os.path.exists(name) else "does not exist"
-    hint = 'To give a prompt, write: harness-tui -p "…"' if " " in name else "See harness-tui --help."
+    hint = 'To give a prompt, write: harness-tui -p "…"' if " " in name else "harness-tui --help lists the subcommands."
     raise UsageError(f"{name} {problem}. {hint}")
 
 

@@ -21,14 +21,14 @@ _JSON = Argument("--json", "one JSON object a line", action="store_true")
 WITHOUT_SUBCOMMAND = [
     _FOLDER,
     Argument("prompt", "run one turn without the screen; - reads it from stdin", nargs="?", metavar="PROMPT"),
-    Argument("--print", "the same as PROMPT, for when DIR is left out", "-p", metavar="PROMPT"),
+    Argument("--print", "the same as PROMPT, and adds what is piped in", "-p", metavar="PROMPT"),
     _MODE,
     _JSON,
-    Argument("--model", "provider:model, or a name on the server at --base-url", metavar="NAME"),
+    Argument("--model", "provider:model, or a name on the server at --base-url", "-m", metavar="NAME"),
     Argument("--base-url", "an OpenAI-style server, such as http://localhost:11434/v1", metavar="URL"),
     Argument("--sandbox", "local, memory, worktree, ssh://HOST/PATH, container:IMAGE or k8s:IMAGE", metavar="SPEC"),
     Argument("--continue", "attach to, or resume, the latest session here", "-c", dest="latest", action="store_true"),
-    Argument("--resume", "attach to, or resume, that session", metavar="ID"),
+    Argument("--resume", "attach to, or resume, that session", "-r", metavar="ID"),
     Argument("--demo", "a sample project and a scripted model; needs no key", action="store_true"),
     Argument("--version", "show the version and exit", action="version", version=f"harness-tui {__version__}"),
 ]

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import select
 import sys
 import termios
 from argparse import Namespace
@@ -14,9 +15,10 @@ from harness_tui.host.spawn import SessionSocket
 from harness_tui.paths import state_folder
 from harness_tui.protocol.data import MAX_MESSAGE, Launch, SessionRow
 
+_PIPE_SECONDS = 3  # A script may leave stdin open, and never write to it.
 _UNREAD = (
     "harness-tui: What was piped in is not sent. To send it, give - as the prompt, as in: "
-    '(echo "review this"; git diff) | harness-tui . -'
+    '(echo "review this"; git diff) | harness-tui -p -'
 )
 
 
@@ -38,11 +40,19 @@ def _demo_folder(host: Host) -> str:
     return os.path.realpath(folder)
 
 
-def _read_prompt(prompt: str) -> str:
-    if prompt == "-":
-        from harness_tui.encoding import decode
+def _read_stdin() -> str:
+    from harness_tui.encoding import decode
 
-        prompt = decode(sys.stdin.buffer.read(4 * MAX_MESSAGE + 1)) or ""
+    if (text := decode(sys.stdin.buffer.read(4 * MAX_MESSAGE + 1))) is None:
+        raise UsageError("What was piped in is not text. To send a picture or a PDF, name it with @.")
+    return text
+
+
+def _read_prompt(prompt: str, adds_stdin: bool) -> str:
+    if prompt == "-":
+        prompt = _read_stdin()
+    elif adds_stdin and sys.stdin and not sys.stdin.isatty() and select.select([0], [], [], _PIPE_SECONDS)[0]:
+        prompt = f"{prompt}\n\n{_read_stdin()}".strip()
     if not prompt.strip() or len(prompt) > MAX_MESSAGE:
         raise UsageError(f"The prompt must be text of 1 to {MAX_MESSAGE:,} characters.")
     return prompt
@@ -104,7 +114,7 @@ def run(arguments: Namespace) -> int:
         from harness_tui.ui import launch
 
         return launch.run(host, _open_session(host, arguments))
-    prompt = _read_prompt(arguments.prompt)
+    prompt = _read_prompt(arguments.prompt, adds_stdin=arguments.print is not None)
     link = _open_session(host, arguments)
     import asyncio
 

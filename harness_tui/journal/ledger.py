@@ -59,6 +59,7 @@ class Ledger:
         self.first: dict[str, Version | None] = {}  # Each touched path as it was before the session touched it.
         self.marks: dict[str, Mark] = {}
         self.history: dict[str, list[PathChange]] = {}
+        self.moved: dict[str, str] = {}  # By digest, where each moved file went.
         self.backup_ids: set[str] = set()  # Of the changes that are in the log.
         self.looked = 0  # The last change that a review has covered.
         self.steps: list[Step] = []
@@ -106,6 +107,8 @@ class Ledger:
                 author = blame[not change.doubt or change.path in foreseen]
                 self.history.setdefault(change.path, []).append(PathChange(event.seq, change, author, event.by_tool))
                 self.first.setdefault(change.path, change.before)
+                if change.moved_from and change.after:
+                    self.moved[change.after.digest] = change.path
                 self.note_version(change.path, change.after)
 
     def _step_for(self, event: events.Changed) -> Step:

@@ -208,6 +208,7 @@ class Status(Event, frozen=True):
     mode: data.Mode = "ask"
     mode_note: str = ""
     model: str = ""
+    base_url: str = ""
     effort: data.Effort = "default"
     busy: bool = False
     activity: Activity | None = None

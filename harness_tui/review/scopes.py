@@ -81,11 +81,8 @@ class SessionScope(Scope):
         now = {path: node for path, node in found.items() if node.kind != "folder"}
         for path in paths:
             self._ledger.note_version(path, version(now.get(path)))  # The person may have put the file back by hand.
-
-        def base(path: str) -> Node | None:
-            return self._workspace.undo_store.node(self._bases[path]) if path in self._bases else now.get(path)
-
-        return await asyncio.to_thread(lambda: [Change(path, base(path), now.get(path)) for path in paths])
+        old = await self._workspace.old_nodes({p: self._bases[p] for p in paths if p in self._bases})
+        return [Change(path, old.get(path, now.get(path)), now.get(path)) for path in paths]
 
 
 class GitScope(Scope):

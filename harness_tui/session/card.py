@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from itertools import islice
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from harness_tui.text import bounded
 from harness_tui.workspace.workspace import Workspace
 
 _WRITE_SECONDS = 0.15
+_STREAM_SECONDS = 2  # Every screen in the folder reads each card that is written.
 _MAX_STEP, _MAX_WORDS, _MAX_LISTED, _MAX_COUNTED = 200, 4000, 50, 1000
 
 
@@ -34,7 +36,7 @@ class OwnCard:
         )
         self._approval: Approval | None = None
         self._doing, self._outcome = self._card.step, self._card.outcome
-        self._answer = FinalAnswer()
+        self._answer, self._streamed_at = FinalAnswer(), 0.0
         self._written: Card | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._counting: asyncio.Task[None] | None = None
@@ -50,6 +52,9 @@ class OwnCard:
             case events.AssistantMessage() if event.text.strip():
                 self._doing = ""
                 self._card = replace(self._card, words=bounded(self._answer.text or event.text, _MAX_WORDS))
+            case events.Streamed(thinking=False) if time.monotonic() - self._streamed_at > _STREAM_SECONDS:
+                self._doing, self._streamed_at = "", time.monotonic()
+                self._card = replace(self._card, words=bounded(self._journal.live.streamed(False), _MAX_WORDS))
             case events.Notice(level="error"):
                 self._doing = event.text
             case events.TurnEnded():

@@ -228,6 +228,7 @@ class Session:
             mode=choice.mode,
             mode_note=note,
             model=choice.model,
+            base_url=choice.base_url,
             effort=choice.effort,
             expires_at=sandbox.expires_at or None if isinstance(sandbox, Expiring) else None,
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from harness_tui.protocol.data import Approval
 from harness_tui.protocol.events import Status
 from harness_tui.providers import DEMO_MODEL, HOW_TO_CONNECT
-from harness_tui.text import count, size
+from harness_tui.text import count, size, title_of
 from harness_tui.ui.actions import ANSWER, DIFF, Action
 from harness_tui.ui.render.cells import Line
 
@@ -33,7 +33,7 @@ def banner(status: Status, approval: Approval | None, has_plan: bool, key: Calla
             [_TODO[todo.status], (todo.text, "muted" if todo.status == "done" else "text")]
             for todo in status.todos[first : first + _MAX_TODOS]
         ]
-    rows += [[("queued (↑ takes back) ", "accent"), (text, "muted")] for text in status.queued[-3:]]
+    rows += [[("queued (↑ takes back) ", "accent"), (title_of(text), "muted")] for text in status.queued[-3:]]
     if approval:
         rows.append([(f"? {key(ANSWER)} to answer: ", "alarm"), (approval.title, "warning")])
     elif has_plan and not status.busy:

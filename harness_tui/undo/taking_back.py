@@ -25,7 +25,7 @@ from harness_tui.text import some
 from harness_tui.undo.proposal import Proposal
 
 _TOGETHER = "Git's branches and staged files cannot be put back, since {}. So only ignored files start ticked."
-_NOTES = {**DOUBTS, "during": "during a command"}
+_NOTES = {**DOUBTS, "during": "changed during a command"}
 
 
 async def propose(undo_store: UndoStore, ledger: Ledger, request: requests.PlanRestore) -> Proposal:

@@ -54,7 +54,7 @@ async def view(workspace: Workspace, journal: Journal, request: requests.ViewFil
         stamp = f"{stat.stamp} {ledger.marks.get(path)}"
         if stamp == request.unless:
             return Page(unchanged=True)
-    before = await asyncio.to_thread(workspace.undo_store.node, ledger.first[path]) if path in ledger.first else None
+    before = (await workspace.old_nodes({path: ledger.first[path]}))[path] if path in ledger.first else None
     limit = MAX_FILE if request.whole else diffs.MAX_TEXT if path in ledger.first else FIRST_PAGE
     try:
         data, size = await workspace.sandbox.read(path, limit)

@@ -1,13 +1,15 @@
 """Holds everything that lasts as long as the workspace is open."""
 
+import asyncio
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness_tui.background import Background, uninterrupted
 from harness_tui.changes import recovery
 from harness_tui.changes.recorder import ChangeRecorder
 from harness_tui.changes.undo_store import UndoStore
+from harness_tui.files import Node, version
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, restricts_files
 from harness_tui.policy.intents import Caller, Intent
@@ -21,7 +23,7 @@ from harness_tui.project.instructions.library import Library
 from harness_tui.project.instructions.readers import ProjectFiles, repository_depth
 from harness_tui.project.project import Project
 from harness_tui.project.secrets import Secrets
-from harness_tui.protocol.data import Rule
+from harness_tui.protocol.data import Rule, Version
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Copy
 from harness_tui.store import catalog
@@ -67,6 +69,15 @@ class Workspace:
     async def library(self) -> Library:
         """Reads the instructions, skills, subagents and commands afresh."""
         return await library.load(await self.project_files())
+
+    async def old_nodes(self, versions: Mapping[str, Version | None]) -> dict[str, Node | None]:
+        """What was at these paths. A file that was only moved has no backup, so it is read from its new place."""
+        nodes = await asyncio.to_thread(lambda: {path: self.undo_store.node(old) for path, old in versions.items()})
+        for path, node in nodes.items():
+            if node and not node.has_bytes and (place := self._journal.ledger.moved.get(node.digest)):
+                moved = await self.sandbox.node(place)
+                nodes[path] = moved if version(moved) == versions[path] else node
+        return nodes
 
     async def recover(self, journal: Journal) -> None:
         """Recovers any session's transactions and commands that were cut short. Takes no lock if there are none."""

@@ -25,6 +25,7 @@ def outcome(world, text, **options):
         ("@a.md,@icon@2x.txt.", ["a.md", "icon@2x.txt"]),
         ("**@a.md**'s title, and @src/", ["a.md", "src/"]),
         ("write to me@a.md or josé@a.md about `@app`", []),
+        ("@a.md#L1-2", ["a.md:1-2"]),
         ("@a.md, and again @a.md.", ["a.md"]),
         ('{"@/*": 1} @... \n@@ -1 +1 @@\n * @param x', []),
         ("@dataclass\nclass A: ...\n@app.route('/')\ndef b(): import '@types/node'\n```\nx = a @b\n```", []),

@@ -5,10 +5,11 @@ import threading
 
 import pytest
 
+from harness_tui.protocol import requests
 from harness_tui.ui.dialogs.approval import ApprovalDialog
 from harness_tui.ui.widgets import flash
 from tests.support.files import png
-from tests.support.model import Reply, edit
+from tests.support.model import Reply, bash, edit
 from tests.support.sandboxes import on
 
 LOG = "\n".join(f"line {number}" for number in range(300))
@@ -237,3 +238,63 @@ def test_the_preview_of_git_mv_shows_moves(world, command, confinement):
     screen.send("go")
     screen.sees("exit 0 · 3 moved", "lib/a (moved from a)")
     assert [screen.text.count(part) for part in ("3 files", "moved from a", "the text of")] == [1, 1, 0], screen.text
+
+
+def test_a_paste_at_an_approval_goes_to_the_message_box_and_answers_nothing(world):
+    world.model.calls("bash", command="touch made")
+    screen = world.screen()
+    screen.send("go")
+    screen.armed()
+    screen.paste(f"try {LOG}")
+    screen.sees("[Paste 1: 300 lines]", "to answer")
+    assert (screen.app.bench.composer.value, world.has("made")) == (f"try {LOG}", False)
+
+
+def test_a_message_that_got_no_reply_is_said_to_stay(world):
+    world.model.says("no", status=400)
+    screen = world.screen()
+    screen.send("hello")
+    screen.sees("Your message stays in the conversation")
+
+
+def test_the_review_has_the_lines_of_a_file_that_was_moved_and_reverts_it(world):
+    world.write("old.txt", "its one line\n")
+    session = world.session("all")
+    session.results(bash("mv old.txt between"), bash("mv between new.txt"))
+    (gone,) = session.call(requests.OpenReview("session", path="old.txt")).files
+    assert (gone.diff.before, gone.diff.note) == ("its one line\n", "")
+    assert session.call(requests.ViewFile("old.txt")).diff.before == "its one line\n"
+    session.call(requests.RevertHunks("old.txt", tuple(hunk.id for hunk in gone.hunks)))
+    assert world.read("old.txt") == world.read("new.txt") == "its one line\n"
+
+
+def test_clear_keeps_the_model_of_a_resumed_session(world, program):
+    world.without_model()
+    assert world.run("-p", "hello", "--base-url", world.model.url, "-m", "other").returncode == 0
+    terminal = world.open("-c")
+    terminal.sees("Done.")
+    terminal.send("/clear")
+    terminal.loses("Done.")
+    terminal.send("again")
+    terminal.sees("Done.")
+    assert (world.model.requests[-1]["model"], "hello" in world.model.heard) == ("other", False)
+
+
+def test_a_queued_message_is_the_draft_after_quitting(world, program):
+    world.model.says("Late.", held=(go_on := threading.Event()))
+    terminal = world.open()
+    terminal.send("first")
+    terminal.sees("thinking")
+    terminal.send("the queued one")
+    terminal.sees("queued (")
+    terminal.press("ctrl+q")
+    terminal.sees("Quit?")
+    terminal.press("y")
+    terminal.exit_status()
+    go_on.set()
+    assert [path.read_text() for path in world.state.glob("sessions/*/draft")] == ["the queued one"]
+
+
+def test_p_adds_what_is_piped_in(world, program):
+    assert world.run("-p", "explain", stdin="the log\n").stdout == "Done.\n"
+    assert world.model.requests[-1]["messages"][-1]["content"] == "explain\n\nthe log"

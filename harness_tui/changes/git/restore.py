@@ -216,4 +216,4 @@ def described(changes: Sequence[GitChange]) -> str:
             submodule = change.folder.partition(".git/modules/")[2]
             name = _called(change) + (f" of the submodule {submodule}" if submodule else "")
             parts.append(f"{name} moves to {_short(change.after)}" if change.after else f"{name} is deleted")
-    return some([*parts, *([f"what is staged goes back for {count(staged, 'file')}"] if staged else [])], 8)
+    return some([*parts, *([f"the staging area is put back for {count(staged, 'file')}"] if staged else [])], 8)

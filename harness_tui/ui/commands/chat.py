@@ -6,7 +6,7 @@ from harness_tui.background import in_background
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Mode
-from harness_tui.text import bounded
+from harness_tui.text import title_of
 from harness_tui.ui import actions
 from harness_tui.ui.commands.editor import edit_bytes
 from harness_tui.ui.dialogs.dialog import KeyDialog
@@ -62,7 +62,7 @@ async def side_question(bench: Workbench, question: str) -> None:
         raise HarnessError("Type a question after /btw. Its answer is not added to the conversation.")
 
     def above(answer: Sheet) -> Sheet:
-        return Stack([prose(f"{bounded(question, 400)}\n", "bold"), answer])
+        return Stack([prose(f"{title_of(question)}\n", "bold"), answer])
 
     async def fill() -> None:
         answer: Sheet

@@ -46,6 +46,7 @@ async def quit_session(bench: Workbench, _: str) -> None:
             return
         if answer == "a":
             await restore(bench, "apply")
+    bench.composer.put_back(*bench.status.queued)
     bench.session.save_draft()
     await bench.call(requests.Quit(discard=answer == "x"))
 
@@ -60,6 +61,8 @@ async def _unapplied(bench: Workbench) -> int:
 
 async def new(bench: Workbench, _: str) -> None:
     launch = bench.session.link.launch
+    if bench.status.model and not bench.status.is_task:
+        launch = replace(launch, model=bench.status.model, base_url=bench.status.base_url)
     await bench.session.switch_to(None, replace(launch, sandbox="") if bench.status.is_task else launch)
 
 

@@ -48,7 +48,7 @@ async def rewind(bench: Workbench, _: str) -> None:
     if not messages:
         raise HarnessError("There is no message to go back to.")
     picked = await bench.show(
-        Picker("Rewind to before which message?", among([Option(m, m[1][:300]) for m in messages]))
+        Picker("Rewind to before which message?", among([Option(m, " ".join(m[1][:300].split())) for m in messages]))
     )
     if not picked:
         return

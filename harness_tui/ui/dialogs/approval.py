@@ -238,6 +238,9 @@ class ApprovalDialog(Confirmation[Outcome]):
         else:
             self.finish(Outcome(None, text))
 
+    def pasted(self, text: str) -> None:
+        self.finish(Outcome(None, self._early + text))
+
     def pressed(self, event: events.Key) -> None:
         """A key is judged by when it was typed: it may have waited in a queue since before this approval."""
         name, self._early = event.key, ""

@@ -95,6 +95,9 @@ class Dialog(DimmedModal[T | None]):
         width = min(self.app.size.width, self.widest) - 4
         self.footer.show(key_hints(self.hints, width, off) if self.hints else [])
 
+    def on_resize(self) -> None:
+        self.show_hints()
+
     def on_unmount(self) -> None:
         # Textual's cache of this method holds on to every row that a closed dialog drew.
         StylesCache.get_inner_outer.cache_clear()
@@ -164,6 +167,11 @@ class Confirmation(Dialog[T]):
     def on_paste(self, event: events.Paste) -> None:
         if self.guard.held:
             self.guard.take_paste(event.text)
+        elif not self.field:
+            self.pasted(event.text)
+
+    def pasted(self, text: str) -> None:
+        self.typed(text)
 
     def action_close(self) -> None:
         self.guard.drop()

@@ -17,6 +17,7 @@ class ChatEntries:
         self.calls: dict[str, entries.CallEntry] = {}  # The calls that are still running.
         self.live: list[ChatEntry] = []  # The entries of the reply that is streaming.
         self.at_rest = True  # Nothing more comes until the person acts.
+        self._is_unanswered = False
         self._answer: entries.StreamedAnswer | None = None
 
     def take(self, event: events.Event) -> None:
@@ -37,8 +38,10 @@ class ChatEntries:
                 if self._answer:
                     self._stream("\n", False)
                 self.live, self._answer, self.last_answer = [], None, event.text or self.last_answer
+                self._is_unanswered = False
             case events.UserMessage():
                 self.entries.append(entries.Message(event))
+                self._is_unanswered = True
             case events.CallBegan():
                 gap = bool(self.entries) and not isinstance(self.entries[-1], entries.CallEntry)
                 self.calls[event.call_id] = entries.CallEntry(event, gap)
@@ -64,6 +67,9 @@ class ChatEntries:
                     call.end(events.CallEnded(call_id, "may have run", "Its result was not recorded."))
                 if event.outcome == "interrupted":
                     self.entries.append(entries.Note("Interrupted."))
+                elif event.outcome == "failed" and self._is_unanswered:
+                    self.entries.append(entries.Note("Your message stays in the conversation. To retry, send “go on”."))
+                self._is_unanswered = False
 
     def forget_old(self) -> int:
         """Drops whole turns from the start, which can be fetched again. Returns how many entries went."""
