@@ -159,7 +159,9 @@ def _account(pending: Restoration, applied: Applied, chosen: set[str]) -> str:
     grouped = by_repository(made)
     named = list(dict.fromkeys(grouped.get(path, path) for path in made if path not in vacated))
     where = {"apply": " to the original folder", "land": " in the workspace"}.get(pending.action, "")
-    said = f"{_DONE[pending.action]} {some(named, 12) or (GIT_ROW if applied.git else 'no file')}{where}."
+    said = (
+        f"{_DONE[pending.action]} {some(named, 12) or GIT_ROW}{where}." if named or applied.git else "changed no file."
+    )
     if in_git := git_restore.described(applied.git):
         said += f" In git: {in_git}."
     if unticked := [row.path for row in pending.shown.files if row.path.rstrip("/") not in chosen]:

@@ -182,6 +182,8 @@ def test_calls_are_asked_one_by_one_and_each_key_does_its_job(world, program):
     terminal.type("yy")
     terminal.sees("A unwanted")
     terminal.paste("y")
+    terminal.sees("Ctrl+G to answer")
+    terminal.press("backspace")
     terminal.answer("t")
     terminal.send("use git instead")
     terminal.sees("A wrong")

@@ -250,7 +250,7 @@ def test_a_paste_at_an_approval_goes_to_the_message_box_and_answers_nothing(worl
     assert (screen.app.bench.composer.value, world.has("made")) == (f"try {LOG}", False)
 
 
-def test_a_message_that_got_no_reply_is_said_to_stay(world):
+def test_a_message_that_got_no_reply_is_said_to_stay(world, http_model):
     world.model.says("no", status=400)
     screen = world.screen()
     screen.send("hello")

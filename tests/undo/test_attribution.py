@@ -70,7 +70,7 @@ def test_undo_in_a_new_session_takes_back_the_folders_latest_work(world, program
     crash_during(world, "rm a")
     screen = world.screen()
     screen.send("/undo")
-    screen.sees("[x] A a", "during a command")
+    screen.sees("[x] A a", "changed during a command")
     screen.press("y")
     screen.sees("You undid the changes to a")
     assert world.read("a") == "only copy"
@@ -206,8 +206,12 @@ def test_a_change_during_a_command_is_marked_and_can_be_unticked(world):
     screen.sees("Done.")
     screen.loses("interrupt")
     screen.send("/undo")
-    screen.sees("[x] D b", "during a command")
-    assert [row.note for row in screen.session.plan("undo").files] == ["", "during a command", "during a command"]
+    screen.sees("[x] D b", "changed during a command")
+    assert [row.note for row in screen.session.plan("undo").files] == [
+        "",
+        "changed during a command",
+        "changed during a command",
+    ]
     screen.press("down", "x")
     screen.sees("[ ] D b")
     screen.press("y")

@@ -88,7 +88,7 @@ def test_a_marked_folder_is_left_and_named_however_deep_the_change(world, mode, 
     session = world.session(mode)
     session.results(bash(f"echo new | tee source {folder}/a/b/c"))
     result = session.restore("undo")
-    assert (result.complete, f"up to date: {folder}/." in result.text) == (True, True)
+    assert (result.complete, f"restores it: {folder}/." in result.text) == (True, True)
     assert (world.read("source"), world.read(f"{folder}/a/b/c")) == ("old", "new\n")
 
 

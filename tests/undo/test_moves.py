@@ -22,7 +22,9 @@ def test_a_moved_folder_is_moved_back_with_its_large_file(world, spec):
     before, session = tree(world.folder), world.session("all")
     session.results(bash("mv data dataset"))
     rows = [(row.path, row.note) for row in session.plan("undo").files]
-    assert rows == [(f"data/{name}", f"moved from dataset/{name}, during a command") for name in ("big", "small")]
+    assert rows == [
+        (f"data/{name}", f"moved from dataset/{name}, changed during a command") for name in ("big", "small")
+    ]
     assert session.restore("undo").complete
     assert (tree(world.folder), (world.folder / "data/big").stat().st_ino) == (before, inode)
     session.restore("redo")

@@ -144,7 +144,7 @@ def test_a_new_repository_needs_no_approval(world):
         ("echo x > .git/hooks/pre-commit", "it writes .git/hooks/pre-commit"),
         ("git worktree add -q ../b -b b", "which is outside the workspace"),
         ("mv .git away", ".git can make code run later"),
-        ("rm -rf .git", "something run later"),
+        ("rm -rf .git", "code run later"),
         ("rm -rf .git/objects", "git's own store"),
         ("rm .git/index .git/packed-refs", "git's own store"),
         ("echo 2 > a; git commit -qam two; git gc -q", "git's own store"),

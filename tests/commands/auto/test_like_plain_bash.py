@@ -125,7 +125,7 @@ def test_real_projects(world, name, machine, needs, registries):
     session, (result,), start = compare(world, [check], steady)
     assert not result.startswith("Exit")
     if name == "Rust":
-        assert "up to date: target/" in session.restore("undo").text
+        assert "restores it: target/" in session.restore("undo").text
     elif name != "Python":
         assert session.restore("undo").complete
     assert tree(world.folder, (*UNSEEN, "target")) == start
