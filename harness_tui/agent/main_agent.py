@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness_tui.agent import reminder, user_commands
 from harness_tui.agent.loop import Loop
-from harness_tui.agent.system_prompt import PromptUpdater
+from harness_tui.agent.system_prompt import PromptUpdater, opening_request
 from harness_tui.errors import HarnessError
 from harness_tui.model import context
 from harness_tui.model.base import Item, ModelError, ModelRequest, RejectedError, WindowError
@@ -18,7 +18,6 @@ from harness_tui.model.retries import whole_reply
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Part
 from harness_tui.text import one_line, some
-from harness_tui.tools import pipeline
 from harness_tui.tools.base import MAX_TIMEOUT, Turn
 from harness_tui.tools.registry import tool_named
 
@@ -77,9 +76,7 @@ def _can_check(turn: Turn, attended: bool) -> bool:
 
 
 async def _opening(turn: Turn, updater: PromptUpdater) -> ModelRequest:
-    """What every request starts with."""
-    prompt, model = await updater.open(), await turn.model.get()
-    return ModelRequest(prompt.instructions, (), [*pipeline.offered("model", model.name), *prompt.tools])
+    return opening_request(await updater.open(), (await turn.model.get()).name)
 
 
 def _known_state(turn: Turn) -> str:

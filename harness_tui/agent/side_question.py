@@ -3,13 +3,12 @@
 from msgspec.structs import replace
 
 from harness_tui.agent import mentions
-from harness_tui.agent.system_prompt import PromptUpdater
+from harness_tui.agent.system_prompt import PromptUpdater, opening_request
 from harness_tui.errors import HarnessError
 from harness_tui.model import context
-from harness_tui.model.base import ModelRequest, ReplyListener
+from harness_tui.model.base import ReplyListener
 from harness_tui.protocol import events
 from harness_tui.providers import HOW_TO_CONNECT
-from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
 
 _NO_RESULT_YET = "This call has no result yet: it is running, or waits for its turn or for the person's approval."
@@ -24,7 +23,7 @@ async def answer(turn: Turn, question: str) -> str:
     prompt, model = await PromptUpdater(turn).current(), await turn.model.get()
     chat = [*journal.conversation.chat, replace(asked, seq=journal.history[-1].seq + 1)]
     items = context.items(chat, model.window, no_result=_NO_RESULT_YET)
-    request = ModelRequest(prompt.instructions, items, [*pipeline.offered("model", model.name), *prompt.tools])
+    request = opening_request(prompt, model.name)._replace(items=items)
     # Not through `whole_reply`, whose retries and errors would show as the running turn's.
     reply = await model.reply(request, ReplyListener())
     journal.record(events.ExtraCost(reply.usage.cost))

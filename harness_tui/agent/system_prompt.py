@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 from harness_tui.agent import environment, setup_report, wording
 from harness_tui.mcp import tool_list
+from harness_tui.model.base import ModelRequest
 from harness_tui.project import unused_setup
 from harness_tui.project.instructions.library import Definition
 from harness_tui.protocol import events
 from harness_tui.protocol.data import ToolSchema
+from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
 
 _PLACE, _DATE, _MODE, _SKILLS, _INSTRUCTIONS = "place", "date", "mode", "skills", "instructions"
@@ -74,6 +76,11 @@ class PromptUpdater:
 def _listing(title: str, entries: dict[str, Definition]) -> str:
     rows = [f"- {name}: {entry.description}" for name, entry in sorted(entries.items()) if entry.is_offered]
     return "\n".join([f"{title}:", *rows]) if rows else ""
+
+
+def opening_request(prompt: events.SystemPrompt, model: str) -> ModelRequest:
+    """What every request of a conversation starts with, and so what the provider caches."""
+    return ModelRequest(prompt.instructions, (), [*pipeline.offered("model", model), *prompt.tools])
 
 
 def for_subagent(told: dict[str, str], role: str) -> str:

@@ -50,11 +50,10 @@ class OwnCard:
             case events.CallBegan():
                 self._doing = f"{event.tool} {event.subject}"
             case events.AssistantMessage() if event.text.strip():
-                self._doing = ""
-                self._card = replace(self._card, words=bounded(self._answer.text or event.text, _MAX_WORDS))
+                self._take_words(self._answer.text or event.text)
             case events.Streamed(thinking=False) if time.monotonic() - self._streamed_at > _STREAM_SECONDS:
-                self._doing, self._streamed_at = "", time.monotonic()
-                self._card = replace(self._card, words=bounded(self._journal.live.streamed(False), _MAX_WORDS))
+                self._streamed_at = time.monotonic()
+                self._take_words(self._journal.live.streamed(thinking=False))
             case events.Notice(level="error"):
                 self._doing = event.text
             case events.TurnEnded():
@@ -68,6 +67,9 @@ class OwnCard:
             case _:
                 return
         self._show()
+
+    def _take_words(self, text: str) -> None:
+        self._doing, self._card = "", replace(self._card, words=bounded(text, _MAX_WORDS))
 
     def _show(self) -> None:
         status, approval, card = self._journal.live.status, self._approval, self._card

@@ -23,7 +23,7 @@ class SearchFilter:
         self._hidden = {_plain(os.fsencode(name)): path for name, path in hidden.items()}
         self._longest = max(map(len, self._hidden), default=0)
         self._sink = sink
-        self._start = b""  # Of a line that cannot be checked yet.
+        self._start = b""  # Of a line that is not judged yet.
         self._passes: bool | None = None  # The verdict on the current line, once it is judged.
 
     def take(self, chunk: bytes) -> None:
