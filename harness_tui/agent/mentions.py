@@ -88,7 +88,7 @@ async def _attach_first(workspace: Workspace, names: list[str], lines: tuple[int
         if found:
             data, size = await workspace.sandbox.read(place.real, MAX_FILE)
         elif name.startswith("/") and os.path.isfile(name):
-            # A picture that was dropped on the terminal is on this machine, wherever the sandbox is.
+            # An image that was dropped on the terminal is on this machine, wherever the sandbox is.
             place = Place(name, os.path.realpath(name), None)
             data, size = await asyncio.to_thread(disk.read, name, MAX_FILE)
         else:

@@ -44,7 +44,7 @@ def _read_stdin() -> str:
     from harness_tui.encoding import decode
 
     if (text := decode(sys.stdin.buffer.read(4 * MAX_MESSAGE + 1))) is None:
-        raise UsageError("What was piped in is not text. To send a picture or a PDF, name it with @.")
+        raise UsageError("What was piped in is not text. To send an image or a PDF, name it with @.")
     return text
 
 

@@ -192,7 +192,7 @@ FIXED: dict[str, tuple[tuple[str, str], ...]] = {
         ("Ctrl+Y Ctrl+_", "Paste what was cut; undo typing"),
         ("↑ ↓", "Take back a queued message, or walk through earlier ones"),
         ("Paste", "A long one is folded, and sent whole; paste again to unfold"),
-        ("@", "Attach a file, lines (@a.py:10-20), a folder or a picture"),
+        ("@", "Attach a file, lines (@a.py:10-20), a folder or an image"),
         ("/", "Commands"),
         ("!", "Run your own command and share its output"),
         ("?", "Help, when the box is empty"),

@@ -268,7 +268,7 @@ class Workbench(Screen[None], inherit_bindings=False):
     def on_composer_recalled(self, event: Composer.Recalled) -> None:
         self.app.start(self.input.recall(event.direction))
 
-    def on_composer_picture_missed(self, event: Composer.PictureMissed) -> None:
+    def on_composer_image_missed(self, event: Composer.ImageMissed) -> None:
         self.app.say(f"{event.path} is not on this machine. To attach it, copy it here first.", "warning")
 
     def on_composer_paged(self, event: Composer.Paged) -> None:

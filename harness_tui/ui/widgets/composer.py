@@ -11,7 +11,7 @@ from textual.widgets.text_area import Edit, EditResult
 
 from harness_tui.protocol.requests import BEFORE_MENTION
 from harness_tui.ui.actions import bindings
-from harness_tui.ui.widgets.pastes import FoldedPastes, dropped_pictures, mention
+from harness_tui.ui.widgets.pastes import FoldedPastes, dropped_images, mention
 from harness_tui.ui.widgets.text_box import TextBox
 
 ECHO_SECONDS = 2
@@ -35,7 +35,7 @@ class Composer(TextBox):
         pages: int
 
     @dataclass
-    class PictureMissed(Message):
+    class ImageMissed(Message):
         path: str
 
     def __init__(self) -> None:
@@ -108,10 +108,10 @@ class Composer(TextBox):
             super().paste(label)
 
     def _as_mentions(self, text: str, before: str) -> str:
-        """Empty unless pictures on this machine were dropped."""
-        paths = dropped_pictures(text)
+        """Empty unless images on this machine were dropped."""
+        paths = dropped_images(text)
         if missing := [path for path in paths if not os.path.isfile(path)]:
-            self.post_message(self.PictureMissed(missing[0]))
+            self.post_message(self.ImageMissed(missing[0]))
         if missing or not paths:
             return ""
         mentions = "".join(f"{mention(path)} " for path in paths)

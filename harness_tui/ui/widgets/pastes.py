@@ -1,4 +1,4 @@
-"""What the message box makes of a paste: a long one is folded to a label, and a dropped picture is attached."""
+"""What the message box makes of a paste: a long one is folded to a label, and a dropped image is attached."""
 
 import contextlib
 import os
@@ -10,22 +10,22 @@ from harness_tui.text import count, visible
 
 _MOST_LINES, _MOST_CHARACTERS = 10, 2000
 _LABEL = re.compile(r"\[Paste \d+: [\d,]+ \w+\]")
-_PICTURE = re.compile(r'/[^"\n]*\.(?:png|jpe?g|gif|webp|bmp|tiff?)', re.IGNORECASE)
+_IMAGE = re.compile(r'/[^"\n]*\.(?:png|jpe?g|gif|webp|bmp|tiff?)', re.IGNORECASE)
 
 
 def mention(path: str) -> str:
     return f'@"{path}"' if re.search(r"[\s:]", path) else f"@{path}"
 
 
-def dropped_pictures(text: str) -> list[str]:
-    """The paths in a paste that holds only paths of pictures. Terminals escape them, quote them, or write URLs."""
+def dropped_images(text: str) -> list[str]:
+    """The paths in a paste that holds only paths of images. Terminals escape them, quote them, or write URLs."""
     words = []
     with contextlib.suppress(ValueError):
         words = shlex.split(text) if len(text) <= _MOST_CHARACTERS else []
     paths = [unquote(urlsplit(word).path) if word.startswith("file:///") else word for word in words]
-    if all(map(_PICTURE.fullmatch, paths)):
+    if all(map(_IMAGE.fullmatch, paths)):
         return paths
-    return [text.strip()] if _PICTURE.fullmatch(text.strip()) and os.path.isfile(text.strip()) else []
+    return [text.strip()] if _IMAGE.fullmatch(text.strip()) and os.path.isfile(text.strip()) else []
 
 
 class FoldedPastes:
