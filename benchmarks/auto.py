@@ -4,9 +4,10 @@ import os
 import subprocess
 
 from benchmarks.driver import UNPRIVILEGED
+from benchmarks.programs import AUTO, SHELL_CALLS
 from benchmarks.steps import answering, commit_all, grow_tree, in_turn, warm_up
 from tests.support import projects
-from tests.support.model import Reply, bash, call
+from tests.support.model import Reply, call
 
 SMALL = "sh -c 'echo note > note$$-$RANDOM.txt'"
 CLEAN = "git checkout -q . && git clean -qfdx"
@@ -38,7 +39,7 @@ def _timed_call(driver, made, expected):
 
 
 def in_auto(driver, command):
-    return _timed_call(driver, bash(f"{command} && echo Succeeded", timeout=600), "Succeeded")
+    return _timed_call(driver, SHELL_CALLS[driver.name](f"{command} && echo Succeeded"), "Succeeded")
 
 
 def small_command(driver):
@@ -58,6 +59,17 @@ def small_command(driver):
         figures[f"A small command in {files:,} files, beyond plain bash, ms"] = round(auto - plain)
         figures[f"auto's part of that in {files:,} files, ms"] = round(auto - plain - step)
     return figures
+
+
+def unpacking(driver):
+    world = driver.world
+    grow_tree(world, 20_000)
+    world.shell("tar cf ../files.tar . && rm -r package* && echo 'A project' > README.md")
+    driver.hand_over()
+    commit_all(world)
+    world.shell("mv ../files.tar .")
+    warm_up(driver, *AUTO[driver.name])
+    return _compared(driver, "unpacking 20,000 files", "tar xf files.tar", "rm -rf package*; sync")
 
 
 def real_projects(driver):

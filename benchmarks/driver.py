@@ -25,7 +25,7 @@ class Driver:
     def __init__(self, name, world, installed):
         self.name, self.world, self.installed = name, world, installed
         world.env["PATH"] = f"{installed}/harness-tui/bin:/usr/local/bin:/usr/bin:/bin"
-        self._argv = PROGRAMS[name](world, installed)
+        self.argv = PROGRAMS[name](world, installed)
         self.terminal = None
         world.model.strict = False
 
@@ -36,7 +36,7 @@ class Driver:
     def start(self, *arguments):
         """Returns the time until a typed key shows. The key is typed again until then, since some programs drop it."""
         self.stop()
-        terminal = self.terminal = Terminal([*UNPRIVILEGED, *self._argv, *arguments], self.world.env, self.world.folder)
+        terminal = self.terminal = Terminal([*UNPRIVILEGED, *self.argv, *arguments], self.world.env, self.world.folder)
         terminal.answers = ANSWERS
         modes = termios.tcgetattr(terminal.slave)
         modes[3] &= ~termios.ECHO

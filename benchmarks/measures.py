@@ -9,14 +9,16 @@ import threading
 import time
 from statistics import median, quantiles
 
-from benchmarks.auto import real_projects, small_command
-from benchmarks.driver import NOBODY, Driver
+from benchmarks.auto import real_projects, small_command, unpacking
+from benchmarks.driver import NOBODY
 from benchmarks.previews import preview, warm_preview
-from benchmarks.programs import CAN_CHAT, READ_TOOLS
+from benchmarks.programs import AUTO, CAN_CHAT, ONE_SHOT, READ_CALLS
 from benchmarks.review import review
 from benchmarks.snapshots import database, tracking
+from benchmarks.starts import first_request, start
 from benchmarks.steps import answering, grow_tree, in_turn, warm_up
 from benchmarks.tasks import many_tasks, task_start
+from tests.support import protocols
 from tests.support.model import Reply, call
 from tests.support.servers import Sshd
 from tests.support.stored import long_session
@@ -34,15 +36,6 @@ def filled(template, size):
 
 def p95(driver):
     return round(1000 * quantiles(driver.keys(), n=20)[-1], 1)
-
-
-def start(driver):
-    grow_tree(driver.world, 100)
-    floor = Driver("floor", driver.world, driver.installed)
-    driver.hand_over()
-    driver.ready()
-    timers = {"start, ms": driver.start, "the floor's start, in turn with it, ms": floor.start}
-    return in_turn(timers, 15 if driver.name in OWN else 3)
 
 
 def idle(driver):
@@ -124,11 +117,10 @@ def long_answer(driver):
 
 
 def tool_calls(driver):
-    tool, argument = READ_TOOLS[driver.name]
     paths = [driver.world.write(f"file{number}.txt", f"content {number}\n") for number in range(100)]
     driver.hand_over()
     runs = [
-        hundred_calls(driver, [call(tool, **{argument: str(path)}) for path in paths])
+        hundred_calls(driver, [READ_CALLS[driver.name](str(path)) for path in paths])
         for _ in range(9 if driver.name in OWN else 1)
     ]
     seconds, growth = (round(median(column), 2) for column in zip(*runs, strict=True))
@@ -140,9 +132,8 @@ def hundred_calls(driver, calls):
     times = answering(driver, lambda n: Reply(calls=[calls[n]]) if n < 100 else Reply("Allread"))
     driver.timed(lambda: driver.say("read"), "Allread", timeout=120)
     elapsed = time.perf_counter() - times[0]
-    assert any("content 99" in json.dumps(request["messages"][-3:]) for request in driver.world.model.requests[-3:]), (
-        driver.world.model.results[-1]
-    )
+    results = [result for request in driver.world.model.requests[-3:] for result in protocols.results_in(request)[-1:]]
+    assert any("content 99" in result for result in results), results
     return elapsed, (times[100] - times[90]) / (times[10] - times[0])
 
 
@@ -284,11 +275,13 @@ def remote(driver):
 
 OWN = ("harness-tui",)
 MEASURES = {
-    start: (*CAN_CHAT, "codex"),
+    start: CAN_CHAT,
+    first_request: tuple(ONE_SHOT),
+    unpacking: tuple(AUTO),
     idle: None,
     streaming: (*CAN_CHAT, "floor"),
     long_answer: CAN_CHAT,
-    tool_calls: tuple(READ_TOOLS),
+    tool_calls: tuple(READ_CALLS),
     **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, database, remote), OWN),
     **dict.fromkeys((small_command, real_projects, review, long_paste, warm_preview, task_start, many_tasks), OWN),
 }

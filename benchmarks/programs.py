@@ -4,15 +4,25 @@ import json
 import shutil
 from pathlib import Path
 
+from tests.support.model import bash, call
+
 HERE = Path(__file__).parent
-# Each program's tool that reads a file, and that tool's argument.
-READ_TOOLS = {
-    "harness-tui": ("read", "path"),
-    "deepagents": ("read_file", "file_path"),
-    "vibe": ("read_file", "path"),
-    "opencode": ("read", "filePath"),
+# Each program's call that reads a file. Codex has no tool for that, and uses the shell.
+READ_CALLS = {
+    "harness-tui": lambda path: call("read", path=path),
+    "deepagents": lambda path: call("read_file", file_path=path),
+    "vibe": lambda path: call("read_file", path=path),
+    "opencode": lambda path: call("read", filePath=path),
+    "codex": lambda path: call("exec_command", cmd=f"cat {path}", login=False),
 }
-CAN_CHAT = ("harness-tui", "deepagents", "vibe", "toad", "aider", "opencode")
+CAN_CHAT = (*READ_CALLS, "toad", "aider")
+# The arguments for a one-shot run, and for the mode in which confined commands write to the workspace unasked.
+ONE_SHOT = {"harness-tui": ["go"], "codex": ["exec", "--skip-git-repo-check", "go"]}
+AUTO = {"harness-tui": ["--mode", "auto"], "codex": ["--sandbox", "workspace-write"]}
+SHELL_CALLS = {
+    "harness-tui": lambda command: bash(command, timeout=600),
+    "codex": lambda command: call("exec_command", cmd=command, login=False, yield_time_ms=30_000),
+}
 
 
 def _copied(world, name):

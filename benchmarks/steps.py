@@ -5,7 +5,7 @@ import time
 from statistics import median
 
 from benchmarks.driver import UNPRIVILEGED
-from benchmarks.programs import READ_TOOLS
+from benchmarks.programs import READ_CALLS
 from tests.support.model import Reply
 
 GIT = [*UNPRIVILEGED, "git", "-c", "user.name=b", "-c", "user.email=b@example.com", "-c", "gc.auto=0"]
@@ -23,7 +23,7 @@ def answering(driver, reply):
     times = []
 
     def answer(request):
-        if driver.name in READ_TOOLS and not request.get("tools"):
+        if driver.name in READ_CALLS and not request.get("tools"):
             return Reply("A title")
         times.append(time.perf_counter())
         return reply(len(times) - 1)

@@ -31,10 +31,13 @@ SERVERS = {
     "llamacpp": LocalServer("llama.cpp", "http://localhost:8080/v1"),
     "vllm": LocalServer("vLLM", "http://localhost:8000/v1"),
 }
+PROVIDER_NAMES = (  # As a regular expression.
+    r"(?:anthropic|openai|google|openrouter|azure|bedrock|github)(?:-\w+)?|alibaba|cerebras|cloudflare|cohere|crusoe"
+    r"|deepseek|fireworks|groq|heroku|huggingface|meta|mistral|moonshotai|nebius|ovhcloud|sambanova|snowflake"
+    r"|together|vercel|xai|zai"
+)
 _HOSTED = re.compile(
-    r"(?:gateway/[\w-]+|(?:anthropic|openai|google|openrouter|azure|bedrock|github)(?:-\w+)?|alibaba|cerebras|cloudflare"
-    r"|cohere|crusoe|deepseek|fireworks|groq|heroku|huggingface|meta|mistral|moonshotai|nebius|ovhcloud|sambanova"
-    r"|snowflake|together|vercel|xai|zai):"
+    rf"(?:gateway/[\w-]+|{PROVIDER_NAMES}):"
     r"(?!latest$|instruct|text|v\d|[\d.x]+b\b)"  # Ollama's tags, as in `mistral:7b`.
 )
 SERVER_KEY = "HARNESS_API_KEY"

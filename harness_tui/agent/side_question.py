@@ -6,7 +6,6 @@ from harness_tui.agent import mentions
 from harness_tui.agent.system_prompt import PromptUpdater, opening_request
 from harness_tui.errors import HarnessError
 from harness_tui.model import context
-from harness_tui.model.base import ReplyListener
 from harness_tui.protocol import events
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.tools.base import Turn
@@ -25,7 +24,7 @@ async def answer(turn: Turn, question: str) -> str:
     items = context.items(chat, model.window, no_result=_NO_RESULT_YET)
     request = opening_request(prompt, model.name)._replace(items=items)
     # Not through `whole_reply`, whose retries and errors would show as the running turn's.
-    reply = await model.reply(request, ReplyListener())
+    reply = await model.reply(request)
     journal.record(events.ExtraCost(reply.usage.cost))
     if reply.calls or not reply.text.strip():
         return f"{reply.text}\n\n*The conversation does not hold the answer. Send the question as a message.*".strip()

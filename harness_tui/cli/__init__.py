@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import Namespace
 
 from harness_tui.cli.arguments import parse
 from harness_tui.errors import HarnessError, UsageError, explain
@@ -15,14 +16,31 @@ def _folder(name: str) -> str:
     raise UsageError(f"{name} {problem}. {hint}")
 
 
+def _start(arguments: Namespace) -> int:
+    if sum(map(bool, (arguments.latest, arguments.resume, arguments.demo))) > 1:
+        raise UsageError("Give only one of --continue, --resume and --demo.")
+    if arguments.prompt is not None:
+        from harness_tui.cli import start
+
+        return start.one_shot(arguments)
+    if arguments.json:
+        raise UsageError('--json needs a prompt, as in: harness-tui . "run the tests" --json')
+    if not (os.isatty(0) and os.isatty(1)):
+        raise UsageError('The workbench needs a terminal. Use ssh -t, or give a prompt: harness-tui . "…"')
+    from harness_tui.ui.early_input import EarlyInput
+
+    with EarlyInput() as early:
+        from harness_tui.cli import start
+
+        return start.workbench(arguments, early)
+
+
 def _run(words: list[str]) -> int:
     arguments = parse(words)
     if "folder" in arguments:
         arguments.folder = _folder(arguments.folder)
     if "subcommand" not in arguments:
-        from harness_tui.cli import start
-
-        return start.run(arguments)
+        return _start(arguments)
     if arguments.subcommand == "completion":  # Each new shell runs this, so it loads nothing more.
         from harness_tui.cli import completion
 

@@ -70,7 +70,6 @@ async def run(host: Host, arguments: Namespace) -> int:
     try:
         project = Project(Launch(os.getcwd()))
         settings = project.settings
-        selection.load_stored_keys()
         model = settings.model or selection.default_name(settings.base_url)
         _row(not project.problems, "settings", " ".join(project.problems) or "valid")
         _row(model, "model", model or "no key or server is set", "export ANTHROPIC_API_KEY=…")

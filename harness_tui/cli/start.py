@@ -7,14 +7,22 @@ import select
 import sys
 import termios
 from argparse import Namespace
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from harness_tui import config
 from harness_tui.errors import HarnessError, UsageError
+from harness_tui.host import model_socket
 from harness_tui.host.host import Host
 from harness_tui.host.spawn import SessionSocket
 from harness_tui.paths import state_folder
 from harness_tui.protocol.data import MAX_MESSAGE, Launch, SessionRow
 
+if TYPE_CHECKING:
+    from harness_tui.ui.early_input import EarlyInput
+
+_LendTerminal = Callable[[], contextlib.AbstractContextManager[None]]
+_BUSY_CORES = 2  # The screen and the session each load on one.
 _PIPE_SECONDS = 3  # A script may leave stdin open, and never write to it.
 _UNREAD = (
     "harness-tui: What was piped in is not sent. To send it, give - as the prompt, as in: "
@@ -67,7 +75,7 @@ def _warn_of_unread_input() -> bool:
     return False
 
 
-def _open_session(host: Host, arguments: Namespace) -> SessionSocket:
+def _open_session(host: Host, arguments: Namespace, lend_terminal: _LendTerminal) -> SessionSocket:
     folder, sandbox = arguments.folder, arguments.sandbox or ""
     found = host.find(arguments.resume) if arguments.resume else _latest(host, folder) if arguments.latest else None
     if found:
@@ -77,10 +85,12 @@ def _open_session(host: Host, arguments: Namespace) -> SessionSocket:
     elif arguments.demo:
         folder = _demo_folder(host)
     launch = Launch(folder, sandbox, arguments.model or "", arguments.base_url or "", arguments.mode, arguments.demo)
-    return log_in_and_open(host, found.id if found else None, launch)
+    return log_in_and_open(host, found.id if found else None, launch, lend_terminal)
 
 
-def log_in_and_open(host: Host, session_id: str | None, launch: Launch) -> SessionSocket:
+def log_in_and_open(
+    host: Host, session_id: str | None, launch: Launch, lend_terminal: _LendTerminal = contextlib.nullcontext
+) -> SessionSocket:
     """Reports wrong settings and lets ssh ask for a password first, before a screen takes over the terminal."""
     tables = config.all_tables(launch.folder)
     if any(config.merge([table], launch).sandbox.startswith("ssh://") for table in tables):
@@ -89,7 +99,8 @@ def log_in_and_open(host: Host, session_id: str | None, launch: Launch) -> Sessi
 
         # A project's choice holds only if it is trusted.
         if (spec := Project(launch).settings.sandbox).startswith("ssh://"):
-            SshSandbox(spec).log_in()
+            with lend_terminal():
+                SshSandbox(spec).log_in()
     return host.open(session_id, launch)
 
 
@@ -102,20 +113,25 @@ def _latest(host: Host, folder: str) -> SessionRow | None:
     return next(iter(running + own), None)
 
 
-def run(arguments: Namespace) -> int:
-    if sum(map(bool, (arguments.latest, arguments.resume, arguments.demo))) > 1:
-        raise UsageError("Give only one of --continue, --resume and --demo.")
-    if arguments.prompt is None and arguments.json:
-        raise UsageError('--json needs a prompt, as in: harness-tui . "run the tests" --json')
-    if arguments.prompt is None and not (os.isatty(0) and os.isatty(1)):
-        raise UsageError('The workbench needs a terminal. Use ssh -t, or give a prompt: harness-tui . "…"')
-    host = Host()
-    if arguments.prompt is None:
-        from harness_tui.ui import launch
+def _start_model_process(launch: Launch) -> None:
+    if not launch.demo:
+        model_socket.connect_or_start(config.for_screen(launch).idle_minutes).close()
 
-        return launch.run(host, _open_session(host, arguments))
+
+def workbench(arguments: Namespace, early: "EarlyInput") -> int:
+    from harness_tui.ui import launch
+
+    link = _open_session(host := Host(), arguments, early.paused)
+    # With no core to spare it would hold up the tree, so there the session starts it once the screen is up.
+    if (os.cpu_count() or 1) > _BUSY_CORES:
+        _start_model_process(link.launch)
+    return launch.run(host, link, early)
+
+
+def one_shot(arguments: Namespace) -> int:
     prompt = _read_prompt(arguments.prompt, adds_stdin=arguments.print is not None)
-    link = _open_session(host, arguments)
+    link = _open_session(host := Host(), arguments, contextlib.nullcontext)
+    _start_model_process(link.launch)
     import asyncio
 
     from harness_tui.clients.oneshot import OneShot

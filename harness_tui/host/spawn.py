@@ -13,6 +13,7 @@ from harness_tui.protocol import wire
 from harness_tui.protocol.data import Launch
 from harness_tui.store import catalog, locks
 
+LISTENER = "listener"
 _children: list[subprocess.Popen[bytes]] = []
 
 
@@ -27,52 +28,52 @@ class SessionSocket(NamedTuple):
         return catalog.errors_of(self.session_id)
 
 
-def _connect(session_id: str) -> socket.socket | None:
+def connect(path: Path) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX)
-    if connection.connect_ex(str(catalog.socket_of(session_id))) == 0:
+    if connection.connect_ex(str(path)) == 0:
         return connection
     connection.close()
     return None
 
 
-def _spawn(session_id: str, lock: int, launch: Launch) -> None:
-    """The socket listens before the process exists, so nobody has to wait or poll for it."""
-    path = catalog.socket_of(session_id)
+def start(package: str, path: Path, errors: Path, arguments: list[str], *handed: int) -> socket.socket:
+    """Runs one of this program's packages, with a listening socket's descriptor for `LISTENER` in the arguments.
+
+    Returns a connection to that socket. It listens before the process exists, so nobody has to wait or poll for it.
+    """
     path.unlink(missing_ok=True)
-    errors = os.open(catalog.errors_of(session_id), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    with socket.socket(socket.AF_UNIX) as listener, open(errors, "wb") as stderr:
-        listener.bind(str(path))
-        listener.listen()
-        handed = (lock, listener.fileno())
-        # -P keeps a module in the workspace from shadowing one of ours.
-        argv = [sys.executable, "-P", "-m", "harness_tui.session", session_id, *map(str, handed)]
-        argv.append(os.fsdecode(wire.encode(launch)))
+    log = os.open(errors, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    with open(log, "wb") as stderr, socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+        (connection := socket.socket(socket.AF_UNIX)).connect(str(path))
+        words = [str(listener.fileno()) if word == LISTENER else word for word in arguments]
         _children[:] = [child for child in _children if child.poll() is None]
         child = subprocess.Popen(
-            argv,
+            # -P keeps a module in the workspace from shadowing one of ours.
+            [sys.executable, "-P", "-m", f"harness_tui.{package}", *words],
             stdin=subprocess.DEVNULL,
             stdout=stderr,
             stderr=stderr,
             cwd="/",
-            pass_fds=handed,
+            pass_fds=(*handed, listener.fileno()),
             start_new_session=True,
         )
         _children.append(child)
+    return connection
 
 
 def connect_or_start(session_id: str, launch: Launch) -> SessionSocket:
     """Whoever gets the lock starts the process, so two clients can never start two."""
-    deadline = time.monotonic() + 25
+    deadline, path = time.monotonic() + 25, catalog.socket_of(session_id)
     while True:
-        if connection := _connect(session_id):
+        if connection := connect(path):
             return SessionSocket(session_id, launch, connection, started=False)
         if (lock := locks.acquire(catalog.lock_of(session_id))) is not None:
             try:
-                _spawn(session_id, lock, launch)
+                arguments = [session_id, str(lock), LISTENER, os.fsdecode(wire.encode(launch))]
+                connection = start("session", path, catalog.errors_of(session_id), arguments, lock)
             finally:
                 os.close(lock)
-            if connection := _connect(session_id):
-                return SessionSocket(session_id, launch, connection, started=True)
+            return SessionSocket(session_id, launch, connection, started=True)
         host, pid = catalog.holder(session_id) or (os.uname().nodename, "")
         if host != os.uname().nodename:
             raise HarnessError(

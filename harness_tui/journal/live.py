@@ -17,7 +17,6 @@ class Live:
     def __init__(self, broadcast: Callable[[events.Event], None]) -> None:
         self.broadcast = broadcast
         self.status = events.Status()
-        self.has_audience = True
         self._streamed: list[events.Streamed] = []
         self._meters: list[Meter] = []
         self._outputs: dict[str, events.CallOutput] = {}

@@ -1,1 +1,1 @@
-"""Sends requests to models. Only this package and `mcp` import pydantic-ai."""
+"""What a session sends to a model, and how it gets the reply. The providers' libraries are in `model_process`."""

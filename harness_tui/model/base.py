@@ -35,13 +35,15 @@ class ReplyListener:
 
 
 class ModelError(HarnessError):
-    """Sending the same request again would not help."""
+    """Unless it is transient, sending the same request again would not help."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait  # The seconds until another try, if the provider said.
 
 
 class TransientError(ModelError):
-    def __init__(self, message: str, wait: float | None = None) -> None:
-        super().__init__(message)
-        self.wait = wait  # In seconds, if the provider said.
+    pass
 
 
 class BusyError(TransientError):
@@ -60,7 +62,7 @@ class Model(Protocol):
     name: str
     window: int  # In tokens. A reply may correct the number.
 
-    async def reply(self, request: ModelRequest, listener: ReplyListener) -> AssistantMessage: ...
+    async def reply(self, request: ModelRequest, listener: ReplyListener | None = None) -> AssistantMessage: ...
 
 
 def json_arguments(text: str) -> dict[str, Any]:

@@ -97,7 +97,7 @@ class DemoModel:
     name = DEMO_MODEL
     window = 200_000
 
-    async def reply(self, request: ModelRequest, listener: ReplyListener) -> AssistantMessage:
+    async def reply(self, request: ModelRequest, listener: ReplyListener | None = None) -> AssistantMessage:
         _, items, tools = request
         results = [item for item in items if isinstance(item, CallEnded)]
         calls, is_task = [], "\nIt is a copy." in request.instructions
@@ -118,6 +118,7 @@ class DemoModel:
             rows = (f"- {step}: {status}" for step, status in zip(_STEPS, statuses, strict=False))
             text = "\n".join(["That is all.", "", *rows, "", _WHAT_NEXT])
         for word in re.findall(r"\S+\s*", text):
-            listener.text(word, False)
+            if listener:
+                listener.text(word, False)
             await asyncio.sleep(0.02)
         return AssistantMessage((Part("text", text), *calls), Usage())

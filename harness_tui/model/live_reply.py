@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 
 from harness_tui.clock import Clock
 from harness_tui.journal.journal import Journal
@@ -11,12 +10,6 @@ from harness_tui.protocol.data import Draft
 
 LONG_SILENCE = 10
 _DRAFT_SECONDS = 0.2  # A short call has arrived whole by then.
-_BATCH_SECONDS, _CAUGHT_UP_SECONDS = 0.1, 0.005
-
-
-def _idle_time() -> float:
-    """A clock that runs only while this thread waits."""
-    return time.monotonic() - time.thread_time()
 
 
 class LiveReply(ReplyListener):
@@ -26,7 +19,6 @@ class LiveReply(ReplyListener):
         self._clock = clock
         self._shown = shown
         self._heard_at = clock.now()
-        self._rested_at = _idle_time()
         self._tool = ""
         self._fragments: list[str] = []
         self._drafting: asyncio.TimerHandle | None = None
@@ -43,12 +35,6 @@ class LiveReply(ReplyListener):
         self._fragments.append(fragment)
         if self._shown and not self._drafting:
             self._drafting = asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self._show_draft)
-
-    async def rest(self) -> None:
-        """While nobody looks, pieces are read in batches, which halves the processor time."""
-        if not self._journal.live.has_audience and _idle_time() - self._rested_at > _CAUGHT_UP_SECONDS:
-            await asyncio.sleep(_BATCH_SECONDS)
-            self._rested_at = _idle_time()
 
     def notice(self, text: str) -> None:
         self._journal.note(text, "warning")

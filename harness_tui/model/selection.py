@@ -3,26 +3,26 @@
 import asyncio
 import os
 
+from msgspec.structs import replace
+
 from harness_tui.background import Background
 from harness_tui.clock import Clock
 from harness_tui.config import Settings
-from harness_tui.fast_import import uncollected
 from harness_tui.journal.journal import Journal
-from harness_tui.model import openai_server
 from harness_tui.model.base import DEFAULT_WINDOW, Model, ModelError
+from harness_tui.model.connection import ModelConnection, ServedModel
+from harness_tui.model.process_protocol import FIRST_ON_SERVER, LoadModel, ModelSpec
 from harness_tui.project.project import Project
 from harness_tui.protocol.data import Effort
 from harness_tui.providers import CHATGPT, DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY, SERVERS
 from harness_tui.store import user_state
 
-FIRST_ON_SERVER = "the server's model"
+_KEYED_AS = {"openai-chat": "openai", "openai-responses": "openai", "google-interactions": "google"}
 
 
-def load_stored_keys() -> None:
-    """Puts the keys in this process's environment, where providers look for them. Commands never get them."""
-    for name, key in user_state.load(user_state.Keys).keys.items():
-        if name.isidentifier():
-            os.environ.setdefault(name, key)
+def _key_in(variable: str) -> str:
+    """The key in that variable, or else the one that /connect stored under its name."""
+    return os.environ.get(variable) or user_state.load(user_state.Keys).keys.get(variable, "")
 
 
 def is_signed_in() -> bool:
@@ -34,7 +34,7 @@ def connected_models() -> list[str]:
     by_key = [
         f"{name}:{model}"
         for name, provider in PROVIDERS.items()
-        if any(map(os.environ.get, provider.variables))
+        if any(map(_key_in, provider.variables))
         for model in provider.models
     ]
     return by_key + on_plan
@@ -46,7 +46,7 @@ def default_name(base_url: str) -> str:
 
 def server_key(base_url: str, model: str = "") -> str:
     provider = model.partition(":")[0].removesuffix("-chat").removesuffix("-responses")
-    its_own = os.environ.get(f"{provider.upper()}_API_KEY", "") if provider in ("openai", *SERVERS) else ""
+    its_own = _key_in(f"{provider.upper()}_API_KEY") if provider in ("openai", *SERVERS) else ""
     return os.environ.get(SERVER_KEY) or user_state.load(user_state.Keys).keys.get(base_url) or its_own
 
 
@@ -58,29 +58,29 @@ def _usual_url(model: str) -> str:
     return os.environ.get(f"{server.upper()}_BASE_URL") or SERVERS[server].url
 
 
-async def load(name: str, base_url: str, effort: Effort, settings: Settings, key: str = "") -> Model:
+def _key_variable(model: str, typed_key: str) -> str:
+    """The variable that holds a hosted model's key, or else its usual one. Empty if only pydantic-ai knows it."""
+    prefix = model.partition(":")[0]
+    provider = PROVIDERS.get(_KEYED_AS.get(prefix, prefix))
+    variables = provider.variables if provider else ("",)
+    return variables[0] if typed_key else next(filter(_key_in, variables), variables[0])
+
+
+async def load(
+    connection: ModelConnection, name: str, base_url: str, effort: Effort, settings: Settings, key: str = ""
+) -> Model:
     if name == DEMO_MODEL:
         from harness_tui.model.demo import DemoModel
 
         return DemoModel()
     if not name:
         raise ModelError(HOW_TO_CONNECT)
-    server = None
-    if base_url := base_url or _usual_url(name):
-        server = openai_server.OpenAiServer(base_url, key or server_key(base_url, name))
-        if name == FIRST_ON_SERVER:
-            name = next(iter(await server.models()), "default")
-
-    def build() -> Model:
-        with uncollected():
-            from harness_tui.model.provider import ProviderModel
-
-            return ProviderModel(name, server, effort, settings.context_window, settings.web_search)
-
-    model = await asyncio.to_thread(build)
-    if server and not settings.context_window:
-        model.window = await server.window(name) or model.window
-    return model
+    base_url = base_url or _usual_url(name)
+    variable = SERVER_KEY if base_url else _key_variable(name, key)
+    key = key or (server_key(base_url, name) if base_url else _key_in(variable))
+    spec = ModelSpec(name, base_url, key, variable, effort, settings.context_window, settings.web_search)
+    name, window = await connection.call(LoadModel(spec))
+    return ServedModel(connection, replace(spec, name=name), window)
 
 
 class ChosenModel:
@@ -88,6 +88,7 @@ class ChosenModel:
 
     def __init__(self, journal: Journal, project: Project, background: Background, clock: Clock) -> None:
         self.clock = clock  # For the waits between requests.
+        self.connection = ModelConnection(project.settings.idle_minutes)
         self._latest: Model | None = None
         self._journal = journal
         self._project = project
@@ -104,7 +105,7 @@ class ChosenModel:
         choice, task = self._journal.choice, self._loading
         wanted = choice.model, choice.base_url, choice.effort
         if again or task is None or wanted != self._loaded_for or (task.done() and task.exception()):
-            task = self._background.spawn(load(*wanted, self._project.settings))
+            task = self._background.spawn(load(self.connection, *wanted, self._project.settings))
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
             self._loading, self._loaded_for = task, wanted
         return task

@@ -11,6 +11,7 @@ from harness_tui.policy import credentials
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox.base import BaseSandbox
+from harness_tui.store import user_state
 
 BLANK = "[secret hidden]"
 _MIN_LENGTH = 8  # A shorter value would blank ordinary words.
@@ -79,7 +80,7 @@ class Secrets:
         before = len(self._known), self._paths
         self._known |= {
             (name, value)
-            for name, value in os.environ.items()
+            for name, value in (*os.environ.items(), *user_state.load(user_state.Keys).keys.items())
             if credentials.is_secret_setting(name, value) and not value.startswith("/")
         }
         if paths is None:

@@ -3,31 +3,19 @@
 import contextlib
 import gc
 import os
-import select
 import signal
 import socket
 import sys
 
 from harness_tui.fast_import import uncollected
 
-_FEW_CORES = 2
-_SECONDS = 20
 # A snapshot makes an object for each file. With Python's default of 700, the collector walks them again and again.
 _OBJECTS_PER_COLLECTION = 20_000
 
 
-def _wait_readable(peer: socket.socket) -> bool:
-    waiting = select.poll()
-    waiting.register(peer, select.POLLIN)
-    return bool(waiting.poll(_SECONDS * 1000))
-
-
 def main(session_id: str, lock: str, listening: str, launch: str) -> None:
     listener = socket.socket(fileno=int(listening))
-    first = listener.accept()[0] if _wait_readable(listener) else None
-    # On a small machine, loading beside the client would slow its first screen. The client writes once it has loaded.
-    if first and (os.cpu_count() or 1) <= _FEW_CORES:
-        _wait_readable(first)
+    first = listener.accept()[0]  # That client has connected already.
     with uncollected():
         import asyncio
 
@@ -47,7 +35,7 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
     loop, server = asyncio.new_event_loop(), SessionServer(session_id, int(lock), listener, Clock())
     loop.add_signal_handler(signal.SIGTERM, server.close)
     loop.run_until_complete(server.run(asked, first))
-    # All is saved by now. A normal exit would wait for any thread that is still importing a provider.
+    # All is saved by now. A normal exit would wait for any thread that is still importing a library.
     sys.stderr.flush()
     os._exit(0)
 

@@ -9,8 +9,7 @@ from harness_tui.commands.jobs import Jobs
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.model import selection
-from harness_tui.model.base import ModelRequest, ReplyListener
-from harness_tui.model.openai_server import OpenAiServer
+from harness_tui.model.base import ModelRequest
 from harness_tui.project.project import Project
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Approval, Rule
@@ -39,34 +38,26 @@ def switch(session: Session, request: requests.Switch) -> None:
         session.model.load()
 
 
-async def list_models(base_url: str, demo: bool, request: requests.ListModels) -> list[str]:
-    if request.base_url:
-        return await OpenAiServer(request.base_url, request.key or selection.server_key(request.base_url)).models()
-    served = await OpenAiServer(base_url, selection.server_key(base_url)).models() if base_url else []
-    return served + selection.connected_models() + ([DEMO_MODEL] if demo else [])
+async def list_models(session: Session, request: requests.ListModels) -> list[str]:
+    served, demo = [], [DEMO_MODEL] if session.workspace.project.launch.demo else []
+    if base_url := request.base_url or session.journal.choice.base_url:
+        key = request.key or selection.server_key(base_url)
+        served = await session.model.connection.call(requests.ListModels(base_url, key))
+    return served if request.base_url else served + selection.connected_models() + demo
 
 
 async def connect(session: Session, request: requests.Connect) -> str:
     provider = None if request.base_url else PROVIDERS.get(request.model.partition(":")[0])
-    slot = provider.variables[0] if provider else request.base_url
-    previous = os.environ.get(slot)
-    if provider and request.key:
-        os.environ[slot] = request.key
-    try:
-        model = await selection.load(
-            request.model, request.base_url, "default", session.workspace.project.settings, request.key
-        )
-        reply = await model.reply(ModelRequest("Answer in one word.", [events.UserMessage("Say ok.")]), ReplyListener())
-    except BaseException:
-        if provider:
-            os.environ.pop(slot, None)
-            os.environ.update({slot: previous} if previous else {})
-        raise
+    slot, settings = provider.variables[0] if provider else request.base_url, session.workspace.project.settings
+    connection = session.model.connection
+    model = await selection.load(connection, request.model, request.base_url, "default", settings, request.key)
+    reply = await model.reply(ModelRequest("Answer in one word.", [events.UserMessage("Say ok.")]))
     session.journal.record(events.ExtraCost(reply.usage.cost))
     if request.key:
         stored = user_state.load(user_state.Keys)
         stored.keys[slot] = request.key
         user_state.save(stored)
+        os.environ.pop(slot, None)  # Or the variable would win over the new key.
     config.edit_user_file(model=model.name, base_url=request.base_url)
     session.switch(replace(session.journal.choice, model=model.name, base_url=request.base_url))
     session.model.load(again=True)

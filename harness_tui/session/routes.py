@@ -75,7 +75,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.SignOut():
             return request.reply(await sign_in.sign_out(session))
         case requests.ListModels():
-            return request.reply(await choices.list_models(journal.choice.base_url, project.launch.demo, request))
+            return request.reply(await choices.list_models(session, request))
         case requests.ListRules():
             return request.reply(project.rules(journal.rules))
         case requests.RemoveRule():

@@ -21,7 +21,6 @@ from harness_tui.session.session import Session
 from harness_tui.store import catalog
 
 _GREETING_SECONDS = 20
-_FIRST_SCREEN_SECONDS = 0.3
 _TASK_IDLE_SECONDS = 30
 
 
@@ -45,23 +44,22 @@ class SessionServer:
         self._discard = False
         self._sending: set[asyncio.Task[None]] = set()  # Messages that wait for the sandbox to start.
         self._met_client = asyncio.Event()
-        self._has_screen = asyncio.Event()
+        self._has_person = asyncio.Event()
         self._changed = asyncio.Event()
 
-    async def run(self, launch: Launch, first: socket.socket | None) -> None:
+    async def run(self, launch: Launch, first: socket.socket) -> None:
         catalog.sign_lock(self._lock)
         try:
             self._session = Session(self._id, launch, self._broadcast, self._clock)
             self._session.background.spawn(self._start(self._session))
+            self._session.background.spawn(self._load_model(self._session))
         except (HarnessError, OSError) as error:
             self.close(error)
         server = await asyncio.start_unix_server(self._serve, sock=self._listener, limit=wire.MAX_LINE)
-        if first:
-            self._first = asyncio.create_task(
-                self._serve(*await asyncio.open_unix_connection(sock=first, limit=wire.MAX_LINE))
-            )
-            with contextlib.suppress(TimeoutError):
-                await wait_at_most(self._met_client.wait(), _GREETING_SECONDS)
+        streams = await asyncio.open_unix_connection(sock=first, limit=wire.MAX_LINE)
+        self._first = asyncio.create_task(self._serve(*streams))
+        with contextlib.suppress(TimeoutError):
+            await wait_at_most(self._met_client.wait(), _GREETING_SECONDS)
         await self._until_done()
         server.close()
         catalog.socket_of(self._id).unlink(missing_ok=True)
@@ -92,9 +90,10 @@ class SessionServer:
         await self._met_client.wait()
         workspace = session.workspace
         await cleanup.sweep(workspace.project.launch.folder, workspace.undo_store.cap, session.journal.live)
-        # Importing a provider takes seconds, so it waits until a first screen has had the processor.
-        await self._has_screen.wait()
-        await asyncio.sleep(_FIRST_SCREEN_SECONDS)
+
+    async def _load_model(self, session: Session) -> None:
+        """A session that is opened only for an undo or a landing needs no model."""
+        await self._has_person.wait()
         if session.journal.choice.model:
             session.model.load()
 
@@ -109,7 +108,6 @@ class SessionServer:
     async def _until_done(self) -> None:
         while not self._closed and (session := self._session):
             self._changed.clear()
-            session.journal.live.has_audience = bool(self._clients)
             needed = self._clients or self._has_work(session)
             patience = session.workspace.project.settings.idle_minutes * 60 if session.journal.summary.messages else 1
             patience = min(patience, _TASK_IDLE_SECONDS) if session.is_task else patience
@@ -146,8 +144,8 @@ class SessionServer:
 
     def _dispatch(self, client: Client, number: int | None, request: requests.Request[Any]) -> None:
         session, reply = self._session, None
-        if isinstance(request, requests.WatchFolders):
-            self._has_screen.set()
+        if isinstance(request, requests.WatchFolders | requests.Send):
+            self._has_person.set()
         if isinstance(request, requests.Hello):
             self._greet(client, request)
         elif client not in self._clients:

@@ -152,6 +152,7 @@ class Session:
         self.jobs.session_ends()
         await self.turns.stop()
         await self.background.cancel_all()
+        self.model.connection.close()
         journal, workspace = self.journal, self.workspace
         await self._runner.close()
         stays = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
@@ -236,7 +237,6 @@ class Session:
 
 def _first_choice(project: Project, last: events.Switched) -> events.Switched:
     """Flags and variables win over what a resumed session last used, and that wins over the settings files."""
-    selection.load_stored_keys()
     launch, settings = project.launch, project.settings
     by_variable = launch.role != "task" and (os.environ.get("HARNESS_MODEL") or os.environ.get("HARNESS_BASE_URL"))
     told = launch.model or launch.base_url or by_variable

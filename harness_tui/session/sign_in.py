@@ -1,10 +1,9 @@
 """Signs the person in to a ChatGPT plan or an MCP server, or out, for all of their sessions."""
 
-import asyncio
 from typing import TYPE_CHECKING
 
 from harness_tui.errors import HarnessError
-from harness_tui.fast_import import load
+from harness_tui.model.connection import ModelConnection
 from harness_tui.protocol import requests
 from harness_tui.providers import CHATGPT, PROVIDERS
 from harness_tui.session import choices
@@ -12,18 +11,34 @@ from harness_tui.session.session import Session
 
 if TYPE_CHECKING:
     from harness_tui.mcp import sign_in
-    from harness_tui.model import chatgpt
 
 
-async def _load() -> None:
-    await asyncio.to_thread(load, "harness_tui.model.chatgpt")
+class _PlanSignIn:
+    """An attempt in the model's process, which ends with its connection."""
+
+    url = ""
+
+    def __init__(self, idle_minutes: float) -> None:
+        self._connection = ModelConnection(idle_minutes)
+
+    async def begin(self) -> None:
+        self.url = await self._connection.call(requests.BeginSignIn())
+
+    async def browser_returns(self) -> None:
+        await self._connection.call(requests.AwaitBrowser())
+
+    async def finish(self, address: str) -> None:
+        await self._connection.call(requests.FinishSignIn(address))
+
+    def cancel(self) -> None:
+        self._connection.close()
 
 
 class SignInAttempt:
     """One client's attempt, which ends when that client leaves."""
 
     def __init__(self) -> None:
-        self._attempt: chatgpt.ChatGptSignIn | sign_in.McpSignIn | None = None
+        self._attempt: _PlanSignIn | sign_in.McpSignIn | None = None
         self._server = ""
 
     async def begin(self, session: Session, server: str) -> str:
@@ -31,14 +46,12 @@ class SignInAttempt:
         if server:
             self._attempt = await session.mcp.named(server).begin_sign_in()
         else:
-            await _load()
-            from harness_tui.model.chatgpt import ChatGptSignIn
-
-            self._attempt = ChatGptSignIn()
+            self._attempt = _PlanSignIn(session.workspace.project.settings.idle_minutes)
+            await self._attempt.begin()
         self._server = server
-        return self._attempt.url
+        return self._begun().url
 
-    def _begun(self) -> "chatgpt.ChatGptSignIn | sign_in.McpSignIn":
+    def _begun(self) -> "_PlanSignIn | sign_in.McpSignIn":
         if not self._attempt:
             raise HarnessError(f"That sign-in has ended. Start again with {'/mcp' if self._server else '/connect'}.")
         return self._attempt
@@ -48,7 +61,7 @@ class SignInAttempt:
 
     async def finish(self, session: Session, address: str) -> str:
         await self._begun().finish(address)
-        self._attempt = None
+        self.cancel()
         if self._server:
             return await choices.restart_server(session, requests.RestartServer(self._server))
         return await choices.connect(session, requests.Connect(f"{CHATGPT}:{PROVIDERS['openai'].models[0]}", ""))
@@ -60,10 +73,7 @@ class SignInAttempt:
 
 
 async def sign_out(session: Session) -> str:
-    await _load()
-    from harness_tui.model import chatgpt
-
-    outcome = await chatgpt.sign_out()
+    outcome = await session.model.connection.call(requests.SignOut())
     if session.journal.choice.model.startswith(CHATGPT):
         session.model.load(again=True)  # The loaded model holds the tokens.
     return outcome

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable
-from typing import Any
 
 from textual import events
 from textual.binding import Binding
@@ -14,6 +13,7 @@ from harness_tui.host.host import Host
 from harness_tui.host.spawn import SessionSocket
 from harness_tui.ui import actions
 from harness_tui.ui.base_app import BaseApp
+from harness_tui.ui.early_input import EarlyInput
 from harness_tui.ui.job_control import JobControl
 from harness_tui.ui.key_codes import with_all_text
 from harness_tui.ui.workbench import Workbench
@@ -33,19 +33,22 @@ class HarnessApp(BaseApp, inherit_bindings=False):
     BINDINGS = [Binding("ctrl+q", "leave", priority=True, id="quit")]
 
     def __init__(
-        self, host: Host, link: SessionSocket, settings: Settings, clock: Clock, cooked: list[Any] | None = None
+        self, host: Host, link: SessionSocket, settings: Settings, clock: Clock, early: EarlyInput | None = None
     ) -> None:
-        """`cooked` is the state of a real terminal, to give back to other programs."""
+        """`early` is set on a real terminal."""
         super().__init__(host, settings, clock)
-        if cooked:
-            self.job_control = JobControl(self, cooked, lambda: self.bench.session.save_draft())
+        if early:
+            self.job_control = JobControl(self, early.cooked, lambda: self.bench.session.save_draft())
         self._link = link
+        self.early = early
 
     def get_default_screen(self) -> Workbench:
         self.bench = Workbench(self, self._link, _perform)
         return self.bench
 
     def on_mount(self) -> None:
+        if self.early and self.early.text:
+            self.bench.composer.type(self.early.text)
         if self.job_control:
             self.job_control.listen()
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from textual import constants
 from textual.drivers.linux_driver import LinuxDriver
 
+from harness_tui.ui.early_input import ALTERNATE_SCREEN
 from harness_tui.ui.key_codes import REPORT_LAYOUT, KeyCodes, KeyParser
 
 _STYLED = re.compile(r"\x1b\[([\d;]+)m([^\x1b]*)\x1b\[0m")
@@ -48,14 +49,20 @@ def without_repeats(data: str) -> str:
 
 class Driver(LinuxDriver):
     _wake: tuple[int, int] | None = None
+    _unread = b""
+    _is_taking_over = False
 
     def start_application_mode(self) -> None:
+        if (early := getattr(self._app, "early", None)) and (unread := early.hand_over()) is not None:
+            self._unread, self._is_taking_over = unread, True
         super().start_application_mode()  # type: ignore[no-untyped-call]
+        self._is_taking_over = False
         if not constants.DISABLE_KITTY_KEY:
             self.write(REPORT_LAYOUT)
 
     def write(self, data: str) -> None:
-        super().write(without_repeats(data))
+        if not (self._is_taking_over and data == ALTERNATE_SCREEN):  # A second switch would blank the screen.
+            super().write(without_repeats(data))
 
     def _sigtstp_application(self, *_: object) -> None:
         """Left to `job_control`."""
@@ -73,11 +80,11 @@ class Driver(LinuxDriver):
         parser, codes, alert = KeyParser(self._debug), KeyCodes(), 0
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         while not self.exit_event.is_set():
-            ready = select.select([self.fileno, wake[0]], [], [], 0.05 if alert else None)[0]
-            alert = _ALERT_TICKS if ready else alert - 1
+            ready = select.select([self.fileno, wake[0]], [], [], 0 if self._unread else 0.05 if alert else None)[0]
+            alert = _ALERT_TICKS if ready or self._unread else alert - 1
             if wake[0] in ready:
                 os.read(wake[0], 64)
-            text = ""
+            text, self._unread = decoder.decode(self._unread), b""
             if self.fileno in ready:
                 try:
                     data = os.read(self.fileno, 1 << 16)
@@ -87,7 +94,7 @@ class Driver(LinuxDriver):
                     # Not every dropped terminal sends the signal itself.
                     os.kill(os.getpid(), signal.SIGHUP)
                     return
-                text = decoder.decode(data)
+                text += decoder.decode(data)
             text = codes.feed(text)
             for message in (*(parser.feed(text) if text else ()), *parser.tick()):
                 self.process_message(message)

@@ -8,7 +8,7 @@ import pytest
 from textual.events import Paste
 
 from harness_tui.errors import HarnessError
-from harness_tui.model import chatgpt
+from harness_tui.model_process import chatgpt
 from harness_tui.protocol import requests
 from tests.support.chatgpt import SignInService
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from harness_tui.model import context
 from harness_tui.model.base import ModelRequest, ReplyListener
+from harness_tui.model.process_protocol import ModelSpec
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Attachment, Part
 from tests.support.files import png
@@ -64,14 +65,14 @@ def chats(history):
 
 @pytest.mark.parametrize("provider", ["base-url", "anthropic", "openai"], indirect=True)
 def test_every_request_of_any_history_is_well_formed_and_starts_with_its_summary(world, provider, monkeypatch):
-    from harness_tui.model.openai_server import OpenAiServer
-    from harness_tui.model.provider import ProviderModel
+    from harness_tui.model_process.openai_server import OpenAiServer
+    from harness_tui.model_process.provider import ProviderModel
 
     for name, value in world.env.items():
         monkeypatch.setenv(name, value)
     names = {"base-url": "scripted", "anthropic": "anthropic:claude-sonnet-5-5", "openai": "openai:gpt-5.5"}
     server = OpenAiServer(world.model.url, "") if provider == "base-url" else None
-    model = ProviderModel(names[provider], server, "default", 100_000, False)
+    model = ProviderModel(ModelSpec(names[provider], key="sk-test", window=100_000), server)
 
     @settings(max_examples=settings.default.max_examples // 2)
     @given(st.lists(steps, min_size=2, max_size=5))

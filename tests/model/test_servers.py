@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from harness_tui.model import clients
 from harness_tui.model.base import ModelError
+from harness_tui.model.process_protocol import ModelSpec
+from harness_tui.model_process import clients
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Launch
 from tests.support.model import Reply
@@ -88,7 +89,7 @@ def test_a_socks_proxy_does_not_stand_in_the_way_of_a_model_that_is_exempt_from_
 def test_a_provider_that_is_not_installed_names_an_extra_of_this_package(name):
     extras = tomllib.loads(Path(__file__).parents[2].joinpath("pyproject.toml").read_text())["project"]
     with pytest.raises(ModelError) as raised:
-        clients.make(f"{name}:some-model", None)
+        clients.make(ModelSpec(f"{name}:some-model"), None)
     assert re.search(r"harness-tui\[(\w+)\]", str(raised.value))[1] == name
     assert name in extras["optional-dependencies"]
 

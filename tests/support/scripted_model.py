@@ -7,7 +7,7 @@ import json
 import threading
 
 from harness_tui.errors import ToolError
-from harness_tui.model.base import DEFAULT_WINDOW, json_arguments
+from harness_tui.model.base import DEFAULT_WINDOW, ReplyListener, json_arguments
 from harness_tui.protocol.data import Part, Usage
 from harness_tui.protocol.events import AssistantMessage, UserMessage
 from harness_tui.text import encodable
@@ -23,7 +23,8 @@ class ScriptedModel:
         self.name = name
         self.window = window or DEFAULT_WINDOW
 
-    async def reply(self, request, listener):
+    async def reply(self, request, listener=None):
+        listener = listener or ReplyListener()
         sent = as_chat(self.name, request)
         assert not (objection := provider_rules.unpaired_calls(sent)), objection
         reply, text = await _in_daemon(self._script.reply_to, sent), ""

@@ -6,11 +6,14 @@ import io
 import os
 import socket
 import subprocess
+import threading
 import time
 from unittest import mock
 
+from harness_tui import fast_import
 from harness_tui.clients.oneshot import OneShot
 from harness_tui.clock import Clock
+from harness_tui.host import model_socket
 from harness_tui.host.connection import Connection
 from harness_tui.host.host import Host
 from harness_tui.host.spawn import SessionSocket
@@ -29,6 +32,7 @@ class Session:
         self._world = world
         self._exits = contextlib.ExitStack()
         self._exits.enter_context(mock.patch.dict(os.environ, world.env, clear=True))
+        self._exits.enter_context(mock.patch.object(model_socket, "connect_or_start", self._serve_models))
         if not world.uses_http:
             self._exits.enter_context(mock.patch.object(selection, "load", self._load_scripted))
         self._errors = self._exits.enter_context((world.root / "errors.log").open("a"))
@@ -40,9 +44,18 @@ class Session:
         self.run(self._start(self.launch, clock or Clock()))
         self.until(lambda: self.status.started)
 
-    async def _load_scripted(self, name, base_url, effort, settings, key="", load=selection.load):
+    def _serve_models(self, idle_minutes):
+        """The model's process is a thread here, so that its libraries load once for all tests."""
+        fast_import.load("harness_tui.model_process.server")
+        from harness_tui.model_process.server import ModelServer
+
+        near, far = socket.socketpair()
+        threading.Thread(target=asyncio.run, args=(ModelServer().serve(far),), daemon=True).start()
+        return near
+
+    async def _load_scripted(self, connection, name, base_url, effort, settings, key="", load=selection.load):
         if name == DEMO_MODEL:
-            return await load(name, base_url, effort, settings)
+            return await load(connection, name, base_url, effort, settings)
         assert base_url == self._world.model.url, "This model is a provider's. Ask for the http_model fixture."
         return ScriptedModel(self._world.model, name, settings.context_window)
 

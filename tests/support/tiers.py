@@ -1,9 +1,8 @@
 """A test is quick unless it uses one of the fixtures named here. `--all` runs the slow ones too."""
 
-import importlib
-
 import pytest
 
+from harness_tui import fast_import
 from tests.support import engines
 
 SLOW = {
@@ -36,14 +35,14 @@ def program():
 def http_model():
     """Sessions in this process reach the scripted model through a provider's library and HTTP."""
     # That takes seconds to import, and many times that on a busy machine. No wait in a test should include it.
-    for provider in ("anthropic", "openai"):
-        importlib.import_module(f"pydantic_ai.models.{provider}")
+    for module in ("harness_tui.model_process.server", "pydantic_ai.models.anthropic", "pydantic_ai.models.openai"):
+        fast_import.load(module)
 
 
 @pytest.fixture
 def mcp_library():
     """For a test with an MCP server. Like a provider's, that library takes seconds to import."""
-    importlib.import_module("harness_tui.mcp.client")
+    fast_import.load("harness_tui.mcp.client")
 
 
 @pytest.fixture

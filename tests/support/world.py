@@ -271,11 +271,31 @@ class World:
                 os.kill(pid, signal.SIGTERM)
         until(lambda: not self.session_pids(), lambda: "sessions to end")
 
+    def model_pids(self):
+        """The model's processes of this home folder."""
+        found = []
+        for pid in _processes(lambda line: "\0harness_tui.model_process\0" in line):
+            with contextlib.suppress(OSError):
+                found += [pid] * (f"HOME={self.home}" in Path(f"/proc/{pid}/environ").read_text().split("\0"))
+        return found
+
+    def kill_model_processes(self):
+        for pid in self.model_pids():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+            until(lambda pid=pid: not alive(pid))
+
     def close(self):
         self.end_sessions()
+        self.kill_model_processes()
         self.model.close()
         errors = "".join(
-            path.read_text() for path in (*self.state.glob("sessions/*/errors.log"), *self.root.glob("errors.log"))
+            path.read_text()
+            for path in (
+                *self.state.glob("sessions/*/errors.log"),
+                *self.root.glob("errors.log"),
+                *self.state.glob("*.log"),
+            )
         )
         assert "Traceback" not in errors, errors
         assert not any(b"Traceback" in terminal.raw for terminal in self.terminals), self.terminals[-1].text

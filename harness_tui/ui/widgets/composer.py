@@ -11,6 +11,7 @@ from textual.widgets.text_area import Edit, EditResult
 
 from harness_tui.protocol.requests import BEFORE_MENTION
 from harness_tui.ui.actions import bindings
+from harness_tui.ui.layout import PLACEHOLDER
 from harness_tui.ui.widgets.pastes import FoldedPastes, dropped_images, mention
 from harness_tui.ui.widgets.text_box import TextBox
 
@@ -39,7 +40,7 @@ class Composer(TextBox):
         path: str
 
     def __init__(self) -> None:
-        super().__init__("Ask, or type / @ ! ?", id="composer")
+        super().__init__(PLACEHOLDER, id="composer")
         self._pastes = FoldedPastes()
         self.offers: list[tuple[str, str]] = []  # What to insert, and its description.
         self.offered_for = ""
@@ -122,6 +123,12 @@ class Composer(TextBox):
     def put(self, text: str) -> None:
         self._typed_start = ""
         super().put(text if text.startswith(SHELL) else self._pastes.folded(text))
+
+    def type(self, text: str) -> None:
+        """Adds text as its keys would have."""
+        self._typed_start = self._typed_start if self.text else text[0]
+        super().paste(text)
+        self._last_input = text[-1]
 
     def put_edited(self, text: str) -> None:
         """A command stays one when it comes back from the editor."""

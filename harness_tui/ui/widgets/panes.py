@@ -5,11 +5,10 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 
 from harness_tui.clients import screen_state
+from harness_tui.ui.layout import ALL_THREE, LEAST, WITH_DRAWER, WITHOUT_VIEWER, chosen_width
 from harness_tui.ui.render.cells import Line
 
-ALL_THREE, WITH_DRAWER, WITHOUT_VIEWER = 160, 120, 80  # With a file open, each leaves the chat 72 columns.
 NAMES = {"tree": "Files", "viewer": "Viewer", "chat": "Chat"}
-_LEAST = {"tree": 14, "viewer": 24, "chat": 30}
 
 
 class Panes(Horizontal):
@@ -57,15 +56,15 @@ class Panes(Horizontal):
             width = None
             if self._shares[name] and applies[name] and pane.display:
                 others = sum(
-                    _LEAST[other] for other in ("viewer", "chat") if other != name and self._panes[other].display
+                    LEAST[other] for other in ("viewer", "chat") if other != name and self._panes[other].display
                 )
-                width = max(min(round(self._shares[name] * self.app.size.width / 100), room - others), _LEAST[name])
+                width = chosen_width(name, self._shares[name], self.app.size.width, room - others)
             pane.styles.width = pane.styles.min_width = pane.styles.max_width = width
             if name == "tree" and applies["tree"] and tree.display:
                 room -= width or 24
 
     def _resize(self, name: str, columns: int) -> None:
-        self._shares[name] = 100 * max(columns, _LEAST[name]) / self.app.size.width
+        self._shares[name] = 100 * max(columns, LEAST[name]) / self.app.size.width
         self._size_panes()
 
     def widen(self, columns: int) -> None:

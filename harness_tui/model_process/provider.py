@@ -4,12 +4,16 @@ The session runs the loop itself, so that each step is in the log before the nex
 pydantic-ai's start-up banner, which is where its version check makes a request.
 """
 
+import asyncio
 import contextlib
 import dataclasses
+import importlib
 import json
+import sys
 import warnings
 from typing import Any, cast
 
+from msgspec.structs import replace
 from pydantic_ai import exceptions
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
@@ -18,38 +22,59 @@ from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from harness_tui.model import clients, context, openai_server, provider_errors
+from harness_tui.fast_import import uncollected
+from harness_tui.model import context
 from harness_tui.model.base import DEFAULT_WINDOW, ModelError, ModelRequest, ReplyListener, TransientError
-from harness_tui.model.messages import HistoryTranslator, from_response
-from harness_tui.protocol.data import Effort, Part
+from harness_tui.model.process_protocol import FIRST_ON_SERVER, ModelSpec
+from harness_tui.model_process import clients, openai_server, provider_errors
+from harness_tui.model_process.messages import HistoryTranslator, from_response
+from harness_tui.protocol.data import Part
 from harness_tui.protocol.events import AssistantMessage
-from harness_tui.providers import CHATGPT, SERVER_KEY, is_hosted
+from harness_tui.providers import CHATGPT, is_hosted
 from harness_tui.text import encodable
 
 _MAX_PAUSES = 10  # Claude pauses a reply that searches for long.
 _OWN_APIS = ("anthropic", "google", "google-cloud")
 _BROKE_OFF = {"error", "abort", "insufficient_system_resource"}  # The last two are vLLM's and DeepSeek's.
+_imported: set[str] = set()  # The providers whose libraries have loaded, and which need not wait for another's.
 warnings.simplefilter("ignore", exceptions.UnsupportedSettingWarning)
 warnings.filterwarnings("ignore", ".*rejected a replayed thinking block")
 
 
+async def load(spec: ModelSpec) -> "ProviderModel":
+    server = openai_server.OpenAiServer(spec.base_url, spec.key) if spec.base_url else None
+    if server and spec.name == FIRST_ON_SERVER:
+        spec = replace(spec, name=next(iter(await server.models()), "default"))
+
+    def build() -> ProviderModel:
+        kind = "server" if server else spec.name.partition(":")[0]
+        with contextlib.nullcontext() if kind in _imported else uncollected():
+            model = ProviderModel(spec, server)
+            for library in {"anthropic", "openai"} & sys.modules.keys():
+                # Each would import this at its first request, where two sessions could get in each other's way.
+                importlib.import_module(f"{library}.resources")
+        _imported.add(kind)
+        return model
+
+    model = await asyncio.to_thread(build)
+    if server and not spec.window:
+        model.window = await server.window(spec.name) or model.window
+    return model
+
+
 class ProviderModel:
-    def __init__(
-        self, name: str, server: openai_server.OpenAiServer | None, effort: Effort, window: int, searches: bool
-    ) -> None:
-        """A `window` of 0 takes the model's own."""
-        self.name = name
+    def __init__(self, spec: ModelSpec, server: openai_server.OpenAiServer | None) -> None:
+        self.name = name = spec.name
+        self._spec = spec
         self._server = server
-        self._effort = effort
-        self._client = clients.make(name, server)
+        self._client = clients.make(spec, server)
         self._translator = HistoryTranslator(name, takes_turns=self._uses_chat_api)
         self._asks_for_summary = True
-        self._is_window_set = bool(window)
-        self._searches = searches and WebSearchTool in self._client.profile.get("supported_native_tools", ())
+        self._searches = spec.searches and WebSearchTool in self._client.profile.get("supported_native_tools", ())
         self._notices: list[str] = []  # For the person, who hears each only once.
         self._told: set[str] = set()
-        self.window = window or self._client.context_window or DEFAULT_WINDOW
-        if searches and not self._searches:
+        self.window = spec.window or self._client.context_window or DEFAULT_WINDOW
+        if spec.searches and not self._searches:
             self._notices.append(f"web_search is on, but {name} has no search of its own.")
         if server and is_hosted(name) and openai_server.served_name(name) == name:
             self._notices.append(
@@ -68,13 +93,13 @@ class ProviderModel:
 
     def _settings(self) -> ModelSettings:
         """Each provider takes the settings with its own prefix, and ignores the others."""
-        settings: dict[str, Any] = {} if self._effort == "default" else {"thinking": self._effort}
+        settings: dict[str, Any] = {} if (effort := self._spec.effort) == "default" else {"thinking": effort}
         if self._client.profile.get("default_framing_announcement") != "always":
             # Otherwise the announcement would join the system prompt midway, once a file holds a tag such as <system>.
             settings["framing_announcement"] = "never"
         if self._server and not self._uses_responses_api:
-            if self._effort != "default":
-                settings["extra_body"] = {"reasoning_effort": self._effort}
+            if effort != "default":
+                settings["extra_body"] = {"reasoning_effort": effort}
             return cast(ModelSettings, settings)
         # The session retries, so that the wait can be shown and ended.
         settings |= {"max_retries": 0, "cache": True, "anthropic_eager_input_streaming": True}
@@ -105,6 +130,11 @@ class ProviderModel:
             await self._learn_window(self._server, request, reply.usage.sent)
             self._tell(listener)
         return reply
+
+    async def close(self) -> None:
+        """Closes the client's connections, since the process outlives the session."""
+        async with self._client:
+            pass
 
     def _tell(self, listener: ReplyListener) -> None:
         for notice in self._notices:
@@ -153,13 +183,13 @@ class ProviderModel:
             self._notices.append("OpenAI shows reasoning only to verified organisations, so none is shown.")
             return True
         if self._server and not self._uses_responses_api and "v1/responses" in objection:
-            self._client = clients.make(self.name, self._server, responses_api=True)
+            self._client = clients.make(self._spec, self._server, responses_api=True)
             return True
         return False
 
     def _explained(self, error: Exception) -> ModelError:
         if self._server or not self.name.startswith(CHATGPT):
-            variable = SERVER_KEY if self._server else clients.key_variable(self.name)
+            variable = self._spec.key_variable
             about_key = f"Check {variable}, or use /connect." if variable else "Check it."
         elif "the grant was rejected" in str(error):
             return ModelError("The sign-in to ChatGPT has run out or was withdrawn. Sign in again with /connect.")
@@ -181,7 +211,7 @@ class ProviderModel:
                 f"characters. Requests now keep to a context window of {self.window:,} tokens. {openai_server.WIDEN}"
             )
             self._told.add(small)
-        elif self.window < openai_server.SMALL_WINDOW and not self._is_window_set:
+        elif self.window < openai_server.SMALL_WINDOW and not self._spec.window:
             self._notices.append(small)
 
 

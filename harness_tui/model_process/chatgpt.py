@@ -18,9 +18,11 @@ from pydantic_ai.providers.openai_chatgpt import (
     OpenAIChatGPTProvider,
 )
 
+from harness_tui.background import in_thread, uninterrupted
 from harness_tui.errors import explain
 from harness_tui.model.base import ModelError
-from harness_tui.store import user_state
+from harness_tui.paths import state_folder
+from harness_tui.store import locks, user_state
 
 _DISCOVERY = "https://auth.openai.com/.well-known/openid-configuration"
 _USUAL_PORT = 1455  # The port that people forward over SSH.
@@ -53,9 +55,17 @@ class _SharedCredentials(OpenAIChatGPTCredentialSource):
         _update(**vars(credentials))
 
 
+class _Provider(OpenAIChatGPTProvider):
+    async def _refresh_locked(self) -> None:
+        """pydantic-ai's step that reads, refreshes and saves the tokens. Its own lock covers only one session."""
+        with contextlib.ExitStack() as stack:
+            await in_thread(stack.enter_context, locks.held(state_folder() / "chatgpt.lock", wait=True))
+            await uninterrupted(super()._refresh_locked())  # Esc must not lose the new token.
+
+
 def client(model: str) -> Model:
     _stored()
-    return OpenAIResponsesModel(model, provider=OpenAIChatGPTProvider(credential_source=_SharedCredentials()))
+    return OpenAIResponsesModel(model, provider=_Provider(credential_source=_SharedCredentials()))
 
 
 def _free_port() -> int:

@@ -4,6 +4,8 @@ import contextlib
 import re
 from typing import Any
 
+import httpx2
+
 from harness_tui.errors import explain
 from harness_tui.model.base import ModelError
 from harness_tui.providers import SERVERS
@@ -32,8 +34,6 @@ class OpenAiServer:
         self.loads_on_demand = False  # Ollama knows a model's window only once a request has loaded it.
 
     async def _get(self, url: str, seconds: float) -> Any:
-        import httpx2
-
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         try:
             async with httpx2.AsyncClient(timeout=seconds, headers=headers) as client:

@@ -1,30 +1,24 @@
 """Makes pydantic-ai's client for a model: a hosted one by its name, or one on an OpenAI-style server."""
 
-import os
 import re
+from typing import Any
 
 from pydantic_ai import exceptions
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.providers import infer_provider, infer_provider_class
 
 from harness_tui.model.base import ModelError
-from harness_tui.model.openai_server import OpenAiServer
-from harness_tui.providers import CHATGPT, PROVIDERS
-
-_KEYED_AS = {"openai-chat": "openai", "openai-responses": "openai", "google-interactions": "google"}
-
-
-def key_variable(name: str) -> str:
-    """The variable that holds the model's key, or else the usual variable. Empty if only pydantic-ai knows it."""
-    prefix = name.partition(":")[0]
-    provider = PROVIDERS.get(_KEYED_AS.get(prefix, prefix))
-    return next(filter(os.environ.get, provider.variables), provider.variables[0]) if provider else ""
+from harness_tui.model.process_protocol import ModelSpec
+from harness_tui.model_process.openai_server import OpenAiServer
+from harness_tui.providers import CHATGPT
 
 
-def make(name: str, server: OpenAiServer | None, responses_api: bool = False) -> Model:
+def make(spec: ModelSpec, server: OpenAiServer | None, responses_api: bool = False) -> Model:
+    name = spec.name
     try:
         if not server:
-            return _hosted(name)
-        from harness_tui.model import server_client
+            return _hosted(name, spec.key, spec.key_variable)
+        from harness_tui.model_process import server_client
 
         return server_client.make(name, server, responses_api)
     except ImportError as error:
@@ -50,17 +44,16 @@ def _for_a_person(message: str) -> str:
     return message
 
 
-def _hosted(name: str) -> Model:
+def _hosted(name: str, key: str, variable: str) -> Model:
     prefix, _, model = name.partition(":")
-    variable = key_variable(name)
-    if variable and not os.environ.get(variable):
+    if variable and not key:
         raise ModelError(f"{name} needs a key. Set {variable}, or type /connect in the workbench.")
     if prefix == "openai-codex":
         raise ModelError(
             f"{name} would use Codex's own sign-in. Type /connect to sign in with ChatGPT, and use {CHATGPT}:{model}."
         )
     if prefix == CHATGPT:
-        from harness_tui.model import chatgpt
+        from harness_tui.model_process import chatgpt
 
         return chatgpt.client(model)
     if variable == "ANTHROPIC_AUTH_TOKEN":
@@ -68,12 +61,14 @@ def _hosted(name: str) -> Model:
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        client = AsyncAnthropic(auth_token=os.environ[variable])
+        client = AsyncAnthropic(auth_token=key)
         return AnthropicModel(model, provider=AnthropicProvider(anthropic_client=client))
+    make_provider: Any = (lambda name: infer_provider_class(name)(api_key=key)) if key else infer_provider  # type: ignore[call-arg]
     if prefix == "openrouter":
         from pydantic_ai.models.openrouter import OpenRouterModel
         from pydantic_ai.profiles.openai import OpenAIModelProfile
 
         # Otherwise a stream that was cut midway would pass for a whole answer.
-        return OpenRouterModel(model, profile=OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True))
-    return infer_model(name)
+        profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+        return OpenRouterModel(model, provider=make_provider(prefix), profile=profile)
+    return infer_model(name, make_provider)

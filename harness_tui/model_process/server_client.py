@@ -8,7 +8,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, Ope
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from harness_tui.model.openai_server import OpenAiServer, served_name
+from harness_tui.model_process.openai_server import OpenAiServer, served_name
 
 
 class _ReindexedStream(OpenAIStreamedResponse):

@@ -1,0 +1,44 @@
+"""Connects to the model's process for this installation and environment, and starts it if there is none."""
+
+import hashlib
+import os
+import re
+import socket
+from pathlib import Path
+
+import msgspec
+
+from harness_tui.host import spawn
+from harness_tui.paths import socket_folder, state_folder
+from harness_tui.providers import PROVIDER_NAMES
+from harness_tui.store import locks
+
+# What the providers' libraries, HTTP, Python or this program read. The rest differs from terminal to terminal.
+RELEVANT_VARIABLE = re.compile(
+    rf"({PROVIDER_NAMES}|aws|cloud_ml|cloudsdk|co|copilot|gce|gemini|hf|pydantic|ssl|ld)_\w+"
+    r"|\w+_(api_key|base_url|proxy|ca_bundle)|python\w+|home|xdg_\w+_home",
+    re.IGNORECASE,
+)
+
+
+def error_log() -> Path:
+    return state_folder() / "model-errors.log"
+
+
+def _address() -> Path:
+    """An upgrade changes the libraries' versions or this program's files, and so leads to a new process."""
+    libraries = Path(msgspec.__file__).parents[1]
+    identity = (
+        sorted(name for name in os.listdir(libraries) if name.endswith(".dist-info")),
+        sorted((path, path.stat().st_mtime_ns) for path in Path(__file__).parents[1].glob("model*/*.py")),
+        sorted(variable for variable in os.environ.items() if RELEVANT_VARIABLE.fullmatch(variable[0])),
+        os.path.basename(os.path.realpath("/proc/self/ns/net")),  # In a container, localhost is another machine.
+    )
+    return socket_folder() / f"model-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]}.sock"
+
+
+def connect_or_start(idle_minutes: float) -> socket.socket:
+    """A process that this call starts ends once it has had no session for `idle_minutes`."""
+    path, arguments = _address(), [spawn.LISTENER, str(idle_minutes * 60)]
+    with locks.held(socket_folder(), wait=True):
+        return spawn.connect(path) or spawn.start("model_process", path, error_log(), arguments)
