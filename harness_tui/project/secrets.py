@@ -98,9 +98,10 @@ class Secrets:
         found = await self._sandbox.stat(path)
         if found and (found.fresh or self._stamps.get(path) != found.stamp):
             data, size = await self._sandbox.read(path, _MAX_BYTES)
-            if size > _MAX_BYTES or not credentials.is_plain(path, data):
-                find = credentials.passwords_in_urls if path == ".git/config" else credentials.secrets_in
-                self._known |= find(decode(data[: 1 << 16]) or "")
+            if path == ".git/config":  # Git reads it as UTF-8.
+                self._known |= credentials.passwords_in_urls(data.decode(errors="replace"))
+            elif size > _MAX_BYTES or not credentials.is_plain(path, data):
+                self._known |= credentials.secrets_in(decode(data[: 1 << 16]) or "")
             self._stamps[path] = "" if found.fresh else found.stamp
 
     def _sort(self) -> None:

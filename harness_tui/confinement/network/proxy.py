@@ -6,7 +6,6 @@ import contextlib
 import re
 import socket
 import urllib.parse
-import urllib.request
 from collections.abc import Awaitable, Callable
 
 from harness_tui.background import wait_at_most
@@ -118,6 +117,8 @@ class Proxy:
 
 
 def _own_proxy(scheme: str, wanted: Destination) -> urllib.parse.SplitResult | None:
+    import urllib.request  # Slow to load, and most sessions never get here.
+
     proxies = urllib.request.getproxies()
     url = proxies.get(scheme) or proxies.get("all")
     if not url or urllib.request.proxy_bypass(f"{wanted.host}:{wanted.port}"):

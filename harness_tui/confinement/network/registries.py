@@ -1,11 +1,9 @@
 """Learns which hosts a package manager needs: from its own settings, and from what its registry says."""
 
 import contextlib
-import http.client
 import os
 import re
 import urllib.parse
-import urllib.request
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -76,6 +74,9 @@ def configured(manager: PackageManager, workspace: str, env: Mapping[str, str]) 
 
 def download_hosts(manager: PackageManager, registry: Destination, index: str) -> set[Destination]:
     """Asks an allowed registry which hosts serve its downloads. Blocks."""
+    import http.client  # These are slow to load, and most sessions never get here.
+    import urllib.request
+
     index = index or f"https://{registry}{manager.usual_index}"
     request = urllib.request.Request(f"{index.rstrip('/')}/{manager.pointer}", headers={"Accept": "text/html, */*"})
     opener = urllib.request.OpenerDirector()  # Follows no redirect, which could lead to any host.
