@@ -92,7 +92,7 @@ class CommandRecord:
         """The first fact creates the record, so a command that writes nothing costs nothing."""
         if self._fd is None:
             self.create()
-        self._write(json.dumps(fact).encode() + b"\n")
+        self._write(wire.encode(fact))
 
     def _write(self, line: bytes) -> None:
         assert self._fd is not None

@@ -14,18 +14,23 @@ class BuildFolders:
     def __init__(self, sandbox: BaseSandbox) -> None:
         self._sandbox = sandbox
         self._is_built: dict[str, bool] = dict.fromkeys(sandbox.shared_folders(), True)
+        self._around = {"": ""}  # For each folder, the answer for its files.
 
     def around(self, path: str, is_folder: bool = False) -> str:
         """The outermost build folder that a path lies in or is. Empty if there is none."""
         if path.startswith("/") or path == ".":
             return ""
-        return next(filter(self._is_build_folder, [*parents(path), *([path] if is_folder else [])]), "")
+        folder = path if is_folder else path.rpartition("/")[0]
+        if (found := (known := self._around).get(folder)) is None:
+            found = known[folder] = next(filter(self._is_build_folder, [*parents(folder), folder]), "")
+        return found
 
     def look_again(self, is_new: Callable[[str], bool]) -> None:
         """For when a mark has been written. A folder that the command found without one may hold other files."""
         self._is_built = {
             folder: built for folder, built in dict(self._is_built).items() if built or not is_new(folder)
         }
+        self._around = {"": ""}
 
     def _is_build_folder(self, folder: str) -> bool:
         if (known := self._is_built.get(folder)) is None:

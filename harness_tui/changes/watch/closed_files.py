@@ -13,12 +13,15 @@ from harness_tui.fs.disk import has_writer
 from harness_tui.git import refs
 
 _LARGEST = 1 << 20
+_WHILE_BUSY, _PAUSE_SECONDS = 100, 0.05
 _UNCHANGED_SECONDS = 3  # A file that has not changed since the last call may only be waiting for a slow disk.
 
 
 def note(write_watch: WriteWatch, root: str) -> None:
     """Records each file that the command has closed. This function blocks."""
-    for path in list(write_watch.unfinished):
+    for number, path in enumerate(list(write_watch.unfinished)):
+        if number >= _WHILE_BUSY and time.monotonic() < write_watch.last_call + _PAUSE_SECONDS:
+            return  # The command waits for this thread at each of its calls. The rest are noted next time.
         with write_watch.lock:
             try:
                 if path in write_watch.unfinished and _is_finished(write_watch, path, os.path.join(root, path)):
@@ -31,6 +34,8 @@ def _is_finished(write_watch: WriteWatch, path: str, full: str) -> bool:
     if refs.belongs_to_git(path):
         return True
     found = os.lstat(full)
+    if stat.S_ISDIR(found.st_mode):
+        return True
     is_carried_out = identity(found) != write_watch.unfinished[path]
     if time.monotonic() < write_watch.touched[path] + (QUIET_SECONDS if is_carried_out else _UNCHANGED_SECONDS):
         return False

@@ -45,6 +45,7 @@ class WriteWatch:
         self.built = built
         self.lock = threading.Lock()
         self.touched: dict[str, float] = {}  # When each path last had a call.
+        self.last_call = 0.0
         self.unfinished: dict[str, object] = {}  # Paths that may still be written, as the last call found them.
         self._root = root
         self._room = room
@@ -69,8 +70,9 @@ class WriteWatch:
                 if NO_ROOM not in waived:
                     raise NoBackupError(f"undo cannot back up {path} ({error.strerror})", NO_ROOM) from error
             finally:
-                self.touched |= dict.fromkeys(self._in_call, time.monotonic())  # The backup may have been slow.
-                self._in_call.clear()
+                self.last_call = time.monotonic()  # Only now, since the backup may have been slow.
+                while self._in_call:
+                    self.touched[self._in_call.pop()] = self.last_call
 
     def _prepare(self, action: Action, path: str, source: str, is_folder: bool) -> None:
         if self._wrote_mark:
@@ -105,7 +107,7 @@ class WriteWatch:
 
     def _look(self, path: str) -> os.stat_result | None:
         try:
-            return os.lstat(os.path.join(self._root, path))
+            return os.lstat(path if path.startswith("/") else f"{self._root}/{path}")
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP):
                 raise

@@ -184,7 +184,7 @@ class SyscallReader:
 
     def _look(self, base: str, name: str) -> Target | None:
         """`base` has no link in it. None if the kernel does not find the path's folder for this process."""
-        path = os.path.join(base, name).rstrip("/") or "/"
+        path = (name if name.startswith("/") else f"{base.rstrip('/')}/{name}").rstrip("/") or "/"
         if "/" in name or name in (".", ".."):
             above, _, last = path.rpartition("/")
             try:
@@ -194,7 +194,7 @@ class SyscallReader:
                     raise
                 return None
             try:
-                path = os.path.normpath(os.path.join(os.readlink(f"/proc/self/fd/{fd}"), last))
+                path = os.path.normpath(os.readlink(f"/proc/self/fd/{fd}").rstrip("/") + f"/{last}")
             finally:
                 os.close(fd)
         return self._target(path)
