@@ -1,7 +1,6 @@
 """The types and size limits by which every sandbox describes its files."""
 
 import hashlib
-import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -168,7 +167,7 @@ def folded(path: str) -> str:
 
 
 def folder_of(path: str) -> str:
-    return posixpath.dirname(path) or "."
+    return path.rpartition("/")[0].rstrip("/") or ("/" if path.startswith("/") else ".")
 
 
 def with_folders(paths: Iterable[str]) -> list[str]:

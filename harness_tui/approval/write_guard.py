@@ -207,7 +207,7 @@ class WriteGuard:
             if not self._built.around(one.path, is_folder) or self._file_rules.covering(one.path):
                 named = one.path if not one.path.startswith("/") else f".git/{self._in_git(one.path)}"
                 ignored = paths.is_secret(named) and self._sandbox.ignored(named)
-                yield one.path, judge_write(one._replace(path=named, ignored=ignored), self._file_rules)
+                yield one.path, judge_write(Written(named, one.is_new, one.is_folder, ignored), self._file_rules)
 
     def _in_git(self, path: str) -> str:
         folders = map(self._boundary.real, self._boundary.limits.writable)

@@ -65,7 +65,10 @@ def _after_snapshot(job: Job, files: Sequence[FileChange]) -> AcceptChanges:
 
 def _as_changes(files: Sequence[FileChange], node: Callable[[Version | None], Node | None]) -> list[Change]:
     sides = ((file, node(file.before), node(file.after)) for file in files)
-    return [Change(file.path, old, new and new._replace(moved_from=file.moved_from)) for file, old, new in sides]
+    return [
+        Change(file.path, old, new._replace(moved_from=file.moved_from) if new and file.moved_from else new)
+        for file, old, new in sides
+    ]
 
 
 async def roll_back(job: Job, capture: Capture | None) -> None:

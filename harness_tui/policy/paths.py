@@ -79,7 +79,7 @@ def is_protected(path: str) -> bool:
 
 
 def in_git_folder(path: str) -> bool:
-    return ".git" in path.lower().split("/")
+    return "/.git/" in f"/{path.lower()}/"
 
 
 def concern(place: Place, writes: bool, is_plain: bool = False) -> str:

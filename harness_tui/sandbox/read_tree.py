@@ -59,7 +59,7 @@ class TreeReader(ABC):
     def absolute(self, path: str) -> str:
         if "\0" in path:
             raise SandboxError("A path cannot hold a NUL character.")
-        return posixpath.join(self.working_directory, path)
+        return path if path.startswith("/") else f"{self.working_directory.rstrip('/')}/{path}"
 
     async def stat(self, path: str) -> Stat | None:
         return next(iter((await self.stats([self.absolute(path)])).values()), None)

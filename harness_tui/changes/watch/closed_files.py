@@ -18,8 +18,8 @@ _UNCHANGED_SECONDS = 3  # A file that has not changed since the last call may on
 
 
 def note(write_watch: WriteWatch, root: str) -> None:
-    """Records each file that the command has closed. This function blocks."""
-    for number, path in enumerate(list(write_watch.unfinished)):
+    """Records each file that the command has closed, and new files last. This function blocks."""
+    for number, path in enumerate(sorted(write_watch.unfinished, key=write_watch.log.is_new)):
         if number >= _WHILE_BUSY and time.monotonic() < write_watch.last_call + _PAUSE_SECONDS:
             return  # The command waits for this thread at each of its calls. The rest are noted next time.
         with write_watch.lock:

@@ -1,7 +1,8 @@
 """The few Linux calls that Python has no function for."""
 
-import contextlib
 import ctypes
+import errno
+import functools
 import os
 import struct
 
@@ -12,7 +13,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _long = ctypes.c_long
 _NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
-_IN_ROOT = 0x10
+_IN_ROOT, _HOW_SIZE = 0x10, _long(24)
 _VERSION = _BENEATH = 1
 PAGE = 4096
 
@@ -28,14 +29,20 @@ def listen_to_this_thread(program: bytes) -> int:
     return checked(fd if fd >= 0 else _libc.syscall(*install, _long(_NEW_LISTENER), described))
 
 
+@functools.cache
+def _opening_folder() -> tuple[ctypes.c_long, bytes]:
+    """The number and the flags of the call, which the write watch makes for each write."""
+    return _long(seccomp.NUMBER["openat2"]), struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _IN_ROOT)
+
+
 def open_folder_in(root: int, path: str) -> int:
     """Links are followed as if `root` were `/`."""
-    how = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _IN_ROOT)
-    arguments = _long(root), os.fsencode(path), how, _long(24)
+    number, how = _opening_folder()
     while True:
         # The kernel gives up on `..` if anything on the machine is renamed or mounted meanwhile, and asks for a retry.
-        with contextlib.suppress(BlockingIOError):
-            return checked(_libc.syscall(_long(seccomp.NUMBER["openat2"]), *arguments))
+        fd = _libc.syscall(number, root, os.fsencode(path), how, _HOW_SIZE)
+        if fd >= 0 or ctypes.get_errno() != errno.EAGAIN:
+            return checked(fd)
 
 
 def landlock_abi() -> int:
@@ -69,7 +76,7 @@ class Memory:
     def read(self, pid: int, address: int, size: int) -> bytes:
         there = struct.pack("PN", address, min(size, PAGE))
         got = checked(_libc.process_vm_readv(pid, self._here, self._one, there, self._one, self._none))
-        return ctypes.string_at(self._buffer, got)
+        return self._buffer.raw[:got]
 
     def text(self, pid: int, address: int) -> str:
         """Reads to the end of the page first, since the next page may not exist."""
