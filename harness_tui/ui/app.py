@@ -38,17 +38,15 @@ class HarnessApp(BaseApp, inherit_bindings=False):
         """`early` is set on a real terminal."""
         super().__init__(host, settings, clock)
         if early:
+            self.early = early
             self.job_control = JobControl(self, early.cooked, lambda: self.bench.session.save_draft())
         self._link = link
-        self.early = early
 
     def get_default_screen(self) -> Workbench:
         self.bench = Workbench(self, self._link, _perform)
         return self.bench
 
     def on_mount(self) -> None:
-        if self.early and self.early.text:
-            self.bench.composer.type(self.early.text)
         if self.job_control:
             self.job_control.listen()
 

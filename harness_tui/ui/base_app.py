@@ -19,6 +19,7 @@ from harness_tui.text import one_line, visible
 from harness_tui.ui import theme
 from harness_tui.ui.actions import ACTIONS, NO_KEY, with_displaced
 from harness_tui.ui.driver import Driver
+from harness_tui.ui.early_input import EarlyInput
 from harness_tui.ui.job_control import JobControl
 from harness_tui.ui.widgets.composer import Composer
 from harness_tui.ui.widgets.flash import Flash
@@ -30,6 +31,7 @@ class BaseApp(App[str | Exception | None], inherit_bindings=False):
         self.host = host
         self.clock = clock
         self.job_control: JobControl | None = None  # Set on a real terminal.
+        self.early: EarlyInput | None = None  # The same.
         self.animation_level = "none"
         for own in theme.THEMES:
             self.register_theme(own)

@@ -9,7 +9,6 @@ import os
 import re
 import select
 import signal
-import sys
 import termios
 import threading
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from harness_tui.ui import layout
 ALTERNATE_SCREEN = "\x1b[?1049h"
 _BEGIN = f"{ALTERNATE_SCREEN}\x1b[2J\x1b[?2004h\x1b[?7l"  # Pastes are marked, and rows do not wrap.
 _END = "\x1b[?7h\x1b[?2004l\x1b[?1049l"
+_ENDING = (signal.SIGINT, signal.SIGTERM)
 _FAINT, _NORMAL = "\x1b[2m", "\x1b[0m"
 _PLAIN_KEYS = re.compile(rb"[^\x00-\x1f]+")  # Text and Backspace.
 
@@ -36,7 +36,8 @@ class EarlyInput:
         self._left = layout.first_tree_width(self._columns)
 
     def __enter__(self) -> "EarlyInput":
-        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)  # Until there is something whole to take down.
+        self._handlers = {number: signal.signal(number, self._end) for number in _ENDING}
         raw = termios.tcgetattr(0)
         raw[0] &= ~(termios.ICRNL | termios.IXON)  # Enter stays Enter.
         raw[3] &= ~(termios.ECHO | termios.ICANON)
@@ -48,6 +49,7 @@ class EarlyInput:
         _write(f"{_BEGIN}{_FAINT}{frames}{_NORMAL}{self._box()}")
         self._reading = threading.Thread(target=self._read, daemon=True)
         self._reading.start()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -55,6 +57,11 @@ class EarlyInput:
             _write(_END)
         with contextlib.suppress(termios.error):
             termios.tcsetattr(0, termios.TCSANOW, self.cooked)
+
+    def _end(self, number: int, _: object) -> None:
+        """An exception in the middle of an import may be swallowed, or crash a library's C code."""
+        self.__exit__()
+        os._exit(128 + number)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -72,6 +79,8 @@ class EarlyInput:
         """Stops reading, and returns the input that is not in `text`. None if that has been done already."""
         if not self._reading:
             return None
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
         os.write(self._stop, b"x")
         self._reading.join()
         os.read(self._stopped, 1)

@@ -94,6 +94,8 @@ class Workbench(Screen[None], inherit_bindings=False):
         set_titles(self.chat, "Chat")
         self.session.attach(self.session.link)
         self.session.load_draft()
+        if self.app.early and self.app.early.text:
+            self.composer.type(self.app.early.text)
         self.takes_keys.set()
         self.app.start(self.others.follow())
 

@@ -293,7 +293,7 @@ def test_a_preview_that_waited_for_the_model_shows_what_happened_meanwhile(world
     terminal = world.open()
     terminal.send("go")
     (session,) = until(world.session_pids)
-    until(lambda: len(descendants(session)) > 2)
+    until(lambda: len(set(descendants(session)) - set(world.model_pids())) > 2)
     world.write("a.txt", "saved\n")
     if secret:
         world.write(".env", "plain\n")
@@ -302,7 +302,7 @@ def test_a_preview_that_waited_for_the_model_shows_what_happened_meanwhile(world
     terminal.answer("k")
     terminal.sees("Done.")
     assert world.read("a.txt") == "saved!\n"
-    until(lambda: not descendants(session))
+    until(lambda: set(descendants(session)) <= set(world.model_pids()))
 
 
 def test_an_approval_that_was_built_ahead_of_time_takes_a_new_theme(world, program):

@@ -351,7 +351,7 @@ LINES = "".join(f"{number}\n" for number in range(30))
 
 
 def has_finished(world, path):
-    return any(f'["left", "{path}"' in log.read_text() for log in world.state.glob("workspaces/*/pending/*.watching"))
+    return any(f'["left","{path}"' in log.read_text() for log in world.state.glob("workspaces/*/pending/*.watching"))
 
 
 def edit_meanwhile(world, command, path="n"):
@@ -369,6 +369,13 @@ def test_an_edit_of_the_persons_to_a_file_that_the_command_has_finished_outlives
     session.finish()
     assert session.restore("undo").complete
     assert world.read("n") == LINES + "mine\n"
+
+
+def test_such_an_edit_is_told_apart_while_the_command_goes_on_writing_many_files(world):
+    flood = "i=0; until [ -e go ]; do : > new$((i++ % 500)); done"
+    session = edit_meanwhile(world, f"for i in {{0..499}}; do : > new$i; done; sed -i s/^2$/agent/ n; {flood}")
+    session.finish()
+    assert (session.restore("undo").complete, world.read("n")) == (True, LINES + "mine\n")
 
 
 def test_such_an_edit_outlives_a_rollback_too(world):

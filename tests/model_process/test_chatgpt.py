@@ -2,6 +2,8 @@ import asyncio
 import base64
 import re
 import socket
+import subprocess
+import threading
 import urllib.request
 
 import pytest
@@ -11,6 +13,9 @@ from harness_tui.errors import HarnessError
 from harness_tui.model_process import chatgpt
 from harness_tui.protocol import requests
 from tests.support.chatgpt import SignInService
+from tests.support.model import Reply
+from tests.support.terminal import until
+from tests.support.world import PROGRAM
 
 # Every sign-in on the machine tries the same port first.
 pytestmark = [pytest.mark.usefixtures("http_model"), pytest.mark.xdist_group("sign-in")]
@@ -107,3 +112,16 @@ def test_a_sign_in_that_does_not_allow_the_plan_is_not_stored(world, service):
     with pytest.raises(HarnessError, match="did not allow the use of your plan"):
         signed_in(world, service)
     assert not world.session().call(requests.IsSignedIn())
+
+
+def test_sessions_that_find_the_token_run_out_together_refresh_it_once(world, service, program):
+    signed_in(world, service).close()
+    expired, all_asked = f"Bearer {service.access_token}", threading.Event()
+    world.model.script += [Reply("token expired", status=401, held=all_asked)] * 3
+    # The third session has another environment, and so another model's process.
+    environments = [world.env, world.env, world.env | {"OPENAI_LOG": "off"}]
+    quiet = {"cwd": world.folder, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
+    runs = [subprocess.Popen([PROGRAM, ".", "go"], env=env, **quiet) for env in environments]
+    until(lambda: [headers["Authorization"] for headers in world.model.headers[1:]] == [expired] * 3)
+    all_asked.set()
+    assert ([run.communicate()[0] for run in runs], service.grants) == (["Done.\n"] * 3, 2)
