@@ -8,17 +8,24 @@ from collections.abc import Iterator
 
 # Two threads that import one web of modules can each be handed a module that the other has only half run.
 _one_at_a_time = threading.Lock()
+_is_frozen = False
 
 
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
-    """Pauses the collector. Imports make many objects and no garbage, so any walk over them only costs time."""
+    """Pauses the collector. Imports make many objects and no garbage, so any walk over them only costs time.
+
+    What the first block has made is never walked. A later block cannot have that, or the data of its time would leak.
+    """
+    global _is_frozen
     with _one_at_a_time:
         gc.disable()
         try:
             yield
         finally:
-            gc.freeze()
+            if not _is_frozen:
+                gc.freeze()
+            _is_frozen = True
             gc.enable()
 
 

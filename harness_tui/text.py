@@ -1,6 +1,5 @@
 """Makes outside text safe to show and bounded in size."""
 
-import itertools
 import re
 
 _TERMINAL_CODE = re.compile(
@@ -83,7 +82,7 @@ def some(names: list[str], most: int = 3) -> str:
 
 def parents(path: str) -> list[str]:
     """The folders above a relative path, outermost first."""
-    return list(itertools.accumulate(path.split("/")[:-1], "{}/{}".format))
+    return [path[:index] for index, character in enumerate(path) if character == "/"]
 
 
 def split_lines(text: str) -> list[str]:

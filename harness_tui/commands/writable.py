@@ -164,7 +164,7 @@ class WritableRun:
     async def _look_afterwards(self, boundary: Boundary, guard: WriteGuard) -> None:
         """A hostile program can race the monitor, so new protected files are looked for too."""
         shared = self._shared
-        await asyncio.wait([self._job.task])
+        await asyncio.wait([self._job.task])  # The search would slow the recording of the changes.
         await asyncio.sleep(_SETTLE_SECONDS)
         with contextlib.suppress(HarnessError, OSError):
             if new := await asyncio.to_thread(shared.new_protected_files, boundary, guard.approved):

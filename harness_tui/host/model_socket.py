@@ -15,10 +15,12 @@ from harness_tui.store import locks
 
 # What the providers' libraries, HTTP, Python or this program read. The rest differs from terminal to terminal.
 RELEVANT_VARIABLE = re.compile(
+    r"(?!github_(?!copilot|token))"  # Those of GitHub Actions differ from step to step.
     rf"({PROVIDER_NAMES}|aws|cloud_ml|cloudsdk|co|copilot|gce|gemini|hf|pydantic|ssl|ld)_\w+"
     r"|\w+_(api_key|base_url|proxy|ca_bundle)|python\w+|home|xdg_\w+_home",
     re.IGNORECASE,
 )
+_OWN_FILES = ("*.py", "model*/*.py", "protocol/*.py", "store/*.py")  # Those that the process runs.
 
 
 def error_log() -> Path:
@@ -27,10 +29,10 @@ def error_log() -> Path:
 
 def _address() -> Path:
     """An upgrade changes the libraries' versions or this program's files, and so leads to a new process."""
-    libraries = Path(msgspec.__file__).parents[1]
+    libraries, package = Path(msgspec.__file__).parents[1], Path(__file__).parents[1]
     identity = (
         sorted(name for name in os.listdir(libraries) if name.endswith(".dist-info")),
-        sorted((path, path.stat().st_mtime_ns) for path in Path(__file__).parents[1].glob("model*/*.py")),
+        sorted((path, path.stat().st_mtime_ns) for files in _OWN_FILES for path in package.glob(files)),
         sorted(variable for variable in os.environ.items() if RELEVANT_VARIABLE.fullmatch(variable[0])),
         os.path.basename(os.path.realpath("/proc/self/ns/net")),  # In a container, localhost is another machine.
     )

@@ -62,7 +62,8 @@ class Model(Protocol):
     name: str
     window: int  # In tokens. A reply may correct the number.
 
-    async def reply(self, request: ModelRequest, listener: ReplyListener | None = None) -> AssistantMessage: ...
+    async def reply(self, request: ModelRequest, listener: ReplyListener | None = None) -> AssistantMessage:
+        """Without a listener nothing has been shown, so a request that breaks off may be sent again unnoticed."""
 
 
 def json_arguments(text: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from harness_tui.host import model_socket
-from harness_tui.model.base import Item, ModelRequest, ReplyListener, TransientError
+from harness_tui.model.base import Item, ModelError, ModelRequest, ReplyListener, TransientError
 from harness_tui.model.process_protocol import ERRORS, MAX_LINE, AskModel, ModelSpec
 from harness_tui.protocol import requests, wire
 from harness_tui.protocol.events import AssistantMessage
@@ -34,6 +34,8 @@ class ModelConnection:
                 link = await asyncio.to_thread(model_socket.connect_or_start, self._idle_minutes)
                 reader, self._writer = await asyncio.open_unix_connection(sock=link, limit=MAX_LINE)
                 self._listening = asyncio.create_task(self._listen(reader, self._writer))
+            if self._is_closed:
+                self._writer.close()
             return self._writer
 
     async def _listen(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -70,7 +72,7 @@ class ModelConnection:
             if "reply" in message:
                 return wire.to_reply(request, message["reply"])
             if message:
-                raise ERRORS[message["kind"]](message["error"], message["wait"])
+                raise ERRORS.get(message["kind"], ModelError)(message["error"], message["wait"])
             if has_heard or self._is_closed:
                 break
         raise TransientError(f"The model's process ended. If it failed, the cause is in {model_socket.error_log()}.")

@@ -61,6 +61,7 @@ class _Forwarder(ReplyListener):
         self._send(piece=("notice", text))
 
     async def rest(self) -> None:
+        """Once this thread has had to wait for the provider, it has caught up, and lets more text gather."""
         if self._texts and _idle_time() - self._rested_at > _CAUGHT_UP_SECONDS:
             await asyncio.sleep(_BATCH_SECONDS)
             self._rested_at = _idle_time()
@@ -85,7 +86,7 @@ class ModelServer:
                 running = {number: task for number, task in running.items() if not task.done()}
                 number = (message := wire.parse(line))["id"]
                 if "request" in message:
-                    request = self._whole(msgspec.convert(message["request"], ProcessRequest))
+                    request = self._read(message["request"])
                     running[number] = asyncio.create_task(self._answer(request, partial(send, number)))
                 elif number in running:
                     running[number].cancel()
@@ -94,15 +95,21 @@ class ModelServer:
         for task in running.values():
             task.cancel()
         await asyncio.gather(*running.values(), return_exceptions=True)
-        await self._close_models()
+        for model in self._models.values():
+            await model.close()
 
-    def _whole(self, request: ProcessRequest) -> ProcessRequest:
+    def _read(self, sent: object) -> ProcessRequest | None:
+        """The request with its whole history. None if it is from a version that this one cannot understand."""
+        try:
+            request: ProcessRequest = msgspec.convert(sent, ProcessRequest)
+        except ValueError:
+            return None
         if not isinstance(request, AskModel):
             return request
         self._items = [*(self._items if request.continues else ()), *request.items]
         return replace(request, items=self._items)
 
-    async def _answer(self, request: ProcessRequest, send: Callable[..., None]) -> None:
+    async def _answer(self, request: ProcessRequest | None, send: Callable[..., None]) -> None:
         listener = _Forwarder(send)
         try:
             outcome: dict[str, Any] = {"reply": await self._reply_to(request, listener)}
@@ -114,8 +121,10 @@ class ModelServer:
         listener.flush()
         send(**outcome)
 
-    async def _reply_to(self, request: ProcessRequest, listener: ReplyListener) -> object:
+    async def _reply_to(self, request: ProcessRequest | None, listener: ReplyListener) -> object:
         match request:
+            case None:
+                raise ModelError("harness-tui was upgraded since this session began. Quit, and go on with -c.")
             case LoadModel():
                 model = await provider.load(request.spec)
                 self._models[replace(request.spec, name=model.name)] = model
@@ -143,7 +152,3 @@ class ModelServer:
                 await self._sign_in.finish(request.address)
                 return ""
         raise ModelError("That sign-in has ended. Start again with /connect.")
-
-    async def _close_models(self) -> None:
-        for model in self._models.values():
-            await model.close()

@@ -57,7 +57,8 @@ async def connect(session: Session, request: requests.Connect) -> str:
         stored = user_state.load(user_state.Keys)
         stored.keys[slot] = request.key
         user_state.save(stored)
-        os.environ.pop(slot, None)  # Or the variable would win over the new key.
+        if slot in os.environ:  # A variable wins over a stored key.
+            os.environ[slot] = request.key
     config.edit_user_file(model=model.name, base_url=request.base_url)
     session.switch(replace(session.journal.choice, model=model.name, base_url=request.base_url))
     session.model.load(again=True)

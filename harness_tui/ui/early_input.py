@@ -6,7 +6,6 @@ Each import here delays the first key, so there are few.
 import codecs
 import contextlib
 import os
-import re
 import select
 import signal
 import termios
@@ -18,9 +17,8 @@ from harness_tui.ui import layout
 ALTERNATE_SCREEN = "\x1b[?1049h"
 _BEGIN = f"{ALTERNATE_SCREEN}\x1b[2J\x1b[?2004h\x1b[?7l"  # Pastes are marked, and rows do not wrap.
 _END = "\x1b[?7h\x1b[?2004l\x1b[?1049l"
-_ENDING = (signal.SIGINT, signal.SIGTERM)
+_ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _FAINT, _NORMAL = "\x1b[2m", "\x1b[0m"
-_PLAIN_KEYS = re.compile(rb"[^\x00-\x1f]+")  # Text and Backspace.
 
 
 class EarlyInput:
@@ -94,7 +92,7 @@ class EarlyInput:
 
     def _box(self) -> str:
         place, width = f"\x1b[{self._rows - 3};{self._left + 4}H", self._columns - self._left - 7
-        text = "".join(filter(str.isprintable, (self._draft + self.text)[:width]))
+        text = "".join(filter(str.isprintable, (self._draft + self.text)[-width:]))
         return f"{place}\x1b[{width}X" + (text or f"{_FAINT}{layout.PLACEHOLDER}{_NORMAL}{place}")
 
     def _read(self) -> None:
@@ -104,12 +102,13 @@ class EarlyInput:
                 _write(self._box())
 
     def _take(self, data: bytes) -> None:
-        plain = _PLAIN_KEYS.match(data)
-        opens_help = data.startswith(b"?") and not self.text
-        end = plain.end() if plain and not (self._rest or opens_help) else 0
-        self._rest += data[end:]
-        for key in self._decoder.decode(data[:end]):
-            self.text = self.text[:-1] if key == "\x7f" else self.text + key
+        for index in range(len(data)):
+            byte = data[index : index + 1]
+            # In an empty box, ? opens the help, and Backspace may be meant for the draft.
+            if self._rest or byte < b" " or (byte in b"?\x7f" and not self.text):
+                self._rest += data[index:]
+                return
+            self.text = self.text[:-1] if byte == b"\x7f" else self.text + self._decoder.decode(byte)
 
 
 def _write(text: str) -> None:

@@ -1,7 +1,9 @@
+import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import threading
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,8 +12,9 @@ import pytest
 
 import harness_tui
 from harness_tui.host.model_socket import RELEVANT_VARIABLE
+from harness_tui.model.base import ModelError
 from harness_tui.model.connection import ModelConnection
-from harness_tui.model.process_protocol import AskModel
+from harness_tui.model.process_protocol import AskModel, LoadModel, ModelSpec
 from harness_tui.protocol import requests
 from tests.support.machines import LANDLOCK, OVERLAY, on
 from tests.support.model import Model, Reply, bash, call
@@ -28,7 +31,7 @@ def begin(world, prompt, *flags, **variables):
 def test_sessions_from_different_terminals_share_a_process_and_import_no_providers_library(world, program):
     world.env["PYTHONPROFILEIMPORTTIME"] = "1"
     for pane in ("%1", "%2"):
-        world.env |= {"TMUX_PANE": pane, "PWD": pane, "PATH": f"{world.env['PATH']}:/{pane}"}
+        world.env |= {"TMUX_PANE": pane, "GITHUB_ACTION": pane, "PWD": pane, "PATH": f"{world.env['PATH']}:/{pane}"}
         assert world.run(".", "go").stdout == "Done.\n"
     assert len(world.model_pids()) == 1
     imported = "".join(path.read_text() for path in world.state.glob("sessions/*/errors.log"))
@@ -101,6 +104,53 @@ def test_two_sessions_with_different_keys_and_servers_each_use_their_own(world, 
         ["Bearer key-1"],
     ]
     servers[1].close()
+
+
+def test_sessions_that_share_a_process_each_use_their_own_stored_key(world, program):
+    servers = [world.model, Model()]
+    keys = {server.url: f"key-{number}" for number, server in enumerate(servers)}
+    world.write(world.state / "keys.json", json.dumps({"format": 1, "keys": keys}))
+    for server in servers * 2:
+        assert world.run(".", "go", "--base-url", server.url).stdout == "Done.\n"
+    sent = [{headers["Authorization"] for headers in server.headers} for server in servers]
+    assert (sent, len(world.model_pids())) == ([{"Bearer key-0"}, {"Bearer key-1"}], 1)
+    servers[1].close()
+
+
+def test_sessions_that_have_ended_leave_no_thread_and_no_socket(world, program):
+    world.run(".", "go")
+    (pid,) = world.model_pids()
+    for model in ("scripted", "other", "nobody:knows"):
+        world.run(".", "go", "-m", model)
+
+    def sockets():
+        return sum(path.is_socket() for path in Path(f"/proc/{pid}/fd").iterdir())
+
+    until(lambda: (len(os.listdir(f"/proc/{pid}/task")), sockets()) == (1, 1), sockets)
+
+
+def test_a_later_import_does_not_make_a_sessions_data_immortal():
+    script = """
+import gc, weakref
+from harness_tui import fast_import
+fast_import.load("json")
+class History: pass
+history = History()
+history.cycle, is_alive = history, weakref.ref(history)
+fast_import.load("csv")
+del history
+gc.collect()
+print(is_alive())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "None\n"
+
+
+def test_a_request_of_another_version_says_what_to_do_and_the_others_go_on(world, http_model):
+    session, connection = world.session(), ModelConnection(1)
+    with pytest.raises(ModelError, match="was upgraded"):
+        session.run(connection.call(LoadModel(ModelSpec("scripted", effort="of the future"))))
+    assert session.run(connection.call(requests.ListModels(world.model.url))) == ["scripted", "other"]
+    connection.close()
 
 
 def test_a_session_that_stops_reading_a_long_reply_holds_up_no_other(world, program):

@@ -21,6 +21,7 @@ def hold(event, arguments):
         os.unlink(gate)
 
 sys.addaudithook(hold)
+os.cpu_count = lambda: int(os.environ.get("CORES", 2))
 """
 
 
@@ -95,19 +96,39 @@ def test_typing_goes_on_after_a_resumed_draft(world):
     load(world)
     terminal.sees("Chat")
     assert terminal.find("begun and more ") == place
+    terminal.press("ctrl+q")
+    terminal.exit_status()
+    terminal = loading(world, "-c")
+    terminal.type("\x7f" * 4 + "less")
+    load(world)
+    terminal.sees("Chat", "begun and less ")
 
 
-@pytest.mark.parametrize("cause", ["no session", "wrong theme", "ctrl+c", "kill"])
+def test_the_end_of_a_long_text_shows(world):
+    terminal = loading(world, size=(80, 24))
+    terminal.type("word " * 20 + "last")
+    terminal.sees("word last")
+
+
+def test_with_a_core_to_spare_the_models_process_starts_before_the_screen_has_loaded(world):
+    world.env["CORES"] = "4"
+    loading(world)
+    until(world.model_pids)
+
+
+@pytest.mark.parametrize("cause", ["no session", "wrong theme", "ctrl+c", "ctrl+\\", "kill"])
 def test_an_early_end_leaves_the_terminal_as_it_was(world, cause):
     world.configure('theme = "nope"')
     terminal = world.terminal(PROGRAM, "-c") if cause == "no session" else loading(world)
     if cause == "wrong theme":
         load(world)
-    elif cause == "ctrl+c":
+    elif cause.startswith("ctrl+"):
         terminal.press(cause)
     elif cause == "kill":
         terminal.process.send_signal(signal.SIGTERM)
-    assert terminal.exit_status() == {"no session": 1, "wrong theme": 2, "ctrl+c": 130, "kill": 143}[cause]
+    assert (
+        terminal.exit_status() == {"no session": 1, "wrong theme": 2, "ctrl+c": 130, "ctrl+\\": 131, "kill": 143}[cause]
+    )
     master, fresh = os.openpty()
     assert termios.tcgetattr(terminal.slave) == termios.tcgetattr(fresh)
     os.close(master)

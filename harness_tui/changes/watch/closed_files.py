@@ -13,19 +13,26 @@ from harness_tui.fs.disk import has_writer
 from harness_tui.git import refs
 
 _LARGEST = 1 << 20
-_WHILE_BUSY, _PAUSE_SECONDS = 100, 0.05
+_NEW_WHILE_BUSY, _PAUSE_SECONDS = 100, 0.05
 _UNCHANGED_SECONDS = 3  # A file that has not changed since the last call may only be waiting for a slow disk.
 
 
 def note(write_watch: WriteWatch, root: str) -> None:
-    """Records each file that the command has closed, and new files last. This function blocks."""
-    for number, path in enumerate(sorted(write_watch.unfinished, key=write_watch.log.is_new)):
-        if number >= _WHILE_BUSY and time.monotonic() < write_watch.last_call + _PAUSE_SECONDS:
-            return  # The command waits for this thread at each of its calls. The rest are noted next time.
+    """Records each file that the command has closed. This function blocks.
+
+    The command's calls wait for this thread, so while it is busy writing, most of its new files are left for later.
+    """
+    new_files, quiet_since = 0, time.monotonic() - QUIET_SECONDS
+    for path in list(write_watch.unfinished):
+        is_new = write_watch.log.is_new(path)
+        if is_new and new_files >= _NEW_WHILE_BUSY and time.monotonic() < write_watch.last_call + _PAUSE_SECONDS:
+            continue
         with write_watch.lock:
             try:
-                if path in write_watch.unfinished and _is_finished(write_watch, path, os.path.join(root, path)):
+                is_quiet = path in write_watch.unfinished and write_watch.touched[path] < quiet_since
+                if is_quiet and _is_finished(write_watch, path, os.path.join(root, path)):
                     del write_watch.unfinished[path]
+                    new_files += is_new
             except OSError:
                 del write_watch.unfinished[path]
 
@@ -36,8 +43,8 @@ def _is_finished(write_watch: WriteWatch, path: str, full: str) -> bool:
     found = os.lstat(full)
     if stat.S_ISDIR(found.st_mode):
         return True
-    is_carried_out = identity(found) != write_watch.unfinished[path]
-    if time.monotonic() < write_watch.touched[path] + (QUIET_SECONDS if is_carried_out else _UNCHANGED_SECONDS):
+    is_unchanged = identity(found) == write_watch.unfinished[path]
+    if is_unchanged and time.monotonic() < write_watch.touched[path] + _UNCHANGED_SECONDS:
         return False
     if (writer := has_writer(full)) is False:
         _record(write_watch.log, path, full)

@@ -27,7 +27,6 @@ _RECEIVE, _SEND, _GIVE, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082
 _NOTICE, _REPLY, _GIFT = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI"), struct.Struct("QIIII")
 _GO_ON = _SAME_PROCESSOR = _AT_NUMBER = 1
 _LAST_WRITES_SECONDS = 1.0
-_IF_STILL_THERE = contextlib.suppress(FileNotFoundError)
 
 
 class Listener:
@@ -129,7 +128,7 @@ class Listener:
                         with self.receiving_meanwhile():
                             mount_points.wait_until_free()
                     flags = 0 if error or result is not None else _GO_ON
-                    with _IF_STILL_THERE:
+                    with contextlib.suppress(FileNotFoundError):
                         fcntl.ioctl(fd, _SEND, _REPLY.pack(name, result or 0, -error, flags))
         finally:
             os.close(fd)

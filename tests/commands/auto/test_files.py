@@ -371,7 +371,9 @@ def test_an_edit_of_the_persons_to_a_file_that_the_command_has_finished_outlives
     assert world.read("n") == LINES + "mine\n"
 
 
-def test_such_an_edit_is_told_apart_while_the_command_goes_on_writing_many_files(world):
+@pytest.mark.parametrize("are_new", [True, False])
+def test_such_an_edit_is_told_apart_while_the_command_goes_on_writing_many_files(world, are_new):
+    world.shell(":" if are_new else "touch new{0..499}")
     flood = "i=0; until [ -e go ]; do : > new$((i++ % 500)); done"
     session = edit_meanwhile(world, f"for i in {{0..499}}; do : > new$i; done; sed -i s/^2$/agent/ n; {flood}")
     session.finish()
