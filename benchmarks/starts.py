@@ -44,4 +44,6 @@ def first_request(driver):
         driver.stop()
         return warm()
 
-    return in_turn({"one-shot, first request, cold, ms": cold, "one-shot, first request, warm, ms": warm}, 9)
+    figures = in_turn({"one-shot, first request, cold, ms": cold, "one-shot, first request, warm, ms": warm}, 9)
+    world.write("AGENTS.md", "Run the tests with pytest.\n")
+    return figures | in_turn({"one-shot, first request, warm, with an AGENTS.md, ms": warm}, 9)

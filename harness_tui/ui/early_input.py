@@ -17,7 +17,7 @@ from harness_tui.ui import layout
 ALTERNATE_SCREEN = "\x1b[?1049h"
 _BEGIN = f"{ALTERNATE_SCREEN}\x1b[2J\x1b[?2004h\x1b[?7l"  # Pastes are marked, and rows do not wrap.
 _END = "\x1b[?7h\x1b[?2004l\x1b[?1049l"
-_ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_ENDING = (signal.SIGINT, signal.SIGTERM)
 _FAINT, _NORMAL = "\x1b[2m", "\x1b[0m"
 
 
@@ -38,8 +38,7 @@ class EarlyInput:
         self._handlers = {number: signal.signal(number, self._end) for number in _ENDING}
         raw = termios.tcgetattr(0)
         raw[0] &= ~(termios.ICRNL | termios.IXON)  # Enter stays Enter.
-        raw[3] &= ~(termios.ECHO | termios.ICANON)
-        raw[6][termios.VSUSP] = os.fpathconf(0, "PC_VDISABLE")  # Ctrl+Z waits for the workbench.
+        raw[3] &= ~(termios.ECHO | termios.ICANON | termios.ISIG)  # Ctrl+C and Ctrl+Z are keys, as in the workbench.
         termios.tcsetattr(0, termios.TCSANOW, raw)
         frames = (self._frame(0, self._left) if self._left else "") + self._frame(
             self._left, self._columns - self._left
@@ -100,6 +99,8 @@ class EarlyInput:
             while self._stopped not in select.select([0, self._stopped], [], [])[0] and (data := os.read(0, 1 << 16)):
                 self._take(data)
                 _write(self._box())
+                if b"\x03\x03" in self._rest:
+                    os.kill(os.getpid(), signal.SIGINT)  # Ctrl+C twice quits, even if the start hangs.
 
     def _take(self, data: bytes) -> None:
         for index in range(len(data)):

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Perform = Callable[["Workbench", Action, str], Awaitable[None] | None]
 LONG_TURN_SECONDS = 15
+_HOLD_SECONDS = 5
 
 
 class Workbench(Screen[None], inherit_bindings=False):
@@ -131,10 +132,13 @@ class Workbench(Screen[None], inherit_bindings=False):
 
     @contextlib.contextmanager
     def holding_keys(self) -> Iterator[None]:
+        """A session or a server that is slow to answer must not lock the keyboard for long."""
         self.takes_keys.clear()
+        timer = asyncio.get_running_loop().call_later(_HOLD_SECONDS, self.takes_keys.set)
         try:
             yield
         finally:
+            timer.cancel()
             self.takes_keys.set()
 
     def start_message(self, text: str) -> None:

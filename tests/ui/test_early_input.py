@@ -76,8 +76,19 @@ def test_enter_sends_and_what_follows_stays_in_the_box(world):
     assert [request["messages"][-1]["content"] for request in world.model.requests] == ["first"]
 
 
-@pytest.mark.parametrize(("keys", "shown"), [("?", "Keys and commands"), ("/und", "/undo"), ("!echo $((6*7))\r", "42")])
-def test_a_first_character_keeps_its_meaning(world, keys, shown):
+@pytest.mark.parametrize(
+    ("keys", "shown"),
+    [
+        ("?", "Keys and commands"),
+        ("/und", "/undo"),
+        ("!echo $((6*7))\r", "42"),
+        ("one\x03two", "  two "),
+        ("see @a.t\tok", "see @a.txt ok"),
+        ("/model\rmine", "use this name"),
+    ],
+)
+def test_keys_mean_what_they_would_later(world, keys, shown):
+    world.write("a.txt")
     terminal = loading(world)
     terminal.type(keys)
     load(world)
@@ -116,19 +127,17 @@ def test_with_a_core_to_spare_the_models_process_starts_before_the_screen_has_lo
     until(world.model_pids)
 
 
-@pytest.mark.parametrize("cause", ["no session", "wrong theme", "ctrl+c", "ctrl+\\", "kill"])
+@pytest.mark.parametrize("cause", ["no session", "wrong theme", "ctrl+c", "kill"])
 def test_an_early_end_leaves_the_terminal_as_it_was(world, cause):
     world.configure('theme = "nope"')
     terminal = world.terminal(PROGRAM, "-c") if cause == "no session" else loading(world)
     if cause == "wrong theme":
         load(world)
-    elif cause.startswith("ctrl+"):
-        terminal.press(cause)
+    elif cause == "ctrl+c":
+        terminal.press(cause, cause)
     elif cause == "kill":
         terminal.process.send_signal(signal.SIGTERM)
-    assert (
-        terminal.exit_status() == {"no session": 1, "wrong theme": 2, "ctrl+c": 130, "ctrl+\\": 131, "kill": 143}[cause]
-    )
+    assert terminal.exit_status() == {"no session": 1, "wrong theme": 2, "ctrl+c": 130, "kill": 143}[cause]
     master, fresh = os.openpty()
     assert termios.tcgetattr(terminal.slave) == termios.tcgetattr(fresh)
     os.close(master)

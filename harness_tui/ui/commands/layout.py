@@ -3,7 +3,10 @@
 from harness_tui.ui.workbench import Workbench
 
 
-def next_pane(bench: Workbench, _: str) -> None:
+async def next_pane(bench: Workbench, _: str) -> None:
+    if bench.focused is bench.composer and bench.composer.word != bench.composer.offered_for:
+        with bench.holding_keys():  # Tab has come before the completions that it is meant for.
+            await bench.input.complete()
     if bench.focused is bench.composer and bench.composer.is_offering:
         bench.composer.accept()
         return

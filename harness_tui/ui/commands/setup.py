@@ -53,7 +53,8 @@ async def model(bench: Workbench, name: str) -> None:
     if name:
         await _use_model(bench, name)
         return
-    names = await bench.call(requests.ListModels())
+    with bench.holding_keys():
+        names = await bench.call(requests.ListModels())
     listed = among([Option(name, name, "in use" if name == bench.status.model else "") for name in names])
 
     async def options(text: str) -> list[Option[str]]:
