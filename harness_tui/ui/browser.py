@@ -30,8 +30,7 @@ class Browser:
             return
         tree, viewer = self._tree, self._viewer
         if event.marks != tree.marks:
-            tree.marks = event.marks
-            tree.rebuild()
+            tree.set_marks(event.marks)
         if event.follow and not viewer.is_being_read:
             self._follow = event.follow
         self.refresh()

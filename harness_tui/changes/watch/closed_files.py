@@ -23,10 +23,10 @@ def note(write_watch: WriteWatch, root: str) -> None:
     The command's calls wait for this thread, so while it is busy writing, most of its new files are left for later.
     """
     new_files, quiet_since = 0, time.monotonic() - QUIET_SECONDS
-    for path in list(write_watch.unfinished):
+    for path in sorted(write_watch.unfinished, key=write_watch.log.is_new):
         is_new = write_watch.log.is_new(path)
         if is_new and new_files >= _NEW_WHILE_BUSY and time.monotonic() < write_watch.last_call + _PAUSE_SECONDS:
-            continue
+            return
         with write_watch.lock:
             try:
                 is_quiet = path in write_watch.unfinished and write_watch.touched[path] < quiet_since

@@ -2,7 +2,6 @@
 
 import ctypes
 import errno
-import functools
 import os
 import struct
 
@@ -13,7 +12,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _long = ctypes.c_long
 _NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
-_IN_ROOT, _HOW_SIZE = 0x10, _long(24)
+_NO_LINKS, _IN_ROOT = 0x04, 0x10
+_OPENAT2, _HOW_SIZE = _long(seccomp.NUMBER["openat2"]), _long(24)
 _VERSION = _BENEATH = 1
 PAGE = 4096
 
@@ -29,20 +29,25 @@ def listen_to_this_thread(program: bytes) -> int:
     return checked(fd if fd >= 0 else _libc.syscall(*install, _long(_NEW_LISTENER), described))
 
 
-@functools.cache
-def _opening_folder() -> tuple[ctypes.c_long, bytes]:
-    """The number and the flags of the call, which the write watch makes for each write."""
-    return _long(seccomp.NUMBER["openat2"]), struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _IN_ROOT)
+def _open_in(root: int, path: str, resolving: int) -> int:
+    how = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _IN_ROOT | resolving)
+    while True:
+        # The kernel gives up on `..` if anything on the machine is renamed or mounted meanwhile, and asks for a retry.
+        fd: int = _libc.syscall(_OPENAT2, root, os.fsencode(path), how, _HOW_SIZE)
+        if fd >= 0 or ctypes.get_errno() != errno.EAGAIN:
+            return fd
 
 
 def open_folder_in(root: int, path: str) -> int:
     """Links are followed as if `root` were `/`."""
-    number, how = _opening_folder()
-    while True:
-        # The kernel gives up on `..` if anything on the machine is renamed or mounted meanwhile, and asks for a retry.
-        fd = _libc.syscall(number, root, os.fsencode(path), how, _HOW_SIZE)
-        if fd >= 0 or ctypes.get_errno() != errno.EAGAIN:
-            return checked(fd)
+    return checked(_open_in(root, path, 0))
+
+
+def is_plainly_missing(root: int, path: str) -> bool:
+    """Whether nothing is at that path, and no link lies on the way to it."""
+    if (fd := _open_in(root, path, _NO_LINKS)) >= 0:
+        os.close(fd)
+    return fd < 0 and ctypes.get_errno() == errno.ENOENT
 
 
 def landlock_abi() -> int:

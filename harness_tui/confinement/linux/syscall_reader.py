@@ -91,6 +91,7 @@ class SyscallReader:
         self._sees_reads = sees_reads
         self._root = os.open(f"/proc/{pid}/root", os.O_PATH | os.O_DIRECTORY)
         self._memory = libc.Memory()
+        self._last_plain: str | None = None  # The last folder that was looked up, if the disk spells it alike.
 
     def close(self) -> None:
         os.close(self._root)
@@ -187,6 +188,9 @@ class SyscallReader:
         path = (name if name.startswith("/") else f"{base.rstrip('/')}/{name}").rstrip("/") or "/"
         if "/" in name or name in (".", ".."):
             above, _, last = path.rpartition("/")
+            # Most calls of a heavy writer make one more file in a folder, which takes only one look.
+            if above == self._last_plain and libc.is_plainly_missing(self._root, path):
+                return Target(os.path.normpath(path), None)
             try:
                 fd = libc.open_folder_in(self._root, above or "/")
             except OSError as error:
@@ -194,9 +198,11 @@ class SyscallReader:
                     raise
                 return None
             try:
-                path = os.path.normpath(os.readlink(f"/proc/self/fd/{fd}").rstrip("/") + f"/{last}")
+                real = os.readlink(f"/proc/self/fd/{fd}")
             finally:
                 os.close(fd)
+            self._last_plain = above if real == os.path.normpath(above) else None
+            path = os.path.normpath(f"{real.rstrip('/')}/{last}")
         return self._target(path)
 
     def _target(self, path: str) -> Target:

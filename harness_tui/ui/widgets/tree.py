@@ -56,6 +56,7 @@ class FileTree(Pager, can_focus=True):
         self.listings: dict[str, list[FolderEntry] | str] = {}  # A string says why a folder cannot be listed.
         self.marks: dict[str, Mark] = {}
         self.shown_marks: dict[str, Mark] = {}
+        self._marked: dict[str, dict[str, FolderEntry]] = {}  # By folder, the entries that lead to a mark.
         self.changed_only = False
         self.current = ""
         self._items: list[Item] = []
@@ -77,17 +78,19 @@ class FileTree(Pager, can_focus=True):
         self.opened.update(parents(path))
         self.rebuild()
 
-    def rebuild(self) -> None:
-        here = self.item.path if self.item else ""
-        marked: dict[str, dict[str, FolderEntry]] = {}
-        self.shown_marks = dict(self.marks)
-        for path, mark in self.marks.items():
+    def set_marks(self, marks: dict[str, Mark]) -> None:
+        self.marks, self.shown_marks, self._marked = marks, dict(marks), {}
+        for path, mark in marks.items():
             for node in (*parents(path), path):
                 folder, _, name = node.rpartition("/")
-                marked.setdefault(folder, {})[name] = FolderEntry(name, node != path)
+                self._marked.setdefault(folder, {})[name] = FolderEntry(name, node != path)
                 self.shown_marks[node] = mark if self.shown_marks.get(node, mark) == mark else "M"
+        self.rebuild()
+
+    def rebuild(self) -> None:
+        here = self.item.path if self.item else ""
         self._items = []
-        self._add("", marked)
+        self._add("", self._marked)
         wanted = next((y for y, item in enumerate(self._items) if item.path == self._wanted), None)
         self.cursor = next((y for y, item in enumerate(self._items) if item.path == here), self.cursor)
         self.show(_Items(self, self._items), keep_place=True)

@@ -350,6 +350,14 @@ def test_a_path_too_long_to_name_is_blocked_and_the_rest_is_undone(world, width)
 LINES = "".join(f"{number}\n" for number in range(30))
 
 
+def test_a_folder_that_becomes_a_link_between_two_writes_is_followed(world):
+    world.write("real/old", "mine")
+    session = world.session("auto")
+    session.results(bash("mkdir d; : > d/a; : > d/b; mv d gone; ln -s real d; : > d/new; echo agent > d/old"))
+    assert session.restore("undo").complete
+    assert (world.read("real/old"), world.has("real/new")) == ("mine", False)
+
+
 def has_finished(world, path):
     return any(f'["left","{path}"' in log.read_text() for log in world.state.glob("workspaces/*/pending/*.watching"))
 
