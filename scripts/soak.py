@@ -67,7 +67,7 @@ def main(path, tasks):
                 time.sleep(0.2)
             assert terminal.process.poll() is None, terminal.text
             world.model.requests.clear()
-        sizes.append((megabytes([terminal.process.pid]), megabytes(world.session_pids())))
+        sizes.append((megabytes([terminal.process.pid]), megabytes(world.session_pids() + world.model_pids())))
         print(f"{task}: {total} commands; screen {sizes[-1][0]} MB; session {sizes[-1][1]} MB", flush=True)
     # Caches fill in the first half. In the second, only the conversation itself may add to memory.
     assert sum(sizes[-1]) <= 1.05 * sum(sizes[len(sizes) // 2]), sizes
