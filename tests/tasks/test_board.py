@@ -273,6 +273,13 @@ def test_continue_does_not_open_a_task(world, confinement, program):
     world.open("--continue").sees("Say what to do", "1 task (F3)")
 
 
+def test_n_starts_a_task_before_any_session_has_written_its_card(world, monkeypatch):
+    monkeypatch.setattr("harness_tui.store.board.write", lambda folder, card: None)
+    screen = world.screen()
+    screen.press("f3", "n")
+    screen.sees("What is the task?")
+
+
 def test_the_board_shows_the_chosen_tasks_words_and_changes_and_stays_open(world, program):
     world.write("a.txt", LINES)
     world.commit()

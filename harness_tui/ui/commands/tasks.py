@@ -69,7 +69,7 @@ async def board(bench: Workbench, _: str) -> None:
         if not chosen:
             return None
         key, card = chosen
-        if key == BoardKey.NEW:
+        if not card:
             if text := await _ask_for_task(bench):
                 bench.do(actions.TASK, text)
         elif key in (BoardKey.BRANCH, BoardKey.DROP):

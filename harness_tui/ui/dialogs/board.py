@@ -34,7 +34,7 @@ _MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "tab": 1, "shift+tab": -1, "home
 
 class BoardChoice(NamedTuple):
     key: BoardKey
-    card: Card
+    card: Card | None  # None for a new task.
 
 
 @lru_cache(maxsize=64)
@@ -147,6 +147,8 @@ class Board(Dialog[BoardChoice]):
             self._go_to(self._menu.cursor // _ROWS + _MOVES[event.key])
         elif event.key in ("q", "f3"):
             self.finish(None)
+        elif event.key in BoardKey.NEW.keys:
+            self.finish(BoardChoice(BoardKey.NEW, None))
         elif (card := self._chosen) and (key := next((key for key in BoardKey if event.key in key.keys), None)):
             if refusal := _refusal(key, card):
                 self.app.say(refusal, "error")
