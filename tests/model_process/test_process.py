@@ -15,7 +15,7 @@ from harness_tui.host.model_socket import RELEVANT_VARIABLE
 from harness_tui.model.base import ModelError
 from harness_tui.model.connection import ModelConnection
 from harness_tui.model.process_protocol import AskModel, LoadModel, ModelSpec
-from harness_tui.protocol import requests
+from harness_tui.protocol import events, requests
 from tests.support.machines import LANDLOCK, OVERLAY, on
 from tests.support.model import Model, Reply, bash, call
 from tests.support.terminal import until
@@ -240,7 +240,7 @@ def test_esc_ends_the_request_to_the_provider(world, http_model):
     session = world.session()
     world.model.otherwise = lambda _: Reply(endless())
     session.send()
-    session.until(lambda: world.model.requests)
+    session.until(lambda: session.seen(events.Streamed))  # A generator that never began has no `finally` to run.
     session.call(requests.Interrupt())
     session.until(has_hung_up.is_set)
 
