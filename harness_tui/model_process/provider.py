@@ -48,7 +48,9 @@ async def load(spec: ModelSpec) -> "ProviderModel":
 
     def build() -> ProviderModel:
         kind = "server" if server else spec.name.partition(":")[0]
-        with contextlib.nullcontext() if kind in _imported else uncollected():
+        if kind in _imported:
+            return ProviderModel(spec, server)
+        with uncollected():
             model = ProviderModel(spec, server)
             for library in {"anthropic", "openai"} & sys.modules.keys():
                 # Each would import this at its first request, where two sessions could get in each other's way.

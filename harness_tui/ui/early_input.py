@@ -40,10 +40,9 @@ class EarlyInput:
         raw[0] &= ~(termios.ICRNL | termios.IXON)  # Enter stays Enter.
         raw[3] &= ~(termios.ECHO | termios.ICANON | termios.ISIG)  # Ctrl+C and Ctrl+Z are keys, as in the workbench.
         termios.tcsetattr(0, termios.TCSANOW, raw)
-        frames = (self._frame(0, self._left) if self._left else "") + self._frame(
-            self._left, self._columns - self._left
-        )
-        _write(f"{_BEGIN}{_FAINT}{frames}{_NORMAL}{self._box()}")
+        tree = self._frame(0, self._left) if self._left else ""
+        chat = self._frame(self._left, self._columns - self._left)
+        _write(f"{_BEGIN}{_FAINT}{tree}{chat}{_NORMAL}{self._box()}")
         self._reading = threading.Thread(target=self._read, daemon=True)
         self._reading.start()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING)

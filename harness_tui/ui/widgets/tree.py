@@ -90,7 +90,7 @@ class FileTree(Pager, can_focus=True):
     def rebuild(self) -> None:
         here = self.item.path if self.item else ""
         self._items = []
-        self._add("", self._marked)
+        self._add("")
         wanted = next((y for y, item in enumerate(self._items) if item.path == self._wanted), None)
         self.cursor = next((y for y, item in enumerate(self._items) if item.path == here), self.cursor)
         self.show(_Items(self, self._items), keep_place=True)
@@ -100,21 +100,21 @@ class FileTree(Pager, can_focus=True):
         changed = f" · {len(self.marks):,} changed" if self.marks or self.changed_only else ""
         set_titles(self, f"Files{changed}", "changed only" if self.changed_only else "")
 
-    def _add(self, folder: str, marked: dict[str, dict[str, FolderEntry]]) -> None:
+    def _add(self, folder: str) -> None:
         listing = [] if self.changed_only else self.listings.get(folder, [])
         prefix = f"{folder}/" if folder else ""
         if isinstance(listing, str):
-            if folder not in marked:
+            if folder not in self._marked:
                 self._items.append(Item(prefix, FolderEntry(listing), problem=True))
             listing = []
-        if extra := marked.get(folder):
+        if extra := self._marked.get(folder):
             names = {entry.name for entry in listing}
             if missing := [entry for name, entry in extra.items() if name not in names]:
                 listing = sorted(listing + missing, key=lambda entry: (not entry.is_folder, entry.name.casefold()))
         for entry in listing:
             self._items.append(Item(path := prefix + entry.name, entry))
             if entry.is_folder and self.is_open(path):
-                self._add(path, marked)
+                self._add(path)
 
     def action_choose(self) -> None:
         item = self.item
