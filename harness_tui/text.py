@@ -101,3 +101,9 @@ def without_braces(pattern: str) -> list[str]:
         else:
             patterns.append(first)
     return patterns
+
+
+def slug(title: str, most: int = 32) -> str:
+    """The first words of a title, in a form that can name a branch."""
+    words = "-".join(re.findall(r"[a-z0-9]+", title.lower()))
+    return words if len(words) <= most else words[: most + 1].rpartition("-")[0]

@@ -55,7 +55,7 @@ class PromptUpdater:
         library = self._turn.library
         return {
             _DATE: f"Today is {datetime.date.today()}.",
-            _MODE: wording.about_mode(self._journal.choice.mode, self._turn.workspace.sandbox.abilities),
+            _MODE: wording.about_mode(self._turn.workspace.mode, self._turn.workspace.sandbox.abilities),
             **{MCP + name: text for name, text in tool_list.described(self._turn.mcp.offers, listed).items()},
             _SKILLS: _listing("Skills", library.skills),
             _SUBAGENTS: _listing("Read-only subagents, for `agent` of explore", library.subagents),

@@ -69,7 +69,7 @@ async def predict(repo: Repository, words: list[Word], branches: Branches, unfor
         return []
     if unknown := next((word for word in found.operands if word.unknown), None):
         return [GitEffect(f"Pushes {unknown.text}, which is not known until it runs", loses=True)]
-    remote, *refspecs = [word.text for word in found.operands] or [await _usual_remote(repo, branch)]
+    remote, *refspecs = [word.text for word in found.operands] or [await usual_remote(repo, branch)]
     push = _Push(repo, remote, branches, unforeseen)
     forces = found.has("-f", "--force", "--force-with-lease", "--mirror")
     if found.has("--all", "--branches", "--mirror"):
@@ -87,7 +87,7 @@ async def predict(repo: Repository, words: list[Word], branches: Branches, unfor
     return [*(effect for group in effects for effect in group), *notes, *where]
 
 
-async def _usual_remote(repo: Repository, branch: str) -> str:
+async def usual_remote(repo: Repository, branch: str) -> str:
     for setting in (f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote"):
         if remote := await repo.ask("config", "--get", setting):
             return remote

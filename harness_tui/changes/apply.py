@@ -5,7 +5,7 @@ import errno
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from harness_tui.background import in_thread, uninterrupted
 from harness_tui.changes import backup_writer, recovery
@@ -28,6 +28,8 @@ from harness_tui.sandbox.transactions.conflicts import Checked
 from harness_tui.sandbox.transactions.steps import WORK_FOLDER, lay_out
 from harness_tui.sandbox.transactions.transaction import Transaction
 from harness_tui.text import some
+
+T = TypeVar("T")
 
 
 class NotAppliedError(HarnessError):
@@ -93,6 +95,17 @@ async def _apply_among_others(undo_store: UndoStore, journal: Journal, change_se
         await attribution.update_running(undo_store, meter, own)
     await undo_store.make_room(journal)
     return applied
+
+
+async def change_refs(undo_store: UndoStore, work: Callable[[], T]) -> T:
+    """Runs a blocking function that changes the repository's refs, so that no running command is blamed for that."""
+    meter, folders = Meter(), await undo_store.sandbox.outside_git_folders()
+    async with undo_store.locked(meter):
+        await attribution.update_running(undo_store, meter)
+        try:
+            return await in_thread(work)
+        finally:
+            await attribution.update_running(undo_store, meter, {undo_store.sandbox.absolute(".git"), *folders})
 
 
 def _cause(error: Exception) -> str:

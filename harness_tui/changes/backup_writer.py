@@ -9,7 +9,7 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from harness_tui.background import in_thread
-from harness_tui.changes.backups.history import BackupFile, HistoryEntry
+from harness_tui.changes.backups.history import LANDED, BackupFile, HistoryEntry
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
 from harness_tui.files import UNREAD, Change, Node, Stat, digest, with_backup_name
@@ -39,7 +39,7 @@ def write(undo_store: UndoStore, entry: HistoryEntry, changes: Sequence[Change],
         replaced = sorted((path, old) for path, old, _, _ in changes if old and path in sizes)
         files = tuple(BackupFile(path, store(old), sizes[path], old.modified) for path, old in replaced)
         bases = [store(node._replace(source="")).digest for node in _merge_bases(undo_store.sandbox, changes, sizes)]
-        if files or entry.changes or entry.git:
+        if files or entry.changes or entry.git or entry.turn == LANDED:  # A landing's commits may follow.
             undo_store.history.add(replace(entry, files=files), bases)
 
 

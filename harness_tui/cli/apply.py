@@ -7,7 +7,7 @@ from harness_tui.clients.terminal import progress
 from harness_tui.errors import HarnessError
 from harness_tui.host.host import Host
 from harness_tui.protocol import requests
-from harness_tui.protocol.data import Launch
+from harness_tui.protocol.data import LandAs, Launch
 from harness_tui.text import visible
 
 
@@ -22,14 +22,19 @@ async def run(host: Host, arguments: Namespace) -> int:
             progress(plan.check_failure)
             raise HarnessError(f"The check failed, so nothing landed. Give --no-check, or try {resume}.")
         if plan.obstacle:
-            raise HarnessError(f"{plan.obstacle} {resume} can hand that to its agent.")
-        if not (chosen := tuple(file.path for file in plan.files if file.ticked or arguments.all)):
+            raise HarnessError(f"{plan.obstacle} {resume} can resolve that.")
+        chosen = tuple(file.path for file in plan.files if file.ticked or arguments.all)
+        how: LandAs = "commits" if arguments.commits and plan.commits else "uncommitted"
+        if arguments.commits and not plan.commits:
+            progress("It has made no commit, so its work lands uncommitted.")
+        if not chosen and how == "uncommitted":
             print(f"That session has nothing more to land. {visible(plan.warning)}".strip())
         elif not await confirm_plan(plan, chosen):
             return 1
         is_in_use = not connection.link.started and row.role != "task"
-        outcome = await connection.call(requests.Land(plan.token, chosen, stay_open=is_in_use))
-        for text in filter(None, (outcome.landed, outcome.branch)):
+        outcome = await connection.call(requests.Land(plan.token, chosen, is_in_use, how))
+        install = outcome.install and f"The dependencies have changed. Install them with: {outcome.install}"
+        for text in filter(None, (outcome.landed, outcome.branch, install)):
             print(visible(text))
         if outcome.ends_session:
             await connection.wait_closed()

@@ -52,6 +52,9 @@ SUBCOMMANDS: dict[str, tuple[str, list[Argument]]] = {
         "merge a task's or another session's copy into its folder",
         [
             _ID,
+            Argument(
+                "--commits", "land its commits on the current branch, and the rest uncommitted", action="store_true"
+            ),
             Argument("--no-check", "do not run check_command on the merged result first", action="store_true"),
             Argument("--all", "also land ignored data, and changes that erase your own edits", action="store_true"),
         ],

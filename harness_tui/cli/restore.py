@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Collection
 
+from harness_tui.background import Background
 from harness_tui.cli.start import log_in_and_open
 from harness_tui.clients.terminal import ProgressPrinter, confirm, file_row, progress
 from harness_tui.errors import HarnessError, UsageError
@@ -12,14 +14,14 @@ from harness_tui.host.connection import Connection
 from harness_tui.host.host import Host
 from harness_tui.policy.paths import inside
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import Launch, RestorePlan
+from harness_tui.protocol.data import Approval, Launch, RestorePlan
 from harness_tui.text import one_line, some, visible
 
 
 @contextlib.asynccontextmanager
 async def attached(host: Host, session_id: str | None, launch: Launch) -> AsyncIterator[Connection]:
     """Prints the session's progress and warnings. A process that was started for the block ends with it."""
-    printer = ProgressPrinter()
+    printer, background = ProgressPrinter(), Background()
 
     def show(event: events.Event | None) -> None:
         match event:
@@ -29,6 +31,9 @@ async def attached(host: Host, session_id: str | None, launch: Launch) -> AsyncI
                 progress(event.text)
             case events.CallBegan(tool="check") if connection.is_live:
                 progress(f"Checking the merged result: {one_line(event.subject)}")
+            case events.ApprovalChanged(approval=Approval(kind="terminal") as approval) if connection.is_live:
+                code = subprocess.call(approval.argv, stdout=sys.stderr)  # Signing may ask for a passphrase.
+                background.spawn(connection.call(requests.Answer(approval.id, "yes", exit_code=code)))
 
     connection = Connection(log_in_and_open(host, session_id, launch), show)
     try:

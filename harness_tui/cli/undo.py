@@ -14,7 +14,7 @@ from harness_tui.host.host import Host
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Launch
 from harness_tui.text import one_line
-from harness_tui.undo.latest_work import latest_work
+from harness_tui.undo.latest_work import has_waiting_landing, latest_work
 
 
 async def run(host: Host, arguments: Namespace) -> int:
@@ -24,6 +24,10 @@ async def run(host: Host, arguments: Namespace) -> int:
         latest = await asyncio.to_thread(latest_work, folder)
         return latest.id if latest else None
 
+    if has_waiting_landing(folder):
+        own = next((row.id for row in host.sessions(folder) if row.sandbox == "local"), None)
+        async with attached(host, own, Launch(folder, "local")) as session:
+            await session.call(requests.TakeInLandings())
     async with visit_undo_owner(find, lambda id: attached(host, id, Launch(folder, host.find(id).sandbox))) as owner:
         if owner:
             for job in owner.status.running_jobs:

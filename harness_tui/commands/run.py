@@ -140,7 +140,9 @@ class Runner:
 
     async def _in_terminal(self, job: Job) -> int | None:
         """The client runs the command, and answers with the exit status."""
-        answer = await self._approvals.ask(Approval("terminal", "Running in your terminal", job.command.text))
+        command, argv = job.command, self._sandbox.terminal_command(virtualenv.activated(job.command.text))
+        asked = Approval("terminal", "Running in your terminal", command.title or command.text, argv=tuple(argv))
+        answer = await self._approvals.ask(asked)
         return answer.exit_code or 0 if answer.choice == "yes" else None
 
     async def _read_only(self, job: Job) -> int | None:

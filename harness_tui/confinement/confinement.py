@@ -183,8 +183,8 @@ class Confinement:
         environment = self.environment() | dict(env)
         readable = self._toolchains(environment, hidden.whole_repository)
         limits = Limits(view, environment, readable, writable={}, empty=[], hidden=dict.fromkeys(hidden.specials, ""))
-        if self.mounts and self.mounts.loopback:
-            limits = limits._replace(joins=self.mounts.namespaces, readable=[*readable, self.mounts.alias])
+        if self.mounts:
+            limits = limits._replace(joins=self.mounts.namespaces, readable=[*readable, self.mounts.history])
         with contextlib.ExitStack() as stack:
             if self.borrows_repository or not writes_git:
                 limits = stack.enter_context(self._with_own_lfs_store(limits))

@@ -13,11 +13,10 @@ from harness_tui.policy.paths import inside
 class TaskMounts:
     """All of a task's commands start from one set of mounts, since two overlays on one folder would disagree."""
 
-    def __init__(self, root: str, common: str, home: Path) -> None:
-        self.root, self.common = root, common
+    def __init__(self, root: str, home: Path) -> None:
+        self.root = root
         self.tree = str(home / "tree" / (os.path.basename(root) or "root"))
-        # The tree covers the repository's own folder, so its `.git` file leads here: a link outside, a mount inside.
-        self.alias = str(home / "repository/git")
+        self.history = str(home / "history")  # The objects that the task's repositories started with.
         self.overlaid: list[str] = []  # The shared folders, from the repository's root, here and in `read_only`.
         self.read_only: list[str] = []
         self.loopback: Loopback | None = None
@@ -47,10 +46,7 @@ class TaskMounts:
         return os.path.realpath(point) == str(point) and not any(folder.is_file() for folder in point.parents)
 
     async def set_up(self, bubblewrap: Bubblewrap, overlaid: list[str], read_only: list[str]) -> None:
-        views = [
-            WorkspaceView(self.common, self.alias, writable=True),
-            WorkspaceView(self.tree, self.root, writable=True),
-        ]
+        views = [WorkspaceView(self.tree, self.root, writable=True)]
         for name in (*overlaid, *read_only):
             source = place = f"{self.root}/{name}"
             point = f"{self.tree}/{name}"
@@ -62,7 +58,7 @@ class TaskMounts:
             for folder in (*(overlay or ()), point if os.path.isdir(source) else os.path.dirname(point)):
                 os.makedirs(folder, exist_ok=True)
             views.append(WorkspaceView(source, place, overlay=overlay))
-        self.loopback = await Loopback.start(bubblewrap.in_new_network([os.path.dirname(self.alias)], views))
+        self.loopback = await Loopback.start(bubblewrap.in_new_network(views))
         self.overlaid, self.read_only = overlaid, read_only
 
     async def take_down(self) -> None:
@@ -84,10 +80,10 @@ class TaskMounts:
 
     def shown(self, path: str) -> str:
         """Where commands see a path of this machine."""
-        return _mapped(path, {self.common: self.alias, self.tree: self.root}) if self.loopback else path
+        return _mapped(path, self.tree, self.root) if self.loopback else path
 
     def real(self, path: str) -> str:
-        return _mapped(path, {self.alias: self.common, self.root: self.tree}) if self.loopback else path
+        return _mapped(path, self.root, self.tree) if self.loopback else path
 
     def reaching(self, path: str) -> str:
         """A path by which this process finds a file of the tree as commands do."""
@@ -97,5 +93,5 @@ class TaskMounts:
         return path
 
 
-def _mapped(path: str, tops: dict[str, str]) -> str:
-    return next((new + path[len(old) :] for old, new in tops.items() if f"{path}/".startswith(f"{old}/")), path)
+def _mapped(path: str, old: str, new: str) -> str:
+    return new + path[len(old) :] if f"{path}/".startswith(f"{old}/") else path

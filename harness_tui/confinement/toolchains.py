@@ -29,7 +29,8 @@ _DISPENSABLE = re.compile(
     r"^/(dev|proc)/"
     r"|/pnpm/_tmp_"  # pnpm tries whether it can link from its store, and copies if not.
     r"|/\.(package-cache(-mutate)?|global-cache(-journal)?)$"  # Cargo does without its locks where it can only read.
-    r"|/objects/pack/pack-\w+\.pack$"  # Git renews a pack's time, or else stores the object again.
+    # Git renews an object's time, or else stores the object again.
+    r"|/objects/pack/pack-\w+\.pack$|/sandbox/history/\d+/objects/\w\w/\w+$"
 )
 
 

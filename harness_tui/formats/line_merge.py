@@ -4,12 +4,28 @@
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from harness_tui.encoding import detect
 from harness_tui.formats.diffs import line_edits
 
 _Edit = tuple[int, int, list[str]]  # A span of the base, and the lines that replace it.
+_CONTEXT = 3
+
+
+class Clash(NamedTuple):
+    """Edits that overlap. The texts have a character for each byte, as in Latin-1."""
+
+    line: int
+    ours: str
+    base: str
+    theirs: str
+    above: str
+    below: str
+
+
+Settle = Callable[[Clash], str]
 
 
 def _lines(data: bytes) -> list[str]:
@@ -50,23 +66,28 @@ def _edited(lines: list[str], start: int, end: int, edits: list[_Edit]) -> list[
     return made + lines[start:end]
 
 
-def _marked(ours: list[str], theirs: list[str], names: tuple[str, str]) -> list[str]:
-    ending = "\r\n" if any(line.endswith("\r\n") for line in (*ours, *theirs)) else "\n"
-    block = [f"<<<<<<< {names[0]}", *ours, "=======", *theirs, f">>>>>>> {names[1]}"]
-    return [line if line.endswith(("\n", "\r")) else line + ending for line in block]
+def marked(ours: str, theirs: str, names: tuple[str, str], base: str | None = None) -> str:
+    """Both sides between git's marks of a conflict."""
+    ending = "\r\n" if "\r\n" in ours + theirs else "\n"
+    between = [] if base is None else ["||||||| before both", base]
+    block = [f"<<<<<<< {names[0]}", ours, *between, "=======", theirs, f">>>>>>> {names[1]}"]
+    return "".join(part if part.endswith(("\n", "\r")) else part + ending for part in block if part)
 
 
-def merge(base: bytes, ours: bytes, theirs: bytes, names: tuple[str, str] | None = None) -> bytes | None:
-    """The base with both sides' edits. None for a binary file, or for a conflict if there are no `names` to mark it."""
+def merge(base: bytes, ours: bytes, theirs: bytes, settle: Settle | None = None) -> bytes | None:
+    """The base with both sides' edits. None for a binary file, or for a conflict if there is nothing to `settle` it."""
     if not all(map(detect, (base, ours, theirs))):
         return None
     lines, merged, done = _lines(base), list[str](), 0
     for start, end, (own, other) in _regions(lines, [_lines(ours), _lines(theirs)]):
         merged += lines[done:start]
-        if not (own and other) or own == other:
-            merged += _edited(lines, start, end, own or other)
-        elif names and b"\0" not in ours + theirs:  # Marks of single bytes would ruin UTF-16.
-            merged += _marked(_edited(lines, start, end, own), _edited(lines, start, end, other), names)
+        sides = _edited(lines, start, end, own), _edited(lines, start, end, other)
+        if not (own and other) or sides[0] == sides[1]:
+            merged += sides[not own]
+        elif settle and b"\0" not in ours + theirs:  # A line of UTF-16 ends in the middle of a character.
+            around = lines[max(start - _CONTEXT, 0) : start], lines[end : end + _CONTEXT]
+            texts = map("".join, (sides[0], lines[start:end], sides[1], *around))
+            merged += _lines(settle(Clash(start, *texts)).encode("latin-1"))
         else:
             return None
         done = end

@@ -60,9 +60,12 @@ def _target(path: str) -> str | None:
 
 def lstat(path: str) -> Stat | None:
     try:
-        found = os.lstat(path)
+        return stat_of(os.lstat(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def stat_of(found: os.stat_result) -> Stat:
     kind = kind_of(found.st_mode)
     mode = 0 if kind == "link" else stat.S_IMODE(found.st_mode)
     stamp = f"{found.st_mtime_ns:x}.{found.st_ctime_ns:x}.{found.st_ino:x}.{found.st_size:x}"

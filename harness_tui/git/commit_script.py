@@ -2,11 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from harness_tui.git.command import printing
-from harness_tui.git.repository import Repository
+from harness_tui.git.repository import Blob, Repository, index_info
 
 _PREPARE = """find {git} -maxdepth 1 -name 'harness-commit-*' -mtime +0 -exec rm -rf {{}} +
 set -e; mkdir "$work"; [ ! -f {git}/index ] || cp -p {git}/index "$work/index"
@@ -18,12 +18,13 @@ git write-tree > "$work/tree"; cat "$work/tree\""""
 _COMMIT = """echo $$ > "$work/group"; alive=$(mktemp -d); trap 'rm -rf "$work" "$alive"' EXIT
 [ "$(git rev-parse -q --verify HEAD || echo {head})" = {head} ] || {{ echo 'HEAD has moved. Commit again.'; exit 1; }}
 mkfifo "$alive/fifo" || exit; cat "$alive/fifo" & trap 'wait $!' INT
-GIT_INDEX_FILE="$work/index" git commit -q -F "$work/message" 9> "$alive/fifo"; code=$?
+(set -e; export GIT_INDEX_FILE="$work/index"; . "$work/commits") 9> "$alive/fifo"; code=$?
 [ "$(git rev-parse -q --verify HEAD || echo {head})" != {head} ] || exit $code
 git diff-tree -r --raw --no-renames {head} HEAD | sed 's/^:[0-7]* \\([0-7]*\\) [0-9a-f]* \\([0-9a-f]*\\) ./\\1 \\2/' \\
 | git update-index --index-info && . "$work/staged" \\
 || echo 'The commit was made, but the index still has the old files. `git reset` brings it up to date.'
 echo "Committed $(git rev-list --oneline -1 HEAD --)\""""
+_FROM_FILE = 'git commit -q -F "$work/message"'
 
 
 class IndexEntry(NamedTuple):
@@ -31,6 +32,22 @@ class IndexEntry(NamedTuple):
     mode: str
     data: bytes
     has_filter: bool
+
+
+class NewCommit(NamedTuple):
+    entries: Mapping[str, Blob | None]  # From the repository's root.
+    whole: Sequence[str] = ()  # Working files to commit as they are, from the workspace.
+    message: str = ""
+    original: str = ""  # A commit whose message and author it takes.
+
+
+def _adding(paths: Sequence[str]) -> str:
+    names = b"".join(os.fsencode(path) + b"\0" for path in paths)
+    return f"{printing(names)} | git update-index --add --remove --replace -z --stdin"
+
+
+def _writing(name: str, text: str) -> str:
+    return f'{printing(text.encode(errors="surrogateescape"))} > "$work/{name}"'
 
 
 class CommitScript:
@@ -44,14 +61,28 @@ class CommitScript:
         self, message: str, whole: Sequence[str], parts: Sequence[IndexEntry], staged: Sequence[IndexEntry]
     ) -> str:
         """A script that builds the commit's index, and prints its tree."""
-        names = b"".join(os.fsencode(path) + b"\0" for path in whole)
         steps = [
-            f'{printing(message.encode(errors="replace"))} > "$work/message"',
-            f"{printing(names)} | git update-index --add --remove --replace -z --stdin",
+            _writing("message", message),
+            _adding(whole),
             *(self._check_filter(entry.path) for entry in parts if entry.has_filter),
             *map(self._set, parts),
-            f'{printing(os.fsencode("".join(map(self._stage_again, staged))))} > "$work/staged"',
         ]
+        return self._preparing(steps, _FROM_FILE, "".join(map(self._stage_again, staged)))
+
+    def prepare_series(self, commits: Sequence[NewCommit], staged: Mapping[str, Blob | None]) -> str:
+        """Each commit sets only its own entries, so that what a hook did to the commit before it stays."""
+
+        def setting(entries: Mapping[str, Blob | None]) -> str:
+            return f"{printing(index_info(entries, len(self._repo.head)))} | git update-index -z --index-info"
+
+        lines = []
+        for entries, whole, message, original in commits:
+            commit = f"git commit -q --allow-empty -C {original}" if original else _FROM_FILE
+            lines += [setting(entries), _adding(whole), _writing("message", message), commit]
+        return self._preparing([], "\n".join(lines), f'[ "$code" != 0 ] || {setting(staged)}')
+
+    def _preparing(self, steps: list[str], commits: str, staged: str) -> str:
+        steps = [*steps, _writing("commits", commits), _writing("staged", staged)]
         script = _PREPARE.format(git=shlex.quote(self._repo.git_folder), head=self._repo.head, steps="\n".join(steps))
         return f'{self._place}; ({script}); code=$?; [ $code = 0 ] || rm -rf "$work"; exit $code'
 

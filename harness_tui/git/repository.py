@@ -15,7 +15,7 @@ from harness_tui.git.environment import LIST_PROGRAMS
 from harness_tui.git.status import with_filter
 from harness_tui.protocol.data import Mark
 
-_RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff")
+RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff")
 # Outside a work tree, `--show-cdup` prints no line, and so tells that.
 _OPEN = f"""git rev-parse --show-cdup --show-prefix --absolute-git-dir || exit
 git rev-parse -q --verify HEAD 2>/dev/null || git hash-object -t tree /dev/null | sed 's/^/-/'
@@ -69,6 +69,23 @@ class Stash(NamedTuple):
 
 
 IN_WORK_TREE = Blob("100644", "0")
+
+
+def index_info(entries: Mapping[str, Blob | None], hash_length: int) -> bytes:
+    """The input of `git update-index -z --index-info`. Removals go first, so that a file can replace a folder."""
+    ordered = sorted(entries.items(), key=lambda item: item[1] is not None)
+    rows = ((blob or Blob("0", "0" * hash_length), path) for path, blob in ordered)
+    return os.fsencode("".join(f"{blob.mode} {blob.id}\t{path}\0" for blob, path in rows))
+
+
+def parse_raw(printed: str) -> dict[str, Difference]:
+    """Reads what a diff prints with the options in RAW."""
+    fields, found = printed.split("\0"), {}
+    for facts, path in zip(fields[::2], fields[1::2], strict=False):
+        old_mode, new_mode, old, new, _ = facts[1:].split(" ")
+        before = Blob(old_mode, old) if old_mode != "000000" else None
+        found[path] = Difference(before, Blob(new_mode, new) if new_mode != "000000" else None)
+    return found
 
 
 def mode_of(node: Node) -> str:
@@ -128,15 +145,11 @@ class Repository:
 
     async def differences(self, command: str, *arguments: str) -> dict[str, Difference]:
         """`command` is `diff`, `diff-index` or `diff-tree`."""
-        script = shlex.join(["git", "-c", "diff.relative=false", command, *_RAW, *arguments])
+        script = shlex.join(["git", "-c", "diff.relative=false", command, *RAW, *arguments])
         if command == "diff":
             script = _ON_COPY_OF_INDEX.format(index=shlex.quote(f"{self.git_folder}/index"), script=script)
-        fields, found = os.fsdecode(await self.git.script(script, command != "diff-tree")).split("\0"), {}
-        for facts, path in zip(fields[::2], fields[1::2], strict=False):
-            old_mode, new_mode, old, new, _ = facts[1:].split(" ")
-            before = Blob(old_mode, old) if old_mode != "000000" else None
-            found[self.from_workspace(path)] = Difference(before, Blob(new_mode, new) if new_mode != "000000" else None)
-        return found
+        found = parse_raw(os.fsdecode(await self.git.script(script, command != "diff-tree")))
+        return {self.from_workspace(path): sides for path, sides in found.items()}
 
     async def untracked(self, *pathspecs: str) -> list[str]:
         found = await self.ask("ls-files", "-z", "--others", "--full-name", "--exclude-standard", "--", *pathspecs)

@@ -14,7 +14,7 @@ ChangeGroup = Sequence[FileChange]  # The changes of one event, which name each 
 
 @dataclass
 class Step:
-    """The changes of one turn, or of one revert."""
+    """The changes of one turn, one landing or one revert."""
 
     seq: int
     title: str
@@ -112,9 +112,12 @@ class Ledger:
                 self.note_version(change.path, change.after)
 
     def _step_for(self, event: events.Changed) -> Step:
+        if event.landed:
+            self.steps.append(Step(event.seq, f"Landing of {event.landed[:60]}", event.happened))
+            return self.steps[-1]
         if event.turn in (0, self.turn.seq):
             if not self.steps or self.steps[-1] is not self.turn:
-                self.steps.append(self.turn)
+                self.steps = [*(step for step in self.steps if step is not self.turn), self.turn]
             return self.turn
         # A job's file, opened in an earlier turn.
         if not any(step.seq == event.turn for step in self.steps):

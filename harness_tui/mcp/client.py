@@ -19,7 +19,7 @@ from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.mcp import results, sign_in
 from harness_tui.mcp.server_config import ServerConfig
 from harness_tui.protocol.data import ToolSchema
-from harness_tui.sandbox.base import ResultUnknownError
+from harness_tui.sandbox.base import ProgramView, ResultUnknownError
 
 START_SECONDS = 60
 CALL_SECONDS = 600
@@ -28,9 +28,12 @@ _MAX_MESSAGE = 64 << 20
 
 
 class McpConnection:
-    def __init__(self, server: ServerConfig, log: Path, on_tools: Callable[[list[ToolSchema], str], None]) -> None:
+    def __init__(
+        self, server: ServerConfig, view: ProgramView, log: Path, on_tools: Callable[[list[ToolSchema], str], None]
+    ) -> None:
         """`on_tools` gets the server's tools and instructions, at the start and after each change."""
         self._server = server
+        self._view = view
         self._log = log
         self._on_tools = on_tools
         self._client: fastmcp.Client[Any] | None = None
@@ -46,7 +49,14 @@ class McpConnection:
             command, env = os.path.expanduser(server.command), server.environment()
             if "/" not in command and not shutil.which(command, path=env.get("PATH")):
                 raise HarnessError(f"{command} is not on PATH. Install it, and restart the server with /mcp.")
-            return StdioTransport(command, server.args, env, server.cwd, keep_alive=False, log_file=self._log)
+            prefix, moved = self._view
+            if "/" in command and not os.path.exists(os.path.join(moved(server.cwd), moved(command))):
+                command = os.path.join(server.cwd, command)  # A copy may lack the environment that holds it.
+            else:
+                command = moved(command)
+            argv = [*prefix(server.cwd), command, *map(moved, server.args)]
+            env = {name: moved(value) for name, value in env.items()}
+            return StdioTransport(argv[0], argv[1:], env, moved(server.cwd), keep_alive=False, log_file=self._log)
         auth = await sign_in.auth_for(server) if server.can_sign_in else None
         if server.type == "sse":
             return SSETransport(server.url, server.headers, auth)

@@ -14,6 +14,7 @@ from harness_tui.mcp.server_config import ServerConfig
 from harness_tui.mcp.tool_list import ServerOffer
 from harness_tui.project.project import Project
 from harness_tui.protocol.data import ToolSchema
+from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import bounded, clean_output, count, some
 
 if TYPE_CHECKING:
@@ -30,8 +31,17 @@ async def _load_client() -> None:
 
 
 class McpServer:
-    def __init__(self, name: str, entry: ServerConfig, log: Path, background: Background, warn: Callable[[str], None]):
+    def __init__(
+        self,
+        name: str,
+        entry: ServerConfig,
+        log: Path,
+        sandbox: BaseSandbox,
+        background: Background,
+        warn: Callable[[str], None],
+    ) -> None:
         self.name = name
+        self._sandbox = sandbox
         self.entry = entry
         self._log = log
         self._background = background
@@ -66,8 +76,9 @@ class McpServer:
             from harness_tui.mcp.client import McpConnection
 
             self._log.unlink(missing_ok=True)
-            self._connection = McpConnection(self.entry, self._log, self._take_tools)
-            await self._connection.serve()
+            async with self._sandbox.for_program() as view:
+                self._connection = McpConnection(self.entry, view, self._log, self._take_tools)
+                await self._connection.serve()
         except Exception as error:
             self._fail(error)
 
@@ -127,7 +138,8 @@ class McpServer:
 
 
 class McpServers:
-    def __init__(self, home: Path, background: Background, warn: Callable[[str], None]) -> None:
+    def __init__(self, home: Path, sandbox: BaseSandbox, background: Background, warn: Callable[[str], None]) -> None:
+        self._sandbox = sandbox
         self._home = home
         self._background = background
         self._warn = warn
@@ -149,7 +161,8 @@ class McpServers:
             if known:
                 known.stop()
             log = self._home / f"{tool_list.public_name(name, 'stderr')}.log"
-            self._servers[name], self._waited = McpServer(name, entry, log, self._background, self._warn), False
+            self._servers[name] = McpServer(name, entry, log, self._sandbox, self._background, self._warn)
+            self._waited = False
             self._servers[name].start()
 
     def _about_unusable(self, name: str) -> str:

@@ -17,7 +17,7 @@ from harness_tui.protocol.data import Mode, Rule
 
 
 def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
-    can_serve = mode == "auto" and intent.confines and not intent.offline
+    can_serve = (mode == "auto" or _must_confine(intent, mode)) and intent.confines and not intent.offline
     if intent.background and not (can_serve or intent.escapes):
         intent = intent._replace(escapes="it runs in the background")
     verdict = _by_line(intent, mode, rules)
@@ -47,6 +47,10 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if verdict.profile == READ_ONLY and not intent.confines:
         return replace(verdict, profile=READING_UNCONFINED)
     return verdict
+
+
+def _must_confine(intent: RunCommand, mode: Mode) -> bool:
+    return intent.has_unseen_code and mode in ("ask", "edit")
 
 
 def _with_concern(verdict: Verdict, concern: str, mode: Mode) -> Verdict:
@@ -100,7 +104,13 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if allowed:
         # What reads from a service needs the person's credentials, so it is not confined.
         only_online = all(o.command and only_reads_online(o.command) for o in line.objections)
-        return asking.runs("an allow rule covers it", READING_UNCONFINED if only_online else UNCONFINED)
+        if only_online or not _must_confine(intent, mode):
+            return asking.runs("an allow rule covers it", READING_UNCONFINED if only_online else UNCONFINED)
+        if need := escapes or _beyond_confinement(intent) or ("" if intent.confines else "it cannot be confined here"):
+            return asking.escalated(
+                f"a rule allows it only confined, since a task edits its code unasked; {need}", mode
+            )
+        return asking.runs("an allow rule covers it, and it runs confined", AUTO)
     if mode != "auto" or not intent.confines:
         return asking
     if need := _beyond_confinement(intent):

@@ -71,6 +71,7 @@ class RunCommand(NamedTuple):
     sealed: bool = False  # As in `Abilities`.
     offline: bool = False  # Confined, the command could neither reach a host nor listen.
     exposure: Exposure = NO_EXPOSURE
+    has_unseen_code: bool = False  # It runs in a task's copy on this machine, whose edits nobody has approved.
 
 
 class LendSecrets(NamedTuple):

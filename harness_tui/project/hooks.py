@@ -71,13 +71,16 @@ class Hooks:
         hook, sandbox, output = placed.hook, self._sandbox, Output(_MAX_SAID)
         about = {"event": hook.event, "session": self._journal.id, "sandbox": sandbox.type}
         given = json.dumps({**about, "workspace": sandbox.working_directory, **facts}) + "\n"
-        # With a copy on this machine, a formatter must work on the copy, and not on the original.
-        is_in_copy = sandbox.abilities.local and placed.folder == self._project.launch.folder
-        folder = sandbox.working_directory if is_in_copy else placed.folder
-        env = process.environment(self._project.settings.pass_env) | {"PWD": folder}
-        with (
-            process.memory_file(given.encode()) as stdin,
-            process.bash(hook.command, "exec >/dev/null; ") as (argv, fds),
-        ):
-            code = await process.run_process(argv, output.add, hook.timeout, cwd=folder, env=env, fds=fds, stdin=stdin)
+        # With a copy, a formatter must work on the copy, and not on the original.
+        async with sandbox.for_program() as (prefix, moved):
+            folder = moved(placed.folder)
+            env = process.environment(self._project.settings.pass_env) | {"PWD": folder}
+            with (
+                process.memory_file(given.encode()) as stdin,
+                process.bash(moved(hook.command), "exec >/dev/null; ") as (bash, fds),
+            ):
+                argv = [*prefix(folder or "."), *bash]
+                code = await process.run_process(
+                    argv, output.add, hook.timeout, cwd=folder, env=env, fds=fds, stdin=stdin
+                )
         return code, output.text().strip()

@@ -34,7 +34,8 @@ CALL_KINDS = (ONLINE_READ, EDITS)
 Choice = Literal["yes", "no", "stop", "nobody", "edit", "keep", "session", "project", "terminal"]
 ScopeName = Literal["new", "turn", "session", "uncommitted", "branch"]
 SCOPE_NAMES: tuple[ScopeName, ...] = ("new", "turn", "session", "uncommitted", "branch")
-Role = Literal["", "task", "landing"]  # A landing is recorded in a session of its own, for undo.
+Role = Literal["", "task", "landing"]  # Only older logs have the last, for a session that holds just a landing.
+LandAs = Literal["uncommitted", "commits", "one commit"]
 State = Literal["working", "waiting", "idle", "ended"]
 Fold = Literal["", "generated", "output"]  # Output is ignored, or lies untracked in a build's folder.
 OWN_COMMAND = "!"  # The tool of a call that the person typed.
@@ -57,6 +58,7 @@ class Launch(Record, frozen=True):
     demo: bool = False
     role: Role = ""
     title: str = ""  # Of a task, until it has a message.
+    rules: "tuple[Rule, ...]" = ()  # Those that a new task takes from its parent's session.
 
 
 class Version(Record, frozen=True):
@@ -137,6 +139,7 @@ class Approval(Record, frozen=True):
     caution: str = ""  # What "always" would trust.
     options: tuple[str, ...] = ()
     needs_terminal: bool = False
+    argv: tuple[str, ...] = ()  # For the kind "terminal": what the client is to run.
     id: str = ""
     explanation: str = ""  # What the model said with the call.
     place: tuple[int, int] | None = None  # The call's number in its reply, and how many that has.
@@ -272,6 +275,7 @@ class Card(Record, frozen=True, omit_defaults=False):
     removed: int = 0
     cost: float = 0.0
     ports: tuple[int, ...] = ()  # Of this machine.
+    pull_request: str = ""  # Its address.
     format: int = 1
 
 
@@ -310,6 +314,24 @@ class SetupFile(Record, frozen=True):
     left: tuple[str, ...] = ()  # What is not used, and why.
 
 
+class Overlap(Record, frozen=True):
+    """Lines that a task and the person have both changed."""
+
+    task: str
+    base: str
+    yours: str
+    line: int = 0  # Where they start in the base, from 0.
+    above: str = ""  # A few lines around them.
+    below: str = ""
+
+
+class Conflict(Record, frozen=True):
+    path: str
+    stamp: str  # Names both sides as they were shown.
+    overlaps: tuple[Overlap, ...] = ()
+    whole: str = ""  # Without overlaps, says what each side did to the file. One side has to be taken whole.
+
+
 class RestorePlan(Record, frozen=True):
     """What an undo, redo, restore or landing would do. The token confirms exactly this plan."""
 
@@ -321,6 +343,17 @@ class RestorePlan(Record, frozen=True):
     obstacle: str = ""  # Why the plan cannot be carried out.
     check: str = ""  # For a landing: the command that is to run on the merged result first.
     check_failure: str = ""  # That command's output, if it has run and failed.
+    conflicts: tuple[Conflict, ...] = ()  # Those that the person can resolve on the spot.
+    commits_to: str = ""  # The person's branch, if the landing can be committed.
+    commits: int = 0  # How many the task has made.
+    signs: bool = False  # A commit may need a passphrase, and so the person's terminal.
+
+
+class PullRequestPlan(Record, frozen=True):
+    text: str  # The title, and then the body.
+    effects: tuple[GitEffect, ...]
+    warnings: tuple[str, ...] = ()
+    signs: bool = False
 
 
 class RestoreResult(Record, frozen=True):
@@ -335,6 +368,7 @@ class CopyOutcome(Record, frozen=True):
     landed: str = ""  # Names the files that landed.
     branch: str = ""  # Says where the copy's commits are.
     complete: bool = True  # No conflict was left.
+    install: str = ""  # The command that installs the dependencies that have landed.
 
 
 class Page(Record, frozen=True):

@@ -109,6 +109,7 @@ class Changed(Recorded, frozen=True):
     by_tool: bool = False
     foreseen: tuple[str, ...] = ()  # The snapshot's paths that the prediction or the preview had named.
     stays: tuple[str, ...] = ()  # What undo will not take back, in words.
+    landed: str = ""  # The title of the task that made the changes, if they are a landing.
 
 
 class Restored(Recorded, frozen=True):
@@ -229,6 +230,7 @@ class Status(Event, frozen=True):
     is_task: bool = False
     started: bool = False  # The sandbox is up.
     expires_at: float | None = None
+    pull_request: str = ""  # The address of the last one that this process opened.
     link: str = ""  # Trouble with the sandbox or its watcher.
 
     @property

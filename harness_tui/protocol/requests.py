@@ -72,12 +72,6 @@ class Answer(Request[bool], frozen=True):
     unticked: tuple[str, ...] = ()  # The ids of the calls to leave out.
 
 
-class TerminalCommand(Request[list[str]], frozen=True):
-    """The arguments that run a command in the sandbox on the person's own terminal."""
-
-    command: str
-
-
 class Switch(Request[None], frozen=True):
     mode: data.Mode | None = None
     model: str | None = None
@@ -350,6 +344,42 @@ class Land(Request[data.CopyOutcome], frozen=True):
     token: str
     paths: tuple[str, ...]
     stay_open: bool = False
+    how: data.LandAs = "uncommitted"
+    message: str = ""  # Of the one commit.
+
+
+class DraftLanding(Request[str], frozen=True):
+    """A message for these files of the landing that this client is looking at."""
+
+    paths: tuple[str, ...]
+
+
+class Resolve(Request[None], frozen=True):
+    """Settles one file's conflict in the copy."""
+
+    path: str
+    stamp: str
+    texts: tuple[str, ...] = ()  # What is to stand in place of each overlap.
+    takes_yours: bool = False  # For a file without overlaps.
+
+
+class TakeInLandings(Request[bool], frozen=True):
+    """Makes the folder's latest landings part of this session's work. Returns whether there were any."""
+
+
+class PlanPullRequest(Request[data.PullRequestPlan], frozen=True):
+    pass
+
+
+class OpenPullRequest(Request[None], frozen=True):
+    """Carries out the plan that this client is looking at."""
+
+    text: str
+    in_terminal: bool = False
+
+
+class SignsCommits(Request[bool], frozen=True):
+    pass
 
 
 class HandOver(Request[None], frozen=True):

@@ -1,12 +1,10 @@
 """Commits chosen hunks from an index of their own, as `git commit --only` does for whole files."""
 
-import asyncio
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness_tui.background import uninterrupted
+from harness_tui.agent.user_commands import run_for_person
 from harness_tui.changes.backup_writer import back_up_files
 from harness_tui.commands.job import ShellCommand
 from harness_tui.errors import HarnessError
@@ -16,18 +14,15 @@ from harness_tui.git import status as git_status
 from harness_tui.git.command import GitError
 from harness_tui.git.commit_script import CommitScript, IndexEntry
 from harness_tui.git.repository import Repository, mode_of
-from harness_tui.policy.profile import BY_THE_PERSON
 from harness_tui.progress import Meter
 from harness_tui.review import hunks, reviewed_files
 from harness_tui.review.scopes import GitScope
 from harness_tui.store import user_state
 from harness_tui.text import some
-from harness_tui.tools import command_results, pipeline
-from harness_tui.tools.base import Call, OwnAction, Result, Turn
+from harness_tui.tools.base import Turn
 from harness_tui.workspace.workspace import Workspace
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
-_HOOK_SECONDS = 15  # For hooks to clear up after an interrupt.
 
 
 class Prepared(NamedTuple):
@@ -69,11 +64,15 @@ async def _refuse_if_impossible(workspace: Workspace, repo: Repository) -> None:
         raise HarnessError(
             "This sandbox is a copy, and a commit in it would be lost. /apply the changes, and commit there."
         )
+    await require_no_operation(repo)
+    if (await Repository.open(repo.sandbox)).head != repo.head:
+        raise HarnessError("HEAD has moved since this was shown, so nothing was committed. Look at it again.")
+
+
+async def require_no_operation(repo: Repository) -> None:
     for name, operation in _UNFINISHED.items():
         if await repo.ask("rev-parse", "-q", "--verify", name):
             raise HarnessError(f"A {operation} is unfinished, and git commits that only whole. Finish it with git.")
-    if (await Repository.open(repo.sandbox)).head != repo.head:
-        raise HarnessError("HEAD has moved since this was shown, so nothing was committed. Look at it again.")
 
 
 async def _contents(scope: GitScope, chosen: Mapping[str, Sequence[str]]) -> _Contents:
@@ -109,31 +108,10 @@ async def _back_up(workspace: Workspace, title: str, nodes: Mapping[str, Node]) 
     await back_up_files(workspace.undo_store, title, held, {}, Meter())
 
 
-async def _run(turn: Turn, call: Call, prepared: Prepared) -> Result:
-    """Esc reaches the hooks as Ctrl+C would. Killed outright, they could not bring back the edits that they stashed."""
-    profile = BY_THE_PERSON._replace(environment="terminal") if prepared.signs else BY_THE_PERSON
-    title = f"Commit “{prepared.title}”"
-    job = turn.runner.run(ShellCommand(prepared.script.commit, title=title, on_start=call.begin), profile)
-
-    async def interrupt() -> None:
-        with contextlib.suppress(HarnessError, OSError):
-            await turn.workspace.sandbox.capture(prepared.script.interrupt)
-            await asyncio.wait([job.task], timeout=0 if prepared.signs else _HOOK_SECONDS)
-        await job.stop()
-
-    try:
-        with call.streaming(job):
-            await asyncio.shield(job.task)
-    except asyncio.CancelledError:
-        await uninterrupted(interrupt())
-        raise
-    return command_results.of_exit(job)
-
-
 async def commit(turn: Turn, prepared: Prepared) -> None:
     journal, name = turn.journal, turn.workspace.name
-    call = turn.call("person")
-    ended = await pipeline.run(turn, call, "commit", OwnAction(prepared.title, lambda: _run(turn, call, prepared)))
+    command = ShellCommand(prepared.script.commit, title=f"Commit “{prepared.title}”")
+    ended = await run_for_person(turn, "commit", prepared.title, command, prepared.signs, prepared.script.interrupt)
     if ended.status == "ok":
         user_state.save(user_state.Acceptance(seen=user_state.load(user_state.Acceptance, name).seen), name)
         said = f"The person made a commit: {prepared.title}"

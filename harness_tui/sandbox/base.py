@@ -1,6 +1,7 @@
 """The public Sandbox protocol, and the fuller interface that the workbench builds on."""
 
 import asyncio
+import contextlib
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypedDict, runtime_checkable
@@ -67,6 +68,13 @@ class Abilities(NamedTuple):
         return not self.cannot_confine
 
 
+class ProgramView(NamedTuple):
+    """How a hook or an MCP server is started to work on a sandbox's files."""
+
+    prefix: Callable[[str], list[str]] = lambda _: []  # The start of its command line, given its working folder.
+    moved: Callable[[str], str] = str  # Rewrites the paths in a text, where the files are not at their usual place.
+
+
 class BaseSandbox(TreeReader):
     """Paths are absolute or start from the workspace. Only `locate` and `read_file` check that they are inside."""
 
@@ -126,6 +134,10 @@ class BaseSandbox(TreeReader):
         """Run one of this program's own short commands."""
         chunks: list[bytes] = []
         return await self.run(command, chunks.append, 20), b"".join(chunks)
+
+    @contextlib.asynccontextmanager
+    async def for_program(self) -> AsyncIterator[ProgramView]:
+        yield ProgramView()
 
     def path_here(self, path: str) -> str:
         return self.absolute(path) if self.abilities.local else ""

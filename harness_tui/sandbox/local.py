@@ -47,6 +47,7 @@ class LocalSandbox(BaseSandbox):
         self.ignore = self.index.ignore
         self._scanner = disk_snapshot.TreeScanner(self.index)
         self._outside: list[str] = []
+        self._around: Index | None = None
         self._confinement = Confinement(self.index, place or self.working_directory, options, self.borrowed, mounts)
 
     async def probe(self) -> Abilities:
@@ -134,7 +135,23 @@ class LocalSandbox(BaseSandbox):
         await in_thread(work)
 
     async def all_stats(self) -> dict[str, Stat]:
-        return await self.stats(await asyncio.to_thread(self.index.paths))
+        return await self.stats(await asyncio.to_thread(lambda: self.index.paths() + self._paths_around()))
+
+    def reach_up_to(self, root: str) -> None:
+        """Has `all_stats` and `ignored` cover the rest of this folder above the workspace too, by paths with `..`."""
+        self._around = Index(root) if root != self.working_directory else None
+
+    def _paths_around(self) -> list[str]:
+        if not (around := self._around):
+            return []
+        paths = (os.path.relpath(f"{around.root}/{path}", self.working_directory) for path in around.paths())
+        return [path for path in paths if path.startswith("../")]
+
+    def ignored(self, path: str, is_folder: bool = False) -> bool:
+        if not f"{path}/".startswith("../"):
+            return super().ignored(path, is_folder)
+        name = self._around and inside(self._around.root, f"{self.working_directory}/{path}")
+        return bool(self._around and name and name != "." and self._around.ignore.path(name, is_folder))
 
     async def snapshot(self, advance: Advance) -> Snapshot:
         return await asyncio.to_thread(self._scanner.take, await self.outside_git_folders(), advance)
@@ -193,10 +210,10 @@ class LocalSandbox(BaseSandbox):
         with self.borrowed() as borrowed, process.bash(command) as (bash, fds):
             if ".git" in borrowed:  # Git LFS writes to its store even to compare a file.
                 full = with_settings(full, {"lfs.storage": str(self._confinement.folder("lfs"))})
-            argv = [*self.command_prefix(borrowed), *bash]
+            argv = [*self.command_prefix(borrowed, self.command_directory), *bash]
             return await process.run_process(argv, sink, timeout, cwd=self.working_directory, env=full, fds=fds)
 
-    def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
+    def command_prefix(self, borrowed: dict[str, str], directory: str) -> list[str]:
         return []
 
     @contextlib.contextmanager
@@ -206,4 +223,5 @@ class LocalSandbox(BaseSandbox):
 
     def terminal_command(self, command: str) -> list[str]:
         script = 'cd -- "$1" && eval "$2"'
-        return [*self.command_prefix({}), "bash", "-c", script, "bash", self.command_directory, command]
+        directory = self.command_directory
+        return [*self.command_prefix({}, directory), "bash", "-c", script, "bash", directory, command]

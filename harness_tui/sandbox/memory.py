@@ -94,6 +94,6 @@ class MemorySandbox(LocalCopy):
                 with contextlib.suppress(OSError):
                     os.rmdir(self.absolute(name))
 
-    def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
+    def command_prefix(self, borrowed: dict[str, str], directory: str) -> list[str]:
         view = self._confinement.read_only._replace(writable=True, borrowed=borrowed)
-        return self._confinement.unconfined(view, self.command_directory)
+        return self._confinement.unconfined(view, directory)

@@ -1,19 +1,21 @@
 """Records what a copy was made from, so that the copy's changes can be told from the person's."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from harness_tui.errors import SandboxError
-from harness_tui.files import MAX_HELD, Change, Node, Stat, is_at, same, version
+from harness_tui.confinement.options import SandboxOptions
+from harness_tui.files import MAX_HELD, Change, Node, Stat, digest, is_at, same, version
 from harness_tui.fs import moves
 from harness_tui.paths import write_private
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Version
-from harness_tui.sandbox.base import BaseSandbox
+from harness_tui.sandbox.base import BaseSandbox, ProgramView
 from harness_tui.store import versioned
 
 BOTH_CHANGED = "the original has changed too"
@@ -63,24 +65,25 @@ class Origin:
 
     def remember_whole(self, path: str, node: Node | None) -> None:
         self.remember(path, node)
-        if node and node.kind == "file" and node.data is not None:
+        self.store_bytes(node)
+
+    def store_bytes(self, node: Node | None) -> None:
+        if node and node.kind in ("file", "link") and node.data is not None:
             self._bases.mkdir(0o700, exist_ok=True)
-            write_private(self._bases / self.record[path].version.digest, node.data)
+            write_private(self._bases / digest(node.data), node.data)
+
+    def inherit(self, path: str, node: Node | None) -> None:
+        """Notes that the copy was given this version from the person's working files."""
 
     def bytes_of(self, recorded: Version) -> bytes | None:
         path = self._bases / recorded.digest
         return path.read_bytes() if path.exists() else None
 
-    async def candidates(self, side: BaseSandbox, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
-        """A side's stats, and every path that may differ from what was copied."""
-        stats = await side.all_stats()
-        stats |= await side.exact_stats(extra - stats.keys())
-        return stats, stats.keys() | self.record.keys() | extra
-
     async def edited(self, side: BaseSandbox, also: Iterable[str] = (), room: int = MAX_HELD) -> dict[str, Node | None]:
         """A side's nodes, wherever they differ from what was copied. Ignored paths count only if in `also`."""
-        extra = set(also)
-        stats, paths = await self.candidates(side, extra)
+        extra, stats = set(also), await side.all_stats()
+        stats |= await side.exact_stats(extra - stats.keys())
+        paths = stats.keys() | self.record.keys() | extra
         doubtful = await asyncio.to_thread(self._doubtful, side, stats, paths, extra)
         nodes, found = await side.nodes(stats, doubtful, room), dict[str, Node | None]()
 
@@ -99,7 +102,7 @@ class Origin:
 
     def _doubtful(self, side: BaseSandbox, stats: dict[str, Stat], paths: Iterable[str], extra: set[str]) -> list[str]:
         found = []
-        for path in sorted(set(paths) - {"."}):
+        for path in sorted(path for path in paths if not path.endswith("/..") and path not in (".", "..")):
             known, stat = self.record.get(path), stats.get(path)
             if known and stat and stat.stamp == (known.origin_stamp if side is self.sandbox else known.copy_stamp):
                 continue
@@ -151,6 +154,7 @@ class Copy(BaseSandbox):
     """A sandbox whose changes reach the person's folder only when they are applied."""
 
     origin: Origin
+    options: SandboxOptions
     caveats: Sequence[str] = ()  # What the person and the model should know, once the copy has started.
 
     def may_hold(self, path: str, node: Node | None) -> bool:
@@ -165,6 +169,17 @@ class Copy(BaseSandbox):
         """Called before a command. `release` ends any process waiting in a shared folder. Returns a warning."""
         return ""
 
+    @contextlib.asynccontextmanager
+    async def for_program(self) -> AsyncIterator[ProgramView]:
+        """For a copy on another machine. A task's programs see the person's folder, read-only where it can be."""
+        if not self.options.is_task:
+            yield ProgramView()
+            return
+        original = self.origin.sandbox
+        await original.probe()
+        confinement = original.confinement()
+        yield ProgramView(partial(confinement.unconfined, confinement.read_only))
+
     def unmerged_warnings(self) -> list[str]:
         """A sentence for each kind of work that landing leaves out. This and the methods below block."""
         return []
@@ -173,14 +188,22 @@ class Copy(BaseSandbox):
         """Whether the copy holds work beside the changes to its files."""
         return False
 
-    def decide_on_branch(self, keeps: bool) -> str:
+    def has_new_commit(self) -> bool:
+        return False
+
+    def publish_branch(self) -> None:
+        """Shows the copy's commits on a branch in the person's repository."""
+
+    def end_branch(self) -> str:
         """Called before `stop`. Returns a sentence on what becomes of the copy's commits."""
-        if keeps:
-            raise SandboxError(f"Only a work tree has a branch, and this is a {self.type} copy. Land it, or drop it.")
         return ""
 
     def ignored_work(self) -> list[str]:
         """The ignored files that the copy made and that a snapshot does not find."""
+        return []
+
+    def ignored_outside(self) -> list[str]:
+        """The ignored files that the copy has changed outside the workspace, which no log records."""
         return []
 
     def stray_files(self) -> list[StrayFiles]:

@@ -22,6 +22,7 @@ from harness_tui.workspace.workspace import Workspace
 _WRITE_SECONDS = 0.15
 _STREAM_SECONDS = 2  # Every screen in the folder reads each card that is written.
 _MAX_STEP, _MAX_WORDS, _MAX_LISTED, _MAX_COUNTED = 200, 4000, 50, 1000
+_LASTING = ("step", "words", "outcome", "branch", "pull_request")  # From one process of a session to the next.
 
 
 class OwnCard:
@@ -31,9 +32,7 @@ class OwnCard:
         self._folder = launch.folder
         new = Card(journal.id, journal.history[0].time, launch.role == "task", bool(workspace.origin))
         old = board.read(self._folder, journal.id) if len(journal.history) > 1 else None
-        self._card = (
-            replace(new, step=old.step, words=old.words, outcome=old.outcome, branch=old.branch) if old else new
-        )
+        self._card = replace(new, **{name: getattr(old, name) for name in _LASTING}) if old else new
         self._approval: Approval | None = None
         self._doing, self._outcome = self._card.step, self._card.outcome
         self._answer, self._streamed_at = FinalAnswer(), 0.0
@@ -84,6 +83,7 @@ class OwnCard:
             state=state,
             outcome="queued" if is_queued else "" if state == "working" else self._outcome,
             branch=status.branch or card.branch,
+            pull_request=status.pull_request or card.pull_request,
             step=(status.activity or "") if is_queued or is_starting else " ".join(step[:_MAX_STEP].split()),
             approval=approval.id if approval else "",
             cost=self._journal.cost,

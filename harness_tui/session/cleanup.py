@@ -112,7 +112,7 @@ async def delete(session_id: str, cap: int, live: Live) -> None:
 async def _end_worktree(copy: Copy, other: catalog.Summary, cap: int, live: Live) -> None:
     try:
         await copy.start()
-        if said := await asyncio.to_thread(copy.decide_on_branch, False):
+        if said := await asyncio.to_thread(copy.end_branch):
             live.warn(said)
         await _back_up_work(copy, other, cap, live)
     except BaseException:

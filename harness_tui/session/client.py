@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import RestorePlan
+from harness_tui.session.pull_request import Push
 from harness_tui.session.review_requests import ReviewRequests
 from harness_tui.session.session import Session
 from harness_tui.session.sign_in import SignInAttempt
@@ -19,7 +20,8 @@ class Client:
         self.sign_in = SignInAttempt()
         self.review = ReviewRequests()
         self._watcher: asyncio.Task[None] | None = None
-        self._restoration: undo.Restoration | None = None
+        self.restoration: undo.Restoration | None = None
+        self.push: Push | None = None  # That of the pull request that this client is looking at.
 
     def write(self, line: bytes) -> None:
         if self.writer.transport.get_write_buffer_size() > MAX_BACKLOG:
@@ -41,11 +43,11 @@ class Client:
         self._watcher = session.background.spawn(report())
 
     def offer(self, restoration: undo.Restoration) -> RestorePlan:
-        self._restoration = restoration
+        self.restoration = restoration
         return restoration.shown
 
     def take_restoration(self) -> undo.Restoration | None:
-        restoration, self._restoration = self._restoration, None
+        restoration, self.restoration = self.restoration, None
         return restoration
 
     def close(self) -> None:

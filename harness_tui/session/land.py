@@ -1,18 +1,31 @@
 """Lands a session's copy in the workspace, hands its conflicts to the agent, or drops it."""
 
 import asyncio
+import contextlib
+from collections.abc import Collection
+from functools import partial
 
 from msgspec.structs import replace
 
 from harness_tui.agent import user_commands
+from harness_tui.background import in_thread
 from harness_tui.errors import HarnessError
 from harness_tui.files import Change
+from harness_tui.git import status as git_status
+from harness_tui.git.command import GitError
+from harness_tui.git.commit_script import NewCommit
+from harness_tui.git.repository import Repository
 from harness_tui.protocol import requests
-from harness_tui.protocol.data import CopyOutcome, RestoreResult
-from harness_tui.review import reviewed_files
-from harness_tui.sandbox.origin import Copy
+from harness_tui.protocol.data import CopyOutcome, RestorePlan, RestoreResult
+from harness_tui.review import commit, commit_message, reviewed_files
+from harness_tui.sandbox.origin import BOTH_CHANGED, Copy
+from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
+from harness_tui.session import task_commits
 from harness_tui.session.session import Session
-from harness_tui.tasks import merge_task
+from harness_tui.tasks import installs, merge_task, resolution
+from harness_tui.tasks.blob_merge import Entry
+from harness_tui.tasks.landing_commits import LandingCommits
+from harness_tui.text import count, some
 from harness_tui.tools.base import MAX_TIMEOUT, Turn
 from harness_tui.undo import undo
 
@@ -21,6 +34,7 @@ _RESOLVE = (
     "copy. Resolve these conflicts so that the aims of both sides hold, and test the result:"
 )
 _MEND = "Your work is to land, but the check fails on it, merged with the workspace. Mend that."
+_TAKES_IN = "A commit would include your uncommitted lines in {}, since the task's changes build on them."
 
 
 def _copy_of(session: Session) -> Copy:
@@ -32,49 +46,121 @@ def _copy_of(session: Session) -> Copy:
 async def plan(session: Session, request: requests.PlanLanding) -> undo.Restoration:
     merge = requests.PlanRestore("land")
     planned = await undo.plan(session.workspace, session.journal, merge)
-    if planned.shown.obstacle or not (request.check and planned.shown.check and planned.shown.files):
-        return planned
-    failure = await _check_merged(session, planned.shown.check)
-    planned = await undo.plan(session.workspace, session.journal, merge)  # The check has changed the copy.
-    title = f"{planned.shown.title} · the check {'FAILED' if failure else 'passed'}"
-    return planned._replace(shown=replace(planned.shown, title=title, check_failure=failure))
+    if planned.shown.obstacle:
+        clashing = [change for change in planned.proposal.changes if change.conflict == BOTH_CHANGED]
+        conflicts = await asyncio.to_thread(lambda: [resolution.describe(session.workspace, one) for one in clashing])
+        return planned._replace(shown=replace(planned.shown, conflicts=tuple(conflicts)))
+    if request.check and planned.shown.check and planned.shown.files:
+        failure = await session.turns.run(partial(_check_merged, command=planned.shown.check))
+        planned = await undo.plan(session.workspace, session.journal, merge)  # The check has changed the copy.
+        title = f"{planned.shown.title} · the check {'FAILED' if failure else 'passed'}"
+        planned = planned._replace(shown=replace(planned.shown, title=title, check_failure=failure))
+    with contextlib.suppress(GitError):  # Outside a repository, it can only land uncommitted.
+        planned = planned._replace(shown=await _with_commits(session, planned))
+    return planned
 
 
-async def _check_merged(session: Session, command: str) -> str:
-    failure = "The check did not run to its end."
-
-    async def work(turn: Turn) -> None:
-        nonlocal failure
-        await merge_task.catch_up(turn.workspace, turn.journal, marks_conflicts=False)
-        failure = await user_commands.run_check(turn, command, MAX_TIMEOUT)
-
-    await asyncio.wait([session.turns.start(work)])
-    return failure
+async def _check_merged(turn: Turn, command: str) -> str:
+    await merge_task.catch_up(turn.workspace, turn.journal, marks_conflicts=False)
+    return await user_commands.run_check(turn, command, MAX_TIMEOUT)
 
 
-async def land(session: Session, planned: undo.Restoration | None, request: requests.Land) -> CopyOutcome:
-    if not planned or (planned.shown.token, planned.seq) != (request.token, session.journal.ledger.seq):
+def _commits_of(
+    session: Session, planned: undo.Restoration, repo: Repository, paths: Collection[str]
+) -> LandingCommits:
+    chosen = planned.proposal.chosen(paths)
+    left_out = {change.path for change in planned.proposal.changes} - {change.path for change in chosen}
+    return LandingCommits(_copy_of(session), repo.head, chosen, planned.proposal.sources, left_out)
+
+
+async def _with_commits(session: Session, planned: undo.Restoration) -> RestorePlan:
+    shown, copy, own = planned.shown, _copy_of(session), session.workspace.in_place.sandbox
+    if shown.obstacle or not (repo := await Repository.open(own)).has_commits:
+        return shown
+    titles = await asyncio.to_thread(copy.branch.commits) if isinstance(copy, WorktreeSandbox) else []
+    held = [row.path for row in shown.files if row.ticked and (row.edits or copy.abilities.local)]
+    _, taken_in = await asyncio.to_thread(lambda: _commits_of(session, planned, repo, held).as_one(""))
+    said = [shown.warning]
+    said += [f"It has {count(len(titles), 'commit')}: {some([f'“{one}”' for one in titles], 4)}."] if titles else []
+    said += [_TAKES_IN.format(some(taken_in, 6))] if taken_in else []
+    warning, signs = " ".join(filter(None, said)), await git_status.signs(own, "commit.gpgsign")
+    return replace(shown, warning=warning, commits_to=repo.branch or "HEAD", commits=len(titles), signs=signs)
+
+
+async def draft_message(session: Session, planned: undo.Restoration | None, paths: Collection[str]) -> str:
+    copy, workspace = _copy_of(session), session.workspace
+    files = [row for row in _current(session, planned).shown.files if row.path in paths]
+    titles = await asyncio.to_thread(copy.branch.commits) if isinstance(copy, WorktreeSandbox) else []
+    repo = await Repository.open(workspace.in_place.sandbox)
+    return await commit_message.describe(workspace, session.journal, session.model, repo, files, titles)
+
+
+def _current(session: Session, planned: undo.Restoration | None, token: str = "") -> undo.Restoration:
+    if not planned or token not in ("", planned.shown.token) or planned.seq != session.journal.ledger.seq:
         raise HarnessError("Things have changed since that was shown, so nothing was done. Open it again.")
     if planned.shown.obstacle:
         raise HarnessError(planned.shown.obstacle)
-    result = RestoreResult("", complete=True)
-    if request.paths:
+    return planned
+
+
+async def land(session: Session, planned: undo.Restoration | None, request: requests.Land) -> CopyOutcome:
+    planned, result = _current(session, planned, request.token), RestoreResult("", complete=True)
+    if request.how != "uncommitted":
+        result = await session.turns.run(partial(_land_committed, session, planned, request))
+    elif request.paths:
         restore = requests.Restore(request.token, request.paths)
         result = await undo.restore(session.workspace, session.journal, planned, restore)
-        reviewed_files.count_unreviewed(session.workspace, session.journal)
+    reviewed_files.count_unreviewed(session.workspace, session.journal)
+    folder, chosen = session.workspace.project.launch.folder, planned.proposal.chosen(request.paths)
+    outcome = CopyOutcome(False, result.text, "", result.complete, installs.command_for(folder, chosen))
     has_more = any(row.ticked and row.path not in request.paths for row in planned.shown.files)
     if has_more or request.stay_open or not result.complete:
-        return CopyOutcome(ends_session=False, landed=result.text, complete=result.complete)
-    return replace(await drop(session, keep_branch=False), landed=result.text)
+        return outcome
+    return replace(outcome, ends_session=True, branch=(await drop(session, keep_branch=False)).branch)
+
+
+async def _land_committed(
+    session: Session, planned: undo.Restoration, request: requests.Land, turn: Turn
+) -> RestoreResult:
+    copy, own = _copy_of(session), session.in_own_folder(turn)
+    if not planned.shown.commits_to:
+        raise HarnessError("Your folder has no commit to build on. Land the files uncommitted.")
+    if request.how == "one commit" and not request.message.strip():
+        raise HarnessError("A commit needs a message.")
+    await commit.require_no_operation(repo := await Repository.open(own.workspace.sandbox))
+
+    def plan_commits() -> tuple[list[NewCommit], dict[str, Entry]]:
+        planner = _commits_of(session, planned, repo, request.paths)
+        if request.how == "one commit":
+            made = planner.as_one(request.message)[0]
+        else:
+            made = planner.as_they_were() if planned.shown.commits else []
+        return made, planner.staged_after(made)
+
+    made, staged = await in_thread(plan_commits)
+    committing = partial(task_commits.commit_landing, own, repo, made, staged) if made else None
+    restore = requests.Restore(request.token, request.paths)
+    result = await undo.restore(session.workspace, session.journal, planned, restore, committing)
+    is_whole = all(row.path in request.paths for row in planned.shown.files if row.ticked)
+    if isinstance(copy, WorktreeSandbox) and request.how == "commits" and is_whole:
+        await asyncio.to_thread(copy.branch.note_landed)
+    said = f"{planned.shown.commits_to} has {count(len(made), 'new commit')}." if made else "Nothing was committed."
+    return replace(result, text=f"{result.text} {said}")
 
 
 async def drop(session: Session, keep_branch: bool) -> CopyOutcome:
     """The server removes the copy, once it has sent this reply."""
-    copy = _copy_of(session)
+    copy, warning = _copy_of(session), ""
+    if keep_branch and not isinstance(copy, WorktreeSandbox):
+        raise HarnessError(f"Only a work tree has a branch, and this is a {copy.type} copy. Land it, or drop it.")
     await session.turns.stop()
     for job in session.journal.live.status.running_jobs:
         await session.jobs.stop(job.id)
-    return CopyOutcome(ends_session=True, branch=await asyncio.to_thread(copy.decide_on_branch, keep_branch))
+    if keep_branch and isinstance(tree := copy, WorktreeSandbox):
+        warning = await session.turns.run(
+            lambda turn: task_commits.keep_branch(turn, session.in_own_folder(turn), tree)
+        )
+    return CopyOutcome(ends_session=True, branch=f"{await session.workspace.end_branch()} {warning}".strip())
 
 
 async def hand_over(session: Session) -> None:

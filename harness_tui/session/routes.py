@@ -5,15 +5,15 @@ from typing import Any
 
 from harness_tui.agent import context_use, mentions, setup_report, side_question
 from harness_tui.errors import HarnessError
+from harness_tui.git import status as git_status
 from harness_tui.journal import export
 from harness_tui.model import selection
-from harness_tui.project import virtualenv
 from harness_tui.protocol import events, requests
 from harness_tui.review import reviewed_files
-from harness_tui.session import choices, cleanup, history, land, sign_in, tasks, turns
+from harness_tui.session import choices, cleanup, history, land, pull_request, sign_in, tasks, turns
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
-from harness_tui.tasks import unapplied_work
+from harness_tui.tasks import landings, resolution, unapplied_work
 from harness_tui.undo import history as undo_history
 from harness_tui.undo import latest_work, undo
 from harness_tui.workspace import container_snapshots, file_browser
@@ -32,8 +32,13 @@ _BETWEEN_TURNS = (
     | requests.PlanLanding
     | requests.Land
     | requests.HandOver
+    | requests.Resolve
+    | requests.PlanPullRequest
+    | requests.OpenPullRequest
 )
-_CHANGE_FILES = requests.Restore | requests.RevertHunks | requests.UndoRevert | requests.Land | requests.CheckIn
+_CHANGE_FILES = (
+    requests.Restore | requests.RevertHunks | requests.UndoRevert | requests.Land | requests.Resolve | requests.CheckIn
+)
 _BROWSING = (
     requests.ListFolder
     | requests.ViewFile
@@ -115,6 +120,8 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
     workspace, sandbox, journal = session.workspace, session.workspace.sandbox, session.journal
     if isinstance(request, _BETWEEN_TURNS) and journal.live.status.busy:
         raise HarnessError(turns.BUSY)
+    if isinstance(request, requests.FindUndo | requests.PlanRestore | requests.OpenReview):
+        await landings.take_in(workspace, journal)
     match request:
         case requests.Send():
             await session.turns.send(request)
@@ -130,8 +137,6 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             return request.reply(history.fork(journal, works_on_copy=workspace.origin is not None))
         case requests.ReviewTrust():
             await choices.review_trust(session)
-        case requests.TerminalCommand():
-            return request.reply(sandbox.terminal_command(virtualenv.activated(request.command)))
         case requests.ListCommands():
             return request.reply(await mentions.list_commands(workspace))
         case requests.ListSetup():
@@ -162,6 +167,19 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             return request.reply(client.offer(await land.plan(session, request)))
         case requests.Land():
             return request.reply(await land.land(session, client.take_restoration(), request))
+        case requests.DraftLanding():
+            return request.reply(await land.draft_message(session, client.restoration, request.paths))
+        case requests.Resolve():
+            await resolution.resolve(workspace, journal, request)
+        case requests.TakeInLandings():
+            return request.reply(await landings.take_in(workspace, journal))
+        case requests.SignsCommits():
+            return request.reply(await git_status.signs(workspace.in_place.sandbox, "commit.gpgsign"))
+        case requests.PlanPullRequest():
+            client.push, shown = await pull_request.plan(session)
+            return request.reply(shown)
+        case requests.OpenPullRequest():
+            await pull_request.start(session, client.push, request)
         case requests.HandOver():
             await land.hand_over(session)
         case requests.DropCopy():

@@ -110,7 +110,7 @@ class SessionServer:
             self._changed.clear()
             needed = self._clients or self._has_work(session)
             patience = session.workspace.project.settings.idle_minutes * 60 if session.journal.summary.messages else 1
-            patience = min(patience, _TASK_IDLE_SECONDS) if session.is_task else patience
+            patience = min(patience, _TASK_IDLE_SECONDS) if session.workspace.is_task else patience
             try:
                 await wait_at_most(self._changed.wait(), None if needed else patience)
             except TimeoutError:

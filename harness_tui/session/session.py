@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable
 from functools import partial
@@ -67,7 +68,7 @@ class Session:
         self.approvals = Approvals(self._broadcast, clock, self._waiting)
         self._runner = Runner(self.workspace, journal, self.approvals)
         self.jobs = self._runner.jobs
-        self.mcp = McpServers(home, self.background, live.warn)
+        self.mcp = McpServers(home, sandbox, self.background, live.warn)
         self.model = selection.ChosenModel(journal, project, self.background, clock)
         self.started = asyncio.Event()
         self.changing_files = asyncio.Lock()  # Held while a client's request changes files.
@@ -76,9 +77,11 @@ class Session:
         )
         self.turns = Turns(self.workspace, journal, new_turn)
         if not first:
-            opened = replace(launch, sandbox=kind, base_url="")
+            opened = replace(launch, sandbox=kind, base_url="", rules=())
             journal.record(events.Opened(log.FORMAT, os.uname().nodename, opened))
-        self._card = OwnCard(self.workspace, journal) if launch.role != "landing" else None
+            if launch.rules:
+                journal.record(events.RulesSet(launch.rules))
+        self._card = OwnCard(self.workspace, journal)
         self.switch(_first_choice(project, journal.choice))
 
     def _broadcast(self, event: events.Event) -> None:
@@ -86,13 +89,15 @@ class Session:
             self._card.follow(event)
         self._to_clients(event)
 
-    @property
-    def is_task(self) -> bool:
-        return self.workspace.project.launch.role == "task"
+    def in_own_folder(self, turn: Turn) -> Turn:
+        """The same turn, with commands that run in the person's folder even if the session works on a copy."""
+        if (workspace := self.workspace.in_place) is self.workspace:
+            return turn
+        return dataclasses.replace(turn, workspace=workspace, runner=Runner(workspace, self.journal, self.approvals))
 
     def _is_open_task(self) -> bool:
         """A task that has ended, and is only being read, does not come back to the board."""
-        return self.is_task and isinstance(self._latest_of_copy(), events.UserMessage)
+        return self.workspace.is_task and isinstance(self._latest_of_copy(), events.UserMessage)
 
     def _latest_of_copy(self) -> events.Recorded | None:
         history = reversed(self.journal.history)
@@ -112,6 +117,7 @@ class Session:
             self._card.list_changes()
         if isinstance(sandbox, Copy):
             self.background.spawn(self.workspace.branch.refresh())
+            self.background.spawn(self.workspace.publish_branch())
         reviewed_files.count_unreviewed(self.workspace, journal)
         try:
             comments.count(self.workspace, journal)
@@ -185,7 +191,7 @@ class Session:
             if isinstance(sandbox, Copy) and self.started.is_set():
                 with journal.live.progress() as meter:
                     title, touched = journal.summary.title, journal.ledger.first
-                    await asyncio.to_thread(sandbox.decide_on_branch, False)
+                    await self.workspace.end_branch()
                     await unapplied_work.back_up_work(sandbox, self.workspace.undo_store, title, touched, meter)
         except (HarnessError, OSError) as error:
             return explain(error)
@@ -223,7 +229,7 @@ class Session:
             )
         self.journal.live.update(
             sandbox=sandbox.type,
-            is_task=self.is_task,
+            is_task=self.workspace.is_task,
             is_copy=self.workspace.origin is not None,
             folder=sandbox.command_directory,
             mode=choice.mode,

@@ -14,7 +14,7 @@ _COPIES = ("worktree", "memory", "container:", "k8s:")
 
 
 def plan(session: Session, text: str) -> NewTask:
-    """The task takes this session's model, mode and kind of sandbox, unless its options name others."""
+    """The task takes this session's model, mode, rules and kind of sandbox, unless its options name others."""
     own, choice, options = session.workspace.project.launch, session.journal.choice, dict[str, str]()
     while found := _OPTION.match(text):
         if found[1] not in ("model", "mode", "sandbox"):
@@ -35,4 +35,5 @@ def plan(session: Session, text: str) -> NewTask:
             "Give --sandbox worktree, memory, container:IMAGE or k8s:IMAGE."
         )
     base_url = "" if model != choice.model and is_hosted(model) else choice.base_url
-    return NewTask(Launch(own.folder, sandbox, model, base_url, mode, own.demo, "task", title_of(text)), text)
+    launch = Launch(own.folder, sandbox, model, base_url, mode, own.demo, "task", title_of(text), session.journal.rules)
+    return NewTask(launch, text)

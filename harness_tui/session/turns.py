@@ -5,7 +5,7 @@ import contextlib
 import traceback
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,13 +18,14 @@ from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.review import comments, reviewed_files
 from harness_tui.store.log import LogError
-from harness_tui.tasks import task_limits
+from harness_tui.tasks import landings, task_limits
 from harness_tui.tools import tool_hooks
 from harness_tui.tools.base import Turn
 from harness_tui.tools.pipeline import close_open
 from harness_tui.workspace import container_snapshots
 from harness_tui.workspace.workspace import Workspace
 
+T = TypeVar("T")
 Work = Callable[[Turn], Awaitable[None]]
 _TURN = events.UserMessage | events.CallBegan | events.TurnEnded
 BUSY = "A turn is running. Wait for it, or press Esc to interrupt it."
@@ -86,6 +87,7 @@ class Turns:
             if not self._work:
                 await self.recover_changes()
                 await self._workspace.changes.record_jobs()
+            await landings.take_in(self._workspace, self._journal)
             said = await compose()
             self._last_sent = request
             if self._work:
@@ -157,6 +159,21 @@ class Turns:
         self._work = self._workspace.background.spawn(self._supervise(work, plans))
         return self._work
 
+    async def run(self, work: Callable[[Turn], Awaitable[T]]) -> T:
+        """As `start`, for work whose caller waits for the result, or for the error."""
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        async def report(turn: Turn) -> None:
+            try:
+                result.set_result(await work(turn))
+            except (HarnessError, OSError) as error:
+                result.set_exception(error)
+
+        await asyncio.wait([self.start(report)])
+        if not result.done():
+            raise HarnessError("That did not run to its end.")
+        return result.result()
+
     async def _supervise(self, work: Work, plans: bool) -> None:
         journal, live = self._journal, self._journal.live
         outcome: Literal["done", "failed", "interrupted"] = "done"
@@ -187,6 +204,7 @@ class Turns:
         reviewed_files.count_unreviewed(self._workspace, journal)
         live.update(busy=False, activity=None)
         self._workspace.background.spawn(self._workspace.branch.refresh())
+        self._workspace.background.spawn(self._workspace.publish_branch())  # A job or a hook may have committed.
         if self._queue:
             with contextlib.suppress(LogError):
                 self._answer(self._queue[0])

@@ -40,6 +40,7 @@ class Summary(msgspec.Struct):
             self.messages += 1
         elif isinstance(event, events.Changed):
             self.changed = event.time
+            self.messages += bool(event.landed)  # A session that holds only a landing is worth resuming too.
 
     def save(self) -> None:
         with contextlib.suppress(OSError):

@@ -16,11 +16,11 @@ def require_known(path: Path, found: object, newest: int = 1) -> None:
         raise HarnessError(f"{path} was written by a later harness-tui. Upgrade to use it.")
 
 
-def load(path: Path, kind: type[S]) -> S | None:
+def load(path: Path, kind: type[S], newest: int = 1) -> S | None:
     """Reads a JSON object with a `format` field. None if the file does not exist."""
     try:
         stored = wire.parse(path.read_bytes())
-        require_known(path, stored.get("format"))
+        require_known(path, stored.get("format"), newest)
         return msgspec.convert(stored, kind)
     except FileNotFoundError:
         return None

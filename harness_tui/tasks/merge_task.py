@@ -10,7 +10,7 @@ from harness_tui.changes import reversal
 from harness_tui.changes.apply import ChangeSet, apply_changes
 from harness_tui.errors import HarnessError
 from harness_tui.files import Change, Node, digest, same, version
-from harness_tui.formats.line_merge import merge
+from harness_tui.formats.line_merge import Clash, Settle, marked, merge
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.sandbox.origin import BOTH_CHANGED, Copy, Origin
@@ -36,7 +36,7 @@ def base_of(workspace: Workspace, path: str) -> Node | None:
     return Node(known.version.kind, known.version.mode, data, known.version.digest)
 
 
-def _merged(change: Change, base: Node | None, names: tuple[str, str] | None = None) -> Change:
+def merged(change: Change, base: Node | None, settle: Settle | None = None) -> Change:
     _, now, new, conflict = change
     if conflict != BOTH_CHANGED or not now or now.kind != "file":
         return change
@@ -50,7 +50,7 @@ def _merged(change: Change, base: Node | None, names: tuple[str, str] | None = N
             return Change(change.path, now, other._replace(mode=mode))
     if old.data is None or now.data is None or new.data is None:
         return change
-    data = merge(old.data, now.data, new.data, names)
+    data = merge(old.data, now.data, new.data, settle)
     return change if data is None else Change(change.path, now, Node("file", mode, data, digest(data)))
 
 
@@ -72,15 +72,15 @@ async def outgoing(workspace: Workspace, ledger: Ledger) -> Merge:
 
 
 def _all_merged(
-    workspace: Workspace, changes: list[Change], opposite: list[Change], names: tuple[str, str] | None = None
+    workspace: Workspace, changes: list[Change], opposite: list[Change], settle: Settle | None = None
 ) -> list[Change]:
-    found = [_merged(one, base_of(workspace, one.path) if one.conflict else None, names) for one in changes]
+    found = [merged(one, base_of(workspace, one.path) if one.conflict else None, settle) for one in changes]
     return renames.followed(found, opposite, partial(base_of, workspace))
 
 
-def _sources(changes: list[Change], merged: list[Change]) -> dict[str, Node | None]:
+def _sources(changes: list[Change], found: list[Change]) -> dict[str, Node | None]:
     """An edit that has followed a move keeps its old base, from which it merges to the same again."""
-    paths = {change.path for change in merged}
+    paths = {change.path for change in found}
     return {change.path: change.after for change in changes if change.path in paths}
 
 
@@ -89,11 +89,15 @@ def _unless_marked(change: Change) -> Change:
     return change._replace(conflict=_UNRESOLVED) if after and not before else change
 
 
-async def remember(origin: Origin, sources: Mapping[str, Node | None], left: Sequence[Change]) -> None:
+async def remember(origin: Origin, sources: Mapping[str, Node | None], left: Sequence[Change], are_yours: bool) -> None:
+    """`are_yours` says that the sources are the person's files, which the copy has taken in."""
+
     def work() -> None:
         with contextlib.suppress(OSError):  # The next comparison would find them merged.
             for path in sources.keys() - {change.path for change in left}:
                 origin.remember_whole(path, sources[path])
+                if are_yours:
+                    origin.inherit(path, sources[path])
             origin.save()
 
     await asyncio.to_thread(work)
@@ -110,15 +114,27 @@ async def catch_up(workspace: Workspace, journal: Journal, marks_conflicts: bool
     conflicts = [one for one in plain if one.conflict]
     if conflicts and not marks_conflicts:
         raise HarnessError(f"The workspace has just changed {conflicts[0].path} too. Look at the landing again.")
-    planned = await asyncio.to_thread(_all_merged, workspace, incoming, opposite, SIDES) if conflicts else plain
+    planned = await asyncio.to_thread(_all_merged, workspace, incoming, opposite, _with_marks) if conflicts else plain
     changes = [one for one in planned if not one.conflict and not same(one.before, one.after)]
+    await take_in(workspace, journal, changes, _sources(incoming, planned))
+    written = {change.path for change in changes}
+    return [change._replace(conflict="" if change.path in written else change.conflict) for change in conflicts]
+
+
+def _with_marks(clash: Clash) -> str:
+    return marked(clash.ours, clash.theirs, SIDES)
+
+
+async def take_in(
+    workspace: Workspace, journal: Journal, changes: list[Change], sources: Mapping[str, Node | None]
+) -> None:
+    """Makes these changes in the copy, after which the person's `sources` are the base."""
+    assert workspace.origin
     left: list[Change] = []
     if changes:
-        renewed = reversal.renewed(copy, changes)
+        renewed = reversal.renewed(workspace.sandbox, changes)
         change_set = ChangeSet("Taking in the workspace's changes", renewed, may_leave_conflicts=True)
         left = (await apply_changes(workspace.undo_store, journal, change_set)).left
         journal.note("Changes from the person's workspace were merged into your copy.", "quiet", for_model=True)
         journal.files_changed()
-    await remember(copy.origin, _sources(incoming, planned), left)
-    marked = {change.path for change in changes}
-    return [change._replace(conflict="" if change.path in marked else change.conflict) for change in conflicts]
+    await remember(workspace.origin, sources, left, are_yours=True)

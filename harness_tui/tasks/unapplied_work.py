@@ -28,8 +28,9 @@ _UNAPPLIED = "Unapplied work of “{}”"
 
 
 async def unapplied(workspace: Workspace, ledger: Ledger) -> list[Change]:
-    origin = workspace.origin
-    return await origin.pending(workspace.sandbox, ledger.first) if origin else []
+    if not isinstance(copy := workspace.sandbox, Copy):
+        return []
+    return await copy.origin.pending(copy, [*ledger.first, *await asyncio.to_thread(copy.ignored_outside)])
 
 
 async def holds_work(workspace: Workspace, ledger: Ledger) -> bool:
@@ -58,6 +59,7 @@ async def back_up_work(copy: Copy, undo_store: UndoStore, title: str, touched: I
     meter.begin("looking through the copy")
     try:
         also = {*touched, *await _ignored_files(copy, meter), *await asyncio.to_thread(copy.ignored_work)}
+        also.update(await asyncio.to_thread(copy.ignored_outside))
         left_out = await _too_much_to_fetch(copy, also)
         pending = await copy.origin.pending(copy, also - left_out)
     except SandboxError:

@@ -134,6 +134,8 @@ async def _pass_hooks(turn: Turn, call: Call, hooked: HookedCall, plan: Plan, ap
 async def _end(turn: Turn, call: Call, result: Result) -> events.CallEnded:
     if result.source and result.source.size > min(MAX_RESULT, result_room(turn.model.window)):
         result = result._replace(output=result.output + await turn.workspace.outputs.save(result.source))
+    if call.began:
+        await turn.workspace.publish_branch()
     return call.end(result)
 
 

@@ -53,6 +53,7 @@ TASK = Action("task", "Start a task beside this session")
 TASKS = Action("tasks", "Open the board of tasks", "f3")
 NEXT_WAITING = Action("next-waiting", "Go to the next waiting approval, or back", "ctrl+n", slash=False)
 LAND = Action("land", "Merge this task into your folder, and end it")
+PULL_REQUEST = Action("pr", "Push the branch, and open a pull request")
 NEW = Action("new", "Start a new session", also="clear")
 SESSIONS = Action("sessions", "Open or delete a session", also="resume")
 FORK = Action("fork", "Fork this session")
@@ -169,6 +170,7 @@ class BoardKey(_Key):
     REVIEW = "d", "review", "Review its changes"
     LAND = "l", "land", "Merge it into your folder, and end it"
     BRANCH = "b", "keep branch", "Commit its work, and end it, keeping its branch"
+    PULL_REQUEST = "p", "pull request", "Push its work, and open a pull request"
     DROP = "x", "drop", "End it, and drop its work"
     NEW = "n", "new", "Start a task"
 

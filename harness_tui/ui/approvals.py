@@ -121,7 +121,7 @@ class ApprovalPresenter:
     async def _run_in_terminal(self, approval: Approval) -> None:
         answer = requests.Answer(approval.id, "no")
         try:
-            argv = await self._session.call(requests.TerminalCommand(approval.subject))
-            answer = requests.Answer(approval.id, "yes", exit_code=self._app.run_in_terminal(argv, pause=True))
+            code = self._app.run_in_terminal(list(approval.argv), pause=True)
+            answer = requests.Answer(approval.id, "yes", exit_code=code)
         finally:
             await self._session.call(answer)

@@ -3,6 +3,8 @@
 import contextlib
 
 from harness_tui.changes import command_record, first_release
+from harness_tui.changes.backups.blobs import BlobStore
+from harness_tui.changes.backups.history import WorkspaceHistory
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.paths import workspace_state
@@ -27,9 +29,14 @@ def latest_work(folder: str, sandbox: str = "") -> catalog.Summary | None:
 
 
 def session_to_undo(journal: Journal) -> str:
-    """The journal's own session if it has work, unless a task has landed since."""
-    found = latest_work(journal.summary.folder, journal.summary.sandbox)
-    return found.id if found and (found.role == "landing" or not journal.ledger.steps) else journal.id
+    """The journal's own session if it has work."""
+    found = None if journal.ledger.steps else latest_work(journal.summary.folder, journal.summary.sandbox)
+    return found.id if found else journal.id
+
+
+def has_waiting_landing(folder: str) -> bool:
+    with contextlib.closing(BlobStore(workspace_state(folder))) as blobs:
+        return bool(WorkspaceHistory(blobs).since_waiting_landing())
 
 
 def _written(summary: catalog.Summary) -> float:

@@ -116,9 +116,10 @@ async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> P
 async def _in_git(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[tuple[GitChange, ...], tuple[GitChange, ...]]:
     """The way back for what was surely the agent's, and for all of it if that is more and possible."""
     every, since = [change for step in steps for change in step.git], steps[0].began if steps else 0
+    recorded = {change.path for step in steps for group in step.changes for change in group}
     sure = [change for change in every if change.is_sure]
     back = tuple(await git_restore.way_back(undo_store.sandbox, sure, since))
-    if outside := await _written_outside(undo_store.sandbox, back, since):
+    if outside := sorted(set(await _written_outside(undo_store.sandbox, back, since)) - recorded):
         raise GitError(f"git also changed {some(outside)}, outside the workspace")
     with contextlib.suppress(GitError):
         if len(sure) < len(every):

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple
 
 from harness_tui.background import uninterrupted
@@ -18,7 +20,7 @@ from harness_tui.protocol.data import RestorePlan, RestoreResult
 from harness_tui.sandbox.origin import Copy
 from harness_tui.sandbox.transactions.conflicts import real_conflicts
 from harness_tui.store import catalog
-from harness_tui.tasks import landing_record, merge_task, merge_warnings, unapplied_work
+from harness_tui.tasks import landings, merge_task, merge_warnings, resolution, unapplied_work
 from harness_tui.text import count, some
 from harness_tui.undo import history, taking_back
 from harness_tui.undo.proposal import GIT_ROW, Proposal, by_repository
@@ -86,7 +88,8 @@ async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRes
         seq, proposal = journal.ledger.seq, await _propose(workspace, journal.ledger, request)
         checked = await check_changes(proposal.target, proposal.changes)
         conflicts = real_conflicts(checked.left)
-        files = await asyncio.to_thread(proposal.rows, [*checked.ready, *conflicts])
+        show = partial(resolution.with_marks, workspace) if request.action in _FROM_COPY else lambda change: change
+        files = await asyncio.to_thread(lambda: proposal.rows([*checked.ready, *map(show, conflicts)]))
     warnings = list(filter(None, (*proposal.warnings, proposal.left_behind)))
     obstacle, check = "", workspace.project.settings.check_command if request.action == "land" else ""
     if conflicts and request.action == "land":
@@ -100,8 +103,13 @@ async def plan(workspace: Workspace, journal: Journal, request: requests.PlanRes
 
 
 async def restore(
-    workspace: Workspace, journal: Journal, pending: Restoration | None, request: requests.Restore
+    workspace: Workspace,
+    journal: Journal,
+    pending: Restoration | None,
+    request: requests.Restore,
+    commit_landing: Callable[[], Awaitable[None]] | None = None,
 ) -> RestoreResult:
+    """`commit_landing` runs once a landing's files are in place. If it raises, it has taken them back."""
     if not pending or pending.shown.token != request.token or pending.seq != journal.ledger.seq:
         raise HarnessError("Things have changed since that was shown, so nothing was done. Open it again.")
     action, proposal, rows = pending.action, pending.proposal, pending.shown.files
@@ -123,7 +131,10 @@ async def restore(
             chosen = await unapplied_work.with_bytes(workspace.sandbox, journal.live, chosen, scratch)
         changes = await asyncio.to_thread(renewed, proposal.target.sandbox, chosen)
         if action == "land":
-            applied = await uninterrupted(landing_record.land(workspace, journal, changes))
+            async with landings.one_at_a_time(proposal.target):
+                applied = await uninterrupted(landings.land(proposal.target, journal, changes))
+                if commit_landing:
+                    await commit_landing()
         else:
             recorded = None if action in ("apply", "restore") else commit
             change_set = ChangeSet(proposal.title, changes, recorded, may_leave_conflicts=True, git=git)
@@ -133,7 +144,7 @@ async def restore(
     if workspace.origin and action in _FROM_COPY:
         paths = {change.path for change in chosen}
         left = [*applied.left, *(change for change in proposal.changes if change.path not in paths)]
-        await merge_task.remember(workspace.origin, proposal.sources, left)
+        await merge_task.remember(workspace.origin, proposal.sources, left, are_yours=False)
     said = _account(pending, applied, {change.path for change in chosen} | {path.rstrip("/") for path in ticked})
     complete = not real_conflicts(applied.left) and proposal.is_whole
     if journal.summary.messages:
@@ -142,6 +153,7 @@ async def restore(
     else:
         journal.live.broadcast(events.Toast(f"You {said}"))
     journal.files_changed()
+    await workspace.publish_branch()
     return RestoreResult(f"You {said}", complete=complete)
 
 

@@ -1,18 +1,21 @@
 """Holds everything that lasts as long as the workspace is open."""
 
 import asyncio
+import contextlib
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
 
 from harness_tui.background import Background, uninterrupted
 from harness_tui.changes import recovery
+from harness_tui.changes.apply import change_refs
 from harness_tui.changes.recorder import ChangeRecorder
 from harness_tui.changes.undo_store import UndoStore
+from harness_tui.errors import HarnessError
 from harness_tui.files import Node, version
 from harness_tui.journal.journal import Journal
 from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, restricts_files
-from harness_tui.policy.intents import Caller, Intent
+from harness_tui.policy.intents import Caller, Intent, RunCommand
 from harness_tui.policy.judge import judge
 from harness_tui.policy.paths import inside
 from harness_tui.policy.verdict import Verdict
@@ -23,7 +26,7 @@ from harness_tui.project.instructions.library import Library
 from harness_tui.project.instructions.readers import ProjectFiles, repository_depth
 from harness_tui.project.project import Project
 from harness_tui.project.secrets import Secrets
-from harness_tui.protocol.data import Rule, Version
+from harness_tui.protocol.data import Mode, Rule, Version
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Copy
 from harness_tui.store import catalog
@@ -42,7 +45,9 @@ class Workspace:
         self.branch = CurrentBranch(sandbox, journal.live)
         in_place = sandbox.type in ("local", "ssh")
         self.undo_store = UndoStore(sandbox, name, "" if in_place else journal.id, cap)
-        self.original = UndoStore(self.origin.sandbox, name, "", cap) if self.origin else self.undo_store
+        # For a copy, the person's own folder.
+        self.in_place: Workspace = Workspace(project, self.origin.sandbox, background, journal) if self.origin else self
+        self.original = self.in_place.undo_store
         self.secrets = Secrets(sandbox)
         self.outputs = Outputs(catalog.folder_of(journal.id) / "outputs", self.secrets)
         self.finder = Finder(sandbox)
@@ -59,7 +64,29 @@ class Workspace:
         return await file_rules(self.sandbox, self.rules())
 
     def judge(self, intent: Intent, caller: Caller = "model") -> Verdict:
-        return judge(intent, caller, self._journal.choice.mode, self.rules())
+        if isinstance(intent, RunCommand) and self.is_task and self.sandbox.abilities.local:
+            intent = intent._replace(has_unseen_code=True)
+        return judge(intent, caller, self.mode, self.rules())
+
+    @property
+    def is_task(self) -> bool:
+        return self.project.launch.role == "task"
+
+    @property
+    def mode(self) -> Mode:
+        """A task edits its own copy unasked, unless the check command would then run those edits unconfined."""
+        mode, can = self._journal.choice.mode, self.sandbox.abilities
+        is_exposed = self.project.settings.check_command and can.local and not can.confines
+        return "edit" if mode == "ask" and self.is_task and not is_exposed else mode
+
+    async def publish_branch(self) -> None:
+        """Brings a copy's latest commit to the person's repository. What fails is tried again after the next call."""
+        if isinstance(copy := self.sandbox, Copy) and await asyncio.to_thread(copy.has_new_commit):
+            with contextlib.suppress(HarnessError, OSError):
+                await change_refs(self.original, copy.publish_branch)
+
+    async def end_branch(self) -> str:
+        return await change_refs(self.original, copy.end_branch) if isinstance(copy := self.sandbox, Copy) else ""
 
     async def project_files(self) -> ProjectFiles:
         if self._depth is None:

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_tui.errors import HarnessError
+from harness_tui.formats import line_merge
 from harness_tui.formats.line_merge import merge
 from harness_tui.protocol import requests
 from tests.support.model import bash, call, edit
@@ -182,9 +183,13 @@ def test_an_ignored_database_neither_lands_unasked_nor_bars_the_landing(world, p
     assert ["both.db"] in [entry["paths"] for entry in world.backups()]
 
 
+def with_marks(clash):
+    return line_merge.marked(clash.ours, clash.theirs, ("ours", "theirs"))
+
+
 @given(TEXTS, TEXTS, TEXTS)
 def test_marks_appear_exactly_where_a_merge_fails_and_lose_no_new_line(base, ours, theirs):
-    plain, marked = merge(base, ours, theirs), merge(base, ours, theirs, ("ours", "theirs"))
+    plain, marked = merge(base, ours, theirs), merge(base, ours, theirs, with_marks)
     assert marked == plain if plain is not None else b"<<<<<<< ours\n" in marked
     assert {*ours.split(), *theirs.split()} - set(base.split()) <= set(marked.split())
 
@@ -192,7 +197,7 @@ def test_marks_appear_exactly_where_a_merge_fails_and_lose_no_new_line(base, our
 def test_utf_16_is_merged_but_never_marked():
     base, first, last, rival = (LINES.replace(*edit).encode("utf-16") for edit in ("11", "1a", "9b", "1c"))
     assert merge(base, first, last).decode("utf-16") == LINES.replace("1", "a").replace("9", "b")
-    assert merge(base, first, rival, ("ours", "theirs")) is None
+    assert merge(base, first, rival, with_marks) is None
 
 
 def test_work_that_came_after_an_empty_landing_was_shown_is_not_dropped(world):

@@ -15,6 +15,7 @@ from harness_tui.store import catalog
 from harness_tui.text import one_line, size
 
 _COLUMNS = "SELECT id, time, title, turn, root, files FROM entries"
+LANDED = "landed"  # The turn of a landing that no session has taken in yet.
 
 
 class BackupFile(msgspec.Struct, frozen=True, array_like=True):
@@ -82,6 +83,18 @@ class WorkspaceHistory:
             return []
         with self.blobs.open() as db:
             return [_entry(*row) for row in db.execute(f"{_COLUMNS} ORDER BY time")]
+
+    def since_waiting_landing(self) -> list[HistoryEntry]:
+        """The entries from the oldest landing on that no session has taken in."""
+        if not self.blobs.path.exists():
+            return []
+        with self.blobs.open() as db:
+            since = "time >= (SELECT min(time) FROM entries WHERE turn = ?) AND root = ''"
+            return [_entry(*row) for row in db.execute(f"{_COLUMNS} WHERE {since} ORDER BY time", (LANDED,))]
+
+    def set_turn(self, name: str, turn: str) -> None:
+        with self.blobs.open() as db:
+            db.execute("UPDATE entries SET turn = ? WHERE id = ?", (turn, name))
 
     def backed_up(self, entry: HistoryEntry) -> list[BackupFile]:
         """The entry's files, without those that were evicted."""

@@ -48,9 +48,9 @@ class Bubblewrap:
                 )
             return bash.checked(code)
 
-    def in_new_network(self, empty: Sequence[str] = (), views: Sequence[WorkspaceView] = ()) -> list[str]:
+    def in_new_network(self, views: Sequence[WorkspaceView] = ()) -> list[str]:
         """The start of a command line that has a network of its own, these mounts, and all else as it is."""
-        mounts = [*(("--tmpfs", place) for place in empty), *map(_workspace, views)]
+        mounts = map(_workspace, views)
         return [self.program, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/", *chain(*mounts), "--"]
 
     def unconfined(self, view: WorkspaceView, directory: str) -> list[str]:

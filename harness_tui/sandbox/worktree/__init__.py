@@ -1,1 +1,1 @@
-"""The `worktree` sandbox: a git work tree on a branch of its own, with the original's dependencies in it."""
+"""The `worktree` sandbox: a copy of the repository on a branch of its own, with the original's dependencies in it."""

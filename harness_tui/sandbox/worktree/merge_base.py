@@ -1,22 +1,25 @@
-"""Records what a work tree started from, as far as its commit does not say."""
+"""Records what a work tree started from, and which of that was the person's uncommitted work."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+import contextlib
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-from harness_tui.files import MAX_FILE, Change, Node, Stat, version
-from harness_tui.fs import disk
+from harness_tui.files import Change, Node, digest, node_of, version
 from harness_tui.fs.ignored_folders import is_regenerated
-from harness_tui.git import work_tree
+from harness_tui.git.command import GitError
 from harness_tui.paths import write_private
-from harness_tui.policy.paths import inside
 from harness_tui.protocol import wire
+from harness_tui.protocol.data import Version
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Origin
 from harness_tui.sandbox.worktree import checkout
 from harness_tui.text import parents
+
+FORMAT = 2
 
 
 class WorktreeState(msgspec.Struct):
@@ -25,18 +28,32 @@ class WorktreeState(msgspec.Struct):
     branch: str = ""
     commit: str = ""
     began: int = 0  # In nanoseconds, by the clock that stamps files.
-    large: list[str] = []  # From the root: what was neither checked out nor copied.
-    absent: set[str] = set()  # From the workspace: not there to begin with, whatever the commit says.
-    around: dict[str, str] = {}  # From the root: what lay outside the workspace, and not as the commit has it.
+    large: list[str] = []  # From the root: what was not copied.
+    repositories: dict[str, str] = {}  # From the root, the folder of each repository, with its commit at the start.
+    tips: list[str] = []  # The commits of the person's branches at the start.
+    # From the workspace: each version of a file that came from the person's working files, and not from `commit`.
+    inherited: dict[str, list[Version | None]] = {}
+    published: tuple[str, str] = ("", "")  # The task's HEAD, and what the person's branch was then set to.
+    landed: str = ""  # The last of the commits that have landed as commits.
     keeps_branch: bool = False
-    format: int = 1
+    absent: set[str] = set()  # Only in format 1, from the workspace: in the commit, but not there at the start.
+    around: dict[str, str] = {}  # Only in format 1, from the root: the digests of uncommitted files outside it.
+    format: int = FORMAT
 
 
 class WorktreeOrigin(Origin):
+    """Its paths start from the workspace, and lead with `..` to the rest of the repository."""
+
     def __init__(self, sandbox: BaseSandbox, home: Path, saved: WorktreeState) -> None:
         super().__init__(sandbox, home)
         self.saved = saved
         self._home = home
+
+    def from_workspace(self, path: str) -> str:
+        return os.path.relpath(f"{self.saved.root}/{path}", self.sandbox.working_directory)
+
+    def from_root(self, path: str) -> str:
+        return os.path.relpath(f"{self.sandbox.working_directory}/{path}", self.saved.root)
 
     def save_own(self) -> None:
         write_private(self._home / "worktree.json", wire.encode(self.saved), durable=True)
@@ -45,18 +62,19 @@ class WorktreeOrigin(Origin):
         self.save_own()
         super().save()
 
-    def remember(self, path: str, node: Node | None, original: Stat | None = None, copy: Stat | None = None) -> None:
-        super().remember(path, node, original, copy)
-        if node:
-            self.saved.absent.discard(path)
-        else:
-            self.saved.absent.add(path)
+    def inherit(self, path: str, node: Node | None) -> None:
+        self.store_bytes(node)
+        if not node or node.kind != "folder":
+            self.saved.inherited.setdefault(path, []).append(version(node))
 
-    def remember_copied(self, workspace: str, copied: Mapping[str, bool]) -> None:
-        """`copied` maps absolute paths to whether they are ignored. An ignored file is known by size and time."""
-        for full, is_ignored in copied.items():
-            if (path := inside(workspace, full)) and path != ".":
-                self.remember_whole(path, disk.node(full, -1 if is_ignored else MAX_FILE))
+    def inherited(self, path: str) -> list[Node | None]:
+        """Takes a path from the root. Latest first. A file that was too large to store is read where it is now."""
+        path = self.from_workspace(path)
+
+        def load(found: Version) -> Node:
+            return node_of(found)._replace(data=self.bytes_of(found), source=self.sandbox.absolute(path))
+
+        return [load(found) if found else None for found in reversed(self.saved.inherited.get(path, ()))]
 
     async def pending(self, copy: BaseSandbox, also: Iterable[str] = ()) -> list[Change]:
         """Leaves out what a build or an install wrote."""
@@ -66,27 +84,22 @@ class WorktreeOrigin(Origin):
             sides = (copy.working_directory, self.sandbox.working_directory)
             return path != ".git" and not any(is_regenerated(f"{side}/{top}") for top in ignored for side in sides)
 
-        await copy.listing()
-        return await super().pending(copy, await asyncio.to_thread(list, filter(is_work, list(also))))
+        await copy.all_stats()  # Loads the ignore rules.
+        changes = await super().pending(copy, await asyncio.to_thread(list, filter(is_work, list(also))))
+        await asyncio.to_thread(self._fetch_bases, copy, [change.path for change in changes if change.conflict])
+        return changes
 
-    async def candidates(self, side: BaseSandbox, extra: set[str]) -> tuple[dict[str, Stat], Iterable[str]]:
-        await side.listing()  # Loads the ignore rules.
-        paths = await asyncio.to_thread(self._differing, side, extra)
-        return await side.exact_stats(paths), paths
+    def _fetch_bases(self, copy: BaseSandbox, paths: list[str]) -> None:
+        """No backup has the old bytes of a file that a hook or an MCP server changed, or one outside the workspace."""
+        wanted = {path: self.record[path].version for path in paths if path in self.record}
+        if wanted := {path: found for path, found in wanted.items() if self.bytes_of(found) is None}:
+            with contextlib.suppress(GitError):
+                for path, node in checkout.committed(copy.working_directory, self.saved.commit, wanted).items():
+                    plain = (node.data or b"").replace(b"\r\n", b"\n")
+                    for data in (node.data or b"", plain, plain.replace(b"\n", b"\r\n")):
+                        if path in wanted and digest(data) == wanted[path].digest:
+                            self.store_bytes(Node(node.kind, data=data))
 
-    def _differing(self, side: BaseSandbox, extra: set[str]) -> list[str]:
-        folder, saved = side.working_directory, self.saved
-        paths = {*(path for path in work_tree.differing(folder, saved.commit) if not side.ignored(path)), *extra}
-        if unknown := paths - self.record.keys() - saved.absent:
-            for path, node in checkout.committed(folder, saved.commit, unknown).items():
-                if path not in self.record and path not in saved.absent:
-                    self.remember_whole(path, node)
-        return [*paths, *self.record, *saved.absent]
-
-
-def around(tree: str, workspace: str, commit: str) -> dict[str, str]:
-    """The digest of each file outside the workspace that differs from the commit."""
-    if tree == workspace:
-        return {}
-    paths = (path for path in work_tree.differing(tree, commit) if not inside(workspace, f"{tree}/{path}"))
-    return {path: found.digest if (found := version(disk.node(f"{tree}/{path}", MAX_FILE))) else "" for path in paths}
+    async def outdated(self) -> list[str]:
+        """Git can give back the others."""
+        return [path for path in await super().outdated() if path in self.saved.inherited or self.sandbox.ignored(path)]

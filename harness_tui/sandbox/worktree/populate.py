@@ -1,18 +1,24 @@
-"""Copies the original's uncommitted and ignored files into a fresh work tree, with blocking calls."""
+"""Copies the person's working files into a fresh work tree, with a repository wherever they have one. All blocks."""
 
-import contextlib
 import glob
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable
+import stat
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from harness_tui.confinement.mounts import TaskMounts
-from harness_tui.files import Stat
+from harness_tui.files import MAX_FILE, Node
 from harness_tui.fs import disk
 from harness_tui.fs.ignored_folders import is_environment, is_installed
+from harness_tui.git import discovery, work_tree
+from harness_tui.git.command import LocalGit
+from harness_tui.git.work_tree import FileState
 from harness_tui.policy.paths import is_cache
+from harness_tui.sandbox.worktree import repository
+from harness_tui.sandbox.worktree.checkout import is_above
+from harness_tui.sandbox.worktree.merge_base import WorktreeOrigin
 
 # Past these, what is ignored is shared. A build removes its output whole, which a mount does not allow.
 MAX_BYTES, MAX_ENTRIES, MAX_INSTALLED_ENTRIES = 32 << 20, 2000, 200
@@ -21,49 +27,115 @@ _NAMING_THEIR_PLACE = (
     "bin/*",
     *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "__editable__*.py")),
 )
+_WORTH_CLONING = 1 << 16
 
 
 class Populator:
-    def __init__(self, mounts: TaskMounts, ignored: Collection[str]) -> None:
-        self._mounts = mounts
-        self._ignored = ignored
-        self.copied: dict[str, bool] = {}  # From the root, each with whether it is ignored. Some are deleted.
-        self.large: list[str] = []
+    """Records each file in the origin as it goes, so that the base of a later merge is the real bytes."""
 
-    def bring(self, paths: Iterable[str], all_ignored: bool = False) -> None:
-        for path in paths:
-            source, target = f"{self._mounts.root}/{path}", f"{self._mounts.tree}/{path}"
-            is_ignored = all_ignored or path in self._ignored
-            if path in self.copied or (is_ignored and is_cache(path)) or path.endswith("/.git"):
+    def __init__(self, mounts: TaskMounts, origin: WorktreeOrigin) -> None:
+        self._mounts, self._origin, self._saved = mounts, origin, origin.saved
+        self._states: dict[str, FileState] = {}  # From the root, for the paths that are not as they were committed.
+        self._pool = ThreadPoolExecutor(1)
+        self._repositories: list[Future[None]] = []
+
+    def copy_all(self) -> None:
+        with self._pool:
+            os.makedirs(self._mounts.tree)
+            self._copy_folder("", "committed")
+        for made in self._repositories:
+            made.result()
+        for path, state in self._states.items():
+            if state == "changed" and (name := self._origin.from_workspace(path)) not in self._origin.record:
+                self._origin.inherit(name, None)
+        for folder in self._saved.repositories:  # Otherwise each `git status` would read every file again.
+            LocalGit(f"{self._mounts.tree}/{folder}").script("git update-index -q --refresh; :")
+
+    def _copy_folder(self, folder: str, inherited: FileState) -> None:
+        source = os.path.join(self._mounts.root, folder)
+        with os.scandir(source) as listing:
+            entries = {entry.name: entry for entry in listing}
+        if entries.pop(".git", None) and inherited != "ignored" and self._copy_repository(folder):
+            inherited = "committed"
+        above = os.path.join(self._origin.from_workspace(folder), "").removeprefix("./")
+        for name, entry in entries.items():
+            state = self._states.get(path := f"{folder}/{name}" if folder else name, inherited)
+            if state == "ignored" and is_cache(path):
                 continue
-            with contextlib.suppress(PermissionError, FileNotFoundError):
-                found = disk.lstat(source)
-                if found and (is_ignored or is_installed(source)) and _is_large(source, found):
-                    self.large += [path] * (path not in self.large)
-                elif not found or found.kind != "other":
-                    _put(source, target, found)
-                    self.copied[path] = is_ignored
-                    if found and found.kind == "folder":
-                        self.bring((f"{path}/{name}" for name in os.listdir(source)), is_ignored)
+            try:
+                if _is_shared(entry, state):
+                    self._saved.large.append(path)
+                elif entry.is_dir(follow_symlinks=False):
+                    self._add_folder(path, entry.stat().st_mode, state)
+                elif entry.is_symlink() or entry.is_file():
+                    self._add_file(entry, f"{self._mounts.tree}/{path}", above + name, state)
+            except (PermissionError, FileNotFoundError):
+                continue
+
+    def _add_folder(self, path: str, mode: int, state: FileState) -> None:
+        os.makedirs(target := f"{self._mounts.tree}/{path}", exist_ok=True)
+        os.chmod(target, stat.S_IMODE(mode) | 0o700)
+        if not is_above(name := self._origin.from_workspace(path)):
+            self._origin.remember(name, Node("folder", stat.S_IMODE(mode)))
+        self._copy_folder(path, state)
+
+    def _add_file(self, entry: os.DirEntry[str], target: str, name: str, state: FileState) -> None:
+        found = entry.stat(follow_symlinks=False)
+        if entry.is_symlink() or found.st_size > _WORTH_CLONING:
+            _copy(entry.path, target)
+            node = disk.node(target, MAX_FILE)
+        else:
+            node = _copy_small(entry.path, target, found)
+        self._origin.remember(name, node, disk.stat_of(found), disk.lstat(target))
+        if state in ("changed", "untracked"):
+            self._origin.inherit(name, node)
+
+    def _copy_repository(self, folder: str) -> bool:
+        source, tree = (os.path.normpath(f"{top}/{folder}") for top in (self._mounts.root, self._mounts.tree))
+        if not (found := discovery.find_repository(source)) or not found.own:
+            return False
+        head, commit = work_tree.head_of(source) if folder else (f"refs/heads/{self._saved.branch}", self._saved.commit)
+        self._saved.repositories[folder] = commit
+        history = f"{self._mounts.history}/{len(self._saved.repositories)}"
+
+        def copy() -> None:
+            repository.copy(found, f"{tree}/.git", history)
+            repository.make_own(f"{tree}/.git", tree, head, commit)
+            repository.add_conditional_settings(source, tree)
+
+        self._repositories.append(self._pool.submit(copy))
+        self._states |= {os.path.join(folder, path): state for path, state in work_tree.states(source).items()}
+        return True
 
 
-def _is_large(source: str, found: Stat) -> bool:
-    if found.kind != "folder":
-        return found.size > MAX_BYTES
-    most = MAX_INSTALLED_ENTRIES if is_installed(source) else MAX_ENTRIES
-    return is_environment(source) or disk.is_larger(source, MAX_BYTES, most)
+def _is_shared(entry: os.DirEntry[str], state: FileState) -> bool:
+    if not entry.is_dir(follow_symlinks=False):
+        return state == "ignored" and entry.stat(follow_symlinks=False).st_size > MAX_BYTES
+    if state != "ignored" and not (state == "untracked" and is_installed(entry.path)):
+        return False
+    most = MAX_INSTALLED_ENTRIES if is_installed(entry.path) else MAX_ENTRIES
+    return is_environment(entry.path) or disk.is_larger(entry.path, MAX_BYTES, most)
 
 
-def _put(source: str, target: str, found: Stat | None) -> None:
-    if os.path.realpath(above := os.path.dirname(target)) != above:
-        return  # A link has taken the place of its folder.
-    is_folder = bool(found and found.kind == "folder")
-    if not (is_folder and os.path.isdir(target) and not os.path.islink(target)):
-        disk.erase(target)
-    if found:
-        os.makedirs(target if is_folder else above, exist_ok=True)
-    if found and not is_folder:
-        _copy(source, target)
+def _copy_small(source: str, target: str, found: os.stat_result) -> Node:
+    """Takes a third of the time that `shutil` does, which is most of the time that a task takes to start."""
+    data, mode = b"", stat.S_IMODE(found.st_mode)
+    fd = os.open(source, os.O_RDONLY)
+    try:
+        while piece := os.read(fd, _WORTH_CLONING):
+            data += piece
+    finally:
+        os.close(fd)
+    fd = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        written = 0
+        while written < len(data):
+            written += os.write(fd, data[written:])
+        os.fchmod(fd, mode)
+        os.utime(fd, ns=(found.st_atime_ns, found.st_mtime_ns))
+    finally:
+        os.close(fd)
+    return Node("file", mode, data)
 
 
 def _copy(source: str, target: str) -> None:

@@ -5,7 +5,6 @@ import contextlib
 import os
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness_tui.background import in_thread, uninterrupted
@@ -18,13 +17,12 @@ from harness_tui.fs.ignored_folders import is_installed, is_regenerated
 from harness_tui.fs.index import Index
 from harness_tui.fs.operations import Operation, Sync
 from harness_tui.git import discovery, work_tree
-from harness_tui.git.command import LocalGit
 from harness_tui.policy.paths import inside
 from harness_tui.sandbox.local import LocalSandbox
 from harness_tui.sandbox.local_copy import LocalCopy
 from harness_tui.sandbox.origin import StrayFiles
 from harness_tui.sandbox.read_tree import Advance
-from harness_tui.sandbox.worktree import checkout, merge_base, populate
+from harness_tui.sandbox.worktree import branch, merge_base, migration, populate
 from harness_tui.sandbox.worktree.merge_base import WorktreeOrigin, WorktreeState
 from harness_tui.sandbox.worktree.shared_changes import SharedChanges
 from harness_tui.sandbox.worktree.unmerged import UnmergedWork
@@ -36,7 +34,7 @@ _NOT_IN_PLACE = (
     "A script that names {root} reaches the original."
 )
 _MIXED = "The original's {} has changed. While this task has a job, its commands may see a mix of old and new there."
-_SHARED_STASH = "Other sessions share git's stash and branches, so do not stash, and stay on this branch."
+_OWN_REPOSITORY = "Its git repository is its own too, and your commits show in the person's as the branch {}."
 
 
 class WorktreeSandbox(LocalCopy):
@@ -46,19 +44,24 @@ class WorktreeSandbox(LocalCopy):
     def __init__(self, folder: str, options: SandboxOptions) -> None:
         original, self._home = LocalSandbox(folder, options), Path(os.path.realpath(options.home))
         self._folder = folder  # Unresolved, since this path names the workspace's state folder.
-        if not (saved := versioned.load(self._home / "worktree.json", WorktreeState)):
+        if not (saved := versioned.load(self._home / "worktree.json", WorktreeState, merge_base.FORMAT)):
             if not (found := discovery.find_repository(real := original.working_directory)) or not found.own:
                 raise SandboxError(f"{real} is no longer in a git repository. Use --sandbox memory.")
             saved = WorktreeState(found.root, found.common)
         self._saved = saved
-        self._mounts = TaskMounts(saved.root, saved.common, self._home)
+        self._mounts = TaskMounts(saved.root, self._home)
         self._shared_changes, self._outdated = SharedChanges(self._mounts, saved), set[str]()
         within = os.path.normpath(f"{self._mounts.tree}/{inside(saved.root, original.working_directory)}")
         super().__init__(within, WorktreeOrigin(original, self._home, saved), options, self._mounts)
         self._unmerged = UnmergedWork(self._mounts, self.origin, within)
+        self.branch = branch.TaskBranch(self._mounts, self.origin)
+        original.reach_up_to(saved.root)
+        self.reach_up_to(self._mounts.tree)
 
     async def prepare(self) -> None:
         is_new = not await asyncio.to_thread(self.origin.load)
+        if not is_new and self._saved.format < merge_base.FORMAT:
+            await in_thread(migration.migrate, self._mounts, self.origin, self.working_directory)
         await asyncio.gather(self.probe(), *([in_thread(self._create)] if is_new else []))
         if self.abilities.namespaces and not shutil.which("nsenter"):
             raise SandboxError("A work tree needs nsenter, from util-linux. Install that, or use --sandbox memory.")
@@ -87,24 +90,13 @@ class WorktreeSandbox(LocalCopy):
         saved, mounts = self._saved, self._mounts
         if saved.branch:  # An earlier process did not finish creating the tree.
             self._remove()
+            saved.large, saved.repositories, saved.inherited, saved.format = [], {}, {}, merge_base.FORMAT
         self._home.mkdir(0o700, exist_ok=True)
-        saved.commit = LocalGit(saved.root).line("rev-parse", "HEAD")
-        saved.branch = checkout.branch_name(saved.root, self.options.title, self.options.name)
+        saved.commit, saved.tips = work_tree.head_of(saved.root)[1], work_tree.branch_tips(saved.root)
+        saved.branch = branch.new_name(saved.root, self.options.title, self.options.name)
         self.origin.save_own()
         saved.began = (self._home / "worktree.json").stat().st_mtime_ns
-        with ThreadPoolExecutor(1) as pool:
-            listing = pool.submit(work_tree.uncommitted_paths, saved.root)
-            skipped_by_git = pool.submit(work_tree.skipped_by_git, saved.root)
-            checkout.add(mounts, saved.branch, saved.commit)
-        paths, ignored = listing.result()
-        if work_tree.has_own_filter(saved.root):  # The checkout skipped the filter, so its files are copied instead.
-            paths += work_tree.filtered(saved.root, work_tree.tracked(saved.root))
-        (brought := populate.Populator(mounts, ignored)).bring([*paths, *skipped_by_git.result()])
-        work_tree.skip_in_git(mounts.tree, skipped_by_git.result())
-        os.makedirs(self.working_directory, exist_ok=True)
-        copied = {f"{mounts.tree}/{path}": is_ignored for path, is_ignored in brought.copied.items()}
-        self.origin.remember_copied(self.working_directory, copied)
-        saved.large, saved.around = brought.large, merge_base.around(mounts.tree, self.working_directory, saved.commit)
+        populate.Populator(mounts, self.origin).copy_all()
 
     @property
     def _mountable(self) -> list[str]:
@@ -157,10 +149,13 @@ class WorktreeSandbox(LocalCopy):
 
     def hints(self) -> list[str]:
         mounts = " ".join(self._mounts.overlaid_in(self._original)[:9])
-        return [_SHARED_STASH, *([f"Mounted, so empty rather than remove: {mounts}."] if mounts else [])]
+        return [
+            _OWN_REPOSITORY.format(self.branch.name),
+            *([f"Mounted, so empty rather than remove: {mounts}."] if mounts else []),
+        ]
 
-    def command_prefix(self, borrowed: dict[str, str]) -> list[str]:
-        return self._mounts.command_prefix(self._original)
+    def command_prefix(self, borrowed: dict[str, str], directory: str) -> list[str]:
+        return self._mounts.command_prefix(directory)
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[dict[str, str]]:
@@ -169,7 +164,7 @@ class WorktreeSandbox(LocalCopy):
     async def resolve(self, paths: Sequence[str]) -> list[str]:
         """The rest of the repository is the work tree's too."""
         mounts, found = self._mounts, await super().resolve(paths)
-        outside = (None if inside(mounts.common, path) else inside(mounts.root, path) for path in found)
+        outside = (inside(mounts.root, path) for path in found)
         return [
             disk.resolve(f"{mounts.tree}/{name}") if name else path for path, name in zip(found, outside, strict=True)
         ]
@@ -198,32 +193,33 @@ class WorktreeSandbox(LocalCopy):
         await super().perform(operations, advance)
 
     def ignored_work(self) -> list[str]:
-        return self._unmerged.in_repositories()
+        return self._unmerged.in_new_repositories()
+
+    def ignored_outside(self) -> list[str]:
+        return self._unmerged.ignored_outside()
 
     def stray_files(self) -> list[StrayFiles]:
         """Shared folders are read from the overlay's upper layer, which has the data even after a move."""
-        unmerged, mounts, root = self._unmerged, self._mounts, self._saved.root
-        upper = mounts.upper(os.path.relpath(self._original, root))
-        places = [
-            ("Written to shared folders", upper, unmerged.in_shared_folders(), self._folder),
-            ("Written to shared folders", mounts.upper(""), unmerged.in_shared_folders_outside(), root),
-            ("Written outside its package", mounts.tree, unmerged.ignored_outside(), root),
-        ]
-        return [
-            StrayFiles(title, LocalSandbox(source, self.options), paths, backed_up_in)
-            for title, source, paths, backed_up_in in places
-            if paths
-        ]
+        if not (paths := self._unmerged.in_shared_folders()):
+            return []
+        os.makedirs(upper := self._mounts.upper(self.origin.from_root(".")), exist_ok=True)
+        return [StrayFiles("Written to shared folders", LocalSandbox(upper, self.options), paths, self._folder)]
 
     def unmerged_warnings(self) -> list[str]:
-        return self._unmerged.described()
+        staying = [*self._unmerged.in_shared_folders(), *self._unmerged.new_repositories()]
+        return [f"This does not land, but /kept will have a backup of it: {some(staying)}."] if staying else []
 
     def has_other_work(self) -> bool:
-        unmerged = self._unmerged
-        return bool(unmerged.commits() or unmerged.outside() or self.stray_files() or unmerged.in_repositories())
+        return bool(self.branch.commits() or self.unmerged_warnings())
 
-    def decide_on_branch(self, keeps: bool) -> str:
-        return self._unmerged.decide_on_branch(keeps, self.options.title or "Work of a task")
+    def has_new_commit(self) -> bool:
+        return self.branch.tip() != self._saved.published[0]
+
+    def publish_branch(self) -> None:
+        self.branch.publish()
+
+    def end_branch(self) -> str:
+        return self.branch.end()
 
     async def detach(self) -> None:
         await super().detach()
@@ -235,5 +231,5 @@ class WorktreeSandbox(LocalCopy):
 
     def _remove(self) -> None:
         (self._home / "copied.json").unlink(missing_ok=True)
-        checkout.remove(self._mounts, "" if self._saved.keeps_branch else self._saved.branch)
+        self.branch.remove()
         disk.remove_tree(self._home)

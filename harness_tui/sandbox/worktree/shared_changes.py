@@ -6,7 +6,7 @@ from collections import deque
 from itertools import islice
 
 from harness_tui.confinement.mounts import TaskMounts
-from harness_tui.git import work_tree
+from harness_tui.fs.index import Index
 from harness_tui.sandbox.worktree.merge_base import WorktreeState
 
 _MOST_STATS, _MOST_PER_FOLDER, _MOST_LISTED = 1000, 100, 5000
@@ -30,10 +30,9 @@ class SharedChanges:
     def _renew_sources(self, built: int) -> None:
         """Touches the task's sources, or a tool that goes by times would take the person's build for current."""
         root, tree = self._saved.root, self._mounts.tree
-        own = set(work_tree.differing(tree, self._saved.commit))
-        for path in own.union(work_tree.tracked(tree)):
-            may_differ = path in own or not 0 < _modified(f"{root}/{path}") < self._saved.began
-            if may_differ and _modified(f"{tree}/{path}") <= built:
+        for path in Index(tree).listing().files:
+            own = _modified(f"{tree}/{path}")
+            if own != _modified(f"{root}/{path}") and own <= built:  # A copy has its original's time.
                 with contextlib.suppress(OSError):
                     os.utime(f"{tree}/{path}", follow_symlinks=False)
 

@@ -51,6 +51,8 @@ def _details(card: Card, width: int) -> list[Line]:
         rows += [*rule("Waits for you: Enter opens the approval"), *cells.paragraphs(card.step, "warning", width)]
     elif card.outcome == "failed":
         rows += [*rule("Failed"), *cells.paragraphs(card.step, "error", width)]
+    if card.pull_request:
+        rows += [*rule("Pull request"), *cells.paragraphs(card.pull_request, "accent", width)]
     if card.words:
         rows += [*rule("Latest words"), *entries.answer_rows(card.words, width)]
     rows += rule(f"{count(card.changed, 'changed file')}: d shows the diff" if card.changed else "No changed files")
@@ -72,13 +74,16 @@ def _rows(card: Card, is_current: bool) -> list[tuple[Line, Line]]:
         (" " * _INDENT, "text"),
         (card.step or _gist(card.words), "warning" if card.state == "waiting" else "muted"),
     ]
-    return [([*title, ("  (on screen)" * is_current, "comment")], figures), (step, [(place, "comment")])]
+    return [
+        ([*title, ("  (on screen)" * is_current, "comment")], figures),
+        (step, [(card.pull_request, "accent") if card.pull_request else (place, "comment")]),
+    ]
 
 
 def _refusal(key: BoardKey, card: Card) -> str:
     if key in (BoardKey.LAND, BoardKey.BRANCH, BoardKey.DROP) and not card.is_copy:
         return "That session is no task: its changes are already in your folder."
-    if key == BoardKey.LAND and card.state in ("working", "waiting"):
+    if key in (BoardKey.LAND, BoardKey.PULL_REQUEST) and card.state in ("working", "waiting"):
         return "That task is still at work. Wait for it, or open it and interrupt it."
     if key == BoardKey.BRANCH and card.sandbox != "worktree":
         return f"Only a work tree has a branch, and this is a {card.sandbox} copy."

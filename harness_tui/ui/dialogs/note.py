@@ -1,10 +1,13 @@
 """A box for a few lines, such as a comment or a commit's message. What is typed in it is saved in every pause."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Awaitable, Callable
 
 from textual.widget import Widget
 
+from harness_tui.background import in_background
+from harness_tui.errors import HarnessError
 from harness_tui.ui.dialogs.dialog import Body, Dialog
 from harness_tui.ui.render.sheets import Sheet
 from harness_tui.ui.timer import after
@@ -50,12 +53,20 @@ class NoteDialog(Dialog[str]):
     def parts(self) -> list[Widget]:
         return [self._body, self.text_box]
 
-    def suggest(self, text: str) -> None:
-        """Unless the person has begun their own. It counts as theirs only once they change it."""
-        self.text_box.placeholder = ""
-        if not self.text_box.text and self.is_attached:
-            self.text_box.put(text)
-            self._saved = self.text_box.value
+    def drafting(self, draft: Callable[[], Awaitable[str]]) -> contextlib.AbstractAsyncContextManager[object]:
+        """Fills in a draft, unless the person has begun their own. It counts as theirs only once they change it."""
+
+        async def fill_in() -> None:
+            self.text_box.placeholder = "Drafting a message… or type your own"
+            try:
+                text, self.text_box.placeholder = await draft(), ""
+            except HarnessError as error:
+                text, self.text_box.placeholder = "", f"Type a message. {error}"
+            if not self.text_box.text and self.is_attached:
+                self.text_box.put(text)
+                self._saved = self.text_box.value
+
+        return contextlib.nullcontext() if self._saved else in_background(fill_in())
 
     def on_text_area_changed(self) -> None:
         if self._saving:

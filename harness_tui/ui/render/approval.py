@@ -37,7 +37,7 @@ class _Live(Sheet):
         return self._make(self.width)[y]
 
 
-class _Effects:
+class Effects:
     def __init__(self, preview: Preview, tick: Tick) -> None:
         self._tick = tick
         self.details: list[Sheet] = []
@@ -112,7 +112,7 @@ def sheet_for(approval: Approval, tick: Tick, explanation_rows: int) -> Sheet:
         subject = [Verbatim(approval.subject, "toml" if approval.kind == "trust" else "bash")]
     reason: list[Sheet] = [prose(f"Asks because: {approval.reason}", "muted")] if approval.reason else []
     reason += [prose(option, "text", [(f"{n} ", "heading")]) for n, option in enumerate(approval.options, 1)]
-    effects = _Effects(approval.preview or Preview("predicted"), tick)
+    effects = Effects(approval.preview or Preview("predicted"), tick)
     said, all_said = _explanation(approval.explanation, explanation_rows)
     gap = [prose("")] if subject else []
     parts = [*subject, *gap, *reason, *effects.facts]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harness_tui.background import in_background
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Hunk
@@ -128,17 +127,9 @@ async def commit(frame: Frame, changes: Changes) -> None:
         prose(about, "muted"),
         saved,
         "commit",
-        "" if saved else "Drafting a message… or type your own",
-        lambda text: bench.app.start(bench.call(requests.SaveCommitMessage(text))),
+        save=lambda text: bench.app.start(bench.call(requests.SaveCommitMessage(text))),
     )
-
-    async def draft() -> None:
-        try:
-            dialog.suggest("" if saved else await bench.call(requests.DraftMessage(chosen)))
-        except HarnessError as error:
-            dialog.text_box.placeholder = f"Type a message. {error}"
-
-    async with in_background(draft()):
+    async with dialog.drafting(lambda: bench.call(requests.DraftMessage(chosen))):
         message = await frame.ask(dialog)
     if message is not None:
         if await bench.call(requests.Commit(chosen, message)):

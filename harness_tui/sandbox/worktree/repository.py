@@ -1,0 +1,126 @@
+"""Gives a task a repository of its own, as a copy of the person's. The functions block.
+
+The history is hard-linked into a folder beside the task's tree, which the task's repository names as an alternate. So
+the person's `git gc` cannot take an object away, and no command that sweeps over the task's files reaches one.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+from pathlib import Path
+
+from harness_tui.fs import disk
+from harness_tui.git.command import LocalGit
+from harness_tui.git.discovery import GitFolders
+
+_HISTORY = ("objects", "lfs/objects")  # Git LFS looks for its own beside an alternate.
+# Other work trees, logs, locks, and an operation under way. A submodule's repository is copied where its files are.
+_LEFT_OUT = re.compile(
+    r"objects|lfs|worktrees|modules|logs|rebase-\w+|sequencer|refs/bisect|(?!HEAD$)[A-Z_]+|commondir|gitdir|locked"
+    r"|.*\.lock|gc\.\w+|fsmonitor.*|harness-.*"
+)
+_OF_ONE_WORK_TREE = re.compile(r"HEAD|index|sharedindex\..*|config\.worktree|info/sparse-checkout")
+_MAKE_OWN = """for file in config config.worktree; do
+  [ -f "$GIT_DIR/$file" ] && grep -qiE '^\\s*(worktree\\s*=|bare\\s*=\\s*true)' "$GIT_DIR/$file" || continue
+  (cd / && env -u GIT_DIR git config -f "$GIT_DIR/$file" --unset-all core.worktree)
+  (cd / && env -u GIT_DIR git config -f "$GIT_DIR/$file" core.bare false)
+done
+set -e; git update-ref -d refs/stash
+[ -z "$2" ] || git update-ref --no-deref "$1" "$2"
+[ "$1" = HEAD ] || git symbolic-ref HEAD "$1"
+[ -z "$2" ] || git read-tree --reset "$2\""""
+
+
+def copy(source: GitFolders, target: str, history: str) -> None:
+    """`target` is the new `.git`. The refs go first, so that no commit made meanwhile leaves one without objects."""
+    _copy_state(source.common, target, skipping=_OF_ONE_WORK_TREE if source.own != source.common else None)
+    if source.own != source.common:
+        _copy_state(source.own, target, skipping=re.compile("reftable"))
+    for name in _HISTORY:
+        while not link_missing(f"{source.common}/{name}", f"{history}/{name}"):
+            pass
+    for name in ("refs", "objects/pack", "objects/info"):
+        os.makedirs(f"{target}/{name}", exist_ok=True)
+    Path(target, "objects/info/alternates").write_bytes(os.fsencode(f"{history}/objects\n"))
+
+
+def _copy_state(source: str, target: str, skipping: re.Pattern[str] | None) -> None:
+    os.makedirs(target, exist_ok=True)
+    # Loose refs go before `packed-refs`, into which git may be moving them.
+    for top in sorted(os.listdir(source), reverse=True):
+        is_folder = os.path.isdir(f"{source}/{top}") and not os.path.islink(f"{source}/{top}")
+        for name in () if _LEFT_OUT.fullmatch(top) else (top, *(disk.walk(source, top) if is_folder else ())):
+            if _LEFT_OUT.fullmatch(name) or (skipping and any(map(skipping.fullmatch, (top, name)))):
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                found = disk.lstat(f"{source}/{name}")
+                if found and found.kind == "folder":
+                    os.makedirs(f"{target}/{name}", exist_ok=True)
+                elif found and found.kind != "other":
+                    disk.erase(f"{target}/{name}")
+                    shutil.copy2(f"{source}/{name}", f"{target}/{name}", follow_symlinks=False)
+
+
+def link_missing(source: str, target: str) -> bool:
+    """Links each object that `target` lacks, or copies it to another disk. False if git removed one meanwhile.
+
+    Loose objects go first, by their names, since git packs them before it removes them.
+    """
+    if not os.path.isdir(source):
+        return True
+    os.makedirs(target, exist_ok=True)
+    is_whole = True
+    try:
+        with os.scandir(source) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.is_dir():
+                is_whole &= link_missing(entry.path, f"{target}/{entry.name}")
+            elif not entry.name.startswith(("tmp_", ".tmp")) and entry.is_file():
+                _link(entry.path, f"{target}/{entry.name}")
+    except FileNotFoundError:
+        return False
+    return is_whole
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        pass
+    except OSError:
+        shutil.copy2(source, partial := f"{os.path.dirname(target)}/tmp_{os.urandom(4).hex()}")
+        os.rename(partial, target)
+
+
+def make_own(git_folder: str, tree: str, head: str, commit: str) -> None:
+    """Puts `head`, a ref or HEAD itself, at the commit, with nothing staged or stashed."""
+    git = LocalGit(tree, env={"GIT_DIR": git_folder})
+    git.script(_MAKE_OWN, head, commit, compares_files=False)
+
+
+def add_conditional_settings(original: str, tree: str) -> None:
+    """Includes the files of settings that apply to the person's folder by its path, and so would miss the task's.
+
+    They apply only at the tree's own path. Where commands see it at the original's, git finds them by itself.
+    """
+    theirs, own = _settings_files(original), _settings_files(tree)
+    if missing := [path for path in theirs if path not in own]:
+        is_found_in_place = os.path.isdir(f"{original}/.git")
+        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", tree)
+        section = f"[includeIf {_quoted(f'gitdir:{pattern}/')}]" if is_found_in_place else "[include]"
+        lines = "".join(f"{section}\n\tpath = {_quoted(path)}\n" for path in missing)
+        config = Path(tree, ".git/config")
+        config.write_bytes(os.fsencode(lines) + config.read_bytes())  # The repository's own settings still win.
+
+
+def _settings_files(folder: str) -> list[str]:
+    """The files outside the repository that its settings come from."""
+    fields = LocalGit(folder).run("config", "--list", "--show-scope", "--show-origin", "-z").split("\0")
+    pairs = zip(fields[::3], fields[1::3], strict=False)
+    return list(dict.fromkeys(file.removeprefix("file:") for scope, file in pairs if scope in ("system", "global")))
+
+
+def _quoted(text: str) -> str:
+    return '"{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"'))

@@ -1,0 +1,74 @@
+"""Plans the commits of a landing, on top of the person's branch. All blocks."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+
+from harness_tui.files import Change, Node
+from harness_tui.git import commits, discovery, work_tree
+from harness_tui.git.commit_script import NewCommit
+from harness_tui.policy.paths import is_secret
+from harness_tui.sandbox.origin import Copy
+from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
+from harness_tui.tasks.blob_merge import BlobMerger, Entry
+from harness_tui.tasks.replay import LandingFiles, Replay
+from harness_tui.text import parents
+
+
+class LandingCommits:
+    def __init__(
+        self,
+        copy: Copy,
+        head: str,
+        changes: Sequence[Change],
+        own: Mapping[str, Node | None],
+        left_out: Collection[str],
+    ) -> None:
+        """`own` are the task's files. All paths that are given or returned as text start from the workspace."""
+        self._copy, self._head, self._folder = copy, head, copy.origin.sandbox.working_directory
+        found = discovery.find_repository(self._folder)
+        assert found
+        self._root, self._blobs = found.root, BlobMerger(found.root)
+        self._landing = LandingFiles(
+            {self._from_root(change.path): change for change in changes if not change.is_folder},
+            {self._from_root(path): node for path, node in own.items()},
+            frozenset(map(self._from_root, left_out)),
+        )
+
+    def _from_root(self, path: str) -> str:
+        return os.path.relpath(f"{self._folder}/{path}", self._root)
+
+    def _from_workspace(self, path: str) -> str:
+        return os.path.relpath(f"{self._root}/{path}", self._folder)
+
+    def as_one(self, message: str) -> tuple[list[NewCommit], list[str]]:
+        """Also returns the files in which the commit takes in some of the person's uncommitted lines."""
+        committed = self._blobs.in_commit(self._head, changes := self._landing.changes)
+        wanted = {path for path, change in changes.items() if path in committed or self._may_be_added(path, change)}
+        edited = wanted.intersection(work_tree.differing(self._root, self._head))
+        replay = Replay(self._blobs, self._head, lambda _: (), self._landing)
+        entries = {path: replay.after_landing(path, committed.get(path)) for path in edited}
+        entries = {path: entry for path, entry in entries.items() if entry != committed.get(path)}
+        whole = sorted(map(self._from_workspace, wanted - edited))
+        made = [NewCommit(entries, whole, message)] if entries or whole else []
+        return made, sorted(map(self._from_workspace, replay.taken_in))
+
+    def _may_be_added(self, path: str, change: Change) -> bool:
+        is_nested = any(os.path.lexists(f"{self._root}/{folder}/.git") for folder in parents(path))
+        return bool(change.after) and not (is_nested or is_secret(path) or self._copy.ignored(change.path))
+
+    def as_they_were(self) -> list[NewCommit]:
+        copy = self._copy
+        assert isinstance(copy, WorktreeSandbox)
+        origin, tip = copy.origin, copy.branch.tip()
+        copy.branch.fetch("HEAD")
+        known = (f"^{commit}" for commit in (origin.saved.commit, self._head, origin.saved.landed) if commit)
+        replay = Replay(self._blobs, origin.saved.commit, origin.inherited, self._landing)
+        replayed = replay.onto(self._head, commits.read(self._blobs.git, tip, *known))
+        return [NewCommit(one.entries, original=one.original.id) for one in replayed]
+
+    def staged_after(self, made: Sequence[NewCommit]) -> dict[str, Entry]:
+        """What the person has staged in the files that these commits change, on top of the commits."""
+        final = {path: entry for commit in made for path, entry in commit.entries.items()}
+        committed, staged = self._blobs.in_commit(self._head, final), self._blobs.in_index(final)
+        paths = (path for path in final if staged.get(path) != committed.get(path))
+        return {p: self._blobs.merge(p, committed.get(p), staged.get(p), final[p], "ours") for p in paths}
