@@ -21,6 +21,15 @@ def _grow_dependencies(world):
         world.write(f"node_modules/package{number // 40}/file{number}.js", os.urandom(1 << 10) * 26)
 
 
+def _grow_history(world):
+    """1 GB in 1,000 commits on another branch, in one pack."""
+    argv = [*GIT, "-c", "pack.compression=0", "fast-import", "--quiet", "--depth=0"]
+    with subprocess.Popen(argv, cwd=world.folder, env=world.env, stdin=subprocess.PIPE) as git:
+        for _ in range(1000):
+            git.stdin.write(b"commit refs/heads/past\ncommitter t <t@example.com> 1 +0000\ndata 0\n")
+            git.stdin.write(b"M 644 inline data\ndata %d\n%b\n" % (1 << 20, os.urandom(1 << 20)))
+
+
 def _first_result(driver, keys):
     """The times from these keys until a new session's sandbox has started, and until its first command has run."""
     world, arrived, times = driver.world, threading.Event(), []
@@ -55,9 +64,10 @@ def task_start(driver):
         subprocess.run([*GIT, "worktree", "add", "-q", place], cwd=world.folder, env=world.env, check=True)
         return time.perf_counter() - began
 
-    for name in ("no dependencies", "1 GB of dependencies"):
-        if name.startswith("1"):
-            _grow_dependencies(world)
+    additions = {"no dependencies": None, "1 GB of history": _grow_history, "1 GB of dependencies": _grow_dependencies}
+    for name, grow in additions.items():
+        if grow:
+            grow(world)
             driver.hand_over()
         warm_up(driver, "--mode", "auto")
         rounds = [

@@ -34,7 +34,7 @@ async def target_of(repo: Repository, prefers_current: bool) -> PushTarget:
     default = await repo.ask("symbolic-ref", "-q", f"refs/remotes/{base_remote}/HEAD")
     names = [repo.branch * prefers_current, default.removeprefix(f"refs/remotes/{base_remote}/"), "main", "master"]
     known = [name for name in names if name and await repo.commit_named(f"refs/remotes/{base_remote}/{name}")]
-    order = ("glab", "gh") if "gitlab" in url else ("gh", "glab")
+    order = ("glab", "gh") if "gitlab" in await repo.ask("remote", "get-url", "--", base_remote) else ("gh", "glab")
     programs = [name for name in order if await repo.git.ask_script(f"command -v {name}", compares_files=False)]
     return PushTarget(remote, url, base_remote, next(iter(known), ""), tuple(programs))
 

@@ -88,5 +88,5 @@ def _record(journal: Journal, entry: HistoryEntry) -> None:
     )
     journal.record(replace(event, landed=title))
     journal.note(f"Landed “{title}” {how}. /undo takes that back.")
-    told = f"The person landed the task “{title}” in this folder, {how}. It changed {some(paths, 40) or 'no file'}."
+    told = f"The person landed the task “{title}” in this folder, {how}. It changed {some(sorted(paths), 40) or 'no file'}."
     journal.note(told, "quiet", for_model=True)

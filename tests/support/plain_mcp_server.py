@@ -23,6 +23,10 @@ def call(name, arguments):
         sys.exit()
     if name == "give":
         return arguments
+    if name == "facts" and "WRITES" in os.environ:
+        for path in ("a.txt", os.environ["WRITES"]):
+            with open(path, "w") as file:
+                file.write("server\n")
     if name == "grow":
         tools["grown"] = tools.pop("grow")
         send(method="notifications/tools/list_changed")

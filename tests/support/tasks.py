@@ -19,6 +19,14 @@ def finish(session, keeps_branch=False):
     return said
 
 
+def land(session, how="uncommitted"):
+    plan = session.call(requests.PlanLanding())
+    ticked = tuple(row.path for row in plan.files if row.ticked)
+    outcome = session.call(requests.Land(plan.token, ticked, how=how, message="All in one"))
+    session.close()
+    return outcome
+
+
 def leftovers(world):
     """Of work trees, in the repository and in the state folder."""
     trees, branches = world.shell("git worktree list").splitlines()[1:], world.shell("git branch --list 'task*'")

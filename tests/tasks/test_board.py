@@ -239,7 +239,7 @@ def test_a_task_whose_check_fails_can_be_landed_anyway(world, confinement, progr
 def test_one_key_tours_the_open_approvals_which_say_where_they_act(world, confinement):
     world.write("a.txt")
     world.commit()
-    script_each(world, {name: [call("write", path="made", content="x")] for name in ("Task-one", "Task-two", "Own")})
+    script_each(world, {name: [call("write", path=".env", content="x")] for name in ("Task-one", "Task-two", "Own")})
     screen = world.screen()
     for number, name in enumerate(("Task-one", "Task-two"), 1):
         screen.send(f"/task {name}")
@@ -292,3 +292,67 @@ def test_the_board_shows_the_chosen_tasks_words_and_changes_and_stays_open(world
     terminal.press("down")
     terminal.sees("Latest words", "• Added one line", "1 changed file", "M a.txt  +1 −0")
     assert [mark in terminal.text for mark in ("**", "##", "`", "Chat")] == [False] * 4
+
+
+def test_three_tasks_land_in_three_ways_as_if_one_person_had_done_the_work(world, confinement, needs):
+    needs("npm")
+    projects.small_node(world.folder)
+    world.commit()
+    world.shell("echo '// mine' >> index.js; echo mine > notes.md")
+    mine, test = world.shell("git diff; git status -s").partition("@@")[2], "npx tape 'test/*.js' | grep -x '# ok'"
+    commit = "sed -i '{}' index.js && " + test + " && git add -A && git commit -qm '{}'"
+    script_each(
+        world,
+        {
+            "Task-one": [bash(commit.format("1c // one", "Say one")), bash(commit.format("20a // more", "Say more"))],
+            "Task-two": [bash(commit.format("1c // two", "Say two"))],
+            "Task-three": [bash("npm pkg set devDependencies.tape=^4.13.0 && git commit -qam Loosen")],
+        },
+    )
+    screen = world.screen("auto")
+    for title in ("Task-one", "Task-two", "Task-three"):
+        screen.send(f"/task {title}")
+    screen.session.until(lambda: [card.outcome for card in cards(world).values()] == ["done"] * 3, timeout=120)
+    choose(screen, "Task-one", "l")
+    screen.sees("c land its 2 commits", "“Say one”, “Say more”")
+    screen.press("c")
+    screen.sees("Landed “Task-one” with commits")
+    choose(screen, "Task-two", "l")
+    screen.sees("r resolve it here")
+    screen.press("r")
+    screen.sees("Conflict 1 of 1 · index.js:1", "// one", "'use strict';", "// two")
+    screen.press("b")
+    screen.sees("s land as one commit")
+    world.model.says("Say two as well")
+    screen.press("s")
+    screen.sees("Land as one commit on main", "Say two as well")
+    screen.press("enter")
+    screen.sees("Landed “Task-two” with commits")
+    assert (
+        world.shell("git log --format='%an: %s'")
+        == "t: Say two as well\nt: Say more\nt: Say one\nt@example.com: start\n"
+    )
+    assert world.shell("git show HEAD:index.js").startswith("// one\n// two\n")
+    assert world.shell("git diff; git status -s").rpartition("@@")[2] == mine.rpartition("@@")[2]
+    choose(screen, "Task-three", "l")
+    screen.sees("y land the ticked files")
+    screen.press("y")
+    screen.sees("Install the dependencies?", "npm install")
+    screen.press("escape")
+    screen.sees("Landed “Task-three” as uncommitted changes", "stay within reach as tasks/task-three")
+    assert (world.shell("git status -s"), leftovers(world)) == (" M index.js\n M package.json\n?? notes.md\n", [])
+
+
+def test_a_conflict_is_edited_in_the_persons_editor(world, confinement, program):
+    world.write("a.txt", LINES)
+    world.commit()
+    world.one_shot(bash("sed -i 's/1/task/; s/9/task/' a.txt"), flags=["--sandbox", "worktree"])
+    world.shell("sed -i 's/1/mine/; s/9/mine/' a.txt")
+    world.env["EDITOR"] = "sed -i -n '/line 1/s/$/ edited/p'"
+    terminal = world.open("--resume", world.sessions()[0]["id"])
+    terminal.send("/land")
+    for seen, key in ("r resolve", "r"), ("Conflict 1 of 2", "e"), ("Conflict 2 of 2", "t"), ("y land the", "y"):
+        terminal.sees(seen)
+        terminal.press(key)
+    terminal.sees("Landed “go”")
+    assert world.read("a.txt") == LINES.replace("1", "1 edited").replace("9", "task")

@@ -10,8 +10,9 @@ from harness_tui.errors import HarnessError
 from harness_tui.formats import line_merge
 from harness_tui.formats.line_merge import merge
 from harness_tui.protocol import requests
+from tests.support import review
 from tests.support.model import bash, call, edit
-from tests.support.tasks import LINES, finish, leftovers, task
+from tests.support.tasks import LINES, finish, land, leftovers, task
 from tests.support.world import tree
 
 pytestmark = pytest.mark.usefixtures("confinement")
@@ -101,28 +102,83 @@ def test_a_landing_ends_the_task_only_once_every_ticked_file_has_landed(world, s
     assert (outcome.ends_session, "task" in world.read("b.txt"), leftovers(world)) == (True, True, [])
 
 
-def test_undo_in_the_persons_session_takes_a_landing_back_before_its_own_work(world, program):
+def test_a_landing_is_a_step_of_the_persons_own_session(world, program):
     own = world.session("all")
     own.results(bash("touch mine"))
-    session = task(world)
-    session.results(bash("touch landed"))
-    session.restore("land")
-    finish(session)
+    for name in ("one", "two"):
+        session = task(world)
+        session.results(bash(f"echo task > {name}; sed -i s/1/task/ a.txt"))
+        land(session)
+    world.shell("echo mine >> b.txt")
     again = world.session(resume=own.id)
-    assert again.call(requests.FindUndo()) != own.id
-    assert (world.run("undo").returncode, world.has("landed"), again.call(requests.FindUndo())) == (0, False, own.id)
+    again.turn()
+    assert "landed the task “go” in this folder, as uncommitted changes. It changed a.txt, one." in world.model.heard
+    assert sorted(review.ticked(again)) == ["a.txt", "mine", "one", "two"]
+    again = world.session(resume=own.id)
+    assert (sum(note.startswith("Landed “go”") for note in again.notes), len(world.sessions())) == (2, 3)
+    assert (again.restore("undo").complete, world.has("two"), world.has("one")) == (True, False, True)
+    assert (world.run("undo").returncode, world.has("one"), world.has("mine")) == (0, False, True)
+    assert (again.restore("redo").complete, world.has("one")) == (True, True)
 
 
-def test_keeping_the_branch_commits_all_but_a_secret_file(world):
-    world.write(".env", "KEY=hidden")
+@pytest.mark.parametrize("both", [False, True])
+@pytest.mark.parametrize("folder", ["", "old"])
+def test_a_crlf_file_under_text_auto_lands(world, both, folder):
+    world.write(".gitattributes", "* text=auto\n")
+    path = world.write("w.txt", LINES.replace("\n", "\r\n"))
+    world.commit()
+    world.folder /= folder
     session = task(world, "all")
-    session.results(bash("echo one > one; git add one; git commit -qm first; echo two > two"))
-    assert "Its 1 commit would land as uncommitted changes" in session.plan("land").warning
-    finish(session, keeps_branch=True)
-    (branch,) = leftovers(world)
-    assert world.shell(f"git log --format=%s --name-only main..{branch}").split("\n") == [
-        *("Fix the parser", "", "two", "first", "", "one", ""),
+    session.results(bash(f"sed -i s/1/task/ {path}"))
+    world.shell(f"sed -i s/9/mine/ {path}" if both else "true")
+    land(session, "one commit")
+    expected = LINES.replace("1", "task")
+    assert path.read_bytes().decode() == expected.replace("9", "mine" if both else "9").replace("\n", "\r\n")
+    assert world.shell("git cat-file blob HEAD:w.txt | tr '\\r' R") == expected
+
+
+def test_a_conflict_shows_both_sides_and_the_base_and_is_resolved_hunk_by_hunk(world):
+    world.write("picture", b"\0\1")
+    world.commit()
+    session = task(world)
+    session.results(bash("sed -i 's/1/täsk/; s/5/task/; s/9/task/' a.txt; echo task | tee -a picture b.txt"))
+    world.shell("sed -i 's/1/mine/; s/5/mine/; s/7/mine/' a.txt; echo mine >> picture; rm b.txt")
+    before, plan = files(world), session.call(requests.PlanLanding())
+    lines, deleted, binary = plan.conflicts
+    assert "<<<<<<< yours\nline mine\n||||||| before both\nline 1\n=======\nline täsk\n" in plan.files[0].after
+    assert [(one.yours, one.base, one.task) for one in lines.overlaps] == [
+        ("line mine\n", "line 1\n", "line täsk\n"),
+        ("line mine\n", "line 5\n", "line task\n"),
     ]
+    assert deleted.whole == "The task changed it, and you deleted or moved it."
+    with pytest.raises(HarnessError, match="has changed since its conflict was shown"):
+        session.call(requests.Resolve("a.txt", "stale", ("", "")))
+    session.call(requests.Resolve("a.txt", lines.stamp, ("bóth\n", "")))
+    session.call(requests.Resolve("b.txt", deleted.stamp, takes_yours=True))
+    session.close(discard=False)
+    session = world.session(resume=session.id)
+    assert ([one.path for one in session.call(requests.PlanLanding()).conflicts], files(world)) == (["picture"], before)
+    session.call(requests.Resolve("picture", binary.stamp))
+    land(session)
+    assert world.read("a.txt") == "bóth\nline 2\nline 3\nline 4\nline 6\nline mine\nline 8\nline task\n"
+    assert (world.has("b.txt"), world.read("picture")) == (False, "\0\1task\n")
+
+
+@pytest.mark.parametrize(
+    ("beside", "change", "command"),
+    [
+        ("README", """echo '{"devDependencies": {"vitest": "1"}}' > package.json""", "npm install"),
+        ("yarn.lock", """echo '{"dependencies": {"a": "1"}}' > package.json""", "yarn install"),
+        ("README", """echo '{"scripts": {"test": "x"}}' > package.json""", ""),
+        ("README", "echo x > old/uv.lock", "(cd ./old && uv sync --inexact)"),
+    ],
+)
+def test_a_landing_names_the_install_that_it_needs(world, beside, change, command):
+    world.write("package.json", "{}")
+    world.write(beside)
+    session = task(world)
+    session.results(bash(change))
+    assert land(session).install == command
 
 
 def test_a_one_shot_run_keeps_its_work_for_apply(world, program):

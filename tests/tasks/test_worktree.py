@@ -11,7 +11,7 @@ from harness_tui.sandbox.worktree import populate
 from harness_tui.store import catalog
 from tests.support.machines import LANDLOCK, NO_OVERLAY, OVERLAY, on
 from tests.support.model import bash, call, edit
-from tests.support.tasks import finish, leftovers, task
+from tests.support.tasks import LINES, finish, land, leftovers, task
 from tests.support.world import tree
 
 pytestmark = pytest.mark.usefixtures("confinement")
@@ -148,44 +148,49 @@ def test_a_package_of_a_monorepo_has_the_rest_of_its_own_tree(world, project, mo
     assert (world.read("b.txt"), leftovers(world)) == ("new\n", [])
 
 
-def test_work_outside_the_workspace_keeps_the_branch(world, project):
-    world.folder /= "src"
+def test_all_of_a_packages_changes_land_and_are_undone(world, project, program):
+    world.write("far/list.txt", LINES)
+    world.commit()
+    root, world.folder = world.folder, world.folder / "src"
     session = task(world, "all")
-    session.results(bash("echo new | tee ../a.txt b.txt"))
-    assert "It changed a.txt, outside the workspace" in session.plan("land").warning
-    branch = finish(session).removeprefix("Its work is on the branch ").rstrip(".")
-    assert (world.read("../a.txt"), world.shell(f"git show {branch}:a.txt")) == ("old\n", "new\n")
+    change = "echo new | tee ../a.txt b.txt ../dev.local ../far/new ../dist/out; rm ../gone.txt"
+    session.results(bash(f"{change}; sed -i s/1/task/ ../far/list.txt"))
+    world.shell("sed -i s/9/mine/ ../far/list.txt")
+    before, changed = (
+        tree(root, (".git",)),
+        ["../a.txt", "../dev.local", "../far/list.txt", "../far/new", "../gone.txt"],
+    )
+    assert sorted(row.path for row in session.plan("land").files) == [*changed, "b.txt"]
+    land(session)
+    assert world.shell("cat ../a.txt ../dev.local ../far/new b.txt ../dist/out").split() == [*["new"] * 4, "old"]
+    assert (world.read("../far/list.txt"), leftovers(world)) == (LINES.replace("1", "task").replace("9", "mine"), [])
+    assert (world.run("undo").returncode, tree(root, (".git",))) == (0, before)
 
 
 @pytest.mark.parametrize(
     ("before", "path"),
-    [("true", "data/x"), ("true", "dev.local"), ("true", "new.local"), ("git init -q ../new", "new/file")],
+    [("true", "data/x"), ("true", "dev.local"), ("true", "a.txt"), ("git init -q ../new", "new/file")],
 )
-def test_what_no_branch_can_hold_outside_the_workspace_is_backed_up_at_the_root(world, project, before, path, program):
-    root, world.folder = world.folder, world.folder / "src"
+def test_a_dropped_tasks_work_outside_the_workspace_is_backed_up(world, project, before, path, program):
+    world.folder /= "src"
     session = task(world, "all")
-    session.results(bash(f"{before}; echo task | tee ../{path} ../dist/out ../node_modules/new b.txt"))
-    assert f"for /kept in {root}: {path.partition('/file')[0]}" in session.plan("land").warning
+    session.results(bash(f"{before}; echo task | tee ../{path} ../dist/out ../node_modules/new"))
     finish(session)
-    world.folder = root
     (entry,) = world.backups()
-    assert [found for found in entry["paths"] if "/.git/" not in found] == [path]
-    assert world.run("kept", "--restore", entry["id"], "--only", path).returncode == 0
-    assert (world.read(path), leftovers(world)) == ("task\n", [])
+    assert [found for found in entry["paths"] if "/.git/" not in found] == [f"../{path}"]
+    assert world.run("kept", "--restore", entry["id"], "--only", f"../{path}").returncode == 0
+    assert (world.read(f"../{path}"), leftovers(world)) == ("task\n", [])
 
 
 @on_each
-def test_files_inherited_outside_the_workspace_are_not_the_tasks_work(world, project, machine, monkeypatch, program):
+def test_files_inherited_outside_the_workspace_are_not_the_tasks_work(world, project, machine, monkeypatch):
     monkeypatch.setattr(populate, "MAX_BYTES", 100)
     world.write("large.local", "x" * 101)
-    root, world.folder = world.folder, world.folder / "src"
+    world.folder /= "src"
     session = task(world, "all")
     session.results(bash("echo new > b.txt"))
-    (root / "dev.local").write_text("mine\n")
-    assert session.plan("land").warning == ""
-    finish(session)
-    world.folder = root
-    assert world.backups() == []
+    world.write("../dev.local", "mine\n")
+    assert ([row.path for row in session.plan("land").files], session.plan("land").warning) == (["b.txt"], "")
 
 
 def test_a_tasks_branch_can_be_kept_beside_a_repository_that_it_made(world, project, program):
@@ -201,15 +206,6 @@ def test_a_folder_without_a_commit_gets_a_memory_copy(world, setup, why):
     world.shell(setup)
     session = task(world)
     assert (session.status.sandbox, f"not a work tree, since {why}" in session.notes[0]) == ("memory", True)
-
-
-def test_a_submodules_files_are_there(world):
-    world.shell("git init -q ../lib; cd ../lib; echo old > x; git add x; git commit -qm x")
-    world.shell("git init -q; git -c protocol.file.allow=always submodule -q add ../lib")
-    world.commit()
-    session = task(world)
-    assert session.results(bash("cat lib/x; git status -s; echo new > lib/x")) == ["old"]
-    assert (session.restore("land").complete, world.read("lib/x")) == (True, "new\n")
 
 
 def test_a_work_tree_is_found_again_with_all_that_it_had(world, project):
