@@ -12,6 +12,7 @@ T = TypeVar("T")
 MAX_FILE = 32 << 20  # The largest file that is read whole, or edited.
 MAX_HELD = 256 << 20  # The most bytes of many files that are held in memory at once.
 MAX_LINKS = 100
+DIGEST_LENGTH = 40
 NOWHERE = "/dev/null/links/too-tangled-to-follow"  # Outside every workspace, and it cannot be opened.
 MAX_ENTRIES = 300_000
 UNREAD = "large:"  # How the digest of a large file starts. Once it has a backup, "#" and the backup's name follow.
@@ -87,7 +88,7 @@ class Change(NamedTuple):
 
 
 def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:40]
+    return hashlib.sha256(data).hexdigest()[:DIGEST_LENGTH]
 
 
 def unread_digest(modified: int, size: int) -> str:

@@ -13,13 +13,12 @@ from typing import BinaryIO
 
 from harness_tui.errors import SandboxError
 from harness_tui.files import MAX_FILE, MAX_LINKS, NOWHERE, Node, Stat, unread_digest
-from harness_tui.fs.snapshot_worker import is_fresh
+from harness_tui.fs.snapshot_worker import CLONE_FILE, is_fresh, stamp
 from harness_tui.protocol.data import Kind
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
 _NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)
-CLONE_FILE = 0x40049409
 _CURRENT_FOLDER = -2  # On macOS.
 _RESERVE = 64 << 20
 _FIRST_READ = 1 << 15  # Most files take no second call.
@@ -60,17 +59,15 @@ def _target(path: str) -> str | None:
 
 def lstat(path: str) -> Stat | None:
     try:
-        return stat_of(os.lstat(path))
+        found = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-
-
-def stat_of(found: os.stat_result) -> Stat:
     kind = kind_of(found.st_mode)
     mode = 0 if kind == "link" else stat.S_IMODE(found.st_mode)
-    stamp = f"{found.st_mtime_ns:x}.{found.st_ctime_ns:x}.{found.st_ino:x}.{found.st_size:x}"
     times = found.st_mtime_ns, found.st_ctime_ns
-    return Stat(kind, mode, found.st_size, stamp, is_fresh(found.st_mtime_ns), *times, found.st_ino, found.st_nlink)
+    return Stat(
+        kind, mode, found.st_size, stamp(found), is_fresh(found.st_mtime_ns), *times, found.st_ino, found.st_nlink
+    )
 
 
 def read(path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:

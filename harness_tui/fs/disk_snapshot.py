@@ -3,19 +3,12 @@
 import bisect
 import contextlib
 import itertools
-import marshal
-import math
 import os
 import stat
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from harness_tui import process
 from harness_tui.files import MAX_ENTRIES, batches
 from harness_tui.fs import ignore, snapshot_worker
 from harness_tui.fs.file_watcher import sends_all_events
@@ -23,6 +16,7 @@ from harness_tui.fs.folder_events import DirtyFolders
 from harness_tui.fs.ignored_folders import is_marked
 from harness_tui.fs.index import Index
 from harness_tui.fs.snapshot import COVERED, REBUILDABLE, UNLISTED, Snapshot, names_in
+from harness_tui.fs.workers import side_by_side
 from harness_tui.git import layout
 from harness_tui.paths import cache_folder, state_folder
 from harness_tui.policy.paths import inside, is_cache
@@ -35,8 +29,6 @@ FOLDERS_PER_PROCESS = 300  # At least.
 _BYTES_AT_ONCE = 64 << 20
 FILES_OPEN_AT_ONCE = 100
 READS_PER_PROCESS = 20
-_MAX_PROCESSES = 8
-_PARTS_PER_CORE = 4
 _FOLDERS_AT_ONCE = 10_000
 _READABLE = stat.S_IRUSR | stat.S_IXUSR
 
@@ -109,7 +101,7 @@ class TreeScanner:
             batch, pending = list(filter(self._is_wanted, pending[:_FOLDERS_AT_ONCE])), pending[_FOLDERS_AT_ONCE:]
             for path in batch:
                 self._events.watch(path)
-            looks = _side_by_side(snapshot_worker.look, list(map(self._work_for, batch)), FOLDERS_PER_PROCESS)
+            looks = side_by_side(snapshot_worker.look, list(map(self._work_for, batch)), FOLDERS_PER_PROCESS)
             for path, found in zip(batch, itertools.chain.from_iterable(looks), strict=True):
                 if self._is_wanted(path):
                     found = found or self._unlock_and_look(path, unlocked)
@@ -178,28 +170,6 @@ def read_small(root: str, files: Mapping[str, int]) -> Iterator[dict[str, bytes]
         end = bisect.bisect(totals, totals[start] + _BYTES_AT_ONCE)
         groups = (batches(column[start:end], FILES_OPEN_AT_ONCE) for column in (paths, sizes))
         work = list(zip(itertools.repeat(os.fsencode(root)), *groups, strict=False))
-        for part in _side_by_side(snapshot_worker.read, work, READS_PER_PROCESS):
+        for part in side_by_side(snapshot_worker.read, work, READS_PER_PROCESS):
             yield dict(itertools.chain.from_iterable(found.items() for found in part))
         start = end
-
-
-def _side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], share: int) -> Iterator[list[T]]:
-    """Shares the work out among processes, since threads would spend their time waiting for each other.
-
-    Less than `share` is not worth a process. The results come in parts, so the caller can work while the rest is done.
-    """
-    if (processes := min(len(work) // share, os.cpu_count() or 1, _MAX_PROCESSES)) < 2:
-        yield list(itertools.starmap(function, work))
-        return
-    size = max(share, math.ceil(len(work) / (processes * _PARTS_PER_CORE)))
-    with ThreadPoolExecutor(processes) as pool:
-        yield from pool.map(partial(_in_process, function), batches(work, size))
-
-
-def _in_process(function: Callable[..., T], work: Sequence[Sequence[object]]) -> list[T]:
-    argv = [sys.executable, "-I", "-S", snapshot_worker.__file__, function.__name__]
-    packed = marshal.dumps(list(work), snapshot_worker.MARSHAL)
-    with process.memory_file(packed) as given, process.memory_file(b"") as output:
-        if subprocess.run(argv, stdin=given, stdout=output).returncode:  # As when an upgrade has removed the file.
-            return list(itertools.starmap(function, work))
-        return list(marshal.loads(os.pread(output, os.fstat(output).st_size, 0)))

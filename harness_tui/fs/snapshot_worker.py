@@ -1,9 +1,10 @@
-"""Lists folders and reads small files on this machine, for a snapshot.
+"""Lists folders and reads small files on this machine for a snapshot, and copies files for a task.
 
 A large tree is shared out among copies of this file that run as programs, so it imports nothing of the package.
 """
 
 import contextlib
+import errno
 import itertools
 import marshal
 import operator
@@ -25,6 +26,9 @@ MARSHAL = 2  # Later versions look for repeated objects, which takes most of the
 _FIELDS = operator.attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | getattr(os, "O_NOATIME", 0)
 _READS_AHEAD = sys.platform == "linux"
+CLONE_FILE = 0x40049409
+_WORTH_CLONING = 1 << 16
+_GIT_STAT = struct.Struct(">9I")
 _LATEST = (1 << 63) - 1
 
 
@@ -92,6 +96,48 @@ def read(root: bytes, paths: "Sequence[str]", sizes: "Sequence[int]") -> "dict[s
             os.close(fd)
     os.close(top)
     return found
+
+
+def stamp(found: os.stat_result) -> str:
+    return f"{found.st_mtime_ns:x}.{found.st_ctime_ns:x}.{found.st_ino:x}.{found.st_size:x}"
+
+
+def copy(source: str, target: str, most: int, since: int) -> "tuple[int, str, str, str, bytes] | int":
+    """Returns the errno, or the mode and the SHA-256.
+
+    Unless the source has changed `since` that time, each side's stamp follows, and the copy's stat as git stores it.
+    """
+    import fcntl
+    import hashlib
+
+    old = new = -1
+    try:
+        found = os.fstat(old := os.open(source, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW))
+        if found.st_size > most:
+            return errno.EFBIG
+        data, mode = os.read(old, found.st_size), stat.S_IMODE(found.st_mode)
+        new, written = os.open(target, os.O_WRONLY | os.O_CREAT, mode), 0
+        if len(data) > _WORTH_CLONING:
+            with contextlib.suppress(OSError):
+                fcntl.ioctl(new, CLONE_FILE, old)
+                written = len(data)
+        while written < len(data):
+            written += os.write(new, data[written:])
+        os.utime(new, ns=(found.st_atime_ns, found.st_mtime_ns))
+        if (made := os.fstat(new)).st_mode != found.st_mode:
+            os.fchmod(new, mode)
+            made = os.fstat(new)
+    except OSError as error:
+        return error.errno or 0
+    finally:
+        for fd in {old, new} - {-1}:
+            os.close(fd)
+    if found.st_ctime_ns >= since or is_fresh(found.st_mtime_ns):
+        return mode, hashlib.sha256(data).hexdigest(), "", "", b""
+    times = *divmod(made.st_ctime_ns, 10**9), *divmod(made.st_mtime_ns, 10**9)
+    numbers = *times, made.st_dev, made.st_ino, made.st_uid, made.st_gid, made.st_size
+    for_git = _GIT_STAT.pack(*[number & 0xFFFFFFFF for number in numbers])
+    return mode, hashlib.sha256(data).hexdigest(), stamp(found), stamp(made), for_git
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ _LOCAL_SECONDS = 120
 # These subcommands never pass a file through a filter, so they are spared the search for filters to turn off.
 _WITHOUT_FILTERS = {
     *("branch", "check-attr", "config", "diff-tree", "for-each-ref", "ls-tree", "merge-base", "read-tree", "remote"),
-    *("rev-list", "rev-parse", "symbolic-ref", "update-ref", "var"),
+    *("rev-list", "rev-parse", "show-ref", "symbolic-ref", "update-ref", "var"),
 }
 _ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 # A sandbox gives both streams as one, so what git said comes last, after a NUL, and only if it failed.

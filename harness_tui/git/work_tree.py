@@ -27,9 +27,10 @@ def head_of(root: str) -> tuple[str, str]:
     return ref, commit
 
 
-def branch_tips(root: str, but: str = "") -> list[str]:
-    listed = LocalGit(root).run("for-each-ref", "--format=%(objectname) %(refname:lstrip=2)", "refs/heads")
-    return [commit for commit, name in map(str.split, listed.splitlines()) if name != but]
+def branches(root: str) -> dict[str, str]:
+    """Each branch's commit, and HEAD's."""
+    rows = (row.partition(" ") for row in LocalGit(root).run("show-ref", "--head", "--heads").split("\n")[:-1])
+    return {ref.removeprefix("refs/heads/"): commit for commit, _, ref in rows}
 
 
 def tracked(folder: str) -> list[str]:

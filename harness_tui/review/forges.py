@@ -23,6 +23,15 @@ class PushTarget(NamedTuple):
     programs: tuple[str, ...]  # Those that are installed, the likelier first.
 
 
+class Push(NamedTuple):
+    to: PushTarget
+    branch: str  # On the remote.
+    tip: str  # The last commit that is pushed as it is.
+    tree: str
+    titles: tuple[str, ...]  # Of all the request's commits, latest first.
+    warnings: tuple[str, ...]
+
+
 async def target_of(repo: Repository, prefers_current: bool) -> PushTarget:
     """With `prefers_current`, the request goes to the branch that is checked out, if the remote has it."""
     remotes, remote = (await repo.ask("remote")).split(), await usual_remote(repo, repo.branch)

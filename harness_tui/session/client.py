@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from harness_tui.protocol import events, wire
 from harness_tui.protocol.data import RestorePlan
-from harness_tui.session.pull_request import Push
+from harness_tui.review.forges import Push
 from harness_tui.session.review_requests import ReviewRequests
 from harness_tui.session.session import Session
 from harness_tui.session.sign_in import SignInAttempt

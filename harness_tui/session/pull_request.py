@@ -5,7 +5,6 @@ import contextlib
 import os
 import shlex
 from functools import partial
-from typing import NamedTuple
 
 from harness_tui.agent.user_commands import run_for_person
 from harness_tui.approval import git_effects
@@ -17,7 +16,7 @@ from harness_tui.paths import write_private
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import GitEffect, PullRequestPlan
 from harness_tui.review import commit_message, forges
-from harness_tui.review.forges import PushTarget
+from harness_tui.review.forges import Push
 from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
 from harness_tui.session import task_commits
 from harness_tui.session.session import Session
@@ -31,15 +30,6 @@ _DRAFT = (
 )
 _REST = "(its uncommitted changes, under the title)"
 _UNSENT = "pull-request"  # In the session's folder: the text of a request that could not be opened.
-
-
-class Push(NamedTuple):
-    to: PushTarget
-    branch: str  # On the remote.
-    tip: str  # The last commit that is pushed as it is.
-    tree: str
-    titles: tuple[str, ...]  # Of all the request's commits, latest first.
-    warnings: tuple[str, ...]
 
 
 async def _find(session: Session) -> tuple[Repository, Push]:

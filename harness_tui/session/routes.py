@@ -5,15 +5,14 @@ from typing import Any
 
 from harness_tui.agent import context_use, mentions, setup_report, side_question
 from harness_tui.errors import HarnessError
-from harness_tui.git import status as git_status
 from harness_tui.journal import export
 from harness_tui.model import selection
 from harness_tui.protocol import events, requests
 from harness_tui.review import reviewed_files
-from harness_tui.session import choices, cleanup, history, land, pull_request, sign_in, tasks, turns
+from harness_tui.session import choices, cleanup, history, sign_in, tasks, turns
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
-from harness_tui.tasks import landings, resolution, unapplied_work
+from harness_tui.tasks import landings, unapplied_work
 from harness_tui.undo import history as undo_history
 from harness_tui.undo import latest_work, undo
 from harness_tui.workspace import container_snapshots, file_browser
@@ -38,6 +37,17 @@ _BETWEEN_TURNS = (
 )
 _CHANGE_FILES = (
     requests.Restore | requests.RevertHunks | requests.UndoRevert | requests.Land | requests.Resolve | requests.CheckIn
+)
+_ENDING = (
+    requests.PlanLanding
+    | requests.Land
+    | requests.DraftLanding
+    | requests.Resolve
+    | requests.HandOver
+    | requests.DropCopy
+    | requests.SignsCommits
+    | requests.PlanPullRequest
+    | requests.OpenPullRequest
 )
 _BROWSING = (
     requests.ListFolder
@@ -163,27 +173,12 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             return request.reply(
                 sum(not c.is_folder for c in await unapplied_work.unapplied(workspace, journal.ledger))
             )
-        case requests.PlanLanding():
-            return request.reply(client.offer(await land.plan(session, request)))
-        case requests.Land():
-            return request.reply(await land.land(session, client.take_restoration(), request))
-        case requests.DraftLanding():
-            return request.reply(await land.draft_message(session, client.restoration, request.paths))
-        case requests.Resolve():
-            await resolution.resolve(workspace, journal, request)
         case requests.TakeInLandings():
             return request.reply(await landings.take_in(workspace, journal))
-        case requests.SignsCommits():
-            return request.reply(await git_status.signs(workspace.in_place.sandbox, "commit.gpgsign"))
-        case requests.PlanPullRequest():
-            client.push, shown = await pull_request.plan(session)
-            return request.reply(shown)
-        case requests.OpenPullRequest():
-            await pull_request.start(session, client.push, request)
-        case requests.HandOver():
-            await land.hand_over(session)
-        case requests.DropCopy():
-            return request.reply(await land.drop(session, request.keep_branch))
+        case _ if isinstance(request, _ENDING):
+            from harness_tui.session import ending_requests  # Few sessions get here, and each task would wait for it.
+
+            return await ending_requests.answer(session, client, request)
         case requests.ListBackups():
             return request.reply(await asyncio.to_thread(list, workspace.original.history.rows()))
         case requests.ShowOperation():

@@ -88,5 +88,7 @@ def _record(journal: Journal, entry: HistoryEntry) -> None:
     )
     journal.record(replace(event, landed=title))
     journal.note(f"Landed “{title}” {how}. /undo takes that back.")
-    told = f"The person landed the task “{title}” in this folder, {how}. It changed {some(sorted(paths), 40) or 'no file'}."
-    journal.note(told, "quiet", for_model=True)
+    changed = some(sorted(paths), 40) or "no file"
+    journal.note(
+        f"The person landed the task “{title}” in this folder, {how}. It changed {changed}.", "quiet", for_model=True
+    )

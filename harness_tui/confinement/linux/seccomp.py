@@ -6,7 +6,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from harness_tui.fs.disk import CLONE_FILE
+from harness_tui.fs.snapshot_worker import CLONE_FILE
 
 # Each call's number on x86-64 and on Arm64, where it has one.
 _Numbers = dict[str, tuple[int, int | None]]

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import tempfile
+from collections.abc import Container
 
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.errors import HarnessError
@@ -21,8 +22,7 @@ fetch -q --no-tags --no-prune --no-recurse-submodules --no-write-fetch-head "$@\
 _FROM_STDIN = "--pathspec-from-file=- --pathspec-file-nul"
 
 
-def new_name(root: str, title: str, session: str) -> str:
-    taken = LocalGit(root).line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/task").split()
+def new_name(taken: Container[str], title: str, session: str) -> str:
     # A branch cannot lie below another's name.
     name = f"task{'-' if 'task' in taken else '/'}{'-'.join(filter(None, (slug(title), session[-6:-2])))}"
     return f"{name}-{os.urandom(2).hex()}" if name in taken else name
@@ -75,7 +75,10 @@ class TaskBranch:
     def publish(self) -> None:
         """Git refuses if the person has the branch checked out."""
         if (tip := self.tip()) and tip != self._saved.published[0] and self.is_untouched():
-            self.fetch(f"+HEAD:refs/heads/{self.name}")
+            if tip == self._saved.commit:
+                self._theirs.run("branch", "-qf", self.name, tip)
+            else:
+                self.fetch(f"+HEAD:refs/heads/{self.name}")
             self.note_published(tip)
 
     def note_published(self, tip: str) -> None:
@@ -147,7 +150,7 @@ class TaskBranch:
         wanted = {} if saved.keeps_branch or not self.commits() else {name: "HEAD"}
         others = self._own.run("for-each-ref", "--format=%(objectname) %(refname)", "--no-merged=HEAD", "refs/heads")
         for commit, ref in map(str.split, others.splitlines()):
-            if commit not in (*saved.tips, saved.commit):
+            if commit not in saved.tips:
                 wanted[f"{name}-{slug(ref.removeprefix('refs/heads/')) or commit[:7]}"] = ref
         if _commit_of(self._own, refs.STASH):
             wanted[f"{name}-stash"] = refs.STASH

@@ -55,8 +55,8 @@ class WorktreeOrigin(Origin):
     def from_root(self, path: str) -> str:
         return os.path.relpath(f"{self.sandbox.working_directory}/{path}", self.saved.root)
 
-    def save_own(self) -> None:
-        write_private(self._home / "worktree.json", wire.encode(self.saved), durable=True)
+    def save_own(self, durable: bool = True) -> None:
+        write_private(self._home / "worktree.json", wire.encode(self.saved), durable=durable)
 
     def save(self) -> None:
         self.save_own()

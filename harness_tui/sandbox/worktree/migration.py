@@ -34,7 +34,7 @@ def migrate(mounts: TaskMounts, origin: merge_base.WorktreeOrigin, workspace: st
     _complete_record(origin, workspace)
     tip = work_tree.head_of(tree)[1]
     saved.repositories, saved.published, saved.format = {"": saved.commit}, (tip, tip), merge_base.FORMAT
-    saved.tips = work_tree.branch_tips(saved.root, but=saved.branch)
+    saved.tips = [commit for name, commit in work_tree.branches(saved.root).items() if name != saved.branch]
     origin.save_own()
 
 

@@ -1,21 +1,27 @@
 """Copies the person's working files into a fresh work tree, with a repository wherever they have one. All blocks."""
 
+import errno
 import glob
+import itertools
 import os
 import re
 import shutil
 import stat
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from harness_tui.confinement.mounts import TaskMounts
-from harness_tui.files import MAX_FILE, Node
-from harness_tui.fs import disk
+from harness_tui.files import DIGEST_LENGTH, MAX_FILE, Node
+from harness_tui.fs import disk, snapshot_worker
 from harness_tui.fs.ignored_folders import is_environment, is_installed
+from harness_tui.fs.workers import side_by_side
 from harness_tui.git import discovery, work_tree
-from harness_tui.git.command import LocalGit
 from harness_tui.git.work_tree import FileState
 from harness_tui.policy.paths import is_cache
+from harness_tui.protocol.data import Version
+from harness_tui.sandbox.origin import Copied
 from harness_tui.sandbox.worktree import repository
 from harness_tui.sandbox.worktree.checkout import is_above
 from harness_tui.sandbox.worktree.merge_base import WorktreeOrigin
@@ -27,85 +33,101 @@ _NAMING_THEIR_PLACE = (
     "bin/*",
     *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "__editable__*.py")),
 )
-_WORTH_CLONING = 1 << 16
+_FILES_PER_PROCESS = 500
+
+
+class _File(NamedTuple):
+    path: str  # From the root.
+    name: str  # From the workspace.
+    state: FileState
 
 
 class Populator:
-    """Records each file in the origin as it goes, so that the base of a later merge is the real bytes."""
+    """Records each file in the origin, so that the base of a later merge is the real bytes."""
 
     def __init__(self, mounts: TaskMounts, origin: WorktreeOrigin) -> None:
-        self._mounts, self._origin, self._saved = mounts, origin, origin.saved
+        self._root, self._tree, self._history = mounts.root, mounts.tree, mounts.history
+        self._origin, self._saved = origin, origin.saved
         self._states: dict[str, FileState] = {}  # From the root, for the paths that are not as they were committed.
-        self._pool = ThreadPoolExecutor(1)
-        self._repositories: list[Future[None]] = []
+        self._files: list[_File] = []
+        self._repositories: list[Callable[[], None]] = []
 
-    def copy_all(self) -> None:
-        with self._pool:
-            os.makedirs(self._mounts.tree)
-            self._copy_folder("", "committed")
-        for made in self._repositories:
-            made.result()
+    def make_folders(self) -> None:
+        """After this, `large` is known."""
+        os.makedirs(self._tree)
+        self._add_folder("", "committed")
+
+    def fill(self) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            repositories = pool.map(lambda copy: copy(), self._repositories)
+            unchanged = self._copy_files()
+            list(repositories)
+        for folder, commit in self._saved.repositories.items():
+            repository.mark_unchanged(self._tree, folder, commit, unchanged)
         for path, state in self._states.items():
             if state == "changed" and (name := self._origin.from_workspace(path)) not in self._origin.record:
                 self._origin.inherit(name, None)
-        for folder in self._saved.repositories:  # Otherwise each `git status` would read every file again.
-            LocalGit(f"{self._mounts.tree}/{folder}").script("git update-index -q --refresh; :")
 
-    def _copy_folder(self, folder: str, inherited: FileState) -> None:
-        source = os.path.join(self._mounts.root, folder)
-        with os.scandir(source) as listing:
+    def _add_folder(self, folder: str, inherited: FileState) -> None:
+        with os.scandir(f"{self._root}/{folder}") as listing:
             entries = {entry.name: entry for entry in listing}
-        if entries.pop(".git", None) and inherited != "ignored" and self._copy_repository(folder):
+        if entries.pop(".git", None) and inherited != "ignored" and self._add_repository(folder):
             inherited = "committed"
         above = os.path.join(self._origin.from_workspace(folder), "").removeprefix("./")
         for name, entry in entries.items():
             state = self._states.get(path := f"{folder}/{name}" if folder else name, inherited)
-            if state == "ignored" and is_cache(path):
-                continue
             try:
+                if state == "ignored" and is_cache(path):
+                    continue
                 if _is_shared(entry, state):
                     self._saved.large.append(path)
                 elif entry.is_dir(follow_symlinks=False):
-                    self._add_folder(path, entry.stat().st_mode, state)
+                    os.mkdir(f"{self._tree}/{path}")
+                    os.chmod(f"{self._tree}/{path}", (mode := stat.S_IMODE(entry.stat().st_mode)) | 0o700)
+                    if not is_above(own := self._origin.from_workspace(path)):
+                        self._origin.remember(own, Node("folder", mode))
+                    self._add_folder(path, state)
                 elif entry.is_symlink() or entry.is_file():
-                    self._add_file(entry, f"{self._mounts.tree}/{path}", above + name, state)
+                    self._files.append(_File(path, above + name, state))
             except (PermissionError, FileNotFoundError):
                 continue
 
-    def _add_folder(self, path: str, mode: int, state: FileState) -> None:
-        os.makedirs(target := f"{self._mounts.tree}/{path}", exist_ok=True)
-        os.chmod(target, stat.S_IMODE(mode) | 0o700)
-        if not is_above(name := self._origin.from_workspace(path)):
-            self._origin.remember(name, Node("folder", stat.S_IMODE(mode)))
-        self._copy_folder(path, state)
-
-    def _add_file(self, entry: os.DirEntry[str], target: str, name: str, state: FileState) -> None:
-        found = entry.stat(follow_symlinks=False)
-        if entry.is_symlink() or found.st_size > _WORTH_CLONING:
-            _copy(entry.path, target)
-            node = disk.node(target, MAX_FILE)
-        else:
-            node = _copy_small(entry.path, target, found)
-        self._origin.remember(name, node, disk.stat_of(found), disk.lstat(target))
-        if state in ("changed", "untracked"):
-            self._origin.inherit(name, node)
-
-    def _copy_repository(self, folder: str) -> bool:
-        source, tree = (os.path.normpath(f"{top}/{folder}") for top in (self._mounts.root, self._mounts.tree))
+    def _add_repository(self, folder: str) -> bool:
+        source, tree = (os.path.normpath(f"{top}/{folder}") for top in (self._root, self._tree))
         if not (found := discovery.find_repository(source)) or not found.own:
             return False
         head, commit = work_tree.head_of(source) if folder else (f"refs/heads/{self._saved.branch}", self._saved.commit)
         self._saved.repositories[folder] = commit
-        history = f"{self._mounts.history}/{len(self._saved.repositories)}"
+        history = f"{self._history}/{len(self._saved.repositories)}"
 
         def copy() -> None:
             repository.copy(found, f"{tree}/.git", history)
             repository.make_own(f"{tree}/.git", tree, head, commit)
             repository.add_conditional_settings(source, tree)
 
-        self._repositories.append(self._pool.submit(copy))
+        self._repositories.append(copy)
         self._states |= {os.path.join(folder, path): state for path, state in work_tree.states(source).items()}
         return True
+
+    def _copy_files(self) -> dict[str, bytes]:
+        """Returns the stat for git's index of each file that is surely as it was committed."""
+        work = [
+            (f"{self._root}/{path}", f"{self._tree}/{path}", MAX_FILE, self._saved.began) for path, *_ in self._files
+        ]
+        share = max(_FILES_PER_PROCESS, len(work) // (os.cpu_count() or 1))  # Each process takes time to start.
+        copied, origin, unchanged = itertools.chain(*side_by_side(snapshot_worker.copy, work, share)), self._origin, {}
+        for (path, name, state), (source, target, *_), found in zip(self._files, work, copied, strict=True):
+            if not isinstance(found, int):
+                origin.record[name] = Copied(Version("file", found[0], found[1][:DIGEST_LENGTH]), found[2], found[3])
+                unchanged[path] = found[4] if state == "committed" else b""
+            elif found in (errno.EFBIG, errno.ELOOP):  # A large file, or a link.
+                _copy(source, target)
+                origin.remember(name, disk.node(target, MAX_FILE))
+            elif found not in (errno.EACCES, errno.ENOENT):
+                raise OSError(found, os.strerror(found), source)
+            if state in ("changed", "untracked"):
+                origin.inherit(name, disk.node(target, MAX_FILE))
+        return unchanged
 
 
 def _is_shared(entry: os.DirEntry[str], state: FileState) -> bool:
@@ -115,27 +137,6 @@ def _is_shared(entry: os.DirEntry[str], state: FileState) -> bool:
         return False
     most = MAX_INSTALLED_ENTRIES if is_installed(entry.path) else MAX_ENTRIES
     return is_environment(entry.path) or disk.is_larger(entry.path, MAX_BYTES, most)
-
-
-def _copy_small(source: str, target: str, found: os.stat_result) -> Node:
-    """Takes a third of the time that `shutil` does, which is most of the time that a task takes to start."""
-    data, mode = b"", stat.S_IMODE(found.st_mode)
-    fd = os.open(source, os.O_RDONLY)
-    try:
-        while piece := os.read(fd, _WORTH_CLONING):
-            data += piece
-    finally:
-        os.close(fd)
-    fd = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-    try:
-        written = 0
-        while written < len(data):
-            written += os.write(fd, data[written:])
-        os.fchmod(fd, mode)
-        os.utime(fd, ns=(found.st_atime_ns, found.st_mtime_ns))
-    finally:
-        os.close(fd)
-    return Node("file", mode, data)
 
 
 def _copy(source: str, target: str) -> None:

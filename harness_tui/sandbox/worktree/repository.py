@@ -8,9 +8,11 @@ import contextlib
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness_tui.fs import disk
+from harness_tui.git import index_file
 from harness_tui.git.command import LocalGit
 from harness_tui.git.discovery import GitFolders
 
@@ -29,7 +31,7 @@ done
 set -e; git update-ref -d refs/stash
 [ -z "$2" ] || git update-ref --no-deref "$1" "$2"
 [ "$1" = HEAD ] || git symbolic-ref HEAD "$1"
-[ -z "$2" ] || git read-tree --reset "$2\""""
+[ -z "$2" ] || git -c core.splitIndex=false read-tree --reset "$2\""""
 
 
 def copy(source: GitFolders, target: str, history: str) -> None:
@@ -100,12 +102,21 @@ def make_own(git_folder: str, tree: str, head: str, commit: str) -> None:
     git.script(_MAKE_OWN, head, commit, compares_files=False)
 
 
+def mark_unchanged(tree: str, folder: str, commit: str, stats: Mapping[str, bytes]) -> None:
+    """Fits the index in that folder to the copied files. Otherwise each `git status` would read all of them again."""
+    index, prefix = Path(tree, folder, ".git/index"), os.path.join(folder, "")
+    own = {os.fsencode(path.removeprefix(prefix)): stat for path, stat in stats.items() if path.startswith(prefix)}
+    if commit:
+        index.write_bytes(index_file.with_stats(index.read_bytes(), len(commit) // 2, own))
+
+
 def add_conditional_settings(original: str, tree: str) -> None:
     """Includes the files of settings that apply to the person's folder by its path, and so would miss the task's.
 
     They apply only at the tree's own path. Where commands see it at the original's, git finds them by itself.
     """
-    theirs, own = _settings_files(original), _settings_files(tree)
+    theirs = _settings_files(original)
+    own = _settings_files(tree) if len(theirs) > 1 else theirs  # It takes a second file to include one.
     if missing := [path for path in theirs if path not in own]:
         is_found_in_place = os.path.isdir(f"{original}/.git")
         pattern = re.sub(r"[][*?\\]", r"\\\g<0>", tree)

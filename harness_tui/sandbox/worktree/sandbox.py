@@ -62,10 +62,14 @@ class WorktreeSandbox(LocalCopy):
         is_new = not await asyncio.to_thread(self.origin.load)
         if not is_new and self._saved.format < merge_base.FORMAT:
             await in_thread(migration.migrate, self._mounts, self.origin, self.working_directory)
-        await asyncio.gather(self.probe(), *([in_thread(self._create)] if is_new else []))
+        populator = populate.Populator(self._mounts, self.origin)
+        await asyncio.gather(self.probe(), *([in_thread(self._create, populator)] if is_new else []))
         if self.abilities.namespaces and not shutil.which("nsenter"):
             raise SandboxError("A work tree needs nsenter, from util-linux. Install that, or use --sandbox memory.")
-        await self._mount(is_new)
+        steps = [self._mount(is_new), *([in_thread(populator.fill)] if is_new else [])]
+        for result in await asyncio.gather(*steps, return_exceptions=True):  # Neither may go on once this has failed.
+            if isinstance(result, BaseException):
+                raise result
         if is_new:
             await asyncio.to_thread(self.origin.save)
 
@@ -86,17 +90,20 @@ class WorktreeSandbox(LocalCopy):
             self._outdated.clear()
         return _MIXED.format(some(sorted(news))) if news and has_jobs else ""
 
-    def _create(self) -> None:
-        saved, mounts = self._saved, self._mounts
+    def _create(self, populator: populate.Populator) -> None:
+        saved = self._saved
         if saved.branch:  # An earlier process did not finish creating the tree.
             self._remove()
             saved.large, saved.repositories, saved.inherited, saved.format = [], {}, {}, merge_base.FORMAT
         self._home.mkdir(0o700, exist_ok=True)
-        saved.commit, saved.tips = work_tree.head_of(saved.root)[1], work_tree.branch_tips(saved.root)
-        saved.branch = branch.new_name(saved.root, self.options.title, self.options.name)
-        self.origin.save_own()
+        branches = work_tree.branches(saved.root)
+        if "HEAD" not in branches:
+            raise SandboxError(f"{saved.root} has no commit checked out. Use --sandbox memory.")
+        saved.commit, saved.tips = branches["HEAD"], list(branches.values())
+        saved.branch = branch.new_name(branches, self.options.title, self.options.name)
+        self.origin.save_own(durable=False)  # So that a sweep finds a tree that is left half made.
         saved.began = (self._home / "worktree.json").stat().st_mtime_ns
-        populate.Populator(mounts, self.origin).copy_all()
+        populator.make_folders()
 
     @property
     def _mountable(self) -> list[str]:
