@@ -9,6 +9,8 @@ import time
 
 import pytest
 
+from tests.support import tasks
+from tests.support.model import bash
 from tests.support.stored import install
 
 # A session's id names its socket, whatever the home folder, so tests of one sample must take turns.
@@ -51,6 +53,18 @@ def test_a_task_that_had_not_landed_lands_and_is_undone(world):
     ]
     assert world.shell("git branch --list 'task*'") == ""
     assert (world.run("undo").returncode, world.read("a.txt"), world.has("new.txt")) == (0, "mine\ntwo\nthree\n", False)
+
+
+def test_a_task_that_it_left_gets_a_repository_of_its_own_and_lands_its_commits(world, confinement):
+    session = world.session("auto", resume=install(world, "task"))
+    world.shell("git config user.name t; git config user.email t@example.com")
+    who = "git -c user.name=t -c user.email=t@example.com"
+    assert session.results(bash(f"git status -s; git add -A; {who} commit -qm task; git branch side")) == [
+        " M a.txt\n M b.txt\n?? new.txt"
+    ]
+    assert (world.shell("git branch --list side"), world.has(".git/worktrees")) == ("", False)
+    tasks.land(session, "commits")
+    assert world.shell("git show --format=%s --name-only; git status -s") == "task\n\na.txt\nnew.txt\n M b.txt\n"
 
 
 @pytest.mark.parametrize("release", ["731d4fd", "9a3172b"])
