@@ -351,6 +351,7 @@ class RestorePlan(Record, frozen=True):
 
 class PullRequestPlan(Record, frozen=True):
     text: str  # The title, and then the body.
+    summary: str
     effects: tuple[GitEffect, ...]
     warnings: tuple[str, ...] = ()
     signs: bool = False

@@ -29,6 +29,7 @@ _DRAFT = (
     "Markdown that says what changes and why. Answer with that text alone."
 )
 _REST = "(its uncommitted changes, under the title)"
+_ONLY_LINK = "Gives you the link that git prints, since neither gh nor glab is installed"
 _UNSENT = "pull-request"  # In the session's folder: the text of a request that could not be opened.
 
 
@@ -81,16 +82,14 @@ async def plan(session: Session) -> tuple[Push, PullRequestPlan]:
     except HarnessError as error:
         warnings += (f"The text was not drafted. {error}",)
     sent = f"Pushes {count(len(push.titles), 'commit')} to {push.branch} on {to.remote}, which is {to.url}"
-    opens = f"Opens a pull request{f' into {to.base}' * bool(to.base)} with {to.programs[0]}" if to.programs else ""
-    effects = (
-        GitEffect(sent, git_effects.listed(push.titles), files),
-        GitEffect(opens or "Gives you git's link, since neither gh nor glab is installed"),
-    )
+    effects = git_effects.in_order([GitEffect(sent, git_effects.listed(push.titles), files)])
+    into = f" into {to.base}" if to.base else ""
+    opens = f"Opens a pull request{into} with {to.programs[0]}" if to.programs else _ONLY_LINK
     signs = bool(session.workspace.origin) and await git_status.signs(
         session.workspace.in_place.sandbox, "commit.gpgsign"
     )
     text = text or next(iter(titles), session.journal.summary.title)
-    return push, PullRequestPlan(text, git_effects.in_order(effects), warnings, signs)
+    return push, PullRequestPlan(text, opens, effects, warnings, signs)
 
 
 async def start(session: Session, shown: Push | None, request: requests.OpenPullRequest) -> None:

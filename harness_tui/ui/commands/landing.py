@@ -19,7 +19,7 @@ _HAND_OVER = ("h", "hand it to the task's agent")
 def _keys(plan: RestorePlan) -> list[tuple[str, str]]:
     if plan.obstacle:
         return [*([("r", "resolve it here")] if plan.conflicts else []), _HAND_OVER]
-    keys = [("y", "land the ticked files" if plan.files else "end the task")]
+    keys = [("y", "land the ticked files uncommitted" if plan.files else "end the task")]
     keys += [("c", f"land its {count(plan.commits, 'commit')}")] if plan.commits else []
     return keys + ([("s", "land as one commit")] if plan.commits_to and plan.files else [])
 

@@ -21,7 +21,9 @@ async def open_request(bench: Workbench, _: str) -> None:
         plan = await session.call(requests.PlanPullRequest())
         text = plan.text
         while bench.session.id == session.link.session_id:
-            effects = Effects(Preview("predicted", warnings=plan.warnings, git=plan.effects), lambda _: [])
+            effects = Effects(
+                Preview("predicted", summary=plan.summary, warnings=plan.warnings, git=plan.effects), lambda _: []
+            )
             title, _, body = text.strip().partition("\n")
             parts = [prose(title, "bold"), prose(f"{body}\n"), *effects.facts, *effects.details]
             key = await bench.show(PullRequestDialog("Open this pull request?", Stack(parts, effects.stops), _KEYS))
