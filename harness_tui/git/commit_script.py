@@ -19,11 +19,11 @@ _COMMIT = """echo $$ > "$work/group"; alive=$(mktemp -d); trap 'rm -rf "$work" "
 [ "$(git rev-parse -q --verify HEAD || echo {head})" = {head} ] || {{ echo 'HEAD has moved. Commit again.'; exit 1; }}
 mkfifo "$alive/fifo" || exit; cat "$alive/fifo" & trap 'wait $!' INT
 (set -e; export GIT_INDEX_FILE="$work/index"; . "$work/commits") 9> "$alive/fifo"; code=$?
-[ "$(git rev-parse -q --verify HEAD || echo {head})" != {head} ] || exit $code
-git diff-tree -r --raw --no-renames {head} HEAD | sed 's/^:[0-7]* \\([0-7]*\\) [0-9a-f]* \\([0-9a-f]*\\) ./\\1 \\2/' \\
+made=$(tail -n 1 {made} 2>/dev/null); [ -n "$made" ] || exit $code
+git diff-tree -r --raw --no-renames {head} $made | sed 's/^:[0-7]* \\([0-7]*\\) [0-9a-f]* \\([0-9a-f]*\\) ./\\1 \\2/' \\
 | git update-index --index-info && . "$work/staged" \\
 || echo 'The commit was made, but the index still has the old files. `git reset` brings it up to date.'
-echo "Committed $(git rev-list --oneline -1 HEAD --)\""""
+echo "Committed $(git rev-list --oneline -1 $made --)"; exit $code"""
 _FROM_FILE = 'git commit -q -F "$work/message"'
 
 
@@ -41,7 +41,7 @@ class NewCommit(NamedTuple):
     original: str = ""  # A commit whose message and author it takes.
 
 
-def _adding(paths: Sequence[str]) -> str:
+def adding(paths: Sequence[str]) -> str:
     names = b"".join(os.fsencode(path) + b"\0" for path in paths)
     return f"{printing(names)} | git update-index --add --remove --replace -z --stdin"
 
@@ -51,10 +51,13 @@ def _writing(name: str, text: str) -> str:
 
 
 class CommitScript:
-    def __init__(self, repo: Repository) -> None:
+    def __init__(self, repo: Repository, made: str = "") -> None:
+        """The file `made` gets a line for each commit. HEAD cannot tell, since the person may commit during a hook."""
+        made = shlex.quote(made) if made else '"$work/made"'
+        self._note_commit = f"git rev-parse HEAD >> {made}"
         self._repo = repo
         self._place = f"work={shlex.quote(f'{repo.git_folder}/harness-commit-{os.urandom(4).hex()}')}"
-        self.commit = f"{self._place}\n{_COMMIT.format(head=repo.head)}"
+        self.commit = f"{self._place}\n{_COMMIT.format(head=repo.head, made=made)}"
         self.interrupt = f'{self._place}; kill -s INT -- "-$(cat "$work/group")"'
 
     def prepare(
@@ -63,14 +66,19 @@ class CommitScript:
         """A script that builds the commit's index, and prints its tree."""
         steps = [
             _writing("message", message),
-            _adding(whole),
+            adding(whole),
             *(self._check_filter(entry.path) for entry in parts if entry.has_filter),
             *map(self._set, parts),
         ]
-        return self._preparing(steps, _FROM_FILE, "".join(map(self._stage_again, staged)))
+        return self._preparing(steps, f"{_FROM_FILE}\n{self._note_commit}", "".join(map(self._stage_again, staged)))
 
-    def prepare_series(self, commits: Sequence[NewCommit], staged: Mapping[str, Blob | None]) -> str:
-        """Each commit sets only its own entries, so that what a hook did to the commit before it stays."""
+    def prepare_series(
+        self, commits: Sequence[NewCommit], staged: Mapping[str, Blob | None], flags: Mapping[str, str]
+    ) -> str:
+        """Each commit sets only its own entries, so that what a hook did to the commit before it stays.
+
+        `flags` are options of `git update-index` that the person's index has for these paths from the workspace.
+        """
 
         def setting(entries: Mapping[str, Blob | None]) -> str:
             return f"{printing(index_info(entries, len(self._repo.head)))} | git update-index -z --index-info"
@@ -78,8 +86,9 @@ class CommitScript:
         lines = []
         for entries, whole, message, original in commits:
             commit = f"git commit -q --allow-empty -C {original}" if original else _FROM_FILE
-            lines += [setting(entries), _adding(whole), _writing("message", message), commit]
-        return self._preparing([], "\n".join(lines), f'[ "$code" != 0 ] || {setting(staged)}')
+            lines += [setting(entries), adding(whole), _writing("message", message), commit, self._note_commit]
+        flagging = (shlex.join(["git", "update-index", flag, "--", path]) for path, flag in flags.items())
+        return self._preparing([], "\n".join(lines), "\n".join([f'[ "$code" != 0 ] || {setting(staged)}', *flagging]))
 
     def _preparing(self, steps: list[str], commits: str, staged: str) -> str:
         steps = [*steps, _writing("commits", commits), _writing("staged", staged)]

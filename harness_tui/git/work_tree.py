@@ -41,6 +41,13 @@ def _untracked(folder: str) -> list[str]:
     return LocalGit(folder).paths("ls-files", "-z", "--others", "--exclude-standard")
 
 
+def overlooked(root: str) -> dict[str, str]:
+    """The files that the person has told git to pass over, each with the option of `update-index` that does so."""
+    rows = (row for row in LocalGit(root).paths("ls-files", "-vz") if row[0] == "S" or row[0].islower())
+    flags = {row[2:]: "--skip-worktree" if row[0] in "Ss" else "--assume-unchanged" for row in rows}
+    return {path: flag for path, flag in flags.items() if os.path.lexists(f"{root}/{path}")}
+
+
 def nested_repositories(folder: str) -> list[str]:
     return [path for path in _untracked(folder) if os.path.isdir(f"{folder}/{path}/.git")]
 

@@ -41,7 +41,8 @@ async def target_of(repo: Repository, prefers_current: bool) -> PushTarget:
     url = re.sub(r"(https?://)[^/]*@", r"\1", await repo.ask("remote", "get-url", "--push", "--", remote))
     base_remote = "upstream" if "upstream" in remotes else remote
     default = await repo.ask("symbolic-ref", "-q", f"refs/remotes/{base_remote}/HEAD")
-    names = [repo.branch * prefers_current, default.removeprefix(f"refs/remotes/{base_remote}/"), "main", "master"]
+    names = [default.removeprefix(f"refs/remotes/{base_remote}/"), "main", "master", "trunk", "develop", repo.branch]
+    names = [repo.branch, *names] if prefers_current else names
     known = [name for name in names if name and await repo.commit_named(f"refs/remotes/{base_remote}/{name}")]
     order = ("glab", "gh") if "gitlab" in await repo.ask("remote", "get-url", "--", base_remote) else ("gh", "glab")
     programs = [name for name in order if await repo.git.ask_script(f"command -v {name}", compares_files=False)]
@@ -60,7 +61,7 @@ def creating(program: str, to: PushTarget, branch: str, text: str) -> str:
 
 def push_failure(to: PushTarget, branch: str, output: str) -> str:
     if _NOT_FAST_FORWARD.search(output):
-        cause = f"{branch} there has commits that this one lacks. Merge them, or push it yourself with --force"
+        cause = f"{branch} there has commits that this one lacks. Merge them in first, or delete that branch there"
     else:
         lines = (line.strip() for line in output.splitlines() if not line.startswith(("hint:", "To ")))
         cause = bounded(" ".join(filter(None, lines)), 600).rstrip(".")

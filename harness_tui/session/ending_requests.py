@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from harness_tui.git import status as git_status
 from harness_tui.protocol import requests
-from harness_tui.session import land, pull_request
+from harness_tui.session import land, pull_request, task_commits
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.tasks import resolution
@@ -22,7 +21,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.Resolve():
             await resolution.resolve(workspace, journal, request)
         case requests.SignsCommits():
-            return request.reply(await git_status.signs(workspace.in_place.sandbox, "commit.gpgsign"))
+            return request.reply(await task_commits.signs(workspace))
         case requests.PlanPullRequest():
             client.push, shown = await pull_request.plan(session)
             return request.reply(shown)

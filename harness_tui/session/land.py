@@ -11,9 +11,7 @@ from harness_tui.agent import user_commands
 from harness_tui.background import in_thread
 from harness_tui.errors import HarnessError
 from harness_tui.files import Change
-from harness_tui.git import status as git_status
 from harness_tui.git.command import GitError
-from harness_tui.git.commit_script import NewCommit
 from harness_tui.git.repository import Repository
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import CopyOutcome, RestorePlan, RestoreResult
@@ -23,7 +21,6 @@ from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
 from harness_tui.session import task_commits
 from harness_tui.session.session import Session
 from harness_tui.tasks import installs, merge_task, resolution
-from harness_tui.tasks.blob_merge import Entry
 from harness_tui.tasks.landing_commits import LandingCommits
 from harness_tui.text import count, some
 from harness_tui.tools.base import MAX_TIMEOUT, Turn
@@ -34,7 +31,6 @@ _RESOLVE = (
     "copy. Resolve these conflicts so that the aims of both sides hold, and test the result:"
 )
 _MEND = "Your work is to land, but the check fails on it, merged with the workspace. Mend that."
-_TAKES_IN = "A commit would include your uncommitted lines in {}, since the task's changes build on them."
 
 
 def _copy_of(session: Session) -> Copy:
@@ -73,24 +69,26 @@ def _commits_of(
     return LandingCommits(_copy_of(session), repo.head, chosen, planned.proposal.sources, left_out)
 
 
+async def _commit_titles(copy: Copy) -> list[str]:
+    return await asyncio.to_thread(copy.branch.commits) if isinstance(copy, WorktreeSandbox) else []
+
+
 async def _with_commits(session: Session, planned: undo.Restoration) -> RestorePlan:
-    shown, copy, own = planned.shown, _copy_of(session), session.workspace.in_place.sandbox
-    if shown.obstacle or not (repo := await Repository.open(own)).has_commits:
+    shown, copy, workspace = planned.shown, _copy_of(session), session.workspace
+    if shown.obstacle or not (repo := await Repository.open(workspace.in_place.sandbox)).has_commits:
         return shown
-    titles = await asyncio.to_thread(copy.branch.commits) if isinstance(copy, WorktreeSandbox) else []
     held = [row.path for row in shown.files if row.ticked and (row.edits or copy.abilities.local)]
-    _, taken_in = await asyncio.to_thread(lambda: _commits_of(session, planned, repo, held).as_one(""))
-    said = [shown.warning]
-    said += [f"It has {count(len(titles), 'commit')}: {some([f'“{one}”' for one in titles], 4)}."] if titles else []
-    said += [_TAKES_IN.format(some(taken_in, 6))] if taken_in else []
-    warning, signs = " ".join(filter(None, said)), await git_status.signs(own, "commit.gpgsign")
+    _, built_upon = await asyncio.to_thread(lambda: _commits_of(session, planned, repo, held).as_one(""))
+    titles = [f"“{title}”" for title in await _commit_titles(copy)]
+    has = f"It has {count(len(titles), 'commit')}: {some(titles, 4)}." if titles else ""
+    said = shown.warning, has, await task_commits.persons_lines(workspace, session.journal, built_upon)
+    warning, signs = " ".join(filter(None, said)), await task_commits.signs(workspace)
     return replace(shown, warning=warning, commits_to=repo.branch or "HEAD", commits=len(titles), signs=signs)
 
 
 async def draft_message(session: Session, planned: undo.Restoration | None, paths: Collection[str]) -> str:
-    copy, workspace = _copy_of(session), session.workspace
+    workspace, titles = session.workspace, await _commit_titles(_copy_of(session))
     files = [row for row in _current(session, planned).shown.files if row.path in paths]
-    titles = await asyncio.to_thread(copy.branch.commits) if isinstance(copy, WorktreeSandbox) else []
     repo = await Repository.open(workspace.in_place.sandbox)
     return await commit_message.describe(workspace, session.journal, session.model, repo, files, titles)
 
@@ -122,23 +120,20 @@ async def land(session: Session, planned: undo.Restoration | None, request: requ
 async def _land_committed(
     session: Session, planned: undo.Restoration, request: requests.Land, turn: Turn
 ) -> RestoreResult:
-    copy, own = _copy_of(session), session.in_own_folder(turn)
+    copy, in_place = _copy_of(session), session.in_place(turn)
     if not planned.shown.commits_to:
         raise HarnessError("Your folder has no commit to build on. Land the files uncommitted.")
     if request.how == "one commit" and not request.message.strip():
         raise HarnessError("A commit needs a message.")
-    await commit.require_no_operation(repo := await Repository.open(own.workspace.sandbox))
-
-    def plan_commits() -> tuple[list[NewCommit], dict[str, Entry]]:
-        planner = _commits_of(session, planned, repo, request.paths)
-        if request.how == "one commit":
-            made = planner.as_one(request.message)[0]
-        else:
-            made = planner.as_they_were() if planned.shown.commits else []
-        return made, planner.staged_after(made)
-
-    made, staged = await in_thread(plan_commits)
-    committing = partial(task_commits.commit_landing, own, repo, made, staged) if made else None
+    await commit.require_no_operation(repo := await Repository.open(in_place.workspace.sandbox))
+    if (repo.branch or "HEAD") != planned.shown.commits_to:
+        raise HarnessError(f"Your folder has left {planned.shown.commits_to} since that was shown. Land again.")
+    planner = _commits_of(session, planned, repo, request.paths)
+    if request.how == "one commit":
+        made, _ = await in_thread(planner.as_one, request.message)
+    else:
+        made = await in_thread(planner.as_they_were) if planned.shown.commits else []
+    committing = partial(task_commits.commit_landing, in_place, repo, planner, made) if made else None
     restore = requests.Restore(request.token, request.paths)
     result = await undo.restore(session.workspace, session.journal, planned, restore, committing)
     is_whole = all(row.path in request.paths for row in planned.shown.files if row.ticked)
@@ -157,9 +152,7 @@ async def drop(session: Session, keep_branch: bool) -> CopyOutcome:
     for job in session.journal.live.status.running_jobs:
         await session.jobs.stop(job.id)
     if keep_branch and isinstance(tree := copy, WorktreeSandbox):
-        warning = await session.turns.run(
-            lambda turn: task_commits.keep_branch(turn, session.in_own_folder(turn), tree)
-        )
+        warning = await session.turns.run(lambda turn: task_commits.keep_branch(turn, session.in_place(turn), tree))
     return CopyOutcome(ends_session=True, branch=f"{await session.workspace.end_branch()} {warning}".strip())
 
 

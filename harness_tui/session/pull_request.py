@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import os
+import re
 import shlex
 from functools import partial
+from pathlib import Path
 
 from harness_tui.agent.user_commands import run_for_person
 from harness_tui.approval import git_effects
 from harness_tui.commands.job import ShellCommand
 from harness_tui.errors import HarnessError
-from harness_tui.git import status as git_status
+from harness_tui.files import digest
 from harness_tui.git.repository import Repository
 from harness_tui.paths import write_private
 from harness_tui.protocol import requests
@@ -30,7 +32,11 @@ _DRAFT = (
 )
 _REST = "(its uncommitted changes, under the title)"
 _ONLY_LINK = "Gives you the link that git prints, since neither gh nor glab is installed"
-_UNSENT = "pull-request"  # In the session's folder: the text of a request that could not be opened.
+
+
+def _unsent(session: Session, push: Push) -> Path:
+    """Holds the text of a request for that branch until it has been opened."""
+    return catalog.folder_of(session.journal.id) / f"pull-request-{digest(os.fsencode(push.branch))[:8]}"
 
 
 async def _find(session: Session) -> tuple[Repository, Push]:
@@ -43,7 +49,8 @@ async def _find(session: Session) -> tuple[Repository, Push]:
     to = await forges.target_of(repo, prefers_current=bool(workspace.origin))
     if isinstance(copy := workspace.sandbox, WorktreeSandbox):
         planned = await asyncio.to_thread(_as_if_committed, copy)
-        tip, own, warning = planned.base, planned.commits, planned.warning
+        tip, own = planned.base, planned.commits
+        warning = await task_commits.persons_lines(workspace, session.journal, planned.with_persons_lines)
     else:
         tip, own, warning = repo.head, [], await _left_out(repo)
     known = f"refs/remotes/{to.base_remote}/{to.base}" if to.base else f"--remotes={to.base_remote}"
@@ -52,12 +59,12 @@ async def _find(session: Session) -> tuple[Repository, Push]:
         advice = "" if workspace.origin else " Commit your work with /commit first."
         raise HarnessError(f"There is no commit that {to.base or to.base_remote} lacks.{advice}")
     branch = copy.branch.name if isinstance(copy, WorktreeSandbox) else repo.branch
-    if not branch or (branch, to.remote) == (to.base, to.base_remote):
+    if not branch or branch == to.base:
         branch = slug(titles[-1]) or "changes"
     return repo, Push(to, branch, tip, own[-1].tree if own else tip, titles, (warning,) if warning else ())
 
 
-def _as_if_committed(copy: WorktreeSandbox) -> task_commits.OwnBranch:
+def _as_if_committed(copy: WorktreeSandbox) -> task_commits.ReplayedBranch:
     copy.branch.fetch("HEAD")
     paths = copy.branch.uncommitted()
     return task_commits.plan_branch(copy, copy.branch.with_uncommitted(paths, _REST) if paths else copy.branch.tip())
@@ -70,7 +77,7 @@ async def _left_out(repo: Repository) -> str:
 
 async def plan(session: Session) -> tuple[Push, PullRequestPlan]:
     repo, push = await _find(session)
-    to, unsent = push.to, catalog.folder_of(session.journal.id) / _UNSENT
+    to, unsent = push.to, _unsent(session, push)
     base = to.base and await repo.ask("merge-base", push.tip, f"refs/remotes/{to.base_remote}/{to.base}")
     changed = await repo.differences("diff-tree", "-r", base or await repo.empty_tree(), push.tree)
     files = await git_effects.files_of(repo, changed)
@@ -85,17 +92,17 @@ async def plan(session: Session) -> tuple[Push, PullRequestPlan]:
     effects = git_effects.in_order([GitEffect(sent, git_effects.listed(push.titles), files)])
     into = f" into {to.base}" if to.base else ""
     opens = f"Opens a pull request{into} with {to.programs[0]}" if to.programs else _ONLY_LINK
-    signs = bool(session.workspace.origin) and await git_status.signs(
-        session.workspace.in_place.sandbox, "commit.gpgsign"
-    )
+    signs = bool(session.workspace.origin) and await task_commits.signs(session.workspace)
     text = text or next(iter(titles), session.journal.summary.title)
     return push, PullRequestPlan(text, opens, effects, warnings, signs)
 
 
 async def start(session: Session, shown: Push | None, request: requests.OpenPullRequest) -> None:
+    if not shown:
+        raise HarnessError("The session was restarted. Type /pr again.")
     if not request.text.strip():
         raise HarnessError("A pull request needs a title.")
-    write_private(catalog.folder_of(session.journal.id) / _UNSENT, request.text.encode(errors="replace"))
+    write_private(_unsent(session, shown), request.text.encode(errors="replace"))
     repo, push = await _find(session)
     if push != shown:
         raise HarnessError("The work has changed since that was shown, so nothing was pushed. Type /pr again.")
@@ -105,26 +112,25 @@ async def start(session: Session, shown: Push | None, request: requests.OpenPull
 async def _push_and_open(
     session: Session, repo: Repository, push: Push, request: requests.OpenPullRequest, turn: Turn
 ) -> None:
-    own, journal, to = session.in_own_folder(turn), turn.journal, push.to
-    link = forges.link_in(await _push(turn, own, repo, push, request))
+    in_place, journal, to = session.in_place(turn), turn.journal, push.to
+    link = forges.link_in(await _push(turn, in_place, repo, push, request))
     address, said = "", ""
     for program in to.programs:
         command = ShellCommand(forges.creating(program, to, push.branch, request.text), title="Open a pull request")
-        ended = await run_for_person(own, program, request.text.strip().partition("\n")[0], command)
+        ended = await run_for_person(in_place, program, request.text.strip().partition("\n")[0], command)
         if ended.status == "ok" or not forges.is_for_another_host(ended.output):
             address, said = forges.outcome(program, ended.status == "ok", ended.output)
             break
     if address or not said:
-        (catalog.folder_of(journal.id) / _UNSENT).unlink()
-    by_hand = f"You can open it at {link}" if link else "The server gave no link, so open it on its site."
-    said = said if address else f"{said or 'No pull request was opened.'} {by_hand if link or not said else ''}"
-    journal.note(
-        f"Pushed {push.branch} to {to.remote}. {said.strip()}", "info" if address else "warning", for_model=True
-    )
+        _unsent(session, push).unlink()
+    if not address and link:
+        said = f"{said or 'No pull request was opened.'} You can open it at {link}"
+    said = said or "No pull request was opened, and the server gave no link to open one."
+    journal.note(f"Pushed {push.branch} to {to.remote}. {said}", "info" if address else "warning", for_model=True)
     journal.live.update(pull_request=address or link or journal.live.status.pull_request)
 
 
-async def _push(turn: Turn, own: Turn, repo: Repository, push: Push, request: requests.OpenPullRequest) -> str:
+async def _push(turn: Turn, in_place: Turn, repo: Repository, push: Push, request: requests.OpenPullRequest) -> str:
     """Returns what git printed, which goes through a file since the command may run in the person's terminal."""
     to, copy, script, source = push.to, turn.workspace.sandbox, "", push.tip
     if isinstance(copy, WorktreeSandbox):
@@ -138,7 +144,7 @@ async def _push(turn: Turn, own: Turn, repo: Repository, push: Push, request: re
     subject = f"{push.branch} to {to.remote}"
     try:
         ended = await run_for_person(
-            own, "push", subject, ShellCommand(script, title=f"Push {subject}"), request.in_terminal
+            in_place, "push", subject, ShellCommand(script, title=f"Push {subject}"), request.in_terminal
         )
     finally:
         if isinstance(copy, WorktreeSandbox):
@@ -147,6 +153,7 @@ async def _push(turn: Turn, own: Turn, repo: Repository, push: Push, request: re
     with contextlib.suppress(HarnessError):
         output = clean_output(os.fsdecode(await repo.git.script(f"cat {log} && rm {log}", compares_files=False)))
     if ended.status != "ok":
-        hint = "" if request.in_terminal else " If git needs a passphrase, answer /pr with t." * ("denied" in output)
+        may_need_terminal = not request.in_terminal and re.search("denied|could not read|Host key", output)
+        hint = " If git has to ask you something, answer /pr with t." if may_need_terminal else ""
         raise HarnessError(forges.push_failure(to, push.branch, turn.workspace.secrets.blank(output)) + hint)
     return output

@@ -89,7 +89,7 @@ class Session:
             self._card.follow(event)
         self._to_clients(event)
 
-    def in_own_folder(self, turn: Turn) -> Turn:
+    def in_place(self, turn: Turn) -> Turn:
         """The same turn, with commands that run in the person's folder even if the session works on a copy."""
         if (workspace := self.workspace.in_place) is self.workspace:
             return turn

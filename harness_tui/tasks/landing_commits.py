@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from harness_tui.files import Change, Node
 from harness_tui.git import commits, discovery, work_tree
-from harness_tui.git.commit_script import NewCommit
+from harness_tui.git.commit_script import CommitScript, NewCommit
 from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox.origin import Copy
 from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
@@ -44,13 +44,15 @@ class LandingCommits:
         """Also returns the files in which the commit takes in some of the person's uncommitted lines."""
         committed = self._blobs.in_commit(self._head, changes := self._landing.changes)
         wanted = {path for path, change in changes.items() if path in committed or self._may_be_added(path, change)}
-        edited = wanted.intersection(work_tree.differing(self._root, self._head))
-        replay = Replay(self._blobs, self._head, lambda _: (), self._landing)
+        staged = self._blobs.in_index(wanted)
+        edited = wanted & {*work_tree.differing(self._root, self._head), *work_tree.overlooked(self._root)}
+        edited |= {path for path in wanted if staged.get(path) != committed.get(path)}
+        replay = Replay(self._blobs, self._landing)
         entries = {path: replay.after_landing(path, committed.get(path)) for path in edited}
         entries = {path: entry for path, entry in entries.items() if entry != committed.get(path)}
         whole = sorted(map(self._from_workspace, wanted - edited))
         made = [NewCommit(entries, whole, message)] if entries or whole else []
-        return made, sorted(map(self._from_workspace, replay.taken_in))
+        return made, sorted(map(self._from_workspace, replay.with_persons_lines))
 
     def _may_be_added(self, path: str, change: Change) -> bool:
         is_nested = any(os.path.lexists(f"{self._root}/{folder}/.git") for folder in parents(path))
@@ -62,11 +64,19 @@ class LandingCommits:
         origin, tip = copy.origin, copy.branch.tip()
         copy.branch.fetch("HEAD")
         known = (f"^{commit}" for commit in (origin.saved.commit, self._head, origin.saved.landed) if commit)
-        replay = Replay(self._blobs, origin.saved.commit, origin.inherited, self._landing)
-        replayed = replay.onto(self._head, commits.read(self._blobs.git, tip, *known))
+        replay = Replay(self._blobs, self._landing)
+        replayed = replay.onto(
+            self._head, commits.read(self._blobs.git, tip, *known), origin.saved.commit, copy.branch.inherited
+        )
         return [NewCommit(one.entries, original=one.original.id) for one in replayed]
 
-    def staged_after(self, made: Sequence[NewCommit]) -> dict[str, Entry]:
+    def prepare(self, script: CommitScript, made: Sequence[NewCommit]) -> tuple[str, list[str]]:
+        """The script that prepares these commits, and the paths that they change, from the root."""
+        paths = {path for commit in made for path in (*commit.entries, *map(self._from_root, commit.whole))}
+        flags = {self._from_workspace(p): flag for p, flag in work_tree.overlooked(self._root).items() if p in paths}
+        return script.prepare_series(made, self._staged_after(made), flags), sorted(paths)
+
+    def _staged_after(self, made: Sequence[NewCommit]) -> dict[str, Entry]:
         """What the person has staged in the files that these commits change, on top of the commits."""
         final = {path: entry for commit in made for path, entry in commit.entries.items()}
         committed, staged = self._blobs.in_commit(self._head, final), self._blobs.in_index(final)

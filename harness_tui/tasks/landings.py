@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -15,9 +16,12 @@ from harness_tui.changes.apply import Applied, ChangeSet, apply_changes, check_c
 from harness_tui.changes.backups.history import LANDED, HistoryEntry
 from harness_tui.changes.git import restore as git_restore
 from harness_tui.changes.undo_store import UndoStore
-from harness_tui.files import Change
+from harness_tui.files import Change, is_at, version
+from harness_tui.git import layout
+from harness_tui.git.repository import Repository
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import events
+from harness_tui.protocol.data import FileChange, GitChange
 from harness_tui.sandbox.transactions.conflicts import NOT_EMPTY
 from harness_tui.store import locks
 from harness_tui.text import some
@@ -36,6 +40,7 @@ async def one_at_a_time(undo_store: UndoStore) -> AsyncIterator[None]:
     while (lock := locks.acquire(undo_store.blobs.folder / "landing")) is None:
         await asyncio.sleep(0.05)
     try:
+        await end_commits(undo_store)
         yield
     finally:
         os.close(lock)
@@ -49,34 +54,64 @@ async def land(original: UndoStore, task: Journal, changes: Sequence[Change]) ->
     return await apply_changes(original, task, ChangeSet(title_of(task), wanted, turn=LANDED, author="agent"))
 
 
-def waiting(undo_store: UndoStore) -> list[HistoryEntry]:
-    """Each landing that no session has taken in, with what the command that committed it did. This blocks."""
-    found: list[HistoryEntry] = []
-    for entry in undo_store.history.since_waiting_landing():
-        if entry.turn == LANDED:
-            found.append(entry)
-        elif not entry.turn and found and entry.title == found[-1].title:
-            # The hooks may have changed the landed files. Any other change made meanwhile may be the person's.
-            later = {change.path: change.after for change in entry.changes}
-            changes = tuple(replace(change, after=later.get(change.path, change.after)) for change in found[-1].changes)
-            found[-1] = replace(found[-1], changes=changes, git=entry.git)
-    return found
+def commits_file(store: UndoStore) -> Path:
+    """While a landing is being committed, this has a line for each commit that has been made."""
+    return store.blobs.folder / "landing-commits"
+
+
+async def begin_commits(store: UndoStore, landing: str, repo: Repository, paths: Sequence[str]) -> None:
+    """Notes how the branch and these paths in the index stand, so that undo can tell what the commits did to them."""
+    own, pins = repo.git_folder, list[GitChange]()
+    names = [GitChange(own, "ref", "HEAD", "", ""), *(GitChange(own, "index", path, "", "") for path in paths)]
+    if repo.branch:
+        pins.append(GitChange(layout.common_folder(own), "ref", f"refs/heads/{repo.branch}", repo.head, repo.head))
+    pins += (replace(one, before=now, after=now) for one, now in await git_restore.with_present(store.sandbox, names))
+    commits_file(store).write_text("")
+    store.history.amend(replace(store.history.find(landing), git=tuple(pins)))
+
+
+async def end_commits(store: UndoStore) -> None:
+    """Adds the commits to the latest landing, if that was being committed, whether or not a crash cut it short."""
+    if not commits_file(store).exists():
+        return
+    made = commits_file(store).read_text().split()
+    for entry in store.history.waiting_landings()[-1:]:
+        git = []
+        for pin, now in await git_restore.with_present(store.sandbox, entry.git) if made else ():
+            if pin.kind == "ref":
+                git.append(pin if pin.before.startswith("ref: ") else replace(pin, after=made[-1]))
+            elif now != pin.before:
+                git.append(replace(pin, after=now))
+        changes = await _with_hooks_changes(store, entry.changes, made[-1]) if made else entry.changes
+        store.history.amend(replace(entry, git=tuple(git), changes=changes))
+    commits_file(store).unlink()
+
+
+async def _with_hooks_changes(store: UndoStore, landed: Sequence[FileChange], commit: str) -> tuple[FileChange, ...]:
+    """A later change to a landed file is a hook's if the commit has it. Any other may be the person's."""
+    now, repo = await store.sandbox.nodes_at(change.path for change in landed), await Repository.open(store.sandbox)
+    changed = {change.path for change in landed if change.path in now and not is_at(now[change.path], change.after)}
+    if changed:
+        changed -= {*await repo.differences("diff", commit), *await repo.untracked(":/")}
+    is_formatted = {path for path in changed if not store.sandbox.ignored(path)}
+    return tuple(replace(c, after=version(now[c.path])) if c.path in is_formatted else c for c in landed)
 
 
 async def take_in(workspace: Workspace, journal: Journal) -> bool:
     """Returns whether there was a landing to take in."""
     store = workspace.undo_store
-    if workspace.sandbox.type != "local" or not await asyncio.to_thread(store.history.since_waiting_landing):
+    if workspace.sandbox.type != "local" or not await asyncio.to_thread(store.history.waiting_landings):
         return False
     with locks.held(store.blobs.folder / "landing") as is_ours:
-        found = await asyncio.to_thread(waiting, store) if is_ours else []
-        for entry in found:
+        if not is_ours:
+            return False
+        await end_commits(store)
+        for entry in store.history.waiting_landings():
             if entry.id not in journal.ledger.backup_ids and (entry.changes or entry.git):
                 _record(journal, entry)
-            store.history.set_turn(entry.id, f"{journal.id}:{journal.history[-1].seq}")
-    if found:
-        journal.files_changed()
-    return bool(found)
+            store.history.amend(replace(entry, turn=f"{journal.id}:{journal.history[-1].seq}"))
+    journal.files_changed()
+    return True
 
 
 def _record(journal: Journal, entry: HistoryEntry) -> None:

@@ -1,7 +1,7 @@
 """Carries one side's edits of a file to the place where the other side has moved it."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from harness_tui.files import Change, Node, digest
 from harness_tui.formats.line_merge import is_alike, merge
@@ -33,6 +33,14 @@ def followed(
             del found[change.path]
             found[moved.path] = Change(moved.path, moved.after, merged)
     return list(found.values())
+
+
+def moved_to(paths: Container[str], changes: Sequence[Change]) -> list[str]:
+    """Where these changes move any of the paths."""
+    gone = (one for one in changes if one.path in paths and one.before and one.before.data and not one.after)
+    edited = (_new_place(one.path, one.before.data or b"", changes) for one in gone if one.before)
+    moved = (one for one in changes if one.after and one.after.moved_from in paths)
+    return [one.path for one in (*moved, *edited) if one]
 
 
 def _new_place(path: str, old: bytes, changes: Sequence[Change]) -> Change | None:

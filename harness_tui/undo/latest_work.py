@@ -36,7 +36,7 @@ def session_to_undo(journal: Journal) -> str:
 
 def has_waiting_landing(folder: str) -> bool:
     with contextlib.closing(BlobStore(workspace_state(folder))) as blobs:
-        return bool(WorkspaceHistory(blobs).since_waiting_landing())
+        return bool(WorkspaceHistory(blobs).waiting_landings())
 
 
 def _written(summary: catalog.Summary) -> float:

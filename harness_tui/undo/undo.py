@@ -107,9 +107,9 @@ async def restore(
     journal: Journal,
     pending: Restoration | None,
     request: requests.Restore,
-    commit_landing: Callable[[], Awaitable[None]] | None = None,
+    commit_landing: Callable[[str], Awaitable[None]] | None = None,
 ) -> RestoreResult:
-    """`commit_landing` runs once a landing's files are in place. If it raises, it has taken them back."""
+    """`commit_landing` gets the id of a landing whose files are in place. If it raises, it has taken them back."""
     if not pending or pending.shown.token != request.token or pending.seq != journal.ledger.seq:
         raise HarnessError("Things have changed since that was shown, so nothing was done. Open it again.")
     action, proposal, rows = pending.action, pending.proposal, pending.shown.files
@@ -134,7 +134,7 @@ async def restore(
             async with landings.one_at_a_time(proposal.target):
                 applied = await uninterrupted(landings.land(proposal.target, journal, changes))
                 if commit_landing:
-                    await commit_landing()
+                    await commit_landing(applied.id)
         else:
             recorded = None if action in ("apply", "restore") else commit
             change_set = ChangeSet(proposal.title, changes, recorded, may_leave_conflicts=True, git=git)

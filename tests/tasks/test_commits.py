@@ -1,6 +1,8 @@
 """A task's commits land, or stay on its branch, without the person's uncommitted work."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
@@ -117,7 +119,7 @@ def test_lines_that_build_on_uncommitted_ones_are_named_first(world):
     world.shell("sed -i 's/1/mine/; s/9/apart/' a.txt")
     session = task(world)
     session.results(bash("sed -i s/mine/task/ a.txt; git commit -qam more"))
-    assert "would include your uncommitted lines in a.txt" in session.call(requests.PlanLanding()).warning
+    assert "build on your uncommitted lines in a.txt" in session.call(requests.PlanLanding()).warning
     land(session, "commits")
     assert (log(world), uncommitted(world)) == ("@more -1 +task", "+then -9 +apart")
 
@@ -183,11 +185,11 @@ def test_a_packages_commits_land_with_the_rest_of_the_monorepo(world):
     world.folder /= "src"
     session = task(world, "all")
     session.results(bash("sed -i s/1/task/ ../a.txt c.txt; git commit -qam both"))
-    before = git_state(world.folder, world.env).count("\n")
+    before = state(world)
     land(session, "commits")
     assert (log(world), uncommitted(world)) == ("@both -1 +task -1 +task", "+then -9 +mine")
     assert (taken_in(world).restore("undo").complete, log(world), uncommitted(world)) == (True, "", "+then -9 +mine")
-    assert git_state(world.folder, world.env).count("\n") == before - 1
+    assert state(world) == before
 
 
 def test_a_memory_copy_lands_as_one_commit_without_secret_or_ignored_files(world):
@@ -225,7 +227,143 @@ def test_a_kept_branch_has_the_tasks_very_commits_or_says_what_it_took_in(world)
     world.write("notes", "mine\n")
     session = task(world)
     session.results(bash("echo task >> notes"))
-    assert "It includes uncommitted lines of yours in notes" in finish(session, keeps_branch=True)
+    assert "build on your uncommitted lines in notes" in finish(session, keeps_branch=True)
+
+
+@pytest.mark.parametrize("ending", ["commits", "one commit", "branch"])
+@pytest.mark.parametrize("then", ["true", "git add -A; git commit -qm all"])
+def test_the_persons_ignored_files_stay_out_when_the_task_stops_ignoring_them(world, ending, then):
+    world.write(".gitignore", ".env\nlocal.yml\n")
+    world.commit()
+    world.shell("echo KEY=private | tee .env local.yml")
+    session = task(world, "all")
+    session.results(bash(f"echo dist > .gitignore; git commit -qam ignore; {then}"))
+    finish(session, keeps_branch=True) if ending == "branch" else land(session, ending)
+    assert ("+dist" in log(world, "--branches"), "private" in log(world, "--branches")) == (True, False)
+
+
+@pytest.mark.parametrize("then", ["true", "echo task >> src/notes"])
+def test_an_uncommitted_file_that_the_task_moves_is_named(world, then):
+    world.write("notes", LINES.replace("line", "note"))
+    session = task(world)
+    session.results(bash(f"mv notes src/notes; {then}"))
+    assert "uncommitted lines in src/notes" in session.call(requests.PlanLanding()).warning
+    assert "uncommitted lines in src/notes" in finish(session, keeps_branch=True)
+
+
+def test_a_kept_branch_lacks_what_the_task_took_back(world):
+    world.shell("sed -i s/9/mine/ a.txt")
+    session = task(world)
+    session.results(bash("sed -i s/1/debug/ a.txt; git commit -qam debug; sed -i s/debug/1/ a.txt"))
+    finish(session, keeps_branch=True)
+    assert log(world, session.status.branch) == "@debug -1 +debug @go -debug +1"
+
+
+@pytest.mark.parametrize("how", ["commits", "one commit"])
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "git update-index --skip-worktree a.txt; sed -i s/9/mine/ a.txt",
+        "git update-index --assume-unchanged a.txt; sed -i s/9/mine/ a.txt",
+        "sed -i s/9/staged/ a.txt; git add a.txt; sed -i s/staged/9/ a.txt",
+        "git update-index --split-index; git config core.splitIndex true",
+    ],
+)
+def test_what_the_index_holds_of_the_persons_outlasts_a_landing_and_its_undo(world, setup, how):
+    world.shell(setup)
+    session = task(world)
+    unflag = "git update-index --no-skip-worktree a.txt; git update-index --no-assume-unchanged a.txt"
+    session.results(bash(f"{unflag}; sed -i s/1/task/ a.txt; git commit -qam 'All in one'"))
+    before, mine = state(world), (uncommitted(world), world.shell("git ls-files -v"))
+    land(session, how)
+    assert (log(world), (uncommitted(world), world.shell("git ls-files -v"))) == ("@All in one -1 +task", mine)
+    assert (taken_in(world).restore("undo").complete, state(world)) == (True, before)
+
+
+AS_THE_PERSON = "unset GIT_INDEX_FILE; sed -i s/9/mine/ b.txt; git commit -nqm mine b.txt"
+
+
+def test_the_persons_commit_during_a_hook_is_not_taken_for_the_landings(world):
+    session = task(world)
+    session.results(bash(TWO_COMMITS))
+    hook(world, "pre-commit", AS_THE_PERSON)
+    with pytest.raises(HarnessError, match="Nothing landed"):
+        land(session, "commits")
+    assert (log(world), uncommitted(world)) == ("@mine -9 +mine", "+then")
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_the_persons_save_during_a_hook_outlasts_the_way_back(world, code):
+    session = task(world)
+    session.results(bash("sed -i s/1/task/ a.txt"))
+    hook(world, "pre-commit", f"sed -i s/9/mine/ a.txt; exit {code}")
+    if code:
+        with pytest.raises(HarnessError, match="Nothing landed"):
+            land(session, "one commit")
+    else:
+        land(session, "one commit")
+        taken_in(world).restore("undo")
+    assert (log(world), uncommitted(world)) == ("", "+then -9 +mine")
+
+
+def test_a_formatter_that_refuses_leaves_nothing_of_the_landing(world):
+    session = task(world)
+    session.results(bash("echo task | tee a.txt new"))
+    hook(world, "pre-commit", "sed -i s/task/TASK/ a.txt new; exit 1")
+    before = state(world)
+    with pytest.raises(HarnessError, match=r"Nothing landed\. /kept has what was written to a.txt, new meanwhile"):
+        land(session, "one commit")
+    assert state(world) == before
+
+
+def test_a_crash_between_two_commits_leaves_a_landing_that_undo_takes_back(world, program):
+    world.one_shot(bash(TWO_COMMITS), flags=["--sandbox", "worktree"])
+    name, before = world.sessions()[0]["id"], state(world)
+    lock = world.state / "sessions" / name / "lock"
+    hook(world, "commit-msg", f"""if grep -q second "$1"; then kill -9 $(cut -d' ' -f2 {lock}) 0; fi""")
+    assert (world.run("apply", name, "--commits").returncode, log(world)) == (1, "@first -1 +one")
+    assert (world.run("undo").returncode, state(world)) == (0, before)
+    world.shell("rm .git/hooks/commit-msg")
+    assert (world.run("apply", name, "--commits").returncode, log(world)) == (0, "@first -1 +one @second -3 +two +2")
+
+
+def test_commits_do_not_land_on_another_branch_than_was_shown(world):
+    session = task(world)
+    session.results(bash(TWO_COMMITS))
+    plan = session.call(requests.PlanLanding())
+    world.shell("git switch -qc other")
+    with pytest.raises(HarnessError, match="has left main"):
+        session.call(requests.Land(plan.token, ("a.txt", "new"), how="commits"))
+
+
+EDITS = st.lists(st.tuples(st.sampled_from(["a.txt", "b.txt"]), st.integers(1, 9)), max_size=3)
+
+
+def test_no_commit_has_the_persons_lines_unless_that_was_said_and_all_of_the_tasks_land(world, long_search):
+    world.shell("cp -a . ../pristine")
+
+    def editing(edits, word):
+        return "; ".join([*(f"sed -i '{line}s/$/ {word}/' {name}" for name, line in edits), ":"])
+
+    @settings(max_examples=max(settings().max_examples // 200, 15))
+    @given(EDITS, st.lists(EDITS, min_size=1, max_size=3), EDITS, st.sampled_from(["commits", "one commit"]))
+    def holds(earlier, commits, later, how):
+        world.shell(f"find . -mindepth 1 -delete; cp -a ../pristine/. .; {editing(earlier, 'private')}")
+        session = task(world, "all")
+        try:
+            session.results(bash("; ".join(f"{editing(edits, 'task')}; git commit -qam more" for edits in commits)))
+            world.shell(editing(later, "private"))
+            for conflict in session.call(requests.PlanLanding()).conflicts:
+                session.call(requests.Resolve(conflict.path, conflict.stamp, tuple(o.task for o in conflict.overlaps)))
+            warning = session.call(requests.PlanLanding()).warning
+            land(session, how)
+        finally:
+            session.close()
+        for name in ("a.txt", "b.txt"):
+            assert name in warning or "private" not in world.shell(f"git log -p main -- {name}")
+            assert world.shell(f"git show HEAD:{name}").count("task") == world.read(name).count("task")
+
+    holds()
 
 
 def with_signing(world, passphrase):

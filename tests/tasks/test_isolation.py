@@ -166,6 +166,35 @@ def test_a_tasks_other_branches_and_its_stash_outlive_it(world):
     assert world.shell(f"git gc -q --prune=now; git show {side}:a.txt {stash}:b.txt") == "side\nstashed\n"
 
 
+@pytest.mark.parametrize(
+    "then",
+    [
+        "git branch a-long-name-that-says-what-was-tried-1; git checkout -qb a-long-name-that-says-what-was-tried-2 @~",
+        "git checkout -q --orphan pages",
+        "rm -rf .git",
+    ],
+)
+def test_no_commit_is_lost_when_a_task_ends(world, then):
+    session = task(world, "all")
+    session.results(bash("echo one > a.txt; git commit -qam one"), bash(then))
+    finish(session)
+    assert world.shell("git log --format=%s --glob=refs/tasks") == "one\nstart\n"
+
+
+def test_a_repository_made_of_links_is_copied_as_well(world):
+    world.shell(
+        "echo mine > a.txt; git stash -q; for n in refs logs config; do mv .git/$n ..; ln -s $PWD/../$n .git; done"
+    )
+    before = persons(world), world.read("../config")
+    task(world, "all").results(bash("git config user.name task; git branch side"))
+    assert (persons(world), world.read("../config")) == before
+
+
+def test_git_takes_the_copied_files_for_unchanged_without_reading_them(world):
+    world.shell("touch -d yesterday a.txt b.txt src/c.txt; git status; echo mine > b.txt")
+    assert task(world, "all").results(bash("git diff-files --name-only")) == ["b.txt"]
+
+
 def test_the_persons_commits_on_the_tasks_branch_are_never_replaced(world):
     session = task(world)
     session.results(bash("echo one > a.txt; git commit -qam one"))

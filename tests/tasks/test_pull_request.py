@@ -169,6 +169,15 @@ def test_without_a_program_for_that_host_it_pushes_and_gives_gits_link(world, fo
     assert (pushed(world, "topic"), world.shell("git config branch.topic.remote")) == ("more\n+more\n", "origin\n")
 
 
+@pytest.mark.parametrize(
+    "setup", ["git branch -m stable; git push -q origin stable :main", "git remote add upstream ../remote"]
+)
+def test_it_never_pushes_to_the_branch_that_the_request_is_for(world, forge, setup):
+    world.shell(f"git -C ../remote config receive.denyDeleteCurrent ignore; {setup}; git fetch -q upstream || :")
+    world.shell("echo more >> a.txt; git commit -qam more")
+    assert open_request(world, world.session()).startswith("Pushed more to origin.")
+
+
 def test_glab_opens_a_merge_request(world, forge):
     (world.root / "tools/glab").symlink_to(shutil.which("glab"))
     host = (

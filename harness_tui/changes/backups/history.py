@@ -50,14 +50,17 @@ def _entry(name: str, when: float, title: str, turn: str, root: str, stored: byt
     return msgspec.convert({"author": "agent" if turn else "you"} | wire.parse(stored) | columns, HistoryEntry)
 
 
+def _stored(entry: HistoryEntry) -> bytes:
+    return wire.encode({name: getattr(entry, name) for name in ("author", "files", "changes", "git")})
+
+
 class WorkspaceHistory:
     def __init__(self, blobs: BlobStore) -> None:
         self.blobs = blobs
 
     def add(self, entry: HistoryEntry, also: Iterable[str] = ()) -> None:
         """The files' blobs must have been added. `also` names further blobs that last as long as the entry."""
-        stored = wire.encode({name: getattr(entry, name) for name in ("author", "files", "changes", "git")})
-        row = entry.id, time.time(), one_line(entry.title)[:200], entry.turn, entry.root, 0, stored
+        row = entry.id, time.time(), one_line(entry.title)[:200], entry.turn, entry.root, 0, _stored(entry)
         with self.blobs.open() as db:
             db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             self.blobs.hold({entry.holder: [*(file.blob for file in entry.files), *also]})
@@ -84,17 +87,17 @@ class WorkspaceHistory:
         with self.blobs.open() as db:
             return [_entry(*row) for row in db.execute(f"{_COLUMNS} ORDER BY time")]
 
-    def since_waiting_landing(self) -> list[HistoryEntry]:
-        """The entries from the oldest landing on that no session has taken in."""
+    def waiting_landings(self) -> list[HistoryEntry]:
+        """Those that no session has taken in, oldest first."""
         if not self.blobs.path.exists():
             return []
         with self.blobs.open() as db:
-            since = "time >= (SELECT min(time) FROM entries WHERE turn = ?) AND root = ''"
-            return [_entry(*row) for row in db.execute(f"{_COLUMNS} WHERE {since} ORDER BY time", (LANDED,))]
+            return [_entry(*row) for row in db.execute(f"{_COLUMNS} WHERE turn = ? ORDER BY time", (LANDED,))]
 
-    def set_turn(self, name: str, turn: str) -> None:
+    def amend(self, entry: HistoryEntry) -> None:
+        """Its time and its backups stay."""
         with self.blobs.open() as db:
-            db.execute("UPDATE entries SET turn = ? WHERE id = ?", (turn, name))
+            db.execute("UPDATE entries SET turn = ?, files = ? WHERE id = ?", (entry.turn, _stored(entry), entry.id))
 
     def backed_up(self, entry: HistoryEntry) -> list[BackupFile]:
         """The entry's files, without those that were evicted."""

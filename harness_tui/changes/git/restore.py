@@ -62,7 +62,7 @@ async def way_back(sandbox: BaseSandbox, made: Sequence[GitChange], since: float
             earlier = None
         merged[key] = replace(change, before=earlier.before) if earlier else change
     back = []
-    for change, now in await _with_present(sandbox, inverse(list(merged.values()))):
+    for change, now in await with_present(sandbox, inverse(list(merged.values()))):
         if now in (change.before, change.after) or change.kind == "operation":
             back.append(change)
         elif not (_is_pin(change) and await _is_unrelated(sandbox, change, now, made)):
@@ -110,13 +110,15 @@ def inverse(changes: Sequence[GitChange]) -> list[GitChange]:
     return [GitChange(change.folder, change.kind, change.name, change.after, change.before) for change in changes]
 
 
-async def _with_present(sandbox: BaseSandbox, changes: Sequence[GitChange]) -> list[tuple[GitChange, str]]:
+async def with_present(sandbox: BaseSandbox, changes: Sequence[GitChange]) -> list[tuple[GitChange, str]]:
     found = []
     for folder in sorted({change.folder for change in changes}):
         here = [change for change in changes if change.folder == folder]
         names = {"index" if change.kind == "index" else change.name for change in here if change.kind != "operation"}
         state = await GitState.read(sandbox, folder, names)
-        index = await in_thread(lambda state: state.index or {}, state)
+        if (index := await in_thread(lambda state: state.index, state)) is None:  # A split or a sparse one.
+            rows = (row.partition("\t") for row in (await _git(sandbox, folder, "ls-files", "-sz")).split("\0"))
+            index = {os.fsencode(path): facts for facts, _, path in rows}
         for change in here:
             if change.kind == "index":
                 found.append((change, index.get(os.fsencode(change.name), "")))
@@ -130,7 +132,7 @@ async def _with_present(sandbox: BaseSandbox, changes: Sequence[GitChange]) -> l
 async def apply(sandbox: BaseSandbox, changes: Sequence[GitChange], strictly: bool = True) -> None:
     """Skips changes that are made already, so a retry is safe. Unless `strictly`, also skips what has moved."""
     wanted = []
-    for change, now in await _with_present(sandbox, changes):
+    for change, now in await with_present(sandbox, changes):
         if now == change.before != change.after:
             wanted.append(change)
         elif strictly and now != change.after and change.kind != "operation":

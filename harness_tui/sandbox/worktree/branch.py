@@ -2,16 +2,18 @@
 
 import contextlib
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Container
 
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.errors import HarnessError
-from harness_tui.files import MAX_FILE, is_at
+from harness_tui.files import MAX_FILE, Node, is_at
 from harness_tui.fs import disk
 from harness_tui.git import discovery, refs, work_tree
 from harness_tui.git.command import GitError, LocalGit, printing
+from harness_tui.git.commit_script import adding
 from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox.worktree import repository
 from harness_tui.sandbox.worktree.merge_base import WorktreeOrigin
@@ -32,8 +34,8 @@ class TaskBranch:
     def __init__(self, mounts: TaskMounts, origin: WorktreeOrigin) -> None:
         self._tree, self._origin, self._saved = mounts.tree, origin, origin.saved
         # If the task has removed its repository, git must not find another above the state folder.
-        self._own = LocalGit(mounts.tree, env={"GIT_CEILING_DIRECTORIES": os.path.dirname(mounts.tree)})
-        self._theirs = LocalGit(mounts.root)
+        self._tasks = LocalGit(mounts.tree, env={"GIT_CEILING_DIRECTORIES": os.path.dirname(mounts.tree)})
+        self._persons = LocalGit(mounts.root)
 
     @property
     def name(self) -> str:
@@ -44,7 +46,7 @@ class TaskBranch:
         head = refs.value(f"{self._tree}/.git", "HEAD")
         if found := refs.value(f"{self._tree}/.git", head.removeprefix("ref: ")) if head.startswith("ref: ") else head:
             return found
-        return _commit_of(self._own, "HEAD")
+        return _commit_of(self._tasks, "HEAD")
 
     def commits(self) -> list[str]:
         """The title of each commit that the task has made and not landed, oldest first."""
@@ -53,9 +55,13 @@ class TaskBranch:
             known = (f"^{commit}" for commit in (self._saved.commit, self._saved.landed) if commit)
             return [
                 line.partition(" ")[2]
-                for line in self._own.run("rev-list", *options, "HEAD", *known, "--").split("\n")[:-1]
+                for line in self._tasks.run("rev-list", *options, "HEAD", *known, "--").split("\n")[:-1]
             ]
         return []
+
+    def inherited(self, path: str) -> list[Node | None]:
+        """The versions of a file, named from the root, that came from the person's working files. Latest first."""
+        return self._origin.inherited(self._tree, path)
 
     def fetch(self, *refspecs: str, folder: str = "") -> None:
         """Copies commits from the task's repository in that folder to the person's, with their files in Git LFS."""
@@ -65,24 +71,24 @@ class TaskBranch:
         LocalGit(theirs).script(_FETCH, own, *refspecs, compares_files=False)
 
     def _shown(self) -> str:
-        return _commit_of(self._theirs, f"refs/heads/{self.name}")
+        return _commit_of(self._persons, f"refs/heads/{self.name}")
 
     def is_untouched(self) -> bool:
         """False once the person has put commits of their own on the branch."""
         shown = self._shown()
-        return shown in ("", self._saved.published[1], self.tip())
+        return shown in ("", self._saved.shown, self.tip())
 
     def publish(self) -> None:
         """Git refuses if the person has the branch checked out."""
-        if (tip := self.tip()) and tip != self._saved.published[0] and self.is_untouched():
+        if (tip := self.tip()) and tip != self._saved.published and self.is_untouched():
             if tip == self._saved.commit:
-                self._theirs.run("branch", "-qf", self.name, tip)
+                self._persons.run("branch", "-qf", self.name, tip)
             else:
                 self.fetch(f"+HEAD:refs/heads/{self.name}")
             self.note_published(tip)
 
     def note_published(self, tip: str) -> None:
-        self._saved.published = tip, self._shown()
+        self._saved.published, self._saved.shown = tip, self._shown()
         self._origin.save_own()
 
     def keep(self) -> None:
@@ -96,9 +102,10 @@ class TaskBranch:
     def uncommitted(self) -> list[str]:
         """The task's own changes since its last commit, from the root. No new secret file or repository is in them."""
         tracked, found = set(work_tree.tracked(self._tree)), []
+        committed = set(self._tasks.paths("diff-tree", "-r", "-z", "--name-only", self._saved.commit, "HEAD"))
         for path in work_tree.differing(self._tree, "HEAD"):
-            name, node = self._origin.from_workspace(path), disk.node(f"{self._tree}/{path}", MAX_FILE)
-            is_inherited = any(is_at(node, old) for old in self._saved.inherited.get(name, ()))
+            name, node = self._origin.workspace_path(path), disk.node(f"{self._tree}/{path}", MAX_FILE)
+            is_inherited = path not in committed and any(is_at(node, v) for v in self._saved.inherited.get(name, ()))
             if not (is_inherited or (node and node.kind == "folder") or (is_secret(path) and path not in tracked)):
                 found.append(path)
         return found
@@ -106,8 +113,7 @@ class TaskBranch:
     def committing(self, paths: list[str], message: str) -> str:
         """A script that commits these files, with the hooks. The commit is signed when it is replayed."""
         names = printing(b"".join(os.fsencode(f":(top,literal){path}") + b"\0" for path in paths))
-        present = printing(b"".join(os.fsencode(self._origin.from_workspace(path)) + b"\0" for path in paths))
-        add = f"{present} | git update-index --add --remove --replace -z --stdin"
+        add = adding(list(map(self._origin.workspace_path, paths)))
         commit = f"{names} | git commit -q --no-gpg-sign -m {shlex.quote(message)} {_FROM_STDIN}"
         return f"{add} && {{ git diff --cached --quiet || {commit}; }}"
 
@@ -144,15 +150,20 @@ class TaskBranch:
 
     def _hold_commits(self) -> list[str]:
         """Refs outside `refs/heads` hold what is on no branch of the person's, and stay out of `git branch`."""
-        if not self.tip():
-            return []
-        saved, name = self._saved, f"tasks/{self.name[5:]}"
-        wanted = {} if saved.keeps_branch or not self.commits() else {name: "HEAD"}
-        others = self._own.run("for-each-ref", "--format=%(objectname) %(refname)", "--no-merged=HEAD", "refs/heads")
-        for commit, ref in map(str.split, others.splitlines()):
-            if commit not in saved.tips:
-                wanted[f"{name}-{slug(ref.removeprefix('refs/heads/')) or commit[:7]}"] = ref
-        if _commit_of(self._own, refs.STASH):
+        saved, tip, name = self._saved, self.tip(), re.sub("^task.", "tasks/", self.name)
+        known = {"", saved.landed, *saved.tips}
+        if not os.path.isdir(f"{self._tree}/.git/objects"):
+            if saved.keeps_branch or saved.shown in known:
+                return []
+            self._persons.run("update-ref", f"refs/{name}", saved.shown)
+            return [name]
+        wanted = {} if saved.keeps_branch or tip in known else {name: "HEAD"}
+        unmerged = [f"--no-merged={tip}"] if tip else []
+        others = self._tasks.run("for-each-ref", "--format=%(objectname) %(refname:lstrip=2)", *unmerged, "refs/heads")
+        for commit, branch in map(str.split, others.splitlines()):
+            if commit not in known:
+                wanted[f"{name}-branches/{branch}"] = f"refs/heads/{branch}"
+        if _commit_of(self._tasks, refs.STASH):
             wanted[f"{name}-stash"] = refs.STASH
         if wanted:
             self.fetch(*(f"+{ref}:refs/{held}" for held, ref in wanted.items()))
@@ -161,7 +172,7 @@ class TaskBranch:
     def remove(self) -> None:
         if self.name and not self._saved.keeps_branch and self._shown() and self.is_untouched():
             with contextlib.suppress(GitError):  # The person has it checked out.
-                self._theirs.run("branch", "-q", "-D", self.name)
+                self._persons.run("branch", "-q", "-D", self.name)
                 self.note_published("")
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from harness_tui.files import Change, Node, digest, node_of, version
+from harness_tui.files import MAX_FILE, Change, Node, digest, is_at, node_of, version
+from harness_tui.fs import disk
 from harness_tui.fs.ignored_folders import is_regenerated
 from harness_tui.git.command import GitError
 from harness_tui.paths import write_private
@@ -33,7 +34,8 @@ class WorktreeState(msgspec.Struct):
     tips: list[str] = []  # The commits of the person's branches at the start.
     # From the workspace: each version of a file that came from the person's working files, and not from `commit`.
     inherited: dict[str, list[Version | None]] = {}
-    published: tuple[str, str] = ("", "")  # The task's HEAD, and what the person's branch was then set to.
+    published: str = ""  # The task's HEAD when the person's branch was last set.
+    shown: str = ""  # What that branch was set to, which differs once the commits have been replayed.
     landed: str = ""  # The last of the commits that have landed as commits.
     keeps_branch: bool = False
     absent: set[str] = set()  # Only in format 1, from the workspace: in the commit, but not there at the start.
@@ -49,10 +51,10 @@ class WorktreeOrigin(Origin):
         self.saved = saved
         self._home = home
 
-    def from_workspace(self, path: str) -> str:
+    def workspace_path(self, path: str) -> str:
         return os.path.relpath(f"{self.saved.root}/{path}", self.sandbox.working_directory)
 
-    def from_root(self, path: str) -> str:
+    def root_path(self, path: str) -> str:
         return os.path.relpath(f"{self.sandbox.working_directory}/{path}", self.saved.root)
 
     def save_own(self, durable: bool = True) -> None:
@@ -67,12 +69,15 @@ class WorktreeOrigin(Origin):
         if not node or node.kind != "folder":
             self.saved.inherited.setdefault(path, []).append(version(node))
 
-    def inherited(self, path: str) -> list[Node | None]:
-        """Takes a path from the root. Latest first. A file that was too large to store is read where it is now."""
-        path = self.from_workspace(path)
+    def inherited(self, tree: str, from_root: str) -> list[Node | None]:
+        """Latest first. A version whose bytes were not stored is read from the side that still has it."""
+        path = self.workspace_path(from_root)
 
-        def load(found: Version) -> Node:
-            return node_of(found)._replace(data=self.bytes_of(found), source=self.sandbox.absolute(path))
+        def load(found: Version) -> Node | None:
+            if (data := self.bytes_of(found)) is not None:
+                return node_of(found)._replace(data=data)
+            own = disk.node(f"{tree}/{from_root}", MAX_FILE)
+            return own if is_at(own, found) else disk.node(self.sandbox.absolute(path), MAX_FILE)
 
         return [load(found) if found else None for found in reversed(self.saved.inherited.get(path, ()))]
 
@@ -102,4 +107,4 @@ class WorktreeOrigin(Origin):
 
     async def outdated(self) -> list[str]:
         """Git can give back the others."""
-        return [path for path in await super().outdated() if path in self.saved.inherited or self.sandbox.ignored(path)]
+        return [path for path in await super().outdated() if path in self.saved.inherited]

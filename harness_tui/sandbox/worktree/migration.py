@@ -33,7 +33,7 @@ def migrate(mounts: TaskMounts, origin: merge_base.WorktreeOrigin, workspace: st
         os.rmdir(f"{saved.common}/worktrees")
     _complete_record(origin, workspace)
     tip = work_tree.head_of(tree)[1]
-    saved.repositories, saved.published, saved.format = {"": saved.commit}, (tip, tip), merge_base.FORMAT
+    saved.repositories, saved.published, saved.shown, saved.format = {"": saved.commit}, tip, tip, merge_base.FORMAT
     saved.tips = [commit for name, commit in work_tree.branches(saved.root).items() if name != saved.branch]
     origin.save_own()
 
@@ -43,7 +43,7 @@ def _complete_record(origin: merge_base.WorktreeOrigin, workspace: str) -> None:
     saved, committed = origin.saved, checkout.committed(workspace, origin.saved.commit)
     absent = set(saved.absent)
     for path, digest in saved.around.items():
-        name = origin.from_workspace(path)
+        name = origin.workspace_path(path)
         if found := digest and (disk.lstat(f"{saved.root}/{path}") or committed.get(name)):
             origin.record[name] = Copied(Version(found.kind, found.mode, digest))
         else:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui.confinement.mounts import TaskMounts
-from harness_tui.files import DIGEST_LENGTH, MAX_FILE, Node
+from harness_tui.files import DIGEST_LENGTH, MAX_FILE, Node, node_of
 from harness_tui.fs import disk, snapshot_worker
 from harness_tui.fs.ignored_folders import is_environment, is_installed
 from harness_tui.fs.workers import side_by_side
@@ -50,6 +50,7 @@ class Populator:
         self._origin, self._saved = origin, origin.saved
         self._states: dict[str, FileState] = {}  # From the root, for the paths that are not as they were committed.
         self._files: list[_File] = []
+        self._overlooked: list[str] = []  # `git status` does not tell whether these are as they were committed.
         self._repositories: list[Callable[[], None]] = []
 
     def make_folders(self) -> None:
@@ -64,8 +65,10 @@ class Populator:
             list(repositories)
         for folder, commit in self._saved.repositories.items():
             repository.mark_unchanged(self._tree, folder, commit, unchanged)
+        for path in self._overlooked:
+            self._origin.inherit(self._origin.workspace_path(path), disk.node(f"{self._tree}/{path}", MAX_FILE))
         for path, state in self._states.items():
-            if state == "changed" and (name := self._origin.from_workspace(path)) not in self._origin.record:
+            if state == "changed" and (name := self._origin.workspace_path(path)) not in self._origin.record:
                 self._origin.inherit(name, None)
 
     def _add_folder(self, folder: str, inherited: FileState) -> None:
@@ -73,7 +76,7 @@ class Populator:
             entries = {entry.name: entry for entry in listing}
         if entries.pop(".git", None) and inherited != "ignored" and self._add_repository(folder):
             inherited = "committed"
-        above = os.path.join(self._origin.from_workspace(folder), "").removeprefix("./")
+        above = os.path.join(self._origin.workspace_path(folder), "").removeprefix("./")
         for name, entry in entries.items():
             state = self._states.get(path := f"{folder}/{name}" if folder else name, inherited)
             try:
@@ -84,7 +87,7 @@ class Populator:
                 elif entry.is_dir(follow_symlinks=False):
                     os.mkdir(f"{self._tree}/{path}")
                     os.chmod(f"{self._tree}/{path}", (mode := stat.S_IMODE(entry.stat().st_mode)) | 0o700)
-                    if not is_above(own := self._origin.from_workspace(path)):
+                    if not is_above(own := self._origin.workspace_path(path)):
                         self._origin.remember(own, Node("folder", mode))
                     self._add_folder(path, state)
                 elif entry.is_symlink() or entry.is_file():
@@ -104,6 +107,7 @@ class Populator:
             repository.copy(found, f"{tree}/.git", history)
             repository.make_own(f"{tree}/.git", tree, head, commit)
             repository.add_conditional_settings(source, tree)
+            self._overlooked += (os.path.join(folder, path) for path in work_tree.overlooked(source))
 
         self._repositories.append(copy)
         self._states |= {os.path.join(folder, path): state for path, state in work_tree.states(source).items()}
@@ -127,6 +131,8 @@ class Populator:
                 raise OSError(found, os.strerror(found), source)
             if state in ("changed", "untracked"):
                 origin.inherit(name, disk.node(target, MAX_FILE))
+            elif state == "ignored" and name in origin.record:  # A task may stop ignoring it.
+                origin.inherit(name, node_of(origin.record[name].version))
         return unchanged
 
 

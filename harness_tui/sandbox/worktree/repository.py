@@ -51,17 +51,19 @@ def _copy_state(source: str, target: str, skipping: re.Pattern[str] | None) -> N
     os.makedirs(target, exist_ok=True)
     # Loose refs go before `packed-refs`, into which git may be moving them.
     for top in sorted(os.listdir(source), reverse=True):
-        is_folder = os.path.isdir(f"{source}/{top}") and not os.path.islink(f"{source}/{top}")
+        # A link would let the task write the person's own refs or settings. Hooks are often links into the work tree.
+        keeps_links = top == "hooks"
+        is_folder = os.path.isdir(f"{source}/{top}") and not (keeps_links and os.path.islink(f"{source}/{top}"))
         for name in () if _LEFT_OUT.fullmatch(top) else (top, *(disk.walk(source, top) if is_folder else ())):
             if _LEFT_OUT.fullmatch(name) or (skipping and any(map(skipping.fullmatch, (top, name)))):
                 continue
             with contextlib.suppress(FileNotFoundError):
-                found = disk.lstat(f"{source}/{name}")
+                found = disk.lstat(f"{source}/{name}" if keeps_links else os.path.realpath(f"{source}/{name}"))
                 if found and found.kind == "folder":
                     os.makedirs(f"{target}/{name}", exist_ok=True)
                 elif found and found.kind != "other":
                     disk.erase(f"{target}/{name}")
-                    shutil.copy2(f"{source}/{name}", f"{target}/{name}", follow_symlinks=False)
+                    shutil.copy2(f"{source}/{name}", f"{target}/{name}", follow_symlinks=not keeps_links)
 
 
 def link_missing(source: str, target: str) -> bool:

@@ -209,7 +209,7 @@ class WorktreeSandbox(LocalCopy):
         """Shared folders are read from the overlay's upper layer, which has the data even after a move."""
         if not (paths := self._unmerged.in_shared_folders()):
             return []
-        os.makedirs(upper := self._mounts.upper(self.origin.from_root(".")), exist_ok=True)
+        os.makedirs(upper := self._mounts.upper(self.origin.root_path(".")), exist_ok=True)
         return [StrayFiles("Written to shared folders", LocalSandbox(upper, self.options), paths, self._folder)]
 
     def unmerged_warnings(self) -> list[str]:
@@ -220,7 +220,7 @@ class WorktreeSandbox(LocalCopy):
         return bool(self.branch.commits() or self.unmerged_warnings())
 
     def has_new_commit(self) -> bool:
-        return self.branch.tip() != self._saved.published[0]
+        return self.branch.tip() != self._saved.published
 
     def publish_branch(self) -> None:
         self.branch.publish()

@@ -23,7 +23,7 @@ class UnmergedWork:
         upper = self._mounts.upper("")
         tops = (name for name in self._saved.large if not is_regenerated(f"{self._saved.root}/{name}"))
         paths = (path for top in tops for path in disk.walk(upper, top) if os.path.isfile(f"{upper}/{path}"))
-        return sorted(self._origin.from_workspace(path) for path in paths if not is_cache(path))
+        return sorted(self._origin.workspace_path(path) for path in paths if not is_cache(path))
 
     def ignored_outside(self) -> list[str]:
         """The ignored files that the task wrote outside the workspace, where no snapshot looks."""
@@ -31,7 +31,7 @@ class UnmergedWork:
             return []
         tops = (top for top, state in work_tree.states(tree).items() if state == "ignored" and self._is_data(top))
         paths = (path for top in tops for path in (top, *disk.walk(tree, top)) if self._is_newly_written(path))
-        return sorted(self._origin.from_workspace(path) for path in paths)
+        return sorted(self._origin.workspace_path(path) for path in paths)
 
     def _is_data(self, name: str) -> bool:
         original, own = f"{self._saved.root}/{name}", f"{self._mounts.tree}/{name}"
@@ -50,7 +50,7 @@ class UnmergedWork:
             nested = work_tree.nested_repositories(self._mounts.tree)
         except GitError:
             return []
-        return [self._origin.from_workspace(f"{top}/.git") for top in nested if top not in self._saved.repositories]
+        return [self._origin.workspace_path(f"{top}/.git") for top in nested if top not in self._saved.repositories]
 
     def in_new_repositories(self) -> list[str]:
         return [path for top in self.new_repositories() for path in disk.walk(self._workspace, top)]
