@@ -43,12 +43,12 @@ def is_alike(one: bytes, other: bytes) -> bool:
     return 2 * (ones & others).total() >= max(ones.total(), others.total())
 
 
-def _regions(lines: list[str], sides: Sequence[list[str]]) -> Iterator[tuple[int, int, list[list[_Edit]]]]:
+def _regions(lines: list[str], sides: Sequence[list[str]], apart: int) -> Iterator[tuple[int, int, list[list[_Edit]]]]:
     """Each span of the base that holds one edit or several overlapping edits, with the edits of each side."""
     start, end, found = -1, 0, list[list[_Edit]]()
     for edit, side in sorted((edit, side) for side, other in enumerate(sides) for edit in _edits(lines, other)):
         # Of two insertions at one place, nothing says which comes first.
-        if edit[0] >= end and edit[:2] != (start, end):
+        if (edit[0] >= end + apart or not found) and edit[:2] != (start, end):
             if found:
                 yield start, end, found
             start, found = edit[0], [[] for _ in sides]
@@ -74,12 +74,15 @@ def marked(ours: str, theirs: str, names: tuple[str, str], base: str | None = No
     return "".join(part if part.endswith(("\n", "\r")) else part + ending for part in block if part)
 
 
-def merge(base: bytes, ours: bytes, theirs: bytes, settle: Settle | None = None) -> bytes | None:
-    """The base with both sides' edits. None for a binary file, or for a conflict if there is nothing to `settle` it."""
+def merge(base: bytes, ours: bytes, theirs: bytes, settle: Settle | None = None, apart: int = 0) -> bytes | None:
+    """The base with both sides' edits. None for a binary file, or for a conflict if there is nothing to `settle` it.
+
+    Edits with fewer than `apart` lines between them overlap too.
+    """
     if not all(map(detect, (base, ours, theirs))):
         return None
     lines, merged, done = _lines(base), list[str](), 0
-    for start, end, (own, other) in _regions(lines, [_lines(ours), _lines(theirs)]):
+    for start, end, (own, other) in _regions(lines, [_lines(ours), _lines(theirs)], apart):
         merged += lines[done:start]
         sides = _edited(lines, start, end, own), _edited(lines, start, end, other)
         if not (own and other) or sides[0] == sides[1]:

@@ -129,6 +129,7 @@ async def _land_committed(
     if (repo.branch or "HEAD") != planned.shown.commits_to:
         raise HarnessError(f"Your folder has left {planned.shown.commits_to} since that was shown. Land again.")
     planner = _commits_of(session, planned, repo, request.paths)
+    await in_thread(planner.require_others_commits)
     if request.how == "one commit":
         made, _ = await in_thread(planner.as_one, request.message)
     else:
@@ -137,9 +138,11 @@ async def _land_committed(
     restore = requests.Restore(request.token, request.paths)
     result = await undo.restore(session.workspace, session.journal, planned, restore, committing)
     is_whole = all(row.path in request.paths for row in planned.shown.files if row.ticked)
-    if isinstance(copy, WorktreeSandbox) and request.how == "commits" and is_whole:
+    dropped = planned.shown.commits - len(made) if request.how == "commits" else 0
+    if isinstance(copy, WorktreeSandbox) and request.how == "commits" and is_whole and not dropped:
         await asyncio.to_thread(copy.branch.note_landed)
     said = f"{planned.shown.commits_to} has {count(len(made), 'new commit')}." if made else "Nothing was committed."
+    said += f" {count(dropped, 'commit')} had nothing left to change." if dropped > 0 else ""
     return replace(result, text=f"{result.text} {said}")
 
 

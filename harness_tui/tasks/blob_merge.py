@@ -13,6 +13,7 @@ from harness_tui.git.command import LocalGit
 from harness_tui.git.repository import Blob, index_info, mode_of
 
 Entry = Blob | None
+Preference = Literal["ours", "theirs"] | None
 
 
 class OverlapError(Exception):
@@ -30,6 +31,10 @@ class BlobMerger:
     def in_index(self, paths: Collection[str]) -> dict[str, Blob]:
         rows = (row.partition("\t") for row in self.git.paths("ls-files", "-sz"))
         return {path: Blob(*facts.split()[:2]) for facts, _, path in rows if path in paths}
+
+    def renames(self, old: str, new: str) -> dict[str, str]:
+        fields = self.git.paths("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", old, new)
+        return dict(zip(fields[1::3], fields[2::3], strict=True))
 
     @contextlib.contextmanager
     def index_of(self, commit: str) -> Iterator[LocalGit]:
@@ -65,20 +70,26 @@ class BlobMerger:
         return self.git.script(f"git cat-file {how} {blob.id}")
 
     def merge(
-        self, path: str, base: Entry, ours: Entry, theirs: Entry, prefer: Literal["ours", "theirs"] | None = None
+        self,
+        path: str,
+        base: Entry,
+        ours: Entry,
+        theirs: Entry,
+        prefer: Preference = None,
+        apart: int = 0,
     ) -> Entry:
         """Where both sides differ from the base and each other, takes the preferred side, or raises OverlapError."""
         ids = [blob and blob.id for blob in (base, ours, theirs)]
         if not (ours and theirs):
             if len(set(ids)) < 3:
                 return theirs if ids[0] == ids[1] else ours
-        elif found := self._merged_id(path, base, ours, theirs, prefer):
+        elif found := self._merged_id(path, base, ours, theirs, prefer, apart):
             return Blob(theirs.mode if base and base.mode == ours.mode else ours.mode, found)
         if not prefer:
             raise OverlapError
         return ours if prefer == "ours" else theirs
 
-    def _merged_id(self, path: str, base: Entry, ours: Blob, theirs: Blob, prefer: str | None) -> str:
+    def _merged_id(self, path: str, base: Entry, ours: Blob, theirs: Blob, prefer: Preference, apart: int) -> str:
         if base and base.id == ours.id:
             return theirs.id
         if theirs.id == ours.id or (base and base.id == theirs.id):
@@ -86,6 +97,6 @@ class BlobMerger:
         if not all(blob.mode.startswith("100") for blob in (base, ours, theirs) if blob):
             return ""
         settle = (lambda clash: clash.ours if prefer == "ours" else clash.theirs) if prefer else None
-        data = line_merge.merge(self._read(path, base), self._read(path, ours), self._read(path, theirs), settle)
+        data = line_merge.merge(self._read(path, base), self._read(path, ours), self._read(path, theirs), settle, apart)
         how = f"--path={shlex.quote(path)}" if self._has_filter(path) else "--no-filters"
         return "" if data is None else self._hash(how, data)

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 
+from harness_tui.errors import HarnessError
 from harness_tui.files import Change, Node
 from harness_tui.git import commits, discovery, work_tree
 from harness_tui.git.commit_script import CommitScript, NewCommit
 from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox.origin import Copy
 from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
-from harness_tui.tasks.blob_merge import BlobMerger, Entry
+from harness_tui.tasks.blob_merge import BlobMerger, Entry, OverlapError
 from harness_tui.tasks.replay import LandingFiles, Replay
-from harness_tui.text import parents
+from harness_tui.text import count, parents
 
 
 class LandingCommits:
@@ -81,4 +82,23 @@ class LandingCommits:
         final = {path: entry for commit in made for path, entry in commit.entries.items()}
         committed, staged = self._blobs.in_commit(self._head, final), self._blobs.in_index(final)
         paths = (path for path in final if staged.get(path) != committed.get(path))
-        return {p: self._blobs.merge(p, committed.get(p), staged.get(p), final[p], "ours") for p in paths}
+        return {path: self._staged(path, committed.get(path), staged.get(path), final[path]) for path in paths}
+
+    def _staged(self, path: str, committed: Entry, staged: Entry, final: Entry) -> Entry:
+        try:
+            return self._blobs.merge(path, committed, staged, final)
+        except OverlapError:
+            change = self._landing.changes.get(path)
+        if change and self._blobs.store(path, change.before, committed) == staged:  # The landing has settled that.
+            return self._blobs.store(path, change.after, committed)
+        return self._blobs.merge(path, committed, staged, final, "ours")
+
+    def require_others_commits(self) -> None:
+        """Made anew, commits that the task has pulled or merged would part the person's branch from their source."""
+        if isinstance(copy := self._copy, WorktreeSandbox) and (others := copy.branch.others_commits()):
+            copy.branch.fetch("HEAD")
+            if lacking := self._blobs.git.run("rev-list", "--stdin", f"^{self._head}", stdin="\n".join(others)).split():
+                raise HarnessError(
+                    f"The task has taken in {count(len(lacking), 'commit')} from another branch, such as "
+                    f"{lacking[0][:7]}. Pull or merge that branch first, or land the files uncommitted."
+                )

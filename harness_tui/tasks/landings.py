@@ -7,6 +7,7 @@ history until a session in the folder takes it in, and from then on it is a step
 import asyncio
 import contextlib
 import os
+import posixpath
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
@@ -40,7 +41,7 @@ async def one_at_a_time(undo_store: UndoStore) -> AsyncIterator[None]:
     while (lock := locks.acquire(undo_store.blobs.folder / "landing")) is None:
         await asyncio.sleep(0.05)
     try:
-        await end_commits(undo_store)
+        await end_commits(undo_store, was_cut_short=True)
         yield
     finally:
         os.close(lock)
@@ -70,13 +71,15 @@ async def begin_commits(store: UndoStore, landing: str, repo: Repository, paths:
     store.history.amend(replace(store.history.find(landing), git=tuple(pins)))
 
 
-async def end_commits(store: UndoStore) -> None:
-    """Adds the commits to the latest landing, if that was being committed, whether or not a crash cut it short."""
+async def end_commits(store: UndoStore, was_cut_short: bool = False) -> None:
+    """Adds the commits to the latest landing, if that was being committed."""
     if not commits_file(store).exists():
         return
     made = commits_file(store).read_text().split()
     for entry in store.history.waiting_landings()[-1:]:
         git = []
+        if made and was_cut_short:
+            await _catch_up_index(store, entry.git, made[-1])
         for pin, now in await git_restore.with_present(store.sandbox, entry.git) if made else ():
             if pin.kind == "ref":
                 git.append(pin if pin.before.startswith("ref: ") else replace(pin, after=made[-1]))
@@ -85,6 +88,17 @@ async def end_commits(store: UndoStore) -> None:
         changes = await _with_hooks_changes(store, entry.changes, made[-1]) if made else entry.changes
         store.history.amend(replace(entry, git=tuple(git), changes=changes))
     commits_file(store).unlink()
+
+
+async def _catch_up_index(store: UndoStore, pins: Sequence[GitChange], commit: str) -> None:
+    """After a crash, the index still has the old files, and the person's next commit would bring those back."""
+    repo = await Repository.open(store.sandbox)
+    old = next(pin.before for pin in pins if pin.kind == "ref" and not pin.before.startswith("ref: "))
+    changes = []
+    for path, sides in (await repo.differences("diff-tree", "-r", old, commit)).items() if repo.head == commit else ():
+        before, after = (f"{blob.mode} {blob.id} 0" if blob else "" for blob in sides)
+        changes.append(GitChange(repo.git_folder, "index", posixpath.normpath(repo.prefix + path), before, after))
+    await git_restore.apply(store.sandbox, changes, strictly=False)
 
 
 async def _with_hooks_changes(store: UndoStore, landed: Sequence[FileChange], commit: str) -> tuple[FileChange, ...]:
@@ -105,7 +119,7 @@ async def take_in(workspace: Workspace, journal: Journal) -> bool:
     with locks.held(store.blobs.folder / "landing") as is_ours:
         if not is_ours:
             return False
-        await end_commits(store)
+        await end_commits(store, was_cut_short=True)
         for entry in store.history.waiting_landings():
             if entry.id not in journal.ledger.backup_ids and (entry.changes or entry.git):
                 _record(journal, entry)

@@ -11,6 +11,7 @@ from harness_tui.fs import moves
 from harness_tui.git.command import GitError
 from harness_tui.sandbox.origin import Copy
 from harness_tui.sandbox.worktree import checkout
+from harness_tui.tasks import renames
 from harness_tui.text import some
 
 
@@ -47,6 +48,7 @@ def find(copy: Copy, changes: Sequence[Change]) -> MergeWarnings:
         committed = checkout.committed(copy.origin.sandbox.working_directory, "HEAD", [one.path for one in files])
         edited = [one for one in files if not same(one.before, committed.get(one.path))]
         reverting = [one.path for one in edited if same(one.after, committed.get(one.path))]
+        edited = [one for one in edited if one.after or not renames.moved_to([one.path], changes)]
         partly = [one.path for one in edited if one.path not in reverting and _drops_edit(one, committed.get(one.path))]
         return MergeWarnings(reverting, partly, data)
     return MergeWarnings(data=data)

@@ -1,17 +1,17 @@
 """Works out what a task's commits change once the person's uncommitted work is taken out of them. All blocks.
 
-Each file is replayed by itself, commit by commit. If that meets a conflict, the file's last version is taken from what
-lands, which holds the person's resolution, and the earlier versions are worked out backwards from that.
+Each file is replayed by itself, commit by commit. Where that meets a conflict, the task's side wins for now. The last
+version is then taken from what lands, and each resolution goes into the last commit that changed those lines.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from typing import Literal, NamedTuple
+from functools import cache, partial
+from typing import NamedTuple
 
 from harness_tui.files import Change, Node, same
 from harness_tui.git.commits import StoredCommit
 from harness_tui.git.repository import Difference
-from harness_tui.tasks.blob_merge import BlobMerger, Entry, OverlapError
+from harness_tui.tasks.blob_merge import BlobMerger, Entry, OverlapError, Preference
 
 
 class Replayed(NamedTuple):
@@ -49,15 +49,18 @@ class Replay:
         for number, changed in enumerate(changes):
             for path in changed.keys() - (self._landing.left_out if self._landing else set()):
                 touching.setdefault(path, []).append(number)
-        starts = self._blobs.in_commit(commit, touching) if commit else {}
+        renamed = self._blobs.renames(began, commit) if self._landing else {}
+        renamed = {old: new for old, new in renamed.items() if new not in touching}
+        starts = self._blobs.in_commit(commit, {*touching, *renamed.values()}) if commit else {}
         committed, found = self._blobs.in_commit(began, touching), [Replayed(one, {}) for one in commits]
         for path, numbers in touching.items():
-            steps, before = [changes[number][path] for number in numbers], starts.get(path)
+            steps, place = [changes[number][path] for number in numbers], renamed.get(path, path)
+            before = starts.get(place)
             persons = [self._blobs.store(path, node, committed.get(path)) for node in inherited(path)]
-            versions = self._versions(path, before, committed.get(path), persons, steps)
+            versions = self._versions(place, before, committed.get(path), persons, steps)
             for number, after in zip(numbers, versions, strict=True):
                 if after != before:
-                    found[number].entries[path] = before = after
+                    found[number].entries[place] = before = after
         return [one for one, changed in zip(found, changes, strict=True) if one.entries or not changed]
 
     def after_landing(self, path: str, start: Entry) -> Entry:
@@ -65,54 +68,47 @@ class Replay:
         if not self._landing or not (change := self._landing.changes.get(path)):
             return start
         before, after = (self._blobs.store(path, node, start) for node in (change.before, change.after))
-        return self._merge_or_include(path, before, start, after)
-
-    def _merge_or_include(self, path: str, persons: Entry, committed: Entry, tasks: Entry) -> Entry:
         try:
-            return self._blobs.merge(path, persons, committed, tasks)
+            return self._blobs.merge(path, before, start, after)
         except OverlapError:
             self.with_persons_lines.add(path)
-            return self._blobs.merge(path, persons, committed, tasks, "theirs")
+            return self._blobs.merge(path, before, start, after, "theirs")
 
     def _versions(
         self, path: str, start: Entry, committed: Entry, inherited: Sequence[Entry], steps: Sequence[Difference]
     ) -> list[Entry]:
         """The file after each step, given the file at the `start`, and as it was `committed` when the task began."""
-        blobs, landing = self._blobs, self._landing
+        merge, landing = partial(self._blobs.merge, path), self._landing
 
         @cache
-        def tasks_part(entry: Entry, prefer: Literal["ours"] | None = None) -> Entry:
-            """With `prefer`, lines that the person has changed too are as they were committed."""
+        def tasks_part(entry: Entry, prefer: Preference, apart: int = 0) -> Entry:
             for persons in inherited:
-                entry = blobs.merge(path, persons, committed, entry, prefer)
+                entry = merge(persons, committed, entry, prefer, apart)
             return entry
 
-        def without(step: Difference, later: Entry) -> Entry:
-            return blobs.merge(path, tasks_part(step.after, "ours"), later, tasks_part(step.before, "ours"), "ours")
-
-        made: list[Entry] = []
-        try:
+        def replayed(prefer: Preference) -> list[Entry]:
+            made = [start]
             for before, after in steps:
-                made.append(blobs.merge(path, tasks_part(before), made[-1] if made else start, tasks_part(after)))
-        except OverlapError:
-            pass
-        last = steps[-1].after
-        if len(made) == len(steps):
-            if not (landing and path in landing.changes and self._is_merged(path)):
+                made.append(merge(tasks_part(before, prefer), made[-1], tasks_part(after, prefer), prefer))
+            return made[1:]
+
+        try:
+            made = replayed(None)
+            if not self._is_merged(path):  # Otherwise only the landing may know of an edit that has followed a move.
                 return made
-            made.pop()  # Only the landing knows of an edit that has followed a move.
+        except OverlapError:
+            made = replayed("theirs")
         if not landing:
-            for persons in inherited:
-                last = self._merge_or_include(path, persons, committed, last)
-        elif (merged := self.after_landing(path, start)) == start:
+            self.with_persons_lines.add(path)
+            return made
+        if (landed := self.after_landing(path, start)) == start:
             return [start] * len(steps)
-        else:
-            last = without(Difference(last, blobs.store(path, landing.tasks.get(path), committed)), merged)
-        rest = [last]
-        for step in reversed(steps[len(made) + 1 :]):
-            rest.append(without(step, rest[-1]))
-        return [*made, *reversed(rest)]
+        # What the task has not committed stays out, unless it is in or beside the person's lines, like a resolution.
+        working = self._blobs.store(path, landing.tasks.get(path), committed)
+        last = merge(tasks_part(working, "ours", 1), landed, tasks_part(steps[-1].after, "ours", 1), "ours")
+        return [merge(made[-1], last, version, "theirs", 1) for version in made]
 
     def _is_merged(self, path: str) -> bool:
-        assert self._landing
-        return not same(self._landing.changes[path].after, self._landing.tasks.get(path))
+        if not self._landing or not (change := self._landing.changes.get(path)):
+            return False
+        return not same(change.after, self._landing.tasks.get(path))

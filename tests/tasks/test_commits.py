@@ -115,6 +115,49 @@ def test_an_edit_that_followed_the_tasks_move_stays_committed(world):
     )
 
 
+@pytest.mark.parametrize("edit", ["$a line {}", "5s/.*/line {}/"])
+def test_taking_both_sides_leaves_the_tasks_lines_in_its_commit(world, edit):
+    session = task(world)
+    session.results(bash(f"sed -i '{edit.format('task')}' a.txt; git commit -qam task"))
+    world.shell(f"sed -i '{edit.format('mine')}' a.txt; git commit -qam mine")
+    (conflict,) = session.call(requests.PlanLanding()).conflicts
+    session.call(requests.Resolve("a.txt", conflict.stamp, ("line mine\nline task\n",)))
+    land(session, "commits")
+    assert (log(world).endswith("+mine @task +task"), uncommitted(world)) == (True, "+then")
+
+
+def test_what_was_staged_follows_its_resolution_and_a_commit_left_empty_is_named(world):
+    session = task(world)
+    session.results(bash(TWO_COMMITS))
+    world.shell("sed -i s/1/mine/ a.txt; git commit -qam mine; sed -i s/3/staged/ a.txt; git add a.txt")
+    (conflict,) = session.call(requests.PlanLanding()).conflicts
+    session.call(requests.Resolve("a.txt", conflict.stamp, ("line mine\n", "line two\n")))
+    outcome = land(session, "commits")
+    assert (log(world), uncommitted(world)) == ("@mine -1 +mine @second -3 +two +2", "+then")
+    assert ("1 commit had nothing left" in outcome.landed, "stay within reach" in outcome.branch) == (True, True)
+
+
+def test_a_commit_follows_the_persons_rename(world):
+    session = task(world)
+    session.results(bash(TWO_COMMITS))
+    world.shell("git mv a.txt z.txt; git commit -qm move")
+    land(session, "commits")
+    assert (log(world), uncommitted(world)) == ("@move @first -1 +one @second +2 -3 +two", "+then")
+
+
+@pytest.mark.parametrize("how", ["rebase", "merge --no-edit"])
+def test_commits_that_the_task_pulled_are_never_made_anew(world, how):
+    world.shell("sed -i s/5/theirs/ b.txt; git commit -qam theirs; git update-ref refs/remotes/origin/main HEAD")
+    world.shell("git reset -q --hard HEAD~")
+    session = task(world)
+    session.results(bash(f"{TWO_COMMITS}; git {how} -q origin/main"))
+    with pytest.raises(HarnessError, match="taken in 1 commit from another branch"):
+        land(session, "commits")
+    world.shell("git merge -q origin/main")
+    land(session, "commits")
+    assert (log(world, "origin/main..main"), uncommitted(world)) == ("@first -1 +one @second -3 +two +2", "+then")
+
+
 def test_lines_that_build_on_uncommitted_ones_are_named_first(world):
     world.shell("sed -i 's/1/mine/; s/9/apart/' a.txt")
     session = task(world)
@@ -267,6 +310,7 @@ def test_a_kept_branch_lacks_what_the_task_took_back(world):
         "git update-index --assume-unchanged a.txt; sed -i s/9/mine/ a.txt",
         "sed -i s/9/staged/ a.txt; git add a.txt; sed -i s/staged/9/ a.txt",
         "git update-index --split-index; git config core.splitIndex true",
+        "git sparse-checkout set --cone --sparse-index other",
     ],
 )
 def test_what_the_index_holds_of_the_persons_outlasts_a_landing_and_its_undo(world, setup, how):
@@ -316,15 +360,17 @@ def test_a_formatter_that_refuses_leaves_nothing_of_the_landing(world):
     assert state(world) == before
 
 
-def test_a_crash_between_two_commits_leaves_a_landing_that_undo_takes_back(world, program):
+@pytest.mark.parametrize("undoes", [False, True])
+def test_after_a_crash_between_two_commits_the_landing_is_undone_or_finished(world, undoes, program):
     world.one_shot(bash(TWO_COMMITS), flags=["--sandbox", "worktree"])
     name, before = world.sessions()[0]["id"], state(world)
     lock = world.state / "sessions" / name / "lock"
     hook(world, "commit-msg", f"""if grep -q second "$1"; then kill -9 $(cut -d' ' -f2 {lock}) 0; fi""")
     assert (world.run("apply", name, "--commits").returncode, log(world)) == (1, "@first -1 +one")
-    assert (world.run("undo").returncode, state(world)) == (0, before)
+    assert not undoes or (world.run("undo").returncode, state(world)) == (0, before)
     world.shell("rm .git/hooks/commit-msg")
     assert (world.run("apply", name, "--commits").returncode, log(world)) == (0, "@first -1 +one @second -3 +two +2")
+    assert uncommitted(world) == "+then"
 
 
 def test_commits_do_not_land_on_another_branch_than_was_shown(world):
@@ -346,21 +392,30 @@ def test_no_commit_has_the_persons_lines_unless_that_was_said_and_all_of_the_tas
         return "; ".join([*(f"sed -i '{line}s/$/ {word}/' {name}" for name, line in edits), ":"])
 
     @settings(max_examples=max(settings().max_examples // 200, 15))
-    @given(EDITS, st.lists(EDITS, min_size=1, max_size=3), EDITS, st.sampled_from(["commits", "one commit"]))
-    def holds(earlier, commits, later, how):
+    @given(
+        EDITS, st.lists(EDITS, min_size=1, max_size=3), EDITS, st.sampled_from(["commits", "one commit"]), st.booleans()
+    )
+    def holds(earlier, commits, later, how, both):
         world.shell(f"find . -mindepth 1 -delete; cp -a ../pristine/. .; {editing(earlier, 'private')}")
         session = task(world, "all")
         try:
             session.results(bash("; ".join(f"{editing(edits, 'task')}; git commit -qam more" for edits in commits)))
             world.shell(editing(later, "private"))
-            for conflict in session.call(requests.PlanLanding()).conflicts:
-                session.call(requests.Resolve(conflict.path, conflict.stamp, tuple(o.task for o in conflict.overlaps)))
+            conflicts = session.call(requests.PlanLanding()).conflicts
+            for conflict in conflicts:
+                session.call(
+                    requests.Resolve(
+                        conflict.path, conflict.stamp, tuple(o.yours * both + o.task for o in conflict.overlaps)
+                    )
+                )
             warning = session.call(requests.PlanLanding()).warning
             land(session, how)
         finally:
             session.close()
         for name in ("a.txt", "b.txt"):
-            assert name in warning or "private" not in world.shell(f"git log -p main -- {name}")
+            # A line of the task's that the person takes beside their own may hold their earlier words.
+            is_chosen = both and name in [conflict.path for conflict in conflicts]
+            assert is_chosen or name in warning or "private" not in world.shell(f"git log -p main -- {name}")
             assert world.shell(f"git show HEAD:{name}").count("task") == world.read(name).count("task")
 
     holds()

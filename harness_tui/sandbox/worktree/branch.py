@@ -59,6 +59,15 @@ class TaskBranch:
             ]
         return []
 
+    def others_commits(self) -> set[str]:
+        """The commits that the task has taken in from the person's other branches, or from a remote's."""
+        with contextlib.suppress(GitError):
+            since = ("rev-list", "--stdin", "HEAD", f"^{self._saved.commit}")
+            known = "".join(f"^{commit}\n" for commit in self._saved.tips)
+            own = self._tasks.run(*since, "--not", f"--exclude=*/{self.name}", "--remotes", stdin=known)
+            return set(self._tasks.run(*since).split()).difference(own.split())
+        return set()
+
     def inherited(self, path: str) -> list[Node | None]:
         """The versions of a file, named from the root, that came from the person's working files. Latest first."""
         return self._origin.inherited(self._tree, path)
@@ -138,7 +147,10 @@ class TaskBranch:
             for folder, commit in saved.repositories.items():
                 if folder and (head := self._head_in(folder)) and head != commit:
                     self.fetch(f"+HEAD:refs/heads/{self.name}", folder=folder)
-                    said.append(f"Its commits in {folder} are on the branch {self.name} there.")
+                    reset = shlex.join(["git", "-C", self._origin.workspace_path(folder), "reset", self.name])
+                    said.append(
+                        f"Its commits in {folder} are on the branch {self.name} there, which `{reset}` goes to."
+                    )
         except GitError as error:
             raise HarnessError(f"The task's commits could not be saved, so it stays. {error}") from error
         self.remove()

@@ -34,7 +34,7 @@ _NOT_IN_PLACE = (
     "A script that names {root} reaches the original."
 )
 _MIXED = "The original's {} has changed. While this task has a job, its commands may see a mix of old and new there."
-_OWN_REPOSITORY = "Its git repository is its own too, and your commits show in the person's as the branch {}."
+_OWN_REPOSITORY = "Its git repository is a copy too, as of your start. The person sees your commits on {}."
 
 
 class WorktreeSandbox(LocalCopy):
