@@ -81,9 +81,9 @@ class Replay:
         merge, landing = partial(self._blobs.merge, path), self._landing
 
         @cache
-        def tasks_part(entry: Entry, prefer: Preference, apart: int = 0) -> Entry:
+        def tasks_part(entry: Entry, prefer: Preference) -> Entry:
             for persons in inherited:
-                entry = merge(persons, committed, entry, prefer, apart)
+                entry = merge(persons, committed, entry, prefer)
             return entry
 
         def replayed(prefer: Preference) -> list[Entry]:
@@ -103,10 +103,13 @@ class Replay:
             return made
         if (landed := self.after_landing(path, start)) == start:
             return [start] * len(steps)
-        # What the task has not committed stays out, unless it is in or beside the person's lines, like a resolution.
+        # What the task has not committed stays out, except at a conflict, where it is the resolution.
+        persons, tip = inherited[0] if inherited else committed, tasks_part(steps[-1].after, "theirs")
+        task_wins, person_wins = merge(committed, persons, tip, "theirs"), merge(committed, persons, tip, "ours")
         working = self._blobs.store(path, landing.tasks.get(path), committed)
-        last = merge(tasks_part(working, "ours", 1), landed, tasks_part(steps[-1].after, "ours", 1), "ours")
-        return [merge(made[-1], last, version, "theirs", 1) for version in made]
+        with_rest = merge(task_wins, person_wins, working, "ours", apart=1)
+        last = merge(tasks_part(with_rest, "ours"), landed, tasks_part(person_wins, "ours"), "ours")
+        return [merge(made[-1], last, version, "theirs", apart=1) for version in made]
 
     def _is_merged(self, path: str) -> bool:
         if not self._landing or not (change := self._landing.changes.get(path)):

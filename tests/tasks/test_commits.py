@@ -1,7 +1,7 @@
 """A task's commits land, or stay on its branch, without the person's uncommitted work."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from harness_tui.errors import HarnessError
@@ -395,6 +395,7 @@ def test_no_commit_has_the_persons_lines_unless_that_was_said_and_all_of_the_tas
     @given(
         EDITS, st.lists(EDITS, min_size=1, max_size=3), EDITS, st.sampled_from(["commits", "one commit"]), st.booleans()
     )
+    @example([], [[("a.txt", 1), ("a.txt", 2)]], [("a.txt", 1)], "commits", True)
     def holds(earlier, commits, later, how, both):
         world.shell(f"find . -mindepth 1 -delete; cp -a ../pristine/. .; {editing(earlier, 'private')}")
         session = task(world, "all")
