@@ -116,7 +116,12 @@ def copy(source: str, target: str, most: int, since: int) -> "tuple[int, str, st
         if found.st_size > most:
             return errno.EFBIG
         data, mode = os.read(old, found.st_size), stat.S_IMODE(found.st_mode)
-        new, written = os.open(target, os.O_WRONLY | os.O_CREAT, mode), 0
+        try:
+            new = os.open(target, os.O_WRONLY | os.O_CREAT, mode)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            new = os.open(target, os.O_WRONLY | os.O_CREAT, mode)
+        written = 0
         if len(data) > _WORTH_CLONING:
             with contextlib.suppress(OSError):
                 fcntl.ioctl(new, CLONE_FILE, old)

@@ -17,10 +17,11 @@ from harness_tui.fs import snapshot_worker
 
 T = TypeVar("T")
 _MAX_PROCESSES = 8
-_PARTS_PER_CORE = 4
 
 
-def side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], share: int) -> Iterator[list[T]]:
+def side_by_side(
+    function: Callable[..., T], work: Sequence[Sequence[object]], share: int, parts_per_core: int = 4
+) -> Iterator[list[T]]:
     """Shares the work out among processes, since threads would spend their time waiting for each other.
 
     Less than `share` is not worth a process. The results come in parts, so the caller can work while the rest is done.
@@ -28,7 +29,7 @@ def side_by_side(function: Callable[..., T], work: Sequence[Sequence[object]], s
     if (processes := min(len(work) // share, os.cpu_count() or 1, _MAX_PROCESSES)) < 2:
         yield list(itertools.starmap(function, work))
         return
-    size = max(share, math.ceil(len(work) / (processes * _PARTS_PER_CORE)))
+    size = max(share, math.ceil(len(work) / (processes * parts_per_core)))
     with ThreadPoolExecutor(processes) as pool:
         yield from pool.map(partial(_in_process, function), batches(work, size))
 

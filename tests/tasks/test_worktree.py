@@ -208,6 +208,14 @@ def test_a_folder_without_a_commit_gets_a_memory_copy(world, setup, why):
     assert (session.status.sandbox, f"not a work tree, since {why}" in session.notes[0]) == ("memory", True)
 
 
+def test_many_files_are_copied_with_their_modes_links_and_empty_folders(world, project, monkeypatch):
+    monkeypatch.setattr(populate, "_FILES_PER_PROCESS", 1)
+    world.shell("mkdir -p empty/inner private links; chmod 700 private; chmod 777 a.txt; ln -s ../a.txt links/a")
+    session, skipped = task(world), (".git", "node_modules", "data")
+    (copy,) = world.state.glob("sessions/*/sandbox/tree/*")
+    assert (tree(copy, skipped), session.plan("land").files) == (tree(world.folder, skipped), ())
+
+
 def test_a_work_tree_is_found_again_with_all_that_it_had(world, project):
     session = task(world)
     session.results(bash("echo task | tee a.txt node_modules/new"))

@@ -50,19 +50,25 @@ class Populator:
         self._origin, self._saved = origin, origin.saved
         self._states: dict[str, FileState] = {}  # From the root, for the paths that are not as they were committed.
         self._files: list[_File] = []
+        self._folders: dict[str, int] = {}  # With their modes.
         self._overlooked: list[str] = []  # `git status` does not tell whether these are as they were committed.
         self._repositories: list[Callable[[], None]] = []
 
-    def make_folders(self) -> None:
+    def list_files(self) -> None:
         """After this, `large` is known."""
         os.makedirs(self._tree)
-        self._add_folder("", "committed")
+        self._add_folder("", f"{self._origin.workspace_path('')}/".removeprefix("./"), "committed")
 
     def fill(self) -> None:
         with ThreadPoolExecutor(1) as pool:
             repositories = pool.map(lambda copy: copy(), self._repositories)
             unchanged = self._copy_files()
             list(repositories)
+        usual = stat.S_IMODE(os.stat(self._tree).st_mode)
+        for folder, mode in self._folders.items():
+            if mode != usual or not os.path.isdir(f"{self._tree}/{folder}"):  # The others came with their files.
+                os.makedirs(f"{self._tree}/{folder}", exist_ok=True)
+                os.chmod(f"{self._tree}/{folder}", mode | 0o700)
         for folder, commit in self._saved.repositories.items():
             repository.mark_unchanged(self._tree, folder, commit, unchanged)
         for path in self._overlooked:
@@ -71,12 +77,12 @@ class Populator:
             if state == "changed" and (name := self._origin.workspace_path(path)) not in self._origin.record:
                 self._origin.inherit(name, None)
 
-    def _add_folder(self, folder: str, inherited: FileState) -> None:
+    def _add_folder(self, folder: str, above: str, inherited: FileState) -> None:
+        """`above` is the folder's path from the workspace, with a final slash."""
         with os.scandir(f"{self._root}/{folder}") as listing:
             entries = {entry.name: entry for entry in listing}
         if entries.pop(".git", None) and inherited != "ignored" and self._add_repository(folder):
             inherited = "committed"
-        above = os.path.join(self._origin.workspace_path(folder), "").removeprefix("./")
         for name, entry in entries.items():
             state = self._states.get(path := f"{folder}/{name}" if folder else name, inherited)
             try:
@@ -85,11 +91,11 @@ class Populator:
                 if _is_shared(entry, state):
                     self._saved.large.append(path)
                 elif entry.is_dir(follow_symlinks=False):
-                    os.mkdir(f"{self._tree}/{path}")
-                    os.chmod(f"{self._tree}/{path}", (mode := stat.S_IMODE(entry.stat().st_mode)) | 0o700)
-                    if not is_above(own := self._origin.workspace_path(path)):
+                    self._folders[path] = mode = stat.S_IMODE(entry.stat().st_mode)
+                    own = self._origin.workspace_path(path) if is_above(above.rstrip("/")) else above + name
+                    if not is_above(own):
                         self._origin.remember(own, Node("folder", mode))
-                    self._add_folder(path, state)
+                    self._add_folder(path, "" if own == "." else f"{own}/", state)
                 elif entry.is_symlink() or entry.is_file():
                     self._files.append(_File(path, above + name, state))
             except (PermissionError, FileNotFoundError):
@@ -118,13 +124,14 @@ class Populator:
         work = [
             (f"{self._root}/{path}", f"{self._tree}/{path}", MAX_FILE, self._saved.began) for path, *_ in self._files
         ]
-        share = max(_FILES_PER_PROCESS, len(work) // (os.cpu_count() or 1))  # Each process takes time to start.
-        copied, origin, unchanged = itertools.chain(*side_by_side(snapshot_worker.copy, work, share)), self._origin, {}
+        parts = side_by_side(snapshot_worker.copy, work, _FILES_PER_PROCESS, parts_per_core=1)
+        copied, origin, unchanged = itertools.chain(*parts), self._origin, {}
         for (path, name, state), (source, target, *_), found in zip(self._files, work, copied, strict=True):
             if not isinstance(found, int):
                 origin.record[name] = Copied(Version("file", found[0], found[1][:DIGEST_LENGTH]), found[2], found[3])
                 unchanged[path] = found[4] if state == "committed" else b""
             elif found in (errno.EFBIG, errno.ELOOP):  # A large file, or a link.
+                os.makedirs(os.path.dirname(target), exist_ok=True)
                 _copy(source, target)
                 origin.remember(name, disk.node(target, MAX_FILE))
             elif found not in (errno.EACCES, errno.ENOENT):

@@ -103,7 +103,7 @@ class WorktreeSandbox(LocalCopy):
         saved.branch = branch.new_name(branches, self.options.title, self.options.name)
         self.origin.save_own(durable=False)  # So that a sweep finds a tree that is left half made.
         saved.began = (self._home / "worktree.json").stat().st_mtime_ns
-        populator.make_folders()
+        populator.list_files()
 
     @property
     def _mountable(self) -> list[str]:
