@@ -22,7 +22,8 @@ def _grow_dependencies(world):
 
 
 def _grow_history(world):
-    """1 GB in 1,000 commits on another branch, in one pack."""
+    """1 GB in 1,000 commits on another branch, packed as in a clone."""
+    subprocess.run([*GIT, "gc", "-q"], cwd=world.folder, env=world.env, check=True)
     argv = [*GIT, "-c", "pack.compression=0", "fast-import", "--quiet", "--depth=0"]
     with subprocess.Popen(argv, cwd=world.folder, env=world.env, stdin=subprocess.PIPE) as git:
         for _ in range(1000):

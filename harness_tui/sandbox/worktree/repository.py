@@ -5,16 +5,19 @@ the person's `git gc` cannot take an object away, and no command that sweeps ove
 """
 
 import contextlib
+import errno
 import os
 import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness_tui.errors import SandboxError
 from harness_tui.fs import disk
 from harness_tui.git import index_file
 from harness_tui.git.command import LocalGit
 from harness_tui.git.discovery import GitFolders
+from harness_tui.process import opened
 
 _HISTORY = ("objects", "lfs/objects")  # Git LFS looks for its own beside an alternate.
 # Other work trees, logs, locks, and an operation under way. A submodule's repository is copied where its files are.
@@ -22,6 +25,7 @@ _LEFT_OUT = re.compile(
     r"objects|lfs|worktrees|modules|logs|rebase-\w+|sequencer|refs/bisect|(?!HEAD$)[A-Z_]+|commondir|gitdir|locked"
     r"|.*\.lock|gc\.\w+|fsmonitor.*|harness-.*"
 )
+_PASSES = 20
 _OF_ONE_WORK_TREE = re.compile(r"HEAD|index|sharedindex\..*|config\.worktree|info/sparse-checkout")
 _MAKE_OWN = """for file in config config.worktree; do
   [ -f "$GIT_DIR/$file" ] && grep -qiE '^\\s*(worktree\\s*=|bare\\s*=\\s*true)' "$GIT_DIR/$file" || continue
@@ -40,8 +44,8 @@ def copy(source: GitFolders, target: str, history: str) -> None:
     if source.own != source.common:
         _copy_state(source.own, target, skipping=re.compile("reftable"))
     for name in _HISTORY:
-        while not link_missing(f"{source.common}/{name}", f"{history}/{name}"):
-            pass
+        if not any(link_missing(f"{source.common}/{name}", f"{history}/{name}") for _ in range(_PASSES)):
+            raise SandboxError(f"Files keep vanishing from {source.common}/{name}. Let `git gc` end, and try again.")
     for name in ("refs", "objects/pack", "objects/info"):
         os.makedirs(f"{target}/{name}", exist_ok=True)
     Path(target, "objects/info/alternates").write_bytes(os.fsencode(f"{history}/objects\n"))
@@ -76,26 +80,24 @@ def link_missing(source: str, target: str) -> bool:
     os.makedirs(target, exist_ok=True)
     is_whole = True
     try:
-        with os.scandir(source) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-        for entry in entries:
-            if entry.is_dir():
-                is_whole &= link_missing(entry.path, f"{target}/{entry.name}")
-            elif not entry.name.startswith(("tmp_", ".tmp")) and entry.is_file():
-                _link(entry.path, f"{target}/{entry.name}")
+        with opened(source, os.O_RDONLY) as old, opened(target, os.O_RDONLY) as new:
+            for name, is_folder in sorted((entry.name, entry.is_dir()) for entry in os.scandir(old)):
+                if is_folder:
+                    is_whole &= link_missing(f"{source}/{name}", f"{target}/{name}")
+                elif not name.startswith(("tmp_", ".tmp")) and not _is_linked(name, old, new):
+                    shutil.copy2(f"{source}/{name}", partial := f"{target}/tmp_{os.urandom(4).hex()}")
+                    os.rename(partial, f"{target}/{name}")
     except FileNotFoundError:
         return False
     return is_whole
 
 
-def _link(source: str, target: str) -> None:
+def _is_linked(name: str, source: int, target: int) -> bool:
     try:
-        os.link(source, target)
-    except FileExistsError:
-        pass
-    except OSError:
-        shutil.copy2(source, partial := f"{os.path.dirname(target)}/tmp_{os.urandom(4).hex()}")
-        os.rename(partial, target)
+        os.link(name, name, src_dir_fd=source, dst_dir_fd=target)
+    except OSError as error:
+        return error.errno == errno.EEXIST
+    return True
 
 
 def make_own(git_folder: str, tree: str, head: str, commit: str) -> None:
