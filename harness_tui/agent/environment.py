@@ -12,6 +12,7 @@ from harness_tui.project import virtualenv
 from harness_tui.project.instructions.readers import ProjectFiles
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.sandbox.origin import Copy
+from harness_tui.tasks.installs import NODE_RUNNERS
 from harness_tui.text import count, one_line
 
 _PATIENCE_SECONDS = 3
@@ -23,7 +24,6 @@ uname -sm; sed -n 's/^PRETTY_NAME=//p' /etc/os-release 2>/dev/null; {virtualenv.
 if [ -L "$_env" ]; then echo "commands run with $_env activated, a link that may be broken for confined ones"
 elif [ -n "$_env" ]; then echo "commands run with $_env activated"
 elif ! command -v python >/dev/null && command -v python3 >/dev/null; then echo "python3 but no python"; fi"""
-_NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _RECIPES = {"Makefile": "make", "GNUmakefile": "make", "justfile": "just", "Justfile": "just"}
 _RECIPE = re.compile(r"^@?([A-Za-z][\w-]*)((?: +(?:[^\s:=]+(?:=\S+?)?))*) *:(?!:?=)", re.MULTILINE)
 _RUNNERS = {
@@ -80,8 +80,8 @@ async def _task_runners(files: ProjectFiles, names: Sequence[str]) -> list[str]:
         tasks[_RECIPES[name]] = list(dict.fromkeys(found))
     if "package.json" in names:
         # In a monorepo the lock file is at the root.
-        locks = await files.find([folder + lock for folder in files.folders for lock in _NODE_RUNNERS])
-        runner = _NODE_RUNNERS[min(locks, key=len).rpartition("/")[2]] if locks else "npm"
+        locks = await files.find([folder + lock for folder in files.folders for lock in NODE_RUNNERS])
+        runner = NODE_RUNNERS[min(locks, key=len).rpartition("/")[2]] if locks else "npm"
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             tasks[f"{runner} run"] = list(json.loads(contents["package.json"])["scripts"].keys())
     return [f"{runner} ({_listed(found, _MOST_TASKS)})" if found else runner for runner, found in tasks.items()]

@@ -14,7 +14,7 @@ _Edit = tuple[int, int, list[str]]  # A span of the base, and the lines that rep
 _CONTEXT = 3
 
 
-class Clash(NamedTuple):
+class ConflictHunk(NamedTuple):
     """Edits that overlap. The texts have a character for each byte, as in Latin-1."""
 
     line: int
@@ -25,7 +25,7 @@ class Clash(NamedTuple):
     below: str
 
 
-Settle = Callable[[Clash], str]
+Settle = Callable[[ConflictHunk], str]
 
 
 def _lines(data: bytes) -> list[str]:
@@ -90,7 +90,7 @@ def merge(base: bytes, ours: bytes, theirs: bytes, settle: Settle | None = None,
         elif settle and b"\0" not in ours + theirs:  # A line of UTF-16 ends in the middle of a character.
             around = lines[max(start - _CONTEXT, 0) : start], lines[end : end + _CONTEXT]
             texts = map("".join, (sides[0], lines[start:end], sides[1], *around))
-            merged += _lines(settle(Clash(start, *texts)).encode("latin-1"))
+            merged += _lines(settle(ConflictHunk(start, *texts)).encode("latin-1"))
         else:
             return None
         done = end

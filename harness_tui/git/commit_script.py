@@ -46,8 +46,12 @@ def adding(paths: Sequence[str]) -> str:
     return f"{printing(names)} | git update-index --add --remove --replace -z --stdin"
 
 
-def _writing(name: str, text: str) -> str:
-    return f'{printing(text.encode(errors="surrogateescape"))} > "$work/{name}"'
+def _writing(name: str, data: bytes) -> str:
+    return f'{printing(data)} > "$work/{name}"'
+
+
+def _writing_message(message: str) -> str:
+    return _writing("message", message.encode(errors="replace"))
 
 
 class CommitScript:
@@ -65,7 +69,7 @@ class CommitScript:
     ) -> str:
         """A script that builds the commit's index, and prints its tree."""
         steps = [
-            _writing("message", message),
+            _writing_message(message),
             adding(whole),
             *(self._check_filter(entry.path) for entry in parts if entry.has_filter),
             *map(self._set, parts),
@@ -86,12 +90,12 @@ class CommitScript:
         lines = []
         for entries, whole, message, original in commits:
             commit = f"git commit -q --allow-empty -C {original}" if original else _FROM_FILE
-            lines += [setting(entries), adding(whole), _writing("message", message), commit, self._note_commit]
+            lines += [setting(entries), adding(whole), _writing_message(message), commit, self._note_commit]
         flagging = (shlex.join(["git", "update-index", flag, "--", path]) for path, flag in flags.items())
         return self._preparing([], "\n".join(lines), "\n".join([f'[ "$code" != 0 ] || {setting(staged)}', *flagging]))
 
     def _preparing(self, steps: list[str], commits: str, staged: str) -> str:
-        steps = [*steps, _writing("commits", commits), _writing("staged", staged)]
+        steps = [*steps, _writing("commits", os.fsencode(commits)), _writing("staged", os.fsencode(staged))]
         script = _PREPARE.format(git=shlex.quote(self._repo.git_folder), head=self._repo.head, steps="\n".join(steps))
         return f'{self._place}; ({script}); code=$?; [ $code = 0 ] || rm -rf "$work"; exit $code'
 

@@ -1,4 +1,4 @@
-"""Reads commits from a repository on this machine, and builds the script that writes them anew. All blocks."""
+"""Reads commits from a repository on this machine, and builds the script that writes them anew. This blocks."""
 
 import os
 import re

@@ -93,8 +93,8 @@ async def draft_message(session: Session, planned: undo.Restoration | None, path
     return await commit_message.describe(workspace, session.journal, session.model, repo, files, titles)
 
 
-def _current(session: Session, planned: undo.Restoration | None, token: str = "") -> undo.Restoration:
-    if not planned or token not in ("", planned.shown.token) or planned.seq != session.journal.ledger.seq:
+def _current(session: Session, planned: undo.Restoration | None, token: str | None = None) -> undo.Restoration:
+    if not planned or token not in (None, planned.shown.token) or planned.seq != session.journal.ledger.seq:
         raise HarnessError("Things have changed since that was shown, so nothing was done. Open it again.")
     if planned.shown.obstacle:
         raise HarnessError(planned.shown.obstacle)

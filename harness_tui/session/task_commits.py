@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from harness_tui.agent.user_commands import run_for_person
 from harness_tui.background import in_thread, uninterrupted
-from harness_tui.changes.apply import ChangeSet, apply_changes, change_refs
+from harness_tui.changes.apply import ChangeSet, apply_changes
 from harness_tui.changes.reversal import renewed
 from harness_tui.commands.job import ShellCommand
 from harness_tui.errors import HarnessError
 from harness_tui.files import Change
 from harness_tui.git import commits
 from harness_tui.git import status as git_status
+from harness_tui.git.command import LocalGit
 from harness_tui.git.commit_script import CommitScript, NewCommit
 from harness_tui.git.commits import StoredCommit
 from harness_tui.git.repository import Repository
@@ -115,7 +116,7 @@ async def prepare_branch(
     turn: Turn, copy: WorktreeSandbox, message: str, pushed: str = ""
 ) -> tuple[ReplayedBranch, str]:
     """Commits what the task has not. Returns a script that sets its branch, building on the ref `pushed` if it can."""
-    branch, original = copy.branch, turn.workspace.original
+    branch = copy.branch
     if not await asyncio.to_thread(branch.tip):
         raise HarnessError("The task's repository has no commit checked out. Land its files instead.")
     if not await asyncio.to_thread(branch.is_untouched):
@@ -124,9 +125,9 @@ async def prepare_branch(
         command = ShellCommand(branch.committing(paths, message), title=f"Commit “{message}”")
         if (ended := await run_for_person(turn, "commit", message, command)).status != "ok":
             raise HarnessError(f"The task's work could not be committed: {bounded(ended.output, 600)}")
-    await change_refs(original, lambda: branch.fetch("HEAD"))
+    await in_thread(branch.fetch, "HEAD")
     planned = await in_thread(plan_branch, copy, await asyncio.to_thread(branch.tip))
-    git = BlobMerger(copy.origin.saved.root).git
+    git = LocalGit(copy.origin.saved.root)
     earlier = await asyncio.to_thread(commits.read, git, pushed, f"^{planned.base}") if pushed else []
     script = commits.rewriting(
         planned.base, planned.commits, [*planned.originals, *earlier], await signs(turn.workspace)

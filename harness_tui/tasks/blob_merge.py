@@ -1,4 +1,4 @@
-"""Stores and merges files as git's blobs, through the repository's filters. Paths start from its root. All blocks."""
+"""Stores and merges files as git's blobs, through the repository's filters. Paths start from its root. This blocks."""
 
 import contextlib
 import shlex
@@ -96,7 +96,7 @@ class BlobMerger:
             return ours.id
         if not all(blob.mode.startswith("100") for blob in (base, ours, theirs) if blob):
             return ""
-        settle = (lambda clash: clash.ours if prefer == "ours" else clash.theirs) if prefer else None
+        settle = (lambda hunk: hunk.ours if prefer == "ours" else hunk.theirs) if prefer else None
         data = line_merge.merge(self._read(path, base), self._read(path, ours), self._read(path, theirs), settle, apart)
         how = f"--path={shlex.quote(path)}" if self._has_filter(path) else "--no-filters"
         return "" if data is None else self._hash(how, data)

@@ -8,13 +8,8 @@ from collections.abc import Sequence
 
 from harness_tui.files import Change, Node
 
-_NODE_LOCKS = {
-    "pnpm-lock.yaml": "pnpm install",
-    "yarn.lock": "yarn install",
-    "bun.lock": "bun install",
-    "bun.lockb": "bun install",
-    "package-lock.json": "npm install",
-}
+NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+_NODE_LOCKS = {lock: f"{runner} install" for lock, runner in (*NODE_RUNNERS.items(), ("package-lock.json", "npm"))}
 _BY_FILE = {
     **_NODE_LOCKS,
     "uv.lock": "uv sync --inexact",

@@ -1,4 +1,4 @@
-"""Plans the commits of a landing, on top of the person's branch. All blocks."""
+"""Plans the commits of a landing, on top of the person's branch. This blocks."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence

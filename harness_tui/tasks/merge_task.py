@@ -10,7 +10,7 @@ from harness_tui.changes import reversal
 from harness_tui.changes.apply import ChangeSet, apply_changes
 from harness_tui.errors import HarnessError
 from harness_tui.files import Change, Node, digest, same, version
-from harness_tui.formats.line_merge import Clash, Settle, marked, merge
+from harness_tui.formats.line_merge import ConflictHunk, Settle, marked, merge
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.sandbox.origin import BOTH_CHANGED, Copy, Origin
@@ -121,8 +121,8 @@ async def catch_up(workspace: Workspace, journal: Journal, marks_conflicts: bool
     return [change._replace(conflict="" if change.path in written else change.conflict) for change in conflicts]
 
 
-def _with_marks(clash: Clash) -> str:
-    return marked(clash.ours, clash.theirs, SIDES)
+def _with_marks(hunk: ConflictHunk) -> str:
+    return marked(hunk.ours, hunk.theirs, SIDES)
 
 
 async def take_in(

@@ -1,4 +1,4 @@
-"""Works out what a task's commits change once the person's uncommitted work is taken out of them. All blocks.
+"""Works out what a task's commits change once the person's uncommitted work is taken out of them. This blocks.
 
 Each file is replayed by itself, commit by commit. Where that meets a conflict, the task's side wins for now. The last
 version is then taken from what lands, and each resolution goes into the last commit that changed those lines.

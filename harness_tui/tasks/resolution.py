@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from harness_tui.errors import HarnessError
 from harness_tui.files import Change, digest, same, version
-from harness_tui.formats.line_merge import Clash, marked
+from harness_tui.formats.line_merge import ConflictHunk, marked
 from harness_tui.journal.journal import Journal
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Conflict, Overlap
@@ -18,8 +18,8 @@ def _stamp(change: Change) -> str:
     return digest(repr((version(change.before), version(change.after))).encode())
 
 
-def _settled(workspace: Workspace, change: Change, settle: Callable[[Clash], str]) -> Change:
-    """`change` would land, so in a clash "ours" is the person's side. It keeps its conflict if it has no lines."""
+def _settled(workspace: Workspace, change: Change, settle: Callable[[ConflictHunk], str]) -> Change:
+    """`change` would land, so in a hunk "ours" is the person's side. It keeps its conflict if it has no lines."""
     return merge_task.merged(change, merge_task.base_of(workspace, change.path), settle)
 
 
@@ -41,12 +41,10 @@ def describe(workspace: Workspace, change: Change) -> Conflict:
     """This blocks."""
     overlaps, encoding = [], _encoding(change)
 
-    def note(clash: Clash) -> str:
-        yours, base, task, above, below = (
-            str(text).encode("latin-1").decode(encoding, "replace") for text in clash[1:]
-        )
-        overlaps.append(Overlap(task, base, yours, clash.line, above, below))
-        return marked(clash.ours, clash.theirs, ("", ""))
+    def note(hunk: ConflictHunk) -> str:
+        yours, base, task, above, below = (str(text).encode("latin-1").decode(encoding, "replace") for text in hunk[1:])
+        overlaps.append(Overlap(task, base, yours, hunk.line, above, below))
+        return marked(hunk.ours, hunk.theirs, ("", ""))
 
     if not _settled(workspace, change, note).conflict:
         return Conflict(change.path, _stamp(change), tuple(overlaps))

@@ -95,6 +95,9 @@ def test_a_landing_ends_the_task_only_once_every_ticked_file_has_landed(world, s
     session.results(bash("sed -i s/1/task/ a.txt b.txt"))
     with pytest.raises(HarnessError, match="Open it again"):
         session.call(requests.Land("unknown", ()))
+    session.call(requests.PlanLanding())
+    with pytest.raises(HarnessError, match="Open it again"):
+        session.call(requests.Land("", ()))
     outcome = session.call(requests.Land(session.call(requests.PlanLanding()).token, ("a.txt",)))
     assert (outcome.ends_session, "task" in world.read("a.txt"), world.read("b.txt")) == (False, True, LINES)
     outcome = session.call(requests.Land(session.call(requests.PlanLanding()).token, ("b.txt",)))

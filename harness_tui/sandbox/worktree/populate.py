@@ -1,4 +1,4 @@
-"""Copies the person's working files into a fresh work tree, with a repository wherever they have one. All blocks."""
+"""Copies the person's working files into a fresh work tree, with a repository wherever they have one. This blocks."""
 
 import errno
 import glob

@@ -9,17 +9,13 @@ from harness_tui.host.connection import Connection
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Conflict, Overlap
 from harness_tui.ui.commands.editor import edit_bytes
-from harness_tui.ui.dialogs.dialog import FULL_WIDTH, KeyDialog
+from harness_tui.ui.dialogs.dialog import KeyDialog, WideKeyDialog
 from harness_tui.ui.render import cells
 from harness_tui.ui.render.sheets import Rows, Sheet, Stack, prose
 from harness_tui.ui.workbench import Workbench
 
 _SIDES = [("m", "take mine"), ("t", "take the task's")]
 _MARK = re.compile(r"^(<{7}|\|{7}|>{7}) ", re.MULTILINE)
-
-
-class ConflictDialog(KeyDialog):
-    widest = FULL_WIDTH
 
 
 def _lines(text: str, role: str) -> Sheet:
@@ -57,7 +53,7 @@ def _edited(bench: Workbench, path: str, overlap: Overlap) -> str:
 
 async def _settle(bench: Workbench, heading: str, path: str, overlap: Overlap) -> str | None:
     keys = [*_SIDES, ("b", "both, mine first"), ("e", "edit")]
-    while (key := await bench.show(ConflictDialog(heading, _sheet(overlap), keys))) == "e":
+    while (key := await bench.show(WideKeyDialog(heading, _sheet(overlap), keys))) == "e":
         try:
             return _edited(bench, path, overlap)
         except HarnessError as error:

@@ -2,17 +2,13 @@
 
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Preview
-from harness_tui.ui.dialogs.dialog import FULL_WIDTH, KeyDialog
+from harness_tui.ui.dialogs.dialog import WideKeyDialog
 from harness_tui.ui.dialogs.note import NoteDialog
 from harness_tui.ui.render.approval import Effects
 from harness_tui.ui.render.sheets import Stack, prose
 from harness_tui.ui.workbench import Workbench
 
 _KEYS = [("y", "push and open"), ("e", "edit the text"), ("t", "push in my terminal")]
-
-
-class PullRequestDialog(KeyDialog):
-    widest = FULL_WIDTH
 
 
 async def open_request(bench: Workbench, _: str) -> None:
@@ -26,7 +22,7 @@ async def open_request(bench: Workbench, _: str) -> None:
             )
             title, _, body = text.strip().partition("\n")
             parts = [prose(title, "bold"), prose(f"{body}\n"), *effects.facts, *effects.details]
-            key = await bench.show(PullRequestDialog("Open this pull request?", Stack(parts, effects.stops), _KEYS))
+            key = await bench.show(WideKeyDialog("Open this pull request?", Stack(parts, effects.stops), _KEYS))
             if key == "e":
                 about = prose("The first line is the title.", "muted")
                 text = await bench.show(NoteDialog("The pull request's text", about, text, "done")) or text

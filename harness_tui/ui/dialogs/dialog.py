@@ -204,6 +204,10 @@ class KeyDialog(Confirmation[str]):
             self.body.scroll_by_key(event.key)
 
 
+class WideKeyDialog(KeyDialog):
+    widest = FULL_WIDTH
+
+
 class TextDialog(Dialog[str]):
     def __init__(self, heading: str, value: str = "", explanation: str = "", secret: bool = False) -> None:
         super().__init__(heading, [("Enter", "ok"), ("Esc", "cancel")])
