@@ -56,6 +56,16 @@ def descendants(pid: int) -> list[int]:
     return found[1:]
 
 
+async def until_ended(pid: int, seconds: float) -> None:
+    """Waits for a process that need not be a child of this one. Only Linux can."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    with contextlib.suppress(OSError, TimeoutError), contextlib.ExitStack() as exits:
+        exits.callback(os.close, fd := os.pidfd_open(pid))
+        loop.add_reader(fd, ended.set)
+        exits.callback(loop.remove_reader, fd)
+        await wait_at_most(ended.wait(), seconds)
+
+
 @contextlib.contextmanager
 def memory_file(data: bytes) -> Iterator[int]:
     """The descriptor of a nameless file that holds these bytes."""

@@ -1,12 +1,17 @@
 """Each limit that an implementation claims, for a user who is not root, and under Landlock for root as well."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from harness_tui import process
+from harness_tui.confinement.enforcer import ConfinedCommand
+from harness_tui.sandbox import create_local_sandbox
 from tests.confinement import escapes
 from tests.support import machines
 from tests.support.machines import LANDLOCK, NO_OVERLAY, NOBODY, OLD_LANDLOCK, OVERLAY, WITHOUT_NAMESPACES
@@ -46,3 +51,25 @@ def test_the_limits_hold_for_root_too(open_world, monkeypatch, kind):
     monkeypatch.setenv("HOME", str(open_world.home))
     machines.become(kind, open_world, monkeypatch)
     assert_confined(escapes.try_all(open_world), kind)
+
+
+async def test_a_confined_commands_processes_have_all_ended_when_it_returns(world, needs):
+    """There are many, so that the kernel takes a while to end them."""
+    needs("bwrap")
+    sandbox = create_local_sandbox(world.folder)
+    await sandbox.probe()
+    command = "for i in $(seq 100); do setsid sleep 99 >/dev/null 2>&1 & done; readlink /proc/self/ns/pid"
+    for _ in range(5):
+        output = bytearray()
+        await sandbox.confinement().run(ConfinedCommand(command, output.extend, 60))
+        assert in_namespace(output.decode().strip()) == []
+    await sandbox.stop()
+
+
+def in_namespace(name):
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{pid}/ns/pid") == name and process.field(int(pid), "State") != "Z":
+                found.append(pid)
+    return found

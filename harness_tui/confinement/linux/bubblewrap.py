@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from harness_tui import process
+from harness_tui.background import uninterrupted
 from harness_tui.confinement import shell
 from harness_tui.confinement.enforcer import ConfinedCommand
 from harness_tui.confinement.limits import MAX_DISK, SHARED_MEMORY, ConfinementError, Limits, Namespaces, WorkspaceView
@@ -16,6 +18,7 @@ from harness_tui.confinement.linux import mount_points, seccomp
 from harness_tui.confinement.linux.listener import Listener
 
 _ISOLATE = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--dev", "/dev"]
+_END_SECONDS = 5  # A process that is stuck in the kernel, as on a lost network disk, must not hold the turn.
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,19 @@ class Bubblewrap:
             process.memory_file(seccomp.for_bubblewrap(limits.unix_sockets)) as rules,
             shell.for_command(command, limits, sink) as bash,
             mount_points.held(limits, bash.witness),
+            process.memory_file(b"") as info,
         ):
-            options = [*self._arguments(limits), "--seccomp", str(rules)]
+            options = [*self._arguments(limits), "--seccomp", str(rules), "--info-fd", str(info)]
             argv = [*joining(limits.joins), self.program, *options, "--", *bash.argv]
-            cwd, env, fds = limits.workspace.source, limits.environment, [rules, *bash.fds, *fds]
+            cwd, env, fds = limits.workspace.source, limits.environment, [rules, info, *bash.fds, *fds]
             prepare = listener.install if listener else None
             async with listener.listening(bash.has_started) if listener else contextlib.nullcontext():
-                code = await process.run_process(
-                    argv, bash.take, timeout, cwd=cwd, env=env, fds=fds, started=started, prepare=prepare
-                )
+                try:
+                    code = await process.run_process(
+                        argv, bash.take, timeout, cwd=cwd, env=env, fds=fds, started=started, prepare=prepare
+                    )
+                finally:
+                    await uninterrupted(_until_namespace_ends(info))
             return bash.checked(code)
 
     def in_new_network(self, views: Sequence[WorkspaceView] = ()) -> list[str]:
@@ -76,6 +83,12 @@ class Bubblewrap:
         for place in (*limits.locked, "/"):
             argv += ["--remount-ro", place]
         return [*argv, "--chdir", limits.workspace.place]
+
+
+async def _until_namespace_ends(info: int) -> None:
+    """Bubblewrap exits with the shell. The namespace's first process ends later, once the kernel has ended the rest."""
+    if found := re.search(rb'"child-pid": (\d+)', os.pread(info, 4096, 0)):
+        await process.until_ended(int(found[1]), _END_SECONDS)
 
 
 def joining(wanted: Namespaces | None) -> list[str]:
