@@ -1,5 +1,7 @@
 """Collects a command's output in bounded memory."""
 
+import re
+
 from harness_tui.text import clean_output
 
 MAX_RESULT = 30_000
@@ -51,6 +53,11 @@ class Output:
 
     def _last(self, size: int) -> bytearray:
         return (self._head[-size:] + self._tail[-size:])[-size:]
+
+    @property
+    def ends_in_prompt(self) -> bool:
+        """Whether the last line is left open as a question is, as in `(Pdb) ` or `Go on? [y/N]`."""
+        return bool(re.search(r"[>:?)\]$#] ?\Z", _clean(self._last(200))))
 
     def last_lines(self, most: int = 8) -> str:
         return "\n".join(_clean(self._last(2000)).rstrip().split("\n")[-most:])

@@ -74,6 +74,7 @@ class Query(NamedTuple):
     limit: int
     literal: bool = False
     ignore_case: bool = False
+    multiline: bool = False  # A match may span lines, and each of them is listed.
 
 
 class Change(NamedTuple):

@@ -41,6 +41,7 @@ _HOSTED = re.compile(
     r"(?!latest$|instruct|text|v\d|[\d.x]+b\b)"  # Ollama's tags, as in `mistral:7b`.
 )
 SERVER_KEY = "HARNESS_API_KEY"
+DEMO_GOAL = "python3 -m unittest -q"
 DEMO_MODEL = "demo (scripted)"
 KEY_VARIABLES = frozenset(
     {SERVER_KEY, "PYDANTIC_AI_GATEWAY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "HEROKU_INFERENCE_KEY"}

@@ -20,7 +20,9 @@ from harness_tui.ui.actions import COMMANDS
 from scripts import key_page
 from tests.support.model import Reply, bash, call
 from tests.support.projects import OWN_ENV
+from tests.support.protocols import results_in
 from tests.support.sandboxes import on
+from tests.support.tasks import TEST
 from tests.support.terminal import until
 
 ROOT = Path(__file__).parents[1]
@@ -68,6 +70,11 @@ def test_the_commands_of_a_page_run_in_their_order(world, page, program):
     world.commit()
     world.one_shot(bash("echo new > src/a.py"))
     world.model.script += [Reply(calls=[call("write", path="typos", content="")])] * (page == "tasks")
+    if page == "long-jobs":
+        world.write("test_a.py", TEST.replace("from calc import add", "add = int.__add__"))
+        world.model.otherwise = lambda request: (
+            Reply("Done.") if results_in(request) else Reply(calls=[bash("touch b")])
+        )
     for line in (line for line in commands(page) if not sandbox_of(line)):
         if " ID" in line:
             line = line.replace(" ID", f" {(world.backups() if ' kept ' in line else world.sessions())[0]['id']}")
@@ -96,9 +103,11 @@ def test_getting_started_goes_from_the_installation_to_a_commit(world, program, 
     for shown in ("Edit this file?", "2 changed, 2 deleted", "no changes in the workspace"):
         terminal.sees(shown)
         terminal.answer("y")
-    terminal.sees("F2 to review")
+    terminal.sees("The goal passes", "F2 to review")
     terminal.press("f2")
     terminal.sees("0 of 4 hunks kept")
+    terminal.press("p")
+    terminal.sees("fails before, passes after")
     terminal.press("y", "y", "y", "y")
     terminal.sees("4 of 4 hunks kept")
     terminal.press("C", "enter")

@@ -24,7 +24,7 @@ async def measure(turn: Turn) -> ContextUse:
     about_servers = (text for topic, text in prompt.facts.items() if topic.startswith(system_prompt.MCP))
     files["MCP tools"] = sum(map(_tokens, about_servers))
     parts = Counter({"System prompt": _tokens(prompt.instructions) - sum(files.values()), **files})
-    for title, tools in (("Tools", pipeline.offered("model", model.name)), ("MCP tools", prompt.tools)):
+    for title, tools in (("Tools", pipeline.offered(turn, "model", model.name)), ("MCP tools", prompt.tools)):
         parts[title] += sum(_tokens(context.tool_text(tool)) for tool in tools)
     calls = {event.call_id: f"{event.tool} {event.subject}" for event in chat if isinstance(event, CallBegan)}
     typed, largest = {event.seq for event in chat if isinstance(event, UserMessage)}, []

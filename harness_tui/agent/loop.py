@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from harness_tui.errors import HarnessError
 from harness_tui.policy.intents import Caller
 from harness_tui.protocol import events
-from harness_tui.tasks import task_limits
 from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
 
@@ -24,6 +23,10 @@ _NO_TOOL_PARSER = (
 )
 
 
+def limit_met(limit: str) -> HarnessError:
+    return HarnessError(f"Stopped at this turn's limit of {limit}. Send a message to go on.")
+
+
 class Loop(ABC):
     caller: Caller
 
@@ -35,8 +38,8 @@ class Loop(ABC):
 
     async def run(self) -> events.AssistantMessage:
         while True:
-            task_limits.check_cost(self.turn.workspace.project, self.turn.journal)
             async with self.step():
+                self.check_limits()
                 reply = self._with_own_ids(await self.request())
                 self.record(reply)
                 self._stop_if_unusable(reply)
@@ -45,6 +48,12 @@ class Loop(ABC):
             await self.after_step(reply, results)
             if not reply.calls:
                 return reply
+
+    def check_limits(self) -> None:
+        """Raises if no further request may start."""
+        if self.turn.over_budget:
+            raise limit_met(f"${self.turn.workspace.project.settings.max_cost:g} (max_cost)")
+        self.turn.task_limits.check_cost()
 
     def step(self) -> contextlib.AbstractAsyncContextManager[None]:
         return contextlib.nullcontext()

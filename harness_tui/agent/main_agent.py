@@ -4,21 +4,24 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
-from harness_tui.agent import reminder, user_commands
-from harness_tui.agent.loop import Loop
+from harness_tui.agent import user_commands
+from harness_tui.agent.loop import Loop, limit_met
 from harness_tui.agent.system_prompt import PromptUpdater, opening_request
 from harness_tui.errors import HarnessError
 from harness_tui.model import context
 from harness_tui.model.base import Item, ModelError, ModelRequest, RejectedError, WindowError
 from harness_tui.model.compaction import FULL, Compactor
 from harness_tui.model.retries import whole_reply
-from harness_tui.protocol import events, requests
+from harness_tui.protocol import events
 from harness_tui.protocol.data import Part
 from harness_tui.text import one_line, some
-from harness_tui.tools.base import MAX_TIMEOUT, Turn
+from harness_tui.tools import pipeline
+from harness_tui.tools.base import OwnAction, Turn
+from harness_tui.tools.builtin import delegate
 from harness_tui.tools.registry import tool_named
 
 MAX_REPEATS = 4
@@ -30,53 +33,8 @@ _VERBS = {"A": "added", "M": "modified", "D": "deleted"}
 _INTERRUPTED = "The person interrupted your reply. Go on with it only if they ask you to."
 
 
-async def answer(turn: Turn, said: events.UserMessage, sent: requests.Send, deliver_queued: Callable[[], None]) -> None:
-    journal, start = turn.journal, len(turn.journal.history)
-    journal.live.doing("connecting")
-    if journal.choice.mode in ("ask", "edit", "all"):
-        turn.workspace.changes.warm_up()
-    updater = PromptUpdater(turn)
-    opening = await _opening(turn, updater)
-    if len(context.full_text(said)) > context.message_room((await turn.model.get()).window):
-        journal.note(
-            "That message is over half the context window, so the model gets its start and its end.", "warning"
-        )
-    agent = _MainAgent(turn, updater, opening, deliver_queued)
-    reply = await agent.run()
-    if not reply.text.strip():
-        journal.note("The model ended its turn without an answer.", "warning")
-    if _can_check(turn, sent.attended):
-        await turn.workspace.changes.record_jobs()
-        if text := reminder.to_check(journal.history[start:]):
-            reply = await agent.remind(text)
-    if sent.one_shot:
-        while await _has_news_of_jobs(turn, reply):
-            reply = await agent.run()
-        for job in turn.runner.jobs.running:
-            journal.note(f"{job} is still running in the background, and ends with this run.", "warning")
-
-
-async def _has_news_of_jobs(turn: Turn, reply: events.AssistantMessage) -> bool:
-    """Waits for the commands that became jobs, since the end of a one-shot run would end them."""
-    journal, jobs = turn.journal, turn.runner.jobs
-    for number in filter(jobs.is_running, turn.became_jobs):
-        journal.note(f"Waiting up to {MAX_TIMEOUT:,} s for job {number} to end.")
-        if not await jobs.ends_within(number, MAX_TIMEOUT):
-            await jobs.stop(number)
-            journal.note(f"Job {number} was stopped after {MAX_TIMEOUT:,} s.", "warning", for_model=True)
-    since = (event for event in journal.conversation.chat if event.seq > reply.heard)
-    return bool(turn.became_jobs) and any(isinstance(event, events.Notice) and event.for_model for event in since)
-
-
-def _can_check(turn: Turn, attended: bool) -> bool:
-    mode, abilities = turn.journal.choice.mode, turn.workspace.sandbox.abilities
-    if mode == "read-only" or turn.workspace.project.settings.check_command or turn.over_budget:
-        return False
-    return attended or mode == "all" or (mode == "auto" and (abilities.confines or abilities.sealed))
-
-
 async def _opening(turn: Turn, updater: PromptUpdater) -> ModelRequest:
-    return opening_request(await updater.open(), (await turn.model.get()).name)
+    return opening_request(turn, await updater.open(), (await turn.model.get()).name)
 
 
 def _known_state(turn: Turn) -> str:
@@ -107,7 +65,12 @@ def _window_below(assumed: int, refused: Sequence[Item]) -> int:
     return min(assumed, max(context.tokens(refused) // 2, 1000))
 
 
-class _MainAgent(Loop):
+async def prepared(turn: Turn, deliver_queued: Callable[[], None]) -> "MainAgent":
+    updater = PromptUpdater(turn)
+    return MainAgent(turn, updater, await _opening(turn, updater), deliver_queued)
+
+
+class MainAgent(Loop):
     caller = "model"
 
     def __init__(
@@ -146,16 +109,36 @@ class _MainAgent(Loop):
 
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
+        await self._take_finished_work()
+        await self.turn.task_limits.take_place()
         self._deliver_queued()
         previews = self._settings.previews and self._journal.choice.mode in ("ask", "edit")
         async with self.turn.runner.standby.during_step(previews):
             yield
+
+    async def _take_finished_work(self) -> None:
+        """From the subagents that ended while no call was waiting for them."""
+        while finished := self.turn.delegations.finished:
+            call, title = self.turn.call("model"), (delegation := finished.pop(0)).launch.title
+            action = OwnAction(title, partial(delegate.come_back, delegation, call, self.turn))
+            ended = await pipeline.run(self.turn, call, "delegate", action)
+            self._journal.note(f"From the subagent “{title}”: {ended.output}", "quiet", for_model=True)
+
+    @property
+    def may_go_on(self) -> bool:
+        return not self.turn.over_budget and self._journal.steps < self._settings.max_steps
+
+    def check_limits(self) -> None:
+        super().check_limits()
+        if not self.may_go_on:
+            raise limit_met(f"{self._journal.steps} steps (max_steps)")
 
     async def request(self) -> events.AssistantMessage:
         self._journal.live.doing("connecting")
         window = (await self.turn.model.get()).window
         if self._compactor.fullness(window) > FULL and self._can_compact:
             await self._compactor.compact(window, summarise=False)
+            self.check_limits()
             # If that did not help, doing it again at every step would not either.
             self._can_compact = self._compactor.fullness(window) <= FULL
         try:
@@ -165,6 +148,7 @@ class _MainAgent(Loop):
                 raise
         window = _window_below(window, context.items(self._journal.conversation.chat, window))
         await self._compactor.compact(window, summarise=True)
+        self.check_limits()
         return await self._reply(window)
 
     async def _reply(self, window: int) -> events.AssistantMessage:
@@ -240,6 +224,3 @@ class _MainAgent(Loop):
             raise HarnessError(
                 f"Stopped: the model repeated one failing call {MAX_REPEATS} times. Tell it how to go on."
             )
-        if self.turn.over_budget or self.steps >= settings.max_steps:
-            limit = f"${settings.max_cost:g} (max_cost)" if self.turn.over_budget else f"{self.steps} steps (max_steps)"
-            raise HarnessError(f"Stopped at this turn's limit of {limit}. Send a message to go on.")

@@ -22,7 +22,7 @@ async def answer(turn: Turn, question: str) -> str:
     prompt, model = await PromptUpdater(turn).current(), await turn.model.get()
     chat = [*journal.conversation.chat, replace(asked, seq=journal.history[-1].seq + 1)]
     items = context.items(chat, model.window, no_result=_NO_RESULT_YET)
-    request = opening_request(prompt, model.name)._replace(items=items)
+    request = opening_request(turn, prompt, model.name)._replace(items=items)
     # Not through `whole_reply`, whose retries and errors would show as the running turn's.
     reply = await model.reply(request)
     journal.record(events.ExtraCost(reply.usage.cost))

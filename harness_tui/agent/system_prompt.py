@@ -17,13 +17,14 @@ from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
 
 _PLACE, _DATE, _MODE, _SKILLS, _INSTRUCTIONS = "place", "date", "mode", "skills", "instructions"
-_SUBAGENTS = "subagents"
+_SUBAGENTS, _GOAL = "subagents", "goal"
 MCP = "mcp:"  # A topic's prefix, followed by a server's name.
 FROM_FILES = {_INSTRUCTIONS: "Instruction files", _SKILLS: "The list of skills", _SUBAGENTS: "The list of subagents"}
 _GONE = {
     _SKILLS: "There are no skills any more.",
     _INSTRUCTIONS: "The instruction files have been removed.",
     _SUBAGENTS: "There are no named subagents any more.",
+    _GOAL: "There is no goal any more.",
 }
 
 
@@ -52,14 +53,15 @@ class PromptUpdater:
         return events.SystemPrompt("\n\n".join([wording.JOB, *facts.values()]), facts, tools)
 
     def _facts(self, listed: Sequence[ToolSchema]) -> dict[str, str]:
-        library = self._turn.library
+        library, goal = self._turn.library, self._journal.goal
         return {
             _DATE: f"Today is {datetime.date.today()}.",
             _MODE: wording.about_mode(self._turn.workspace.mode, self._turn.workspace.sandbox.abilities),
             **{MCP + name: text for name, text in tool_list.described(self._turn.mcp.offers, listed).items()},
             _SKILLS: _listing("Skills", library.skills),
-            _SUBAGENTS: _listing("Read-only subagents, for `agent` of explore", library.subagents),
+            _SUBAGENTS: _listing("Subagents, for `agent` of explore and delegate", library.subagents),
             _INSTRUCTIONS: library.instructions,
+            _GOAL: wording.GOAL.format(goal.command) if goal.applies else "",
         }
 
     def record_updates(self) -> None:
@@ -78,9 +80,9 @@ def _listing(title: str, entries: dict[str, Definition]) -> str:
     return "\n".join([f"{title}:", *rows]) if rows else ""
 
 
-def opening_request(prompt: events.SystemPrompt, model: str) -> ModelRequest:
+def opening_request(turn: Turn, prompt: events.SystemPrompt, model: str) -> ModelRequest:
     """What every request of a conversation starts with, and so what the provider caches."""
-    return ModelRequest(prompt.instructions, (), [*pipeline.offered("model", model), *prompt.tools])
+    return ModelRequest(prompt.instructions, (), [*pipeline.offered(turn, "model", model), *prompt.tools])
 
 
 def for_subagent(told: dict[str, str], role: str) -> str:

@@ -15,6 +15,10 @@ INIT = """\
 Look through this project and write an AGENTS.md at its root, for a coding agent that is new here. If there is one, \
 or a CLAUDE.md, improve that instead. Give the commands that build, test and lint, how to run one test, the layout, \
 and the conventions that the code does not show. Write only what you have checked, in under 60 lines."""
+GOAL = (
+    "The person has set a goal: `{}`. It runs whenever you stop, and you go on until it passes. Make it pass by doing "
+    "the work, and not by weakening tests."
+)
 REPORT_NOW = "You are out of steps. Call no more tools: report what you have found."
 CONFINED = """\
 The mode is auto: commands and jobs run unasked, in place and confined. They can write the workspace, its git \

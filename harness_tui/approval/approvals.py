@@ -35,7 +35,7 @@ class Approvals:
         self._answer: asyncio.Future[Answer] | None = None
         self.open: Approval | None = None
 
-    async def ask(self, approval: Approval, preview: "asyncio.Task[Preview] | None" = None) -> Answer:
+    async def ask(self, approval: Approval, preview: "asyncio.Future[Preview] | None" = None) -> Answer:
         """A preview that is ready within a frame opens with the approval, which then does not jump."""
         if preview:
             async with in_background(self._clock.sleep(FRAME_SECONDS)) as frame:

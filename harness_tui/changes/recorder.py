@@ -71,7 +71,9 @@ class ChangeRecorder:
             with contextlib.suppress(HarnessError, OSError):  # The next snapshot finds the changes.
                 await uninterrupted(capture.outlive_turn())
 
-    async def apply(self, title: str, planned: Sequence[Change], by_tool: bool = False) -> None:
+    async def apply(
+        self, title: str, planned: Sequence[Change], by_tool: bool = False, is_unseen: bool = False
+    ) -> None:
         """Makes all the changes of a file tool or a preview as the agent's, or raises."""
 
         def commit(applied: Applied) -> None:
@@ -82,6 +84,7 @@ class ChangeRecorder:
                 call=title[:MAX_TITLE],
                 by_tool=by_tool,
                 stays=applied.stays,
+                is_unseen=is_unseen,
             )
             self._journal.record(event)
 

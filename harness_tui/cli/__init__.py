@@ -19,6 +19,10 @@ def _folder(name: str) -> str:
 def _start(arguments: Namespace) -> int:
     if sum(map(bool, (arguments.latest, arguments.resume, arguments.demo))) > 1:
         raise UsageError("Give only one of --continue, --resume and --demo.")
+    if arguments.until is not None and not arguments.until.strip():
+        raise UsageError("--until needs a command, as in: --until 'npm test'")
+    if arguments.attempts is not None and (arguments.prompt is None or arguments.latest or arguments.resume):
+        raise UsageError("--attempts needs a prompt, and new sessions. In a session, type: /task --attempts N PROMPT")
     if arguments.prompt is not None:
         from harness_tui.cli import start
 

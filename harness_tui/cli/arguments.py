@@ -27,6 +27,10 @@ WITHOUT_SUBCOMMAND = [
     Argument("--model", "provider:model, or a name on the server at --base-url", "-m", metavar="NAME"),
     Argument("--base-url", "an OpenAI-style server, such as http://localhost:11434/v1", metavar="URL"),
     Argument("--sandbox", "local, memory, worktree, ssh://HOST/PATH, container:IMAGE or k8s:IMAGE", metavar="SPEC"),
+    Argument("--until", "the goal: the agent goes on until this command passes", metavar="COMMAND"),
+    Argument(
+        "--attempts", "run N tasks on the prompt, and rank them; -m takes models with commas between", metavar="N"
+    ),
     Argument("--continue", "attach to, or resume, the latest session here", "-c", dest="latest", action="store_true"),
     Argument("--resume", "attach to, or resume, that session", "-r", metavar="ID"),
     Argument("--demo", "a sample project and a scripted model; needs no key", action="store_true"),

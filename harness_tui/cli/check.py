@@ -43,6 +43,7 @@ async def run(host: Host, arguments: Namespace) -> int:
 
         async def verdict_on(command: str) -> Verdict:
             intent = await inspect_command(Resolver(sandbox), command, path_rules)
+            intent = intent._replace(may_try=project.settings.previews)
             if judge(intent, "model", mode, rules).runs_unconfined:
                 intent = await if_unconfined(sandbox, intent, mode)
             return judge(intent, "model", mode, rules)

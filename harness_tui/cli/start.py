@@ -10,13 +10,18 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from harness_tui import config
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.host import model_socket
 from harness_tui.host.host import Host
 from harness_tui.host.spawn import SessionSocket
 from harness_tui.paths import state_folder
-from harness_tui.protocol.data import MAX_MESSAGE, Launch, SessionRow
+from harness_tui.protocol import attempts
+from harness_tui.protocol.data import COPIES, MAX_MESSAGE, Launch, SessionRow
+from harness_tui.providers import DEMO_GOAL
+from harness_tui.text import title_of
 
 if TYPE_CHECKING:
     from harness_tui.ui.early_input import EarlyInput
@@ -84,8 +89,12 @@ def _open_session(host: Host, arguments: Namespace, lend_terminal: _LendTerminal
         folder, sandbox = found.folder or folder, found.sandbox
     elif arguments.demo:
         folder = _demo_folder(host)
+    return log_in_and_open(host, found.id if found else None, _launch(arguments, folder, sandbox), lend_terminal)
+
+
+def _launch(arguments: Namespace, folder: str, sandbox: str) -> Launch:
     launch = Launch(folder, sandbox, arguments.model or "", arguments.base_url or "", arguments.mode, arguments.demo)
-    return log_in_and_open(host, found.id if found else None, launch, lend_terminal)
+    return replace(launch, goal=arguments.until or (DEMO_GOAL if arguments.demo else ""))
 
 
 def log_in_and_open(
@@ -128,8 +137,28 @@ def workbench(arguments: Namespace, early: "EarlyInput") -> int:
     return launch.run(host, link, early)
 
 
+def _attempts(arguments: Namespace, prompt: str) -> int:
+    import asyncio
+
+    from harness_tui.clients import attempt_run
+    from harness_tui.project.project import Project
+
+    host = Host()
+    launch = _launch(arguments, _demo_folder(host) if arguments.demo else arguments.folder, arguments.sandbox or "")
+    settings = Project(launch).settings
+    sandbox = "worktree" if settings.sandbox == "local" and not arguments.sandbox else settings.sandbox
+    if not sandbox.startswith(COPIES):
+        raise UsageError("Each attempt needs a copy. Give --sandbox worktree, memory, container:IMAGE or k8s:IMAGE.")
+    task = replace(launch, sandbox=sandbox, role="task", title=title_of(prompt))
+    launches = attempts.launches(task, arguments.attempts)
+    _start_model_process(launch)
+    return asyncio.run(attempt_run.run(host, launches, prompt, arguments.json))
+
+
 def one_shot(arguments: Namespace) -> int:
     prompt = _read_prompt(arguments.prompt, adds_stdin=arguments.print is not None)
+    if arguments.attempts is not None:
+        return _attempts(arguments, prompt)
     link = _open_session(host := Host(), arguments, contextlib.nullcontext)
     _start_model_process(link.launch)
     import asyncio

@@ -21,7 +21,11 @@ DONE, FAILED, REFUSED, INTERRUPTED = 0, 1, 3, 130
 
 
 def _describe(approval: Approval) -> str:
-    lines = [approval.subject, f"Asks because: {approval.reason}"]
+    lines = [
+        approval.subagent and f"The subagent “{approval.subagent}” asks:",
+        approval.subject,
+        f"Asks because: {approval.reason}",
+    ]
     if preview := approval.preview:
         lines += [preview.summary, *preview.warnings]
         for effect in preview.git:
@@ -39,11 +43,11 @@ def _describe(approval: Approval) -> str:
 class OneShot:
     def __init__(self, host: Host, link: SessionSocket, as_json: bool, fresh: bool) -> None:
         self._host = host
-        self._link = link
+        self._link, self.session_id = link, link.session_id
         self._json = as_json
         self._fresh = fresh
         self._events: asyncio.Queue[events.Event | None] = asyncio.Queue()
-        self._status = events.Status()
+        self.status = events.Status()
         self._printer = ProgressPrinter()
         self._answer = FinalAnswer()
         self._refused = False
@@ -54,13 +58,33 @@ class OneShot:
         if self._json:
             print(json.dumps({"type": kind, **fields}), flush=True)
 
+    def _say(self, text: str) -> None:
+        progress(text)
+
+    @property
+    def answer(self) -> str:
+        return self._answer.text
+
+    def interrupt(self) -> None:
+        self._running.cancel()
+
     async def run(self, prompt: str) -> int:
-        connection = self._connection = Connection(self._link, self._events.put_nowait)
-        turn = asyncio.create_task(self._turn(prompt))
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, turn.cancel)
+            asyncio.get_running_loop().add_signal_handler(number, self.interrupt)
+        code = await self.work(prompt)
+        if self.status.is_copy:
+            self._say(self._about_copy())
+        self._emit("end", exit_code=code, answer=self.answer, cost=self.status.cost)
+        if self.answer and not self._json:
+            print(visible(self.answer.replace("\r\n", "\n")).rstrip("\n"), flush=True)
+        return code
+
+    async def work(self, prompt: str) -> int:
+        """Runs the turn, ends the session if it was started for that, and returns the exit status."""
+        connection = self._connection = Connection(self._link, self._events.put_nowait)
+        self._running = asyncio.create_task(self._turn(prompt))
         try:
-            code = await turn
+            code = await self._running
         except asyncio.CancelledError:
             code = INTERRUPTED
             with contextlib.suppress(HarnessError):
@@ -72,19 +96,14 @@ class OneShot:
             if self._link.started:
                 await connection.quit(discard=self._discards)
             connection.detach()
-        if self._status.is_copy:
-            progress(self._about_copy())
-        self._emit("end", exit_code=code, answer=self._answer.text, cost=self._status.cost)
-        if self._answer.text and not self._json:
-            print(visible(self._answer.text.replace("\r\n", "\n")).rstrip("\n"), flush=True)
         return code
 
     @property
     def _discards(self) -> bool:
-        return self._fresh and "worktree" not in (self._link.launch.sandbox, self._status.sandbox)
+        return self._fresh and "worktree" not in (self._link.launch.sandbox, self.status.sandbox)
 
     def _about_copy(self) -> str:
-        name, changes = self._link.session_id, f"Changes made in the {self._status.sandbox} sandbox"
+        name, changes = self.session_id, f"Changes made in the {self.status.sandbox} sandbox"
         if self._discards:
             return f"{changes} were discarded; `harness-tui kept` lists its files."
         if not self._host.has_copy(name):
@@ -93,29 +112,27 @@ class OneShot:
 
     def _error(self, message: str) -> None:
         self._emit("error", message=message)
-        progress(f"harness-tui: {message}")
+        self._say(f"harness-tui: {message}")
 
     async def _next(self) -> events.Event:
         event = await self._events.get()
         if event is None or isinstance(event, events.Closed):
             raise self._connection.failure()
         if isinstance(event, events.Status):
-            if event.silent and event.silent // 30 != (self._status.silent or -1) // 30:
-                progress(f"No word from the model for {event.silent} s.")
-            if (retry := event.retry) and not self._status.retry and retry.number > 1:
-                progress(f"Retry {retry.number} of {retry.of} in {retry.seconds} s.")
-            self._status = event
+            if event.silent and event.silent // 30 != (self.status.silent or -1) // 30:
+                self._say(f"No word from the model for {event.silent} s.")
+            if (retry := event.retry) and not self.status.retry and retry.number > 1:
+                self._say(f"Retry {retry.number} of {retry.of} in {retry.seconds} s.")
+            self.status = event
             self._printer.show(event)
         return event
 
     async def _turn(self, prompt: str) -> int:
         while not isinstance(await self._next(), events.Ready):
             pass
-        status, launch = self._status, self._link.launch
-        progress(f"Sandbox: {status.sandbox}")
-        self._emit(
-            "start", version=JSON_VERSION, session=self._link.session_id, sandbox=status.sandbox, model=status.model
-        )
+        status, launch = self.status, self._link.launch
+        self._say(f"Sandbox: {status.sandbox}")
+        self._emit("start", version=JSON_VERSION, session=self.session_id, sandbox=status.sandbox, model=status.model)
         if status.busy:
             raise HarnessError("That session is in the middle of a turn. Attach to it without a prompt, or wait.")
         if not self._link.started:
@@ -123,8 +140,8 @@ class OneShot:
         await self._connection.call(requests.Send(prompt, one_shot=True, attended=_at_terminal()))
         while not isinstance(event := await self._next(), events.UserMessage):
             self._show(event)
-        if self._status.mode_note:
-            progress(f"The mode {self._status.mode} {self._status.mode_note}.")
+        if self.status.mode_note:
+            self._say(f"The mode {self.status.mode} {self.status.mode_note}.")
         while not isinstance(event := await self._next(), events.TurnEnded):
             self._show(event)
         return {"failed": FAILED, "interrupted": INTERRUPTED}.get(event.outcome, REFUSED if self._refused else DONE)
@@ -135,21 +152,21 @@ class OneShot:
                 if event.text.strip():
                     self._emit("text", text=event.text, cut=bool(event.cut_by))
                     if event.calls:
-                        progress(event.text.strip())
+                        self._say(event.text.strip())
                 self._answer.follow(event)
                 for call in event.calls:
                     self._emit("tool_call", id=call.call_id, tool=call.name, arguments=_arguments(call.text))
             case events.CallBegan():
-                progress(f"> {event.tool} {one_line(event.subject)[:200]}")
+                self._say(f"> {event.tool} {one_line(event.subject)[:200]}")
             case events.CallEnded():
                 self._refused |= event.status == "did not run"
                 self._emit("tool_result", id=event.call_id, status=event.status, output=event.output)
                 if event.status != "ok":
-                    progress(f"  {event.status}: {event.summary or one_line(event.output[:200])}")
+                    self._say(f"  {event.status}: {event.summary or one_line(event.output[:200])}")
             case events.Notice(level="error"):
                 self._error(event.text)
             case events.Notice() | events.Toast() if event.level != "quiet":
-                progress(event.text)
+                self._say(event.text)
             case events.ApprovalChanged(approval=None) if self._asking:
                 self._asking.cancel()
             case events.ApprovalChanged(approval=Approval() as approval) if approval.id != self._asked:
@@ -160,7 +177,7 @@ class OneShot:
     async def _ask(self, approval: Approval) -> None:
         answer = requests.Answer(approval.id, "nobody")
         if approval.kind != "text" and _at_terminal():
-            progress(_describe(approval))
+            self._say(_describe(approval))
             answer = requests.Answer(approval.id, "yes" if await confirm(approval.title) else "no")
         with contextlib.suppress(HarnessError):
             await self._connection.call(answer)

@@ -1,6 +1,7 @@
 """A started command, which the caller either waits for or leaves in the background."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,10 @@ from harness_tui.approval.write_guard import Abort
 from harness_tui.background import uninterrupted
 from harness_tui.changes.recorder import Expectation
 from harness_tui.command_output import Output
+from harness_tui.commands.change_report import ChangeReport
+from harness_tui.commands.job_input import JobInput
 from harness_tui.confinement.denials import Denials
+from harness_tui.files import Change
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import NO_EXPOSURE, Exposure
 from harness_tui.policy.profile import Profile
@@ -19,6 +23,7 @@ from harness_tui.preview.trial_run import TrialRun
 from harness_tui.protocol.data import FileChange
 
 SLOW_SECONDS = 30.0  # After this, a command with no time limit goes on in the background.
+_NOT_UTF8 = "Some of the output is not UTF-8, and shows as \ufffd. The read tool decodes a file in any encoding."
 
 
 class ShellCommand(NamedTuple):
@@ -30,13 +35,16 @@ class ShellCommand(NamedTuple):
     exposure: Exposure = NO_EXPOSURE
     lent: Sequence[str] = ()  # The secret files that the command may read.
     expected: Expectation = Expectation()
+    taken_back: Sequence[Change] = ()  # In a throw-away view, before the command runs.
     title: str = ""  # For the history, if not the command itself.
     on_start: Callable[[], None] = lambda: None  # Called before the command can have any effect.
 
 
 class Job:
-    def __init__(self, command: ShellCommand, profile: Profile, approvals: Approvals) -> None:
-        self.command, self.profile = command, profile
+    def __init__(self, command: ShellCommand, profile: Profile, approvals: Approvals, changed: ChangeReport) -> None:
+        self.command, self.profile, self.changed = command, profile, changed
+        self.name = os.urandom(8).hex()
+        self.input: JobInput | None = None
         self.task: asyncio.Task[None]  # Ends once the changes have been recorded or rolled back.
         self.output = Output()
         self.on_output: Callable[[], None] = lambda: None
@@ -48,6 +56,7 @@ class Job:
         self.explain: Callable[[str], None] = lambda _: None  # Adds the denials that some output points to.
         self.notes: list[str] = []  # For the model.
         self.ports: tuple[tuple[int, int], ...] = ()
+        self.listens_at: tuple[int, ...] = ()  # The ports that it has been seen to have.
         self.has_exited = False
         self.exit_code: int | None = None  # None after a time-out or an abort.
         self.end_reason = f"timed out after {command.timeout or 0:g} s"
@@ -96,9 +105,10 @@ class Job:
             await self.trial.close()
 
     def remarks(self, output: str) -> str:
-        """For the model: what has been blocked or hidden since the last call."""
+        """For the model: what has been changed, blocked or hidden since the last call."""
         self.explain(output)
         self.stirred.set()
         notes, self.notes = self.notes, []
+        notes += [_NOT_UTF8] if "\ufffd" in output else []
         advises = self.profile.confinement == "writable"  # Only there can the model ask for more.
-        return self.denials.for_model(advises) + "".join(f"\n[{note}]" for note in notes)
+        return self.changed.take() + self.denials.for_model(advises) + "".join(f"\n[{note}]" for note in notes)

@@ -2,9 +2,13 @@
 
 import asyncio
 import contextlib
+import re
+import time
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from harness_tui.command_output import Output
+from harness_tui.commands import servers
 from harness_tui.commands.job import Job
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
@@ -17,6 +21,8 @@ from harness_tui.text import bounded, one_line
 MAX_RUNNING = 16
 _STOPPED, _TIMED_OUT = 137, 124
 _OUTPUT_IN_A_NOTE = 4000
+_BY_REQUEST = (129, 130, 143)  # After SIGHUP, SIGINT or SIGTERM.
+_LOOK_SECONDS = 0.05
 
 
 class JobReport(NamedTuple):
@@ -32,11 +38,13 @@ class _ListedJob:
         self.exit_code: int | None = None
         self.read = 0  # How much of the output the model has had.
         self.is_awaited = False  # A call is about to report on the job.
+        self.is_to_end = not job.command.in_background or servers.runs_checks(job.command.text)
 
     @property
     def status(self) -> JobStatus:
         is_confined, ports = self.job.profile.confinement != "none", self.job.ports if self.exit_code is None else ()
-        return JobStatus(self.number, self.job.command.text, self.exit_code, is_confined, ports)
+        is_due = self.is_to_end and not self.job.listens_at
+        return JobStatus(self.number, self.job.command.text, self.exit_code, is_confined, ports, is_due)
 
     @property
     def name(self) -> str:
@@ -47,6 +55,13 @@ class _ListedJob:
         if self.exit_code is None:
             return "is running"
         return "was stopped" if self.job.task.cancelled() else f"ended with exit {self.exit_code}"
+
+    @property
+    def has_ended_by_itself(self) -> bool:
+        """Not by a lost sandbox, nor from another terminal. A server that is asked to stop may well exit with 0."""
+        if self.job.abort or self.job.task.exception() or self.exit_code in _BY_REQUEST:
+            return False
+        return self.is_to_end or not self.job.listens_at or self.exit_code not in (0, _STOPPED)
 
     def note_end(self) -> None:
         job = self.job
@@ -82,6 +97,11 @@ class Jobs:
     def running(self) -> list[str]:
         return [listed.name for listed in self._jobs.values() if listed.exit_code is None]
 
+    @property
+    def meant_to_end(self) -> list[int]:
+        """The running jobs that are slow commands, tests or builds."""
+        return [number for number, listed in self._jobs.items() if listed.exit_code is None and listed.is_to_end]
+
     def require_room(self) -> None:
         if len(self.running) >= MAX_RUNNING:
             raise HarnessError(f"{MAX_RUNNING} jobs are running. Stop one first.")
@@ -105,46 +125,77 @@ class Jobs:
 
     def _ended(self, listed: _ListedJob) -> None:
         listed.note_end()
-        self._show()
-        if listed.is_awaited or listed.job.task.cancelled():
-            return
+        try:
+            if not (listed.is_awaited or listed.job.task.cancelled()):
+                self._announce_end(listed)
+        finally:
+            self._show()
+
+    def _announce_end(self, listed: _ListedJob) -> None:
         unread, ended = listed.job.output.since(listed.read), f"{listed.name} {listed.state}."
         self._journal.note(ended, "warning" if listed.exit_code else "info")
         if unread.size <= _OUTPUT_IN_A_NOTE:
             text, listed.read = unread.text().rstrip() or "(no new output)", listed.job.output.size
         else:
             text = f"[The job tool has all of its output. It ends:]\n{unread.last_lines(30)}"
-        self._journal.note(self._secrets.blank(f"{ended}\n{text}{listed.job.remarks(text)}"), "quiet", for_model=True)
+        news = self._secrets.blank(f"{ended}\n{text}{listed.job.remarks(text)}")
+        self._journal.record(events.Notice(news, "quiet", for_model=True, wakes=listed.has_ended_by_itself))
 
     def _find(self, number: int) -> _ListedJob:
         if not (listed := self._jobs.get(number)):
             raise HarnessError(f"There is no job {number}. Jobs end with the process that started them.")
         return listed
 
+    def get(self, number: int) -> Job:
+        return self._find(number).job
+
     def is_running(self, number: int) -> bool:
         return self._find(number).exit_code is None
 
-    def last_lines(self, number: int) -> str:
-        return self._find(number).job.output.last_lines()
+    async def wait(self, job: Job, seconds: float, is_ready: Callable[[], bool] = bool) -> None:
+        """Ends early when the job does, when it is ready, or when the person sends a message."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and not is_ready():
+            if self._journal.live.status.queued:
+                job.notes.append("The wait ended early, since the person has sent a message.")
+                return
+            if (await asyncio.wait([job.task], timeout=min(left, _LOOK_SECONDS)))[0]:
+                return
 
-    async def ends_within(self, number: int, seconds: float) -> bool:
-        return bool((await asyncio.wait([self._find(number).job.task], timeout=seconds))[0])
+    def printing(self, number: int, pattern: re.Pattern[str]) -> Callable[[], bool]:
+        """A test of whether the output that the model has not had matches the pattern."""
+        listed = self._find(number)
+        output, searched = listed.job.output, listed.read
+
+        def has_matched() -> bool:
+            nonlocal searched
+            start = max(listed.read, searched - _OUTPUT_IN_A_NOTE)
+            is_new, searched = output.size > searched, output.size
+            return is_new and bool(pattern.search(self._secrets.blank(output.since(start).whole())))
+
+        return has_matched
 
     async def stop(self, number: int) -> None:
         await self._find(number).job.stop()
 
-    async def report(self, number: int, wait: float = 0) -> JobReport:
-        """For the model: the job's state, and its output since the last report."""
-        listed = self._find(number)
-        listed.is_awaited = True
+    @contextlib.contextmanager
+    def awaited(self, number: int) -> Iterator[Job]:
+        """The caller is going to report on the job, so no note says that it has ended."""
+        (listed := self._find(number)).is_awaited = True
         try:
-            if wait:
-                await self.ends_within(number, wait)
+            yield listed.job
         finally:
             listed.is_awaited = False
+
+    def report(self, number: int) -> JobReport:
+        """For the model: the job's state, and its output since the last report."""
+        listed = self._find(number)
         job, status = listed.job, listed.status
         unread, listed.read = job.output.since(listed.read), job.output.size
-        text, place = unread.text().rstrip(), f". The person reaches it at {status.addresses}" if status.ports else ""
+        text, place = unread.text().rstrip(), ""
+        if job.listens_at and listed.exit_code is None:
+            place = f". It listens at {', '.join(f'localhost:{port}' for port in job.listens_at)}"
+        place += f". The person reaches it at {status.addresses}" if status.ports else ""
         failed = bool(status.exit_code) and not job.task.cancelled()
         text = f"Job {number} {listed.state}{place}.\n{text or '(no new output)'}{job.remarks(text)}"
         return JobReport(text, f"exit {status.exit_code}" if failed else f"job {number}", failed, unread)

@@ -10,7 +10,10 @@ from harness_tui.approval.hidden_history import with_attributes
 from harness_tui.changes.capture import Capture
 from harness_tui.changes.snapshot_capture import SnapshotCapture
 from harness_tui.changes.watch_capture import WatchCapture
+from harness_tui.commands import servers
+from harness_tui.commands.change_report import ChangeReport
 from harness_tui.commands.job import SLOW_SECONDS, Job, ShellCommand
+from harness_tui.commands.job_input import JobInput
 from harness_tui.commands.jobs import Jobs
 from harness_tui.commands.rollback import review_changes, roll_back
 from harness_tui.commands.writable import WritableRun
@@ -28,6 +31,7 @@ from harness_tui.preview.trial_run import TrialRun
 from harness_tui.project import virtualenv
 from harness_tui.protocol.data import Approval
 from harness_tui.sandbox.origin import Copy
+from harness_tui.undo import past
 from harness_tui.workspace.workspace import Workspace
 
 _MAX_TRIAL_SECONDS = 3600
@@ -50,7 +54,9 @@ class Runner:
     def run(self, command: ShellCommand, profile: Profile) -> Job:
         if command.in_background:
             self.jobs.require_room()
-        job = Job(command, profile, self._approvals)
+        changed = ChangeReport(self._journal, self._sandbox, command.title or command.text)
+        job = Job(command, profile, self._approvals, changed)
+        job.input = JobInput(self._workspace, job.name) if command.in_background else None
         job.trial = self.standby.take() if profile.confinement == "throw-away" else None
         job.task = self._workspace.background.spawn(self._run(job))
         job.task.add_done_callback(lambda _: job.started.set())
@@ -71,7 +77,7 @@ class Runner:
             self._journal.note(warning, "warning", for_model=True)
 
     async def _run(self, job: Job) -> None:
-        async with self._capture(job) as capture:
+        async with job.input.made() if job.input else contextlib.nullcontext(), self._capture(job) as capture:
             job.command.on_start()
             try:
                 job.exit_code = await self._confine(job, capture)
@@ -128,10 +134,13 @@ class Runner:
         command, sandbox = job.command, self._sandbox
         script = with_attributes(self._script(job), command.exposure.attributes)
         script = capture.traced(script) if isinstance(capture, SnapshotCapture) else script
+        script = job.input.redirection + script if job.input else script
         grace = 0 if command.in_background else SLOW_SECONDS if command.ends_on_disconnect else None
         with contextlib.closing(SearchFilter(command.exposure.filtered, job.take_output)) as search:
             sink = search.take if command.exposure.filtered else job.take_output
-            code = await sandbox.run(script, sink, command.timeout, self._variables(job), grace)
+            code = await sandbox.run(
+                script, sink, command.timeout, self._variables(job) | {servers.MARK: job.name}, grace
+            )
         for path in sorted(search.dropped):
             job.denials.add("filtered", path)
         named = sandbox.confinement().scratch.named_in(command.text) if sandbox.abilities.confines else {}
@@ -157,7 +166,11 @@ class Runner:
     async def _in_throw_away_view(self, job: Job, trial: TrialRun) -> int | None:
         script, seconds = self._script(job), job.command.timeout or _MAX_TRIAL_SECONDS
         is_preview = job.profile.capture == "view"
-        await (trial.preview(script, seconds) if is_preview else trial.run(script, seconds, job.take_output))
+        if is_preview:
+            await trial.preview(script, seconds)
+        else:
+            with past.in_view(job.command.taken_back) as (start, fds):
+                await trial.run(start + script, seconds, job.take_output, fds)
         job.output, job.end_reason = trial.output, trial.stopped
         if trial.gaps and trial.exit_code and not is_preview:
             job.notes.append(f"It ran in a copy of the workspace, where {'; '.join(trial.gaps)}.")

@@ -131,11 +131,15 @@ class WritableRun:
         monitor = Monitor(decide, lambda reason: job.denials.add("other", f"A call failed: {reason}"))
         sandbox, rules, specials = self._workspace.sandbox, job.command.file_rules, self._shared.own_specials
         guard = WriteGuard(sandbox, boundary, watch, rules, job.pauses, job.denials, specials, monitor, end)
-        invocation = ConfinedCommand(
-            self._refresh(boundary) + script, job.take_output, started=started, monitor=monitor
-        )
+
+        async def run() -> int | None:
+            with job.input.handed_over() if job.input else contextlib.nullcontext(("", list[int]())) as (start, fds):
+                whole = start + self._refresh(boundary) + script
+                invocation = ConfinedCommand(whole, job.take_output, None, fds, started, monitor)
+                return await self._shared.confinement.enforcer.run(boundary.limits, invocation)
+
         try:
-            async with in_background(self._shared.confinement.enforcer.run(boundary.limits, invocation)) as shell:
+            async with in_background(run()) as shell:
                 while not shell.done() and (timeout is None or job.pauses.seconds_run < timeout):
                     await asyncio.wait([shell], timeout=timeout and max(timeout - job.pauses.seconds_run, 0.01))
         finally:
@@ -197,6 +201,7 @@ class WritableRun:
                     await asyncio.sleep(_LOOKS_AFTER_LISTEN[0])
                     if ports and published:
                         job.ports = await published.only([it for it in ports.inside() if it.inode in self._listening])
+                        job.listens_at = tuple(inside for inside, _ in job.ports) or job.listens_at
                         job.on_ports()
                     self._tell()
                     with contextlib.suppress(TimeoutError):

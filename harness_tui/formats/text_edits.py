@@ -1,6 +1,7 @@
 """Computes a file's new bytes for `edit` and `write`, preserving every byte that was not asked to change."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -96,6 +97,16 @@ def rewrite(path: str, data: bytes | None, content: str) -> bytes:
     return encoding.mark + _encode(encoding, content.removeprefix("\ufeff") if encoding.mark else content, path)
 
 
+def _odd_characters(theirs: str, ours: str) -> str:
+    """Names the characters beyond ASCII that only one side has, since they may look like others, or like nothing."""
+    said = []
+    for side, has, other in (("the file", theirs, ours), ("old_string", ours, theirs)):
+        if odd := sorted(letter for letter in set(has) - set(other) if not letter.isascii()):
+            names = [f"U+{ord(letter):04X} {unicodedata.name(letter, '')}".strip() for letter in odd]
+            said.append(f"only {side} has {some(names)}")
+    return ", and ".join(said)
+
+
 def nearest(text: str, old: str) -> str:
     if BLANK in old:
         return f"{BLANK} stands for a value that you cannot see. Choose text beside it."
@@ -116,7 +127,9 @@ def nearest(text: str, old: str) -> str:
     )
     near = lines[start : start + len(wanted)]
     theirs, ours = "\n".join(near), "\n".join(wanted)
-    if "".join(theirs.split()) != "".join(ours.split()):
+    if odd := _odd_characters(theirs, ours):
+        difference = odd
+    elif "".join(theirs.split()) != "".join(ours.split()):
         difference = "its text differs"
     elif ("\t" in theirs) != ("\t" in ours):
         has, lacks = ("tabs", "spaces") if "\t" in theirs else ("spaces", "tabs")

@@ -4,7 +4,9 @@ The fall-back is this module run as a program, so that a pattern which never fin
 """
 
 import asyncio
+import bisect
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -41,9 +43,9 @@ def shortened(text: str) -> str:
 async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
     pattern = re.escape(query.pattern).replace("\\ ", " ") if query.literal else query.pattern
     flags = "(?i)" if query.ignore_case else ""
-    fallback = [sys.executable, "-P", "-m", __name__, flags + pattern]
+    fallback = [sys.executable, "-P", "-m", __name__, "file" if query.multiline else "line", flags + pattern]
     # ripgrep would miss an accented word in a file that is not UTF-8.
-    ripgrep = shutil.which("rg") if pattern.isascii() else None
+    ripgrep = shutil.which("rg") if pattern.isascii() and not query.multiline else None
     argv = fallback
     if ripgrep:
         argv = [ripgrep, "--no-config", "--no-messages", "-j1", "-nH0", "--crlf", "--no-heading"]
@@ -96,21 +98,31 @@ async def _run(argv: list[str], root: str, found: list[Match], limit: int) -> st
     return complaint.decode(errors="replace").strip()
 
 
-def _main(pattern: str, *files: str) -> None:
+def _matched_lines(pattern: re.Pattern[str], lines: list[str], unit: str) -> list[int]:
+    """Counted from 0. `unit` is what the pattern is matched within: a line, or the file."""
+    if unit == "line":
+        return [index for index, line in enumerate(lines) if pattern.search(line)]
+    ends, found = list(itertools.accumulate(len(line) + 1 for line in lines)), set[int]()
+    for match in pattern.finditer("".join(f"{line}\n" for line in lines)):
+        first, last = (bisect.bisect_right(ends, at) for at in (match.start(), max(match.start(), match.end() - 1)))
+        found.update(range(first, min(last + 1, len(lines))))
+    return sorted(found)
+
+
+def _main(unit: str, source: str, *files: str) -> None:
     try:
-        matches = re.compile(pattern).search
+        pattern = re.compile(source, re.MULTILINE)
     except (re.error, RecursionError, OverflowError) as error:
         sys.exit(str(error))
     for path in files:
         with contextlib.suppress(OSError, SandboxError):
             data = disk.read(path, MAX_FILE)[0]
             # Searching a file takes a tenth of the time that decoding it does, and most hold no match.
-            if data.isascii() and not any(map(matches, split_lines(data.decode()))):
+            if data.isascii() and not _matched_lines(pattern, split_lines(data.decode()), unit):
                 continue
-            for number, line in enumerate(split_lines(decode(data) or ""), 1):
-                if matches(line):
-                    row = line[: 4 * MAX_COLUMNS].encode(errors="replace")
-                    sys.stdout.buffer.write(b"%s\0%d:%s\n" % (os.fsencode(path), number, row))
+            for index in _matched_lines(pattern, lines := split_lines(decode(data) or ""), unit):
+                row = lines[index][: 4 * MAX_COLUMNS].encode(errors="replace")
+                sys.stdout.buffer.write(b"%s\0%d:%s\n" % (os.fsencode(path), index + 1, row))
 
 
 if __name__ == "__main__":

@@ -48,12 +48,18 @@ class Host:
 
         connection = Connection(await asyncio.to_thread(self.open, None, task.launch), lambda event: None)
         try:
-            await connection.call(requests.Send(task.prompt))
+            await connection.call(requests.Send(task.prompt, one_shot=bool(task.launch.attempt), context=task.context))
         except SessionLostError as error:
             raise HarnessError(f"The task did not start. {error}") from error
         finally:
             connection.detach()
         return connection.link.session_id
+
+    async def drop(self, session_id: str, folder: str) -> None:
+        """Ends a task, and removes its copy once its work has a backup."""
+        async with self.visit(session_id, Launch(folder)) as task:
+            await task.call(requests.DropCopy())
+            await task.wait_closed()
 
     def sessions(self, folder: str | None = None) -> list[SessionRow]:
         """The sessions that hold a message, a draft or a copy, latest first."""

@@ -1,5 +1,7 @@
 """The model's side of a session, which a rewind takes back as a whole."""
 
+import itertools
+
 from harness_tui.protocol import events
 from harness_tui.protocol.data import FileChange, Todo
 
@@ -16,6 +18,7 @@ class Conversation:
         self.todos: tuple[Todo, ...] = ()
         self.seen: dict[str, str] = {}  # The digest of each file as the model last knew it.
         self._unread: dict[tuple[str, str], int] = {}  # By path and digest, the first line that the model has not read.
+        self.outdated: dict[str, str] = {}  # The digest of each file when this process last said that it had changed.
         self.instructed: set[str] = set()  # The folders and rules whose instructions this process has sent.
 
     def follow(self, event: events.Recorded) -> None:
@@ -38,7 +41,7 @@ class Conversation:
                 self.seen.update(attachment.saw for attachment in event.attachments if attachment.saw)
             case events.Changed():
                 for change in event.files:
-                    self._changed(change, event.by_snapshot)
+                    self._changed(change, event)
             case events.Restored():
                 for change in event.files:
                     self.seen.pop(change.path, None)
@@ -55,6 +58,12 @@ class Conversation:
         news = {topic: note.text for topic, note in self._news.items()}
         return (self.system_prompt.facts if self.system_prompt else {}) | news
 
+    def unheard(self) -> list[events.Notice]:
+        """The notes for the model that came after the request for its latest reply."""
+        latest = next((event for event in reversed(self.chat) if isinstance(event, events.AssistantMessage)), None)
+        later = itertools.takewhile(lambda event: not latest or event.seq > latest.heard, reversed(self.chat))
+        return [event for event in later if isinstance(event, events.Notice) and event.for_model]
+
     def read_on(self, version: tuple[str, str], first: int, next_line: int) -> bool:
         """Notes a read, and says whether the model has now read the whole file. At a file's end, `next_line` is 0."""
         if first > (unread := self._unread.get(version, 1)):
@@ -62,11 +71,11 @@ class Conversation:
         self._unread[version] = max(unread, next_line)
         return not next_line
 
-    def _changed(self, change: FileChange, by_snapshot: bool) -> None:
+    def _changed(self, change: FileChange, event: events.Changed) -> None:
         known = self.seen.pop(change.path, None)
         # Changing a part of a file does not show the model the rest, nor what the person saved meanwhile.
-        is_known = known == change.before.digest and not by_snapshot if change.before else not change.moved_from
-        if change.after and (digest := change.after.digest if is_known else known):
+        is_known = known == change.before.digest and not event.by_snapshot if change.before else not change.moved_from
+        if change.after and (digest := change.after.digest if is_known and not event.is_unseen else known):
             self.seen[change.path] = digest
 
     def _rewind(self, seq: int) -> None:

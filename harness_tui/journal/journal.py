@@ -6,6 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from harness_tui.journal.conversation import Conversation
+from harness_tui.journal.goal import Goal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.journal.live import Live
 from harness_tui.protocol import events
@@ -28,7 +29,11 @@ class Journal:
         self.choice = events.Switched("ask")
         self.rules: tuple[Rule, ...] = ()  # The rules for this session alone.
         self.running_jobs: tuple[str, ...] = ()
+        self.goal = Goal()
         self.cost = 0.0
+        self.cost_at_message = 0.0  # When the person's latest message came.
+        self.steps = 0  # The model's replies since then.
+        self.subagents: dict[str, float] = {}  # As on the card.
         self._sent = self._cached = 0  # Tokens.
         self._writer: log.Writer | None = None  # A session that fails to open leaves no log.
         self._unwritten: list[events.Recorded] = []
@@ -53,7 +58,8 @@ class Journal:
         if isinstance(event, events.ChatEvent):
             self.live.broadcast(event)
         cached = round(self._cached / max(self._sent, 1), 2)
-        self.live.update(title=self.summary.title, cost=self.cost, cached=cached, todos=self.conversation.todos)
+        todos, goal = self.conversation.todos, self.goal.unmet
+        self.live.update(title=self.summary.title, cost=self.cost, cached=cached, todos=todos, goal=goal)
         return event
 
     def _flush(self) -> None:
@@ -75,6 +81,7 @@ class Journal:
         self.conversation.follow(event)
         self.summary.follow(event)
         self.ledger.follow(event)
+        self.goal.follow(event)
         match event:
             case events.Opened():
                 self.launch = event.launch
@@ -84,7 +91,10 @@ class Journal:
                 self.rules = event.rules
             case events.JobsRunning():
                 self.running_jobs = event.names
+            case events.UserMessage():
+                self.cost_at_message, self.steps = self.cost, 0
             case events.AssistantMessage(usage=usage):
+                self.steps += 1
                 self.cost += usage.cost
                 self._sent += usage.sent
                 self._cached += usage.cached

@@ -82,7 +82,10 @@ _TASK_SCRIPT: list[tuple[str, str, dict[str, str]]] = [
     ),
 ]
 _STEPS = ("Read `greeter/app.py`", "Add `--name`", "Reword the greeting, remove `build/`", "Run the tests")
-_WHAT_NEXT = "Review and commit it with F2, or take it back with `/undo`. Then try `/task Document the tests`."
+_WHAT_NEXT = (
+    "F2 opens the review, where `p` proves the change and `C` commits it. `/undo` takes it back. "
+    "Then try `/task Document the tests`."
+)
 
 
 def create_project(folder: Path) -> None:

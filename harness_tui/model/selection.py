@@ -1,6 +1,7 @@
 """Picks the model from the settings and keys, and loads it without holding up the session."""
 
 import asyncio
+import copy
 import os
 
 from msgspec.structs import replace
@@ -14,10 +15,12 @@ from harness_tui.model.connection import ModelConnection, ServedModel
 from harness_tui.model.process_protocol import FIRST_ON_SERVER, LoadModel, ModelSpec
 from harness_tui.project.project import Project
 from harness_tui.protocol.data import Effort
-from harness_tui.providers import CHATGPT, DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY, SERVERS
+from harness_tui.protocol.events import Switched
+from harness_tui.providers import CHATGPT, DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY, SERVERS, is_hosted
 from harness_tui.store import user_state
 
 _KEYED_AS = {"openai-chat": "openai", "openai-responses": "openai", "google-interactions": "google"}
+_CLAUDE_SIZES = ("haiku", "sonnet", "opus")  # Claude Code's subagents name their models so.
 
 
 def _key_in(variable: str) -> str:
@@ -66,6 +69,25 @@ def _key_variable(model: str, typed_key: str) -> str:
     return variables[0] if typed_key else next(filter(_key_in, variables), variables[0])
 
 
+def server_for(model: str, choice: Switched) -> str:
+    """The base URL for another model than the session's own."""
+    return "" if model != choice.model and is_hosted(model) else choice.base_url
+
+
+def for_subagent(named: str, is_trusted: bool, choice: Switched) -> Switched:
+    """The model that a subagent's file names. A project's file cannot send the work to another provider."""
+    provider = choice.model.partition(":")[0] if is_hosted(choice.model) else ""
+    if named in _CLAUDE_SIZES:
+        named = next((f"anthropic:{name}" for name in PROVIDERS["anthropic"].models if named in name), "")
+        is_trusted = False
+    elif provider and named and not is_hosted(named):
+        named = f"{provider}:{named}"
+    is_elsewhere = is_hosted(named) and named.partition(":")[0] != provider
+    if not named or named.endswith("inherit") or named == choice.model or (is_elsewhere and not is_trusted):
+        return choice
+    return Switched(choice.mode, named, server_for(named, choice) if is_elsewhere else choice.base_url)
+
+
 async def load(
     connection: ModelConnection, name: str, base_url: str, effort: Effort, settings: Settings, key: str = ""
 ) -> Model:
@@ -95,6 +117,15 @@ class ChosenModel:
         self._background = background
         self._loading: asyncio.Task[Model] | None = None
         self._loaded_for: tuple[str, str, Effort] | None = None
+        self._fixed: Switched | None = None
+
+    def fixed_at(self, choice: Switched) -> "ChosenModel":
+        """For a subagent: another model, over the same connection."""
+        if choice is self._journal.choice:
+            return self
+        other = copy.copy(self)
+        other._fixed, other._loading = choice, None
+        return other
 
     @property
     def window(self) -> int:
@@ -102,7 +133,7 @@ class ChosenModel:
         return self._latest.window if self._latest else DEFAULT_WINDOW
 
     def load(self, again: bool = False) -> "asyncio.Task[Model]":
-        choice, task = self._journal.choice, self._loading
+        choice, task = self._fixed or self._journal.choice, self._loading
         wanted = choice.model, choice.base_url, choice.effort
         if again or task is None or wanted != self._loaded_for or (task.done() and task.exception()):
             task = self._background.spawn(load(self.connection, *wanted, self._project.settings))
@@ -112,6 +143,7 @@ class ChosenModel:
 
     async def get(self) -> Model:
         model = await asyncio.shield(self.load())
-        self._journal.live.update(model=model.name)
+        if not self._fixed:
+            self._journal.live.update(model=model.name)
         self._latest = model
         return model

@@ -8,7 +8,7 @@ from harness_tui.policy import paths
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import CommandLine, Objection, any_command
 from harness_tui.policy.intents import UNCHECKED, RunCommand
-from harness_tui.policy.profile import AUTO, READ_ONLY, READING_UNCONFINED, UNCONFINED
+from harness_tui.policy.profile import AUTO, CHECK, READ_ONLY, READING_UNCONFINED, UNCONFINED
 from harness_tui.policy.shell import tables, test_runners
 from harness_tui.policy.shell.online_reads import only_reads_online
 from harness_tui.policy.shell.read_only import runs_code
@@ -47,6 +47,22 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if verdict.profile == READ_ONLY and not intent.confines:
         return replace(verdict, profile=READING_UNCONFINED)
     return verdict
+
+
+def judge_at_start(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
+    """A throw-away view keeps nothing, as `read-only` does. So what would need an approval is refused in any mode."""
+    if not (intent.confines and intent.may_try):
+        cause = "previews are turned off" if intent.confines else "this sandbox cannot confine commands"
+        return Verdict("refuse", f"`at` needs a throw-away view, and {cause}. `git show` can print an old file")
+    verdict = judge_command(intent, "read-only", rules)
+    if verdict.decision == "run":
+        return replace(verdict, profile=CHECK)
+    return Verdict("refuse", verdict.reason.replace("the mode is read-only", "`at` runs a command only confined", 1))
+
+
+def _only_tests(line: CommandLine) -> bool:
+    commands = [objection.command for objection in _unlifted(line, ())]
+    return all(command and test_runners.is_known_runner(command) for command in commands)
 
 
 def _must_confine(intent: RunCommand, mode: Mode) -> bool:
@@ -100,6 +116,9 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if line.is_info_only and intent.confines and not (allowed or intent.file_rules.asks_on_reading or mode == "auto"):
         return asking.runs("it is meant to only read, and is confined to that", READ_ONLY)
     if mode == "read-only":
+        may_try = intent.confines and intent.may_try and not intent.file_rules.asks_on_reading
+        if may_try and (intent.at_start or _only_tests(line)):
+            return asking.runs("it runs in a view that is thrown away", CHECK)
         return asking.escalated(asking.reason, mode)
     if allowed:
         # What reads from a service needs the person's credentials, so it is not confined.

@@ -72,6 +72,19 @@ class RunCommand(NamedTuple):
     offline: bool = False  # Confined, the command could neither reach a host nor listen.
     exposure: Exposure = NO_EXPOSURE
     has_unseen_code: bool = False  # It runs in a task's copy on this machine, whose edits nobody has approved.
+    at_start: bool = False  # It is to run in a throw-away view, on the files from before the session's changes.
+    may_try: bool = True  # The settings let a command run unasked in a throw-away view.
+
+
+class SendInput(NamedTuple):
+    """Text for a job's stdin."""
+
+    text: str
+    is_confined: bool
+
+
+class StartSubagent(NamedTuple):
+    """Starting a subagent that writes. Each of its calls is judged in its own session, and its changes here."""
 
 
 class LendSecrets(NamedTuple):
@@ -88,4 +101,6 @@ class AcceptChanges(NamedTuple):
     restricted: tuple[Rule, str] | None = None  # A rule on files, and the changed path that it covers.
 
 
-Intent = Harmless | UseFile | UseFiles | UseService | RunCommand | LendSecrets | AcceptChanges
+Intent = (
+    Harmless | UseFile | UseFiles | UseService | RunCommand | SendInput | StartSubagent | LendSecrets | AcceptChanges
+)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from harness_tui.policy import paths
 from harness_tui.policy import rules as rulebook
-from harness_tui.policy.commands import judge_command
+from harness_tui.policy.commands import judge_at_start, judge_command
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import (
     AcceptChanges,
@@ -14,12 +14,15 @@ from harness_tui.policy.intents import (
     Intent,
     LendSecrets,
     RunCommand,
+    SendInput,
+    StartSubagent,
     UseFile,
     UseFiles,
     UseService,
 )
 from harness_tui.policy.paths import Place
 from harness_tui.policy.profile import BY_THE_PERSON, CHECK, UNCONFINED
+from harness_tui.policy.shell.parser import parse
 from harness_tui.policy.shell.words import literal_pattern
 from harness_tui.policy.verdict import Verdict
 from harness_tui.policy.writes import judge_changes
@@ -48,8 +51,14 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
             return _RUN if intent.approved else judge_service(intent.kind, intent.name, mode, rules)
         case RunCommand() if not intent.line.text.strip() or "\0" in intent.line.text:
             return Verdict("refuse", "the command is empty or holds a NUL character")
+        case RunCommand(at_start=True):
+            return judge_at_start(intent, rules)
         case RunCommand():
             return judge_command(intent, mode, rules)
+        case SendInput():
+            return _judge_input(intent, mode, rules)
+        case StartSubagent():
+            return Verdict("refuse", "the mode is read-only. Use explore") if mode == "read-only" else _RUN
         case LendSecrets():
             return _judge_lending(intent, mode, rules)
         case AcceptChanges():
@@ -61,6 +70,19 @@ def _judge_check(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
     if denied := rulebook.restricting(rules, "deny", intent.line.text, intent.line.script.commands):
         return Verdict("refuse", denied.reason())
     return _RUN.runs("the settings name it", CHECK if intent.confines else UNCONFINED)
+
+
+def _judge_input(intent: SendInput, mode: Mode, rules: Sequence[Rule]) -> Verdict:
+    """The job may be a shell or a debugger, so its input can do all that a command can."""
+    commands = parse(intent.text).commands
+    for effect in ("deny", "ask"):
+        if rule := rulebook.restricting(rules, effect, intent.text.strip(), commands):
+            return _RUN.restricted(rule, "it", mode)
+    if mode == "all" or (mode == "auto" and intent.is_confined):
+        return _RUN
+    return _RUN.escalated(
+        f"the job {'' if intent.is_confined else 'is not confined, and '}may run what it is sent", mode
+    )
 
 
 def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:

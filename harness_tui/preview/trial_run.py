@@ -56,6 +56,7 @@ class TrialRun:
         self._on_shared: dict[str, Overlay] = {}  # For a task's large folders, which are mounts of their own.
         self._waiting: _Waiting | None = None
         self._sink: Sink | None = None  # Only a real run has one.
+        self._fds: Sequence[int] = ()
         self._pids: list[int] = []
         self._was_full = False
         self.output = Output()
@@ -100,9 +101,9 @@ class TrialRun:
         if not ran or any(fault in self.output.text() for fault in _OVERLAY_FAULTS):
             await self._in_copy(command, timeout)
 
-    async def run(self, command: str, timeout: float, sink: Sink) -> None:
+    async def run(self, command: str, timeout: float, sink: Sink, fds: Sequence[int] = ()) -> None:
         """A real run, never repeated: its output is shown, and its writes to /tmp and the caches last."""
-        self._sink = sink
+        self._sink, self._fds = sink, fds
         if not await self._on_overlay(command, timeout):
             await self._in_copy(command, timeout)
 
@@ -215,7 +216,7 @@ class TrialRun:
             trouble = copy_monitor.trouble if copy_monitor else lambda _: None
             monitor = Monitor(decide, trouble, bool(relocation)) if copy_monitor or denied else None
             return await self._confinement.run(
-                ConfinedCommand(command, sink, None, fds, self._pids.append, monitor),
+                ConfinedCommand(command, sink, None, [*fds, *self._fds], self._pids.append, monitor),
                 view=view,
                 lasting=bool(self._sink),
                 read_masks=lambda read: self.read_masks.update({p: mask for p, mask in read.items() if mask.staged}),

@@ -38,6 +38,7 @@ Role = Literal["", "task", "landing"]  # Only older logs have the last, for a se
 LandAs = Literal["uncommitted", "commits", "one commit"]
 State = Literal["working", "waiting", "idle", "ended"]
 Fold = Literal["", "generated", "output"]  # Output is ignored, or lies untracked in a build's folder.
+COPIES = ("worktree", "memory", "container:", "k8s:")  # How the sandboxes that a task can have start.
 OWN_COMMAND = "!"  # The tool of a call that the person typed.
 MAX_TITLE = 200
 MAX_MESSAGE = 4_000_000
@@ -45,6 +46,23 @@ MAX_MESSAGE = 4_000_000
 
 class Record(Struct, frozen=True, omit_defaults=True):
     pass
+
+
+class Attempt(Record, frozen=True):
+    """One of several tasks on the same prompt."""
+
+    group: str
+    number: int  # From 1.
+    of: int
+
+
+class Evidence(Record, frozen=True):
+    """What an attempt is ranked by."""
+
+    passed: bool | None = None  # With the project's tests as they were. None if there was no command to run.
+    changed_tests: tuple[str, ...] = ()
+    files: int = 0
+    lines: int = 0  # Added and removed.
 
 
 class Launch(Record, frozen=True):
@@ -59,6 +77,9 @@ class Launch(Record, frozen=True):
     role: Role = ""
     title: str = ""  # Of a task, until it has a message.
     rules: "tuple[Rule, ...]" = ()  # Those that a new task takes from its parent's session.
+    goal: str = ""
+    parent: str = ""  # For a subagent, the session that has delegated to it.
+    attempt: Attempt | None = None
 
 
 class Version(Record, frozen=True):
@@ -143,6 +164,7 @@ class Approval(Record, frozen=True):
     id: str = ""
     explanation: str = ""  # What the model said with the call.
     place: tuple[int, int] | None = None  # The call's number in its reply, and how many that has.
+    subagent: str = ""  # The title of the subagent that asks, if the session is only passing this on.
 
     def takes(self, choice: Choice) -> bool:
         if choice == "keep":
@@ -193,6 +215,7 @@ class JobStatus(Record, frozen=True):
     exit_code: int | None = None
     confined: bool = False
     ports: tuple[tuple[int, int], ...] = ()  # Each port of the job, with this machine's port that leads there.
+    is_due: bool = False  # It is meant to end, unlike a server.
 
     @property
     def addresses(self) -> str:
@@ -276,12 +299,47 @@ class Card(Record, frozen=True, omit_defaults=False):
     cost: float = 0.0
     ports: tuple[int, ...] = ()  # Of this machine.
     pull_request: str = ""  # Its address.
+    model: str = ""
+    parent: str = ""  # As in `Launch`.
+    subagents: dict[str, float] = {}  # By id, how much of each running subagent's cost is in `cost`.
+    cost_left: float = 0.0  # Of max_cost, for the session and those subagents together.
+    attempt: Attempt | None = None
+    evidence: Evidence | None = None
     format: int = 1
 
 
 class NewTask(Record, frozen=True):
     launch: Launch
     prompt: str
+    context: str = ""  # As in `requests.Send`.
+
+
+class FileContent(Record, frozen=True):
+    kind: Kind
+    mode: int
+    data: bytes | None  # None if it is not held.
+    digest: str = ""
+
+
+class FileEdit(Record, frozen=True):
+    """A change that one session hands to another."""
+
+    path: str
+    base: FileContent | None
+    new: FileContent | None
+
+
+class DelegatedWork(Record, frozen=True):
+    edits: tuple[FileEdit, ...] = ()
+    left_out: tuple[str, ...] = ()  # Each path, with the reason.
+
+
+class Proof(Record, frozen=True):
+    """What the review says of the latest proof."""
+
+    text: str
+    level: Literal["success", "warning", "muted"] = "muted"
+    tests: str = ""  # Names the existing tests that the agent has changed.
 
 
 class FolderEntry(Record, frozen=True):

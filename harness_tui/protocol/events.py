@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from harness_tui.protocol import data
+from harness_tui.text import count, some
 
 Level = Literal["quiet", "info", "warning", "error"]
 Activity = Literal[
@@ -110,6 +111,7 @@ class Changed(Recorded, frozen=True):
     foreseen: tuple[str, ...] = ()  # The snapshot's paths that the prediction or the preview had named.
     stays: tuple[str, ...] = ()  # What undo will not take back, in words.
     landed: str = ""  # The title of the task that made the changes, if they are a landing.
+    is_unseen: bool = False  # The model did not write these itself, and must read them before it overwrites them.
 
 
 class Restored(Recorded, frozen=True):
@@ -139,6 +141,7 @@ class Notice(Recorded, frozen=True, tag="Noted"):
     level: Level = "info"
     for_model: bool = False
     topic: str = ""  # The key in `SystemPrompt.facts` that this notice brings up to date.
+    wakes: bool = False  # If the agent is idle, a turn starts for it to hear this.
 
 
 class Compacted(Recorded, frozen=True):
@@ -184,6 +187,23 @@ class TodosSet(Recorded, frozen=True):
     todos: tuple[data.Todo, ...]
 
 
+class GoalSet(Recorded, frozen=True):
+    command: str  # Empty takes the goal away.
+
+
+class GoalRan(Recorded, frozen=True):
+    passed: bool
+
+
+class Proved(Recorded, frozen=True):
+    """The command ran on the old code with the new tests, and then on the new code."""
+
+    command: str
+    before: int | None  # The exit statuses. None after a time-out.
+    after: int | None
+    files: str  # A digest of the state that the workspace was in.
+
+
 class JobsRunning(Recorded, frozen=True):
     """The jobs that now run. Any in a log's last such event ended with the session's process."""
 
@@ -223,6 +243,10 @@ class Status(Event, frozen=True):
     queued: tuple[str, ...] = ()
     todos: tuple[data.Todo, ...] = ()
     jobs: tuple[data.JobStatus, ...] = ()
+    goal: str = ""  # Until it has passed.
+    subagents: tuple[str, ...] = ()  # The ids of those that are at work.
+    may_wake: bool = False  # The end of a job or a subagent would start a turn.
+    evidence: data.Evidence | None = None  # Of an attempt, once its turn is over.
     unreviewed: int = 0  # Files that the agent has changed since the person last looked.
     comments: int = 0  # Not yet sent.
     findings: int = 0  # Not yet kept or dropped.
@@ -236,6 +260,13 @@ class Status(Event, frozen=True):
     @property
     def running_jobs(self) -> list[data.JobStatus]:
         return [job for job in self.jobs if job.exit_code is None]
+
+    @property
+    def awaited(self) -> str:
+        """What the agent is waiting for between turns, if anything."""
+        names = [f"job {job.id}" for job in self.running_jobs if job.is_due]
+        names += [count(len(self.subagents), "subagent")] if self.subagents else []
+        return some(names) if self.may_wake and not self.busy else ""
 
 
 class Streamed(Event, frozen=True):

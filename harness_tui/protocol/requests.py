@@ -41,6 +41,7 @@ class Send(Request[None], frozen=True):
     one_shot: bool = False  # The session ends with the turn, and so would its jobs.
     attended: bool = True  # Somebody is there to approve.
     may_be_command: bool = True  # False for pasted lines, which may start with a / by chance.
+    context: str = ""  # A note that the model gets before a task's first message.
 
 
 class SideQuestion(Request[str], frozen=True):
@@ -77,11 +78,12 @@ class Switch(Request[None], frozen=True):
     model: str | None = None
     base_url: str | None = None
     effort: data.Effort | None = None
+    goal: str | None = None
 
     @classmethod
     def asked_by(cls, launch: data.Launch) -> "Switch":
         """Passes flags on to a session that was already running."""
-        return cls(launch.mode, launch.model or None, launch.base_url or None)
+        return cls(launch.mode, launch.model or None, launch.base_url or None, goal=launch.goal or None)
 
 
 class Connect(Request[str], frozen=True):
@@ -263,6 +265,14 @@ class AskReviewer(Request[None], frozen=True):
     branch: str = ""
 
 
+class Prove(Request[None], frozen=True):
+    """Starts the runs of the goal or the check on the old and the new code."""
+
+
+class ReadProof(Request[data.Proof | None], frozen=True):
+    pass
+
+
 class ReadCommitMessage(Request[str], frozen=True):
     """The message of a commit that was put off, or that failed."""
 
@@ -326,10 +336,20 @@ class CountUnapplied(Request[int], frozen=True):
     pass
 
 
-class PlanTask(Request[data.NewTask], frozen=True):
-    """Reads what follows /task. The client starts the session."""
+class PlanTask(Request[list[data.NewTask]], frozen=True):
+    """Reads what follows /task. The client starts the session, or one for each attempt."""
 
     text: str
+
+
+class StartFrom(Request[None], frozen=True):
+    """Gives a subagent's copy the files in which its parent's copy differs from the person's folder."""
+
+    edits: tuple[data.FileEdit, ...]
+
+
+class ReadWork(Request[data.DelegatedWork], frozen=True):
+    """A subagent's changes since its start."""
 
 
 class PlanLanding(Request[data.RestorePlan], frozen=True):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from itertools import islice
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -22,7 +23,9 @@ from harness_tui.workspace.workspace import Workspace
 _WRITE_SECONDS = 0.15
 _STREAM_SECONDS = 2  # Every screen in the folder reads each card that is written.
 _MAX_STEP, _MAX_WORDS, _MAX_LISTED, _MAX_COUNTED = 200, 4000, 50, 1000
-_LASTING = ("step", "words", "outcome", "branch", "pull_request")  # From one process of a session to the next.
+# From one process of a session to the next.
+_LASTING = ("step", "words", "outcome", "branch", "pull_request", "evidence")
+_URGENT = attrgetter("state", "cost", "cost_left", "subagents", "evidence")  # Other sessions act on these.
 
 
 class OwnCard:
@@ -31,6 +34,7 @@ class OwnCard:
         launch = workspace.project.launch
         self._folder = launch.folder
         new = Card(journal.id, journal.history[0].time, launch.role == "task", bool(workspace.origin))
+        new = replace(new, parent=launch.parent, attempt=launch.attempt)
         old = board.read(self._folder, journal.id) if len(journal.history) > 1 else None
         self._card = replace(new, **{name: getattr(old, name) for name in _LASTING}) if old else new
         self._approval: Approval | None = None
@@ -45,7 +49,7 @@ class OwnCard:
         self._answer.follow(event)
         match event:
             case events.UserMessage():
-                self._doing = "thinking"
+                self._doing, self._card = "thinking", replace(self._card, evidence=None)
             case events.CallBegan():
                 self._doing = f"{event.tool} {event.subject}"
             case events.AssistantMessage() if event.text.strip():
@@ -73,9 +77,11 @@ class OwnCard:
     def _show(self) -> None:
         status, approval, card = self._journal.live.status, self._approval, self._card
         is_starting = card.is_task and not self._journal.summary.messages
-        state: State = "waiting" if approval else "working" if status.busy or is_starting else "idle"
+        state: State = "waiting" if approval else "working" if status.busy or status.awaited or is_starting else "idle"
         is_queued = status.activity == "waiting for another task to end"
         step = f"{approval.title} {approval.subject}" if approval else self._doing
+        step = f"waiting for {status.awaited}" if status.awaited and not approval else step
+        journal, max_cost = self._journal, self._workspace.project.settings.max_cost
         self._card = replace(
             card,
             sandbox=status.sandbox,
@@ -86,10 +92,14 @@ class OwnCard:
             pull_request=status.pull_request or card.pull_request,
             step=(status.activity or "") if is_queued or is_starting else " ".join(step[:_MAX_STEP].split()),
             approval=approval.id if approval else "",
-            cost=self._journal.cost,
+            cost=journal.cost,
+            model=status.model,
+            subagents=dict(journal.subagents),
+            cost_left=max_cost - (journal.cost - journal.cost_at_message),
+            evidence=status.evidence or card.evidence,
             ports=tuple(outside for job in status.running_jobs for _, outside in job.ports),
         )
-        if not self._written or (state, self._card.cost) != (self._written.state, self._written.cost):
+        if not self._written or _URGENT(self._card) != _URGENT(self._written):
             self._write()
         elif not self._timer and self._card != self._written:
             self._timer = asyncio.get_running_loop().call_later(_WRITE_SECONDS, self._write)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import socket
 import time
 from pathlib import Path
@@ -30,7 +31,7 @@ def _is_empty(session_id: str) -> bool:
     if catalog.draft_of(session_id).exists():
         return False
     with contextlib.suppress(FileNotFoundError), catalog.log_of(session_id).open("rb") as file:
-        return all(line.startswith((b'{"type":"Opened"', b'{"type":"Switched"')) for line in file)
+        return all(re.match(rb'{"type":"(Opened|Switched|GoalSet)"', line) for line in file)
     return True
 
 

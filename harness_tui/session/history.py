@@ -10,7 +10,7 @@ from harness_tui.protocol import events
 from harness_tui.store import catalog, log
 
 PAGE = 120
-_NOT_FORKED = events.Changed | events.Restored | events.JobsRunning
+_NOT_FORKED = events.Changed | events.Restored | events.JobsRunning | events.Proved
 
 
 def _page(chat: list[events.ChatEvent], end: int) -> int:

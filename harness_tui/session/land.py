@@ -13,13 +13,15 @@ from harness_tui.errors import HarnessError
 from harness_tui.files import Change
 from harness_tui.git.command import GitError
 from harness_tui.git.repository import Repository
+from harness_tui.host.host import Host
 from harness_tui.protocol import requests
-from harness_tui.protocol.data import CopyOutcome, RestorePlan, RestoreResult
+from harness_tui.protocol.data import Card, CopyOutcome, RestorePlan, RestoreResult
 from harness_tui.review import commit, commit_message, reviewed_files
 from harness_tui.sandbox.origin import BOTH_CHANGED, Copy
 from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
 from harness_tui.session import task_commits
 from harness_tui.session.session import Session
+from harness_tui.store import board
 from harness_tui.tasks import installs, merge_task, resolution
 from harness_tui.tasks.landing_commits import LandingCommits
 from harness_tui.text import count, some
@@ -51,9 +53,28 @@ async def plan(session: Session, request: requests.PlanLanding) -> undo.Restorat
         planned = await undo.plan(session.workspace, session.journal, merge)  # The check has changed the copy.
         title = f"{planned.shown.title} · the check {'FAILED' if failure else 'passed'}"
         planned = planned._replace(shown=replace(planned.shown, title=title, check_failure=failure))
+    if rivals := _rivals(session):
+        ends = f"Landing it ends the other {count(len(rivals), 'attempt')}, whose work /kept can restore."
+        planned = planned._replace(shown=replace(planned.shown, warning=f"{planned.shown.warning} {ends}".strip()))
     with contextlib.suppress(GitError):  # Outside a repository, it can only land uncommitted.
         planned = planned._replace(shown=await _with_commits(session, planned))
     return planned
+
+
+def _rivals(session: Session) -> list[Card]:
+    """The other attempts at the same prompt."""
+    folder, own = session.workspace.project.launch.folder, session.workspace.project.launch.attempt
+    others = board.cards(folder, but=session.journal.id) if own else []
+    return [card for card in others if own and card.attempt and card.attempt.group == own.group]
+
+
+async def _drop_rivals(session: Session) -> str:
+    """Returns a sentence on what became of them."""
+    rivals, folder = _rivals(session), session.workspace.project.launch.folder
+    errors = await asyncio.gather(*(Host().drop(card.id, folder) for card in rivals), return_exceptions=True)
+    staying = [f"“{card.title}” stays: {error}" for card, error in zip(rivals, errors, strict=True) if error]
+    ended = len(rivals) - len(staying)
+    return " ".join([*([f"/kept has the work of the other {count(ended, 'attempt')}."] if ended else []), *staying])
 
 
 async def _check_merged(turn: Turn, command: str) -> str:
@@ -114,7 +135,10 @@ async def land(session: Session, planned: undo.Restoration | None, request: requ
     has_more = any(row.ticked and row.path not in request.paths for row in planned.shown.files)
     if has_more or request.stay_open or not result.complete:
         return outcome
-    return replace(outcome, ends_session=True, branch=(await drop(session, keep_branch=False)).branch)
+    branch = (await drop(session, keep_branch=False)).branch
+    return replace(
+        outcome, ends_session=True, branch=f"{branch} {await _drop_rivals(session) if chosen else ''}".strip()
+    )
 
 
 async def _land_committed(

@@ -7,7 +7,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.git.repository import Repository
 from harness_tui.protocol import requests
 from harness_tui.providers import HOW_TO_CONNECT
-from harness_tui.review import comments, commit, commit_message, revert, reviewed_files, reviewer, scopes
+from harness_tui.review import comments, commit, commit_message, proof, revert, reviewed_files, reviewer, scopes
 from harness_tui.session.session import Session
 
 
@@ -60,6 +60,10 @@ class ReviewRequests:
                 scope = await scopes.load(workspace, journal.ledger, request.scope, request.branch)
                 reviewer.require_changes(scope)
                 session.turns.start(partial(reviewer.review, scope=scope))
+            case requests.Prove():
+                session.turns.start(partial(proof.prove, taken_back=await proof.plan(workspace, journal)))
+            case requests.ReadProof():
+                return request.reply(await proof.shown(workspace, journal))
             case requests.ReadCommitMessage():
                 return request.reply(commit_message.saved(workspace))
             case requests.SaveCommitMessage():

@@ -12,7 +12,7 @@ from harness_tui.review import reviewed_files
 from harness_tui.session import choices, cleanup, history, sign_in, tasks, turns
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
-from harness_tui.tasks import landings, unapplied_work
+from harness_tui.tasks import delegated_work, landings, unapplied_work
 from harness_tui.undo import history as undo_history
 from harness_tui.undo import latest_work, undo
 from harness_tui.workspace import container_snapshots, file_browser
@@ -27,6 +27,7 @@ _BETWEEN_TURNS = (
     | requests.RevertHunks
     | requests.UndoRevert
     | requests.AskReviewer
+    | requests.Prove
     | requests.Commit
     | requests.PlanLanding
     | requests.Land
@@ -120,7 +121,7 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
 async def _in_order(session: Session, client: Client, request: requests.Request[Any]) -> object:
     """A request that follows a change to the files waits for it, so that it never finds the change half made."""
     if not isinstance(request, _BROWSING):
-        async with session.changing_files:
+        async with session.turns.changing_files:
             if isinstance(request, _CHANGE_FILES):
                 return await _in_workspace(session, client, request)
     return await _in_workspace(session, client, request)
@@ -130,6 +131,8 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
     workspace, sandbox, journal = session.workspace, session.workspace.sandbox, session.journal
     if isinstance(request, _BETWEEN_TURNS) and journal.live.status.busy:
         raise HarnessError(turns.BUSY)
+    if isinstance(request, requests.Restore):  # The agent is not to go on with work that has been taken back.
+        journal.live.update(may_wake=False)
     if isinstance(request, requests.FindUndo | requests.PlanRestore | requests.OpenReview):
         await landings.take_in(workspace, journal)
     match request:
@@ -142,6 +145,7 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.Compact():
             session.turns.compact()
         case requests.RewindChat():
+            session.turns.interrupt()  # Nothing that began later is to wake the agent.
             history.rewind(journal, session.approvals, request.seq)
         case requests.Fork():
             return request.reply(history.fork(journal, works_on_copy=workspace.origin is not None))
@@ -173,6 +177,10 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
             return request.reply(
                 sum(not c.is_folder for c in await unapplied_work.unapplied(workspace, journal.ledger))
             )
+        case requests.StartFrom():
+            await delegated_work.start_from(workspace, journal, request.edits)
+        case requests.ReadWork():
+            return request.reply(await delegated_work.read(workspace, journal.ledger))
         case requests.TakeInLandings():
             return request.reply(await landings.take_in(workspace, journal))
         case _ if isinstance(request, _ENDING):

@@ -103,7 +103,7 @@ class SessionServer:
 
     def _has_work(self, session: Session) -> bool:
         status = session.journal.live.status
-        return status.busy or bool(self._sending) or bool(status.running_jobs)
+        return status.busy or bool(self._sending) or bool(status.running_jobs or status.subagents)
 
     async def _until_done(self) -> None:
         while not self._closed and (session := self._session):

@@ -35,6 +35,7 @@ from harness_tui.session.turns import Turns
 from harness_tui.store import catalog, log
 from harness_tui.tasks import unapplied_work
 from harness_tui.tools.base import Turn
+from harness_tui.tools.delegations import Delegations
 from harness_tui.workspace import container_snapshots
 from harness_tui.workspace.workspace import Workspace
 
@@ -51,6 +52,7 @@ class Session:
         self._card: OwnCard | None = None
         self.background, live = Background(), Live(self._broadcast)
         self.journal = journal = Journal(session_id, live)
+        new_goal = launch.goal
         if first := journal.launch:
             launch = replace(first, model=launch.model, base_url=launch.base_url, mode=launch.mode)
         project = Project(launch)
@@ -71,11 +73,19 @@ class Session:
         self.mcp = McpServers(home, sandbox, self.background, live.warn)
         self.model = selection.ChosenModel(journal, project, self.background, clock)
         self.started = asyncio.Event()
-        self.changing_files = asyncio.Lock()  # Held while a client's request changes files.
+        self._delegations = delegations = Delegations(self.workspace, journal, self.approvals)
         new_turn = partial(
-            Turn, self.workspace, journal, self.approvals, self.mcp, self.model, self._runner, subagent.explore
+            Turn,
+            self.workspace,
+            journal,
+            self.approvals,
+            self.mcp,
+            self.model,
+            self._runner,
+            delegations,
+            subagent.explore,
         )
-        self.turns = Turns(self.workspace, journal, new_turn)
+        self.turns = Turns(self.workspace, journal, delegations, new_turn)
         if not first:
             opened = replace(launch, sandbox=kind, base_url="", rules=())
             journal.record(events.Opened(log.FORMAT, os.uname().nodename, opened))
@@ -83,11 +93,15 @@ class Session:
                 journal.record(events.RulesSet(launch.rules))
         self._card = OwnCard(self.workspace, journal)
         self.switch(_first_choice(project, journal.choice))
+        if new_goal:
+            journal.record(events.GoalSet(new_goal))
 
     def _broadcast(self, event: events.Event) -> None:
         if self._card:
             self._card.follow(event)
         self._to_clients(event)
+        if isinstance(event, events.Notice) and event.wakes:
+            self.turns.wake_if_due()
 
     def in_place(self, turn: Turn) -> Turn:
         """The same turn, with commands that run in the person's folder even if the session works on a copy."""
@@ -113,6 +127,7 @@ class Session:
             journal.note(f"{problem} All other records are intact.", "warning")
         await self.turns.recover()
         self.jobs.report_lost()
+        self._delegations.report_lost()
         if self._card:
             self._card.list_changes()
         if isinstance(sandbox, Copy):

@@ -1,39 +1,65 @@
-"""Turns the text after /task into the launch and the first message of a task."""
+"""Turns the text after /task into the launch and the first message of a task, or of several attempts."""
 
 import re
 
+from msgspec.structs import replace
+
 from harness_tui.errors import HarnessError
-from harness_tui.protocol.data import MODES, Launch, NewTask
-from harness_tui.providers import HOW_TO_CONNECT, is_hosted
+from harness_tui.journal.journal import Journal
+from harness_tui.model import context, selection
+from harness_tui.protocol import attempts, events
+from harness_tui.protocol.data import COPIES, MODES, NewTask
+from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.session.session import Session
-from harness_tui.text import title_of
+from harness_tui.tasks import new_task
+from harness_tui.text import bounded, title_of
 
-USAGE = "/task [--model NAME] [--mode MODE] [--sandbox SPEC] PROMPT"
-_OPTION = re.compile(r"--([a-z-]+)(?:=|\s+)(\S+)\s*")
-_COPIES = ("worktree", "memory", "container:", "k8s:")
+USAGE = "/task [--model NAME] [--mode MODE] [--sandbox SPEC] [--until 'COMMAND'] [--attempts N] PROMPT"
+_OPTION = re.compile(r"""--([a-z-]+)(?:=|\s+)(?:'([^']*)'|"([^"]*)"|([^\s'"]\S*))\s*""")
+_CONVERSATION = (
+    "You are a task, started from the conversation below between the person and another agent, which works in the "
+    "original folder. It is only background: do what the next message asks."
+)
+_MAX_CALL = 300  # In characters. The task can read the files for itself.
 
 
-def plan(session: Session, text: str) -> NewTask:
+def plan(session: Session, text: str) -> list[NewTask]:
     """The task takes this session's model, mode, rules and kind of sandbox, unless its options name others."""
-    own, choice, options = session.workspace.project.launch, session.journal.choice, dict[str, str]()
+    journal, choice, options = session.journal, session.journal.choice, dict[str, str]()
     while found := _OPTION.match(text):
-        if found[1] not in ("model", "mode", "sandbox"):
+        if found[1] not in ("model", "mode", "sandbox", "until", "attempts"):
             raise HarnessError(f"A task has no option --{found[1]}. Write: {USAGE}")
-        options[found[1]], text = found[2], text[found.end() :]
-    if not text.strip():
-        raise HarnessError(f"Say what the task is to do: {USAGE}")
+        options[found[1]], text = found[2] or found[3] or found[4] or "", text[found.end() :]
+    if not text.strip() or text.startswith("--"):
+        raise HarnessError(f"Say what the task is to do, after its options: {USAGE}")
     if not (model := options.get("model", choice.model)):
         raise HarnessError(HOW_TO_CONNECT)
     asked = options.get("mode", choice.mode)
     if not (mode := next((mode for mode in MODES if mode == asked), None)):
         raise HarnessError(f"There is no mode {asked}. The modes are {', '.join(MODES)}.")
-    current = session.journal.summary.sandbox
-    is_like_this = current.startswith(("container:", "k8s:", "ssh:"))
-    if not (sandbox := options.get("sandbox", current if is_like_this else "worktree")).startswith(_COPIES):
+    own = journal.summary.sandbox
+    if not (sandbox := options.get("sandbox", new_task.sandbox_beside(own) or own)).startswith(COPIES):
         raise HarnessError(
             f"A task needs a copy of this machine's folder, which {sandbox} is not. "
             "Give --sandbox worktree, memory, container:IMAGE or k8s:IMAGE."
         )
-    base_url = "" if model != choice.model and is_hosted(model) else choice.base_url
-    launch = Launch(own.folder, sandbox, model, base_url, mode, own.demo, "task", title_of(text), session.journal.rules)
-    return NewTask(launch, text)
+    chosen = replace(choice, model=model, mode=mode)
+    launch = new_task.launch(session.workspace.project.launch, journal, chosen, sandbox, title_of(text))
+    launch = replace(launch, goal=options.get("until", journal.goal.unmet if "attempts" in options else ""))
+    launches = attempts.launches(launch, options["attempts"]) if "attempts" in options else [launch]
+    so_far = _conversation(journal, session.model.window)
+    return [NewTask(replace(one, base_url=selection.server_for(one.model, choice)), text, so_far) for one in launches]
+
+
+def _conversation(journal: Journal, window: int) -> str:
+    """What was said, with only the start of each call and none of its result."""
+    said = []
+    for item in context.items(
+        [event for event in journal.conversation.chat if not isinstance(event, events.Notice)], window
+    ):
+        if isinstance(item, events.UserMessage):
+            said.append(context.as_text(item))
+        elif isinstance(item, events.AssistantMessage):
+            said += [f"Agent: {item.text}"] if item.text.strip() else []
+            said += (f"Call: {call.name} {call.text[:_MAX_CALL]}" for call in item.calls)
+    return "\n\n".join([_CONVERSATION, bounded("\n\n".join(said), context.result_room(window) // 2)]) if said else ""

@@ -1,4 +1,4 @@
-"""Runs the one piece of work that Esc interrupts, and queues the messages that come meanwhile."""
+"""Runs the one piece of work that Esc interrupts, queues the messages that come meanwhile, and wakes the agent."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from harness_tui.agent import main_agent, mentions, user_commands
+from harness_tui.agent import answering, evidence, main_agent, mentions, user_commands
 from harness_tui.changes import first_release
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
@@ -18,10 +18,12 @@ from harness_tui.protocol.data import MAX_MESSAGE
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.review import comments, reviewed_files
 from harness_tui.store.log import LogError
-from harness_tui.tasks import landings, task_limits
+from harness_tui.tasks import landings
 from harness_tui.tools import tool_hooks
 from harness_tui.tools.base import Turn
+from harness_tui.tools.delegations import Delegations
 from harness_tui.tools.pipeline import close_open
+from harness_tui.undo import past
 from harness_tui.workspace import container_snapshots
 from harness_tui.workspace.workspace import Workspace
 
@@ -32,7 +34,11 @@ BUSY = "A turn is running. Wait for it, or press Esc to interrupt it."
 
 
 class Turns:
-    def __init__(self, workspace: Workspace, journal: Journal, new_turn: Callable[[], Turn]) -> None:
+    def __init__(
+        self, workspace: Workspace, journal: Journal, delegations: Delegations, new_turn: Callable[[], Turn]
+    ) -> None:
+        self.changing_files = asyncio.Lock()  # Held while a client's request changes files.
+        self._delegations = delegations
         self._workspace = workspace
         self._journal = journal
         self.new_turn = new_turn
@@ -57,6 +63,8 @@ class Turns:
         """A warning is enough, since each later change and undo tries the recovery again, and fails if that does."""
         try:
             await self._workspace.recover(self._journal)
+            if self._workspace.origin and not self._work:
+                await past.swap_back(self._workspace, self._journal.ledger)
         except (HarnessError, OSError) as error:
             self._journal.note(explain(error), "warning")
 
@@ -90,6 +98,8 @@ class Turns:
             await landings.take_in(self._workspace, self._journal)
             said = await compose()
             self._last_sent = request
+            if request.context:
+                self._journal.note(request.context, "quiet", for_model=True)
             if self._work:
                 self._queue.append(said)
                 self._show_queue()
@@ -111,12 +121,16 @@ class Turns:
         return said.text if said and not said.comments else ""
 
     def interrupt(self) -> None:
+        self._journal.live.update(may_wake=False)
+        self._delegations.interrupt()
         if self._work and not self._work.cancelling():
             # Scheduled, so that a task which has not had its first step still gets to clean up.
             asyncio.get_running_loop().call_soon(self._work.cancel)
 
     async def stop(self) -> None:
         self._queue.clear()
+        self._journal.live.update(may_wake=False)
+        self._delegations.interrupt()
         if self._work:
             self._work.cancel()
             await asyncio.wait([self._work], timeout=20)
@@ -137,20 +151,35 @@ class Turns:
             with contextlib.suppress(HarnessError, OSError):
                 comments.drop(self._workspace, self._journal, said.comments)
 
-    def _answer(self, said: events.UserMessage) -> None:
-        self._record(said)
-        planning, sent = self._journal.choice.mode == "read-only", self._last_sent
+    def wake_if_due(self) -> None:
+        """Starts a turn if a job or a subagent has ended, and the model has yet to hear of it."""
+        is_idle = not self._work and self._journal.live.status.may_wake
+        if is_idle and any(note.wakes for note in self._journal.conversation.unheard()):
+            self._answer(None)
 
-        async def answer(turn: Turn) -> None:
-            try:
-                async with task_limits.place_for_turn(self._workspace.project, self._journal):
-                    await main_agent.answer(turn, said, sent, self._deliver_queued)
-            except BaseException as error:
-                await tool_hooks.at_turn_end(turn, "failed" if isinstance(error, Exception) else "interrupted")
-                raise
-            await tool_hooks.at_turn_end(turn, "done")
+    def _answer(self, said: events.UserMessage | None) -> None:
+        if said:
+            self._record(said)
+        self.start(partial(self._run_agent, said, self._last_sent), plans=self._journal.choice.mode == "read-only")
+        self._journal.live.update(may_wake=not self._last_sent.one_shot, evidence=None)
 
-        self.start(answer, plans=planning)
+    async def _run_agent(self, said: events.UserMessage | None, sent: requests.Send, turn: Turn) -> None:
+        outcome = "failed"
+        try:
+            if not said:
+                async with self.changing_files:
+                    await self._workspace.changes.record_jobs()
+            await answering.answer(turn, said, sent, self._deliver_queued)
+            outcome = "done"
+        except asyncio.CancelledError:
+            outcome = "interrupted"
+            raise
+        finally:
+            if outcome != "done":  # A limit, or the provider's error, would only be met again.
+                self._journal.live.update(may_wake=False)
+            await tool_hooks.at_turn_end(turn, outcome)
+            if self._workspace.project.launch.attempt and outcome != "interrupted":
+                await evidence.gather(turn, has_finished=outcome == "done")
 
     def start(self, work: Work, plans: bool = False) -> "asyncio.Task[None]":
         if self._work:
@@ -183,6 +212,7 @@ class Turns:
             try:
                 await work(turn)
             finally:
+                turn.task_limits.give_up_place()
                 await turn.runner.end_turn()
         except asyncio.CancelledError:
             outcome = "interrupted"
@@ -202,7 +232,9 @@ class Turns:
             live.broadcast(events.Notice(str(error), "error"))
             live.broadcast(events.TurnEnded("failed"))
         reviewed_files.count_unreviewed(self._workspace, journal)
-        live.update(busy=False, activity=None)
+        if not self._queue:
+            self.wake_if_due()
+        live.update(busy=bool(self._work), activity=None)
         self._workspace.background.spawn(self._workspace.branch.refresh())
         self._workspace.background.spawn(self._workspace.publish_branch())  # A job or a hook may have committed.
         if self._queue:

@@ -33,6 +33,7 @@ class Summary(msgspec.Struct):
         self.updated = event.time
         if isinstance(event, events.Opened):
             self.folder, self.sandbox, self.role = event.launch.folder, event.launch.sandbox, event.launch.role
+            self.title = event.launch.title if event.launch.attempt else ""
         elif isinstance(event, events.Renamed):
             self.title = event.title
         elif isinstance(event, events.UserMessage):

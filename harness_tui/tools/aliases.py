@@ -33,6 +33,7 @@ _ARGUMENTS = {
         "path": f"{_PATH} {_FOLDER}",
         "glob": "include include_pattern",
         "ignore_case": "-i ignoreCase case_insensitive",
+        "head_limit": "limit max_results",
     },
     "glob": {"pattern": "glob glob_pattern", "path": _FOLDER},
     "edit": {
@@ -52,18 +53,19 @@ _ARGUMENTS = {
     },
     "todo": {"items": "todos plan"},
     "explore": {"task": "prompt", "agent": "subagent_type"},
-    "job": {"id": "bash_id shell_id task_id job_id"},
+    "delegate": {"task": "prompt", "agent": "subagent_type"},
+    "job": {"id": "bash_id shell_id task_id job_id", "input": "chars stdin"},
     "skill": {"name": "skill"},
 }
 _LABELS = ("description", "explanation", "justification", "instruction", "reason")
 _WITHOUT_EFFECT = {
-    "grep": ("-n", "-o", "head_limit", "limit"),
+    "grep": ("-n", "-o"),
     "fetch": ("prompt",),
     "bash": ("yield_time_ms", "max_output_tokens", "login"),
 }
 _AS_USUAL: dict[str, Arguments] = {  # These values ask for what the tool does anyway.
     "read": {"mode": "slice"},
-    "grep": {"multiline": False, "offset": 0},
+    "grep": {"offset": 0},
     "edit": {"expected_replacements": 1},
     "bash": {"sandbox_permissions": "use_default"},
 }

@@ -20,12 +20,14 @@ from harness_tui.mcp.servers import McpServers
 from harness_tui.model.selection import ChosenModel
 from harness_tui.policy.intents import Caller, Intent
 from harness_tui.policy.verdict import Verdict
-from harness_tui.project.instructions.library import Library
+from harness_tui.project.instructions.library import Definition, Library
 from harness_tui.project.secrets import Secrets
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Approval, Attachment, CallStatus, Preview, ToolSchema
 from harness_tui.protocol.requests import Answer
+from harness_tui.tasks.task_limits import TaskLimits
 from harness_tui.text import bounded
+from harness_tui.tools.delegations import Delegations
 from harness_tui.workspace.workspace import Workspace
 
 MAX_OUTPUT = 100_000
@@ -57,12 +59,15 @@ class Turn:
     mcp: McpServers
     model: ChosenModel
     runner: Runner
-    subagent: Callable[["Turn", str, str, str], Awaitable[Result]]  # Takes the call's id, the task, and any role.
+    delegations: Delegations
+    subagent: Callable[["Turn", str, str, Definition | None], Awaitable[Result]]  # Takes the call's id and the task.
     library: Library = field(default_factory=Library)
     became_jobs: list[int] = field(default_factory=list)  # The commands that were too slow to wait for.
+    is_attended: bool = True  # Somebody is there to approve.
 
     def __post_init__(self) -> None:
-        self._budget = self.journal.cost + self.workspace.project.settings.max_cost
+        self.task_limits = TaskLimits(self.workspace.project, self.journal)
+        self.cost_before = self.journal.cost  # This does not count against max_cost.
 
     def call(self, caller: Caller, call_id: str = "", record: Record | None = None) -> "Call":
         """`record` takes the call's events in place of the journal, as a subagent's own conversation does."""
@@ -71,7 +76,8 @@ class Turn:
 
     @property
     def over_budget(self) -> bool:
-        return self.journal.cost >= self._budget
+        spent = self.journal.cost - max(self.cost_before, self.journal.cost_at_message)
+        return spent >= self.workspace.project.settings.max_cost
 
 
 class Call:
@@ -202,7 +208,7 @@ class OwnAction(Tool, frozen=True):
     """Something that the workbench does for the person, and shows as a call. No hook sees it."""
 
     title: str
-    work: Callable[[], Awaitable[Result]]
+    work: Callable[[], Awaitable[Result | Plan]]
 
 
 @cache
@@ -219,4 +225,4 @@ def _lean(schema: Any, definitions: dict[str, Any]) -> Any:
         schema = definitions[schema["$ref"].rpartition("/")[2]]
     useless = ("title", "description", "additionalProperties", "minimum", "exclusiveMinimum")
     lean = {k: _lean(v, definitions) for k, v in schema.items() if k not in useless and (v or k != "default")}
-    return {"type": "string", **lean} if "enum" in lean else lean
+    return {"type": "string", **lean, "enum": list(filter(None, lean["enum"]))} if "enum" in lean else lean

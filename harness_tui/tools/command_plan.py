@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
@@ -9,8 +10,10 @@ from msgspec.structs import replace
 
 from harness_tui.approval import hidden_paths, preview_report
 from harness_tui.approval.command_paths import Resolver, inspect_command
+from harness_tui.background import in_background
 from harness_tui.changes.apply import NotAppliedError
 from harness_tui.changes.recorder import Expectation
+from harness_tui.commands import servers
 from harness_tui.commands.job import SLOW_SECONDS, Job, ShellCommand
 from harness_tui.commands.lending import Lending, Loan
 from harness_tui.commands.preview import CommandPreview
@@ -18,7 +21,7 @@ from harness_tui.confinement.limits import ConfinementError
 from harness_tui.formats import diffs
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.intents import RunCommand
-from harness_tui.policy.profile import AUTO, IN_TERMINAL, UNCONFINED, Profile
+from harness_tui.policy.profile import AUTO, CHECK, IN_TERMINAL, UNCONFINED, Profile
 from harness_tui.policy.shell import tables
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.secrets import refuse_placeholder
@@ -29,8 +32,12 @@ from harness_tui.tools import command_results
 from harness_tui.tools.base import MAX_TIMEOUT, Call, PendingApproval, Plan, Result, SimplePlan, Turn
 from harness_tui.tools.builtin.bash import Bash
 from harness_tui.tools.file_access import printed_whole
+from harness_tui.undo import past
 
 _SETTLE_SECONDS = 1  # Long enough to see a background command that fails at once.
+_LISTEN_SECONDS, _PORT_LOOK_SECONDS = 10, 0.2
+_VIEW_SECONDS = 600  # A command in a throw-away view does not become a job.
+_THROWN_AWAY = "It ran offline, in a view of the workspace{} that was then thrown away."
 _DETACHED = "What a command starts with & ends with it. To keep that running, leave out the & and set `background`."
 
 
@@ -59,7 +66,10 @@ class CommandPlan:
             refuse_placeholder(tool.command)
             intent = await inspect_command(self._resolver, tool.command, await workspace.file_rules())
         escapes = "it asks to run unconfined" if tool.unconfined else ""
-        self.intent = intent._replace(escapes=escapes, edited=self._is_edited, background=tool.background)
+        may_try = workspace.project.settings.previews or workspace.mode in ("auto", "all")
+        self.intent = intent._replace(
+            escapes=escapes, edited=self._is_edited, background=tool.background, at_start=bool(tool.at), may_try=may_try
+        )
         call.cleanup.push_async_callback(self._close)
         return self
 
@@ -118,8 +128,8 @@ class CommandPlan:
                 return SimplePlan(partial(self._granted, step), step.intent, step.title, self._tool.command)
             return self._escaping(step) if step else await self._run(verdict.profile)
         except ConfinementError as error:
-            if self._call.caller == "check":
-                raise  # The check has no approval to fall back on.
+            if verdict.profile == CHECK:
+                raise  # Without its view, there is no approval to fall back on.
             self._obstacle = str(error)
             return self._escaping(f"it could not be confined: {error}")
 
@@ -140,7 +150,8 @@ class CommandPlan:
             profile = profile._replace(capture="none")
         timeout = tool.timeout if in_background else min(tool.timeout, MAX_TIMEOUT)
         timeout = timeout or (SLOW_SECONDS if call.caller == "subagent" else 0)
-        may_become_job = not timeout and call.caller == "model" and profile.environment != "terminal"
+        may_become_job = not timeout and call.caller == "model" and profile not in (IN_TERMINAL, CHECK)
+        timeout = timeout or (_VIEW_SECONDS if profile == CHECK else 0)
         command = ShellCommand(
             tool.command,
             timeout or None,
@@ -150,16 +161,21 @@ class CommandPlan:
             exposure=intent.exposure,
             lent=self._lending.lent,
             expected=await self._preview.expectation(intent) if profile.capture == "snapshot" else Expectation(),
+            taken_back=await past.to_take_back(self._workspace, self._journal.ledger) if tool.at else (),
             on_start=call.begin,
         )
         job = self._job = self._runner.run(command, profile)
+        if profile == CHECK and call.caller != "check":
+            job.notes.append(_THROWN_AWAY.format(" from before this session's changes," if tool.at else ""))
         if in_background:
             return await self._report_start(job)
         with call.streaming(job):
             has_ended = await job.wait(unless_slow=may_become_job)
         if not has_ended:
             self._turn.became_jobs.append(number := self._runner.jobs.add(job))
-            return command_results.of_slow_command(number, await self._runner.jobs.report(number))
+            with self._runner.jobs.awaited(number):
+                await self._look_for_ports(job)
+            return command_results.of_slow_command(number, self._runner.jobs.report(number))
         if not job.abort:
             self._compare_with_preview(job.changes)
             return command_results.of_exit(job)
@@ -171,13 +187,34 @@ class CommandPlan:
     async def _report_start(self, job: Job) -> Result:
         try:
             await job.started.wait()
-            await asyncio.wait([job.task], timeout=_SETTLE_SECONDS)
+            await self._wait_until_up(job)
         except asyncio.CancelledError:
             await job.stop()
             raise
         if job.task.done() and isinstance(error := job.task.exception(), ConfinementError):
             raise error
-        return command_results.of_report(await self._runner.jobs.report(self._runner.jobs.add(job)))
+        return command_results.of_report(self._runner.jobs.report(self._runner.jobs.add(job)))
+
+    async def _wait_until_up(self, job: Job) -> None:
+        """What may be a server is waited for until it listens, or asks a question."""
+        settled, may_listen = time.monotonic() + _SETTLE_SECONDS, servers.may_listen(job.command.text)
+
+        def is_up() -> bool:
+            return bool(job.listens_at) or (time.monotonic() > settled and job.output.ends_in_prompt)
+
+        async def look() -> None:
+            while may_listen and not job.listens_at:
+                await asyncio.sleep(_PORT_LOOK_SECONDS)
+                await self._look_for_ports(job)
+
+        async with in_background(look()):
+            await self._runner.jobs.wait(job, _LISTEN_SECONDS if may_listen else _SETTLE_SECONDS, is_up)
+
+    async def _look_for_ports(self, job: Job) -> None:
+        """A confined job reports its own."""
+        if job.profile.confinement == "none":
+            job.listens_at = await servers.ports_of(self._workspace.sandbox, job.name)
+            job.on_ports()
 
     def _compare_with_preview(self, made: Sequence[FileChange]) -> None:
         """Beside a slow command, the snapshot holds only part of the changes, or other commands' changes too."""
@@ -196,6 +233,6 @@ class CommandPlan:
             self._journal.note(f"That command's changes could not be applied. {error}", "warning")
             remark = f"It ran as a preview, whose changes could not be applied. {error}"
             return Result(f"{result.output}\n[{remark}]", "not applied", "failed")
-        output = f"{result.output}\n[The person applied the changes of an offline, confined run.]"
+        output = f"{result.output}{job.changed.take()}\n[The person applied the changes of an offline, confined run.]"
         summary = result.summary or diffs.tally(preview_report.notable(trial.changes))
         return result._replace(output=output, summary=summary)

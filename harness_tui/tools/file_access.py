@@ -81,9 +81,9 @@ class FileAccess:
         """Notes that these lines of a file were shown, and says whether the model has now read all of it."""
         return self._call.caller == "model" and self._journal.conversation.read_on(version, first, next_line)
 
-    async def apply(self, title: str, changes: Sequence[Change]) -> None:
+    async def apply(self, title: str, changes: Sequence[Change], is_unseen: bool = False) -> None:
         self._call.begin()
-        await self._workspace.changes.apply(title, changes, by_tool=True)
+        await self._workspace.changes.apply(title, changes, by_tool=True, is_unseen=is_unseen)
 
 
 async def printed_whole(sandbox: BaseSandbox, named: Sequence[Place], output: str) -> tuple[tuple[str, str], ...]:

@@ -1,5 +1,6 @@
 """The plan of every tool that changes files: one approval, and all of the changes are applied or none."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 
@@ -7,7 +8,7 @@ from harness_tui.changes.apply import NotAppliedError
 from harness_tui.encoding import decode
 from harness_tui.errors import ToolError
 from harness_tui.files import MAX_FILE, Change, Node, digest, same
-from harness_tui.formats import diffs, text_edits
+from harness_tui.formats import diffs, syntax, text_edits
 from harness_tui.policy import paths
 from harness_tui.policy.intents import UseFile, UseFiles
 from harness_tui.policy.paths import Place
@@ -130,6 +131,9 @@ class ChangePlan:
         rules = self.intent.files[0].file_rules
         return bool(rules.covering(path) or paths.concern(Place(path, path, path), writes=True))
 
+    async def _apply(self, planned: Sequence[Change]) -> None:
+        await self._access.apply(f"{self._verb} {self._named}", planned)
+
     async def run(self, verdict: Verdict, answer: Answer | None) -> Result:
         files = self._access
         self.shown = self.shown or await self.work_out()
@@ -139,7 +143,7 @@ class ChangePlan:
             twins = await files.sandbox.for_hard_links(change)
             planned += [twin for twin in twins if twin.path not in self._uses and not self._is_restricted(twin.path)]
         try:
-            await files.apply(f"{self._verb} {self._named}", planned)
+            await self._apply(planned)
         except NotAppliedError as error:
             if isinstance(error.__cause__, ConflictError):
                 raise ToolError(f"{error} Read it again.") from error
@@ -148,6 +152,7 @@ class ChangePlan:
         for change, diff in self.shown:
             lines = f"{count(diff.added, 'line')} added, {diff.removed:,} removed"
             row = f"{self._verbs(change)[1]} {change.path}: {lines}."
+            row += f"\n[{fault}]" if (fault := await asyncio.to_thread(syntax.new_error, change)) else ""
             rows.append(files.as_named(self._uses[change.path], row))
             instructions += await files.nearby_instructions(change.path)
         added, removed = sum(diff.added for _, diff in self.shown), sum(diff.removed for _, diff in self.shown)

@@ -31,6 +31,7 @@ from harness_tui.tools.base import (
     Turn,
     schema_of,
 )
+from harness_tui.tools.builtin.delegate import Delegate
 from harness_tui.tools.builtin.job import CheckJob
 from harness_tui.tools.builtin.todo import SetTodos
 from harness_tui.tools.registry import parse, tool_named, tools_of
@@ -40,8 +41,9 @@ from harness_tui.tools.tool_hooks import HookedCall
 SIDE_BY_SIDE = 8
 
 
-def offered(caller: Caller, model: str) -> list[ToolSchema]:
-    return [schema_of(tool) for tool in tools_of(caller) if tool.suits(model)]
+def offered(turn: Turn, caller: Caller, model: str) -> list[ToolSchema]:
+    withheld = Delegate if turn.workspace.project.launch.parent else None
+    return [schema_of(tool) for tool in tools_of(caller) if tool.suits(model) and tool is not withheld]
 
 
 async def run_reply(

@@ -15,6 +15,7 @@ from harness_tui.tools.base import Call, OwnAction, Plan, Result, SimplePlan, To
 from harness_tui.tools.builtin.apply_patch import ApplyPatch
 from harness_tui.tools.builtin.ask import Ask
 from harness_tui.tools.builtin.bash import Bash
+from harness_tui.tools.builtin.delegate import Delegate
 from harness_tui.tools.builtin.delete import Delete
 from harness_tui.tools.builtin.edit import Edit
 from harness_tui.tools.builtin.explore import Explore
@@ -43,6 +44,7 @@ _ALL = (
     SetTodos,
     Ask,
     Explore,
+    Delegate,
     Fetch,
     CheckJob,
     Skill,
@@ -88,6 +90,10 @@ async def plan(tool: Tool, call: Call, turn: Turn) -> Plan:
             return await tool.plan(files)
         case Bash():
             return await CommandPlan(call, turn, tool).prepare()
+        case CheckJob():
+            return tool.plan(call, turn.runner.jobs, journal.live, workspace.sandbox.abilities.sealed)
+        case Delegate():
+            return tool.plan(call, turn)
         case Fetch():
             return await tool.plan(call)
         case McpCall():
@@ -95,7 +101,7 @@ async def plan(tool: Tool, call: Call, turn: Turn) -> Plan:
     return SimplePlan(lambda: _run_harmless(tool, call, turn), Harmless())
 
 
-def _run_harmless(tool: Tool, call: Call, turn: Turn) -> Awaitable[Result]:
+def _run_harmless(tool: Tool, call: Call, turn: Turn) -> Awaitable[Result | Plan]:
     match tool:
         case Glob():
             return tool.run(turn.workspace.sandbox)
@@ -105,8 +111,6 @@ def _run_harmless(tool: Tool, call: Call, turn: Turn) -> Awaitable[Result]:
             return tool.run(turn.approvals)
         case Explore():
             return tool.run(call, turn.library.subagents, partial(turn.subagent, turn, call.id))
-        case CheckJob():
-            return tool.run(turn.runner.jobs, turn.journal.live, call.id)
         case Skill():
             return tool.run(turn.library.skills)
     assert isinstance(tool, OwnAction)

@@ -27,7 +27,7 @@ class HookedCall:
         intent = plan.intent
         files = intent.files if isinstance(intent, UseFiles) else [intent] if isinstance(intent, UseFile) else []
         self._places = [file.place for file in files]
-        self._name = tool.label
+        self._name = tool.label if isinstance(tool, McpCall) else tool.tool_name
         if isinstance(tool, McpCall) and isinstance(intent, UseService):
             # Hooks get the full name, however the model wrote it.
             server, own = self._turn.mcp.find(tool.tool)

@@ -63,6 +63,7 @@ COMPACT = Action("compact", "Summarise the conversation to free context")
 CONTEXT = Action("context", "Show the cost, and what fills the context window", also="cost")
 INIT = Action("init", "Have the agent write an AGENTS.md")
 BTW = Action("btw", "Ask a side question, which stays out of the conversation")
+GOAL = Action("goal", "Have the agent go on until a command passes; off removes that")
 PLAN = Action("plan", "Switch to read-only, to get a plan first")
 COPY = Action("copy", "Copy the last answer")
 MODEL = Action("model", "Switch the model")
@@ -141,6 +142,7 @@ class ReviewKey(_Key):
     SELECT = "v", "", "Start or drop a selection of lines"
     DROP = "x", "drop", "Drop the comment or the finding"
     SEND = "s", "send", "Send the comments to the agent"
+    PROVE = "p", "prove", "Run the goal or the check on the old code with the new tests, and on the new code"
     COMMIT = "C", "commit", "Choose what to commit"
     NEXT_HUNK = "right_square_bracket", "hunk", "Next hunk"
     PREVIOUS_HUNK = "left_square_bracket", "", "Previous hunk"

@@ -96,7 +96,8 @@ class ApprovalPresenter:
         if approval and self.is_waiting and self._app.screen is self._composer.screen and (asked_for or free):
             self._dialog, self._blank = self.prepare(), None
             may_be_typing = self._app.focused is self._composer
-            self._dialog.open(approval, may_be_typing, self._ticks, self._where())
+            where = f"in the copy of the subagent “{approval.subagent}”" if approval.subagent else self._where()
+            self._dialog.open(approval, may_be_typing, self._ticks, where)
         self._changed()
 
     def _closed(self, approval: Approval, outcome: "Outcome") -> None:

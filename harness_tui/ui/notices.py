@@ -25,7 +25,7 @@ def welcome(status: Status) -> list[tuple[str, str]]:
 
 
 def banner(status: Status, approval: Approval | None, has_plan: bool, key: Callable[[Action], str]) -> list[Line]:
-    rows: list[Line] = []
+    rows: list[Line] = [[("Goal: ", "accent"), (title_of(status.goal), "muted")]] if status.goal else []
     if open_items := [index for index, todo in enumerate(status.todos) if todo.status != "done"]:
         first = max(min(open_items[0] - 1, len(status.todos) - _MAX_TODOS), 0)
         rows.append([(f"To do · {len(status.todos) - len(open_items)} of {len(status.todos)} done", "muted")])
@@ -48,6 +48,8 @@ def banner(status: Status, approval: Approval | None, has_plan: bool, key: Calla
     elif status.busy or status.activity:
         # Always one row during a turn, so that the chat above it does not jump.
         rows.append([(f"{status.activity or 'working'}…", "comment")])
+    elif status.awaited:
+        rows.append([(f"waiting for {status.awaited}, to go on by itself…", "comment")])
     elif waiting := _for_review(status):
         rows.append([(f"{key(DIFF)} ", "heading"), (f"to review: {waiting}", "muted")])
     return rows

@@ -39,14 +39,16 @@ class OtherSessions:
         self.show()
 
     def show(self) -> None:
-        waiting = [card for card in self.rest if card.state == "waiting"]
+        own = self._session.status.subagents  # Their approvals and their ends show in this session itself.
+        others = [card for card in self.rest if card.id not in own]
+        waiting = [card for card in others if card.state == "waiting"]
         for card in (card for card in waiting if card.approval not in self._heard):
             self._heard.add(card.approval)
             self._app.call_attention(f"{card.title}: {card.step}")
-        for card in (card for card in self.rest if card.id in self._working and card.is_task and card.state == "idle"):
+        for card in (card for card in others if card.id in self._working and card.is_task and card.state == "idle"):
             self._app.say(f"{(card.outcome or 'done').capitalize()}: {card.title}")
             self._app.call_attention(f"{card.title} has ended its turn")
-        self._working = {card.id for card in self.rest if card.state in ("working", "waiting")}
+        self._working = {card.id for card in others if card.state in ("working", "waiting")}
         keymap = self._app.settings.keys
         board = actions.key_label(actions.TASKS, keymap) or "/tasks"
         next_one = actions.key_label(actions.NEXT_WAITING, keymap)

@@ -171,7 +171,9 @@ class Workbench(Screen[None], inherit_bindings=False):
         old = self.bar.status
         if status.busy and not old.busy:
             self._busy_since = time.monotonic()
-        elif old.busy and not status.busy and time.monotonic() - self._busy_since > LONG_TURN_SECONDS:
+        elif (
+            old.busy and not (status.busy or status.awaited) and time.monotonic() - self._busy_since > LONG_TURN_SECONDS
+        ):
             self.app.call_attention("The turn has ended")
         if (status.comments, status.findings) != (old.comments, old.findings):
             self.browser.refresh()

@@ -54,7 +54,7 @@ def test_a_message_larger_than_the_window_is_cut_once(world, program):
     done = world.run(".", "-", stdin="START " + "x " * 100_000 + "END")
     assert (done.returncode, len(world.model.requests)) == (0, 1)
     assert "half the context window" in done.stderr
-    assert len(world.model.heard) < 14_500
+    assert len(world.model.heard) < 15_500
     assert "START" in world.model.heard
     assert "END" in world.model.heard
 

@@ -3,7 +3,7 @@ import urllib.request
 
 import pytest
 
-from harness_tui.agent import main_agent
+from harness_tui.agent import answering
 from harness_tui.commands.job import Job
 from harness_tui.protocol import events, requests
 from tests.support.model import Reply, bash, call
@@ -75,6 +75,7 @@ def test_undo_ticks_only_what_an_unconfined_job_did_in_its_turn(world):
     session.results(bash(f"touch early; echo ready; {WAIT}; touch late"))
     world.shell(f"touch mine; {OPEN}")
     session.until(lambda: any("ended with exit 0" in note for note in session.notes))
+    session.finish()
     session.restore("undo")
     assert [world.has(name) for name in ("early", "late", "mine")] == [False, True, True]
 
@@ -121,7 +122,7 @@ def test_a_one_shot_run_waits_for_it_and_lets_the_model_answer(world):
 
 
 def test_a_one_shot_run_gives_up_at_the_longest_time_limit(world, monkeypatch):
-    monkeypatch.setattr(main_agent, "MAX_TIMEOUT", 0.1)
+    monkeypatch.setattr(answering, "MAX_TIMEOUT", 0.1)
     world.model.calls("bash", command="echo ready; sleep 100")
     assert "Job 1 was stopped after" in world.ask("go", "all").stderr
     assert "Job 1 was stopped after" in world.model.heard
@@ -134,7 +135,7 @@ def test_the_model_and_the_person_hear_that_a_job_has_failed(world, mode):
     session.until(
         lambda: any(n.level == "warning" and "ended with exit 1" in n.text for n in session.seen(events.Notice))
     )
-    session.turn()
+    session.finish()
     assert "ended with exit 1.\\nport in use" in world.model.heard
     assert session.call(requests.ReadJob(1)) == "Job 1 ended with exit 1.\nport in use"
 

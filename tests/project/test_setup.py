@@ -195,14 +195,14 @@ def test_a_skill_is_offered_whole_unless_it_is_only_for_the_person(world):
 
 
 def test_a_named_subagent_has_its_role_and_only_reads(world):
-    front = "name: auditor\ndescription: FINDS FLAWS\ntools: Read, Edit\nmodel: opus"
+    front = "name: auditor\ndescription: FINDS FLAWS\ntools: Read, WebFetch\npermissionMode: plan"
     world.write(".claude/agents/audit.md", f"---\n{front}\n---\nBE STERN")
     world.model.calls("Task", prompt="Look", subagent_type="auditor")
     world.model.calls("write", path="a", content="x")
     _, notes = told(world, mode="all")
     main, subagent = map(json.dumps, world.model.requests[:2])
     assert ("FINDS FLAWS" in main, "BE STERN" in main, "BE STERN" in subagent) == (True, False, True)
-    assert ("its tools Edit" in notes, "model" in notes, world.has("a")) == (True, True, False)
+    assert ("its tools WebFetch" in notes, "permissionMode" in notes, world.has("a")) == (True, True, False)
 
 
 @pytest.mark.parametrize(

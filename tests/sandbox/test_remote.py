@@ -57,7 +57,9 @@ def test_a_broken_connection_reconnects_and_never_repeats_a_command(world, spec,
 @on("ssh")
 def test_a_job_ends_when_its_connection_breaks_or_its_session_is_killed(world, spec, sshd, program):
     def start(name):
-        world.model.calls("bash", command=f"sh -c 'echo $$ > {name}; exec sleep 999'; :", background=True)
+        world.model.calls(
+            "bash", command=f"sh -c 'echo $$ > {name}; printf ready:; exec sleep 999'; :", background=True
+        )
         world.model.says(f"Started {name}.")
         terminal.send("go")
         terminal.sees(f"Started {name}.", "1 job")

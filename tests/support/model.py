@@ -121,6 +121,10 @@ class Model:
         return protocols.results_in(self.requests[-1])
 
     @property
+    def whole_results(self):
+        return protocols.whole_results_in(self.requests[-1])
+
+    @property
     def heard(self):
         """All of the latest request, as text."""
         return json.dumps(self.requests[-1], ensure_ascii=False) if self.requests else ""

@@ -184,6 +184,11 @@ def stream_for(path):
 
 
 def results_in(request):
+    """Without the lines that name a command's changed files, which few tests are about."""
+    return [re.sub(r"\n\[It changed (?!no file).*\]", "", result) for result in whole_results_in(request)]
+
+
+def whole_results_in(request):
     found = [item["output"] for item in request.get("input", ()) if item.get("type") == "function_call_output"]
     for content in request.get("contents", ()):
         answers = (part["functionResponse"]["response"] for part in content["parts"] if "functionResponse" in part)

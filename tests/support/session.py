@@ -177,9 +177,18 @@ class Session:
         self.finish()
         return self._world.model.results[-1]
 
+    def detach(self):
+        self._connection.detach()
+
+    def attach(self):
+        async def connect():
+            self._connection = Connection(Host().open(self.id, self.launch), self.events.append)
+
+        self.run(connect())
+
     def leave(self):
         """Waits until the session has ended by itself."""
-        self._connection.detach()
+        self.detach()
         self.run(asyncio.wait([self._serving], timeout=PATIENCE))
 
     def close(self, discard=True):

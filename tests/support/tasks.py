@@ -1,5 +1,6 @@
 """Steps that the tests of tasks share."""
 
+import itertools
 import json
 
 from harness_tui.protocol import requests
@@ -7,6 +8,15 @@ from tests.support import protocols
 from tests.support.model import Reply
 
 LINES = "".join(f"line {number}\n" for number in range(1, 10))
+GOAL = "python3 -B -m unittest -q"
+TEST = """import unittest
+from calc import add
+
+
+class Add(unittest.TestCase):
+    def test_add(self):
+        self.assertEqual(add(1, 2), 3)
+"""
 
 
 def task(world, mode="auto", sandbox="worktree", **more):
@@ -38,8 +48,9 @@ def script_each(world, scripts):
     told = dict.fromkeys(scripts, ())
 
     def reply(request):
-        first = json.dumps(next(message for message in request["messages"] if message["role"] == "user"))
-        name = next(name for name in scripts if name in first)
+        opening = itertools.takewhile(lambda message: message["role"] != "assistant", request["messages"])
+        said = json.dumps(list(opening)[1:])
+        name = max((name for name in scripts if name in said), key=said.rindex)  # A task hears its parent's first.
         told[name] = results = protocols.results_in(request)
         step = scripts[name][len(results)] if len(results) < len(scripts[name]) else None
         step = step(request) if callable(step) else step
@@ -47,3 +58,11 @@ def script_each(world, scripts):
 
     world.model.otherwise = reply
     return told
+
+
+def broken_project(world):
+    """A repository in which `GOAL` fails until `a - b` in calc.py is `a + b`."""
+    world.write(".gitignore", "__pycache__\n")
+    world.write("calc.py", "def add(a, b):\n    return a - b\n")
+    world.write("test_calc.py", TEST)
+    world.commit()

@@ -223,7 +223,7 @@ def test_a_task_in_ask_edits_its_copy_and_runs_what_a_rule_allows_confined(world
     own.answer("session", rules=("sh run.sh", "git push"))
     own.finish()
     (world.home / "escaped").unlink()
-    launch = own.call(requests.PlanTask("Go")).launch
+    launch = own.call(requests.PlanTask("Go"))[0].launch
     session = task(world, "ask", rules=launch.rules)
     edited, ran = session.results(edit("a.txt", "line 1", "task"), bash("sh run.sh"))
     assert (edited.startswith("Edited"), ran[:9], (world.home / "escaped").exists()) == (True, "Exit 1: r", False)

@@ -79,9 +79,9 @@ def test_a_wrong_option_is_named(world, text, problem):
 
 def test_a_task_takes_after_its_session_but_for_its_options_and_keeps_them(world):
     session = world.session("edit")
-    plain, prompt = (found := session.call(requests.PlanTask("Fix --it\nnow"))).launch, found.prompt
+    plain, prompt = (found := session.call(requests.PlanTask("Fix --it\nnow"))[0]).launch, found.prompt
     assert (plain.mode, plain.model, plain.sandbox, prompt) == ("edit", "scripted", "worktree", "Fix --it\nnow")
-    other = session.call(requests.PlanTask("--model other --mode=auto --sandbox memory Fix it")).launch
+    other = session.call(requests.PlanTask("--model other --mode=auto --sandbox memory Fix it"))[0].launch
     started = task(world, other.mode, other.sandbox, model=other.model, base_url=other.base_url)
     started.turn()
     started.close(discard=False)

@@ -89,7 +89,7 @@ def test_other_harnesses_names_are_understood(name, arguments, meant):
         ("write", {"path": "a", "file_path": "b", "content": "c"}),
         ("edit", {"path": "a", "old_string": "b", "new_string": "c", "expected_replacements": 2}),
         ("grep", {"pattern": "a", "-v": True}),
-        ("grep", {"pattern": "a", "multiline": True}),
+        ("grep", {"pattern": "a", "offset": 5}),
     ],
 )
 def test_an_argument_that_could_change_the_effect_is_refused(name, arguments):

@@ -77,7 +77,6 @@ def test_grep_names_the_reason_why_it_could_find_nothing(world):
     world.write("log", b"\0one\n")
     reasons = {
         "No file fits the glob": call("grep", pattern="one", glob="*.py"),
-        "within each line": call("grep", pattern=r"one\ntwo"),
         "not plain text": call("grep", pattern="one", path="log"),
     }
     results = world.results(*reasons.values())

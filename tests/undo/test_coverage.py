@@ -120,6 +120,7 @@ def test_a_job_is_undone_and_what_changes_after_its_turn_starts_unticked(world):
     session.turn()
     world.shell("echo saved > c; touch ../go")
     session.until(lambda: any("ended with exit 0" in note for note in session.notes))
+    session.finish()
     plan = session.plan("undo")
     assert {row.path: row.ticked for row in plan.files} == {"a": True, "b": False, "c": False}
     session.call(requests.Restore(plan.token, ("a", "b")))

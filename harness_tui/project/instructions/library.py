@@ -24,6 +24,7 @@ _UNDERSTOOD = {
     *("argument-hint", "license", "metadata", "compatibility", "version", "author", "tags", "color", "title"),
 }
 _READING_TOOLS = {"Read", "Grep", "Glob", "LS", "Bash", "TodoWrite"}
+_WRITING_TOOLS = {"Edit", "MultiEdit", "Write", "NotebookEdit"}
 _UNSUPPORTED = {
     r"(?<!\S)!`": "!`…` is not run beforehand; the model sees it as text",
     r"(?<![\"{])\$0\b(?![.,]\d)": "$0: the first argument is $1 here",
@@ -38,6 +39,12 @@ class Definition(NamedTuple):
     path: str
     reader: FileSource
     is_offered: bool = True  # Whether the model may choose this definition.
+    model: str = ""  # This and the next are for a subagent.
+    only_reads: bool = False
+
+    @property
+    def is_persons_own(self) -> bool:
+        return isinstance(self.reader, OwnFiles)
 
     @property
     def folder(self) -> str:
@@ -110,7 +117,8 @@ class Library:
         return found
 
     async def _take(self, reader: FileSource, file: FoundFile, document: Document, way: str) -> None:
-        if unused := [key for key, value in document.fields.items() if value and key not in _UNDERSTOOD]:
+        understood = {*_UNDERSTOOD, "model"} if file.kind == "subagent" else _UNDERSTOOD
+        if unused := [key for key, value in document.fields.items() if value and key not in understood]:
             self._account(file.path, "", f"in its front matter, {some(unused, 8)}")
         if len(document.description) > MAX_DESCRIPTION:
             self._account(file.path, "", f"its description after {MAX_DESCRIPTION:,} characters")
@@ -193,9 +201,11 @@ class Library:
         if not document.text("description"):
             self._account(entry.path, "", "it has no description, so it is no subagent")
             return
-        self._register(self.subagents, name, entry)
-        self._account(entry.path, f"the subagent {name}, which only reads")
-        if others := [tool for tool in document.items("tools") if tool.partition("(")[0] not in _READING_TOOLS]:
+        tools = {tool: tool.partition("(")[0] for tool in document.items("tools")}
+        only_reads = bool(tools) and _WRITING_TOOLS.isdisjoint(tools.values())
+        self._register(self.subagents, name, entry._replace(model=document.text("model"), only_reads=only_reads))
+        self._account(entry.path, f"the subagent {name}" + (", which only reads" if only_reads else ""))
+        if others := [tool for tool, kind in tools.items() if kind not in _READING_TOOLS | _WRITING_TOOLS]:
             self._account(entry.path, "", f"its tools {some(others, 6)}")
 
 

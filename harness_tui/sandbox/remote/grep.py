@@ -30,6 +30,15 @@ async def matches_in(output: bytes, query: Query, files: Sequence[str], read_man
     return sorted(found, key=lambda match: (order[match.path], match.line))
 
 
+async def across_lines(query: Query, files: Sequence[str], read_many: ReadMany) -> list[Match]:
+    """A plain grep sees one line at a time, so the files are searched on this machine."""
+    found: list[Match] = []
+    async for batch in read_many(files):
+        if len(found := found + await _search_here(query, batch)) >= query.limit:
+            break
+    return found[: query.limit]
+
+
 async def _search_here(query: Query, contents: dict[str, bytes]) -> list[Match]:
     paths = {str(number): path for number, path in enumerate(sorted(contents))}
     with tempfile.TemporaryDirectory(prefix="harness-search-") as folder:

@@ -330,6 +330,8 @@ class ShellSandbox(BaseSandbox):
         return file_watcher.polling(lambda: self.ask(script, lane="bulk"))
 
     async def grep(self, query: Query, files: Sequence[str]) -> list[Match]:
+        if query.multiline:
+            return await grep.across_lines(query, files, self.read_many)
         found: list[Match] = []
         for batch in batches(files, self.batch):
             output = await self.ask(scripts.grep(query, batch, 5 * MAX_COLUMNS), lane="bulk")

@@ -11,7 +11,7 @@ _GENERAL = ("", "explore", "general", "general-purpose", "plan")  # Other harnes
 
 class Explore(HarmlessTool, frozen=True):
     """A read-only subagent researches and reports. Several in one reply run side by side.
-    WHEN TO USE: broad searches. WHEN NOT TO USE: a known file. DO NOT USE FOR: changes."""
+    WHEN TO USE: broad searches. WHEN NOT TO USE: a known file. DO NOT USE FOR: changes (delegate)."""
 
     tool_name = "explore"
     side_by_side = True
@@ -20,9 +20,14 @@ class Explore(HarmlessTool, frozen=True):
     agent: str = ""
 
     async def run(
-        self, call: Call, known: Mapping[str, Definition], start: Callable[[str, str], Awaitable[Result]]
+        self, call: Call, known: Mapping[str, Definition], start: Callable[[str, Definition | None], Awaitable[Result]]
     ) -> Result:
-        if self.agent not in known and self.agent.lower() not in _GENERAL:
-            raise ToolError(f"There is no subagent {self.agent!r}. Leave it out, or name {', '.join(known) or 'none'}.")
+        role = named_subagent(self.agent, known)
         call.begin()
-        return await start(self.task, known[self.agent].body if self.agent in known else "")
+        return await start(self.task, role)
+
+
+def named_subagent(name: str, known: Mapping[str, Definition]) -> Definition | None:
+    if name not in known and name.lower() not in _GENERAL:
+        raise ToolError(f"There is no subagent {name!r}. Leave it out, or name {', '.join(known) or 'none'}.")
+    return known.get(name)

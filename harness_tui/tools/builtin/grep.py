@@ -28,11 +28,12 @@ from harness_tui.workspace.long_outputs import Outputs
 
 MAX_MATCHES = 200
 _MAX_COUNTED = 20_000
+_CLASS_OR_BACKSLASH, _LINE_END = re.compile(r"\\[\\\[]|\[\^[^\]]*\]"), re.compile(r"\n|\\n")
 
 
 class Grep(Tool, frozen=True):
     """Search file contents by regular expression, skipping ignored and secret files. `context` adds lines around
-    each match, and `files_only` lists files with their counts.
+    each match, `files_only` lists files with their counts, and `multiline` lets `.` match a line end.
     WHEN TO USE: to find code. WHEN NOT TO USE: to see a known file (read).
     DO NOT USE FOR: file names (glob)."""
 
@@ -47,6 +48,8 @@ class Grep(Tool, frozen=True):
     context: Annotated[int, Meta(ge=0)] = 0
     files_only: bool = False
     ignore_case: bool = False
+    multiline: bool = False
+    head_limit: Annotated[int, Meta(ge=0)] = 0
 
     async def plan(self, files: FileAccess, outputs: Outputs) -> Plan:
         if "\0" in self.pattern:
@@ -68,8 +71,10 @@ class Grep(Tool, frozen=True):
 
     @property
     def _query(self) -> Query:
-        limit = _MAX_COUNTED if self.files_only else MAX_MATCHES
-        return Query(self.pattern, limit + 1, ignore_case=self.ignore_case)
+        limit = _MAX_COUNTED if self.files_only else min(self.head_limit or MAX_MATCHES, _MAX_COUNTED)
+        pattern = f"(?s){self.pattern}" if self.multiline else self.pattern
+        spans_lines = self.multiline or bool(_LINE_END.search(_CLASS_OR_BACKSLASH.sub("", self.pattern)))
+        return Query(pattern, limit + 1, ignore_case=self.ignore_case, multiline=spans_lines)
 
     async def _search_output(self, saved: Path) -> Result:
         found = await grep.search(str(saved.parent), self._query, [saved.name])
@@ -110,8 +115,7 @@ class Grep(Tool, frozen=True):
     def _nothing_in(self, paths: int) -> str:
         if self.glob and not paths:
             return "No file fits the glob."
-        by_line = " A pattern is matched within each line." if "\n" in self.pattern or r"\n" in self.pattern else ""
-        return f"No matches in {count(paths, 'file')}.{by_line}"
+        return f"No matches in {count(paths, 'file')}."
 
     def _chosen(self, paths: list[str], folder: str) -> list[str]:
         """`glob` may start from the workspace or from the folder."""
@@ -135,6 +139,8 @@ class Grep(Tool, frozen=True):
         else:
             rows = [f"{one_line(m.path)}:{m.line}:{m.text}" for m in matches[:limit]]
         fitting = sum(size <= MAX_RESULT for size in itertools.accumulate(map(len, rows)))
+        if self.files_only and self.head_limit:
+            fitting = min(fitting, self.head_limit)
         if fitting < len(rows):
             return [*rows[:fitting], f"[Cut at {fitting} of {len(rows):,} lines. Narrow the pattern or the path.]"]
         if len(matches) > limit:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import ToolError
 from harness_tui.files import MAX_FILE, digest
 from harness_tui.formats import excerpt
@@ -16,11 +17,10 @@ from harness_tui.tools.file_access import FileAccess, missing
 from harness_tui.tools.search_paths import MAX_PATHS
 from harness_tui.workspace.long_outputs import Outputs
 
-_LINES = 2000
-
 
 class Read(Tool, frozen=True):
-    """Read a file as numbered lines from line `offset`, a notebook's cells, a PDF from page `offset`, or an image.
+    """Read a file as numbered lines from line `offset`, up to 30,000 characters a call. Also reads a notebook's cells,
+    a PDF from page `offset`, or an image.
     WHEN TO USE: to see a file, and before editing it. WHEN NOT TO USE: to find text (grep).
     DO NOT USE FOR: other binaries."""
 
@@ -31,7 +31,7 @@ class Read(Tool, frozen=True):
 
     path: str
     offset: Annotated[int, Meta(ge=0)] = 1
-    limit: Annotated[int, Meta(ge=1)] = _LINES
+    limit: Annotated[int, Meta(ge=0)] = 0
 
     async def plan(self, files: FileAccess, outputs: Outputs) -> Plan:
         if saved := outputs.find(self.path):
@@ -47,7 +47,7 @@ class Read(Tool, frozen=True):
             return await self._list(files, path)
         except FileNotFoundError:
             raise await missing(files.sandbox, path) from None
-        arguments = self.path, data, size, self.offset, self.limit
+        arguments = self.path, data, size, self.offset, self.limit or MAX_RESULT
         is_quick = size < 100_000 and excerpt.is_plain(data)
         text, image, next_line = (
             excerpt.show(*arguments) if is_quick else await asyncio.to_thread(excerpt.show, *arguments)
@@ -69,4 +69,4 @@ class Read(Tool, frozen=True):
 
     def _read_output(self, saved: Path) -> Result:
         data = saved.read_bytes()
-        return Result(excerpt.excerpt(self.path, data, len(data), self.offset, self.limit).text)
+        return Result(excerpt.excerpt(self.path, data, len(data), self.offset, self.limit or MAX_RESULT).text)

@@ -9,7 +9,7 @@ from harness_tui.protocol.data import Mode
 from harness_tui.text import title_of
 from harness_tui.ui import actions
 from harness_tui.ui.commands.editor import edit_bytes
-from harness_tui.ui.dialogs.dialog import KeyDialog
+from harness_tui.ui.dialogs.dialog import KeyDialog, TextDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.render import entries
 from harness_tui.ui.render.sheets import Rows, Sheet, Stack, prose
@@ -55,6 +55,20 @@ async def _start_plan(bench: Workbench) -> None:
     if key := await bench.show(KeyDialog("Start this plan?", text, [(k, f"in {mode}") for k, mode in modes.items()])):
         await bench.call(requests.Switch(modes["Enter" if key == "enter" else key]))
         await bench.call(requests.Send(START_PLAN))
+
+
+async def goal(bench: Workbench, command: str) -> None:
+    explanation = "Whenever the agent stops, this command runs, and the agent goes on until it passes."
+    if not command:
+        if (typed := await bench.show(TextDialog("Goal", bench.status.goal, explanation=explanation))) is None:
+            return
+        command = typed.strip() or "off"
+    bench.input.remember(f"/goal {command}")
+    await bench.call(requests.Switch(goal="" if command in ("off", "clear") else command))
+    if command in ("off", "clear"):
+        bench.app.say("There is no goal now.")
+    elif not (bench.status.busy or bench.status.awaited):
+        bench.app.say("The goal is set. Now say what to do.")
 
 
 async def side_question(bench: Workbench, question: str) -> None:

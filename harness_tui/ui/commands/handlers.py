@@ -66,6 +66,7 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
         f"/init {text}".strip(), "init", lambda: bench.do(actions.CONNECT)
     ),
     actions.BTW: chat.side_question,
+    actions.GOAL: chat.goal,
     actions.PLAN: setup.plan,
     actions.COPY: chat.copy_answer,
     actions.MODEL: setup.model,

@@ -102,7 +102,7 @@ async def end_with(bench: Workbench, task: Connection, request: requests.Land | 
             if session.home:
                 await bench.switch_to(session.home)
             else:
-                await session.switch_to(None, replace(session.link.launch, sandbox="local"))
+                await session.switch_to(None, replace(session.link.launch, sandbox="local", goal=""))
             await bench.call(requests.Ping())  # The replayed transcript would wipe an earlier notice.
     finally:
         session.expected_end = ""

@@ -30,6 +30,7 @@ async def quit_session(bench: Workbench, _: str) -> None:
         await bench.call(requests.Ping())  # Waits for that session's status.
     running = ["A turn is running."] if bench.status.busy else []
     running += [f"Job {job.id} is running: {job.command}" for job in bench.status.running_jobs]
+    running += [f"{count(len(bench.status.subagents), 'subagent')} at work."] if bench.status.subagents else []
     if running:
         keys = [("y", "stop it and quit"), ("d", "detach, and let it run")]
         answer = await bench.show(KeyDialog("Quit?", "\n".join(running), keys))
@@ -60,7 +61,7 @@ async def _unapplied(bench: Workbench) -> int:
 
 
 async def new(bench: Workbench, _: str) -> None:
-    launch = bench.session.link.launch
+    launch = replace(bench.session.link.launch, goal="")
     if bench.status.model and not bench.status.is_task:
         launch = replace(launch, model=bench.status.model, base_url=bench.status.base_url)
     await bench.session.switch_to(None, replace(launch, sandbox="") if bench.status.is_task else launch)

@@ -1,8 +1,11 @@
 """Starting tasks, going between them, and dropping them."""
 
+import asyncio
+
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Card
+from harness_tui.text import count
 from harness_tui.ui import actions
 from harness_tui.ui.actions import BoardKey
 from harness_tui.ui.commands import landing
@@ -10,7 +13,9 @@ from harness_tui.ui.dialogs.board import Board
 from harness_tui.ui.dialogs.dialog import KeyDialog, TextDialog
 from harness_tui.ui.workbench import Workbench
 
-_OPTIONS = "It works in a copy, beside this session. --model, --mode and --sandbox can come first."
+_OPTIONS = (
+    "It works in a copy, beside this session. Options come first: --model, --mode, --sandbox, --until, --attempts."
+)
 
 
 async def _ask_for_task(bench: Workbench) -> str:
@@ -22,10 +27,14 @@ async def start(bench: Workbench, text: str) -> None:
         return
     bench.input.remember(f"/task {text}")
     try:
-        task = await bench.call(requests.PlanTask(text))
-        board_key = bench.key(actions.TASKS) or "/tasks"
-        bench.tell(f"Started the task “{task.launch.title}”. {board_key} shows the board.")
-        await bench.app.host.start_task(task)
+        tasks = await bench.call(requests.PlanTask(text))
+        board_key, first = bench.key(actions.TASKS) or "/tasks", tasks[0].launch
+        if first.attempt:
+            goal = f"by `{first.goal}`" if first.goal else "by any check_command, since --until names no goal"
+            bench.tell(f"Started {count(len(tasks), 'attempt')}. The board ({board_key}) ranks them {goal}.")
+        else:
+            bench.tell(f"Started the task “{first.title}”. {board_key} shows the board.")
+        await asyncio.gather(*map(bench.app.host.start_task, tasks))
     except HarnessError:
         bench.composer.put_back(f"/task {text}")
         raise

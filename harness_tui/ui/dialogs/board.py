@@ -7,8 +7,9 @@ from typing import NamedTuple
 from textual import events
 from textual.widget import Widget
 
+from harness_tui.protocol import attempts
 from harness_tui.protocol.data import Card
-from harness_tui.text import count
+from harness_tui.text import count, some
 from harness_tui.ui.actions import BoardKey, label
 from harness_tui.ui.base_app import BaseApp
 from harness_tui.ui.dialogs.dialog import FULL_WIDTH, Body, Dialog
@@ -51,6 +52,9 @@ def _details(card: Card, width: int) -> list[Line]:
         rows += [*rule("Waits for you: Enter opens the approval"), *cells.paragraphs(card.step, "warning", width)]
     elif card.outcome == "failed":
         rows += [*rule("Failed"), *cells.paragraphs(card.step, "error", width)]
+    if found := card.evidence:
+        tests = f"It changed these existing tests: {some(list(found.changed_tests), 8)}" if found.changed_tests else ""
+        rows += [*rule("Evidence"), *cells.paragraphs(f"{attempts.described(found)}\n{tests}".strip(), "text", width)]
     if card.pull_request:
         rows += [*rule("Pull request"), *cells.paragraphs(card.pull_request, "accent", width)]
     if card.words:
@@ -61,18 +65,28 @@ def _details(card: Card, width: int) -> list[Line]:
     return [*rows, [(f"and {more:,} more", "muted")]] if more else rows
 
 
-def _rows(card: Card, is_current: bool) -> list[tuple[Line, Line]]:
+def _ranked(cards: Sequence[Card]) -> list[Card]:
+    """The attempts at one prompt stand together, best first."""
+    return list({one.id: one for card in cards for one in attempts.rivals(card, cards) or [card]}.values())
+
+
+def _rows(card: Card, is_current: bool, rivals: Sequence[Card]) -> list[tuple[Line, Line]]:
     is_active = card.state in ("working", "waiting") and card.outcome != "queued"
     word, role = _STATES[card.state if is_active else card.outcome]
+    said = card.step or _gist(card.words)
+    if card.evidence and not is_active:
+        word = f"{'✗' if card.evidence.passed is False else '✓'} rank {rivals.index(card) + 1}"
+        said, role = attempts.described(card.evidence), "error" if card.evidence.passed is False else "success"
     title = [(word.ljust(_INDENT), role), (card.title or "(no message)", "bold+text" if card.is_task else "text")]
     figures: Line = [(f":{port}  ", "accent") for port in card.ports]
     if card.added or card.removed:
         figures += [(f"+{card.added} ", "success"), (f"−{card.removed}  ", "error")]
     figures += [(f"${card.cost:.2f}", "muted")] if card.cost else []
     place = card.branch if card.sandbox == "worktree" else " ".join(filter(None, (card.sandbox, card.branch)))
+    place = card.model if card.attempt else place
     step = [
         (" " * _INDENT, "text"),
-        (card.step or _gist(card.words), "warning" if card.state == "waiting" else "muted"),
+        (said, "warning" if card.state == "waiting" else "muted"),
     ]
     return [
         ([*title, ("  (on screen)" * is_current, "comment")], figures),
@@ -129,9 +143,13 @@ class Board(Dialog[BoardChoice]):
     def update(self) -> None:
         if not self._menu.is_attached:
             return
-        chosen, self._cards = self._chosen, self._source()
+        chosen, self._cards = self._chosen, _ranked(self._source())
         self._menu.styles.height = max(min(_ROWS * len(self._cards), self.room // 4 * _ROWS), _ROWS)
-        rows = [row for card in self._cards for row in _rows(card, card.id == self._current)]
+        rows = [
+            row
+            for card in self._cards
+            for row in _rows(card, card.id == self._current, attempts.rivals(card, self._cards))
+        ]
         self._menu.show(Lines(rows), keep_place=True)
         self._go_to(next((at for at, card in enumerate(self._cards) if chosen and card.id == chosen.id), 0))
         tasks = [card for card in self._cards if card.is_task]

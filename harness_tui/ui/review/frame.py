@@ -11,7 +11,7 @@ from textual.widget import Widget
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests
-from harness_tui.protocol.data import ScopeName
+from harness_tui.protocol.data import Proof, ScopeName
 from harness_tui.text import count
 from harness_tui.ui.dialogs.dialog import FULL_WIDTH, Dialog
 from harness_tui.ui.dialogs.picker import Menu
@@ -40,6 +40,9 @@ class Frame(Dialog[None]):
         self.view, self._files, self._tabs = HunkView(), Menu(), Label()
         self._columns = Container(self._files, self.view, id="columns")
         self._counting: asyncio.Task[None] | None = None
+        self.proof: Proof | None = None
+        self._looking: asyncio.Task[None] | None = None
+        self._is_proving = False
         self._reviewed_seq = 0  # What came later than the opening is news the next time.
         self._tabs.show([file_list.tabs(None)])
 
@@ -52,8 +55,8 @@ class Frame(Dialog[None]):
 
     def on_unmount(self) -> None:
         self.bench.listeners.remove(self._hear)
-        if self._counting:
-            self._counting.cancel()
+        for task in filter(None, (self._counting, self._looking)):
+            task.cancel()
 
     def finish(self, result: None) -> None:
         if self.is_active:
@@ -70,7 +73,10 @@ class Frame(Dialog[None]):
         self._files.styles.height = "100%" if width >= _BESIDE else max(height // 5, 2) + 1
 
     def _hear(self, event: events.Event) -> None:
-        if isinstance(event, events.TurnEnded | events.Ready) and self.changes and self.is_active:
+        self._is_proving &= not isinstance(event, events.TurnEnded | events.Ready)
+        if isinstance(event, events.FilesChanged) and self.proof:
+            self._look_at_proof()
+        elif isinstance(event, events.TurnEnded | events.Ready) and self.changes and self.is_active:
             self.work(self.reload())
         elif isinstance(event, events.ApprovalChanged | events.Status):
             self._show_title()
@@ -99,9 +105,37 @@ class Frame(Dialog[None]):
         listed = await self.bench.call(requests.OpenReview(scope, branch, self.path))
         self._reviewed_seq = self._reviewed_seq if self.changes else listed.seq
         self.changes = Changes(self.bench.session, listed, bool(self.changes and self.changes.is_unfolded))
-        self._tabs.show([file_list.tabs(listed), *([[(listed.remark, "warning")]] if listed.remark else [])])
+        self._show_head()
+        self._look_at_proof()
         await self.go_to(self.path)
         self.count()
+
+    def _show_head(self) -> None:
+        listed, proof = self.changes.listed if self.changes else None, self.proof
+        rows = [(listed.remark if listed else "", "warning")]
+        rows += [(proof.text, proof.level), (proof.tests, "warning")] if proof else []
+        self._tabs.show([file_list.tabs(listed), *([row] for row in rows if row[0])])
+
+    def _look_at_proof(self) -> None:
+        """Beside the review, since telling whether a proof is stale takes a look at every file."""
+
+        async def look() -> None:
+            await asyncio.sleep(2 * _AFTER_FRAME)
+            with contextlib.suppress(HarnessError):
+                if (proof := await self.bench.call(requests.ReadProof())) != self.proof:
+                    self.proof = proof
+                    self._show_head()
+                    self.show_hints()
+
+        if self._looking:
+            self._looking.cancel()
+        self._looking = None if self._is_proving else asyncio.create_task(look())
+
+    async def prove(self) -> None:
+        await self.bench.call(requests.Prove())
+        self._is_proving, self.proof = self.bench.status.busy, Proof("Proving: the old code runs, and then the new…")
+        self._show_head()
+        self._look_at_proof()
 
     async def reload(self) -> None:
         if self.changes:

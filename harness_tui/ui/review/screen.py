@@ -41,6 +41,7 @@ _HANDLERS: dict[ReviewKey | CommitKey, Handler] = {
     ReviewKey.SELECT: lambda frame, _: frame.view.toggle_selection(),
     ReviewKey.DROP: decisions.drop_comment,
     ReviewKey.SEND: decisions.send,
+    ReviewKey.PROVE: lambda frame, _: frame.prove(),
     ReviewKey.COMMIT: lambda frame, _: decisions.begin_commit(frame),
     ReviewKey.NEXT_HUNK: lambda frame, changes: navigation.to_hunk(frame, changes, 1),
     ReviewKey.PREVIOUS_HUNK: lambda frame, changes: navigation.to_hunk(frame, changes, -1),
@@ -86,7 +87,7 @@ class ReviewScreen(Frame):
         if not self.view.is_committing:
             status = self.bench.status
             keys.append(ReviewKey.SEND if status.comments else ReviewKey.APPLY if status.is_copy else ReviewKey.COMMIT)
-            keys.append(ReviewKey.HELP)
+            keys += [ReviewKey.PROVE, ReviewKey.HELP] if self.proof else [ReviewKey.HELP]
         return [(key, words.get(key, key.hint)) for key in keys]
 
     def show_hints(self, off: Container[str] = ()) -> None:

@@ -69,7 +69,11 @@ class StatusBar(Painted):
         return [run for fact in facts if fact[0] for run in ((" · ", "muted"), fact)][1:]
 
     def frame(self, width: int, height: int) -> list[Line]:
-        hinted = [a for a in ACTIONS.values() if a.hint and (a != actions.INTERRUPT or self.status.busy)]
+        hinted = [
+            a
+            for a in ACTIONS.values()
+            if a.hint and (a != actions.INTERRUPT or self.status.busy or self.status.awaited)
+        ]
         own = [action for action in hinted if action.scope == self.scope]
         common = [action for action in hinted if action.scope == "everywhere" and not (own and action == actions.MODE)]
         chosen = sorted(own + common, key=lambda action: action != actions.INTERRUPT)[:MAX_KEYS]

@@ -151,6 +151,7 @@ def test_a_database_that_a_job_wrote_is_not_ticked(world):
     session = world.session("auto")
     session.results(bash("python3 serve.py; echo served > log", background=True))
     session.until(lambda: session.status.jobs[0].exit_code == 0)
+    session.finish()
     assert {row.path: row.ticked for row in session.plan("undo").files} == {"app.db": False, "log": True}
 
 
