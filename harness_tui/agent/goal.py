@@ -51,7 +51,7 @@ async def pursued(turn: Turn, is_one_shot: bool) -> AsyncIterator["Pursuit"]:
 class Pursuit:
     def __init__(self, turn: Turn, is_one_shot: bool) -> None:
         self._turn, self._journal, self._is_one_shot = turn, turn.journal, is_one_shot
-        self._files, self._idle_rounds = self._agents_files(), 0
+        self._files, self._idle_rounds, self._has_run = self._agents_files(), 0, False
 
     def _agents_files(self) -> object:
         """Only what the log has recorded, without the output that each test run writes anew."""
@@ -69,8 +69,12 @@ class Pursuit:
             return False
         await turn.workspace.changes.record_jobs()
         self._idle_rounds = self._idle_rounds + 1 if self._agents_files() == self._files else 0
+        status = journal.live.status
+        is_waiting = status.subagents or any(job.is_due for job in status.running_jobs)
+        if self._has_run and self._idle_rounds and is_waiting and not self._is_one_shot:
+            return False  # The end of that subagent or job wakes the model.
         ended = await run(turn, command)
-        self._files = self._agents_files()
+        self._files, self._has_run = self._agents_files(), True
         if command != journal.goal.command:  # The person has set another meanwhile.
             return await self.needs_more()
         journal.record(events.GoalRan(ended.status == "ok"))
@@ -80,10 +84,6 @@ class Pursuit:
         if ended.status == "did not run":
             raise HarnessError(f"Stopped, since the goal could not run: {ended.summary.rstrip('.')}.")
         journal.note(f"The goal `{command}` failed, so go on.\n{ended.output}", "quiet", for_model=True)
-        status = journal.live.status
-        is_waiting = status.subagents or any(job.is_due for job in status.running_jobs)
-        if self._idle_rounds and is_waiting and not self._is_one_shot:
-            return False  # The end of that subagent or job wakes the model.
         if self._idle_rounds >= MAX_IDLE_ROUNDS:
             raise HarnessError(
                 f"Stopped: the goal still fails, and nothing has changed in {MAX_IDLE_ROUNDS} rounds. "

@@ -61,6 +61,14 @@ def test_once_the_person_has_stepped_in_it_waits_for_their_next_message(world, s
     assert "1 failed" in world.model.heard
 
 
+def test_with_a_goal_that_fails_the_model_may_wait_for_its_job(world, session):
+    session.call(requests.Switch(goal="test -e fix"))
+    assert (session.turn(), session.status.awaited, session.status.goal) == ("done", "job 1", "test -e fix")
+    world.model.calls("write", path="fix", content="1")
+    end_job(world, session)
+    assert [began.tool for began in session.seen(events.CallBegan)] == ["bash", "goal", "write", "goal"]
+
+
 def test_steps_count_from_the_last_message(world):
     world.configure("max_steps = 5")
     session = world.session("all")

@@ -86,7 +86,10 @@ def commands_never_wait_and_their_output_is_clean_and_bounded(world):
     yield bash("sleep 300 & echo ok"), f"ok\n{DETACHED}"
     yield bash("read x"), "Exit 1: (no output)"
     yield bash("(read x < /dev/tty) 2>/dev/null || echo no terminal"), "no terminal"
-    yield bash(r"printf '\033[31mred\033[0m\n1%%\r100%%\n\377'"), "red\n100%\n\ufffd"
+    yield (
+        bash(r"printf '\033[31mred\033[0m\n1%%\r100%%\n\377'"),
+        like("^red\n100%\n\ufffd\n.Some of the output is not UTF-8"),
+    )
     yield bash("cd /; env | grep -c _API_KEY"), "Exit 1: 0"
     yield bash("ls long"), "long"
     yield bash(f"wc -c <<'E'\n{'x' * 300_000}\nE"), "300001"
