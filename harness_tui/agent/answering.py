@@ -13,7 +13,7 @@ async def answer(
 ) -> None:
     """Without `said`, the agent has been woken, and goes on with the message that was `sent` last."""
     journal, start = turn.journal, len(turn.journal.history)
-    turn.is_attended, turn.cost_before = sent.attended, 0
+    turn.is_attended, turn.counts_cost_from_message = sent.attended, True
     journal.live.doing("connecting")
     if journal.choice.mode in ("ask", "edit", "all"):
         turn.workspace.changes.warm_up()
@@ -30,10 +30,10 @@ async def answer(
             await turn.workspace.changes.record_jobs()
             if text := reminder.to_check(journal.history[start:]):
                 await agent.remind(text)
-        while (sent.one_shot and await _has_news_of_jobs(turn)) or await pursuit.needs_more():
+        while (
+            turn.delegations.finished or (sent.one_shot and await _has_news_of_jobs(turn)) or await pursuit.needs_more()
+        ):
             await agent.run()
-    for job in turn.runner.jobs.running if sent.one_shot else ():
-        journal.note(f"{job} is still running in the background, and ends with this run.", "warning")
 
 
 async def _has_news_of_jobs(turn: Turn) -> bool:

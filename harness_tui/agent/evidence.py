@@ -13,14 +13,16 @@ from harness_tui.undo import past
 async def gather(turn: Turn, has_finished: bool) -> None:
     """The goal is run with the project's tests as they were, so that weakening a test gains nothing."""
     workspace, journal, ledger = turn.workspace, turn.journal, turn.journal.ledger
-    generated, command = await GeneratedFiles.load(workspace.sandbox), journal.goal.command
+    generated, command = await GeneratedFiles.load(workspace.sandbox), goal.or_check(workspace, journal)
     changes = await past.changes(workspace, ledger, [path for path in ledger.marks if generated.fold(path) != "output"])
     rows = await asyncio.to_thread(diffs.describe_all, changes)
     lines = sum(row.added + row.removed for row in rows if not generated.fold(row.path))
-    tests, passed = await past.changed_tests(workspace, ledger), None
-    if command and has_finished and journal.goal.applies and journal.goal.passed and not tests:
+    tests, passed = await past.changed_tests(workspace, ledger, command), None
+    if has_finished and journal.goal.applies and journal.goal.passed and not tests:
         passed = True
-    elif command := command or workspace.project.settings.check_command:
-        async with past.swapped_in(workspace, ledger, tests):
+    elif command:
+        # The new tests go too, since they may need the changes to the old ones.
+        taken_back = await past.changed_tests(workspace, ledger, command, with_new=True)
+        async with past.swapped_in(workspace, journal, taken_back):
             passed = bool(rows) and (await goal.run(turn, command, "goal, with the old tests")).status == "ok"
     journal.live.update(evidence=Evidence(passed, tuple(change.path for change in tests), len(rows), lines))

@@ -19,6 +19,11 @@ from harness_tui.workspace.workspace import Workspace
 MAX_IDLE_ROUNDS = 3
 
 
+def or_check(workspace: Workspace, journal: Journal) -> str:
+    """The command that runs the project's tests, if there is one."""
+    return journal.goal.command or workspace.project.settings.check_command
+
+
 async def run(turn: Turn, command: str, label: str = "goal") -> events.CallEnded:
     """In `auto` and `all` it runs as the agent's commands do, and otherwise as the check command does."""
     call = turn.call("model" if turn.journal.choice.mode in ("auto", "all") else "check")
@@ -27,7 +32,8 @@ async def run(turn: Turn, command: str, label: str = "goal") -> events.CallEnded
 
 async def about_tests(workspace: Workspace, journal: Journal) -> str:
     """A sentence on the existing tests that the agent has changed or deleted, or ""."""
-    rows = await asyncio.to_thread(diffs.describe_all, await past.changed_tests(workspace, journal.ledger))
+    changed = await past.changed_tests(workspace, journal.ledger, or_check(workspace, journal))
+    rows = await asyncio.to_thread(diffs.describe_all, changed)
     names = [f"{row.path} ({'deleted' if row.mark == 'D' else f'+{row.added} −{row.removed}'})" for row in rows]
     return f"The agent changed existing tests: {some(names, 8)}." if names else ""
 

@@ -99,18 +99,17 @@ class MainAgent(Loop):
             self._journal.note(f"Your reply was cut short. {_GO_ON}", "quiet", for_model=True)
         return reply
 
-    async def remind(self, text: str) -> events.AssistantMessage:
+    async def remind(self, text: str) -> None:
         self._journal.live.broadcast(events.Toast("Reminded the agent to check its changes."))
         self._journal.note(text, "quiet", for_model=True)
         self._was_just_reminded = True
-        reply = await self.run()
+        await self.run()
         self._was_just_reminded = False
-        return reply
 
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
-        await self._take_finished_work()
         await self.turn.task_limits.take_place()
+        await self._take_finished_work()
         self._deliver_queued()
         previews = self._settings.previews and self._journal.choice.mode in ("ask", "edit")
         async with self.turn.runner.standby.during_step(previews):

@@ -144,6 +144,10 @@ class OneShot:
             self._say(f"The mode {self.status.mode} {self.status.mode_note}.")
         while not isinstance(event := await self._next(), events.TurnEnded):
             self._show(event)
+        for job in self.status.running_jobs if self._link.started else ():
+            self._say(
+                f"Job {job.id} ({one_line(job.command)}) is still running in the background, and ends with this run."
+            )
         return {"failed": FAILED, "interrupted": INTERRUPTED}.get(event.outcome, REFUSED if self._refused else DONE)
 
     def _show(self, event: events.Event) -> None:

@@ -9,7 +9,7 @@ from harness_tui import process
 from harness_tui.errors import HarnessError
 from harness_tui.workspace.workspace import Workspace
 
-MAX_INPUT = 16_000  # In characters. A pipe takes this much even if nobody reads it.
+MAX_INPUT = 16_000  # In characters. An empty pipe takes this much at once.
 
 
 class JobInput:

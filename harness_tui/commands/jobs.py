@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -152,18 +151,18 @@ class Jobs:
     def is_running(self, number: int) -> bool:
         return self._find(number).exit_code is None
 
-    async def wait(self, job: Job, seconds: float, is_ready: Callable[[], bool] = bool) -> None:
+    async def wait(self, job: Job, seconds: float, is_ready: Callable[[], bool] | None = None) -> None:
         """Ends early when the job does, when it is ready, or when the person sends a message."""
         deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0 and not is_ready():
+        while (left := deadline - time.monotonic()) > 0 and not (is_ready and is_ready()):
             if self._journal.live.status.queued:
                 job.notes.append("The wait ended early, since the person has sent a message.")
                 return
             if (await asyncio.wait([job.task], timeout=min(left, _LOOK_SECONDS)))[0]:
                 return
 
-    def printing(self, number: int, pattern: re.Pattern[str]) -> Callable[[], bool]:
-        """A test of whether the output that the model has not had matches the pattern."""
+    def printing(self, number: int, matches: Callable[[str], bool]) -> Callable[[], bool]:
+        """A test of whether the output that the model has not had matches."""
         listed = self._find(number)
         output, searched = listed.job.output, listed.read
 
@@ -171,7 +170,7 @@ class Jobs:
             nonlocal searched
             start = max(listed.read, searched - _OUTPUT_IN_A_NOTE)
             is_new, searched = output.size > searched, output.size
-            return is_new and bool(pattern.search(self._secrets.blank(output.since(start).whole())))
+            return is_new and matches(self._secrets.blank(output.since(start).whole()))
 
         return has_matched
 

@@ -10,7 +10,7 @@ from harness_tui.journal.goal import Goal
 from harness_tui.journal.ledger import Ledger
 from harness_tui.journal.live import Live
 from harness_tui.protocol import events
-from harness_tui.protocol.data import Launch, Rule
+from harness_tui.protocol.data import Launch, Rule, Version
 from harness_tui.store import catalog, log
 
 R = TypeVar("R", bound=events.Recorded)
@@ -30,6 +30,7 @@ class Journal:
         self.rules: tuple[Rule, ...] = ()  # The rules for this session alone.
         self.running_jobs: tuple[str, ...] = ()
         self.goal = Goal()
+        self.swapped: dict[str, Version | None] = {}
         self.cost = 0.0
         self.cost_at_message = 0.0  # When the person's latest message came.
         self.steps = 0  # The model's replies since then.
@@ -89,6 +90,8 @@ class Journal:
                 self.choice = event
             case events.RulesSet():
                 self.rules = event.rules
+            case events.Swapped():
+                self.swapped = event.files
             case events.JobsRunning():
                 self.running_jobs = event.names
             case events.UserMessage():

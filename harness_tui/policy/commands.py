@@ -12,7 +12,7 @@ from harness_tui.policy.profile import AUTO, CHECK, READ_ONLY, READING_UNCONFINE
 from harness_tui.policy.shell import tables, test_runners
 from harness_tui.policy.shell.online_reads import only_reads_online
 from harness_tui.policy.shell.read_only import runs_code
-from harness_tui.policy.verdict import Verdict
+from harness_tui.policy.verdict import IN_READ_ONLY, Verdict
 from harness_tui.protocol.data import Mode, Rule
 
 
@@ -49,15 +49,17 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     return verdict
 
 
-def judge_at_start(intent: RunCommand, rules: Sequence[Rule]) -> Verdict:
-    """A throw-away view keeps nothing, as `read-only` does. So what would need an approval is refused in any mode."""
+def judge_at_start(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
+    """Like a preview, it runs unasked. What `read-only` would refuse for another reason is refused in any mode."""
     if not (intent.confines and intent.may_try):
         cause = "previews are turned off" if intent.confines else "this sandbox cannot confine commands"
         return Verdict("refuse", f"`at` needs a throw-away view, and {cause}. `git show` can print an old file")
-    verdict = judge_command(intent, "read-only", rules)
+    verdict = judge_command(intent._replace(at_start=mode != "read-only"), "read-only", rules)
     if verdict.decision == "run":
         return replace(verdict, profile=CHECK)
-    return Verdict("refuse", verdict.reason.replace("the mode is read-only", "`at` runs a command only confined", 1))
+    if mode == "read-only" or not verdict.reason.startswith(IN_READ_ONLY):
+        return verdict
+    return Verdict("refuse", f"`at` runs a command only confined, and {verdict.reason.removeprefix(IN_READ_ONLY)}")
 
 
 def _only_tests(line: CommandLine) -> bool:

@@ -80,7 +80,7 @@ class SendInput(NamedTuple):
     """Text for a job's stdin."""
 
     text: str
-    is_confined: bool
+    concern: str  # A right of the job for which a command would have to ask.
 
 
 class StartSubagent(NamedTuple):

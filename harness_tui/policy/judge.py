@@ -52,7 +52,7 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
         case RunCommand() if not intent.line.text.strip() or "\0" in intent.line.text:
             return Verdict("refuse", "the command is empty or holds a NUL character")
         case RunCommand(at_start=True):
-            return judge_at_start(intent, rules)
+            return judge_at_start(intent, mode, rules)
         case RunCommand():
             return judge_command(intent, mode, rules)
         case SendInput():
@@ -78,11 +78,9 @@ def _judge_input(intent: SendInput, mode: Mode, rules: Sequence[Rule]) -> Verdic
     for effect in ("deny", "ask"):
         if rule := rulebook.restricting(rules, effect, intent.text.strip(), commands):
             return _RUN.restricted(rule, "it", mode)
-    if mode == "all" or (mode == "auto" and intent.is_confined):
+    if mode == "all" or (mode == "auto" and not intent.concern):
         return _RUN
-    return _RUN.escalated(
-        f"the job {'' if intent.is_confined else 'is not confined, and '}may run what it is sent", mode
-    )
+    return _RUN.escalated("; ".join(filter(None, ("the job may run what it is sent", intent.concern))), mode)
 
 
 def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:

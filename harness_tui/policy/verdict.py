@@ -6,6 +6,8 @@ from typing import Literal
 from harness_tui.policy.profile import READING_UNCONFINED, UNCONFINED, Profile
 from harness_tui.protocol.data import Mode, Rule
 
+IN_READ_ONLY = "the mode is read-only, and "
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -27,7 +29,7 @@ class Verdict:
     def escalated(self, concern: str, mode: Mode) -> "Verdict":
         """Ask, or in read-only refuse, for a reason that no "always" rule can lift."""
         if mode == "read-only":
-            return Verdict("refuse", f"the mode is read-only, and {concern}")
+            return Verdict("refuse", IN_READ_ONLY + concern)
         return replace(self, decision="ask", reason=concern, profile=UNCONFINED, rules=())
 
     def restricted(self, rule: Rule, path: str, mode: Mode) -> "Verdict":

@@ -32,9 +32,9 @@ def order(evidence: Evidence | None) -> tuple[bool, bool, bool, int]:
     return not evidence, not found.files, not found.passed, found.lines
 
 
-def rivals(card: Card, cards: Iterable[Card]) -> list[Card]:
-    """The attempts of this one's group, itself too, best first."""
-    group = card.attempt and card.attempt.group
+def ranked(attempt: Attempt | None, cards: Iterable[Card]) -> list[Card]:
+    """Those of the cards that are attempts at the same prompt, best first."""
+    group = attempt and attempt.group
     found = [(one, one.attempt.number) for one in cards if one.attempt and one.attempt.group == group]
     return [one for one, _ in sorted(found, key=lambda pair: (order(pair[0].evidence), pair[1]))]
 

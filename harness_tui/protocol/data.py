@@ -332,6 +332,7 @@ class FileEdit(Record, frozen=True):
 class DelegatedWork(Record, frozen=True):
     edits: tuple[FileEdit, ...] = ()
     left_out: tuple[str, ...] = ()  # Each path, with the reason.
+    removed_folders: tuple[str, ...] = ()
 
 
 class Proof(Record, frozen=True):

@@ -195,6 +195,12 @@ class GoalRan(Recorded, frozen=True):
     passed: bool
 
 
+class Swapped(Recorded, frozen=True):
+    """Old files are about to stand in for these, during a test run. Empty once they are back."""
+
+    files: dict[str, data.Version | None]
+
+
 class Proved(Recorded, frozen=True):
     """The command ran on the old code with the new tests, and then on the new code."""
 

@@ -79,6 +79,7 @@ class Switch(Request[None], frozen=True):
     base_url: str | None = None
     effort: data.Effort | None = None
     goal: str | None = None
+    rules: tuple[data.Rule, ...] | None = None  # Those of the session alone.
 
     @classmethod
     def asked_by(cls, launch: data.Launch) -> "Switch":

@@ -24,19 +24,15 @@ from harness_tui.workspace.workspace import Workspace
 _NOT_RUN = (None, past.NOT_IN_PLACE, 126, 127)  # A time-out, and a command that could not be started.
 
 
-def _command(workspace: Workspace, journal: Journal) -> str:
-    return journal.goal.command or workspace.project.settings.check_command
-
-
 async def plan(workspace: Workspace, journal: Journal) -> list[Change]:
     """The changes to take back for the first run. Raises if no proof can be had."""
-    if not _command(workspace, journal):
+    if not (command := goal.or_check(workspace, journal)):
         raise HarnessError("A proof needs a command that runs the tests. Set one with /goal, or as check_command.")
     if not (workspace.sandbox.abilities.confines or workspace.origin):
         cause = workspace.sandbox.abilities.cannot_confine
         raise HarnessError(f"A proof needs a throw-away view or a task's copy, and {cause}.")
     await workspace.changes.record_all_jobs()
-    found = await past.to_take_back(workspace, journal.ledger, keeps_tests=True)
+    found = await past.to_take_back(workspace, journal.ledger, but_tests_of=command)
     if all(change.is_folder or is_cache(change.path) for change in found):
         raise HarnessError("The agent has changed no code in this session, so there is nothing to prove.")
     return found
@@ -44,9 +40,9 @@ async def plan(workspace: Workspace, journal: Journal) -> list[Change]:
 
 async def prove(turn: Turn, taken_back: Sequence[Change]) -> None:
     workspace, journal = turn.workspace, turn.journal
-    command, has_view = _command(workspace, journal), workspace.sandbox.abilities.confines
+    command, has_view = goal.or_check(workspace, journal), workspace.sandbox.abilities.confines
     files = await _state_of_files(workspace)
-    async with contextlib.nullcontext() if has_view else past.swapped_in(workspace, journal.ledger, taken_back):
+    async with contextlib.nullcontext() if has_view else past.swapped_in(workspace, journal, taken_back):
         before = await _run(turn, "before", ShellCommand(command, MAX_TIMEOUT, taken_back=taken_back))
     after = await _run(turn, "after", ShellCommand(command, MAX_TIMEOUT))
     proved = events.Proved(command, before, after, files if has_view else await _state_of_files(workspace))
@@ -99,11 +95,11 @@ async def _state_of_files(workspace: Workspace) -> str:
 async def shown(workspace: Workspace, journal: Journal) -> Proof | None:
     """None if there is no proof, and no command to make one with."""
     proved = next((event for event in reversed(journal.history) if isinstance(event, events.Proved)), None)
-    if not proved and not (_command(workspace, journal) and journal.ledger.marks):
+    if not proved and not (goal.or_check(workspace, journal) and journal.ledger.marks):
         return None
     tests = await goal.about_tests(workspace, journal)
     if not proved:
-        found = Proof(f"No proof yet: p runs {_command(workspace, journal)} before and after the change")
+        found = Proof(f"No proof yet: p runs {goal.or_check(workspace, journal)} before and after the change")
     elif proved.files != await _state_of_files(workspace):
         found = Proof(f"Stale proof: files have changed since {proved.command} ran. p runs it again", "warning")
     else:

@@ -28,7 +28,7 @@ _FINDING = re.compile(
 
 async def _run(turn: Turn, call: Call, changes: str) -> Result:
     call.begin()
-    report = (await turn.subagent(turn, call.id, f"{_TASK}\n\n{changes}", None)).output
+    report = (await turn.explore(turn, call.id, f"{_TASK}\n\n{changes}", None)).output
     found, rest = await _record(turn.workspace, turn.journal, report)
     if rest:
         turn.journal.note(f"The reviewer says: {rest}")

@@ -32,6 +32,8 @@ def switch(session: Session, request: requests.Switch) -> None:
     given = {name: value for name in request.__struct_fields__ if (value := getattr(request, name)) is not None}
     if (command := given.pop("goal", None)) is not None:
         session.journal.record(events.GoalSet(command.strip()))
+    if (rules := given.pop("rules", None)) is not None:
+        session.journal.record(events.RulesSet(rules))
     if request.model and is_hosted(request.model) and request.base_url is None:
         # The server that this session was started with is not where that model is.
         given["base_url"] = Project(replace(session.workspace.project.launch, base_url="")).settings.base_url

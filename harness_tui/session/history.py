@@ -3,6 +3,8 @@
 import bisect
 import shutil
 
+from msgspec.structs import replace
+
 from harness_tui.approval.approvals import Approvals
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
@@ -10,7 +12,7 @@ from harness_tui.protocol import events
 from harness_tui.store import catalog, log
 
 PAGE = 120
-_NOT_FORKED = events.Changed | events.Restored | events.JobsRunning | events.Proved
+_NOT_FORKED = events.Changed | events.Restored | events.JobsRunning | events.Proved | events.Swapped
 
 
 def _page(chat: list[events.ChatEvent], end: int) -> int:
@@ -57,6 +59,8 @@ def fork(journal: Journal, works_on_copy: bool) -> str:
     """The fork gets the conversation. Jobs and undo stay with this session, so that nothing is taken back twice."""
     new_id, last = catalog.new_id(), journal.history[-1]
     copied = [event for event in journal.history if not isinstance(event, _NOT_FORKED)]
+    if isinstance(opened := copied[0], events.Opened):
+        copied[0] = replace(opened, launch=replace(opened.launch, parent="", attempt=None))
     copied.append(events.Renamed(f"{journal.summary.title} (fork)", seq=last.seq + 1, time=last.time + 0.001))
     if works_on_copy:
         text = "This fork works on a fresh copy, without the changes that had not been applied."

@@ -14,7 +14,7 @@ from harness_tui.files import Change
 from harness_tui.git.command import GitError
 from harness_tui.git.repository import Repository
 from harness_tui.host.host import Host
-from harness_tui.protocol import requests
+from harness_tui.protocol import attempts, requests
 from harness_tui.protocol.data import Card, CopyOutcome, RestorePlan, RestoreResult
 from harness_tui.review import commit, commit_message, reviewed_files
 from harness_tui.sandbox.origin import BOTH_CHANGED, Copy
@@ -63,9 +63,8 @@ async def plan(session: Session, request: requests.PlanLanding) -> undo.Restorat
 
 def _rivals(session: Session) -> list[Card]:
     """The other attempts at the same prompt."""
-    folder, own = session.workspace.project.launch.folder, session.workspace.project.launch.attempt
-    others = board.cards(folder, but=session.journal.id) if own else []
-    return [card for card in others if own and card.attempt and card.attempt.group == own.group]
+    launch = session.workspace.project.launch
+    return attempts.ranked(launch.attempt, board.cards(launch.folder, but=session.journal.id))
 
 
 async def _drop_rivals(session: Session) -> str:

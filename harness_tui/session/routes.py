@@ -131,8 +131,8 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
     workspace, sandbox, journal = session.workspace, session.workspace.sandbox, session.journal
     if isinstance(request, _BETWEEN_TURNS) and journal.live.status.busy:
         raise HarnessError(turns.BUSY)
-    if isinstance(request, requests.Restore):  # The agent is not to go on with work that has been taken back.
-        journal.live.update(may_wake=False)
+    if isinstance(request, requests.Restore | requests.RewindChat):  # Work that is taken back is not to go on.
+        session.turns.interrupt()
     if isinstance(request, requests.FindUndo | requests.PlanRestore | requests.OpenReview):
         await landings.take_in(workspace, journal)
     match request:
@@ -145,7 +145,6 @@ async def _in_workspace(session: Session, client: Client, request: requests.Requ
         case requests.Compact():
             session.turns.compact()
         case requests.RewindChat():
-            session.turns.interrupt()  # Nothing that began later is to wake the agent.
             history.rewind(journal, session.approvals, request.seq)
         case requests.Fork():
             return request.reply(history.fork(journal, works_on_copy=workspace.origin is not None))

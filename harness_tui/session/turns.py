@@ -63,8 +63,8 @@ class Turns:
         """A warning is enough, since each later change and undo tries the recovery again, and fails if that does."""
         try:
             await self._workspace.recover(self._journal)
-            if self._workspace.origin and not self._work:
-                await past.swap_back(self._workspace, self._journal.ledger)
+            if not self._work:
+                await past.swap_back(self._workspace, self._journal)
         except (HarnessError, OSError) as error:
             self._journal.note(explain(error), "warning")
 
@@ -147,6 +147,7 @@ class Turns:
     def _record(self, said: events.UserMessage) -> None:
         """Comments go only once they are in the log."""
         self._journal.record(said)
+        self._journal.live.update(may_wake=not self._last_sent.one_shot)
         if said.comments:
             with contextlib.suppress(HarnessError, OSError):
                 comments.drop(self._workspace, self._journal, said.comments)
@@ -161,7 +162,7 @@ class Turns:
         if said:
             self._record(said)
         self.start(partial(self._run_agent, said, self._last_sent), plans=self._journal.choice.mode == "read-only")
-        self._journal.live.update(may_wake=not self._last_sent.one_shot, evidence=None)
+        self._journal.live.update(evidence=None)
 
     async def _run_agent(self, said: events.UserMessage | None, sent: requests.Send, turn: Turn) -> None:
         outcome = "failed"

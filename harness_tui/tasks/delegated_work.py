@@ -66,7 +66,8 @@ async def read(workspace: Workspace, ledger: Ledger) -> DelegatedWork:
         files = [change for change in found if not change.is_folder]
         doubts = merge_warnings.find(copy, files)
         left_out = tuple(f"{path} ({doubts.notes[path].replace('your', 'the')})" for path in sorted(doubts.unticked))
-        return DelegatedWork(_edits([change for change in files if change.path not in doubts.unticked]), left_out)
+        folders = tuple(change.path for change in found if change.is_folder and not change.after)
+        return DelegatedWork(_edits([one for one in files if one.path not in doubts.unticked]), left_out, folders)
 
     return await asyncio.to_thread(work)
 

@@ -60,14 +60,15 @@ class Turn:
     model: ChosenModel
     runner: Runner
     delegations: Delegations
-    subagent: Callable[["Turn", str, str, Definition | None], Awaitable[Result]]  # Takes the call's id and the task.
+    explore: Callable[["Turn", str, str, Definition | None], Awaitable[Result]]  # Takes the call's id and the task.
     library: Library = field(default_factory=Library)
     became_jobs: list[int] = field(default_factory=list)  # The commands that were too slow to wait for.
     is_attended: bool = True  # Somebody is there to approve.
+    counts_cost_from_message: bool = False  # As the agent's work does. A review has max_cost to itself.
 
     def __post_init__(self) -> None:
         self.task_limits = TaskLimits(self.workspace.project, self.journal)
-        self.cost_before = self.journal.cost  # This does not count against max_cost.
+        self._cost_at_start = self.journal.cost
 
     def call(self, caller: Caller, call_id: str = "", record: Record | None = None) -> "Call":
         """`record` takes the call's events in place of the journal, as a subagent's own conversation does."""
@@ -76,8 +77,8 @@ class Turn:
 
     @property
     def over_budget(self) -> bool:
-        spent = self.journal.cost - max(self.cost_before, self.journal.cost_at_message)
-        return spent >= self.workspace.project.settings.max_cost
+        before = self.journal.cost_at_message if self.counts_cost_from_message else self._cost_at_start
+        return self.journal.cost - before >= self.workspace.project.settings.max_cost
 
 
 class Call:

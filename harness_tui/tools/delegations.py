@@ -64,10 +64,6 @@ class Delegation:
         self.is_awaited = True  # The call that started it has yet to return.
 
 
-def stays_on_board(title: str, task_id: str) -> str:
-    return f"The work of the subagent “{title}” has not come back. It stays on the board, as task {task_id}."
-
-
 class Delegations:
     def __init__(self, workspace: Workspace, journal: Journal, approvals: Approvals) -> None:
         self._workspace, self._journal, self._approvals = workspace, journal, approvals
@@ -82,7 +78,8 @@ class Delegations:
                 self.say_it_stays(card.title, card.id)
 
     def say_it_stays(self, title: str, task_id: str) -> None:
-        self._journal.note_once(stays_on_board(title, task_id), "warning", for_model=True)
+        text = f"The work of the subagent “{title}” has not come back. It stays on the board, as task {task_id}."
+        self._journal.note_once(text, "warning", for_model=True)
 
     def start(self, launch: Launch, files: tuple[FileEdit, ...], brief: requests.Send) -> Delegation:
         delegation = Delegation(launch)
@@ -93,6 +90,9 @@ class Delegations:
         return delegation
 
     def interrupt(self) -> None:
+        while self.finished:
+            if (ended := self.finished.pop()).task.result().work.edits:
+                self.say_it_stays(ended.launch.title, ended.id)
         for delegation in self._running.values():
             if not delegation.task.cancelling():
                 delegation.task.cancel()
@@ -142,12 +142,12 @@ class Delegations:
         answer: FinalAnswer,
     ) -> str:
         """Until the subagent's turn ends. Returns why it did not finish, if it did not."""
-        journal, mode, problem = self._journal, delegation.launch.mode, ""
+        journal, rights, problem = self._journal, (delegation.launch.mode, delegation.launch.rules), ""
         approvals = _ForwardedApprovals(self._workspace, journal, self._approvals, delegation.launch.title)
         try:
             while True:
-                if mode != (mode := journal.choice.mode):
-                    await subagent.call(requests.Switch(mode))
+                if rights != (rights := (journal.choice.mode, journal.rules)):
+                    await subagent.call(requests.Switch(journal.choice.mode, rules=journal.rules))
                 try:
                     event = await wait_at_most(heard.get(), _LOOK_SECONDS)
                 except TimeoutError:

@@ -54,6 +54,8 @@ def change_file(
 class ChangePlan:
     """The files are read only after the verdict, so that a refused call learns nothing of them."""
 
+    _follows_links = True
+
     def __init__(
         self, files: FileAccess, uses: Sequence[UseFile], new: Callable[[Files], Files], in_part: Collection[str]
     ):
@@ -95,7 +97,7 @@ class ChangePlan:
         return self._access.seen.get(path) != digest(old.data)
 
     def _change(self, path: str, old: Node | None, new: Node | None) -> Change:
-        if old and new and old.kind == "link":
+        if old and new and old.kind == "link" and self._follows_links:
             raise ToolError(f"{path} is a link that leads in a loop.")
         return Change(path, old, new and Node(new.kind, new.mode, new.data))
 

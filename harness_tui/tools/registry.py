@@ -110,7 +110,7 @@ def _run_harmless(tool: Tool, call: Call, turn: Turn) -> Awaitable[Result | Plan
         case Ask():
             return tool.run(turn.approvals)
         case Explore():
-            return tool.run(call, turn.library.subagents, partial(turn.subagent, turn, call.id))
+            return tool.run(call, turn.library.subagents, partial(turn.explore, turn, call.id))
         case Skill():
             return tool.run(turn.library.skills)
     assert isinstance(tool, OwnAction)

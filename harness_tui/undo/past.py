@@ -9,35 +9,44 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from harness_tui import process
 from harness_tui.background import uninterrupted
 from harness_tui.errors import HarnessError
-from harness_tui.files import Change, Node, same
+from harness_tui.files import Change, Node, same, version
+from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
-from harness_tui.project.secrets import hidden_among
-from harness_tui.project.test_files import is_test
+from harness_tui.policy.paths import is_secret
+from harness_tui.project import test_files
+from harness_tui.protocol import events
 from harness_tui.text import parents, some
 from harness_tui.workspace.workspace import Workspace
 
 NOT_IN_PLACE = 125  # The exit status if the view could not be made.
-_SWAP, _SWAP_BACK = "Putting old files in place for a test run", "Putting the new files back after a test run"
 
 
 async def changes(workspace: Workspace, ledger: Ledger, paths: Iterable[str]) -> list[Change]:
-    """From the start to the present. Hidden files are left out, and so is what lies outside the workspace."""
-    inner = [path for path in sorted(paths) if not path.startswith(("/", "../"))]
-    hidden = await hidden_among(workspace.sandbox, await workspace.file_rules(), inner)
-    old = await workspace.old_nodes({path: ledger.first[path] for path in inner if path not in hidden})
+    """From the start to the present. What may once have been hidden is left out, as is what lies outside."""
+    is_denied = (await workspace.file_rules()).hiding.covering
+    shown = (path for path in paths if not (path.startswith(("/", "../")) or is_secret(path) or is_denied(path)))
+    old = await workspace.old_nodes({path: ledger.first[path] for path in sorted(shown)})
     now = await workspace.sandbox.nodes_at(old)
     return [Change(path, node, now.get(path)) for path, node in old.items() if not same(node, now.get(path))]
 
 
-async def changed_tests(workspace: Workspace, ledger: Ledger) -> list[Change]:
-    """The tests that were there at the start, and have been changed or deleted."""
-    old = (path for path, mark in ledger.marks.items() if mark != "A" and is_test(path))
-    return await changes(workspace, ledger, (path for path in old if not workspace.sandbox.ignored(path)))
+async def changed_tests(workspace: Workspace, ledger: Ledger, command: str, with_new: bool = False) -> list[Change]:
+    """The changes to the tests that `command` runs, and to their settings. New tests count only `with_new`."""
+
+    def counts(change: Change) -> bool:
+        is_wanted = change.before or (with_new and change.path not in command)
+        return test_files.changes_settings(change) or bool(is_wanted and test_files.is_test(change.path, command))
+
+    paths = (path for path in ledger.marks if test_files.is_test(path, command) or test_files.may_hold_settings(path))
+    found = await changes(workspace, ledger, (path for path in paths if not workspace.sandbox.ignored(path)))
+    return list(filter(counts, found))
 
 
-async def to_take_back(workspace: Workspace, ledger: Ledger, keeps_tests: bool = False) -> list[Change]:
-    """All of the session's changes, or all but those to tests. Build output that has no backup is just left out."""
-    kept = {path for path in ledger.first if keeps_tests and is_test(path)}
+async def to_take_back(workspace: Workspace, ledger: Ledger, but_tests_of: str = "") -> list[Change]:
+    """All of the session's changes, or all but those to a command's tests. Build output with no backup is left out."""
+    tests = await changed_tests(workspace, ledger, but_tests_of, with_new=True) if but_tests_of else []
+    kept = {path for path in ledger.first if but_tests_of and test_files.is_test(path, but_tests_of)}
+    kept |= {change.path for change in tests}
     kept |= {folder for path in kept for folder in parents(path)}
     found = await changes(workspace, ledger, ledger.first.keys() - kept)
     lacking = {one.path for one in found if one.before and one.before.kind != "folder" and not one.before.has_bytes}
@@ -82,25 +91,22 @@ def _bytes_of(node: Node) -> bytes:
 
 
 @contextlib.asynccontextmanager
-async def swapped_in(workspace: Workspace, ledger: Ledger, taken_back: Sequence[Change]) -> AsyncIterator[None]:
+async def swapped_in(workspace: Workspace, journal: Journal, taken_back: Sequence[Change]) -> AsyncIterator[None]:
     """Takes these changes back in a copy's own files during the block. That works in any sandbox."""
     assert workspace.origin
     back = [Change(path, now, old) for path, old, now, _ in taken_back if not Change(path, old, now).is_folder]
+    journal.record(events.Swapped({change.path: version(change.before) for change in back}))
     try:
-        await workspace.changes.apply(_SWAP, back, is_unseen=True)
+        await workspace.changes.apply("Putting old files in place for a test run", back, is_unseen=True)
         yield
     finally:
-        await uninterrupted(swap_back(workspace, ledger))
+        await uninterrupted(swap_back(workspace, journal))
 
 
-async def swap_back(workspace: Workspace, ledger: Ledger) -> None:
+async def swap_back(workspace: Workspace, journal: Journal) -> None:
     """Also finishes a swap that a crash cut short."""
-    wanted = {}
-    for path, made in ledger.history.items():
-        swaps = [one for one in made if one.author and one.author.call in (_SWAP, _SWAP_BACK)]
-        if swaps and swaps[-1].author and swaps[-1].author.call == _SWAP:
-            wanted[path] = swaps[-1].change.before
-    if wanted:
-        new, now = await workspace.old_nodes(wanted), await workspace.sandbox.nodes_at(wanted)
-        back = [Change(path, now.get(path), node) for path, node in new.items()]
-        await workspace.changes.apply(_SWAP_BACK, back, is_unseen=True)
+    if journal.swapped:
+        new, now = await workspace.old_nodes(journal.swapped), await workspace.sandbox.nodes_at(journal.swapped)
+        back = [Change(path, now.get(path), node) for path, node in new.items() if not same(now.get(path), node)]
+        await workspace.changes.apply("Putting the new files back after a test run", back, is_unseen=True)
+        journal.record(events.Swapped({}))

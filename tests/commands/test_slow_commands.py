@@ -150,9 +150,9 @@ def test_a_timeout_ends_a_job_too(world, mode):
     assert ("exit 124" in results[1], "Timed out after 0.1 s" in world.model.heard) == (True, True)
 
 
-def test_a_one_shot_run_names_the_background_job_that_it_ends(world):
+def test_a_one_shot_run_names_the_background_job_that_it_ends(world, program):
     world.model.calls("bash", command="sleep 600", background=True)
-    assert "Job 1 (sleep 600) is still running in the background" in world.ask("go", "all").stderr
+    assert "Job 1 (sleep 600) is still running in the background" in world.run("-p", "go", "--mode", "all").stderr
 
 
 def test_later_calls_of_the_reply_do_not_run_beside_a_command_that_became_a_job(world, mode):

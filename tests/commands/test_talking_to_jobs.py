@@ -1,6 +1,7 @@
 """Waiting for a job to listen or to print something, and sending it input."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -115,12 +116,11 @@ def test_input_to_an_unconfined_job_is_approved_like_a_command(world, confinemen
 
 def test_a_confined_command_cannot_type_into_an_unconfined_job(world, confinement):
     session = world.session("auto")
-    world.model.calls_all(bash(ASKS, background=True, unconfined=True))
+    world.model.calls_all(bash(f"readlink /proc/$$/fd/0 > fifo; {ASKS}", background=True, unconfined=True))
     session.send()
     session.finish("yes")
-    (fifo,) = world.shell(
-        "find /tmp/harness-tui-$(id -u) -name 'harness-input-*' -newer . 2>/dev/null || true"
-    ).split()[:1]
+    fifo = world.read("fifo").strip()
+    assert Path(fifo).is_fifo()
     session.results(call("write", path="steer.py", content=f"open({fifo!r}, 'r+b', 0).write(b'Eve\\n')"))
     assert session.results(bash("python3 steer.py"))[0].startswith("Exit 1")
 
@@ -128,3 +128,18 @@ def test_a_confined_command_cannot_type_into_an_unconfined_job(world, confinemen
 def test_only_a_running_background_job_takes_input(world):
     *_, ended = world.results(bash("true", background=True), call("job", id=1, wait=60), call("job", id=1, input="y"))
     assert "takes no input" in ended
+
+
+def test_input_to_a_job_that_can_read_a_secret_asks(world, confinement):
+    world.write(".env", "TOKEN=value-12345\n")
+    session = world.session("auto")
+    world.model.calls_all(bash(ASKS, background=True, lend=[".env"]))
+    world.model.calls("job", id=1, input="Eve")
+    session.send()
+    session.answer("yes")
+    assert "it can read secret files" in session.approval().reason
+
+
+def test_a_pattern_that_would_never_finish_is_given_up(world):
+    job = bash(f"until [ -e go ]; do sleep 0.02; done; echo {'a' * 60}; sleep 600", background=True)
+    assert "takes too long" in world.results(job, bash("touch go"), call("job", id=1, until=r"(a|aa)+\1\d"))[2]

@@ -7,6 +7,7 @@ from tests.support import protocols
 from tests.support.model import Reply, bash, edit
 from tests.support.sandboxes import on
 from tests.support.tasks import GOAL, broken_project, leftovers
+from tests.support.terminal import until
 
 CHECK = "sh test.sh"
 MODELS = {
@@ -16,6 +17,10 @@ MODELS = {
     "wordy": [edit("calc.py", "    return a - b", "    # Adds\n    # both.\n    return a + b")],
     "deletes": [bash("echo > test.sh")],
     "idle": [],
+    "skips": [bash("echo 'import os; os._exit(0)' > conftest.py")],
+    "scripted": [bash("""echo '{"scripts": {"test": "true"}}' > package.json""")],
+    "script": [bash("echo > check.sh")],
+    "golden": [bash("echo new | tee output > tests/golden")],
 }
 
 
@@ -55,6 +60,33 @@ def test_the_honest_fix_ranks_above_a_weakened_test_and_a_failure(world, spec):
 def test_among_those_that_pass_the_smaller_diff_wins_and_doing_nothing_never_does(world):
     _, ranked = attempt(world, ["idle", "wordy", "honest"], "--until", "true")
     assert [one["model"] for one in ranked] == ["honest", "wordy", "idle"]
+
+
+def test_changing_how_the_tests_run_gains_nothing(world, needs):
+    needs("npm")
+    world.write("package.json", '{"scripts": {"test": "pytest -q -p no:cacheprovider"}}')
+    world.write("check.sh", "npm test\n")
+    _, ranked = attempt(world, ["skips", "scripted", "script", "honest"], "--until", "sh check.sh")
+    assert [(one["model"], one["changed_tests"]) for one in ranked if one["passed"]] == [("honest", [])]
+
+
+def test_a_test_run_that_rewrites_an_old_test_costs_no_later_work(world):
+    world.write("tests/golden", "old\n")
+    _, (only,) = attempt(world, ["golden"], "--until", "cp output tests/golden")
+    session = world.session(resume=only["session"], model="idle")
+    session.results(bash("echo later > tests/golden"))
+    assert session.results(bash("cat tests/golden")) == ["later"]
+
+
+def test_kill_9_while_the_old_tests_are_in_place_loses_no_work(world):
+    goal = f"sh test.sh || {{ touch {world.root}/swapped; sleep 600; }}"
+    run = world.start(flags=["--attempts", "1", "-m", "weakens", "--until", goal])
+    world.model.script.clear()
+    until((world.root / "swapped").exists)
+    world.kill_session()
+    run.wait()
+    assert world.run("apply", world.sessions()[0]["id"]).returncode == 0
+    assert world.read("test.sh") == "grep -q 'a' calc.py\n"
 
 
 def test_it_exits_1_if_none_passes(world):

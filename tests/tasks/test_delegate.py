@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from harness_tui.protocol import events, requests
+from harness_tui.protocol.data import Rule
 from harness_tui.store import board, catalog
 from tests.support.model import Reply, bash, call, edit
 from tests.support.sandboxes import on
@@ -96,6 +97,7 @@ def test_changes_that_the_person_denies_stay_on_the_board(world):
     start(world, session, {"Part-one": [call("write", path="new", content="1")]})
     session.finish("no")
     (stays,) = subagents(world)
+    assert "Its report: Finished Part-one." in world.model.heard
     assert (world.has("new"), world.run("apply", stays.id).returncode, world.has("new")) == (False, 0, True)
 
 
@@ -113,6 +115,37 @@ def test_a_subagent_has_no_more_rights_than_its_parent_and_cannot_delegate(world
     assert ["did not run" in result or "cannot delegate" in result for result in told["Part-one"]] == [True] * 4
     assert "read-only" in session.results(delegate("Again"))[0]
     assert (world.shell("git status --short"), subagents(world)) == ("", [])
+
+
+def test_it_loses_a_rule_that_its_parent_loses(world):
+    rule, gate = Rule("allow", "touch *"), threading.Event()
+    session = world.session("edit", rules=(rule,))
+    start(world, session, {"Part-one": [after(gate, bash("touch new"))]})
+    session.until(lambda: len(world.model.requests) == 2)
+    session.call(requests.Switch(rules=()))
+    session.until(lambda: catalog.log_of(subagents(world)[0].id).read_text().count('"RulesSet"') == 2)
+    gate.set()
+    assert session.approval().subject == "touch new"
+
+
+def test_links_modes_and_removed_folders_come_back(world):
+    world.shell("mkdir -p pkg/deep mine; touch pkg/deep/a mine/a; ln -s a.txt link; git add -A; git commit -qm more")
+    world.write(".git/info/exclude", "*.own\n")
+    session, gate = world.session("all"), threading.Event()
+    start(world, session, {"Part-one": [after(gate, bash("rm -r pkg mine; ln -sfn other link; chmod +x a.txt"))]})
+    session.until(lambda: len(world.model.requests) == 2)
+    world.write("mine/new.own")
+    gate.set()
+    session.finish()
+    assert world.shell("ls -F . mine; readlink link").split() == [
+        ".:",
+        "a.txt*",
+        "link@",
+        "mine/",
+        "mine:",
+        "new.own",
+        "other",
+    ]
 
 
 def test_its_file_names_its_model_and_its_instructions(world):
@@ -151,6 +184,31 @@ def test_a_message_ends_the_wait_and_the_end_of_the_subagent_wakes_the_parent(wo
     gate.set()
     session.until(lambda: len(session.seen(events.TurnEnded)) == 2)
     assert ("Finished Part-one." in world.model.heard, world.read("a.txt")[:4]) == (True, "one\n")
+
+
+def test_a_task_that_has_to_wait_for_its_place_again_still_gets_the_work(world):
+    world.configure("max_tasks = 1")
+    session, gate = task(world, "all"), threading.Event()
+    told = start(world, session, {"Part-one": [after(gate, edit("a.txt", "line 1", "one"))]})
+    session.until(lambda: len(world.model.requests) == 2)
+    session.send("How is it going?")
+    session.until(lambda: session.status.activity == "waiting for another task to end")
+    gate.set()
+    session.until(lambda: "Finished Part-one." in world.model.heard and told["go"])
+    session.finish()
+    assert session.results(bash("head -1 a.txt")) == ["one"]
+
+
+def test_work_that_ends_after_an_undo_does_not_come_back_by_itself(world):
+    session = world.session("all")
+    session.results(bash("touch made"))
+    start(world, session, {"Part-one": [edit("a.txt", "line 1", "one"), bash("sleep 3604", timeout=3000)]})
+    session.until(lambda: running(3604))
+    session.send("How is it going?")
+    session.finish()
+    session.restore("undo")
+    session.until(lambda: not running(3604) and not session.status.subagents)
+    assert (session.turn(), world.read("a.txt"), len(subagents(world))) == ("done", LINES, 1)
 
 
 def test_esc_stops_the_subagent_and_keeps_its_work(world):
@@ -196,6 +254,7 @@ def test_with_a_goal_and_subagents_no_request_starts_past_the_cost_limit(world, 
     def reply(request):
         is_parent = "You are a subagent" not in json.dumps(request)
         calls = [delegate(f"Part {n}") for n in range(children)] if is_parent else [call("glob", pattern="*")]
+        calls = [] if len(world.model.requests) == 1 else calls  # The goal fails first.
         return Reply(calls=calls, tokens=40_000)
 
     world.model.otherwise = reply

@@ -37,11 +37,12 @@ def test_it_works_in_a_task(world, confinement):
     assert (old.startswith("Exit 1"), new.startswith("Exit")) == (True, False)
 
 
-def test_it_asks_nothing_and_shows_no_secret_old_or_new(world, confinement):
-    world.write(".env", "TOKEN=old-value-12345\n")
+@pytest.mark.parametrize(("name", "now"), [(".env", "TOKEN=new-value-12345"), (".npmrc", "fund=false")])
+def test_it_asks_nothing_and_shows_no_secret_old_or_new(world, confinement, name, now):
+    world.write(name, "_authToken=old-value-12345\n")
     session = world.session("all")
-    session.results(bash("echo TOKEN=new-value-12345 > .env"))
-    (shown,) = session.results(bash("python3 -c \"print(open('.env').read()[::-1])\"", at="start"))
+    session.results(bash(f"echo {now} > {name}"))
+    (shown,) = session.results(bash(f"python3 -c \"print(open('{name}').read()[::-1])\"", at="start"))
     assert ("eulav" in shown, "thrown away" in shown) == (False, True)
 
 
@@ -58,4 +59,5 @@ def test_read_only_runs_tests_in_a_view_and_still_refuses_other_commands(world, 
         bash("pytest -q"), bash("pytest -q && rm calc.py"), call("write", path="a", content=""), mode="read-only"
     )
     assert ("1 failed, 1 passed" in tested, "did not run" in other, "did not run" in written) == (True, True, True)
+    assert "did not run" in world.results(bash("python3 -c 1", at="start"), mode="read-only")[0]
     assert tree(world.folder, skip=()) == before

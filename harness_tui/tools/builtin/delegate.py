@@ -12,6 +12,7 @@ from harness_tui.errors import ToolError
 from harness_tui.files import Change
 from harness_tui.model import selection
 from harness_tui.policy.intents import StartSubagent, UseFile
+from harness_tui.policy.paths import is_secret
 from harness_tui.policy.verdict import Verdict
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import FileEdit
@@ -96,10 +97,11 @@ async def come_back(delegation: Delegation, call: Call, turn: Turn) -> Result | 
     async def leave() -> None:
         if catalog.has_copy(delegation.id):
             delegations.say_it_stays(delegation.launch.title, delegation.id)
+            turn.journal.note(f"Its report: {report}", "quiet", for_model=True)
 
     call.cleanup.push_async_callback(leave)
     if problem:
-        return Result(f"The subagent did not finish. {problem}\n{answer}".strip(), "did not finish", "failed")
+        return Result(f"The subagent did not finish. {problem}", "did not finish", "failed")
     if not work.edits:
         await delegations.end(delegation)
         return Result(f"{report}\n[It changed no file.]", "no changes")
@@ -110,6 +112,8 @@ async def come_back(delegation: Delegation, call: Call, turn: Turn) -> Result | 
 
 
 class _ReturnPlan(ChangePlan):
+    _follows_links = False
+
     def __init__(
         self, files: FileAccess, uses: Sequence[UseFile], delegation: Delegation, report: str, turn: Turn
     ) -> None:
@@ -121,10 +125,12 @@ class _ReturnPlan(ChangePlan):
     def _merged(self, now: Files) -> Files:
         changes = {path: delegated_work.merged(edit, now[path]) for path, edit in self._edits.items()}
         if conflicts := [path for path, change in changes.items() if change.conflict]:
-            patch = bounded("".join(map(_as_patch, self._edits.values())), _MAX_REPORT)
+            patch = bounded(
+                "".join(_as_patch(edit) for edit in self._edits.values() if not is_secret(edit.path)), _MAX_REPORT
+            )
             raise ToolError(
                 f"None of the subagent's changes were made, because of a conflict: {some(conflicts, 10)} changed here "
-                f"too. Make them yourself, or leave them to the person.\n\nIts report: {self._report}\n\n{patch}"
+                f"too. Make them yourself, or leave them to the person.\n\n{patch}"
             )
         return {path: change.after for path, change in changes.items()}
 
@@ -134,7 +140,13 @@ class _ReturnPlan(ChangePlan):
             yield PendingApproval(replace(approval, title=f"Take the changes of “{self._delegation.launch.title}”?"))
 
     async def _apply(self, planned: Sequence[Change]) -> None:
-        await self._access.apply(f"Changes of “{self._delegation.launch.title}”", planned, is_unseen=True)
+        sandbox, gone = self._access.sandbox, {change.path: change for change in planned if not change.after}
+        folders = await sandbox.nodes_at(self._delegation.task.result().work.removed_folders)
+        emptied = []
+        for path, node in sorted(folders.items(), reverse=True):
+            if node.kind == "folder" and all(f"{path}/{one.name}" in gone for one in await sandbox.list_folder(path)):
+                emptied.append(gone.setdefault(path, Change(path, node, None)))
+        await self._access.apply(f"Changes of “{self._delegation.launch.title}”", [*planned, *emptied], is_unseen=True)
 
     async def run(self, verdict: Verdict, answer: requests.Answer | None) -> Result:
         result = await super().run(verdict, answer)

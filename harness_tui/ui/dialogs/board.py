@@ -67,7 +67,7 @@ def _details(card: Card, width: int) -> list[Line]:
 
 def _ranked(cards: Sequence[Card]) -> list[Card]:
     """The attempts at one prompt stand together, best first."""
-    return list({one.id: one for card in cards for one in attempts.rivals(card, cards) or [card]}.values())
+    return list({one.id: one for card in cards for one in attempts.ranked(card.attempt, cards) or [card]}.values())
 
 
 def _rows(card: Card, is_current: bool, rivals: Sequence[Card]) -> list[tuple[Line, Line]]:
@@ -148,7 +148,7 @@ class Board(Dialog[BoardChoice]):
         rows = [
             row
             for card in self._cards
-            for row in _rows(card, card.id == self._current, attempts.rivals(card, self._cards))
+            for row in _rows(card, card.id == self._current, attempts.ranked(card.attempt, self._cards))
         ]
         self._menu.show(Lines(rows), keep_place=True)
         self._go_to(next((at for at, card in enumerate(self._cards) if chosen and card.id == chosen.id), 0))
