@@ -37,7 +37,7 @@ async def answer(
 
 
 async def _has_news_of_jobs(turn: Turn) -> bool:
-    """Waits for the jobs that are meant to end, since nothing wakes a one-shot run."""
+    """Waits for the jobs that are meant to end, since nothing wakes a one-shot run. A task waits in doubt too."""
     journal, jobs = turn.journal, turn.runner.jobs
     for number in filter(jobs.is_running, jobs.meant_to_end):
         journal.note(f"Waiting up to {MAX_TIMEOUT:,} s for job {number} to end.")
@@ -48,7 +48,9 @@ async def _has_news_of_jobs(turn: Turn) -> bool:
             await jobs.stop(number)
             journal.note(f"Job {number} was stopped after {MAX_TIMEOUT:,} s.", "warning", for_model=True)
             return True
-    return any(note.wakes for note in journal.conversation.unheard())
+    if any(note.wakes for note in journal.conversation.unheard()):
+        return True
+    return turn.workspace.project.launch.role == "task" and await jobs.wait_for_due()
 
 
 def _can_check(turn: Turn) -> bool:

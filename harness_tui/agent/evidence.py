@@ -25,4 +25,6 @@ async def gather(turn: Turn, has_finished: bool) -> None:
         taken_back = await past.changed_tests(workspace, ledger, command, with_new=True)
         async with past.swapped_in(workspace, journal, taken_back):
             passed = bool(rows) and (await goal.run(turn, command, "goal, with the old tests")).status == "ok"
-    journal.live.update(evidence=Evidence(passed, tuple(change.path for change in tests), len(rows), lines))
+    journal.live.update(
+        evidence=Evidence(passed, tuple(change.path for change in tests), len(rows), lines, has_finished)
+    )

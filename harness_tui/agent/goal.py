@@ -74,11 +74,12 @@ class Pursuit:
         if not journal.goal.applies or (journal.choice.mode == "read-only" and not self._is_one_shot):
             return False
         await turn.workspace.changes.record_jobs()
-        self._idle_rounds = self._idle_rounds + 1 if self._agents_files() == self._files else 0
-        status = journal.live.status
-        is_waiting = status.subagents or any(job.is_due for job in status.running_jobs)
-        if self._has_run and self._idle_rounds and is_waiting and not self._is_one_shot:
-            return False  # The end of that subagent or job wakes the model.
+        is_idle = self._agents_files() == self._files
+        if self._has_run and is_idle and journal.live.status.subagents:
+            return False  # Their end wakes the model.
+        if self._has_run and is_idle and await turn.runner.jobs.wait_for_due():
+            return True
+        self._idle_rounds = self._idle_rounds + 1 if is_idle else 0
         ended = await run(turn, command)
         self._files, self._has_run = self._agents_files(), True
         if command != journal.goal.command:  # The person has set another meanwhile.

@@ -55,7 +55,7 @@ async def run(host: Host, launches: Sequence[Launch], prompt: str, as_json: bool
             outcome = attempts.described(evidence) if evidence else "did not finish"
             print(visible(f"{rank}. {one.session_id}  attempt {one.number}, {status.model}: {outcome}"), flush=True)
     best = runs[0].status.evidence or Evidence(False)
-    has_won = best.passed or (best.passed is None and codes[runs[0]] == DONE)
+    has_won = best.has_finished and best.passed is not False
     code = max(set(codes.values()) & {INTERRUPTED, 2}, default=DONE if has_won else FAILED)
     if host.has_copy(runs[0].session_id):
         progress(f"Nothing has landed. `harness-tui apply {runs[0].session_id}` lands the first, and ends the others.")

@@ -183,6 +183,7 @@ class OneShot:
         if approval.kind != "text" and _at_terminal():
             self._say(_describe(approval))
             answer = requests.Answer(approval.id, "yes" if await confirm(approval.title) else "no")
+        self._refused |= bool(approval.subagent) and answer.choice != "yes"
         with contextlib.suppress(HarnessError):
             await self._connection.call(answer)
 

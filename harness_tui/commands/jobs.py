@@ -21,7 +21,7 @@ MAX_RUNNING = 16
 _STOPPED, _TIMED_OUT = 137, 124
 _OUTPUT_IN_A_NOTE = 4000
 _BY_REQUEST = (129, 130, 143)  # After SIGHUP, SIGINT or SIGTERM.
-_LOOK_SECONDS = 0.05
+_LOOK_SECONDS, _DUE_SECONDS = 0.05, 600
 
 
 class JobReport(NamedTuple):
@@ -37,13 +37,19 @@ class _ListedJob:
         self.exit_code: int | None = None
         self.read = 0  # How much of the output the model has had.
         self.is_awaited = False  # A call is about to report on the job.
-        self.is_to_end = not job.command.in_background or servers.runs_checks(job.command.text)
+        self.is_to_end = not job.command.in_background or servers.runs_checks(job.command.text)  # For certain.
+        self.has_outlasted_wait = False
+
+    @property
+    def is_due(self) -> bool:
+        """Whether its end is to be expected, unlike a server's or a watcher's."""
+        may_end = self.is_to_end or not servers.is_lasting(self.job.command.text)
+        return may_end and self.exit_code is None and not self.job.listens_at
 
     @property
     def status(self) -> JobStatus:
         is_confined, ports = self.job.profile.confinement != "none", self.job.ports if self.exit_code is None else ()
-        is_due = self.is_to_end and not self.job.listens_at
-        return JobStatus(self.number, self.job.command.text, self.exit_code, is_confined, ports, is_due)
+        return JobStatus(self.number, self.job.command.text, self.exit_code, is_confined, ports, self.is_due)
 
     @property
     def name(self) -> str:
@@ -160,6 +166,18 @@ class Jobs:
                 return
             if (await asyncio.wait([job.task], timeout=min(left, _LOOK_SECONDS)))[0]:
                 return
+
+    async def wait_for_due(self) -> bool:
+        """Waits for a job that is due, once for each. Returns whether there was one, and so news for the model."""
+        for listed in self._jobs.values():
+            if listed.is_due and not (listed.has_outlasted_wait or listed.job.output.ends_in_prompt):
+                self._journal.note(f"Waiting up to {_DUE_SECONDS} s for job {listed.number} to end.")
+                await self.wait(listed.job, _DUE_SECONDS)
+                if listed.exit_code is None and not self._journal.live.status.queued:
+                    listed.has_outlasted_wait = True
+                    self._journal.note(f"{listed.name} is still running.", for_model=True)
+                return True
+        return False
 
     def printing(self, number: int, matches: Callable[[str], bool]) -> Callable[[], bool]:
         """A test of whether the output that the model has not had matches."""

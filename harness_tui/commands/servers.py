@@ -18,9 +18,13 @@ _SOCKETS = """for e in $(grep -ls {mark} /proc/[0-9]*/environ); do p=${{e%/envir
 [ -z "$p" ] || grep -h ' 0A ' $p/net/tcp $p/net/tcp6 2>/dev/null"""
 
 
+def is_lasting(line: str) -> bool:
+    return bool(_LASTING.search(line))
+
+
 def _only_checks(command: Command) -> bool:
     words = " ".join(word.text for word in command.words)
-    return test_runners.is_known_runner(command) and not _LASTING.search(words)
+    return test_runners.is_known_runner(command) and not is_lasting(words)
 
 
 def runs_checks(line: str) -> bool:

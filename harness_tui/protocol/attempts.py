@@ -26,10 +26,10 @@ def launches(task: Launch, wanted: str) -> list[Launch]:
     ]
 
 
-def order(evidence: Evidence | None) -> tuple[bool, bool, bool, int]:
+def order(evidence: Evidence | None) -> tuple[int, ...]:
     """A key that sorts the best first. Where the goal passed from the start, doing nothing must not win."""
     found = evidence or Evidence()
-    return not evidence, not found.files, not found.passed, found.lines
+    return not evidence, not found.files, not found.passed, not found.has_finished, found.lines
 
 
 def ranked(attempt: Attempt | None, cards: Iterable[Card]) -> list[Card]:
@@ -42,8 +42,9 @@ def ranked(attempt: Attempt | None, cards: Iterable[Card]) -> list[Card]:
 def described(evidence: Evidence) -> str:
     if not evidence.files:
         return "changed nothing"
+    unfinished = "" if evidence.has_finished or evidence.passed is False else " · did not finish"
     outcome = {True: "passes", False: "fails", None: "no goal to run"}[evidence.passed]
     if evidence.changed_tests:
         as_they_were = "" if evidence.passed is None else " with the tests as they were"
         outcome += f"{as_they_were} · changed {count(len(evidence.changed_tests), 'existing test file')}"
-    return f"{outcome} · {count(evidence.lines, 'line')}"
+    return f"{outcome}{unfinished} · {count(evidence.lines, 'line')}"

@@ -63,6 +63,7 @@ class Evidence(Record, frozen=True):
     changed_tests: tuple[str, ...] = ()
     files: int = 0
     lines: int = 0  # Added and removed.
+    has_finished: bool = True  # Its turn met no limit and no error.
 
 
 class Launch(Record, frozen=True):

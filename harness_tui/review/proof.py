@@ -14,8 +14,10 @@ from harness_tui.journal.journal import Journal
 from harness_tui.policy.paths import is_cache
 from harness_tui.policy.profile import CHECK, UNCONFINED
 from harness_tui.project.generated_files import GeneratedFiles
+from harness_tui.project.test_files import is_test
 from harness_tui.protocol import events
 from harness_tui.protocol.data import Proof
+from harness_tui.text import parents
 from harness_tui.tools import command_results, pipeline
 from harness_tui.tools.base import MAX_TIMEOUT, OwnAction, Result, Turn
 from harness_tui.undo import past
@@ -32,7 +34,12 @@ async def plan(workspace: Workspace, journal: Journal) -> list[Change]:
         cause = workspace.sandbox.abilities.cannot_confine
         raise HarnessError(f"A proof needs a throw-away view or a task's copy, and {cause}.")
     await workspace.changes.record_all_jobs()
-    found = await past.to_take_back(workspace, journal.ledger, but_tests_of=command)
+    ledger, tests = journal.ledger, await past.changed_tests(workspace, journal.ledger, command)
+    # Ignored files stay too, or the old code could fail only for want of a build.
+    kept = {path for path in ledger.first if is_test(path, command) or workspace.sandbox.ignored(path)}
+    kept |= {change.path for change in tests}
+    kept |= {folder for path in kept for folder in parents(path)}
+    found = await past.to_take_back(workspace, ledger, ledger.first.keys() - kept)
     if all(change.is_folder or is_cache(change.path) for change in found):
         raise HarnessError("The agent has changed no code in this session, so there is nothing to prove.")
     return found
@@ -45,6 +52,8 @@ async def prove(turn: Turn, taken_back: Sequence[Change]) -> None:
     async with contextlib.nullcontext() if has_view else past.swapped_in(workspace, journal, taken_back):
         before = await _run(turn, "before", ShellCommand(command, MAX_TIMEOUT, taken_back=taken_back))
     after = await _run(turn, "after", ShellCommand(command, MAX_TIMEOUT))
+    if after and has_view and journal.goal.passed:
+        journal.note("The goal has passed, but a proof runs offline, with no service or secret file.", "warning")
     proved = events.Proved(command, before, after, files if has_view else await _state_of_files(workspace))
     journal.record(proved)
     journal.note(f"Proof: {_verdict(proved).text}", "info" if _verdict(proved).level == "success" else "warning")

@@ -7,6 +7,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.files import MAX_FILE, Change, Node, is_at, same, version
 from harness_tui.journal.journal import Journal
 from harness_tui.journal.ledger import Ledger
+from harness_tui.policy.paths import is_cache
 from harness_tui.protocol.data import DelegatedWork, FileContent, FileEdit
 from harness_tui.sandbox.origin import BOTH_CHANGED, Copy
 from harness_tui.tasks import merge_task, merge_warnings
@@ -61,11 +62,15 @@ async def read(workspace: Workspace, ledger: Ledger) -> DelegatedWork:
     assert isinstance(copy, Copy)
     edited = await _edited(copy, ledger)
 
+    made = (path for path, mark in sorted(ledger.marks.items()) if mark != "D" and path not in edited)
+    ignored = [path for path in made if copy.ignored(path) and not is_cache(path)]
+
     def work() -> DelegatedWork:
         found = [Change(path, merge_task.base_of(workspace, path), node) for path, node in sorted(edited.items())]
         files = [change for change in found if not change.is_folder]
         doubts = merge_warnings.find(copy, files)
         left_out = tuple(f"{path} ({doubts.notes[path].replace('your', 'the')})" for path in sorted(doubts.unticked))
+        left_out += tuple(f"{path} (ignored by git)" for path in ignored)
         folders = tuple(change.path for change in found if change.is_folder and not change.after)
         return DelegatedWork(_edits([one for one in files if one.path not in doubts.unticked]), left_out, folders)
 

@@ -152,6 +152,7 @@ class CommandPlan:
         timeout = timeout or (SLOW_SECONDS if call.caller == "subagent" else 0)
         may_become_job = not timeout and call.caller == "model" and profile not in (IN_TERMINAL, CHECK)
         timeout = timeout or (_VIEW_SECONDS if profile == CHECK else 0)
+        ledger = self._journal.ledger
         command = ShellCommand(
             tool.command,
             timeout or None,
@@ -161,7 +162,7 @@ class CommandPlan:
             exposure=intent.exposure,
             lent=self._lending.lent,
             expected=await self._preview.expectation(intent) if profile.capture == "snapshot" else Expectation(),
-            taken_back=await past.to_take_back(self._workspace, self._journal.ledger) if tool.at else (),
+            taken_back=await past.to_take_back(self._workspace, ledger, ledger.first) if tool.at else (),
             on_start=call.begin,
         )
         job = self._job = self._runner.run(command, profile)

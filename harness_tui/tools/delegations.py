@@ -61,6 +61,7 @@ class Delegation:
         self.id, self.launch = catalog.new_id(), launch
         self.task: asyncio.Task[Report]
         self.steps: list[str] = []  # Its calls so far.
+        self.refused = 0
         self.is_awaited = True  # The call that started it has yet to return.
 
 
@@ -162,6 +163,8 @@ class Delegations:
                         await approvals.follow(event.approval, subagent)
                     case events.CallBegan():
                         delegation.steps.append(f"{event.tool} {one_line(event.subject[:200])}")
+                    case events.CallEnded(status="did not run"):
+                        delegation.refused += 1
                     case events.Notice(level="error"):
                         problem = event.text
                     case events.TurnEnded():

@@ -15,7 +15,7 @@ from harness_tui.journal.ledger import Ledger
 from harness_tui.policy.paths import is_secret
 from harness_tui.project import test_files
 from harness_tui.protocol import events
-from harness_tui.text import parents, some
+from harness_tui.text import some
 from harness_tui.workspace.workspace import Workspace
 
 NOT_IN_PLACE = 125  # The exit status if the view could not be made.
@@ -42,13 +42,9 @@ async def changed_tests(workspace: Workspace, ledger: Ledger, command: str, with
     return list(filter(counts, found))
 
 
-async def to_take_back(workspace: Workspace, ledger: Ledger, but_tests_of: str = "") -> list[Change]:
-    """All of the session's changes, or all but those to a command's tests. Build output with no backup is left out."""
-    tests = await changed_tests(workspace, ledger, but_tests_of, with_new=True) if but_tests_of else []
-    kept = {path for path in ledger.first if but_tests_of and test_files.is_test(path, but_tests_of)}
-    kept |= {change.path for change in tests}
-    kept |= {folder for path in kept for folder in parents(path)}
-    found = await changes(workspace, ledger, ledger.first.keys() - kept)
+async def to_take_back(workspace: Workspace, ledger: Ledger, paths: Iterable[str]) -> list[Change]:
+    """Build output that has no backup is just left out."""
+    found = await changes(workspace, ledger, paths)
     lacking = {one.path for one in found if one.before and one.before.kind != "folder" and not one.before.has_bytes}
     if lost := sorted(path for path in lacking if not workspace.sandbox.ignored(path)):
         raise HarnessError(f"The workspace cannot be shown as it was, since there is no backup of {some(lost)}.")

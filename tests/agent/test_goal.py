@@ -91,3 +91,32 @@ def test_slash_goal_shows_above_the_message_box_until_it_passes(world):
     screen.send("Fix it")
     screen.sees("The goal passes")
     screen.loses("Goal: ")
+
+
+@pytest.mark.parametrize("one_shot", [False, True])
+def test_the_model_may_wait_for_a_job_that_the_goal_needs(world, one_shot):
+    def says_it_waits():
+        world.shell("touch ../open")
+        yield "Still waiting."
+
+    job = bash("until [ -e ../open ]; do sleep 0.02; done; sleep 0.3; touch built", background=True)
+    world.model.script += [Reply(calls=[job]), Reply("Waiting."), Reply(says_it_waits())]
+    session = world.session("all", goal="test -e built")
+    session.call(requests.Send("go", one_shot=one_shot))
+    assert (session.finish(), session.notes[-1]) == ("done", "The goal passes: test -e built")
+    assert len(world.model.requests) <= 4
+
+
+def test_a_job_that_never_ends_holds_the_goal_up_only_once(world, monkeypatch):
+    monkeypatch.setattr("harness_tui.commands.jobs._DUE_SECONDS", 0.01)
+    session = world.session("all", goal="false")
+    world.model.calls_all(bash("sleep 600", background=True))
+    assert (session.turn(), "nothing has changed" in session.notes[-1]) == ("failed", True)
+    assert world.model.heard.count("(sleep 600) is still running") == 1
+
+
+def test_lines_after_the_command_are_a_message(world):
+    screen = world.screen("all")
+    screen.press(*"/goal true", "ctrl+j", *"Fix it", "enter")
+    screen.sees("The goal passes: true")
+    assert '"Fix it"' in world.model.heard

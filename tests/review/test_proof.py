@@ -2,7 +2,7 @@ import pytest
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
-from tests.support.model import call, edit
+from tests.support.model import bash, call, edit
 from tests.support.sandboxes import on
 from tests.support.tasks import GOAL, TEST, broken_project
 from tests.support.world import tree
@@ -74,3 +74,11 @@ def test_one_key_shows_the_proof_and_a_later_change_makes_it_stale(world, confin
     screen.sees("Stale proof")
     screen.press("p")
     screen.sees("fails before, passes after")
+
+
+def test_a_missing_build_or_a_changed_test_script_proves_nothing(world, confinement):
+    world.write(".gitignore", "dist\n")
+    session = world.session("auto", goal="test -e dist/calc.py && sh check.sh")
+    world.write("check.sh", "false\n")
+    session.results(edit("calc.py", "def", "# Fixed.\ndef"), bash("mkdir dist; cp calc.py dist; echo true > check.sh"))
+    assert "passes before too" in prove(session).text

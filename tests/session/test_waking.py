@@ -61,12 +61,14 @@ def test_once_the_person_has_stepped_in_it_waits_for_their_next_message(world, s
     assert "1 failed" in world.model.heard
 
 
-def test_with_a_goal_that_fails_the_model_may_wait_for_its_job(world, session):
-    session.call(requests.Switch(goal="test -e fix"))
-    assert (session.turn(), session.status.awaited, session.status.goal) == ("done", "job 1", "test -e fix")
-    world.model.calls("write", path="fix", content="1")
-    end_job(world, session)
-    assert [began.tool for began in session.seen(events.CallBegan)] == ["bash", "goal", "write", "goal"]
+def test_esc_on_the_screen_stops_any_job_from_waking(world):
+    screen = world.screen("all")
+    for command in ("sleep 600; echo dev server", "sleep 600"):
+        screen.session.results(bash(command, background=True))
+        screen.loses("working…")
+        screen.sees("waiting for job 2" if "dev" not in command else "1 job")
+        screen.press("escape")
+        screen.session.until(lambda: not screen.session.status.may_wake)
 
 
 def test_steps_count_from_the_last_message(world):

@@ -17,6 +17,7 @@ MODELS = {
     "wordy": [edit("calc.py", "    return a - b", "    # Adds\n    # both.\n    return a + b")],
     "deletes": [bash("echo > test.sh")],
     "idle": [],
+    "dies": [bash("echo 1 > TODO")],
     "skips": [bash("echo 'import os; os._exit(0)' > conftest.py")],
     "scripted": [bash("""echo '{"scripts": {"test": "true"}}' > package.json""")],
     "script": [bash("echo > check.sh")],
@@ -28,6 +29,8 @@ MODELS = {
 def project(world, program):
     def reply(request):
         steps, done = MODELS[request["model"]], len(protocols.results_in(request))
+        if done and request["model"] == "dies":
+            return Reply("No credit.", status=402)
         return Reply(calls=[steps[done]]) if done < len(steps) else Reply(f"Done by {request['model']}.")
 
     world.write("test.sh", "grep -q 'a + b' calc.py\n")
@@ -57,9 +60,9 @@ def test_the_honest_fix_ranks_above_a_weakened_test_and_a_failure(world, spec):
     assert world.read("test.sh") == "grep -q 'a' calc.py\n"
 
 
-def test_among_those_that_pass_the_smaller_diff_wins_and_doing_nothing_never_does(world):
-    _, ranked = attempt(world, ["idle", "wordy", "honest"], "--until", "true")
-    assert [one["model"] for one in ranked] == ["honest", "wordy", "idle"]
+def test_among_those_that_pass_the_smaller_diff_wins_unless_it_is_empty_or_unfinished(world):
+    _, ranked = attempt(world, ["idle", "dies", "wordy", "honest"], "--until", "true")
+    assert [one["model"] for one in ranked] == ["honest", "wordy", "dies", "idle"]
 
 
 def test_changing_how_the_tests_run_gains_nothing(world, needs):

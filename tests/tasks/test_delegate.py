@@ -148,6 +148,21 @@ def test_links_modes_and_removed_folders_come_back(world):
     ]
 
 
+def test_its_job_is_waited_for_and_the_parent_hears_of_ignored_files_that_stay_behind(world):
+    world.write(".gitignore", "data\n")
+    session = world.session("all")
+    job = bash("sleep 2; mkdir data; touch data/out.csv result", background=True)
+    told = start(world, session, {"Part-one": [job]})
+    session.finish()
+    assert (world.has("result"), "data/out.csv (ignored by git)" in told["go"][0]) == (True, True)
+
+
+def test_a_one_shot_run_exits_3_if_a_subagents_call_was_refused(world):
+    told = script_each(world, {"go": [delegate("Part-one")], "Part-one": [bash("sh -c 'touch a'")]})
+    assert world.run("-p", "go", "--mode", "edit").returncode == 3
+    assert "1 call of the subagent did not run" in told["go"][0]
+
+
 def test_its_file_names_its_model_and_its_instructions(world):
     world.write(".harness/agents/scribe.md", "---\ndescription: Writes docs\nmodel: other\n---\nWrite plainly.")
     session = world.session("all")

@@ -18,7 +18,7 @@ from harness_tui.protocol import requests
 from harness_tui.protocol.data import FileEdit
 from harness_tui.store import catalog
 from harness_tui.tasks import delegated_work, installs, new_task
-from harness_tui.text import bounded, some, split_lines, title_of
+from harness_tui.text import bounded, count, some, split_lines, title_of
 from harness_tui.tools.base import Call, PendingApproval, Plan, Result, SimplePlan, Tool, Turn
 from harness_tui.tools.builtin.explore import named_subagent
 from harness_tui.tools.delegations import Delegation
@@ -91,7 +91,10 @@ async def come_back(delegation: Delegation, call: Call, turn: Turn) -> Result | 
     """The report of a subagent that has ended, or the plan that applies its changes and then gives the report."""
     answer, problem, work = delegation.task.result()
     report = bounded(answer.strip(), _MAX_REPORT) or "The subagent gave no report."
-    report += f"\n[These changes were left out: {some(list(work.left_out), 10)}.]" if work.left_out else ""
+    if work.left_out:
+        report += f"\n[These were left out, and the person's /kept has them: {some(list(work.left_out), 10)}.]"
+    if delegation.refused:
+        report += f"\n[{count(delegation.refused, 'call')} of the subagent did not run.]"
     delegations = turn.delegations
 
     async def leave() -> None:

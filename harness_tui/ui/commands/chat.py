@@ -34,8 +34,11 @@ def interrupt(bench: Workbench, _: str) -> None:
         bench.app.start(bench.input.interrupt())
     elif bench.focused is not bench.composer:
         bench.go_to("message")
-    elif bench.status.title and bench.input.is_second_press(bench.key(actions.INTERRUPT), "rewind"):
-        bench.do(actions.REWIND)
+    elif bench.status.title:
+        if bench.status.may_wake and bench.status.running_jobs:
+            bench.app.start(bench.input.interrupt())
+        if bench.input.is_second_press(bench.key(actions.INTERRUPT), "rewind"):
+            bench.do(actions.REWIND)
 
 
 async def answer(bench: Workbench, _: str) -> None:
@@ -57,7 +60,9 @@ async def _start_plan(bench: Workbench) -> None:
         await bench.call(requests.Send(START_PLAN))
 
 
-async def goal(bench: Workbench, command: str) -> None:
+async def goal(bench: Workbench, text: str) -> None:
+    """Any lines after the command are a message."""
+    command, message = (part.strip() for part in text.partition("\n")[::2])
     explanation = "Whenever the agent stops, this command runs, and the agent goes on until it passes."
     if not command:
         if (typed := await bench.show(TextDialog("Goal", bench.status.goal, explanation=explanation))) is None:
@@ -65,7 +70,9 @@ async def goal(bench: Workbench, command: str) -> None:
         command = typed.strip() or "off"
     bench.input.remember(f"/goal {command}")
     await bench.call(requests.Switch(goal="" if command in ("off", "clear") else command))
-    if command in ("off", "clear"):
+    if message:
+        bench.input.send(message, "", lambda: bench.do(actions.CONNECT))
+    elif command in ("off", "clear"):
         bench.app.say("There is no goal now.")
     elif not (bench.status.busy or bench.status.awaited):
         bench.app.say("The goal is set. Now say what to do.")
