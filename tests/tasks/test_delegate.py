@@ -262,19 +262,22 @@ def test_kill_9_loses_no_work_and_no_command_outlives_its_session(world, confine
 
 
 @pytest.mark.parametrize("children", [1, 3])
-def test_with_a_goal_and_subagents_no_request_starts_past_the_cost_limit(world, http_model, children):
+def test_with_a_goal_a_job_and_subagents_no_request_starts_past_the_cost_limit(world, http_model, children):
     world.use_provider("anthropic")
     world.configure("max_cost = 1.0")
 
     def reply(request):
         is_parent = "You are a subagent" not in json.dumps(request)
         calls = [delegate(f"Part {n}") for n in range(children)] if is_parent else [call("glob", pattern="*")]
-        calls = [] if len(world.model.requests) == 1 else calls  # The goal fails first.
         return Reply(calls=calls, tokens=40_000)
 
+    job = bash("until [ -e ../open ]; do sleep 0.02; done; exit 1", background=True)
+    world.model.script += [Reply(calls=[job], tokens=40_000), Reply("The goal will fail.", tokens=40_000)]
     world.model.otherwise = reply
     session = world.session("all", goal="false")
     assert (session.turn(), "limit of $1" in session.notes[-1]) == ("failed", True)
+    world.shell("touch ../open")
+    session.until(lambda: not session.status.running_jobs and not session.status.busy)
     each = session.seen(events.AssistantMessage)[0].usage.cost
     assert session.status.cost == pytest.approx(each * len(world.model.requests))
     # The requests that were under way when the limit was met may end.
