@@ -87,7 +87,7 @@ class MessageInput:
 
     @property
     def can_interrupt(self) -> bool:
-        return self._session.status.busy or bool(self._session.unsent or self._session.status.awaited)
+        return self._session.status.busy or bool(self._session.unsent)
 
     async def interrupt(self) -> None:
         """A message that is still on its way has no turn to interrupt yet."""

@@ -86,8 +86,7 @@ def test_a_resumed_session_hears_once_of_the_jobs_that_ended_with_it(world, endi
     world.model.calls("job", id=1, stop=True)
     terminal = world.open("--mode", "all")
     terminal.send("go")
-    terminal.sees("Done.", "1 job ")
-    terminal.loses("interrupt")
+    terminal.sees("Done.", "1 job ", "waiting for job 2")
     if ending == "crash":
         terminal.hang_up()
         world.kill_session()

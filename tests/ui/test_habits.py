@@ -86,8 +86,7 @@ def test_ctrl_c_twice_starts_to_quit(world):
     world.model.calls("bash", command="sleep 999", background=True)
     screen = world.screen("all")
     screen.send("serve")
-    screen.sees("Done.")
-    screen.loses("interrupt")
+    screen.sees("Done.", "waiting for job 1")
     screen.press("ctrl+c", "ctrl+c")
     screen.sees("Quit?", "Job 1 is running")
 

@@ -30,7 +30,7 @@ def interrupt(bench: Workbench, _: str) -> None:
     elif bench.approvals.is_waiting and bench.focused is not bench.composer:
         bench.go_to("message")
         bench.approvals.offer(asked_for=True)
-    elif bench.input.can_interrupt:
+    elif bench.input.can_interrupt or bench.status.awaited:
         bench.app.start(bench.input.interrupt())
     elif bench.focused is not bench.composer:
         bench.go_to("message")
