@@ -23,7 +23,8 @@ async def answer(
         journal.note(
             "That message is over half the context window, so the model gets its start and its end.", "warning"
         )
-    async with goal.pursued(turn, sent.one_shot) as pursuit:
+    rounds = goal.GoalLoop(turn, sent.one_shot)
+    async with goal.reporting_changed_tests(turn):
         if not (await agent.run()).text.strip():
             journal.note("The model ended its turn without an answer.", "warning")
         if agent.may_go_on and not journal.goal.applies and _can_check(turn):
@@ -31,7 +32,7 @@ async def answer(
             if text := reminder.to_check(journal.history[start:]):
                 await agent.remind(text)
         while (
-            turn.delegations.finished or (sent.one_shot and await _has_news_of_jobs(turn)) or await pursuit.needs_more()
+            turn.delegations.finished or (sent.one_shot and await _has_news_of_jobs(turn)) or await rounds.needs_more()
         ):
             await agent.run()
 

@@ -13,7 +13,7 @@ from harness_tui.undo import past
 async def gather(turn: Turn, has_finished: bool) -> None:
     """The goal is run with the project's tests as they were, so that weakening a test gains nothing."""
     workspace, journal, ledger = turn.workspace, turn.journal, turn.journal.ledger
-    generated, command = await GeneratedFiles.load(workspace.sandbox), goal.or_check(workspace, journal)
+    generated, command = await GeneratedFiles.load(workspace.sandbox), goal.test_command(workspace, journal)
     changes = await past.changes(workspace, ledger, [path for path in ledger.marks if generated.fold(path) != "output"])
     rows = await asyncio.to_thread(diffs.describe_all, changes)
     lines = sum(row.added + row.removed for row in rows if not generated.fold(row.path))

@@ -19,7 +19,7 @@ from harness_tui.workspace.workspace import Workspace
 MAX_IDLE_ROUNDS = 3
 
 
-def or_check(workspace: Workspace, journal: Journal) -> str:
+def test_command(workspace: Workspace, journal: Journal) -> str:
     """The command that runs the project's tests, if there is one."""
     return journal.goal.command or workspace.project.settings.check_command
 
@@ -32,14 +32,14 @@ async def run(turn: Turn, command: str, label: str = "goal") -> events.CallEnded
 
 async def about_tests(workspace: Workspace, journal: Journal) -> str:
     """A sentence on the existing tests that the agent has changed or deleted, or ""."""
-    changed = await past.changed_tests(workspace, journal.ledger, or_check(workspace, journal))
+    changed = await past.changed_tests(workspace, journal.ledger, test_command(workspace, journal))
     rows = await asyncio.to_thread(diffs.describe_all, changed)
     names = [f"{row.path} ({'deleted' if row.mark == 'D' else f'+{row.added} −{row.removed}'})" for row in rows]
     return f"The agent changed existing tests: {some(names, 8)}." if names else ""
 
 
 @contextlib.asynccontextmanager
-async def pursued(turn: Turn, is_one_shot: bool) -> AsyncIterator["Pursuit"]:
+async def reporting_changed_tests(turn: Turn) -> AsyncIterator[None]:
     """However the work ends, short of Esc, the person hears of any tests that were changed for the goal."""
 
     async def tell() -> None:
@@ -47,25 +47,25 @@ async def pursued(turn: Turn, is_one_shot: bool) -> AsyncIterator["Pursuit"]:
             turn.journal.note_once(text, "warning")
 
     try:
-        yield Pursuit(turn, is_one_shot)
+        yield
     except HarnessError:
         await tell()
         raise
     await tell()
 
 
-class Pursuit:
+class GoalLoop:
     def __init__(self, turn: Turn, is_one_shot: bool) -> None:
         self._turn, self._journal, self._is_one_shot = turn, turn.journal, is_one_shot
         self._files, self._idle_rounds, self._has_run = self._agents_files(), 0, False
 
     def _agents_files(self) -> object:
         """Only what the log has recorded, without the output that each test run writes anew."""
-        generated, history = GeneratedFiles(self._turn.workspace.sandbox), self._journal.ledger.history
+        generated, ledger = GeneratedFiles(self._turn.workspace.sandbox), self._journal.ledger
         return {
             path: made[-1].change.after
-            for path, made in history.items()
-            if not generated.fold(path) or any(one.by_tool for one in made)
+            for path, made in ledger.history.items()
+            if not generated.fold(path) or ledger.is_by_tool(path)
         }
 
     async def needs_more(self) -> bool:

@@ -35,8 +35,7 @@ class _Subagent(Loop):
     def __init__(self, turn: Turn, call_id: str, task: str, role: Definition | None) -> None:
         super().__init__(turn)
         self._instructions = system_prompt.for_subagent(turn.journal.conversation.told, role.body if role else "")
-        choice = turn.journal.choice
-        self._model = turn.model.fixed_at(for_subagent(role.model, role.is_persons_own, choice) if role else choice)
+        self._model = turn.model.fixed_at(for_subagent(role, turn.journal.choice))
         self.calls: list[str] = []
         self._call_id = call_id
         self._chat: list[events.Recorded] = [events.UserMessage(task)]

@@ -11,9 +11,8 @@ from harness_tui.sandbox.base import BaseSandbox
 
 MARK = "HARNESS_JOB"  # The variable by which a job's processes are found.
 _LASTING = re.compile(r"\b(?:dev|start|serve|server|preview|watch\w*|storybook|up)\b|\s-w\b")
-_NO_SERVERS = {*tables.EFFECTS, "git", "sed", "echo", "printf", "sleep", "cd", "read", "exit", "export", "wait"} - {
-    "sudo"
-}
+_NO_SERVERS = {"git", "sed", "echo", "printf", "sleep", "cd", "read", "exit", "export", "wait"}
+_NO_SERVERS |= tables.EFFECTS.keys() - {"sudo"}
 _SOCKETS = """for e in $(grep -ls {mark} /proc/[0-9]*/environ); do p=${{e%/environ}}; ls -l $p/fd; done 2>/dev/null
 [ -z "$p" ] || grep -h ' 0A ' $p/net/tcp $p/net/tcp6 2>/dev/null"""
 

@@ -68,6 +68,10 @@ class Ledger:
         self.turn = Step(0, "", 0.0)
         self._turns = {0: self.turn}
 
+    def is_by_tool(self, path: str) -> bool:
+        """Whether a file tool has changed it, which build output is not."""
+        return any(one.by_tool for one in self.history.get(path, ()))
+
     def follow(self, event: events.Recorded) -> None:
         if isinstance(event, events.UserMessage) and not event.mid_turn:
             self.turn = Step(event.seq, " ".join(event.text[:60].split()), event.time)

@@ -13,6 +13,7 @@ from harness_tui.journal.journal import Journal
 from harness_tui.model.base import DEFAULT_WINDOW, Model, ModelError
 from harness_tui.model.connection import ModelConnection, ServedModel
 from harness_tui.model.process_protocol import FIRST_ON_SERVER, LoadModel, ModelSpec
+from harness_tui.project.instructions.library import Definition
 from harness_tui.project.project import Project
 from harness_tui.protocol.data import Effort
 from harness_tui.protocol.events import Switched
@@ -74,8 +75,11 @@ def server_for(model: str, choice: Switched) -> str:
     return "" if model != choice.model and is_hosted(model) else choice.base_url
 
 
-def for_subagent(named: str, is_trusted: bool, choice: Switched) -> Switched:
+def for_subagent(role: Definition | None, choice: Switched) -> Switched:
     """The model that a subagent's file names. A project's file cannot send the work to another provider."""
+    if not role:
+        return choice
+    named, is_trusted = role.model, role.is_persons_own
     provider = choice.model.partition(":")[0] if is_hosted(choice.model) else ""
     if named in _CLAUDE_SIZES:
         named = next((f"anthropic:{name}" for name in PROVIDERS["anthropic"].models if named in name), "")

@@ -4,7 +4,6 @@ import contextlib
 import json
 import posixpath
 import re
-import tomllib
 
 from harness_tui.encoding import decode
 from harness_tui.files import Change, Node
@@ -35,6 +34,8 @@ def changes_settings(change: Change) -> bool:
 
 
 def _settings_in(name: str, node: Node | None) -> object:
+    import tomllib
+
     text = decode(node.data or b"") or "" if node else ""
     with contextlib.suppress(ValueError, AttributeError):
         if name == "pyproject.toml":

@@ -21,7 +21,7 @@ def launches(task: Launch, wanted: str) -> list[Launch]:
         raise UsageError(f"That names {len(models)} models, so give --attempts {len(models)} or more.")
     group = os.urandom(4).hex()
     return [
-        replace(task, model=model, title=title_of(f"Attempt {n}: {task.title}"), attempt=Attempt(group, n, total))
+        replace(task, model=model, title=title_of(f"Attempt {n}: {task.title}"), attempt=Attempt(group, n))
         for n, model in zip(range(1, total + 1), itertools.cycle(models))
     ]
 

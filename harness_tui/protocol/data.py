@@ -53,7 +53,6 @@ class Attempt(Record, frozen=True):
 
     group: str
     number: int  # From 1.
-    of: int
 
 
 class Evidence(Record, frozen=True):

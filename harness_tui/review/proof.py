@@ -28,7 +28,7 @@ _NOT_RUN = (None, past.NOT_IN_PLACE, 126, 127)  # A time-out, and a command that
 
 async def plan(workspace: Workspace, journal: Journal) -> list[Change]:
     """The changes to take back for the first run. Raises if no proof can be had."""
-    if not (command := goal.or_check(workspace, journal)):
+    if not (command := goal.test_command(workspace, journal)):
         raise HarnessError("A proof needs a command that runs the tests. Set one with /goal, or as check_command.")
     if not (workspace.sandbox.abilities.confines or workspace.origin):
         cause = workspace.sandbox.abilities.cannot_confine
@@ -47,7 +47,7 @@ async def plan(workspace: Workspace, journal: Journal) -> list[Change]:
 
 async def prove(turn: Turn, taken_back: Sequence[Change]) -> None:
     workspace, journal = turn.workspace, turn.journal
-    command, has_view = goal.or_check(workspace, journal), workspace.sandbox.abilities.confines
+    command, has_view = goal.test_command(workspace, journal), workspace.sandbox.abilities.confines
     files = await _state_of_files(workspace)
     async with contextlib.nullcontext() if has_view else past.swapped_in(workspace, journal, taken_back):
         before = await _run(turn, "before", ShellCommand(command, MAX_TIMEOUT, taken_back=taken_back))
@@ -56,7 +56,8 @@ async def prove(turn: Turn, taken_back: Sequence[Change]) -> None:
         journal.note("The goal has passed, but a proof runs offline, with no service or secret file.", "warning")
     proved = events.Proved(command, before, after, files if has_view else await _state_of_files(workspace))
     journal.record(proved)
-    journal.note(f"Proof: {_verdict(proved).text}", "info" if _verdict(proved).level == "success" else "warning")
+    verdict = _verdict(proved)
+    journal.note(verdict.text, "info" if verdict.level == "success" else "warning")
 
 
 async def _run(turn: Turn, when: str, command: ShellCommand) -> int | None:
@@ -80,12 +81,12 @@ def _verdict(proved: events.Proved) -> Proof:
     command, before, after = proved.command, proved.before, proved.after
     if before in _NOT_RUN or after in _NOT_RUN:
         when = "after" if after in _NOT_RUN else "before"
-        return Proof(f"{command} could not run to its end {when}, so nothing is proved", "warning")
+        return Proof(f"Proof: {command} could not run to its end {when}, so nothing is proved", "warning")
     if before and not after:
-        return Proof(f"{command} fails before, passes after", "success")
+        return Proof(f"Proof: {command} fails before, passes after", "success")
     if not after:
-        return Proof(f"{command} passes before too, so no test shows the change", "warning")
-    return Proof(f"{command} fails after, and {'also fails' if before else 'passed'} before", "warning")
+        return Proof(f"Proof: {command} passes before too, so no test shows the change", "warning")
+    return Proof(f"Proof: {command} fails after, and {'also fails' if before else 'passed'} before", "warning")
 
 
 async def _state_of_files(workspace: Workspace) -> str:
@@ -104,13 +105,14 @@ async def _state_of_files(workspace: Workspace) -> str:
 async def shown(workspace: Workspace, journal: Journal) -> Proof | None:
     """None if there is no proof, and no command to make one with."""
     proved = next((event for event in reversed(journal.history) if isinstance(event, events.Proved)), None)
-    if not proved and not (goal.or_check(workspace, journal) and journal.ledger.marks):
+    command = goal.test_command(workspace, journal)
+    if not proved and not (command and journal.ledger.marks):
         return None
     tests = await goal.about_tests(workspace, journal)
     if not proved:
-        found = Proof(f"No proof yet: p runs {goal.or_check(workspace, journal)} before and after the change")
+        found = Proof(f"No proof yet: p runs {command} before and after the change")
     elif proved.files != await _state_of_files(workspace):
         found = Proof(f"Stale proof: files have changed since {proved.command} ran. p runs it again", "warning")
     else:
-        found = Proof(f"Proof: {_verdict(proved).text}", _verdict(proved).level)
+        found = _verdict(proved)
     return Proof(found.text, found.level, tests)

@@ -168,8 +168,7 @@ async def _committed(
         differences[path] = Difference(differences[path].before if path in differences else None, IN_WORK_TREE)
     scope, untracked = GitScope(repo, base, branch, differences), set(new)
     for path in sorted(differences):
-        by_tool = any(one.by_tool for one in ledger.history.get(path, ()))
-        fold = "" if by_tool else generated.fold(path, is_tracked=path not in untracked)
+        fold = "" if ledger.is_by_tool(path) else generated.fold(path, is_tracked=path not in untracked)
         scope.rows.append(ReviewRow(path, differences[path].mark, fold))
     remarks = [_WITHOUT_FILTER] if repo.has_own_filter else []
     unlisted = {folder for path in ledger.marks.keys() - differences.keys() for folder in parents(path)}

@@ -120,17 +120,19 @@ class Turns:
         self._show_queue()
         return said.text if said and not said.comments else ""
 
-    def interrupt(self) -> None:
+    def _stop_waiting(self) -> None:
         self._journal.live.update(may_wake=False)
         self._delegations.interrupt()
+
+    def interrupt(self) -> None:
+        self._stop_waiting()
         if self._work and not self._work.cancelling():
             # Scheduled, so that a task which has not had its first step still gets to clean up.
             asyncio.get_running_loop().call_soon(self._work.cancel)
 
     async def stop(self) -> None:
         self._queue.clear()
-        self._journal.live.update(may_wake=False)
-        self._delegations.interrupt()
+        self._stop_waiting()
         if self._work:
             self._work.cancel()
             await asyncio.wait([self._work], timeout=20)

@@ -37,7 +37,7 @@ def _edits(changes: Sequence[Change]) -> tuple[FileEdit, ...]:
 
 async def _edited(copy: Copy, ledger: Ledger) -> dict[str, Node | None]:
     """Of the ignored files, only those that a file tool wrote."""
-    written = (path for path, made in ledger.history.items() if any(one.by_tool for one in made))
+    written = filter(ledger.is_by_tool, ledger.history)
     return await copy.origin.edited(copy, [path for path in written if not path.startswith("/")])
 
 

@@ -55,12 +55,12 @@ class Delegate(Tool, frozen=True):
 
     async def _run(self, call: Call, turn: Turn) -> Result | Plan:
         workspace, journal = turn.workspace, turn.journal
-        role, choice = named_subagent(self.agent, turn.library.subagents), journal.choice
+        role = named_subagent(self.agent, turn.library.subagents)
         if role and role.only_reads:
             raise ToolError(f"The subagent {self.agent} only reads. Give it to explore.")
         if not (sandbox := new_task.sandbox_beside(journal.summary.sandbox)):
             raise ToolError(f"The {workspace.sandbox.type} sandbox has no copy to give a subagent. Do it yourself.")
-        choice = selection.for_subagent(role.model, role.is_persons_own, choice) if role else choice
+        choice = selection.for_subagent(role, journal.choice)
         launch = new_task.launch(workspace.project.launch, journal, choice, sandbox, title_of(self.task))
         files = await delegated_work.parents_files(workspace, journal.ledger)
         context = f"{_BRIEF}\n\n{role.body}" if role else _BRIEF
