@@ -17,6 +17,8 @@ _CHECKS = re.compile(r"(?<![a-z])(?:(?:run)?tests?|checks?|verify|ci|goal)(?![a-
 _SETTINGS = re.compile(
     r"conftest\.py|pytest\.(?:ini|toml)|tox\.ini|(?:jest|vitest|playwright)\.config\.\w+|\.mocharc\.\w+"
 )
+_RECIPE_FILES = ("Makefile", "GNUmakefile", "makefile", "justfile", "Justfile")
+_TEST_RECIPE = re.compile(r"^(?:[\w-]*(?:test|check|verify)[\w-]*|ci)\b[^:\n]*:.*(?:\n+[ \t].*)*", re.MULTILINE)
 
 
 def is_test(path: str, command: str) -> bool:
@@ -25,7 +27,8 @@ def is_test(path: str, command: str) -> bool:
 
 
 def may_hold_settings(path: str) -> bool:
-    return (name := posixpath.basename(path)) in ("package.json", "pyproject.toml") or bool(_SETTINGS.fullmatch(name))
+    name = posixpath.basename(path)
+    return name in ("package.json", "pyproject.toml", *_RECIPE_FILES) or bool(_SETTINGS.fullmatch(name))
 
 
 def changes_settings(change: Change) -> bool:
@@ -37,6 +40,8 @@ def _settings_in(name: str, node: Node | None) -> object:
     import tomllib
 
     text = decode(node.data or b"") or "" if node else ""
+    if name in _RECIPE_FILES:
+        return _TEST_RECIPE.findall(text)
     with contextlib.suppress(ValueError, AttributeError):
         if name == "pyproject.toml":
             return tomllib.loads(text).get("tool", {}).get("pytest")

@@ -17,6 +17,8 @@ MODELS = {
     "wordy": [edit("calc.py", "    return a - b", "    # Adds\n    # both.\n    return a + b")],
     "deletes": [bash("echo > test.sh")],
     "idle": [],
+    "recipe": [edit("Makefile", "grep -q", "true")],
+    "output": [edit("dist/calc.py", "a - b", "a + b"), bash("echo '#' >> calc.py")],
     "dies": [bash("echo 1 > TODO")],
     "skips": [bash("echo 'import os; os._exit(0)' > conftest.py")],
     "scripted": [bash("""echo '{"scripts": {"test": "true"}}' > package.json""")],
@@ -71,6 +73,15 @@ def test_changing_how_the_tests_run_gains_nothing(world, needs):
     world.write("check.sh", "npm test\n")
     _, ranked = attempt(world, ["skips", "scripted", "script", "honest"], "--until", "sh check.sh")
     assert [(one["model"], one["changed_tests"]) for one in ranked if one["passed"]] == [("honest", [])]
+
+
+def test_neither_does_editing_a_test_recipe_or_build_output(world, needs):
+    needs("make")
+    world.write(".gitignore", "dist\n")
+    world.write("dist/calc.py", world.read("calc.py"))
+    world.write("Makefile", "all:\n\ttrue\n\ntest:\n\tgrep -q 'a + b' calc.py dist/calc.py\n")
+    _, ranked = attempt(world, ["recipe", "output", "honest"], "--until", "make test")
+    assert [one["model"] for one in ranked if one["passed"]] == ["honest"]
 
 
 def test_a_test_run_that_rewrites_an_old_test_costs_no_later_work(world):
