@@ -51,6 +51,7 @@ def test_comments_that_are_queued_stay_until_they_are_in_the_log(world):
     session = world.session()
     world.model.says("Busy", held=(held := threading.Event()))
     session.send()
+    session.until(lambda: world.model.requests)
     review.comment(session, world, "a", 1)
     session.call(requests.SendComments(""))
     with pytest.raises(HarnessError, match="no comment to send"):
