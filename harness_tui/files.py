@@ -63,6 +63,13 @@ class Listing(NamedTuple):
     specials: list[str]  # Sockets and FIFOs.
     complete: bool = True
 
+    def below(self, folder: str) -> "Listing":
+        """The same, with this folder in front of each path."""
+        if not folder:
+            return self
+        files, secrets, links, specials = ([f"{folder}/{path}" for path in paths] for paths in self[:4])
+        return Listing(files, secrets, links, specials, self.complete)
+
     def searchable(self, plain: set[str]) -> list[str]:
         """Leaves out links, which may lead outside, and secret files, except the `plain` ones that hold no secret."""
         skipped = set(self.secrets).difference(plain).union(self.links)

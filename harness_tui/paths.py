@@ -48,6 +48,12 @@ def cache_folder() -> Path:
     return _xdg("XDG_CACHE_HOME", ".cache")
 
 
+def holds_private(folder: str) -> bool:
+    """Whether a folder is, or holds, the home folder or one of this program's own."""
+    private = Path.home(), config_folder(), _xdg(*_STATE), cache_folder(), Path("/tmp")
+    return any(path.resolve().is_relative_to(folder) for path in private)
+
+
 def workspace_cache(workspace: str) -> Path:
     return cache_folder() / _name_of(workspace)
 

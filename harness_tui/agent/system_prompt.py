@@ -17,13 +17,14 @@ from harness_tui.tools import pipeline
 from harness_tui.tools.base import Turn
 
 _PLACE, _DATE, _MODE, _SKILLS, _INSTRUCTIONS = "place", "date", "mode", "skills", "instructions"
-_SUBAGENTS, _GOAL = "subagents", "goal"
+_SUBAGENTS, _GOAL, _ADDED = "subagents", "goal", "added"
 MCP = "mcp:"  # A topic's prefix, followed by a server's name.
 FROM_FILES = {_INSTRUCTIONS: "Instruction files", _SKILLS: "The list of skills", _SUBAGENTS: "The list of subagents"}
 _GONE = {
     _SKILLS: "There are no skills any more.",
     _INSTRUCTIONS: "The instruction files have been removed.",
     _SUBAGENTS: "There are no named subagents any more.",
+    _ADDED: "There are no added folders any more.",
     _GOAL: "There is no goal any more.",
 }
 
@@ -57,6 +58,7 @@ class PromptUpdater:
         return {
             _DATE: f"Today is {datetime.date.today()}.",
             _MODE: wording.about_mode(self._turn.workspace.mode, self._turn.workspace.sandbox.abilities),
+            _ADDED: wording.about_added(self._turn.workspace.sandbox.added, self._journal.choice.added),
             **{MCP + name: text for name, text in tool_list.described(self._turn.mcp.offers, listed).items()},
             _SKILLS: _listing("Skills", library.skills),
             _SUBAGENTS: _listing("Subagents, for `agent` of explore and delegate", library.subagents),
@@ -86,5 +88,5 @@ def opening_request(turn: Turn, prompt: events.SystemPrompt, model: str) -> Mode
 
 
 def for_subagent(told: dict[str, str], role: str) -> str:
-    facts = (told[topic] for topic in (_PLACE, _DATE, _INSTRUCTIONS) if topic in told)
+    facts = (told[topic] for topic in (_PLACE, _ADDED, _DATE, _INSTRUCTIONS) if topic in told)
     return "\n\n".join(filter(None, [wording.JOB, *facts, role, wording.EXPLORE]))

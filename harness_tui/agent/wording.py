@@ -1,5 +1,7 @@
 """The fixed texts that are sent to the model."""
 
+from collections.abc import Collection
+
 from harness_tui.protocol.data import Mode
 from harness_tui.sandbox.base import Abilities
 
@@ -39,6 +41,13 @@ _MODES: dict[Mode, str] = {
     "edit": f"The mode is edit: the person approves only commands that do more than read. {_OWN_MACHINE}",
     "all": "The mode is all: edits and commands run unasked and unconfined.",
 }
+
+
+def about_added(names: Collection[str], folders: Collection[str]) -> str:
+    """A copy has no `names` for the folders, since it only reads them."""
+    if names:
+        return f"These folders count as part of the workspace, by these paths: {', '.join(names)}."
+    return f"You can also read, but not change: {', '.join(folders)}." if folders else ""
 
 
 def about_mode(mode: Mode, abilities: Abilities) -> str:

@@ -2,22 +2,29 @@
 
 import contextlib
 import posixpath
+import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 
-from harness_tui.approval import hidden_paths
+from harness_tui.approval import hidden_paths, reading_outside
 from harness_tui.confinement.hidden.masks import Mask
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.git import status as git_status
+from harness_tui.policy import package_managers
 from harness_tui.policy.command_line import CommandLine, any_command
 from harness_tui.policy.file_rules import FileRules
-from harness_tui.policy.intents import CommandPaths, RunCommand
+from harness_tui.policy.intents import CommandPaths, ReadRule, RunCommand
 from harness_tui.policy.paths import Place, inside, is_secret
 from harness_tui.policy.shell import tables
 from harness_tui.policy.shell.parser import join
 from harness_tui.policy.shell.words import Word
 from harness_tui.policy.shell.written_files import PredictedWrite, destination
+from harness_tui.project import virtualenv
 from harness_tui.project.secrets import plain_among
 from harness_tui.sandbox.base import BaseSandbox
+
+_ENDLESS = ("/dev/zero", "/dev/random", "/dev/urandom")
+_CHANGES_ENVIRONMENT = re.compile(package_managers.any_of("changes_environment"))
+_MAX_REMOTE_LOOKS = 20
 
 
 class Resolver:
@@ -65,6 +72,7 @@ async def inspect_command(resolver: Resolver, text: str, file_rules: FileRules) 
         git_program=next(filter(None, settings), ""),
         stray_link=next((link.named for link in links if _is_stray(link, file_rules.hiding)), ""),
     )
+    found = found._replace(read_rules=await _read_rules(sandbox, found.reads, file_rules))
     exposure = await hidden_paths.through_git(sandbox, line, file_rules)
     if (can := sandbox.abilities).confines:
         masks = await _masks_met_by_git(sandbox, line)
@@ -74,6 +82,29 @@ async def inspect_command(resolver: Resolver, text: str, file_rules: FileRules) 
         exposure = exposure._replace(paths=[*exposure.paths, *(p for p in masks if masks[p].kind == "closed")])
     offline = not can.namespaces
     return RunCommand(line, found, file_rules, can.confines, sealed=can.sealed, offline=offline, exposure=exposure)
+
+
+async def _read_rules(sandbox: BaseSandbox, reads: Sequence[Place], rules: FileRules) -> dict[Place, ReadRule]:
+    """A rule does not count for a path that a confined command would not find."""
+    outside = list(dict.fromkeys(place for place in reads if place.relative is None))
+    offers = sandbox.abilities.local or len(outside) <= _MAX_REMOTE_LOOKS
+    found = {place: await reading_outside.look_up(sandbox, place, rules) for place in outside if offers}
+    if sandbox.abilities.confines and (allowed := [place for place in found if found[place].allows]):
+        with contextlib.suppress(ConfinementError):  # The run meets the same error, and then asks.
+            shown = (await sandbox.confinement().hidden()).outside
+            found |= {place: ReadRule() for place in allowed if not any(inside(top, place.real) for top in shown)}
+    return found
+
+
+async def _changes_environment(sandbox: BaseSandbox, line: CommandLine) -> str:
+    """Asking at once takes one approval, where trying it confined would take one for the registry too."""
+    for command in line.script.commands:
+        if found := _CHANGES_ENVIRONMENT.match(" ".join(word.text for word in command.words)):
+            own = [join(folder, name) for folder in filter(None, command.folders) for name in virtualenv.FOLDERS]
+            has_own = re.search("venv|activate", line.text) or await sandbox.stats(own)
+            if not (has_own and virtualenv.is_used_by(command.name)):
+                return found[0]
+    return ""
 
 
 def _is_stray(link: Place, denied: FileRules) -> bool:
@@ -95,11 +126,19 @@ async def _with_confinement(sandbox: BaseSandbox, line: CommandLine, found: Comm
         is_unsure = f"{place.named}/".startswith(strays) or (place.named in linked and place not in found.writes)
         is_scratch = confinement.scratch.is_meant_by(place.named, replaces=place.named in replaced)
         is_at_own_path = not confinement.support.namespaces and inside(confinement.scratch.folder, place.real)
-        if is_toolchain or is_unsure or is_scratch or is_at_own_path:
+        if (
+            is_toolchain
+            or (place not in found.writes and place.real in _ENDLESS)
+            or is_unsure
+            or is_scratch
+            or is_at_own_path
+        ):
             within.add(place)
     signed = (setting for setting, pattern in tables.SIGNED_BY.items() if any_command(commands, pattern))
     signs = any([await git_status.signs(sandbox, setting) for setting in signed])
-    return found._replace(within_limits=within, signs=signs)
+    return found._replace(
+        within_limits=within, signs=signs, changes_environment=await _changes_environment(sandbox, line)
+    )
 
 
 async def _masks_met_by_git(sandbox: BaseSandbox, line: CommandLine) -> dict[str, Mask]:

@@ -13,7 +13,7 @@ from harness_tui.git.environment import add_setting
 from harness_tui.policy import git_attributes
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import UNCHECKED
-from harness_tui.policy.paths import inside, is_secret
+from harness_tui.policy.paths import is_secret
 from harness_tui.policy.shell.git_reads import GitRead
 from harness_tui.project.secrets import hidden_among
 from harness_tui.sandbox.base import BaseSandbox
@@ -104,9 +104,8 @@ class HiddenHistory:
         return [self._path(self.root, name) for name in names if name]
 
     def _path(self, folder: str, name: str) -> str:
-        workspace = self._sandbox.working_directory
-        full = posixpath.normpath(posixpath.join(workspace, folder, name))
-        return inside(workspace, full) or full
+        full = posixpath.normpath(posixpath.join(self._sandbox.working_directory, folder, name))
+        return self._sandbox.relative(full) or full
 
     async def _run(self, script: str) -> str | None:
         """None if the script fails. A folder that the command has yet to make holds no history."""

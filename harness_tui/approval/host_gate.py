@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 import os
+import time
 from dataclasses import dataclass, replace
 
 from harness_tui.approval.approvals import refusal_in, remember_rules
 from harness_tui.approval.pauses import Pauses
 from harness_tui.confinement.denials import Denials
 from harness_tui.confinement.network import registries
+from harness_tui.confinement.network.loopback import Listening
 from harness_tui.confinement.network.ports import Ports
-from harness_tui.confinement.network.registries import PackageManager
 from harness_tui.journal.journal import Journal
-from harness_tui.policy.hosts import THIS_MACHINE, Destination, judge_host
+from harness_tui.policy.hosts import THIS_MACHINE, Destination, is_private, judge_host
+from harness_tui.policy.package_managers import PackageManager
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.project import Project
 from harness_tui.protocol.requests import Answer
@@ -26,12 +28,12 @@ class HostGate:
     _ports: Ports
     _pauses: Pauses
     _denials: Denials
-    _refused: dict[Destination, str]  # Shared with the turn's other commands.
+    _answered: dict[Destination, str]  # Each with its refusal, or "". Shared with the turn's other commands.
 
     def __post_init__(self) -> None:
         self.forwards = contextlib.AsyncExitStack()  # Closed when the command ends.
         self.open_ports: set[tuple[str, int]] = set()  # Connections to these need no further check.
-        self._answered = dict(self._refused)  # Each destination with its refusal, or "".
+        self.waited = 0.0  # The seconds for which the command stood still.
         self._registries: list[tuple[PackageManager, Destination, str, Answer]] = []  # Allowed, and not yet looked at.
         self._one_at_a_time = asyncio.Lock()
 
@@ -50,18 +52,25 @@ class HostGate:
             self._denials.add("other", f"Blocked: connecting to {wanted}, since {refusal.rstrip('.')}")
         return not refusal
 
+    def _key(self, allowed: Destination) -> Destination:
+        return allowed._replace(name=self._pauses.command) if is_private(allowed.host) else allowed
+
     async def _answer_for(self, wanted: Destination) -> str:
+        """A yes holds for the turn. For a private service, such as a database, it holds only for the same command."""
         key = wanted._replace(name="")
+        if self._answered.get(key):
+            return self._answered[key]
+        key = self._key(key)
         if key not in self._answered and self._judge(wanted).rules:
             await self._follow_registries()
         if key not in self._answered and (verdict := self._judge(wanted)).decision == "ask":
-            await self._ask(key, verdict)
-        return self._answered.get(key, "")
+            await self._ask(wanted._replace(name=""), verdict)
+        return self._answered.get(wanted._replace(name=""), "")
 
     async def _ask(self, wanted: Destination, verdict: Verdict) -> None:
         """A package manager's other registries are offered with it, unless a rule has something to say of them."""
         manager = registries.running_manager(self._pauses.processes()) if verdict.rules else None
-        indexes = registries.configured(manager, self._project.launch.folder, os.environ) if manager else {}
+        indexes = registries.configured(manager, wanted, self._project.launch.folder, os.environ) if manager else {}
         others = [other for other in indexes if other != wanted and self._judge(other).rules]
         offered = [wanted, *(other for other in others if other not in self._answered)]
         if offered[1:]:
@@ -69,15 +78,17 @@ class HostGate:
             verdict = replace(verdict, reason=f"{verdict.reason}. The other hosts are registries in its settings")
         if manager and manager.pointer:
             verdict = replace(verdict, reason=f"{verdict.reason}. A registry's own download host is allowed with it")
+        if not is_private(wanted.host):
+            verdict = replace(verdict, reason=f"{verdict.reason}. Your answer holds for this turn")
         title = f"Let this {self._pauses.noun} reach {some(list(map(str, offered)), 6)}?"
+        began = time.monotonic()
         with self._pauses.frozen():
             answer = await self._pauses.ask(title, verdict)
+        self.waited += time.monotonic() - began
         remember_rules(answer, verdict.rules, self._project, self._journal)
         refusal = refusal_in(answer, verdict)
-        self._answered |= dict.fromkeys(offered, refusal)
-        if refusal:
-            self._refused |= dict.fromkeys(offered, refusal)
-        elif manager and manager.pointer:
+        self._answered |= dict.fromkeys(offered if refusal else map(self._key, offered), refusal)
+        if not refusal and manager and manager.pointer:
             self._registries += [(manager, host, indexes.get(host, ""), answer) for host in offered]
 
     async def _follow_registries(self) -> None:
@@ -86,7 +97,7 @@ class HostGate:
             named = await asyncio.to_thread(registries.download_hosts, manager, registry, index)
             # An index that names many hosts, as a mirror of links does, vouches for none of them.
             if len(new := [host for host in named if host not in self._answered and self._judge(host).rules]) == 1:
-                self._answered[new[0]] = ""
+                self._answered[self._key(new[0])] = ""
                 remember_rules(answer, (new[0].rule,), self._project, self._journal)
                 self._journal.note(f"Allowed {new[0]}, where {registry} keeps its downloads.")
 
@@ -95,6 +106,14 @@ class HostGate:
         if any(found.port == port for found in self._ports.inside()):
             self.open_ports.add((address, port))
         elif (service := self._ports.outside(port)) and await self.permit(Destination(THIS_MACHINE, port)):
-            with contextlib.suppress(OSError):  # Something inside has taken the port meanwhile, or there is no IPv6.
-                await self.forwards.enter_async_context(self._ports.lent(service, address))
-                self.open_ports.add((address, port))
+            await self._borrow(service, address)
+
+    async def open_all_ways(self) -> None:
+        """Without the write watch no connection is seen beforehand, so each service is asked about once it is used."""
+        for service in self._ports.services():
+            await self._borrow(service, service.address)
+
+    async def _borrow(self, service: Listening, address: str) -> None:
+        with contextlib.suppress(OSError):  # Something inside has taken the port meanwhile, or there is no IPv6.
+            await self.forwards.enter_async_context(self._ports.lent(service, address, self.permit))
+            self.open_ports.add((address, service.port))

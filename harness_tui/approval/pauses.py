@@ -18,7 +18,7 @@ class Pauses:
     def __init__(self, approvals: Approvals, command: str, noun: str) -> None:
         self.noun = noun  # "command" or "job".
         self._approvals = approvals
-        self._command = command
+        self.command = command
         self._pid = 0
         self._lock = threading.Lock()
         self._depth = 0
@@ -66,5 +66,5 @@ class Pauses:
 
     async def ask(self, title: str, verdict: Verdict) -> Answer:
         with self.clock_stopped():
-            approval = Approval("paused", title, self._command, verdict.reason, rules=verdict.rules)
+            approval = Approval("paused", title, self.command, verdict.reason, rules=verdict.rules)
             return await self._approvals.ask(approval)

@@ -18,7 +18,7 @@ from harness_tui.changes.watch.write_watch import NoBackupError, WriteWatch
 from harness_tui.confinement import processes
 from harness_tui.confinement.denials import Denials
 from harness_tui.confinement.enforcer import Monitor
-from harness_tui.confinement.hidden import git_masks, masks
+from harness_tui.confinement.hidden import git_masks
 from harness_tui.confinement.syscalls import LocalConnectCall, Target, WriteCall
 from harness_tui.confinement.toolchains import is_dispensable
 from harness_tui.confinement.writable import Boundary
@@ -50,6 +50,9 @@ class Abort(NamedTuple):
     denied: bool = False  # By the person.
 
 
+RECORDS_MASK = Abort("git would record a blank file in place of a hidden file", needs_unconfined=True)
+
+
 @dataclass
 class WriteGuard:
     """The methods run in the monitor's thread."""
@@ -76,8 +79,7 @@ class WriteGuard:
 
     @cached_property
     def _mask_objects(self) -> set[str]:
-        blank = (mask for mask in self._boundary.mask_files.masks.values() if mask.kind == "blank" or mask.staged)
-        return {name for mask in blank for name in masks.object_names(mask._replace(staged=None))}
+        return self._boundary.mask_files.object_names()
 
     def start(self, pid: int, is_lent: Callable[[str], bool]) -> int:
         """No mask covers git's history, so each git command is judged here, whichever script has started it."""
@@ -167,7 +169,7 @@ class WriteGuard:
         if call.source and self._boundary.zone(call.source.path) == "workspace":
             source = self._boundary.name(call.source.path)
         if (stored := _OBJECT.search(path)) and "".join(stored.groups()) in self._mask_objects:
-            return self._stop(Abort("git would record a blank file in place of a hidden file", needs_unconfined=True))
+            return self._stop(RECORDS_MASK)
         found = call.source.found if call.source else call.target.found
         is_folder = call.is_folder or bool(found and stat.S_ISDIR(found.st_mode))
         for name, ruling in self._rulings(call, path, source, is_folder):

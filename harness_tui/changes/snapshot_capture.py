@@ -1,4 +1,4 @@
-"""Brings the changes of one unconfined command under undo, or rolls them back."""
+"""Brings the changes of one command without a write watch under undo, or rolls them back."""
 
 import contextlib
 import os
@@ -7,7 +7,6 @@ from harness_tui.background import in_thread, uninterrupted
 from harness_tui.changes import recovery
 from harness_tui.changes.apply import Applied
 from harness_tui.changes.capture import Capture, Captured
-from harness_tui.changes.git import trace
 from harness_tui.changes.snapshot import attribution
 from harness_tui.changes.snapshot.coverage import Uncovered
 from harness_tui.fs import disk
@@ -43,8 +42,9 @@ class SnapshotCapture(Capture):
                 else:
                     file.close()
 
-    def traced(self, script: str) -> str:
-        return trace.traced(script, self._record.git_trace)
+    @property
+    def git_trace(self) -> str:
+        return self._record.git_trace
 
     async def _look(self, ending: str = "") -> Captured:
         async with recovery.recovered(self._store, self._journal) as meter:

@@ -27,6 +27,7 @@ WITHOUT_SUBCOMMAND = [
     Argument("--model", "provider:model, or a name on the server at --base-url", "-m", metavar="NAME"),
     Argument("--base-url", "an OpenAI-style server, such as http://localhost:11434/v1", metavar="URL"),
     Argument("--sandbox", "local, memory, worktree, ssh://HOST/PATH, container:IMAGE or k8s:IMAGE", metavar="SPEC"),
+    Argument("--add-dir", "work in this folder too; may be repeated", action="append", default=[], metavar="PATH"),
     Argument("--until", "the goal: the agent goes on until this command passes", metavar="COMMAND"),
     Argument(
         "--attempts", "run N tasks on the prompt, and rank them; -m takes models with commas between", metavar="N"

@@ -94,7 +94,8 @@ def _open_session(host: Host, arguments: Namespace, lend_terminal: _LendTerminal
 
 def _launch(arguments: Namespace, folder: str, sandbox: str) -> Launch:
     launch = Launch(folder, sandbox, arguments.model or "", arguments.base_url or "", arguments.mode, arguments.demo)
-    return replace(launch, goal=arguments.until or (DEMO_GOAL if arguments.demo else ""))
+    added = tuple(os.path.abspath(os.path.expanduser(path)) for path in arguments.add_dir)
+    return replace(launch, goal=arguments.until or (DEMO_GOAL if arguments.demo else ""), added=added)
 
 
 def log_in_and_open(

@@ -62,6 +62,7 @@ class Job:
         self.end_reason = f"timed out after {command.timeout or 0:g} s"
         self.abort: Abort | None = None
         self.removed_by_git: set[str] = set()  # Deletions that git has stored, as in a switch of branch.
+        self.mask_objects: Callable[[], set[str]] = set  # The names that git would give its masks.
         self.rollback = ""  # After an abort, a sentence on how the rollback went.
         self.tally = ""  # A count of the changes that the write watch saw.
         self.changes: Sequence[FileChange] = ()  # What was captured, once the command has ended.

@@ -4,16 +4,17 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from harness_tui.approval.approvals import Approvals, refusal_in
-from harness_tui.approval.write_guard import Abort
+from harness_tui.approval.write_guard import RECORDS_MASK, Abort
 from harness_tui.changes.capture import Capture, Captured
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.commands.job import Job
 from harness_tui.errors import HarnessError, explain
 from harness_tui.files import Change, Node, node_of
 from harness_tui.formats import diffs
+from harness_tui.git import layout
 from harness_tui.git.refs import belongs_to_git
 from harness_tui.policy.intents import AcceptChanges
-from harness_tui.policy.writes import MASS_DELETION
+from harness_tui.policy.writes import MASS_DELETION, Written, judge_write
 from harness_tui.protocol.data import DOUBTS, Approval, FileChange, Preview, Version
 from harness_tui.text import bounded, some
 from harness_tui.workspace.workspace import Workspace
@@ -21,18 +22,21 @@ from harness_tui.workspace.workspace import Workspace
 
 async def review_changes(job: Job, capture: Capture, workspace: Workspace, approvals: Approvals) -> None:
     """Aborts the job if its changes need approval as a whole, such as a mass deletion, and do not get it."""
-    is_watched = job.profile.capture == "watch"
+    is_watched, is_confined = job.profile.capture == "watch", job.profile.confinement == "writable"
     if is_watched and job.command.in_background:
         return
     try:
         found = await capture.changes()
         job.changes = files = [change for change in found.files if not belongs_to_git(change.path) or found.damages_git]
-        intent = await _after_watch(job, found, workspace.undo_store) if is_watched else _after_snapshot(job, files)
+        if is_watched:
+            intent = await _after_watch(job, found, workspace.undo_store)
+        else:
+            intent = await _in_place_of_watch(job, found, workspace) if is_confined else _after_snapshot(job, files)
     except (HarnessError, OSError):
         return  # The capture says so at its end.
     tally = diffs.tally(_as_changes(files, node_of))
-    job.tally = tally if is_watched else ""
-    if (verdict := workspace.judge(intent)).decision != "ask":
+    job.tally = tally if is_confined else ""
+    if job.abort or (verdict := workspace.judge(intent)).decision != "ask":
         return
     changes = await asyncio.to_thread(_as_changes, files, workspace.undo_store.node)
     rows = await asyncio.to_thread(diffs.describe_all, changes, fold=True)
@@ -51,6 +55,29 @@ async def _after_watch(job: Job, found: Captured, undo_store: UndoStore) -> Acce
     deleted = {path: old for path, old in gone.items() if path not in moved and not belongs_to_git(path)}
     output = await asyncio.to_thread(undo_store.build_output, deleted) if len(deleted) >= MASS_DELETION else ()
     return AcceptChanges(len(deleted) - len(output), found.damages_git)
+
+
+async def _in_place_of_watch(job: Job, found: Captured, workspace: Workspace) -> AcceptChanges:
+    """Judges afterwards what the write watch would have judged as it came. May abort the job."""
+    in_git = [change for event in found.events for change in event.git]
+    if any(change.kind == "index" and job.mask_objects().intersection(change.after.split()) for change in in_git):
+        job.abort = RECORDS_MASK
+    if any(change.kind != "index" and change.before != change.after for change in in_git):
+        root = {change.folder: change.folder.removesuffix("/.git") for change in in_git}
+        gone = (
+            f"{root[change.folder]}/{change.name}" for change in in_git if change.kind == "index" and not change.after
+        )
+        job.removed_by_git = {place.path for place in await workspace.sandbox.locate(list(gone))}
+    is_ignored, concerns = workspace.sandbox.ignored, []
+    for change in (change for change in found.files if change.doubt not in DOUBTS and not change.path.startswith("/")):
+        written = Written(change.path, not change.before, change.is_folder, is_ignored(change.path))
+        verdict = judge_write(written, job.command.file_rules).verdict
+        concerns += [verdict.reason] if verdict.decision == "ask" else []
+        job.abort = Abort(verdict.reason) if verdict.decision == "refuse" else job.abort
+    lost = (change.path for change in found.files if change.before and not change.after)
+    damages_git = any(layout.is_object(path) or path.endswith(".git/HEAD") for path in lost)
+    intent = await _after_watch(job, found._replace(damages_git=damages_git), workspace.undo_store)
+    return intent._replace(concern="; ".join(concerns[:3]))
 
 
 def _after_snapshot(job: Job, files: Sequence[FileChange]) -> AcceptChanges:

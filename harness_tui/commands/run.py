@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from harness_tui.approval.approvals import Approvals
 from harness_tui.approval.hidden_history import with_attributes
 from harness_tui.changes.capture import Capture
+from harness_tui.changes.git import trace
 from harness_tui.changes.snapshot_capture import SnapshotCapture
-from harness_tui.changes.watch_capture import WatchCapture
 from harness_tui.commands import servers
 from harness_tui.commands.change_report import ChangeReport
 from harness_tui.commands.job import SLOW_SECONDS, Job, ShellCommand
@@ -44,12 +44,20 @@ class Runner:
         self._workspace, self._sandbox = workspace, workspace.sandbox
         self._journal = journal
         self._approvals = approvals
-        self._refused_hosts: dict[Destination, str] = {}  # In this turn, so that a retry does not ask again.
+        self._answered_hosts: dict[Destination, str] = {}  # In this turn, so that a retry does not ask again.
         self._told: set[str] = set()  # The denials that the chat has shown.
 
     @cached_property
     def writable(self) -> WritableConfinement:
         return WritableConfinement(self._sandbox.confinement())
+
+    def as_possible(self, command: str, profile: Profile) -> Profile:
+        """Snapshots take the place of a write watch that cannot be had, or that has disturbed this command."""
+        if profile.capture == "watch" and (
+            self._sandbox.confinement().support.no_watch or command in self.writable.disturbed
+        ):
+            return profile._replace(capture="snapshot")
+        return profile
 
     def run(self, command: ShellCommand, profile: Profile) -> Job:
         if command.in_background:
@@ -63,12 +71,12 @@ class Runner:
         return job
 
     async def end_turn(self) -> None:
-        self._refused_hosts = {}
+        self._answered_hosts = {}
         await self._workspace.changes.end_turn()
 
     async def close(self) -> None:
         if self._sandbox.abilities.confines:
-            await self.writable.close()
+            await self.writable.aclose()
 
     async def update_shared_folders(self) -> None:
         """Runs before a task's command, since the person may have built or installed in the original."""
@@ -102,8 +110,7 @@ class Runner:
         """The exit status. None after a time-out or an abort."""
         if job.profile.confinement == "writable":
             run = WritableRun(job, self._workspace, self._journal, self.writable, partial(self._tell_person, job))
-            watch = capture.write_watch if isinstance(capture, WatchCapture) else None
-            return await run.run(self._script(job), watch, self._refused_hosts)
+            return await run.run(self._script(job), capture, self._answered_hosts)
         job.pauses.start()
         job.started.set()
         if job.trial:
@@ -133,7 +140,7 @@ class Runner:
     async def _unconfined(self, job: Job, capture: Capture | None) -> int | None:
         command, sandbox = job.command, self._sandbox
         script = with_attributes(self._script(job), command.exposure.attributes)
-        script = capture.traced(script) if isinstance(capture, SnapshotCapture) else script
+        script = trace.traced(script, capture.git_trace) if isinstance(capture, SnapshotCapture) else script
         script = job.input.redirection + script if job.input else script
         grace = 0 if command.in_background else SLOW_SECONDS if command.ends_on_disconnect else None
         with contextlib.closing(SearchFilter(command.exposure.filtered, job.take_output)) as search:

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import errno
+import os
 import re
+import shlex
 import time
 from collections.abc import AsyncIterator, Callable
 from functools import partial
@@ -11,8 +13,14 @@ from functools import partial
 from harness_tui.approval.host_gate import HostGate
 from harness_tui.approval.write_guard import Abort, WriteGuard
 from harness_tui.background import in_background, uninterrupted, wait_at_most
+from harness_tui.changes.capture import Capture
+from harness_tui.changes.git import trace
+from harness_tui.changes.snapshot_capture import SnapshotCapture
 from harness_tui.changes.watch.write_watch import WriteWatch
+from harness_tui.changes.watch_capture import WatchCapture
+from harness_tui.commands.fetching import fetching_outside
 from harness_tui.commands.job import Job
+from harness_tui.confinement import processes
 from harness_tui.confinement.denials import worth_naming
 from harness_tui.confinement.enforcer import ConfinedCommand, Monitor
 from harness_tui.confinement.network import loopback, proxy, relay
@@ -35,7 +43,7 @@ from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import any_command
 from harness_tui.policy.hosts import Destination
 from harness_tui.policy.paths import is_secret
-from harness_tui.policy.shell import tables
+from harness_tui.policy.shell import online_reads, tables
 from harness_tui.policy.shell.parser import parse
 from harness_tui.text import some
 from harness_tui.workspace.workspace import Workspace
@@ -44,6 +52,17 @@ _EVICT_EVERY_SECONDS = 60
 _LOOKS_AFTER_LISTEN = (0.02, 0.1, 0.5, 2)  # The call is carried out only after the monitor has seen it.
 _DNS_PORT = 53
 _NEEDS_NETWORK = "it needs the network or a port, which are closed here"
+_GIT_TRACE, _GIT_THAT_FETCHES = "/.harness-tui-trace", "/.harness-tui-git"
+_PAUSED = (
+    "It stood still for {:.0f} s while the person was asked about a host. If it timed out, run it again: their answer "
+    "holds for this turn."
+)
+_INTERRUPTED = re.compile("interrupted system call|EINTR|InterruptedError", re.IGNORECASE)
+_DISTURBED = (
+    "A signal made a call fail with EINTR while the write watch held it. That is not the program's fault, and the "
+    "next run of this command does without the watch"
+)
+_LAST_CALL = "trap ': >/dev/null' EXIT; "  # Only the number of a later call shows that one was missed.
 _BRIEF_SECONDS = 0.5  # During a longer command, somebody else may well have saved a new secret file.
 _SETTLE_SECONDS = 0.05  # After this the result is on its way, and the index can trust the folders' times.
 
@@ -54,6 +73,8 @@ class WritableRun:
     ) -> None:
         """`tell` shows the person the job's new denials."""
         self._job, self._workspace, self._journal, self._shared, self._tell = job, workspace, journal, shared, tell
+        self._is_watched = job.profile.capture == "watch"
+        self._monitor: Monitor | None = None
         self._wanted_network = False
         self._probe: BlockedCall | None = None  # Reported only if the command's output shows that it mattered.
         self._listening: set[int] = set()  # The inodes of the command's sockets.
@@ -64,14 +85,30 @@ class WritableRun:
         is_allowed = rulebook.find(rules, "allow", "lend", name) and not command.file_rules.on_reading.covering(path)
         return name in command.lent or bool(is_allowed and not is_denied)
 
-    async def run(self, script: str, watch: WriteWatch | None, refused: dict[Destination, str]) -> int | None:
-        """`refused` are the hosts that the person has refused in this turn."""
-        job = self._job
-        async with self._way_out(refused) as (gate, env), self._shared.boundary(env, self._is_lent) as boundary:
-            job.explain, began = partial(self._explain, boundary), time.monotonic()
+    async def run(self, script: str, capture: Capture | None, answered: dict[Destination, str]) -> int | None:
+        """`answered` are the hosts that the person has allowed or refused in this turn."""
+        job, watch = self._job, capture.write_watch if isinstance(capture, WatchCapture) else None
+        async with contextlib.AsyncExitStack() as stack:
+            gate, env = await stack.enter_async_context(self._way_out(answered))
+            boundary = await stack.enter_async_context(self._shared.boundary(env, self._is_lent, self._is_watched))
+            job.explain, job.mask_objects = partial(self._explain, boundary), boundary.mask_files.object_names
+            limits, fds, began = boundary.limits, [], time.monotonic()
+            if isinstance(capture, SnapshotCapture):
+                os.close(os.open(capture.git_trace, os.O_CREAT | os.O_EXCL, 0o600))
+                limits = limits._replace(writable={**limits.writable, _GIT_TRACE: capture.git_trace})
+                script = trace.traced(script, _GIT_TRACE)
+            if any(map(online_reads.fetches, parse(job.command.text).commands)):
+                folder, fd = await stack.enter_async_context(fetching_outside(self._workspace))
+                place = _GIT_THAT_FETCHES if self._workspace.sandbox.abilities.namespaces else folder
+                limits, fds = limits._replace(given={**limits.given, place: folder}), [fd]
+                script = f"PATH={shlex.quote(place)}:$PATH; {script}"
             try:
-                code = job.exit_code = await self._run_within(boundary, script, watch, gate)
+                code = job.exit_code = await self._run_within(
+                    boundary._replace(limits=limits), script, fds, watch, gate
+                )
             finally:
+                if job.exit_code and gate and gate.waited >= 1:
+                    job.notes.append(_PAUSED.format(gate.waited))
                 job.explain("")  # While the masks still exist.
                 if watch and time.monotonic() < began + _BRIEF_SECONDS:
                     job.secret_files = [*filter(is_secret, list(watch.log.seen)), *boundary.secrets]
@@ -80,23 +117,25 @@ class WritableRun:
         return None if job.abort else code
 
     @contextlib.asynccontextmanager
-    async def _way_out(self, refused: dict[Destination, str]) -> AsyncIterator[tuple[HostGate | None, dict[str, str]]]:
+    async def _way_out(self, answered: dict[Destination, str]) -> AsyncIterator[tuple[HostGate | None, dict[str, str]]]:
         """Serves the proxy, and yields its gate and variables. Without namespaces there is no proxy."""
         if not self._workspace.sandbox.abilities.namespaces:
             async with in_background(self._follow_in_background(None)):
                 yield None, {}
             return
         job, (network, ports) = self._job, await self._shared.network()
-        gate = HostGate(self._workspace.project, self._journal, ports, job.pauses, job.denials, refused)
+        gate = HostGate(self._workspace.project, self._journal, ports, job.pauses, job.denials, answered)
         way_out = proxy.Proxy(gate.permit, partial(job.denials.add, "other"))
         bound = relay.bind(network.socket_for("127.0.0.1"), "127.0.0.1", 0)
         async with gate.forwards, relay.serving(bound, way_out.serve) as port:
             gate.open_ports.add(("127.0.0.1", port))
+            if not self._is_watched:
+                await gate.open_all_ways()
             async with in_background(self._follow_in_background(ports)):
-                yield gate, proxy.environment(port)
+                yield gate, proxy.environment(port, self._shared.confinement.environment())
 
     async def _run_within(
-        self, boundary: Boundary, script: str, watch: WriteWatch | None, gate: HostGate | None
+        self, boundary: Boundary, script: str, fds: list[int], watch: WriteWatch | None, gate: HostGate | None
     ) -> int | None:
         job, timeout, loop = self._job, self._job.command.timeout, asyncio.get_running_loop()
 
@@ -129,13 +168,14 @@ class WritableRun:
             loop.call_soon_threadsafe(shell.cancel)
 
         monitor = Monitor(decide, lambda reason: job.denials.add("other", f"A call failed: {reason}"))
+        self._monitor = monitor if self._is_watched else None
         sandbox, rules, specials = self._workspace.sandbox, job.command.file_rules, self._shared.own_specials
         guard = WriteGuard(sandbox, boundary, watch, rules, job.pauses, job.denials, specials, monitor, end)
 
         async def run() -> int | None:
-            with job.input.handed_over() if job.input else contextlib.nullcontext(("", list[int]())) as (start, fds):
-                whole = start + self._refresh(boundary) + script
-                invocation = ConfinedCommand(whole, job.take_output, None, fds, started, monitor)
+            with job.input.handed_over() if job.input else contextlib.nullcontext(("", list[int]())) as (start, own):
+                whole = start + _LAST_CALL + self._refresh(boundary) + script
+                invocation = ConfinedCommand(whole, job.take_output, None, [*fds, *own], started, self._monitor)
                 return await self._shared.confinement.enforcer.run(boundary.limits, invocation)
 
         try:
@@ -177,7 +217,9 @@ class WritableRun:
                     "If you did not make that, look at it before you go on.",
                     "warning",
                 )
-            if guard.wrote_cache and time.monotonic() > shared.evicted_at + _EVICT_EVERY_SECONDS:
+            if (
+                guard.wrote_cache or not self._is_watched
+            ) and time.monotonic() > shared.evicted_at + _EVICT_EVERY_SECONDS:
                 shared.evicted_at = time.monotonic()
                 if dropped := await asyncio.to_thread(shared.confinement.caches.evict):
                     self._journal.note(
@@ -188,18 +230,36 @@ class WritableRun:
         job, text = self._job, self._job.command.text
         job.denials.add_masks(worth_naming(boundary.mask_files.read(), text, job.exit_code))
         job.denials.add_unseen(boundary, f"{text}\n{output}")
+        job.denials.add_failure(boundary, text, output, job.exit_code)
+        if not self._monitor:
+            job.denials.add_unwatched(output)
+        elif (
+            self._monitor.has_missed_call
+            and _INTERRUPTED.search(output)
+            and self._workspace.sandbox.abilities.namespaces
+        ):
+            self._shared.disturbed.add(text)
+            job.denials.add("other", _DISTURBED)
         if self._probe and re.search("address family not supported|EAFNOSUPPORT", output, re.IGNORECASE):
             job.denials.add_blocked(self._probe)
+
+    async def _until_stirred(self) -> bool:
+        """Without the write watch, nothing says that a job has begun to listen."""
+        with contextlib.suppress(TimeoutError):
+            await wait_at_most(self._job.stirred.wait(), None if self._is_watched else _LOOKS_AFTER_LISTEN[0])
+        return True
 
     async def _follow_in_background(self, ports: Ports | None) -> None:
         """A job in the background has its ports published, and the person hears of its denials as they come."""
         job = self._job
         async with contextlib.aclosing(PublishedPorts(ports)) if ports else contextlib.nullcontext() as published:
-            while await job.stirred.wait():
+            while await self._until_stirred():
                 job.stirred.clear()
                 for delay in _LOOKS_AFTER_LISTEN if job.in_background else ():
                     await asyncio.sleep(_LOOKS_AFTER_LISTEN[0])
                     if ports and published:
+                        if not self._is_watched:
+                            self._listening = processes.sockets(job.pauses.processes())
                         job.ports = await published.only([it for it in ports.inside() if it.inode in self._listening])
                         job.listens_at = tuple(inside for inside, _ in job.ports) or job.listens_at
                         job.on_ports()

@@ -1,49 +1,92 @@
-"""A project's own package and build caches, which confined commands find in place of the person's."""
+"""Shows confined commands what package managers have stored, and keeps what the commands add in the project's cache."""
 
 import contextlib
+import glob
+import itertools
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from harness_tui.confinement.limits import Layers, Overlay
+from harness_tui.confinement.tool_settings import ToolSettings
 from harness_tui.fs import disk
-from harness_tui.paths import workspace_cache
+from harness_tui.paths import holds_private, workspace_cache
+from harness_tui.policy.package_managers import MANAGERS, PackageManager, Store
+from harness_tui.policy.paths import inside
 from harness_tui.store import locks
 
 GENERAL = ".cache"
-# In the home folder. Each stays at its usual path, since builds record where their dependencies were.
-PLACES = (
-    *(GENERAL, ".npm", ".yarn/berry", ".bun/install/cache", ".local/share/pnpm/store", ".cargo", "go/pkg"),
-    *(".m2/repository", ".gradle"),
-)
-_FOLDERS = {place: place.replace("/", "-") for place in PLACES}
 UNUSED_SECONDS = 30 * 86_400
+_LAYERS = "layers"
+
+
+class FoundStore(NamedTuple):
+    """A store, where the person has it. Commands see it at the same path, since builds record that."""
+
+    manager: PackageManager
+    store: Store
+    path: str
+    shared: dict[str, str]  # The folders that exist, each with a name for its layer.
+    installed: list[str]
 
 
 class Caches:
     def __init__(self, workspace: str, cap: int) -> None:
         self.folder = workspace_cache(workspace)
-        self._cap = cap
+        self._workspace, self._cap = workspace, cap
+
+    def stores(self, settings: ToolSettings) -> list[FoundStore]:
+        found = []
+        for manager in MANAGERS.values():
+            for store in manager.stores:
+                path = settings.folder(store.paths, manager)
+                if path and not (inside(self._workspace, path) or inside(path, self._workspace) or holds_private(path)):
+                    parts = {f"{path}/{part}".rstrip("/"): f"{store.name}-{part}".rstrip("-") for part in store.shared}
+                    globs = (f"{glob.escape(path)}/{part}" for part in store.installed)
+                    installed = [os.path.normpath(match) for pattern in globs for match in glob.glob(pattern)]
+                    shared = {part: name for part, name in parts.items() if os.path.isdir(part)}
+                    found.append(FoundStore(manager, store, path, shared, sorted(set(installed) - parts.keys())))
+        written = {one.path for one in found if one.store.is_written}
+        return [one._replace(installed=[path for path in one.installed if path not in written]) for one in found]
+
+    def own(self, name: str) -> str:
+        """The project's folder in place of a store, or of the person's whole cache folder."""
+        (folder := self.folder / name).mkdir(exist_ok=True)
+        return os.path.realpath(folder)
 
     @contextlib.contextmanager
-    def in_use(self, even_if_empty: bool) -> Iterator[dict[str, str]]:
-        """Yields each cache's folder, by the path at which a command sees it. Nothing is evicted meanwhile."""
+    def in_use(self) -> Iterator[None]:
+        """Nothing is evicted meanwhile."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         with locks.held(lock := self.folder / "lock", shared=True, wait=True):
             os.utime(lock)
-            found = {}
-            for place, name in _FOLDERS.items():
-                (folder := self.folder / name).mkdir(exist_ok=True)
-                if even_if_empty or place == GENERAL or _holds_packages(folder):
-                    found[str(Path.home() / place)] = str(folder)
-            yield found
+            yield
+
+    @contextlib.contextmanager
+    def free_layer(self) -> Iterator[str]:
+        """Yields the name of a layer that no other command writes to. Overlays on one layer would not share locks."""
+        for name in map(str, itertools.count()):
+            with locks.held(self.folder / f"{name}.lock") as is_free:
+                if is_free:
+                    yield name
+                    return
+
+    def layers(self, theirs: str, name: str, written: str) -> Layers:
+        """The person's folder under all of the project's layers. Without a `written` one, writes are dropped."""
+        home = Path(os.path.realpath(self.folder), _LAYERS, name)
+        others = sorted((str(path) for path in home.glob("*/upper") if path.parent.name != written), reverse=True)
+        overlay = Overlay(f"{home}/{written}/upper", f"{home}/{written}/work") if written else None
+        for folder in overlay or ():
+            os.makedirs(folder, exist_ok=True)
+        return Layers([os.path.realpath(theirs), *others], overlay)
 
     def evict(self) -> list[str]:
         """Drops whole caches, least recently written first, since a tool may not survive losing part of a cache."""
-        units = [self.folder / _FOLDERS[place] for place in PLACES[1:]]
-        units += (self.folder / GENERAL).iterdir()
-        measured = sorted((*_latest_and_size(unit), unit) for unit in units)
+        measured = sorted((*_latest_and_size(unit), unit) for unit in _units(self.folder))
         excess, dropped = sum(size for _, size, _ in measured) - self._cap, list[str]()
         with _unused(self.folder) as bin_folder:
             for _, size, unit in measured:
@@ -54,10 +97,14 @@ class Caches:
         for lock in self.folder.parent.glob("*/lock"):
             if lock.stat().st_mtime < time.time() - UNUSED_SECONDS:
                 with _unused(lock.parent) as bin_folder:
-                    for name in _FOLDERS.values() if bin_folder else ():
-                        with contextlib.suppress(FileNotFoundError):
-                            (lock.parent / name).rename(f"{bin_folder}/{name}")
+                    for number, unit in enumerate(_units(lock.parent)) if bin_folder else ():
+                        unit.rename(f"{bin_folder}/{number}")
         return dropped
+
+
+def _units(caches: Path) -> list[Path]:
+    tops = [top for top in caches.iterdir() if not re.search(r"lock$|\.evicted$", top.name)]
+    return [unit for top in tops for unit in (top.iterdir() if top.name in (GENERAL, _LAYERS) else [top])]
 
 
 @contextlib.contextmanager
@@ -68,10 +115,6 @@ def _unused(caches: Path) -> Iterator[Path | None]:
     # Without the lock, a folder here may be one that another session is still filling.
     for evicted in caches.glob("*.evicted") if is_unused else ():
         disk.remove_tree(evicted)
-
-
-def _holds_packages(folder: Path) -> bool:
-    return not {"bin", "config.toml"}.issuperset(os.listdir(folder))
 
 
 def _latest_and_size(unit: Path) -> tuple[float, int]:

@@ -4,32 +4,51 @@ import asyncio
 import contextlib
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui import process
-from harness_tui.confinement import detect, scratch, toolchains
-from harness_tui.confinement.caches import GENERAL, Caches
+from harness_tui.confinement import detect, scratch, stores, toolchains
+from harness_tui.confinement.caches import GENERAL, Caches, FoundStore
 from harness_tui.confinement.copy.pool import CopyPool
 from harness_tui.confinement.copy.relocation import Relocation
 from harness_tui.confinement.enforcer import ConfinedCommand, Enforcer
 from harness_tui.confinement.hidden import git_masks
 from harness_tui.confinement.hidden.denied_files import DeniedFiles
 from harness_tui.confinement.hidden.git_masks import GitMasks
-from harness_tui.confinement.hidden.masks import Mask, MaskChooser, MaskFiles, package_settings, too_many
-from harness_tui.confinement.limits import MAX_HIDDEN, SHARED_MEMORY, ConfinementError, Limits, Support, WorkspaceView
+from harness_tui.confinement.hidden.masks import (
+    Mask,
+    MaskChooser,
+    MaskFiles,
+    package_settings,
+    too_many,
+    with_added_settings,
+)
+from harness_tui.confinement.hidden.outside import OutsideFolders
+from harness_tui.confinement.limits import (
+    MAX_HIDDEN,
+    SHARED_MEMORY,
+    ConfinementError,
+    Layers,
+    Limits,
+    Overlay,
+    Support,
+    WorkspaceView,
+)
 from harness_tui.confinement.linux.bubblewrap import Bubblewrap
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.confinement.scratch import Scratch
+from harness_tui.confinement.tool_settings import ToolSettings
 from harness_tui.files import Listing
 from harness_tui.fs import disk
+from harness_tui.fs.added_folders import AddedFolders
 from harness_tui.fs.index import Index, SensitivePaths
 from harness_tui.git import discovery
 from harness_tui.git.environment import with_settings
-from harness_tui.paths import socket_folder
+from harness_tui.paths import from_home, socket_folder
 from harness_tui.policy.credentials import SECRET_NAME
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import inside
@@ -47,6 +66,9 @@ class HiddenPaths(NamedTuple):
     whole_repository: bool  # Whether the rest of the repository was searched for secrets too.
     found: SensitivePaths  # In the workspace itself.
     rules: FileRules  # The deny rules that hide files.
+    outside: list[str]  # What is readable by a rule or as an added folder, now that its secret files are known.
+    tools: ToolSettings
+    stores: list[FoundStore]
 
 
 async def _no_rules() -> FileRules:
@@ -63,6 +85,7 @@ class Confinement:
         self.support = Support("this machine has not been probed")
         self.borrow = borrow
         self.index = index
+        self.added = AddedFolders(index.root)
         self.caches = Caches(place, options.settings.cache_mb << 20)
         self.options = options
         self.file_rules: Callable[[], Awaitable[FileRules]] = _no_rules
@@ -71,7 +94,8 @@ class Confinement:
         self._denied = DeniedFiles(index.root, self.in_repository)
         self._denied_in_original = DeniedFiles(place, place)
         self._git_masks = GitMasks(self.in_repository)
-        self._repository_index: Index | None = None
+        self._outside = OutsideFolders()
+        self._overlays_caches: bool | None = None
         self._readable: dict[object, list[str]] = {}
         self._probing: asyncio.Task[None] | None = None
 
@@ -91,7 +115,8 @@ class Confinement:
 
     @property
     def scratch(self) -> Scratch:
-        mounted = [self.read_only.place, str(Path.home())] if self.support.namespaces else [scratch.PLACE]
+        mounted = [self.read_only.place, str(Path.home()), *self.added.roots.values()]
+        mounted = mounted if self.support.namespaces else [scratch.PLACE]
         return Scratch(self.folder("tmp"), mounted)
 
     @property
@@ -152,23 +177,27 @@ class Confinement:
         lasting: bool = False,
         read_masks: Callable[[dict[str, Mask]], None] | None = None,
         relocation: Relocation | None = None,
+        overlays: Mapping[str, Overlay] | None = None,
     ) -> int | None:
-        """Runs offline, and read-only if there is no view. `lasting` gives the session's /tmp and caches."""
+        """Runs offline, and read-only if there is no view. `lasting` gives the session's /tmp and caches.
+
+        `overlays` take the writes to the added folders, by their names.
+        """
         hidden = await self.hidden()
         # A search must not fail on a mask. But a preview must, since what it made from a mask could be applied.
         masks = {path: mask.closed() if view else mask.emptied() for path, mask in hidden.masks.items()}
         hidden = hidden._replace(masks=masks, whole_repository=hidden.whole_repository or view is None)
-        with self.caches.in_use(even_if_empty=False) if lasting else contextlib.nullcontext(None) as caches:
-            writes_git = bool(view and os.path.isdir(f"{view.source}/.git"))
-            view = view or self.read_only
-            async with self.limits(view, hidden, env or {}, caches, writes_git) as (limits, mask_files):
-                if relocation:
-                    readable = [*limits.readable, relocation.original, relocation.prefix]
-                    limits = limits._replace(readable=readable, environment=relocation.environment(limits.environment))
-                code = await self.enforcer.run(limits, invocation)
-                if read_masks:
-                    read_masks(mask_files.read())
-                return code
+        writes_git, roots = bool(view and os.path.isdir(f"{view.source}/.git")), self.added.roots
+        async with self.limits(view or self.read_only, hidden, env or {}, lasting, writes_git) as (limits, mask_files):
+            added = {roots[name]: Layers([roots[name]], overlay) for name, overlay in (overlays or {}).items()}
+            limits = limits._replace(layers={**limits.layers, **added})
+            if relocation:
+                readable = [*limits.readable, relocation.original, relocation.prefix]
+                limits = limits._replace(readable=readable, environment=relocation.environment(limits.environment))
+            code = await self.enforcer.run(limits, invocation)
+            if read_masks:
+                read_masks(mask_files.read())
+            return code
 
     @contextlib.asynccontextmanager
     async def limits(
@@ -176,34 +205,63 @@ class Confinement:
         view: WorkspaceView,
         hidden: HiddenPaths,
         env: Mapping[str, str],
-        caches: Mapping[str, str] | None,
+        lasting: bool,
         writes_git: bool,
+        is_lent: Callable[[str], bool] | None = None,
     ) -> AsyncIterator[tuple[Limits, MaskFiles]]:
-        """With `caches`, the command gets those and the session's /tmp. Without, writes to either are dropped."""
-        environment = self.environment() | dict(env)
-        readable = self._toolchains(environment, hidden.whole_repository)
+        """Unless `lasting`, writes to /tmp and the caches are dropped. Only a command in `auto` has `is_lent`."""
+        tools, environment = hidden.tools, self.environment()
+        environment |= tools.for_commands(lambda manager: manager.variables) | dict(env)
+        logins = package_settings(tools, view.place, is_lent or (lambda _: False))
+        readable = [*self._toolchains(environment, hidden.whole_repository), *hidden.outside, *tools.certificates()]
+        readable += (path for path in tools.files if path not in logins and not inside(view.place, path))
         limits = Limits(view, environment, readable, writable={}, empty=[], hidden=dict.fromkeys(hidden.specials, ""))
         if self.mounts:
             limits = limits._replace(joins=self.mounts.namespaces, readable=[*readable, self.mounts.history])
+        limits = limits._replace(readable=_outermost(limits.readable))
+        masks = hidden.masks | logins
         with contextlib.ExitStack() as stack:
+            if lasting:
+                stack.enter_context(self.caches.in_use())
             if self.borrows_repository or not writes_git:
                 limits = stack.enter_context(self._with_own_lfs_store(limits))
             limits = stack.enter_context(self._with_git_masks(limits, hidden))
             if not self.support.namespaces:
-                limits = stack.enter_context(self._at_own_paths(limits, hidden.masks, caches))
+                limits = stack.enter_context(self._at_own_paths(limits, masks, hidden.stores, lasting))
                 shown = {} if view.writable else {path: mask for path, mask in hidden.masks.items() if mask.mode}
                 mask_files = stack.enter_context(self._masks.made(shown, self.folder("masks")))
                 files = {os.path.join(view.source, path): file for path, file in mask_files.files.items()}
                 yield limits._replace(hidden={**limits.hidden, **files}), mask_files
                 return
             borrowed = stack.enter_context(self.borrow())
-            mask_files = stack.enter_context(self._masks.made(hidden.masks, self.folder("masks")))
             limits = limits._replace(
                 workspace=view._replace(borrowed={**view.borrowed, **borrowed}),
                 empty=[path for path in (scratch.PLACE, str(Path.home())) if path != "/"],
-                hidden={**limits.hidden, **mask_files.files},
             )
-            yield limits if caches is None else _with_lasting(limits, self.scratch.folder, caches), mask_files
+            layers = {}
+            if await self.has_overlays_on_caches() if is_lent else self.support.overlay:
+                written = stack.enter_context(self.caches.free_layer()) if is_lent else ""
+                layers = stores.layers_of(hidden.stores, self.caches, written)
+            limits = stores.mounted(limits, hidden.stores, self.caches if lasting else None, layers, bool(is_lent))
+            added = with_added_settings(tools, logins) if view != self.read_only else {}
+            mask_files = stack.enter_context(self._masks.made(masks | added, self.folder("masks")))
+            limits = limits._replace(
+                hidden={
+                    **limits.hidden,
+                    **{path: file for path, file in mask_files.files.items() if path not in added},
+                },
+                given={**limits.given, **{path: mask_files.files[path] for path in added}},
+            )
+            yield _with_scratch(limits, self.scratch.folder) if lasting else limits, mask_files
+
+    async def has_overlays_on_caches(self) -> bool:
+        """The project's cache may be on a disk that cannot take an overlay's writes, as with NFS."""
+        if self._overlays_caches is None:
+            with self.caches.in_use():
+                self._overlays_caches = self.support.overlay and await detect.takes_overlay(
+                    self.enforcer, self.caches.folder
+                )
+        return self._overlays_caches
 
     @contextlib.contextmanager
     def _with_own_lfs_store(self, limits: Limits) -> Iterator[Limits]:
@@ -227,58 +285,66 @@ class Confinement:
 
     @contextlib.contextmanager
     def _at_own_paths(
-        self, limits: Limits, masks: Mapping[str, Mask], caches: Mapping[str, str] | None
+        self, limits: Limits, masks: Mapping[str, Mask], found: Sequence[FoundStore], lasting: bool
     ) -> Iterator[Limits]:
         """Without namespaces nothing can be mounted, so variables point at the temporary folder and the caches."""
-        source = self.read_only.source
-        masks = dict(package_settings(source, lambda _: False)) | dict(masks)
-        plain = [path for path, mask in masks.items() if mask.kind == "whole"]
-        hidden = [os.path.join(source, path) for path in (*limits.hidden, *masks) if path not in plain]
+        hidden = [os.path.join(self.read_only.source, path) for path in (*limits.hidden, *masks)]
         with scratch.temporary_folder(self.dropped) as own:
             for name in ("tmp", "cache", "shm"):
                 os.mkdir(f"{own}/{name}")
-            temporary, cache = f"{own}/tmp", f"{own}/cache"
-            if caches is not None:
-                temporary, cache = self.scratch.folder, os.path.realpath(caches[str(Path.home() / GENERAL)])
-            leading = {"TMPDIR": temporary, "XDG_CACHE_HOME": cache, "npm_config_cache": f"{cache}/npm"}
+            temporary, cache = (
+                (self.scratch.folder, self.caches.own(GENERAL)) if lasting else (f"{own}/tmp", f"{own}/cache")
+            )
+            limits = stores.at_own_paths(limits, found, cache)
             yield limits._replace(
-                environment={**limits.environment, **leading},
-                readable=[*limits.readable, *plain],
+                environment={**limits.environment, "TMPDIR": temporary},
                 writable={**limits.writable, temporary: temporary, cache: cache, SHARED_MEMORY: f"{own}/shm"},
                 hidden=dict.fromkeys(hidden, ""),
             )
 
     async def hidden(self) -> HiddenPaths:
-        return await asyncio.to_thread(self._hidden, (await self.file_rules()).hiding)
+        return await asyncio.to_thread(self._hidden, await self.file_rules())
 
     def cannot_hide(self, hidden: HiddenPaths) -> list[str]:
         """The paths that a writing command could still read, since a Landlock right covers a whole folder."""
-        return [] if self.support.namespaces else [path for path in hidden.masks if not os.path.isabs(path)]
+        writable = (path for path in hidden.masks if not os.path.isabs(path) or self.added.name_of(path))
+        return [] if self.support.namespaces else list(writable)
 
-    def _hidden(self, rules: FileRules) -> HiddenPaths:
-        place, found = self.in_repository, self.index.sensitive_paths()
-        if not found.complete:
-            raise ConfinementError("the workspace is too large to find its secret files")
-        secrets, specials = list(found.secrets), list(found.specials)
-        if rest := self._rest_of_repository():
-            root, around = rest
-            for paths, more in ((secrets, around.secrets), (specials, around.specials)):
-                paths += [full for path in more if not inside(place, full := f"{root}/{path}")]
+    def _hidden(self, all_rules: FileRules) -> HiddenPaths:
+        place, found, rules = self.in_repository, self.index.sensitive_paths(), all_rules.hiding
+        added = list(self.added.roots.values())
+        around = [_repository_around(folder) for folder in (place, *added)]
+        own = [place, self.read_only.place, *([self.mounts.root] if self.mounts else ())]
+        outside = self._outside.search([*around, *added], all_rules.readable, self.added.indexes.values(), own)
+        if large := [
+            *([] if found.complete else ["the workspace"]),
+            *(one for one in added if one not in outside.readable),
+        ]:
+            raise ConfinementError(f"{from_home(large[0])} is too large to find its secret files")
+        is_whole = around[0] in outside.readable
+        secrets, specials = [*found.secrets, *outside.secrets], [*found.specials, *outside.specials]
         for path in self.mounts.secrets() if self.mounts else ():
-            secrets += [inside(place, path) or path] if rest or inside(place, path) else []
-        masks = self._masks.choose(secrets, self._denied_files(rules)) | self._denied_in_shared_folders(rules)
+            secrets += [inside(place, path) or path] if is_whole or inside(place, path) else []
+        tools = ToolSettings(self.environment(), self.read_only.place)
+        in_stores = self.caches.stores(tools)
+        denied = self._denied_files(rules, [*outside.readable, *stores.readable(in_stores)])
+        masks = self._masks.choose(secrets, denied) | self._denied_in_shared_folders(rules)
         if len(masks) > MAX_HIDDEN:
             raise too_many()
         system = [path for path in toolchains.SYSTEM_SECRETS if not inside(path, place)]
-        masks = {self.shown(path): mask for path, mask in masks.items()}
-        return HiddenPaths(masks, [*system, *map(self.shown, specials)], bool(rest), found, rules)
+        masks, specials = (
+            {self.shown(path): mask for path, mask in masks.items()},
+            [*system, *map(self.shown, specials)],
+        )
+        readable = [path for path in outside.readable if path != around[0]]
+        return HiddenPaths(masks, specials, is_whole, found, rules, readable, tools, in_stores)
 
-    def _denied_files(self, rules: FileRules) -> list[str]:
+    def _denied_files(self, rules: FileRules, readable: Sequence[str]) -> list[str]:
         if not rules:
             return []
         place, around = self.in_repository, discovery.find_repository(self.in_repository)
         top = around.root if around and not inside(around.root, str(Path.home())) else place
-        return self._denied.find(rules, top, self._toolchains(self.environment(), False))
+        return self._denied.find(rules, top, [*self._toolchains(self.environment(), False), *readable])
 
     def _denied_in_shared_folders(self, rules: FileRules) -> dict[str, Mask]:
         """A task's large folders are the original's, and git tracks nothing in them."""
@@ -290,15 +356,6 @@ class Confinement:
         within = (path for path in found if any(top in shared and top not in tops for top in parents(path)))
         kinds = {path: os.path.isdir(os.path.join(place, path)) for path in within}
         return tops | {path: Mask("folder" if kinds[path] else "blank", is_denied=True) for path in kinds}
-
-    def _rest_of_repository(self) -> tuple[str, SensitivePaths] | None:
-        found = discovery.find_repository(self.in_repository)
-        if not found or found.root in (self.in_repository, scratch.PLACE) or inside(found.root, str(Path.home())):
-            return None
-        if not self._repository_index or self._repository_index.root != found.root:
-            self._repository_index = Index(found.root)
-        sensitive_paths = self._repository_index.sensitive_paths()
-        return (found.root, sensitive_paths) if sensitive_paths.complete else None
 
     def environment(self) -> dict[str, str]:
         passed = self.options.settings.pass_env
@@ -312,17 +369,14 @@ class Confinement:
         return harmless | {
             "PWD": self.read_only.place,
             "TMPDIR": scratch.PLACE,
-            "XDG_CACHE_HOME": f"{Path.home()}/.cache",
             "GIT_OPTIONAL_LOCKS": "0",
             "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # The workspace is a mount, and its repository may lie above it.
-            # A look for a newer version would need an approval, or leave a preview incomplete.
-            "npm_config_update_notifier": "false",
-            "NO_UPDATE_NOTIFIER": "1",
-            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         }
 
     def is_toolchain(self, path: str) -> bool:
-        return toolchains.holds(self._toolchains(self.environment(), False), self.read_only.place, path)
+        env, place = self.environment(), self.read_only.place
+        in_stores = stores.readable(self.caches.stores(ToolSettings(env, place)))
+        return toolchains.holds([*self._toolchains(env, False), *in_stores], place, path)
 
     def _toolchains(self, env: Mapping[str, str], whole_repository: bool) -> list[str]:
         """The readable paths, cached until the project's environment or a folder above the project changes."""
@@ -344,20 +398,25 @@ def _is_secret_setting(name: str, value: str) -> bool:
     return name.lower().endswith(".extraheader") or _is_secret_variable(name.rpartition(".")[2], f"{name} {value}")
 
 
-def _with_lasting(limits: Limits, own_tmp: str, caches: Mapping[str, str]) -> Limits:
+def _outermost(paths: Sequence[str]) -> list[str]:
+    """A mount inside another would hide that one's writes, or its overlay."""
+    chosen: list[str] = []
+    for path in sorted(f"{path}/" for path in paths):
+        chosen += [] if chosen and path.startswith(chosen[-1]) else [path]
+    return [path[:-1] for path in chosen]
+
+
+def _repository_around(folder: str) -> str:
+    found = discovery.find_repository(folder)
+    return found.root if found else folder
+
+
+def _with_scratch(limits: Limits, own_tmp: str) -> Limits:
     place = limits.workspace.place
-
-    def has_place(cache: str) -> bool:
-        """Nothing can be made inside a read-only folder, not even a place to mount on."""
-        is_within = any(inside(folder, cache) for folder in limits.readable)
-        return not is_within or (os.path.isdir(cache) and os.path.realpath(cache) == cache)
-
-    wanted = {scratch.PLACE: own_tmp} | {cache: source for cache, source in caches.items() if has_place(cache)}
-    writable = {path: source for path, source in wanted.items() if not inside(place, path)}
-    replaced = {str(Path.home() / name) for name in toolchains.PACKAGES}
-    readable = [path for path in limits.readable if path not in replaced or not any(inside(c, path) for c in caches)]
-    empty = [path for path in limits.empty if path not in writable]
-    mounted = [place, *readable, *empty]
+    if inside(place, scratch.PLACE):
+        return limits
+    empty = [path for path in limits.empty if path != scratch.PLACE]
+    mounted = [place, *limits.readable, *empty]
     # Otherwise `../x` would land in the scratch folder, and look like a success.
-    locked = sorted(scratch.tops(mounted).difference(mounted)) if scratch.PLACE in writable else []
-    return limits._replace(readable=readable, writable={**limits.writable, **writable}, empty=empty, locked=locked)
+    locked = sorted(scratch.tops(mounted).difference(mounted))
+    return limits._replace(writable={**limits.writable, scratch.PLACE: own_tmp}, empty=empty, locked=locked)

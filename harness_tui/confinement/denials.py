@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import threading
 from collections.abc import Callable, Mapping
 from typing import Literal
@@ -29,6 +30,9 @@ Kind = Literal[
     "filtered",
     "unseen",
     "variable",
+    "own store",
+    "32-bit",
+    "read-only",
     "other",
 ]
 _UNCONFINED = "If it must, call again with unconfined=true."
@@ -54,8 +58,15 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "without logins": ("Hidden: it read {} without the logins.", _LEND),
     "unseen": ("Hidden: {}, outside the workspace.", _UNCONFINED),
     "variable": ("Hidden: the variable {}.", "The person can pass it with pass_env in the settings."),
+    "own store": ("Hidden: {}. Without overlays, the project has its own in its place.", "Let the tool download."),
+    "32-bit": ("Blocked: {}, since those cannot be confined.", _UNCONFINED),
+    "read-only": ("Blocked: writing {}.", _UNCONFINED),
 }
 _PATH = re.compile(r"(?<![\w/.:~-])(?:~|\$HOME|\.\.)?(?:/[\w.@+-]+)+")
+_ENDED_BY_SIGSYS = re.compile("Bad system call|SIGSYS")
+_NOT_WRITTEN = re.compile(
+    "read-only file system|EROFS|resource busy|EBUSY|could not (write|lock) config", re.IGNORECASE
+)
 _MAX_NAMES = 200
 
 
@@ -113,6 +124,21 @@ class Denials:
         for name in os.environ.keys() - boundary.limits.environment.keys():
             if re.search(rf"\b{re.escape(name)}\b", text):
                 self.add("variable", name)
+
+    def add_failure(self, boundary: Boundary, command: str, output: str, exit_code: int | None) -> None:
+        """Guesses what else may have made a command fail. Only messages depend on the guess."""
+        if exit_code == 128 + signal.SIGSYS or _ENDED_BY_SIGSYS.search(output):
+            self.add("32-bit", "a 32-bit program")
+        names = {os.path.basename(one.name) for one in parse(command).commands} if exit_code else set()
+        for found in (found for found in boundary.stores if found.store.is_read_by_builds):
+            if any(re.fullmatch(found.manager.programs, name) for name in names):
+                for path in (path for path in found.shared if not boundary.shows(path)):
+                    self.add("own store", from_home(path))
+
+    def add_unwatched(self, output: str) -> None:
+        """Without the write watch, only the output tells of a write that failed."""
+        if _NOT_WRITTEN.search(output):
+            self.add("read-only", "a file that is protected, or outside the workspace")
 
     def _take(self, reader: str) -> list[tuple[str, str]]:
         names: dict[Kind, list[str]] = {}

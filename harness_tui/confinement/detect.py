@@ -13,11 +13,12 @@ from pathlib import Path
 
 from harness_tui import process
 from harness_tui.confinement import toolchains
-from harness_tui.confinement.enforcer import ConfinedCommand, Enforcer
+from harness_tui.confinement.enforcer import ConfinedCommand, Enforcer, Monitor
 from harness_tui.confinement.limits import ConfinementError, Limits, Overlay, Support, WorkspaceView
 from harness_tui.confinement.linux import libc, seccomp
 from harness_tui.confinement.linux.bubblewrap import Bubblewrap
 from harness_tui.confinement.linux.landlock import OLDEST_ABI, Landlock
+from harness_tui.confinement.scratch import temporary_folder
 
 PROBE_SECONDS = (10.0, 50.0)  # A first time-out may show only that the machine is busy.
 
@@ -49,14 +50,34 @@ async def _bubblewrap(scratch: Path) -> tuple[Bubblewrap, Support]:
     for enforcer in (found, replace(found, own_proc=False)):
         for overlay in (True, False) if found.has_overlays else (False,):
             try:
-                await self_test(enforcer, scratch, overlay)
+                no_watch = await _with_or_without_watch(enforcer, scratch, overlay)
             except _TooSlowError as error:
                 raise ConfinementError(f"bubblewrap hangs here ({error})") from error
             except ConfinementError as error:
                 cause = str(error)
             else:
-                return enforcer, Support("", True, overlay, "bubblewrap", own_proc=enforcer.own_proc)
+                return enforcer, Support("", True, overlay, "bubblewrap", "", enforcer.own_proc, no_watch)
     raise ConfinementError(f"bubblewrap cannot start here ({cause})")
+
+
+async def _with_or_without_watch(enforcer: Enforcer, scratch: Path, overlay: bool) -> str:
+    """Returns why calls cannot be held, as where WSL has taken the one listener that a process can have."""
+    try:
+        await self_test(enforcer, scratch, overlay, is_watched=True)
+    except _TooSlowError:
+        raise
+    except ConfinementError as error:
+        await self_test(enforcer, scratch, overlay)
+        return str(error)
+    return ""
+
+
+async def takes_overlay(enforcer: Enforcer, folder: Path) -> bool:
+    """Whether an overlay can keep its writes in this folder."""
+    with contextlib.suppress(ConfinementError, OSError), temporary_folder(folder) as scratch:
+        await self_test(enforcer, Path(scratch), overlay=True)
+        return True
+    return False
 
 
 async def _landlock(scratch: Path) -> Landlock:
@@ -73,14 +94,14 @@ async def _landlock(scratch: Path) -> Landlock:
     return landlock
 
 
-async def self_test(enforcer: Enforcer, scratch: Path, overlay: bool) -> None:
+async def self_test(enforcer: Enforcer, scratch: Path, overlay: bool, is_watched: bool = False) -> None:
     for seconds in PROBE_SECONDS:
-        if await _blocks_in_time(enforcer, scratch, overlay, seconds):
+        if await _blocks_in_time(enforcer, scratch, overlay, seconds, is_watched):
             return
     raise _TooSlowError(f"a self-test did not end within {seconds:g} s")
 
 
-async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seconds: float) -> bool:
+async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seconds: float, is_watched: bool) -> bool:
     """Checks that a write, a connection and a signal to targets made here are blocked. False after a time-out."""
     workspace, upper, work, outside = (os.path.realpath(tempfile.mkdtemp(dir=scratch)) for _ in range(4))
     view = WorkspaceView(workspace, workspace, writable=True, overlay=Overlay(upper, work) if overlay else None)
@@ -89,7 +110,7 @@ async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seco
     if not bash.startswith(toolchains.SYSTEM):
         readable += [bash, str(Path(bash).resolve().parents[1])]
     bystander = await asyncio.create_subprocess_exec(bash, "-c", "read", stdin=asyncio.subprocess.PIPE, env={})
-    said = bytearray()
+    said, monitor = bytearray(), Monitor(lambda _: 0, lambda _: None) if is_watched else None
     with socket.socket() as server:
         with contextlib.suppress(OSError):  # A machine without a loopback address has nothing to connect to.
             server.bind(("127.0.0.1", 0))
@@ -99,7 +120,7 @@ async def _blocks_in_time(enforcer: Enforcer, scratch: Path, overlay: bool, seco
         try:
             limits = Limits(view, {}, readable, writable={}, empty=[], hidden={})
             code = await enforcer.run(
-                limits, ConfinedCommand(f"({attempts}) 2>/dev/null; : >made", said.extend, seconds)
+                limits, ConfinedCommand(f"({attempts}) 2>/dev/null; : >made", said.extend, seconds, monitor=monitor)
             )
         finally:
             await bystander.communicate(b"\n")

@@ -25,6 +25,7 @@ class Monitor:
         """`trouble` is told why a call could not be read or decided. Only some enforcers honour `sees_reads`."""
         self.decide, self.trouble, self.sees_reads = decide, trouble, sees_reads
         self.has_ended = False
+        self.has_missed_call = False  # A signal has interrupted a call before it could be held.
         # `decide` wraps slow work in this. An enforcer replaces it, to receive further calls meanwhile.
         self.slow_work: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         self._loop = asyncio.get_running_loop()

@@ -22,6 +22,13 @@ class Overlay(NamedTuple):
     work: str
 
 
+class Layers(NamedTuple):
+    """Folders that show as one, and that no write reaches."""
+
+    lower: Sequence[str]  # A later one covers an earlier one.
+    overlay: Overlay | None  # Without one, what the command writes is dropped.
+
+
 class WorkspaceView(NamedTuple):
     """The workspace as a command sees it."""
 
@@ -57,7 +64,8 @@ class Limits(NamedTuple):
     hidden: Mapping[str, str]  # Here and in `protected`, paths are absolute or start from the workspace.
     protected: Sequence[str] = ()  # Read-only, inside what is writable.
     locked: Sequence[str] = ()  # Empty and read-only.
-    given: Mapping[str, str] = {}  # Read-only places, each with the folder that shows there.
+    given: Mapping[str, str] = {}  # Read-only places, each with the file or folder that shows there.
+    layers: Mapping[str, Layers] = {}  # By the place at which they show.
     joins: Namespaces | None = None
     unix_sockets: bool = False
     caps_files: bool = True
@@ -72,3 +80,4 @@ class Support(NamedTuple):
     name: str = ""  # Of the enforcer.
     no_bubblewrap: str = ""  # Why bubblewrap is not used.
     own_proc: bool = True
+    no_watch: str = ""  # Why a command's calls cannot be held, so that snapshots must find its changes.

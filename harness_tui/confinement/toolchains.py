@@ -4,31 +4,34 @@ import contextlib
 import glob
 import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from harness_tui.fs.disk import small_file
 from harness_tui.git import discovery
 from harness_tui.git.command import GitError, LocalGit
+from harness_tui.policy import package_managers
 from harness_tui.policy.paths import inside, is_cache, is_secret
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix", "/snap", "/home/linuxbrew")
 SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private", "/etc/kubernetes")
-PACKAGES = (".cargo/registry", ".cargo/git", ".m2/repository")  # The project's own caches can take their place.
 GIT_SETTINGS = (".gitconfig", ".config/git/config", ".config/git/ignore", ".config/git/attributes")
+_HOOKS_PYTHON = re.compile(r"^INSTALL_PYTHON='?(/.*/bin)/python", re.MULTILINE)
+_OFTEN_LINKED = (*map(str.lower, package_managers.MANAGERS), "mvn", "java", "node")  # From a folder on PATH.
 _ABOVE = ("node_modules", "package.json")  # Node looks for these in every folder above.
 TOOLCHAINS = (  # In the home folder.
     *(".pyenv", ".rbenv", ".nvm", ".asdf", ".volta", ".bun", ".deno", ".rustup", ".sdkman", ".nix-profile"),
-    *(".cargo/bin", "go", *PACKAGES),
+    *("go/bin", "go/src"),
     *(".local/bin", ".local/lib", ".local/pipx", ".virtualenvs"),
-    *(f".local/share/{name}" for name in ("pipx", "uv/python", "uv/tools", "mise", "pnpm", "virtualenvs")),
-    *("miniconda3", "miniforge3", "anaconda3", ".conda/envs"),
+    *(f".local/share/{name}" for name in ("pipx", "uv/python", "uv/tools", "mise", "virtualenvs", "hatch/env")),
+    *(".local/share/pdm/venvs", "miniconda3", "miniforge3", "mambaforge", "anaconda3", ".jdks"),
     *GIT_SETTINGS,
     *(".config/husky", ".huskyrc"),
 )
 _DISPENSABLE = re.compile(
     r"^/(dev|proc)/"
-    r"|/pnpm/_tmp_"  # pnpm tries whether it can link from its store, and copies if not.
-    r"|/\.(package-cache(-mutate)?|global-cache(-journal)?)$"  # Cargo does without its locks where it can only read.
+    rf"|{package_managers.any_of('dispensable')}"
     # Git renews an object's time, or else stores the object again.
     r"|/objects/pack/pack-\w+\.pack$|/sandbox/history/\d+/objects/\w\w/\w+$"
 )
@@ -44,11 +47,17 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
     paths = [os.path.join(home, name) for name in TOOLCHAINS]
     paths += map(os.path.expanduser, more)
     paths += [env.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "RUSTUP_HOME")]
-    paths += [env.get(name, "") for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")]
     paths += [str(folder / name) for folder in Path(workspace).parents for name in _ABOVE]
     paths += _named_by_git(home, env)
     for folder in [*env.get("PATH", "").split(":"), f"{workspace}/.venv/bin", f"{workspace}/venv/bin"]:
         paths += _installations(folder)
+    for link in filter(None, (shutil.which(name, path=env.get("PATH")) for name in _OFTEN_LINKED)):
+        folder = os.path.dirname(program := os.path.realpath(link))
+        paths += (
+            []
+            if inside(workspace, os.path.abspath(link))
+            else [program, *_installations(folder) * folder.endswith("/bin")]
+        )
     if found := discovery.find_repository(workspace):
         paths += [f"{found.root}/.git", found.common, found.root if whole_repository else "", *_hooks(found)]
     chosen = list(filter(os.path.exists, SYSTEM))
@@ -62,7 +71,7 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
 def _installations(folder: str) -> list[str]:
     """What the programs in a folder on PATH need: libraries, an environment, and that environment's Python."""
     parent = os.path.dirname(folder)
-    marks = ("pyvenv.cfg", "conda-meta", "shims", "include")
+    marks = ("pyvenv.cfg", "conda-meta", "shims", "include", "go.env", "bin/m2.conf")
     python = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(folder, "python"))))
     wholes = [parent] if any(os.path.exists(os.path.join(parent, mark)) for mark in marks) else []
     # A command can make that link, so what it leads to must really be a Python.
@@ -100,8 +109,13 @@ def _hooks(found: discovery.GitFolders) -> list[str]:
 
     named = list(filter(is_fixed, named))
     folders = list(filter(is_fixed, map(_one_step, named)))
-    hooks = (path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/*"))
-    return [*named, *folders, *(path for path in map(_one_step, hooks) if not inside(found.root, path))]
+    hooks = [
+        path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/*") if not path.endswith("sample")
+    ]
+    # A hook of pre-commit names the environment from which that was installed.
+    pythons = {name for hook in hooks for name in _HOOKS_PYTHON.findall(os.fsdecode(small_file(hook) or b""))}
+    needed = [*map(_one_step, hooks), *(path for name in pythons for path in _installations(name))]
+    return [*named, *folders, *(path for path in needed if not inside(found.root, path))]
 
 
 def _one_step(path: str) -> str:

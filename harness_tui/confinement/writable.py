@@ -9,33 +9,28 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from harness_tui.confinement.caches import FoundStore
 from harness_tui.confinement.confinement import Confinement
-from harness_tui.confinement.hidden import masks
 from harness_tui.confinement.hidden.masks import MaskFiles
 from harness_tui.confinement.limits import ConfinementError, Limits, Namespaces
 from harness_tui.confinement.network.loopback import Loopback
 from harness_tui.confinement.network.ports import Ports
 from harness_tui.fs import disk
+from harness_tui.fs.added_folders import AddedFolders
 from harness_tui.git import discovery
 from harness_tui.git.environment import with_settings
 from harness_tui.policy.paths import PROTECTED_INSIDE, inside, is_protected
 from harness_tui.text import some
 
 Zone = Literal[
-    "workspace",  # The workspace, and its repository's own folders.
+    "workspace",  # The workspace, its repository's own folders, and the added folders.
     "scratch",
     "cache",
     "protected",  # In the workspace, but mounted read-only or masked.
     "outside",
 ]
 _GIT_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false"}
-_TOOL_SETTINGS = {
-    "GIT_EDITOR": "true",  # So `git rebase --continue` keeps the message. A commit without one still fails.
-    "UV_LINK_MODE": "copy",  # The cache is another mount.
-}
-# Each would send a tool past its cache, to a folder that it cannot write.
-_CACHES = ("npm_config_cache", "NPM_CONFIG_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "YARN_CACHE_FOLDER", "GOCACHE")
-_DOWNLOADS = ("CARGO_HOME", "GOMODCACHE", "GRADLE_USER_HOME")  # An offline command needs what the person's have.
+_NO_EDITOR = {"GIT_EDITOR": "true"}  # So `git rebase --continue` keeps the message. A commit without one still fails.
 _IN_GIT_FOLDER = ("hooks", "commondir", "config.worktree", "info/attributes")
 
 
@@ -45,6 +40,8 @@ class Boundary(NamedTuple):
     zones: dict[str, Zone]  # By where each starts.
     secrets: list[str]  # The workspace's secret files when the command started, masked or not.
     real: Callable[[str], str]  # Where this machine has what the command sees at a path outside the workspace.
+    added: AddedFolders
+    stores: list[FoundStore]
 
     def zone(self, path: str) -> Zone:
         while path and path not in self.zones:
@@ -56,11 +53,14 @@ class Boundary(NamedTuple):
         place = self.limits.workspace.place
         if path.startswith(f"{place}/"):
             return path.removeprefix(f"{place}/")
+        if name := self.added.name_of(path):
+            return name
         return "." if path == place else self.real(path) if self.zone(path) in ("workspace", "protected") else path
 
     def shows(self, path: str) -> bool:
         """Whether the command sees what the machine has at that path."""
-        return self.zone(path) in ("workspace", "protected") or any(inside(top, path) for top in self.limits.readable)
+        shown = (*self.limits.readable, *self.limits.layers)
+        return self.zone(path) in ("workspace", "protected") or any(inside(top, path) for top in shown)
 
     def hides(self, path: str) -> bool:
         """Whether the machine has a file or folder there, and the command finds none."""
@@ -80,6 +80,7 @@ class WritableConfinement:
         self.confinement = confinement
         self.own_specials: set[str] = set()  # The sockets and FIFOs that commands made, at the paths they see.
         self.exposed: dict[str, bool] = {}  # Secret files that cannot be hidden, with whether the person accepts that.
+        self.disturbed: set[str] = set()  # The commands in which a signal has failed a call that the watch held.
         self.evicted_at = -float("inf")  # When the caches were last held to their cap.
         self._network: tuple[Loopback, Ports] | None = None
         self._starting = asyncio.Lock()
@@ -87,53 +88,50 @@ class WritableConfinement:
     async def network(self) -> tuple[Loopback, Ports]:
         async with self._starting:
             if not self._network or not self._network[0].is_up:
-                await self.close()
+                await self.aclose()
                 of_task = self.confinement.mounts.loopback if self.confinement.mounts else None
                 loopback = of_task or await Loopback.start(self.confinement.bubblewrap.in_new_network())
                 # A task must not take the port from the person's server, nor pose as that server to the next task.
                 self._network = loopback, Ports(loopback, same_numbers=not self.confinement.options.is_task)
             return self._network
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if network := self._network:
             self._network = None
             if not self.confinement.mounts:
                 await network[0].close()
 
     @contextlib.asynccontextmanager
-    async def boundary(self, env: Mapping[str, str], is_lent: Callable[[str], bool]) -> AsyncIterator[Boundary]:
+    async def boundary(
+        self, env: Mapping[str, str], is_lent: Callable[[str], bool], is_watched: bool = True
+    ) -> AsyncIterator[Boundary]:
         confinement, home = self.confinement, str(Path.home())
-        mounts = confinement.mounts
+        mounts, added = confinement.mounts, confinement.added.roots
         opened = dict.fromkeys(mounts.overlaid_in(confinement.read_only.place) if mounts else ())
         view, hidden = confinement.read_only._replace(writable=True, opened=opened), await confinement.hidden()
         chosen = {path: mask for path, mask in hidden.masks.items() if mask.is_denied or not is_lent(path)}
-        has_namespaces = confinement.support.namespaces
         if unhidden := [path for path in confinement.cannot_hide(hidden) if path in chosen]:
             raise ConfinementError(f"{some(unhidden)} cannot be hidden from it on this machine")
-        settings = dict(masks.package_settings(view.place, is_lent))
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
-        hidden = hidden._replace(masks=chosen | settings, specials=specials)
-        with confinement.caches.in_use(even_if_empty=True) as caches:
-            env = {**_TOOL_SETTINGS, **env}
-            async with confinement.limits(view, hidden, env, caches, writes_git=True) as (limits, mask_files):
-                git_folders = self._git_folders()
-                protected = self._protected(hidden.found.protected, git_folders)
-                git_folders = list(map(confinement.shown, git_folders))
-                limits = limits._replace(
-                    environment=_environment(limits, _CACHES + _DOWNLOADS if has_namespaces else _CACHES),
-                    writable={**limits.writable, **{folder: folder for folder in git_folders}},
-                    protected=list(map(confinement.shown, protected)),
-                    empty=[],
-                    locked=[*limits.locked, *([] if inside(view.place, home) or home not in limits.empty else [home])],
-                    joins=await self._namespaces() if has_namespaces else None,
-                    unix_sockets=True,
-                    caps_files=False,
-                )
-                real = mounts.real if mounts else str
-                boundary = Boundary(limits, mask_files, _zones(limits, git_folders), hidden.found.secrets, real)
-                in_sight = (path for path in _machines_sockets() if boundary.shows(path) and real(path) == path)
-                sockets = dict.fromkeys(map(boundary.name, in_sight), "")
-                yield boundary._replace(limits=limits._replace(hidden={**sockets, **limits.hidden}))
+        hidden = hidden._replace(masks=chosen, specials=specials)
+        async with confinement.limits(view, hidden, {**_NO_EDITOR, **env}, True, True, is_lent) as (limits, mask_files):
+            protected = await asyncio.to_thread(self._protected, hidden.found.protected, is_watched)
+            own = [*map(confinement.shown, self._git_folders()), *added.values()]
+            limits = limits._replace(
+                environment=with_settings(limits.environment, _GIT_SETTINGS),
+                writable={**limits.writable, **{folder: folder for folder in own}},
+                protected=list(map(confinement.shown, protected)),
+                empty=[],
+                locked=[*limits.locked, *([] if inside(view.place, home) or home not in limits.empty else [home])],
+                joins=await self._namespaces() if confinement.support.namespaces else None,
+                unix_sockets=True,
+                caps_files=False,
+            )
+            real, zones = mounts.real if mounts else str, _zones(limits, own)
+            boundary = Boundary(limits, mask_files, zones, hidden.found.secrets, real, confinement.added, hidden.stores)
+            in_sight = (path for path in _machines_sockets() if boundary.shows(path) and real(path) == path)
+            sockets = dict.fromkeys((inside(view.place, path) or path for path in in_sight), "")
+            yield boundary._replace(limits=limits._replace(hidden={**sockets, **limits.hidden}))
 
     async def _namespaces(self) -> Namespaces:
         found = (await self.network())[0].namespaces
@@ -141,9 +139,10 @@ class WritableConfinement:
 
     def new_protected_files(self, boundary: Boundary, approved: Collection[str]) -> list[str]:
         """The protected files that have appeared since the command started, without an approval. Blocks."""
-        now = self._protected(self.confinement.index.sensitive_paths().protected, self._git_folders())
+        now = self._protected(self.confinement.index.sensitive_paths().protected, is_watched=True)
         source, before = self.confinement.read_only.source, set(map(boundary.real, boundary.limits.protected))
-        known, found = before.union(approved), []
+        in_added = (os.path.normpath(f"{source}/{path}") for path in approved)
+        known, found = before.union(approved, in_added), []
         for path in set(now) - before:
             below = (file for file in disk.walk(source, path) if not file.endswith(".sample"))
             files = below if os.path.isdir(os.path.join(source, path)) else [path]
@@ -158,14 +157,17 @@ class WritableConfinement:
             return []
         return [] if inside(place, found.common) or inside(found.common, place) else [found.common]
 
-    def _protected(self, candidates: list[str], git_folders: list[str]) -> list[str]:
-        """The existing protected files, which make code run later. Git's settings are judged by key instead."""
-        source, found = self.confinement.read_only.source, []
-        for path in (*candidates, *git_folders):
+    def _protected(self, candidates: list[str], is_watched: bool) -> list[str]:
+        """The existing protected files, which make code run later. The watch judges git's settings by key. Blocks."""
+        source, git_folders, found = self.confinement.read_only.source, self._git_folders(), []
+        added = self.confinement.added.indexes.values()
+        in_added = (f"{index.root}/{path}" for index in added for path in index.sensitive_paths().protected)
+        parts = _IN_GIT_FOLDER if is_watched else (*_IN_GIT_FOLDER, "config")
+        for path in (*candidates, *in_added, *git_folders):
             full, name = os.path.join(source, path), os.path.basename(path)
             if (name == ".git" or path in git_folders) and os.path.isdir(full):
                 others = glob.glob("worktrees/*/", root_dir=full) + glob.glob("modules/*/", root_dir=full)
-                found += [f"{path}/{other}{part}" for other in ("", *others) for part in _IN_GIT_FOLDER]
+                found += [f"{path}/{other}{part}" for other in ("", *others) for part in parts]
             elif name in PROTECTED_INSIDE:
                 found += [f"{path}/{part}" for part in PROTECTED_INSIDE[name]]
             elif is_protected(path):
@@ -177,27 +179,20 @@ class WritableConfinement:
 def _is_of_new_work_tree(path: str, workspace: str) -> bool:
     """Whether this is the harmless `commondir` file that git writes for each new work tree."""
     is_pointer = re.search(r"/worktrees/[^/]+/commondir$", path)
-    return bool(is_pointer) and masks.small_file(os.path.join(workspace, path)) == b"../..\n"
+    return bool(is_pointer) and disk.small_file(os.path.join(workspace, path)) == b"../..\n"
 
 
-def _environment(limits: Limits, leading_elsewhere: Collection[str]) -> dict[str, str]:
-    own = [limits.workspace.place, *(place for place, source in limits.writable.items() if place == source)]
-    environment = dict(limits.environment)
-    for name in leading_elsewhere:
-        if not any(inside(top, environment.get(name, "")) for top in own):
-            environment.pop(name, None)
-    return with_settings(environment, _GIT_SETTINGS)
-
-
-def _zones(limits: Limits, git_folders: list[str]) -> dict[str, Zone]:
+def _zones(limits: Limits, own: list[str]) -> dict[str, Zone]:
+    """The `own` folders lie outside the workspace, and count as part of it."""
     place = limits.workspace.place
     zones: dict[str, Zone] = dict.fromkeys((*limits.readable, *limits.locked), "outside")
     zones |= {path: "scratch" if path == limits.environment["TMPDIR"] else "cache" for path in limits.writable}
-    zones |= dict.fromkeys((place, *git_folders), "workspace")
+    zones |= dict.fromkeys(limits.layers, "cache")
+    zones |= dict.fromkeys((place, *own), "workspace")
     zones |= {os.path.join(place, name): "outside" for name in limits.workspace.borrowed}
     zones |= {os.path.join(place, name): "cache" for name in limits.workspace.opened}
     for path in (os.path.join(place, path) for path in (*limits.protected, *limits.hidden)):
-        zones[path] = "protected" if any(inside(top, path) for top in (place, *git_folders)) else "outside"
+        zones[path] = "protected" if any(inside(top, path) for top in (place, *own)) else "outside"
     return zones
 
 

@@ -82,6 +82,14 @@ def read(path: str, limit: int, offset: int = 0) -> tuple[bytes, int]:
         return file.read(min(limit, max(found.st_size, 1 << 16))), found.st_size
 
 
+def small_file(path: str) -> bytes | None:
+    """None unless the file can be read, and has at most 1 MB."""
+    with contextlib.suppress(OSError, SandboxError):
+        data, size = read(path, 1 << 20)
+        return data if size == len(data) else None
+    return None
+
+
 def node(path: str, limit: int) -> Node | None:
     found = lstat(path)
     if found is None:

@@ -31,7 +31,7 @@ async def current_branch(shell: CommandRunner) -> tuple[str, str]:
 
 async def recoverable(shell: CommandRunner, paths: Sequence[str]) -> set[str]:
     """Which of these files git could bring back as they are."""
-    tops = sorted({f":(literal){path.split('/')[0]}" for path in paths})[:1000]
+    tops = sorted({f":(literal){path.split('/')[0]}" for path in paths if not path.startswith("../")})[:1000]
     with contextlib.suppress(GitTimeoutError):
         listed = await SandboxGit(".", shell).ask("ls-files", "-ztcm", "--", *tops) if tops else ""
         rows = listed.split("\0")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from harness_tui.sandbox.base import ProgramView, ResultUnknownError
 
 START_SECONDS = 60
 CALL_SECONDS = 600
-_PING_SECONDS = 5
+_ANSWER_SECONDS = 5
 _MAX_MESSAGE = 64 << 20
 
 
@@ -41,7 +41,7 @@ class McpConnection:
         self._listing = asyncio.Lock()
         self.refusal: oauth.AuthorizationRequiredError | None = None  # Set if the server wants a sign-in.
 
-    async def _transport(self) -> Any:
+    async def _transport(self, is_older: bool) -> Any:
         server = self._server
         if server.command:
             if not os.path.isdir(server.cwd):
@@ -58,16 +58,38 @@ class McpConnection:
             env = {name: moved(value) for name, value in env.items()}
             return StdioTransport(argv[0], argv[1:], env, moved(server.cwd), keep_alive=False, log_file=self._log)
         auth = await sign_in.auth_for(server) if server.can_sign_in else None
-        if server.type == "sse":
+        if server.type == "sse" or (is_older and not server.type):
             return SSETransport(server.url, server.headers, auth)
         return StreamableHttpTransport(server.url, server.headers, auth, max_sse_event_size=_MAX_MESSAGE)
 
     async def serve(self) -> None:
-        """Holds the connection until it is cancelled, or fails."""
+        """Holds the connection until it is cancelled, or fails.
+
+        An older server may exit at the first request of today's protocol, or speak only SSE, so it gets a second try.
+        """
+        try:
+            await self._serve(is_older=False)
+        except Exception as error:
+            is_slow = any(isinstance(cause, TimeoutError | RequestTimeoutError) for cause in _causes(error))
+            if self._client or self.refusal or is_slow or isinstance(error, HarnessError):
+                raise
+            try:
+                await self._serve(is_older=True)
+            except Exception:
+                if not (self._client or self.refusal):
+                    raise error from None
+                raise
+
+    async def _serve(self, is_older: bool) -> None:
         with self._noting_refusal():
             client = fastmcp.Client(
-                await self._transport(), message_handler=self._hear, timeout=CALL_SECONDS, init_timeout=START_SECONDS
+                await self._transport(is_older),
+                message_handler=self._hear,
+                timeout=CALL_SECONDS,
+                init_timeout=START_SECONDS,
+                mode="legacy" if is_older else "auto",
             )
+            client._session_kwargs["middleware"] = [_with_whole_schemas]  # type: ignore[typeddict-unknown-key]
             async with client, in_background(self._listen(client)):
                 self._client = client
                 self._changed.set()
@@ -103,17 +125,19 @@ class McpConnection:
                 self._on_tools(schemas, client.instructions or "")
 
     async def is_alive(self) -> bool:
-        """Checked before each call, since a call that finds the server gone cannot safely be sent again."""
+        """Checked before each call, since a call that finds the server gone cannot safely be sent again.
+
+        Every server can list its tools, while some have no `ping`.
+        """
         assert self._client
         try:
-            return await wait_at_most(self._client.ping(), _PING_SECONDS)
+            return bool(await wait_at_most(self._client.list_tools_mcp(), _ANSWER_SECONDS))
         except (TimeoutError, RequestTimeoutError):
             return True  # The server is busy.
         except ConnectionClosedError:
             return False
-        except MCPError as error:
-            # Over HTTP, any other error means that the server has restarted and forgotten this session.
-            return bool(self._server.command) or error.code == mcp_types.METHOD_NOT_FOUND
+        except MCPError:
+            return bool(self._server.command)  # Over HTTP, the server has restarted and forgotten this session.
         except Exception:
             return False
 
@@ -133,6 +157,16 @@ class McpConnection:
         with contextlib.suppress(Exception):  # The result counts, whatever has become of the server since.
             await self._list_if_changed(self._client)
         return await asyncio.to_thread(results.read, result)
+
+
+async def _with_whole_schemas(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    """The library would refuse the whole list for one tool whose schema is empty, or missing."""
+    result = await send(message)
+    for tool in result.get("tools", ()) if message.method == "tools/list" else ():
+        tool["inputSchema"] = (tool.get("inputSchema") or {}) | {"type": "object"}
+        if not (tool.get("outputSchema") or {}).get("type"):
+            tool.pop("outputSchema", None)
+    return result
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

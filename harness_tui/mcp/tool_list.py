@@ -28,12 +28,17 @@ def _safe(name: str) -> str:
 
 
 def public_name(server: str, tool: str) -> str:
-    """Providers take at most 64 letters, digits, dashes and underscores."""
-    name = f"mcp__{server}__{tool}"
-    safe = _safe(name)
-    if safe == name and len(name) <= 64:
+    """Providers take at most 64 letters, digits, dashes and underscores. The server's name gives way first."""
+    own = _fitted(tool, 51)
+    return f"mcp__{_fitted(server, 57 - len(own), keeps_end=True)}__{own}"
+
+
+def _fitted(name: str, most: int, keeps_end: bool = False) -> str:
+    """A name that has to change ends in a hash, so that it stays unlike any other."""
+    if (safe := _safe(name)) == name and len(name) <= most:
         return name
-    return f"{safe[:57]}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
+    kept = safe[max(len(safe) - most + 5, 0) :] if keeps_end else safe[: most - 5]
+    return f"{kept}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:4]}"
 
 
 def for_model(server: str, tool: ToolSchema) -> ToolSchema:
@@ -84,7 +89,7 @@ def described(offers: Mapping[str, ServerOffer], listed: Sequence[ToolSchema]) -
         lines = [announcement(tool) for tool in offer.tools.values() if tool in announced]
         if names := unsent[server]:
             lines.append(_catalogue(server, names, MAX_NAMES // sum(map(bool, unsent.values()))))
-        if gone := [name for name in missing if name.startswith(_safe(f"mcp__{server}__"))]:
+        if gone := [name for name in missing if name == public_name(server, name.split("__", 2)[-1])]:
             lines.append(f"These tools are gone: {', '.join(gone)}.")
         if offer.instructions.strip():
             instructions = bounded(offer.instructions.strip(), MAX_INSTRUCTIONS)

@@ -39,6 +39,7 @@ _BROKE_OFF = {"error", "abort", "insufficient_system_resource"}  # The last two 
 _imported: set[str] = set()  # The providers whose libraries have loaded, and which need not wait for another's.
 warnings.simplefilter("ignore", exceptions.UnsupportedSettingWarning)
 warnings.filterwarnings("ignore", ".*rejected a replayed thinking block")
+GEMINI_WINDOW = 1_048_576  # The library knows the window of only some of these models.
 
 
 async def load(spec: ModelSpec) -> "ProviderModel":
@@ -75,7 +76,8 @@ class ProviderModel:
         self._searches = spec.searches and WebSearchTool in self._client.profile.get("supported_native_tools", ())
         self._notices: list[str] = []  # For the person, who hears each only once.
         self._told: set[str] = set()
-        self.window = spec.window or self._client.context_window or DEFAULT_WINDOW
+        usual = GEMINI_WINDOW if "gemini-" in name else DEFAULT_WINDOW
+        self.window = spec.window or self._client.context_window or usual
         if spec.searches and not self._searches:
             self._notices.append(f"web_search is on, but {name} has no search of its own.")
         if server and is_hosted(name) and openai_server.served_name(name) == name:

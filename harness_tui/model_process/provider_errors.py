@@ -63,6 +63,14 @@ def explained(error: Exception, where: str, about_key: str) -> ModelError:
         return WindowError(f"{answered} Set context_window in the settings to less than that limit.")
     if isinstance(error, exceptions.ModelQuotaExceededError):
         return ModelError(f"{answered} Check your plan or credit, or switch with /model.")
+    if "data policy" in detail.lower():
+        return ModelError(
+            f"OpenRouter has no provider for {where} that does not collect requests ({summary}). harness-tui asks for "
+            "such providers, except with a :free model, and your privacy settings there may rule out more. Choose "
+            "another model with /model."
+        )
+    if status == 404 and "no endpoints found" in detail.lower():
+        return ModelError(f"{answered} No provider can serve this request. Choose another model with /model.")
     if status == 404 and "image" not in detail:
         return ModelError(f"{where} has no such model or path ({summary}). Check --model and --base-url.")
     if status in (401, 403) or isinstance(error, exceptions.ModelAuthenticationError):

@@ -2,13 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.shell import tables
 from harness_tui.policy.shell.info_commands import judge_info_command
-from harness_tui.policy.shell.online_reads import only_reads_online
+from harness_tui.policy.shell.online_reads import fetches, only_reads_online
 from harness_tui.policy.shell.parser import LOOP, Command, Folders, join, parse
 from harness_tui.policy.shell.read_only import ReadCheck, judge_assignments, judge_words
 from harness_tui.policy.shell.words import Word
@@ -58,7 +58,7 @@ class CommandLine:
         (self.looks if only_looks else self.reads).extend(named)
         self.reads += [Word(folder) for folder in folders if folder != "."]
         self.git_folders |= {join(folder, reading.git_folder) for folder in folders if reading.git_folder}
-        if command.name == "git" and only_reads_online(command):
+        if command.name == "git" and (only_reads_online(command) or fetches(command)):
             self.git_folders.update(folders)
         self.follows_links |= reading.follows_links
 
@@ -81,9 +81,10 @@ class CommandLine:
             self.follows_links |= reading.follows_links
         return True
 
-    def needs(self, table: Mapping[str, str]) -> str:
+    def needs(self, table: Mapping[str, str], but: Callable[[Command], bool] | None = None) -> str:
+        commands = [command for command in self.script.commands if not (but and but(command))]
         for pattern, need in table.items():
-            if program := any_command(self.script.commands, pattern):
+            if program := any_command(commands, pattern):
                 return f"{program} {need}"
         return ""
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from harness_tui.policy import paths
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import CommandLine, Objection, any_command
-from harness_tui.policy.intents import UNCHECKED, RunCommand
+from harness_tui.policy.intents import UNCHECKED, ReadRule, RunCommand
 from harness_tui.policy.profile import AUTO, CHECK, READ_ONLY, READING_UNCONFINED, UNCONFINED
-from harness_tui.policy.shell import tables, test_runners
+from harness_tui.policy.shell import online_reads, tables, test_runners
 from harness_tui.policy.shell.online_reads import only_reads_online
 from harness_tui.policy.shell.read_only import runs_code
 from harness_tui.policy.verdict import IN_READ_ONLY, Verdict
-from harness_tui.protocol.data import Mode, Rule
+from harness_tui.protocol.data import ONLINE_READ, Mode, Rule
 
 
 def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
@@ -35,7 +35,7 @@ def judge_command(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verd
     if concern and mode == "all" and verdict.decision == "run":
         verdict = replace(verdict, profile=UNCONFINED)
     elif concern:
-        verdict = _with_concern(verdict, concern, mode)
+        verdict = _with_concern(verdict, concern, mode, *_to_lift(intent, verdict, mode))
     if verdict.decision == "ask" and intent.edited:
         return verdict.runs("the person wrote it")
     if verdict.decision == "ask":
@@ -71,9 +71,21 @@ def _must_confine(intent: RunCommand, mode: Mode) -> bool:
     return intent.has_unseen_code and mode in ("ask", "edit")
 
 
-def _with_concern(verdict: Verdict, concern: str, mode: Mode) -> Verdict:
-    """A verdict that already asks keeps its reason too."""
-    return verdict.escalated(f"{verdict.reason}; {concern}" if verdict.decision == "ask" else concern, mode)
+def _with_concern(verdict: Verdict, concern: str, mode: Mode, *rules: str) -> Verdict:
+    """A verdict that already asks keeps its reason too, and needs its own rules as well."""
+    if verdict.decision != "ask":
+        return verdict.escalated(concern, mode, *rules)
+    return verdict.escalated(
+        f"{verdict.reason}; {concern}", mode, *((*verdict.rules, *rules) if rules and verdict.rules else ())
+    )
+
+
+def _to_lift(intent: RunCommand, verdict: Verdict, mode: Mode) -> list[str]:
+    """The `read:` rules that would leave the command without a concern."""
+    found = intent.paths
+    offers = {place: rule.offered for place, rule in found.read_rules.items() if rule.offered}
+    lifted = found._replace(read_rules={**found.read_rules, **dict.fromkeys(offers, ReadRule(allows=True))})
+    return [] if _concern(intent._replace(paths=lifted), verdict, mode) else list(offers.values())
 
 
 def _exposed(intent: RunCommand, mode: Mode) -> str:
@@ -127,14 +139,24 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
         only_online = all(o.command and only_reads_online(o.command) for o in line.objections)
         if only_online or not _must_confine(intent, mode):
             return asking.runs("an allow rule covers it", READING_UNCONFINED if only_online else UNCONFINED)
-        if need := escapes or _beyond_confinement(intent) or ("" if intent.confines else "it cannot be confined here"):
+        if (
+            need := escapes
+            or _beyond_confinement(intent, rules)
+            or ("" if intent.confines else "it cannot be confined here")
+        ):
             return asking.escalated(
                 f"a rule allows it only confined, since a task edits its code unasked; {need}", mode
             )
         return asking.runs("an allow rule covers it, and it runs confined", AUTO)
+    # With the rule, a pull is a fetch that runs unconfined, and a merge that does not.
+    pulls = len(objectors) == len(objections) and online_reads.only_pull(objectors, script.commands) and intent.confines
+    if pulls and not _beyond_confinement(intent, [Rule("allow", ONLINE_READ)]):
+        if rulebook.fetches_unasked(rules):
+            return asking.runs("an allow rule covers its fetch, and the rest runs confined", AUTO)
+        asking = replace(asking, rules=(ONLINE_READ,))
     if mode != "auto" or not intent.confines:
         return asking
-    if need := _beyond_confinement(intent):
+    if need := _beyond_confinement(intent, rules):
         return replace(asking, reason=need)
     return asking.runs("it runs confined, and undo can take it back", AUTO)
 
@@ -147,9 +169,12 @@ def _unlifted(line: CommandLine, rules: Sequence[Rule]) -> list[Objection]:
     return left
 
 
-def _beyond_confinement(intent: RunCommand) -> str:
-    if need := intent.line.needs(tables.BEYOND_CONFINEMENT):
+def _beyond_confinement(intent: RunCommand, rules: Sequence[Rule]) -> str:
+    fetches_outside = rulebook.fetches_unasked(rules) and not intent.background
+    if need := intent.line.needs(tables.BEYOND_CONFINEMENT, but=online_reads.fetches if fetches_outside else None):
         return need
+    if command := intent.paths.changes_environment:
+        return f"{command} changes an environment outside the workspace, where undo does not reach"
     if intent.offline and (need := intent.line.needs(tables.BEYOND_OFFLINE_CONFINEMENT)):
         return need
     if intent.paths.signs:
@@ -168,6 +193,7 @@ def _concern(intent: RunCommand, verdict: Verdict, mode: Mode) -> str:
         for places, writes in ((found.reads, False), (found.writes, True))
         for place in places
         if not (is_confined and place in found.within_limits)
+        if writes or not found.read_rules.get(place, ReadRule()).allows
     ]
     if verdict.profile == READ_ONLY or intent.line.git_folders:
         concerns.append(_hidden_effect(intent))

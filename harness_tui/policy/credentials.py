@@ -21,12 +21,33 @@ _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _KEY_LINE = re.compile(r"^[A-Za-z0-9+/=]{32,}(?=\r?$)", re.MULTILINE)
 _RANDOM_RUN = re.compile(r"(?=(?:[A-Za-z]*\d){2})(?=\d*[A-Za-z])[A-Za-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 _OFTEN_PLAIN = (".npmrc", ".pypirc", ".envrc", ".pem")
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s@]*@|/t/[\w-]{20,}")  # The second is conda's form.
+_XML_LOGINS = re.compile(
+    r"<!--.*?-->|<(servers|proxies|[\w.-]*(?:passw|passphrase|token|secret|key)[\w.-]*)>.*?</\1>",
+    re.DOTALL | re.IGNORECASE,
+)
+_QUOTED = re.compile(r"""(?<![\w])(?:"[^"\n]*"|'[^'\n]*')""")
 _PEM_LABEL = re.compile(r"-----BEGIN ([A-Z\d ]+)-----")
 
 
 def is_login(name: str) -> bool:
     """Whether a name, such as one in a package manager's settings, suggests a credential."""
     return bool(SECRET_NAME.search(name) or _AUTH.search(name))
+
+
+def without_logins(text: str, path: str) -> str:
+    """A package manager's settings without their tokens, passwords and proxies, in a form that it can still read."""
+    text = _LOGIN_IN_URL.sub("", text)
+    if path.endswith(".xml"):
+        return _XML_LOGINS.sub("", text)
+    lines, section, is_script = [], "", path.endswith((".gradle", ".kts"))
+    for line in text.splitlines():
+        section = line if line.startswith("[") else section
+        if is_script:
+            lines.append(_QUOTED.sub('""', line) if is_login(line) else line)
+        elif not (is_login(section) or is_login(name := line.partition("=")[0].partition(": ")[0]) or ".proxy" in name):
+            lines.append(line)
+    return "".join(f"{line}\n" for line in lines)
 
 
 def is_secret_setting(name: str, value: str) -> bool:

@@ -21,7 +21,11 @@ class Anchor(NamedTuple):
 
 
 def restricts_files(rule: Rule) -> bool:
-    return rule.effect != "allow" and rule.pattern.startswith(("file:", "edit:"))
+    return rule.effect != "allow" and rule.pattern.startswith(("file:", "read:", "edit:"))
+
+
+def lets_read(rule: Rule) -> bool:
+    return rule.effect == "allow" and rule.pattern.startswith("read:")
 
 
 def fixed_start(rule: Rule) -> str:
@@ -31,30 +35,54 @@ def fixed_start(rule: Rule) -> str:
     return start if start.startswith(("/", "~")) else "../" * rule.base.count("/") + start
 
 
-def _regex(pattern: str, ignore_case: bool) -> re.Pattern[str]:
+def as_in_gitignore(pattern: str, flags: re.RegexFlag = re.NOFLAG) -> re.Pattern[str]:
+    """For absolute paths. Only `**` crosses folders, and a folder stands for all that is in it."""
+    parts = (
+        "(?:/[^/]*)*"
+        if part == "**"
+        else "/" + "[^/]*".join(fnmatch.translate(piece)[:-2] for piece in part.split("*"))
+        for part in pattern.strip("/").split("/")
+    )
+    return re.compile(rf"{''.join(parts)}(?:/|\Z)", flags)
+
+
+def _regex(pattern: str, rule: Rule, ignore_case: bool) -> re.Pattern[str]:
     """A folder stands for all that is in it, and `**/` may stand for no folder."""
+    flags = re.IGNORECASE if ignore_case else re.NOFLAG
+    if rule.is_gitignore:
+        return as_in_gitignore(pattern, flags)
     forms = (form.rstrip("/") + tail for form in (pattern, pattern.replace("**/", "")) for tail in ("", "/*"))
-    return re.compile("|".join(map(fnmatch.translate, forms)), re.IGNORECASE if ignore_case else re.NOFLAG)
+    return re.compile("|".join(map(fnmatch.translate, forms)), flags)
 
 
 class FileRules:
     """A path starts from the workspace, or is absolute if it lies outside."""
 
-    def __init__(self, anchors: Iterable[Anchor] = (), ignore_case: bool = False) -> None:
+    def __init__(
+        self, anchors: Iterable[Anchor] = (), ignore_case: bool = False, readable: Sequence[Anchor] = ()
+    ) -> None:
+        """`readable` are the rules that let paths outside the workspace be read."""
+        self._readable = readable
         self._all = []
         self._ignore_case = ignore_case
         for anchor in sorted(anchors, key=lambda anchor: anchor.rule.effect != "deny"):
             pattern = anchor.rule.pattern.partition(":")[2]
             anchored = posixpath.join(literal_pattern(anchor.start), _FIXED_START.sub("", pattern))
-            self._all.append((anchor, _regex(anchored, ignore_case), _regex(pattern, ignore_case)))
+            self._all.append(
+                (anchor, _regex(anchored, anchor.rule, ignore_case), _regex(pattern, anchor.rule, ignore_case))
+            )
 
     def __bool__(self) -> bool:
         return bool(self._all)
 
     @cached_property
+    def readable(self) -> "FileRules":
+        return FileRules(self._readable, self._ignore_case)
+
+    @cached_property
     def on_reading(self) -> "FileRules":
         """The rules that apply to reading, and not only to changes."""
-        anchors = (anchor for anchor, _, _ in self._all if anchor.rule.pattern.startswith("file:"))
+        anchors = (anchor for anchor, _, _ in self._all if not anchor.rule.pattern.startswith("edit:"))
         return FileRules(anchors, self._ignore_case)
 
     @cached_property
@@ -83,6 +111,8 @@ class FileRules:
     def covering(self, path: str) -> Rule | None:
         for anchor, anchored, as_written in self._all:
             full = anchor.root if path in (".", "./") else posixpath.join(anchor.root, path)
+            if path.startswith("../"):
+                full = posixpath.normpath(full) + "/" * path.endswith("/")
             if anchored.match(full) or (path.startswith("/") and as_written.match(path)):
                 return anchor.rule
         return None

@@ -15,12 +15,20 @@ class Harmless(NamedTuple):
     """A call that changes no file, runs no program and sends nothing."""
 
 
+class ReadRule(NamedTuple):
+    """How the rules stand on reading a path outside the workspace."""
+
+    allows: bool = False
+    offered: str = ""  # If none does, the rule that "always" would store.
+
+
 class UseFile(NamedTuple):
     place: Place
     writes: bool
     file_rules: FileRules
     within_limits: bool = False  # In `auto`: a scratch file, or a toolchain's that is only read.
     is_plain: bool = False  # The file has a secret file's name, but holds no secret.
+    read_rule: ReadRule = ReadRule()
 
 
 class UseFiles(NamedTuple):
@@ -57,6 +65,8 @@ class CommandPaths(NamedTuple):
     signs: bool = False  # The command makes a commit or a tag that git's settings have signed.
     masked_change: str = ""  # A tracked hidden file whose uncommitted changes would be staged or stashed.
     git_program: str = ""  # A setting of the repository that names a program.
+    read_rules: Mapping[Place, ReadRule] = {}
+    changes_environment: str = ""  # The command that installs into an environment outside the workspace.
     stray_link: str = ""  # A link that the command would follow outside, or to a hidden file.
 
 
@@ -99,6 +109,7 @@ class AcceptChanges(NamedTuple):
     deleted: int
     damages_git: bool
     restricted: tuple[Rule, str] | None = None  # A rule on files, and the changed path that it covers.
+    concern: str = ""  # For which the write watch would have asked.
 
 
 Intent = (

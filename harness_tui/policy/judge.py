@@ -85,7 +85,9 @@ def _judge_input(intent: SendInput, mode: Mode, rules: Sequence[Rule]) -> Verdic
 
 def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     relative, path, writes = intent.place.relative, intent.place.path, intent.writes
-    concern = "" if intent.within_limits else paths.concern(intent.place, writes, intent.is_plain)
+    concern = (
+        "" if intent.within_limits or intent.read_rule.allows else paths.concern(intent.place, writes, intent.is_plain)
+    )
     if relative and writes and not concern and paths.in_git_folder(relative):
         concern = f"{relative} is git's own state"
     if rule := (intent.file_rules if writes else intent.file_rules.on_reading).covering(path):
@@ -94,7 +96,7 @@ def _judge_file(intent: UseFile, mode: Mode, rules: Sequence[Rule]) -> Verdict:
     if rule := on_edits.get("deny") or on_edits.get("ask"):
         return _RUN.restricted(rule, path, mode)
     if concern and mode != "all":
-        return _RUN.escalated(concern, mode)
+        return _RUN.escalated(concern, mode, intent.read_rule.offered)
     if writes and mode == "read-only":
         return Verdict("refuse", "the mode is read-only")
     allowing = (rulebook.find(rules, "allow", kind, path) for kind in ("file", "edit"))

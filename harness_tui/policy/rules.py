@@ -8,9 +8,10 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from harness_tui.policy import paths
+from harness_tui.policy.file_rules import as_in_gitignore
 from harness_tui.policy.shell import tables, test_runners
 from harness_tui.policy.shell.flags import Flags, split
-from harness_tui.policy.shell.online_reads import only_reads_online
+from harness_tui.policy.shell.online_reads import fetches, only_reads_online
 from harness_tui.policy.shell.parser import Command, parse
 from harness_tui.policy.shell.read_only import MAX_WRAPPERS, unwrap
 from harness_tui.policy.shell.words import Word, literal_pattern
@@ -46,7 +47,10 @@ def find(rules: Iterable[Rule], effect: Effect, kind: str, name: str) -> Rule | 
             if kind in _ON_PATHS:
                 patterns.append(pattern.replace("**/", ""))
                 full = name if name.startswith(("/", "~")) else rule.base + name
-            if any(fnmatch.fnmatchcase(full, pattern) for pattern in patterns):
+            if rule.is_gitignore and kind in _ON_PATHS:
+                if as_in_gitignore(pattern).match(f"/{full.lstrip('/')}"):
+                    return rule
+            elif any(fnmatch.fnmatchcase(full, pattern) for pattern in patterns):
                 return rule
     return None
 
@@ -90,7 +94,7 @@ def restricting(rules: Iterable[Rule], effect: Effect, line: str, commands: list
     for rule in chosen:
         if rule.pattern == EXACT + line or any(matches_words(rule.pattern, form) for form in forms):
             return rule
-        if rule.pattern == ONLINE_READ and any(map(only_reads_online, commands)):
+        if rule.pattern == ONLINE_READ and any(only_reads_online(one) or fetches(one) for one in commands):
             return rule
         spans_commands = any(sign in rule.pattern for sign in "|;&<>")
         if _matches_text(rule.pattern, [line] if spans_commands else map(" ".join, forms)):
@@ -113,6 +117,10 @@ def allows(rules: Iterable[Rule], command: Command) -> bool:
     if ONLINE_READ in patterns and only_reads_online(command):
         return True
     return any(matches_words(pattern, form) for form in test_runners.forms(command) for pattern in patterns)
+
+
+def fetches_unasked(rules: Iterable[Rule]) -> bool:
+    return any(rule.effect == "allow" and rule.pattern == ONLINE_READ for rule in rules)
 
 
 def propose(line: str, commands: list[Command]) -> tuple[str, ...]:

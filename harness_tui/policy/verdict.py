@@ -26,11 +26,17 @@ class Verdict:
     def runs(self, reason: str, profile: Profile = UNCONFINED) -> "Verdict":
         return replace(self, decision="run", reason=reason, profile=profile)
 
-    def escalated(self, concern: str, mode: Mode) -> "Verdict":
-        """Ask, or in read-only refuse, for a reason that no "always" rule can lift."""
+    def escalated(self, concern: str, mode: Mode, *rules: str) -> "Verdict":
+        """Ask, or in read-only refuse, for a reason that no "always" rule can lift, but for these together."""
         if mode == "read-only":
             return Verdict("refuse", IN_READ_ONLY + concern)
-        return replace(self, decision="ask", reason=concern, profile=UNCONFINED, rules=())
+        return replace(
+            self,
+            decision="ask",
+            reason=concern,
+            profile=UNCONFINED,
+            rules=tuple(dict.fromkeys(rules)) if all(rules) else (),
+        )
 
     def restricted(self, rule: Rule, path: str, mode: Mode) -> "Verdict":
         """The verdict for a call that reaches a path under a deny or ask rule."""

@@ -67,6 +67,8 @@ def judge_changes(intent: AcceptChanges) -> Verdict:
     if intent.restricted:
         rule, path = intent.restricted
         return Verdict("ask", f"it changed {path}, which the {rule.effect} rule `{rule.pattern}` covers")
+    if intent.concern:
+        return Verdict("ask", intent.concern)
     if intent.damages_git:
         return Verdict("ask", "it deleted or overwrote parts of git's own store")
     if intent.deleted >= MASS_DELETION:

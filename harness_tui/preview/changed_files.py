@@ -17,6 +17,17 @@ class ChangedFiles(NamedTuple):
     touched: list[Change]  # Files that have only a new time.
     too_deep: bool
 
+    def with_folder(self, name: str, other: "ChangedFiles") -> "ChangedFiles":
+        """These, and those of an added folder."""
+
+        def named(change: Change) -> Change:
+            after = change.after
+            after = after._replace(moved_from=f"{name}/{after.moved_from}") if after and after.moved_from else after
+            return change._replace(path=f"{name}/{change.path}", after=after)
+
+        changes, touched = [*self.changes, *map(named, other.changes)], [*self.touched, *map(named, other.touched)]
+        return ChangedFiles(changes, touched, self.too_deep or other.too_deep)
+
 
 def in_overlay(real: str, upper: str, began: int) -> ChangedFiles:
     written = {path: os.lstat(f"{upper}/{path}").st_mode for path in disk.walk(upper) if not _is_too_long(path)}

@@ -38,9 +38,15 @@ class CopyMonitor:
     """`decide` runs in the listener's thread. Confinement does not depend on this class."""
 
     def __init__(
-        self, copy: WarmCopy, place: str, ignored: Callable[[str, bool], bool], writable: Collection[str]
+        self,
+        copy: WarmCopy,
+        place: str,
+        ignored: Callable[[str, bool], bool],
+        writable: Collection[str],
+        added: Collection[str],
     ) -> None:
         """The command sees the copy at `place`. Its writes in `writable` are not reported."""
+        self._added = added
         self.read_masks: set[str] = set()
         self._has_lost_change = False
         self._copy, self._relocation = copy, copy.relocation
@@ -94,6 +100,8 @@ class CopyMonitor:
             self._relisted.update([posixpath.dirname(path)] if relists else [])
             if top := self._copy.borrowed_top(path):
                 self._note(_CHANGES_LEFT_OUT, top)
+        elif top := next((top for top in self._added if _below(top, full.removeprefix(self._relocation.prefix))), ""):
+            self._note(_CHANGES_LEFT_OUT, from_home(top))
         elif not self._is_relocated:
             return
         elif (path := _below(self._relocation.original, full)) is None:

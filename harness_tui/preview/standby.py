@@ -38,7 +38,7 @@ class StandbyPreview:
         confinement = self._sandbox.confinement()
         if not confinement.support.overlay:
             await confinement.copies.warm_up((await confinement.hidden()).masks)
-        elif not confinement.borrows_repository:  # Else the waiting shell's mount points would be visible.
+        elif not confinement.borrows_repository and not self._sandbox.added:  # Mount points would show, or masks age.
             trial = TrialRun(confinement)
             try:
                 await trial.stand_by()

@@ -54,6 +54,7 @@ class TrialRun:
         self._folder = confinement.folder(f"preview-{os.urandom(4).hex()}")
         self._written_to = ""  # An overlay's upper folder, or the copy.
         self._on_shared: dict[str, Overlay] = {}  # For a task's large folders, which are mounts of their own.
+        self._on_added: dict[str, Overlay] = {}
         self._waiting: _Waiting | None = None
         self._sink: Sink | None = None  # Only a real run has one.
         self._fds: Sequence[int] = ()
@@ -118,10 +119,14 @@ class TrialRun:
             if (shell := await self._hand_over(command)) is None:
                 await self._stand_down()
                 shell = self._start(command, self._new_overlay(), self._take)
-            await self._supervise(shell, timeout, lambda: disk.is_larger(self._written_to, MAX_DISK))
+            await self._supervise(shell, timeout, lambda: disk.is_larger(str(self._folder), MAX_DISK))
         except ConfinementError:
             return False
-        self._conclude(await asyncio.to_thread(changed_files.in_overlay, self._real, self._written_to, began))
+        found = await asyncio.to_thread(changed_files.in_overlay, self._real, self._written_to, began)
+        for name, overlay in self._on_added.items():
+            more = await asyncio.to_thread(changed_files.in_overlay, f"{self._real}/{name}", overlay.upper, began)
+            found = found.with_folder(name, more)
+        self._conclude(found)
         changed = [name for name, overlay in self._on_shared.items() if _holds_more_than_caches(overlay.upper)]
         self.gaps = [f"it changes {some(changed)}, which a preview leaves out here"] if changed else []
         return True
@@ -129,6 +134,7 @@ class TrialRun:
     async def _in_copy(self, command: str, timeout: float) -> None:
         confinement = self._confinement
         await self._stand_down()
+        self._on_added, added = {}, list(confinement.added.roots.values())
         with confinement.borrow(), contextlib.ExitStack() as output:
             copy = await confinement.copies.lend(self, masks := (await confinement.hidden()).masks)
             self._written_to = copy.root
@@ -137,9 +143,13 @@ class TrialRun:
             if is_relocated := not confinement.support.namespaces:
                 view, command = view._replace(place=copy.root), copy.relocation.to_copy(command)
                 sink = output.enter_context(copy.relocation.output_to(sink))
-            copy_monitor = CopyMonitor(copy, view.place, confinement.index.ignore.path, confinement.own_folders())
+            copy_monitor = CopyMonitor(
+                copy, view.place, confinement.index.ignore.path, confinement.own_folders(), added
+            )
             relocation = copy.relocation if is_relocated else None
-            needs_monitor = is_relocated or copy.mounts
+            needs_monitor = is_relocated or copy.mounts or added
+            if needs_monitor and confinement.support.no_watch:
+                copy_monitor.trouble(f"this machine cannot tell whether it writes to {some([*copy.mounts, *added])}")
             shell = self._start(command, view, sink, (), copy_monitor if needs_monitor else None, relocation)
             await self._supervise(shell, timeout, lambda: self._has_outgrown(copy))
             paths = await in_thread(copy_monitor.changes_to_compare)
@@ -172,6 +182,8 @@ class TrialRun:
         # A real run could not be repeated if the masks turned out to be outdated.
         if not waiting or waiting.shell.done() or self._sink or len(line) > select.PIPE_BUF:
             return None
+        if self._confinement.added.roots:  # Its listing does not cover those.
+            return None
         os.write(waiting.pipe[1], line)
         is_current = await self._confinement.listing() is waiting.listing
         if is_current and waiting.masked is not None:
@@ -184,6 +196,9 @@ class TrialRun:
         mounts, view = self._confinement.mounts, self._confinement.read_only
         shared = mounts.overlaid_in(view.place) if mounts else ()
         self._on_shared = {name: Overlay(self._new_folder(), self._new_folder()) for name in shared}
+        self._on_added = {
+            name: Overlay(self._new_folder(), self._new_folder()) for name in self._confinement.added.roots
+        }
         return view._replace(overlay=Overlay(self._written_to, self._new_folder()), opened=self._on_shared)
 
     def _new_folder(self) -> str:
@@ -215,12 +230,14 @@ class TrialRun:
 
             trouble = copy_monitor.trouble if copy_monitor else lambda _: None
             monitor = Monitor(decide, trouble, bool(relocation)) if copy_monitor or denied else None
+            monitor = None if self._confinement.support.no_watch else monitor
             return await self._confinement.run(
                 ConfinedCommand(command, sink, None, [*fds, *self._fds], self._pids.append, monitor),
                 view=view,
                 lasting=bool(self._sink),
                 read_masks=lambda read: self.read_masks.update({p: mask for p, mask in read.items() if mask.staged}),
                 relocation=relocation,
+                overlays=self._on_added,
             )
 
         return asyncio.create_task(run())
@@ -228,7 +245,7 @@ class TrialRun:
     def _note_blocked(self, call: syscalls.WriteCall, place: str, denied: FileRules) -> None:
         """Records a write to a denied path. A mask stops the write, so it would not show among the changes."""
         for target in (call.target, call.source if call.action != "link" else None):
-            if target and (path := inside(place, target.path)):
+            if target and (path := inside(place, target.path) or self._confinement.added.name_of(target.path)):
                 is_folder = target.found and stat.S_ISDIR(target.found.st_mode)
                 name = f"{path}/" if is_folder else path
                 if denied.covering(name):

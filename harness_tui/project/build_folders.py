@@ -36,5 +36,7 @@ class BuildFolders:
         if (known := self._is_built.get(folder)) is None:
             full = self._sandbox.absolute(folder)
             has_mark = is_marked(folder, lambda name: os.path.lexists(f"{full}/{name}"))
-            known = self._is_built[folder] = has_mark and self._sandbox.ignores_all_in(folder)
+            known = self._is_built[folder] = (
+                has_mark and bool(self._sandbox.relative(full)) and self._sandbox.ignores_all_in(folder)
+            )
         return known

@@ -51,6 +51,8 @@ def translate(data: bytes, home: str, base: str) -> TranslatedSettings:
         found.table["mode"] = _MODES[mode]
     elif mode != "default":
         found.left.append(f"defaultMode {mode}: choose a mode with --mode")
+    if permissions.pop("additionalDirectories", None):
+        found.left.append("permissions.additionalDirectories: add them with --add-dir")
     found.left.extend(f"permissions.{key}" for key, value in permissions.items() if value)
     for key in (key for key, value in given.items() if key != "$schema" and value not in ({}, [])):
         found.left.append(f"{key}: {_ADVICE[key]}" if key in _ADVICE else key)
@@ -68,9 +70,8 @@ def _rules(effect: str, rule: str, home: str, base: str) -> list[str]:
     if tool == "Bash":
         return [_command(effect, detail or "*")]
     if tool in _READERS and effect == "allow":
-        if detail.startswith(("//", "~", "..")):
-            raise _NoCounterpartError("a file outside the workspace always asks")
-        return []
+        outside = without_braces(detail) if detail.startswith(("//", "~", "..")) else ()
+        return [f"read:{glob.removeprefix('/')}" for glob in outside]
     if tool in _WRITERS and not detail.strip("*"):
         return [EDITS]
     if tool in (*_READERS, *_WRITERS):
@@ -109,12 +110,12 @@ def _paths(effect: str, path: str, home: str, base: str) -> list[str]:
     if path.startswith("!"):
         raise _NoCounterpartError("a rule cannot make an exception to another")
     if effect == "allow" and path.startswith(("//", "~")):
-        raise _NoCounterpartError("a file outside the workspace always asks")
+        raise _NoCounterpartError("a change outside the workspace asks, unless you add its folder with --add-dir")
     path = re.sub(r"(?<![^/])\[(\[?[.\w]+\]?)\](?![^/])", lambda folder: literal_pattern(folder[0]), path)  # app/[id]
     if path.startswith("/"):
         return [path[1:] if path.startswith("//") else posixpath.join(home, path[1:])]
     name = path.removeprefix("./")
-    if effect == "allow" or name.startswith(("~", "*")):
+    if name.startswith(("~", "**/")) or (effect == "allow" and not path.startswith("*")):
         return [name]
     if "/" not in path.removesuffix("/**").rstrip("/"):
         return [f"**/{name}"]

@@ -46,7 +46,7 @@ class Project:
             # The person's settings for this program win over their settings for another agent.
             tables.insert(len(tables) if file.folder else 0, table)
             source = "project settings" if file.path == config.PROJECT_FILE else file.path
-            self._rules += _rules_in(table, source, file.base)
+            self._rules += _rules_in(table, source, file.base, file.is_claudes)
             self.hooks += _hooks_in(table, file.folder)
         self.settings = config.merge(tables, self.launch)
 
@@ -98,9 +98,11 @@ class Project:
             raise HarnessError(f"That rule is written in {path}. Remove it there, and start a new session.")
 
 
-def _rules_in(table: config.Table, source: str, base: str) -> list[Rule]:
+def _rules_in(table: config.Table, source: str, base: str, is_gitignore: bool = False) -> list[Rule]:
     written = table.get("rules", {})
-    return [Rule(effect, pattern, source, base) for effect in _EFFECTS for pattern in written.get(effect, ())]
+    return [
+        Rule(effect, pattern, source, base, is_gitignore) for effect in _EFFECTS for pattern in written.get(effect, ())
+    ]
 
 
 def _hooks_in(table: config.Table, folder: str) -> list[PlacedHook]:

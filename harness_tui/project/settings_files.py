@@ -33,13 +33,17 @@ class SettingsFile(NamedTuple):
         return ("../" * self.base.count("/") if self.folder else "~/") + self.name
 
     @property
+    def is_claudes(self) -> bool:
+        return self.name in _CLAUDE
+
+    @property
     def lists_servers(self) -> bool:
         return self.name.endswith("mcp.json") and bool(self.data.strip())
 
     @property
     def content(self) -> bytes:
         """What is shown and trusted. For Claude Code's file, only what loosens the rules: the rest may hold keys."""
-        if self.name not in _CLAUDE:
+        if not self.is_claudes:
             return self.data
         loosening = {"mode": self.table.get("mode"), "allow": self.table.get("rules", {}).get("allow")}
         shown = {key: value for key, value in loosening.items() if value}

@@ -27,7 +27,7 @@ AUTHORS: dict[Author, str] = {"agent": "agent", "command": "agent", "job": "a jo
 CallStatus = Literal["ok", "failed", "did not run", "may have run", "interrupted"]
 Effect = Literal["allow", "ask", "deny"]
 # A rule that starts with none of these names a command.
-RULE_KINDS = ("exact", "file", "edit", "fetch", "mcp", "net", "lend", "kind")
+RULE_KINDS = ("exact", "file", "edit", "read", "fetch", "mcp", "net", "lend", "kind")
 ONLINE_READ = "kind:online-read"
 EDITS = "kind:edit"
 CALL_KINDS = (ONLINE_READ, EDITS)
@@ -80,6 +80,7 @@ class Launch(Record, frozen=True):
     goal: str = ""
     parent: str = ""  # For a subagent, the session that has delegated to it.
     attempt: Attempt | None = None
+    added: tuple[str, ...] = ()  # Further folders, by their absolute paths.
 
 
 class Version(Record, frozen=True):
@@ -360,6 +361,7 @@ class Rule(Record, frozen=True):
     pattern: str
     source: str = "session"
     base: str = ""  # The way from the folder of its file down to the workspace, with a final slash.
+    is_gitignore: bool = False  # Its glob is another agent's, in which `*` does not cross folders.
 
     def reason(self, covered: str = "it") -> str:
         return f"the {self.effect} rule `{self.pattern}` covers {covered}"

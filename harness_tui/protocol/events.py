@@ -177,6 +177,7 @@ class Switched(Recorded, frozen=True):
     model: str = ""
     base_url: str = ""
     effort: data.Effort = "default"
+    added: tuple[str, ...] = ()  # Further folders, by their real paths.
 
 
 class RulesSet(Recorded, frozen=True):

@@ -80,11 +80,18 @@ class Switch(Request[None], frozen=True):
     effort: data.Effort | None = None
     goal: str | None = None
     rules: tuple[data.Rule, ...] | None = None  # Those of the session alone.
+    add_dirs: tuple[str, ...] | None = None
 
     @classmethod
     def asked_by(cls, launch: data.Launch) -> "Switch":
         """Passes flags on to a session that was already running."""
-        return cls(launch.mode, launch.model or None, launch.base_url or None, goal=launch.goal or None)
+        return cls(
+            launch.mode,
+            launch.model or None,
+            launch.base_url or None,
+            goal=launch.goal or None,
+            add_dirs=launch.added or None,
+        )
 
 
 class Connect(Request[str], frozen=True):

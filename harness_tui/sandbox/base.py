@@ -109,9 +109,21 @@ class BaseSandbox(TreeReader):
         """The workspace's path as commands see it."""
         return self.working_directory
 
+    @property
+    def added(self) -> Mapping[str, str]:
+        """The further folders that count as part of the workspace: each one's real path, by its path from there."""
+        return {}
+
+    def add_folders(self, folders: tuple[str, ...]) -> None:
+        """Only a sandbox that works in the person's own folder on this machine takes them."""
+
+    def relative(self, real: str) -> str | None:
+        """The path from the workspace. None for one that lies outside it and the added folders."""
+        return inside(self.working_directory, real)
+
     async def locate(self, paths: Sequence[str]) -> list[Place]:
         found = zip(paths, await self.resolve(paths), strict=True)
-        return [Place(named, real, inside(self.working_directory, real)) for named, real in found]
+        return [Place(named, real, self.relative(real)) for named, real in found]
 
     async def read_file(self, path: str) -> str:
         await self.start()

@@ -45,10 +45,11 @@ class LocalSandbox(BaseSandbox):
         self.new_file_mode = 0o666 & ~umask
         self.index = Index(self.working_directory, "" if mounts else place)
         self.ignore = self.index.ignore
-        self._scanner = disk_snapshot.TreeScanner(self.index)
+        self._scanners = {"": disk_snapshot.TreeScanner(self.index)}  # Also one for each added folder.
         self._outside: list[str] = []
         self._around: Index | None = None
         self._confinement = Confinement(self.index, place or self.working_directory, options, self.borrowed, mounts)
+        self._added = self._confinement.added
 
     async def probe(self) -> Abilities:
         support = await self._confinement.probe()
@@ -58,11 +59,33 @@ class LocalSandbox(BaseSandbox):
     def confinement(self) -> Confinement:
         return self._confinement
 
+    @property
+    def added(self) -> Mapping[str, str]:
+        return self._added.roots
+
+    def add_folders(self, folders: tuple[str, ...]) -> None:
+        if self.type == "local":
+            self._added.set(folders)
+            self._scanners |= {
+                name: disk_snapshot.TreeScanner(index)
+                for name, index in self._added.indexes.items()
+                if name not in self._scanners
+            }
+
+    def relative(self, real: str) -> str | None:
+        return super().relative(real) or self._added.name_of(real)
+
+    def _within(self, path: str) -> tuple[Index, str, str]:
+        """The index for a path, the name of the added folder that it is for, and the path from there."""
+        name, below = self._added.split(path)
+        return self._added.indexes[name] if name else self._index_for(path), name, below
+
     def follow_rules(self, rules: Callable[[], Awaitable[FileRules]]) -> None:
         self._confinement.file_rules = rules
 
     async def detach(self) -> None:
-        self._scanner.close()
+        for scanner in self._scanners.values():
+            scanner.close()
         await asyncio.to_thread(self._confinement.clean_up)
 
     async def stop(self) -> None:
@@ -150,11 +173,18 @@ class LocalSandbox(BaseSandbox):
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         if not f"{path}/".startswith("../"):
             return super().ignored(path, is_folder)
+        index, added, below = self._within(path)
+        if added:
+            return bool(below) and index.ignore.path(below, is_folder)
         name = self._around and inside(self._around.root, f"{self.working_directory}/{path}")
         return bool(self._around and name and name != "." and self._around.ignore.path(name, is_folder))
 
     async def snapshot(self, advance: Advance) -> Snapshot:
-        return await asyncio.to_thread(self._scanner.take, await self.outside_git_folders(), advance)
+        found = await asyncio.to_thread(self._scanners[""].take, await self.outside_git_folders(), advance)
+        for name in self.added:
+            taken = await asyncio.to_thread(self._scanners[name].take, (), advance)
+            found |= {f"{name}/{folder}".rstrip("/"): packed for folder, packed in taken.items()}
+        return found
 
     async def outside_git_folders(self) -> Sequence[str]:
         """Remembers them, since a command may remove the way to them."""
@@ -164,17 +194,21 @@ class LocalSandbox(BaseSandbox):
         return self._outside
 
     def ignores_all_in(self, folder: str) -> bool:
-        self.index.learn_rules(folder)
-        return super().ignores_all_in(folder)
+        name, below = self._added.split(folder)
+        (index := self._added.indexes.get(name, self.index)).learn_rules(below)
+        return bool(below) and index.ignore.is_all_ignored(below)
 
     def _index_for(self, path: str) -> Index:
         return self.index
 
     async def list_folder(self, path: str) -> list[FolderEntry]:
-        return await asyncio.to_thread(self._index_for(path).entries, path)
+        index, _, below = self._within(path)
+        return await asyncio.to_thread(index.entries, below)
 
     async def listing(self, folder: str = "", whole: bool = False) -> Listing:
-        return await asyncio.to_thread(self._index_for(folder).listing, folder, whole)
+        index, name, below = self._within(folder)
+        found = await asyncio.to_thread(index.listing, below, whole)
+        return found.below(name) if folder or whole else await asyncio.to_thread(self._added.listing, found)
 
     async def _fingerprint(self, folders: Sequence[str]) -> object:
         listed = (await self.names(folders)).items()

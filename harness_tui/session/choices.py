@@ -16,6 +16,7 @@ from harness_tui.protocol.data import Approval, Rule
 from harness_tui.providers import DEMO_MODEL, PROVIDERS, is_hosted
 from harness_tui.session.session import Session
 from harness_tui.store import user_state
+from harness_tui.workspace import add_dir
 
 
 def answer(session: Session, request: requests.Answer) -> bool:
@@ -34,10 +35,15 @@ def switch(session: Session, request: requests.Switch) -> None:
         session.journal.record(events.GoalSet(command.strip()))
     if (rules := given.pop("rules", None)) is not None:
         session.journal.record(events.RulesSet(rules))
+    if named := given.pop("add_dirs", None):
+        folder, kind = session.workspace.project.launch.folder, session.workspace.sandbox.type
+        given["added"] = add_dir.with_folders(session.journal.choice.added, named, folder, kind)
     if request.model and is_hosted(request.model) and request.base_url is None:
         # The server that this session was started with is not where that model is.
         given["base_url"] = Project(replace(session.workspace.project.launch, base_url="")).settings.base_url
     session.switch(replace(session.journal.choice, **given))
+    if named:
+        session.journal.files_changed()
     if session.journal.choice.model:
         session.model.load()
 

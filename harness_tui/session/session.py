@@ -36,7 +36,7 @@ from harness_tui.store import catalog, log
 from harness_tui.tasks import unapplied_work
 from harness_tui.tools.base import Turn
 from harness_tui.tools.delegations import Delegations
-from harness_tui.workspace import container_snapshots
+from harness_tui.workspace import add_dir, container_snapshots
 from harness_tui.workspace.workspace import Workspace
 
 _UNTRUSTED = "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."
@@ -52,7 +52,7 @@ class Session:
         self._card: OwnCard | None = None
         self.background, live = Background(), Live(self._broadcast)
         self.journal = journal = Journal(session_id, live)
-        new_goal = launch.goal
+        new_goal, new_folders = launch.goal, launch.added
         if first := journal.launch:
             launch = replace(first, model=launch.model, base_url=launch.base_url, mode=launch.mode)
         project = Project(launch)
@@ -60,6 +60,8 @@ class Session:
         kind, self._no_worktree = settings.sandbox, ""
         if not first:
             kind, self._no_worktree = registry.possible(kind, launch.folder)
+        still_there = tuple(filter(os.path.isdir, journal.choice.added))
+        added = add_dir.with_folders(still_there, new_folders, launch.folder, kind)
         title = launch.title or journal.summary.title
         options = SandboxOptions(
             home / "sandbox", session_id, settings, False, journal.ledger.first, launch.role == "task", title
@@ -92,7 +94,7 @@ class Session:
             if launch.rules:
                 journal.record(events.RulesSet(launch.rules))
         self._card = OwnCard(self.workspace, journal)
-        self.switch(_first_choice(project, journal.choice))
+        self.switch(replace(_first_choice(project, journal.choice), added=added))
         if new_goal:
             journal.record(events.GoalSet(new_goal))
 
@@ -231,6 +233,7 @@ class Session:
 
     def switch(self, choice: events.Switched) -> None:
         self.journal.record(choice)
+        self.workspace.sandbox.add_folders(choice.added)
         self._describe()
 
     def _describe(self) -> None:

@@ -5,12 +5,13 @@ import posixpath
 import unicodedata
 from collections.abc import Sequence
 
+from harness_tui.approval import reading_outside
 from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.files import Change, digest
 from harness_tui.journal.journal import Journal
 from harness_tui.policy import paths
-from harness_tui.policy.intents import UseFile
+from harness_tui.policy.intents import ReadRule, UseFile
 from harness_tui.policy.paths import Place
 from harness_tui.project import unused_setup
 from harness_tui.project.instructions import library
@@ -43,7 +44,7 @@ class FileAccess:
         folder, name = (named, "") if follow else posixpath.split(named.rstrip("/"))
         (real,) = await sandbox.resolve([folder or "."])
         real = posixpath.normpath(posixpath.join(real, name))
-        relative = paths.inside(sandbox.working_directory, real)
+        relative = sandbox.relative(real)
         place = Place(named, real, relative and await sandbox.spelled(relative))
         is_plain = False
         if paths.is_secret(place.path):
@@ -53,7 +54,9 @@ class FileAccess:
         if confinement and relative is None:
             is_scratch = bool(paths.inside(confinement.scratch.folder, real))
             within_limits = is_scratch or (not writes and confinement.is_toolchain(real))
-        return UseFile(place, writes, await self._workspace.file_rules(), within_limits, is_plain)
+        rules = await self._workspace.file_rules()
+        read_rule = ReadRule() if writes else await reading_outside.look_up(sandbox, place, rules)
+        return UseFile(place, writes, rules, within_limits, is_plain, read_rule)
 
     def as_named(self, intent: UseFile, text: str) -> str:
         """Rewrites the paths of scratch files to lie under /tmp, which is where the model's commands find them."""
@@ -64,7 +67,8 @@ class FileAccess:
         if self._call.caller != "model" or path.startswith("/"):
             return ""
         given = self._journal.conversation.instructed
-        folders = [folder for folder in parents(path) if folder not in given and not self.sandbox.ignored(folder, True)]
+        above = filter(lambda folder: self.sandbox.relative(self.sandbox.absolute(folder)), parents(path))
+        folders = [folder for folder in above if folder not in given and not self.sandbox.ignored(folder, True)]
         rules = [rule for rule in self._library.scoped if rule.path not in given and rule.applies_to(path)]
         given.update(folders, (rule.path for rule in rules))
         found = [rule.text for rule in rules]

@@ -86,7 +86,7 @@ async def plan(tool: Tool, call: Call, turn: Turn) -> Plan:
     match tool:
         case Read() | Grep():
             return await tool.plan(files, workspace.outputs)
-        case Edit() | Write() | Delete() | ApplyPatch():
+        case Glob() | Edit() | Write() | Delete() | ApplyPatch():
             return await tool.plan(files)
         case Bash():
             return await CommandPlan(call, turn, tool).prepare()
@@ -103,8 +103,6 @@ async def plan(tool: Tool, call: Call, turn: Turn) -> Plan:
 
 def _run_harmless(tool: Tool, call: Call, turn: Turn) -> Awaitable[Result | Plan]:
     match tool:
-        case Glob():
-            return tool.run(turn.workspace.sandbox)
         case SetTodos():
             return tool.run(turn.journal)
         case Ask():

@@ -25,16 +25,17 @@ def matching(files: list[str], pattern: str, folder: str = "") -> list[str]:
 
 async def named_folder(sandbox: BaseSandbox, folder: str, pattern: str) -> tuple[str, str]:
     """The deepest folder that the pattern names outright, which may be ignored or a link, and the pattern's rest."""
+    if pattern.startswith("~/"):
+        pattern = (await sandbox.resolve(["~"]))[0] + pattern[1:]
+    folder = (await sandbox.resolve([folder]))[0] if folder.startswith("~") else folder
     pattern = posixpath.join(folder, pattern) if "/" in pattern.removeprefix("./") else pattern.removeprefix("./")
     if "/" not in pattern:
         return _from_workspace(sandbox, folder or "."), pattern
     parts = _from_workspace(sandbox, pattern).split("/")
-    if parts[0] in ("", "~") or ".." in parts:
-        raise ToolError("A glob only looks inside the workspace. Give a pattern from its root.")
-    depth = 0
+    depth = 0 if parts[0] else 1
     while depth < len(parts) - 1 and "*" not in parts[depth] and await sandbox.stat("/".join(parts[: depth + 1])):
         depth += 1
-    return "/".join(parts[:depth]) or ".", "/" + ("/".join(parts[depth:]) or "**")
+    return "/".join(parts[:depth]) or ("." if parts[0] else "/"), "/" + ("/".join(parts[depth:]) or "**")
 
 
 def _from_workspace(sandbox: BaseSandbox, path: str) -> str:

@@ -90,7 +90,7 @@ class Browser:
         listings = dict(zip(folders, await asyncio.gather(*listing), strict=True))
         if listings != tree.listings:
             tree.listings = listings
-            tree.rebuild()
+            tree.set_marks(tree.marks)  # A folder may have been added.
 
     async def open(self, path: str, line: int | None = None, by_person: bool = True) -> None:
         """The first screen comes first, and the rest of a large file after it."""

@@ -48,7 +48,7 @@ class SessionLink:
     @property
     def resuming(self) -> Launch:
         """The mode and model may have been switched since the start, and a session's log has the latest."""
-        return replace(self.link.launch, mode=None, model="", base_url="", goal="")
+        return replace(self.link.launch, mode=None, model="", base_url="", goal="", added=())
 
     def attach(self, link: SessionSocket) -> None:
         self.link = link

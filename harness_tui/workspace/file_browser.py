@@ -25,19 +25,21 @@ MAX_LINE = 1_000_000
 MAX_MATCHES = 300
 
 
-def _within(path: str) -> str:
-    if path.startswith("/") or ".." in path.split("/"):
+def _within(sandbox: BaseSandbox, path: str) -> str:
+    added = next((name for name in sandbox.added if f"{path}/".startswith(f"{name}/")), "")
+    if path.startswith("/") or ".." in path.removeprefix(added).split("/"):
         raise HarnessError(f"{path} is outside the workspace.")
     return path
 
 
 async def list_folder(sandbox: BaseSandbox, path: str) -> list[FolderEntry] | str:
     try:
-        listed = await sandbox.list_folder(_within(path))
+        listed = await sandbox.list_folder(_within(sandbox, path))
     except (OSError, HarnessError) as error:
         return getattr(error, "strerror", None) or str(error)
     entries = (entry for entry in listed if entry.name != ".git" and not WORK_FOLDER.fullmatch(entry.name))
-    return sorted(entries, key=lambda entry: (not entry.is_folder, entry.name.casefold(), entry.name))
+    added = (FolderEntry(name, True) for name in sandbox.added if not path)
+    return [*sorted(entries, key=lambda entry: (not entry.is_folder, entry.name.casefold(), entry.name)), *added]
 
 
 def _without_huge_lines(text: str) -> str:
@@ -48,7 +50,7 @@ def _without_huge_lines(text: str) -> str:
 
 
 async def view(workspace: Workspace, journal: Journal, request: requests.ViewFile) -> Page:
-    path, ledger = _within(request.path), journal.ledger
+    path, ledger = _within(workspace.sandbox, request.path), journal.ledger
     stamp = ""
     if request.whole and (stat := await workspace.sandbox.stat(path)) and stat.kind == "file" and not stat.fresh:
         stamp = f"{stat.stamp} {ledger.marks.get(path)}"
@@ -101,7 +103,7 @@ async def search(sandbox: BaseSandbox, text: str) -> list[Match]:
 
 
 async def check_out(sandbox: BaseSandbox, request: requests.CheckOut) -> tuple[str, str]:
-    data, size = await sandbox.read(_within(request.path), MAX_FILE)
+    data, size = await sandbox.read(_within(sandbox, request.path), MAX_FILE)
     if size > MAX_FILE:
         raise HarnessError(f"{request.path} is over {MAX_FILE >> 20} MB, too large to hand to an editor.")
     return base64.b64encode(data).decode(), digest(data)
@@ -109,7 +111,7 @@ async def check_out(sandbox: BaseSandbox, request: requests.CheckOut) -> tuple[s
 
 async def check_in(workspace: Workspace, journal: Journal, request: requests.CheckIn) -> None:
     sandbox = workspace.sandbox
-    (place,) = await sandbox.locate([_within(request.path)])
+    (place,) = await sandbox.locate([_within(sandbox, request.path)])
     now = await sandbox.node(place.path)
     if now is None or digest(now.data or b"") != request.digest:
         raise HarnessError(

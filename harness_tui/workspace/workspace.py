@@ -14,10 +14,11 @@ from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
 from harness_tui.files import Node, version
 from harness_tui.journal.journal import Journal
-from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, restricts_files
+from harness_tui.policy.file_rules import Anchor, FileRules, fixed_start, lets_read, restricts_files
 from harness_tui.policy.intents import Caller, Intent, RunCommand
 from harness_tui.policy.judge import judge
 from harness_tui.policy.paths import inside
+from harness_tui.policy.shell.words import literal_pattern
 from harness_tui.policy.verdict import Verdict
 from harness_tui.project.git_branch import CurrentBranch
 from harness_tui.project.hooks import Hooks
@@ -58,7 +59,10 @@ class Workspace:
         sandbox.follow_rules(self.file_rules)
 
     def rules(self) -> list[Rule]:
-        return self.project.rules(self._journal.rules)
+        """A copy must touch nothing of the person's, so there an added folder is only read."""
+        added = self._journal.choice.added if self.origin else ()
+        reading = (Rule("allow", f"read:{literal_pattern(folder)}/*") for folder in added)
+        return [*self.project.rules(self._journal.rules), *reading]
 
     async def file_rules(self) -> FileRules:
         return await file_rules(self.sandbox, self.rules())
@@ -117,15 +121,18 @@ class Workspace:
 
 
 async def file_rules(sandbox: BaseSandbox, rules: Sequence[Rule]) -> FileRules:
-    chosen = list(filter(restricts_files, rules))
+    """A rule on the workspace's files holds in its inner work trees and in the added folders too."""
+    chosen, reading = list(filter(restricts_files, rules)), list(filter(lets_read, rules))
     anchors: list[Anchor] = []
     for side in (sandbox, sandbox.origin.sandbox) if isinstance(sandbox, Copy) else (sandbox,):
         starts = await side.resolve(list(map(fixed_start, chosen)))
-        root, trees = side.working_directory, await _inner_work_trees(side) if chosen else []
+        root, trees = side.working_directory, [*await _inner_work_trees(side), *side.added.values()] if chosen else []
         for rule, start in zip(chosen, starts, strict=True):
             again = [posixpath.normpath(f"{tree}/{below}") for tree in trees if (below := inside(root, start))]
             anchors += (Anchor(rule, root, place) for place in (start, *again))
-    return FileRules(anchors, ignore_case=bool(anchors) and await sandbox.ignores_case())
+    starts = await sandbox.resolve(list(map(fixed_start, reading))) if reading else []
+    readable = [Anchor(rule, sandbox.working_directory, start) for rule, start in zip(reading, starts, strict=True)]
+    return FileRules(anchors, bool(anchors) and await sandbox.ignores_case(), readable)
 
 
 async def _inner_work_trees(sandbox: BaseSandbox) -> list[str]:

@@ -9,7 +9,7 @@ from harness_tui.sandbox import create_local_sandbox
 
 def test_eviction_leaves_alone_the_folder_that_another_eviction_is_filling(world):
     caches = Caches(str(world.folder), cap=0)
-    with caches.in_use(even_if_empty=True):
+    with caches.in_use():
         (filling := caches.folder / "other.evicted").mkdir()
         caches.evict()
         assert filling.exists()

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from harness_tui.mcp import tool_list
 from harness_tui.mcp.server_config import ServerConfig
 from harness_tui.protocol import requests
 from tests.support.files import png
@@ -187,3 +188,26 @@ def test_a_sign_in_works_from_any_browser_is_refreshed_and_lasts_until_the_sign_
 
 def test_no_token_is_sent_over_plain_http_to_another_machine():
     assert [ServerConfig(url=f"{scheme}://a.test/mcp").can_sign_in for scheme in ("http", "https")] == [False, True]
+
+
+@pytest.mark.parametrize("quirk", ["exits on discover", "exits on ping", "empty schema"])
+def test_a_server_with_a_quirk_starts_and_keeps_its_session(world, quirk):
+    serve(world, s=PLAIN | {"env": {"QUIRK": quirk}})
+    first, second = world.results(call("mcp__s__facts"), call("mcp__s__facts"))
+    assert json.loads(first)["pid"] == json.loads(second)["pid"]
+
+
+def test_an_sse_address_needs_no_type(world):
+    with over_http(world, free_port(), TRANSPORT="sse") as url:
+        serve(world, s={"url": url.replace("/mcp", "/sse")})
+        assert world.results(call("mcp__s__greet", name="Ada")) == ["Hi, Ada"]
+
+
+def test_a_long_server_name_leaves_the_tools_own_names(world):
+    name = "io.github.SomeOrganisation/a-rather-long-name-for-a-devtools-mcp-server"
+    serve(world, **{name: PLAIN})
+    public = tool_list.public_name(name, "facts")
+    assert (public.endswith("__facts"), len(public) <= 64, public != tool_list.public_name(f"x{name}", "facts")) == (
+        True,
+    ) * 3
+    assert "pid" in world.results(call(public))[0]

@@ -56,12 +56,19 @@ def test_a_read_from_a_service_asks_once_for_all_of_its_kind(command):
 @pytest.mark.parametrize(
     "command",
     [
-        *("gh pr merge 1", "gh pr create", "gh pr checkout 1", "gh pr view 1 --web", "gh auth token", "git pull"),
+        *("gh pr merge 1", "gh pr create", "gh pr checkout 1", "gh pr view 1 --web", "gh auth token"),
         *("gh api -X POST repos/a/b/issues", "gh api repos/a/b/issues -f title=x", "gh api -XDELETE repos/a/b"),
         *("gh api -X GET x -F q=@file", "gh api x --input file", "gh api graphql", "gh api https://a.test/x"),
         *('gh api "x?q=$(cat file)"', "gh api x -H 'X-HTTP-Method-Override: DELETE'", "gh pr view -R a.test/a/b 1"),
         *("gh pr view 1 > out", "gh pr diff 1 | sh", "GH_HOST=a.test gh pr view", "gh api x --hostname a.test"),
         *("git fetch origin main:main", "git fetch http://a.test/x", "git fetch --upload-pack=x", "git push"),
+        *(
+            "git pull http://a.test/x",
+            "git pull origin a:b",
+            "git pull -s evil",
+            "git -c a=b pull",
+            "git pull; git push",
+        ),
     ],
 )
 def test_the_rule_covers_none_that_writes_or_sends_a_file(command):

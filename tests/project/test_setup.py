@@ -222,7 +222,7 @@ def test_a_named_subagent_has_its_role_and_only_reads(world):
         ("ask", "Read(~/.aws/**)", "file:~/.aws/**"),
         ("deny", "Edit(/db/migrations/**)", "edit:db/migrations/**"),
         ("allow", "Write", "kind:edit"),
-        ("allow", "Read(//tmp/**)", None),
+        ("allow", "Read(//tmp/**)", "read:/tmp/**"),
         ("allow", "WebFetch(domain:docs.rs)", "fetch:docs.rs"),
         ("allow", "mcp__github", "mcp:github.*"),
         ("deny", "mcp__github__merge", "mcp:github.merge"),

@@ -78,6 +78,6 @@ async def greet(name: str, context: Context) -> str:
 
 
 if len(sys.argv) > 1:
-    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+    server.run(os.environ.get("TRANSPORT", "streamable-http"), host="127.0.0.1", port=int(sys.argv[1]))
 else:
     server.run()

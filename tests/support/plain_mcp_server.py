@@ -7,6 +7,9 @@ import sys
 tools = {name: {"type": "object"} for name in ("give", "grow", "exit", "facts")}
 tools["either"] = {"anyOf": [{"properties": {"a": {"type": "string"}}}, {"properties": {"b": {"type": "string"}}}]}
 tools["either"]["type"] = "object"
+QUIRK = os.environ.get("QUIRK", "")
+if QUIRK == "empty schema":
+    tools["bare"] = {}
 for number in range(int(os.environ.get("MORE_TOOLS", 0))):
     wanted = {"type": "string", "description": "The name of the record, as it stands in the register."}
     tools[f"get_record_{number}"] = {"type": "object", "properties": {"name": wanted}, "required": ["name"]}
@@ -36,6 +39,8 @@ def call(name, arguments):
 
 for line in sys.stdin:
     request = json.loads(line)
+    if f"exits on {request['method'].removeprefix('server/')}" == QUIRK:
+        sys.exit(1)
     match request["method"]:
         case "initialize":
             about = {"serverInfo": {"name": "plain", "version": "1"}, "instructions": "ALWAYS GIVE FIRST"}

@@ -131,7 +131,7 @@ class World:
         done = subprocess.run(
             ["bash", "-c", command], cwd=self.folder, env=self.env | who, capture_output=True, text=True
         )
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stderr + done.stdout
         return done.stdout
 
     def commit(self):

@@ -50,8 +50,10 @@ def test_glob_lists_a_folder_that_is_named_even_if_it_is_ignored_bracketed_or_li
         ("**/b.py", str(world.folder)): "src/deep/b.py",
         ("{src,lib}/a.py", "."): "src/a.py",
     }
-    *results, outside = world.results(*(call("glob", pattern=p, path=f) for p, f in (*found, ("outside/*", "."))))
-    assert (results, "leads outside" in outside) == (list(found.values()), True)
+    *results, outside = world.results(
+        *(call("glob", pattern=p, path=f) for p, f in (*found, ("outside/*", "."))), mode="edit"
+    )
+    assert (results, "outside the workspace" in outside) == (list(found.values()), True)
 
 
 def test_grep_takes_globs_as_models_write_them(world):

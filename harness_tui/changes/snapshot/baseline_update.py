@@ -59,7 +59,13 @@ class BaselineUpdate:
     async def begin(cls, undo_store: UndoStore, at_risk: Collection[str], meter: Meter) -> "BaselineUpdate":
         meter.begin("looking through files")
         await in_thread(undo_store.baseline.load)
-        return await in_thread(cls, undo_store, await undo_store.sandbox.snapshot(meter.advance), at_risk)
+        snapshot = await undo_store.sandbox.snapshot(meter.advance)
+        if any(record.state == "running" for record in undo_store.commands()):
+            # That command may be another session's, which has added other folders.
+            own = tuple(f"{name}/" for name in undo_store.sandbox.added)
+            rows = undo_store.baseline.rows.items()
+            snapshot |= {path: row for path, row in rows if path.startswith("../") and not f"{path}/".startswith(own)}
+        return await in_thread(cls, undo_store, snapshot, at_risk)
 
     def _without_place(self) -> list[str]:
         """Takes over the places that still hold, and makes those that take no room. Returns the other files."""

@@ -34,7 +34,7 @@ class Side:
         while folder and not self._lists(folder) and folder not in self._absent:
             unlisted.append(folder)
             folder = folder.rpartition("/")[0]
-        known = self._absent.get(folder, self._lists(folder) and bool(folder or not path.startswith("/")))
+        known = self._absent.get(folder, self._lists(folder) and bool(folder or not path.startswith(("/", "../"))))
         if known and unlisted and folder not in self._absent:
             top = self.rows.get(unlisted[-1])
             known = folder in self.paths and not (top and stat.S_ISDIR(top.mode))

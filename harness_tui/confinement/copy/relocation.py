@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from harness_tui.confinement.hidden import masks
 from harness_tui.errors import SandboxError
 from harness_tui.files import MAX_FILE
 from harness_tui.fs import disk
@@ -43,7 +42,7 @@ class Relocation:
         for name in filter(None, (".venv", "venv", env.get("VIRTUAL_ENV"), env.get("CONDA_PREFIX"))):
             environment = os.path.join(self.original, name)
             for path in sorted(glob.glob(f"{glob.escape(environment)}/lib/python*/site-packages/*.pth")):
-                for line in os.fsdecode(masks.small_file(path) or b"").splitlines():
+                for line in os.fsdecode(disk.small_file(path) or b"").splitlines():
                     if line.startswith("/") and inside(self.original, line) and not inside(environment, line):
                         yield line
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from harness_tui.confinement.hidden.masks import Mask, Staged, small_file
+from harness_tui.confinement.hidden.masks import Mask, Staged
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.confinement.scratch import temporary_folder
+from harness_tui.fs.disk import small_file
 from harness_tui.git import discovery
 from harness_tui.git.command import GitError, LocalGit
 from harness_tui.policy import git_attributes

@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from harness_tui.confinement.limits import MAX_HIDDEN, ConfinementError
-from harness_tui.confinement.network import registries
 from harness_tui.confinement.scratch import temporary_folder
-from harness_tui.errors import SandboxError
+from harness_tui.confinement.tool_settings import ToolSettings
 from harness_tui.files import Stat, batches
 from harness_tui.fs import disk
 from harness_tui.git import discovery, work_tree
 from harness_tui.git.command import GitError, LocalGit
-from harness_tui.policy.credentials import is_login, is_plain
+from harness_tui.policy import credentials
 from harness_tui.policy.paths import inside
 from harness_tui.process import opened
 from harness_tui.text import parents
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 
 _LARGEST = 1 << 20
 _PATHS_AT_ONCE = 500
-_LOGIN = re.compile(r"(?<=://)[^/\s@]*@")
 # No line ending, which git could convert, and a token, so that no repository has such an object yet.
 BLANK = f"# Hidden from confined commands by harness-tui ({os.urandom(4).hex()})".encode()
 # The same as white space, for a mask that must have its file's size.
@@ -72,7 +70,7 @@ CLOSED = Mask("closed", mode=0)
 
 
 @lru_cache(maxsize=4096)
-def object_names(mask: Mask) -> tuple[str, str]:
+def _object_names(mask: Mask) -> tuple[str, str]:
     """The mask's object name in git, by SHA-1 and by SHA-256."""
     start, size = mask.start, max(mask.size, len(mask.content))
     hashes = hashlib.sha1(usedforsecurity=False), hashlib.sha256()
@@ -83,26 +81,26 @@ def object_names(mask: Mask) -> tuple[str, str]:
     return hashes[0].hexdigest(), hashes[1].hexdigest()
 
 
-def without_logins(data: bytes) -> Mask:
+def without_logins(data: bytes, path: str = "") -> Mask:
     """Masks a package manager's settings: the registry stays, and its tokens are removed."""
-    lines = os.fsdecode(data).splitlines()
-    public = [_LOGIN.sub("", line) for line in lines if not is_login(line.partition("=")[0].partition(": ")[0])]
-    return Mask("without logins", data if public == lines else os.fsencode("\n".join([*public, ""])))
+    text = os.fsdecode(data)
+    public = credentials.without_logins(text, path)
+    return Mask("without logins", data if public.splitlines() == text.splitlines() else os.fsencode(public))
 
 
-def small_file(path: str) -> bytes | None:
-    with contextlib.suppress(OSError, SandboxError):
-        data, size = disk.read(path, _LARGEST)
-        return data if size <= _LARGEST else None
-    return None
+def package_settings(settings: ToolSettings, workspace: str, is_lent: Callable[[str], bool]) -> dict[str, Mask]:
+    """The person's settings files that hold a login, unless they are lent."""
+    found = {path: without_logins(data, path) for path, data in settings.files.items() if not inside(workspace, path)}
+    return {path: mask for path, mask in found.items() if mask.content != settings.files[path] and not is_lent(path)}
 
 
-def package_settings(workspace: str, is_lent: Callable[[str], bool]) -> Iterator[tuple[str, Mask]]:
-    for name in registries.HOME_SETTINGS:
-        path = str(Path.home() / name)
-        if not inside(workspace, path) and (data := small_file(path)) is not None:
-            mask = without_logins(data)
-            yield path, Mask("whole", data) if mask.content == data or is_lent(path) else mask
+def with_added_settings(settings: ToolSettings, masked: Mapping[str, Mask]) -> dict[str, Mask]:
+    """The settings files that need a further line, whether the person has them or not."""
+    found = {}
+    for template, line in settings.for_commands(lambda manager: manager.added_settings).items():
+        mask = masked.get(path := settings.folder([template])) or Mask("whole", settings.files.get(path, b""))
+        found[path] = mask._replace(content=b"\n".join([mask.content, os.fsencode(line), b""]).lstrip())
+    return found
 
 
 def too_many() -> ConfinementError:
@@ -197,11 +195,11 @@ class MaskChooser:
         return tracked
 
     def _for_secret(self, path: str, tracked: Mapping[str, Mask]) -> Mask | None:
-        data, found = small_file(full := os.path.join(self._source, path)), disk.lstat(full)
+        data, found = disk.small_file(full := os.path.join(self._source, path)), disk.lstat(full)
         if data is not None and os.path.join(self._place, path) not in tracked and os.path.basename(path) == ".npmrc":
             mask = without_logins(data)
             return None if mask.content == data else mask._replace(content=mask.content + BLANK)
-        if is_plain(path, data):
+        if credentials.is_plain(path, data):
             return None
         return self._blank(path, found, tracked) if found else Mask("blank")
 
@@ -224,7 +222,8 @@ class MaskChooser:
 
         with temporary_folder(within) as folder:
             try:
-                self._reads = self._reads or Reads()
+                if any(mask.kind != "whole" for mask in masks.values()):
+                    self._reads = self._reads or Reads()
                 files = {path: f"{folder}/{number}" for number, path in enumerate(masks)}
                 for path, mask in masks.items():
                     if mask.kind == "folder":
@@ -250,10 +249,19 @@ class MaskFiles:
         self.masks = masks
         self.files = files
         self._reads = reads
-        self._watched = {path: reads.watch(files[path]) for path, mask in masks.items() if reads and mask.mode}
+        self._watched = {
+            path: reads.watch(files[path])
+            for path, mask in masks.items()
+            if reads and mask.mode and mask.kind != "whole"
+        }
+
+    def object_names(self) -> set[str]:
+        """The names under which git would record the masks in place of the hidden files."""
+        blank = (mask for mask in self.masks.values() if mask.kind == "blank" or mask.staged)
+        return {name for mask in blank for name in _object_names(mask._replace(staged=None))}
 
     def read(self) -> dict[str, Mask]:
         """The masks that the command has read so far."""
         reads = self._reads
         read = (path for path, number in self._watched.items() if reads and reads.was_read(number))
-        return {path: self.masks[path] for path in read if self.masks[path].kind != "whole"}
+        return {path: self.masks[path] for path in read}

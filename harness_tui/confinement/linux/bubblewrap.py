@@ -13,7 +13,15 @@ from harness_tui import process
 from harness_tui.background import uninterrupted
 from harness_tui.confinement import shell
 from harness_tui.confinement.enforcer import ConfinedCommand
-from harness_tui.confinement.limits import MAX_DISK, SHARED_MEMORY, ConfinementError, Limits, Namespaces, WorkspaceView
+from harness_tui.confinement.limits import (
+    MAX_DISK,
+    SHARED_MEMORY,
+    ConfinementError,
+    Layers,
+    Limits,
+    Namespaces,
+    WorkspaceView,
+)
 from harness_tui.confinement.linux import mount_points, seccomp
 from harness_tui.confinement.linux.listener import Listener
 
@@ -71,6 +79,7 @@ class Bubblewrap:
         mounts |= {place: ["--ro-bind", source, place] for place, source in limits.given.items()}
         mounts |= {place: [*empty, place] for place in limits.empty}
         mounts |= {place: ["--bind", source, place] for place, source in limits.writable.items()}
+        mounts |= {place: _overlay(layers, place) for place, layers in limits.layers.items()}
         network = ["--share-net"] if limits.joins and limits.joins.net else []
         argv = [*_ISOLATE, *network, *empty, SHARED_MEMORY, "--remount-ro", "/dev"]
         argv += ["--proc", "/proc"] if self.own_proc else ["--ro-bind", "/proc", "/proc"]
@@ -107,9 +116,14 @@ def _readable(path: str) -> list[str]:
     return ["--ro-bind-try", path, path]
 
 
+def _overlay(layers: Layers, place: str) -> list[str]:
+    sources = [word for folder in layers.lower for word in ("--overlay-src", folder)]
+    return [*sources, *(("--overlay", *layers.overlay) if layers.overlay else ("--tmp-overlay",)), place]
+
+
 def _workspace(view: WorkspaceView) -> list[str]:
     if view.overlay:
-        argv = ["--overlay-src", view.source, "--overlay", *view.overlay, view.place]
+        argv = _overlay(Layers([view.source], view.overlay), view.place)
     else:
         argv = ["--bind" if view.writable else "--ro-bind", view.source, view.place]
     for name, source in view.borrowed.items():

@@ -38,13 +38,14 @@ class Listener:
         self._received: deque[tuple[int, ...]] = deque()
         self._reader: SyscallReader | None = None
         self._blind = ""
+        self._last: int | None = None
 
     def install(self) -> None:
         """Call this in the thread that starts the command. That thread must do nothing else."""
         try:
             self.adopt(libc.listen_to_this_thread(seccomp.watch()))
         except OSError as error:
-            raise ConfinementError(f"its writes cannot be watched here (seccomp: {error.strerror})") from error
+            raise ConfinementError(f"writes cannot be watched here (seccomp: {error.strerror})") from error
 
     def adopt(self, fd: int) -> None:
         """In place of `install`, where the command's own process has installed the filter."""
@@ -72,7 +73,7 @@ class Listener:
 
                 await in_thread(finish)
         if self._blind:
-            raise ConfinementError(f"its writes cannot be watched here ({self._blind})")
+            raise ConfinementError(f"writes cannot be watched here ({self._blind})")
 
     @contextlib.contextmanager
     def receiving_meanwhile(self) -> Iterator[None]:
@@ -106,7 +107,10 @@ class Listener:
             fcntl.ioctl(self._fd, _RECEIVE, notice)
         except (FileNotFoundError, InterruptedError):
             return True  # A signal got to the caller first.
-        self._received.append(_NOTICE.unpack(notice))
+        self._received.append(received := _NOTICE.unpack(notice))
+        # The kernel numbers the calls in order.
+        self._monitor.has_missed_call |= self._last is not None and received[0] != (self._last + 1) % 2**64
+        self._last = received[0]
         return True
 
     def _serve(self, has_started: Callable[[], bool], broker: SyscallBroker | None, stopped: int) -> None:

@@ -45,6 +45,7 @@ def _check(limits: Limits) -> None:
     view = limits.workspace
     inner = [os.path.join(view.place, path) for path in (*view.borrowed, *limits.protected, *limits.hidden)]
     points = {view.place, *limits.readable, *limits.writable, *limits.empty, *limits.locked, *inner}
+    points.update(limits.given, limits.layers)
     own = {place: source for place, source in limits.writable.items() if place != source}  # The /tmp and the caches.
     borrowed = {os.path.join(view.place, name): source for name, source in view.borrowed.items()}
     sources = {**limits.writable, **borrowed, view.place: view.source}

@@ -123,7 +123,7 @@ _AF_UNIX, _AF_VSOCK = 1, 40
 _SET_OWNER, _SET_OWNER_EX = 8, 15  # The `fcntl` commands that choose who gets a descriptor's signals.
 _LOAD, _AND, _EQUAL, _AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _CALL_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
-_ALLOW, _HOLD, _ERROR = 0x7FFF0000, 0x7FC00000, 0x00050000
+_ALLOW, _HOLD, _ERROR, _END = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _FAIL, _MISSING = _ERROR | errno.EPERM, _ERROR | errno.ENOSYS
 
 
@@ -156,8 +156,8 @@ def _outcome(rule: _If | int) -> list[bytes]:
 
 
 def _assemble(rules: _Rules, first_refused: int = _X32) -> bytes:
-    """Classic BPF. The calls of other architectures are refused, since they have other numbers."""
-    steps = [_step(_LOAD, _ARCHITECTURE_AT), _step(_EQUAL, _ARCHITECTURE, if_true=1), _step(_RETURN, _FAIL)]
+    """Classic BPF. A 32-bit program has other numbers for its calls, so SIGSYS ends it."""
+    steps = [_step(_LOAD, _ARCHITECTURE_AT), _step(_EQUAL, _ARCHITECTURE, if_true=1), _step(_RETURN, _END)]
     steps += [_step(_LOAD, _CALL_AT), _step(_AT_LEAST, first_refused, if_false=1), _step(_RETURN, _MISSING)]
     for name in (name for name in rules if name in NUMBER):
         body = [step for rule in rules[name] for step in _outcome(rule)]

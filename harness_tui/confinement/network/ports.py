@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import os
 import socket
-from collections import Counter
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 
 from harness_tui.confinement.network import loopback, relay
 from harness_tui.confinement.network.loopback import Listening, Loopback
+from harness_tui.confinement.network.proxy import Permit
+from harness_tui.policy.hosts import THIS_MACHINE, Destination
 
 
 class Ports:
@@ -17,16 +19,18 @@ class Ports:
         self._same_numbers = same_numbers
         self._own: set[int] = set()  # The inodes of the sockets that only forward, on either side.
         self._lent: dict[tuple[str, int], contextlib.AsyncExitStack] = {}
-        self._borrowers: Counter[tuple[str, int]] = Counter()
+        self._borrowers: defaultdict[tuple[str, int], list[Permit]] = defaultdict(list)
         self._changing = asyncio.Lock()
 
     def inside(self) -> list[Listening]:
         return [found for found in self._network.listeners() if found.inode not in self._own]
 
+    def services(self) -> list[Listening]:
+        """What listens on the person's machine."""
+        return [found for found in loopback.listeners() if found.inode not in self._own]
+
     def outside(self, port: int) -> Listening | None:
-        """The service that listens at this port on the person's machine."""
-        services = (found for found in loopback.listeners() if found.inode not in self._own)
-        return next((found for found in services if found.port == port), None)
+        return next((found for found in self.services() if found.port == port), None)
 
     @contextlib.asynccontextmanager
     async def published(self, server: Listening) -> AsyncIterator[int]:
@@ -49,11 +53,12 @@ class Ports:
             yield port
 
     @contextlib.asynccontextmanager
-    async def lent(self, service: Listening, address: str) -> AsyncIterator[None]:
-        """Makes a service of this machine answer at `address` inside, while any command has borrowed the service."""
+    async def lent(self, service: Listening, address: str, permit: Permit) -> AsyncIterator[None]:
+        """Makes a service of this machine answer at `address` inside. Its latest borrower judges each connection."""
 
         async def serve(stream: relay.Stream) -> None:
-            await relay.join(stream, await asyncio.open_connection(service.address, service.port))
+            if await self._borrowers[key][-1](Destination(THIS_MACHINE, service.port)):
+                await relay.join(stream, await asyncio.open_connection(service.address, service.port))
 
         key = address, service.port
         async with self._changing:
@@ -62,11 +67,11 @@ class Ports:
                 self._own.add(os.fstat(bound.fileno()).st_ino)
                 await stack.enter_async_context(relay.serving(bound, serve))
                 self._lent[key] = stack
-            self._borrowers[key] += 1
+            self._borrowers[key].append(permit)
         try:
             yield
         finally:
-            self._borrowers[key] -= 1
+            self._borrowers[key].remove(permit)
             if not self._borrowers[key]:
                 await self._lent.pop(key).aclose()
 

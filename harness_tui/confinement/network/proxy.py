@@ -2,17 +2,21 @@
 
 import asyncio
 import base64
-import contextlib
+import functools
+import itertools
 import re
 import socket
 import urllib.parse
-from collections.abc import Awaitable, Callable
+from asyncio import staggered
+from collections.abc import Awaitable, Callable, Mapping
+from typing import cast
 
-from harness_tui.background import wait_at_most
 from harness_tui.confinement.network import relay
 from harness_tui.policy.hosts import Destination, is_private
+from harness_tui.policy.package_managers import MANAGERS
 
 CONNECT_SECONDS = 30
+_HEAD_START_SECONDS = 0.25
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 _FOR_THE_PROXY = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
 Permit = Callable[[Destination], Awaitable[bool]]
@@ -22,11 +26,14 @@ class _HttpError(Exception):
     """The arguments are the status line and the reason."""
 
 
-def environment(port: int) -> dict[str, str]:
+def environment(port: int, own: Mapping[str, str]) -> dict[str, str]:
+    """`own` are the person's variables, some of which are added to."""
     chosen = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), f"http://127.0.0.1:{port}")
     chosen["no_proxy"] = "localhost,127.0.0.1,::1,0.0.0.0"
-    others = dict.fromkeys(("npm_config_proxy", "npm_config_https_proxy", "YARN_HTTPS_PROXY"), chosen["http_proxy"])
-    return chosen | {name.upper(): value for name, value in chosen.items()} | others
+    chosen |= {name.upper(): value for name, value in chosen.items()}
+    for name, value in (item for manager in MANAGERS.values() for item in manager.proxy_variables.items()):
+        chosen[name] = f"{own.get(name, '') if name.endswith('_OPTS') else ''} {value.format(port=port)}".lstrip()
+    return chosen
 
 
 async def resolve(host: str, port: int) -> list[str]:
@@ -92,10 +99,7 @@ class Proxy:
                     secure = upstream.scheme == "https"
                     port = upstream.port or (443 if secure else 80)
                     return await asyncio.open_connection(upstream.hostname, port, ssl=secure)
-                for address in addresses[:-1]:
-                    with contextlib.suppress(OSError):
-                        return await wait_at_most(asyncio.open_connection(address, wanted.port), 5)
-                return await asyncio.open_connection(addresses[-1], wanted.port)
+                return await _first_to_answer(addresses, wanted.port)
         except (OSError, ValueError) as error:
             reason = f"{wanted} could not be reached ({getattr(error, 'strerror', '') or str(error) or 'no answer'})"
             self._failed(reason)
@@ -114,6 +118,20 @@ class Proxy:
         if private.host != wanted.host and not await self._permit(private):
             raise _HttpError("403 Forbidden", f"{wanted.host} leads to {private}, which is not allowed")
         return found[:1]
+
+
+async def _first_to_answer(addresses: list[str], port: int) -> relay.Stream:
+    """Races the addresses as browsers do, in turns from each family, since one family may be broken."""
+    families = [
+        [one for one in addresses if (":" in one) == is_six]
+        for is_six in (":" in addresses[0], ":" not in addresses[0])
+    ]
+    in_turns = filter(None, itertools.chain(*itertools.zip_longest(*families)))
+    tries = (functools.partial(asyncio.open_connection, address, port) for address in in_turns)
+    stream, _, errors = await staggered.staggered_race(tries, _HEAD_START_SECONDS)
+    if not stream:
+        raise errors[-1] or OSError()
+    return cast(relay.Stream, stream)
 
 
 def _own_proxy(scheme: str, wanted: Destination) -> urllib.parse.SplitResult | None:

@@ -6,46 +6,12 @@ import re
 import urllib.parse
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
+from harness_tui.confinement.tool_settings import ToolSettings
+from harness_tui.fs.disk import small_file
 from harness_tui.policy.hosts import Destination
+from harness_tui.policy.package_managers import MANAGERS, PackageManager
 
-
-class PackageManager(NamedTuple):
-    name: str
-    programs: str  # Matched against a process's command line.
-    variables: str
-    files: tuple[str, ...]  # Paths from the workspace, unless they start with `~` or `/`.
-    usual_index: str = ""  # The usual path of the registry's index.
-    pointer: str = ""  # A page of the index that names the host of the downloads.
-
-
-MANAGERS = (
-    PackageManager(
-        "Python",
-        r"(pip[\d.]*|pipx|uvx?|poetry|pdm)",
-        r"(PIP|UV)_(EXTRA_|DEFAULT_)?INDEX(_URL)?",
-        ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf", "~/.config/uv/uv.toml", "uv.toml"),
-        "/simple",
-        "pip/",
-    ),
-    PackageManager(
-        "Node",
-        r"(npm|npx|pnpm|yarn|bun|corepack)(-cli)?(\.c?js)?",
-        r"(NPM_CONFIG|YARN(_NPM)?)_REGISTRY(_SERVER)?",
-        ("~/.npmrc", ".npmrc", "~/.yarnrc", ".yarnrc", "~/.yarnrc.yml", ".yarnrc.yml"),
-    ),
-    PackageManager(
-        "Rust",
-        "cargo",
-        r"CARGO_REGISTRIES_\w+_INDEX",
-        ("~/.cargo/config.toml", ".cargo/config.toml"),
-        "",
-        "config.json",
-    ),
-    PackageManager("Go", "go", "GOPROXY", ("~/.config/go/env",)),
-)
-HOME_SETTINGS = tuple(name[2:] for manager in MANAGERS for name in manager.files if name.startswith("~/"))
 _URL = re.compile(r"https?://[^\s\"',|<>\\]+")
 _NAMES_REGISTRY = re.compile(r"^[^#;=\n]*(?:index|registry|url|GOPROXY)[\w-]*[\s=:]+.*(?:\n[ \t]+http.*)*", re.I | re.M)
 _PAGE_SECONDS = 10
@@ -55,20 +21,22 @@ def running_manager(pids: Iterable[int]) -> PackageManager | None:
     """The package manager among these processes. Looking at processes also finds one behind a task runner."""
     for pid in pids:
         with contextlib.suppress(OSError):
-            words = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ").split()[:3]
-            for manager in MANAGERS:
+            words = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ").split()
+            words = [*words[:3], *(word for word in words if word.startswith("org."))]  # Java's main class comes late.
+            for manager in MANAGERS.values():
                 if any(re.fullmatch(manager.programs, os.path.basename(word)) for word in words):
                     return manager
     return None
 
 
-def configured(manager: PackageManager, workspace: str, env: Mapping[str, str]) -> dict[Destination, str]:
-    """Each registry in the manager's settings, with the address of its index."""
-    texts = [value for name, value in env.items() if re.fullmatch(manager.variables, name, re.IGNORECASE)]
-    for name in manager.files:
-        path = Path(workspace, os.path.expanduser(name))
-        with contextlib.suppress(OSError):
-            texts += _NAMES_REGISTRY.findall(path.read_text(errors="replace")) if path.is_file() else ()
+def configured(
+    manager: PackageManager, wanted: Destination, workspace: str, env: Mapping[str, str]
+) -> dict[Destination, str]:
+    """Each registry that the manager may need along with `wanted`, with the address of its index."""
+    texts = [value for name, value in env.items() if re.fullmatch(manager.registry_variables, name, re.IGNORECASE)]
+    texts += (f"https://{host}" for host in manager.hosts if wanted.host in manager.hosts)
+    for path in ToolSettings(env, workspace).files_of(manager, with_project=True):
+        texts += _NAMES_REGISTRY.findall(os.fsdecode(small_file(path) or b""))
     return _destinations("\n".join(texts))
 
 

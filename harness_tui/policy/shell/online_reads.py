@@ -1,6 +1,7 @@
 """Knows the commands that only read from a service. A flag that is missing from a row makes the command ask."""
 
 import re
+from collections.abc import Mapping
 
 from harness_tui.policy.shell.flags import Arguments, Flags, split
 from harness_tui.policy.shell.parser import Command
@@ -35,6 +36,9 @@ _GIT = {
     "fetch": Flags("pqvtn", "all prune quiet verbose tags no-tags dry-run depth: deepen: unshallow"),
     "ls-remote": Flags("qht", "quiet heads branches tags refs symref exit-code"),
 }
+_HOW_TO_MERGE = "ff no-ff ff-only no-edit autostash no-autostash stat no-stat quiet verbose "
+_MERGE = Flags("qvn", _HOW_TO_MERGE)
+_PULL = Flags("pqvtnr", _HOW_TO_MERGE + "rebase no-rebase all prune tags no-tags")
 _REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+")  # A third part would name another host.
 
 
@@ -48,17 +52,43 @@ def only_reads_online(command: Command) -> bool:
     if any(word.pattern for word in words):
         return False
     if command.name == "git" and group in _GIT:
-        # A remote by its name, and no refspec that would write a local branch.
-        found = split(words[2:], _GIT[group])
-        remote, *refs = [word.text for word in found.operands] or ["origin"]
-        is_plain = re.fullmatch(r"\w[\w-]*", remote) and not any(":" in ref for ref in refs)
-        return bool(is_plain) and not found.unknown
+        return _names_only_remote(split(words[2:], _GIT[group]))
     if command.name != "gh" or not (flags := _GH.get(" ".join(word.text for word in words[1:3]))):
         return False
     found = split(words[3:], flags)
     named = [*found.values("-R", "--repo"), *(found.operands if group == "repo" else ())]
     is_elsewhere = any("://" in word.text and not word.text.startswith("https://github.com/") for word in words)
     return not found.unknown and not is_elsewhere and all(_REPOSITORY.fullmatch(word.text) for word in named)
+
+
+def _names_only_remote(found: Arguments) -> bool:
+    """A remote by its name, and no refspec that would write a local branch."""
+    remote, *refs = [word.text for word in found.operands] or ["origin"]
+    return bool(re.fullmatch(r"\w[\w-]*", remote)) and not any(":" in ref for ref in refs) and not found.unknown
+
+
+def _git(command: Command, flags: Mapping[str, Flags]) -> Arguments | None:
+    words = command.words
+    if command.name != "git" or command.assignments or any(word.unknown or word.pattern for word in words):
+        return None
+    return split(words[2:], flags[words[1].text]) if words[1:] and words[1].text in flags else None
+
+
+def fetches(command: Command) -> bool:
+    """Whether it is a `git fetch` or a `git pull` whose fetch only reads."""
+    found = _git(command, {"fetch": _GIT["fetch"], "pull": _PULL})
+    return bool(found and _names_only_remote(found))
+
+
+def only_pull(commands: list[Command], line: list[Command]) -> bool:
+    """Whether these commands of a line only fetch, or merge or rebase after a fetch."""
+    first = next((at for at, command in enumerate(line) if fetches(command)), len(line))
+
+    def merges(command: Command) -> bool:
+        found = _git(command, {"merge": _MERGE, "rebase": _MERGE})
+        return bool(found and not found.unknown and len(found.operands) <= 1 and command in line[first:])
+
+    return all(fetches(command) or merges(command) for command in commands)
 
 
 def _is_get(found: Arguments) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from harness_tui.policy import package_managers
 from harness_tui.policy.shell.flags import Flags
 
 # With "pattern" the first operand is a pattern or script, unless a flag gave one.
@@ -240,19 +241,16 @@ WIDE_RULES = {"mkdir", "git add", "git commit"}
 _FORMATTERS = ("ruff", "black", "isort", "prettier", "eslint")
 ALSO_COVERS = {f"{name} *": "It covers runs that rewrite files too." for name in _FORMATTERS}
 ALSO_COVERS["git commit *"] = "It covers --amend and --no-verify too."
+ALSO_COVERS["kind:online-read"] = "It covers git pull too, whose merge then runs confined."
 
 # Matched against the start of a command's words, joined by spaces.
 _GIT = r"git (-\S+ \S+ )*"
-_COMMITS = rf"{_GIT}(commit|merge|rebase|cherry-pick|revert|am)"
-_USES_PROXY = (
-    r"(curl|wget|nc|uvx)\b"
-    r"|(python[\d.]* -m )?(pip[\d.]*|pipx|uv pip|conda|mamba|gem|cargo|poetry) (install|download|update|add)\b"
-    r"|(npm|pnpm|yarn|bun) (install|i|ci|add|update)\b|uv (add|sync|lock)\b|go (get|install|mod download)\b"
-)
+_COMMITS = rf"{_GIT}(commit|merge|rebase|pull|cherry-pick|revert|am)"
+_USES_PROXY = rf"(curl|wget|nc|{package_managers.any_of('downloads')})\b"
 _NEEDS_CREDENTIALS = (
     r"(ssh|scp|sftp|rsync|ping|gh|docker|podman|kubectl|helm|aws|gcloud|az|brew)( |$)"
     rf"|{_GIT}(clone|fetch|pull|push|ls-remote|submodule update)\b"
-    r"|(cargo|poetry|uv|npm|pnpm|yarn|bun) publish\b|gem push\b|twine upload\b"
+    rf"|({package_managers.any_of('publishes')})\b"
 )
 # A command can signal its own processes, which it names by `%1` or a variable.
 _NEEDS_PRIVILEGE = (
@@ -282,7 +280,7 @@ STAGES_ALL = (
     r"|stash( push| save| -|$))"
 )
 STAGES_NAMED = rf"{_GIT}(add|commit) "
-READS_WORK_TREE = rf"{_GIT}(status|diff|grep|add|commit|stash|switch|checkout|restore|reset|merge|rebase)( |$)"
+READS_WORK_TREE = rf"{_GIT}(status|diff|grep|add|commit|stash|switch|checkout|restore|reset|merge|rebase|pull)( |$)"
 REWRITES_WORK_TREE = rf"{_GIT}(checkout|restore|reset)( |$)"
 NEEDS_TERMINAL = (
     r"(sudo|doas|su|passwd|ssh|vi|vim|nvim|nano|emacs|less|top|htop|tmux|gh auth login)( |$)"

@@ -34,6 +34,9 @@ _UNUSED = (
     *(".codex/rules", ".codex/agents", ".claudeignore"),
     *(".codex/config.toml", ".cursorignore", ".cursor/cli.json", ".cursor/hooks.json", ".claude/output-styles"),
     *(".github/copilot-instructions.md", ".github/instructions", "GEMINI.md", ".windsurfrules", ".clinerules"),
+    *("opencode.json", "opencode.jsonc", ".opencode", ".gemini/settings.json", ".geminiignore", "QWEN.md"),
+    *(".aider.conf.yml", ".aiderignore", ".windsurf/rules", ".codeiumignore", ".clineignore", ".roo", ".rooignore"),
+    *(".kiro/steering", ".junie", ".amazonq/rules", ".continue/rules", ".goosehints", "crush.json"),
 )
 FROM_THE_ROOT_DOWN: Locations = [
     *_INSTRUCTIONS,
@@ -59,6 +62,8 @@ def own() -> Locations:
         *(("command", f"{home}/commands/**.md") for home in ("~/.cursor", "~/.claude", "~/.agents", ours)),
         *(("subagent", f"{home}/agents/**.md") for home in ("~/.claude", ours)),
         *(("unused", path) for path in ("~/.codex/config.toml", "~/.codex/rules", "~/.cursor/hooks.json")),
+        *(("unused", f"~/.config/opencode/{name}") for name in ("opencode.json", "opencode.jsonc", "AGENTS.md")),
+        *(("unused", f"~/.gemini/{name}") for name in ("settings.json", "GEMINI.md")),
     ]
 
 

@@ -1,5 +1,6 @@
 """The `container:` sandbox, on the person's own podman or Docker."""
 
+import re
 import shutil
 
 from harness_tui.errors import SandboxError
@@ -8,6 +9,8 @@ from harness_tui.sandbox.base import Abilities
 from harness_tui.sandbox.remote.uploaded import UploadedSandbox
 
 MAX_PROCESSES = 1024
+# Before systemd 252, a user's control group has no say over processors.
+_NO_CPU_LIMIT = re.compile(r"cpu\.(max|cfs)|controller .cpu. is not available|NanoCPUs|range of CPUs", re.IGNORECASE)
 
 
 class ContainerSandbox(UploadedSandbox):
@@ -42,15 +45,22 @@ class ContainerSandbox(UploadedSandbox):
         limits = self.options.settings.container
         argv = [self._engine, "run", "--detach", "--rm", "--name", self.saved.name, "--label", "harness-tui"]
         argv += ["--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--pids-limit", str(MAX_PROCESSES)]
-        argv += ["--memory", f"{limits.memory_mb}m", "--cpus", str(limits.cpus)]
+        argv += ["--memory", f"{limits.memory_mb}m"]
         argv += [] if limits.network else ["--network", "none"]
         # podman would pass on proxy variables, which may hold a password. Its time limit holds from outside.
         argv += ["--http-proxy=false", "--timeout", str(seconds + 1)] if self.saved.place == "podman" else []
         # The shell stays as the first process, to reap orphans.
-        argv += ["--entrypoint", "sh", "--", self.image, "-c", f"sleep {seconds} & wait"]
-        worked, said = await output_of(argv, 900)
+        start = ["--entrypoint", "sh", "--", self.image, "-c", f"sleep {seconds} & wait"]
+        worked, said = await output_of([*argv, "--cpus", str(limits.cpus), *start], 900)
+        if not worked and _NO_CPU_LIMIT.search(said):
+            await self.destroy()
+            worked, said = await output_of([*argv, *start], 900)
+            self.caveats = [
+                *self.caveats,
+                f"{self.saved.place} cannot limit processors here, so container.cpus is off.",
+            ]
         if not worked:
-            advice = "Check the image's name, and that it has sh."
+            advice = "Check its control groups." if "cgroup" in said else "Check the image's name, and that it has sh."
             raise SandboxError(f"{self.saved.place} cannot start {self.image} ({said[-400:]}). {advice}")
 
     async def is_alive(self) -> bool:
@@ -61,8 +71,8 @@ class ContainerSandbox(UploadedSandbox):
         return self.saved.name in said.split()
 
     async def destroy(self) -> None:
-        at_once = ["--time=0"] if self.saved.place == "podman" else []
-        await output_of([self._engine, "rm", "--force", *at_once, self.saved.name])
+        await output_of([self._engine, "kill", self.saved.name])  # Else podman would wait ten seconds for it to stop.
+        await output_of([self._engine, "rm", "--force", self.saved.name])
 
     def spawn(self, argv: list[str], terminal: bool = False) -> list[str]:
         # By default podman takes Ctrl+P Ctrl+Q in the stream as a wish to detach, even without a terminal.

@@ -7,10 +7,10 @@ import re
 import tarfile
 from typing import IO
 
-from harness_tui.confinement.hidden.masks import small_file
 from harness_tui.errors import SandboxError
 from harness_tui.files import MAX_FILE, Node, Stat
 from harness_tui.fs import disk
+from harness_tui.fs.disk import small_file
 from harness_tui.policy.credentials import is_plain
 from harness_tui.policy.paths import is_secret
 from harness_tui.sandbox.origin import Origin

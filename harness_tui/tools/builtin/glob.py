@@ -1,15 +1,18 @@
 """The `glob` tool."""
 
 import asyncio
+from functools import partial
 
 from harness_tui.errors import ToolError
+from harness_tui.policy.intents import Harmless
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import one_line
-from harness_tui.tools.base import HarmlessTool, Result
+from harness_tui.tools.base import Plan, Result, SimplePlan, Tool
+from harness_tui.tools.file_access import FileAccess
 from harness_tui.tools.search_paths import MAX_PATHS, cut_notice, left_out, matching, named_folder
 
 
-class Glob(HarmlessTool, frozen=True):
+class Glob(Tool, frozen=True):
     """List files by pattern, such as `src/**/*.py`, skipping ignored ones unless their folder is named.
     WHEN TO USE: to find files. WHEN NOT TO USE: if you know the path.
     DO NOT USE FOR: contents (grep)."""
@@ -22,12 +25,16 @@ class Glob(HarmlessTool, frozen=True):
     pattern: str
     path: str = "."
 
-    async def run(self, sandbox: BaseSandbox) -> Result:
-        named, pattern = await named_folder(sandbox, self.path, self.pattern)
-        ((_, real, folder),) = await sandbox.locate([named])
-        if folder is None:
-            raise ToolError(f"glob only looks inside the workspace, and {named} leads outside it. Use bash there.")
-        if not (found := await sandbox.stat(real)) or found.kind != "folder":
+    async def plan(self, files: FileAccess) -> Plan:
+        named, pattern = await named_folder(files.sandbox, self.path, self.pattern)
+        intent = await files.locate(named, writes=False)
+        search = partial(self._search, files.sandbox, named, intent.place.path, pattern)
+        # Names are not secret, so only a folder outside can need approval.
+        return SimplePlan(search, Harmless() if intent.place.relative else intent, "Let the agent list this?", named)
+
+    @staticmethod
+    async def _search(sandbox: BaseSandbox, named: str, folder: str, pattern: str) -> Result:
+        if not (found := await sandbox.stat(folder)) or found.kind != "folder":
             raise ToolError(f"There is no folder {named}.")
         folder = "" if folder == "." else folder
         listing = await sandbox.listing(folder)

@@ -60,7 +60,7 @@ class Read(Tool, frozen=True):
 
     async def _list(self, files: FileAccess, path: str) -> Result:
         if path.startswith("/"):
-            raise ToolError(f"{self.path} is a folder outside the workspace. List it with bash.")
+            raise ToolError(f"{self.path} is a folder outside the workspace. List it with glob.")
         entries = await files.sandbox.list_folder("" if path == "." else path)
         names = sorted(one_line(entry.name) + ("/" if entry.is_folder else "") for entry in entries)
         more = [f"[Cut: {MAX_PATHS} of {len(names):,}. Use glob.]"] if len(names) > MAX_PATHS else []

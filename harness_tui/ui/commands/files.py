@@ -41,6 +41,14 @@ async def open_file(bench: Workbench, query: str) -> None:
         await bench.browser.open(*picked.value)
 
 
+async def add_folder(bench: Workbench, path: str) -> None:
+    can = "read it" if bench.status.is_copy else "read and change it, as it does the project"
+    explanation = f"The agent can then {can}. Give its path from the project, such as ../lib."
+    if path := (path or await bench.show(TextDialog("Add a folder", explanation=explanation)) or "").strip(" '\""):
+        await bench.call(requests.Switch(add_dirs=(path,)))
+        bench.tell(f"Added {path}. The agent can {can}.")
+
+
 async def search(bench: Workbench, query: str) -> None:
     async def options(text: str) -> list[Option[tuple[Match, str]]]:
         matches = await bench.call(requests.Search(text))

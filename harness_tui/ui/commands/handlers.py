@@ -27,6 +27,7 @@ HANDLERS: dict[actions.Action, Callable[[Workbench, str], Awaitable[None] | None
     actions.MODE: setup.mode,
     actions.NEXT_PANE: layout.next_pane,
     actions.OPEN: files.open_file,
+    actions.ADD_DIR: files.add_folder,
     actions.SEARCH: files.search,
     actions.PALETTE: setup.palette,
     actions.HELP: setup.show_help,

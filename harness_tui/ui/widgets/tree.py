@@ -1,5 +1,6 @@
 """The file tree. It holds only the folders that are open."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ class _Items(Sheet):
 
     def row(self, y: int) -> Line:
         (path, entry, problem), tree = self.items[y], self._tree
-        indent = "  " * path.count("/")
+        indent = "  " * len(tree.above(path))
         mark = None if problem else tree.shown_marks.get(path)
         role = "warning" if problem else mark or ("muted" if entry.ignored else "text")
         sign = ("▾ " if tree.is_open(path) else "▸ ") if entry.is_folder else "  "
@@ -67,22 +68,30 @@ class FileTree(Pager, can_focus=True):
     def item(self) -> Item | None:
         return self._items[self.cursor] if self.cursor < len(self._items) else None
 
+    def above(self, path: str) -> list[str]:
+        """The folders of the tree that hold a path. An added folder, such as `../lib`, is one entry at the top."""
+        if not path.startswith("../"):
+            return parents(path)
+        tops = [entry.name for entry in self.listings.get("", ()) if isinstance(entry, FolderEntry)]
+        top = next((name for name in tops if f"{path}/".startswith(f"{name}/")), "")
+        return [folder for folder in parents(path) if len(folder) >= len(top)]
+
     def is_open(self, path: str) -> bool:
         return self.changed_only or path in self.opened
 
     def folders(self) -> list[str]:
-        return sorted(path for path in self.opened if self.opened.issuperset(parents(path)))
+        return sorted(path for path in self.opened if self.opened.issuperset(self.above(path)))
 
     def reveal(self, path: str) -> None:
         self.current = self._wanted = path
-        self.opened.update(parents(path))
+        self.opened.update(self.above(path))
         self.rebuild()
 
     def set_marks(self, marks: dict[str, Mark]) -> None:
         self.marks, self.shown_marks, self._marked = marks, dict(marks), {}
         for path, mark in marks.items():
-            for node in (*parents(path), path):
-                folder, _, name = node.rpartition("/")
+            for folder, node in itertools.pairwise(("", *self.above(path), path)):
+                name = node.removeprefix(f"{folder}/")
                 self._marked.setdefault(folder, {})[name] = FolderEntry(name, node != path)
                 self.shown_marks[node] = mark if self.shown_marks.get(node, mark) == mark else "M"
         self.rebuild()
@@ -110,7 +119,10 @@ class FileTree(Pager, can_focus=True):
         if extra := self._marked.get(folder):
             names = {entry.name for entry in listing}
             if missing := [entry for name, entry in extra.items() if name not in names]:
-                listing = sorted(listing + missing, key=lambda entry: (not entry.is_folder, entry.name.casefold()))
+                listing = sorted(
+                    listing + missing,
+                    key=lambda entry: (entry.name.startswith("../"), not entry.is_folder, entry.name.casefold()),
+                )
         for entry in listing:
             self._items.append(Item(path := prefix + entry.name, entry))
             if entry.is_folder and self.is_open(path):
@@ -132,7 +144,7 @@ class FileTree(Pager, can_focus=True):
         if is_open == (direction < 0):
             self.action_choose()
         elif direction < 0:
-            parent = item.path.rpartition("/")[0]
+            parent = "".join(self.above(item.path)[-1:])
             self.go_to(next((y for y, other in enumerate(self._items) if other.path == parent), self.cursor))
 
     def on_click(self, event: events.Click) -> None:

@@ -435,3 +435,20 @@ def test_a_write_through_a_loop_of_links_fails_as_it_would_unconfined(world):
     before, session = tree(world.folder), world.session("auto")
     assert session.results(bash("bash s.sh")) == ["s.sh: line 1: d/b: Too many levels of symbolic links"]
     assert (session.restore("undo").complete, tree(world.folder)) == (True, before)
+
+
+def test_a_device_that_only_gives_bytes_is_read_unasked(world):
+    assert world.results(bash("head -c 1M /dev/zero > f; head -c 9 /dev/urandom >> f; wc -c < f"), mode="auto") == [
+        "1048585"
+    ]
+
+
+@pytest.mark.parametrize("command", ["./old", "./old; echo went on"])
+def test_a_32_bit_program_is_named_as_the_reason(world, machine, needs, command):
+    needs("gcc")
+    world.write("old.c", 'void _start(void) { __asm__("mov $1, %eax; xor %ebx, %ebx; int $0x80"); }')
+    if os.uname().machine == "x86_64":
+        world.shell("gcc -m32 -nostdlib -static -o old old.c && ./old")
+    else:  # Arm64 may run no such program at all, so the signal comes from the shell.
+        world.write("old", "#!/bin/sh\nkill -SYS $$").chmod(0o755)
+    assert "Blocked: a 32-bit program" in world.results(bash(command), mode="auto")[0]

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import subprocess
 
 import pytest
 
@@ -123,7 +124,7 @@ def test_the_persons_own_proxy_is_used_and_its_login_stays_hidden(world, site, n
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
 def test_a_service_of_this_machine_asks_and_a_loan_for_once_ends(world, site, host):
-    session = begin(world, get(site, host), get(site, host))
+    session = begin(world, get(site, host), f"{get(site, host)}other")
     approval = session.approval()
     assert approval.rules == (f"net:127.0.0.1:{site.port}",)
     assert "undo does not cover" in approval.reason
@@ -171,3 +172,30 @@ def test_one_rule_lets_reads_from_a_service_run_with_the_persons_credentials(wor
     session.finish()
     assert world.model.results[:2] == ["login pr view 1", "login api repos/a/b"]
     assert world.model.results[2].startswith("This call did not run")
+
+
+def test_a_yes_holds_for_the_turn_and_a_client_that_gave_up_hears_of_the_pause(world, internet):
+    session = begin(world, f"{get(internet)} -m 0.5; exit 28", f"{get(internet)} -m 20")
+    session.approval()
+    waited = subprocess.Popen(["sleep", "1"])
+    session.until(lambda: waited.poll() is not None)
+    session.answer("yes")
+    session.finish()
+    assert ("It stood still for" in world.model.results[0], world.model.results[1]) == (True, "hello")
+
+
+async def test_a_family_of_addresses_that_never_answers_costs_no_wait(site, monkeypatch):
+    tried, connect = [], asyncio.open_connection
+
+    async def only_four(address, port):
+        tried.append(address)
+        return await (asyncio.Future() if ":" in address else connect(address, port))
+
+    monkeypatch.setattr(asyncio, "open_connection", only_four)
+    (await proxy._first_to_answer(["2001:db8::1", "2001:db8::2", "127.0.0.1"], site.port))[1].close()
+    assert tried[:2] == ["2001:db8::1", "127.0.0.1"]
+
+
+def test_the_hosts_of_a_public_registry_are_offered_together(world, names):
+    world.write("go", "#!/bin/sh\ncurl -s https://proxy.golang.org/; true").chmod(0o755)
+    assert begin(world, "./go get x").approval().rules == ("net:proxy.golang.org", "net:sum.golang.org")

@@ -238,8 +238,3 @@ def test_a_tool_on_path_finds_the_package_that_it_links_to(world):
     world.shell("cd ~/tools/node_modules; mkdir .bin; ln -s ../tool/run .bin/tool")
     world.env["PATH"] += f":{world.home}/tools/node_modules/.bin"
     assert world.results(bash("tool"), mode="auto") == ["ran"]
-
-
-def test_pnpms_trial_of_its_store_is_not_reported(world):
-    world.write("s.sh", "mkdir ~/.local/share/pnpm/_tmp_1_ab 2>/dev/null || echo copies")
-    assert world.results(bash("sh s.sh"), mode="auto") == ["copies"]
