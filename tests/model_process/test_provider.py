@@ -1,5 +1,9 @@
 import pytest
 
+from harness_tui.model.base import DEFAULT_WINDOW
+from harness_tui.model.process_protocol import ModelSpec
+from harness_tui.model_process.provider import ProviderModel
+from harness_tui.providers import PROVIDERS
 from tests.support.model import Reply, call
 
 pytestmark = pytest.mark.usefixtures("http_model")
@@ -77,3 +81,16 @@ def test_proxy_variables_are_honoured(world):
     dead = "http://127.0.0.1:9"
     world.env |= {"HTTP_PROXY": dead, "HTTPS_PROXY": dead, "NO_PROXY": "127.0.0.1", "HARNESS_BASE_URL": world.model.url}
     assert world.ask("around it").stdout == "Done.\n"
+
+
+def test_openrouter_says_that_no_provider_meets_the_data_policy(world):
+    world.use_provider("openrouter")
+    said = "No endpoints found matching your data policy (Paid model training). Configure: settings/privacy"
+    world.model.script.append(Reply(status=404, error={"code": 404, "message": said}))
+    told = world.ask("go").stderr
+    assert ("does not collect requests" in told, "no such model" in told) == (True, False)
+
+
+@pytest.mark.parametrize("name", [f"{name}:{model}" for name, found in PROVIDERS.items() for model in found.models])
+def test_each_model_that_is_offered_has_its_own_window(name):
+    assert ProviderModel(ModelSpec(name, "", "key", "KEY", "default", 0, False), None).window > DEFAULT_WINDOW

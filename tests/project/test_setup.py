@@ -8,7 +8,9 @@ import pytest
 
 from harness_tui.project import claude_settings
 from harness_tui.project.instructions import documents
+from harness_tui.project.project import Project
 from harness_tui.protocol import requests
+from harness_tui.protocol.data import Launch
 from harness_tui.store import user_state
 from tests.support.model import bash, call
 from tests.support.sandboxes import on
@@ -260,6 +262,7 @@ def test_what_is_not_used_is_named_once_and_always_listed(world, program):
         "../CLAUDE.md": "x",
         ".claude/commands/a.md": "---\nallowed-tools: Bash\n---\n!`git status`",
         ".github/copilot-instructions.md": "x",
+        "opencode.json": json.dumps({"instructions": ["a.md"], "permission": {"bash": {"rm *": "deny"}}}),
         "~/.claude.json": '{"mcpServers": {"a": {}}}',
     }
     write(world, files)
@@ -314,3 +317,28 @@ def test_only_what_goes_wrong_is_named(world, files, named):
     write(world, files)
     notes = told(world)[1]
     assert (named in notes, "not used" in notes) == (True, bool(named))
+
+
+@pytest.mark.parametrize(
+    ("glob", "covered", "spared"),
+    [
+        ("//**/*auth*.json", "deep/oauth.json", "oauth-demo/package.json"),
+        ("*.lock", "deep/a.lock", "a.locked"),
+        ("*secret*", "my-secrets/deep/a", "a"),
+        ("src/*.ts", "src/a.ts", "src/deep/a.ts"),
+        ("/docs/**/a?.md", "docs/a1.md", "other/docs/a1.md"),
+    ],
+)
+def test_an_imported_glob_keeps_its_meaning(world, glob, covered, spared):
+    write(world, {".claude/settings.json": permissions(deny=[f"Edit({glob})"])})
+    results = world.results(*(call("write", path=path, content="x") for path in (covered, spared)))
+    assert ["deny rule" in result for result in results] == [True, False]
+
+
+def test_an_imported_allow_rule_reaches_no_deeper_than_it_did(world):
+    write(world, {".claude/settings.json": permissions(allow=["Edit(src/*.ts)"])})
+    Project(Launch(str(world.folder))).trust()
+    results = world.results(
+        *(call("write", path=path, content="x") for path in ("src/a.ts", "src/deep/a.ts")), mode="ask"
+    )
+    assert ["needs approval" in result for result in results] == [False, True]

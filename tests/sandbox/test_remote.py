@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import time
 
@@ -256,3 +257,22 @@ def test_two_aliases_of_one_host_name_do_not_share_a_connection(world, sshd, mon
     with contextlib.closing(other):
         homes = [subprocess.run(argv, stdout=subprocess.PIPE, text=True).stdout.strip() for argv in argvs]
     assert homes == [str(sshd.folder), str(other.folder)]
+
+
+@on("container")
+def test_an_old_rootless_podman_starts_without_a_limit_on_processors_and_removes_it(world, spec, podman):
+    old = f"""#!/bin/sh
+case " $* " in
+  *" --cpus "*) echo 'Error: OCI runtime error: the requested cgroup controller `cpu` is not available' >&2; exit 126;;
+  " rm "*--time*) echo 'Error: unknown flag: --time' >&2; exit 125;;
+esac
+exec {shutil.which("podman")} "$@"
+"""
+    world.write("../programs/podman", old).chmod(0o755)
+    world.env["PATH"] = f"{world.root}/programs:{world.env['PATH']}"
+    session = world.session("all")
+    name = remote(world)["name"]
+    assert session.results(call("bash", command="echo up")) == ["up"]
+    assert any("container.cpus is off" in note for note in session.notes)
+    session.close()
+    assert name not in podman("ps", "--all")
