@@ -2,7 +2,6 @@ import pytest
 
 from harness_tui.model.base import DEFAULT_WINDOW
 from harness_tui.model.process_protocol import ModelSpec
-from harness_tui.model_process.provider import ProviderModel
 from harness_tui.providers import PROVIDERS
 from tests.support.model import Reply, call
 
@@ -93,4 +92,6 @@ def test_openrouter_says_that_no_provider_meets_the_data_policy(world):
 
 @pytest.mark.parametrize("name", [f"{name}:{model}" for name, found in PROVIDERS.items() for model in found.models])
 def test_each_model_that_is_offered_has_its_own_window(name):
+    from harness_tui.model_process.provider import ProviderModel  # Slow to import.
+
     assert ProviderModel(ModelSpec(name, "", "key", "KEY", "default", 0, False), None).window > DEFAULT_WINDOW
