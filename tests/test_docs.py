@@ -170,7 +170,7 @@ def test_the_reference_has_every_flag_subcommand_and_tool_and_no_other():
 
 
 def test_every_slash_command_and_default_model_in_the_manual_exists():
-    named = set(re.findall(r"(?:`|(?<=[a-z]) )/([a-z]+)(?=[` ])", MANUAL)) - {"tmp"}
+    named = set(re.findall(r"(?:`|(?<=[a-z]) )/([a-z-]+)(?=[` ])", MANUAL)) - {"tmp"}
     assert named == set(COMMANDS)
     for name, provider in PROVIDERS.items():
         assert f"`{name}:{provider.models[0]}`" in PAGES["models"].read_text()

@@ -79,7 +79,7 @@ def test_doctor_names_what_is_missing_and_its_fix(world, confinement, program):
     assert "ok  confinement" in world.run("doctor").stdout
     world.without_programs("bwrap")
     said = world.run("doctor").stdout
-    assert "ok  confinement  previews and auto work, with Landlock" in said
+    assert ("ok  confinement  previews work, with Landlock" in said, "ok  auto" in said) == (True, True)
     assert "no  namespaces   bubblewrap is not installed" in said
     assert "fix: sudo apt install bubblewrap" in said
     assert "- in auto, commands are offline" in said
