@@ -1,5 +1,6 @@
 """Where the program keeps its own files, and how it writes them privately."""
 
+import functools
 import os
 import stat
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from harness_tui.errors import HarnessError
 
 _STATE = "XDG_STATE_HOME", ".local/state"
+_MOVING_THEM = "HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"
 
 
 def _xdg(variable: str, fallback: str) -> Path:
@@ -50,8 +52,18 @@ def cache_folder() -> Path:
 
 def holds_private(folder: str) -> bool:
     """Whether a folder is, or holds, the home folder or one of this program's own."""
-    private = Path.home(), config_folder(), _xdg(*_STATE), cache_folder(), Path("/tmp")
-    return any(path.resolve().is_relative_to(folder) for path in private)
+    return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for path in _private(*map(os.environ.get, _MOVING_THEM)))
+
+
+def is_own(path: str) -> bool:
+    """Whether a real path lies among this program's settings, state or caches."""
+    return any(f"{path}/".startswith(f"{folder}/") for folder in _private(*map(os.environ.get, _MOVING_THEM))[2:])
+
+
+@functools.cache
+def _private(*_variables: str | None) -> list[str]:
+    """Cached by the variables that decide them, since each confined command asks many times."""
+    return [os.path.realpath(path) for path in (Path.home(), "/tmp", config_folder(), _xdg(*_STATE), cache_folder())]
 
 
 def workspace_cache(workspace: str) -> Path:

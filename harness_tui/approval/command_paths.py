@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 
-from harness_tui.approval import hidden_paths, reading_outside
+from harness_tui.approval import hidden_paths, read_rules
 from harness_tui.confinement.hidden.masks import Mask
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.git import status as git_status
@@ -62,6 +62,7 @@ async def inspect_command(resolver: Resolver, text: str, file_rules: FileRules) 
     places = await resolver.locate(reads + writes)
     links = await resolver.locate((await sandbox.listing()).links) if line.follows_links else []
     settings = [await git_status.program_setting(sandbox, folder) for folder in sorted(line.git_folders)]
+    fetches = [await git_status.fetch_concern(sandbox, *fetch) for fetch in sorted(line.fetches)]
     reached, changed = await _Reach(resolver, file_rules).of(line) if file_rules else ([], [])
     found = CommandPaths(
         places[: len(reads)],
@@ -70,6 +71,7 @@ async def inspect_command(resolver: Resolver, text: str, file_rules: FileRules) 
         changed,
         plain=await plain_among(sandbox, {place.relative for place in places if place.relative}),
         git_program=next(filter(None, settings), ""),
+        fetch_concern=next(filter(None, fetches), ""),
         stray_link=next((link.named for link in links if _is_stray(link, file_rules.hiding)), ""),
     )
     found = found._replace(read_rules=await _read_rules(sandbox, found.reads, file_rules))
@@ -88,7 +90,7 @@ async def _read_rules(sandbox: BaseSandbox, reads: Sequence[Place], rules: FileR
     """A rule does not count for a path that a confined command would not find."""
     outside = list(dict.fromkeys(place for place in reads if place.relative is None))
     offers = sandbox.abilities.local or len(outside) <= _MAX_REMOTE_LOOKS
-    found = {place: await reading_outside.look_up(sandbox, place, rules) for place in outside if offers}
+    found = {place: await read_rules.look_up(sandbox, place, rules) for place in outside if offers}
     if sandbox.abilities.confines and (allowed := [place for place in found if found[place].allows]):
         with contextlib.suppress(ConfinementError):  # The run meets the same error, and then asks.
             shown = (await sandbox.confinement().hidden()).outside

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from harness_tui.approval.approvals import refusal_in, remember_rules
@@ -21,6 +22,22 @@ from harness_tui.protocol.requests import Answer
 from harness_tui.text import some
 
 
+class HostAnswers:
+    """The answers of one turn. A yes to a private service, such as a database, holds only for the same command."""
+
+    def __init__(self) -> None:
+        self._refusals: dict[tuple[str, int, str], str] = {}
+
+    def add(self, hosts: Iterable[Destination], command: str, refusal: str) -> None:
+        for host, port, _ in hosts:
+            self._refusals[host, port, command if is_private(host) and not refusal else ""] = refusal
+
+    def get(self, wanted: Destination, command: str) -> str | None:
+        """The refusal, or "" for a yes. None if the person has not been asked."""
+        host, port, _ = wanted
+        return self._refusals.get((host, port, ""), self._refusals.get((host, port, command)))
+
+
 @dataclass
 class HostGate:
     _project: Project
@@ -28,7 +45,7 @@ class HostGate:
     _ports: Ports
     _pauses: Pauses
     _denials: Denials
-    _answered: dict[Destination, str]  # Each with its refusal, or "". Shared with the turn's other commands.
+    _answers: HostAnswers
 
     def __post_init__(self) -> None:
         self.forwards = contextlib.AsyncExitStack()  # Closed when the command ends.
@@ -52,27 +69,25 @@ class HostGate:
             self._denials.add("other", f"Blocked: connecting to {wanted}, since {refusal.rstrip('.')}")
         return not refusal
 
-    def _key(self, allowed: Destination) -> Destination:
-        return allowed._replace(name=self._pauses.command) if is_private(allowed.host) else allowed
+    def _answer_to(self, wanted: Destination) -> str | None:
+        return self._answers.get(wanted, self._pauses.command)
 
     async def _answer_for(self, wanted: Destination) -> str:
-        """A yes holds for the turn. For a private service, such as a database, it holds only for the same command."""
-        key = wanted._replace(name="")
-        if self._answered.get(key):
-            return self._answered[key]
-        key = self._key(key)
-        if key not in self._answered and self._judge(wanted).rules:
+        if self._answer_to(wanted) is None and self._judge(wanted).rules:
             await self._follow_registries()
-        if key not in self._answered and (verdict := self._judge(wanted)).decision == "ask":
-            await self._ask(wanted._replace(name=""), verdict)
-        return self._answered.get(wanted._replace(name=""), "")
+        if (refusal := self._answer_to(wanted)) is not None:
+            return refusal
+        verdict = self._judge(wanted)  # The person may have saved a rule meanwhile.
+        if verdict.decision == "ask":
+            return await self._ask(wanted._replace(name=""), verdict)
+        return verdict.reason if verdict.decision == "refuse" else ""
 
-    async def _ask(self, wanted: Destination, verdict: Verdict) -> None:
+    async def _ask(self, wanted: Destination, verdict: Verdict) -> str:
         """A package manager's other registries are offered with it, unless a rule has something to say of them."""
         manager = registries.running_manager(self._pauses.processes()) if verdict.rules else None
         indexes = registries.configured(manager, wanted, self._project.launch.folder, os.environ) if manager else {}
         others = [other for other in indexes if other != wanted and self._judge(other).rules]
-        offered = [wanted, *(other for other in others if other not in self._answered)]
+        offered = [wanted, *(other for other in others if self._answer_to(other) is None)]
         if offered[1:]:
             verdict = replace(verdict, rules=tuple(host.rule for host in offered))
             verdict = replace(verdict, reason=f"{verdict.reason}. The other hosts are registries in its settings")
@@ -87,17 +102,18 @@ class HostGate:
         self.waited += time.monotonic() - began
         remember_rules(answer, verdict.rules, self._project, self._journal)
         refusal = refusal_in(answer, verdict)
-        self._answered |= dict.fromkeys(offered if refusal else map(self._key, offered), refusal)
+        self._answers.add(offered, self._pauses.command, refusal)
         if not refusal and manager and manager.pointer:
             self._registries += [(manager, host, indexes.get(host, ""), answer) for host in offered]
+        return refusal
 
     async def _follow_registries(self) -> None:
         while self._registries:
             manager, registry, index, answer = self._registries.pop()
             named = await asyncio.to_thread(registries.download_hosts, manager, registry, index)
             # An index that names many hosts, as a mirror of links does, vouches for none of them.
-            if len(new := [host for host in named if host not in self._answered and self._judge(host).rules]) == 1:
-                self._answered[self._key(new[0])] = ""
+            if len(new := [host for host in named if self._answer_to(host) is None and self._judge(host).rules]) == 1:
+                self._answers.add(new, self._pauses.command, "")
                 remember_rules(answer, (new[0].rule,), self._project, self._journal)
                 self._journal.note(f"Allowed {new[0]}, where {registry} keeps its downloads.")
 
@@ -108,7 +124,7 @@ class HostGate:
         elif (service := self._ports.outside(port)) and await self.permit(Destination(THIS_MACHINE, port)):
             await self._borrow(service, address)
 
-    async def open_all_ways(self) -> None:
+    async def forward_all_services(self) -> None:
         """Without the write watch no connection is seen beforehand, so each service is asked about once it is used."""
         for service in self._ports.services():
             await self._borrow(service, service.address)

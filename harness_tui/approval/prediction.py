@@ -45,7 +45,8 @@ class _Predictor:
         if follow or last in ("", ".", "..") or name == "~":
             folder, last = name, ""
         (place,) = await self.resolver.locate([folder or "."])
-        return posixpath.normpath(posixpath.join(place.path, last))
+        path = posixpath.normpath(posixpath.join(place.path, last))
+        return self.sandbox.relative(path) or path if path.startswith("/") else path
 
     async def now(self, path: str) -> Node | None:
         if path in self.changes:

@@ -92,7 +92,8 @@ class WriteGuard:
         folder = os.path.normpath(os.path.join(folder, read.folder))
         if git_masks.SETTINGS.encode() not in variables:
             read = read._replace(ignores_attributes=read.prints_diffs)
-        if self._boundary.zone(folder) != "workspace":
+        is_neighbour = any(paths.inside(top, folder) for top in self._boundary.outside)
+        if self._boundary.zone(folder) != "workspace" and not is_neighbour:
             return 0
         history = HiddenHistory(self._sandbox, self._file_rules, self._boundary.name(folder), is_lent)
         if exposed := self._monitor.wait_for(history.exposed_by(read)):
@@ -194,7 +195,7 @@ class WriteGuard:
         if call.action == "remove" and is_folder and _has_entries(self._sandbox.absolute(path)):
             return  # The call is bound to fail, and `git clean` tries it on every folder.
         if are_settings and call.action == "rename" and source == f"{path}.lock":
-            old, new = (_git_settings(self._sandbox.absolute(name)) for name in (path, source))
+            old, new = (git_settings(self._sandbox.absolute(name)) for name in (path, source))
             yield path, judge_git_settings(path, old, new)
             return
         moves = call.action in ("rename", "swap")
@@ -262,7 +263,7 @@ def _has_entries(folder: str) -> bool:
     return False
 
 
-def _git_settings(path: str) -> list[str]:
+def git_settings(path: str) -> list[str]:
     if not os.path.exists(path):
         return []
     try:

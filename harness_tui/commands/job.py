@@ -63,6 +63,9 @@ class Job:
         self.abort: Abort | None = None
         self.removed_by_git: set[str] = set()  # Deletions that git has stored, as in a switch of branch.
         self.mask_objects: Callable[[], set[str]] = set  # The names that git would give its masks.
+        self.new_protected: Callable[[], list[str]] = (
+            list  # The protected files that no write watch has judged. Blocks.
+        )
         self.rollback = ""  # After an abort, a sentence on how the rollback went.
         self.tally = ""  # A count of the changes that the write watch saw.
         self.changes: Sequence[FileChange] = ()  # What was captured, once the command has ended.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from harness_tui.approval.approvals import Approvals, refusal_in
-from harness_tui.approval.write_guard import RECORDS_MASK, Abort
+from harness_tui.approval.write_guard import RECORDS_MASK, Abort, git_settings
 from harness_tui.changes.capture import Capture, Captured
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.commands.job import Job
@@ -13,8 +13,10 @@ from harness_tui.files import Change, Node, node_of
 from harness_tui.formats import diffs
 from harness_tui.git import layout
 from harness_tui.git.refs import belongs_to_git
+from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import AcceptChanges
-from harness_tui.policy.writes import MASS_DELETION, Written, judge_write
+from harness_tui.policy.paths import is_secret
+from harness_tui.policy.writes import MASS_DELETION, Written, judge_git_settings, judge_write
 from harness_tui.protocol.data import DOUBTS, Approval, FileChange, Preview, Version
 from harness_tui.text import bounded, some
 from harness_tui.workspace.workspace import Workspace
@@ -68,16 +70,29 @@ async def _in_place_of_watch(job: Job, found: Captured, workspace: Workspace) ->
             f"{root[change.folder]}/{change.name}" for change in in_git if change.kind == "index" and not change.after
         )
         job.removed_by_git = {place.path for place in await workspace.sandbox.locate(list(gone))}
-    is_ignored, concerns = workspace.sandbox.ignored, []
-    for change in (change for change in found.files if change.doubt not in DOUBTS and not change.path.startswith("/")):
-        written = Written(change.path, not change.before, change.is_folder, is_ignored(change.path))
+    is_ignored, concerns = workspace.sandbox.ignored, await asyncio.to_thread(unjudged_protected_files, job, workspace)
+    for change in (change for change in found.files if change.doubt not in DOUBTS):
+        written = Written(
+            change.path, not change.before, change.is_folder, is_secret(change.path) and is_ignored(change.path)
+        )
         verdict = judge_write(written, job.command.file_rules).verdict
         concerns += [verdict.reason] if verdict.decision == "ask" else []
         job.abort = Abort(verdict.reason) if verdict.decision == "refuse" else job.abort
     lost = (change.path for change in found.files if change.before and not change.after)
     damages_git = any(layout.is_object(path) or path.endswith(".git/HEAD") for path in lost)
     intent = await _after_watch(job, found._replace(damages_git=damages_git), workspace.undo_store)
-    return intent._replace(concern="; ".join(concerns[:3]))
+    return intent._replace(concern="; ".join(list(dict.fromkeys(concerns))[:3]))
+
+
+def unjudged_protected_files(job: Job, workspace: Workspace) -> list[str]:
+    """Why each new one needs approval. A snapshot does not list those in a new repository. Blocks."""
+    verdicts = (
+        judge_git_settings(path, (), git_settings(workspace.sandbox.absolute(path))).verdict
+        if path.endswith("/config")
+        else judge_write(Written(path), FileRules()).verdict
+        for path in job.new_protected()
+    )
+    return [verdict.reason for verdict in verdicts if verdict.decision != "run"]
 
 
 def _after_snapshot(job: Job, files: Sequence[FileChange]) -> AcceptChanges:

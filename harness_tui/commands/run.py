@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from harness_tui.approval.approvals import Approvals
 from harness_tui.approval.hidden_history import with_attributes
+from harness_tui.approval.host_gate import HostAnswers
 from harness_tui.changes.capture import Capture
 from harness_tui.changes.git import trace
 from harness_tui.changes.snapshot_capture import SnapshotCapture
@@ -24,7 +25,6 @@ from harness_tui.confinement.hidden.search_filter import SearchFilter
 from harness_tui.confinement.writable import WritableConfinement
 from harness_tui.git.environment import SAFE
 from harness_tui.journal.journal import Journal
-from harness_tui.policy.hosts import Destination
 from harness_tui.policy.profile import Profile
 from harness_tui.preview.standby import StandbyPreview
 from harness_tui.preview.trial_run import TrialRun
@@ -44,17 +44,17 @@ class Runner:
         self._workspace, self._sandbox = workspace, workspace.sandbox
         self._journal = journal
         self._approvals = approvals
-        self._answered_hosts: dict[Destination, str] = {}  # In this turn, so that a retry does not ask again.
+        self._answered_hosts = HostAnswers()
         self._told: set[str] = set()  # The denials that the chat has shown.
 
     @cached_property
     def writable(self) -> WritableConfinement:
         return WritableConfinement(self._sandbox.confinement())
 
-    def as_possible(self, command: str, profile: Profile) -> Profile:
-        """Snapshots take the place of a write watch that cannot be had, or that has disturbed this command."""
+    def with_usable_capture(self, command: str, profile: Profile) -> Profile:
+        """Snapshots take the place of a write watch that cannot be had, or that has made this command fail."""
         if profile.capture == "watch" and (
-            self._sandbox.confinement().support.no_watch or command in self.writable.disturbed
+            self._sandbox.confinement().support.no_watch or command in self.writable.failed_with_eintr
         ):
             return profile._replace(capture="snapshot")
         return profile
@@ -71,8 +71,13 @@ class Runner:
         return job
 
     async def end_turn(self) -> None:
-        self._answered_hosts = {}
+        self._answered_hosts = HostAnswers()
+        self._caches_may_change()
         await self._workspace.changes.end_turn()
+
+    def _caches_may_change(self) -> None:
+        if self._sandbox.abilities.confines:
+            self._sandbox.confinement().caches.may_be_outdated = True
 
     async def close(self) -> None:
         if self._sandbox.abilities.confines:
@@ -91,6 +96,8 @@ class Runner:
                 job.exit_code = await self._confine(job, capture)
             finally:
                 job.has_exited = True
+                if job.profile.confinement == "none":
+                    self._caches_may_change()
             if capture and not job.abort and job.profile.capture != "person":
                 await review_changes(job, capture, self._workspace, self._approvals)
             if job.abort:

@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 
-from harness_tui.approval.host_gate import HostGate
+from harness_tui.approval.host_gate import HostAnswers, HostGate
 from harness_tui.approval.write_guard import Abort, WriteGuard
 from harness_tui.background import in_background, uninterrupted, wait_at_most
 from harness_tui.changes.capture import Capture
@@ -18,7 +18,7 @@ from harness_tui.changes.git import trace
 from harness_tui.changes.snapshot_capture import SnapshotCapture
 from harness_tui.changes.watch.write_watch import WriteWatch
 from harness_tui.changes.watch_capture import WatchCapture
-from harness_tui.commands.fetching import fetching_outside
+from harness_tui.commands.git_fetch import fetching_outside
 from harness_tui.commands.job import Job
 from harness_tui.confinement import processes
 from harness_tui.confinement.denials import worth_naming
@@ -41,7 +41,6 @@ from harness_tui.journal.journal import Journal
 from harness_tui.paths import from_home
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.command_line import any_command
-from harness_tui.policy.hosts import Destination
 from harness_tui.policy.paths import is_secret
 from harness_tui.policy.shell import online_reads, tables
 from harness_tui.policy.shell.parser import parse
@@ -57,8 +56,8 @@ _PAUSED = (
     "It stood still for {:.0f} s while the person was asked about a host. If it timed out, run it again: their answer "
     "holds for this turn."
 )
-_INTERRUPTED = re.compile("interrupted system call|EINTR|InterruptedError", re.IGNORECASE)
-_DISTURBED = (
+_INTERRUPTED = re.compile(r"[Ii]nterrupted system call|\bEINTR\b")
+_EINTR_NOTE = (
     "A signal made a call fail with EINTR while the write watch held it. That is not the program's fault, and the "
     "next run of this command does without the watch"
 )
@@ -85,20 +84,20 @@ class WritableRun:
         is_allowed = rulebook.find(rules, "allow", "lend", name) and not command.file_rules.on_reading.covering(path)
         return name in command.lent or bool(is_allowed and not is_denied)
 
-    async def run(self, script: str, capture: Capture | None, answered: dict[Destination, str]) -> int | None:
-        """`answered` are the hosts that the person has allowed or refused in this turn."""
+    async def run(self, script: str, capture: Capture | None, answers: HostAnswers) -> int | None:
         job, watch = self._job, capture.write_watch if isinstance(capture, WatchCapture) else None
         async with contextlib.AsyncExitStack() as stack:
-            gate, env = await stack.enter_async_context(self._way_out(answered))
+            gate, env = await stack.enter_async_context(self._way_out(answers))
             boundary = await stack.enter_async_context(self._shared.boundary(env, self._is_lent, self._is_watched))
             job.explain, job.mask_objects = partial(self._explain, boundary), boundary.mask_files.object_names
+            job.new_protected = partial(self._shared.new_protected_files, boundary, (), False) if not watch else list
             limits, fds, began = boundary.limits, [], time.monotonic()
             if isinstance(capture, SnapshotCapture):
                 os.close(os.open(capture.git_trace, os.O_CREAT | os.O_EXCL, 0o600))
                 limits = limits._replace(writable={**limits.writable, _GIT_TRACE: capture.git_trace})
                 script = trace.traced(script, _GIT_TRACE)
             if any(map(online_reads.fetches, parse(job.command.text).commands)):
-                folder, fd = await stack.enter_async_context(fetching_outside(self._workspace))
+                folder, fd = await stack.enter_async_context(fetching_outside(self._workspace, job))
                 place = _GIT_THAT_FETCHES if self._workspace.sandbox.abilities.namespaces else folder
                 limits, fds = limits._replace(given={**limits.given, place: folder}), [fd]
                 script = f"PATH={shlex.quote(place)}:$PATH; {script}"
@@ -117,20 +116,21 @@ class WritableRun:
         return None if job.abort else code
 
     @contextlib.asynccontextmanager
-    async def _way_out(self, answered: dict[Destination, str]) -> AsyncIterator[tuple[HostGate | None, dict[str, str]]]:
+    async def _way_out(self, answers: HostAnswers) -> AsyncIterator[tuple[HostGate | None, dict[str, str]]]:
         """Serves the proxy, and yields its gate and variables. Without namespaces there is no proxy."""
         if not self._workspace.sandbox.abilities.namespaces:
             async with in_background(self._follow_in_background(None)):
                 yield None, {}
             return
         job, (network, ports) = self._job, await self._shared.network()
-        gate = HostGate(self._workspace.project, self._journal, ports, job.pauses, job.denials, answered)
+        gate = HostGate(self._workspace.project, self._journal, ports, job.pauses, job.denials, answers)
         way_out = proxy.Proxy(gate.permit, partial(job.denials.add, "other"))
         bound = relay.bind(network.socket_for("127.0.0.1"), "127.0.0.1", 0)
         async with gate.forwards, relay.serving(bound, way_out.serve) as port:
             gate.open_ports.add(("127.0.0.1", port))
             if not self._is_watched:
-                await gate.open_all_ways()
+                job.stirred.set()
+                await gate.forward_all_services()
             async with in_background(self._follow_in_background(ports)):
                 yield gate, proxy.environment(port, self._shared.confinement.environment())
 
@@ -168,7 +168,8 @@ class WritableRun:
             loop.call_soon_threadsafe(shell.cancel)
 
         monitor = Monitor(decide, lambda reason: job.denials.add("other", f"A call failed: {reason}"))
-        self._monitor = monitor if self._is_watched else None
+        monitor.sees_writes = self._is_watched  # It still judges each git command that starts.
+        self._monitor = None if self._shared.confinement.support.no_watch else monitor
         sandbox, rules, specials = self._workspace.sandbox, job.command.file_rules, self._shared.own_specials
         guard = WriteGuard(sandbox, boundary, watch, rules, job.pauses, job.denials, specials, monitor, end)
 
@@ -211,15 +212,15 @@ class WritableRun:
         await asyncio.wait([self._job.task])  # The search would slow the recording of the changes.
         await asyncio.sleep(_SETTLE_SECONDS)
         with contextlib.suppress(HarnessError, OSError):
-            if new := await asyncio.to_thread(shared.new_protected_files, boundary, guard.approved):
+            look = partial(shared.new_protected_files, boundary, guard.approved, True)
+            if self._is_watched and (new := await asyncio.to_thread(look)):
                 self._journal.note(
                     f"{some(new, 8)} appeared while a command ran, and can make code run later. "
                     "If you did not make that, look at it before you go on.",
                     "warning",
                 )
-            if (
-                guard.wrote_cache or not self._is_watched
-            ) and time.monotonic() > shared.evicted_at + _EVICT_EVERY_SECONDS:
+            may_have_grown = guard.wrote_cache or not self._is_watched
+            if may_have_grown and time.monotonic() > shared.evicted_at + _EVICT_EVERY_SECONDS:
                 shared.evicted_at = time.monotonic()
                 if dropped := await asyncio.to_thread(shared.confinement.caches.evict):
                     self._journal.note(
@@ -231,29 +232,26 @@ class WritableRun:
         job.denials.add_masks(worth_naming(boundary.mask_files.read(), text, job.exit_code))
         job.denials.add_unseen(boundary, f"{text}\n{output}")
         job.denials.add_failure(boundary, text, output, job.exit_code)
-        if not self._monitor:
+        if not self._is_watched:
             job.denials.add_unwatched(output)
-        elif (
-            self._monitor.has_missed_call
-            and _INTERRUPTED.search(output)
-            and self._workspace.sandbox.abilities.namespaces
-        ):
-            self._shared.disturbed.add(text)
-            job.denials.add("other", _DISTURBED)
+        elif self._has_failed_with_eintr(output):
+            self._shared.failed_with_eintr.add(text)
+            job.denials.add("other", _EINTR_NOTE)
         if self._probe and re.search("address family not supported|EAFNOSUPPORT", output, re.IGNORECASE):
             job.denials.add_blocked(self._probe)
 
-    async def _until_stirred(self) -> bool:
-        """Without the write watch, nothing says that a job has begun to listen."""
-        with contextlib.suppress(TimeoutError):
-            await wait_at_most(self._job.stirred.wait(), None if self._is_watched else _LOOKS_AFTER_LISTEN[0])
-        return True
+    def _has_failed_with_eintr(self, output: str) -> bool:
+        """Landlock cannot do without the listener."""
+        has_missed_call = (
+            self._monitor and self._monitor.has_missed_call and self._workspace.sandbox.abilities.namespaces
+        )
+        return bool(has_missed_call and not self._job.abort and _INTERRUPTED.search(output))
 
     async def _follow_in_background(self, ports: Ports | None) -> None:
         """A job in the background has its ports published, and the person hears of its denials as they come."""
         job = self._job
         async with contextlib.aclosing(PublishedPorts(ports)) if ports else contextlib.nullcontext() as published:
-            while await self._until_stirred():
+            while await job.stirred.wait():
                 job.stirred.clear()
                 for delay in _LOOKS_AFTER_LISTEN if job.in_background else ():
                     await asyncio.sleep(_LOOKS_AFTER_LISTEN[0])
@@ -267,3 +265,5 @@ class WritableRun:
                     with contextlib.suppress(TimeoutError):
                         await wait_at_most(job.stirred.wait(), delay)
                         break
+                if job.in_background and not self._is_watched:  # Nothing will say that it has begun to listen.
+                    job.stirred.set()

@@ -5,9 +5,10 @@ import glob
 import itertools
 import os
 import re
+import stat
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,18 +39,15 @@ class Caches:
     def __init__(self, workspace: str, cap: int) -> None:
         self.folder = workspace_cache(workspace)
         self._workspace, self._cap = workspace, cap
+        self._layers = f"{os.path.realpath(self.folder)}/{_LAYERS}"
+        self.may_be_outdated = True  # The person may have installed something since `uncover`.
 
     def stores(self, settings: ToolSettings) -> list[FoundStore]:
         found = []
-        for manager in MANAGERS.values():
-            for store in manager.stores:
-                path = settings.folder(store.paths, manager)
-                if path and not (inside(self._workspace, path) or inside(path, self._workspace) or holds_private(path)):
-                    parts = {f"{path}/{part}".rstrip("/"): f"{store.name}-{part}".rstrip("-") for part in store.shared}
-                    globs = (f"{glob.escape(path)}/{part}" for part in store.installed)
-                    installed = [os.path.normpath(match) for pattern in globs for match in glob.glob(pattern)]
-                    shared = {part: name for part, name in parts.items() if os.path.isdir(part)}
-                    found.append(FoundStore(manager, store, path, shared, sorted(set(installed) - parts.keys())))
+        for manager, store in ((manager, store) for manager in MANAGERS.values() for store in manager.stores):
+            path = settings.folder(store.paths, manager)
+            if path and not (inside(self._workspace, path) or inside(path, self._workspace) or holds_private(path)):
+                found.append(FoundStore(manager, store, path, *_parts_of(store, path, settings)))
         written = {one.path for one in found if one.store.is_written}
         return [one._replace(installed=[path for path in one.installed if path not in written]) for one in found]
 
@@ -75,14 +73,29 @@ class Caches:
                     yield name
                     return
 
-    def layers(self, theirs: str, name: str, written: str) -> Layers:
-        """The person's folder under all of the project's layers. Without a `written` one, writes are dropped."""
-        home = Path(os.path.realpath(self.folder), _LAYERS, name)
-        others = sorted((str(path) for path in home.glob("*/upper") if path.parent.name != written), reverse=True)
-        overlay = Overlay(f"{home}/{written}/upper", f"{home}/{written}/work") if written else None
-        for folder in overlay or ():
-            os.makedirs(folder, exist_ok=True)
-        return Layers([os.path.realpath(theirs), *others], overlay)
+    def layers(self, stores: Sequence[FoundStore], written: str) -> dict[str, Layers]:
+        """Each of the person's folders under all of the project's layers. Without a `written` one, writes are dropped."""
+        found = {}
+        for theirs, name in (part for one in stores for part in one.shared.items()):
+            overlay = (
+                Overlay(*(f"{self._layers}/{name}/{written}/{part}" for part in Overlay._fields)) if written else None
+            )
+            for folder in overlay or ():
+                os.makedirs(folder, exist_ok=True)
+            others = (upper for layer, upper in self._uppers(name).items() if layer != written)
+            found[theirs] = Layers([os.path.realpath(theirs), *others], overlay)
+        return found
+
+    def _uppers(self, name: str) -> dict[str, str]:
+        return {path.parent.name: str(path) for path in sorted(Path(self._layers, name).glob("*/upper"), reverse=True)}
+
+    def uncover(self, stores: Sequence[FoundStore]) -> None:
+        """Lets what the person has installed since show through the layers, where builds would read it. Blocks."""
+        for theirs, name in (part for one in stores if one.store.is_read_by_builds for part in one.shared.items()):
+            for layer, upper in self._uppers(name).items():
+                with locks.held(self.folder / f"{layer}.lock") as is_free:
+                    if is_free:
+                        _uncover(upper, theirs)
 
     def evict(self) -> list[str]:
         """Drops whole caches, least recently written first, since a tool may not survive losing part of a cache."""
@@ -100,6 +113,31 @@ class Caches:
                     for number, unit in enumerate(_units(lock.parent)) if bin_folder else ():
                         unit.rename(f"{bin_folder}/{number}")
         return dropped
+
+
+def _parts_of(store: Store, path: str, settings: ToolSettings) -> tuple[dict[str, str], list[str]]:
+    """What shows of the person's folder, as in `FoundStore`."""
+    addresses = disk.small_file(f"{path}/{store.addresses}") if store.addresses else None
+    if not os.path.isdir(path) or re.search(rb"https?://[^/\s@]+@", addresses or b""):
+        return {}, []
+    parts = {f"{path}/{part}".rstrip("/"): f"{store.name}-{part}".rstrip("-") for part in store.shared}
+    matches = {os.path.normpath(one) for part in store.installed for one in glob.glob(f"{glob.escape(path)}/{part}")}
+    shared = {part: name for part, name in parts.items() if os.path.isdir(part) and not settings.is_denied(part)}
+    return shared, sorted(one for one in matches - parts.keys() if not settings.is_denied(one))
+
+
+def _uncover(upper: str, theirs: str) -> None:
+    """Removes a layer's deletions, and each of its files of which the person has a newer version."""
+    with contextlib.suppress(OSError), os.scandir(upper) as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                ours, other = entry.stat(follow_symlinks=False), os.lstat(below := f"{theirs}/{entry.name}")
+                if stat.S_ISDIR(ours.st_mode):
+                    with contextlib.suppress(OSError):
+                        os.removexattr(entry.path, "user.overlay.opaque")
+                    _uncover(entry.path, below)
+                elif stat.S_ISCHR(ours.st_mode) or other.st_ctime_ns > ours.st_ctime_ns:
+                    os.unlink(entry.path)
 
 
 def _units(caches: Path) -> list[Path]:

@@ -24,7 +24,7 @@ from harness_tui.confinement.hidden.masks import (
     MaskFiles,
     package_settings,
     too_many,
-    with_added_settings,
+    with_extra_lines,
 )
 from harness_tui.confinement.hidden.outside import OutsideFolders
 from harness_tui.confinement.limits import (
@@ -41,6 +41,7 @@ from harness_tui.confinement.linux.bubblewrap import Bubblewrap
 from harness_tui.confinement.mounts import TaskMounts
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.confinement.scratch import Scratch
+from harness_tui.confinement.stores import CacheUse
 from harness_tui.confinement.tool_settings import ToolSettings
 from harness_tui.files import Listing
 from harness_tui.fs import disk
@@ -188,7 +189,8 @@ class Confinement:
         masks = {path: mask.closed() if view else mask.emptied() for path, mask in hidden.masks.items()}
         hidden = hidden._replace(masks=masks, whole_repository=hidden.whole_repository or view is None)
         writes_git, roots = bool(view and os.path.isdir(f"{view.source}/.git")), self.added.roots
-        async with self.limits(view or self.read_only, hidden, env or {}, lasting, writes_git) as (limits, mask_files):
+        use: CacheUse = "offline" if lasting else "none"
+        async with self.limits(view or self.read_only, hidden, env or {}, use, writes_git) as (limits, mask_files):
             added = {roots[name]: Layers([roots[name]], overlay) for name, overlay in (overlays or {}).items()}
             limits = limits._replace(layers={**limits.layers, **added})
             if relocation:
@@ -205,16 +207,16 @@ class Confinement:
         view: WorkspaceView,
         hidden: HiddenPaths,
         env: Mapping[str, str],
-        lasting: bool,
+        use: CacheUse,
         writes_git: bool,
-        is_lent: Callable[[str], bool] | None = None,
+        is_lent: Callable[[str], bool] = lambda _: False,
     ) -> AsyncIterator[tuple[Limits, MaskFiles]]:
-        """Unless `lasting`, writes to /tmp and the caches are dropped. Only a command in `auto` has `is_lent`."""
-        tools, environment = hidden.tools, self.environment()
+        """A command that has the project's caches has the session's /tmp too."""
+        tools, environment, lasting = hidden.tools, self.environment(), use != "none"
         environment |= tools.for_commands(lambda manager: manager.variables) | dict(env)
-        logins = package_settings(tools, view.place, is_lent or (lambda _: False))
+        logins = package_settings(tools, view.place, is_lent)
         readable = [*self._toolchains(environment, hidden.whole_repository), *hidden.outside, *tools.certificates()]
-        readable += (path for path in tools.files if path not in logins and not inside(view.place, path))
+        readable += (path for path in tools.shown if path not in logins and not inside(view.place, path))
         limits = Limits(view, environment, readable, writable={}, empty=[], hidden=dict.fromkeys(hidden.specials, ""))
         if self.mounts:
             limits = limits._replace(joins=self.mounts.namespaces, readable=[*readable, self.mounts.history])
@@ -238,21 +240,28 @@ class Confinement:
                 workspace=view._replace(borrowed={**view.borrowed, **borrowed}),
                 empty=[path for path in (scratch.PLACE, str(Path.home())) if path != "/"],
             )
-            layers = {}
-            if await self.has_overlays_on_caches() if is_lent else self.support.overlay:
-                written = stack.enter_context(self.caches.free_layer()) if is_lent else ""
-                layers = stores.layers_of(hidden.stores, self.caches, written)
-            limits = stores.mounted(limits, hidden.stores, self.caches if lasting else None, layers, bool(is_lent))
-            added = with_added_settings(tools, logins) if view != self.read_only else {}
-            mask_files = stack.enter_context(self._masks.made(masks | added, self.folder("masks")))
-            limits = limits._replace(
-                hidden={
-                    **limits.hidden,
-                    **{path: file for path, file in mask_files.files.items() if path not in added},
-                },
-                given={**limits.given, **{path: mask_files.files[path] for path in added}},
+            limits = stores.mounted(
+                limits, hidden.stores, self.caches, use, await self._layers(hidden.stores, use, stack)
             )
+            extended = with_extra_lines(tools, logins) if view != self.read_only else {}
+            mask_files = stack.enter_context(self._masks.made(masks | extended, self.folder("masks")))
+            files = dict(mask_files.files)
+            given = {path: files.pop(path) for path in extended}  # These show even where the person has no such file.
+            limits = limits._replace(hidden={**limits.hidden, **files}, given={**limits.given, **given})
             yield _with_scratch(limits, self.scratch.folder) if lasting else limits, mask_files
+
+    async def _layers(
+        self, found: Sequence[FoundStore], use: CacheUse, held: contextlib.ExitStack
+    ) -> dict[str, Layers]:
+        if not any(one.shared for one in found) or not self.support.overlay:
+            return {}
+        if self.caches.may_be_outdated:
+            self.caches.may_be_outdated = False
+            await asyncio.to_thread(self.caches.uncover, found)
+        if use != "downloads":
+            return self.caches.layers(found, "")
+        can_write = await self.has_overlays_on_caches()
+        return self.caches.layers(found, held.enter_context(self.caches.free_layer())) if can_write else {}
 
     async def has_overlays_on_caches(self) -> bool:
         """The project's cache may be on a disk that cannot take an overlay's writes, as with NFS."""
@@ -312,30 +321,26 @@ class Confinement:
 
     def _hidden(self, all_rules: FileRules) -> HiddenPaths:
         place, found, rules = self.in_repository, self.index.sensitive_paths(), all_rules.hiding
-        added = list(self.added.roots.values())
+        added = self.added.present
         around = [_repository_around(folder) for folder in (place, *added)]
         own = [place, self.read_only.place, *([self.mounts.root] if self.mounts else ())]
         outside = self._outside.search([*around, *added], all_rules.readable, self.added.indexes.values(), own)
-        if large := [
-            *([] if found.complete else ["the workspace"]),
-            *(one for one in added if one not in outside.readable),
-        ]:
-            raise ConfinementError(f"{from_home(large[0])} is too large to find its secret files")
+        large = next((one for one in added if one not in outside.readable), "") if found.complete else "the workspace"
+        if large:
+            raise ConfinementError(f"{from_home(large)} is too large to find its secret files")
         is_whole = around[0] in outside.readable
         secrets, specials = [*found.secrets, *outside.secrets], [*found.specials, *outside.specials]
         for path in self.mounts.secrets() if self.mounts else ():
             secrets += [inside(place, path) or path] if is_whole or inside(place, path) else []
-        tools = ToolSettings(self.environment(), self.read_only.place)
+        tools = ToolSettings(self.environment(), self.read_only.place, rules)
         in_stores = self.caches.stores(tools)
         denied = self._denied_files(rules, [*outside.readable, *stores.readable(in_stores)])
         masks = self._masks.choose(secrets, denied) | self._denied_in_shared_folders(rules)
         if len(masks) > MAX_HIDDEN:
             raise too_many()
         system = [path for path in toolchains.SYSTEM_SECRETS if not inside(path, place)]
-        masks, specials = (
-            {self.shown(path): mask for path, mask in masks.items()},
-            [*system, *map(self.shown, specials)],
-        )
+        masks = {self.shown(path): mask for path, mask in masks.items()}
+        specials = [*system, *map(self.shown, specials)]
         readable = [path for path in outside.readable if path != around[0]]
         return HiddenPaths(masks, specials, is_whole, found, rules, readable, tools, in_stores)
 

@@ -24,6 +24,7 @@ class Monitor:
     ) -> None:
         """`trouble` is told why a call could not be read or decided. Only some enforcers honour `sees_reads`."""
         self.decide, self.trouble, self.sees_reads = decide, trouble, sees_reads
+        self.sees_writes = True  # Without, an enforcer that can holds only what tells of a program's start.
         self.has_ended = False
         self.has_missed_call = False  # A signal has interrupted a call before it could be held.
         # `decide` wraps slow work in this. An enforcer replaces it, to receive further calls meanwhile.

@@ -3,10 +3,17 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from harness_tui.confinement.caches import GENERAL, Caches, FoundStore
 from harness_tui.confinement.limits import Layers, Limits
 from harness_tui.policy.paths import inside
+
+CacheUse = Literal[
+    "none",  # The command is offline, and all that it writes to a cache is dropped.
+    "offline",  # It has the project's own folders, but what it writes over the person's is dropped.
+    "downloads",  # All that it writes lasts.
+]
 
 
 def readable(stores: Sequence[FoundStore]) -> list[str]:
@@ -14,17 +21,26 @@ def readable(stores: Sequence[FoundStore]) -> list[str]:
     return [path for found in stores for path in (*found.shared, *found.installed)]
 
 
-def layers_of(stores: Sequence[FoundStore], caches: Caches, written: str) -> dict[str, Layers]:
-    shared = {path: name for found in stores for path, name in found.shared.items()}
-    return {path: caches.layers(path, name, written) for path, name in shared.items()}
-
-
 def mounted(
-    limits: Limits, stores: Sequence[FoundStore], caches: Caches | None, layers: dict[str, Layers], is_online: bool
+    limits: Limits, stores: Sequence[FoundStore], caches: Caches, use: CacheUse, layers: dict[str, Layers]
 ) -> Limits:
-    """Without `caches`, what the command writes in a store is dropped."""
-    home, general = str(Path.home()), limits.environment.get("XDG_CACHE_HOME", "")
-    wanted = dict.fromkeys(filter(os.path.isabs, (f"{home}/{GENERAL}", general.rstrip("/"))), GENERAL)
+    """`layers` are the overlays on the person's folders, if the machine has those."""
+    places = {path: name for path, name in _replaced(limits, stores).items() if path not in layers}
+    own = {path: caches.own(name) for path, name in places.items() if use != "none"}
+    empty = [path for path in places if use == "none" and not inside(str(Path.home()), path)]
+    shown = [*limits.readable, *(path for found in stores for path in found.installed)]
+    if use != "downloads":  # The command could not fill the project's folder.
+        needed = (path for found in stores if found.store.is_read_by_builds for path in found.shared)
+        shown += (path for path in needed if not _is_filled(own, path))
+    shown = [path for path in shown if path not in own and not any(inside(top, path) for top in layers)]
+    writable = {**limits.writable, **own}
+    return limits._replace(readable=shown, writable=writable, empty=[*limits.empty, *empty], layers=layers)
+
+
+def _replaced(limits: Limits, stores: Sequence[FoundStore]) -> dict[str, str]:
+    """The outermost folders that tools write, each with the name of the project's own."""
+    general = f"{Path.home()}/{GENERAL}", limits.environment.get("XDG_CACHE_HOME", "").rstrip("/")
+    wanted = dict.fromkeys(filter(os.path.isabs, general), GENERAL)
     for found in sorted(stores, key=lambda found: found.path):
         if found.store.is_written and not any(inside(above, found.path) for above in wanted):
             wanted[found.path] = found.store.name
@@ -34,16 +50,7 @@ def mounted(
         is_within = any(inside(folder, path) for folder in limits.readable)
         return not is_within or (os.path.isdir(path) and os.path.realpath(path) == path)
 
-    places = [path for path in wanted if has_place(path) and not inside(limits.workspace.place, path)]
-    own = {path: caches.own(wanted[path]) for path in places if caches and path not in layers}
-    empty = [path for path in places if not (caches or inside(home, path) or path in layers)]
-    shown = [*limits.readable, *(path for found in stores for path in found.installed)]
-    if not is_online:  # An offline command cannot download what the project's folder lacks.
-        needed = (path for found in stores if found.store.is_read_by_builds for path in found.shared)
-        shown += (path for path in needed if not _is_filled(own, path))
-    shown = [path for path in shown if path not in own and not any(inside(top, path) for top in layers)]
-    writable = {**limits.writable, **own}
-    return limits._replace(readable=shown, writable=writable, empty=[*limits.empty, *empty], layers=layers)
+    return {path: name for path, name in wanted.items() if has_place(path) and not inside(limits.workspace.place, path)}
 
 
 def _is_filled(own: dict[str, str], path: str) -> bool:
@@ -55,7 +62,7 @@ def at_own_paths(limits: Limits, stores: Sequence[FoundStore], cache: str) -> Li
     """Without mounts, variables lead to the person's folder where builds need that, and otherwise into `cache`."""
     environment, shown = {**limits.environment, "XDG_CACHE_HOME": cache}, list(limits.readable)
     for found in stores:
-        theirs = [*found.shared, *found.installed] if found.store.is_read_by_builds else found.installed
+        theirs = readable([found]) if found.store.is_read_by_builds else found.installed
         shown += theirs
         if variable := found.store.variable:
             environment.pop(variable.upper(), None)

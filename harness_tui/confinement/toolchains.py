@@ -53,11 +53,8 @@ def readable(workspace: str, env: Mapping[str, str], more: Sequence[str], whole_
         paths += _installations(folder)
     for link in filter(None, (shutil.which(name, path=env.get("PATH")) for name in _OFTEN_LINKED)):
         folder = os.path.dirname(program := os.path.realpath(link))
-        paths += (
-            []
-            if inside(workspace, os.path.abspath(link))
-            else [program, *_installations(folder) * folder.endswith("/bin")]
-        )
+        needed = _installations(folder) if folder.endswith("/bin") else []
+        paths += [] if inside(workspace, os.path.abspath(link)) else [program, *needed]
     if found := discovery.find_repository(workspace):
         paths += [f"{found.root}/.git", found.common, found.root if whole_repository else "", *_hooks(found)]
     chosen = list(filter(os.path.exists, SYSTEM))

@@ -42,6 +42,7 @@ class Boundary(NamedTuple):
     real: Callable[[str], str]  # Where this machine has what the command sees at a path outside the workspace.
     added: AddedFolders
     stores: list[FoundStore]
+    outside: list[str]  # As in `HiddenPaths`.
 
     def zone(self, path: str) -> Zone:
         while path and path not in self.zones:
@@ -80,7 +81,9 @@ class WritableConfinement:
         self.confinement = confinement
         self.own_specials: set[str] = set()  # The sockets and FIFOs that commands made, at the paths they see.
         self.exposed: dict[str, bool] = {}  # Secret files that cannot be hidden, with whether the person accepts that.
-        self.disturbed: set[str] = set()  # The commands in which a signal has failed a call that the watch held.
+        self.failed_with_eintr: set[str] = (
+            set()
+        )  # The commands in which a signal has failed a call that the watch held.
         self.evicted_at = -float("inf")  # When the caches were last held to their cap.
         self._network: tuple[Loopback, Ports] | None = None
         self._starting = asyncio.Lock()
@@ -106,7 +109,7 @@ class WritableConfinement:
         self, env: Mapping[str, str], is_lent: Callable[[str], bool], is_watched: bool = True
     ) -> AsyncIterator[Boundary]:
         confinement, home = self.confinement, str(Path.home())
-        mounts, added = confinement.mounts, confinement.added.roots
+        mounts, added = confinement.mounts, confinement.added.present
         opened = dict.fromkeys(mounts.overlaid_in(confinement.read_only.place) if mounts else ())
         view, hidden = confinement.read_only._replace(writable=True, opened=opened), await confinement.hidden()
         chosen = {path: mask for path, mask in hidden.masks.items() if mask.is_denied or not is_lent(path)}
@@ -114,9 +117,12 @@ class WritableConfinement:
             raise ConfinementError(f"{some(unhidden)} cannot be hidden from it on this machine")
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
         hidden = hidden._replace(masks=chosen, specials=specials)
-        async with confinement.limits(view, hidden, {**_NO_EDITOR, **env}, True, True, is_lent) as (limits, mask_files):
+        async with confinement.limits(view, hidden, {**_NO_EDITOR, **env}, "downloads", True, is_lent) as (
+            limits,
+            mask_files,
+        ):
             protected = await asyncio.to_thread(self._protected, hidden.found.protected, is_watched)
-            own = [*map(confinement.shown, self._git_folders()), *added.values()]
+            own = [*map(confinement.shown, self._git_folders()), *added]
             limits = limits._replace(
                 environment=with_settings(limits.environment, _GIT_SETTINGS),
                 writable={**limits.writable, **{folder: folder for folder in own}},
@@ -128,7 +134,9 @@ class WritableConfinement:
                 caps_files=False,
             )
             real, zones = mounts.real if mounts else str, _zones(limits, own)
-            boundary = Boundary(limits, mask_files, zones, hidden.found.secrets, real, confinement.added, hidden.stores)
+            boundary = Boundary(
+                limits, mask_files, zones, hidden.found.secrets, real, confinement.added, hidden.stores, hidden.outside
+            )
             in_sight = (path for path in _machines_sockets() if boundary.shows(path) and real(path) == path)
             sockets = dict.fromkeys((inside(view.place, path) or path for path in in_sight), "")
             yield boundary._replace(limits=limits._replace(hidden={**sockets, **limits.hidden}))
@@ -137,9 +145,9 @@ class WritableConfinement:
         found = (await self.network())[0].namespaces
         return found if self.confinement.mounts else found._replace(mount="")
 
-    def new_protected_files(self, boundary: Boundary, approved: Collection[str]) -> list[str]:
+    def new_protected_files(self, boundary: Boundary, approved: Collection[str], is_watched: bool) -> list[str]:
         """The protected files that have appeared since the command started, without an approval. Blocks."""
-        now = self._protected(self.confinement.index.sensitive_paths().protected, is_watched=True)
+        now = self._protected(self.confinement.index.sensitive_paths().protected, is_watched)
         source, before = self.confinement.read_only.source, set(map(boundary.real, boundary.limits.protected))
         in_added = (os.path.normpath(f"{source}/{path}") for path in approved)
         known, found = before.union(approved, in_added), []

@@ -22,6 +22,11 @@ class AddedFolders:
         """Each folder's real path, by its name."""
         return {name: index.root for name, index in self.indexes.items()}
 
+    @property
+    def present(self) -> list[str]:
+        """The real paths of those that have not been moved away."""
+        return [root for root in self.roots.values() if os.path.isdir(root) and os.path.realpath(root) == root]
+
     def name_of(self, real: str) -> str | None:
         """None unless the path lies in one of the folders."""
         is_added = any(inside(index.root, real) for index in self.indexes.values())

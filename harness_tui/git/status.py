@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 from collections.abc import Sequence
 
 from harness_tui.git import environment
@@ -16,6 +17,16 @@ async def program_setting(shell: CommandRunner, folder: str) -> str:
     """A setting of the repository that would make a reading git command run a program."""
     names = await SandboxGit(folder, shell).ask_script(environment.LIST_PROGRAMS, compares_files=False)
     return names.partition("\n")[0]
+
+
+async def fetch_concern(shell: CommandRunner, folder: str, remote: str) -> str:
+    """Why a fetch here could reach other files: git takes an unknown remote for a path, and writes through links."""
+    unknown = (
+        f"git config {shlex.quote(f'remote.{remote}.url')} >/dev/null || echo {shlex.quote(f'{remote} is no remote')}"
+    )
+    links = 'find "$own/" -name hooks -prune -o -path "*/objects/??/*" -prune -o -type l -exec echo {} is a link ";"'
+    script = f"own=$(git rev-parse --git-common-dir) || exit 0; {unknown if remote else ':'}; {links}"
+    return (await SandboxGit(folder, shell).ask_script(script, compares_files=False)).partition("\n")[0]
 
 
 async def signs(shell: CommandRunner, setting: str) -> bool:

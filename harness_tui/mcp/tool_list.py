@@ -89,7 +89,9 @@ def described(offers: Mapping[str, ServerOffer], listed: Sequence[ToolSchema]) -
         lines = [announcement(tool) for tool in offer.tools.values() if tool in announced]
         if names := unsent[server]:
             lines.append(_catalogue(server, names, MAX_NAMES // sum(map(bool, unsent.values()))))
-        if gone := [name for name in missing if name == public_name(server, name.split("__", 2)[-1])]:
+        if gone := [
+            name for name in missing if name == public_name(server, name.split("__", 2 + server.count("__"))[-1])
+        ]:
             lines.append(f"These tools are gone: {', '.join(gone)}.")
         if offer.instructions.strip():
             instructions = bounded(offer.instructions.strip(), MAX_INSTRUCTIONS)

@@ -149,7 +149,7 @@ def _by_line(intent: RunCommand, mode: Mode, rules: Sequence[Rule]) -> Verdict:
             )
         return asking.runs("an allow rule covers it, and it runs confined", AUTO)
     # With the rule, a pull is a fetch that runs unconfined, and a merge that does not.
-    pulls = len(objectors) == len(objections) and online_reads.only_pull(objectors, script.commands) and intent.confines
+    pulls = len(objectors) == len(objections) and online_reads.is_pull(objectors, script.commands) and intent.confines
     if pulls and not _beyond_confinement(intent, [Rule("allow", ONLINE_READ)]):
         if rulebook.fetches_unasked(rules):
             return asking.runs("an allow rule covers its fetch, and the rest runs confined", AUTO)
@@ -210,4 +210,4 @@ def _hidden_effect(intent: RunCommand) -> str:
         return f"git would run the program in the repository's setting {setting}"
     if link := intent.paths.stray_link:
         return f"it follows links, and {link} leads outside the workspace or to a hidden file"
-    return ""
+    return intent.paths.fetch_concern

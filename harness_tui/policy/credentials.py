@@ -21,12 +21,6 @@ _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _KEY_LINE = re.compile(r"^[A-Za-z0-9+/=]{32,}(?=\r?$)", re.MULTILINE)
 _RANDOM_RUN = re.compile(r"(?=(?:[A-Za-z]*\d){2})(?=\d*[A-Za-z])[A-Za-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 _OFTEN_PLAIN = (".npmrc", ".pypirc", ".envrc", ".pem")
-_LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s@]*@|/t/[\w-]{20,}")  # The second is conda's form.
-_XML_LOGINS = re.compile(
-    r"<!--.*?-->|<(servers|proxies|[\w.-]*(?:passw|passphrase|token|secret|key)[\w.-]*)>.*?</\1>",
-    re.DOTALL | re.IGNORECASE,
-)
-_QUOTED = re.compile(r"""(?<![\w])(?:"[^"\n]*"|'[^'\n]*')""")
 _PEM_LABEL = re.compile(r"-----BEGIN ([A-Z\d ]+)-----")
 
 
@@ -35,25 +29,14 @@ def is_login(name: str) -> bool:
     return bool(SECRET_NAME.search(name) or _AUTH.search(name))
 
 
-def without_logins(text: str, path: str) -> str:
-    """A package manager's settings without their tokens, passwords and proxies, in a form that it can still read."""
-    text = _LOGIN_IN_URL.sub("", text)
-    if path.endswith(".xml"):
-        return _XML_LOGINS.sub("", text)
-    lines, section, is_script = [], "", path.endswith((".gradle", ".kts"))
-    for line in text.splitlines():
-        section = line if line.startswith("[") else section
-        if is_script:
-            lines.append(_QUOTED.sub('""', line) if is_login(line) else line)
-        elif not (is_login(section) or is_login(name := line.partition("=")[0].partition(": ")[0]) or ".proxy" in name):
-            lines.append(line)
-    return "".join(f"{line}\n" for line in lines)
+def looks_random(text: str) -> bool:
+    return bool(_RANDOM_RUN.search(text))
 
 
 def is_secret_setting(name: str, value: str) -> bool:
     if not is_login(name):
         return False
-    is_random = bool(_RANDOM_RUN.search(value)) and not value.startswith("$")
+    is_random = looks_random(value) and not value.startswith("$")
     return is_random or not (_ABOUT_A_SECRET.search(name) or _NO_VALUE.fullmatch(value))
 
 
@@ -66,7 +49,7 @@ def secrets_in(text: str) -> set[tuple[str, str]]:
     found = passwords_in_urls(text) | {("", line) for line in _KEY_LINE.findall(text)}
     for name, *forms in _SETTING.findall(text):
         value = "".join(forms)
-        if is_secret_setting(name, value) or (re.fullmatch(r"[\w+=-]{20,}", value) and _RANDOM_RUN.search(value)):
+        if is_secret_setting(name, value) or (re.fullmatch(r"[\w+=-]{20,}", value) and looks_random(value)):
             found.add((name, value))
     return found
 

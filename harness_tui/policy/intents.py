@@ -67,6 +67,7 @@ class CommandPaths(NamedTuple):
     git_program: str = ""  # A setting of the repository that names a program.
     read_rules: Mapping[Place, ReadRule] = {}
     changes_environment: str = ""  # The command that installs into an environment outside the workspace.
+    fetch_concern: str = ""
     stray_link: str = ""  # A link that the command would follow outside, or to a hidden file.
 
 

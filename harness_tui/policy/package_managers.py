@@ -20,6 +20,7 @@ class Store(NamedTuple):
     shared: tuple[str, ...] = ("",)  # Folders in it that show through an overlay, which takes what is written.
     installed: tuple[str, ...] = ()  # Globs for what shows read-only, unless it is in an overlay.
     is_read_by_builds: bool = False  # And not only by installs.
+    addresses: str = ""  # A file in it that lists where things came from. If that has a login, nothing shows.
 
     @property
     def is_written(self) -> bool:
@@ -38,7 +39,7 @@ class PackageManager(NamedTuple):
     settings: tuple[str, ...] = ()  # Globs. Those without `~`, `/` or `$` in front start from the workspace.
     # For confined commands, with `{NAME}` for the path of that store.
     variables: Mapping[str, str] = {}
-    added_settings: Mapping[str, str] = {}  # A further line for a settings file.
+    extra_lines: Mapping[str, str] = {}  # Each for the end of a settings file.
     dispensable: str = ""  # The paths that it writes where it can, and otherwise does without.
     # These three are matched against the start of a command's words.
     downloads: str = ""
@@ -246,6 +247,7 @@ MANAGERS = {
                 ("$PRE_COMMIT_HOME", "$XDG_CACHE_HOME/pre-commit"),
                 installed=("repo*", "db.db"),
                 is_read_by_builds=True,
+                addresses="db.db",
             ),
         ),
     ),

@@ -194,10 +194,13 @@ class TrialRun:
         self._written_to = self._new_folder()
         os.chmod(self._written_to, stat.S_IMODE(os.stat(self._real).st_mode))
         mounts, view = self._confinement.mounts, self._confinement.read_only
+        added = self._confinement.added
         shared = mounts.overlaid_in(view.place) if mounts else ()
         self._on_shared = {name: Overlay(self._new_folder(), self._new_folder()) for name in shared}
         self._on_added = {
-            name: Overlay(self._new_folder(), self._new_folder()) for name in self._confinement.added.roots
+            name: Overlay(self._new_folder(), self._new_folder())
+            for name, root in added.roots.items()
+            if root in added.present
         }
         return view._replace(overlay=Overlay(self._written_to, self._new_folder()), opened=self._on_shared)
 

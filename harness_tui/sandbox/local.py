@@ -18,7 +18,7 @@ from harness_tui.files import MAX_ENTRIES, MAX_FILE, Listing, Query, Stat
 from harness_tui.fs import disk, disk_snapshot, disk_writes, file_watcher, grep
 from harness_tui.fs.index import Index
 from harness_tui.fs.operations import Operation
-from harness_tui.fs.snapshot import Snapshot
+from harness_tui.fs.snapshot import COVERED, Snapshot, pack
 from harness_tui.git import discovery
 from harness_tui.git.environment import with_settings
 from harness_tui.policy.file_rules import FileRules
@@ -183,6 +183,8 @@ class LocalSandbox(BaseSandbox):
         found = await asyncio.to_thread(self._scanners[""].take, await self.outside_git_folders(), advance)
         for name in self.added:
             taken = await asyncio.to_thread(self._scanners[name].take, (), advance)
+            if not os.path.lexists(self.added[name]):
+                taken = {"": pack(COVERED, {})}  # All of its files have gone, which is not the same as unlisted.
             found |= {f"{name}/{folder}".rstrip("/"): packed for folder, packed in taken.items()}
         return found
 
@@ -195,7 +197,8 @@ class LocalSandbox(BaseSandbox):
 
     def ignores_all_in(self, folder: str) -> bool:
         name, below = self._added.split(folder)
-        (index := self._added.indexes.get(name, self.index)).learn_rules(below)
+        index = self._added.indexes[name] if name else self.index
+        index.learn_rules(below)
         return bool(below) and index.ignore.is_all_ignored(below)
 
     def _index_for(self, path: str) -> Index:

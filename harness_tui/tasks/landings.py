@@ -130,7 +130,7 @@ async def take_in(workspace: Workspace, journal: Journal) -> bool:
 
 def _record(journal: Journal, entry: HistoryEntry) -> None:
     title, paths = entry.title.removeprefix(_TITLE), [change.path for change in entry.changes if not change.is_folder]
-    moved = git_restore.described([change for change in entry.git if change.kind == "ref"])
+    moved = git_restore.described([change for change in entry.git if change.kind == "ref"], {})
     how = f"with commits: {moved}" if moved else "as uncommitted changes"
     event = events.Changed(
         entry.changes, backup_id=entry.id, happened=entry.time, git=entry.git, call="a landing", by_tool=True

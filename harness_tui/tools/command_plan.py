@@ -145,7 +145,7 @@ class CommandPlan:
 
     async def _run(self, profile: Profile) -> Result | Plan:
         tool, call, intent = self._tool, self._call, self.intent
-        profile = self._runner.as_possible(tool.command, profile)
+        profile = self._runner.with_usable_capture(tool.command, profile)
         in_background = tool.background and profile.environment != "terminal"
         if profile.capture == "person" and not intent.line.objections:
             profile = profile._replace(capture="none")

@@ -5,7 +5,7 @@ import posixpath
 import unicodedata
 from collections.abc import Sequence
 
-from harness_tui.approval import reading_outside
+from harness_tui.approval import read_rules
 from harness_tui.command_output import MAX_RESULT
 from harness_tui.errors import HarnessError, ToolError, explain
 from harness_tui.files import Change, digest
@@ -55,7 +55,7 @@ class FileAccess:
             is_scratch = bool(paths.inside(confinement.scratch.folder, real))
             within_limits = is_scratch or (not writes and confinement.is_toolchain(real))
         rules = await self._workspace.file_rules()
-        read_rule = ReadRule() if writes else await reading_outside.look_up(sandbox, place, rules)
+        read_rule = ReadRule() if writes else await read_rules.look_up(sandbox, place, rules)
         return UseFile(place, writes, rules, within_limits, is_plain, read_rule)
 
     def as_named(self, intent: UseFile, text: str) -> str:

@@ -37,7 +37,14 @@ async def show(workspace: Workspace, name: str) -> list[FileDiff]:
         return Change(made.path, node(made.path, made.before), after and after._replace(moved_from=made.moved_from))
 
     rows = await asyncio.to_thread(lambda: Proposal("", target, []).rows(list(map(as_change, entry.changes))))
-    return [*rows, *([FileDiff(GIT_ROW, "M", note=said)] if (said := git_restore.described(entry.git)) else [])]
+    return [
+        *rows,
+        *(
+            [FileDiff(GIT_ROW, "M", note=said)]
+            if (said := git_restore.described(entry.git, target.sandbox.added))
+            else []
+        ),
+    ]
 
 
 async def propose_take_back(workspace: Workspace, name: str) -> Proposal:

@@ -44,7 +44,7 @@ class Proposal(NamedTuple):
         for folder, files in Counter(grouped.values()).items():
             rows.append(FileDiff(folder, "M", note=f"{count(files, 'path')} of git's own"))
         if self.git_if_ticked:
-            note = f"may be your own work: {git_restore.described(self.git_if_ticked)}"
+            note = f"may be your own work: {git_restore.described(self.git_if_ticked, self.target.sandbox.added)}"
             rows.append(FileDiff(GIT_ROW, "M", note=note, ticked=False))
         return tuple(rows)
 

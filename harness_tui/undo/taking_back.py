@@ -11,11 +11,12 @@ from harness_tui.changes.snapshot.coverage import changed_since
 from harness_tui.changes.undo_store import UndoStore
 from harness_tui.errors import HarnessError
 from harness_tui.fs.snapshot import REBUILDABLE, UNLISTED, folders_of
+from harness_tui.git import discovery
 from harness_tui.git import status as git_status
 from harness_tui.git.command import GitError, SandboxGit
 from harness_tui.git.refs import belongs_to_git
 from harness_tui.journal.ledger import Ledger, Step, only
-from harness_tui.policy.paths import is_cache
+from harness_tui.policy.paths import inside, is_cache
 from harness_tui.progress import Meter
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import DOUBTS, GitChange
@@ -62,8 +63,18 @@ async def _left(undo_store: UndoStore, steps: Sequence[Step]) -> tuple[str, bool
     stays = list(dict.fromkeys(what for step in steps for what in step.stays))
     changed = await changed_since(undo_store.sandbox, unlisted, steps[0].began)
     stays += (f"what has changed in {folder or '.'}/" for folder in changed)
+    stays += await _in_other_repositories(undo_store.sandbox, steps[0].began)
     said = f"Undo does not take back {some(stays, 12)}." if stays else "", _built_again(built)
     return " ".join(filter(None, said)), not stays
+
+
+async def _in_other_repositories(sandbox: BaseSandbox, since: float) -> list[str]:
+    """An added folder's repository is covered only if it lies in that folder, or is the workspace's own."""
+    logs, own = {}, discovery.find_repository(sandbox.working_directory) if sandbox.added else None
+    for name, root in sandbox.added.items():
+        if (found := discovery.find_repository(root)) and found != own and not inside(root, found.own):
+            logs[f"{found.own}/logs/HEAD"] = name
+    return [f"what git did in the repository of {logs[log]}" for log in await changed_since(sandbox, list(logs), since)]
 
 
 def _built_again(folders: set[str]) -> str:
@@ -94,7 +105,7 @@ async def reverse(undo_store: UndoStore, title: str, steps: Sequence[Step]) -> P
     returning = {sandbox.absolute(change.path) for change in changes if change.after and not change.before}
     if not refusal and any(f"{change.folder}/HEAD" in returning for step in steps for change in step.git):
         with_git, refusal = {GIT_STATE}, "The repository comes back as it was just before it was removed."
-    warnings = [f"In git: {said}."] if (said := git_restore.described(git)) else []
+    warnings = [f"In git: {said}."] if (said := git_restore.described(git, sandbox.added)) else []
     if changes and not (refusal or git) and (staged := await git_status.staged(sandbox) & {c.path for c in changes}):
         warnings.append(f"What you have staged for {some(sorted(staged))} stays staged.")
     back = [path for path in reversal.already_back() if not belongs_to_git(path)] if not changes else []

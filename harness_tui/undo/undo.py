@@ -174,7 +174,7 @@ def _account(pending: Restoration, applied: Applied, chosen: set[str]) -> str:
     said = (
         f"{_DONE[pending.action]} {some(named, 12) or GIT_ROW}{where}." if named or applied.git else "changed no file."
     )
-    if in_git := git_restore.described(applied.git):
+    if in_git := git_restore.described(applied.git, pending.proposal.target.sandbox.added):
         said += f" In git: {in_git}."
     if unticked := [row.path for row in pending.shown.files if row.path.rstrip("/") not in chosen]:
         said += f" Not ticked: {some(unticked, 12)}."

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 
 from harness_tui.errors import UsageError
+from harness_tui.git import discovery
 from harness_tui.paths import from_home, holds_private
 from harness_tui.policy.paths import inside, is_secret
 
@@ -28,6 +29,10 @@ def _with_folder(added: tuple[str, ...], named: str, workspace: str, sandbox: st
         return added
     if inside(folder, workspace):
         raise UsageError(f"{shown} holds the workspace. Start there, or add the folders in it that you need.")
+    if (repository := discovery.find_repository(workspace)) and inside(folder, repository.common or "/"):
+        raise UsageError(f"{shown} holds this work tree's repository. To let the agent read it, write a read: rule.")
+    if folder.startswith(("/dev/", "/proc/", "/sys/")):
+        raise UsageError(f"{shown} cannot be added, since undo does not reach there.")
     if holds_private(folder) or is_secret(f"{folder}/file"):
         raise UsageError(f"{shown} holds your keys or this program's own files. Add only the folder that you need.")
     return (*(other for other in added if not inside(folder, other)), folder)

@@ -4,6 +4,7 @@ import pytest
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
+from harness_tui.workspace import add_dir
 from tests.support import machines
 from tests.support.model import bash, call, edit
 from tests.support.sandboxes import on
@@ -62,6 +63,7 @@ def test_one_undo_takes_back_a_commands_files_and_commits_in_both(world, lib, mo
     before, session = state(world, lib), world.session(mode, added=(str(lib),))
     assert session.results(bash(CHANGE_BOTH)) == ["(no output)"]
     assert world.shell("git -C ../lib show HEAD:moved.py") == "new\n"
+    assert "of ../lib moves to" in session.plan("undo").warning
     assert "../lib/moved.py (new)" in world.model.whole_results[-1]
     assert (session.restore("undo").complete, state(world, lib)) == (True, before)
 
@@ -173,9 +175,38 @@ def test_a_resumed_session_and_its_tasks_have_it(world, lib):
 
 @pytest.mark.parametrize(
     ("path", "cause"),
-    [("..", "holds the workspace"), ("~", "your keys"), ("~/.ssh", "your keys"), ("app.py", "no folder")],
+    [
+        ("..", "holds the workspace"),
+        ("~", "your keys"),
+        ("~/.ssh", "your keys"),
+        ("app.py", "no folder"),
+        ("/dev/shm", "undo does not reach"),
+    ],
 )
 def test_a_folder_that_cannot_be_added_is_refused_with_the_cause(world, lib, path, cause):
     world.write("../home/.ssh/config")
     with pytest.raises(HarnessError, match=cause):
         world.session().call(requests.Switch(add_dirs=(path,)))
+
+
+@pytest.mark.parametrize("command", ["rm -rf ../lib", "mv ../lib ../moved"])
+def test_undo_brings_back_the_folder_itself_and_commands_go_on_without_it(world, lib, command, confinement):
+    before, session = state(world, lib), world.session("all", added=(str(lib),))
+    session.results(bash(command))
+    session.call(requests.Switch(mode="auto"))
+    assert session.results(bash("sh -c 'echo ran'")) == ["ran"]
+    assert (session.restore("undo").complete, state(world, lib)) == (True, before)
+
+
+def test_undo_names_a_commit_in_a_repository_that_lies_outside_the_folder(world, lib):
+    world.shell("cd ../lib; mkdir part; echo old > part/a; git add part; git commit -qm part")
+    session = world.session("all", added=(str(lib / "part"),))
+    session.results(bash("cd ../lib/part; echo new > a; git commit -qam new"))
+    undone = session.restore("undo")
+    assert (undone.complete, "what git did in the repository of ../lib/part" in undone.text) == (False, True)
+
+
+def test_the_main_checkout_cannot_be_added_to_a_linked_work_tree(world, lib):
+    world.shell("git worktree add -q ../linked")
+    with pytest.raises(HarnessError, match="holds this work tree's repository"):
+        add_dir.with_folders((), [str(world.folder)], str(world.root / "linked"), "local")

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from harness_tui.background import in_thread
 from harness_tui.changes.git.state import GitState, checked_out
 from harness_tui.git import index_file, layout
 from harness_tui.git.command import GitError, LocalGit, SandboxGit, printing
+from harness_tui.policy.paths import inside
 from harness_tui.protocol.data import GitChange
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import count, some
@@ -201,8 +202,8 @@ def _short(name: str) -> str:
     return re.sub(r"^(ref: )?refs/(heads|tags|remotes)/|(?<=^[0-9a-f]{7})[0-9a-f]{33,}$", "", name)
 
 
-def described(changes: Sequence[GitChange]) -> str:
-    """Clauses to follow "In git:"."""
+def described(changes: Sequence[GitChange], added: Mapping[str, str]) -> str:
+    """Clauses to follow "In git:". `added` is as in the sandbox."""
     parts, staged = list[str](), 0
     for change in (change for change in changes if not _is_pin(change)):
         if change.kind == "index":
@@ -217,5 +218,6 @@ def described(changes: Sequence[GitChange]) -> str:
         else:
             submodule = change.folder.partition(".git/modules/")[2]
             name = _called(change) + (f" of the submodule {submodule}" if submodule else "")
+            name += next((f" of {folder}" for folder, root in added.items() if inside(root, change.folder)), "")
             parts.append(f"{name} moves to {_short(change.after)}" if change.after else f"{name} is deleted")
     return some([*parts, *([f"the staging area is put back for {count(staged, 'file')}"] if staged else [])], 8)

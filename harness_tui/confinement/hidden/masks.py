@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from harness_tui.confinement.limits import MAX_HIDDEN, ConfinementError
 from harness_tui.confinement.scratch import temporary_folder
 from harness_tui.confinement.tool_settings import ToolSettings
+from harness_tui.encoding import decode
 from harness_tui.files import Stat, batches
 from harness_tui.fs import disk
 from harness_tui.git import discovery, work_tree
 from harness_tui.git.command import GitError, LocalGit
-from harness_tui.policy import credentials
+from harness_tui.policy import credentials, logins
 from harness_tui.policy.paths import inside
 from harness_tui.process import opened
 from harness_tui.text import parents
@@ -83,22 +84,22 @@ def _object_names(mask: Mask) -> tuple[str, str]:
 
 def without_logins(data: bytes, path: str = "") -> Mask:
     """Masks a package manager's settings: the registry stays, and its tokens are removed."""
-    text = os.fsdecode(data)
-    public = credentials.without_logins(text, path)
-    return Mask("without logins", data if public.splitlines() == text.splitlines() else os.fsencode(public))
+    text = decode(data) or ""
+    public = logins.without_logins(text, path)
+    return Mask("without logins", data if text and public.splitlines() == text.splitlines() else os.fsencode(public))
 
 
 def package_settings(settings: ToolSettings, workspace: str, is_lent: Callable[[str], bool]) -> dict[str, Mask]:
     """The person's settings files that hold a login, unless they are lent."""
-    found = {path: without_logins(data, path) for path, data in settings.files.items() if not inside(workspace, path)}
-    return {path: mask for path, mask in found.items() if mask.content != settings.files[path] and not is_lent(path)}
+    found = {path: without_logins(data, path) for path, data in settings.shown.items() if not inside(workspace, path)}
+    return {path: mask for path, mask in found.items() if mask.content != settings.shown[path] and not is_lent(path)}
 
 
-def with_added_settings(settings: ToolSettings, masked: Mapping[str, Mask]) -> dict[str, Mask]:
+def with_extra_lines(settings: ToolSettings, masked: Mapping[str, Mask]) -> dict[str, Mask]:
     """The settings files that need a further line, whether the person has them or not."""
     found = {}
-    for template, line in settings.for_commands(lambda manager: manager.added_settings).items():
-        mask = masked.get(path := settings.folder([template])) or Mask("whole", settings.files.get(path, b""))
+    for template, line in settings.for_commands(lambda manager: manager.extra_lines).items():
+        mask = masked.get(path := settings.folder([template])) or Mask("whole", settings.shown.get(path, b""))
         found[path] = mask._replace(content=b"\n".join([mask.content, os.fsencode(line), b""]).lstrip())
     return found
 

@@ -43,7 +43,7 @@ class Listener:
     def install(self) -> None:
         """Call this in the thread that starts the command. That thread must do nothing else."""
         try:
-            self.adopt(libc.listen_to_this_thread(seccomp.watch()))
+            self.adopt(libc.listen_to_this_thread(seccomp.watch(self._monitor.sees_writes)))
         except OSError as error:
             raise ConfinementError(f"writes cannot be watched here (seccomp: {error.strerror})") from error
 

@@ -170,8 +170,9 @@ def for_bubblewrap(unix_sockets: bool) -> bytes:
     return _assemble({**_NEVER, "socket": [*(_If(0, family, _FAIL) for family in refused), _ALLOW]})
 
 
-def watch() -> bytes:
-    return _assemble(_WATCH)
+def watch(sees_writes: bool) -> bytes:
+    starts: _Rules = {name: [_If(flags, os.O_RDWR, _HOLD, WRITING), _ALLOW] for name, flags in _OPENS.items()}
+    return _assemble(_WATCH if sees_writes else starts)
 
 
 def for_landlock(stops_truncating: bool, stops_signals: bool, holds_reads: bool, holds_opens: bool) -> bytes:

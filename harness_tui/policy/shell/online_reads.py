@@ -80,7 +80,13 @@ def fetches(command: Command) -> bool:
     return bool(found and _names_only_remote(found))
 
 
-def only_pull(commands: list[Command], line: list[Command]) -> bool:
+def remote_of(command: Command) -> str:
+    """The remote that a fetch names, if any."""
+    found = _git(command, {**_GIT, "pull": _PULL})
+    return found.operands[0].text if found and found.operands else ""
+
+
+def is_pull(commands: list[Command], line: list[Command]) -> bool:
     """Whether these commands of a line only fetch, or merge or rebase after a fetch."""
     first = next((at for at, command in enumerate(line) if fetches(command)), len(line))
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness_tui.confinement.network import proxy
 from harness_tui.fs import disk
-from harness_tui.policy import credentials
+from harness_tui.policy import logins
 from tests.support import machines, package_managers
 from tests.support.model import bash, call
 from tests.support.package_managers import TOOL_PROJECTS
@@ -101,16 +101,16 @@ def test_installed_things_show_on_every_machine_and_no_login_does(world, machine
         ".cache/node/corepack/v1/pnpm/9/x",
         ".cache/ms-playwright/chromium-1/x",
     )
-    logins = (".cargo/credentials.toml", ".cache/huggingface/token", ".cache/ms-playwright/mcp-chrome/Cookies")
-    logins += (".config/pypoetry/auth.toml", ".npm/_logs/x", ".gradle/daemon/x.log", ".m2/settings-security.xml")
-    for path in (*installed, *logins):
+    private = (".cargo/credentials.toml", ".cache/huggingface/token", ".cache/ms-playwright/mcp-chrome/Cookies")
+    private += (".config/pypoetry/auth.toml", ".npm/_logs/x", ".gradle/daemon/x.log", ".m2/settings-security.xml")
+    for path in (*installed, *private):
         world.write(f"../home/{path}", f"{path}\n")
-    world.write("s.sh", f"cd; cat {' '.join((*installed, *logins))} 2>/dev/null; echo > {installed[0]}; true")
+    world.write("s.sh", f"cd; cat {' '.join((*installed, *private))} 2>/dev/null; echo > {installed[0]}; true")
     before = theirs(world)
     (result,) = world.results(bash("sh s.sh"), mode="auto")
     assert result.splitlines()[:3] == list(installed)
     assert "Blocked, outside the workspace: writing ~/.cache/pypoetry" in result
-    assert not any(path in result.splitlines() for path in logins)
+    assert not any(path in result.splitlines() for path in private)
     assert theirs(world) == before
 
 
@@ -170,15 +170,19 @@ def test_a_companys_certificates_are_readable_and_a_key_is_not(world, named_by):
     ("path", "text"),
     [
         ("settings.xml", "<servers><server><password>SECRET</password></server></servers><url>PUBLIC</url>"),
-        ("settings.xml", "<!-- old: SECRET --><gpg.passphrase>SECRET</gpg.passphrase>\r\n<id>PUBLIC</id>"),
-        ("gradle.properties", "signing.password=SECRET\nsystemProp.https.proxyHost=SECRET\nversion=PUBLIC"),
+        ("settings.xml", "<!-- <a>SECRET</a> --><properties><a.pass>SECRET</a.pass></properties>\r\n<id>PUBLIC</id>"),
+        ("gradle.properties", "signing.password=SECRET\nsystemProp.https.proxyHost=SECRET\nkotlin.style=PUBLIC"),
         ("init.gradle", "url 'PUBLIC'\ncredentials { username 'me'; password \"SECRET\" }"),
+        ("gradle.properties", "nexusPass=SECRET\ngithubPat: SECRET\nkey=a\\\n SECRET\nrepo=https://PUBLIC/"),
+        ("gradle.properties", "org.gradle.jvmargs=-Dhttps.proxyPassword=SECRET\norg.gradle.java.home=/PUBLIC"),
+        ("init.gradle", 'url "PUBLIC"\ncredentials(Header) {\n name = "Private"\n value = "SECRET"\n}'),
+        ("settings.xml", "<properties><sonar.login>SECRET</sonar.login><repo>https://PUBLIC</repo></properties>"),
         ("config.toml", '[pypi-token]\npypi = "SECRET"\n[virtualenvs]\npath = "PUBLIC"'),
         (".condarc", "channels:\n  - https://PUBLIC/t/xy-SECRET-0123456789-abcdef/channel"),
     ],
 )
 def test_each_kind_of_settings_loses_its_logins(path, text):
-    public = credentials.without_logins(text, path)
+    public = logins.without_logins(text, path)
     assert ("SECRET" in public, "PUBLIC" in public, public.count("{")) == (False, True, public.count("}"))
 
 
@@ -216,3 +220,34 @@ def test_nodes_own_fetch_goes_through_the_proxy(world, internet):
     world.configure('[rules]\nallow = ["net:a.test"]')
     world.write("a.mjs", f"console.log(await (await fetch('http://a.test:{internet.port}/')).text())")
     assert world.results(bash("node a.mjs"), mode="auto") == ["hello"]
+
+
+@machines.on(machines.OVERLAY)
+def test_what_the_person_installs_later_is_not_covered_by_what_a_command_did(world, machine):
+    for path in ("org/a", "own/snapshot"):
+        world.write(f"../home/.m2/repository/{path}", "old\n")
+    world.write("change.sh", "cd ~/.m2/repository; rm -r org; mkdir org; touch own/snapshot")
+    world.write("show.sh", "cd ~/.m2/repository; cat org/b own/snapshot")
+    session = world.session("auto")
+    session.results(bash("sh change.sh"))
+    for path in ("org/b", "own/snapshot"):
+        world.write(f"../home/.m2/repository/{path}", "new\n")
+    assert session.results(bash("sh show.sh")) == ["new\nnew"]
+
+
+def test_a_deny_rule_hides_settings_caches_and_certificates(world):
+    world.configure('[rules]\ndeny = ["file:~/.m2/*", "file:~/private/*"]')
+    paths = ".m2/settings.xml", ".m2/repository/a", "private/ca.pem", "other/vpn.yaml"
+    for path in paths:
+        world.write(f"../home/{path}", CERTIFICATE)
+    world.write("uv.toml", 'cafile = "~/private/ca.pem"\ncert = "~/other/vpn.yaml"')
+    world.write("s.sh", f"cd; cat {' '.join(paths)} 2>/dev/null | wc -c")
+    assert world.results(bash("sh s.sh"), mode="auto")[0].splitlines()[0] == "0"
+
+
+def test_hooks_that_were_cloned_with_a_login_stay_hidden(world):
+    world.write("../home/.cache/pre-commit/repo1/a", "shown")
+    world.write("s.sh", "cat ~/.cache/*/repo1/a 2>/dev/null; true")
+    for address, result in (("https://a.test/x", "shown"), ("https://me:word@a.test/x", "(no output)")):
+        world.write("../home/.cache/pre-commit/db.db", address)
+        assert world.results(bash("sh s.sh"), mode="auto") == [result]

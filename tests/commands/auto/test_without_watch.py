@@ -124,20 +124,48 @@ def test_a_preview_works_under_a_deny_rule(world, machine, no_listener):
     assert world.session("ask").previewed("sh -c 'touch a'").state == "complete"
 
 
-def test_a_command_that_the_watch_has_disturbed_does_without_it_next_time(world):
-    script = (
-        "import os, signal\n"
-        "signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.00005, 0.00005)\n"
-        "try:\n"
-        "    for _ in range(5000): os.mkdir('made'); os.rmdir('made')\n"
-        "finally:\n"
-        "    signal.setitimer(signal.ITIMER_REAL, 0)\n"
-    )
-    world.write("s.py", script)
-    first, second = world.results(*[bash(f"rm -rf made; {sys.executable} -S s.py")] * 2, mode="auto")
+INTERRUPTED = """
+import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.00005, 0.00005)
+try:
+    for _ in range(5000): os.mkdir("made"); os.rmdir("made")
+finally:
+    signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+
+
+def test_a_command_that_the_watch_has_failed_does_without_it_and_git_is_still_judged(world):
+    world.write("s.py", INTERRUPTED)
+    world.write(".env", "PORT=4321")
+    world.commit()
+    world.write("s.sh", f"rm -rf made; {sys.executable} -S s.py")
+    session = world.session("auto")
+    first, second = session.results(*[bash("sh s.sh")] * 2)
     assert ("InterruptedError" in first, "does without the watch" in first, second) == (True, True, "(no output)")
+    world.write("s.sh", "git show HEAD:.env")
+    assert "could show .env" in session.results(bash("sh s.sh"))[0]
 
 
 def test_output_alone_never_turns_the_watch_off(world):
-    world.write("s.sh", "echo 'Interrupted system call'; exit 1")
-    assert world.results(bash("sh s.sh"), mode="auto") == ["Exit 1: Interrupted system call"]
+    world.write("s.sh", "echo 'Interrupted system call'; echo > ~/outside")
+    results = world.results(*[bash("sh s.sh")] * 2, mode="auto")
+    assert all("Blocked, outside the workspace: writing ~/outside" in result for result in results)
+
+
+@pytest.mark.parametrize(
+    ("script", "asks"),
+    [("", False), ("git -C sub config core.fsmonitor evil", True), ("echo evil > sub/.git/hooks/pre-commit", True)],
+)
+def test_a_new_repository_is_judged_by_its_settings_and_hooks(world, no_listener, script, asks):
+    world.write("s.sh", f"git init -q sub; {script}")
+    assert ("can make code run later" in world.results(bash("sh s.sh"), mode="auto")[0]) == asks
+
+
+def test_a_protected_file_in_the_repository_above_is_rolled_back(world, no_listener):
+    world.write("package/s.sh", "echo /tmp > ../.git/commondir")
+    world.commit()
+    world.folder /= "package"
+    assert (
+        "can make code run later" in world.results(bash("sh s.sh"), mode="auto")[0],
+        world.has("../.git/commondir"),
+    ) == (True, False)

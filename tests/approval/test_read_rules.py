@@ -62,8 +62,8 @@ def test_a_build_sees_exactly_what_the_rules_cover(world, confinement):
 def test_a_rule_on_the_whole_home_folder_shows_it_to_no_command_and_spares_our_own_files(world, confinement):
     world.configure('[rules]\nallow = ["read:~/*"]')
     reads = (call("read", path=path) for path in ("~/todo.txt", "~/.config/harness-tui/config.toml"))
-    results = world.results(*reads, bash("cat ~/todo.txt"), mode="auto")
-    assert ["needs approval" in result for result in results] == [False, True, True]
+    results = world.results(*reads, call("grep", pattern="a", path="~"), bash("cat ~/todo.txt"), mode="auto")
+    assert ["needs approval" in result for result in results] == [False, True, True, True]
 
 
 def test_a_deny_rule_wins(world, confinement):
@@ -77,3 +77,11 @@ def test_a_link_there_leads_no_further(world, confinement):
     world.shell("ln -s ~/todo.txt ~/code/link")
     results = world.results(call("read", path="~/code/link"), bash("cat ~/code/link"), mode="auto")
     assert all("needs approval" in result for result in results)
+
+
+def test_a_script_gets_no_secret_file_from_its_history(world, confinement):
+    world.configure('[rules]\nallow = ["read:~/code/lib/*"]')
+    world.shell("cd ~/code/lib; rm -r .git; git init -q; git add .; git commit -qm 1")
+    world.write("s.sh", "git -C ~/code/lib show HEAD:.env")
+    (result,) = world.results(bash("sh s.sh"), mode="auto")
+    assert ("4321" in result, "could show" in result) == (False, True)

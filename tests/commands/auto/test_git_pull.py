@@ -74,7 +74,14 @@ def test_it_ends_as_in_plain_bash(world, command, confinement):
 
 
 @pytest.mark.parametrize(
-    "fetch", ["git fetch origin main:side", "git fetch --upload-pack='touch ~/x' origin", "cd /usr; git fetch"]
+    "fetch",
+    [
+        "git fetch origin main:side",
+        "git fetch --upload-pack='touch ~/x' origin",
+        "cd /usr; git fetch",
+        "ln -sf ~/x .git/FETCH_HEAD; git fetch",
+        "ln -s ~/remote o; git fetch o",
+    ],
 )
 def test_a_script_beside_the_pull_gets_no_more_than_the_rule_allows(world, fetch, confinement):
     allow(world)

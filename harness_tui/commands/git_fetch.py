@@ -11,6 +11,8 @@ from pathlib import Path
 from harness_tui.approval.command_paths import Resolver, inspect_command
 from harness_tui.background import in_background
 from harness_tui.command_output import Output
+from harness_tui.commands.job import Job
+from harness_tui.commands.rollback import unjudged_protected_files
 from harness_tui.confinement.scratch import temporary_folder
 from harness_tui.git.environment import SAFE
 from harness_tui.policy.profile import READING_UNCONFINED
@@ -31,17 +33,17 @@ _REFUSED = "harness-tui: This fetch needs approval, since {}. Call again with un
 
 
 @contextlib.asynccontextmanager
-async def fetching_outside(workspace: Workspace) -> AsyncIterator[tuple[str, int]]:
+async def fetching_outside(workspace: Workspace, job: Job) -> AsyncIterator[tuple[str, int]]:
     """Yields a folder with the `git` that the command is to find first, and the descriptor which that needs."""
     near, far = socket.socketpair()
     with near, far, temporary_folder(workspace.sandbox.confinement().folder("masks")) as folder:
         Path(folder, "git").write_text(_GIT.format(fd=far.fileno()))
         os.chmod(f"{folder}/git", 0o700)
-        async with in_background(_serve(workspace, near)):
+        async with in_background(_serve(workspace, job, near)):
             yield folder, far.fileno()
 
 
-async def _serve(workspace: Workspace, link: socket.socket) -> None:
+async def _serve(workspace: Workspace, job: Job, link: socket.socket) -> None:
     reader, writer = await asyncio.open_connection(sock=link)
 
     async def word() -> str:
@@ -50,16 +52,19 @@ async def _serve(workspace: Workspace, link: socket.socket) -> None:
     with contextlib.closing(writer), contextlib.suppress(ValueError, EOFError, asyncio.LimitOverrunError):
         while count := int(await word()):
             folder, words = await word(), [await word() for _ in range(count)]
-            said, status = await _fetch(workspace, folder, [one for one in words if one != "--update-head-ok"])
+            with job.pauses.frozen():  # So that nothing changes between the verdict and the fetch.
+                said, status = await _fetch(workspace, job, folder, [one for one in words if one != "--update-head-ok"])
             writer.write(f"{said.replace(chr(0), '')}\0{status}\n".encode(errors="replace"))
 
 
-async def _fetch(workspace: Workspace, folder: str, words: list[str]) -> tuple[str, int]:
+async def _fetch(workspace: Workspace, job: Job, folder: str, words: list[str]) -> tuple[str, int]:
     """Any program of the command could be asking, so the fetch is judged as a command of its own."""
     sandbox, output = workspace.sandbox, Output()
     line = f"cd {shlex.quote(folder)} && {shlex.join(['git', *words])}"
     verdict = workspace.judge(await inspect_command(Resolver(sandbox), line, await workspace.file_rules()))
     if words[0] != "fetch" or verdict.decision != "run" or verdict.profile != READING_UNCONFINED:
         return _REFUSED.format(verdict.reason), 1
+    if concerns := await asyncio.to_thread(unjudged_protected_files, job, workspace):
+        return _REFUSED.format(concerns[0]), 1
     status = await sandbox.run(f"{SAFE}; {line}", output.add)
     return output.text(), status or 0

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from harness_tui.paths import from_home, holds_private
+from harness_tui.paths import from_home, holds_private, is_own
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.intents import ReadRule
 from harness_tui.policy.paths import Place, is_protected, is_secret
@@ -13,7 +13,9 @@ from harness_tui.text import parents
 
 def _may_be_allowed(place: Place) -> bool:
     is_hidden = any(map(is_secret, (place.real, f"{place.real}/file", posixpath.basename(place.named))))
-    is_private = is_protected(place.real) or place.real.startswith(("/proc/", "/dev/"))
+    # A search of a folder reads all that is in it.
+    is_private = is_own(place.real) or holds_private(place.real) or is_protected(place.real)
+    is_private |= place.real.startswith(("/proc/", "/dev/"))
     return place.relative is None and not (is_hidden or is_private)
 
 
