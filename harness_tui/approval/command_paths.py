@@ -79,6 +79,7 @@ async def inspect_command(resolver: Resolver, text: str, file_rules: FileRules) 
     if (can := sandbox.abilities).confines:
         masks = await _masks_met_by_git(sandbox, line)
         found = await _with_confinement(sandbox, line, found)
+        found = found._replace(pull_need=await _pull_need(resolver, line))
         found = found._replace(masked_change=await _staged_change(resolver, line, masks) if can.namespaces else "")
         # Git cannot open closed masks, so it could not do its work confined.
         exposure = exposure._replace(paths=[*exposure.paths, *(p for p in masks if masks[p].kind == "closed")])
@@ -106,6 +107,16 @@ async def _changes_environment(sandbox: BaseSandbox, line: CommandLine) -> str:
             has_own = re.search("venv|activate", line.text) or await sandbox.stats(own)
             if not (has_own and virtualenv.is_used_by(command.name)):
                 return found[0]
+    return ""
+
+
+async def _pull_need(resolver: Resolver, line: CommandLine) -> str:
+    for folder in sorted(line.pulls):
+        up = await git_status.way_to_top(resolver.sandbox, folder)
+        if (await resolver.locate([join(folder, up or ".")]))[0].relative is None:
+            return "git may also change files outside the workspace, where undo does not reach"
+        if await git_status.uses_lfs(resolver.sandbox, folder):
+            return "Git LFS downloads files as git merges, which may need your login"
     return ""
 
 

@@ -228,7 +228,9 @@ class WriteGuard:
         if verdict.decision == "refuse":
             self._stop(Abort(verdict.reason))
         elif verdict.decision == "ask" and scope not in self._waived:
-            title = f"Let this {self._pauses.noun} {_VERBS.get(call.action, 'write')} {path}?"
+            # Git removes a file before it writes another version.
+            verb = "change" if self._is_stored_by_git(call.pid) else _VERBS.get(call.action, "write")
+            title = f"Let this {self._pauses.noun} {verb} {path}?"
             if scope.startswith("all "):
                 verdict = Verdict("ask", f"{verdict.reason}. The answer holds for {scope}")
             answer = self._monitor.wait_for(self._pauses.ask(title, verdict))

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from harness_tui.confinement import toolchains
 from harness_tui.confinement.limits import Layers, Overlay
 from harness_tui.confinement.tool_settings import ToolSettings
 from harness_tui.fs import disk
@@ -44,10 +45,11 @@ class Caches:
 
     def stores(self, settings: ToolSettings) -> list[FoundStore]:
         found = []
-        for manager, store in ((manager, store) for manager in MANAGERS.values() for store in manager.stores):
-            path = settings.folder(store.paths, manager)
-            if path and not (inside(self._workspace, path) or inside(path, self._workspace) or holds_private(path)):
-                found.append(FoundStore(manager, store, path, *_parts_of(store, path, settings)))
+        for manager in MANAGERS.values():
+            for store in manager.stores:
+                path = settings.folder(store.paths, manager)
+                if path and not (inside(self._workspace, path) or inside(path, self._workspace) or holds_private(path)):
+                    found.append(FoundStore(manager, store, path, *_parts_of(store, path, settings)))
         written = {one.path for one in found if one.store.is_written}
         return [one._replace(installed=[path for path in one.installed if path not in written]) for one in found]
 
@@ -74,7 +76,7 @@ class Caches:
                     return
 
     def layers(self, stores: Sequence[FoundStore], written: str) -> dict[str, Layers]:
-        """Each of the person's folders under all of the project's layers. Without a `written` one, writes are dropped."""
+        """The person's folders under all of the project's layers. Without a `written` one, writes are dropped."""
         found = {}
         for theirs, name in (part for one in stores for part in one.shared.items()):
             overlay = (
@@ -122,6 +124,8 @@ def _parts_of(store: Store, path: str, settings: ToolSettings) -> tuple[dict[str
         return {}, []
     parts = {f"{path}/{part}".rstrip("/"): f"{store.name}-{part}".rstrip("-") for part in store.shared}
     matches = {os.path.normpath(one) for part in store.installed for one in glob.glob(f"{glob.escape(path)}/{part}")}
+    if not store.is_written:
+        matches |= {python for one in matches for python in toolchains.pythons_of_environments(one)}
     shared = {part: name for part, name in parts.items() if os.path.isdir(part) and not settings.is_denied(part)}
     return shared, sorted(one for one in matches - parts.keys() if not settings.is_denied(one))
 

@@ -240,9 +240,8 @@ class Confinement:
                 workspace=view._replace(borrowed={**view.borrowed, **borrowed}),
                 empty=[path for path in (scratch.PLACE, str(Path.home())) if path != "/"],
             )
-            limits = stores.mounted(
-                limits, hidden.stores, self.caches, use, await self._layers(hidden.stores, use, stack)
-            )
+            layers = await self._layers(hidden.stores, use, stack)
+            limits = await asyncio.to_thread(stores.mounted, limits, hidden.stores, self.caches, use, layers)
             extended = with_extra_lines(tools, logins) if view != self.read_only else {}
             mask_files = stack.enter_context(self._masks.made(masks | extended, self.folder("masks")))
             files = dict(mask_files.files)

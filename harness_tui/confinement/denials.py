@@ -63,6 +63,7 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "read-only": ("Blocked: writing {}.", _UNCONFINED),
 }
 _PATH = re.compile(r"(?<![\w/.:~-])(?:~|\$HOME|\.\.)?(?:/[\w.@+-]+)+")
+_NO_PACKAGE = re.compile(r"(?:find module|find package|resolve) ['\"]((?:@[\w.-]+/)?\w[\w.-]*)")
 _ENDED_BY_SIGSYS = re.compile("Bad system call|SIGSYS")
 _NOT_WRITTEN = re.compile(
     "read-only file system|EROFS|resource busy|EBUSY|could not (write|lock) config", re.IGNORECASE
@@ -129,6 +130,9 @@ class Denials:
         """Guesses what else may have made a command fail. Only messages depend on the guess."""
         if exit_code == 128 + signal.SIGSYS or _ENDED_BY_SIGSYS.search(output):
             self.add("32-bit", "a 32-bit program")
+        for package in _NO_PACKAGE.findall(output)[:_MAX_NAMES]:
+            if boundary.hides(linked := os.path.realpath(f"{boundary.limits.workspace.source}/node_modules/{package}")):
+                self.add("unseen", from_home(linked))
         names = {os.path.basename(one.name) for one in parse(command).commands} if exit_code else set()
         for found in (found for found in boundary.stores if found.store.is_read_by_builds):
             if any(re.fullmatch(found.manager.programs, name) for name in names):

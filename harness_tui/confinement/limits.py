@@ -63,6 +63,7 @@ class Limits(NamedTuple):
     # Each hidden path, with the file that masks it, or "" if it cannot be opened. This overrides the other fields.
     hidden: Mapping[str, str]  # Here and in `protected`, paths are absolute or start from the workspace.
     protected: Sequence[str] = ()  # Read-only, inside what is writable.
+    copies: Mapping[str, str] = {}  # Places inside what is protected, each with a writable copy that shows there.
     locked: Sequence[str] = ()  # Empty and read-only.
     given: Mapping[str, str] = {}  # Read-only places, each with the file or folder that shows there.
     layers: Mapping[str, Layers] = {}  # By the place at which they show.

@@ -11,6 +11,7 @@ from pathlib import Path
 from harness_tui.fs.disk import small_file
 from harness_tui.git import discovery
 from harness_tui.git.command import GitError, LocalGit
+from harness_tui.paths import holds_private
 from harness_tui.policy import package_managers
 from harness_tui.policy.paths import inside, is_cache, is_secret
 
@@ -69,15 +70,27 @@ def _installations(folder: str) -> list[str]:
     """What the programs in a folder on PATH need: libraries, an environment, and that environment's Python."""
     parent = os.path.dirname(folder)
     marks = ("pyvenv.cfg", "conda-meta", "shims", "include", "go.env", "bin/m2.conf")
-    python = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(folder, "python"))))
     wholes = [parent] if any(os.path.exists(os.path.join(parent, mark)) for mark in marks) else []
-    # A command can make that link, so what it leads to must really be a Python.
-    wholes += [python] if glob.glob(f"{glob.escape(python)}/lib/p*/os.py") else []
+    wholes += _python_behind(folder)
     # A hidden folder such as ~/.local holds much more than an installation.
     marked = (place for place in wholes if os.path.basename(place) != ".local")
     beside = [f"{parent}/lib", f"{parent}/libexec"] if os.path.basename(folder) == "bin" else []
     packages = [parent] if folder.endswith("/node_modules/.bin") else []
     return [folder, *beside, *packages, *marked]
+
+
+def _python_behind(folder: str) -> list[str]:
+    """Where the folder's `python` is installed. A command can make that link, so it must really lead to a Python."""
+    top = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(folder, "python"))))
+    return [top] if glob.glob(f"{glob.escape(top)}/lib/p*/os.py") else []
+
+
+def pythons_of_environments(folder: str) -> set[str]:
+    """The installations from which the virtual environments in a folder were made, but for the system's."""
+    marks = glob.glob(f"{glob.escape(folder)}/*/pyvenv.cfg")
+    found = {top for mark in marks for top in _python_behind(f"{os.path.dirname(mark)}/bin")}
+    apart = {top for top in found if not holds_private(top) and os.path.basename(top) != ".local"}
+    return {top for top in apart if not any(inside(system, top) for system in SYSTEM)}
 
 
 def _named_by_git(home: str, env: Mapping[str, str]) -> list[str]:

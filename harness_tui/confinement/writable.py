@@ -5,6 +5,7 @@ import contextlib
 import glob
 import os
 import re
+import shutil
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,13 +13,15 @@ from typing import Literal, NamedTuple
 from harness_tui.confinement.caches import FoundStore
 from harness_tui.confinement.confinement import Confinement
 from harness_tui.confinement.hidden.masks import MaskFiles
-from harness_tui.confinement.limits import ConfinementError, Limits, Namespaces
+from harness_tui.confinement.limits import ConfinementError, Limits, Namespaces, WorkspaceView
 from harness_tui.confinement.network.loopback import Loopback
 from harness_tui.confinement.network.ports import Ports
+from harness_tui.confinement.scratch import temporary_folder
 from harness_tui.fs import disk
 from harness_tui.fs.added_folders import AddedFolders
 from harness_tui.git import discovery
 from harness_tui.git.environment import with_settings
+from harness_tui.policy.package_managers import MANAGERS
 from harness_tui.policy.paths import PROTECTED_INSIDE, inside, is_protected
 from harness_tui.text import some
 
@@ -117,15 +120,16 @@ class WritableConfinement:
             raise ConfinementError(f"{some(unhidden)} cannot be hidden from it on this machine")
         specials = [path for path in hidden.specials if os.path.join(view.place, path) not in self.own_specials]
         hidden = hidden._replace(masks=chosen, specials=specials)
-        async with confinement.limits(view, hidden, {**_NO_EDITOR, **env}, "downloads", True, is_lent) as (
-            limits,
-            mask_files,
-        ):
+        async with contextlib.AsyncExitStack() as stack:
+            limits, mask_files = await stack.enter_async_context(
+                confinement.limits(view, hidden, {**_NO_EDITOR, **env}, "downloads", True, is_lent)
+            )
             protected = await asyncio.to_thread(self._protected, hidden.found.protected, is_watched)
             own = [*map(confinement.shown, self._git_folders()), *added]
             limits = limits._replace(
                 environment=with_settings(limits.environment, _GIT_SETTINGS),
                 writable={**limits.writable, **{folder: folder for folder in own}},
+                copies=self._rewritten(view, stack),
                 protected=list(map(confinement.shown, protected)),
                 empty=[],
                 locked=[*limits.locked, *([] if inside(view.place, home) or home not in limits.empty else [home])],
@@ -140,6 +144,16 @@ class WritableConfinement:
             in_sight = (path for path in _machines_sockets() if boundary.shows(path) and real(path) == path)
             sockets = dict.fromkeys((inside(view.place, path) or path for path in in_sight), "")
             yield boundary._replace(limits=limits._replace(hidden={**sockets, **limits.hidden}))
+
+    def _rewritten(self, view: WorkspaceView, stack: contextlib.AsyncExitStack) -> dict[str, str]:
+        """A throw-away copy of each protected folder that an install generates again, by the folder's place."""
+        copies = {}
+        for name in filter(None, (manager.rewrites for manager in MANAGERS.values())):
+            folder = os.path.join(view.source, name)
+            if self.confinement.support.namespaces and os.path.isdir(folder) and os.path.realpath(folder) == folder:
+                copy = stack.enter_context(temporary_folder(self.confinement.folder("masks")))
+                copies[f"{view.place}/{name}"] = shutil.copytree(folder, copy, symlinks=True, dirs_exist_ok=True)
+        return copies
 
     async def _namespaces(self) -> Namespaces:
         found = (await self.network())[0].namespaces
@@ -195,7 +209,7 @@ def _zones(limits: Limits, own: list[str]) -> dict[str, Zone]:
     place = limits.workspace.place
     zones: dict[str, Zone] = dict.fromkeys((*limits.readable, *limits.locked), "outside")
     zones |= {path: "scratch" if path == limits.environment["TMPDIR"] else "cache" for path in limits.writable}
-    zones |= dict.fromkeys(limits.layers, "cache")
+    zones |= dict.fromkeys((*limits.layers, *limits.copies), "cache")
     zones |= dict.fromkeys((place, *own), "workspace")
     zones |= {os.path.join(place, name): "outside" for name in limits.workspace.borrowed}
     zones |= {os.path.join(place, name): "cache" for name in limits.workspace.opened}

@@ -29,6 +29,15 @@ async def fetch_concern(shell: CommandRunner, folder: str, remote: str) -> str:
     return (await SandboxGit(folder, shell).ask_script(script, compares_files=False)).partition("\n")[0]
 
 
+async def way_to_top(shell: CommandRunner, folder: str) -> str:
+    return await SandboxGit(folder, shell).ask("rev-parse", "--show-cdup")
+
+
+async def uses_lfs(shell: CommandRunner, folder: str) -> bool:
+    script = "git ls-files ':(top,attr:filter=lfs)' | head -1"
+    return bool(await SandboxGit(folder, shell).ask_script(script, compares_files=False))
+
+
 async def signs(shell: CommandRunner, setting: str) -> bool:
     return await SandboxGit(".", shell).ask("config", "--type=bool", setting) == "true"
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harness_tui.policy import rules as rulebook
 from harness_tui.policy.shell import tables
 from harness_tui.policy.shell.info_commands import judge_info_command
-from harness_tui.policy.shell.online_reads import fetches, only_reads_online, remote_of
+from harness_tui.policy.shell.online_reads import fetches, merges_fetched, only_reads_online, remote_of
 from harness_tui.policy.shell.parser import LOOP, Command, Folders, join, parse
 from harness_tui.policy.shell.read_only import ReadCheck, judge_assignments, judge_words
 from harness_tui.policy.shell.words import Word
@@ -35,6 +35,7 @@ class CommandLine:
         self.writes: list[PredictedWrite] = predict(self.script)
         self.git_folders: set[str] = set()
         self.fetches: set[tuple[str, str]] = set()  # Each folder, with any remote that is named.
+        self.pulls: set[str] = set()  # The folders in which git merges what it has fetched.
         self.follows_links = False
         for command in self.script.commands:
             self._add(command)
@@ -62,6 +63,7 @@ class CommandLine:
         if command.name == "git" and (only_reads_online(command) or fetches(command)):
             self.git_folders.update(folders)
             self.fetches |= {(folder, remote_of(command)) for folder in folders}
+        self.pulls.update(folders if merges_fetched(command, self.script.commands) else ())
         self.follows_links |= reading.follows_links
 
     def _add_info_commands(self) -> bool:

@@ -177,6 +177,8 @@ def _beyond_confinement(intent: RunCommand, rules: Sequence[Rule]) -> str:
         return f"{command} changes an environment outside the workspace, where undo does not reach"
     if intent.offline and (need := intent.line.needs(tables.BEYOND_OFFLINE_CONFINEMENT)):
         return need
+    if need := intent.paths.pull_need:
+        return need
     if intent.paths.signs:
         return "git's settings have it signed, which needs your keys"
     if path := intent.paths.masked_change:

@@ -68,6 +68,7 @@ class CommandPaths(NamedTuple):
     read_rules: Mapping[Place, ReadRule] = {}
     changes_environment: str = ""  # The command that installs into an environment outside the workspace.
     fetch_concern: str = ""
+    pull_need: str = ""  # Why a confined merge of what was fetched would stop halfway.
     stray_link: str = ""  # A link that the command would follow outside, or to a hidden file.
 
 

@@ -20,6 +20,7 @@ class Store(NamedTuple):
     shared: tuple[str, ...] = ("",)  # Folders in it that show through an overlay, which takes what is written.
     installed: tuple[str, ...] = ()  # Globs for what shows read-only, unless it is in an overlay.
     is_read_by_builds: bool = False  # And not only by installs.
+    listed_in: str = ""  # A file of the workspace that names the files which it needs from the `installed` folders.
     addresses: str = ""  # A file in it that lists where things came from. If that has a login, nothing shows.
 
     @property
@@ -41,6 +42,7 @@ class PackageManager(NamedTuple):
     variables: Mapping[str, str] = {}
     extra_lines: Mapping[str, str] = {}  # Each for the end of a settings file.
     dispensable: str = ""  # The paths that it writes where it can, and otherwise does without.
+    rewrites: str = ""  # A protected folder of the workspace that each install generates again.
     # These three are matched against the start of a command's words.
     downloads: str = ""
     publishes: str = ""
@@ -124,6 +126,7 @@ MANAGERS = {
         _NPMRC,
         # A look for a newer version would need an approval, or leave a preview incomplete.
         {"npm_config_update_notifier": "false", "NO_UPDATE_NOTIFIER": "1"},
+        rewrites=".husky/_",
         downloads="npm (install|i|ci|add|update)",
         publishes="npm publish",
         registry_variables=_NPM_REGISTRY,
@@ -160,6 +163,7 @@ MANAGERS = {
                 ("$YARN_GLOBAL_FOLDER", "$globalFolder", "$XDG_DATA_HOME/yarn/berry", "~/.yarn/berry"),
                 installed=("cache",),  # Node loads packages from these archives.
                 is_read_by_builds=True,
+                listed_in=".pnp.cjs",
             ),
         ),
         (*_NPMRC, "~/.yarnrc", ".yarnrc", "~/.yarnrc.yml", ".yarnrc.yml"),

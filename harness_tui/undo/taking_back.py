@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import posixpath
 from collections.abc import Sequence
 
 from harness_tui.background import in_thread
@@ -151,7 +152,6 @@ async def _written_outside(sandbox: BaseSandbox, back: Sequence[GitChange], sinc
             tracked = f"git diff-tree -r -z --name-only {stash}^ {stash}"
             script = f"{tracked}; git ls-tree -rz --name-only --full-tree {stash}^3; :"
             (may_be_deleted if stash in now else names).update((await git.ask_script(script)).split("\0")[:-1])
-    up = "../" * prefix.count("/")
-    paths = {up + name: name for name in names | may_be_deleted if not name.startswith(prefix)}
+    paths = {posixpath.relpath(name, prefix): name for name in names | may_be_deleted if not name.startswith(prefix)}
     stats = await sandbox.stats(list(paths))
     return sorted(p for p in paths if (stats[p].changed / 1e9 >= since if p in stats else paths[p] in may_be_deleted))

@@ -210,3 +210,18 @@ def test_the_main_checkout_cannot_be_added_to_a_linked_work_tree(world, lib):
     world.shell("git worktree add -q ../linked")
     with pytest.raises(HarnessError, match="holds this work tree's repository"):
         add_dir.with_folders((), [str(world.folder)], str(world.root / "linked"), "local")
+
+
+def test_one_undo_takes_back_a_commit_across_two_packages_of_one_repository(world, confinement):
+    for name in "ab":
+        world.write(f"packages/{name}/t", "old\n")
+    world.commit()
+    top, world.folder = world.folder, world.folder / "packages/a"
+    before, session = git_state(top, world.env), world.session("auto", added=(str(top / "packages/b"),))
+    session.results(bash("echo 1 >> t; echo 1 >> ../b/t; git commit -qam both"))
+    assert git_state(top, world.env) != before
+    assert (session.restore("undo").complete, git_state(top, world.env), world.read("../b/t")) == (
+        True,
+        before,
+        "old\n",
+    )

@@ -88,6 +88,8 @@ class Bubblewrap:
         argv += _workspace(limits.workspace)
         for path in limits.protected:
             argv += ["--ro-bind-try", *(os.path.join(top, path) for top in limits.workspace[:2])]
+        for place, copy in limits.copies.items():
+            argv += ["--bind", copy, place]
         argv += _hidden(limits)
         for place in (*limits.locked, "/"):
             argv += ["--remount-ro", place]

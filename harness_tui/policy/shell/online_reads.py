@@ -39,6 +39,7 @@ _GIT = {
 _HOW_TO_MERGE = "ff no-ff ff-only no-edit autostash no-autostash stat no-stat quiet verbose "
 _MERGE = Flags("qvn", _HOW_TO_MERGE)
 _PULL = Flags("pqvtnr", _HOW_TO_MERGE + "rebase no-rebase all prune tags no-tags")
+_FETCHED = re.compile(r"(origin|upstream)/|FETCH_HEAD$|@\{u(pstream)?}$")
 _REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+")  # A third part would name another host.
 
 
@@ -86,15 +87,16 @@ def remote_of(command: Command) -> str:
     return found.operands[0].text if found and found.operands else ""
 
 
+def merges_fetched(command: Command, line: list[Command]) -> bool:
+    """Whether it pulls, or merges or rebases after a fetch on its line, or onto what an earlier fetch brought."""
+    if not (found := _git(command, {"merge": _MERGE, "rebase": _MERGE})):
+        return fetches(command) and command.words[1].text == "pull"
+    is_fetched = any(map(fetches, line[: line.index(command)])) or any(_FETCHED.match(w.text) for w in found.operands)
+    return is_fetched and not found.unknown and len(found.operands) <= 1
+
+
 def is_pull(commands: list[Command], line: list[Command]) -> bool:
-    """Whether these commands of a line only fetch, or merge or rebase after a fetch."""
-    first = next((at for at, command in enumerate(line) if fetches(command)), len(line))
-
-    def merges(command: Command) -> bool:
-        found = _git(command, {"merge": _MERGE, "rebase": _MERGE})
-        return bool(found and not found.unknown and len(found.operands) <= 1 and command in line[first:])
-
-    return all(fetches(command) or merges(command) for command in commands)
+    return all(fetches(command) or merges_fetched(command, line) for command in commands)
 
 
 def _is_get(found: Arguments) -> bool:

@@ -94,9 +94,38 @@ def test_a_script_beside_the_pull_gets_no_more_than_the_rule_allows(world, fetch
 
 @pytest.mark.parametrize(
     ("rules", "command"),
-    [('deny = ["git fetch *"]', "git pull"), ("", "git merge origin/main"), ("", "git pull; touch x")],
+    [('deny = ["git fetch *"]', "git pull"), ("", "git merge side"), ("", "git pull; touch x")],
 )
 def test_the_rule_covers_no_more(world, rules, command, confinement):
     allow(world, rules)
     (result,) = world.results(bash(command), mode="edit")
     assert ("needs approval" in result, world.read("a")) == (True, "old\n")
+
+
+def test_the_merge_may_come_in_a_later_call(world, confinement):
+    allow(world)
+    session = world.session("ask")
+    session.results(bash("git fetch -q"))
+    assert (session.results(bash("git merge -q origin/main")), world.read("a")) == (["confined"], "new\n")
+
+
+@pytest.mark.parametrize("cause", ["Git LFS", "outside the workspace"])
+def test_a_pull_that_would_stop_halfway_asks_before_it_changes_anything(world, cause, confinement):
+    allow(world)
+    world.write("sub/b")
+    if cause == "Git LFS":
+        world.write(".git/info/attributes", "a filter=lfs")
+    else:
+        world.folder /= "sub"
+    (result,) = world.results(bash("git pull"), mode="auto")
+    assert ("needs approval" in result, cause in result, world.shell("git show origin/main:a")) == (True, True, "old\n")
+
+
+def test_a_protected_file_that_a_pull_replaces_is_not_said_to_be_deleted(world, confinement):
+    allow(world)
+    world.shell("cd ~/remote; echo 1 > .npmrc; git add .; git commit -qm 1; cd -; git pull -q")
+    world.shell("cd ~/remote; echo save-exact=true > .npmrc; git commit -qam 2")
+    session = world.session("auto")
+    world.model.calls_all(bash("git pull -q"))
+    session.send()
+    assert session.approval().title == "Let this command change .npmrc?"

@@ -251,3 +251,39 @@ def test_hooks_that_were_cloned_with_a_login_stay_hidden(world):
     for address, result in (("https://a.test/x", "shown"), ("https://me:word@a.test/x", "(no output)")):
         world.write("../home/.cache/pre-commit/db.db", address)
         assert world.results(bash("sh s.sh"), mode="auto") == [result]
+
+
+@machines.on(machines.OVERLAY, machines.NO_OVERLAY)
+def test_yarn_reads_the_archives_that_the_project_needs_and_adds_to_them(world, machine):
+    world.write("../home/.yarn/berry/cache/a.zip", "theirs\n")
+    world.write(".pnp.cjs", '"packageLocation": "../home/.yarn/berry/cache/a.zip/node_modules/a/"')
+    world.write("s.sh", "cd ~/.yarn/berry/cache; echo ours > b.zip; cat a.zip b.zip")
+    before = theirs(world)
+    assert (world.results(bash("sh s.sh"), mode="auto"), theirs(world)) == (["theirs\nours"], before)
+
+
+def test_an_environment_finds_the_python_that_it_was_made_from(world):
+    world.write("../home/pythons/3/bin/python", "#!/bin/sh\necho ran").chmod(0o755)
+    world.write("../home/pythons/3/lib/python3/os.py")
+    world.write("../home/.cache/pypoetry/virtualenvs/a/pyvenv.cfg")
+    world.shell("cd ~/.cache/pypoetry/virtualenvs/a; mkdir bin; ln -s ~/pythons/3/bin/python bin")
+    world.write("s.sh", "~/.cache/pypoetry/virtualenvs/a/bin/python")
+    assert world.results(bash("sh s.sh"), mode="auto") == ["ran"]
+
+
+def test_a_linked_package_that_is_hidden_is_named(world):
+    package_managers.uses(world, "node-24", "node")
+    world.write("../home/mine/index.js")
+    world.shell("mkdir node_modules; ln -s ~/mine node_modules")
+    assert "Hidden: ~/mine, outside" in world.results(bash("node -e 'require(\"mine\")'"), mode="auto")[0]
+
+
+def test_an_install_that_generates_huskys_hooks_again_runs_unasked_and_changes_none(world):
+    world.write(".husky/_/husky.sh", "old\n")
+    world.write(".husky/pre-commit", "old\n")
+    world.commit()
+    world.shell("git config core.hooksPath .husky/_")
+    world.write("s.sh", "git config core.hooksPath .husky/_; cd .husky/_; rm husky.sh; echo new > husky.sh; cat *")
+    assert (world.results(bash("sh s.sh"), mode="auto"), world.read(".husky/_/husky.sh")) == (["new"], "old\n")
+    world.write("s.sh", "echo new > .husky/pre-commit")
+    assert "makes code run later" in world.results(bash("sh s.sh"), mode="auto")[0]
