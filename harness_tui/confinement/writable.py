@@ -84,9 +84,7 @@ class WritableConfinement:
         self.confinement = confinement
         self.own_specials: set[str] = set()  # The sockets and FIFOs that commands made, at the paths they see.
         self.exposed: dict[str, bool] = {}  # Secret files that cannot be hidden, with whether the person accepts that.
-        self.failed_with_eintr: set[str] = (
-            set()
-        )  # The commands in which a signal has failed a call that the watch held.
+        self.failed_with_eintr: set[str] = set()  # The commands in which a signal has failed a held call.
         self.evicted_at = -float("inf")  # When the caches were last held to their cap.
         self._network: tuple[Loopback, Ports] | None = None
         self._starting = asyncio.Lock()
