@@ -109,6 +109,7 @@ class WritableRun:
                 if job.exit_code and gate and gate.waited >= 1:
                     job.notes.append(_PAUSED.format(gate.waited))
                 job.explain("")  # While the masks still exist.
+                job.denials.add_dropped(boundary)
                 if watch and time.monotonic() < began + _BRIEF_SECONDS:
                     job.secret_files = [*filter(is_secret, list(watch.log.seen)), *boundary.secrets]
         if code != 0 and self._wanted_network and not (job.abort or job.in_background):

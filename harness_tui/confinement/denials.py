@@ -1,5 +1,7 @@
 """Collects what confinement blocked or hid from a command, and words it for the model and the person."""
 
+import contextlib
+import filecmp
 import os
 import re
 import signal
@@ -138,6 +140,14 @@ class Denials:
             if any(re.fullmatch(found.manager.programs, name) for name in names):
                 for path in (path for path in found.shared if not boundary.shows(path)):
                     self.add("own store", from_home(path))
+
+    def add_dropped(self, boundary: Boundary) -> None:
+        """Names each throw-away copy that the command has left different from the real folder."""
+        for place, copy in boundary.limits.copies.items():
+            real = os.path.join(boundary.limits.workspace.source, name := boundary.name(place))
+            with contextlib.suppress(OSError):
+                if any(filecmp.cmpfiles(real, copy, {*os.listdir(real), *os.listdir(copy)}, shallow=False)[1:]):
+                    self.add("protected", name)
 
     def add_unwatched(self, output: str) -> None:
         """Without the write watch, only the output tells of a write that failed."""

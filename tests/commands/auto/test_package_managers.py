@@ -283,7 +283,8 @@ def test_an_install_that_generates_huskys_hooks_again_runs_unasked_and_changes_n
     world.write(".husky/pre-commit", "old\n")
     world.commit()
     world.shell("git config core.hooksPath .husky/_")
-    world.write("s.sh", "git config core.hooksPath .husky/_; cd .husky/_; rm husky.sh; echo new > husky.sh; cat *")
-    assert (world.results(bash("sh s.sh"), mode="auto"), world.read(".husky/_/husky.sh")) == (["new"], "old\n")
+    world.write("s.sh", "git config core.hooksPath .husky/_; cd .husky/_; rm husky.sh; echo $1 > husky.sh; cat *")
+    same, other = world.results(bash("sh s.sh old"), bash("sh s.sh new"), mode="auto")
+    assert (same, "writing .husky/_." in other, world.read(".husky/_/husky.sh")) == ("old", True, "old\n")
     world.write("s.sh", "echo new > .husky/pre-commit")
     assert "makes code run later" in world.results(bash("sh s.sh"), mode="auto")[0]
