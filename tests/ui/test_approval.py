@@ -84,7 +84,8 @@ def test_k_shows_as_ready_only_once_a_slow_preview_takes_it(world, program):
 def test_a_preview_that_fell_short_never_reads_as_harmless(world):
     world.write("a")
     world.commit()
-    screen = shown(world, "git fetch nowhere && git reset --hard")
+    world.shell("git remote add origin ../missing")
+    screen = shown(world, "git fetch origin && git reset --hard")
     screen.sees("INCOMPLETE", "git fetch needs the network")
     assert "no changes" not in screen.text
 
