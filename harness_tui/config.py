@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from harness_tui.encoding import decode
 from harness_tui.errors import UsageError
-from harness_tui.paths import config_folder, write_private
+from harness_tui.paths import is_address, own_config, own_path, write_private
 from harness_tui.protocol.data import CALL_KINDS, MODES, RULE_KINDS, Effort, Launch, Mode
 
 PROJECT_FILE = ".harness/config.toml"
@@ -70,7 +70,7 @@ class Settings(Struct, frozen=True):
 
 
 def user_file() -> Path:
-    return config_folder() / "config.toml"
+    return own_path(f"{own_config()}/config.toml")
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
@@ -168,8 +168,9 @@ def project_folders(folder: str) -> list[Path]:
 
 
 def all_tables(folder: str) -> list[Table]:
-    """The person's settings and then the project's, trusted or not."""
-    paths = [user_file(), *(above / PROJECT_FILE for above in project_folders(folder))]
+    """The person's settings and then the project's, trusted or not. Another machine reads its project's itself."""
+    folders = [] if is_address(folder) else project_folders(folder)
+    paths = [user_file(), *(above / PROJECT_FILE for above in folders)]
     return [parse(read_optional(path), str(path)) for path in paths]
 
 

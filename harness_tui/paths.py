@@ -8,6 +8,9 @@ from pathlib import Path
 from harness_tui.errors import HarnessError
 
 _STATE = "XDG_STATE_HOME", ".local/state"
+# Set for a session whose screen is on another machine: the folder with copies of the person's own files.
+OWN_FILES = "HARNESS_OWN_FILES"
+USUAL_CONFIG = "~/.config/harness-tui"
 _MOVING_THEM = "HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"
 
 
@@ -25,6 +28,30 @@ def config_folder() -> Path:
     return _xdg("XDG_CONFIG_HOME", ".config")
 
 
+def is_address(folder: str) -> bool:
+    return folder.startswith("ssh://")
+
+
+def is_far_side() -> bool:
+    """Whether this process serves a person who is at another machine."""
+    return OWN_FILES in os.environ
+
+
+def own_config() -> str:
+    """The folder of the person's settings, as a name for `own_path`."""
+    return USUAL_CONFIG if is_far_side() else from_home(config_folder())
+
+
+def copy_name(name: str) -> str:
+    """Where the copy of one of the person's own files lies in `OWN_FILES`."""
+    return f"home{name[1:]}" if name.startswith("~") else f"root/{name.lstrip('/')}"
+
+
+def own_path(name: str) -> Path:
+    """Where to read one of the person's own files. Its name starts with ~ or /."""
+    return Path(os.environ[OWN_FILES], copy_name(name)) if is_far_side() else Path(os.path.expanduser(name))
+
+
 def state_folder(*parts: str) -> Path:
     """A folder in the user's state, made private on first use."""
     folder = _xdg(*_STATE)
@@ -40,7 +67,7 @@ def state_folder(*parts: str) -> Path:
     return folder
 
 
-def _name_of(workspace: str) -> str:
+def hashed(workspace: str) -> str:
     import hashlib
 
     return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
@@ -67,12 +94,12 @@ def _private(*_variables: str | None) -> list[str]:
 
 
 def workspace_cache(workspace: str) -> Path:
-    return cache_folder() / _name_of(workspace)
+    return cache_folder() / hashed(workspace)
 
 
 def workspace_state(workspace: str, create: bool = True) -> Path:
     """The folder for what is remembered about one workspace."""
-    name = _name_of(workspace)
+    name = hashed(workspace)
     return state_folder("workspaces", name) if create else _xdg(*_STATE) / "workspaces" / name
 
 

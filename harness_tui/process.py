@@ -16,6 +16,7 @@ from typing import Any
 
 from harness_tui.background import wait_at_most
 from harness_tui.errors import SandboxError
+from harness_tui.paths import OWN_FILES
 from harness_tui.providers import KEY_VARIABLES
 
 Sink = Callable[[bytes], None]
@@ -37,6 +38,7 @@ _lifeline: list[int] = []
 
 def environment(pass_env: Sequence[str]) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES or name in pass_env}
+    inherited.pop(OWN_FILES, None)  # A command that starts this program is not on the far side of anything.
     return inherited | UNATTENDED
 
 

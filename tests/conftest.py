@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("tests.support")
 
 import tests.support.session  # noqa: E402, F401 - Imported now, where no time limit runs.
 from tests.support.disks import disks, unprivileged  # noqa: E402, F401
+from tests.support.far_machine import bare_far, far  # noqa: E402, F401
 from tests.support.machines import machine, open_world  # noqa: E402, F401
 from tests.support.sandboxes import cluster, plugin, podman, spec  # noqa: E402, F401
 from tests.support.servers import Sshd  # noqa: E402

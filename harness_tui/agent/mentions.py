@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from harness_tui.agent.wording import INIT
 from harness_tui.errors import HarnessError, explain
@@ -35,23 +35,21 @@ async def list_commands(workspace: Workspace) -> list[tuple[str, str]]:
     return [(name, found.description) for name, found in sorted((await workspace.library()).commands.items())]
 
 
-async def compose(
-    workspace: Workspace, text: str, may_be_command: bool, warn: Callable[[str], None]
-) -> events.UserMessage:
-    prompt = text
-    slash = requests.SLASH.fullmatch(text.strip()) if may_be_command else None
+async def compose(workspace: Workspace, request: requests.Send, warn: Callable[[str], None]) -> events.UserMessage:
+    prompt = text = request.text
+    slash = requests.SLASH.fullmatch(text.strip()) if request.may_be_command else None
     if slash and (command := (await workspace.library()).commands.get(slash[1])):
         prompt = documents.expand(command.body, slash[2] or "")
     elif slash and slash[1] == "init":
         prompt = documents.expand(INIT, slash[2] or "")
     await workspace.secrets.learn()
-    attachments = await _attach_all(workspace, prompt, text, warn)
+    attachments = await _attach_all(workspace, prompt, text, request.images, warn)
     prompt = workspace.secrets.blank(prompt)
     return events.UserMessage(text, attachments, prompt if prompt != text else "")
 
 
 async def _attach_all(
-    workspace: Workspace, prompt: str, typed: str, warn: Callable[[str], None]
+    workspace: Workspace, prompt: str, typed: str, images: Mapping[str, bytes], warn: Callable[[str], None]
 ) -> tuple[Attachment, ...]:
     """Code writes decorators and packages with `@` too, so only mentions in the person's prose are warned of."""
     in_prose, found, missing = set(_MENTION.findall(_CODE.sub(" ", typed))), [], []
@@ -60,7 +58,7 @@ async def _attach_all(
         quoted, bare, first, last = mention
         names = [quoted] if quoted else _possible_names(bare)
         try:
-            found.append(await _attach_first(workspace, names, (int(first or 0), int(last or first or 0))))
+            found.append(await _attach_first(workspace, names, (int(first or 0), int(last or first or 0)), images))
         except FileNotFoundError:
             missing += [f"@{names[-1]}"] if mention in in_prose else []
         except (HarnessError, OSError) as error:
@@ -79,7 +77,9 @@ def _possible_names(word: str) -> list[str]:
     return [word, *(word[:end] for end in reversed(ends))]
 
 
-async def _attach_first(workspace: Workspace, names: list[str], lines: tuple[int, int]) -> Attachment:
+async def _attach_first(
+    workspace: Workspace, names: list[str], lines: tuple[int, int], images: Mapping[str, bytes]
+) -> Attachment:
     for name in names:
         (place,) = await workspace.sandbox.locate([name])
         found = await workspace.sandbox.stat(place.real)
@@ -87,6 +87,8 @@ async def _attach_first(workspace: Workspace, names: list[str], lines: tuple[int
             return await _attach_folder(workspace, name, place)
         if found:
             data, size = await workspace.sandbox.read(place.real, MAX_FILE)
+        elif name in images:
+            place, data, size = Place(name, name, None), images[name], len(images[name])
         elif name.startswith("/") and os.path.isfile(name):
             # An image that was dropped on the terminal is on this machine, wherever the sandbox is.
             place = Place(name, os.path.realpath(name), None)

@@ -4,13 +4,12 @@ import asyncio
 import contextlib
 import fnmatch
 import re
-from pathlib import Path
 
 import msgspec
 
 from harness_tui import config
 from harness_tui.mcp import server_config
-from harness_tui.paths import from_home
+from harness_tui.paths import from_home, own_config, own_path
 from harness_tui.project.hooks import patterns
 from harness_tui.project.instructions.library import Library
 from harness_tui.project.project import Project
@@ -22,7 +21,7 @@ from harness_tui.tools.registry import TOOLS
 
 async def accounts(project: Project, library: Library) -> list[SetupFile]:
     user = project.user
-    found = [SetupFile(from_home(config.user_file()), _summary(user), _idle_hooks(user))] if user else []
+    found = [SetupFile(f"{own_config()}/config.toml", _summary(user), _idle_hooks(user))] if user else []
     found += [_of_settings(project, file) for file in project.files if not file.lists_servers]
     found += await asyncio.to_thread(_of_servers, project)
     return found + library.accounts
@@ -64,7 +63,7 @@ def _of_servers(project: Project) -> list[SetupFile]:
         found.append(SetupFile(listed.path, names if listed.servers and listed.is_trusted else "", tuple(left)))
     # Claude Code's own state, where `claude mcp add` puts servers.
     with contextlib.suppress(OSError):
-        if re.search(rb'"mcpServers":\s*\{\s*"', (Path.home() / ".claude.json").read_bytes()):
+        if re.search(rb'"mcpServers":\s*\{\s*"', own_path("~/.claude.json").read_bytes()):
             advice = f"its MCP servers: copy them to {from_home(server_config.own_file())}"
             found.append(SetupFile("~/.claude.json", "", (advice,)))
     return found

@@ -6,7 +6,7 @@ from harness_tui.agent import mentions
 from harness_tui.agent.system_prompt import PromptUpdater, opening_request
 from harness_tui.errors import HarnessError
 from harness_tui.model import context
-from harness_tui.protocol import events
+from harness_tui.protocol import events, requests
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.tools.base import Turn
 
@@ -18,7 +18,8 @@ async def answer(turn: Turn, question: str) -> str:
     journal = turn.journal
     if not journal.choice.model:
         raise HarnessError(HOW_TO_CONNECT)
-    asked = await mentions.compose(turn.workspace, f"{context.SIDE_QUESTION}\n\n{question}", False, journal.live.warn)
+    typed = requests.Send(f"{context.SIDE_QUESTION}\n\n{question}", may_be_command=False)
+    asked = await mentions.compose(turn.workspace, typed, journal.live.warn)
     prompt, model = await PromptUpdater(turn).current(), await turn.model.get()
     chat = [*journal.conversation.chat, replace(asked, seq=journal.history[-1].seq + 1)]
     items = context.items(chat, model.window, no_result=_NO_RESULT_YET)

@@ -9,6 +9,8 @@ from harness_tui.errors import HarnessError, UsageError, explain
 
 
 def _folder(name: str) -> str:
+    if name.startswith("ssh://"):
+        return name
     if os.path.isdir(name):
         return os.path.realpath(name)
     problem = "is not a folder" if os.path.exists(name) else "does not exist"
@@ -41,7 +43,7 @@ def _start(arguments: Namespace) -> int:
 
 def _run(words: list[str]) -> int:
     arguments = parse(words)
-    if "folder" in arguments:
+    if getattr(arguments, "folder", None) is not None:
         arguments.folder = _folder(arguments.folder)
     if "subcommand" not in arguments:
         return _start(arguments)
@@ -50,11 +52,9 @@ def _run(words: list[str]) -> int:
 
         print(completion.script(arguments.shell))
         return 0
-    import asyncio
-
     from harness_tui.cli import subcommand
 
-    return asyncio.run(subcommand.run(arguments))
+    return subcommand.run(arguments, words)
 
 
 def main() -> None:

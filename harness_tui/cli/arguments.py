@@ -14,7 +14,9 @@ class Argument:
         self.options = {"help": help, **options}
 
 
-_FOLDER = Argument("folder", "the workspace (default: this folder)", nargs="?", default=".", metavar="DIR")
+_FOLDER = Argument(
+    "folder", "the workspace, or ssh://HOST/PATH (default: this folder)", nargs="?", default=".", metavar="DIR"
+)
 _ID = Argument("id", "a session's id, or a unique start of it", metavar="ID")
 _MODE = Argument("--mode", "what runs without asking (default: ask)", choices=MODES)
 _JSON = Argument("--json", "one JSON object a line", action="store_true")
@@ -47,7 +49,10 @@ SUBCOMMANDS: dict[str, tuple[str, list[Argument]]] = {
             Argument("command", 'with --json, stdin gives {"command": ...} a line', nargs="?", metavar="COMMAND"),
         ],
     ),
-    "sessions": ("list sessions", [_JSON]),
+    "sessions": (
+        "list sessions",
+        [Argument("folder", "only those of this workspace, or ssh://HOST/PATH", nargs="?", metavar="DIR"), _JSON],
+    ),
     "export": ("print a session as Markdown", [_ID]),
     "undo": (
         "take back the last turn that changed files",
@@ -73,11 +78,11 @@ SUBCOMMANDS: dict[str, tuple[str, list[Argument]]] = {
             Argument("--restore", "bring its files back, and back up what they replace", metavar="ID"),
             Argument("--only", "restore only this file or folder", action="append", default=[], metavar="PATH"),
             Argument("--drop", "delete that entry for good, and free its room", metavar="ID"),
-            Argument("--sandbox", "ssh://HOST/PATH, for a workspace on another machine", metavar="SPEC"),
+            Argument("--sandbox", "ssh://HOST/PATH, if the work was done with that --sandbox", metavar="SPEC"),
         ],
     ),
     "trust": ("trust a project's own settings", [_FOLDER]),
-    "doctor": ("say what this machine supports, and what is used of your set-up", []),
+    "doctor": ("say what this machine supports, and what is used of your set-up", [_FOLDER]),
     "completion": ("print a completion script", [Argument("shell", "your shell", choices=("bash", "zsh", "fish"))]),
 }
 

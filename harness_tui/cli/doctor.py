@@ -91,6 +91,7 @@ async def _print_setup(project: Project) -> None:
 
 async def run(host: Host, arguments: Namespace) -> int:
     print(f"harness-tui {__version__} on Python {sys.version.split()[0]}, {sys.platform}")
+    os.chdir(arguments.folder)
     project = None
     try:
         project = Project(Launch(os.getcwd()))
@@ -106,7 +107,7 @@ async def run(host: Host, arguments: Namespace) -> int:
         ("bash", "commands", "bash"),
         ("git", "telling which deleted files git has", "git"),
         ("rg", "faster search", "ripgrep"),
-        ("ssh", "--sandbox ssh://…", "openssh-client"),
+        ("ssh", "ssh://… addresses", "openssh-client"),
         ("podman docker", "--sandbox container:…", "podman"),
         ("kubectl", "--sandbox k8s:…", "kubernetes-client"),
     ):

@@ -1,4 +1,4 @@
-"""`harness-tui sessions`: lists the sessions of every folder."""
+"""`harness-tui sessions`: lists the sessions of one folder, or of all on this machine."""
 
 import json
 import time
@@ -12,7 +12,7 @@ _FIELDS = ("id", "title", "folder", "sandbox", "messages", "updated", "running",
 
 
 async def run(host: Host, arguments: Namespace) -> int:
-    rows = host.sessions()
+    rows = host.sessions(arguments.folder)
     for row in rows:
         if arguments.json:
             print(json.dumps({name: getattr(row, name) for name in _FIELDS}))

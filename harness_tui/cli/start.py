@@ -2,22 +2,23 @@
 
 import contextlib
 import fcntl
+import glob
 import os
 import select
 import sys
 import termios
 from argparse import Namespace
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from harness_tui import config
+from harness_tui.cli import remote
 from harness_tui.errors import HarnessError, UsageError
-from harness_tui.host import model_socket
+from harness_tui.host import model_socket, remote_host
 from harness_tui.host.host import Host
 from harness_tui.host.spawn import SessionSocket
-from harness_tui.paths import state_folder
+from harness_tui.paths import is_address, state_folder
 from harness_tui.protocol import attempts
 from harness_tui.protocol.data import COPIES, MAX_MESSAGE, Launch, SessionRow
 from harness_tui.providers import DEMO_GOAL
@@ -26,7 +27,6 @@ from harness_tui.text import title_of
 if TYPE_CHECKING:
     from harness_tui.ui.early_input import EarlyInput
 
-_LendTerminal = Callable[[], contextlib.AbstractContextManager[None]]
 _BUSY_CORES = 2  # The screen and the session each load on one.
 _PIPE_SECONDS = 3  # A script may leave stdin open, and never write to it.
 _UNREAD = (
@@ -80,7 +80,30 @@ def _warn_of_unread_input() -> bool:
     return False
 
 
-def _open_session(host: Host, arguments: Namespace, lend_terminal: _LendTerminal) -> SessionSocket:
+def address_for(folder: str, id_prefix: str) -> str:
+    """The address of the other machine's workspace that is meant, or "" for one on this machine."""
+    if is_address(folder):
+        return folder
+    address = remote_host.address_of(id_prefix) if id_prefix else ""
+    return "" if not address or any(state_folder("sessions").glob(f"{glob.escape(id_prefix)}*")) else address
+
+
+def _host_for(arguments: Namespace, lend_terminal: remote.LendTerminal) -> Host:
+    if not (address := address_for(arguments.folder, arguments.resume or "")):
+        return Host()
+    if arguments.demo or is_address(arguments.sandbox or ""):
+        raise UsageError("An address goes with neither --demo nor --sandbox ssh://….")
+    settings = config.for_screen(_launch(arguments, address, ""))
+    host = remote.reach(address, lend_terminal)
+    host.choose(settings.model, settings.base_url)
+    arguments.folder = host.address.text
+    # The far side does not see this side's variables, which win over a resumed session's model as flags do.
+    arguments.model = arguments.model or os.environ.get("HARNESS_MODEL")
+    arguments.base_url = arguments.base_url or os.environ.get("HARNESS_BASE_URL")
+    return host
+
+
+def _open_session(host: Host, arguments: Namespace, lend_terminal: remote.LendTerminal) -> SessionSocket:
     folder, sandbox = arguments.folder, arguments.sandbox or ""
     found = host.find(arguments.resume) if arguments.resume else _latest(host, folder) if arguments.latest else None
     if found:
@@ -94,14 +117,18 @@ def _open_session(host: Host, arguments: Namespace, lend_terminal: _LendTerminal
 
 def _launch(arguments: Namespace, folder: str, sandbox: str) -> Launch:
     launch = Launch(folder, sandbox, arguments.model or "", arguments.base_url or "", arguments.mode, arguments.demo)
-    added = tuple(os.path.abspath(os.path.expanduser(path)) for path in arguments.add_dir)
+    added = tuple(
+        path if is_address(folder) else os.path.abspath(os.path.expanduser(path)) for path in arguments.add_dir
+    )
     return replace(launch, goal=arguments.until or (DEMO_GOAL if arguments.demo else ""), added=added)
 
 
 def log_in_and_open(
-    host: Host, session_id: str | None, launch: Launch, lend_terminal: _LendTerminal = contextlib.nullcontext
+    host: Host, session_id: str | None, launch: Launch, lend_terminal: remote.LendTerminal = contextlib.nullcontext
 ) -> SessionSocket:
     """Reports wrong settings and lets ssh ask for a password first, before a screen takes over the terminal."""
+    if isinstance(host, remote_host.RemoteHost):
+        return remote.after_installing(host, lambda: host.open(session_id, launch), lend_terminal)
     tables = config.all_tables(launch.folder)
     if any(config.merge([table], launch).sandbox.startswith("ssh://") for table in tables):
         from harness_tui.project.project import Project
@@ -131,22 +158,21 @@ def _start_model_process(launch: Launch) -> None:
 def workbench(arguments: Namespace, early: "EarlyInput") -> int:
     from harness_tui.ui import launch
 
-    link = _open_session(host := Host(), arguments, early.paused)
+    link = _open_session(host := _host_for(arguments, early.paused), arguments, early.paused)
     # With no core to spare it would hold up the tree, so there the session starts it once the screen is up.
     if (os.cpu_count() or 1) > _BUSY_CORES:
         _start_model_process(link.launch)
     return launch.run(host, link, early)
 
 
-def _attempts(arguments: Namespace, prompt: str) -> int:
+def _attempts(host: Host, arguments: Namespace, prompt: str) -> int:
     import asyncio
 
     from harness_tui.clients import attempt_run
     from harness_tui.project.project import Project
 
-    host = Host()
     launch = _launch(arguments, _demo_folder(host) if arguments.demo else arguments.folder, arguments.sandbox or "")
-    settings = Project(launch).settings
+    settings = config.for_screen(launch) if host.name else Project(launch).settings
     sandbox = "worktree" if settings.sandbox == "local" and not arguments.sandbox else settings.sandbox
     if not sandbox.startswith(COPIES):
         raise UsageError("Each attempt needs a copy. Give --sandbox worktree, memory, container:IMAGE or k8s:IMAGE.")
@@ -158,9 +184,10 @@ def _attempts(arguments: Namespace, prompt: str) -> int:
 
 def one_shot(arguments: Namespace) -> int:
     prompt = _read_prompt(arguments.prompt, adds_stdin=arguments.print is not None)
+    host = _host_for(arguments, contextlib.nullcontext)
     if arguments.attempts is not None:
-        return _attempts(arguments, prompt)
-    link = _open_session(host := Host(), arguments, contextlib.nullcontext)
+        return _attempts(host, arguments, prompt)
+    link = _open_session(host, arguments, contextlib.nullcontext)
     _start_model_process(link.launch)
     import asyncio
 

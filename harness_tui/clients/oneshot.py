@@ -52,7 +52,7 @@ class OneShot:
         self._answer = FinalAnswer()
         self._refused = False
         self._asking: asyncio.Task[None] | None = None
-        self._asked = ""
+        self._asked = self._trouble = ""
 
     def _emit(self, kind: str, **fields: object) -> None:
         if self._json:
@@ -81,7 +81,7 @@ class OneShot:
 
     async def work(self, prompt: str) -> int:
         """Runs the turn, ends the session if it was started for that, and returns the exit status."""
-        connection = self._connection = Connection(self._link, self._events.put_nowait)
+        connection = self._connection = Connection(self._link, self._hear)
         self._running = asyncio.create_task(self._turn(prompt))
         try:
             code = await self._running
@@ -114,6 +114,13 @@ class OneShot:
         self._emit("error", message=message)
         self._say(f"harness-tui: {message}")
 
+    def _hear(self, event: events.Event | None) -> None:
+        """Trouble is told at once, since the run may be waiting for a reply."""
+        if isinstance(event, events.Status) and event.host and event.link != self._trouble:
+            self._trouble = event.link
+            self._say(f"{event.host}: {event.link or 'connected again'}")
+        self._events.put_nowait(event)
+
     async def _next(self) -> events.Event:
         event = await self._events.get()
         if event is None or isinstance(event, events.Closed):
@@ -131,13 +138,14 @@ class OneShot:
         while not isinstance(await self._next(), events.Ready):
             pass
         status, launch = self.status, self._link.launch
-        self._say(f"Sandbox: {status.sandbox}")
+        self._say(f"Sandbox: {status.sandbox}{status.host and f', on {status.host}'}")
         self._emit("start", version=JSON_VERSION, session=self.session_id, sandbox=status.sandbox, model=status.model)
         if status.busy:
             raise HarnessError("That session is in the middle of a turn. Attach to it without a prompt, or wait.")
         if not self._link.started:
             await self._connection.call(requests.Switch.asked_by(launch))
-        await self._connection.call(requests.Send(prompt, one_shot=True, attended=_at_terminal()))
+        images = self._host.images_in(prompt)
+        await self._connection.call(requests.Send(prompt, one_shot=True, attended=_at_terminal(), images=images))
         while not isinstance(event := await self._next(), events.UserMessage):
             self._show(event)
         if self.status.mode_note:

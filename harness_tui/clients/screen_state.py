@@ -1,25 +1,26 @@
 """Drafts, earlier messages and the panes' widths. The client stores these itself, since they outlive a session."""
 
 import contextlib
+from pathlib import Path
 
 from harness_tui.errors import HarnessError
 from harness_tui.paths import write_private
-from harness_tui.store import catalog, user_state
+from harness_tui.store import user_state
 
 MAX_HISTORY = 500
 
 
-def draft(session_id: str) -> str:
+def draft(path: Path) -> str:
     with contextlib.suppress(OSError):
-        return catalog.draft_of(session_id).read_text(errors="replace")
+        return path.read_text(errors="replace")
     return ""
 
 
-def save_draft(session_id: str, text: str) -> None:
+def save_draft(path: Path, text: str) -> None:
     if text.strip():
-        write_private(catalog.draft_of(session_id), text.encode(errors="replace"))
+        write_private(path, text.encode(errors="replace"))
     else:
-        catalog.draft_of(session_id).unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
 
 
 def history(folder: str) -> list[str]:

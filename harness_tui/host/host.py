@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Host:
+    name = ""  # Of the machine, unless it is this one.
+
     def open(self, session_id: str | None, launch: Launch) -> spawn.SessionSocket:
         """Starts the session's process unless it is running. None opens a new session. This call can block."""
         return spawn.connect_or_start(session_id or catalog.new_id(), launch)
@@ -48,7 +50,8 @@ class Host:
 
         connection = Connection(await asyncio.to_thread(self.open, None, task.launch), lambda event: None)
         try:
-            await connection.call(requests.Send(task.prompt, one_shot=bool(task.launch.attempt), context=task.context))
+            first = requests.Send(task.prompt, bool(task.launch.attempt), context=task.context, images=task.images)
+            await connection.call(first)
         except SessionLostError as error:
             raise HarnessError(f"The task did not start. {error}") from error
         finally:
@@ -77,6 +80,10 @@ class Host:
     def delete(self, session_id: str) -> None:
         """Removes the files of a session that has ended, and makes no backup of its copy."""
         catalog.delete(session_id)
+
+    def images_in(self, text: str) -> dict[str, bytes]:
+        """The images of this machine that a message names, and that the session cannot read itself."""
+        return {}
 
     def cards(self, folder: str) -> list[Card]:
         return board.cards(folder)

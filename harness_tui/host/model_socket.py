@@ -27,20 +27,20 @@ def error_log() -> Path:
     return state_folder() / "model-errors.log"
 
 
-def _address() -> Path:
+def identity(*more_files: str) -> str:
     """An upgrade changes the libraries' versions or this program's files, and so leads to a new process."""
     libraries, package = Path(msgspec.__file__).parents[1], Path(__file__).parents[1]
-    identity = (
+    parts = (
         sorted(name for name in os.listdir(libraries) if name.endswith(".dist-info")),
-        sorted((path, path.stat().st_mtime_ns) for files in _OWN_FILES for path in package.glob(files)),
+        sorted((path, path.stat().st_mtime_ns) for files in (*_OWN_FILES, *more_files) for path in package.glob(files)),
         sorted(variable for variable in os.environ.items() if RELEVANT_VARIABLE.fullmatch(variable[0])),
         os.path.basename(os.path.realpath("/proc/self/ns/net")),  # In a container, localhost is another machine.
     )
-    return socket_folder() / f"model-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:24]}.sock"
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
 def connect_or_start(idle_minutes: float) -> socket.socket:
     """A process that this call starts ends once it has had no session for `idle_minutes`."""
-    path, arguments = _address(), [spawn.LISTENER, str(idle_minutes * 60)]
+    path, arguments = socket_folder() / f"model-{identity()}.sock", [spawn.LISTENER, str(idle_minutes * 60)]
     with locks.held(socket_folder(), wait=True):
         return spawn.connect(path) or spawn.start("model_process", path, error_log(), arguments)

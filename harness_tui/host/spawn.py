@@ -22,10 +22,19 @@ class SessionSocket(NamedTuple):
     launch: Launch
     socket: socket.socket
     started: bool  # False if the session was already running.
+    near_folder: Path | None = None  # For a session on another machine, holds what this one stores for it.
+    far_log: str = ""  # Where such a session writes its own errors.
 
     @property
     def error_log(self) -> Path:
-        return catalog.errors_of(self.session_id)
+        return self._here(catalog.errors_of(self.session_id))
+
+    @property
+    def draft(self) -> Path:
+        return self._here(catalog.draft_of(self.session_id))
+
+    def _here(self, path: Path) -> Path:
+        return self.near_folder / path.name if self.near_folder else path
 
 
 def connect(path: Path) -> socket.socket | None:

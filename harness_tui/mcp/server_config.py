@@ -13,7 +13,7 @@ import msgspec
 
 from harness_tui import config
 from harness_tui.errors import HarnessError
-from harness_tui.paths import config_folder, from_home
+from harness_tui.paths import from_home, own_config, own_path
 from harness_tui.policy.credentials import is_login
 from harness_tui.project.project import Project
 from harness_tui.project.settings_files import SettingsFile
@@ -75,7 +75,7 @@ class ServerList(NamedTuple):
 
 
 def own_file() -> Path:
-    return config_folder() / "mcp.json"
+    return own_path(f"{own_config()}/mcp.json")
 
 
 def lists(project: Project) -> Iterator[ServerList]:

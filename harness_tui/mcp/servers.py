@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +13,10 @@ from harness_tui.mcp import server_config, tool_list
 from harness_tui.mcp.server_config import ServerConfig
 from harness_tui.mcp.tool_list import ServerOffer
 from harness_tui.project.project import Project
+from harness_tui.protocol import requests
 from harness_tui.protocol.data import ToolSchema
-from harness_tui.sandbox.base import BaseSandbox
+from harness_tui.protocol.tunnel import ListOwnServers, OwnServer
+from harness_tui.sandbox.base import ProgramView
 from harness_tui.text import bounded, clean_output, count, some
 
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 PATIENCE_SECONDS = 8  # How long the first turn waits for servers that are still starting.
 _STARTING = "starting"
+View = Callable[[], contextlib.AbstractAsyncContextManager[ProgramView]]
+NearSide = Callable[[ListOwnServers], Awaitable[list[OwnServer]]]
 
 
 async def _load_client() -> None:
@@ -36,12 +40,12 @@ class McpServer:
         name: str,
         entry: ServerConfig,
         log: Path,
-        sandbox: BaseSandbox,
+        view: View,
         background: Background,
         warn: Callable[[str], None],
     ) -> None:
         self.name = name
-        self._sandbox = sandbox
+        self._view = view
         self.entry = entry
         self._log = log
         self._background = background
@@ -76,7 +80,7 @@ class McpServer:
             from harness_tui.mcp.client import McpConnection
 
             self._log.unlink(missing_ok=True)
-            async with self._sandbox.for_program() as view:
+            async with self._view() as view:
                 self._connection = McpConnection(self.entry, view, self._log, self._take_tools)
                 await self._connection.serve()
         except Exception as error:
@@ -138,8 +142,13 @@ class McpServer:
 
 
 class McpServers:
-    def __init__(self, home: Path, sandbox: BaseSandbox, background: Background, warn: Callable[[str], None]) -> None:
-        self._sandbox = sandbox
+    def __init__(
+        self, home: Path, view: View, background: Background, warn: Callable[[str], None], near: NearSide | None = None
+    ) -> None:
+        """`near` is set on the far side. The person's own servers then run on the person's machine."""
+        self._near = near
+        self._on_near_side: dict[str, OwnServer] = {}
+        self._view = view
         self._home = home
         self._background = background
         self._warn = warn
@@ -155,13 +164,15 @@ class McpServers:
             for name in listed.problems.keys() - self._unusable.keys():
                 self._unusable[name] = listed.problems[name] + ("" if name == listed.path else f", in {listed.path}")
                 self._warn(self._about_unusable(name))
+        for name in self._servers.keys() - entries.keys():
+            self._servers.pop(name).stop()
         for name, entry in entries.items():
             if (known := self._servers.get(name)) and known.entry == entry:
                 continue
             if known:
                 known.stop()
             log = self._home / f"{tool_list.public_name(name, 'stderr')}.log"
-            self._servers[name] = McpServer(name, entry, log, self._sandbox, self._background, self._warn)
+            self._servers[name] = McpServer(name, entry, log, self._view, self._background, self._warn)
             self._waited = False
             self._servers[name].start()
 
@@ -171,7 +182,7 @@ class McpServers:
     @property
     def states(self) -> dict[str, str]:
         failed = {name: f"failed: {cause}" for name, cause in self._unusable.items()}
-        return failed | {name: server.state for name, server in self._servers.items()}
+        return failed | {name: server.state for name, server in (self._on_near_side | self._servers).items()}
 
     @property
     def problems(self) -> list[str]:
@@ -180,14 +191,39 @@ class McpServers:
 
     @property
     def offers(self) -> dict[str, ServerOffer]:
-        return {name: server.offer for name, server in self._servers.items() if server.offer}
+        near = {it.name: ServerOffer(it.tools, it.instructions) for it in self._on_near_side.values() if it.tools}
+        return near | {name: server.offer for name, server in self._servers.items() if server.offer}
+
+    def runs_here(self, name: str) -> bool:
+        return name in self._servers
+
+    def for_far_side(self) -> list[OwnServer]:
+        problems = {name: self._about_unusable(name) for name in self._unusable}
+        problems |= {name: server.problem for name, server in self._servers.items()}
+        return [
+            OwnServer(name, state, problems[name], *self.offers.get(name, ServerOffer()))
+            for name, state in self.states.items()
+        ]
+
+    async def ask_near_side(self, waits: bool = False) -> None:
+        if self._near:
+            known, listed = self._on_near_side, await self._near(ListOwnServers(waits))
+            self._on_near_side = {server.name: server for server in listed if not self.runs_here(server.name)}
+            for name, server in self._on_near_side.items():
+                if server.problem and server != known.get(name):
+                    self._warn(server.problem)
+
+    async def restart(self, request: requests.RestartServer) -> str:
+        server = self.named(request.name)
+        await (server.sign_out() if request.signs_out else server.restart())
+        return f"{server.name}: {server.state}"
 
     def named(self, name: str) -> McpServer:
         if name not in self._servers:
             raise HarnessError(f"{name} cannot be started as it is listed. Fix its entry, and start a new session.")
         return self._servers[name]
 
-    def find(self, name: str) -> tuple[McpServer, str]:
+    def find(self, name: str) -> tuple[str, str]:
         """A tool's server, and the server's own name for the tool. That name alone works if only one server has it."""
         tools = [(server, own, tool) for server, offer in self.offers.items() for own, tool in offer.tools.items()]
         found = [(server, own) for server, own, tool in tools if name in (tool.name, f"{server}.{own}")]
@@ -195,9 +231,10 @@ class McpServers:
         if len(found) != 1:
             known = some([tool.name for _, _, tool in tools], 10) or "no tools"
             raise ToolError(f"No running MCP server has {name!r}. They have: {known}.")
-        return self._servers[found[0][0]], found[0][1]
+        return found[0]
 
     async def settle(self) -> None:
+        await self.ask_near_side(waits=True)
         starting = [server for server in self._servers.values() if not server.settled.is_set()]
         if starting and not self._waited:
             self._waited = True

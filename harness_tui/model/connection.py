@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import socket
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -28,10 +29,16 @@ class ModelConnection:
         self._waiting: dict[int, asyncio.Queue[dict[str, Any]]] = {}
         self._sent: list[Item] = []  # The items of the last request, which the process still has.
 
+    async def _connect(self) -> socket.socket:
+        return await asyncio.to_thread(model_socket.connect_or_start, self._idle_minutes)
+
+    def _loss(self) -> str:
+        return f"The model's process ended. If it failed, the cause is in {model_socket.error_log()}."
+
     async def _connected(self) -> asyncio.StreamWriter:
         async with self._connecting:
             if not self._writer:
-                link = await asyncio.to_thread(model_socket.connect_or_start, self._idle_minutes)
+                link = await self._connect()
                 reader, self._writer = await asyncio.open_unix_connection(sock=link, limit=MAX_LINE)
                 self._listening = asyncio.create_task(self._listen(reader, self._writer))
             if self._is_closed:
@@ -53,9 +60,9 @@ class ModelConnection:
         if self._writer:
             self._writer.close()
 
-    async def call(self, request: requests.Request[T], listener: ReplyListener | None = None) -> T:
-        """If the process dies, the request is sent once more, unless the listener has heard part of the reply."""
-        for _ in range(2):
+    async def call(self, request: requests.Request[T], listener: ReplyListener | None = None, tries: int = 2) -> T:
+        """If the process dies, the request is sent again, unless the listener has heard part of the reply."""
+        for _ in range(tries):
             writer, has_heard = await self._connected(), False
             answers = self._waiting[number := next(self._numbers)] = asyncio.Queue()
             try:
@@ -75,7 +82,7 @@ class ModelConnection:
                 raise ERRORS.get(message["kind"], ModelError)(message["error"], message["wait"])
             if has_heard or self._is_closed:
                 break
-        raise TransientError(f"The model's process ended. If it failed, the cause is in {model_socket.error_log()}.")
+        raise TransientError(self._loss())
 
     def _shortened(self, request: requests.Request[Any]) -> requests.Request[Any]:
         """Leaves out the items that the process has, so that a step does not cost more as the history grows."""

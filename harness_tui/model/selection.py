@@ -13,6 +13,8 @@ from harness_tui.journal.journal import Journal
 from harness_tui.model.base import DEFAULT_WINDOW, Model, ModelError
 from harness_tui.model.connection import ModelConnection, ServedModel
 from harness_tui.model.process_protocol import FIRST_ON_SERVER, LoadModel, ModelSpec
+from harness_tui.model.tunnel_connection import TunnelConnection
+from harness_tui.paths import is_far_side, own_path
 from harness_tui.project.instructions.library import Definition
 from harness_tui.project.project import Project
 from harness_tui.protocol.data import Effort
@@ -20,6 +22,7 @@ from harness_tui.protocol.events import Switched
 from harness_tui.providers import CHATGPT, DEMO_MODEL, HOW_TO_CONNECT, PROVIDERS, SERVER_KEY, SERVERS, is_hosted
 from harness_tui.store import user_state
 
+MODEL_LIST = "~/models"  # Among the person's own files on the far side, which has no keys to go by.
 _KEYED_AS = {"openai-chat": "openai", "openai-responses": "openai", "google-interactions": "google"}
 _CLAUDE_SIZES = ("haiku", "sonnet", "opus")  # Claude Code's subagents name their models so.
 
@@ -34,6 +37,8 @@ def is_signed_in() -> bool:
 
 
 def connected_models() -> list[str]:
+    if is_far_side():
+        return own_path(MODEL_LIST).read_text().split()
     on_plan = [f"{CHATGPT}:{model}" for model in PROVIDERS["openai"].models] if is_signed_in() else []
     by_key = [
         f"{name}:{model}"
@@ -92,6 +97,14 @@ def for_subagent(role: Definition | None, choice: Switched) -> Switched:
     return Switched(choice.mode, named, server_for(named, choice) if is_elsewhere else choice.base_url)
 
 
+def with_key(spec: ModelSpec) -> ModelSpec:
+    """Adds the key, and the server that the model's name implies."""
+    base_url = spec.base_url or _usual_url(spec.name)
+    variable = SERVER_KEY if base_url else _key_variable(spec.name, spec.key)
+    key = spec.key or (server_key(base_url, spec.name) if base_url else _key_in(variable))
+    return replace(spec, base_url=base_url, key=key, key_variable=variable)
+
+
 async def load(
     connection: ModelConnection, name: str, base_url: str, effort: Effort, settings: Settings, key: str = ""
 ) -> Model:
@@ -101,10 +114,8 @@ async def load(
         return DemoModel()
     if not name:
         raise ModelError(HOW_TO_CONNECT)
-    base_url = base_url or _usual_url(name)
-    variable = SERVER_KEY if base_url else _key_variable(name, key)
-    key = key or (server_key(base_url, name) if base_url else _key_in(variable))
-    spec = ModelSpec(name, base_url, key, variable, effort, settings.context_window, settings.web_search)
+    spec = ModelSpec(name, base_url, key, "", effort, settings.context_window, settings.web_search)
+    spec = spec if is_far_side() else with_key(spec)
     name, window = await connection.call(LoadModel(spec))
     return ServedModel(connection, replace(spec, name=name), window)
 
@@ -114,7 +125,8 @@ class ChosenModel:
 
     def __init__(self, journal: Journal, project: Project, background: Background, clock: Clock) -> None:
         self.clock = clock  # For the waits between requests.
-        self.connection = ModelConnection(project.settings.idle_minutes)
+        self.tunnel = TunnelConnection(project.launch.folder, background) if is_far_side() else None
+        self.connection = self.tunnel or ModelConnection(project.settings.idle_minutes)
         self._latest: Model | None = None
         self._journal = journal
         self._project = project

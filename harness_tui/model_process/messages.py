@@ -117,7 +117,10 @@ def _to_part(part: Part) -> ai.ModelResponsePart:
     if part.kind == "thinking":
         return ai.ThinkingPart(text, **part.provider)
     if part.kind == "search":
-        return _search_parts().validate_python(part.provider)
+        search = _search_parts().validate_python(part.provider)
+        if isinstance(search, ai.NativeToolReturnPart):
+            search.content = part.provider["content"]  # The library makes files of addresses, and may download them.
+        return search
     # Servers refuse a history that holds broken JSON, a lone surrogate or a name that no tool could have.
     arguments = {}
     with contextlib.suppress(ToolError):

@@ -47,6 +47,9 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
             return _judge_file(intent, mode, rules)
         case UseFiles():
             return strictest([_judge_file(file, mode, rules) for file in intent.files])
+        case UseService(is_held=True):
+            reason = "it runs on your own machine, where only your own rules count, and no mode"
+            return Verdict("ask", reason, rules=(f"{intent.kind}:{intent.name}",))
         case UseService():
             return _RUN if intent.approved else judge_service(intent.kind, intent.name, mode, rules)
         case RunCommand() if not intent.line.text.strip() or "\0" in intent.line.text:

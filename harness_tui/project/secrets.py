@@ -32,6 +32,15 @@ def refuse_placeholder(new: str, old: str = "") -> None:
         )
 
 
+def persons_secrets() -> set[tuple[str, str]]:
+    """The names and values of the secret variables and the stored keys."""
+    return {
+        (name, value)
+        for name, value in (*os.environ.items(), *user_state.load(user_state.Keys).keys.items())
+        if credentials.is_secret_setting(name, value) and not value.startswith("/")
+    }
+
+
 async def plain_among(sandbox: BaseSandbox, paths: Iterable[str]) -> set[str]:
     """The paths that have a secret file's name, such as .npmrc, but hold no secret."""
     found: set[str] = set()
@@ -78,11 +87,7 @@ class Secrets:
     async def learn(self, paths: Sequence[str] | None = None) -> None:
         """Learns secrets from these files, or else from all. Old values stay, since an old key may still be valid."""
         before = len(self._known), self._paths
-        self._known |= {
-            (name, value)
-            for name, value in (*os.environ.items(), *user_state.load(user_state.Keys).keys.items())
-            if credentials.is_secret_setting(name, value) and not value.startswith("/")
-        }
+        self._known |= persons_secrets()
         if paths is None:
             listing = await self._sandbox.listing()
             paths = [*listing.secrets, *await self._sandbox.ignored_secrets()]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness_tui import config
 from harness_tui.config import Table
 from harness_tui.errors import UsageError
+from harness_tui.paths import own_path
 from harness_tui.project import claude_settings
 
 MCP_FILE = ".mcp.json"
@@ -66,7 +67,7 @@ def find(workspace: str) -> Iterator[SettingsFile]:
 
 def _read(folder: str, name: str, base: str) -> Iterator[SettingsFile]:
     """A fault in another agent's file is named, and does not stop the program."""
-    path, file = Path(folder or Path.home(), name), SettingsFile(folder, name, base, b"", {})
+    path, file = Path(folder or own_path("~"), name), SettingsFile(folder, name, base, b"", {})
     try:
         file = file._replace(data=config.read_optional(path))
         if name == config.PROJECT_FILE:

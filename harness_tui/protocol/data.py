@@ -312,7 +312,8 @@ class Card(Record, frozen=True, omit_defaults=False):
 class NewTask(Record, frozen=True):
     launch: Launch
     prompt: str
-    context: str = ""  # As in `requests.Send`.
+    context: str = ""  # This and the next are as in `requests.Send`.
+    images: dict[str, bytes] = {}
 
 
 class FileContent(Record, frozen=True):

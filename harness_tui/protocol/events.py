@@ -262,7 +262,8 @@ class Status(Event, frozen=True):
     started: bool = False  # The sandbox is up.
     expires_at: float | None = None
     pull_request: str = ""  # The address of the last one that this process opened.
-    link: str = ""  # Trouble with the sandbox or its watcher.
+    link: str = ""  # Trouble with the connection, the sandbox or its watcher.
+    host: str = ""  # The machine that the session runs on, if that is not this one.
 
     @property
     def running_jobs(self) -> list[data.JobStatus]:

@@ -12,10 +12,12 @@ R = TypeVar("R")
 RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "land", "restore"]
 SLASH = re.compile(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
 BEFORE_MENTION = r"(?<![A-Za-z0-9À-ӿ_/`\\@+-])"  # So that an e-mail address or code in backticks is no mention.
+TUNNEL = "HARNESS_TUNNEL"  # On the far side, the socket that leads to the person's machine.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (
     *("SSH_AUTH_SOCK", "SSH_CONNECTION", "SSH_CLIENT", "KRB5CCNAME"),
     *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"),
+    TUNNEL,
 )
 
 
@@ -42,6 +44,7 @@ class Send(Request[None], frozen=True):
     attended: bool = True  # Somebody is there to approve.
     may_be_command: bool = True  # False for pasted lines, which may start with a / by chance.
     context: str = ""  # A note that the model gets before a task's first message.
+    images: dict[str, bytes] = {}  # By path, those that the text names on the person's machine, if that is another.
 
 
 class SideQuestion(Request[str], frozen=True):

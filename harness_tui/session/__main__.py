@@ -22,11 +22,14 @@ def main(session_id: str, lock: str, listening: str, launch: str) -> None:
         import msgspec
 
         from harness_tui.clock import Clock
+        from harness_tui.paths import is_far_side
         from harness_tui.protocol import wire
         from harness_tui.protocol.data import Launch
         from harness_tui.session.server import SessionServer
-        from harness_tui.store import catalog
+        from harness_tui.store import catalog, locks
 
+    if is_far_side():
+        locks.acquire(f"{sys.prefix}/lock", shared=True)  # A later installation leaves this one while it is in use.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     asked = msgspec.convert(wire.parse(os.fsencode(launch)), Launch)
     if sys.platform == "linux" and (asked.role or catalog.summary(session_id).role) == "task":

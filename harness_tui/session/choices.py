@@ -1,21 +1,17 @@
 """What the person decides: the mode, the model, rules, trust, and which jobs go on."""
 
-import os
-
 from msgspec.structs import replace
 
-from harness_tui import config
 from harness_tui.commands.jobs import Jobs
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
-from harness_tui.model import selection
-from harness_tui.model.base import ModelRequest
+from harness_tui.model import accounts
 from harness_tui.project.project import Project
 from harness_tui.protocol import events, requests
 from harness_tui.protocol.data import Approval, Rule
-from harness_tui.providers import DEMO_MODEL, PROVIDERS, is_hosted
+from harness_tui.providers import CHATGPT, DEMO_MODEL, is_hosted
 from harness_tui.session.session import Session
-from harness_tui.store import user_state
+from harness_tui.sign_in import SignInAttempt
 from harness_tui.workspace import add_dir
 
 
@@ -49,30 +45,29 @@ def switch(session: Session, request: requests.Switch) -> None:
 
 
 async def list_models(session: Session, request: requests.ListModels) -> list[str]:
-    served, demo = [], [DEMO_MODEL] if session.workspace.project.launch.demo else []
-    if base_url := request.base_url or session.journal.choice.base_url:
-        key = request.key or selection.server_key(base_url)
-        served = await session.model.connection.call(requests.ListModels(base_url, key))
-    return served if request.base_url else served + selection.connected_models() + demo
+    demo = [DEMO_MODEL] if session.workspace.project.launch.demo and not request.base_url else []
+    return await accounts.list_models(session.model.connection, request, session.journal.choice.base_url) + demo
 
 
 async def connect(session: Session, request: requests.Connect) -> str:
-    provider = None if request.base_url else PROVIDERS.get(request.model.partition(":")[0])
-    slot, settings = provider.variables[0] if provider else request.base_url, session.workspace.project.settings
-    connection = session.model.connection
-    model = await selection.load(connection, request.model, request.base_url, "default", settings, request.key)
-    reply = await model.reply(ModelRequest("Answer in one word.", [events.UserMessage("Say ok.")]))
-    session.journal.record(events.ExtraCost(reply.usage.cost))
-    if request.key:
-        stored = user_state.load(user_state.Keys)
-        stored.keys[slot] = request.key
-        user_state.save(stored)
-        if slot in os.environ:  # A variable wins over a stored key.
-            os.environ[slot] = request.key
-    config.edit_user_file(model=model.name, base_url=request.base_url)
-    session.switch(replace(session.journal.choice, model=model.name, base_url=request.base_url))
+    name, cost = await accounts.connect(session.model.connection, request, session.workspace.project.settings)
+    session.journal.record(events.ExtraCost(cost))
+    session.switch(replace(session.journal.choice, model=name, base_url=request.base_url))
     session.model.load(again=True)
-    return model.name
+    return name
+
+
+async def finish_sign_in(session: Session, attempt: SignInAttempt, address: str) -> str:
+    if server := await attempt.finish(address):
+        return await session.mcp.restart(requests.RestartServer(server))
+    return await connect(session, accounts.AFTER_SIGN_IN)
+
+
+async def sign_out(session: Session) -> str:
+    outcome = await session.model.connection.call(requests.SignOut())
+    if session.journal.choice.model.startswith(CHATGPT):
+        session.model.load(again=True)  # The loaded model holds the tokens.
+    return outcome
 
 
 def remove_rule(project: Project, journal: Journal, rule: Rule) -> None:
@@ -87,12 +82,6 @@ async def read_job(jobs: Jobs, journal: Journal, request: requests.ReadJob) -> s
         await jobs.stop(request.id)
         journal.note(f"The person stopped job {request.id}.", "quiet", for_model=True)
     return jobs.all_output(request.id)
-
-
-async def restart_server(session: Session, request: requests.RestartServer) -> str:
-    server = session.mcp.named(request.name)
-    await (server.sign_out() if request.signs_out else server.restart())
-    return f"{server.name}: {server.state}"
 
 
 async def review_trust(session: Session) -> None:

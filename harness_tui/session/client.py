@@ -8,7 +8,7 @@ from harness_tui.protocol.data import RestorePlan
 from harness_tui.review.forges import Push
 from harness_tui.session.review_requests import ReviewRequests
 from harness_tui.session.session import Session
-from harness_tui.session.sign_in import SignInAttempt
+from harness_tui.sign_in import SignInAttempt
 from harness_tui.undo import undo
 
 MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, and attaches anew.
@@ -17,6 +17,7 @@ MAX_BACKLOG = wire.MAX_LINE  # A client that falls this far behind is dropped, a
 class Client:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.writer = writer
+        self.login: dict[str, str] = {}  # The variables of its greeting.
         self.sign_in = SignInAttempt()
         self.review = ReviewRequests()
         self._watcher: asyncio.Task[None] | None = None

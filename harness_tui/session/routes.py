@@ -9,7 +9,7 @@ from harness_tui.journal import export
 from harness_tui.model import selection
 from harness_tui.protocol import events, requests
 from harness_tui.review import reviewed_files
-from harness_tui.session import choices, cleanup, history, sign_in, tasks, turns
+from harness_tui.session import choices, cleanup, history, tasks, turns
 from harness_tui.session.client import Client
 from harness_tui.session.session import Session
 from harness_tui.tasks import delegated_work, landings, unapplied_work
@@ -79,17 +79,17 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.Connect():
             return request.reply(await choices.connect(session, request))
         case requests.BeginSignIn():
-            return request.reply(await client.sign_in.begin(session, request.server))
+            return request.reply(await client.sign_in.begin(request.server, session.mcp, project.settings.idle_minutes))
         case requests.AwaitBrowser():
             await client.sign_in.browser_returns()
         case requests.FinishSignIn():
-            return request.reply(await client.sign_in.finish(session, request.address))
+            return request.reply(await choices.finish_sign_in(session, client.sign_in, request.address))
         case requests.CancelSignIn():
             client.sign_in.cancel()
         case requests.IsSignedIn():
             return request.reply(selection.is_signed_in())
         case requests.SignOut():
-            return request.reply(await sign_in.sign_out(session))
+            return request.reply(await choices.sign_out(session))
         case requests.ListModels():
             return request.reply(await choices.list_models(session, request))
         case requests.ListRules():
@@ -97,9 +97,10 @@ async def answer(session: Session, client: Client, request: requests.Request[Any
         case requests.RemoveRule():
             choices.remove_rule(project, journal, request.rule)
         case requests.ListServers():
+            await session.mcp.ask_near_side()
             return request.reply(list(session.mcp.states.items()))
         case requests.RestartServer():
-            return request.reply(await choices.restart_server(session, request))
+            return request.reply(await session.mcp.restart(request))
         case requests.Older():
             return request.reply(history.older(journal.conversation.chat, request.before))
         case requests.ListMessages():

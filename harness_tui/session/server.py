@@ -7,6 +7,7 @@ import socket
 import struct
 import sys
 import traceback
+from collections.abc import Iterable
 from typing import Any
 
 from harness_tui.background import wait_at_most
@@ -30,6 +31,12 @@ def _is_owner(writer: asyncio.StreamWriter) -> bool:
         return True
     credentials = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     return bool(struct.unpack("3i", credentials)[1] == os.getuid())
+
+
+def _take_variables(client: Client, names: Iterable[str]) -> None:
+    for name in client.login.keys() & names:
+        os.environ.pop(name, None)
+        os.environ.update({name: client.login[name]} if client.login[name] else {})
 
 
 class SessionServer:
@@ -146,6 +153,8 @@ class SessionServer:
         session, reply = self._session, None
         if isinstance(request, requests.WatchFolders | requests.Send):
             self._has_person.set()
+        if isinstance(request, requests.Answer | requests.Send | requests.Switch):
+            _take_variables(client, [requests.TUNNEL])  # Only that machine knows what the person has chosen.
         if isinstance(request, requests.Hello):
             self._greet(client, request)
         elif client not in self._clients:
@@ -177,9 +186,8 @@ class SessionServer:
                 f"This session was started by another version of harness-tui. End it with `kill {os.getpid()}`, "
                 f"which keeps its work, and then run `harness-tui --resume {self._id}`."
             )
-        for name in set(hello.environment) & set(requests.LOGIN_VARIABLES):
-            os.environ.pop(name, None)
-            os.environ.update({name: hello.environment[name]} if hello.environment[name] else {})
+        client.login = hello.environment
+        _take_variables(client, requests.LOGIN_VARIABLES)
         self._clients.add(client)
         self._met_client.set()
         self._changed.set()

@@ -72,8 +72,9 @@ class Session:
         self.approvals = Approvals(self._broadcast, clock, self._waiting)
         self._runner = Runner(self.workspace, journal, self.approvals)
         self.jobs = self._runner.jobs
-        self.mcp = McpServers(home, sandbox, self.background, live.warn)
         self.model = selection.ChosenModel(journal, project, self.background, clock)
+        near_side = self.model.tunnel.call if self.model.tunnel else None
+        self.mcp = McpServers(home, sandbox.for_program, self.background, live.warn, near_side)
         self.started = asyncio.Event()
         self._delegations = delegations = Delegations(self.workspace, journal, self.approvals)
         new_turn = partial(

@@ -75,9 +75,7 @@ class Turns:
                 f"A message holds 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file, and name it."
             )
         problems: list[str] = []
-        await self._send(
-            request, partial(mentions.compose, self._workspace, text, request.may_be_command, problems.append)
-        )
+        await self._send(request, partial(mentions.compose, self._workspace, request, problems.append))
         for problem in problems:  # Below the message that they are about.
             self._journal.live.warn(problem)
 

@@ -37,6 +37,13 @@ class ChatGpt(Stored):
     scope: str = ""
 
 
+class Remote(Stored):
+    """A workspace on another machine."""
+
+    address: str = ""
+    models: list[tuple[str, str]] = []  # Each model that the person has chosen for it, with its base URL.
+
+
 class History(Stored):
     messages: list[str] = []
 

@@ -19,6 +19,7 @@ from harness_tui.commands.lending import Lending, Loan
 from harness_tui.commands.preview import CommandPreview
 from harness_tui.confinement.limits import ConfinementError
 from harness_tui.formats import diffs
+from harness_tui.paths import is_far_side
 from harness_tui.policy.command_line import CommandLine
 from harness_tui.policy.intents import RunCommand
 from harness_tui.policy.profile import AUTO, CHECK, IN_TERMINAL, UNCONFINED, Profile
@@ -34,6 +35,7 @@ from harness_tui.tools.builtin.bash import Bash
 from harness_tui.tools.file_access import printed_whole
 from harness_tui.undo import past
 
+_LATE_PORT_SECONDS = 3
 _SETTLE_SECONDS = 1  # Long enough to see a background command that fails at once.
 _LISTEN_SECONDS, _PORT_LOOK_SECONDS = 10, 0.2
 _VIEW_SECONDS = 600  # A command in a throw-away view does not become a job.
@@ -174,7 +176,7 @@ class CommandPlan:
         with call.streaming(job):
             has_ended = await job.wait(unless_slow=may_become_job)
         if not has_ended:
-            self._turn.became_jobs.append(number := self._runner.jobs.add(job))
+            self._turn.became_jobs.append(number := self._add_job(job))
             with self._runner.jobs.awaited(number):
                 await self._look_for_ports(job)
             return command_results.of_slow_command(number, self._runner.jobs.report(number))
@@ -195,7 +197,7 @@ class CommandPlan:
             raise
         if job.task.done() and isinstance(error := job.task.exception(), ConfinementError):
             raise error
-        return command_results.of_report(self._runner.jobs.report(self._runner.jobs.add(job)))
+        return command_results.of_report(self._runner.jobs.report(self._add_job(job)))
 
     async def _wait_until_up(self, job: Job) -> None:
         """What may be a server is waited for until it listens, or asks a question."""
@@ -216,7 +218,20 @@ class CommandPlan:
         """A confined job reports its own."""
         if job.profile.confinement == "none":
             job.listens_at = await servers.ports_of(self._workspace.sandbox, job.name)
+            if is_far_side() and self._workspace.sandbox.abilities.local:
+                job.ports = tuple((port, port) for port in job.listens_at)
             job.on_ports()
+
+    def _add_job(self, job: Job) -> int:
+        """On the far side, a port that opens late must still be forwarded to the person's machine."""
+
+        async def follow_ports() -> None:
+            while not (await asyncio.wait([job.task], timeout=_LATE_PORT_SECONDS))[0]:
+                await self._look_for_ports(job)
+
+        if is_far_side() and job.profile.confinement == "none":
+            self._workspace.background.spawn(follow_ports())
+        return self._runner.jobs.add(job)
 
     def _compare_with_preview(self, made: Sequence[FileChange]) -> None:
         """Beside a slow command, the snapshot holds only part of the changes, or other commands' changes too."""

@@ -95,9 +95,9 @@ async def plan(tool: Tool, call: Call, turn: Turn) -> Plan:
         case Delegate():
             return tool.plan(call, turn)
         case Fetch():
-            return await tool.plan(call)
+            return await tool.plan(call, turn.model.tunnel)
         case McpCall():
-            return await tool.plan(call, turn.mcp, journal)
+            return await tool.plan(call, turn.mcp, journal, turn.model.tunnel)
     return SimplePlan(lambda: _run_harmless(tool, call, turn), Harmless())
 
 

@@ -31,7 +31,7 @@ class HookedCall:
         if isinstance(tool, McpCall) and isinstance(intent, UseService):
             # Hooks get the full name, however the model wrote it.
             server, own = self._turn.mcp.find(tool.tool)
-            self._name = f"mcp__{server.name}__{own}"
+            self._name = f"mcp__{server}__{own}"
 
     @property
     def _arguments(self) -> object:

@@ -83,11 +83,12 @@ class Browser:
         tree = self._tree
         folders = tree.folders()
         watched = tuple(sorted({*folders, self._wanted.rpartition("/")[0]}))
-        if watched != self._watched:
-            self._watched = watched
-            await self._session.call(requests.WatchFolders(watched))
+        watching = [self._session.call(requests.WatchFolders(watched))] if watched != self._watched else []
+        self._watched = watched
         listing = (self._session.call(requests.ListFolder(folder)) for folder in folders)
-        listings = dict(zip(folders, await asyncio.gather(*listing), strict=True))
+        # Sent together and in this order, since each wait may be a round trip to another machine.
+        _, found = await asyncio.gather(asyncio.gather(*watching), asyncio.gather(*listing))
+        listings = dict(zip(folders, found, strict=True))
         if listings != tree.listings:
             tree.listings = listings
             tree.set_marks(tree.marks)  # A folder may have been added.

@@ -13,7 +13,7 @@ from harness_tui.ui.early_input import EarlyInput
 
 
 def run(host: Host, link: SessionSocket, early: EarlyInput) -> int:
-    early.show_draft(screen_state.draft(link.session_id))
+    early.show_draft(screen_state.draft(link.draft))
     settings = config.for_screen(link.launch)
     # At Textual's usual 60 frames a second, a key typed while text streams waits for the next frame.
     os.environ.setdefault("TEXTUAL_FPS", "1000")

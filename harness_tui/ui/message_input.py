@@ -70,13 +70,14 @@ class MessageInput:
             elif command and command not in (names := [name for name, _ in await self.commands()]):
                 raise HarnessError(f"There is no command /{command}. Did you mean /{nearest(command, names)}?")
             elif self._session.status.model or not self._session.connection.is_live:
-                await self._session.call(requests.Send(text, may_be_command=bool(command)))
+                images = self._app.host.images_in(text)
+                await self._session.call(requests.Send(text, may_be_command=bool(command), images=images))
             else:
                 self._composer.put_back(text)
                 connect()
                 return
             self.remember(text)
-        except HarnessError:
+        except (HarnessError, OSError):
             self._composer.put_back(text)
             raise
         finally:

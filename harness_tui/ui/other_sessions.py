@@ -70,7 +70,10 @@ class OtherSessions:
         return "in your own folder" if not status.is_copy and any(card.is_task for card in self.rest) else ""
 
     def farewell(self) -> str:
-        number = sum(card.is_task for card in self._app.host.cards(self._session.link.launch.folder))
+        host = self._app.host  # Another machine may be out of reach.
+        number = sum(
+            card.is_task for card in (self.cards if host.name else host.cards(self._session.link.launch.folder))
+        )
         return (
             f"The board keeps {count(number, 'task')}, and running ones go on. Next time, type /tasks."
             if number

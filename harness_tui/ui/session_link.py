@@ -155,7 +155,7 @@ class SessionLink:
         self._deaths = [*(when for when in self._deaths if now - when < 30), now]
         try:
             if len(self._deaths) > 3:
-                errors = self.link.error_log
+                errors = self.link.far_log or self.link.error_log
                 raise HarnessError(f"The session's process keeps dying. Its log is safe; see {errors} for the cause.")
             link = await asyncio.to_thread(self._app.host.open, self.id, self.resuming)
         except (HarnessError, OSError) as error:
@@ -174,7 +174,7 @@ class SessionLink:
         self._saving = asyncio.get_running_loop().call_later(0.02 if overdue else _DRAFT_SECONDS, self.save_draft)
 
     def load_draft(self) -> None:
-        self._saved = screen_state.draft(self.id)
+        self._saved = screen_state.draft(self.link.draft)
         self._composer.put_back(self._saved)
         if self._composer.value:
             self.draft_changed()
@@ -188,5 +188,5 @@ class SessionLink:
         text = "\n".join(filter(None, (*self.unsent, self._composer.value)))
         if text != self._saved:
             with contextlib.suppress(OSError):
-                screen_state.save_draft(self.id, text)
+                screen_state.save_draft(self.link.draft, text)
                 self._saved = text

@@ -27,8 +27,12 @@ def listens(port):
 
 class Relay:
     def __init__(self, target, round_trip=0.0):
+        """`target` is a port, or a function that returns a connected socket."""
         self._target, self._delay, self._writers = target, round_trip / 2, []
         self.accepting = True
+        self.sent = 0  # Bytes, toward the server.
+        self.cuts_at = None  # A value of `sent`.
+        self._silent = set()
         self._loop = asyncio.new_event_loop()
         self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
         self.port = self._server.sockets[0].getsockname()[1]
@@ -37,17 +41,31 @@ class Relay:
     async def _serve(self, reader, writer):
         if not self.accepting:
             return writer.close()
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
+        link = self._target() if callable(self._target) else socket.create_connection(("127.0.0.1", self._target))
+        far_reader, far_writer = await asyncio.open_connection(sock=link)
         self._writers += [writer, far_writer]
-        return await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))
+        return await asyncio.gather(self._pump(reader, far_writer, True), self._pump(far_reader, writer, False))
 
-    async def _pump(self, reader, writer):
+    async def _pump(self, reader, writer, is_outbound):
         with contextlib.suppress(OSError):
             while data := await reader.read(1 << 16):
+                if writer in self._silent:
+                    continue
+                self.sent += len(data) * is_outbound
+                if self.cuts_at is not None and self.sent >= self.cuts_at:
+                    self.cuts_at = None
+                    return self.cut()
                 self._loop.call_at(
                     time.monotonic() + self._delay, lambda d=data: writer.is_closing() or writer.write(d)
                 )
-        self._loop.call_later(self._delay + 0.001, writer.close)
+        if writer not in self._silent:
+            self._loop.call_later(self._delay + 0.001, writer.close)
+        return None
+
+    def fall_silent(self):
+        """As when a laptop sleeps: neither side hears that its connections have ended."""
+        self.accepting = False
+        self._silent.update(self._writers)
 
     def cut(self):
         self.accepting = False

@@ -220,8 +220,8 @@ class World:
         self.terminals.append(Terminal(argv, self.env, self.folder, size))
         return self.terminals[-1]
 
-    def open(self, *arguments, size=(160, 45)):
-        terminal = self.terminal(PROGRAM, ".", *arguments, size=size)
+    def open(self, *arguments, size=(160, 45), folder="."):
+        terminal = self.terminal(PROGRAM, folder, *arguments, size=size)
         terminal.sees("Chat")
         # In a half-drawn first frame, the status line has yet to say "starting".
         until(lambda: terminal.lines()[-1].strip(), lambda: f"the last row of\n{terminal.text}")
@@ -271,22 +271,26 @@ class World:
                 os.kill(pid, signal.SIGTERM)
         until(lambda: not self.session_pids(), lambda: "sessions to end")
 
-    def model_pids(self):
+    def model_pids(self, package="model_process"):
         """The model's processes of this home folder."""
         found = []
-        for pid in _processes(lambda line: "\0harness_tui.model_process\0" in line):
+        for pid in _processes(lambda line: f"\0harness_tui.{package}\0" in line):
             with contextlib.suppress(OSError):
                 found += [pid] * (f"HOME={self.home}" in Path(f"/proc/{pid}/environ").read_text().split("\0"))
         return found
 
-    def kill_model_processes(self):
-        for pid in self.model_pids():
+    def kill_tunnels(self):
+        self.kill_model_processes("remote.near")
+
+    def kill_model_processes(self, package="model_process"):
+        for pid in self.model_pids(package):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
             until(lambda pid=pid: not alive(pid))
 
     def close(self):
         self.end_sessions()
+        self.kill_tunnels()
         self.kill_model_processes()
         self.model.close()
         errors = "".join(

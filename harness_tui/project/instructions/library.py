@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from harness_tui.errors import HarnessError
 from harness_tui.fs.ignore import glob_matcher
+from harness_tui.paths import is_far_side, own_path
 from harness_tui.project.instructions import documents, locations
 from harness_tui.project.instructions.documents import MAX_DESCRIPTION, MAX_TEXT, Document
 from harness_tui.project.instructions.locations import FoundFile
@@ -49,6 +50,10 @@ class Definition(NamedTuple):
     @property
     def folder(self) -> str:
         return posixpath.dirname(self.path)
+
+    @property
+    def folder_for_commands(self) -> str:
+        return str(own_path(self.folder)) if self.is_persons_own and is_far_side() else self.folder
 
 
 class ScopedRule(NamedTuple):
@@ -185,9 +190,10 @@ class Library:
         self._account(entry.path, f"the command /{name}", *_unsupported(entry.body))
 
     def _add_skill(self, name: str, entry: Definition, document: Document) -> None:
-        body = entry.body.replace("${CLAUDE_SKILL_DIR}", entry.folder)
+        folder = entry.folder_for_commands
+        body = entry.body.replace("${CLAUDE_SKILL_DIR}", folder)
         if entry.path.endswith("/SKILL.md"):
-            body += f"\n\n[The files of the skill {name} are in {entry.folder}. The skill tool loads one with `file`.]"
+            body += f"\n\n[The files of the skill {name} are in {folder}. The skill tool loads one with `file`.]"
         entry = entry._replace(body=body, is_offered=not document.is_set("disable-model-invocation"))
         self._register(self.skills, name, entry)
         uses = ["a skill"] if entry.is_offered else []

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from harness_tui.paths import config_folder, from_home
+from harness_tui.paths import own_config
 from harness_tui.project.instructions.readers import FileSource
 
 Kind = Literal["instructions", "rule", "cursor rule", "skill", "command", "subagent", "unused", "too deep", "too high"]
@@ -52,7 +52,7 @@ FROM_THE_ROOT_DOWN: Locations = [
 
 
 def own() -> Locations:
-    ours = glob.escape(from_home(config_folder()))
+    ours = glob.escape(own_config())
     return [
         *(("instructions", path) for path in ("~/.codex/AGENTS.md", "~/.codex/AGENTS.override.md")),
         *(("instructions", path) for path in ("~/.claude/CLAUDE.md", f"{ours}/AGENTS.md", f"{ours}/CLAUDE.md")),

@@ -4,11 +4,12 @@ import asyncio
 import glob
 import os
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Protocol
 
 from harness_tui.errors import SandboxError, explain
 from harness_tui.fs import disk
+from harness_tui.paths import own_path
 from harness_tui.policy.file_rules import FileRules
 from harness_tui.policy.paths import in_git_folder, inside, is_secret
 from harness_tui.sandbox.base import BaseSandbox
@@ -29,12 +30,12 @@ class FileSource(Protocol):
 
 
 class OwnFiles:
-    """The person's own files, which are on this machine whatever the sandbox."""
+    """The person's own files, whatever the sandbox. On the far side, they are copies."""
 
     async def find(self, patterns: Sequence[str]) -> list[str]:
         def look() -> list[str]:
             in_home = (pattern[2:] for pattern in patterns if pattern[0] == "~")
-            found = [f"~/{path}" for pattern in in_home for path in glob.glob(pattern, root_dir=Path.home())]
+            found = [f"~/{path}" for pattern in in_home for path in glob.glob(pattern, root_dir=own_path("~"))]
             return found + [path for pattern in patterns if pattern[0] == "/" for path in glob.glob(pattern)]
 
         return await asyncio.to_thread(look)
@@ -43,7 +44,7 @@ class OwnFiles:
         def look() -> Contents:
             found: Contents = {}
             for path in paths:
-                real = os.path.realpath(os.path.expanduser(path))
+                real = os.path.realpath(own_path(path))
                 try:
                     if os.path.isfile(real):
                         found[path] = _SECRET if is_secret(real) else disk.read(real, MAX_BYTES)[0]
@@ -54,7 +55,7 @@ class OwnFiles:
         return await asyncio.to_thread(look) if paths else {}
 
     async def holds(self, folder: str, path: str) -> bool:
-        return bool(inside(*(os.path.realpath(os.path.expanduser(name)) for name in (folder, path))))
+        return bool(inside(*(os.path.realpath(own_path(name)) for name in (folder, path))))
 
 
 def _original_of(sandbox: BaseSandbox) -> BaseSandbox:

@@ -25,7 +25,8 @@ class Skill(HarmlessTool, frozen=True):
             raise ToolError(f"There is no skill {self.name!r} for you to start. The skills are {offered or 'none'}.")
         if not self.file:
             return Result(found.body, lasts=True)
-        path = posixpath.normpath(posixpath.join(found.folder, self.file.removeprefix(f"{found.folder}/")))
+        name = self.file.removeprefix(f"{found.folder_for_commands}/")
+        path = posixpath.normpath(posixpath.join(found.folder, name))
         if not path.startswith(f"{found.folder}/") or not await found.reader.holds(found.folder, path):
             raise ToolError(f"{self.file} is not one of this skill's files.")
         data = (await found.reader.read([path])).get(path, "there is no such file")

@@ -6,6 +6,7 @@ from harness_tui.background import in_background
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.providers import CHATGPT, PROVIDERS, SERVERS
+from harness_tui.text import one_line
 from harness_tui.ui.dialogs.dialog import TextDialog
 from harness_tui.ui.dialogs.picker import Option, Picker, among
 from harness_tui.ui.workbench import Workbench
@@ -70,7 +71,9 @@ async def sign_in(bench: Workbench, server: str = "") -> None:
             while (address := await _ask_for_address(bench, browser, title, problem)) is not None:
                 if not address and not browser.done():
                     # Outside the screen's frames, a terminal lets a long link be clicked or copied whole.
-                    bench.app.run_in_terminal(["printf", "Open this link in a browser:\\n\\n%s\\n", link], pause=True)
+                    bench.app.run_in_terminal(
+                        ["printf", "Open this link in a browser:\\n\\n%s\\n", one_line(link)], pause=True
+                    )
                     continue
                 try:
                     bench.tell(f"Connected to {await bench.call(requests.FinishSignIn(address))}.")

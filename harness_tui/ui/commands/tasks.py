@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import Card
@@ -34,7 +36,8 @@ async def start(bench: Workbench, text: str) -> None:
             bench.tell(f"Started {count(len(tasks), 'attempt')}. The board ({board_key}) ranks them {goal}.")
         else:
             bench.tell(f"Started the task “{first.title}”. {board_key} shows the board.")
-        await asyncio.gather(*map(bench.app.host.start_task, tasks))
+        images = bench.app.host.images_in(text)
+        await asyncio.gather(*(bench.app.host.start_task(replace(task, images=images)) for task in tasks))
     except HarnessError:
         bench.composer.put_back(f"/task {text}")
         raise

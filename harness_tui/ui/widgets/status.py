@@ -46,12 +46,13 @@ class StatusBar(Painted):
         left = max(int((status.expires_at - time.time()) / 60), 0) if status.expires_at else None
         mode = self.chosen or status.mode
         noted = f"{mode} ({status.mode_note})" if status.mode_note and mode == status.mode else mode
-        facts = [(status.sandbox or "starting", "text"), (noted, f"bold+{_MODES[mode]}")]
+        place = "" if status.host and status.sandbox == "local" else status.sandbox or "starting"
+        facts = [(status.host, "text"), (place, "text"), (noted, f"bold+{_MODES[mode]}")]
         branch = status.branch if len(status.branch) <= 30 else f"{status.branch[:29]}…"
         facts += [
             (self.approval, "alarm"),
             *self.others,
-            (str(status.progress or self.waiting or status.link), "warning"),
+            (str(status.link or status.progress or self.waiting), "warning"),
         ]
         if left is not None:
             expiry = f"expires in {left // 60} h {left % 60} min".replace(" 0 h", "")

@@ -1,13 +1,11 @@
-"""Signs the person in to a ChatGPT plan or an MCP server, or out, for all of their sessions."""
+"""Signs the person in to a ChatGPT plan or an MCP server, for all of their sessions."""
 
 from typing import TYPE_CHECKING
 
 from harness_tui.errors import HarnessError
+from harness_tui.mcp.servers import McpServers
 from harness_tui.model.connection import ModelConnection
 from harness_tui.protocol import requests
-from harness_tui.providers import CHATGPT, PROVIDERS
-from harness_tui.session import choices
-from harness_tui.session.session import Session
 
 if TYPE_CHECKING:
     from harness_tui.mcp import sign_in
@@ -41,12 +39,12 @@ class SignInAttempt:
         self._attempt: _PlanSignIn | sign_in.McpSignIn | None = None
         self._server = ""
 
-    async def begin(self, session: Session, server: str) -> str:
+    async def begin(self, server: str, servers: McpServers, idle_minutes: float) -> str:
         self.cancel()
         if server:
-            self._attempt = await session.mcp.named(server).begin_sign_in()
+            self._attempt = await servers.named(server).begin_sign_in()
         else:
-            self._attempt = _PlanSignIn(session.workspace.project.settings.idle_minutes)
+            self._attempt = _PlanSignIn(idle_minutes)
             await self._attempt.begin()
         self._server = server
         return self._begun().url
@@ -59,21 +57,13 @@ class SignInAttempt:
     async def browser_returns(self) -> None:
         await self._begun().browser_returns()
 
-    async def finish(self, session: Session, address: str) -> str:
+    async def finish(self, address: str) -> str:
+        """Returns the MCP server's name, or "" for a plan."""
         await self._begun().finish(address)
         self.cancel()
-        if self._server:
-            return await choices.restart_server(session, requests.RestartServer(self._server))
-        return await choices.connect(session, requests.Connect(f"{CHATGPT}:{PROVIDERS['openai'].models[0]}", ""))
+        return self._server
 
     def cancel(self) -> None:
         if self._attempt:
             self._attempt.cancel()
         self._attempt = None
-
-
-async def sign_out(session: Session) -> str:
-    outcome = await session.model.connection.call(requests.SignOut())
-    if session.journal.choice.model.startswith(CHATGPT):
-        session.model.load(again=True)  # The loaded model holds the tokens.
-    return outcome

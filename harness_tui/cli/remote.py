@@ -1,0 +1,48 @@
+"""Reaches the machine that an `ssh://` address names, and runs subcommands there."""
+
+import contextlib
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import TypeVar
+
+from harness_tui.host.remote_host import RemoteHost
+from harness_tui.protocol import tunnel
+from harness_tui.text import visible
+
+T = TypeVar("T")
+LendTerminal = Callable[[], contextlib.AbstractContextManager[None]]
+
+
+def after_installing(host: RemoteHost, work: Callable[[], T], lend_terminal: LendTerminal) -> T:
+    """Takes the terminal only if a login or an installation turns out to be needed."""
+    try:
+        return work()
+    except tunnel.NeedsTerminalError as error:
+        part = "mcp" if isinstance(error, tunnel.NeedsMcpError) else ""
+    import asyncio
+
+    from harness_tui.clients.terminal import confirm
+    from harness_tui.remote.install.installer import install
+
+    with lend_terminal():
+        install(host.address, part, lambda question: asyncio.run(confirm(question)))
+    return work()
+
+
+def reach(address: str, lend_terminal: LendTerminal = contextlib.nullcontext) -> RemoteHost:
+    after_installing(host := RemoteHost(address), host.reach, lend_terminal)
+    return host
+
+
+def run_subcommand(host: RemoteHost, words: tuple[str, ...], may_ask: bool) -> int:
+    """A subcommand that may ask gets the terminal. Any other's output is free of what a login prints."""
+    if may_ask and os.isatty(0):
+        command = shlex.join(host.ask(tunnel.DescribeSubcommand(words)))
+        return subprocess.call(host.address.running(f"exec {command}", "-t", "-q"))
+    status, output, errors = host.ask(tunnel.RunSubcommand(words))
+    print(visible(errors), end="", file=sys.stderr)
+    print(visible(output), end="")
+    return status

@@ -1,0 +1,150 @@
+"""Serves the clients of one address, and ends once neither they nor sessions on the far side need the tunnel."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from harness_tui.background import Background, in_background
+from harness_tui.confinement.network.relay import Stream
+from harness_tui.errors import HarnessError
+from harness_tui.host.remote_host import RemoteHost
+from harness_tui.mcp import server_config
+from harness_tui.model import selection
+from harness_tui.model.process_protocol import ModelSpec
+from harness_tui.protocol import requests, tunnel, wire
+from harness_tui.protocol.data import Card
+from harness_tui.remote.near.dialler import Dialler
+from harness_tui.remote.near.forwards import PortForwards
+from harness_tui.remote.near.keys import public_url
+from harness_tui.remote.near.own_files import OwnCopies
+from harness_tui.remote.near.person import Person
+from harness_tui.remote.near.services import NearServices
+from harness_tui.remote.near.session_filter import SessionFilter
+from harness_tui.remote.tunnel import HEARTBEAT_SECONDS, LONGEST_WAIT, Tunnel
+
+
+class NearEnd:
+    def __init__(self, address: str) -> None:
+        host, self._background = RemoteHost(address), Background()
+        self._person = Person(host, self._background)
+        self._dialler = Dialler(host.address, Tunnel(True, self._serve_far_side))
+        self._copies = OwnCopies(self._dialler, self._person.keys)
+        self._forwards = PortForwards(self._dialler, self._background, self._reserved_ports)
+        self._uses = {"clients": 0, "sessions": 0}
+        self._idle_seconds = 60.0
+
+    async def run(self, listener: socket.socket) -> None:
+        path, needed_at = listener.getsockname(), time.monotonic()
+        server = await asyncio.start_unix_server(self._serve_client, sock=listener, limit=wire.MAX_LINE)
+        async with in_background(self._dialler.run(self._is_needed)) as dialling:
+            while time.monotonic() - needed_at < (LONGEST_WAIT if self._is_needed() else self._idle_seconds):
+                if (await asyncio.wait([dialling], timeout=min(HEARTBEAT_SECONDS, self._idle_seconds)))[0]:
+                    dialling.result()
+                if self._uses["clients"] or (self._uses["sessions"] and not self._dialler.trouble):
+                    needed_at = time.monotonic()
+            server.close()
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+        await self._background.cancel_all()
+
+    def _is_needed(self) -> bool:
+        return any(self._uses.values())
+
+    @contextlib.contextmanager
+    def _used_by(self, users: str) -> Iterator[None]:
+        self._uses[users] += 1
+        try:
+            yield
+        finally:
+            self._uses[users] -= 1
+
+    async def _serve_far_side(self, session: Stream) -> None:
+        """This is all that the far side can reach."""
+        with self._used_by("sessions"), contextlib.suppress(HarnessError):
+            await NearServices(self._person).serve(session)
+
+    async def _serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with self._used_by("clients"), contextlib.closing(writer):
+            try:
+                request = msgspec.convert(wire.parse(await reader.readline()), tunnel.ClientRequest | tunnel.Reach)
+                await self._answer(request, (reader, writer))
+            except (HarnessError, OSError) as error:
+                writer.write(tunnel.error_line(error))
+
+    async def _answer(self, request: tunnel.ClientRequest | tunnel.Reach, client: Stream) -> None:
+        def reply(value: object) -> None:
+            client[1].write(wire.encode({"reply": value}))
+
+        match request:
+            case tunnel.Reach():
+                await self._reach(request.environment)
+                reply(None)
+            case tunnel.OpenSession(launch=launch):
+                async with self._dialler.while_up():
+                    self._person.choose_default()
+                    await self._copies.update()
+                    launch = replace(launch, folder="", base_url=public_url(launch.base_url))
+                    found, session = await self._dialler.open(replace(request, launch=launch))
+                reply(found)
+                await SessionFilter(self._person, self._dialler, self._copies, self._forwards, found).run(
+                    client, session
+                )
+            case tunnel.ListCards(follows=True):
+                async with in_background(self._follow_cards(request, client[1])):
+                    await client[0].read()
+            case tunnel.ListCards():
+                async with self._dialler.while_up():
+                    cards = await self._dialler.ask(request)
+                reply(self._with_ports_here(cards))
+            case tunnel.RunSubcommand():
+                reply(await self._dialler.ask(request))  # It may change files, so its outcome is worth the wait.
+            case _:
+                async with self._dialler.while_up():
+                    asked: requests.Request[Any] = request
+                    reply(await self._dialler.ask(asked))
+
+    async def _reach(self, environment: dict[str, str]) -> None:
+        """The latest client's variables count, such as those of its ssh agent and its MCP servers."""
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        self._idle_seconds = self._person.permissions.project().settings.idle_minutes * 60
+        self._person.choose_default()
+        await self._dialler.reach()
+        async with self._dialler.while_up():
+            await self._copies.update()
+
+    async def _follow_cards(self, request: tunnel.ListCards, client: asyncio.StreamWriter) -> None:
+        with contextlib.closing(client), contextlib.suppress(HarnessError):
+            cards, (reader, writer) = await self._dialler.open(request)
+            try:
+                while True:
+                    client.write(wire.encode({"reply": self._with_ports_here(cards)}))
+                    cards = tunnel.reply_in(await reader.readline(), request)
+            finally:
+                writer.close()
+
+    def _with_ports_here(self, cards: list[Card]) -> list[Card]:
+        here = self._forwards.only("the board", (port for card in cards for port in card.ports))
+        return [replace(card, ports=tuple(here[port] for port in card.ports if port in here)) for card in cards]
+
+    def _reserved_ports(self) -> set[int]:
+        permissions = self._person.permissions
+        urls = [selection.with_key(ModelSpec(*chosen)).base_url for chosen in permissions.chosen()]
+        urls += [value for name, value in os.environ.items() if name.lower().endswith(("_proxy", "_base_url"))]
+        urls += [
+            entry.url for listed in server_config.lists(permissions.project()) for entry in listed.servers.values()
+        ]
+        ports = set()
+        for url in urls:
+            with contextlib.suppress(ValueError):
+                ports.add(urlsplit(url).port or 0)
+        return ports

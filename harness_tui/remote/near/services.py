@@ -1,0 +1,107 @@
+"""Answers a session on the far side: with a model's reply, a web page or the result of an MCP tool."""
+
+import asyncio
+import contextlib
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from harness_tui.confinement.network.relay import Stream
+from harness_tui.errors import HarnessError
+from harness_tui.mcp.servers import McpServers
+from harness_tui.model import selection
+from harness_tui.model.base import ReplyListener
+from harness_tui.model.connection import ModelConnection
+from harness_tui.model.process_protocol import AskModel, LoadModel, ModelSpec
+from harness_tui.model.serving import RequestServer
+from harness_tui.protocol import tunnel
+from harness_tui.remote.near.person import Person
+from harness_tui.sandbox.base import ResultUnknownError
+from harness_tui.tools import web_page
+
+if TYPE_CHECKING:
+    import httpx2
+
+NearRequest = LoadModel | AskModel | tunnel.FetchPage | tunnel.ListOwnServers | tunnel.CallOwnTool
+REFUSAL = "Your own machine does not do that for a session on another one."
+
+
+class NearServices(RequestServer):
+    def __init__(self, person: Person) -> None:
+        super().__init__(NearRequest)
+        self._person = person
+        self._permissions = person.permissions
+        self._settings = person.permissions.project().settings
+        self._models, self._sign_ins = ModelConnection(self._settings.idle_minutes), person.sign_ins
+        self._web: httpx2.AsyncClient | None = None
+
+    async def serve(self, session: Stream) -> None:
+        try:
+            await self.answer_all(*session)
+        finally:
+            self._models.close()
+            if self._web:
+                await self._web.aclose()
+
+    def encode(self, message: dict[str, object]) -> bytes:
+        return self._person.keys.blank(super().encode(message))
+
+    async def reply_to(self, request: NearRequest | None, listener: ReplyListener) -> object:
+        match request:
+            case LoadModel():
+                name, window = await self._connection().call(LoadModel(spec := self._with_key(request.spec)))
+                if name != spec.name:  # The server has named its first model.
+                    self._person.choose(name, spec.base_url)
+                return request.reply((name, window))
+            case AskModel():
+                async with self._person.model_slots:
+                    self._permissions.check_budget(self._settings.max_cost + self._settings.max_tasks_cost)
+                    asked = replace(request, spec=self._with_key(request.spec))
+                    reply, window = await self._connection().call(asked, listener)
+                    self._permissions.count_cost(reply.usage.cost)
+                return request.reply((reply, window))
+            case tunnel.FetchPage():
+                return request.reply(await self._fetch(request))
+            case tunnel.ListOwnServers():
+                if request.waits:
+                    await self._person.servers().settle()
+                return request.reply(self._person.servers().for_far_side())
+            case tunnel.CallOwnTool():
+                return request.reply(await self._call_tool(self._person.servers(), request))
+        raise HarnessError(REFUSAL)
+
+    def _connection(self) -> ModelConnection:
+        """The model's process holds the tokens of a sign-in for as long as a connection lasts."""
+        if self._sign_ins != self._person.sign_ins:
+            self._models.close()
+            self._models, self._sign_ins = ModelConnection(self._settings.idle_minutes), self._person.sign_ins
+        return self._models
+
+    def _with_key(self, asked: ModelSpec) -> ModelSpec:
+        base_url = self._permissions.server_for(asked.name, asked.base_url)
+        searches = asked.searches and self._settings.web_search
+        return selection.with_key(ModelSpec(asked.name, base_url, "", "", asked.effort, asked.window, searches))
+
+    async def _fetch(self, asked: tunnel.FetchPage) -> tunnel.WebPage | None:
+        request = web_page.request_for(asked.url)
+        if not self._permissions.allows("fetch", request.host, request):
+            return None
+        self._web = self._web or await asyncio.to_thread(web_page.new_client)
+        page = await web_page.get(self._web, request.url)
+        if not page.redirect:
+            self._web.cookies.clear()
+        with contextlib.suppress(HarnessError):
+            if page.redirect and (following := web_page.request_for(page.redirect)).host == request.host:
+                self._permissions.note_redirect(following)
+        return page
+
+    async def _call_tool(self, servers: McpServers, request: tunnel.CallOwnTool) -> tunnel.OwnToolResult | None:
+        if servers.find(name := f"{request.server}.{request.tool}") != (request.server, request.tool):
+            raise HarnessError(REFUSAL)
+        if not self._permissions.allows("mcp", name, request):
+            return None
+        await (server := servers.named(request.server)).revive()
+        try:
+            return tunnel.OwnToolResult(*await server.call(request.tool, request.arguments))
+        except ResultUnknownError as error:
+            return tunnel.OwnToolResult(str(error), is_unknown=True)
