@@ -33,9 +33,10 @@ class Driver:
         subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", self.world.root], check=True)
         os.sync()
 
-    def start(self, *arguments):
+    def start(self, *arguments, stops=True):
         """Returns the time until a typed key shows. The key is typed again until then, since some programs drop it."""
-        self.stop()
+        if stops:
+            self.stop()
         terminal = self.terminal = Terminal([*UNPRIVILEGED, *self.argv, *arguments], self.world.env, self.world.folder)
         terminal.answers = ANSWERS
         modes = termios.tcgetattr(terminal.slave)

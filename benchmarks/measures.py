@@ -11,12 +11,13 @@ from statistics import median, quantiles
 
 from benchmarks.auto import real_projects, small_command, unpacking
 from benchmarks.driver import NOBODY
+from benchmarks.far_machine import far_machine
 from benchmarks.previews import preview, warm_preview
 from benchmarks.programs import AUTO, CAN_CHAT, ONE_SHOT, READ_CALLS
 from benchmarks.review import review
 from benchmarks.snapshots import database, tracking
 from benchmarks.starts import first_request, start
-from benchmarks.steps import answering, grow_tree, in_turn, warm_up
+from benchmarks.steps import answering, grow_tree, in_turn, open_file, warm_up
 from benchmarks.tasks import many_tasks, task_start
 from tests.support import protocols
 from tests.support.model import Reply, call
@@ -155,13 +156,6 @@ def long_sessions(driver):
     return figures | {"streaming key p95 after 2,000 messages, ms": keys_while_streaming(driver)}
 
 
-def open_file(driver, query, text):
-    driver.terminal.press("ctrl+o")
-    driver.terminal.type(query)
-    driver.settle()
-    return driver.timed(lambda: driver.terminal.press("enter"), text)
-
-
 def large_tree(driver):
     world, large = driver.world, driver.world.folder
 
@@ -281,6 +275,7 @@ MEASURES = {
     idle: None,
     streaming: (*CAN_CHAT, "floor"),
     long_answer: CAN_CHAT,
+    far_machine: OWN,
     tool_calls: tuple(READ_CALLS),
     **dict.fromkeys((long_sessions, large_tree, files, flood, command_line, preview, tracking, database, remote), OWN),
     **dict.fromkeys((small_command, real_projects, review, long_paste, warm_preview, task_start, many_tasks), OWN),

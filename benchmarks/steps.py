@@ -57,3 +57,10 @@ def git_status(world):
     began = time.perf_counter()
     subprocess.run([*GIT, "status", "--short"], cwd=world.folder, env=world.env, capture_output=True, check=True)
     return time.perf_counter() - began
+
+
+def open_file(driver, query, text):
+    driver.terminal.press("ctrl+o")
+    driver.terminal.type(query)
+    driver.settle()
+    return driver.timed(lambda: driver.terminal.press("enter"), text)

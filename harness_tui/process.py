@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import ctypes
 import os
 import select
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -33,6 +35,7 @@ UNATTENDED = {
 }
 # The descriptor closes when this process dies, however it dies, and the group then ends itself.
 _END_WITH_US = "( (read -u {0} _; kill -9 0) >/dev/null 2>&1 & ); exec {0}<&-; "
+_PIDFD_OPEN = 434
 _lifeline: list[int] = []
 
 
@@ -60,9 +63,12 @@ def descendants(pid: int) -> list[int]:
 
 async def until_ended(pid: int, seconds: float) -> None:
     """Waits for a process that need not be a child of this one. Only Linux can."""
+    # The builds of Python from conda and uv lack `os.pidfd_open`.
+    if sys.platform != "linux" or (fd := ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)) < 0:
+        return
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    with contextlib.suppress(OSError, TimeoutError), contextlib.ExitStack() as exits:
-        exits.callback(os.close, fd := os.pidfd_open(pid))
+    with contextlib.suppress(TimeoutError), contextlib.ExitStack() as exits:
+        exits.callback(os.close, fd)
         loop.add_reader(fd, ended.set)
         exits.callback(loop.remove_reader, fd)
         await wait_at_most(ended.wait(), seconds)

@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from harness_tui.errors import UsageError
 from harness_tui.paths import socket_folder
+from harness_tui.providers import KEY_VARIABLES
 
 
 class SshAddress:
@@ -44,7 +45,9 @@ class SshAddress:
     def running(self, script: str, *options: str) -> list[str]:
         """The command line that runs a script of sh there. It is encoded, since fish and csh quote in other ways."""
         encoded = base64.b64encode(os.fsencode(script)).decode()
-        return [*self.ssh(*options), f"exec sh -c 'eval \"$(echo {encoded} | base64 -d)\"'"]
+        # The person's SendEnv may name more than they think.
+        keys = [word for name in sorted(KEY_VARIABLES.intersection(os.environ)) for word in ("-u", name)]
+        return ["env", *keys, *self.ssh(*options), f"exec sh -c 'eval \"$(echo {encoded} | base64 -d)\"'"]
 
     def unreachable(self, said: str) -> str:
         return f"Cannot reach {self.host} ({said.rstrip('.')}). Check that `ssh {self.host}` works"

@@ -52,14 +52,11 @@ class RemoteHost(Host):
         self.ask(tunnel.Reach(dict(os.environ)))
 
     def ask(self, request: requests.Request[T]) -> T:
-        with self._connect(request) as connection:
+        with self._connect() as connection:
             return _exchange(connection, request)
 
-    def _connect(self, request: requests.Request[T]) -> socket.socket:
-        connection, is_new = tunnel_sockets.connect_or_start(self.address.text)
-        if is_new and not isinstance(request, tunnel.Reach):
-            self.reach()
-        return connection
+    def _connect(self) -> socket.socket:
+        return tunnel_sockets.connect_or_start(self.address.text)
 
     def _near_folder(self, session_id: str) -> Path:
         if not _SESSION_ID.fullmatch(session_id):
@@ -69,7 +66,7 @@ class RemoteHost(Host):
 
     def open(self, session_id: str | None, launch: Launch) -> SessionSocket:
         request = tunnel.OpenSession(session_id or catalog.new_id(), launch)
-        folder, connection = self._near_folder(request.id), self._connect(request)
+        folder, connection = self._near_folder(request.id), self._connect()
         try:
             found = _exchange(connection, request)
         except BaseException:
@@ -119,7 +116,7 @@ class RemoteHost(Host):
         request = tunnel.ListCards(follows=True)
         while True:
             with contextlib.suppress(HarnessError, OSError):
-                connection = await asyncio.to_thread(self._connect, request)
+                connection = await asyncio.to_thread(self._connect)
                 reader, writer = await asyncio.open_unix_connection(sock=connection, limit=wire.MAX_LINE)
                 with contextlib.closing(writer):
                     writer.write(wire.encode(request))

@@ -12,13 +12,11 @@ def error_log() -> Path:
     return state_folder() / "tunnel-errors.log"
 
 
-def connect_or_start(address: str) -> tuple[socket.socket, bool]:
-    """On the near side. Also returns whether the process is new. Like the model's, it serves one environment."""
+def connect_or_start(address: str) -> socket.socket:
+    """On the near side. Like the model's process, the near end serves one environment."""
     path = socket_folder() / f"near-{hashed(address + model_socket.identity('remote/**/*.py'))}.sock"
     with locks.held(socket_folder(), wait=True):
-        if connection := spawn.connect(path):
-            return connection, False
-        return spawn.start("remote.near", path, error_log(), [spawn.LISTENER, address]), True
+        return spawn.connect(path) or spawn.start("remote.near", path, error_log(), [spawn.LISTENER, address])
 
 
 def socket_to_near_side(folder: str, tunnel_id: str) -> Path:

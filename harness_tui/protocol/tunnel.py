@@ -20,7 +20,7 @@ class NeedsMcpError(NeedsTerminalError):
     """The project lists MCP servers, and the far side lacks the libraries for them."""
 
 
-_ERRORS = {kind.__name__: kind for kind in (UsageError, NeedsTerminalError, NeedsMcpError)}
+_ERRORS = {kind.__name__: kind for kind in (UsageError, NeedsMcpError, NeedsTerminalError)}
 
 # A client asks these of the far side. Each is the first line of a stream of its own.
 
@@ -156,7 +156,8 @@ class CallOwnTool(Request[OwnToolResult | None], frozen=True):
 
 
 def error_line(error: Exception) -> bytes:
-    return wire.encode({"error": explain(error), "kind": type(error).__name__})
+    kind = next((name for name, known in _ERRORS.items() if isinstance(error, known)), "")
+    return wire.encode({"error": explain(error), "kind": kind})
 
 
 def reply_in(line: bytes, request: Request[T]) -> T:

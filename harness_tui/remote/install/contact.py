@@ -16,7 +16,6 @@ import msgspec
 
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.protocol.tunnel import NeedsTerminalError
-from harness_tui.providers import KEY_VARIABLES
 from harness_tui.remote.install import bootstrap
 from harness_tui.remote.install.wheels import FarPlatform
 from harness_tui.ssh import SshAddress
@@ -47,11 +46,6 @@ def instead(address: SshAddress) -> str:
     return f"To work there with only a shell, run: harness-tui --sandbox {shlex.quote(address.text)}"
 
 
-def ssh_environment() -> dict[str, str]:
-    """The person's SendEnv may name more than they think."""
-    return {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
-
-
 class Contact:
     """Each method blocks."""
 
@@ -66,8 +60,7 @@ class Contact:
         self.socket.settimeout(None if may_ask else _PATIENCE_SECONDS)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it.
         with theirs:
-            streams = {"stdin": theirs.fileno(), "stdout": theirs.fileno(), "stderr": self._errors.fileno()}
-            self._ssh = subprocess.Popen(argv, env=ssh_environment(), **streams)  # type: ignore[call-overload]
+            self._ssh = subprocess.Popen(argv, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._errors)
 
     def platform(self) -> FarPlatform:
         if (said := self.answer()) == _NO_PYTHON:

@@ -27,6 +27,7 @@ class Dialler:
         self.tunnel = carried
         self.trouble = "connecting"  # For the status line. Empty while the tunnel is up.
         self.listeners: list[Callable[[], None]] = []  # Called when that changes.
+        self.has_been_up = False
         self._id = os.urandom(6).hex()
         self._names: dict[str, str] = {}  # Of the bundle, which must not change if this installation is upgraded.
         self._wanted = asyncio.Event()
@@ -70,6 +71,7 @@ class Dialler:
     def _set_trouble(self, trouble: str) -> None:
         self.trouble = trouble
         if not trouble:
+            self.has_been_up = True
             self._settle(self._waiting, None)
         for listener in list(self.listeners):
             listener()

@@ -30,6 +30,15 @@ from harness_tui.remote.near.services import NearServices
 from harness_tui.remote.near.session_filter import SessionFilter
 from harness_tui.remote.tunnel import HEARTBEAT_SECONDS, LONGEST_WAIT, Tunnel
 
+_BOARD = "the board"  # As a source of ports to forward.
+
+
+def _take_environment(environment: dict[str, str]) -> None:
+    """The latest client's variables count, such as those of its ssh agent and its MCP servers."""
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
+
 
 class NearEnd:
     def __init__(self, address: str) -> None:
@@ -65,6 +74,8 @@ class NearEnd:
             yield
         finally:
             self._uses[users] -= 1
+            if not self._uses["clients"]:
+                self._forwards.only(_BOARD, ())
 
     async def _serve_far_side(self, session: Stream) -> None:
         """This is all that the far side can reach."""
@@ -83,9 +94,12 @@ class NearEnd:
         def reply(value: object) -> None:
             client[1].write(wire.encode({"reply": value}))
 
+        if isinstance(request, tunnel.Reach):
+            _take_environment(request.environment)
+        if isinstance(request, tunnel.Reach) or not self._dialler.has_been_up:
+            await self._reach()
         match request:
             case tunnel.Reach():
-                await self._reach(request.environment)
                 reply(None)
             case tunnel.OpenSession(launch=launch):
                 async with self._dialler.while_up():
@@ -111,11 +125,7 @@ class NearEnd:
                     asked: requests.Request[Any] = request
                     reply(await self._dialler.ask(asked))
 
-    async def _reach(self, environment: dict[str, str]) -> None:
-        """The latest client's variables count, such as those of its ssh agent and its MCP servers."""
-        for name in os.environ.keys() - environment.keys():
-            del os.environ[name]
-        os.environ.update(environment)
+    async def _reach(self) -> None:
         self._idle_seconds = self._person.permissions.project().settings.idle_minutes * 60
         self._person.choose_default()
         await self._dialler.reach()
@@ -133,7 +143,7 @@ class NearEnd:
                 writer.close()
 
     def _with_ports_here(self, cards: list[Card]) -> list[Card]:
-        here = self._forwards.only("the board", (port for card in cards for port in card.ports))
+        here = self._forwards.only(_BOARD, (port for card in cards for port in card.ports))
         return [replace(card, ports=tuple(here[port] for port in card.ports if port in here)) for card in cards]
 
     def _reserved_ports(self) -> set[int]:
