@@ -1,8 +1,10 @@
 """A session on another machine, at a round trip of 100 ms, beside the same on this one."""
 
+import subprocess
 import time
 from statistics import median, quantiles
 
+from benchmarks.driver import UNPRIVILEGED
 from benchmarks.previews import EDIT, call_until
 from benchmarks.steps import grow_tree, in_turn, open_file, warm_up
 from tests.support.far_machine import ADDRESS, FarMachine
@@ -44,6 +46,11 @@ def far_machine(driver):
         driver.shows("package9")
         return time.perf_counter() - driver.terminal.started
 
+    def log_in():
+        began = time.perf_counter()
+        subprocess.run([*UNPRIVILEGED, far.ssh, "far", "true"], capture_output=True, check=True)
+        return time.perf_counter() - began
+
     try:
         figures = {
             "first start there, s": round(start(ADDRESS), 1),
@@ -51,6 +58,7 @@ def far_machine(driver):
         }
         starts = {"start here, ms": lambda: start("."), "second start there, ms": lambda: start(ADDRESS)}
         figures |= in_turn(starts, 7) | in_turn({"start there with a new login, ms": lambda: start(ADDRESS, True)}, 3)
+        figures |= in_turn({"a bare `ssh far true`, ms": log_in}, 3)
         for place, folder in (("here", "."), ("there", ADDRESS)):
             driver.argv = [program, folder]
             keys, preview, opening = _in_a_session(driver)
