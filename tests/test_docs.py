@@ -18,6 +18,7 @@ from harness_tui.providers import PROVIDERS
 from harness_tui.tools.registry import TOOLS
 from harness_tui.ui.actions import COMMANDS
 from scripts import key_page
+from tests.support.far_machine import ADDRESS
 from tests.support.model import Reply, bash, call
 from tests.support.projects import OWN_ENV
 from tests.support.protocols import results_in
@@ -44,7 +45,7 @@ def commands(page):
 
 
 def sandbox_of(line):
-    return next(iter(re.findall(r"--sandbox (ssh|container|k8s):", line)), "")
+    return next(iter(re.findall(r"--sandbox (ssh|container|k8s):", line)), "an address" if "ssh://" in line else "")
 
 
 def run_in_terminal(world, line):
@@ -87,6 +88,14 @@ def test_the_commands_for_another_machine_run(world, spec, program):
     (line,) = [line for page in PAGES for line in commands(page) if sandbox_of(line) == spec.partition(":")[0]]
     del world.env["SANDBOX"]
     run_in_terminal(world, re.sub(r"(?<=--sandbox )\S+", spec, line))
+
+
+def test_the_commands_with_an_address_run_in_their_order(world, far):
+    world.run(ADDRESS, "go")
+    lines = [line for line in commands("remote") if sandbox_of(line) == "an address"]
+    assert lines
+    for line in lines:
+        run_in_terminal(world, re.sub(r"ssh://\S+", ADDRESS, line))
 
 
 def test_getting_started_goes_from_the_installation_to_a_commit(world, program, registries, confinement):
