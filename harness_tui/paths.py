@@ -67,10 +67,10 @@ def state_folder(*parts: str) -> Path:
     return folder
 
 
-def hashed(workspace: str) -> str:
+def hashed(name: str) -> str:
     import hashlib
 
-    return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 
 def cache_folder() -> Path:

@@ -9,7 +9,7 @@ from harness_tui.errors import HarnessError, UsageError, explain
 
 
 def _folder(name: str) -> str:
-    if name.startswith("ssh://"):
+    if name.startswith("ssh://"):  # `paths.is_address` would load pathlib before the first key shows.
         return name
     if os.path.isdir(name):
         return os.path.realpath(name)

@@ -21,7 +21,7 @@ def after_installing(host: RemoteHost, work: Callable[[], T], lend_terminal: Len
     try:
         return work()
     except tunnel.NeedsTerminalError as error:
-        part = "mcp" if isinstance(error, tunnel.NeedsMcpError) else ""
+        part = "mcp" if isinstance(error, tunnel.NeedsMcpError) else "session"
     import asyncio
 
     from harness_tui.clients.terminal import confirm

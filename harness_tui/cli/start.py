@@ -172,7 +172,7 @@ def _attempts(host: Host, arguments: Namespace, prompt: str) -> int:
     from harness_tui.project.project import Project
 
     launch = _launch(arguments, _demo_folder(host) if arguments.demo else arguments.folder, arguments.sandbox or "")
-    settings = config.for_screen(launch) if host.name else Project(launch).settings
+    settings = config.for_screen(launch) if host.is_remote else Project(launch).settings
     sandbox = "worktree" if settings.sandbox == "local" and not arguments.sandbox else settings.sandbox
     if not sandbox.startswith(COPIES):
         raise UsageError("Each attempt needs a copy. Give --sandbox worktree, memory, container:IMAGE or k8s:IMAGE.")
@@ -194,6 +194,7 @@ def one_shot(arguments: Namespace) -> int:
     from harness_tui.clients.oneshot import OneShot
 
     client = OneShot(host, link, arguments.json, fresh=not (arguments.latest or arguments.resume))
+    client.images = host.images_in(arguments.prompt)  # What is piped in may be the far side's own text.
     warned = _warn_of_unread_input()
     status = asyncio.run(client.run(prompt))
     if not warned:

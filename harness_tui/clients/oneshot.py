@@ -46,6 +46,7 @@ class OneShot:
         self._link, self.session_id = link, link.session_id
         self._json = as_json
         self._fresh = fresh
+        self.images: dict[str, bytes] = {}  # As in `requests.Send`.
         self._events: asyncio.Queue[events.Event | None] = asyncio.Queue()
         self.status = events.Status()
         self._printer = ProgressPrinter()
@@ -144,8 +145,7 @@ class OneShot:
             raise HarnessError("That session is in the middle of a turn. Attach to it without a prompt, or wait.")
         if not self._link.started:
             await self._connection.call(requests.Switch.asked_by(launch))
-        images = self._host.images_in(prompt)
-        await self._connection.call(requests.Send(prompt, one_shot=True, attended=_at_terminal(), images=images))
+        await self._connection.call(requests.Send(prompt, one_shot=True, attended=_at_terminal(), images=self.images))
         while not isinstance(event := await self._next(), events.UserMessage):
             self._show(event)
         if self.status.mode_note:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Host:
-    name = ""  # Of the machine, unless it is this one.
+    is_remote = False
 
     def open(self, session_id: str | None, launch: Launch) -> spawn.SessionSocket:
         """Starts the session's process unless it is running. None opens a new session. This call can block."""

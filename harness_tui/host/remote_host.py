@@ -16,15 +16,17 @@ from harness_tui.host.host import Host
 from harness_tui.host.spawn import SessionSocket
 from harness_tui.paths import state_folder, workspace_state
 from harness_tui.protocol import requests, tunnel, wire
-from harness_tui.protocol.data import Card, Launch, SessionRow
+from harness_tui.protocol.data import Card, Launch, NewTask, SessionRow
 from harness_tui.ssh import SshAddress
 from harness_tui.store import catalog, user_state, versioned
 
 T = TypeVar("T")
 _SESSION_ID = re.compile(r"[\w-]{1,64}")  # The far side supplies ids, and they name folders here.
-_IMAGE = re.compile(r'@(?:"(/[^"\n]+{0})"|(/[^\s:]+{0}))'.format(r"\.(?:png|jpe?g|gif|webp|bmp|tiff?)"), re.IGNORECASE)
+_ENDING = r"\.(?:png|jpe?g|gif|webp|bmp|tiff?)"
+_IMAGE = re.compile(rf'{requests.BEFORE_MENTION}@(?:"(/[^"\n]+{_ENDING})"|(/[^\s:]+{_ENDING})(?!\.?\w))', re.IGNORECASE)
 _MAX_IMAGE = 32 << 20
 _RETRY_SECONDS = 0.5
+_LAST_TIME = 2.0**33
 
 
 def address_of(id_prefix: str) -> str:
@@ -36,6 +38,10 @@ def address_of(id_prefix: str) -> str:
 
 
 class RemoteHost(Host):
+    """`running` and `delete` serve only the demo, which is always on this machine."""
+
+    is_remote = True
+
     def __init__(self, address: str) -> None:
         self.address = SshAddress(address)
         self.name = self.address.host
@@ -84,7 +90,7 @@ class RemoteHost(Host):
 
     def _as_seen_here(self, row: SessionRow) -> SessionRow:
         self._near_folder(row.id)
-        return replace(row, folder=self.address.text)
+        return replace(row, folder=self.address.text, updated=min(max(row.updated, 0), _LAST_TIME))
 
     def sessions(self, folder: str | None = None) -> list[SessionRow]:
         rows = {row.id: self._as_seen_here(row) for row in (*self._drafts(), *self.ask(tunnel.ListSessions()))}
@@ -102,6 +108,10 @@ class RemoteHost(Host):
         with contextlib.suppress(UsageError):
             return self.find(session_id).has_copy
         return False
+
+    async def start_task(self, task: NewTask) -> str:
+        """The far side has planned the task. As anything else, its message would renew the budget."""
+        return await super().start_task(replace(task, launch=replace(task.launch, role="task")))
 
     def images_in(self, text: str) -> dict[str, bytes]:
         paths = (Path(quoted or bare) for quoted, bare in _IMAGE.findall(text))

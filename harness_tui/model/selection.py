@@ -53,9 +53,14 @@ def default_name(base_url: str) -> str:
     return FIRST_ON_SERVER if base_url else next(iter(connected_models()), "")
 
 
-def server_key(base_url: str, model: str = "") -> str:
+def variable_on_server(model: str) -> str:
+    """The variable whose key goes to an OpenAI-style server because of the model's name, if any."""
     provider = model.partition(":")[0].removesuffix("-chat").removesuffix("-responses")
-    its_own = _key_in(f"{provider.upper()}_API_KEY") if provider in ("openai", *SERVERS) else ""
+    return f"{provider.upper()}_API_KEY" if provider in ("openai", *SERVERS) else ""
+
+
+def server_key(base_url: str, model: str = "") -> str:
+    its_own = _key_in(variable) if (variable := variable_on_server(model)) else ""
     return os.environ.get(SERVER_KEY) or user_state.load(user_state.Keys).keys.get(base_url) or its_own
 
 

@@ -39,7 +39,7 @@ class UseService(NamedTuple):
     kind: Literal["fetch", "mcp"]
     name: str
     approved: bool = False  # Earlier in the same call.
-    is_held: bool = False  # The person's own machine is to carry it out, and wants an approval first.
+    near_side_asks: bool = False  # The person's own machine is to carry it out, and wants an approval first.
 
 
 UNCHECKED = "a file that could not be checked in time"  # Stands among the paths that a command exposes.

@@ -47,7 +47,7 @@ def judge(intent: Intent, caller: Caller, mode: Mode, rules: Sequence[Rule]) -> 
             return _judge_file(intent, mode, rules)
         case UseFiles():
             return strictest([_judge_file(file, mode, rules) for file in intent.files])
-        case UseService(is_held=True):
+        case UseService(near_side_asks=True):
             reason = "it runs on your own machine, where only your own rules count, and no mode"
             return Verdict("ask", reason, rules=(f"{intent.kind}:{intent.name}",))
         case UseService():

@@ -16,7 +16,7 @@ from harness_tui.background import Background, in_background
 from harness_tui.confinement.network.relay import Stream
 from harness_tui.protocol import wire
 
-_OPEN, _DATA, _EOF, _CLOSE, _CONFIRM = range(5)
+_OPEN, _DATA, _EOF, _CLOSE, _PAUSE, _RESUME, _CONFIRM = range(7)
 _HEADER = struct.Struct("!BQI")  # The kind; the stream's number, or the count to confirm; the length.
 _GREETING = struct.Struct("!8s8sQ")  # The sender's id; the id that it knows of the receiver; its count.
 _NOBODY = bytes(8)
@@ -29,11 +29,13 @@ LONGEST_WAIT = 24 * 3600  # For the other end to come back. After that, sessions
 
 
 class _StreamTransport(asyncio.Transport):
-    def __init__(self, number: int, send: Callable[[int, int, bytes], None], forget: Callable[[int], object]) -> None:
+    def __init__(
+        self, number: int, limit: int, send: Callable[[int, int, bytes], None], forget: Callable[[int], object]
+    ) -> None:
         super().__init__()
         self._number, self._send, self._forget = number, send, forget
-        self._is_closed = self._is_paused = False
-        reader = asyncio.StreamReader(wire.MAX_LINE)
+        self._is_closed = self._is_window_full = self._is_reader_behind = False
+        reader = asyncio.StreamReader(limit)
         self._protocol = asyncio.StreamReaderProtocol(reader)
         self._protocol.connection_made(self)
         self._reader: asyncio.StreamReader | None = reader  # None after the end of its input.
@@ -42,6 +44,8 @@ class _StreamTransport(asyncio.Transport):
     def receive(self, kind: int, data: bytes) -> None:
         if kind == _CLOSE:
             self.end()
+        elif kind in (_PAUSE, _RESUME):
+            self._hold_writer(self._is_window_full, kind == _PAUSE)
         elif kind == _EOF and self._reader:
             self._reader.feed_eof()
             self._reader = None
@@ -52,17 +56,22 @@ class _StreamTransport(asyncio.Transport):
         for start in range(0, 0 if self._is_closed else len(data), _MAX_FRAME):
             self._send(_DATA, self._number, bytes(data[start : start + _MAX_FRAME]))
 
-    def set_paused(self, is_paused: bool) -> None:
-        if is_paused != self._is_paused and not self._is_closed:
-            self._is_paused = is_paused
-            self._protocol.pause_writing() if is_paused else self._protocol.resume_writing()
+    def set_window_full(self, is_full: bool) -> None:
+        self._hold_writer(is_full, self._is_reader_behind)
+
+    def _hold_writer(self, is_window_full: bool, is_reader_behind: bool) -> None:
+        was_held, is_held = self._is_window_full or self._is_reader_behind, is_window_full or is_reader_behind
+        self._is_window_full, self._is_reader_behind = is_window_full, is_reader_behind
+        if is_held and not was_held:
+            self._protocol.pause_writing()
+        elif was_held and not is_held:
+            self._protocol.resume_writing()
 
     def pause_reading(self) -> None:
-        """Its reader is further behind than the longest line, and the other end cannot be held back."""
-        self.close()
+        self._send(_PAUSE, self._number, b"")
 
     def resume_reading(self) -> None:
-        pass
+        self._send(_RESUME, self._number, b"")
 
     def can_write_eof(self) -> bool:
         return True
@@ -89,7 +98,8 @@ class Tunnel:
     def __init__(self, is_near: bool, serve: Callable[[Stream], Coroutine[Any, Any, None]]) -> None:
         """`serve` gets each stream that the other end opens."""
         self._serve = serve
-        self._numbers = itertools.count(1 if is_near else 2, 2)
+        self._parity = int(is_near)  # Of the streams that this end opens.
+        self._numbers = itertools.count(self._parity, 2)
         self._id, self.peer = os.urandom(8), _NOBODY
         self._streams: dict[int, _StreamTransport] = {}
         self._serving = Background()
@@ -98,13 +108,14 @@ class Tunnel:
         self._backlog = self._confirmed = self._received = 0
         self._has_news = asyncio.Event()
 
-    def open(self) -> Stream:
-        stream = self._add(number := next(self._numbers))
+    def open(self, limit: int = wire.MAX_LINE) -> Stream:
+        """`limit` is the longest line. The other end's writer waits while twice that is unread."""
+        stream = self._add(number := next(self._numbers), limit)
         self._send(_OPEN, number, b"")
         return stream
 
-    def _add(self, number: int) -> Stream:
-        self._streams[number] = _StreamTransport(number, self._send, self._streams.pop)
+    def _add(self, number: int, limit: int = wire.MAX_LINE) -> Stream:
+        self._streams[number] = _StreamTransport(number, limit, self._send, self._streams.pop)
         return self._streams[number].stream
 
     def _send(self, kind: int, number: int, data: bytes) -> None:
@@ -113,7 +124,7 @@ class Tunnel:
         if self._carrier and not self._carrier.is_closing():
             self._carrier.write(frame)
         if self._backlog > _WINDOW and number in self._streams:
-            self._streams[number].set_paused(True)
+            self._streams[number].set_window_full(True)
 
     async def carry(self, carrier: Stream, on_up: Callable[[], None]) -> None:
         """Returns once the connection has ended or fallen silent."""
@@ -146,7 +157,7 @@ class Tunnel:
             self._backlog -= len(self._unconfirmed.popleft())
             self._confirmed += 1
         for stream in self._streams.values() if self._backlog <= _WINDOW else ():
-            stream.set_paused(False)
+            stream.set_window_full(False)
 
     async def _confirm(self, writer: asyncio.StreamWriter) -> None:
         while not writer.is_closing():
@@ -172,7 +183,9 @@ class Tunnel:
             if kind != _OPEN:
                 if number in self._streams:
                     self._streams[number].receive(kind, data)
-            elif number in self._streams or len(self._streams) >= _MAX_STREAMS:
+            elif number in self._streams or number % 2 == self._parity:
+                return
+            elif len(self._streams) >= _MAX_STREAMS:
                 self._send(_CLOSE, number, b"")
             else:
                 self._serving.spawn(self._serve_and_close(self._add(number)))

@@ -1,13 +1,11 @@
 """Turns the text after /task into the launch and the first message of a task, or of several attempts."""
 
-import re
-
 from msgspec.structs import replace
 
 from harness_tui.errors import HarnessError
 from harness_tui.journal.journal import Journal
 from harness_tui.model import context, selection
-from harness_tui.protocol import attempts, events
+from harness_tui.protocol import attempts, events, task_options
 from harness_tui.protocol.data import COPIES, MODES, NewTask
 from harness_tui.providers import HOW_TO_CONNECT
 from harness_tui.session.session import Session
@@ -15,7 +13,6 @@ from harness_tui.tasks import new_task
 from harness_tui.text import bounded, title_of
 
 USAGE = "/task [--model NAME] [--mode MODE] [--sandbox SPEC] [--until 'COMMAND'] [--attempts N] PROMPT"
-_OPTION = re.compile(r"""--([a-z-]+)(?:=|\s+)(?:'([^']*)'|"([^"]*)"|([^\s'"]\S*))\s*""")
 _CONVERSATION = (
     "You are a task, started from the conversation below between the person and another agent, which works in the "
     "original folder. It is only background: do what the next message asks."
@@ -25,11 +22,10 @@ _MAX_CALL = 300  # In characters. The task can read the files for itself.
 
 def plan(session: Session, text: str) -> list[NewTask]:
     """The task takes this session's model, mode, rules and kind of sandbox, unless its options name others."""
-    journal, choice, options = session.journal, session.journal.choice, dict[str, str]()
-    while found := _OPTION.match(text):
-        if found[1] not in ("model", "mode", "sandbox", "until", "attempts"):
-            raise HarnessError(f"A task has no option --{found[1]}. Write: {USAGE}")
-        options[found[1]], text = found[2] or found[3] or found[4] or "", text[found.end() :]
+    journal, choice, (options, text) = session.journal, session.journal.choice, task_options.split(text)
+    for name in options:
+        if name not in ("model", "mode", "sandbox", "until", "attempts"):
+            raise HarnessError(f"A task has no option --{name}. Write: {USAGE}")
     if not text.strip() or text.startswith("--"):
         raise HarnessError(f"Say what the task is to do, after its options: {USAGE}")
     if not (model := options.get("model", choice.model)):

@@ -24,6 +24,6 @@ def plan(
         if (reply := await send()) is not None:
             return finish(reply)
         call.not_begun()
-        return SimplePlan(work, intent._replace(is_held=True), shown.title, shown.subject)
+        return SimplePlan(work, intent._replace(near_side_asks=True), shown.title, shown.subject)
 
     return SimplePlan(work, intent, shown.title, shown.subject)

@@ -70,7 +70,7 @@ class MessageInput:
             elif command and command not in (names := [name for name, _ in await self.commands()]):
                 raise HarnessError(f"There is no command /{command}. Did you mean /{nearest(command, names)}?")
             elif self._session.status.model or not self._session.connection.is_live:
-                images = self._app.host.images_in(text)
+                images = self._app.host.images_in(self._composer.dropped_in(text))
                 await self._session.call(requests.Send(text, may_be_command=bool(command), images=images))
             else:
                 self._composer.put_back(text)

@@ -55,6 +55,10 @@ def banner(status: Status, approval: Approval | None, has_plan: bool, key: Calla
     return rows
 
 
+def waiting_message(text: str) -> Line:
+    return [("sent once connected ", "warning"), (title_of(text), "muted")]
+
+
 def _for_review(status: Status) -> str:
     numbers = {"changed file": status.unreviewed, "finding": status.findings, "unsent comment": status.comments}
     return ", ".join(count(number, noun) for noun, number in numbers.items() if number)

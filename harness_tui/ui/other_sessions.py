@@ -72,7 +72,7 @@ class OtherSessions:
     def farewell(self) -> str:
         host = self._app.host  # Another machine may be out of reach.
         number = sum(
-            card.is_task for card in (self.cards if host.name else host.cards(self._session.link.launch.folder))
+            card.is_task for card in (self.cards if host.is_remote else host.cards(self._session.link.launch.folder))
         )
         return (
             f"The board keeps {count(number, 'task')}, and running ones go on. Next time, type /tasks."

@@ -188,6 +188,8 @@ class Workbench(Screen[None], inherit_bindings=False):
     def show_banner(self) -> None:
         approval = self.approvals.approval if self.approvals.is_waiting else None
         rows = notices.banner(self.status, approval, self.has_plan, self.key)
+        if self.status.link:
+            rows += map(notices.waiting_message, self.session.unsent)
         self.banner.show([*rows, notices.SHELL_COMMAND] if self.composer.is_shell_command else rows)
         self.bar.approval = f"{self.key(actions.ANSWER)} opens the approval" if approval else ""
         self.bar.redraw()
@@ -258,6 +260,8 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.mode.settle()
             command = slash[1] if slash else SHELL if event.may_be_command and event.text.startswith(SHELL) else ""
             self.input.send(event.text, command, lambda: self.do(actions.CONNECT))
+            if self.status.link:
+                self.show_banner()
 
     async def _do_unless_own(self, text: str, name: str, argument: str) -> None:
         with self.holding_keys():

@@ -1,4 +1,6 @@
+import os
 import random
+import signal
 import threading
 
 import pytest
@@ -77,7 +79,7 @@ def test_after_a_sleep_the_command_has_gone_on_and_the_turn_goes_on(world, far):
     assert (terminal.exit_status(), far.read("count"), "Done." in terminal.text) == (0, "ran\n", True)
 
 
-def test_another_computer_takes_over_a_turn_and_quitting_does_not_wait_for_the_connection(world, far, tmp_path_factory):
+def test_another_computer_takes_over_a_turn_and_what_was_asked_offline_does_not_follow(world, far, tmp_path_factory):
     other = World(tmp_path_factory.mktemp("other"))
     other.env["PATH"] = world.env["PATH"]
     other.env["HARNESS_BASE_URL"] = world.model.url
@@ -89,19 +91,24 @@ def test_another_computer_takes_over_a_turn_and_quitting_does_not_wait_for_the_c
     until(lambda: len(world.model.requests) == 2)
     far.relay.cut()
     first.sees(LOST)
-    first.type("a draft")
+    first.send("not sent")
+    first.sees("sent once connected not sent")
     first.press("ctrl+q")
-    first.armed("d detach")
-    first.press("d")
-    assert first.exit_status() == 0
-    world.kill_tunnels()
+    first.armed("y stop it")
+    first.press("y")
+    assert (first.exit_status(), "so the session goes on" in first.text) == (1, True)
+    (near_end,) = world.model_pids("remote.near")
+    os.kill(near_end, signal.SIGSTOP)  # The first computer sleeps.
     far.relay.accepting = True
     try:
-        other.open("-c", folder=ADDRESS).sees("Heard by the other")
+        second = other.open("-c", folder=ADDRESS)
+        second.sees("Heard by the other")
+        os.kill(near_end, signal.SIGCONT)
+        world.open("-c", folder=ADDRESS).sees("Heard by the other", "not sent")
+        assert second.process.poll() is None
     finally:
         other.close()
-    assert far.read("count") == "ran\n"
-    world.open("-c", folder=ADDRESS).sees("Heard by the other", "a draft")
+    assert (far.read("count"), len(world.model.requests)) == ("ran\n", 3)
 
 
 def test_the_screen_comes_back_after_a_restart_of_the_far_machine_or_of_the_near_end(world, far):
@@ -118,11 +125,9 @@ def test_the_screen_comes_back_after_a_restart_of_the_far_machine_or_of_the_near
     world.model.says("Still here.")
     terminal.send("Second words")
     terminal.sees("Still here.")
-    far.relay.cut()
-    terminal.sees(LOST)
+    terminal.loses("interrupt")
     terminal.press("ctrl+q")
     assert terminal.exit_status() == 0
-    far.relay.accepting = True
     until(lambda: not far.pids("session"))
 
 

@@ -34,9 +34,9 @@ def test_every_library_that_the_far_side_can_import_is_sent():
                 imported |= {(module.partition(".")[0], name.startswith("mcp/")) for module in modules}
     for module, is_for_mcp in imported:
         if module not in (*sys.stdlib_module_names, "harness_tui"):
-            sent = parts[""].names | (parts["mcp"].names if is_for_mcp else set())
+            sent = parts["session"].names | (parts["mcp"].names if is_for_mcp else set())
             assert sent.intersection(map(canonicalize_name, providers[module])), module
-    assert parts[""].names.isdisjoint({"textual", "pydantic-ai-slim", "pygments"})
+    assert parts["session"].names.isdisjoint({"textual", "pydantic-ai-slim", "pygments"})
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,8 @@ def test_every_library_that_the_far_side_can_import_is_sent():
 )
 def test_another_platform_gets_its_own_folder_and_needs_only_the_compiled_libraries(other):
     own, foreign = Bundle(HERE), Bundle(msgspec.structs.replace(HERE, **other))
-    missing = {line.partition("=")[0] for line in foreign.parts[""].missing}
-    assert (own.parts[""].missing, "msgspec" in missing, "pathspec" in missing) == ([], True, False)
+    missing = {line.partition("=")[0] for line in foreign.parts["session"].missing}
+    assert (own.parts["session"].missing, "msgspec" in missing, "pathspec" in missing) == ([], True, False)
     assert own.name != foreign.name
 
 

@@ -98,3 +98,25 @@ async def test_a_stream_can_be_joined_to_a_socket_that_closes_one_direction_firs
         assert await client[0].read() == b"a request"
     for _, writer in (client, server):
         writer.close()
+
+
+async def test_a_writer_waits_for_a_slow_reader_and_other_streams_go_on():
+    written = 0
+
+    async def flood(stream):
+        nonlocal written
+        if await stream[0].read(1) != b"f":
+            return await echo(stream)
+        while written < 20 << 20:
+            stream[1].write(bytes(1 << 16))
+            written += 1 << 16
+            await stream[1].drain()
+        return None
+
+    near = Tunnel(True, echo)
+    async with in_background(connect(near, Tunnel(False, flood))):
+        reader, writer = near.open(limit=1 << 16)
+        writer.write(b"f")
+        assert await echoed(near, b"e" + bytes(8 << 20)) == bytes(8 << 20)
+        assert written < 4 << 20
+        assert len(await reader.read()) == 20 << 20

@@ -95,9 +95,10 @@ def test_the_editor_the_terminal_an_image_and_a_late_port_work_from_this_side(wo
     terminal.press("escape")
 
     world.model.calls("bash", command="sudo() { read -p Pass$((1+1)): word; echo $word $(mine) > got; }; sudo ls")
-    terminal.send(f"Look at @{picture}")
+    terminal.paste(str(picture))
+    terminal.send(f"and not @{shutil.copy(picture, world.home / 'typed.png')}")
     terminal.sees("! in your terminal")
-    assert "data:image/png;base64" in world.model.heard
+    assert world.model.heard.count("data:image/png;base64") == 1
     terminal.answer("!")
     terminal.sees("Pass2:")
     terminal.send("sesame")
@@ -136,6 +137,11 @@ def test_the_persons_own_files_apply_and_the_projects_are_read_there(world, far)
     assert (".env" in ran, "deny rule" in removed, far.read("hooked")) == (False, True, "far-machine\n")
     words = ("PROJECT WORDS", "OWN WORDS", "IMPORTED WORDS", "SOMEBODY", "ON THIS SIDE")
     assert [word for word in words if word in world.model.heard] == list(words[:3])
+    world.write(skill / "part/file")
+    world.run("doctor", ADDRESS)
+    shutil.rmtree(skill / "part")
+    world.write(skill / "part")
+    assert world.run("doctor", ADDRESS).returncode == 0
     shutil.rmtree(skill)
     world.configure("CHANGED WORDS", "AGENTS.md")
     world.run(ADDRESS, "go")

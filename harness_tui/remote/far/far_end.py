@@ -141,14 +141,19 @@ def _has_mcp() -> bool:
 
 
 def _store(request: tunnel.StoreOwnFiles) -> list[str]:
-    folder, stored = Path(os.environ[OWN_FILES]), {}
+    folder = Path(os.environ[OWN_FILES])
+    for path in sorted(folder.rglob("*"), reverse=True):  # A folder comes after its content.
+        if path.is_dir():
+            with contextlib.suppress(OSError):
+                path.rmdir()
+        elif str(path.relative_to(folder)) not in request.digests:
+            path.unlink(missing_ok=True)
     for name, file in request.files.items():
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_private(path, file.data)
         path.chmod(0o700 if file.is_executable else 0o600)
-    for path in [path for path in folder.rglob("*") if path.is_file()]:
-        if (name := str(path.relative_to(folder))) in request.digests:
-            stored[name] = tunnel.OwnFile(path.read_bytes(), bool(path.stat().st_mode & 0o100)).digest
-        else:
-            path.unlink()
-    return [name for name, digest in request.digests.items() if stored.get(name) != digest]
+    return [name for name, digest in request.digests.items() if _digest_of(folder / name) != digest]
+
+
+def _digest_of(path: Path) -> str:
+    return tunnel.OwnFile(path.read_bytes(), bool(path.stat().st_mode & 0o100)).digest if path.is_file() else ""

@@ -47,7 +47,8 @@ def _unpack(name: str, part: str) -> None:
     try:
         _lock(draft, fcntl.LOCK_SH)
         files = target = draft / "files"
-        if not part:
+        place = _HOME / name if part == "session" else _HOME / name / part
+        if part == "session":
             venv.create(files, symlinks=True)
             target = Path(sysconfig.get_path("purelib", "venv", {"base": str(files)}))
             (target / "mcp.pth").write_text(f"{os.path.relpath(files / 'mcp', target)}\n")
@@ -59,8 +60,8 @@ def _unpack(name: str, part: str) -> None:
             stream.read()  # Raises if the archive was cut.
         signal.alarm(0)
         os.sync()
-        if not (_HOME / name / part).exists():
-            files.rename(_HOME / name / part)
+        if not place.exists():
+            files.rename(place)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

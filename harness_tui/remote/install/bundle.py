@@ -22,7 +22,7 @@ _PACKAGE = Path(__file__).parents[2]
 class Bundle:
     def __init__(self, far: FarPlatform) -> None:
         session = Libraries(SESSION, far)
-        self.parts = {"": session, "mcp": Libraries(MCP, far, session)}
+        self.parts = {"session": session, "mcp": Libraries(MCP, far, session)}
         self._sources = {str(path.relative_to(_PACKAGE.parent)): path for path in sorted(_PACKAGE.rglob("*.py"))}
         versions = [part.versions for part in self.parts.values()]
         digest = hashlib.sha256(ascii((versions, far.executable, far.abi, far.platforms()[:1])).encode())
@@ -32,7 +32,7 @@ class Bundle:
 
     def pack(self, part: str, output: IO[bytes], show: Callable[[float], None]) -> None:
         """`show` gets the share that has been written."""
-        files = dict(self.parts[part].files()) | ({} if part else self._sources)
+        files = dict(self.parts[part].files()) | (self._sources if part == "session" else {})
         done, total = 0, sum(path.stat().st_size for path in files.values())
         # Every Python has gzip, and some lack xz.
         with gzip.GzipFile("", "wb", 6, output) as packed, tarfile.open(fileobj=packed, mode="w|") as archive:

@@ -11,8 +11,8 @@ from harness_tui.confinement.network.relay import Stream
 from harness_tui.errors import HarnessError
 from harness_tui.paths import config_folder, hashed
 from harness_tui.protocol import requests, tunnel, wire
+from harness_tui.remote.install.bootstrap_connection import BootstrapConnection, LoginError
 from harness_tui.remote.install.bundle import Bundle
-from harness_tui.remote.install.contact import Contact, LoginError
 from harness_tui.remote.tunnel import Tunnel
 from harness_tui.ssh import SshAddress
 
@@ -77,23 +77,25 @@ class Dialler:
             listener()
 
     async def _carry(self) -> None:
-        with contextlib.closing(Contact(self.address, may_ask=False)) as contact:
-            await asyncio.to_thread(self._attach, contact)
+        with contextlib.closing(BootstrapConnection(self.address, may_ask=False)) as connection:
+            await asyncio.to_thread(self._attach, connection)
             await self.tunnel.carry(
-                await asyncio.open_unix_connection(sock=contact.socket), lambda: self._set_trouble("")
+                await asyncio.open_unix_connection(sock=connection.socket), lambda: self._set_trouble("")
             )
         if self.trouble:
             raise HarnessError(f"harness-tui did not start on {self.address.host}. See tunnel-errors.log in its state.")
 
-    def _attach(self, contact: Contact) -> None:
-        far = contact.platform()
+    def _attach(self, connection: BootstrapConnection) -> None:
+        far = connection.platform()
         name = self._names[far.executable] = self._names.get(far.executable) or Bundle(far).name
         if name not in far.installed:
             del self._names[far.executable]
             raise tunnel.NeedsTerminalError(f"harness-tui is not installed on {self.address.host}.")
         computer = hashed(f"{os.uname().nodename} {config_folder()}")
-        contact.order(name=name, run=["-P", "-m", "harness_tui.remote.far", "attach", self._id, computer, far.folder])
-        contact.answer()
+        connection.order(
+            name=name, run=["-P", "-m", "harness_tui.remote.far", "attach", self._id, computer, far.folder]
+        )
+        connection.answer()
 
     @contextlib.asynccontextmanager
     async def while_up(self) -> AsyncIterator[None]:
@@ -115,9 +117,9 @@ class Dialler:
         except TimeoutError:
             raise HarnessError(f"{self.address.host} is out of reach. Try again once the connection is back.") from None
 
-    async def open(self, request: requests.Request[T]) -> tuple[T, Stream]:
+    async def open(self, request: requests.Request[T], limit: int = wire.MAX_LINE) -> tuple[T, Stream]:
         """Returns the far side's reply, and the stream for whatever follows it."""
-        reader, writer = self.tunnel.open()
+        reader, writer = self.tunnel.open(limit)
         try:
             writer.write(wire.encode(request))
             return tunnel.reply_in(await reader.readline(), request), (reader, writer)

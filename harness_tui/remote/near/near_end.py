@@ -7,7 +7,6 @@ import socket
 import time
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
@@ -16,18 +15,13 @@ from harness_tui.background import Background, in_background
 from harness_tui.confinement.network.relay import Stream
 from harness_tui.errors import HarnessError
 from harness_tui.host.remote_host import RemoteHost
-from harness_tui.mcp import server_config
-from harness_tui.model import selection
-from harness_tui.model.process_protocol import ModelSpec
 from harness_tui.protocol import requests, tunnel, wire
 from harness_tui.protocol.data import Card
 from harness_tui.remote.near.dialler import Dialler
-from harness_tui.remote.near.forwards import PortForwards
-from harness_tui.remote.near.keys import public_url
-from harness_tui.remote.near.own_files import OwnCopies
-from harness_tui.remote.near.person import Person
+from harness_tui.remote.near.redaction import public_url
 from harness_tui.remote.near.services import NearServices
 from harness_tui.remote.near.session_filter import SessionFilter
+from harness_tui.remote.near.state import NearState
 from harness_tui.remote.tunnel import HEARTBEAT_SECONDS, LONGEST_WAIT, Tunnel
 
 _BOARD = "the board"  # As a source of ports to forward.
@@ -43,10 +37,8 @@ def _take_environment(environment: dict[str, str]) -> None:
 class NearEnd:
     def __init__(self, address: str) -> None:
         host, self._background = RemoteHost(address), Background()
-        self._person = Person(host, self._background)
         self._dialler = Dialler(host.address, Tunnel(True, self._serve_far_side))
-        self._copies = OwnCopies(self._dialler, self._person.keys)
-        self._forwards = PortForwards(self._dialler, self._background, self._reserved_ports)
+        self._state = NearState(host, self._dialler, self._background)
         self._uses = {"clients": 0, "sessions": 0}
         self._idle_seconds = 60.0
 
@@ -75,12 +67,12 @@ class NearEnd:
         finally:
             self._uses[users] -= 1
             if not self._uses["clients"]:
-                self._forwards.only(_BOARD, ())
+                self._state.forwards.forward(_BOARD, ())
 
     async def _serve_far_side(self, session: Stream) -> None:
         """This is all that the far side can reach."""
-        with self._used_by("sessions"), contextlib.suppress(HarnessError):
-            await NearServices(self._person).serve(session)
+        with self._used_by("sessions"), self._state.permissions.session_rules() as rules:
+            await NearServices(self._state, rules).serve(session)
 
     async def _serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with self._used_by("clients"), contextlib.closing(writer):
@@ -96,6 +88,7 @@ class NearEnd:
 
         if isinstance(request, tunnel.Reach):
             _take_environment(request.environment)
+            self._state.budget.renew()
         if isinstance(request, tunnel.Reach) or not self._dialler.has_been_up:
             await self._reach()
         match request:
@@ -103,14 +96,12 @@ class NearEnd:
                 reply(None)
             case tunnel.OpenSession(launch=launch):
                 async with self._dialler.while_up():
-                    self._person.choose_default()
-                    await self._copies.update()
+                    self._state.choose_default()
+                    await self._state.copies.update()
                     launch = replace(launch, folder="", base_url=public_url(launch.base_url))
                     found, session = await self._dialler.open(replace(request, launch=launch))
                 reply(found)
-                await SessionFilter(self._person, self._dialler, self._copies, self._forwards, found).run(
-                    client, session
-                )
+                await SessionFilter(self._state, self._dialler, request, found, client, session).run()
             case tunnel.ListCards(follows=True):
                 async with in_background(self._follow_cards(request, client[1])):
                     await client[0].read()
@@ -126,11 +117,11 @@ class NearEnd:
                     reply(await self._dialler.ask(asked))
 
     async def _reach(self) -> None:
-        self._idle_seconds = self._person.permissions.project().settings.idle_minutes * 60
-        self._person.choose_default()
+        self._idle_seconds = self._state.permissions.project().settings.idle_minutes * 60
+        self._state.choose_default()
         await self._dialler.reach()
         async with self._dialler.while_up():
-            await self._copies.update()
+            await self._state.copies.update()
 
     async def _follow_cards(self, request: tunnel.ListCards, client: asyncio.StreamWriter) -> None:
         with contextlib.closing(client), contextlib.suppress(HarnessError):
@@ -143,18 +134,5 @@ class NearEnd:
                 writer.close()
 
     def _with_ports_here(self, cards: list[Card]) -> list[Card]:
-        here = self._forwards.only(_BOARD, (port for card in cards for port in card.ports))
+        here = self._state.forwards.forward(_BOARD, (port for card in cards for port in card.ports))
         return [replace(card, ports=tuple(here[port] for port in card.ports if port in here)) for card in cards]
-
-    def _reserved_ports(self) -> set[int]:
-        permissions = self._person.permissions
-        urls = [selection.with_key(ModelSpec(*chosen)).base_url for chosen in permissions.chosen()]
-        urls += [value for name, value in os.environ.items() if name.lower().endswith(("_proxy", "_base_url"))]
-        urls += [
-            entry.url for listed in server_config.lists(permissions.project()) for entry in listed.servers.values()
-        ]
-        ports = set()
-        for url in urls:
-            with contextlib.suppress(ValueError):
-                ports.add(urlsplit(url).port or 0)
-        return ports

@@ -21,7 +21,7 @@ from harness_tui.project.instructions.readers import Contents, OwnFiles
 from harness_tui.protocol.data import Launch
 from harness_tui.protocol.tunnel import OwnFile, StoreOwnFiles
 from harness_tui.remote.near.dialler import Dialler
-from harness_tui.remote.near.keys import Keyring, public_url
+from harness_tui.remote.near.redaction import Redactor, public_url
 
 MAX_SKILL = 10 << 20
 _CLAUDE_SETTINGS = "~/.claude/settings.json"
@@ -40,8 +40,8 @@ class _RecordedFiles(OwnFiles):
 
 
 class OwnCopies:
-    def __init__(self, dialler: Dialler, keys: Keyring) -> None:
-        self._dialler, self._keys = dialler, keys
+    def __init__(self, dialler: Dialler, redactor: Redactor) -> None:
+        self._dialler, self._redactor = dialler, redactor
         self._sent: tuple[bytes, dict[str, str]] | None = None  # The far end, and the digests that it has.
         self._sending = asyncio.Lock()
         self.subagent_models: list[str] = []
@@ -72,7 +72,7 @@ class OwnCopies:
         if claudes := config.read_optional(own_path(_CLAUDE_SETTINGS)):
             files[_CLAUDE_SETTINGS] = OwnFile(_permissions_in(claudes))
         return {
-            copy_name(name.replace(ours, f"{USUAL_CONFIG}/", 1)): file._replace(data=self._keys.blank(file.data))
+            copy_name(name.replace(ours, f"{USUAL_CONFIG}/", 1)): file._replace(data=self._redactor.blank(file.data))
             for name, file in files.items()
         }
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from harness_tui.config import Settings
 from harness_tui.confinement.network.relay import Stream
 from harness_tui.errors import HarnessError
 from harness_tui.mcp.servers import McpServers
@@ -15,7 +16,8 @@ from harness_tui.model.connection import ModelConnection
 from harness_tui.model.process_protocol import AskModel, LoadModel, ModelSpec
 from harness_tui.model.serving import RequestServer
 from harness_tui.protocol import tunnel
-from harness_tui.remote.near.person import Person
+from harness_tui.protocol.data import Rule
+from harness_tui.remote.near.state import NearState
 from harness_tui.sandbox.base import ResultUnknownError
 from harness_tui.tools import web_page
 
@@ -27,12 +29,12 @@ REFUSAL = "Your own machine does not do that for a session on another one."
 
 
 class NearServices(RequestServer):
-    def __init__(self, person: Person) -> None:
+    def __init__(self, state: NearState, session_rules: list[Rule]) -> None:
         super().__init__(NearRequest)
-        self._person = person
-        self._permissions = person.permissions
-        self._settings = person.permissions.project().settings
-        self._models, self._sign_ins = ModelConnection(self._settings.idle_minutes), person.sign_ins
+        self._state = state
+        self._permissions = state.permissions
+        self._session_rules = session_rules
+        self._models, self._sign_ins = ModelConnection(0), -1
         self._web: httpx2.AsyncClient | None = None
 
     async def serve(self, session: Stream) -> None:
@@ -44,47 +46,50 @@ class NearServices(RequestServer):
                 await self._web.aclose()
 
     def encode(self, message: dict[str, object]) -> bytes:
-        return self._person.keys.blank(super().encode(message))
+        return self._state.redactor.blank(super().encode(message))
 
     async def reply_to(self, request: NearRequest | None, listener: ReplyListener) -> object:
+        settings = self._permissions.project().settings
         match request:
             case LoadModel():
-                name, window = await self._connection().call(LoadModel(spec := self._with_key(request.spec)))
+                spec = self._with_key(request.spec, settings)
+                name, window = await self._connection(settings).call(LoadModel(spec))
                 if name != spec.name:  # The server has named its first model.
-                    self._person.choose(name, spec.base_url)
+                    self._state.choose(name, spec.base_url)
                 return request.reply((name, window))
             case AskModel():
-                async with self._person.model_slots:
-                    self._permissions.check_budget(self._settings.max_cost + self._settings.max_tasks_cost)
-                    asked = replace(request, spec=self._with_key(request.spec))
-                    reply, window = await self._connection().call(asked, listener)
-                    self._permissions.count_cost(reply.usage.cost)
+                async with self._state.budget.request(settings) as count_cost:
+                    asked = replace(request, spec=self._with_key(request.spec, settings))
+                    reply, window = await self._connection(settings).call(asked, listener)
+                    count_cost(reply.usage.cost)
                 return request.reply((reply, window))
             case tunnel.FetchPage():
                 return request.reply(await self._fetch(request))
             case tunnel.ListOwnServers():
                 if request.waits:
-                    await self._person.servers().settle()
-                return request.reply(self._person.servers().for_far_side())
+                    await self._state.servers().settle()
+                return request.reply(self._state.servers().for_far_side())
             case tunnel.CallOwnTool():
-                return request.reply(await self._call_tool(self._person.servers(), request))
+                return request.reply(await self._call_tool(self._state.servers(), request))
         raise HarnessError(REFUSAL)
 
-    def _connection(self) -> ModelConnection:
+    def _connection(self, settings: Settings) -> ModelConnection:
         """The model's process holds the tokens of a sign-in for as long as a connection lasts."""
-        if self._sign_ins != self._person.sign_ins:
+        if self._sign_ins != self._state.sign_ins:
             self._models.close()
-            self._models, self._sign_ins = ModelConnection(self._settings.idle_minutes), self._person.sign_ins
+            self._models, self._sign_ins = ModelConnection(settings.idle_minutes), self._state.sign_ins
         return self._models
 
-    def _with_key(self, asked: ModelSpec) -> ModelSpec:
-        base_url = self._permissions.server_for(asked.name, asked.base_url)
-        searches = asked.searches and self._settings.web_search
-        return selection.with_key(ModelSpec(asked.name, base_url, "", "", asked.effort, asked.window, searches))
+    def _with_key(self, asked: ModelSpec, settings: Settings) -> ModelSpec:
+        base_url = self._permissions.chosen_url(asked.name, asked.base_url)
+        searches = asked.searches and settings.web_search
+        spec = selection.with_key(ModelSpec(asked.name, base_url, "", "", asked.effort, asked.window, searches))
+        self._state.forwards.refuse_forwarded(spec.base_url)
+        return spec
 
     async def _fetch(self, asked: tunnel.FetchPage) -> tunnel.WebPage | None:
         request = web_page.request_for(asked.url)
-        if not self._permissions.allows("fetch", request.host, request):
+        if not self._permissions.allows("fetch", request.host, request, self._session_rules):
             return None
         self._web = self._web or await asyncio.to_thread(web_page.new_client)
         page = await web_page.get(self._web, request.url)
@@ -98,7 +103,7 @@ class NearServices(RequestServer):
     async def _call_tool(self, servers: McpServers, request: tunnel.CallOwnTool) -> tunnel.OwnToolResult | None:
         if servers.find(name := f"{request.server}.{request.tool}") != (request.server, request.tool):
             raise HarnessError(REFUSAL)
-        if not self._permissions.allows("mcp", name, request):
+        if not self._permissions.allows("mcp", name, request, self._session_rules):
             return None
         await (server := servers.named(request.server)).revive()
         try:

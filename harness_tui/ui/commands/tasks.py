@@ -36,7 +36,7 @@ async def start(bench: Workbench, text: str) -> None:
             bench.tell(f"Started {count(len(tasks), 'attempt')}. The board ({board_key}) ranks them {goal}.")
         else:
             bench.tell(f"Started the task “{first.title}”. {board_key} shows the board.")
-        images = bench.app.host.images_in(text)
+        images = bench.app.host.images_in(bench.composer.dropped_in(text))
         await asyncio.gather(*(bench.app.host.start_task(replace(task, images=images)) for task in tasks))
     except HarnessError:
         bench.composer.put_back(f"/task {text}")

@@ -42,6 +42,7 @@ class Composer(TextBox):
     def __init__(self) -> None:
         super().__init__(PLACEHOLDER, id="composer")
         self._pastes = FoldedPastes()
+        self._dropped: set[str] = set()  # The mentions of images.
         self.offers: list[tuple[str, str]] = []  # What to insert, and its description.
         self.offered_for = ""
         self.offer = 0
@@ -115,10 +116,15 @@ class Composer(TextBox):
             self.post_message(self.ImageMissed(missing[0]))
         if missing or not paths:
             return ""
+        self._dropped.update(map(mention, paths))
         mentions = "".join(f"{mention(path)} " for path in paths)
         if before.endswith("@"):
             return mentions[1:]
         return f" {mentions}" if before[-1:].strip() else mentions
+
+    def dropped_in(self, text: str) -> str:
+        """Only these mentions are the person's for certain. A session can put text in the box too."""
+        return " ".join(dropped for dropped in self._dropped if dropped in text)
 
     def put(self, text: str) -> None:
         self._typed_start = ""

@@ -16,7 +16,7 @@ def public_url(url: str) -> str:
     return url
 
 
-class Keyring:
+class Redactor:
     """No request carries a key. But a provider's error, an MCP server's result or a message may quote one."""
 
     def __init__(self) -> None:

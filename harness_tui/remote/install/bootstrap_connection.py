@@ -42,11 +42,11 @@ class LoginError(NeedsTerminalError):
     """ssh would have had to ask something."""
 
 
-def instead(address: SshAddress) -> str:
+def shell_only_advice(address: SshAddress) -> str:
     return f"To work there with only a shell, run: harness-tui --sandbox {shlex.quote(address.text)}"
 
 
-class Contact:
+class BootstrapConnection:
     """Each method blocks."""
 
     def __init__(self, address: SshAddress, may_ask: bool) -> None:
@@ -65,12 +65,14 @@ class Contact:
     def platform(self) -> FarPlatform:
         if (said := self.answer()) == _NO_PYTHON:
             raise HarnessError(
-                f"{self._address.host} has no Python 3.11 or later on its PATH. {instead(self._address)}"
+                f"{self._address.host} has no Python 3.11 or later on its PATH. {shell_only_advice(self._address)}"
             )
         try:
             far = msgspec.convert(json.loads(said), FarPlatform)
         except ValueError as error:
-            raise HarnessError(f"Cannot use {self._address.host} ({error}). {instead(self._address)}") from error
+            raise HarnessError(
+                f"Cannot use {self._address.host} ({error}). {shell_only_advice(self._address)}"
+            ) from error
         if not far.folder:
             raise UsageError(f"{self._address.path} is not a folder on {self._address.host}. /~/path starts from home.")
         return far
@@ -102,7 +104,9 @@ class Contact:
         said = clean_output(os.pread(self._errors.fileno(), _MAX_BANNER, 0).decode(errors="replace")).strip()
         cause = said.rpartition("\n")[2][:300] or "the connection ended"
         if self._ssh.returncode not in (None, 0, 255):
-            return HarnessError(f"Cannot start on {self._address.host}: {cause.rstrip('.')}. {instead(self._address)}")
+            return HarnessError(
+                f"Cannot start on {self._address.host}: {cause.rstrip('.')}. {shell_only_advice(self._address)}"
+            )
         return (LoginError if _WANTS_LOGIN.search(said) else HarnessError)(f"{self._address.unreachable(cause)}.")
 
     def close(self) -> None:

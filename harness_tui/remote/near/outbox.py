@@ -1,0 +1,56 @@
+"""Sends one client's requests to the far side, and holds them while the connection is down.
+
+A client that leaves meanwhile takes its requests with it, so none of them acts hours later. Its draft has its message.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from harness_tui.errors import HarnessError
+from harness_tui.protocol import events, requests, tunnel
+from harness_tui.remote.near.dialler import Dialler
+
+
+class Outbox:
+    def __init__(
+        self, dialler: Dialler, session: asyncio.StreamWriter, tell: Callable[[object], None], session_id: str
+    ) -> None:
+        self._dialler, self._session, self._tell, self._session_id = dialler, session, tell, session_id
+        self._held: list[bytes] = []
+        self._unanswered: dict[int, requests.Request[Any]] = {}
+
+    async def send(self, number: int, request: requests.Request[Any], line: bytes) -> None:
+        if isinstance(request, requests.Quit) and not await self._is_really_up():
+            line = b""  # By the time that it arrived, another computer could be using the session.
+        self._held.append(b"" if isinstance(request, requests.Leave) and self._dialler.trouble else line)
+        self._unanswered[number] = request
+        self.follow_connection()
+
+    async def _is_really_up(self) -> bool:
+        """A connection counts as up for some seconds after it has fallen silent."""
+        try:
+            async with self._dialler.while_up():
+                await self._dialler.ask(tunnel.ListCards())
+        except HarnessError:
+            return not self._dialler.trouble
+        return True
+
+    def takes_reply(self, number: object) -> bool:
+        """The far side must not answer what this side was asked."""
+        return isinstance(number, int) and self._unanswered.pop(number, None) is not None
+
+    def follow_connection(self) -> None:
+        if not self._dialler.trouble:
+            self._session.write(b"".join(self._held))
+            self._held.clear()
+            return
+        for number, request in list(self._unanswered.items()):  # Nobody has to wait for the connection to leave.
+            if isinstance(request, requests.Quit):
+                way_back = f"Come back with: harness-tui --resume {self._session_id}"
+                self._tell(
+                    events.Closed(f"{self._dialler.address.host} is out of reach, so the session goes on. {way_back}")
+                )
+            elif isinstance(request, requests.Interrupt | requests.Leave):
+                del self._unanswered[number]
+                self._tell({"id": number, "reply": False if isinstance(request, requests.Leave) else None})
