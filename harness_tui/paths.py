@@ -3,6 +3,7 @@
 import functools
 import os
 import stat
+import sys
 from pathlib import Path
 
 from harness_tui.errors import HarnessError
@@ -26,6 +27,14 @@ def from_home(path: str | Path) -> str:
 
 def config_folder() -> Path:
     return _xdg("XDG_CONFIG_HOME", ".config")
+
+
+def module_command(name: str) -> list[str]:
+    """Runs one of this program's modules. -P keeps a file of the workspace from shadowing it.
+
+    On the far side, -I also keeps out the variables that the person has set for their own Python.
+    """
+    return [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", name]
 
 
 def is_address(folder: str) -> bool:

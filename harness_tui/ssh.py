@@ -2,12 +2,16 @@
 
 import base64
 import os
+import re
+import shlex
 import zlib
 from urllib.parse import unquote, urlsplit
 
 from harness_tui.errors import UsageError
 from harness_tui.paths import socket_folder
 from harness_tui.providers import KEY_VARIABLES
+
+_HINT = re.compile(r"`harness-tui (?:kept|undo|doctor|sessions)(?=`| --)")
 
 
 class SshAddress:
@@ -48,6 +52,10 @@ class SshAddress:
         # The person's SendEnv may name more than they think.
         keys = [word for name in sorted(KEY_VARIABLES.intersection(os.environ)) for word in ("-u", name)]
         return ["env", *keys, *self.ssh(*options), f"exec sh -c 'eval \"$(echo {encoded} | base64 -d)\"'"]
+
+    def in_hints(self, text: str) -> str:
+        """Adds this address to the commands that a message from there suggests."""
+        return _HINT.sub(lambda hint: f"{hint[0]} {shlex.quote(self.text)}", text)
 
     def unreachable(self, said: str) -> str:
         return f"Cannot reach {self.host} ({said.rstrip('.')}). Check that `ssh {self.host}` works"

@@ -43,6 +43,6 @@ def run_subcommand(host: RemoteHost, words: tuple[str, ...], may_ask: bool) -> i
         command = shlex.join(host.ask(tunnel.DescribeSubcommand(words)))
         return subprocess.call(host.address.running(f"exec {command}", "-t", "-q"))
     status, output, errors = host.ask(tunnel.RunSubcommand(words))
-    print(visible(errors), end="", file=sys.stderr)
+    print(visible(host.address.in_hints(errors)), end="", file=sys.stderr)
     print(visible(output), end="")
     return status

@@ -1,6 +1,7 @@
 """`harness-tui sessions`: lists the sessions of one folder, or of all on this machine."""
 
 import json
+import shlex
 import time
 from argparse import Namespace
 
@@ -21,5 +22,5 @@ async def run(host: Host, arguments: Namespace) -> int:
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row.updated))
             print(f"{row.id}  {when}  {state:9}  {one_line(row.folder)}  {one_line(row.title)}")
     if not rows and not arguments.json:
-        progress("No sessions yet. Start one with: harness-tui .")
+        progress(f"No sessions yet. Start one with: harness-tui {shlex.quote(arguments.folder or '.')}")
     return 0

@@ -93,6 +93,8 @@ def _host_for(arguments: Namespace, lend_terminal: remote.LendTerminal) -> Host:
         return Host()
     if arguments.demo or is_address(arguments.sandbox or ""):
         raise UsageError("An address goes with neither --demo nor --sandbox ssh://….")
+    if any(map(is_address, arguments.add_dir)):
+        raise UsageError("With an address, --add-dir takes a path on that machine, as in: --add-dir '~/lib'")
     settings = config.for_screen(_launch(arguments, address, ""))
     host = remote.reach(address, lend_terminal)
     host.choose(settings.model, settings.base_url)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import shlex
 import signal
 import sys
 
@@ -106,7 +107,8 @@ class OneShot:
     def _about_copy(self) -> str:
         name, changes = self.session_id, f"Changes made in the {self.status.sandbox} sandbox"
         if self._discards:
-            return f"{changes} were discarded; `harness-tui kept` lists its files."
+            address = f" {shlex.quote(self._link.launch.folder)}" if self._host.is_remote else ""
+            return f"{changes} were discarded; `harness-tui kept{address}` lists its files."
         if not self._host.has_copy(name):
             return f"Session {name} left no changes, so its copy is gone."
         return f"{changes} stay in the copy: `harness-tui apply {name}` merges them, and `--resume {name}` opens it."

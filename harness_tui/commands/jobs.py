@@ -11,6 +11,7 @@ from harness_tui.commands import servers
 from harness_tui.commands.job import Job
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
+from harness_tui.paths import is_far_side
 from harness_tui.project.secrets import Secrets
 from harness_tui.protocol import events
 from harness_tui.protocol.data import JobStatus
@@ -212,7 +213,9 @@ class Jobs:
         text, place = unread.text().rstrip(), ""
         if job.listens_at and listed.exit_code is None:
             place = f". It listens at {', '.join(f'localhost:{port}' for port in job.listens_at)}"
-        place += f". The person reaches it at {status.addresses}" if status.ports else ""
+        # Only the person's own machine knows which of its ports leads there.
+        address = "the address that their chat shows" if is_far_side() else status.addresses
+        place += f". The person reaches it at {address}" if status.ports else ""
         failed = bool(status.exit_code) and not job.task.cancelled()
         text = f"Job {number} {listed.state}{place}.\n{text or '(no new output)'}{job.remarks(text)}"
         return JobReport(text, f"exit {status.exit_code}" if failed else f"job {number}", failed, unread)
@@ -220,5 +223,5 @@ class Jobs:
     def all_output(self, number: int) -> str:
         """For the person: the job's state, and its output from the start."""
         listed = self._find(number)
-        place = f" at {listed.status.addresses}" if listed.status.ports else ""
+        place = f" at {listed.status.addresses}" if listed.status.ports and not is_far_side() else ""
         return f"Job {number} {listed.state}{place}.\n{listed.job.output.text().rstrip() or '(no output)'}"

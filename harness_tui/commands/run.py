@@ -25,6 +25,7 @@ from harness_tui.confinement.hidden.search_filter import SearchFilter
 from harness_tui.confinement.writable import WritableConfinement
 from harness_tui.git.environment import SAFE
 from harness_tui.journal.journal import Journal
+from harness_tui.paths import is_far_side
 from harness_tui.policy.profile import Profile
 from harness_tui.preview.standby import StandbyPreview
 from harness_tui.preview.trial_run import TrialRun
@@ -34,6 +35,7 @@ from harness_tui.sandbox.origin import Copy
 from harness_tui.undo import past
 from harness_tui.workspace.workspace import Workspace
 
+_SSH_FAILURE = 255
 _MAX_TRIAL_SECONDS = 3600
 
 
@@ -166,7 +168,9 @@ class Runner:
         command, argv = job.command, self._sandbox.terminal_command(virtualenv.activated(job.command.text))
         asked = Approval("terminal", "Running in your terminal", command.title or command.text, argv=tuple(argv))
         answer = await self._approvals.ask(asked)
-        return answer.exit_code or 0 if answer.choice == "yes" else None
+        is_over_ssh = is_far_side() or self._sandbox.type == "ssh"
+        was_cut = is_over_ssh and answer.exit_code == _SSH_FAILURE
+        return answer.exit_code if answer.choice == "yes" and not was_cut else None
 
     async def _read_only(self, job: Job) -> int | None:
         invocation, read = ConfinedCommand(self._script(job), job.take_output, job.command.timeout), dict[str, Mask]()

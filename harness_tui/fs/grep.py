@@ -17,6 +17,7 @@ from harness_tui.encoding import decode
 from harness_tui.errors import SandboxError
 from harness_tui.files import MAX_FILE, Query, batches
 from harness_tui.fs import disk
+from harness_tui.paths import module_command
 from harness_tui.protocol.data import Match
 from harness_tui.text import split_lines
 
@@ -43,7 +44,7 @@ def shortened(text: str) -> str:
 async def search(root: str, query: Query, files: Sequence[str]) -> list[Match]:
     pattern = re.escape(query.pattern).replace("\\ ", " ") if query.literal else query.pattern
     flags = "(?i)" if query.ignore_case else ""
-    fallback = [sys.executable, "-P", "-m", __name__, "file" if query.multiline else "line", flags + pattern]
+    fallback = [*module_command(__name__), "file" if query.multiline else "line", flags + pattern]
     # ripgrep would miss an accented word in a file that is not UTF-8.
     ripgrep = shutil.which("rg") if pattern.isascii() and not query.multiline else None
     argv = fallback

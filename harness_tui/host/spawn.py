@@ -3,12 +3,12 @@
 import os
 import socket
 import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui.errors import HarnessError
+from harness_tui.paths import module_command
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Launch
 from harness_tui.store import catalog, locks
@@ -57,8 +57,7 @@ def start(package: str, path: Path, errors: Path, arguments: list[str], *handed:
         words = [str(listener.fileno()) if word == LISTENER else word for word in arguments]
         _children[:] = [child for child in _children if child.poll() is None]
         child = subprocess.Popen(
-            # -P keeps a module in the workspace from shadowing one of ours.
-            [sys.executable, "-P", "-m", f"harness_tui.{package}", *words],
+            [*module_command(f"harness_tui.{package}"), *words],
             stdin=subprocess.DEVNULL,
             stdout=stderr,
             stderr=stderr,

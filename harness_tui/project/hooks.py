@@ -11,12 +11,15 @@ from harness_tui.command_output import Output
 from harness_tui.config import Hook, HookEvent
 from harness_tui.errors import HarnessError, explain
 from harness_tui.journal.journal import Journal
+from harness_tui.paths import USUAL_CONFIG, is_far_side, own_path
 from harness_tui.project.project import PlacedHook, Project
 from harness_tui.sandbox.base import BaseSandbox
 from harness_tui.text import bounded, one_line
 
 _OBJECTS = 2  # The exit status of a hook that has something to tell the model.
 _MAX_SAID = 10_000
+# A file beside the person's settings, as a hook's command names it. The far side gets a copy if it is a script.
+OWN_SCRIPT = re.compile(r"(?:~|\$HOME|\$\{HOME\})/\.config/harness-tui/([\w/.-]+)")
 
 
 class HookResults(NamedTuple):
@@ -32,6 +35,13 @@ def patterns(hook: Hook) -> list[str]:
         is_server = pattern.startswith("mcp__") and pattern.count("__") == 1 and "*" not in pattern
         found.append(f"{pattern}__*" if is_server else pattern.replace(".*", "*"))
     return found
+
+
+def _with_copies(command: str) -> str:
+    def place(named: re.Match[str]) -> str:
+        return str(copy) if (copy := own_path(f"{USUAL_CONFIG}/{named[1]}")).is_file() else named[0]
+
+    return OWN_SCRIPT.sub(place, command) if is_far_side() else command
 
 
 class Hooks:
@@ -77,7 +87,7 @@ class Hooks:
             env = process.environment(self._project.settings.pass_env) | {"PWD": folder}
             with (
                 process.memory_file(given.encode()) as stdin,
-                process.bash(moved(hook.command), "exec >/dev/null; ") as (bash, fds),
+                process.bash(moved(_with_copies(hook.command)), "exec >/dev/null; ") as (bash, fds),
             ):
                 argv = [*prefix(folder or "."), *bash]
                 code = await process.run_process(

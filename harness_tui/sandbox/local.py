@@ -261,4 +261,4 @@ class LocalSandbox(BaseSandbox):
     def terminal_command(self, command: str) -> list[str]:
         script = 'cd -- "$1" && eval "$2"'
         directory = self.command_directory
-        return [*self.command_prefix({}, directory), "bash", "-c", script, "bash", directory, command]
+        return [*self.command_prefix({}, directory), "bash", "--norc", "-c", script, "bash", directory, command]

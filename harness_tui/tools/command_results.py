@@ -11,7 +11,8 @@ def of_exit(job: Job) -> Result:
     output, code = job.output, job.exit_code
     if job.profile.environment == "terminal":
         if code is None:
-            return Result("It was handed to the person's terminal, and may have run.", status="may have run")
+            text = "It was handed to the person's terminal, and may have run, in whole or in part."
+            return Result(text, status="may have run")
         text = "The person ran it in their own terminal, so its output is not available."
     else:
         text = (output.text().rstrip("\n") or "(no output)") + job.remarks(output.text())

@@ -179,6 +179,8 @@ class Workbench(Screen[None], inherit_bindings=False):
             self.browser.refresh()
         if status.activity == "thinking":
             self.call_after_refresh(self.approvals.prepare)
+        if status.link and not old.link and self.bar.is_covered:
+            self.app.say(status.link, "warning")  # The review hides the status line.
         if status.expires_at and not old.expires_at:
             self.set_interval(20, self.bar.redraw)
         set_titles(self.chat, f"Task · {status.title}" if status.is_task else "Chat")

@@ -131,6 +131,31 @@ def test_the_screen_comes_back_after_a_restart_of_the_far_machine_or_of_the_near
     until(lambda: not far.pids("session"))
 
 
+def test_a_drop_is_named_in_a_terminal_command_and_in_the_review_and_nothing_opens_later(world, far):
+    world.model.calls("bash", command="sudo() { read -p Pass$((1+1)): word; }; sudo ls")
+    terminal = world.open(folder=ADDRESS)
+    terminal.send("go")
+    terminal.sees("! in your terminal")
+    terminal.answer("!")
+    terminal.sees("Pass2:")
+    far.relay.cut()
+    terminal.sees("Press Enter to go back")
+    terminal.press("enter")
+    come_back(far, terminal)
+    terminal.sees("Done.")
+    assert "may have run, in whole or in part" in world.model.results[-1]
+    far.relay.cut()
+    terminal.sees(LOST)
+    terminal.press("f2")
+    terminal.sees("far is out of reach")
+    terminal.press("escape")
+    terminal.sees(LOST)
+    terminal.send("/fork")
+    terminal.sees("far is out of reach")
+    come_back(far, terminal)
+    assert len(world.run("sessions", ADDRESS).stdout.splitlines()) == 1
+
+
 def test_a_draft_alone_is_found_again(world, far):
     terminal = world.open(folder=ADDRESS)
     terminal.type("only a draft")

@@ -62,6 +62,7 @@ def test_a_cut_transfer_leaves_nothing_and_a_whole_one_is_sent_once_and_replaces
         far.relay.cuts_at = far.relay.sent + 40_000 + chance.randrange(most)
         done = world.run("sessions", ADDRESS)
         assert (done.returncode, "Sending" in done.stderr, "Cannot reach far" in done.stderr) == (1, True, True)
+        assert BANNER[:-1] not in done.stderr
         until(lambda: not far.installed(), far.installed)
         far.relay.accepting = True
     for name in ("old", "in-use"):

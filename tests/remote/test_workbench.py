@@ -113,6 +113,7 @@ def test_the_editor_the_terminal_an_image_and_a_late_port_work_from_this_side(wo
     world.model.says("It is starting.")
     terminal.send("Serve it")
     terminal.sees("It is starting.")
+    assert "127.0.0.1" not in world.model.results[-1]
     far.shell("echo > go")
     assert served(terminal, 8322, "got") == "sesame far-machine\n"
 
@@ -123,7 +124,8 @@ def test_the_persons_own_files_apply_and_the_projects_are_read_there(world, far)
     world.write("AGENTS.md", "THE FOLDER ON THIS SIDE")
     world.configure("OWN WORDS @~/notes/more.md", "AGENTS.md")
     world.write(world.home / "notes/more.md", "IMPORTED WORDS")
-    world.configure("mode = 'all'\n[[hooks]]\nevent = 'turn_end'\ncommand = 'hostname > hooked'")
+    world.configure("mode = 'all'\n[[hooks]]\nevent = 'turn_end'\ncommand = '~/.config/harness-tui/hook'")
+    world.configure("#!/bin/sh\nhostname > hooked", "hook")
     world.write(world.home / ".claude/settings.json", json.dumps({"permissions": {"deny": ["Bash(rm *)"]}}))
     skill = world.home / ".claude/skills/tidy"
     world.write(skill / "SKILL.md", "---\ndescription: Tidies up.\n---\nRun ${CLAUDE_SKILL_DIR}/run.sh")
@@ -148,6 +150,17 @@ def test_the_persons_own_files_apply_and_the_projects_are_read_there(world, far)
     assert ("CHANGED WORDS" in world.model.heard, "Tidies" in world.model.heard) == (True, False)
 
 
+def test_a_profile_that_moves_on_or_sets_up_its_own_python_changes_nothing(world, far):
+    far.write(far.home / "bin/mine", "#!/bin/sh\necho $PWD $PYTHONPATH").chmod(0o755)
+    far.write(far.home / "own/msgspec.py", "raise SystemExit")
+    far.write(far.home / "work/project/decoy")
+    far.shell("echo 'set -o noclobber; cd ~/work; export PYTHONPATH=~/own' >> ~/.bashrc; echo 'exec sh' >> ~/.profile")
+    world.model.calls_all(bash("mine"))
+    world.run(ADDRESS, "go", "--mode", "all")
+    assert world.model.results == ["/home/far/project /home/far/own"]
+    assert world.one_shot(bash("pwd"), flags=("--sandbox", ADDRESS)) == ["/home/far/project"]
+
+
 def test_subcommands_take_the_address_and_ids_lead_back_to_it(world, far):
     far.write("a.txt", "old\n")
     far.write(".harness/config.toml", "mode = 'all'")
@@ -156,6 +169,7 @@ def test_subcommands_take_the_address_and_ids_lead_back_to_it(world, far):
     world.model.calls("bash", command="echo new > a.txt")
     world.run(ADDRESS, "First words")
     assert json.loads(world.run("kept", ADDRESS, "--json").stdout)["paths"] == ["a.txt"]
+    assert f"`harness-tui kept '{ADDRESS}' --restore ID`" in world.run("kept", ADDRESS).stderr
     terminal = world.terminal(PROGRAM, "undo", ADDRESS)
     terminal.sees("M a.txt", "Go ahead? [y/N]")
     terminal.send("y")

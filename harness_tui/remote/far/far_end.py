@@ -18,7 +18,7 @@ from harness_tui.confinement.network.relay import Stream, join
 from harness_tui.errors import HarnessError, UsageError
 from harness_tui.host import tunnel_sockets
 from harness_tui.host.host import Host
-from harness_tui.paths import OWN_FILES, write_private
+from harness_tui.paths import OWN_FILES, module_command, write_private
 from harness_tui.project import settings_files
 from harness_tui.protocol import requests, tunnel, wire
 from harness_tui.remote.tunnel import LONGEST_WAIT, SILENCE_SECONDS, Tunnel
@@ -31,7 +31,7 @@ class FarEnd:
         self._tunnel = Tunnel(False, self._serve)
         self._up = tunnel_sockets.socket_to_near_side(folder, tunnel_id)
         self._down = self._up.with_name(f"down-{tunnel_id}.sock")
-        self._launcher = sys.executable, "-P", "-m", "harness_tui.remote.far", "run", computer, folder
+        self._launcher = *module_command("harness_tui.remote.far"), "run", computer, folder
         self._uses = 0  # The streams that are worth waiting for a lost connection.
         self._cut_at: float | None = time.monotonic()
         self._carrying: asyncio.Task[None] | None = None
@@ -133,7 +133,7 @@ class FarEnd:
 
 
 def _program(words: tuple[str, ...]) -> list[str]:
-    return [sys.executable, "-P", "-m", "harness_tui", *words]
+    return [*module_command("harness_tui"), *words]
 
 
 def _has_mcp() -> bool:

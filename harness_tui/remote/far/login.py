@@ -35,9 +35,16 @@ def take_environment(computer: str, tunnel_id: str = "") -> None:
 
 
 def _of_a_login() -> dict[str, str]:
-    """Empty if the profile fails, hangs or starts another program."""
+    """A profile may end by starting another shell, which then reads the command from its input.
+
+    One that starts tmux does that only in an interactive shell, so the second try is not one.
+    """
     with tempfile.NamedTemporaryFile(dir=socket_folder()) as file:
-        argv, quiet = [os.environ.get("SHELL", "sh"), "-ilc", f"env -0 > {file.name}"], subprocess.DEVNULL
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(argv, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, timeout=_SECONDS)
-        return dict(entry.split("=", 1) for entry in os.fsdecode(file.read()).split("\0") if entry.find("=") > 0)
+        command, quiet = f"env -0 >> {file.name}", subprocess.DEVNULL
+        for flags in ("-ilc", "-lc"):
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                argv, typed = [os.environ.get("SHELL", "sh"), flags, command], f" {command}\n".encode()
+                subprocess.run(argv, input=typed, stdout=quiet, stderr=quiet, start_new_session=True, timeout=_SECONDS)
+            if found := os.fsdecode(file.read()):
+                break
+        return dict(entry.split("=", 1) for entry in found.split("\0") if entry.find("=") > 0)

@@ -69,6 +69,7 @@ def _unpack(name: str, part: str) -> None:
 def main(path: str) -> None:
     for number in (signal.SIGALRM, signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit("The connection stalled."))
+    path = os.path.join(os.path.expanduser("~"), path)  # The profile may have changed the working folder.
     _HOME.parent.mkdir(0o700, parents=True, exist_ok=True)
     _HOME.mkdir(0o700, exist_ok=True)
     _say(

@@ -25,6 +25,7 @@ _NO_PYTHON = "none"
 _MAX_BANNER = 1 << 20
 _PATIENCE_SECONDS = 60
 _WANTS_LOGIN = re.compile("Permission denied|Host key verification failed|Too many authentication failures")
+_FROM_SSH = re.compile(r"ssh|connect|denied|verification|authentication|closed|timeout|pipe|bad ", re.IGNORECASE)
 _FITS = "import sys, asyncio, ctypes, sqlite3, venv, zlib; sys.exit(sys.version_info < (3, 11))"
 # The same version as here comes first, since it needs no download. Only a login has the PATH of pyenv or conda.
 _START = """start() {{
@@ -33,7 +34,8 @@ _START = """start() {{
   done
 }}
 start
-PATH=$("$SHELL" -ilc 'echo; printenv PATH' </dev/null 2>/dev/null | grep /bin | tail -n 1):$PATH:$HOME/.local/bin
+login=$(echo ' printenv PATH' | "$SHELL" -ilc 'echo; printenv PATH' 2>/dev/null | grep /bin | tail -n 1)
+PATH=$PATH:$HOME/.local/bin; PATH=${{login:+$login:}}$PATH
 start
 echo; echo {no_python}"""
 
@@ -102,11 +104,10 @@ class BootstrapConnection:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._ssh.wait(1)
         said = clean_output(os.pread(self._errors.fileno(), _MAX_BANNER, 0).decode(errors="replace")).strip()
-        cause = said.rpartition("\n")[2][:300] or "the connection ended"
+        cause = said.rpartition("\n")[2][:300]
         if self._ssh.returncode not in (None, 0, 255):
-            return HarnessError(
-                f"Cannot start on {self._address.host}: {cause.rstrip('.')}. {shell_only_advice(self._address)}"
-            )
+            return HarnessError(f"Cannot start on {self._address.host} ({cause}). {shell_only_advice(self._address)}")
+        cause = cause if _FROM_SSH.search(cause) else "the connection ended"  # Or else it is a login's banner.
         return (LoginError if _WANTS_LOGIN.search(said) else HarnessError)(f"{self._address.unreachable(cause)}.")
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ from harness_tui.ssh import SshAddress
 
 T = TypeVar("T")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4
+_FAR_LOG = "~/.local/state/harness-tui/tunnel-errors.log"
 _PAUSE_AFTER_REFUSAL = 300  # A server bans an address that keeps failing to log in.
 
 
@@ -32,6 +33,10 @@ class Dialler:
         self._names: dict[str, str] = {}  # Of the bundle, which must not change if this installation is upgraded.
         self._wanted = asyncio.Event()
         self._waiting: list[asyncio.Future[None]] = []
+
+    @property
+    def refusal(self) -> str:
+        return f"{self.address.host} is out of reach. Try again once the connection is back."
 
     async def reach(self) -> None:
         """Raises if an attempt that begins after this call fails."""
@@ -56,7 +61,7 @@ class Dialler:
                 if isinstance(error, LoginError):
                     pause = _PAUSE_AFTER_REFUSAL
                 if isinstance(error, tunnel.NeedsTerminalError):
-                    self._set_trouble("connection lost; to log in again, quit and start with -c")
+                    self._set_trouble("connection lost; to log in, quit and start again with -c")
             with contextlib.suppress(TimeoutError):
                 await wait_at_most(self._wanted.wait(), pause)
             while not (is_needed() or self._wanted.is_set()):
@@ -83,7 +88,9 @@ class Dialler:
                 await asyncio.open_unix_connection(sock=connection.socket), lambda: self._set_trouble("")
             )
         if self.trouble:
-            raise HarnessError(f"harness-tui did not start on {self.address.host}. See tunnel-errors.log in its state.")
+            raise HarnessError(
+                f"The connection to {self.address.host} ended at once. If that happens again, see {_FAR_LOG} there."
+            )
 
     def _attach(self, connection: BootstrapConnection) -> None:
         far = connection.platform()
@@ -93,7 +100,7 @@ class Dialler:
             raise tunnel.NeedsTerminalError(f"harness-tui is not installed on {self.address.host}.")
         computer = hashed(f"{os.uname().nodename} {config_folder()}")
         connection.order(
-            name=name, run=["-P", "-m", "harness_tui.remote.far", "attach", self._id, computer, far.folder]
+            name=name, run=["-I", "-m", "harness_tui.remote.far", "attach", self._id, computer, far.folder]
         )
         connection.answer()
 
@@ -115,7 +122,7 @@ class Dialler:
                 finally:
                     self.listeners.remove(check)
         except TimeoutError:
-            raise HarnessError(f"{self.address.host} is out of reach. Try again once the connection is back.") from None
+            raise HarnessError(self.refusal) from None
 
     async def open(self, request: requests.Request[T], limit: int = wire.MAX_LINE) -> tuple[T, Stream]:
         """Returns the far side's reply, and the stream for whatever follows it."""

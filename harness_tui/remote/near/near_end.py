@@ -40,7 +40,7 @@ class NearEnd:
         self._dialler = Dialler(host.address, Tunnel(True, self._serve_far_side))
         self._state = NearState(host, self._dialler, self._background)
         self._uses = {"clients": 0, "sessions": 0}
-        self._idle_seconds = 60.0
+        self._idle_seconds = 10.0  # Until it has been connected.
 
     async def run(self, listener: socket.socket) -> None:
         path, needed_at = listener.getsockname(), time.monotonic()
@@ -117,9 +117,9 @@ class NearEnd:
                     reply(await self._dialler.ask(asked))
 
     async def _reach(self) -> None:
-        self._idle_seconds = self._state.permissions.project().settings.idle_minutes * 60
         self._state.choose_default()
         await self._dialler.reach()
+        self._idle_seconds = self._state.permissions.project().settings.idle_minutes * 60
         async with self._dialler.while_up():
             await self._state.copies.update()
 

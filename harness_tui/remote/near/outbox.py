@@ -11,6 +11,24 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests, tunnel
 from harness_tui.remote.near.dialler import Dialler
 
+# These wait for the connection. Any other would surprise the person if it acted later, so it is refused.
+_WAITING = (
+    requests.Hello
+    | requests.Ping
+    | requests.WatchFolders
+    | requests.Send
+    | requests.Answer
+    | requests.Switch
+    | requests.CheckIn
+    | requests.SaveComment
+    | requests.SaveCommitMessage
+    | requests.MarkHunks
+    | requests.CloseReview
+)
+_LEAVING = requests.Interrupt | requests.Leave | requests.Quit
+# These change nothing and hold up keys, so they fail even if they have been sent.
+_READING = requests.OpenReview | requests.ReadChanges | requests.ReadCommitMessage | requests.CountUnapplied
+
 
 class Outbox:
     def __init__(
@@ -21,6 +39,9 @@ class Outbox:
         self._unanswered: dict[int, requests.Request[Any]] = {}
 
     async def send(self, number: int, request: requests.Request[Any], line: bytes) -> None:
+        if self._dialler.trouble and not isinstance(request, _WAITING | _LEAVING):
+            self._tell({"id": number, "error": self._dialler.refusal})
+            return
         if isinstance(request, requests.Quit) and not await self._is_really_up():
             line = b""  # By the time that it arrived, another computer could be using the session.
         self._held.append(b"" if isinstance(request, requests.Leave) and self._dialler.trouble else line)
@@ -51,6 +72,9 @@ class Outbox:
                 self._tell(
                     events.Closed(f"{self._dialler.address.host} is out of reach, so the session goes on. {way_back}")
                 )
-            elif isinstance(request, requests.Interrupt | requests.Leave):
+            elif isinstance(request, _READING):
+                del self._unanswered[number]
+                self._tell({"id": number, "error": self._dialler.refusal})
+            elif isinstance(request, _LEAVING):
                 del self._unanswered[number]
                 self._tell({"id": number, "reply": False if isinstance(request, requests.Leave) else None})

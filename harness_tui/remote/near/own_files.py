@@ -15,6 +15,7 @@ from harness_tui import config
 from harness_tui.model import selection
 from harness_tui.paths import USUAL_CONFIG, copy_name, is_address, own_config, own_path
 from harness_tui.policy.paths import inside, is_secret
+from harness_tui.project.hooks import OWN_SCRIPT
 from harness_tui.project.instructions import locations
 from harness_tui.project.instructions.library import Library
 from harness_tui.project.instructions.readers import Contents, OwnFiles
@@ -66,6 +67,7 @@ class OwnCopies:
                 files[path] = OwnFile(files[path].data + _TOO_LARGE.encode())
             else:
                 files |= {name: OwnFile(real.read_bytes(), os.access(real, os.X_OK)) for name, real in found.items()}
+        files |= _scripts_of_hooks()
         ours = f"{own_config()}/"
         files[f"{ours}config.toml"] = OwnFile(_settings())
         files[selection.MODEL_LIST] = OwnFile("\n".join(selection.connected_models()).encode())
@@ -85,6 +87,17 @@ def _files_of_skill(folder: str) -> Iterator[tuple[str, Path]]:
             real = os.path.realpath(path)
             if inside(root, real) and os.path.isfile(real) and os.access(real, os.R_OK) and not is_secret(real):
                 yield f"{folder}/{path.relative_to(root)}", path
+
+
+def _scripts_of_hooks() -> dict[str, OwnFile]:
+    commands = " ".join(hook["command"] for hook in config.user_table().get("hooks", ()))
+    names = (os.path.normpath(f"{USUAL_CONFIG}/{name}") for name in OWN_SCRIPT.findall(commands))
+    found = {name: config.read_optional(own_path(name)) for name in names if name.startswith(USUAL_CONFIG)}
+    return {
+        name: OwnFile(data, True)
+        for name, data in found.items()
+        if data and (data.startswith(b"#!") or name.endswith((".sh", ".py", ".js")))
+    }
 
 
 def _settings() -> bytes:

@@ -137,6 +137,8 @@ class SessionFilter:
             case events.Status():
                 self._status = self._with_ports_here(event)
                 return self._status_here()
+            case events.Notice() | events.Toast():
+                return replace(event, text=self._dialler.address.in_hints(event.text))
             case events.ApprovalChanged():
                 return events.ApprovalChanged(self._approvals.for_client(event.approval))
         return event

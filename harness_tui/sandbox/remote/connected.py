@@ -7,6 +7,7 @@ from abc import abstractmethod
 from harness_tui.errors import SandboxError
 from harness_tui.process import Sink
 from harness_tui.sandbox.base import ResultUnknownError
+from harness_tui.sandbox.remote import scripts
 from harness_tui.sandbox.remote.channel import Channel
 from harness_tui.sandbox.remote.shell import Lane, ShellSandbox
 
@@ -72,5 +73,6 @@ class ConnectedSandbox(ShellSandbox):
         await asyncio.gather(*(channel.close() for channel in channels))
 
     def terminal_command(self, command: str) -> list[str]:
-        script = f"cd {shlex.quote(self.working_directory)} && exec {self._shell} -c {shlex.quote(command)}"
+        shell = scripts.without_profile(self._shell)
+        script = f"cd {shlex.quote(self.working_directory)} && exec {shell} -c {shlex.quote(command)}"
         return self.spawn(["sh", "-c", script], terminal=True)

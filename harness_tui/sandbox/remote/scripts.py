@@ -172,13 +172,19 @@ each() {{ printf '%s\\0' {join(files)} | xargs -0 "$@" -- 2>/dev/null; }}
 printf '\\0'; each grep -snHI {flags} "$1" -e "$2" | head -n {query.limit} | cut -b -{columns}"""
 
 
+def without_profile(shell: str) -> str:
+    """Under sshd, bash reads .bashrc even for a command, and that may print or change the folder."""
+    return f"{quote(shell)} --norc" if shell.endswith("bash") else quote(shell)
+
+
 def run(job: str, command: str, env: Mapping[str, str], shell: str, setsid: str, timeout: float | None) -> str:
     """The far side enforces the time limit too, in case the connection drops."""
     alarm = f"( (sleep {int(timeout) + 5}; kill -9 0) >/dev/null 2>&1 & ); " if timeout and setsid else ""
     inner = f'echo $$ > "$1"; _command=$(cat "$1.sh"); rm -f "$1.sh"; shift; {alarm}eval "unset _command; $_command"'
+    start = f"{without_profile(shell)} -c {quote(inner)} {posixpath.basename(shell)}"
     return f"""j={quote(job)}; (umask 077; set -C; printf %s {quote(command)} > "$j.sh" && : > "$j") || exit 126
 export {join(f"{name}={value}" for name, value in env.items())}
-exec 3>&2 2>/dev/null; (exec {setsid} {quote(shell)} -c {quote(inner)} {posixpath.basename(shell)} "$j" 2>&3 3>&- 4<&-)
+exec 3>&2 2>/dev/null; (exec {setsid} {start} "$j" 2>&3 3>&- 4<&-)
 s=$?; kill -9 "-$(cat "$j")" 2>/dev/null; rm -f "$j"; exit $s"""
 
 

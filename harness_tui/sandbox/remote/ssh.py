@@ -25,7 +25,8 @@ class SshSandbox(ConnectedSandbox):
             raise SandboxError(self.unreachable("see ssh's message above"))
 
     def spawn(self, argv: list[str], terminal: bool = False) -> list[str]:
-        return [*(self._far.ssh("-t") if terminal else self._far.ssh("-T", "-o", "BatchMode=yes")), shlex.join(argv)]
+        ssh = self._far.ssh("-t") if terminal else self._far.ssh("-T", "-o", "BatchMode=yes")
+        return [*ssh, f"cd; {shlex.join(argv)}"]  # The profile may have left the home folder.
 
     def unreachable(self, said: str) -> str:
         return f"{self._far.unreachable(said)}; if it asks for a password, attach again from a terminal."

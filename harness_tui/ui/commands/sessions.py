@@ -116,4 +116,5 @@ async def rename(bench: Workbench, title: str) -> None:
 
 
 async def export(bench: Workbench, name: str) -> None:
-    bench.tell(f"Exported to {await bench.call(requests.Export(name))}")
+    path = await bench.call(requests.Export(name))
+    bench.tell(f"Exported to {path} on {bench.status.host}" if bench.status.host else f"Exported to {path}")
