@@ -59,7 +59,7 @@ def test_cuts_in_a_stream_an_approval_and_a_landing_lose_nothing_and_repeat_noth
     terminal.sees("Finished Task-one")
     terminal.press("down", "l")
     terminal.armed("y land")
-    far.relay.cuts_at = far.relay.sent + chance.randrange(2500)
+    far.relay.cuts_at = far.relay.sent + chance.randrange(600)
     terminal.press("y")
     come_back(far, terminal)
     terminal.sees("Landed “Task-one”")
