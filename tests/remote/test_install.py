@@ -14,7 +14,7 @@ import harness_tui
 from harness_tui.remote.install.bundle import Bundle
 from harness_tui.remote.install.wheels import FarPlatform
 from tests.support.far_machine import ADDRESS, BANNER
-from tests.support.model import bash
+from tests.support.model import bash, call
 from tests.support.projects import OWN_ENV
 from tests.support.terminal import until
 from tests.support.world import PROGRAM
@@ -75,6 +75,22 @@ def test_a_cut_transfer_leaves_nothing_and_a_whole_one_is_sent_once_and_replaces
     world.kill_tunnels()
     before = far.relay.sent
     assert (world.run("sessions", ADDRESS, "--json").stdout, far.relay.sent - before < 50_000) == ("", True)
+
+
+def test_a_session_holds_its_installation_and_needs_neither_bubblewrap_nor_ripgrep(world, far):
+    far.write("a.txt", "old\n")
+    far.shell("for name in bwrap rg; do mount --bind /dev/null $(command -v $name); done", as_root=True)
+    world.model.calls_all(bash("sed -i s/old/new/ a.txt"), call("grep", pattern="ne."))
+    terminal = world.open(folder=ADDRESS)
+    terminal.send("go")
+    terminal.sees("+ new")
+    terminal.answer("y")
+    terminal.sees("Done.")
+    assert "a.txt:1:new" in world.model.results[-1]
+    far.relay.cut()
+    far.shell(f"kill {' '.join(far.pids('remote.far'))}")
+    until(lambda: not far.pids("remote.far") and not far.shell("pgrep -x cat || true"))
+    assert far.shell("flock -n ~/.local/state/harness-tui/programs/*/lock true || echo held") == "held\n"
 
 
 def without_python(far):
