@@ -2,11 +2,11 @@
 
 import subprocess
 import time
-from statistics import median, quantiles
+from statistics import median
 
 from benchmarks.driver import UNPRIVILEGED
 from benchmarks.previews import EDIT, call_until
-from benchmarks.steps import grow_tree, in_turn, open_file, warm_up
+from benchmarks.steps import grow_tree, in_turn, open_file, p95, warm_up
 from tests.support.far_machine import ADDRESS, FarMachine
 
 ROUND_TRIP = 0.1
@@ -14,7 +14,7 @@ ROUND_TRIP = 0.1
 
 def _in_a_session(driver):
     warm_up(driver)
-    keys = round(1000 * quantiles(driver.keys(), n=20)[-1], 1)
+    keys = p95(driver)
     driver.terminal.press("ctrl+u")
     previews = [call_until(driver, "1 changed", EDIT) for _ in range(8)][1:]
     opens = [open_file(driver, f"far{number}", f"remote{number}x") for number in range(6)]

@@ -7,7 +7,7 @@ import random
 import subprocess
 import threading
 import time
-from statistics import median, quantiles
+from statistics import median
 
 from benchmarks.auto import real_projects, small_command, unpacking
 from benchmarks.driver import NOBODY
@@ -17,7 +17,7 @@ from benchmarks.programs import AUTO, CAN_CHAT, ONE_SHOT, READ_CALLS
 from benchmarks.review import review
 from benchmarks.snapshots import database, tracking
 from benchmarks.starts import first_request, start
-from benchmarks.steps import answering, grow_tree, in_turn, open_file, warm_up
+from benchmarks.steps import answering, grow_tree, in_turn, open_file, p95, warm_up
 from benchmarks.tasks import many_tasks, task_start
 from tests.support import protocols
 from tests.support.model import Reply, call
@@ -33,10 +33,6 @@ SECTION = (
 
 def filled(template, size):
     return "".join(template.format(number) for number in range(size // len(template)))
-
-
-def p95(driver):
-    return round(1000 * quantiles(driver.keys(), n=20)[-1], 1)
 
 
 def idle(driver):

@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from statistics import median
+from statistics import median, quantiles
 
 from benchmarks.driver import UNPRIVILEGED
 from benchmarks.programs import READ_CALLS
@@ -37,6 +37,10 @@ def warm_up(driver, *arguments):
     answering(driver, lambda _: Reply("Warmedup"))
     driver.timed(lambda: driver.say("hello"), "Warmedup")
     driver.settle()
+
+
+def p95(driver):
+    return round(1000 * quantiles(driver.keys(), n=20)[-1], 1)
 
 
 def in_turn(timers, rounds):

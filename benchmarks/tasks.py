@@ -6,9 +6,9 @@ import os
 import subprocess
 import threading
 import time
-from statistics import median, quantiles
+from statistics import median
 
-from benchmarks.steps import GIT, commit_all, grow_tree, in_turn, warm_up
+from benchmarks.steps import GIT, commit_all, grow_tree, in_turn, p95, warm_up
 from tests.support import protocols
 from tests.support.model import Reply, bash
 
@@ -115,16 +115,16 @@ def many_tasks(driver):
         time.sleep(0.5)
         return elapsed
 
-    def p95():
-        found = round(1000 * quantiles(driver.keys(), n=20)[-1], 1)
+    def keys_then_clear():
+        found = p95(driver)
         driver.terminal.press("ctrl+c")
         return found
 
     add([1])
     switch(1, "Task · ")
-    figures = {"key p95 in a streaming task, with 1 streaming, ms": p95()}
+    figures = {"key p95 in a streaming task, with 1 streaming, ms": keys_then_clear()}
     add(range(2, 9))
-    figures["key p95 in a streaming task, with 8 streaming, ms"] = p95()
+    figures["key p95 in a streaming task, with 8 streaming, ms"] = keys_then_clear()
     figures["memory with 8 streaming, MB"] = round(driver.megabytes())
     world.write("athome")
     for tree in world.state.glob("sessions/*/sandbox/tree/*"):

@@ -10,7 +10,7 @@ from harness_tui.cli.restore import attached, restore
 from harness_tui.clients.terminal import progress
 from harness_tui.errors import UsageError
 from harness_tui.host.host import Host
-from harness_tui.paths import workspace_state
+from harness_tui.paths import is_address, workspace_state
 from harness_tui.project.project import Project
 from harness_tui.protocol import requests
 from harness_tui.protocol.data import AUTHORS, Launch
@@ -22,7 +22,7 @@ async def run(host: Host, arguments: Namespace) -> int:
     if arguments.only and not arguments.restore:
         raise UsageError("--only goes with --restore ID.")
     sandbox = Project(Launch(arguments.folder, arguments.sandbox or "")).settings.sandbox
-    sandbox = sandbox if sandbox.startswith("ssh://") else "local"
+    sandbox = sandbox if is_address(sandbox) else "local"
     if arguments.restore:
         async with attached(host, None, Launch(arguments.folder, sandbox)) as connection:
             request = requests.PlanRestore("restore", backup_id=arguments.restore)

@@ -2,20 +2,19 @@
 
 import contextlib
 import fcntl
-import glob
 import os
 import select
 import sys
 import termios
 from argparse import Namespace
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from harness_tui import config
-from harness_tui.cli import remote
 from harness_tui.errors import HarnessError, UsageError
-from harness_tui.host import model_socket, remote_host
+from harness_tui.host import model_socket
 from harness_tui.host.host import Host
 from harness_tui.host.spawn import SessionSocket
 from harness_tui.paths import is_address, state_folder
@@ -27,6 +26,7 @@ from harness_tui.text import title_of
 if TYPE_CHECKING:
     from harness_tui.ui.early_input import EarlyInput
 
+_LendTerminal = Callable[[], contextlib.AbstractContextManager[None]]
 _BUSY_CORES = 2  # The screen and the session each load on one.
 _PIPE_SECONDS = 3  # A script may leave stdin open, and never write to it.
 _UNREAD = (
@@ -80,16 +80,12 @@ def _warn_of_unread_input() -> bool:
     return False
 
 
-def address_for(folder: str, id_prefix: str) -> str:
-    """The address of the other machine's workspace that is meant, or "" for one on this machine."""
-    if is_address(folder):
-        return folder
-    address = remote_host.address_of(id_prefix) if id_prefix else ""
-    return "" if not address or any(state_folder("sessions").glob(f"{glob.escape(id_prefix)}*")) else address
+def _host_for(arguments: Namespace, lend_terminal: _LendTerminal) -> Host:
+    if not (is_address(arguments.folder) or arguments.resume):
+        return Host()
+    from harness_tui.cli import remote  # A start on this machine does not wait for that to load.
 
-
-def _host_for(arguments: Namespace, lend_terminal: remote.LendTerminal) -> Host:
-    if not (address := address_for(arguments.folder, arguments.resume or "")):
+    if not (address := remote.address_for(arguments.folder, arguments.resume or "")):
         return Host()
     if arguments.demo or is_address(arguments.sandbox or ""):
         raise UsageError("An address goes with neither --demo nor --sandbox ssh://….")
@@ -105,7 +101,7 @@ def _host_for(arguments: Namespace, lend_terminal: remote.LendTerminal) -> Host:
     return host
 
 
-def _open_session(host: Host, arguments: Namespace, lend_terminal: remote.LendTerminal) -> SessionSocket:
+def _open_session(host: Host, arguments: Namespace, lend_terminal: _LendTerminal) -> SessionSocket:
     folder, sandbox = arguments.folder, arguments.sandbox or ""
     found = host.find(arguments.resume) if arguments.resume else _latest(host, folder) if arguments.latest else None
     if found:
@@ -126,18 +122,20 @@ def _launch(arguments: Namespace, folder: str, sandbox: str) -> Launch:
 
 
 def log_in_and_open(
-    host: Host, session_id: str | None, launch: Launch, lend_terminal: remote.LendTerminal = contextlib.nullcontext
+    host: Host, session_id: str | None, launch: Launch, lend_terminal: _LendTerminal = contextlib.nullcontext
 ) -> SessionSocket:
     """Reports wrong settings and lets ssh ask for a password first, before a screen takes over the terminal."""
-    if isinstance(host, remote_host.RemoteHost):
-        return remote.after_installing(host, lambda: host.open(session_id, launch), lend_terminal)
+    if host.is_remote:
+        from harness_tui.cli import remote
+
+        return remote.after_installing(launch.folder, lambda: host.open(session_id, launch), lend_terminal)
     tables = config.all_tables(launch.folder)
-    if any(config.merge([table], launch).sandbox.startswith("ssh://") for table in tables):
+    if any(is_address(config.merge([table], launch).sandbox) for table in tables):
         from harness_tui.project.project import Project
         from harness_tui.sandbox.remote.ssh import SshSandbox
 
         # A project's choice holds only if it is trusted.
-        if (spec := Project(launch).settings.sandbox).startswith("ssh://"):
+        if is_address(spec := Project(launch).settings.sandbox):
             with lend_terminal():
                 SshSandbox(spec).log_in()
     return host.open(session_id, launch)

@@ -5,7 +5,7 @@ import importlib
 import os
 from argparse import Namespace
 
-from harness_tui.cli import remote, sessions, start
+from harness_tui.cli import remote, sessions
 from harness_tui.clients.terminal import progress
 from harness_tui.host.host import Host
 from harness_tui.paths import state_folder, workspace_state
@@ -25,7 +25,7 @@ async def _recover(folder: str) -> None:
 
 def run(arguments: Namespace, words: list[str]) -> int:
     name, folder = arguments.subcommand, getattr(arguments, "folder", None) or ""
-    if not (address := start.address_for(folder, getattr(arguments, "id", ""))):
+    if not (address := remote.address_for(folder, getattr(arguments, "id", ""))):
         return asyncio.run(_run_here(arguments))
     host = remote.reach(address)
     if name == "sessions":  # Listed here, so that this machine learns where each id belongs.

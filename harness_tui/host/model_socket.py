@@ -9,9 +9,8 @@ from pathlib import Path
 import msgspec
 
 from harness_tui.host import spawn
-from harness_tui.paths import socket_folder, state_folder
+from harness_tui.paths import state_folder
 from harness_tui.providers import PROVIDER_NAMES
-from harness_tui.store import locks
 
 # What the providers' libraries, HTTP, Python or this program read. The rest differs from terminal to terminal.
 RELEVANT_VARIABLE = re.compile(
@@ -41,6 +40,5 @@ def identity(*more_files: str) -> str:
 
 def connect_or_start(idle_minutes: float) -> socket.socket:
     """A process that this call starts ends once it has had no session for `idle_minutes`."""
-    path, arguments = socket_folder() / f"model-{identity()}.sock", [spawn.LISTENER, str(idle_minutes * 60)]
-    with locks.held(socket_folder(), wait=True):
-        return spawn.connect(path) or spawn.start("model_process", path, error_log(), arguments)
+    arguments = [spawn.LISTENER, str(idle_minutes * 60)]
+    return spawn.connect_to_shared("model_process", f"model-{identity()}", error_log(), arguments)

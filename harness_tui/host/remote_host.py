@@ -11,20 +11,22 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from harness_tui.errors import HarnessError, UsageError
+from harness_tui.files import MAX_FILE
 from harness_tui.host import tunnel_sockets
 from harness_tui.host.host import Host
 from harness_tui.host.spawn import SessionSocket
 from harness_tui.paths import state_folder, workspace_state
 from harness_tui.protocol import requests, tunnel, wire
 from harness_tui.protocol.data import Card, Launch, NewTask, SessionRow
+from harness_tui.protocol.requests import BEFORE_MENTION, IMAGE_ENDING
 from harness_tui.ssh import SshAddress
 from harness_tui.store import catalog, user_state, versioned
 
 T = TypeVar("T")
 _SESSION_ID = re.compile(r"[\w-]{1,64}")  # The far side supplies ids, and they name folders here.
-_ENDING = r"\.(?:png|jpe?g|gif|webp|bmp|tiff?)"
-_IMAGE = re.compile(rf'{requests.BEFORE_MENTION}@(?:"(/[^"\n]+{_ENDING})"|(/[^\s:]+{_ENDING})(?!\.?\w))', re.IGNORECASE)
-_MAX_IMAGE = 32 << 20
+_IMAGE = re.compile(
+    rf'{BEFORE_MENTION}@(?:"(/[^"\n]+{IMAGE_ENDING})"|(/[^\s:]+{IMAGE_ENDING})(?!\.?\w))', re.IGNORECASE
+)
 _RETRY_SECONDS = 0.5
 _LAST_TIME = 2.0**33
 
@@ -44,7 +46,6 @@ class RemoteHost(Host):
 
     def __init__(self, address: str) -> None:
         self.address = SshAddress(address)
-        self.name = self.address.host
 
     def choose(self, model: str, base_url: str) -> None:
         """Lets sessions there use this model. Call it only with what the person has typed or set."""
@@ -66,7 +67,7 @@ class RemoteHost(Host):
 
     def _near_folder(self, session_id: str) -> Path:
         if not _SESSION_ID.fullmatch(session_id):
-            raise HarnessError(f"{self.name} named the session {session_id!r:.80}, which is not an id.")
+            raise HarnessError(f"{self.address.host} named the session {session_id!r:.80}, which is not an id.")
         (folder := workspace_state(self.address.text) / "sessions" / session_id).mkdir(0o700, True, True)
         return folder
 
@@ -78,7 +79,7 @@ class RemoteHost(Host):
         except BaseException:
             connection.close()
             raise
-        launch, far_log = replace(launch, folder=self.address.text), f"{found.error_log} on {self.name}"
+        launch, far_log = replace(launch, folder=self.address.text), f"{found.error_log} on {self.address.host}"
         return SessionSocket(request.id, launch, connection, found.started or not session_id, folder, far_log)
 
     def _drafts(self) -> list[SessionRow]:
@@ -115,7 +116,7 @@ class RemoteHost(Host):
 
     def images_in(self, text: str) -> dict[str, bytes]:
         paths = (Path(quoted or bare) for quoted, bare in _IMAGE.findall(text))
-        return {str(path): path.read_bytes() for path in paths if path.is_file() and path.stat().st_size <= _MAX_IMAGE}
+        return {str(path): path.read_bytes() for path in paths if path.is_file() and path.stat().st_size <= MAX_FILE}
 
     def cards(self, folder: str) -> list[Card]:
         return self.ask(tunnel.ListCards())

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness_tui.errors import HarnessError
-from harness_tui.paths import module_command
+from harness_tui.paths import module_command, socket_folder
 from harness_tui.protocol import wire
 from harness_tui.protocol.data import Launch
 from harness_tui.store import catalog, locks
@@ -67,6 +67,13 @@ def start(package: str, path: Path, errors: Path, arguments: list[str], *handed:
         )
         _children.append(child)
     return connection
+
+
+def connect_to_shared(package: str, name: str, errors: Path, arguments: list[str]) -> socket.socket:
+    """Connects to the process whose socket has that name, and starts it if there is none."""
+    path = socket_folder() / f"{name}.sock"
+    with locks.held(socket_folder(), wait=True):
+        return connect(path) or start(package, path, errors, arguments)
 
 
 def connect_or_start(session_id: str, launch: Launch) -> SessionSocket:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from harness_tui.host import model_socket, spawn
 from harness_tui.paths import hashed, socket_folder, state_folder
-from harness_tui.store import locks
 
 
 def error_log() -> Path:
@@ -14,9 +13,8 @@ def error_log() -> Path:
 
 def connect_or_start(address: str) -> socket.socket:
     """On the near side. Like the model's process, the near end serves one environment."""
-    path = socket_folder() / f"near-{hashed(address + model_socket.identity('remote/**/*.py'))}.sock"
-    with locks.held(socket_folder(), wait=True):
-        return spawn.connect(path) or spawn.start("remote.near", path, error_log(), [spawn.LISTENER, address])
+    name = f"near-{hashed(address + model_socket.identity('remote/**/*.py'))}"
+    return spawn.connect_to_shared("remote.near", name, error_log(), [spawn.LISTENER, address])
 
 
 def socket_to_near_side(folder: str, tunnel_id: str) -> Path:

@@ -12,6 +12,7 @@ R = TypeVar("R")
 RestoreAction = Literal["undo", "redo", "rewind", "revert", "apply", "land", "restore"]
 SLASH = re.compile(r"/([\w:-]+(?:\.[\w:-]+)*)(?:\s+(.*))?", re.DOTALL)  # A command and its arguments.
 BEFORE_MENTION = r"(?<![A-Za-z0-9À-ӿ_/`\\@+-])"  # So that an e-mail address or code in backticks is no mention.
+IMAGE_ENDING = r"\.(?:png|jpe?g|gif|webp|bmp|tiff?)"
 TUNNEL = "HARNESS_TUNNEL"  # On the far side, the socket that leads to the person's machine.
 # What a new login changes, and so what attaching renews.
 LOGIN_VARIABLES = (

@@ -1,6 +1,6 @@
 """Carries many streams over one connection, and over the next one when that is cut. No byte is lost or repeated.
 
-Each end counts the frames that it has received, and holds those that it has sent until the other confirms them.
+Each end counts the frames that it has received, and holds those that it has sent until the other acknowledges them.
 """
 
 import asyncio
@@ -12,18 +12,18 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from harness_tui.background import Background, in_background
+from harness_tui.background import Background, in_background, wait_at_most
 from harness_tui.confinement.network.relay import Stream
 from harness_tui.protocol import wire
 
-_OPEN, _DATA, _EOF, _CLOSE, _PAUSE, _RESUME, _CONFIRM = range(7)
-_HEADER = struct.Struct("!BQI")  # The kind; the stream's number, or the count to confirm; the length.
-_GREETING = struct.Struct("!8s8sQ")  # The sender's id; the id that it knows of the receiver; its count.
+_OPEN, _DATA, _EOF, _CLOSE, _PAUSE, _RESUME, _ACK = range(7)
+_HEADER = struct.Struct("!BQI")  # The kind; the stream's number, or the count to acknowledge; the length.
+_HANDSHAKE = struct.Struct("!8s8sQ")  # The sender's id; the id that it knows of the receiver; its count.
 _NOBODY = bytes(8)
 _MAX_FRAME = 1 << 15
-_WINDOW = 1 << 20  # Unconfirmed bytes beyond these make writers wait, so a download cannot hold up a key for long.
+_WINDOW = 1 << 20  # With more unacknowledged, writers wait, so a download cannot hold up a key for long.
 _MAX_STREAMS = 500
-_CONFIRM_SECONDS = 0.02
+_ACK_SECONDS = 0.02
 HEARTBEAT_SECONDS, SILENCE_SECONDS = 3.0, 10.0
 LONGEST_WAIT = 24 * 3600  # For the other end to come back. After that, sessions are attached anew.
 
@@ -103,9 +103,9 @@ class Tunnel:
         self._id, self.peer = os.urandom(8), _NOBODY
         self._streams: dict[int, _StreamTransport] = {}
         self._serving = Background()
-        self._carrier: asyncio.StreamWriter | None = None
-        self._unconfirmed: deque[bytes] = deque()
-        self._backlog = self._confirmed = self._received = 0
+        self._writer: asyncio.StreamWriter | None = None
+        self._unacked: deque[bytes] = deque()
+        self._backlog = self._acked = self._received = 0
         self._has_news = asyncio.Event()
 
     def open(self, limit: int = wire.MAX_LINE) -> Stream:
@@ -119,63 +119,62 @@ class Tunnel:
         return self._streams[number].stream
 
     def _send(self, kind: int, number: int, data: bytes) -> None:
-        self._unconfirmed.append(frame := _HEADER.pack(kind, number, len(data)) + data)
+        self._unacked.append(frame := _HEADER.pack(kind, number, len(data)) + data)
         self._backlog += len(frame)
-        if self._carrier and not self._carrier.is_closing():
-            self._carrier.write(frame)
+        if self._writer and not self._writer.is_closing():
+            self._writer.write(frame)
         if self._backlog > _WINDOW and number in self._streams:
             self._streams[number].set_window_full(True)
 
-    async def carry(self, carrier: Stream, on_up: Callable[[], None]) -> None:
+    async def carry(self, connection: Stream, on_up: Callable[[], None]) -> None:
         """Returns once the connection has ended or fallen silent."""
-        reader, writer = carrier
+        reader, writer = connection
         try:
             with contextlib.suppress(OSError, EOFError):
-                writer.write(_GREETING.pack(self._id, self.peer, self._received))
+                writer.write(_HANDSHAKE.pack(self._id, self.peer, self._received))
                 async with asyncio.timeout(6 * SILENCE_SECONDS):  # The far end may first have to load.
-                    self._resume(*_GREETING.unpack(await reader.readexactly(_GREETING.size)))
-                writer.write(b"".join(self._unconfirmed))
-                self._carrier = writer
+                    self._resume(*_HANDSHAKE.unpack(await reader.readexactly(_HANDSHAKE.size)))
+                writer.write(b"".join(self._unacked))
+                self._writer = writer
                 on_up()
-                async with in_background(self._confirm(writer)):
+                async with in_background(self._send_acks(writer)):
                     await self._receive_all(reader)
         finally:
-            self._carrier = None
+            self._writer = None
             writer.transport.abort()
 
     def _resume(self, peer: bytes, known: bytes, count: int) -> None:
         if self.peer not in (peer, _NOBODY):  # The other end is a new process, and has none of the streams.
             for stream in list(self._streams.values()):
                 stream.end()
-            self._unconfirmed.clear()
-            self._backlog = self._confirmed = self._received = 0
+            self._unacked.clear()
+            self._backlog = self._acked = self._received = 0
         self.peer = peer
         self._release(count if known == self._id else 0)
 
     def _release(self, count: int) -> None:
-        while self._confirmed < count and self._unconfirmed:
-            self._backlog -= len(self._unconfirmed.popleft())
-            self._confirmed += 1
+        while self._acked < count and self._unacked:
+            self._backlog -= len(self._unacked.popleft())
+            self._acked += 1
         for stream in self._streams.values() if self._backlog <= _WINDOW else ():
             stream.set_window_full(False)
 
-    async def _confirm(self, writer: asyncio.StreamWriter) -> None:
+    async def _send_acks(self, writer: asyncio.StreamWriter) -> None:
         while not writer.is_closing():
             self._has_news.clear()
-            writer.write(_HEADER.pack(_CONFIRM, self._received, 0))
+            writer.write(_HEADER.pack(_ACK, self._received, 0))
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(HEARTBEAT_SECONDS):
-                    await self._has_news.wait()
-            await asyncio.sleep(_CONFIRM_SECONDS)
+                await wait_at_most(self._has_news.wait(), HEARTBEAT_SECONDS)
+            await asyncio.sleep(_ACK_SECONDS)
 
     async def _receive_all(self, reader: asyncio.StreamReader) -> None:
         while True:
             async with asyncio.timeout(SILENCE_SECONDS):
                 kind, number, length = _HEADER.unpack(await reader.readexactly(_HEADER.size))
-                if kind > _CONFIRM or length > _MAX_FRAME:
+                if kind > _ACK or length > _MAX_FRAME:
                     return
                 data = await reader.readexactly(length)
-            if kind == _CONFIRM:
+            if kind == _ACK:
                 self._release(number)
                 continue
             self._received += 1

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness_tui.confinement.options import SandboxOptions
 from harness_tui.errors import SandboxError, UsageError, explain
 from harness_tui.fs import disk
+from harness_tui.paths import is_address
 from harness_tui.sandbox.base import BaseSandbox
 
 
@@ -33,7 +34,7 @@ def create(spec: str, folder: str, options: SandboxOptions) -> BaseSandbox:
         from harness_tui.sandbox.worktree.sandbox import WorktreeSandbox
 
         return WorktreeSandbox(folder, options)
-    if spec.startswith("ssh://"):
+    if is_address(spec):
         from harness_tui.sandbox.remote.ssh import SshSandbox
 
         return SshSandbox(spec)

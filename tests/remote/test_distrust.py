@@ -24,7 +24,7 @@ from harness_tui.model.process_protocol import AskModel, LoadModel, ModelSpec
 from harness_tui.paths import socket_folder
 from harness_tui.protocol import events, requests, tunnel, wire
 from harness_tui.protocol.data import Approval, JobStatus, Launch, Part, Preview, SessionRow
-from harness_tui.remote.near.dialler import Dialler
+from harness_tui.remote.near.dialer import Dialer
 from harness_tui.remote.near.near_end import NearEnd
 from harness_tui.remote.near.services import REFUSAL
 from harness_tui.remote.tunnel import Tunnel
@@ -89,10 +89,10 @@ class MockFarSide:
 async def mock_far_side(world):
     far, path = MockFarSide(), socket_folder() / f"test-{os.urandom(4).hex()}.sock"
 
-    async def carry(dialler):
+    async def carry(dialer):
         ours, theirs = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
         async with in_background(far.tunnel.carry(theirs, lambda: None)):
-            await dialler.tunnel.carry(ours, lambda: dialler._set_trouble(""))
+            await dialer.tunnel.carry(ours, lambda: dialer._set_trouble(""))
 
     def connect(address):
         (connection := socket.socket(socket.AF_UNIX)).connect(str(path))
@@ -100,7 +100,7 @@ async def mock_far_side(world):
 
     with (
         mock.patch.dict(os.environ, world.env, clear=True),
-        mock.patch.object(Dialler, "_carry", carry),
+        mock.patch.object(Dialer, "_carry", carry),
         mock.patch.object(tunnel_sockets, "connect_or_start", connect),
     ):
         async with in_background(NearEnd(ADDRESS).run(socket.create_server(str(path), family=socket.AF_UNIX))):

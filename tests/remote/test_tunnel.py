@@ -68,7 +68,7 @@ async def test_streams_end_when_the_other_end_is_a_new_process_and_new_ones_work
         assert (await reader.read(), await echoed(near, b"two")) == (b"", b"two")
 
 
-async def test_a_writer_waits_while_much_is_unconfirmed():
+async def test_a_writer_waits_while_much_is_unacknowledged():
     near = Tunnel(True, echo)
     _, writer = near.open()
     writer.write(bytes(2 << 20))

@@ -25,14 +25,14 @@ touch /home/booted; while :; do sleep 1000 & wait; done"""
 class FarMachine:
     """`ssh far` reaches it, through an `ssh` on `self.path` that only adds the test's own config file."""
 
-    def __init__(self, root, round_trip=0.0, passphrase=""):
+    def __init__(self, root, round_trip=0.0):
         require("sshd", "ssh", "nsenter", "ip")
         self.root, self.home, keys = root, root / "homes/far", root / "homes/sshd"
         self.folder, self.state = self.home / "project", self.home / ".local/state/harness-tui"
         for folder in (self.folder, keys, root / "bin", Path("/run/sshd")):
             folder.mkdir(parents=True, exist_ok=True)
-        for key, phrase in ((keys / "host", ""), (root / "user", passphrase)):
-            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", phrase, "-f", key], check=True)
+        for key in (keys / "host", root / "user"):
+            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
         shutil.copy(root / "user.pub", keys)
         (keys / "config").write_text(
             "HostKey /home/sshd/host\nAuthorizedKeysFile /home/sshd/user.pub\nUsePAM no\nStrictModes no\n"
@@ -115,24 +115,16 @@ class FarMachine:
         self.power_off()
 
 
-@contextlib.contextmanager
-def beside(world, **options):
-    machine = FarMachine(world.root / "far", **options)
-    world.env["PATH"] = f"{machine.path}:{world.env['PATH']}"
-    try:
-        yield machine
-    finally:
-        world.end_sessions()
-        machine.close()
-    logs = (*machine.state.glob("*.log"), *machine.state.glob("sessions/*/errors.log"))
-    assert "Traceback" not in (errors := "".join(path.read_text() for path in logs)), errors
-
-
 @pytest.fixture
 def bare_far(world, program):
     """With nothing installed."""
-    with beside(world) as machine:
-        yield machine
+    machine = FarMachine(world.root / "far")
+    world.env["PATH"] = f"{machine.path}:{world.env['PATH']}"
+    yield machine
+    with contextlib.closing(machine):
+        world.end_sessions()
+    logs = (*machine.state.glob("*.log"), *machine.state.glob("sessions/*/errors.log"))
+    assert "Traceback" not in (errors := "".join(path.read_text() for path in logs)), errors
 
 
 @pytest.fixture

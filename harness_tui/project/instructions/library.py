@@ -223,9 +223,14 @@ def _slash_name(name: str) -> str:
     return re.sub(r"[^\w:.-]+", "-", name).strip(".")
 
 
+async def load_own(reader: OwnFiles) -> Library:
+    library = Library()
+    await library.add(reader, await locations.find(reader, [""], locations.own()), lambda _: "")
+    return library
+
+
 async def load(project: ProjectFiles) -> Library:
-    library, own = Library(), OwnFiles()
-    await library.add(own, await locations.find(own, [""], locations.own()), project.way_from)
+    library = await load_own(OwnFiles())
     found = await locations.find(project, project.folders, locations.FROM_THE_ROOT_DOWN)
     found += await locations.find(project, project.above, locations.ABOVE_THE_ROOT) if project.above else []
     await library.add(project, found, project.way_from)

@@ -5,7 +5,6 @@ import socket
 import sys
 
 from harness_tui.host import spawn, tunnel_sockets
-from harness_tui.paths import socket_folder
 from harness_tui.remote.far import login
 from harness_tui.store import locks
 
@@ -15,10 +14,9 @@ _PASS_BYTES = "exec 4<&0; (cat <&4 >&3; kill $$) 2>/dev/null & exec cat <&3"
 
 def attach(tunnel_id: str, computer: str, folder: str) -> None:
     """Joins this ssh connection to the tunnel's far end, which outlives it."""
-    path, arguments = socket_folder() / f"far-{tunnel_id}.sock", ["serve", spawn.LISTENER, tunnel_id, computer, folder]
     login.renew_agent(tunnel_id)
-    with locks.held(socket_folder(), wait=True):
-        connection = spawn.connect(path) or spawn.start("remote.far", path, tunnel_sockets.error_log(), arguments)
+    arguments = ["serve", spawn.LISTENER, tunnel_id, computer, folder]
+    connection = spawn.connect_to_shared("remote.far", f"far-{tunnel_id}", tunnel_sockets.error_log(), arguments)
     os.set_inheritable(os.dup2(connection.detach(), 3), True)
     os.execvp("sh", ["sh", "-c", _PASS_BYTES])
 

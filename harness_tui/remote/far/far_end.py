@@ -51,14 +51,14 @@ class FarEnd:
     def _attach(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._carrying = asyncio.create_task(self._carry((reader, writer), self._carrying))
 
-    async def _carry(self, carrier: Stream, earlier: "asyncio.Task[None] | None") -> None:
+    async def _carry(self, connection: Stream, earlier: "asyncio.Task[None] | None") -> None:
         """The earlier connection may not have been seen to end yet."""
         if earlier:
             earlier.cancel()
             await asyncio.wait([earlier])
         self._cut_at = None
         try:
-            await self._tunnel.carry(carrier, lambda: os.rename(self._down, self._up))
+            await self._tunnel.carry(connection, lambda: os.rename(self._down, self._up))
         finally:
             self._cut_at = time.monotonic()
             with contextlib.suppress(FileNotFoundError):

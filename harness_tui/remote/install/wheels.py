@@ -3,7 +3,6 @@
 import importlib.metadata
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from harness_tui.errors import HarnessError
-from harness_tui.paths import cache_folder, hashed
+from harness_tui.paths import cache_folder, hashed, module_command
 
 Word = Annotated[str, msgspec.Meta(pattern=r"^[\w.]{0,40}\Z")]  # These become arguments of pip.
 _Small = Annotated[int, msgspec.Meta(ge=0, lt=100)]
@@ -101,16 +100,7 @@ class Libraries:
         options += [f"--python-version={self._far.version}", f"--abi={self._far.abi}", "--implementation=cp"]
         options += ["--only-binary=:all:", "--no-deps", "--no-compile", "--no-user", f"--target={draft}"]
         try:
-            argv = [
-                sys.executable,
-                "-P",
-                "-m",
-                "pip",
-                "--disable-pip-version-check",
-                "install",
-                *options,
-                *self.missing,
-            ]
+            argv = [*module_command("pip"), "--disable-pip-version-check", "install", *options, *self.missing]
             if (done := subprocess.run(argv, capture_output=True, text=True, errors="replace")).returncode:
                 said = done.stderr.strip().rpartition("\n")[2].removeprefix("ERROR: ").rstrip(".")
                 raise HarnessError(f"The libraries for {self._far} could not be downloaded ({said})")

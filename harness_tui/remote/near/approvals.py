@@ -11,12 +11,12 @@ from harness_tui.remote.near.permissions import NearPermissions
 from harness_tui.ssh import SshAddress
 
 
-def _question(approval: Approval) -> object:
+def _identity(approval: Approval) -> object:
     return approval.id, approval.kind, approval.title, approval.subject, approval.rules
 
 
 class ShownApprovals:
-    """The client gets an id of this side's, which is never used for another question."""
+    """The client gets an id of this side's, which is never used for another approval."""
 
     def __init__(self, permissions: NearPermissions, address: SshAddress, launcher: tuple[str, ...]) -> None:
         self._permissions, self._address, self._launcher = permissions, address, launcher
@@ -24,7 +24,7 @@ class ShownApprovals:
         self._id = ""
 
     def for_client(self, approval: Approval | None) -> Approval | None:
-        if not (approval and self._open and _question(approval) == _question(self._open)):
+        if not (approval and self._open and _identity(approval) == _identity(self._open)):
             self._id = os.urandom(8).hex()
         self._open = approval
         if not approval:

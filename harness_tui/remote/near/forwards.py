@@ -11,16 +11,16 @@ from harness_tui.background import Background
 from harness_tui.confinement.network import relay
 from harness_tui.errors import HarnessError
 from harness_tui.protocol.tunnel import DialPort
-from harness_tui.remote.near.dialler import Dialler
+from harness_tui.remote.near.dialer import Dialer
 
 _MOST = 32
 _UNREAD = 1 << 18
 
 
 class PortForwards:
-    def __init__(self, dialler: Dialler, background: Background, trusted_urls: Callable[[], list[str]]) -> None:
+    def __init__(self, dialer: Dialer, background: Background, trusted_urls: Callable[[], list[str]]) -> None:
         """This machine sends keys to `trusted_urls`, so the far side never gets their ports."""
-        self._dialler, self._background, self._trusted_urls = dialler, background, trusted_urls
+        self._dialer, self._background, self._trusted_urls = dialer, background, trusted_urls
         self._wanted: dict[object, set[int]] = {}
         self._open: dict[int, tuple[int, asyncio.Task[None]]] = {}
 
@@ -40,7 +40,7 @@ class PortForwards:
         is_forwarded = any(_port_of(url) == here for here, _ in self._open.values())
         if is_forwarded and urlsplit(url).hostname in ("localhost", "127.0.0.1"):
             raise HarnessError(
-                f"Port {_port_of(url)} here leads to a job on {self._dialler.address.host}, which gets no key. "
+                f"Port {_port_of(url)} here leads to a job on {self._dialer.address.host}, which gets no key. "
                 "Stop that job, or use another port."
             )
 
@@ -59,8 +59,8 @@ class PortForwards:
 
     async def _pass_on(self, port: int, client: relay.Stream) -> None:
         with contextlib.suppress(HarnessError):
-            async with self._dialler.while_up():
-                _, server = await self._dialler.open(DialPort(port), _UNREAD)
+            async with self._dialer.while_up():
+                _, server = await self._dialer.open(DialPort(port), _UNREAD)
             await relay.join(client, server)
 
 

@@ -17,7 +17,7 @@ from harness_tui.errors import HarnessError
 from harness_tui.host.remote_host import RemoteHost
 from harness_tui.protocol import requests, tunnel, wire
 from harness_tui.protocol.data import Card
-from harness_tui.remote.near.dialler import Dialler
+from harness_tui.remote.near.dialer import Dialer
 from harness_tui.remote.near.redaction import public_url
 from harness_tui.remote.near.services import NearServices
 from harness_tui.remote.near.session_filter import SessionFilter
@@ -37,19 +37,19 @@ def _take_environment(environment: dict[str, str]) -> None:
 class NearEnd:
     def __init__(self, address: str) -> None:
         host, self._background = RemoteHost(address), Background()
-        self._dialler = Dialler(host.address, Tunnel(True, self._serve_far_side))
-        self._state = NearState(host, self._dialler, self._background)
+        self._dialer = Dialer(host.address, Tunnel(True, self._serve_far_side))
+        self._state = NearState(host, self._dialer, self._background)
         self._uses = {"clients": 0, "sessions": 0}
         self._idle_seconds = 10.0  # Until it has been connected.
 
     async def run(self, listener: socket.socket) -> None:
         path, needed_at = listener.getsockname(), time.monotonic()
         server = await asyncio.start_unix_server(self._serve_client, sock=listener, limit=wire.MAX_LINE)
-        async with in_background(self._dialler.run(self._is_needed)) as dialling:
+        async with in_background(self._dialer.run(self._is_needed)) as dialing:
             while time.monotonic() - needed_at < (LONGEST_WAIT if self._is_needed() else self._idle_seconds):
-                if (await asyncio.wait([dialling], timeout=min(HEARTBEAT_SECONDS, self._idle_seconds)))[0]:
-                    dialling.result()
-                if self._uses["clients"] or (self._uses["sessions"] and not self._dialler.trouble):
+                if (await asyncio.wait([dialing], timeout=min(HEARTBEAT_SECONDS, self._idle_seconds)))[0]:
+                    dialing.result()
+                if self._uses["clients"] or (self._uses["sessions"] and not self._dialer.trouble):
                     needed_at = time.monotonic()
             server.close()
             with contextlib.suppress(FileNotFoundError):
@@ -89,43 +89,43 @@ class NearEnd:
         if isinstance(request, tunnel.Reach):
             _take_environment(request.environment)
             self._state.budget.renew()
-        if isinstance(request, tunnel.Reach) or not self._dialler.has_been_up:
+        if isinstance(request, tunnel.Reach) or not self._dialer.has_been_up:
             await self._reach()
         match request:
             case tunnel.Reach():
                 reply(None)
             case tunnel.OpenSession(launch=launch):
-                async with self._dialler.while_up():
+                async with self._dialer.while_up():
                     self._state.choose_default()
                     await self._state.copies.update()
                     launch = replace(launch, folder="", base_url=public_url(launch.base_url))
-                    found, session = await self._dialler.open(replace(request, launch=launch))
+                    found, session = await self._dialer.open(replace(request, launch=launch))
                 reply(found)
-                await SessionFilter(self._state, self._dialler, request, found, client, session).run()
+                await SessionFilter(self._state, self._dialer, request, found, client, session).run()
             case tunnel.ListCards(follows=True):
                 async with in_background(self._follow_cards(request, client[1])):
                     await client[0].read()
             case tunnel.ListCards():
-                async with self._dialler.while_up():
-                    cards = await self._dialler.ask(request)
+                async with self._dialer.while_up():
+                    cards = await self._dialer.ask(request)
                 reply(self._with_ports_here(cards))
             case tunnel.RunSubcommand():
-                reply(await self._dialler.ask(request))  # It may change files, so its outcome is worth the wait.
+                reply(await self._dialer.ask(request))  # It may change files, so its outcome is worth the wait.
             case _:
-                async with self._dialler.while_up():
+                async with self._dialer.while_up():
                     asked: requests.Request[Any] = request
-                    reply(await self._dialler.ask(asked))
+                    reply(await self._dialer.ask(asked))
 
     async def _reach(self) -> None:
         self._state.choose_default()
-        await self._dialler.reach()
+        await self._dialer.reach()
         self._idle_seconds = self._state.permissions.project().settings.idle_minutes * 60
-        async with self._dialler.while_up():
+        async with self._dialer.while_up():
             await self._state.copies.update()
 
     async def _follow_cards(self, request: tunnel.ListCards, client: asyncio.StreamWriter) -> None:
         with contextlib.closing(client), contextlib.suppress(HarnessError):
-            cards, (reader, writer) = await self._dialler.open(request)
+            cards, (reader, writer) = await self._dialer.open(request)
             try:
                 while True:
                     client.write(wire.encode({"reply": self._with_ports_here(cards)}))

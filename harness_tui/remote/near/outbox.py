@@ -9,7 +9,7 @@ from typing import Any
 
 from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests, tunnel
-from harness_tui.remote.near.dialler import Dialler
+from harness_tui.remote.near.dialer import Dialer
 
 # These wait for the connection. Any other would surprise the person if it acted later, so it is refused.
 _WAITING = (
@@ -32,29 +32,29 @@ _READING = requests.OpenReview | requests.ReadChanges | requests.ReadCommitMessa
 
 class Outbox:
     def __init__(
-        self, dialler: Dialler, session: asyncio.StreamWriter, tell: Callable[[object], None], session_id: str
+        self, dialer: Dialer, session: asyncio.StreamWriter, tell: Callable[[object], None], session_id: str
     ) -> None:
-        self._dialler, self._session, self._tell, self._session_id = dialler, session, tell, session_id
+        self._dialer, self._session, self._tell, self._session_id = dialer, session, tell, session_id
         self._held: list[bytes] = []
         self._unanswered: dict[int, requests.Request[Any]] = {}
 
     async def send(self, number: int, request: requests.Request[Any], line: bytes) -> None:
-        if self._dialler.trouble and not isinstance(request, _WAITING | _LEAVING):
-            self._tell({"id": number, "error": self._dialler.refusal})
+        if self._dialer.trouble and not isinstance(request, _WAITING | _LEAVING):
+            self._tell({"id": number, "error": self._dialer.refusal})
             return
         if isinstance(request, requests.Quit) and not await self._is_really_up():
             line = b""  # By the time that it arrived, another computer could be using the session.
-        self._held.append(b"" if isinstance(request, requests.Leave) and self._dialler.trouble else line)
+        self._held.append(b"" if isinstance(request, requests.Leave) and self._dialer.trouble else line)
         self._unanswered[number] = request
         self.follow_connection()
 
     async def _is_really_up(self) -> bool:
         """A connection counts as up for some seconds after it has fallen silent."""
         try:
-            async with self._dialler.while_up():
-                await self._dialler.ask(tunnel.ListCards())
+            async with self._dialer.while_up():
+                await self._dialer.ask(tunnel.ListCards())
         except HarnessError:
-            return not self._dialler.trouble
+            return not self._dialer.trouble
         return True
 
     def takes_reply(self, number: object) -> bool:
@@ -62,7 +62,7 @@ class Outbox:
         return isinstance(number, int) and self._unanswered.pop(number, None) is not None
 
     def follow_connection(self) -> None:
-        if not self._dialler.trouble:
+        if not self._dialer.trouble:
             self._session.write(b"".join(self._held))
             self._held.clear()
             return
@@ -70,11 +70,11 @@ class Outbox:
             if isinstance(request, requests.Quit):
                 way_back = f"Come back with: harness-tui --resume {self._session_id}"
                 self._tell(
-                    events.Closed(f"{self._dialler.address.host} is out of reach, so the session goes on. {way_back}")
+                    events.Closed(f"{self._dialer.address.host} is out of reach, so the session goes on. {way_back}")
                 )
             elif isinstance(request, _READING):
                 del self._unanswered[number]
-                self._tell({"id": number, "error": self._dialler.refusal})
+                self._tell({"id": number, "error": self._dialer.refusal})
             elif isinstance(request, _LEAVING):
                 del self._unanswered[number]
                 self._tell({"id": number, "reply": False if isinstance(request, requests.Leave) else None})

@@ -16,12 +16,11 @@ from harness_tui.model import selection
 from harness_tui.paths import USUAL_CONFIG, copy_name, is_address, own_config, own_path
 from harness_tui.policy.paths import inside, is_secret
 from harness_tui.project.hooks import OWN_SCRIPT
-from harness_tui.project.instructions import locations
-from harness_tui.project.instructions.library import Library
+from harness_tui.project.instructions.library import load_own
 from harness_tui.project.instructions.readers import Contents, OwnFiles
 from harness_tui.protocol.data import Launch
 from harness_tui.protocol.tunnel import OwnFile, StoreOwnFiles
-from harness_tui.remote.near.dialler import Dialler
+from harness_tui.remote.near.dialer import Dialer
 from harness_tui.remote.near.redaction import Redactor, public_url
 
 MAX_SKILL = 10 << 20
@@ -41,8 +40,8 @@ class _RecordedFiles(OwnFiles):
 
 
 class OwnCopies:
-    def __init__(self, dialler: Dialler, redactor: Redactor) -> None:
-        self._dialler, self._redactor = dialler, redactor
+    def __init__(self, dialer: Dialer, redactor: Redactor) -> None:
+        self._dialer, self._redactor = dialer, redactor
         self._sent: tuple[bytes, dict[str, str]] | None = None  # The far end, and the digests that it has.
         self._sending = asyncio.Lock()
         self.subagent_models: list[str] = []
@@ -50,14 +49,13 @@ class OwnCopies:
     async def update(self) -> None:
         """Costs no round trip unless something has changed."""
         async with self._sending:
-            library, reader = Library(), _RecordedFiles()
-            await library.add(reader, await locations.find(reader, [""], locations.own()), lambda _: "")
+            library = await load_own(reader := _RecordedFiles())
             self.subagent_models = [role.model for role in library.subagents.values() if role.model]
             skills = [skill.path for skill in library.skills.values()]
             files = await asyncio.to_thread(self._complete, reader.files, skills)
-            state = self._dialler.tunnel.peer, (digests := {name: file.digest for name, file in files.items()})
-            if state != self._sent and (old := await self._dialler.ask(StoreOwnFiles(digests))):
-                await self._dialler.ask(StoreOwnFiles(digests, {name: files[name] for name in files.keys() & old}))
+            state = self._dialer.tunnel.peer, (digests := {name: file.digest for name, file in files.items()})
+            if state != self._sent and (old := await self._dialer.ask(StoreOwnFiles(digests))):
+                await self._dialer.ask(StoreOwnFiles(digests, {name: files[name] for name in files.keys() & old}))
             self._sent = state
 
     def _complete(self, files: dict[str, OwnFile], skills: list[str]) -> dict[str, OwnFile]:

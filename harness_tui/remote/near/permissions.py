@@ -25,7 +25,7 @@ def _destination(model: str, base_url: str) -> tuple[str, str]:
     return public_url(base_url), selection.variable_on_server(model) if base_url else model.partition(":")[0]
 
 
-def _is_nearby(url: str) -> bool:
+def _is_local_or_numeric(url: str) -> bool:
     host = (urlsplit(url).hostname or "").rstrip(".")
     is_a_number = host.rpartition(".")[2].isdecimal() or host.startswith("0x")  # As in 127.1 and 0.0.0.0.
     return is_private(host) or is_a_number or f".{host}".endswith(".localhost")
@@ -83,7 +83,7 @@ class NearPermissions:
     ) -> bool:
         """An approval counts once, and only if it showed exactly this request. No mode stands in for it."""
         rules = (project := self.project()).rules(of_session)
-        if isinstance(request, FetchPage) and _is_nearby(request.url):
+        if isinstance(request, FetchPage) and _is_local_or_numeric(request.url):
             rules = [rule for rule in rules if rule.effect != "allow" or not rule.pattern.startswith("fetch:*")]
         if (verdict := judge_service(kind, name, "ask", rules)).decision == "refuse":
             raise HarnessError(f"Your own machine refuses that, since {verdict.reason}.")

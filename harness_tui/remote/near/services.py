@@ -66,9 +66,10 @@ class NearServices(RequestServer):
             case tunnel.FetchPage():
                 return request.reply(await self._fetch(request))
             case tunnel.ListOwnServers():
+                servers = self._state.servers()
                 if request.waits:
-                    await self._state.servers().settle()
-                return request.reply(self._state.servers().for_far_side())
+                    await servers.settle()
+                return request.reply(servers.for_far_side())
             case tunnel.CallOwnTool():
                 return request.reply(await self._call_tool(self._state.servers(), request))
         raise HarnessError(REFUSAL)

@@ -16,7 +16,7 @@ from harness_tui.protocol import events, requests, task_options, wire
 from harness_tui.protocol.tunnel import FarSession, OpenSession
 from harness_tui.remote.near.accounts import NearAccounts
 from harness_tui.remote.near.approvals import ShownApprovals
-from harness_tui.remote.near.dialler import Dialler
+from harness_tui.remote.near.dialer import Dialer
 from harness_tui.remote.near.outbox import Outbox
 from harness_tui.remote.near.redaction import public_url
 from harness_tui.remote.near.state import NearState
@@ -39,27 +39,27 @@ _SENT_AS_TYPED = requests.RunUserCommand | requests.CheckIn | requests.Resolve
 
 class SessionFilter:
     def __init__(
-        self, state: NearState, dialler: Dialler, asked: OpenSession, found: FarSession, client: Stream, session: Stream
+        self, state: NearState, dialer: Dialer, asked: OpenSession, found: FarSession, client: Stream, session: Stream
     ) -> None:
-        self._state, self._dialler, self._client, self._session = state, dialler, client, session
+        self._state, self._dialer, self._client, self._session = state, dialer, client, session
         self._login = found.login
         self._starts_task = asked.launch.role == "task"  # The far side has written the message.
         self._accounts = NearAccounts(state, self._switch)
-        self._approvals = ShownApprovals(state.permissions, dialler.address, found.launcher)
-        self._outbox = Outbox(dialler, session[1], self._tell, asked.id)
+        self._approvals = ShownApprovals(state.permissions, dialer.address, found.launcher)
+        self._outbox = Outbox(dialer, session[1], self._tell, asked.id)
         self._answering = Background()
         self._status = events.Status()
         self._ports: dict[int, int] = {}
 
     async def run(self) -> None:
-        self._dialler.listeners.append(self._connection_changed)
+        self._dialer.listeners.append(self._connection_changed)
         try:
             async with in_background(self._pass_events(self._session[0])):
                 while (line := await self._client[0].readline()).endswith(b"\n"):
                     message = wire.parse(line)
                     await self._take(message["id"], wire.to_request(message["request"]))
         finally:
-            self._dialler.listeners.remove(self._connection_changed)
+            self._dialer.listeners.remove(self._connection_changed)
             self._session[1].close()
             self._accounts.close()
             self._state.forwards.forward(self, ())
@@ -96,7 +96,7 @@ class SessionFilter:
     async def _update_copies(self) -> None:
         """A failure does not hold up a message. The session then has the files of the last time."""
         with contextlib.suppress(HarnessError):
-            async with self._dialler.while_up():
+            async with self._dialer.while_up():
                 await self._state.copies.update()
 
     async def _for_far_side(self, request: requests.Request[Any]) -> requests.Request[Any]:
@@ -138,7 +138,7 @@ class SessionFilter:
                 self._status = self._with_ports_here(event)
                 return self._status_here()
             case events.Notice() | events.Toast():
-                return replace(event, text=self._dialler.address.in_hints(event.text))
+                return replace(event, text=self._dialer.address.in_hints(event.text))
             case events.ApprovalChanged():
                 return events.ApprovalChanged(self._approvals.for_client(event.approval))
         return event
@@ -146,7 +146,7 @@ class SessionFilter:
     def _with_ports_here(self, status: events.Status) -> events.Status:
         here = self._state.forwards.forward(self, (port for job in status.jobs for _, port in job.ports))
         for port in here.keys() - self._ports.keys():
-            self._tell(events.Toast(f"Port {port} of {self._dialler.address.host} is at 127.0.0.1:{here[port]} here."))
+            self._tell(events.Toast(f"Port {port} of {self._dialer.address.host} is at 127.0.0.1:{here[port]} here."))
         self._ports = here
         jobs = (
             replace(job, ports=tuple((inside, here[port]) for inside, port in job.ports if port in here))
@@ -155,7 +155,7 @@ class SessionFilter:
         return replace(status, jobs=tuple(jobs))
 
     def _status_here(self) -> events.Status:
-        return replace(self._status, host=self._dialler.address.host, link=self._dialler.trouble or self._status.link)
+        return replace(self._status, host=self._dialer.address.host, link=self._dialer.trouble or self._status.link)
 
     def _connection_changed(self) -> None:
         self._tell(self._status_here())

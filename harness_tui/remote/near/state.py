@@ -12,7 +12,7 @@ from harness_tui.model.process_protocol import ModelSpec
 from harness_tui.paths import workspace_state
 from harness_tui.providers import SERVERS, is_hosted
 from harness_tui.remote.near.budget import Budget
-from harness_tui.remote.near.dialler import Dialler
+from harness_tui.remote.near.dialer import Dialer
 from harness_tui.remote.near.forwards import PortForwards
 from harness_tui.remote.near.own_files import OwnCopies
 from harness_tui.remote.near.permissions import NearPermissions
@@ -21,14 +21,14 @@ from harness_tui.sandbox.base import ProgramView
 
 
 class NearState:
-    def __init__(self, host: RemoteHost, dialler: Dialler, background: Background) -> None:
+    def __init__(self, host: RemoteHost, dialer: Dialer, background: Background) -> None:
         self._host = host
         home = workspace_state(host.address.text)
         (home / "empty").mkdir(exist_ok=True)
         self.permissions = NearPermissions(host, str(home / "empty"))
         self.redactor, self.budget = Redactor(), Budget()
-        self.copies = OwnCopies(dialler, self.redactor)
-        self.forwards = PortForwards(dialler, background, self._trusted_urls)
+        self.copies = OwnCopies(dialer, self.redactor)
+        self.forwards = PortForwards(dialer, background, self._trusted_urls)
         self.sign_ins = 0  # How often the person has signed in or out.
         self._servers = McpServers(home, lambda: contextlib.nullcontext(ProgramView()), background, lambda _: None)
 

@@ -6,11 +6,12 @@ import re
 import shlex
 from urllib.parse import unquote, urlsplit
 
+from harness_tui.protocol.requests import IMAGE_ENDING
 from harness_tui.text import count, visible
 
 _MOST_LINES, _MOST_CHARACTERS = 10, 2000
 _LABEL = re.compile(r"\[Paste \d+: [\d,]+ \w+\]")
-_IMAGE = re.compile(r'/[^"\n]*\.(?:png|jpe?g|gif|webp|bmp|tiff?)', re.IGNORECASE)
+_IMAGE = re.compile(rf'/[^"\n]*{IMAGE_ENDING}', re.IGNORECASE)
 
 
 def mention(path: str) -> str:

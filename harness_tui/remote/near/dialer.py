@@ -22,7 +22,7 @@ _FAR_LOG = "~/.local/state/harness-tui/tunnel-errors.log"
 _PAUSE_AFTER_REFUSAL = 300  # A server bans an address that keeps failing to log in.
 
 
-class Dialler:
+class Dialer:
     def __init__(self, address: SshAddress, carried: Tunnel) -> None:
         self.address = address
         self.tunnel = carried
