@@ -156,6 +156,27 @@ def test_a_drop_is_named_in_a_terminal_command_and_in_the_review_and_nothing_ope
     assert len(world.run("sessions", ADDRESS).stdout.splitlines()) == 1
 
 
+def test_a_file_that_is_saved_offline_arrives_even_if_the_person_quits_first(world, far):
+    far.write("a.txt", "old\n")
+    os.mkfifo(saving := world.root / "saving")
+    world.env["EDITOR"] = f"cat {saving}; sed -i s/old/new/"
+    terminal = world.open(folder=ADDRESS)
+    terminal.press("ctrl+o", *"a.txt")
+    until(lambda: terminal.text.count("a.txt") > 2, lambda: terminal.text)
+    terminal.press("enter")
+    terminal.sees("old")
+    watching = world.open(folder=ADDRESS)
+    terminal.press("e")
+    with saving.open("w"):
+        far.relay.cut()
+        watching.sees(LOST)
+    terminal.sees(LOST)
+    terminal.press("ctrl+q")
+    terminal.exit_status()
+    come_back(far, watching)
+    until(lambda: far.read("a.txt") == "new\n")
+
+
 def test_a_draft_alone_is_found_again(world, far):
     terminal = world.open(folder=ADDRESS)
     terminal.type("only a draft")

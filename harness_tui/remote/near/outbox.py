@@ -1,6 +1,6 @@
 """Sends one client's requests to the far side, and holds them while the connection is down.
 
-A client that leaves meanwhile takes its requests with it, so none of them acts hours later. Its draft has its message.
+A client that leaves meanwhile takes the held ones with it, so none acts hours later. Its draft has its message.
 """
 
 import asyncio
@@ -11,6 +11,8 @@ from harness_tui.errors import HarnessError
 from harness_tui.protocol import events, requests, tunnel
 from harness_tui.remote.near.dialer import Dialer
 
+# These hold the person's work, and are harmless if they come late, so they are sent even if the client leaves.
+_SAVING = requests.CheckIn | requests.SaveComment | requests.SaveCommitMessage
 # These wait for the connection. Any other would surprise the person if it acted later, so it is refused.
 _WAITING = (
     requests.Hello
@@ -19,9 +21,6 @@ _WAITING = (
     | requests.Send
     | requests.Answer
     | requests.Switch
-    | requests.CheckIn
-    | requests.SaveComment
-    | requests.SaveCommitMessage
     | requests.MarkHunks
     | requests.CloseReview
 )
@@ -39,6 +38,10 @@ class Outbox:
         self._unanswered: dict[int, requests.Request[Any]] = {}
 
     async def send(self, number: int, request: requests.Request[Any], line: bytes) -> None:
+        if isinstance(request, _SAVING):
+            self._unanswered[number] = request
+            self._session.write(line)
+            return
         if self._dialer.trouble and not isinstance(request, _WAITING | _LEAVING):
             self._tell({"id": number, "error": self._dialer.refusal})
             return
