@@ -21,6 +21,12 @@ class Background:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    async def finish(self, seconds: float) -> None:
+        """Cancels what has not ended by then."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=seconds)
+        await self.cancel_all()
+
     async def cancel_all(self) -> None:
         for task in self._tasks:
             task.cancel()

@@ -39,6 +39,7 @@ from harness_tui.tools.delegations import Delegations
 from harness_tui.workspace import add_dir, container_snapshots
 from harness_tui.workspace.workspace import Workspace
 
+_CLEAR_UP_SECONDS = 3
 _UNTRUSTED = "This project's settings loosen rules or start programs, so those parts are off. Review them with /trust."
 _NO_WORKTREE = "This is a memory copy and not a work tree, since {}."
 _FRESH_COPY = "This session's earlier copy is gone. This one starts from the workspace as it is now."
@@ -179,6 +180,7 @@ class Session:
         self.model.connection.close()
         journal, workspace = self.journal, self.workspace
         await self._runner.close()
+        await self.background.finish(_CLEAR_UP_SECONDS)  # Ended jobs clear up in the sandbox, which is about to close.
         stays = bool(workspace.origin) and not discard and catalog.has_copy(journal.id)
         if stays and self.started.is_set() and not self._is_open_task():
             # If the copy cannot be read, it stays: only a look can show that it holds nothing.

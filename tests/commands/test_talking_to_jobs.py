@@ -7,6 +7,7 @@ import pytest
 
 from harness_tui.commands import servers
 from harness_tui.protocol import events
+from harness_tui.sandbox.remote.channel import Channel
 from tests.support.model import bash, call
 from tests.support.sandboxes import on
 from tests.support.servers import free_port
@@ -40,6 +41,15 @@ def test_the_start_of_a_server_returns_when_it_listens(world, mode):
 @on("ssh")
 def test_so_it_does_on_another_machine(world, spec):
     _starts_a_slow_server(world, "all")
+
+
+@on("ssh")
+def test_a_job_that_ends_with_its_session_leaves_no_channel_open(world, spec, monkeypatch):
+    channels, make = [], Channel.__init__
+    monkeypatch.setattr(Channel, "__init__", lambda made, process: channels.append(made) or make(made, process))
+    world.results(bash("printf 'Go? '; sleep 600", background=True))
+    assert channels
+    assert not any(channel.is_open for channel in channels)
 
 
 @pytest.mark.parametrize(
