@@ -89,7 +89,7 @@ def test_a_debugger_is_driven_by_input(world, mode):
     world.write("bug.py", "total = 6 * 7\nbreakpoint()\nprint('went on')\n")
     started, shown, ended = world.results(
         bash("python3 bug.py", background=True),
-        call("job", id=1, input="p total", until=r"\d+\n"),
+        call("job", id=1, input="p total", until=r"\(Pdb\) "),  # The answer and this are separate writes.
         call("job", id=1, input="c", wait=60),
         mode=mode,
     )
